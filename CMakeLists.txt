@@ -1,0 +1,15 @@
+cmake_minimum_required(VERSION 3.25)
+project(ternd VERSION 0.1.0 LANGUAGES CXX)
+
+option(TERND_BUILD_TESTS "Build the tests and kernel benchmarks" OFF)
+
+include(cmake/Compiler.cmake)
+
+add_subdirectory(kernels)
+add_subdirectory(engine)
+add_subdirectory(server)
+
+if(TERND_BUILD_TESTS)
+  enable_testing()
+  add_subdirectory(tests)
+endif()

@@ -1,0 +1,9 @@
+find_package(Boost 1.81 REQUIRED CONFIG COMPONENTS json GLOBAL)
+find_package(fmt REQUIRED GLOBAL)
+find_package(PkgConfig REQUIRED)
+pkg_check_modules(PCRE2 REQUIRED IMPORTED_TARGET GLOBAL libpcre2-8)
+
+file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cpp)
+add_library(ternd_engine STATIC ${sources})
+target_link_libraries(ternd_engine PUBLIC ternd_kernels fmt::fmt
+                                   PRIVATE Boost::json PkgConfig::PCRE2)

@@ -1,0 +1,66 @@
+#pragma once
+
+#include <cstdint>
+#include <functional>
+#include <memory>
+
+#include "engine/request.h"
+#include "engine/runner.h"
+
+namespace ternd {
+
+struct EngineOptions {
+  int slots = 8;             // sequences in one step
+  int unread_tokens = 1024;  // a sequence pauses while its reader is this far behind
+};
+
+struct EngineStats {
+  int running = 0;
+  int waiting = 0;  // queued or paused
+  int pages = 0;
+  int pages_in_use = 0;  // by unfinished sequences
+  int pages_cached = 0;  // held only by the prefix cache
+  int64_t steps = 0;
+  int64_t computed_tokens = 0;
+  int64_t generated_tokens = 0;
+  int64_t preemptions = 0;
+  int64_t cancellations = 0;
+  int64_t cache_query_tokens = 0;
+  int64_t cache_hit_tokens = 0;
+  double step_age_seconds = 0;  // how long the present step has run; 0 when idle
+};
+
+// The reader's end of one request. Dropping it cancels the request. It may outlive the Engine.
+class Generation {
+ public:
+  Generation(Generation&&) noexcept;
+  Generation& operator=(Generation&&) noexcept;
+  ~Generation();
+
+  // Takes what has arrived, which may be nothing. Never blocks.
+  GenerationUpdate poll();
+
+  // Blocks until there is something to take.
+  GenerationUpdate wait();
+
+  // For a reader that has seen its own reason to end, such as a stop string. Like dropping the
+  // handle, but not counted as a cancellation.
+  void stop();
+};
+
+// Runs requests on one thread of its own. Every method is thread-safe and none waits for a step.
+class Engine {
+ public:
+  Engine(std::unique_ptr<Runner> runner, const EngineOptions& options);
+  ~Engine();  // cancels what is unfinished
+
+  // `on_update` is called from the engine thread when `poll` has something new. It must be quick
+  // and may not use the Generation; it is never called once the Generation is destroyed.
+  // Throws an Error if the prompt is empty, exceeds the context or holds an unknown token.
+  Generation submit(GenerationRequest request, std::function<void()> on_update = {});
+
+  const RunnerLimits& limits() const;
+  EngineStats stats() const;
+};
+
+}  // namespace ternd

@@ -1,0 +1,34 @@
+#pragma once
+
+#include <functional>
+#include <memory>
+#include <string>
+
+#include "engine/gguf/file.h"
+#include "engine/model/memory_plan.h"
+#include "engine/model/model_config.h"
+#include "engine/runner.h"
+
+namespace ternd {
+
+struct LoadOptions {
+  MemoryOptions memory;
+  int threads = 0;                 // 0: the physical cores within the cgroup quota
+  bool reference_kernels = false;  // the scalar kernels, even where faster ones can run
+  std::function<void(double fraction)> on_progress;
+};
+
+struct LoadedModel {
+  ModelConfig config;
+  MemoryPlan memory;
+  std::string device;              // for the log, such as "CPU (AVX2, 2 threads)"
+  bool reference_kernels = false;  // worth a warning: they are slow
+  int64_t decode_bytes = 0;        // of weights that one step reads
+  std::unique_ptr<Runner> runner;
+};
+
+// Copies the weights to the device, so the file may be closed afterwards. Throws an Error for a
+// model that is damaged, unsupported or too large.
+LoadedModel load_model(const gguf::File& file, const LoadOptions& options);
+
+}  // namespace ternd

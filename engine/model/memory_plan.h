@@ -1,0 +1,42 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+
+#include "engine/gguf/file.h"
+#include "engine/model/model_config.h"
+#include "kernels/cache_type.h"
+
+namespace ternd {
+
+// What the user asked for. A value that is set never shrinks; an unset one shrinks to fit.
+struct MemoryOptions {
+  std::optional<int> context;
+  CacheType key_type = CacheType::kF16;
+  CacheType value_type = CacheType::kF16;
+  std::optional<int64_t> cache_bytes;
+  std::optional<int64_t> cache_tokens;
+  std::optional<int64_t> reserve_bytes;  // left to the rest of the machine
+};
+
+// What a model takes, whatever the machine.
+struct MemoryNeeds {
+  int64_t weight_bytes = 0;
+  int64_t scratch_bytes = 0;  // activations and logits of the largest step
+  int64_t page_bytes = 0;     // kPageTokens tokens of every layer
+};
+
+struct MemoryPlan {
+  MemoryNeeds needs;
+  int context = 0;
+  int pages = 0;
+};
+
+MemoryNeeds memory_needs(const gguf::File& file, const ModelConfig& config,
+                         const MemoryOptions& options);
+
+// Throws an Error with the figures, and the flags that would help, if the model does not fit.
+MemoryPlan plan_memory(const MemoryNeeds& needs, const ModelConfig& config,
+                       const MemoryOptions& options, int64_t available_bytes);
+
+}  // namespace ternd

@@ -1,0 +1,59 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <utility>
+#include <vector>
+
+#include "kernels/sampling.h"
+#include "kernels/types.h"
+
+namespace ternd {
+
+struct SamplingParams {
+  float temperature = 0;
+  int top_k = 0;  // 0 keeps all
+  float top_p = 1;
+  float min_p = 0;
+  float repeat_penalty = 1;     // over the last `repeat_last_n` tokens, the prompt's included
+  int repeat_last_n = 64;       // -1 for all
+  float presence_penalty = 0;   // over generated tokens, as OpenAI defines it
+  float frequency_penalty = 0;  // likewise
+  std::vector<std::pair<Token, float>> logit_bias;  // -infinity bans a token
+  uint64_t seed = 0;
+};
+
+// One sequence to generate.
+struct GenerationRequest {
+  std::vector<Token> prompt;
+  int max_tokens = 0;  // clamped to the room left in the context
+  SamplingParams sampling;
+  std::vector<Token> end_tokens;    // drawing one of these ends the generation
+  std::optional<int> top_logprobs;  // if set, tokens carry log-probabilities
+  bool score_prompt = false;        // also report the log-probabilities of the prompt's tokens
+  bool reuse_cache = true;          // look the prompt up in the prefix cache
+  std::string cache_scope;          // only requests of one scope share cached prefixes
+  // Where a later prompt is likely to part from this one. Checkpointed state is kept at the page
+  // boundary at or before each.
+  std::vector<Position> resume_points;
+};
+
+enum class FinishReason { kEndToken, kLength, kCancelled };
+
+struct GenerationStats {
+  int cached_tokens = 0;  // of the prompt, found in the cache on first admission
+  double queue_seconds = 0;
+  double prefill_seconds = 0;
+  double decode_seconds = 0;
+};
+
+// What a generation has produced since its reader last looked.
+struct GenerationUpdate {
+  std::vector<SampledToken> prompt_scores;  // for prompt tokens 1, 2, ...; all before any `tokens`
+  std::vector<SampledToken> tokens;         // an end token is included, and comes last
+  GenerationStats stats;                    // so far
+  std::optional<FinishReason> finish;       // set once nothing more will come
+};
+
+}  // namespace ternd

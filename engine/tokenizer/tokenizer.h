@@ -1,0 +1,57 @@
+#pragma once
+
+#include <cstddef>
+#include <optional>
+#include <span>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "engine/gguf/metadata.h"
+#include "kernels/types.h"
+
+namespace ternd {
+
+// Bytes [begin, end) of a text.
+struct ByteRange {
+  size_t begin = 0;
+  size_t end = 0;
+};
+
+struct EncodeOptions {
+  bool add_special = false;   // add BOS and EOS, if the model asks for them
+  bool parse_special = true;  // read control-token text as control tokens
+  // Sorted. Control-token text that overlaps one of these stays text.
+  std::span<const ByteRange> literal;
+};
+
+// Immutable, and safe to use from many threads.
+class Tokenizer {
+ public:
+  // Throws an Error for a damaged or unsupported vocabulary.
+  explicit Tokenizer(const gguf::Metadata& metadata);
+
+  // Takes any bytes, in time that is near-linear in their number.
+  std::vector<Token> encode(std::string_view text, const EncodeOptions& options = {}) const;
+
+  // The bytes that a token stands for, which may be part of a character. For a control token, its
+  // spelling.
+  std::string_view piece(Token token) const;
+
+  // Joins the pieces, less the space that SentencePiece puts before a text.
+  std::string decode(std::span<const Token> tokens) const;
+
+  int size() const;
+  bool is_control(Token token) const;
+  std::optional<Token> bos() const;
+  std::optional<Token> eos() const;
+  bool adds_bos() const;
+
+  // Every token that ends a generation: end of sequence, of turn and of message.
+  const std::vector<Token>& end_tokens() const;
+
+  // Where `encode` would find control tokens in this text.
+  std::vector<ByteRange> find_control_text(std::string_view text) const;
+};
+
+}  // namespace ternd

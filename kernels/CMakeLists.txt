@@ -1,0 +1,15 @@
+find_package(Threads REQUIRED)
+
+file(GLOB sources CONFIGURE_DEPENDS *.cpp reference/*.cpp cpu/*.cpp)
+add_library(ternd_kernels STATIC ${sources})
+target_include_directories(ternd_kernels PUBLIC ${CMAKE_CURRENT_SOURCE_DIR}/..)
+target_link_libraries(ternd_kernels PUBLIC Threads::Threads)
+target_compile_options(ternd_kernels PRIVATE $<$<CONFIG:Release>:-O3>)
+
+# Only these files may use the wider instruction set, and only after a check at run time.
+if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
+  file(GLOB avx2_sources CONFIGURE_DEPENDS cpu/avx2/*.cpp)
+  target_sources(ternd_kernels PRIVATE ${avx2_sources})
+  set_source_files_properties(${avx2_sources} PROPERTIES COMPILE_OPTIONS "-mavx2;-mfma;-mf16c")
+  target_compile_definitions(ternd_kernels PRIVATE TERND_HAS_AVX2_KERNELS)
+endif()

@@ -1,0 +1,29 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <span>
+
+#include "kernels/half.h"
+#include "kernels/weight_format.h"
+
+namespace ternd::reference {
+
+// One quantized block with its bit packing undone; WeightFormat says what the fields mean.
+struct Block {
+  Half scale;
+  Half min;
+  uint8_t sub_scales[16];
+  uint8_t sub_mins[16];
+  uint8_t codes[256];
+};
+
+// `bytes` is one block as GGUF stores it.
+void decode_block(WeightType type, const std::byte* bytes, Block& block);
+
+void dequantize_block(const WeightFormat& format, const Block& block, float* weights);
+
+// `bytes` holds `weights.size()` weights of any type, as GGUF stores them.
+void dequantize(WeightType type, const std::byte* bytes, std::span<float> weights);
+
+}  // namespace ternd::reference

@@ -1,0 +1,27 @@
+#pragma once
+
+#include <string>
+
+#include "server/served_model.h"
+
+namespace ternd {
+
+struct ServerOptions {
+  std::string host = "127.0.0.1";
+  int port = 8080;  // 0 takes a free one
+};
+
+// Serves the HTTP API on threads of its own, from construction to destruction.
+class Server {
+ public:
+  // Listens at once, and answers 503 until there is a model. Throws an Error if it cannot.
+  explicit Server(const ServerOptions& options);
+  ~Server();  // closes every connection
+
+  int port() const;
+
+  // `model` must outlive the Server.
+  void serve(const ServedModel& model);
+};
+
+}  // namespace ternd

@@ -1,0 +1,23 @@
+#pragma once
+
+#include <boost/json/object.hpp>
+#include <string>
+
+#include "engine/engine.h"
+#include "engine/request.h"
+#include "engine/tokenizer/tokenizer.h"
+#include "server/chat/chat_template.h"
+
+namespace ternd {
+
+// All that the routes need of a loaded model.
+struct ServedModel {
+  std::string name;
+  const Tokenizer& tokenizer;
+  const ChatTemplate& chat_template;
+  Engine& engine;
+  SamplingParams sampling;              // defaults; a request without a seed gets a random one
+  boost::json::object template_kwargs;  // defaults
+};
+
+}  // namespace ternd

@@ -1,0 +1,27 @@
+find_package(GTest REQUIRED)
+include(GoogleTest)
+
+file(GLOB support_sources CONFIGURE_DEPENDS support/*.cpp)
+add_library(test_support STATIC ${support_sources})
+target_link_libraries(test_support PUBLIC ternd_engine Boost::json GTest::gtest)
+target_compile_definitions(test_support PRIVATE TERND_SOURCE_DIR="${CMAKE_SOURCE_DIR}")
+
+# One program for each folder, named FOLDER_tests.
+function(ternd_test_program folder)
+  file(GLOB_RECURSE sources CONFIGURE_DEPENDS ${folder}/*.cpp)
+  if(NOT sources)
+    return()
+  endif()
+  add_executable(${folder}_tests ${sources})
+  target_link_libraries(${folder}_tests PRIVATE ${ARGN} GTest::gmock GTest::gtest_main)
+  # Optimising assertions takes longer than running them.
+  target_compile_options(${folder}_tests PRIVATE -O0)
+  target_precompile_headers(${folder}_tests PRIVATE <gmock/gmock.h> <gtest/gtest.h>)
+  gtest_discover_tests(${folder}_tests DISCOVERY_MODE PRE_TEST NO_PRETTY_VALUES)
+endfunction()
+
+ternd_test_program(kernels ternd_kernels)
+ternd_test_program(engine test_support)
+ternd_test_program(simulation test_support)
+ternd_test_program(parity test_support)
+ternd_test_program(server ternd_server test_support)

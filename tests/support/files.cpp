@@ -1,0 +1,47 @@
+#include "tests/support/files.h"
+
+#include <cstdlib>
+#include <fstream>
+#include <sstream>
+
+#include "engine/error.h"
+
+namespace ternd::test {
+
+namespace fs = std::filesystem;
+
+fs::path fixture_path(std::string_view relative) {
+  return fs::path(TERND_SOURCE_DIR) / "tests" / "fixtures" / relative;
+}
+
+std::optional<fs::path> shared_data_path(std::string_view relative) {
+  fs::path path = fs::path(TERND_SOURCE_DIR).parent_path() / "shared" / "data" / relative;
+  if (!fs::exists(path)) return std::nullopt;
+  return path;
+}
+
+std::string read_file(const fs::path& path) {
+  std::ifstream file(path, std::ios::binary);
+  if (!file) fail("cannot read {}", path.string());
+  std::ostringstream content;
+  content << file.rdbuf();
+  return content.str();
+}
+
+void write_file(const fs::path& path, std::string_view content) {
+  std::ofstream file(path, std::ios::binary);
+  if (!(file << content).flush()) fail("cannot write {}", path.string());
+}
+
+TemporaryFolder::TemporaryFolder() {
+  std::string name = fs::temp_directory_path() / "ternd-test-XXXXXX";
+  if (mkdtemp(name.data()) == nullptr) fail("cannot create {}", name);
+  path_ = name;
+}
+
+TemporaryFolder::~TemporaryFolder() {
+  std::error_code ignored;
+  fs::remove_all(path_, ignored);
+}
+
+}  // namespace ternd::test
