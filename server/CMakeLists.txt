@@ -16,10 +16,14 @@ add_executable(ternd main.cpp)
 target_link_libraries(ternd PRIVATE ternd_server)
 set_target_properties(ternd PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${CMAKE_BINARY_DIR})
 
-execute_process(COMMAND git rev-parse --short HEAD WORKING_DIRECTORY ${CMAKE_SOURCE_DIR}
-                OUTPUT_VARIABLE commit OUTPUT_STRIP_TRAILING_WHITESPACE ERROR_QUIET)
-if(NOT commit)
-  set(commit "unknown commit")
-endif()
-set_source_files_properties(version.cpp PROPERTIES COMPILE_DEFINITIONS
-                            "TERND_VERSION=\"${PROJECT_VERSION}\";TERND_COMMIT=\"${commit}\"")
+set(commit_header ${CMAKE_CURRENT_BINARY_DIR}/generated/commit.h)
+add_custom_target(ternd_commit BYPRODUCTS ${commit_header} COMMENT "Reading the commit" VERBATIM
+  COMMAND ${CMAKE_COMMAND} -DSOURCE_DIR=${CMAKE_SOURCE_DIR} -DOUTPUT=${commit_header}
+          -P ${CMAKE_SOURCE_DIR}/cmake/WriteCommit.cmake)
+add_dependencies(ternd_server ternd_commit)
+set_source_files_properties(version.cpp PROPERTIES
+  COMPILE_DEFINITIONS "TERND_VERSION=\"${PROJECT_VERSION}\""
+  INCLUDE_DIRECTORIES ${CMAKE_CURRENT_BINARY_DIR}/generated)
+
+# CLI11 takes far longer to optimise than it ever runs.
+set_source_files_properties(cli/command.cpp PROPERTIES COMPILE_OPTIONS -O0)

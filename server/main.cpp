@@ -1,1 +1,36 @@
-int main() { return 0; }
+#include <cstdio>
+#include <cstdlib>
+#include <exception>
+#include <new>
+#include <vector>
+
+#include "server/cli/command.h"
+#include "server/config/values.h"
+
+namespace {
+
+std::vector<ternd::Command> commands() {
+  std::vector<ternd::Command> all;
+  return all;
+}
+
+int report_failure(const char* cause) {
+  std::fprintf(stderr, "ternd: %s\n", cause);
+  return EXIT_FAILURE;
+}
+
+}  // namespace
+
+int main(int argc, char** argv) {
+  try {
+    ternd::run_command_line(commands(), {argv + 1, argv + argc});
+  } catch (const std::bad_alloc&) {
+    return report_failure("out of memory");
+  } catch (const std::exception& error) {
+    return report_failure(ternd::printable(error.what()).c_str());
+  }
+  if (std::fflush(stdout) != 0 || std::ferror(stdout)) {
+    return report_failure("cannot write to standard output");
+  }
+  return EXIT_SUCCESS;
+}
