@@ -1,0 +1,42 @@
+#pragma once
+
+#include <cstddef>
+#include <span>
+#include <string>
+#include <string_view>
+
+#include "engine/tokenizer/tokenizer.h"
+#include "server/text/stop_matcher.h"
+#include "server/text/utf8.h"
+
+namespace ternd {
+
+// The bytes that a generated token adds to the text: none for a control token or an end token.
+std::string_view generated_bytes(const Tokenizer& tokenizer, Token token);
+
+// Turns the tokens of one generation into valid UTF-8, as soon as each part of it is decided.
+class TextDecoder {
+ public:
+  // Keeps `tokenizer`. Stop strings are valid UTF-8.
+  explicit TextDecoder(const Tokenizer& tokenizer, std::span<const std::string> stops = {})
+      : tokenizer_(&tokenizer), stops_(stops) {}
+
+  // The text that this token decides, which may be none.
+  std::string push(Token token);
+
+  // After the last token: the text that was held back. An unfinished character is dropped.
+  std::string finish() { return stops_.finish(); }
+
+  // Whether a stop string is complete. No text follows it.
+  bool stopped() const { return stops_.stopped(); }
+
+  // Characters decoded so far, whether given out or held back.
+  size_t characters() const { return utf8_.characters(); }
+
+ private:
+  const Tokenizer* tokenizer_;
+  Utf8Decoder utf8_;
+  StopMatcher stops_;
+};
+
+}  // namespace ternd
