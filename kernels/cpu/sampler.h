@@ -2,6 +2,7 @@
 
 #include <span>
 
+#include "kernels/cpu/logit_row.h"
 #include "kernels/sampling.h"
 
 namespace ternd::cpu {
@@ -10,8 +11,14 @@ namespace ternd::cpu {
 // thread needs its own, and it allocates only when the vocabulary grows.
 class Sampler {
  public:
-  // May overwrite `logits`.
-  SampledToken sample(std::span<float> logits, const SampleRequest& request);
+  // reference::sample specifies the result.
+  SampledToken sample(std::span<const float> logits, const SampleRequest& request);
+
+ private:
+  void adjust(std::span<const LogitAdjustment> adjustments);
+  Token choose(const SampleRequest& request);
+
+  LogitRow row_;
 };
 
 }  // namespace ternd::cpu

@@ -1,0 +1,90 @@
+#include "kernels/cpu/sampler.h"
+
+#include <algorithm>
+#include <cmath>
+
+#include "kernels/check.h"
+
+namespace ternd::cpu {
+namespace {
+
+// Turns a row's logits into log-probabilities, even after the row has been adjusted.
+class LogSoftmax {
+ public:
+  explicit LogSoftmax(const LogitRow& row)
+      : peak_(row.first().logit), log_mass_(std::log(row.mass(Rank::last(), peak_))) {}
+
+  float operator()(float logit) const {
+    return std::isinf(logit) ? logit : static_cast<float>((logit - peak_) - log_mass_);
+  }
+
+ private:
+  float peak_;
+  double log_mass_;
+};
+
+void report_top(LogitRow& row, int count, const LogSoftmax& log_softmax, SampledToken& result) {
+  const std::span<Rank> top = row.top(std::min(count, kMaxTopLogprobs));
+  std::sort(top.begin(), top.end());
+  for (const Rank& rank : top)
+    result.top[result.top_count++] = {rank.token, log_softmax(rank.logit)};
+}
+
+bool holds(std::span<const float> logits, Token token) {
+  return token >= 0 && token < std::ssize(logits);
+}
+
+}  // namespace
+
+SampledToken Sampler::sample(std::span<const float> logits, const SampleRequest& request) {
+  TERND_CHECK(holds(logits, request.forced.value_or(0)));
+  for (const LogitAdjustment& entry : request.adjustments) TERND_CHECK(holds(logits, entry.token));
+  row_.assign(logits);
+
+  SampledToken result;
+  std::optional<LogSoftmax> log_softmax;
+  if (request.forced || request.top_logprobs) {
+    log_softmax.emplace(row_);
+    report_top(row_, request.top_logprobs.value_or(0), *log_softmax, result);
+  }
+  if (request.forced) {
+    result.token = *request.forced;
+  } else {
+    adjust(request.adjustments);
+    result.token = choose(request);
+  }
+  if (log_softmax) result.logprob = (*log_softmax)(LogitRow::sanitize(logits[result.token]));
+  return result;
+}
+
+void Sampler::adjust(std::span<const LogitAdjustment> adjustments) {
+  for (const auto& [token, penalty, offset] : adjustments) {
+    const float logit = row_[token];
+    row_.set(token, (logit > 0 ? logit / penalty : logit * penalty) + offset);
+  }
+}
+
+Token Sampler::choose(const SampleRequest& request) {
+  const Rank leader = row_.first();
+  const bool may_draw = request.temperature > 0 && request.top_p > 0 && leader < Rank::last();
+  if (!may_draw) return leader.token;
+
+  Rank end = request.top_k > 0 ? row_.top(request.top_k).back().next() : Rank::last();
+  const bool has_nucleus = request.top_p < 1;
+  const double nucleus_mass = has_nucleus ? request.top_p * row_.mass(end, leader.logit) : 0;
+  if (request.min_p > 0) {
+    end = std::min(end, Rank::below(leader.logit + std::log(std::min(request.min_p, 1.0F))));
+  }
+
+  // The nucleus's edge is never searched for. The winner of a larger set wins every subset that
+  // holds it, and a winner outside the nucleus rules out all that follow it. That takes
+  // 1 - ln(top_p) rounds on average at temperature 1, and about ln(vocabulary) at worst.
+  const SamplingNoise noise(request.seed, request.position);
+  while (true) {
+    const Rank winner = row_.draw(leader, end, request.temperature, noise);
+    if (!has_nucleus || row_.mass(winner, leader.logit) < nucleus_mass) return winner.token;
+    end = winner;
+  }
+}
+
+}  // namespace ternd::cpu
