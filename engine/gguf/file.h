@@ -3,12 +3,15 @@
 #include <cstddef>
 #include <cstdint>
 #include <filesystem>
+#include <map>
 #include <span>
 #include <string>
 #include <string_view>
 #include <vector>
 
+#include "engine/gguf/header.h"
 #include "engine/gguf/metadata.h"
+#include "engine/io/mapped_file.h"
 #include "kernels/weight_format.h"
 
 namespace ternd::gguf {
@@ -23,16 +26,37 @@ struct Tensor {
 // A memory-mapped GGUF file of version 2 or 3, or all the parts of a split one.
 class File {
  public:
-  // Checks every count, offset and shape, and throws an Error that names the first fault.
+  // Checks every count, offset and shape, and throws an Error that names the first fault. Any part
+  // of a split model stands for the whole.
   static File open(const std::filesystem::path& path);
 
-  const Metadata& metadata() const;
-  const std::vector<Tensor>& tensors() const;
+  // The same, but tensors of a type without kernels are set aside instead of refused.
+  static File open_any_types(const std::filesystem::path& path);
+
+  const Metadata& metadata() const { return metadata_; }
+  const std::vector<Tensor>& tensors() const { return tensors_; }
   const Tensor* find_tensor(std::string_view name) const;
   int64_t size_bytes() const;  // of all parts
+  int version() const { return version_; }
+  int parts() const { return static_cast<int>(parts_.size()); }
+
+  const std::vector<TensorEntry>& unsupported_tensors() const { return unsupported_tensors_; }
+  void refuse_unsupported_tensors() const;  // throws an Error that names the first, if any
 
   // Takes a range of tensor data out of resident memory. Reading it again pages it back in.
   void release(std::span<const std::byte> data) const;
+
+ private:
+  File() = default;
+  void add_part(MappedFile part, Header header);
+  void check_tensors_are_complete() const;
+
+  int version_ = 0;
+  Metadata metadata_;
+  std::vector<MappedFile> parts_;
+  std::vector<Tensor> tensors_;
+  std::vector<TensorEntry> unsupported_tensors_;
+  std::map<std::string, size_t, std::less<>> tensor_index_;
 };
 
 }  // namespace ternd::gguf

@@ -1,0 +1,33 @@
+#pragma once
+
+#include <bit>
+#include <cstdint>
+#include <string>
+#include <string_view>
+
+#include "engine/gguf/metadata.h"
+
+// What the reader and the writer both know of GGUF.
+namespace ternd::gguf {
+
+static_assert(std::endian::native == std::endian::little, "values are copied as they lie");
+
+inline constexpr std::string_view kMagic = "GGUF";
+inline constexpr uint32_t kNewestVersion = 3;
+inline constexpr uint32_t kMaxDimensions = 4;
+
+// The file numbers its value types as Value orders its scalars, but for this id in their midst.
+inline constexpr uint32_t kArrayTypeId = 9;
+inline constexpr uint32_t kScalarTypes = std::variant_size_v<Value> / 2;
+
+constexpr uint32_t scalar_type_id(size_t scalar_index) {
+  return scalar_index < kArrayTypeId ? scalar_index : scalar_index + 1;
+}
+
+// In bytes, of each tensor's data. Throws an Error if the file asks for an impossible one.
+uint64_t data_alignment(const Metadata& metadata);
+
+// Such as "IQ4_XS", for types without kernels too, or "unknown (id 99)".
+std::string tensor_type_name(uint32_t type_id);
+
+}  // namespace ternd::gguf
