@@ -6,6 +6,9 @@ add_library(test_support STATIC ${support_sources})
 target_link_libraries(test_support PUBLIC ternd_engine Boost::json GTest::gtest)
 target_compile_definitions(test_support PRIVATE TERND_SOURCE_DIR="${CMAKE_SOURCE_DIR}")
 
+add_executable(write_tiny_model tools/write_tiny_model.cpp)
+target_link_libraries(write_tiny_model PRIVATE test_support)
+
 # One program for each folder, named FOLDER_tests.
 function(ternd_test_program folder)
   file(GLOB_RECURSE sources CONFIGURE_DEPENDS ${folder}/*.cpp)

@@ -1,0 +1,27 @@
+#include <fmt/format.h>
+#include <fmt/ranges.h>
+
+#include <cstdlib>
+#include <exception>
+
+#include "tests/support/tiny_model.h"
+
+int main(int argc, char** argv) {
+  using namespace ternd::test;
+  if (argc != 4 && argc != 5) {
+    fmt::print(stderr,
+               "usage: write_tiny_model ARCH TYPE OUT.gguf [VARIANT]\n"
+               "  ARCH     llama, qwen2 or qwen3\n"
+               "  TYPE     a weight type such as q8_0, or mixed\n"
+               "  VARIANT  {}\n",
+               fmt::join(tiny_model_variants(), ", "));
+    return EXIT_FAILURE;
+  }
+  try {
+    write_tiny_model(tiny_model(argv[1], argv[2], argc == 5 ? argv[4] : "plain"), argv[3]);
+  } catch (const std::exception& error) {
+    fmt::print(stderr, "write_tiny_model: {}\n", error.what());
+    return EXIT_FAILURE;
+  }
+  return EXIT_SUCCESS;
+}
