@@ -44,8 +44,16 @@ class Generation {
   GenerationUpdate wait();
 
   // For a reader that has seen its own reason to end, such as a stop string. Like dropping the
-  // handle, but not counted as a cancellation.
+  // handle, but not counted as a cancellation. If it had not finished, it does so as kCancelled.
   void stop();
+
+ private:
+  friend class Engine;
+  class Reader;
+
+  explicit Generation(std::unique_ptr<Reader> reader);
+
+  std::unique_ptr<Reader> reader_;
 };
 
 // Runs requests on one thread of its own. Every method is thread-safe and none waits for a step.
@@ -57,10 +65,17 @@ class Engine {
   // `on_update` is called from the engine thread when `poll` has something new. It must be quick
   // and may not use the Generation; it is never called once the Generation is destroyed.
   // Throws an Error if the prompt is empty, exceeds the context or holds an unknown token.
+  // With no tokens to generate, as when the prompt fills the context, the prompt is still computed
+  // and cached, and the request ends as kLength.
   Generation submit(GenerationRequest request, std::function<void()> on_update = {});
 
   const RunnerLimits& limits() const;
   EngineStats stats() const;
+
+ private:
+  class Loop;
+
+  std::unique_ptr<Loop> loop_;
 };
 
 }  // namespace ternd

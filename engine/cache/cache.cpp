@@ -1,0 +1,209 @@
+#include "engine/cache/cache.h"
+
+#include <algorithm>
+#include <utility>
+
+#include "kernels/check.h"
+
+namespace ternd {
+namespace {
+
+PageTokens page_tokens(std::span<const Token> tokens, int index) {
+  return tokens.subspan(static_cast<size_t>(index) * kPageTokens).first<kPageTokens>();
+}
+
+}  // namespace
+
+Cache::Cache(int pages, int state_pages)
+    : state_pages_(state_pages), pool_(pages), tree_(pages), snapshots_(pages), idle_(pages) {}
+
+Match Cache::find(const std::string& scope, std::span<const Token> tokens) const {
+  Match match;
+  PageId page = kNoPage;
+  for (int index = 0; index < std::ssize(tokens) / kPageTokens; ++index) {
+    page = tree_.find(scope, page, page_tokens(tokens, index));
+    if (page == kNoPage) break;
+    match.paged += kPageTokens;
+    if (state_pages_ == 0 || snapshots_.find(page) != nullptr) {
+      match.resumable = match.paged;
+      match.last = page;
+    }
+  }
+  return match;
+}
+
+bool Cache::acquire(Lease& lease, const Match& match, Position length, int spare) {
+  TERND_CHECK(lease.empty() && match.resumable < length);
+  const int found = match.resumable / kPageTokens;
+  const int fresh = pages_for(length) - found;
+  if (idle_pages_up_to(match.last) + fresh + state_pages_ + spare > available()) return false;
+
+  lease.computed = match.resumable;
+  lease.pages.resize(found);
+  PageId page = match.last;
+  for (int index = found - 1; index >= 0; --index) {
+    hold_page(page);
+    lease.pages[index] = page;
+    page = tree_.parent(page);
+  }
+  if (found > 0 && state_pages_ > 0) {
+    restore(lease, *snapshots_.find(match.last), fresh);
+  } else {
+    allocate_state(lease.state);
+  }
+  TERND_CHECK(grow(lease, length));
+  return true;
+}
+
+bool Cache::grow(Lease& lease, Position length) {
+  const int missing = pages_for(length) - static_cast<int>(lease.pages.size());
+  if (missing > available()) return false;
+  for (int i = 0; i < missing; ++i) lease.pages.push_back(allocate());
+  return true;
+}
+
+void Cache::advance(Lease& lease, const std::string& scope, std::span<const Token> tokens,
+                    bool keep_snapshot) {
+  const auto end = static_cast<Position>(tokens.size());
+  TERND_CHECK(end > lease.computed && pages_for(end) <= std::ssize(lease.pages));
+  for (int index = lease.computed / kPageTokens; index < end / kPageTokens; ++index) {
+    publish(lease, index, scope, page_tokens(tokens, index));
+  }
+  lease.computed = end;
+  if (state_pages_ > 0 && end % kPageTokens == 0) checkpoint(lease, keep_snapshot);
+}
+
+void Cache::release_snapshot(Lease& lease) {
+  Snapshot* snapshot = std::exchange(lease.snapshot, nullptr);
+  if (snapshot == nullptr || --snapshot->holders > 0) return;
+  idle_.push(snapshot->pages.front());
+  idle_pages_ += state_pages_;
+}
+
+void Cache::release(Lease& lease) {
+  if (lease.snapshot != nullptr) lease.snapshot->kept = true;
+  release_snapshot(lease);
+  for (const PageId page : lease.state) pool_.release(page);
+  std::for_each(lease.pages.rbegin(), lease.pages.rend(),
+                [this](PageId page) { release_page(page); });
+  lease.state.clear();
+  lease.pages.clear();
+  lease.computed = 0;
+}
+
+void Cache::take_copies(std::vector<PageCopy>& copies) {
+  copies.assign(copies_.begin(), copies_.end());
+  copies_.clear();
+}
+
+int Cache::idle_pages_up_to(PageId last) const {
+  int count = 0;
+  for (PageId page = last; page != kNoPage && idle_.contains(page); page = tree_.parent(page)) {
+    ++count;
+  }
+  return count;
+}
+
+PageId Cache::allocate() {
+  if (pool_.available() == 0) evict();
+  return pool_.allocate();
+}
+
+void Cache::allocate_state(std::vector<PageId>& state) {
+  state.resize(state_pages_);
+  for (PageId& page : state) page = allocate();
+}
+
+void Cache::evict() {
+  const PageId page = idle_.oldest();
+  TERND_CHECK(page != kNoPage);
+  ++evictions_;
+  if (Snapshot* snapshot = snapshots_.find(page)) discard(*snapshot);
+  if (!tree_.contains(page)) return;
+  idle_.remove(page);
+  --idle_pages_;
+  tree_.erase(page);
+  pool_.release(page);
+}
+
+void Cache::hold_page(PageId page) {
+  if (idle_.contains(page)) {
+    idle_.remove(page);
+    --idle_pages_;
+  }
+  pool_.retain(page);
+}
+
+void Cache::release_page(PageId page) {
+  pool_.release(page);
+  if (tree_.contains(page) && pool_.references(page) == 1) {
+    idle_.push(page);
+    ++idle_pages_;
+  }
+}
+
+// Equal prefixes give equal bits, so a page that the tree already has replaces the lease's own.
+void Cache::publish(Lease& lease, int index, const std::string& scope, PageTokens tokens) {
+  const PageId parent = index == 0 ? kNoPage : lease.pages[index - 1];
+  const PageId twin = tree_.find(scope, parent, tokens);
+  if (twin == kNoPage) {
+    tree_.insert(scope, parent, tokens, lease.pages[index]);
+    pool_.retain(lease.pages[index]);
+  } else {
+    hold_page(twin);
+    pool_.release(std::exchange(lease.pages[index], twin));
+  }
+}
+
+void Cache::restore(Lease& lease, Snapshot& snapshot, int pages_to_come) {
+  if (snapshot.holders == 0 && available() < 2 * state_pages_ + pages_to_come) {
+    // There is no room for a copy, so the snapshot itself becomes the live state.
+    lease.state = snapshot.pages;
+    for (const PageId page : lease.state) pool_.retain(page);
+    discard(snapshot);
+    return;
+  }
+  hold_snapshot(lease, snapshot);
+  allocate_state(lease.state);
+  copy_state(snapshot.pages, lease.state);
+}
+
+void Cache::checkpoint(Lease& lease, bool keep) {
+  Snapshot* previous = lease.snapshot;
+  release_snapshot(lease);
+  if (previous != nullptr && previous->holders == 0 && !previous->kept) discard(*previous);
+
+  const PageId anchor = lease.pages[lease.computed / kPageTokens - 1];
+  if (Snapshot* existing = snapshots_.find(anchor)) {
+    hold_snapshot(lease, *existing);
+  } else if (available() >= state_pages_) {
+    allocate_state(new_snapshot_);
+    copy_state(lease.state, new_snapshot_);
+    lease.snapshot = &snapshots_.add(anchor, new_snapshot_);
+    lease.snapshot->holders = 1;
+    lease.snapshot->kept = keep;
+  }
+}
+
+void Cache::copy_state(std::span<const PageId> from, std::span<const PageId> to) {
+  for (int i = 0; i < state_pages_; ++i) copies_.push_back({.from = from[i], .to = to[i]});
+}
+
+// A snapshot that a second sequence has come to is likely to be wanted again.
+void Cache::hold_snapshot(Lease& lease, Snapshot& snapshot) {
+  if (snapshot.holders++ == 0) {
+    idle_.remove(snapshot.pages.front());
+    idle_pages_ -= state_pages_;
+  }
+  snapshot.kept = true;
+  lease.snapshot = &snapshot;
+}
+
+void Cache::discard(Snapshot& snapshot) {
+  idle_.remove(snapshot.pages.front());
+  idle_pages_ -= state_pages_;
+  for (const PageId page : snapshot.pages) pool_.release(page);
+  snapshots_.remove(snapshot);
+}
+
+}  // namespace ternd

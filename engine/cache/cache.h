@@ -1,0 +1,107 @@
+#pragma once
+
+#include <cstdint>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "engine/cache/eviction_queue.h"
+#include "engine/cache/page_pool.h"
+#include "engine/cache/prefix_tree.h"
+#include "engine/cache/snapshot_store.h"
+#include "engine/runner.h"
+
+namespace ternd {
+
+constexpr int pages_for(Position tokens) { return divide_up(tokens, kPageTokens); }
+constexpr Position page_start(Position position) { return position / kPageTokens * kPageTokens; }
+
+// What one sequence holds. Only the Cache changes it. Its full computed pages are in the prefix
+// tree, where others may share them; the rest are its own.
+struct Lease {
+  std::vector<PageId> pages;
+  std::vector<PageId> state;     // valid at `computed`
+  Snapshot* snapshot = nullptr;  // its latest, safe from eviction
+  Position computed = 0;
+
+  bool empty() const { return pages.empty(); }
+};
+
+// How much of a prompt the cache knows. It holds until the next call that allocates.
+struct Match {
+  Position paged = 0;      // tokens whose pages are there
+  Position resumable = 0;  // with checkpointed state, only as far as the deepest snapshot
+  PageId last = kNoPage;   // the page that ends at `resumable`
+};
+
+// Lends pages to sequences, and keeps what they computed until the pages are needed again.
+class Cache {
+ public:
+  Cache(int pages, int state_pages);
+
+  Match find(const std::string& scope, std::span<const Token> tokens) const;
+
+  // Fills an empty lease with the match and with room for `length` tokens. Changes nothing, and
+  // returns false, unless `spare` more pages would still be available.
+  bool acquire(Lease& lease, const Match& match, Position length, int spare);
+
+  // Makes room for `length` tokens, or changes nothing and returns false.
+  bool grow(Lease& lease, Position length);
+
+  // Records that `tokens`, the sequence from its start, are now computed, and publishes the pages
+  // that they fill. At a page boundary it takes a snapshot, if there is room. That replaces the
+  // lease's previous one, unless that one was taken with `keep_snapshot`.
+  void advance(Lease& lease, const std::string& scope, std::span<const Token> tokens,
+               bool keep_snapshot);
+
+  // Lets the lease's snapshot be evicted.
+  void release_snapshot(Lease& lease);
+
+  void release(Lease& lease);
+
+  // Hands over the copies that must run, in order, before any further segment. Until they have
+  // run nothing is written, so a page may be freed and reused while a copy still names it.
+  void take_copies(std::vector<PageCopy>& copies);
+
+  int pages_in_use() const { return pool_.size() - available(); }
+  int pages_cached() const { return idle_pages_; }
+  int64_t evictions() const { return evictions_; }
+
+  // Checks every count and link, given all the leases that are not empty.
+  bool audit(std::span<const Lease* const> leases) const;
+
+ private:
+  int available() const { return pool_.available() + idle_pages_; }
+  int idle_pages_up_to(PageId last) const;
+
+  PageId allocate();
+  void allocate_state(std::vector<PageId>& state);
+  void evict();
+  void hold_page(PageId page);
+  void release_page(PageId page);
+  void publish(Lease& lease, int index, const std::string& scope, PageTokens tokens);
+
+  void restore(Lease& lease, Snapshot& snapshot, int pages_to_come);
+  void checkpoint(Lease& lease, bool keep);
+  void copy_state(std::span<const PageId> from, std::span<const PageId> to);
+  void hold_snapshot(Lease& lease, Snapshot& snapshot);
+  void discard(Snapshot& snapshot);
+
+  bool audit_lease(const Lease& lease) const;
+  bool audit_references(std::span<const Lease* const> leases) const;
+  bool audit_idle() const;
+
+  int state_pages_;
+  PagePool pool_;
+  PrefixTree tree_;  // has a reference to each of its pages
+  SnapshotStore snapshots_;
+  // Tree pages that no lease holds, and the first page of each snapshot that none holds. A lease
+  // holds a whole path and lets go from its tip, so a page is queued after all its descendants.
+  EvictionQueue idle_;
+  int idle_pages_ = 0;
+  int64_t evictions_ = 0;
+  std::vector<PageCopy> copies_;
+  std::vector<PageId> new_snapshot_;  // scratch
+};
+
+}  // namespace ternd

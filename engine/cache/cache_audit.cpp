@@ -1,0 +1,66 @@
+#include <algorithm>
+
+#include "engine/cache/cache.h"
+
+namespace ternd {
+
+bool Cache::audit(std::span<const Lease* const> leases) const {
+  return pool_.audit() && tree_.audit() && snapshots_.audit() && idle_.audit() &&
+         std::all_of(leases.begin(), leases.end(),
+                     [this](const Lease* lease) { return audit_lease(*lease); }) &&
+         audit_references(leases) && audit_idle();
+}
+
+bool Cache::audit_lease(const Lease& lease) const {
+  if (std::ssize(lease.state) != state_pages_) return false;
+  if (std::ssize(lease.pages) < pages_for(lease.computed)) return false;
+  PageId parent = kNoPage;
+  bool snapshot_on_path = lease.snapshot == nullptr;
+  for (int index = 0; index < std::ssize(lease.pages); ++index) {
+    const PageId page = lease.pages[index];
+    const bool full = index < lease.computed / kPageTokens;
+    if (tree_.contains(page) != full) return false;
+    if (full ? tree_.parent(page) != parent : pool_.references(page) != 1) return false;
+    snapshot_on_path = snapshot_on_path || lease.snapshot->anchor == page;
+    parent = page;
+  }
+  return snapshot_on_path;
+}
+
+bool Cache::audit_references(std::span<const Lease* const> leases) const {
+  std::vector<int> references(pool_.touched());
+  std::vector<int> snapshot_holders(pool_.touched());  // by anchor
+  for (const Lease* lease : leases) {
+    for (const PageId page : lease->pages) ++references[page];
+    for (const PageId page : lease->state) ++references[page];
+    if (lease->snapshot != nullptr) ++snapshot_holders[lease->snapshot->anchor];
+  }
+  for (PageId page = 0; page < pool_.touched(); ++page) {
+    if (!tree_.contains(page)) continue;
+    if (idle_.contains(page) != (references[page]++ == 0)) return false;
+    const Snapshot* snapshot = snapshots_.find(page);
+    if (snapshot == nullptr) continue;
+    if (snapshot->holders != snapshot_holders[page]) return false;
+    if (idle_.contains(snapshot->pages.front()) != (snapshot->holders == 0)) return false;
+    for (const PageId part : snapshot->pages) ++references[part];
+  }
+  for (PageId page = 0; page < pool_.touched(); ++page) {
+    if (pool_.references(page) != references[page]) return false;
+  }
+  return true;
+}
+
+bool Cache::audit_idle() const {
+  std::vector<bool> passed(pool_.touched());
+  int pages = 0;
+  for (PageId page = idle_.oldest(); page != kNoPage; page = idle_.after(page)) {
+    const bool in_tree = tree_.contains(page);
+    if (!in_tree && snapshots_.find(page) == nullptr) return false;
+    if (in_tree && tree_.parent(page) != kNoPage && passed[tree_.parent(page)]) return false;
+    passed[page] = true;
+    pages += in_tree ? 1 : state_pages_;
+  }
+  return pages == idle_pages_;
+}
+
+}  // namespace ternd

@@ -1,0 +1,56 @@
+#pragma once
+
+#include <array>
+#include <map>
+#include <memory_resource>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "engine/cache/page_pool.h"
+
+namespace ternd {
+
+using PageTokens = std::span<const Token, kPageTokens>;
+
+// Finds the full page that holds given tokens after a given prefix. A node is named by its page,
+// and the first pages of a scope have the parent kNoPage. Tokens are compared, never hashed, so no
+// prompt can be mistaken for another.
+class PrefixTree {
+ public:
+  explicit PrefixTree(int pages);
+
+  // Gives kNoPage if there is none.
+  PageId find(const std::string& scope, PageId parent, PageTokens tokens) const;
+
+  void insert(const std::string& scope, PageId parent, PageTokens tokens, PageId page);
+
+  // Only for a page without children.
+  void erase(PageId page);
+
+  bool contains(PageId page) const;
+  PageId parent(PageId page) const { return nodes_[page].parent; }
+
+  bool audit() const;
+
+ private:
+  using Key = std::array<Token, kPageTokens>;
+  using Children = std::pmr::map<Key, PageId>;
+  using Scopes = std::map<std::string, Children>;
+
+  struct Node {
+    Children children;
+    bool present = false;
+    PageId parent = kNoPage;
+    Children::iterator entry;  // among its parent's children, or its scope's
+    Scopes::iterator scope;    // for a first page only
+  };
+
+  static Key key_of(PageTokens tokens);
+
+  std::pmr::unsynchronized_pool_resource memory_;  // an evicted page's entry serves the next page
+  Scopes scopes_;
+  std::vector<Node> nodes_;  // by page
+};
+
+}  // namespace ternd

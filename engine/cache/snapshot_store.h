@@ -1,0 +1,39 @@
+#pragma once
+
+#include <deque>
+#include <span>
+#include <vector>
+
+#include "engine/cache/page_map.h"
+#include "engine/cache/page_pool.h"
+
+namespace ternd {
+
+// A copy of a sequence's checkpointed state, valid at the end of one page of the prefix tree.
+struct Snapshot {
+  PageId anchor = kNoPage;
+  std::vector<PageId> pages;
+  int holders = 0;    // sequences that would resume from it if they were paused
+  bool kept = false;  // otherwise it goes when its holders move on to a later one
+};
+
+// Finds snapshots by page, and recycles their records.
+class SnapshotStore {
+ public:
+  explicit SnapshotStore(int pages) : by_page_(pages) {}
+
+  // The snapshot that has `page` as its anchor or as its own first page, or null.
+  Snapshot* find(PageId page) const { return by_page_.get(page); }
+
+  Snapshot& add(PageId anchor, std::span<const PageId> pages);
+  void remove(Snapshot& snapshot);
+
+  bool audit() const;
+
+ private:
+  std::deque<Snapshot> records_;
+  std::vector<Snapshot*> unused_;
+  PageMap<Snapshot*> by_page_;
+};
+
+}  // namespace ternd

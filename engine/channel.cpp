@@ -1,0 +1,78 @@
+#include "engine/channel.h"
+
+#include <utility>
+
+namespace ternd {
+namespace {
+
+// Both vectors keep their memory, so the engine thread does not allocate for each token.
+void transfer(std::vector<SampledToken>& from, std::vector<SampledToken>& to) {
+  to.insert(to.end(), from.begin(), from.end());
+  from.clear();
+}
+
+void transfer(GenerationUpdate& from, GenerationUpdate& to) {
+  transfer(from.prompt_scores, to.prompt_scores);
+  transfer(from.tokens, to.tokens);
+  to.stats = from.stats;
+  to.finish = from.finish;
+}
+
+bool is_news(const GenerationUpdate& update) {
+  return !update.tokens.empty() || !update.prompt_scores.empty() || update.finish;
+}
+
+}  // namespace
+
+Channel::Channel(int capacity, std::function<void()> on_update, std::function<void()> on_room)
+    : capacity_(capacity), on_room_(std::move(on_room)), on_update_(std::move(on_update)) {}
+
+bool Channel::write(GenerationUpdate& output) {
+  const bool notify = is_news(output);
+  std::unique_lock lock(mutex_);
+  if (unread_.finish) return true;
+  transfer(output, unread_);
+  const auto unread = std::ssize(unread_.tokens) + std::ssize(unread_.prompt_scores);
+  const bool full = !unread_.finish && unread >= capacity_;
+  full_ = full;
+  lock.unlock();
+
+  if (notify) {
+    news_.notify_all();
+    const std::lock_guard callback_lock(callback_mutex_);
+    if (on_update_) on_update_();
+  }
+  return !full;
+}
+
+GenerationUpdate Channel::poll() { return take(std::unique_lock(mutex_)); }
+
+GenerationUpdate Channel::wait() {
+  std::unique_lock lock(mutex_);
+  news_.wait(lock, [this] { return is_news(unread_); });
+  return take(std::move(lock));
+}
+
+bool Channel::close() {
+  {
+    const std::lock_guard lock(callback_mutex_);
+    on_update_ = nullptr;
+  }
+  const std::lock_guard lock(mutex_);
+  if (unread_.finish) return false;
+  unread_.finish = FinishReason::kCancelled;
+  full_ = false;
+  news_.notify_all();
+  return true;
+}
+
+GenerationUpdate Channel::take(std::unique_lock<std::mutex> lock) {
+  GenerationUpdate update;
+  transfer(unread_, update);
+  const bool was_full = std::exchange(full_, false);
+  lock.unlock();
+  if (was_full) on_room_();
+  return update;
+}
+
+}  // namespace ternd

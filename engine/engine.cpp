@@ -1,0 +1,205 @@
+#include "engine/engine.h"
+
+#include <atomic>
+#include <chrono>
+#include <mutex>
+#include <optional>
+#include <thread>
+#include <unordered_map>
+#include <utility>
+
+#include "engine/channel.h"
+#include "engine/mailbox.h"
+#include "engine/scheduler/scheduler.h"
+
+namespace ternd {
+namespace {
+
+using Kind = Message::Kind;
+
+double now() {
+  return std::chrono::duration<double>(std::chrono::steady_clock::now().time_since_epoch()).count();
+}
+
+}  // namespace
+
+class Generation::Reader {
+ public:
+  Reader(SequenceId id, std::shared_ptr<Channel> channel, std::shared_ptr<Mailbox> mailbox)
+      : id_(id), channel_(std::move(channel)), mailbox_(std::move(mailbox)) {}
+  ~Reader() { end(Kind::kCancel); }
+
+  Channel& channel() { return *channel_; }
+
+  void end(Kind reason) {
+    if (channel_->close()) mailbox_->post({.kind = reason, .id = id_});
+  }
+
+ private:
+  SequenceId id_;
+  std::shared_ptr<Channel> channel_;
+  std::shared_ptr<Mailbox> mailbox_;
+};
+
+Generation::Generation(std::unique_ptr<Reader> reader) : reader_(std::move(reader)) {}
+Generation::Generation(Generation&&) noexcept = default;
+Generation& Generation::operator=(Generation&&) noexcept = default;
+Generation::~Generation() = default;
+
+GenerationUpdate Generation::poll() { return reader_->channel().poll(); }
+GenerationUpdate Generation::wait() { return reader_->channel().wait(); }
+void Generation::stop() { reader_->end(Kind::kStop); }
+
+// The engine thread and all that it owns. The public methods are for other threads.
+class Engine::Loop {
+ public:
+  Loop(std::unique_ptr<Runner> runner, const EngineOptions& options)
+      : limits_(runner->limits()),
+        unread_tokens_(options.unread_tokens),
+        runner_(std::move(runner)),
+        scheduler_(limits_, options.slots),
+        stats_(scheduler_.stats()),
+        thread_([this] { run(); }) {}
+
+  ~Loop() {
+    mailbox_->post({.kind = Kind::kShutDown});
+    thread_.join();
+  }
+
+  Generation submit(GenerationRequest request, std::function<void()> on_update) {
+    const SequenceId id = next_id_++;
+    auto sequence = std::make_unique<Sequence>(id, std::move(request), limits_, now());
+    auto channel = std::make_shared<Channel>(
+        unread_tokens_, std::move(on_update),
+        [id, mailbox = mailbox_] { mailbox->post({.kind = Kind::kResume, .id = id}); });
+    ++submitted_;
+    mailbox_->post({.kind = Kind::kStart, .id = id, .job = {std::move(sequence), channel}});
+    return Generation(std::make_unique<Generation::Reader>(id, std::move(channel), mailbox_));
+  }
+
+  const RunnerLimits& limits() const { return limits_; }
+
+  EngineStats stats() const {
+    const std::lock_guard lock(stats_mutex_);
+    EngineStats stats = stats_;
+    stats.waiting += static_cast<int>(submitted_ - started_in_stats_);
+    if (step_began_at_) stats.step_age_seconds = now() - *step_began_at_;
+    return stats;
+  }
+
+ private:
+  void run() {
+    std::vector<Message> messages;
+    bool idle = true;
+    while (!shutting_down_) {
+      mailbox_->take(messages, /*wait=*/idle);
+      for (Message& message : messages) handle(message);
+      if (!shutting_down_) idle = !step();
+    }
+    for (auto& [id, job] : jobs_) {
+      job.sequence->output.finish = FinishReason::kCancelled;
+      job.channel->write(job.sequence->output);
+    }
+  }
+
+  void handle(Message& message) {
+    switch (message.kind) {
+      case Kind::kStart: start(std::move(message.job)); break;
+      case Kind::kResume: resume(message.id); break;
+      case Kind::kStop: drop(message.id); break;
+      case Kind::kCancel: cancellations_ += drop(message.id) ? 1 : 0; break;
+      case Kind::kShutDown: shutting_down_ = true; break;
+    }
+  }
+
+  void resume(SequenceId id) {
+    if (const auto job = jobs_.find(id); job != jobs_.end()) {
+      scheduler_.unblock(*job->second.sequence);
+    }
+  }
+
+  // Returns false if it had already finished.
+  bool drop(SequenceId id) {
+    const auto job = jobs_.extract(id);
+    if (job) scheduler_.remove(*job.mapped().sequence);
+    return !job.empty();
+  }
+
+  void start(Job job) {
+    ++started_;
+    Sequence& sequence = *job.sequence;
+    jobs_.emplace(sequence.id(), std::move(job));
+    if (sequence.output.finish) {
+      deliver(sequence);
+    } else {
+      scheduler_.add(sequence);
+    }
+  }
+
+  // Returns false if there was nothing to do.
+  bool step() {
+    const double began_at = now();
+    const StepPlan& plan = scheduler_.plan(began_at);
+    if (plan.segments.empty()) {
+      publish_stats(std::nullopt);
+      return false;
+    }
+    publish_stats(began_at);
+    runner_->submit(plan);
+    const std::span<const SampledToken> results = runner_->collect();
+    const std::span<Sequence* const> stepped = scheduler_.commit(results, now() - began_at);
+    publish_stats(std::nullopt);  // first, so that a reader finds its own tokens counted
+    for (Sequence* sequence : stepped) deliver(*sequence);
+    return true;
+  }
+
+  void deliver(Sequence& sequence) {
+    const auto job = jobs_.find(sequence.id());
+    if (!job->second.channel->write(sequence.output)) scheduler_.block(sequence);
+    if (sequence.output.finish) jobs_.erase(job);
+  }
+
+  void publish_stats(std::optional<double> step_began_at) {
+    const std::lock_guard lock(stats_mutex_);
+    stats_ = scheduler_.stats();
+    stats_.cancellations = cancellations_;
+    started_in_stats_ = started_;
+    step_began_at_ = step_began_at;
+  }
+
+  const RunnerLimits limits_;
+  const int unread_tokens_;
+  const std::shared_ptr<Mailbox> mailbox_ = std::make_shared<Mailbox>();
+  std::atomic<SequenceId> next_id_ = 1;
+  std::atomic<int64_t> submitted_ = 0;
+
+  // The engine thread's alone.
+  std::unique_ptr<Runner> runner_;
+  Scheduler scheduler_;
+  std::unordered_map<SequenceId, Job> jobs_;
+  int64_t started_ = 0;
+  int64_t cancellations_ = 0;
+  bool shutting_down_ = false;
+
+  mutable std::mutex stats_mutex_;
+  EngineStats stats_;
+  int64_t started_in_stats_ = 0;
+  std::optional<double> step_began_at_;
+
+  std::thread thread_;  // last, since it uses all the rest
+};
+
+Engine::Engine(std::unique_ptr<Runner> runner, const EngineOptions& options)
+    : loop_(std::make_unique<Loop>(std::move(runner), options)) {}
+
+Engine::~Engine() = default;
+
+Generation Engine::submit(GenerationRequest request, std::function<void()> on_update) {
+  return loop_->submit(std::move(request), std::move(on_update));
+}
+
+const RunnerLimits& Engine::limits() const { return loop_->limits(); }
+
+EngineStats Engine::stats() const { return loop_->stats(); }
+
+}  // namespace ternd

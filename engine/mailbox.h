@@ -1,0 +1,49 @@
+#pragma once
+
+#include <condition_variable>
+#include <memory>
+#include <mutex>
+#include <vector>
+
+#include "engine/channel.h"
+#include "engine/scheduler/sequence.h"
+
+namespace ternd {
+
+struct Job {
+  std::unique_ptr<Sequence> sequence;
+  std::shared_ptr<Channel> channel;
+};
+
+struct Message {
+  enum class Kind { kStart, kResume, kStop, kCancel, kShutDown };
+
+  Kind kind;
+  SequenceId id = 0;
+  Job job;  // for kStart
+};
+
+// All that other threads have to tell the engine thread, which reads it between steps.
+class Mailbox {
+ public:
+  void post(Message message) {
+    const std::lock_guard lock(mutex_);
+    messages_.push_back(std::move(message));
+    arrived_.notify_one();
+  }
+
+  // Replaces `messages` with those that have arrived, in order.
+  void take(std::vector<Message>& messages, bool wait) {
+    messages.clear();
+    std::unique_lock lock(mutex_);
+    if (wait) arrived_.wait(lock, [this] { return !messages_.empty(); });
+    messages.swap(messages_);
+  }
+
+ private:
+  std::mutex mutex_;
+  std::condition_variable arrived_;
+  std::vector<Message> messages_;
+};
+
+}  // namespace ternd

@@ -1,0 +1,72 @@
+#include "engine/scheduler/step_budget.h"
+
+#include <algorithm>
+
+namespace ternd {
+namespace {
+
+// While anyone is generating, a step takes at most the longer of these.
+constexpr double kPauseSeconds = 0.1;
+constexpr double kPauseDecodeSteps = 3;
+// The promise is about the slowest of hundreds of noisy steps, so the typical one aims this low.
+constexpr double kMargin = 0.6;
+
+// Otherwise prompts go in chunks of the longer of these.
+constexpr double kChunkSeconds = 0.5;
+constexpr int kFullSpeedRows = 64;
+
+constexpr int kStepsBetweenPlainSteps = 32;
+constexpr int kGrowth = 2;  // how far beyond the largest step so far the model is trusted
+constexpr double kShortestSeconds = 1e-7;  // keeps a coarse clock from reporting a free step
+
+}  // namespace
+
+template <int Count>
+double StepBudget::RecentSteps<Count>::slowdown(const StepCostModel& model, double quantile) const {
+  const auto count = static_cast<int>(std::min<int64_t>(added_, Count));
+  if (count == 0) return 1;
+  std::array<double, Count> ratios{};
+  for (int i = 0; i < count; ++i) ratios[i] = steps_[i].seconds / model.predict(steps_[i].work);
+  const auto chosen = ratios.begin() + static_cast<int>(quantile * (count - 1));
+  std::nth_element(ratios.begin(), chosen, ratios.begin() + count);
+  return *chosen;
+}
+
+StepAllowance StepBudget::allow(const StepWork& decoding) {
+  model_.fit();
+  int min_rows = kFullSpeedRows;
+  double seconds = kChunkSeconds;
+  if (decoding.rows > 0) {
+    min_rows = decoding.rows + 1;
+    if (plain_steps_.is_full() && steps_since_plain_ < kStepsBetweenPlainSteps) {
+      // Noise only ever adds time, and too high a figure here would break the promise.
+      const double plain = model_.predict(decoding) * plain_steps_.slowdown(model_, 0);
+      seconds = kMargin * std::max(kPauseSeconds, kPauseDecodeSteps * plain);
+    } else {
+      seconds = 0;  // this step measures what plain decoding costs
+    }
+  }
+  return {.min_rows = min_rows,
+          .max_rows = std::min(max_rows_, std::max(min_rows, kGrowth * largest_rows_)),
+          .predicted_seconds = seconds / prompt_steps_.slowdown(model_, 0.5)};
+}
+
+bool StepBudget::fits(const StepWork& work, const StepAllowance& allowance) const {
+  if (work.rows > allowance.max_rows) return false;
+  return work.rows <= allowance.min_rows || model_.predict(work) < allowance.predicted_seconds;
+}
+
+void StepBudget::observe(const StepWork& work, int prompt_rows, double seconds) {
+  seconds = std::max(seconds, kShortestSeconds);
+  model_.observe(work, seconds);
+  largest_rows_ = std::max(largest_rows_, work.rows);
+  if (prompt_rows > 0) prompt_steps_.add(work, seconds);
+  if (prompt_rows <= 1 && work.rows > prompt_rows) {
+    plain_steps_.add(work, seconds);
+    steps_since_plain_ = 0;
+  } else {
+    ++steps_since_plain_;
+  }
+}
+
+}  // namespace ternd

@@ -1,0 +1,58 @@
+#pragma once
+
+#include <array>
+#include <cstdint>
+
+#include "engine/scheduler/step_cost.h"
+
+namespace ternd {
+
+// How large a step that holds prompt tokens may be.
+struct StepAllowance {
+  int min_rows = 0;  // allowed whatever they cost
+  int max_rows = 0;
+  double predicted_seconds = 0;  // on the cost model's scale
+};
+
+// Turns the promised pauses into step sizes. The cost model says how steps compare; the last few
+// steps say how fast the machine is now.
+class StepBudget {
+ public:
+  explicit StepBudget(int max_rows) : max_rows_(max_rows) {}
+
+  // For a step that starts with `decoding`: one row for each sequence that is generating.
+  StepAllowance allow(const StepWork& decoding);
+
+  bool fits(const StepWork& work, const StepAllowance& allowance) const;
+
+  void observe(const StepWork& work, int prompt_rows, double seconds);
+
+ private:
+  template <int Count>
+  class RecentSteps {
+   public:
+    bool is_full() const { return added_ >= Count; }
+    void add(const StepWork& work, double seconds) { steps_[added_++ % Count] = {work, seconds}; }
+
+    // A quantile of measured over predicted time; 1 before the first step.
+    double slowdown(const StepCostModel& model, double quantile) const;
+
+   private:
+    struct Step {
+      StepWork work;
+      double seconds = 0;
+    };
+
+    std::array<Step, Count> steps_{};
+    int64_t added_ = 0;
+  };
+
+  int max_rows_;
+  int largest_rows_ = 0;
+  int64_t steps_since_plain_ = 0;
+  StepCostModel model_;
+  RecentSteps<3> plain_steps_;  // decoding, with one prompt token at most
+  RecentSteps<5> prompt_steps_;
+};
+
+}  // namespace ternd

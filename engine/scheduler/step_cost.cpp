@@ -1,0 +1,77 @@
+#include "engine/scheduler/step_cost.h"
+
+#include <algorithm>
+#include <bit>
+#include <numeric>
+
+namespace ternd {
+namespace {
+
+// About this many rows are multiplied in the time that reading the weights takes anyway.
+constexpr int kRowsHiddenByReading = 4;
+constexpr int kShallowDepth = 256;
+constexpr double kMemory = 0.9;  // the weight that a class's older steps keep at each new one
+constexpr double kRidge = 1e-4;  // spreads the time over terms that the data cannot tell apart
+constexpr int kSweeps = 100;
+
+}  // namespace
+
+StepCostModel::Terms StepCostModel::terms_of(const StepWork& work) {
+  return {1,
+          static_cast<double>(work.rows),
+          static_cast<double>(std::max(work.rows, kRowsHiddenByReading)),
+          static_cast<double>(work.sampled_rows),
+          static_cast<double>(work.cached_tokens),
+          static_cast<double>(work.attended_pairs)};
+}
+
+// Rows go by powers of two, and mean depths by powers of four.
+int StepCostModel::class_of(const StepWork& work) {
+  const auto bits = [](int64_t value) {
+    return static_cast<int>(std::bit_width(static_cast<uint64_t>(value)));
+  };
+  const int rows = bits(work.rows - 1);
+  const int depth = divide_up(bits(work.attended_pairs / work.rows / kShallowDepth), 2);
+  return std::min(rows, kRowClasses - 1) * kDepthClasses + std::min(depth, kDepthClasses - 1);
+}
+
+void StepCostModel::Moments::add(const Moments& other) {
+  for (int i = 0; i < kTerms; ++i) {
+    sums[i] += other.sums[i];
+    for (int j = 0; j < kTerms; ++j) products[i][j] += other.products[i][j];
+  }
+}
+
+void StepCostModel::observe(const StepWork& work, double seconds) {
+  Terms rates = terms_of(work);
+  for (double& rate : rates) rate /= seconds;
+  Moments& moments = classes_[class_of(work)];
+  for (int i = 0; i < kTerms; ++i) {
+    moments.sums[i] = kMemory * moments.sums[i] + rates[i];
+    for (int j = 0; j < kTerms; ++j) {
+      moments.products[i][j] = kMemory * moments.products[i][j] + rates[i] * rates[j];
+    }
+  }
+}
+
+// Projected coordinate descent, from the previous prices.
+void StepCostModel::fit() {
+  Moments total;
+  for (const Moments& moments : classes_) total.add(moments);
+  for (int i = 0; i < kTerms; ++i) total.products[i][i] *= 1 + kRidge;
+  for (int sweep = 0; sweep < kSweeps; ++sweep) {
+    for (int i = 0; i < kTerms; ++i) {
+      const Terms& row = total.products[i];
+      if (row[i] == 0) continue;
+      const double explained = std::inner_product(row.begin(), row.end(), prices_.begin(), 0.0);
+      prices_[i] = std::max(0.0, prices_[i] + (total.sums[i] - explained) / row[i]);
+    }
+  }
+}
+
+double StepCostModel::predict(const StepWork& work) const {
+  const Terms terms = terms_of(work);
+  return std::inner_product(terms.begin(), terms.end(), prices_.begin(), 0.0);
+}
+
+}  // namespace ternd

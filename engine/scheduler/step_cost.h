@@ -1,0 +1,62 @@
+#pragma once
+
+#include <array>
+#include <cstdint>
+
+#include "kernels/types.h"
+
+namespace ternd {
+
+// What a step's time depends on.
+struct StepWork {
+  int rows = 0;
+  int sampled_rows = 0;
+  int64_t cached_tokens = 0;   // that attention reads: each segment's first position
+  int64_t attended_pairs = 0;  // of a row and a position up to its own
+
+  void add_row(Position position, bool starts_segment, bool sampled) {
+    ++rows;
+    sampled_rows += sampled ? 1 : 0;
+    cached_tokens += starts_segment ? position : 0;
+    attended_pairs += position + 1;
+  }
+};
+
+// Learns the time of a step as a sum of terms with non-negative prices, by least squares on the
+// error relative to the measured time. That error is below 1 for any step that stalled, however
+// long, so outliers hardly count.
+class StepCostModel {
+ public:
+  void observe(const StepWork& work, double seconds);
+
+  // Brings the prices up to date. It takes some microseconds, so it is not part of `observe`.
+  void fit();
+
+  // In seconds; 0 until something has been observed and fitted.
+  double predict(const StepWork& work) const;
+
+ private:
+  static constexpr int kTerms = 6;
+  static constexpr int kRowClasses = 12;
+  static constexpr int kDepthClasses = 5;
+  static constexpr int kClasses = kRowClasses * kDepthClasses;
+  using Terms = std::array<double, kTerms>;
+
+  // The normal equations: products * prices = sums.
+  struct Moments {
+    std::array<Terms, kTerms> products{};
+    Terms sums{};
+
+    void add(const Moments& other);
+  };
+
+  static Terms terms_of(const StepWork& work);
+  static int class_of(const StepWork& work);
+
+  // A step displaces only steps of about its own size and depth, so that an hour of decoding does
+  // not erase what prompts cost.
+  std::array<Moments, kClasses> classes_{};
+  Terms prices_{};
+};
+
+}  // namespace ternd

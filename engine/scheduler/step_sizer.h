@@ -1,0 +1,41 @@
+#pragma once
+
+#include <span>
+#include <vector>
+
+#include "engine/runner.h"
+#include "engine/scheduler/sequence.h"
+#include "engine/scheduler/step_budget.h"
+
+namespace ternd {
+
+// Decides how many tokens each running sequence computes in a step: one for each that is decoding,
+// and what the budget leaves for the prompts, in turns.
+class StepSizer {
+ public:
+  explicit StepSizer(const RunnerLimits& limits);
+
+  // Sets each one's `placement.step_tokens`, which may be 0 for some prompts but never for all.
+  void size(std::span<Sequence* const> running);
+
+  // Takes the time of the step that was sized last.
+  void observe(double seconds);
+
+ private:
+  bool deal(const StepAllowance& allowance);
+  void round_down();
+  Position chunk_end(const Sequence& sequence) const;
+
+  bool has_state_;
+  int snapshot_interval_;
+  StepBudget budget_;
+  StepWork work_;
+  std::vector<Sequence*> prompts_;  // that can take more tokens
+  struct Row {
+    Sequence* sequence;
+    StepWork work_before;
+  };
+  std::vector<Row> prompt_rows_;  // in the order dealt
+};
+
+}  // namespace ternd
