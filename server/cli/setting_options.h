@@ -1,0 +1,20 @@
+#pragma once
+
+#include <functional>
+#include <initializer_list>
+
+#include "server/cli/command.h"
+#include "server/config/config.h"
+#include "server/config/settings.h"
+
+namespace ternd {
+
+// Gives `command` --config and the flags of `sections`. The command calls the result when it runs:
+// that merges the flags with the variables and the file, and starts the log.
+std::function<Config()> add_setting_options(Command& command,
+                                            std::initializer_list<Section> sections);
+
+// Those of `serve`.
+std::function<Config()> add_all_setting_options(Command& command);
+
+}  // namespace ternd

@@ -1,0 +1,56 @@
+#pragma once
+
+#include <boost/json/object.hpp>
+#include <filesystem>
+#include <map>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "engine/engine.h"
+#include "engine/model/memory_plan.h"
+#include "server/http/server.h"
+
+namespace ternd {
+
+enum class Device { kAuto, kCpu, kCuda };
+
+enum class LogLevel { kDebug, kInfo, kWarning, kError };
+
+// What is unset here comes from the model.
+struct SamplingOverrides {
+  std::optional<float> temperature;
+  std::optional<int> top_k;
+  std::optional<float> top_p;
+  std::optional<float> min_p;
+  std::optional<float> repeat_penalty;
+  std::optional<float> presence_penalty;
+  std::optional<float> frequency_penalty;
+};
+
+// A setting's value as it was written.
+struct Choice {
+  std::string text;
+  std::string origin;  // "--port", "TERND_SERVER_PORT" or "ternd.yaml:7"
+};
+
+// The settings, once the flags, the variables and the file are merged.
+struct Config {
+  std::string model;  // a path or an hf: name; empty if none was given
+  std::string model_name;
+  std::filesystem::path cache_dir;
+  std::filesystem::path chat_template_file;
+  boost::json::object chat_template_kwargs;
+  ServerOptions server;
+  Device device = Device::kAuto;
+  int threads = 0;  // 0: the physical cores
+  EngineOptions engine;
+  MemoryOptions memory;
+  SamplingOverrides sampling;
+  LogLevel log_level = LogLevel::kInfo;
+
+  std::map<std::string, Choice> choices;  // by YAML key; only those that were set
+  std::vector<std::string> notes;         // for the log: what was given but has no effect
+};
+
+}  // namespace ternd

@@ -1,0 +1,82 @@
+#include "server/config/merge.h"
+
+#include <algorithm>
+
+#include "engine/error.h"
+#include "server/config/config_file.h"
+#include "server/config/values.h"
+
+namespace ternd {
+namespace {
+
+namespace fs = std::filesystem;
+
+std::vector<Assignment> read_variables() {
+  std::vector<Assignment> assignments;
+  for (const Setting& setting : settings()) {
+    const std::string name = setting.variable();
+    if (const auto value = environment_variable(name)) {
+      assignments.push_back({&setting, *value, name});
+    }
+  }
+  return assignments;
+}
+
+// Not an error: Kubernetes sets TERND_PORT by itself, beside a Service named ternd.
+void note_variables_named_after_flags(Config& config) {
+  for (const Setting& setting : settings()) {
+    const std::string name = variable_name(setting.long_flag());
+    if (name != setting.variable() && environment_variable(name)) {
+      config.notes.push_back(
+          fmt::format("{} is ignored; the variable is {}", name, setting.variable()));
+    }
+  }
+}
+
+void apply_layer(Config& config, std::vector<Assignment> layer) {
+  std::ranges::stable_sort(layer, {}, &Assignment::setting);
+  for (const auto& [setting, value, origin, key] : layer) {
+    try {
+      setting->apply(config, value);
+    } catch (const Error& error) {
+      fail("{}: {}{}", origin, key.empty() ? "" : key + ": ", error.what());
+    }
+    if (!setting->key.empty()) config.choices[std::string(setting->key)] = {value, origin};
+  }
+}
+
+// Empty if there is no home folder either, which matters only to a download.
+fs::path default_cache_dir() {
+  if (const auto folders = environment_variable("CACHE_DIRECTORY")) {
+    return folders->substr(0, folders->find(':'));  // systemd may list several
+  }
+  if (const auto cache = environment_variable("XDG_CACHE_HOME")) return fs::path(*cache) / "ternd";
+  if (const auto home = environment_variable("HOME")) return fs::path(*home) / ".cache/ternd";
+  return {};
+}
+
+void check_cache_types(const MemoryOptions& memory) {
+  if (memory.key_type != memory.value_type) {
+    fail("keys are cached as {} and values as {}; they must match, so use --kv-cache-type",
+         cache_type_name(memory.key_type), cache_type_name(memory.value_type));
+  }
+}
+
+}  // namespace
+
+Config merge_config(std::vector<Assignment> flags, fs::path file) {
+  Config config;
+  config.cache_dir = default_cache_dir();
+  if (file.empty()) file = environment_variable("TERND_CONFIG").value_or("");
+  if (!file.empty()) apply_layer(config, read_config_file(file));
+  apply_layer(config, read_variables());
+  apply_layer(config, std::move(flags));
+  check_cache_types(config.memory);
+
+  note_variables_named_after_flags(config);
+  std::ranges::sort(config.notes);
+  config.notes.erase(std::unique(config.notes.begin(), config.notes.end()), config.notes.end());
+  return config;
+}
+
+}  // namespace ternd

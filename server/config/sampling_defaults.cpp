@@ -1,0 +1,27 @@
+#include "server/config/sampling_defaults.h"
+
+#include <algorithm>
+#include <string>
+
+namespace ternd {
+
+SamplingParams sampling_defaults(const SamplingOverrides& overrides,
+                                 const gguf::Metadata& metadata) {
+  const auto from_model = [&]<typename T>(const char* name, T fallback, double min, double max) {
+    const auto value = metadata.real(std::string("general.sampling.") + name);
+    return value && *value >= min && *value <= max ? static_cast<T>(*value) : fallback;
+  };
+  return {
+      .temperature = overrides.temperature.value_or(from_model("temp", 0.8f, 0, 100)),
+      .top_k = overrides.top_k.value_or(std::max(from_model("top_k", 40, -1, 1e9), 0)),
+      .top_p = overrides.top_p.value_or(from_model("top_p", 0.95f, 0, 1)),
+      .min_p = overrides.min_p.value_or(from_model("min_p", 0.05f, 0, 1)),
+      .repeat_penalty =
+          overrides.repeat_penalty.value_or(from_model("penalty_repeat", 1.0f, 0.01, 100)),
+      .repeat_last_n = from_model("penalty_last_n", SamplingParams{}.repeat_last_n, -1, 1e9),
+      .presence_penalty = overrides.presence_penalty.value_or(0),
+      .frequency_penalty = overrides.frequency_penalty.value_or(0),
+  };
+}
+
+}  // namespace ternd

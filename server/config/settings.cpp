@@ -1,0 +1,236 @@
+#include "server/config/settings.h"
+
+#include <algorithm>
+#include <boost/json/parse.hpp>
+#include <cctype>
+
+#include "engine/error.h"
+#include "server/config/config.h"
+#include "server/config/values.h"
+#include "server/hub/hub_name.h"
+
+namespace ternd {
+namespace {
+
+using Text = const std::string&;
+
+constexpr int kMaxTokens = 1 << 30;
+constexpr int kMaxThreads = 1024;
+constexpr int kMaxSlots = 256;
+constexpr int kMaxLayers = 1 << 20;  // people write 99, 999 or more to mean all
+
+float parse_float(Text text, double min, double max) {
+  return static_cast<float>(parse_real(text, min, max));
+}
+
+// The place of `text` among `words`.
+size_t parse_word(Text text, std::initializer_list<std::string_view> words) {
+  const auto* found = std::ranges::find(words, lower_case(text));
+  if (found != words.end()) return found - words.begin();
+  std::string expected;
+  for (const std::string_view word : words) expected += fmt::format("{}, ", word);
+  fail("expected one of {}not '{}'", expected, printable(text));
+}
+
+// Nothing where the choice is left to us, which llama-server spells -1 or 0.
+std::optional<int> parse_count_or_auto(Text text, int max) {
+  if (text == "0" || text == "-1" || lower_case(text) == "auto") return std::nullopt;
+  return parse_int(text, 1, max);
+}
+
+std::string parse_name(Text text) {
+  if (text.empty()) fail("the value is empty");
+  return text;
+}
+
+std::string parse_model(Text text) {
+  if (is_hub_name(text)) parse_hub_name(text);
+  return parse_name(text);
+}
+
+boost::json::object parse_json_object(Text text) {
+  boost::json::error_code error;
+  const boost::json::value value = boost::json::parse(text, error);
+  if (error || !value.is_object()) fail("expected a JSON object, not '{}'", printable(text));
+  return value.get_object();
+}
+
+Device parse_device(Text text) {
+  if (lower_case(text).starts_with("cuda:")) {
+    parse_int(text.substr(text.find(':') + 1), 0, 1023);
+    return Device::kCuda;
+  }
+  return static_cast<Device>(parse_word(text, {"auto", "cpu", "cuda"}));
+}
+
+CacheType parse_cache_type(Text text) {
+  const std::string name = lower_case(text);
+  if (const auto type = find_cache_type(name)) return *type;
+  if (name.starts_with("turbo") || name == "q4_0") {
+    fail("this build has no {} cache; use f16 or q8_0", printable(text));
+  }
+  fail("expected f16 or q8_0, not '{}'", printable(text));
+}
+
+void set_gpu_layers(Config& config, Text text) {
+  if (text != "all" && text != "auto") parse_int(text, -2, kMaxLayers);
+  config.notes.emplace_back("-ngl is ignored on the CPU");
+}
+
+void set_cpu_expert_layers(Config& config, Text text) {
+  parse_int(text, 0, kMaxLayers);
+  config.notes.emplace_back("--n-cpu-moe is ignored on the CPU");
+}
+
+void set_host_cache(Config& config, Text text) {
+  parse_int(text, -1, kMaxTokens);
+  config.notes.emplace_back("--cache-ram is ignored on the CPU, where the whole cache is in RAM");
+}
+
+void set_batch_size(Config& config, Text text) {
+  parse_int(text, 1, kMaxTokens);
+  config.notes.emplace_back("-b and -ub are ignored: steps are sized by the time that they take");
+}
+
+void set_flash_attention(Config& config, Text text) {
+  if (lower_case(text) == "auto" || parse_boolean(text)) return;
+  config.notes.emplace_back("-fa off is ignored: flash attention is always on");
+}
+
+void set_split_mode(Config&, Text text) {
+  if (text != "none") fail("a model runs on one device, so the only mode is 'none'");
+}
+
+void always_on(Config&, Text text) {
+  if (!parse_boolean(text)) fail("this is always on");
+}
+
+void refuse_keys(Config&, Text) {
+  fail("this build has no API keys or tenants, so the server would be open to all");
+}
+
+void refuse_drafts(Config&, Text) { fail("this build has no speculative decoding"); }
+void refuse_reasoning(Config&, Text) { fail("this build has no reasoning controls"); }
+void refuse_state(Config&, Text) { fail("this build keeps no state on disk"); }
+
+using enum Section;
+
+constexpr Setting kSettings[] = {
+    {kModel, "model.path", "-m,--model", "FILE", "A GGUF file, or hf:OWNER/REPO[:QUANT]",
+     [](Config& c, Text v) { c.model = parse_model(v); }, ValueKind::kPath},
+    {kModel, "model.context", "-c,--ctx-size", "N",
+     "Tokens in the longest request (default and 0: the model's own)",
+     [](Config& c, Text v) { c.memory.context = parse_count_or_auto(v, kMaxTokens); }},
+    {kDownload, "model.cache_dir", "--cache-dir", "DIR",
+     "Where downloads go (default: ~/.cache/ternd)",
+     [](Config& c, Text v) { c.cache_dir = parse_name(v); }, ValueKind::kPath},
+
+    {kChat, "model.chat_template_file", "--chat-template-file", "FILE",
+     "A Jinja template to use in place of the model's",
+     [](Config& c, Text v) { c.chat_template_file = parse_name(v); }, ValueKind::kPath},
+    {kChat, "model.chat_template_kwargs", "--chat-template-kwargs", "JSON",
+     "Further variables for the template",
+     [](Config& c, Text v) { c.chat_template_kwargs = parse_json_object(v); },
+     ValueKind::kStructured},
+    {kChat, "", "--jinja", "", "Accepted; always so", always_on},
+    {kChat, "reasoning.mode", "-rea,--reasoning", "MODE", "", refuse_reasoning},
+    {kChat, "reasoning.budget", "--reasoning-budget", "N", "", refuse_reasoning},
+    {kChat, "reasoning.effort", "--reasoning-effort", "LEVEL", "", refuse_reasoning},
+
+    {kServer, "model.name", "-a,--alias", "NAME", "The model's name in replies",
+     [](Config& c, Text v) { c.model_name = parse_name(v); }},
+    {kServer, "server.host", "--host", "HOST", "The address to listen on (default: 127.0.0.1)",
+     [](Config& c, Text v) { c.server.host = parse_name(v); }},
+    {kServer, "server.port", "--port", "N", "The port (default: 8080; 0 takes a free one)",
+     [](Config& c, Text v) { c.server.port = parse_int(v, 0, 65535); }},
+    {kServer, "", "--metrics", "", "Accepted; always so", always_on},
+    {kServer, "server.state_dir", "", "DIR", "", refuse_state},
+    {kServer, "", "--api-key", "KEY", "", refuse_keys},
+    {kServer, "", "--api-key-file", "FILE", "", refuse_keys},
+    {kServer, "tenants", "", "LIST", "", refuse_keys, ValueKind::kStructured},
+
+    {kEngine, "engine.device", "-dev,--device", "NAME", "auto (the default) or cpu",
+     [](Config& c, Text v) { c.device = parse_device(v); }},
+    {kEngine, "engine.threads", "-t,--threads", "N", "Threads (default: the physical cores)",
+     [](Config& c, Text v) { c.threads = parse_count_or_auto(v, kMaxThreads).value_or(0); }},
+    {kEngine, "engine.slots", "-np,--parallel", "N", "Sequences in one step (default: 8)",
+     [](Config& c, Text v) {
+       c.engine.slots = parse_count_or_auto(v, kMaxSlots).value_or(EngineOptions{}.slots);
+     }},
+    {kEngine, "engine.reserve_memory", "--reserve-memory", "SIZE",
+     "Memory to leave free when the cache is sized",
+     [](Config& c, Text v) { c.memory.reserve_bytes = parse_size(v); }},
+    {kEngine, "cache.type", "--kv-cache-type", "TYPE", "f16 (the default) or q8_0",
+     [](Config& c, Text v) { c.memory.key_type = c.memory.value_type = parse_cache_type(v); }},
+    {kEngine, "cache.key_type", "-ctk,--cache-type-k", "TYPE", "The type of keys alone",
+     [](Config& c, Text v) { c.memory.key_type = parse_cache_type(v); }},
+    {kEngine, "cache.value_type", "-ctv,--cache-type-v", "TYPE", "The type of values alone",
+     [](Config& c, Text v) { c.memory.value_type = parse_cache_type(v); }},
+    {kEngine, "cache.memory", "--cache-memory", "SIZE",
+     "The cache's budget, such as 8GiB (default: from free memory)",
+     [](Config& c, Text v) { c.memory.cache_bytes = parse_size(v); }},
+    {kEngine, "cache.tokens", "--kv-cache-tokens", "N", "Caps the tokens that all slots share",
+     [](Config& c, Text v) { c.memory.cache_tokens = parse_int(v, 1, kMaxTokens); }},
+    {kEngine, "cache.host_memory", "-cram,--cache-ram", "MIB", "Ignored on the CPU",
+     set_host_cache},
+    {kEngine, "engine.gpu_layers", "-ngl,--gpu-layers,--n-gpu-layers", "N", "Ignored on the CPU",
+     set_gpu_layers},
+    {kEngine, "engine.cpu_expert_layers", "-ncmoe,--n-cpu-moe", "N", "Ignored on the CPU",
+     set_cpu_expert_layers},
+    {kEngine, "", "-b,--batch-size", "N", "Ignored: steps are sized by time", set_batch_size},
+    {kEngine, "", "-ub,--ubatch-size", "N", "Likewise", set_batch_size},
+    {kEngine, "", "-fa,--flash-attn", "[on]", "Accepted; always so", set_flash_attention,
+     ValueKind::kPlain, "on"},
+    {kEngine, "", "-sm,--split-mode", "none", "Accepted; always so", set_split_mode},
+    {kEngine, "speculation.draft_model", "-md,--model-draft", "FILE", "", refuse_drafts},
+    {kEngine, "speculation.type", "--spec-type", "TYPE", "", refuse_drafts},
+    {kEngine, "speculation.min_tokens", "--spec-draft-n-min", "N", "", refuse_drafts},
+    {kEngine, "speculation.max_tokens", "--spec-draft-n-max", "N", "", refuse_drafts},
+
+    {kSampling, "sampling.temperature", "--temp,--temperature", "X",
+     "0 takes the likeliest token (default: the model's, or 0.8)",
+     [](Config& c, Text v) { c.sampling.temperature = parse_float(v, 0, 100); }},
+    {kSampling, "sampling.top_k", "--top-k", "N", "0 keeps all (default: the model's, or 40)",
+     [](Config& c, Text v) { c.sampling.top_k = std::max(parse_int(v, -1, kMaxTokens), 0); }},
+    {kSampling, "sampling.top_p", "--top-p", "X", "1 keeps all (default: the model's, or 0.95)",
+     [](Config& c, Text v) { c.sampling.top_p = parse_float(v, 0, 1); }},
+    {kSampling, "sampling.min_p", "--min-p", "X", "0 keeps all (default: the model's, or 0.05)",
+     [](Config& c, Text v) { c.sampling.min_p = parse_float(v, 0, 1); }},
+    {kSampling, "sampling.repeat_penalty", "--repeat-penalty", "X",
+     "1 is none (default: the model's, or 1)",
+     [](Config& c, Text v) { c.sampling.repeat_penalty = parse_float(v, 0.01, 100); }},
+    {kSampling, "sampling.presence_penalty", "--presence-penalty", "X", "From -2 to 2 (default: 0)",
+     [](Config& c, Text v) { c.sampling.presence_penalty = parse_float(v, -2, 2); }},
+    {kSampling, "sampling.frequency_penalty", "--frequency-penalty", "X",
+     "From -2 to 2 (default: 0)",
+     [](Config& c, Text v) { c.sampling.frequency_penalty = parse_float(v, -2, 2); }},
+
+    {kLog, "log.level", "--log-level", "LEVEL", "debug, info (the default), warning or error",
+     [](Config& c, Text v) {
+       c.log_level = static_cast<LogLevel>(parse_word(v, {"debug", "info", "warning", "error"}));
+     }},
+};
+
+}  // namespace
+
+std::string Setting::long_flag() const {
+  const std::string_view from_long = flags.substr(std::min(flags.find("--"), flags.size()));
+  return std::string(from_long.substr(0, from_long.find(',')));
+}
+
+std::string Setting::variable() const {
+  return key.empty() ? variable_name(long_flag()) : variable_name(key);
+}
+
+std::span<const Setting> settings() { return kSettings; }
+
+std::string variable_name(std::string_view key_or_flag) {
+  if (key_or_flag.starts_with("--")) key_or_flag.remove_prefix(2);
+  std::string name = "TERND_";
+  for (const unsigned char c : key_or_flag) {
+    name += std::isalnum(c) ? static_cast<char>(std::toupper(c)) : '_';
+  }
+  return name;
+}
+
+}  // namespace ternd

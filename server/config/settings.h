@@ -1,0 +1,49 @@
+#pragma once
+
+#include <span>
+#include <string>
+#include <string_view>
+
+namespace ternd {
+
+struct Config;
+
+// A command takes the flags of the sections that concern it.
+enum class Section { kModel, kDownload, kChat, kServer, kEngine, kSampling, kLog };
+
+enum class ValueKind {
+  kPlain,
+  kPath,        // in a file, relative to that file's folder
+  kStructured,  // JSON text; in a file, also YAML
+};
+
+// One row of the table that drives the flags, the TERND_* variables and the YAML keys.
+struct Setting {
+  Section section;
+  std::string_view key;         // "server.port"; empty for one that has only a flag
+  std::string_view flags;       // "-c,--ctx-size"; empty for one that has only a key
+  std::string_view value_name;  // empty for a switch
+  std::string_view help;        // empty keeps it out of --help
+  void (*apply)(Config& config, const std::string& value);  // throws an Error for a bad value
+  ValueKind kind = ValueKind::kPlain;
+  std::string_view implied_value;  // for a flag whose value may be left out
+
+  std::string long_flag() const;  // empty if it has none
+  std::string variable() const;   // from the key, or else from the flag
+};
+
+// Of two settings that overlap, the narrower comes later.
+std::span<const Setting> settings();
+
+// TERND_SERVER_PORT for "server.port", TERND_API_KEY for "--api-key".
+std::string variable_name(std::string_view key_or_flag);
+
+// One value for one setting, not yet checked.
+struct Assignment {
+  const Setting* setting;
+  std::string value;
+  std::string origin;  // "--port", "TERND_SERVER_PORT" or "ternd.yaml:7"
+  std::string key;     // if the origin does not name the setting
+};
+
+}  // namespace ternd
