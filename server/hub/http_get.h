@@ -1,0 +1,40 @@
+#pragma once
+
+#include <chrono>
+#include <cstdint>
+#include <functional>
+#include <string>
+#include <string_view>
+
+#include "engine/error.h"
+
+namespace ternd::hub {
+
+// A failure that another attempt may not meet.
+class TransientError : public Error {
+ public:
+  using Error::Error;
+};
+
+struct GetRequest {
+  std::string url;
+  std::string bearer_token;  // is not sent on after a redirect to another host or port
+  int64_t from_byte = 0;
+  std::chrono::seconds stall_limit{};
+  // Takes a successful reply's body, piece by piece, and may throw. The offsets start at 0 if the
+  // server ignores `from_byte`.
+  std::function<void(int64_t offset, std::string_view bytes)> on_data;
+};
+
+struct GetReply {
+  long status = 0;
+  std::string link;  // the Link header
+};
+
+// Follows redirects. Throws an Error if no whole reply arrives.
+GetReply http_get(const GetRequest& request);
+
+// Percent-encodes all that is not plain in a URL's path.
+std::string encode_url_path(std::string_view path);
+
+}  // namespace ternd::hub

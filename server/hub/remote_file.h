@@ -1,0 +1,20 @@
+#pragma once
+
+#include <cstdint>
+#include <functional>
+#include <string>
+
+namespace ternd::hub {
+
+// A file in a repository's listing. The checksums are in hex, and at most one is set.
+struct RemoteFile {
+  std::string path;
+  int64_t size = 0;
+  std::string sha256;    // of a large file
+  std::string git_sha1;  // of a small one, as a git blob
+};
+
+// `task` is a word such as "downloading".
+using Progress = std::function<void(const std::string& task, int64_t done, int64_t total_bytes)>;
+
+}  // namespace ternd::hub

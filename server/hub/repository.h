@@ -1,0 +1,38 @@
+#pragma once
+
+#include <chrono>
+#include <filesystem>
+#include <string>
+#include <vector>
+
+#include "server/hub/http_get.h"
+#include "server/hub/remote_file.h"
+
+namespace ternd::hub {
+
+// The main branch of a repository on huggingface.co, or on the hub that HF_ENDPOINT names.
+// Transient failures are retried; all others throw an Error that explains them.
+class Repository {
+ public:
+  explicit Repository(std::string name);
+
+  std::vector<RemoteFile> list() const;
+
+  // Adds to `partial` what it lacks of `file`. The content is not checked.
+  void fetch(const RemoteFile& file, const std::filesystem::path& partial,
+             const Progress& progress) const;
+
+ private:
+  GetReply get(const std::string& route, int64_t from_byte,
+               decltype(GetRequest::on_data) on_data) const;
+  void fetch_once(const RemoteFile& file, const std::filesystem::path& partial,
+                  const Progress& progress) const;
+  [[noreturn]] void explain(long status) const;
+
+  std::string name_;
+  std::string endpoint_;
+  std::string token_;
+  std::chrono::seconds stall_limit_;
+};
+
+}  // namespace ternd::hub
