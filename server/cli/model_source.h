@@ -1,0 +1,16 @@
+#pragma once
+
+#include <filesystem>
+
+#include "server/config/config.h"
+
+namespace ternd {
+
+// The GGUF that the settings name. An hf: model that is not in the cache is downloaded first.
+// Throws an Error if they name none.
+std::filesystem::path fetch_model(const Config& config);
+
+// Throws an Error if the device that was asked for, or that `auto` would take, cannot be used.
+void check_device(const Config& config);
+
+}  // namespace ternd

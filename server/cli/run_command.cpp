@@ -1,0 +1,166 @@
+#include "server/cli/run_command.h"
+
+#include <spdlog/spdlog.h>
+#include <unistd.h>
+
+#include <atomic>
+#include <climits>
+#include <csignal>
+#include <iostream>
+#include <iterator>
+#include <memory>
+#include <random>
+
+#include "engine/error.h"
+#include "server/cli/running_model.h"
+#include "server/cli/setting_options.h"
+#include "server/config/values.h"
+#include "server/text/text_decoder.h"
+#include "server/text/utf8.h"
+
+namespace ternd {
+namespace {
+
+struct RunOptions {
+  std::optional<std::string> prompt;
+  std::string system_prompt;
+  int max_tokens = INT_MAX;
+  std::optional<uint64_t> seed;
+};
+
+std::atomic<bool> interrupted = false;
+
+// While one exists, Ctrl-C ends the reply instead of the program.
+class InterruptibleReply {
+ public:
+  InterruptibleReply() {
+    interrupted = false;
+    std::signal(SIGINT, [](int) { interrupted = true; });
+  }
+  ~InterruptibleReply() { std::signal(SIGINT, SIG_DFL); }
+  InterruptibleReply(const InterruptibleReply&) = delete;
+  InterruptibleReply& operator=(const InterruptibleReply&) = delete;
+};
+
+// Prints the reply as it comes, and returns it.
+std::string generate(const ServedModel& model, const RunOptions& options,
+                     std::vector<Token> prompt) {
+  const size_t prompt_tokens = prompt.size();
+  GenerationRequest request{.prompt = std::move(prompt),
+                            .max_tokens = options.max_tokens,
+                            .sampling = model.sampling,
+                            .end_tokens = model.tokenizer.end_tokens()};
+  request.sampling.seed = options.seed ? *options.seed : std::random_device()();
+  Generation generation = model.engine.submit(std::move(request));
+
+  TextDecoder decoder(model.tokenizer);
+  std::string reply;
+  int tokens = 0;
+  GenerationUpdate update;
+  while (!update.finish && !interrupted && std::cout) {
+    update = generation.wait();
+    for (const SampledToken& sampled : update.tokens) {
+      const std::string text = decoder.push(sampled.token);
+      std::cout << text << std::flush;
+      reply += text;
+      ++tokens;
+    }
+  }
+  std::cout << std::endl;
+  if (update.finish == FinishReason::kLength && tokens < options.max_tokens) {
+    spdlog::warn("the reply was cut short: the context of {} tokens is full",
+                 model.engine.limits().context);
+  }
+  spdlog::debug("{} prompt tokens in {:.2f} s, {} generated in {:.2f} s", prompt_tokens,
+                update.stats.prefill_seconds, tokens, update.stats.decode_seconds);
+  return reply;
+}
+
+Conversation start_conversation(const ServedModel& model, const RunOptions& options) {
+  Conversation conversation{.template_kwargs = model.template_kwargs};
+  if (!options.system_prompt.empty()) {
+    conversation.messages.push_back({Role::kSystem, to_valid_utf8(options.system_prompt)});
+  }
+  return conversation;
+}
+
+// The conversation with one more question and its answer.
+Conversation ask(const ServedModel& model, const RunOptions& options, Conversation conversation,
+                 const std::string& question) {
+  conversation.messages.push_back({Role::kUser, to_valid_utf8(question)});
+  std::string reply = generate(model, options, model.chat_template.render(conversation).tokens);
+  conversation.messages.push_back({Role::kAssistant, std::move(reply)});
+  return conversation;
+}
+
+void chat(const ServedModel& model, const RunOptions& options) {
+  std::cout
+      << "Ctrl-C stops a reply, /clear forgets the conversation, and /exit or Ctrl-D quits.\n";
+  Conversation conversation = start_conversation(model, options);
+  for (std::string line; std::cout << "\n> " << std::flush && std::getline(std::cin, line);) {
+    if (line == "/exit") return;
+    if (line == "/clear") {
+      conversation = start_conversation(model, options);
+    } else if (!line.empty()) {
+      try {
+        const InterruptibleReply interruptible;
+        conversation = ask(model, options, conversation, line);
+      } catch (const Error& error) {
+        spdlog::error("{}; /clear starts afresh", error.what());
+      }
+    }
+  }
+  std::cout << '\n';
+}
+
+void run(const Config& config, RunOptions options) {
+  if (!options.prompt && !isatty(STDIN_FILENO)) {
+    options.prompt.emplace(std::istreambuf_iterator<char>(std::cin),
+                           std::istreambuf_iterator<char>());
+  }
+  if (options.prompt == "") fail("the prompt is empty; pass -p TEXT, or pipe one in");
+
+  const RunningModel running(config);
+  const ServedModel& model = running.served();
+  if (!options.prompt) {
+    chat(model, options);
+  } else if (running.has_own_template() || !options.system_prompt.empty()) {
+    ask(model, options, start_conversation(model, options), *options.prompt);
+  } else {
+    generate(model, options, model.tokenizer.encode(*options.prompt, {.add_special = true}));
+  }
+}
+
+}  // namespace
+
+Command run_command() {
+  const auto options = std::make_shared<RunOptions>();
+  Command command{.name = "run",
+                  .summary = "Answer one prompt, or chat in the terminal",
+                  .example =
+                      "ternd run -m model.gguf -p 'Why is the sky blue?' -n 200\n"
+                      "ternd run -hf HuggingFaceTB/SmolLM2-1.7B-Instruct"};
+  command.options = {
+      {"-p,--prompt", "TEXT", "The prompt (default: piped input, or else a chat)",
+       [options](const std::string& text) { options->prompt = text; }},
+      {"-sys,--system-prompt", "TEXT", "A system message to begin with",
+       [options](const std::string& text) { options->system_prompt = text; }},
+      {"-n,--n-predict,--predict", "N", "Tokens in a reply (default and -1: until it ends)",
+       [options](const std::string& text) {
+         const int count = parse_int(text, -1, INT_MAX);
+         options->max_tokens = count < 0 ? INT_MAX : count;
+       }},
+      {"-s,--seed", "N", "Makes sampling repeatable (default and -1: random)",
+       [options](const std::string& text) {
+         const int64_t seed = parse_integer(text, -1, INT64_MAX);
+         options->seed = seed < 0 ? std::nullopt : std::optional<uint64_t>(seed);
+       }},
+  };
+  using enum Section;
+  const auto read_config =
+      add_setting_options(command, {kModel, kDownload, kChat, kEngine, kSampling, kLog});
+  command.run = [options, read_config] { run(read_config(), *options); };
+  return command;
+}
+
+}  // namespace ternd

@@ -1,0 +1,78 @@
+#include "server/cli/running_model.h"
+
+#include <spdlog/spdlog.h>
+
+#include "engine/error.h"
+#include "server/cli/model_source.h"
+#include "server/cli/progress_bar.h"
+#include "server/config/sampling_defaults.h"
+#include "server/config/text_file.h"
+#include "server/hub/hub_name.h"
+
+namespace ternd {
+namespace {
+
+std::string model_name(const Config& config) {
+  if (!config.model_name.empty()) return config.model_name;
+  if (is_hub_name(config.model)) return parse_hub_name(config.model).repository();
+  return std::filesystem::path(config.model).stem();
+}
+
+std::string read_template_file(const std::filesystem::path& path) {
+  constexpr std::string_view kByteOrderMark = "\xEF\xBB\xBF";
+  const std::string text = read_text_file(path);
+  if (text.empty()) fail("the chat template in {} is empty", path.string());
+  return text.substr(text.starts_with(kByteOrderMark) ? kByteOrderMark.size() : 0);
+}
+
+gguf::File open_model(const Config& config) {
+  check_device(config);
+  return gguf::File::open(fetch_model(config));
+}
+
+}  // namespace
+
+LoadedModel load_weights(const gguf::File& file, const Config& config) {
+  check_device(config);
+  ProgressBar bar("loading");
+  LoadedModel model = load_model(file, {.memory = config.memory,
+                                        .threads = config.threads,
+                                        .on_progress = [&](double done) { bar.update(done); }});
+  if (model.reference_kernels) {
+    spdlog::warn("this processor has no AVX2, so the slow reference kernels are in use");
+  }
+  return model;
+}
+
+ChosenTemplate ChosenTemplate::load(const Config& config, const gguf::Metadata& metadata,
+                                    const Tokenizer& tokenizer) {
+  const std::filesystem::path& file = config.chat_template_file;
+  const std::string source = file.empty() ? metadata.string("tokenizer.chat_template").value_or("")
+                                          : read_template_file(file);
+  if (source.empty()) return {ChatTemplate(chatml_template(), tokenizer), true};
+  try {
+    return {ChatTemplate(source, tokenizer)};
+  } catch (const Error& error) {
+    if (!file.empty()) fail("{}: {}", file.string(), error.what());
+    fail("{}; --chat-template-file replaces the model's template", error.what());
+  }
+}
+
+// The file is closed, and its metadata freed, as soon as the model is built.
+RunningModel::RunningModel(const Config& config) : RunningModel(config, open_model(config)) {}
+
+RunningModel::RunningModel(const Config& config, const gguf::File& file)
+    : tokenizer_(file.metadata()),
+      template_(ChosenTemplate::load(config, file.metadata(), tokenizer_)),
+      loaded_(load_weights(file, config)),
+      engine_(std::move(loaded_.runner), config.engine),
+      served_{.name = model_name(config),
+              .tokenizer = tokenizer_,
+              .chat_template = template_.chat_template,
+              .engine = engine_,
+              .sampling = sampling_defaults(config.sampling, file.metadata()),
+              .template_kwargs = config.chat_template_kwargs} {
+  if (template_.is_fallback) spdlog::warn("the model has no chat template, so chats use ChatML");
+}
+
+}  // namespace ternd

@@ -1,0 +1,49 @@
+#pragma once
+
+#include <memory>
+#include <optional>
+#include <string>
+
+#include "engine/gguf/file.h"
+#include "engine/model/loader.h"
+#include "server/config/config.h"
+#include "server/served_model.h"
+
+namespace ternd {
+
+// Loads the weights as the settings ask, with a progress bar.
+LoadedModel load_weights(const gguf::File& file, const Config& config);
+
+// The template that the settings name, or the model's, or else ChatML.
+struct ChosenTemplate {
+  // Throws an Error that names the template if it does not parse.
+  static ChosenTemplate load(const Config& config, const gguf::Metadata& metadata,
+                             const Tokenizer& tokenizer);
+
+  ChatTemplate chat_template;
+  bool is_fallback = false;
+};
+
+// The model that the settings name, fetched, loaded and running in an engine.
+class RunningModel {
+ public:
+  explicit RunningModel(const Config& config);
+  RunningModel(const RunningModel&) = delete;
+  RunningModel& operator=(const RunningModel&) = delete;
+
+  const ServedModel& served() const { return served_; }
+  const LoadedModel& loaded() const { return loaded_; }  // its runner belongs to the engine
+  bool has_own_template() const { return !template_.is_fallback; }
+
+ private:
+  RunningModel(const Config& config, const gguf::File& file);
+
+  // What is quick to build comes first, so that its faults are reported before a long load.
+  Tokenizer tokenizer_;
+  ChosenTemplate template_;
+  LoadedModel loaded_;
+  Engine engine_;
+  ServedModel served_;
+};
+
+}  // namespace ternd
