@@ -1,0 +1,70 @@
+"""Fixtures for tests of the built program. The build is in $TERND_BUILD_DIR, or else build/."""
+
+import contextlib
+import functools
+import subprocess
+
+import pytest
+from harness import BUILD_DIR, Server
+
+
+@pytest.fixture(scope="session")
+def ternd():
+    """The program's path."""
+    return BUILD_DIR / "ternd"
+
+
+@pytest.fixture(scope="session")
+def make_tiny_model(tmp_path_factory):
+    """Gives the path of a seeded model: make_tiny_model("qwen3", "f16"). Do not change the file."""
+    folder = tmp_path_factory.mktemp("models")
+
+    @functools.cache
+    def make(architecture, weight_type):
+        path = folder / f"tiny-{architecture}-{weight_type}.gguf"
+        writer = BUILD_DIR / "tests" / "write_tiny_model"
+        subprocess.run([writer, architecture, weight_type, path], check=True)
+        return path
+
+    return make
+
+
+@pytest.fixture(scope="session")
+def tiny_model(make_tiny_model):
+    """It has 512 tokens, of which token b is the byte b, a context of 4,096 and ChatML."""
+    return make_tiny_model("llama", "q8_0")
+
+
+@contextlib.contextmanager
+def server_starter(tmp_path_factory):
+    def stop(server):
+        assert server.stop() == 0, server.log()
+
+    with contextlib.ExitStack() as stack:
+
+        def start(*arguments, env=None):
+            server = Server(arguments, tmp_path_factory.mktemp("server") / "log", env)
+            stack.callback(stop, server)
+            return server
+
+        yield start
+
+
+@pytest.fixture
+def start_server(tmp_path_factory):
+    """start_server("-m", path, env={...}) gives a ready Server, which must exit with 0 later."""
+    with server_starter(tmp_path_factory) as start:
+        yield start
+
+
+@pytest.fixture(scope="module")
+def start_module_server(tmp_path_factory):
+    """Like start_server, for a server that the tests of one file share."""
+    with server_starter(tmp_path_factory) as start:
+        yield start
+
+
+@pytest.fixture(scope="module")
+def server(start_module_server, tiny_model):
+    """The tiny model, named `tiny`, on one thread."""
+    return start_module_server("-m", tiny_model, "--alias", "tiny", "-t", 1)

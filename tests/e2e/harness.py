@@ -1,0 +1,127 @@
+"""Runs `ternd serve` as a child process, and talks to it on loopback."""
+
+import http.client
+import json
+import os
+import re
+import socket
+import subprocess
+import time
+from collections.abc import Callable, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import openai
+
+REPOSITORY = Path(__file__).resolve().parents[2]
+BUILD_DIR = REPOSITORY / os.environ.get("TERND_BUILD_DIR", "build")
+
+# Only a hang runs into it, even in a sanitizer build on a busy machine.
+PATIENCE_SECONDS = 180.0
+
+
+def wait_until(condition: Callable[[], Any], what: str, timeout: float = PATIENCE_SECONDS) -> Any:
+    """Gives the first true value of `condition`."""
+    deadline = time.monotonic() + timeout
+    while not (result := condition()):
+        if time.monotonic() > deadline:
+            raise TimeoutError(f"gave up waiting for {what}")
+        time.sleep(0.01)
+    return result
+
+
+def clean_environment(extra: Mapping[str, str] | None = None) -> dict[str, str]:
+    """This process's environment, less the settings of any ternd that the user runs."""
+    kept = {name: value for name, value in os.environ.items() if not name.startswith("TERND_")}
+    return kept | dict(extra or {})
+
+
+class Server:
+    """A `ternd serve` on a free port, ready once constructed."""
+
+    def __init__(
+        self, arguments: Sequence[object], log_path: Path, env: Mapping[str, str] | None = None
+    ) -> None:
+        self._log_path = log_path
+        with log_path.open("wb") as log:
+            self.process = subprocess.Popen(
+                [str(BUILD_DIR / "ternd"), "serve", *map(str, arguments), "--port", "0"],
+                stdin=subprocess.DEVNULL,
+                stdout=log,
+                stderr=log,
+                env=clean_environment(env),
+            )
+        try:
+            self.port = int(self.wait_for_log(r"listening on http://\S+:(\d+)")[1])
+            wait_until(self._is_healthy, "/health")
+        except BaseException:
+            self.process.kill()
+            self.process.wait()
+            raise
+        self.url = f"http://127.0.0.1:{self.port}"
+        self.client = openai.OpenAI(
+            base_url=f"{self.url}/v1",
+            api_key="unused",
+            max_retries=0,
+            timeout=PATIENCE_SECONDS,
+            http_client=openai.DefaultHttpxClient(trust_env=False),  # never through a proxy
+        )
+
+    def stop(self) -> int:
+        """Sends SIGTERM unless it has exited already, and gives its exit status."""
+        self.client.close()
+        self.process.terminate()
+        try:
+            return self.process.wait(PATIENCE_SECONDS)
+        finally:
+            self.process.kill()
+
+    def log(self) -> str:
+        return self._log_path.read_text(errors="replace")
+
+    def wait_for_log(self, pattern: str) -> re.Match[str]:
+        match: re.Match[str] = wait_until(
+            lambda: re.search(pattern, self.log()) or self._check_running(), pattern
+        )
+        return match
+
+    def connect(self) -> socket.socket:
+        return socket.create_connection(("127.0.0.1", self.port), PATIENCE_SECONDS)
+
+    def request(self, method: str, path: str, body: Any = None) -> tuple[int, Any]:
+        """Sends bytes as they are and anything else as JSON. Gives the status and the body."""
+        if body is not None and not isinstance(body, bytes):
+            body = json.dumps(body).encode()
+        connection = http.client.HTTPConnection("127.0.0.1", self.port, timeout=PATIENCE_SECONDS)
+        try:
+            connection.request(method, path, body, {"Content-Type": "application/json"})
+            response = connection.getresponse()
+            text = response.read().decode()
+        finally:
+            connection.close()
+        is_json = response.getheader("Content-Type") == "application/json"
+        return response.status, json.loads(text) if is_json else text
+
+    def post(self, path: str, **fields: Any) -> Any:
+        """The body of a request that must succeed."""
+        status, body = self.request("POST", path, fields)
+        assert status == 200, body
+        return body
+
+    def metric(self, name: str, label: str = "") -> float:
+        """The sum of the series of that name whose labels contain `label`."""
+        _, text = self.request("GET", "/metrics")
+        series = re.findall(rf"^{re.escape(name)}\{{(.*)\}} (\S+)$", text, re.MULTILINE)
+        assert series, f"there is no metric {name}"
+        return sum(float(value) for labels, value in series if label in labels)
+
+    def _is_healthy(self) -> bool:
+        self._check_running()
+        try:
+            return self.request("GET", "/health")[0] == 200
+        except ConnectionError:
+            return False
+
+    def _check_running(self) -> None:
+        if self.process.poll() is not None:
+            raise RuntimeError(f"ternd exited with {self.process.returncode}:\n{self.log()}")
