@@ -4,7 +4,7 @@
 
 namespace ternd {
 
-std::string printable(std::string_view text, size_t max_bytes) {
+std::string excerpt(std::string_view text, size_t max_bytes) {
   size_t kept = std::min(text.size(), max_bytes);
   while (kept > 0 && kept < text.size() && (text[kept] & 0xc0) == 0x80) --kept;
   std::string line;
@@ -21,6 +21,6 @@ std::string printable(std::string_view text, size_t max_bytes) {
   return kept < text.size() ? line + "..." : line;
 }
 
-std::string quote(std::string_view text) { return "'" + printable(text) + "'"; }
+std::string quote(std::string_view text) { return "'" + excerpt(text) + "'"; }
 
 }  // namespace ternd

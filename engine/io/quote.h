@@ -8,7 +8,7 @@ namespace ternd {
 
 // Text from a file, made fit for one line of a terminal: control characters become escapes, and
 // what exceeds `max_bytes` becomes "...".
-std::string printable(std::string_view text, size_t max_bytes = 100);
+std::string excerpt(std::string_view text, size_t max_bytes = 100);
 
 // The same, between single quotes.
 std::string quote(std::string_view text);

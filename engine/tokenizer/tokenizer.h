@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstddef>
+#include <memory>
 #include <optional>
 #include <span>
 #include <string>
@@ -35,7 +36,7 @@ class Tokenizer {
   std::vector<Token> encode(std::string_view text, const EncodeOptions& options = {}) const;
 
   // The bytes that a token stands for, which may be part of a character. For a control token, its
-  // spelling.
+  // spelling. Throws an Error for an id outside the vocabulary.
   std::string_view piece(Token token) const;
 
   // Joins the pieces, less the space that SentencePiece puts before a text.
@@ -52,6 +53,10 @@ class Tokenizer {
 
   // Where `encode` would find control tokens in this text.
   std::vector<ByteRange> find_control_text(std::string_view text) const;
+
+ private:
+  struct Parts;
+  std::shared_ptr<const Parts> parts_;
 };
 
 }  // namespace ternd

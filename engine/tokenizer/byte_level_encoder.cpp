@@ -1,0 +1,129 @@
+#include <array>
+
+#include "engine/error.h"
+#include "engine/io/quote.h"
+#include "engine/tokenizer/merger.h"
+#include "engine/tokenizer/spelling.h"
+#include "engine/tokenizer/split_rules.h"
+#include "engine/tokenizer/text_encoder.h"
+#include "engine/tokenizer/word_splitter.h"
+
+namespace ternd::tokenizer {
+namespace {
+
+// Which pairs of tokens merge, and in what order.
+class MergeTable {
+ public:
+  MergeTable(const gguf::Metadata& metadata, const Vocabulary& vocabulary) {
+    const auto* merges = metadata.strings("tokenizer.ggml.merges");
+    if (merges == nullptr) fail("tokenizer.ggml.merges is missing");
+    index_ = HashIndex(merges->size());
+    entries_.reserve(merges->size());
+    for (const std::string_view merge : *merges) {
+      const size_t space = merge.find(' ', 1);
+      if (space >= merge.size() || space + 1 == merge.size()) {
+        fail("tokenizer.ggml.merges holds {}, which is not two tokens", quote(merge));
+      }
+      const std::string left = byte_level_bytes(merge.substr(0, space));
+      const std::string right = byte_level_bytes(merge.substr(space + 1));
+      add({vocabulary.find(left), vocabulary.find(right), vocabulary.find(left + right)});
+    }
+  }
+
+  std::optional<Merge> find(Token left, Token right) const {
+    const int32_t rank = index_.find(key(left, right), IsPair{entries_, left, right});
+    if (rank == HashIndex::kAbsent) return std::nullopt;
+    return Merge{static_cast<float>(rank), entries_[rank].merged};
+  }
+
+ private:
+  struct Entry {
+    Token left;
+    Token right;
+    Token merged;
+  };
+
+  struct IsPair {
+    const std::vector<Entry>& entries;
+    Token left;
+    Token right;
+
+    bool operator()(int32_t rank) const {
+      return entries[rank].left == left && entries[rank].right == right;
+    }
+  };
+
+  static uint64_t key(Token left, Token right) { return static_cast<uint64_t>(left) << 22 ^ right; }
+
+  void add(const Entry& entry) {
+    // Pruned vocabularies keep the merges of tokens that they no longer have.
+    if (entry.left == kNoToken || entry.right == kNoToken || entry.merged == kNoToken) return;
+    index_.insert(key(entry.left, entry.right), IsPair{entries_, entry.left, entry.right},
+                  static_cast<int32_t>(entries_.size()));
+    entries_.push_back(entry);
+  }
+
+  std::vector<Entry> entries_;  // by rank
+  HashIndex index_;
+};
+
+class ByteLevelEncoder final : public TextEncoder {
+ public:
+  ByteLevelEncoder(const gguf::Metadata& metadata, const Vocabulary& vocabulary)
+      : vocabulary_(vocabulary),
+        rule_(find_split_rule(metadata.string("tokenizer.ggml.pre").value_or("default"))),
+        splitter_(rule_.patterns),
+        merges_(metadata, vocabulary) {
+    for (size_t byte = 0; byte < byte_tokens_.size(); ++byte) {
+      byte_tokens_[byte] = vocabulary.find(std::string(1, static_cast<char>(byte)));
+    }
+  }
+
+  void encode(std::string_view text, std::vector<Token>& tokens) const override {
+    Scratch scratch;
+    splitter_.split(text, [&](std::string_view word) {
+      for (size_t begin = 0; begin < word.size(); begin += kMaxWordBytes) {
+        encode_word(word.substr(begin, kMaxWordBytes), scratch, tokens);
+      }
+    });
+  }
+
+  bool adds_bos_by_default() const override { return rule_.adds_bos; }
+  bool adds_space_prefix() const override { return false; }
+
+ private:
+  struct Scratch {
+    std::vector<Symbol> symbols;
+    Merger merger;
+  };
+
+  void encode_word(std::string_view word, Scratch& scratch, std::vector<Token>& tokens) const {
+    const Token whole = rule_.ignore_merges ? vocabulary_.find(word) : kNoToken;
+    if (whole != kNoToken) return tokens.push_back(whole);
+    scratch.symbols.clear();
+    for (uint32_t i = 0; i < word.size(); ++i) {
+      // SmolLM2 has no token for 21 rare bytes, and its own tokenizer drops them too.
+      const Token token = byte_tokens_[static_cast<uint8_t>(word[i])];
+      if (token != kNoToken) scratch.symbols.push_back({i, i + 1, token});
+    }
+    scratch.merger.merge(scratch.symbols, [&](const Symbol& left, const Symbol& right) {
+      return merges_.find(left.token, right.token);
+    });
+    for (const Symbol& symbol : scratch.symbols) tokens.push_back(symbol.token);
+  }
+
+  const Vocabulary& vocabulary_;
+  const SplitRule& rule_;
+  WordSplitter splitter_;
+  MergeTable merges_;
+  std::array<Token, 256> byte_tokens_;
+};
+
+}  // namespace
+
+std::unique_ptr<TextEncoder> make_byte_level_encoder(const gguf::Metadata& metadata,
+                                                     const Vocabulary& vocabulary) {
+  return std::make_unique<ByteLevelEncoder>(metadata, vocabulary);
+}
+
+}  // namespace ternd::tokenizer

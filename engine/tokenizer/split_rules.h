@@ -1,0 +1,28 @@
+#pragma once
+
+#include <span>
+#include <string_view>
+#include <vector>
+
+namespace ternd::tokenizer {
+
+inline constexpr std::string_view kGpt2Pattern =
+    R"('s|'t|'re|'ve|'m|'ll|'d| ?\p{L}+| ?\p{N}+| ?[^\s\p{L}\p{N}]+|\s+(?!\S)|\s+)";
+inline constexpr std::string_view kDigitPattern = R"(\p{N})";
+
+// What a value of `tokenizer.ggml.pre` means.
+struct SplitRule {
+  std::vector<std::string_view> names;  // the usual one first
+  // Each cuts the words of the one before. They are spelled as in tokenizer.json, by which the
+  // converter knows them.
+  std::vector<std::string_view> patterns;
+  bool ignore_merges = false;  // a word that is in the vocabulary is one token
+  bool adds_bos = false;       // unless the file says otherwise
+};
+
+std::span<const SplitRule> split_rules();
+
+// Throws an Error for an unknown name.
+const SplitRule& find_split_rule(std::string_view name);
+
+}  // namespace ternd::tokenizer

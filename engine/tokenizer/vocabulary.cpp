@@ -1,0 +1,132 @@
+#include "engine/tokenizer/vocabulary.h"
+
+#include <algorithm>
+
+#include "engine/error.h"
+#include "engine/io/quote.h"
+#include "engine/tokenizer/spelling.h"
+
+namespace ternd::tokenizer {
+namespace {
+
+// Files often name only one of their end tokens, and some mistype the rest.
+constexpr std::string_view kEndSpellings[] = {
+    "<|endoftext|>", "<|end_of_text|>", "<|im_end|>",         "<|eot_id|>",
+    "<|eom_id|>",    "<|end|>",         "<end_of_turn>",      "<|fim_pad|>",
+    "<|repo_name|>", "<|file_sep|>",    "<end_of_utterance>", "<｜end▁of▁sentence｜>",
+};
+
+// These count only as control tokens: to Qwen, for one, "</s>" is a piece of HTML.
+constexpr std::string_view kAmbiguousEndSpellings[] = {"</s>", "<eos>", "<EOT>"};
+
+bool spells_an_end(std::string_view spelling, TokenType type) {
+  const auto is_in = [&](const auto& list) {
+    return std::find(std::begin(list), std::end(list), spelling) != std::end(list);
+  };
+  return spelling.starts_with('<') &&
+         (is_in(kEndSpellings) || (type == TokenType::kControl && is_in(kAmbiguousEndSpellings)));
+}
+
+Family read_family(const gguf::Metadata& metadata) {
+  const auto name = metadata.string("tokenizer.ggml.model");
+  if (!name) fail("the model has no tokenizer: tokenizer.ggml.model is missing");
+  if (name == "llama") return Family::kSentencePiece;
+  if (name == "gpt2") return Family::kByteLevel;
+  fail("tokenizer {} is not supported, only llama (SentencePiece) and gpt2 (byte-level BPE)",
+       quote(*name));
+}
+
+TokenType checked_type(int64_t type, size_t token) {
+  if (type == 0) return TokenType::kUnused;  // GGUF's "undefined"
+  if (type < 0 || type > static_cast<int64_t>(TokenType::kByte)) {
+    fail("tokenizer.ggml.token_type gives token {} the unknown type {}", token, type);
+  }
+  return static_cast<TokenType>(type);
+}
+
+uint64_t hash(std::string_view bytes) { return std::hash<std::string_view>()(bytes); }
+
+}  // namespace
+
+Vocabulary::Vocabulary(const gguf::Metadata& metadata) : family_(read_family(metadata)) {
+  const auto* spellings = metadata.strings("tokenizer.ggml.tokens");
+  if (spellings == nullptr || spellings->empty()) fail("tokenizer.ggml.tokens is missing or empty");
+  const auto types = metadata.integers("tokenizer.ggml.token_type");
+  if (types && types->size() != spellings->size()) {
+    fail("tokenizer.ggml.token_type has {} entries for {} tokens", types->size(),
+         spellings->size());
+  }
+  for (size_t i = 0; i < spellings->size(); ++i) {
+    add_token((*spellings)[i], types ? checked_type((*types)[i], i) : TokenType::kNormal);
+  }
+  index_ = HashIndex(types_.size());
+  index_tokens(TokenType::kNormal);
+  index_tokens(TokenType::kUserDefined);
+  read_roles(metadata);
+}
+
+void Vocabulary::add_token(std::string_view spelling, TokenType type) {
+  if (spells_an_end(spelling, type)) {
+    type = TokenType::kControl;
+    end_tokens_.push_back(size());
+  }
+  if (type == TokenType::kNormal) {
+    bytes_ += family_ == Family::kByteLevel ? byte_level_bytes(spelling) : restore_spaces(spelling);
+  } else if (type == TokenType::kByte) {
+    const std::optional<char> byte = fallback_byte(spelling);
+    if (!byte) fail("byte token {} is spelled {}, not like <0x0A>", size(), quote(spelling));
+    bytes_ += *byte;
+  } else if (type != TokenType::kUnused) {
+    bytes_ += spelling;
+  }
+  offsets_.push_back(bytes_.size());
+  types_.push_back(type);
+}
+
+void Vocabulary::index_tokens(TokenType type) {
+  for (Token token = 0; token < size(); ++token) {
+    if (types_[token] != type) continue;
+    const auto is_same = [&](Token other) { return piece(other) == piece(token); };
+    index_.insert(hash(piece(token)), is_same, token);
+  }
+}
+
+Token Vocabulary::find(std::string_view bytes) const {
+  return index_.find(hash(bytes), [&](Token token) { return piece(token) == bytes; });
+}
+
+void Vocabulary::read_roles(const gguf::Metadata& metadata) {
+  unknown_ = read_id(metadata, "tokenizer.ggml.unknown_token_id");
+  bos_ = read_id(metadata, "tokenizer.ggml.bos_token_id");
+  eos_ = read_id(metadata, "tokenizer.ggml.eos_token_id");
+  if (family_ == Family::kSentencePiece && size() > 2) {  // SentencePiece's own defaults
+    unknown_ = unknown_.value_or(0);
+    bos_ = bos_.value_or(1);
+    eos_ = eos_.value_or(2);
+  }
+
+  for (const auto end : {eos_, read_id(metadata, "tokenizer.ggml.eot_token_id"),
+                         read_id(metadata, "tokenizer.ggml.eom_token_id")}) {
+    if (end) end_tokens_.push_back(*end);
+  }
+  constexpr std::string_view kListKey = "tokenizer.ggml.eos_token_ids";
+  for (const int64_t id : metadata.integers(kListKey).value_or(std::vector<int64_t>())) {
+    end_tokens_.push_back(checked_id(kListKey, id));
+  }
+  std::sort(end_tokens_.begin(), end_tokens_.end());
+  end_tokens_.erase(std::unique(end_tokens_.begin(), end_tokens_.end()), end_tokens_.end());
+}
+
+std::optional<Token> Vocabulary::read_id(const gguf::Metadata& metadata,
+                                         std::string_view key) const {
+  const int64_t id = metadata.integer(key).value_or(-1);
+  if (id == -1 || id == UINT32_MAX) return std::nullopt;  // some converters write -1 for "none"
+  return checked_id(key, id);
+}
+
+Token Vocabulary::checked_id(std::string_view key, int64_t id) const {
+  if (id < 0 || id >= size()) fail("{} is {}, but the vocabulary has {} tokens", key, id, size());
+  return static_cast<Token>(id);
+}
+
+}  // namespace ternd::tokenizer

@@ -1,0 +1,44 @@
+#include <gmock/gmock.h>
+
+#include <iterator>
+#include <sstream>
+
+#include "engine/gguf/file.h"
+#include "engine/tokenizer/tokenizer.h"
+#include "tests/support/files.h"
+
+namespace ternd::test {
+namespace {
+
+std::vector<std::string> split(const std::string& text, const std::string& terminator) {
+  std::vector<std::string> parts;
+  for (size_t begin = 0, end; (end = text.find(terminator, begin)) != std::string::npos;) {
+    parts.push_back(text.substr(begin, end - begin));
+    begin = end + terminator.size();
+  }
+  return parts;
+}
+
+class PublicVocabulary : public testing::TestWithParam<std::string> {};
+
+TEST_P(PublicVocabulary, GivesLlamaCppsIdsAndTheTextBack) {
+  const auto path = shared_data_path("tokenizers/ggml-vocab-" + GetParam() + ".gguf");
+  if (!path) GTEST_SKIP() << "llama.cpp's vocabularies are not in ../shared/data/tokenizers";
+  const Tokenizer tokenizer(gguf::File::open(*path).metadata());
+  const auto texts = split(read_file(path->string() + ".inp"), "\n__ggml_vocab_test__\n");
+  const auto lines = split(read_file(path->string() + ".out"), "\n");
+  ASSERT_GE(texts.size(), 46);
+  ASSERT_EQ(texts.size(), lines.size());
+  for (size_t i = 0; i < texts.size(); ++i) {
+    std::istringstream line(lines[i]);
+    const std::vector<Token> expected(std::istream_iterator<Token>(line), {});
+    EXPECT_EQ(tokenizer.encode(texts[i], {.parse_special = false}), expected) << texts[i];
+    EXPECT_EQ(tokenizer.decode(expected), texts[i]);
+  }
+}
+
+INSTANTIATE_TEST_SUITE_P(All, PublicVocabulary,
+                         testing::Values("llama-spm", "gpt-2", "llama-bpe", "qwen2", "qwen35"));
+
+}  // namespace
+}  // namespace ternd::test

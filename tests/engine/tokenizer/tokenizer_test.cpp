@@ -1,0 +1,216 @@
+#include "engine/tokenizer/tokenizer.h"
+
+#include <gmock/gmock.h>
+
+#include <cmath>
+
+#include "engine/tokenizer/split_rules.h"
+#include "engine/tokenizer/vocabulary.h"
+#include "tests/support/errors.h"
+
+namespace ternd::test {
+namespace {
+
+using testing::ElementsAre;
+using tokenizer::TokenType;
+using Strings = std::vector<std::string>;
+
+class VocabularyBuilder {
+ public:
+  VocabularyBuilder& add(const Strings& spellings, TokenType type = TokenType::kNormal) {
+    for (const std::string& spelling : spellings) {
+      scores_.push_back(-static_cast<float>(spellings_.size()));
+      spellings_.push_back(spelling);
+      types_.push_back(static_cast<int32_t>(type));
+    }
+    return *this;
+  }
+
+  gguf::Metadata build(const std::string& model) const {
+    gguf::Metadata metadata;
+    metadata.set("tokenizer.ggml.model", model);
+    metadata.set("tokenizer.ggml.tokens", spellings_);
+    metadata.set("tokenizer.ggml.token_type", types_);
+    metadata.set("tokenizer.ggml.scores", scores_);
+    return metadata;
+  }
+
+ private:
+  Strings spellings_;
+  std::vector<int32_t> types_;
+  std::vector<float> scores_;
+};
+
+gguf::Metadata with(gguf::Metadata metadata, const std::string& key, const gguf::Value& value) {
+  metadata.set("tokenizer.ggml." + key, value);
+  return metadata;
+}
+
+// "Ġ" is a space, "Ċ" a newline and "ÿ" the byte 0xff.
+gguf::Metadata byte_level(std::string_view pre = "gpt-2") {
+  gguf::Metadata metadata =
+      VocabularyBuilder()
+          .add({"<s>", "<|im_end|>", "<s>a>"}, TokenType::kControl)
+          .add({"<b>", "c<", "<|eot_id|>"}, TokenType::kUserDefined)
+          .add({"[PAD]"}, TokenType::kUnused)
+          .add({"a", "b", "c", "s", "A", "1", "<", ">", "Ġ", "Ċ", "ÿ", "</s>"})
+          .add({"bc", "ab", "aa", "Ġa", "ĠĠ", "11", "<s", "cab"})
+          .build("gpt2");
+  metadata.set("tokenizer.ggml.pre", std::string(pre));
+  metadata.set("tokenizer.ggml.bos_token_id", 0U);
+  metadata.set("tokenizer.ggml.merges",
+               Strings{"b c", "a b", "a a", "Ġ a", "Ġ Ġ", "1 1", "< s", "<s >", "x y"});
+  return metadata;
+}
+
+gguf::Metadata sentence_piece() {
+  VocabularyBuilder builder;
+  builder.add({"<unk>"}, TokenType::kUnknown).add({"<s>", "</s>"}, TokenType::kControl);
+  for (int byte = 1; byte < 256; ++byte) {
+    builder.add({fmt::format("<0x{:02X}>", byte)}, TokenType::kByte);
+  }
+  return builder.add({"bc", "ab", "aa", "▁a", "▁▁", "<s", "a", "b", "c", "▁", "é"}).build("llama");
+}
+
+Strings pieces(const gguf::Metadata& metadata, std::string_view text,
+               const EncodeOptions& options = {}) {
+  const Tokenizer tokenizer(metadata);
+  Strings result;
+  for (const Token token : tokenizer.encode(text, options)) {
+    result.emplace_back(tokenizer.piece(token));
+  }
+  return result;
+}
+
+TEST(ByteLevelTokenizer, MergesByRankThenFromTheLeft) {
+  EXPECT_THAT(pieces(byte_level(), "abc"), ElementsAre("a", "bc"));
+  EXPECT_THAT(pieces(byte_level(), "aaa"), ElementsAre("aa", "a"));
+  EXPECT_THAT(pieces(byte_level(), "b   a\n"), ElementsAre("b", "  ", " a", "\n"));
+  EXPECT_THAT(pieces(byte_level(), ""), ElementsAre());
+}
+
+TEST(ByteLevelTokenizer, FollowsItsPreTokenizer) {
+  EXPECT_THAT(pieces(byte_level("gpt-2"), "1111"), ElementsAre("11", "11"));
+  EXPECT_THAT(pieces(byte_level("llama3"), "1111"), ElementsAre("11", "1", "1"));
+  EXPECT_THAT(pieces(byte_level("smollm"), "11"), ElementsAre("1", "1"));
+  EXPECT_THAT(pieces(byte_level("qwen2"), "cab"), ElementsAre("c", "ab"));
+  EXPECT_THAT(pieces(byte_level("llama-bpe"), "cab"), ElementsAre("cab"));
+}
+
+TEST(ByteLevelTokenizer, KeepsInvalidBytesAndDropsThoseWithoutAToken) {
+  EXPECT_THAT(pieces(byte_level(), "a\xff\xffs"), ElementsAre("a", "\xff", "\xff", "s"));
+  EXPECT_THAT(pieces(byte_level(), "azb"), ElementsAre("ab"));
+}
+
+TEST(SentencePieceTokenizer, MergesByScoreAfterASpace) {
+  EXPECT_THAT(pieces(sentence_piece(), "abc"), ElementsAre(" a", "bc"));
+  EXPECT_THAT(pieces(sentence_piece(), "c▁aaa"), ElementsAre(" ", "c", " ", "aa", "a"));
+  EXPECT_THAT(pieces(sentence_piece(), "a</s>a"), ElementsAre(" a", "</s>", " a"));
+  EXPECT_THAT(pieces(with(sentence_piece(), "add_space_prefix", false), "a"), ElementsAre("a"));
+}
+
+TEST(SentencePieceTokenizer, FallsBackToBytesThenToTheUnknownToken) {
+  EXPECT_THAT(pieces(sentence_piece(), std::string("éü\0", 5)),
+              ElementsAre(" ", "é", "\xc3", "\xbc", "<unk>"));
+}
+
+TEST(SpecialTokens, TheLongerOfTwoThatOverlapWins) {
+  EXPECT_THAT(pieces(byte_level(), "<s>a><s>a"), ElementsAre("<s>a>", "<s>", "a"));
+  EXPECT_THAT(pieces(byte_level(), "c<b>c<"), ElementsAre("c", "<b>", "c<"));
+}
+
+TEST(SpecialTokens, OnlyUserDefinedOnesAreFoundInPlainText) {
+  const EncodeOptions plain{.parse_special = false};
+  EXPECT_THAT(pieces(byte_level("qwen2"), "<s><b>", plain), ElementsAre("<s", ">", "<b>"));
+  EXPECT_THAT(pieces(sentence_piece(), "<s>", plain), ElementsAre(" ", "<s", ">"));
+}
+
+TEST(SpecialTokens, ControlTextThatTouchesALiteralRangeStaysText) {
+  const auto encode = [](std::string_view text, const std::vector<ByteRange>& literal) {
+    return pieces(byte_level(), text, {.literal = literal});
+  };
+  EXPECT_THAT(encode("<s><s><s>", {{3, 6}}), ElementsAre("<s>", "<", "s", ">", "<s>"));
+  EXPECT_THAT(encode("<s><s>", {{0, 1}, {5, 6}}), ElementsAre("<", "s", ">", "<", "s", ">"));
+  EXPECT_THAT(encode("<s>a>", {{3, 5}}), ElementsAre("<s>", "a", ">"));
+  EXPECT_THAT(encode("<s>", {{1, 1}}), ElementsAre("<s>"));
+}
+
+TEST(SpecialTokens, ControlTextIsLocated) {
+  EXPECT_THAT(Tokenizer(byte_level()).find_control_text("a<s><b><|im_end|>"),
+              ElementsAre(testing::FieldsAre(1, 4), testing::FieldsAre(7, 17)));
+}
+
+TEST(SpecialTokens, BosAndEosAreAddedAsTheModelAsks) {
+  const auto encode = [](const gguf::Metadata& metadata) {
+    return pieces(metadata, "a", {.add_special = true});
+  };
+  EXPECT_THAT(encode(byte_level()), ElementsAre("a"));
+  EXPECT_THAT(encode(byte_level("llama-bpe")), ElementsAre("<s>", "a"));
+  EXPECT_THAT(encode(with(byte_level("llama-bpe"), "add_bos_token", false)), ElementsAre("a"));
+  EXPECT_THAT(encode(with(sentence_piece(), "add_eos_token", true)),
+              ElementsAre("<s>", " a", "</s>"));
+}
+
+TEST(SpecialTokens, EndTokensComeFromIdsAndSpellings) {
+  const Tokenizer by_spelling(byte_level());
+  EXPECT_THAT(by_spelling.end_tokens(), ElementsAre(1, 5));
+  EXPECT_TRUE(by_spelling.is_control(5));
+  const gguf::Metadata with_ids =
+      with(with(with(byte_level(), "eos_token_id", 1U), "eom_token_id", 2U), "eos_token_ids",
+           std::vector<int32_t>{3});
+  EXPECT_THAT(Tokenizer(with_ids).end_tokens(), ElementsAre(1, 2, 3, 5));
+}
+
+TEST(Tokenizer, PaddingHasNoTextAndUnknownIdsAreRefused) {
+  const Tokenizer tokenizer(byte_level());
+  EXPECT_EQ(tokenizer.piece(6), "");
+  EXPECT_THAT([&] { tokenizer.piece(-1); }, FailsWith("outside the vocabulary"));
+  EXPECT_THAT([&] { tokenizer.piece(tokenizer.size()); }, FailsWith("outside the vocabulary"));
+}
+
+TEST(Tokenizer, NamesTheFaultInAVocabulary) {
+  const auto expect_refused = [](const gguf::Metadata& metadata, const std::string& message) {
+    EXPECT_THAT([&] { return Tokenizer(metadata); }, FailsWith(message));
+  };
+  const size_t size = Tokenizer(sentence_piece()).size();
+  expect_refused({}, "has no tokenizer");
+  expect_refused(with(byte_level(), "model", std::string("bert")), "'bert' is not supported");
+  expect_refused(byte_level("viking"), "pre-tokenizer 'viking' is not supported");
+  expect_refused(with(byte_level(), "tokens", Strings{}), "tokens is missing or empty");
+  expect_refused(with(byte_level(), "tokens", 1), "must be an array of strings");
+  expect_refused(with(byte_level(), "token_type", std::vector{1}), "token_type has 1 entries");
+  expect_refused(with(byte_level(), "merges", Strings{"ab"}), "'ab', which is not two tokens");
+  expect_refused(with(byte_level(), "eos_token_id", 1000U), "eos_token_id is 1000");
+  expect_refused(VocabularyBuilder().add({"a"}).build("gpt2"), "merges is missing");
+  expect_refused(VocabularyBuilder().add({"<0xZ0>"}, TokenType::kByte).build("llama"), "<0xZ0>");
+  expect_refused(with(sentence_piece(), "token_type", std::vector(size, 7)), "unknown type 7");
+  expect_refused(with(sentence_piece(), "scores", std::vector{1.0F}), "scores has 1 entries");
+  expect_refused(with(sentence_piece(), "scores", std::vector(size, NAN)), "not a number");
+}
+
+// At this length, quadratic work would take many minutes, and a stack that grows would overflow.
+void expect_long_runs_survive(const Tokenizer& tokenizer) {
+  for (const char* unit : {"a", "A", " ", " \n", "1", "<", "\xff", "a\xff", "<s"}) {
+    std::string text;
+    while (text.size() < 200'000) text += unit;
+    EXPECT_TRUE(tokenizer.decode(tokenizer.encode(text)) == text) << unit;
+  }
+}
+
+TEST(Tokenizer, TakesLongRunsOfAnyKind) {
+  expect_long_runs_survive(Tokenizer(sentence_piece()));
+  for (const tokenizer::SplitRule& rule : tokenizer::split_rules()) {
+    SCOPED_TRACE(rule.names[0]);
+    expect_long_runs_survive(Tokenizer(byte_level(rule.names[0])));
+  }
+}
+
+TEST(Tokenizer, LosesNothingOfAWordThatIsMergedInParts) {
+  const std::string text((1 << 20) + 3, 'a');
+  for (const Tokenizer& tokenizer : {Tokenizer(byte_level()), Tokenizer(sentence_piece())}) {
+    EXPECT_TRUE(tokenizer.decode(tokenizer.encode(text)) == text);
+  }
+}
+
+}  // namespace
+}  // namespace ternd::test
