@@ -7,3 +7,7 @@ file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cpp)
 add_library(ternd_engine STATIC ${sources})
 target_link_libraries(ternd_engine PUBLIC ternd_kernels fmt::fmt
                                    PRIVATE Boost::json PkgConfig::PCRE2)
+
+# Its loops run over every weight of a model, and -O2 does not vectorise them.
+set_source_files_properties(convert/weight_codec.cpp PROPERTIES
+                            COMPILE_OPTIONS $<$<CONFIG:Release>:-O3>)
