@@ -1,0 +1,81 @@
+#pragma once
+
+#include <chrono>
+#include <functional>
+#include <memory>
+#include <string>
+#include <string_view>
+#include <utility>
+#include <variant>
+#include <vector>
+
+// All that the routes see of HTTP. One network thread serves every connection, so whatever it calls
+// must be quick; the rest runs on a pool of workers.
+namespace ternd::http {
+
+using Clock = std::chrono::steady_clock;
+using Headers = std::vector<std::pair<std::string, std::string>>;
+
+struct RequestHead {
+  std::string method;
+  std::string path;  // without the query string
+  Headers headers;   // names in lower case
+  std::string id;    // sent back as x-request-id
+  Clock::time_point received;
+};
+
+struct Response {
+  int status = 200;
+  std::string content_type = "application/json";
+  Headers headers;
+  std::string body;
+};
+
+// A response that is not ready yet. It is destroyed at once if the client disconnects.
+class PendingResponse {
+ public:
+  virtual ~PendingResponse() = default;
+
+  // Whether it is ready. On the network thread, at first and after each wake.
+  virtual bool poll() = 0;
+
+  // On a worker, once it is ready.
+  virtual Response take() = 0;
+};
+
+// A body of server-sent events, read on the network thread and only as fast as the client takes it.
+// It is destroyed at once if the client disconnects.
+class EventStream {
+ public:
+  virtual ~EventStream() = default;
+
+  // The next bytes. If there are none, there will be none before the next wake.
+  virtual std::string read() = 0;
+
+  virtual bool done() const = 0;
+
+  // What to send after a long silence, which may be nothing.
+  virtual std::string keep_alive() = 0;
+};
+
+using Reply =
+    std::variant<Response, std::unique_ptr<PendingResponse>, std::unique_ptr<EventStream>>;
+
+// Says that a reply has news. Quick, and callable from any thread for as long as the reply exists.
+using Wake = std::function<void()>;
+
+// Runs on a worker.
+using BodyHandler = std::function<Reply(std::string_view body, const Wake& wake)>;
+
+class Handler {
+ public:
+  virtual ~Handler() = default;
+
+  // On the network thread, before the body is read. After a Response it never is.
+  virtual std::variant<Response, BodyHandler> route(const RequestHead& head) = 0;
+
+  // On the network thread, for a request that is malformed, too large or too slow.
+  virtual Response refuse(int status, std::string_view reason) = 0;
+};
+
+}  // namespace ternd::http

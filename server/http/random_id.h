@@ -1,0 +1,15 @@
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <string_view>
+
+namespace ternd::http {
+
+// From any thread. Not for secrets.
+uint64_t random_bits();
+
+// `prefix` and 32 random hexadecimal digits.
+std::string random_id(std::string_view prefix);
+
+}  // namespace ternd::http
