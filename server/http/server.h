@@ -1,5 +1,6 @@
 #pragma once
 
+#include <memory>
 #include <string>
 
 #include "server/served_model.h"
@@ -20,8 +21,12 @@ class Server {
 
   int port() const;
 
-  // `model` must outlive the Server.
+  // Called once. `model` must outlive the Server.
   void serve(const ServedModel& model);
+
+ private:
+  struct Parts;
+  std::unique_ptr<Parts> parts_;
 };
 
 }  // namespace ternd

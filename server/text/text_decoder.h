@@ -30,8 +30,10 @@ class TextDecoder {
   // Whether a stop string is complete. No text follows it.
   bool stopped() const { return stops_.stopped(); }
 
-  // Characters decoded so far, whether given out or held back.
-  size_t characters() const { return utf8_.characters(); }
+  // Where the text of `token` would begin if it were pushed next, in characters.
+  size_t offset_of(Token token) const {
+    return utf8_.offset_of(generated_bytes(*tokenizer_, token));
+  }
 
  private:
   const Tokenizer* tokenizer_;

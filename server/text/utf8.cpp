@@ -43,6 +43,11 @@ std::string Utf8Decoder::push(std::string_view bytes) {
   return text;
 }
 
+size_t Utf8Decoder::offset_of(std::string_view bytes) const {
+  const bool breaks_off = unfinished() && !bytes.empty() && !continues(partial_, bytes.front());
+  return characters_ + (breaks_off ? 1 : 0);
+}
+
 void Utf8Decoder::emit(std::string_view character, std::string& text) {
   text += character;
   partial_.clear();

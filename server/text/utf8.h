@@ -16,8 +16,8 @@ class Utf8Decoder {
   // Whether the bytes so far end inside a character.
   bool unfinished() const { return !partial_.empty(); }
 
-  // How many characters `push` has given.
-  size_t characters() const { return characters_; }
+  // The index of the character that `bytes` would start or continue, if they were pushed next.
+  size_t offset_of(std::string_view bytes) const;
 
  private:
   void emit(std::string_view character, std::string& text);

@@ -42,9 +42,10 @@ TEST(Utf8Decoder, HoldsBackAnUnfinishedCharacter) {
   EXPECT_EQ(decoder.push("é\xF0\x9F"), "é");
   EXPECT_EQ(decoder.push("\x98"), "");
   EXPECT_TRUE(decoder.unfinished());
-  EXPECT_EQ(decoder.characters(), 1);
+  EXPECT_EQ(decoder.offset_of("\x80"), 1);
+  EXPECT_EQ(decoder.offset_of("a"), 2);
   EXPECT_EQ(decoder.push("\x80"), "😀");
-  EXPECT_EQ(decoder.characters(), 2);
+  EXPECT_EQ(decoder.offset_of("a"), 2);
 }
 
 TEST(Utf8, AWholeTextMayNotEndInsideACharacter) {

@@ -1,0 +1,33 @@
+#pragma once
+
+#include <boost/json/object.hpp>
+#include <string>
+#include <utility>
+
+#include "engine/error.h"
+#include "server/http/handler.h"
+
+namespace ternd::api {
+
+// A refusal, in no dialect's form.
+class ApiError : public Error {
+ public:
+  // `param` names the field at fault, if one is.
+  ApiError(int status, std::string code, const std::string& message, std::string param = {})
+      : Error(message), status_(status), code_(std::move(code)), param_(std::move(param)) {}
+
+  int status() const { return status_; }
+  const std::string& code() const { return code_; }
+  const std::string& param() const { return param_; }
+
+ private:
+  int status_;
+  std::string code_;
+  std::string param_;
+};
+
+// Both in OpenAI's form.
+boost::json::object error_json(const ApiError& error);
+http::Response error_response(const ApiError& error);
+
+}  // namespace ternd::api

@@ -1,0 +1,60 @@
+#pragma once
+
+#include <cstddef>
+#include <limits>
+#include <optional>
+#include <string>
+#include <variant>
+#include <vector>
+
+#include "engine/request.h"
+#include "server/chat/chat_template.h"
+
+// The request and the events that every dialect is translated to and from.
+namespace ternd::api {
+
+// Continued as it is, with no template.
+using RawPrompt = std::variant<std::string, std::vector<Token>>;
+
+struct CompletionRequest {
+  std::variant<Conversation, std::vector<RawPrompt>> input;
+  std::string input_field;  // the dialect's name for `input`, for errors
+  int choices = 1;          // for each prompt; choice i draws with seed + i
+  int max_tokens = std::numeric_limits<int>::max();
+  SamplingParams sampling;
+  std::vector<std::string> stops;
+  bool ignore_end_tokens = false;
+  std::optional<int> top_logprobs;  // if set, events carry their tokens
+  bool echo = false;                // each choice starts with its prompt
+  bool reuse_cache = true;
+  std::string cache_salt;
+  bool stream = false;
+};
+
+struct ScoredToken {
+  SampledToken sample;
+  bool has_logprob = true;  // a prompt's first token has none
+  size_t offset = 0;        // in characters, from the start of the prompt
+};
+
+enum class Finish { kEndToken, kStopString, kLength };
+
+// The next part of one choice. Appended to each other, a choice's events are the whole of it.
+struct Event {
+  int choice = 0;  // counted over all prompts
+  std::string text;
+  std::vector<ScoredToken> tokens;  // their text may be held back for a later event
+  std::optional<Finish> finish;     // in the last event, which carries nothing else
+};
+
+// Each prompt is counted once, however many choices it has. Times are those of the slowest choice.
+struct Usage {
+  int64_t prompt_tokens = 0;  // cached ones included
+  int64_t cached_tokens = 0;
+  int64_t generated_tokens = 0;
+  double queue_seconds = 0;
+  double prefill_seconds = 0;
+  double decode_seconds = 0;
+};
+
+}  // namespace ternd::api

@@ -1,0 +1,100 @@
+#include "server/api/completion_reply.h"
+
+#include <boost/json/serialize.hpp>
+#include <optional>
+
+#include "server/api/job.h"
+
+namespace ternd::api {
+namespace {
+
+// Bounds how long one stream keeps the network thread from the others.
+constexpr size_t kBytesPerRead = 32 << 10;
+
+class WholeReply final : public http::PendingResponse {
+ public:
+  WholeReply(std::unique_ptr<Job> job, std::unique_ptr<Encoder> encoder)
+      : job_(std::move(job)), encoder_(std::move(encoder)), choices_(job_->choices()) {}
+
+  bool poll() override {
+    try {
+      for (const Event& event : job_->poll()) append(event);
+    } catch (const ApiError& error) {
+      error_ = error;
+    }
+    return error_ || job_->done();
+  }
+
+  http::Response take() override {
+    if (error_) return error_response(*error_);
+    return {.body = boost::json::serialize(encoder_->whole(choices_, job_->usage()))};
+  }
+
+ private:
+  void append(const Event& event) {
+    Event& whole = choices_[event.choice];
+    whole.choice = event.choice;
+    whole.text += event.text;
+    whole.tokens.insert(whole.tokens.end(), event.tokens.begin(), event.tokens.end());
+    whole.finish = event.finish;
+  }
+
+  std::unique_ptr<Job> job_;
+  std::unique_ptr<Encoder> encoder_;
+  std::vector<Event> choices_;
+  std::optional<ApiError> error_;
+};
+
+class StreamedReply final : public http::EventStream {
+ public:
+  StreamedReply(std::unique_ptr<Job> job, std::unique_ptr<Encoder> encoder, const Service& service)
+      : job_(std::move(job)), encoder_(std::move(encoder)), service_(service) {}
+
+  std::string read() override {
+    try {
+      if (sent_ == events_.size()) {
+        events_ = job_->poll();
+        sent_ = 0;
+      }
+    } catch (const ApiError& error) {
+      done_ = true;
+      return encoder_->failure(error);
+    }
+    std::string bytes;
+    while (sent_ < events_.size() && bytes.size() < kBytesPerRead) {
+      const Event& event = events_[sent_++];
+      done_ = job_->done() && sent_ == events_.size();
+      bytes += done_ ? encoder_->last(event, job_->usage()) : encoder_->next(event);
+    }
+    return bytes;
+  }
+
+  bool done() const override { return done_; }
+
+  // Silence lets the client's own time-out end the wait for an engine that will not answer.
+  std::string keep_alive() override {
+    return service_.engine_is_stuck() ? "" : encoder_->keep_alive();
+  }
+
+ private:
+  std::unique_ptr<Job> job_;
+  std::unique_ptr<Encoder> encoder_;
+  const Service& service_;
+  std::vector<Event> events_;
+  size_t sent_ = 0;
+  bool done_ = false;
+};
+
+}  // namespace
+
+http::Reply start_completion(const CompletionRequest& request, std::unique_ptr<Encoder> encoder,
+                             const http::RequestHead& head, Service& service,
+                             const http::Wake& wake) {
+  auto job = std::make_unique<Job>(request, head, service, wake);
+  if (request.stream) {
+    return std::make_unique<StreamedReply>(std::move(job), std::move(encoder), service);
+  }
+  return std::make_unique<WholeReply>(std::move(job), std::move(encoder));
+}
+
+}  // namespace ternd::api

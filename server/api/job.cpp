@@ -1,0 +1,134 @@
+#include "server/api/job.h"
+
+#include <spdlog/spdlog.h>
+
+#include <algorithm>
+
+#include "server/api/api_error.h"
+
+namespace ternd::api {
+namespace {
+
+double seconds_since(http::Clock::time_point start) {
+  return std::chrono::duration<double>(http::Clock::now() - start).count();
+}
+
+GenerationRequest generation_request(const CompletionRequest& request, const Prompt& prompt,
+                                     int choice, const Tokenizer& tokenizer) {
+  GenerationRequest generation{.prompt = prompt.tokens,
+                               .max_tokens = request.max_tokens,
+                               .sampling = request.sampling,
+                               .top_logprobs = request.top_logprobs,
+                               .score_prompt = request.echo && request.top_logprobs,
+                               .reuse_cache = request.reuse_cache,
+                               .cache_scope = request.cache_salt};
+  generation.sampling.seed += choice;
+  if (!request.ignore_end_tokens) generation.end_tokens = tokenizer.end_tokens();
+  return generation;
+}
+
+}  // namespace
+
+Job::Job(const CompletionRequest& request, const http::RequestHead& head, Service& service,
+         const http::Wake& wake)
+    : service_(service),
+      id_(head.id),
+      path_(head.path),
+      received_(head.received),
+      prompts_(prepare_prompts(request, service.model)) {
+  const Tokenizer& tokenizer = service.model.tokenizer;
+  for (const Prompt& prompt : prompts_) {
+    for (int i = 0; i < request.choices; ++i) {
+      const int index = static_cast<int>(choices_.size());
+      choices_.push_back({.generation = service.model.engine.submit(
+                              generation_request(request, prompt, i, tokenizer), wake),
+                          .decoder = ChoiceDecoder(index, prompt, request, tokenizer),
+                          .prompt_tokens = static_cast<int>(prompt.tokens.size()),
+                          .is_first_of_prompt = i == 0});
+    }
+  }
+  unfinished_ = choices_.size();
+}
+
+Job::~Job() {
+  if (!done()) log("cancelled");
+}
+
+std::vector<Event> Job::poll() {
+  std::vector<Event> events;
+  if (done()) return events;
+  for (Choice& choice : choices_) {
+    if (!choice.decoder.finish()) poll_choice(choice, events);
+  }
+  if (done()) {
+    const bool cut_short = std::ranges::any_of(
+        choices_, [](const Choice& choice) { return choice.decoder.finish() == Finish::kLength; });
+    log(cut_short ? "length" : "stop");
+  }
+  return events;
+}
+
+void Job::poll_choice(Choice& choice, std::vector<Event>& events) {
+  const GenerationUpdate update = choice.generation.poll();
+  if (update.finish == FinishReason::kCancelled) {
+    throw ApiError(503, "shutting_down", "The server is shutting down.");
+  }
+  const int tokens_before = choice.decoder.generated_tokens();
+  choice.stats = update.stats;
+  choice.decoder.push(update, events);
+  count_tokens(choice, tokens_before);
+  if (!choice.decoder.finish()) return;
+  if (!update.finish) choice.generation.stop();
+  count_finish(choice);
+  --unfinished_;
+}
+
+void Job::count_tokens(Choice& choice, int tokens_before) {
+  Metrics& metrics = service_.metrics;
+  int tokens = choice.decoder.generated_tokens() - tokens_before;
+  const bool ends_prefill = tokens_before == 0 && (tokens > 0 || choice.decoder.finish());
+  if (ends_prefill && choice.is_first_of_prompt) metrics.count_prompt(choice.prompt_tokens);
+  if (tokens == 0) return;
+  if (tokens_before == 0) {
+    metrics.count_first_token(seconds_since(received_));
+    choice.last_token = http::Clock::now();
+    --tokens;
+  }
+  metrics.count_later_tokens(tokens, seconds_since(choice.last_token));
+  choice.last_token = http::Clock::now();
+}
+
+void Job::count_finish(const Choice& choice) {
+  service_.metrics.count_finish({.hit_length = choice.decoder.finish() == Finish::kLength,
+                                 .prompt_tokens = choice.prompt_tokens,
+                                 .generated_tokens = choice.decoder.generated_tokens(),
+                                 .stats = choice.stats,
+                                 .total_seconds = seconds_since(received_)});
+}
+
+Usage Job::usage() const {
+  Usage usage;
+  for (const Choice& choice : choices_) {
+    if (choice.is_first_of_prompt) {
+      usage.prompt_tokens += choice.prompt_tokens;
+      usage.cached_tokens += choice.stats.cached_tokens;
+    }
+    usage.generated_tokens += choice.decoder.generated_tokens();
+    usage.queue_seconds = std::max(usage.queue_seconds, choice.stats.queue_seconds);
+    usage.prefill_seconds = std::max(usage.prefill_seconds, choice.stats.prefill_seconds);
+    usage.decode_seconds = std::max(usage.decode_seconds, choice.stats.decode_seconds);
+  }
+  return usage;
+}
+
+void Job::log(std::string_view outcome) const {
+  const Usage used = usage();
+  spdlog::info(
+      "request id={} path={} outcome={} choices={} prompt_tokens={} cached_tokens={} "
+      "completion_tokens={} queue_ms={:.0f} prefill_ms={:.0f} decode_ms={:.0f} total_ms={:.0f}",
+      id_, path_, outcome, choices_.size(), used.prompt_tokens, used.cached_tokens,
+      used.generated_tokens, used.queue_seconds * 1000, used.prefill_seconds * 1000,
+      used.decode_seconds * 1000, seconds_since(received_) * 1000);
+}
+
+}  // namespace ternd::api

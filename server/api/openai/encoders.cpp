@@ -1,0 +1,184 @@
+#include "server/api/openai/encoders.h"
+
+#include <boost/json/serialize.hpp>
+#include <boost/json/value.hpp>
+#include <ctime>
+#include <set>
+
+#include "server/api/openai/logprobs.h"
+#include "server/http/random_id.h"
+
+namespace ternd::api::openai {
+namespace {
+
+namespace json = boost::json;
+
+std::string data_event(const json::object& data) {
+  return "data: " + json::serialize(data) + "\n\n";
+}
+
+json::object usage_json(const Usage& usage) {
+  return {{"prompt_tokens", usage.prompt_tokens},
+          {"completion_tokens", usage.generated_tokens},
+          {"total_tokens", usage.prompt_tokens + usage.generated_tokens},
+          {"prompt_tokens_details", json::object{{"cached_tokens", usage.cached_tokens}}}};
+}
+
+void add_phase(json::object& timings, const std::string& phase, int64_t count, double seconds) {
+  const auto tokens = static_cast<double>(count);
+  timings[phase + "_n"] = count;
+  timings[phase + "_ms"] = seconds * 1000;
+  timings[phase + "_per_token_ms"] = count > 0 ? seconds * 1000 / tokens : 0;
+  timings[phase + "_per_second"] = seconds > 0 ? tokens / seconds : 0;
+}
+
+// In llama-server's form.
+json::object timings_json(const Usage& usage) {
+  json::object timings{{"cache_n", usage.cached_tokens}};
+  add_phase(timings, "prompt", usage.prompt_tokens - usage.cached_tokens, usage.prefill_seconds);
+  add_phase(timings, "predicted", usage.generated_tokens, usage.decode_seconds);
+  timings["draft_n"] = 0;
+  timings["draft_n_accepted"] = 0;
+  return timings;
+}
+
+// A choice with its text under `key`.
+json::object choice_json(const Event& event, std::string_view key, json::value text,
+                         json::value logprobs) {
+  json::object choice{{"index", event.choice}};
+  choice[key] = std::move(text);
+  choice["logprobs"] = std::move(logprobs);
+  choice["finish_reason"] = nullptr;
+  if (event.finish) choice["finish_reason"] = event.finish == Finish::kLength ? "length" : "stop";
+  return choice;
+}
+
+struct Names {
+  std::string_view id_prefix;
+  std::string_view whole;
+  std::string_view chunk;
+};
+
+// What the two routes share: everything but the form of a choice.
+class EnvelopeEncoder : public Encoder {
+ public:
+  EnvelopeEncoder(const ServedModel& model, bool include_usage, const Names& names)
+      : model_(model), include_usage_(include_usage), names_(names) {}
+
+  json::object whole(std::span<const Event> choices, const Usage& usage) override {
+    json::array list;
+    for (const Event& choice : choices) list.emplace_back(whole_choice(choice));
+    json::object reply = envelope(names_.whole, std::move(list));
+    reply["usage"] = usage_json(usage);
+    reply["timings"] = timings_json(usage);
+    return reply;
+  }
+
+  std::string next(const Event& event) override {
+    const std::string opening = open_choice(event.choice);
+    return opening + data_event(chunk(streamed_choice(event)));
+  }
+
+  std::string last(const Event& event, const Usage& usage) override {
+    const std::string before = include_usage_ ? next(event) : open_choice(event.choice);
+    json::object end = include_usage_ ? envelope(names_.chunk, {}) : chunk(streamed_choice(event));
+    if (include_usage_) end["usage"] = usage_json(usage);
+    end["timings"] = timings_json(usage);
+    return before + data_event(end) + "data: [DONE]\n\n";
+  }
+
+  std::string failure(const ApiError& error) override { return data_event(error_json(error)); }
+  std::string keep_alive() override { return ":\n\n"; }
+
+ protected:
+  virtual json::object whole_choice(const Event& event) const = 0;
+  virtual json::object streamed_choice(const Event& event) const = 0;
+
+  // What must be sent before the next event of a choice.
+  virtual std::string open_choice(int /*choice*/) { return {}; }
+
+  json::object chunk(json::object choice) const {
+    json::array choices;
+    choices.emplace_back(std::move(choice));
+    return envelope(names_.chunk, std::move(choices));
+  }
+
+  const Tokenizer& tokenizer() const { return model_.tokenizer; }
+
+ private:
+  json::object envelope(std::string_view type, json::array choices) const {
+    return {{"id", id_},
+            {"object", type},
+            {"created", created_},
+            {"model", model_.name},
+            {"choices", std::move(choices)}};
+  }
+
+  const ServedModel& model_;
+  bool include_usage_;
+  Names names_;
+  std::string id_ = http::random_id(names_.id_prefix);
+  int64_t created_ = std::time(nullptr);
+};
+
+class ChatEncoder final : public EnvelopeEncoder {
+ public:
+  ChatEncoder(const ServedModel& model, bool include_usage)
+      : EnvelopeEncoder(model, include_usage,
+                        {"chatcmpl-", "chat.completion", "chat.completion.chunk"}) {}
+
+ private:
+  static json::object message(std::string_view text) {
+    return {{"role", "assistant"}, {"content", text}};
+  }
+
+  json::object whole_choice(const Event& event) const override {
+    return choice_json(event, "message", message(event.text), logprobs(event));
+  }
+
+  json::object streamed_choice(const Event& event) const override {
+    json::object delta;
+    if (!event.finish) delta["content"] = event.text;
+    return choice_json(event, "delta", std::move(delta), logprobs(event));
+  }
+
+  // Clients join repeated fields, so the role is sent exactly once.
+  std::string open_choice(int choice) override {
+    if (!opened_.insert(choice).second) return {};
+    return data_event(chunk(choice_json({.choice = choice}, "delta", message(""), nullptr)));
+  }
+
+  json::value logprobs(const Event& event) const {
+    if (event.tokens.empty()) return nullptr;
+    return chat_logprobs(event.tokens, tokenizer());
+  }
+
+  std::set<int> opened_;
+};
+
+class TextEncoder final : public EnvelopeEncoder {
+ public:
+  TextEncoder(const ServedModel& model, bool include_usage)
+      : EnvelopeEncoder(model, include_usage, {"cmpl-", "text_completion", "text_completion"}) {}
+
+ private:
+  json::object whole_choice(const Event& event) const override {
+    json::value logprobs;
+    if (!event.tokens.empty()) logprobs = text_logprobs(event.tokens, tokenizer());
+    return choice_json(event, "text", json::string(event.text), std::move(logprobs));
+  }
+
+  json::object streamed_choice(const Event& event) const override { return whole_choice(event); }
+};
+
+}  // namespace
+
+std::unique_ptr<Encoder> make_chat_encoder(const ServedModel& model, bool include_usage) {
+  return std::make_unique<ChatEncoder>(model, include_usage);
+}
+
+std::unique_ptr<Encoder> make_text_encoder(const ServedModel& model, bool include_usage) {
+  return std::make_unique<TextEncoder>(model, include_usage);
+}
+
+}  // namespace ternd::api::openai

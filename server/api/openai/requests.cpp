@@ -1,0 +1,129 @@
+#include "server/api/openai/requests.h"
+
+#include <fmt/core.h>
+
+#include "server/api/openai/messages.h"
+#include "server/api/sampling_fields.h"
+
+namespace ternd::api::openai {
+namespace {
+
+constexpr int kMaxChoices = 128;
+constexpr size_t kMaxSequences = 1024;  // prompts times choices
+constexpr size_t kMaxStops = 64;
+constexpr size_t kMaxStopBytes = 1024;
+constexpr size_t kMaxSaltBytes = 1024;
+constexpr int kDefaultTextTokens = 16;  // as OpenAI's
+
+std::vector<std::string> parse_stops(const Field& field) {
+  std::vector<std::string> stops;
+  const auto add = [&](const boost::json::value& stop) {
+    if (!stop.is_string()) field.reject("must be a string or an array of strings");
+    if (stops.size() == kMaxStops || stop.get_string().size() > kMaxStopBytes) {
+      field.reject(fmt::format("may have up to {} strings of {} bytes", kMaxStops, kMaxStopBytes));
+    }
+    stops.emplace_back(stop.get_string());
+  };
+  if (field.is_array()) {
+    for (const boost::json::value& stop : field.value().get_array()) add(stop);
+  } else if (field) {
+    add(field.value());
+  }
+  return stops;
+}
+
+// To ignore one of these would give the client free text where it relies on a format.
+void reject_constraints(const Field& body) {
+  constexpr std::string_view kReason = "the output cannot be constrained";
+  if (const Field format = body["response_format"]) {
+    const std::string_view type = format["type"].string_or("text");
+    if (type.starts_with("json_")) format.reject_unsupported(kReason);
+    if (type != "text") format.reject("must have the type text");
+  }
+  for (const char* key : {"grammar", "json_schema", "structured_outputs", "guided_json",
+                          "guided_regex", "guided_choice", "guided_grammar"}) {
+    if (body[key] && body[key].value() != "") body[key].reject_unsupported(kReason);
+  }
+}
+
+CompletionRequest parse_shared_fields(const Field& body, const RequestDefaults& defaults) {
+  reject_constraints(body);
+  const Field model = body["model"];
+  if (model && !model.is_string()) model.reject("must be a string");
+  const Field salt = body["cache_salt"];
+  if (salt.string_or("").size() > kMaxSaltBytes) {
+    salt.reject(fmt::format("may have up to {} bytes", kMaxSaltBytes));
+  }
+  CompletionRequest request;
+  request.choices = body["n"].integer_or(1, 1, kMaxChoices);
+  if (body["best_of"].limit_or(1, 1) > request.choices) {
+    body["best_of"].reject_unsupported("choices are not ranked, so it may not exceed 'n'");
+  }
+  request.sampling = parse_sampling(body, defaults.sampling, defaults.vocabulary);
+  request.stops = parse_stops(body["stop"]);
+  request.ignore_end_tokens = body["ignore_eos"].boolean_or(false);
+  request.reuse_cache = body["cache_prompt"].boolean_or(true);
+  request.cache_salt = salt.string_or("");
+  request.stream = body["stream"].boolean_or(false);
+  return request;
+}
+
+int parse_max_tokens(const Field& body, int fallback, int min) {
+  return body["max_completion_tokens"].limit_or(body["max_tokens"].limit_or(fallback, min), min);
+}
+
+RawPrompt parse_prompt(const Field& field, int vocabulary) {
+  if (!field.value().is_string() && !field.is_array()) {
+    field.reject("must be a string or an array of token ids");
+  }
+  if (field.is_string() ? field.string().empty() : field.size() == 0) {
+    field.reject("must not be empty");
+  }
+  if (field.is_string()) return std::string(field.string());
+  return field.tokens(vocabulary);
+}
+
+std::vector<RawPrompt> parse_prompts(const Field& field, int choices, int vocabulary) {
+  const bool is_list = field.is_array() && (field.item(0).is_string() || field.item(0).is_array());
+  if (!is_list) return {parse_prompt(field, vocabulary)};
+  if (field.size() * choices > kMaxSequences) {
+    field.reject(fmt::format("times 'n' may give up to {} choices", kMaxSequences));
+  }
+  std::vector<RawPrompt> prompts;
+  for (size_t i = 0; i < field.size(); ++i) {
+    prompts.push_back(parse_prompt(field.item(i), vocabulary));
+  }
+  return prompts;
+}
+
+}  // namespace
+
+CompletionRequest parse_chat_request(const Field& body, const RequestDefaults& defaults) {
+  CompletionRequest request = parse_shared_fields(body, defaults);
+  request.input = parse_conversation(body, defaults.template_kwargs);
+  request.input_field = "messages";
+  request.max_tokens = parse_max_tokens(body, request.max_tokens, 1);
+  const int top_logprobs = body["top_logprobs"].integer_or(0, 0, kMaxTopLogprobs);
+  if (body["logprobs"].boolean_or(false)) {
+    request.top_logprobs = top_logprobs;
+  } else if (top_logprobs > 0) {
+    body["top_logprobs"].reject("needs 'logprobs' to be true");
+  }
+  if (body["audio"]) body["audio"].reject_unsupported("ternd writes text only");
+  return request;
+}
+
+CompletionRequest parse_text_request(const Field& body, const RequestDefaults& defaults) {
+  CompletionRequest request = parse_shared_fields(body, defaults);
+  request.input = parse_prompts(body["prompt"], request.choices, defaults.vocabulary);
+  request.input_field = "prompt";
+  request.max_tokens = parse_max_tokens(body, kDefaultTextTokens, 0);
+  request.echo = body["echo"].boolean_or(false);
+  if (body["logprobs"]) request.top_logprobs = body["logprobs"].integer(0, kMaxTopLogprobs);
+  if (!body["suffix"].string_or("").empty()) {
+    body["suffix"].reject_unsupported("text can be continued but not filled in");
+  }
+  return request;
+}
+
+}  // namespace ternd::api::openai

@@ -1,0 +1,21 @@
+#pragma once
+
+#include <boost/json/object.hpp>
+
+#include "server/api/completion.h"
+#include "server/api/field.h"
+
+namespace ternd::api::openai {
+
+// What a request is read against.
+struct RequestDefaults {
+  SamplingParams sampling;
+  boost::json::object template_kwargs;
+  int vocabulary = 0;
+};
+
+// Of /v1/chat/completions and /v1/completions. Both throw an ApiError.
+CompletionRequest parse_chat_request(const Field& body, const RequestDefaults& defaults);
+CompletionRequest parse_text_request(const Field& body, const RequestDefaults& defaults);
+
+}  // namespace ternd::api::openai

@@ -1,0 +1,85 @@
+#include "server/api/prompt.h"
+
+#include "server/api/api_error.h"
+#include "server/text/utf8.h"
+
+namespace ternd::api {
+namespace {
+
+// Clients match the start of this message to learn that they should shorten their history.
+[[noreturn]] void reject_overflow(size_t tokens, size_t context, const std::string& field) {
+  throw ApiError(400, "context_length_exceeded",
+                 fmt::format("This model's maximum context length is {} tokens. However, your "
+                             "prompt has {} tokens, which leaves no room for a reply.",
+                             context, tokens),
+                 field);
+}
+
+void check_length(size_t tokens, const CompletionRequest& request, const ServedModel& model) {
+  const std::string& field = request.input_field;
+  if (tokens == 0) {
+    throw ApiError(400, "invalid_value", fmt::format("'{}' gives an empty prompt.", field), field);
+  }
+  const auto context = static_cast<size_t>(model.engine.limits().context);
+  if (tokens + (request.max_tokens > 0 ? 1 : 0) > context) reject_overflow(tokens, context, field);
+}
+
+// What the tokenizer added, such as BOS or SentencePiece's leading space, takes no room in `bytes`.
+std::vector<size_t> token_offsets(std::string_view bytes, const std::vector<Token>& tokens,
+                                  const Tokenizer& tokenizer) {
+  std::vector<size_t> offsets;
+  Utf8Decoder decoder;
+  for (const Token token : tokens) {
+    std::string_view piece = tokenizer.piece(token);
+    if (!bytes.starts_with(piece) && piece.starts_with(' ')) piece.remove_prefix(1);
+    if (!bytes.starts_with(piece)) piece = {};
+    offsets.push_back(decoder.offset_of(piece));
+    decoder.push(piece);
+    bytes.remove_prefix(piece.size());
+  }
+  decoder.push(bytes);
+  offsets.push_back(decoder.offset_of(" "));
+  return offsets;
+}
+
+Prompt prepare_raw(const RawPrompt& raw, const CompletionRequest& request,
+                   const ServedModel& model) {
+  const std::string* text = std::get_if<std::string>(&raw);
+  Prompt prompt{.tokens = text != nullptr ? model.tokenizer.encode(*text, {.add_special = true})
+                                          : std::get<std::vector<Token>>(raw)};
+  check_length(prompt.tokens.size(), request, model);
+  if (request.echo || request.top_logprobs) {
+    const std::string bytes = text != nullptr ? *text : model.tokenizer.decode(prompt.tokens);
+    prompt.text = to_valid_utf8(bytes);
+    prompt.offsets = token_offsets(bytes, prompt.tokens, model.tokenizer);
+  }
+  return prompt;
+}
+
+}  // namespace
+
+ChatPrompt render_conversation(const Conversation& conversation, const ChatTemplate& chat_template,
+                               const std::string& field) {
+  try {
+    return chat_template.render(conversation);
+  } catch (const Error& error) {
+    throw ApiError(400, "invalid_value",
+                   fmt::format("'{}' cannot be rendered: {}", field, error.what()), field);
+  }
+}
+
+std::vector<Prompt> prepare_prompts(const CompletionRequest& request, const ServedModel& model) {
+  std::vector<Prompt> prompts;
+  if (const auto* conversation = std::get_if<Conversation>(&request.input)) {
+    ChatPrompt chat = render_conversation(*conversation, model.chat_template, request.input_field);
+    check_length(chat.tokens.size(), request, model);
+    prompts.push_back({.tokens = std::move(chat.tokens)});
+  } else {
+    for (const RawPrompt& raw : std::get<std::vector<RawPrompt>>(request.input)) {
+      prompts.push_back(prepare_raw(raw, request, model));
+    }
+  }
+  return prompts;
+}
+
+}  // namespace ternd::api

@@ -1,0 +1,26 @@
+#pragma once
+
+#include <cstddef>
+#include <string>
+#include <vector>
+
+#include "server/api/completion.h"
+#include "server/served_model.h"
+
+namespace ternd::api {
+
+struct Prompt {
+  std::vector<Token> tokens;
+  // These two are set for a raw prompt, if the request asks for an echo or log-probabilities.
+  std::string text;
+  std::vector<size_t> offsets;  // in characters: of each token in `text`, then of its end
+};
+
+// Throws an ApiError that names `field` if the template refuses the conversation.
+ChatPrompt render_conversation(const Conversation& conversation, const ChatTemplate& chat_template,
+                               const std::string& field);
+
+// Renders and tokenizes. Throws an ApiError for a prompt that is empty or leaves no room to answer.
+std::vector<Prompt> prepare_prompts(const CompletionRequest& request, const ServedModel& model);
+
+}  // namespace ternd::api

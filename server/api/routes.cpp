@@ -1,0 +1,115 @@
+#include "server/api/routes.h"
+
+#include <boost/json/serialize.hpp>
+
+#include "server/api/api_error.h"
+#include "server/api/completion_reply.h"
+#include "server/api/openai/encoders.h"
+#include "server/api/openai/messages.h"
+#include "server/api/openai/requests.h"
+#include "server/api/prompt.h"
+#include "server/text/utf8.h"
+
+namespace ternd::api {
+namespace {
+
+namespace json = boost::json;
+
+http::Response json_response(
+    std::initializer_list<std::pair<json::string_view, json::value_ref>> members) {
+  return {.body = json::serialize(json::object(members))};
+}
+
+json::object model_json(const Service& service) {
+  return {{"id", service.model.name},
+          {"object", "model"},
+          {"created", service.started},
+          {"owned_by", "ternd"},
+          {"max_model_len", service.model.engine.limits().context}};
+}
+
+openai::RequestDefaults request_defaults(const ServedModel& model) {
+  return {model.sampling, model.template_kwargs, model.tokenizer.size()};
+}
+
+bool includes_usage(const Field& body) {
+  return body["stream_options"]["include_usage"].boolean_or(false);
+}
+
+// A string, or an array of bytes if the piece is not whole characters.
+json::value piece_json(std::string_view piece) {
+  if (is_valid_utf8(piece)) return json::string(piece);
+  json::array bytes;
+  for (const char byte : piece) bytes.emplace_back(static_cast<unsigned char>(byte));
+  return bytes;
+}
+
+}  // namespace
+
+http::Response get_health(Service& service) {
+  if (service.engine_is_stuck()) {
+    throw ApiError(503, "engine_stuck", "The engine has stopped making progress.");
+  }
+  return json_response({{"status", "ok"}});
+}
+
+http::Response get_metrics(Service& service) {
+  return {.content_type = "text/plain; version=0.0.4; charset=utf-8",
+          .body = service.metrics.scrape(service.model.engine.stats())};
+}
+
+http::Response get_models(Service& service) {
+  json::array models;
+  models.emplace_back(model_json(service));
+  return json_response({{"object", "list"}, {"data", std::move(models)}});
+}
+
+http::Response get_model(Service& service) {
+  return {.body = json::serialize(model_json(service))};
+}
+
+http::Reply post_chat_completions(const Post& post) {
+  const ServedModel& model = post.service.model;
+  const CompletionRequest request = openai::parse_chat_request(post.body, request_defaults(model));
+  return start_completion(request, openai::make_chat_encoder(model, includes_usage(post.body)),
+                          post.head, post.service, post.wake);
+}
+
+http::Reply post_completions(const Post& post) {
+  const ServedModel& model = post.service.model;
+  const CompletionRequest request = openai::parse_text_request(post.body, request_defaults(model));
+  return start_completion(request, openai::make_text_encoder(model, includes_usage(post.body)),
+                          post.head, post.service, post.wake);
+}
+
+http::Reply post_tokenize(const Post& post) {
+  const Tokenizer& tokenizer = post.service.model.tokenizer;
+  const EncodeOptions options{.add_special = post.body["add_special"].boolean_or(false),
+                              .parse_special = post.body["parse_special"].boolean_or(true)};
+  const bool with_pieces = post.body["with_pieces"].boolean_or(false);
+  json::array tokens;
+  for (const Token token : tokenizer.encode(post.body["content"].string(), options)) {
+    if (with_pieces) {
+      tokens.emplace_back(
+          json::object{{"id", token}, {"piece", piece_json(tokenizer.piece(token))}});
+    } else {
+      tokens.emplace_back(token);
+    }
+  }
+  return json_response({{"tokens", std::move(tokens)}});
+}
+
+http::Reply post_detokenize(const Post& post) {
+  const Tokenizer& tokenizer = post.service.model.tokenizer;
+  const std::vector<Token> tokens = post.body["tokens"].tokens(tokenizer.size());
+  return json_response({{"content", to_valid_utf8(tokenizer.decode(tokens))}});
+}
+
+http::Reply post_apply_template(const Post& post) {
+  const ServedModel& model = post.service.model;
+  const Conversation conversation = openai::parse_conversation(post.body, model.template_kwargs);
+  const ChatPrompt prompt = render_conversation(conversation, model.chat_template, "messages");
+  return json_response({{"prompt", to_valid_utf8(prompt.text)}});
+}
+
+}  // namespace ternd::api

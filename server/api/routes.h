@@ -1,0 +1,30 @@
+#pragma once
+
+#include "server/api/field.h"
+#include "server/api/service.h"
+#include "server/http/handler.h"
+
+// Every route may throw an ApiError.
+namespace ternd::api {
+
+// GET and HEAD, on the network thread.
+http::Response get_health(Service& service);
+http::Response get_metrics(Service& service);
+http::Response get_models(Service& service);
+http::Response get_model(Service& service);
+
+struct Post {
+  const http::RequestHead& head;
+  Field body;
+  Service& service;
+  const http::Wake& wake;
+};
+
+// On a worker.
+http::Reply post_chat_completions(const Post& post);
+http::Reply post_completions(const Post& post);
+http::Reply post_tokenize(const Post& post);
+http::Reply post_detokenize(const Post& post);
+http::Reply post_apply_template(const Post& post);
+
+}  // namespace ternd::api

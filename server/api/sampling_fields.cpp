@@ -1,0 +1,88 @@
+#include "server/api/sampling_fields.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <charconv>
+#include <cmath>
+#include <limits>
+#include <map>
+
+#include "server/http/random_id.h"
+
+namespace ternd::api {
+namespace {
+
+namespace json = boost::json;
+
+constexpr double kMaxBias = 100;
+// Below this, logit / temperature may overflow, and the draw is the likeliest token anyway.
+constexpr float kLeastTemperature = 1e-6F;
+
+uint64_t parse_seed(const Field& field) {
+  if (!field) return http::random_bits();
+  if (field.value().is_uint64()) return field.value().get_uint64();
+  boost::system::error_code error;
+  const auto seed = field.value().to_number<int64_t>(error);
+  if (error) field.reject("must be an integer of at most 64 bits");
+  // llama-server's clients ask for a random seed with -1.
+  return seed == -1 ? http::random_bits() : static_cast<uint64_t>(seed);
+}
+
+std::optional<double> token_in_key(std::string_view key) {
+  Token token = 0;
+  const auto [end, error] = std::from_chars(key.data(), key.data() + key.size(), token);
+  if (error != std::errc() || end != key.data() + key.size()) return std::nullopt;
+  return token;
+}
+
+float parse_bias(const json::value& bias, const Field& field) {
+  if (bias.is_bool() && !bias.get_bool()) return -std::numeric_limits<float>::infinity();
+  if (!bias.is_number() || std::abs(bias.to_number<double>()) > kMaxBias) {
+    field.reject(fmt::format("must have biases from -{0} to {0}, or false", kMaxBias));
+  }
+  return static_cast<float>(bias.to_number<double>());
+}
+
+// OpenAI's {"id": bias}, or llama-server's [[id, bias]].
+std::vector<std::pair<Token, float>> parse_logit_bias(const Field& field, int vocabulary) {
+  std::map<Token, float> biases;
+  const auto add = [&](std::optional<double> token, const json::value& bias) {
+    if (!token || *token < 0 || *token >= vocabulary) {
+      field.reject(fmt::format("must have token ids from 0 to {}", vocabulary - 1));
+    }
+    biases[static_cast<Token>(*token)] = parse_bias(bias, field);
+  };
+  if (field.is_array()) {
+    for (const json::value& item : field.value().get_array()) {
+      const json::array* pair = item.if_array();
+      if (pair == nullptr || pair->size() != 2) field.reject("must have [token id, bias] pairs");
+      add(whole_number(pair->front()), pair->back());
+    }
+  } else {
+    for (const auto& member : field.object()) add(token_in_key(member.key()), member.value());
+  }
+  return {biases.begin(), biases.end()};
+}
+
+}  // namespace
+
+SamplingParams parse_sampling(const Field& body, const SamplingParams& defaults, int vocabulary) {
+  SamplingParams params = defaults;
+  params.temperature = body["temperature"].number_or(params.temperature, 0, 10);
+  if (params.temperature < kLeastTemperature) params.temperature = 0;
+  params.top_k = std::clamp(body["top_k"].limit_or(params.top_k, -1), 0, vocabulary);
+  params.top_p = body["top_p"].number_or(params.top_p, 0, 1);
+  params.min_p = body["min_p"].number_or(params.min_p, 0, 1);
+  for (const char* key : {"repetition_penalty", "repeat_penalty"}) {
+    params.repeat_penalty = body[key].number_or(params.repeat_penalty, 0.01, 100);
+  }
+  params.repeat_last_n = body["repeat_last_n"].limit_or(params.repeat_last_n, -1);
+  params.presence_penalty = body["presence_penalty"].number_or(params.presence_penalty, -2, 2);
+  params.frequency_penalty = body["frequency_penalty"].number_or(params.frequency_penalty, -2, 2);
+  if (const Field bias = body["logit_bias"]) params.logit_bias = parse_logit_bias(bias, vocabulary);
+  params.seed = parse_seed(body["seed"]);
+  return params;
+}
+
+}  // namespace ternd::api
