@@ -5,7 +5,7 @@
 
 #include "engine/gguf/file.h"
 #include "engine/model/model_config.h"
-#include "kernels/cache_type.h"
+#include "kernels/kv_layout.h"
 
 namespace ternd {
 
@@ -31,6 +31,8 @@ struct MemoryPlan {
   int context = 0;
   int pages = 0;
 };
+
+KvLayout kv_layout(const ModelConfig& config, const MemoryOptions& options);
 
 MemoryNeeds memory_needs(const gguf::File& file, const ModelConfig& config,
                          const MemoryOptions& options);

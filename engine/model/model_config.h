@@ -32,6 +32,9 @@ struct ModelConfig {
   float norm_epsilon = 0;
   bool has_head_norms = false;  // queries and keys are normalised head by head
   RopeConfig rope;
+
+  int query_width() const { return heads * head_size; }
+  int kv_width() const { return kv_heads * head_size; }
 };
 
 // Throws an Error for an unsupported architecture, or a key that is missing or out of range.

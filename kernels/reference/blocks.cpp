@@ -96,13 +96,13 @@ void decode_q6_k(const uint8_t* bytes, Block& block) {
   block.scale = load<Half>(bytes + 208);
 }
 
+}  // namespace
+
 float load_float(WeightType type, const std::byte* bytes) {
   if (type == WeightType::kF32) return load<float>(bytes);
   const auto bits = load<uint16_t>(bytes);
   return type == WeightType::kF16 ? half_to_float(bits) : bfloat16_to_float(bits);
 }
-
-}  // namespace
 
 void decode_block(WeightType type, const std::byte* bytes, Block& block) {
   const WeightFormat& format = weight_format(type);

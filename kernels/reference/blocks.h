@@ -18,6 +18,9 @@ struct Block {
   uint8_t codes[256];
 };
 
+// One weight of a floating-point type.
+float load_float(WeightType type, const std::byte* bytes);
+
 // `bytes` is one block as GGUF stores it.
 void decode_block(WeightType type, const std::byte* bytes, Block& block);
 

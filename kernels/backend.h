@@ -1,0 +1,147 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <optional>
+#include <span>
+#include <string>
+
+#include "kernels/batch.h"
+#include "kernels/kv_layout.h"
+#include "kernels/sampling.h"
+#include "kernels/types.h"
+#include "kernels/weight_format.h"
+
+namespace ternd {
+
+// A place in a device's memory, which only its back end may look into.
+struct Buffer {
+  void* allocation = nullptr;
+  int64_t offset = 0;
+
+  Buffer at(int64_t bytes) const { return {allocation, offset + bytes}; }
+};
+
+// `count` rows of `width` floats, without gaps.
+struct Rows {
+  Buffer buffer;
+  int count = 0;
+  int width = 0;
+
+  Rows slice(int first, int rows) const {
+    return {buffer.at(int64_t{first} * width * int64_t{sizeof(float)}), rows, width};
+  }
+};
+
+// Weights, in whatever layout their back end multiplies fastest.
+struct Matrix {
+  WeightType type = WeightType::kF32;
+  int rows = 0;
+  int columns = 0;
+  Buffer buffer;
+
+  int64_t bytes() const { return rows * weight_format(type).row_bytes(columns); }
+};
+
+// x becomes weights * x / sqrt(mean(x^2) + epsilon).
+struct Norm {
+  Buffer weights;
+  float epsilon = 0;
+};
+
+// What a product reads: rows, normalised first if there is a norm.
+struct ProductInput {
+  Rows rows;
+  std::optional<Norm> norm;
+};
+
+// output = matrix * input + bias, or output += the same.
+struct Product {
+  Matrix matrix;
+  Rows output;
+  std::optional<Buffer> bias;
+  bool accumulate = false;
+};
+
+// Rotary position embedding over the leading `angles.width` values of each head.
+struct Rotation {
+  Rows angles;                 // from `compute_angles`
+  bool pairs_adjacent = true;  // pairs are (2i, 2i + 1); otherwise (i, i + angles.width / 2)
+};
+
+// One layer's queries, keys and values, head after head in each row.
+struct AttentionInput {
+  Rows queries;
+  Rows keys;
+  Rows values;
+  std::optional<Norm> query_norm;  // head by head, before the rotation
+  std::optional<Norm> key_norm;
+  Rotation rotation;
+};
+
+// One layer's part of every page in a pool.
+struct KvLayer {
+  Buffer first_page;
+  int64_t page_stride = 0;
+  KvLayout layout;
+};
+
+// A device, and the operations that models are written in. Operations run in the order given, but
+// perhaps later: the batch, and the requests and results of `sample`, are in use until `finish`.
+//
+// No row's result depends on the other rows of its batch, on how its sequence was cut into steps,
+// or on the number of threads.
+class Backend {
+ public:
+  // A multiple of any back end's row interleave.
+  static constexpr int kUploadRows = 64;
+
+  virtual ~Backend() = default;
+
+  virtual std::string description() const = 0;
+
+  // Memory lasts as long as the back end. Both throw std::bad_alloc.
+  virtual Buffer allocate(int64_t bytes) = 0;
+  virtual Matrix allocate_matrix(WeightType type, int rows, int columns) = 0;
+
+  // Uploads are done on return. `rows` are as GGUF stores them; `first_row` is a multiple of
+  // kUploadRows, and so is their number unless they are the last.
+  virtual void upload(Buffer to, std::span<const float> values) = 0;
+  virtual void upload_rows(const Matrix& to, int first_row, std::span<const std::byte> rows) = 0;
+
+  virtual void copy(Buffer from, Buffer to, int64_t bytes) = 0;
+
+  // Sets the batch that the following operations refer to.
+  virtual void begin_step(const Batch& batch) = 0;
+
+  // Each row becomes the table's row for its token.
+  virtual void embed(const Matrix& table, Rows output) = 0;
+
+  // Each row becomes the cosines, then the sines, of position * frequencies, times `magnitude`.
+  virtual void compute_angles(Buffer frequencies, float magnitude, Rows angles) = 0;
+
+  // The products share one pass over their input, which no output may overlap.
+  virtual void multiply(const ProductInput& input, std::span<const Product> products) = 0;
+
+  // output = silu(gate * input) * (up * input).
+  virtual void multiply_gated(const ProductInput& input, const Matrix& gate, const Matrix& up,
+                              Rows output) = 0;
+
+  // Normalises and rotates queries and keys in place, and writes keys and values to their pages.
+  virtual void rotate_and_store(const AttentionInput& input, const KvLayer& cache) = 0;
+
+  // Causal attention over the pages, the step's own keys included, scaled by 1 / sqrt(head size).
+  virtual void attend(Rows queries, const KvLayer& cache, Rows output) = 0;
+
+  // Copies the batch's `output_rows` of `from`, which `to` may not overlap.
+  virtual void gather_output_rows(Rows from, Rows to) = 0;
+
+  // One request and one result for each row. May overwrite the logits.
+  virtual void sample(Rows logits, std::span<const SampleRequest> requests,
+                      std::span<SampledToken> results) = 0;
+
+  // Waits for every operation so far.
+  virtual void finish() = 0;
+};
+
+}  // namespace ternd

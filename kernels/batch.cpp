@@ -1,0 +1,27 @@
+#include "kernels/batch.h"
+
+namespace ternd {
+
+void Batch::clear() {
+  tokens.clear();
+  positions.clear();
+  page_tables.clear();
+  pages.clear();
+  runs.clear();
+  output_rows.clear();
+}
+
+void Batch::add_run(Position first, std::span<const Token> run_tokens,
+                    std::span<const PageId> page_table, int outputs) {
+  const Run run{static_cast<int>(tokens.size()), static_cast<int>(run_tokens.size())};
+  for (int i = 0; i < run.rows; ++i) {
+    tokens.push_back(run_tokens[i]);
+    positions.push_back(first + i);
+    page_tables.push_back(static_cast<int32_t>(pages.size()));
+    if (i >= run.rows - outputs) output_rows.push_back(run.first_row + i);
+  }
+  pages.insert(pages.end(), page_table.begin(), page_table.end());
+  runs.push_back(run);
+}
+
+}  // namespace ternd

@@ -1,0 +1,32 @@
+#pragma once
+
+#include <cstdint>
+#include <span>
+#include <vector>
+
+#include "kernels/types.h"
+
+namespace ternd {
+
+// A step's rows as flat arrays. Rows of one sequence are consecutive and form a run.
+struct Batch {
+  struct Run {
+    int first_row = 0;
+    int rows = 0;
+  };
+
+  std::vector<Token> tokens;         // [rows]
+  std::vector<Position> positions;   // [rows]
+  std::vector<int32_t> page_tables;  // [rows]: where the row's sequence starts in `pages`
+  std::vector<PageId> pages;
+  std::vector<Run> runs;
+  std::vector<int32_t> output_rows;  // those that get logits, ascending
+
+  void clear();
+
+  // Appends a sequence's tokens from position `first` on. The last `outputs` of them get logits.
+  void add_run(Position first, std::span<const Token> run_tokens,
+               std::span<const PageId> page_table, int outputs);
+};
+
+}  // namespace ternd

@@ -1,0 +1,193 @@
+#include "kernels/cpu/attention.h"
+
+#include <algorithm>
+#include <cmath>
+#include <optional>
+
+#include "kernels/reference/attention.h"
+#include "kernels/reference/elementwise.h"
+
+namespace ternd::cpu {
+namespace {
+
+// With fewer tiles than this for each thread, their spans become tasks of their own.
+constexpr int kTilesPerThread = 8;
+
+// Rows that one task stores for a head. Their keys share cache lines.
+constexpr int kStoreRows = 64;
+
+int64_t partial_floats(int queries, int head_size) {
+  return round_up<int64_t>(int64_t{queries} * (head_size + 2), 16);
+}
+
+PartialAttention partial_at(float* memory, int queries, int head_size) {
+  float* maxima = memory + queries * head_size;
+  return {.maxima = maxima, .totals = maxima + queries, .outputs = memory};
+}
+
+void normalise_and_rotate(std::span<float> head, const std::optional<Norm>& norm,
+                          const Rotation& rotation, int row) {
+  if (norm) reference::rms_norm(head, address<float>(norm->weights), norm->epsilon, head.data());
+  reference::rotate(head.data(), row_of(rotation.angles, row), rotation.pairs_adjacent);
+}
+
+}  // namespace
+
+struct Attention::Operation {
+  const Batch& batch;
+  Rows queries;
+  const KvLayer& cache;
+  Rows output;
+  int head_size;
+  int group;
+
+  std::span<float> head(const Rows& rows, const QueryTile& tile, int index) const {
+    const int query = tile.first_query + index;
+    const int query_head = tile.kv_head * group + query % group;
+    return row_of(rows, query / group).subspan(query_head * head_size, head_size);
+  }
+};
+
+void Attention::rotate_and_store(const Batch& batch, const AttentionInput& input,
+                                 const KvLayer& cache) {
+  const KvLayout& layout = cache.layout;
+  const int size = layout.head_size;
+  const int group = input.queries.width / input.keys.width;
+  const int rows = input.keys.count;
+  pool_.for_each(layout.heads * divide_up(rows, kStoreRows), [&](int task, int /*thread*/) {
+    const int kv_head = task % layout.heads;
+    const int first = task / layout.heads * kStoreRows;
+    for (int row = first; row < std::min(first + kStoreRows, rows); ++row) {
+      for (int head = kv_head * group; head < (kv_head + 1) * group; ++head) {
+        normalise_and_rotate(row_of(input.queries, row).subspan(head * size, size),
+                             input.query_norm, input.rotation, row);
+      }
+      const std::span<float> key = row_of(input.keys, row).subspan(kv_head * size, size);
+      normalise_and_rotate(key, input.key_norm, input.rotation, row);
+
+      const PageId page = batch.pages[batch.page_tables[row] + batch.positions[row] / kPageTokens];
+      const int slot = batch.positions[row] % kPageTokens;
+      std::byte* tiles =
+          address(cache.first_page) + page * cache.page_stride + kv_head * layout.head_bytes();
+      kernels_.store_key(layout.key_type, key.data(), size, slot, tiles);
+      kernels_.store_value(layout.value_type, &row_of(input.values, row)[kv_head * size], size,
+                           slot, tiles + layout.key_bytes());
+    }
+  });
+}
+
+void Attention::attend(const Batch& batch, Rows queries, const KvLayer& cache, Rows output) {
+  const int head_size = cache.layout.head_size;
+  const int group = queries.width / head_size / cache.layout.heads;
+  const Operation operation{batch, queries, cache, output, head_size, group};
+  plan_tiles(operation);
+  const bool has_long_tile = std::any_of(tiles_.begin(), tiles_.end(),
+                                         [](const QueryTile& tile) { return tile.spans() > 1; });
+  if (has_long_tile && pool_.threads() > 1 &&
+      std::ssize(tiles_) < kTilesPerThread * pool_.threads()) {
+    attend_by_span(operation);
+  } else {
+    attend_by_tile(operation);
+  }
+}
+
+void Attention::plan_tiles(const Operation& operation) {
+  tiles_.clear();
+  const int group = operation.group;
+  for (int kv_head = 0; kv_head < operation.cache.layout.heads; ++kv_head) {
+    for (const Batch::Run& run : operation.batch.runs) {
+      const int run_end = run.first_row + run.rows;
+      for (int query = run.first_row * group; query < run_end * group;) {
+        const int row = query / group;
+        const Position position = operation.batch.positions[row];
+        const int page_end = std::min(run_end, row + kPageTokens - position % kPageTokens);
+        const int queries = std::min(kMaxSpanQueries, page_end * group - query);
+        tiles_.push_back({kv_head, query, queries, position / kPageTokens + 1});
+        query += queries;
+      }
+    }
+  }
+}
+
+void Attention::attend_by_tile(const Operation& operation) {
+  const int64_t stride = partial_floats(kMaxSpanQueries, operation.head_size);
+  auto* partials = partials_.reserve<float>(stride * pool_.threads());
+  pool_.for_each(static_cast<int>(tiles_.size()), [&](int task, int thread) {
+    merge_spans(operation, tiles_[task], [&](int span) {
+      float* partial = partials + thread * stride;
+      attend_span(operation, tiles_[task], span, partial);
+      return partial;
+    });
+  });
+}
+
+void Attention::attend_by_span(const Operation& operation) {
+  span_tasks_.clear();
+  int64_t floats = 0;
+  for (int tile = 0; tile < std::ssize(tiles_); ++tile) {
+    for (int span = 0; span < tiles_[tile].spans(); ++span) {
+      span_tasks_.push_back({tile, span, floats});
+      floats += partial_floats(tiles_[tile].queries, operation.head_size);
+    }
+  }
+  auto* partials = partials_.reserve<float>(floats);
+  pool_.for_each(static_cast<int>(span_tasks_.size()), [&](int index, int /*thread*/) {
+    const SpanTask& task = span_tasks_[index];
+    attend_span(operation, tiles_[task.tile], task.span, partials + task.partial_offset);
+  });
+  pool_.for_each(static_cast<int>(tiles_.size()), [&](int tile, int /*thread*/) {
+    const auto first = std::partition_point(span_tasks_.begin(), span_tasks_.end(),
+                                            [&](const SpanTask& task) { return task.tile < tile; });
+    merge_spans(operation, tiles_[tile],
+                [&](int span) { return partials + first[span].partial_offset; });
+  });
+}
+
+void Attention::attend_span(const Operation& operation, const QueryTile& tile, int span,
+                            float* partial) const {
+  const Batch& batch = operation.batch;
+  const KvLayout& layout = operation.cache.layout;
+  const int size = operation.head_size;
+  const int first_page = span * kSpanPages;
+  const float scale = 1 / std::sqrt(static_cast<float>(size));
+  float queries[kMaxSpanQueries * kMaxHeadSize];
+  int key_counts[kMaxSpanQueries];
+  for (int i = 0; i < tile.queries; ++i) {
+    const std::span<const float> query = operation.head(operation.queries, tile, i);
+    for (int k = 0; k < size; ++k) queries[i * size + k] = query[k] * scale;
+    const int row = (tile.first_query + i) / operation.group;
+    key_counts[i] = batch.positions[row] + 1 - first_page * kPageTokens;
+  }
+  const std::byte* keys = address(operation.cache.first_page) + tile.kv_head * layout.head_bytes();
+  const int page_table = batch.page_tables[tile.first_query / operation.group];
+  kernels_.attend({.queries = queries,
+                   .key_counts = key_counts,
+                   .query_count = tile.queries,
+                   .pages = &batch.pages[page_table + first_page],
+                   .page_count = std::min(kSpanPages, tile.pages - first_page),
+                   .keys = keys,
+                   .values = keys + layout.key_bytes(),
+                   .page_stride = operation.cache.page_stride,
+                   .layout = layout},
+                  partial_at(partial, tile.queries, size));
+}
+
+template <typename PartialOf>
+void Attention::merge_spans(const Operation& operation, const QueryTile& tile,
+                            const PartialOf& partial_of) {
+  std::optional<reference::RunningSoftmax> softmaxes[kMaxSpanQueries];
+  for (int i = 0; i < tile.queries; ++i) {
+    softmaxes[i].emplace(operation.head(operation.output, tile, i));
+  }
+  for (int span = 0; span < tile.spans(); ++span) {
+    const PartialAttention partial =
+        partial_at(partial_of(span), tile.queries, operation.head_size);
+    for (int i = 0; i < tile.queries; ++i) {
+      softmaxes[i]->merge(partial.maxima[i], partial.totals[i],
+                          partial.outputs + i * operation.head_size);
+    }
+  }
+  for (int i = 0; i < tile.queries; ++i) softmaxes[i]->divide();
+}
+
+}  // namespace ternd::cpu

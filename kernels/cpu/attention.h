@@ -1,0 +1,61 @@
+#pragma once
+
+#include <vector>
+
+#include "kernels/backend.h"
+#include "kernels/cpu/arena.h"
+#include "kernels/cpu/kernel_set.h"
+#include "kernels/cpu/thread_pool.h"
+
+namespace ternd::cpu {
+
+// The back end's operations on pages.
+//
+// A query meets its keys in spans of kSpanPages at fixed positions, and the spans' results are
+// merged in order. So its bits are the same whether one thread takes them all or each takes some.
+class Attention {
+ public:
+  static constexpr int kSpanPages = 8;
+
+  Attention(const KernelSet& kernels, ThreadPool& pool) : kernels_(kernels), pool_(pool) {}
+
+  void rotate_and_store(const Batch& batch, const AttentionInput& input, const KvLayer& cache);
+  void attend(const Batch& batch, Rows queries, const KvLayer& cache, Rows output);
+
+ private:
+  struct Operation;
+
+  // Queries that share a key head and a last page. A query's number is row * group + member, for
+  // the `group` query heads of one key head.
+  struct QueryTile {
+    int kv_head = 0;
+    int first_query = 0;
+    int queries = 0;
+    int pages = 0;
+
+    int spans() const { return divide_up(pages, kSpanPages); }
+  };
+
+  struct SpanTask {
+    int tile = 0;
+    int span = 0;
+    int64_t partial_offset = 0;  // in floats
+  };
+
+  void plan_tiles(const Operation& operation);
+  void attend_by_tile(const Operation& operation);
+  void attend_by_span(const Operation& operation);
+  void attend_span(const Operation& operation, const QueryTile& tile, int span,
+                   float* partial) const;
+  template <typename PartialOf>
+  static void merge_spans(const Operation& operation, const QueryTile& tile,
+                          const PartialOf& partial_of);
+
+  const KernelSet& kernels_;
+  ThreadPool& pool_;
+  std::vector<QueryTile> tiles_;
+  std::vector<SpanTask> span_tasks_;
+  Scratch partials_;
+};
+
+}  // namespace ternd::cpu

@@ -1,0 +1,204 @@
+#pragma once
+
+#include "kernels/cpu/avx2/integer_operands.h"
+#include "kernels/cpu/kernel_set.h"
+
+namespace ternd::cpu::avx2 {
+namespace {
+
+// One token's activations for one chunk. A product's activations are [chunk][token].
+template <WeightType kType>
+struct ActivationChunk {
+  ActivationBlock<kType> blocks[IntegerFormat<kType>::kChunkBlocks];
+};
+
+// One block of 16 rows times kTokens tokens, with the arithmetic of reference::quantized_dot. Four
+// tokens keep 8 sums in registers, and make 6 loads for every 8 multiplications.
+template <WeightType kType, int kTokens, typename Weights>
+class IntegerTile {
+  using Format = IntegerFormat<kType>;
+  static constexpr WeightFormat kFormat = Format::kFormat;
+
+ public:
+  TERND_INLINE IntegerTile(const Weights& weights, const ActivationChunk<kType>* tokens, int block)
+      : weights_(weights), tokens_(tokens), block_(block) {}
+
+  TERND_INLINE void add_to(float* sums) const {
+    __m256i dots[kTokens][2] = {};
+    if constexpr (Weights::kIsPacked) {
+      TERND_UNROLL
+      for (int j = 0; j < Format::kSubBlocks; ++j) {
+        weights_.prefetch_ahead(j);
+        add_sub_block(j, dots);
+      }
+    } else {
+#pragma GCC unroll 1
+      for (int j = 0; j < Format::kSubBlocks; ++j) add_sub_block(j, dots);
+    }
+    TERND_UNROLL
+    for (int i = 0; i < 2 * kTokens; ++i) {
+      const int token = i / 2;
+      const int half = i % 2;
+      __m256 dot = _mm256_mul_ps(weights_.scale(half), _mm256_cvtepi32_ps(dots[token][half]));
+      if constexpr (kFormat.has_min) {
+        dot = _mm256_fmadd_ps(weights_.min(half), _mm256_cvtepi32_ps(min_sum(token, half)), dot);
+      }
+      float* sum = sums + i * kLanes;
+      _mm256_store_ps(
+          sum, _mm256_fmadd_ps(dot, _mm256_set1_ps(input(token).scale), _mm256_load_ps(sum)));
+    }
+  }
+
+ private:
+  TERND_INLINE const ActivationBlock<kType>& input(int token) const {
+    return tokens_[token].blocks[block_];
+  }
+
+  static TERND_INLINE __m256i multiply_add(__m256i sum, __m256i weights, __m256i inputs) {
+    if constexpr (Format::kWide) return _mm256_add_epi32(sum, _mm256_madd_epi16(weights, inputs));
+    return _mm256_add_epi16(sum, _mm256_maddubs_epi16(weights, inputs));
+  }
+
+  TERND_INLINE __m256i widen(__m256i run, int j, int half) const {
+    if constexpr (Format::kHasFactors) return _mm256_madd_epi16(run, weights_.sub_scale(j, half));
+    return Format::kWide ? run : _mm256_madd_epi16(run, _mm256_set1_epi16(1));
+  }
+
+  TERND_INLINE void add_sub_block(int j, __m256i (&dots)[kTokens][2]) const {
+    TERND_UNROLL
+    for (int first = 0; first < Format::kSubBlockOperands; first += Format::kRunOperands) {
+      add_run(j, j * Format::kSubBlockOperands + first, dots);
+    }
+  }
+
+  TERND_INLINE void add_run(int j, int first, __m256i (&dots)[kTokens][2]) const {
+    __m256i runs[kTokens][2];
+    TERND_UNROLL
+    for (int token = 0; token < kTokens; ++token) {
+      runs[token][0] = runs[token][1] =
+          kFormat.has_min ? _mm256_setzero_si256() : broadcast_word(&input(token).sums[j]);
+    }
+    TERND_UNROLL
+    for (int i = 0; i < Format::kRunOperands; ++i) {
+      const __m256i low = weights_.operand(first + i, 0);
+      const __m256i high = weights_.operand(first + i, 1);
+      TERND_UNROLL
+      for (int token = 0; token < kTokens; ++token) {
+        const __m256i inputs = broadcast_word(&input(token).operands[first] + i);
+        runs[token][0] = multiply_add(runs[token][0], low, inputs);
+        pin(runs[token][0]);
+        runs[token][1] = multiply_add(runs[token][1], high, inputs);
+        pin(runs[token][1]);
+      }
+    }
+    TERND_UNROLL
+    for (int i = 0; i < 2 * kTokens; ++i) {
+      __m256i& dot = dots[i / 2][i % 2];
+      dot = _mm256_add_epi32(dot, widen(runs[i / 2][i % 2], j, i % 2));
+      pin(dot);
+    }
+  }
+
+  TERND_INLINE __m256i min_sum(int token, int half) const {
+    if constexpr (!Format::kHasFactors) {
+      return broadcast_word(input(token).sums);
+    } else {
+      __m256i sum = _mm256_setzero_si256();
+      TERND_UNROLL
+      for (int pair = 0; pair < Format::kSubBlocks / 2; ++pair) {
+        const __m256i inputs = broadcast_word(&input(token).sums[pair]);
+        sum = _mm256_add_epi32(sum, _mm256_madd_epi16(weights_.sub_mins(pair, half), inputs));
+      }
+      return sum;
+    }
+  }
+
+  const Weights& weights_;
+  const ActivationChunk<kType>* tokens_;
+  int block_;
+};
+
+// Products with quantized weights. One or two tokens are bound by memory and unpack weights as
+// they stream past; more share each chunk, unpacked once into L1.
+template <WeightType kType>
+struct IntegerProduct {
+  using Format = IntegerFormat<kType>;
+  using Chunk = ActivationChunk<kType>;
+  using Unpacked = UnpackedBlock<kType>;
+  static constexpr int kBlockWeights = Format::kFormat.block_weights;
+  static constexpr int kChunkBlocks = Format::kChunkBlocks;
+  static constexpr int kTileTokens = 4;
+
+  static int64_t activation_bytes(int columns) {
+    return int64_t{sizeof(Chunk)} * ((columns + Format::kChunkColumns - 1) / Format::kChunkColumns);
+  }
+
+  static void prepare(const float* input, int columns, int token, int tokens,
+                      std::byte* activations) {
+    Chunk* chunks = reinterpret_cast<Chunk*>(activations) + token;
+    for (int b = 0; b < columns / kBlockWeights; ++b) {
+      chunks[b / kChunkBlocks * tokens].blocks[b % kChunkBlocks].quantize(input +
+                                                                          b * kBlockWeights);
+    }
+  }
+
+  static void multiply(const std::byte* panel, int columns, const std::byte* activations,
+                       int tokens, float* sums) {
+    std::memset(sums, 0, sizeof(float) * kPanelRows * tokens);
+    const auto* chunks = reinterpret_cast<const Chunk*>(activations);
+    const int blocks = columns / kBlockWeights;
+    if (tokens == 1) return multiply_packed<1>(panel, blocks, chunks, sums);
+    if (tokens == 2) return multiply_packed<2>(panel, blocks, chunks, sums);
+    for (int first = 0; first < blocks; first += kChunkBlocks, chunks += tokens) {
+      multiply_chunk(panel + ptrdiff_t{first} * Format::kBytes,
+                     smaller(kChunkBlocks, blocks - first), chunks, tokens, sums);
+    }
+  }
+
+ private:
+  template <int kTokens>
+  static void multiply_packed(const std::byte* panel, int blocks, const Chunk* chunks,
+                              float* __restrict sums) {
+    for (int first = 0; first < blocks; first += kChunkBlocks, chunks += kTokens) {
+      const int count = smaller(kChunkBlocks, blocks - first);
+#pragma GCC unroll 1
+      for (int b = 0; b < count; ++b, panel += Format::kBytes) {
+        const PackedBlock<kType> weights(panel);
+        IntegerTile<kType, kTokens, PackedBlock<kType>>(weights, chunks, b).add_to(sums);
+      }
+    }
+  }
+
+  static void multiply_chunk(const std::byte* packed, int blocks, const Chunk* chunks, int tokens,
+                             float* sums) {
+    Unpacked weights[kChunkBlocks];
+#pragma GCC unroll 1
+    for (int b = 0; b < blocks; ++b) {
+      const PackedBlock<kType> block(packed + b * Format::kBytes);
+      TERND_UNROLL
+      for (int j = 0; j < Format::kSubBlocks; ++j) block.prefetch_ahead(j);
+      weights[b].unpack(block);
+    }
+    for (int token = 0; token < tokens; token += kTileTokens) {
+      multiply_unpacked(weights, blocks, chunks + token, tokens - token, sums + token * kPanelRows);
+    }
+  }
+
+  template <int kTokens = kTileTokens>
+  __attribute__((noinline)) static void multiply_unpacked(const Unpacked* weights, int blocks,
+                                                          const Chunk* chunks, int tokens,
+                                                          float* sums) {
+    if constexpr (kTokens > 1) {
+      if (tokens < kTokens)
+        return multiply_unpacked<kTokens - 1>(weights, blocks, chunks, tokens, sums);
+    }
+    if constexpr (kChunkBlocks == 1) blocks = 1;
+#pragma GCC unroll 1
+    for (int b = 0; b < blocks; ++b) {
+      IntegerTile<kType, kTokens, Unpacked>(weights[b], chunks, b).add_to(sums);
+    }
+  }
+};
+
+}  // namespace
+}  // namespace ternd::cpu::avx2

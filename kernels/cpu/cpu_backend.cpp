@@ -1,0 +1,112 @@
+#include "kernels/cpu/cpu_backend.h"
+
+#include <algorithm>
+#include <cstring>
+
+#include "kernels/cpu/arena.h"
+#include "kernels/cpu/attention.h"
+#include "kernels/cpu/products.h"
+#include "kernels/cpu/sampler.h"
+#include "kernels/cpu/thread_pool.h"
+#include "kernels/reference/elementwise.h"
+
+namespace ternd::cpu {
+namespace {
+
+class CpuBackend final : public Backend {
+ public:
+  CpuBackend(const KernelSet& kernels, int threads)
+      : kernels_(kernels),
+        pool_(threads),
+        products_(kernels, pool_),
+        attention_(kernels, pool_),
+        samplers_(threads) {}
+
+  std::string description() const override {
+    const int threads = pool_.threads();
+    return std::string("CPU (") + kernels_.name + ", " + std::to_string(threads) +
+           (threads == 1 ? " thread)" : " threads)");
+  }
+
+  Buffer allocate(int64_t bytes) override { return {arena_.allocate(bytes)}; }
+
+  Matrix allocate_matrix(WeightType type, int rows, int columns) override {
+    Matrix matrix{.type = type, .rows = rows, .columns = columns};
+    matrix.buffer = allocate(Products::matrix_bytes(matrix));
+    return matrix;
+  }
+
+  void upload(Buffer to, std::span<const float> values) override {
+    std::copy(values.begin(), values.end(), address<float>(to));
+  }
+
+  void upload_rows(const Matrix& to, int first_row, std::span<const std::byte> rows) override {
+    products_.upload_rows(to, first_row, rows);
+  }
+
+  void copy(Buffer from, Buffer to, int64_t bytes) override {
+    std::memcpy(address(to), address(from), bytes);
+  }
+
+  void begin_step(const Batch& batch) override { batch_ = &batch; }
+
+  void embed(const Matrix& table, Rows output) override {
+    products_.embed(table, batch_->tokens, output);
+  }
+
+  void compute_angles(Buffer frequencies, float magnitude, Rows angles) override {
+    pool_.for_each(angles.count, [&](int row, int /*thread*/) {
+      reference::compute_angles(batch_->positions[row], address<float>(frequencies), magnitude,
+                                row_of(angles, row));
+    });
+  }
+
+  void multiply(const ProductInput& input, std::span<const Product> products) override {
+    products_.multiply(input, products);
+  }
+
+  void multiply_gated(const ProductInput& input, const Matrix& gate, const Matrix& up,
+                      Rows output) override {
+    products_.multiply_gated(input, gate, up, output);
+  }
+
+  void rotate_and_store(const AttentionInput& input, const KvLayer& cache) override {
+    attention_.rotate_and_store(*batch_, input, cache);
+  }
+
+  void attend(Rows queries, const KvLayer& cache, Rows output) override {
+    attention_.attend(*batch_, queries, cache, output);
+  }
+
+  void gather_output_rows(Rows from, Rows to) override {
+    for (int row = 0; row < to.count; ++row) {
+      upload(to.slice(row, 1).buffer, row_of(from, batch_->output_rows[row]));
+    }
+  }
+
+  void sample(Rows logits, std::span<const SampleRequest> requests,
+              std::span<SampledToken> results) override {
+    pool_.for_each(logits.count, [&](int row, int thread) {
+      results[row] = samplers_[thread].sample(row_of(logits, row), requests[row]);
+    });
+  }
+
+  void finish() override {}
+
+ private:
+  const KernelSet& kernels_;
+  Arena arena_;
+  ThreadPool pool_;
+  Products products_;
+  Attention attention_;
+  std::vector<Sampler> samplers_;
+  const Batch* batch_ = nullptr;
+};
+
+}  // namespace
+
+std::unique_ptr<Backend> make_backend(const KernelSet& kernels, int threads) {
+  return std::make_unique<CpuBackend>(kernels, threads);
+}
+
+}  // namespace ternd::cpu

@@ -1,0 +1,124 @@
+#include "kernels/cpu/kernel_set.h"
+
+#include <cstring>
+#include <span>
+#include <utility>
+
+#include "kernels/cpu/for_weight_type.h"
+#include "kernels/reference/attention.h"
+#include "kernels/reference/blocks.h"
+#include "kernels/reference/elementwise.h"
+#include "kernels/reference/product.h"
+
+#ifdef TERND_HAS_AVX2_KERNELS
+#include "kernels/cpu/avx2/kernels.h"
+#endif
+
+namespace ternd::cpu {
+namespace {
+
+// Panels keep the file's layout, and activations go token after token.
+template <WeightType kType>
+struct ReferenceMatrix {
+  static constexpr const WeightFormat& kFormat = weight_format(kType);
+
+  static void pack_panel(const std::byte* rows, int columns, std::byte* panel) {
+    std::memcpy(panel, rows, kPanelRows * kFormat.row_bytes(columns));
+  }
+
+  static void read_row(const std::byte* panel, int row, int columns, float* weights) {
+    reference::dequantize(kType, panel + row * kFormat.row_bytes(columns),
+                          std::span(weights, columns));
+  }
+
+  static int64_t activation_bytes(int columns) { return int64_t{sizeof(float)} * columns; }
+
+  // The scales first, then the integers.
+  template <typename Float, typename Integer, typename Byte>
+  static std::pair<Float*, Integer*> token_parts(Byte* activations, int token, int columns) {
+    auto* floats = reinterpret_cast<Float*>(activations + token * activation_bytes(columns));
+    return {floats, reinterpret_cast<Integer*>(floats + columns / kFormat.block_weights)};
+  }
+
+  static void prepare(const float* input, int columns, int token, int /*tokens*/,
+                      std::byte* activations) {
+    const auto [floats, integers] = token_parts<float, int8_t>(activations, token, columns);
+    if (!kFormat.is_quantized()) {
+      std::memcpy(floats, input, activation_bytes(columns));
+      return;
+    }
+    for (int k = 0; k < columns; k += kFormat.block_weights) {
+      floats[k / kFormat.block_weights] =
+          reference::quantize_group(std::span(input + k, kFormat.block_weights), integers + k);
+    }
+  }
+
+  static void multiply(const std::byte* panel, int columns, const std::byte* activations,
+                       int tokens, float* sums) {
+    for (int token = 0; token < tokens; ++token) {
+      const auto [floats, integers] =
+          token_parts<const float, const int8_t>(activations, token, columns);
+      for (int row = 0; row < kPanelRows; ++row) {
+        const std::byte* weights = panel + row * kFormat.row_bytes(columns);
+        sums[token * kPanelRows + row] =
+            kFormat.is_quantized()
+                ? reference::quantized_dot(kType, weights, std::span(integers, columns), floats)
+                : reference::float_dot(kType, weights, std::span(floats, columns));
+      }
+    }
+  }
+
+  static MatrixKernels table() {
+    return {pack_panel, read_row, activation_bytes, prepare, multiply};
+  }
+};
+
+void reference_attend(const AttentionSpan& span, const PartialAttention& result) {
+  const int head_size = span.layout.head_size;
+  for (int q = 0; q < span.query_count; ++q) {
+    reference::RunningSoftmax softmax(std::span(result.outputs + q * head_size, head_size));
+    for (int k = 0; k < span.page_count * kPageTokens && k < span.key_counts[q]; ++k) {
+      const int64_t page = span.pages[k / kPageTokens] * span.page_stride;
+      float key[kMaxHeadSize];
+      float value[kMaxHeadSize];
+      const int slot = k % kPageTokens;
+      reference::load_head(span.layout.key_type, span.keys + page, head_size, slot, key);
+      reference::load_head(span.layout.value_type, span.values + page, head_size, slot, value);
+      softmax.add_key(span.queries + q * head_size, key, value);
+    }
+    result.maxima[q] = softmax.maximum();
+    result.totals[q] = softmax.total();
+  }
+}
+
+}  // namespace
+
+const KernelSet& reference_kernels() {
+  static constexpr KernelSet kKernels = {
+      .name = "scalar",
+      .matrix = for_weight_type<ReferenceMatrix>,
+      .gate_with_silu = reference::gate_with_silu,
+      .store_key = reference::store_head,
+      .store_value = reference::store_head,
+      .attend = reference_attend,
+  };
+  return kKernels;
+}
+
+const KernelSet& fastest_kernels() {
+#ifdef TERND_HAS_AVX2_KERNELS
+  static constexpr KernelSet kAvx2 = {
+      .name = "AVX2",
+      .matrix = avx2::matrix_kernels,
+      .gate_with_silu = avx2::gate_with_silu,
+      .store_key = avx2::store_key,
+      .store_value = avx2::store_value,
+      .attend = avx2::attend,
+  };
+  // Every processor with these two also has F16C.
+  if (__builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma")) return kAvx2;
+#endif
+  return reference_kernels();
+}
+
+}  // namespace ternd::cpu

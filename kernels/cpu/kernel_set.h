@@ -1,0 +1,77 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+
+#include "kernels/kv_layout.h"
+#include "kernels/types.h"
+#include "kernels/weight_format.h"
+
+// What an instruction set supplies to the CPU back end: single-threaded functions on plain memory.
+namespace ternd::cpu {
+
+// A matrix is a list of panels, each of this many rows and as large as they are in the file.
+inline constexpr int kPanelRows = 16;
+
+// Products take at most this many tokens at a time, to keep their activations in cache.
+inline constexpr int kMaxProductTokens = 128;
+
+// Products with one type of weights. The layouts of panels and activations are the kernels' own.
+struct MatrixKernels {
+  // `rows` holds kPanelRows rows as GGUF stores them.
+  void (*pack_panel)(const std::byte* rows, int columns, std::byte* panel);
+  void (*read_row)(const std::byte* panel, int row, int columns, float* weights);
+
+  int64_t (*activation_bytes)(int columns);  // for each token
+  // Fills in one token of activations that will hold `tokens`.
+  void (*prepare)(const float* input, int columns, int token, int tokens, std::byte* activations);
+
+  // Sets sums[token][kPanelRows], which is 64-byte aligned.
+  void (*multiply)(const std::byte* panel, int columns, const std::byte* activations, int tokens,
+                   float* sums);
+};
+
+inline constexpr int kMaxSpanQueries = 48;
+
+// Queries of one sequence and key head, against a run of whole pages.
+struct AttentionSpan {
+  const float* queries;  // [query_count][head_size], already scaled
+  // [query_count], ascending. A query sees keys [0, count), and at least one in every page.
+  const int* key_counts;
+  int query_count;
+  const PageId* pages;
+  int page_count;
+  const std::byte* keys;  // this head's tiles in page 0 of the pool
+  const std::byte* values;
+  int64_t page_stride;
+  KvLayout layout;
+};
+
+// Softmax over some of the keys, before its division.
+struct PartialAttention {
+  float* maxima;   // [query_count]: the largest score
+  float* totals;   // [query_count]: the sum of exp(score - maximum)
+  float* outputs;  // [query_count][head_size]: the sum of exp(score - maximum) * value
+};
+
+struct KernelSet {
+  const char* name;
+  MatrixKernels (*matrix)(WeightType type);
+
+  // gate = silu(gate) * up, for a multiple of kPanelRows values.
+  void (*gate_with_silu)(float* gate, const float* up, int count);
+
+  // Write one head of the token in `slot` to a tile.
+  void (*store_key)(CacheType type, const float* key, int head_size, int slot, std::byte* tile);
+  void (*store_value)(CacheType type, const float* value, int head_size, int slot, std::byte* tile);
+
+  void (*attend)(const AttentionSpan& span, const PartialAttention& result);
+};
+
+// Scalar code that runs anywhere, and specifies the others.
+const KernelSet& reference_kernels();
+
+// The fastest set that this processor can run.
+const KernelSet& fastest_kernels();
+
+}  // namespace ternd::cpu

@@ -1,0 +1,69 @@
+#pragma once
+
+#include <atomic>
+#include <cstdint>
+#include <thread>
+#include <vector>
+
+namespace ternd::cpu {
+
+// Persistent workers for parallel loops, with the caller working too. One thread drives it.
+//
+// A loop waits for its tasks and not for the workers, so a worker that is asleep, or has lost its
+// core to another program, delays nothing that it has not begun.
+class ThreadPool {
+ public:
+  explicit ThreadPool(int threads);
+  ~ThreadPool();
+  ThreadPool(const ThreadPool&) = delete;
+  ThreadPool& operator=(const ThreadPool&) = delete;
+
+  int threads() const { return static_cast<int>(shares_.size()); }
+
+  // Calls body(task, thread) for each task in [0, tasks). Each thread takes a contiguous share in
+  // order, which keeps its reads one stream, and then helps with the others' shares.
+  template <typename Body>
+  void for_each(int tasks, const Body& body) {
+    run(tasks, &body, [](const void* erased, int task, int thread) {
+      (*static_cast<const Body*>(erased))(task, thread);
+    });
+  }
+
+ private:
+  using Call = void (*)(const void* body, int task, int thread);
+
+  struct alignas(64) Share {
+    std::atomic<int> next = 0;
+    int end = 0;
+  };
+
+  // A word that threads wait on: they spin for a moment, then sleep on a futex.
+  class alignas(64) Signal {
+   public:
+    std::atomic<uint32_t> value = 0;
+
+    void wait_while(uint32_t old);
+    void wake();  // after a change of `value`
+
+   private:
+    std::atomic<int> sleepers_ = 0;
+  };
+
+  static constexpr uint32_t kOpen = 1U << 31;
+
+  void run(int tasks, const void* body, Call call);
+  void work(int thread);
+  bool try_join();
+  void take_tasks(int thread);
+  void stop();
+
+  Signal loops_;   // how many have begun
+  Signal joined_;  // workers inside the present loop, plus kOpen while others may join
+  const void* body_ = nullptr;
+  Call call_ = nullptr;
+  std::atomic<bool> stopping_ = false;
+  std::vector<Share> shares_;
+  std::vector<std::thread> workers_;
+};
+
+}  // namespace ternd::cpu

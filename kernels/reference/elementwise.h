@@ -1,0 +1,20 @@
+#pragma once
+
+#include <span>
+
+namespace ternd::reference {
+
+// output = weights * input / sqrt(mean(input^2) + epsilon). It may be done in place.
+void rms_norm(std::span<const float> input, const float* weights, float epsilon, float* output);
+
+// gate = silu(gate) * up.
+void gate_with_silu(float* gate, const float* up, int count);
+
+// The cosines and then the sines of position * frequencies, times `magnitude`.
+void compute_angles(int position, const float* frequencies, float magnitude,
+                    std::span<float> angles);
+
+// Turns pair i of a head's leading values by angle i.
+void rotate(float* head, std::span<const float> angles, bool pairs_adjacent);
+
+}  // namespace ternd::reference
