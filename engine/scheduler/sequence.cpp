@@ -39,6 +39,7 @@ Sequence::Sequence(SequenceId id, GenerationRequest request, const RunnerLimits&
   tokens_.reserve(longest);
   tokens_.assign(request_.prompt.begin(), request_.prompt.end());
   lease.pages.reserve(pages_for(longest));
+  output.tokens.reserve(1);
   for (const Position point : request_.resume_points) keep_snapshot_at(point);
   keep_snapshot_at(prompt_length() - 1);
   if (goal() == 0) output.finish = FinishReason::kLength;

@@ -8,8 +8,10 @@ namespace {
 // While anyone is generating, a step takes at most the longer of these.
 constexpr double kPauseSeconds = 0.1;
 constexpr double kPauseDecodeSteps = 3;
-// The promise is about the slowest of hundreds of noisy steps, so the typical one aims this low.
+// The promise is about the slowest of hundreds of noisy steps, so three in four are kept within
+// this share of it.
 constexpr double kMargin = 0.6;
+constexpr double kAimedQuantile = 0.75;
 
 // Otherwise prompts go in chunks of the longer of these.
 constexpr double kChunkSeconds = 0.5;
@@ -39,8 +41,9 @@ StepAllowance StepBudget::allow(const StepWork& decoding) {
   if (decoding.rows > 0) {
     min_rows = decoding.rows + 1;
     if (plain_steps_.is_full() && steps_since_plain_ < kStepsBetweenPlainSteps) {
-      // Noise only ever adds time, and too high a figure here would break the promise.
-      const double plain = model_.predict(decoding) * plain_steps_.slowdown(model_, 0);
+      // Too high a figure would break the promise, so this takes the lowest evidence.
+      const double plain =
+          model_.predict(decoding) * std::min(1.0, plain_steps_.slowdown(model_, 0));
       seconds = kMargin * std::max(kPauseSeconds, kPauseDecodeSteps * plain);
     } else {
       seconds = 0;  // this step measures what plain decoding costs
@@ -48,7 +51,7 @@ StepAllowance StepBudget::allow(const StepWork& decoding) {
   }
   return {.min_rows = min_rows,
           .max_rows = std::min(max_rows_, std::max(min_rows, kGrowth * largest_rows_)),
-          .predicted_seconds = seconds / prompt_steps_.slowdown(model_, 0.5)};
+          .predicted_seconds = seconds / prompt_steps_.slowdown(model_, kAimedQuantile)};
 }
 
 bool StepBudget::fits(const StepWork& work, const StepAllowance& allowance) const {

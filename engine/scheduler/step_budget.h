@@ -51,8 +51,8 @@ class StepBudget {
   int largest_rows_ = 0;
   int64_t steps_since_plain_ = 0;
   StepCostModel model_;
-  RecentSteps<3> plain_steps_;  // decoding, with one prompt token at most
-  RecentSteps<5> prompt_steps_;
+  RecentSteps<5> plain_steps_;  // decoding, with one prompt token at most
+  RecentSteps<9> prompt_steps_;
 };
 
 }  // namespace ternd

@@ -36,7 +36,7 @@ class StepCostModel {
   double predict(const StepWork& work) const;
 
  private:
-  static constexpr int kTerms = 6;
+  static constexpr int kTerms = 7;
   static constexpr int kRowClasses = 12;
   static constexpr int kDepthClasses = 5;
   static constexpr int kClasses = kRowClasses * kDepthClasses;
@@ -46,17 +46,18 @@ class StepCostModel {
   struct Moments {
     std::array<Terms, kTerms> products{};
     Terms sums{};
-
-    void add(const Moments& other);
+    int64_t last_step = 0;
   };
 
   static Terms terms_of(const StepWork& work);
   static int class_of(const StepWork& work);
+  double weight_of(const Moments& moments) const;
 
   // A step displaces only steps of about its own size and depth, so that an hour of decoding does
   // not erase what prompts cost.
   std::array<Moments, kClasses> classes_{};
   Terms prices_{};
+  int64_t steps_ = 0;
 };
 
 }  // namespace ternd

@@ -1,0 +1,144 @@
+#include <gtest/gtest.h>
+
+#include <algorithm>
+#include <tuple>
+
+#include "tests/simulation/simulation.h"
+
+namespace ternd::test {
+namespace {
+
+constexpr int kContext = 640;
+constexpr int kClients = 60;
+
+class RandomLoad {
+ public:
+  RandomLoad(uint32_t seed, const RunnerLimits& limits) : random_(seed), limits_(limits) {}
+
+  void add_client(Simulation& simulation) {
+    delay_ += below(4) == 0 ? 0 : below(100) / 10.0;
+    requests_.push_back(request());
+    Client& client = simulation.add(requests_.back(), delay_);
+    if (below(6) == 0) client.cancels_at = delay_ + below(600) / 10.0;
+    if (below(5) == 0) {
+      client.stalls_every = 10 + below(100);
+      client.stall_seconds = below(200) / 10.0;
+    }
+  }
+
+ private:
+  int below(int bound) { return static_cast<int>(random_() % bound); }
+
+  // New, or the whole or a part of a recent conversation with more added.
+  std::vector<Token> prompt() {
+    std::vector<Token> tokens;
+    if (!requests_.empty() && below(4) > 0) {
+      const int back = below(std::min(4, static_cast<int>(requests_.size())));
+      const GenerationRequest& earlier = requests_[requests_.size() - 1 - back];
+      tokens = earlier.prompt;
+      if (below(3) == 0) return tokens;
+      for (const SampledToken& reply : expected_output(earlier, limits_).tokens) {
+        tokens.push_back(reply.token);
+      }
+      if (below(2) == 0) tokens.resize(below(static_cast<int>(tokens.size())));
+    }
+    const std::vector<Token> more = random_tokens(1 + below(150), random_());
+    tokens.insert(tokens.end(), more.begin(), more.end());
+    if (below(4) == 0 && tokens.size() > kPageTokens) {
+      tokens.resize(page_start(static_cast<Position>(tokens.size())) + below(2));
+    }
+    if (tokens.size() > kContext) tokens.resize(below(2) == 0 ? kContext : 200);
+    return tokens;
+  }
+
+  GenerationRequest request() {
+    GenerationRequest request{.prompt = prompt(), .max_tokens = below(8) == 0 ? 0 : below(250)};
+    request.sampling.seed = below(2);
+    request.sampling.frequency_penalty = below(4) == 0 ? 0.5F : 0;
+    if (below(4) == 0) request.end_tokens = {below(100)};
+    request.top_logprobs = 0;
+    request.score_prompt = below(6) == 0;
+    request.reuse_cache = below(10) > 0;
+    request.cache_scope = below(4) == 0 ? "other" : "";
+    request.resume_points = {below(kContext)};
+    return request;
+  }
+
+  std::mt19937 random_;
+  RunnerLimits limits_;
+  std::vector<GenerationRequest> requests_;
+  double delay_ = 0;
+};
+
+void expect_prefix(const std::vector<SampledToken>& got, std::vector<SampledToken> expected,
+                   bool whole) {
+  if (!whole && got.size() < expected.size()) expected.resize(got.size());
+  EXPECT_TRUE(got == expected);
+}
+
+// The longest prefix that any other client of its scope could have left in the cache.
+int longest_shared(const Client& client, const std::deque<Client>& clients) {
+  const std::vector<Token>& prompt = client.request.prompt;
+  int longest = 0;
+  for (const Client& other : clients) {
+    if (&other == &client || other.request.cache_scope != client.request.cache_scope) continue;
+    std::vector<Token> tokens = other.request.prompt;
+    for (const SampledToken& reply : other.received.tokens) tokens.push_back(reply.token);
+    const auto parting = std::mismatch(prompt.begin(), prompt.end(), tokens.begin(), tokens.end());
+    longest = std::max(longest, static_cast<int>(parting.first - prompt.begin()));
+  }
+  return longest;
+}
+
+class RandomLoadTest : public testing::TestWithParam<std::tuple<int, int>> {};
+
+TEST_P(RandomLoadTest, EveryRequestFinishesWithTheOutputThatItHasAlone) {
+  const auto [state_pages, seed] = GetParam();
+  // From the smallest pool allowed, up to one that holds about three sequences.
+  const RunnerLimits limits{
+      .pages = pages_for(kContext) + state_pages * (1 + seed % 4) + seed % 4 * 3,
+      .state_pages = state_pages,
+      .context = kContext,
+      .step_tokens = seed % 3 == 0 ? 50 : 256,
+      .vocabulary = 100};
+  Simulation simulation({.limits = limits,
+                         .slots = 3 + seed % 5,
+                         .machine = {.noise = 0.3, .outlier_rate = 0.002},
+                         .seed = static_cast<uint32_t>(seed)});
+  RandomLoad load(seed, limits);
+  for (int i = 0; i < kClients; ++i) load.add_client(simulation);
+  while (simulation.step()) ASSERT_TRUE(simulation.scheduler().audit());
+
+  int cancelled = 0;
+  int64_t asked_tokens = 0;
+  for (const Client& client : simulation.clients()) {
+    const GenerationUpdate& got = client.received;
+    const GenerationUpdate expected = expected_output(client.request, limits);
+    const bool whole = got.finish != FinishReason::kCancelled;
+    EXPECT_EQ(got.finish, whole ? expected.finish : FinishReason::kCancelled);
+    expect_prefix(got.prompt_scores, expected.prompt_scores, whole);
+    expect_prefix(got.tokens, expected.tokens, whole);
+    const bool may_hit = client.request.reuse_cache && !client.request.score_prompt;
+    EXPECT_LE(got.stats.cached_tokens, may_hit ? longest_shared(client, simulation.clients()) : 0);
+    cancelled += whole ? 0 : 1;
+    asked_tokens += std::ssize(client.request.prompt) + std::ssize(got.tokens);
+  }
+
+  const EngineStats stats = simulation.scheduler().stats();
+  EXPECT_EQ(stats.running + stats.waiting, 0);
+  EXPECT_EQ(stats.pages_in_use, 0);
+  EXPECT_LT(stats.computed_tokens, 2 * asked_tokens) << "it thrashes";
+
+  EXPECT_GT(cancelled, 0);
+  EXPECT_GT(stats.preemptions, 0);
+  EXPECT_GT(stats.cache_hit_tokens, 0);
+  EXPECT_GT(simulation.scheduler().cache().evictions(), 0);
+}
+
+INSTANTIATE_TEST_SUITE_P(AttentionOnly, RandomLoadTest,
+                         testing::Combine(testing::Values(0), testing::Range(0, 16)));
+INSTANTIATE_TEST_SUITE_P(Recurrent, RandomLoadTest,
+                         testing::Combine(testing::Values(1, 3), testing::Range(0, 16)));
+
+}  // namespace
+}  // namespace ternd::test

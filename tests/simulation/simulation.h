@@ -1,0 +1,95 @@
+#pragma once
+
+#include <deque>
+#include <limits>
+#include <memory>
+#include <random>
+#include <vector>
+
+#include "engine/scheduler/scheduler.h"
+#include "tests/support/fake_runner.h"
+
+namespace ternd::test {
+
+inline constexpr double kNever = std::numeric_limits<double>::infinity();
+
+// How long steps take, in seconds. Its form is not the cost model's: the knee is anywhere, and
+// rows are multiplied in tiles.
+struct Machine {
+  double read_weights = 0.06;
+  double per_row = 0.013;
+  int tile_rows = 1;
+  double per_sample = 0.001;
+  double per_cached_token = 8e-6;
+  double per_attended_pair = 2e-6;
+  double noise = 0;         // each step is up to this share slower or faster
+  double outlier_rate = 0;  // of steps that take 20 times as long
+  double slowdown = 1;
+
+  double seconds(const std::vector<Segment>& segments) const;
+};
+
+struct Client {
+  GenerationRequest request;
+  double arrives_at = 0;
+  double cancels_at = kNever;
+  int stalls_every = 0;  // tokens and scores; 0 for a reader that keeps up
+  double stall_seconds = 0;
+
+  GenerationUpdate received;
+  std::vector<double> token_times;
+  std::unique_ptr<Sequence> sequence;  // while it is in the scheduler
+  double stalled_until = kNever;
+  int unread = 0;
+};
+
+struct StepRecord {
+  int rows = 0;
+  int decoding_rows = 0;
+  double seconds = 0;
+  double plain_seconds = 0;  // of its decoding rows alone, without noise
+  bool outlier = false;
+};
+
+struct SimulationOptions {
+  RunnerLimits limits{.pages = 200, .context = 4096, .step_tokens = 512, .vocabulary = 100};
+  int slots = 8;
+  Machine machine;
+  uint32_t seed = 1;
+};
+
+// The real scheduler between scripted clients and a fake model, in simulated time.
+class Simulation {
+ public:
+  explicit Simulation(const SimulationOptions& options);
+
+  Client& add(GenerationRequest request, double delay = 0);
+
+  // Runs one step, or waits for the next event. Returns false once every client is done.
+  bool step();
+  void run();
+
+  double now() const { return now_; }
+  const RunnerLimits& limits() const { return runner_.limits(); }
+  const Scheduler& scheduler() const { return scheduler_; }
+  const std::deque<Client>& clients() const { return clients_; }
+  const std::vector<StepRecord>& steps() const { return steps_; }
+
+  Machine machine;
+
+ private:
+  void act(Client& client);
+  double next_event() const;
+  StepRecord measure(const StepPlan& plan);
+  void deliver(Client& client);
+
+  FakeRunner runner_;
+  Scheduler scheduler_;
+  std::mt19937 random_;
+  double now_ = 0;
+  std::deque<Client> clients_;
+  std::vector<Client*> arrived_;  // by sequence id
+  std::vector<StepRecord> steps_;
+};
+
+}  // namespace ternd::test
