@@ -1,0 +1,109 @@
+#include "server/jinja/printing.h"
+
+#include <fmt/core.h>
+
+#include <cmath>
+
+#include "server/jinja/map.h"
+#include "server/jinja/strings.h"
+
+namespace ternd::jinja {
+namespace {
+
+using Kind = Value::Kind;
+
+void append_escaped(Character character, char32_t quote, std::string& out) {
+  const uint32_t code = character.code;
+  if (code == quote || code == '\\') {
+    out += '\\';
+    out += character.bytes;
+  } else if (is_printable(code)) {
+    out += character.bytes;
+  } else if (const size_t at = std::u32string_view(U"\n\r\t").find(code); at != std::string::npos) {
+    out += {'\\', "nrt"[at]};
+  } else if (code <= 0xFF) {
+    out += fmt::format("\\x{:02x}", code);
+  } else {
+    out += code <= 0xFFFF ? fmt::format("\\u{:04x}", code) : fmt::format("\\U{:08x}", code);
+  }
+}
+
+void append_quoted(Text& out, const Text& text) {
+  const auto holds = [&](char c) { return text.view().find(c) != std::string_view::npos; };
+  const std::string_view quote = holds('\'') && !holds('"') ? "\"" : "'";
+  out.append(quote);
+  out.append_rewritten(text, [&](Character character, std::string& escaped) {
+    append_escaped(character, quote[0], escaped);
+  });
+  out.append(quote);
+}
+
+void append_items(Text& out, const Values& items, std::string_view open, std::string_view close) {
+  out.append(open);
+  for (const Value& item : items) {
+    if (&item != items.data()) out.append(", ");
+    append_repr(out, item);
+  }
+  out.append(close);
+}
+
+void append_entries(Text& out, const Map& entries) {
+  out.append("{");
+  for (const Map::Entry& entry : entries) {
+    if (&entry != entries.begin()) out.append(", ");
+    append_repr(out, entry.key);
+    out.append(": ");
+    append_repr(out, entry.value);
+  }
+  out.append("}");
+}
+
+}  // namespace
+
+std::string float_repr(double number) {
+  if (std::isnan(number)) return "nan";
+  // fmt's shortest form turns to an exponent at the same sizes as Python's.
+  std::string digits = fmt::format("{}", number);
+  if (digits.find_first_not_of("-0123456789") == std::string::npos) digits += ".0";
+  return digits;
+}
+
+void append_repr(Text& out, const Value& value) {
+  const DepthGuard guard;
+  switch (value.kind()) {
+    case Kind::kUndefined: return out.append("Undefined");
+    case Kind::kNone: return out.append("None");
+    case Kind::kBool: return out.append(value.is_true() ? "True" : "False");
+    case Kind::kInt: return out.append(std::to_string(value.integer()));
+    case Kind::kFloat: return out.append(float_repr(value.real()));
+    case Kind::kString: return append_quoted(out, value.text());
+    case Kind::kList:
+    case Kind::kView:
+    case Kind::kGenerator: return append_items(out, value.items(), "[", "]");
+    case Kind::kTuple:
+      return append_items(out, value.items(), "(", value.items().size() == 1 ? ",)" : ")");
+    case Kind::kDict: return append_entries(out, value.entries());
+    case Kind::kObject: return out.append(fmt::format("<{}>", value.type_name()));
+  }
+}
+
+void append_str(Text& out, const Value& value) {
+  if (value.is_string()) {
+    out.append(value.text());
+  } else if (!value.is_undefined()) {
+    append_repr(out, value);
+  }
+}
+
+Value to_string(const Value& value) {
+  if (value.is_string()) return value;
+  Text text;
+  append_str(text, value);
+  return text;
+}
+
+Value to_markup(const Value& value) {
+  return value.is_markup() ? value : Value::markup(escape_html(to_string(value).text()));
+}
+
+}  // namespace ternd::jinja

@@ -1,0 +1,21 @@
+#pragma once
+
+#include <string>
+
+#include "server/jinja/value.h"
+
+namespace ternd::jinja {
+
+// Python's str(), in which an undefined value is empty, and its repr().
+void append_str(Text& out, const Value& value);
+void append_repr(Text& out, const Value& value);
+
+// str() as a value. A string is returned as it is.
+Value to_string(const Value& value);
+
+// The string that Python's `markupsafe.escape` gives.
+Value to_markup(const Value& value);
+
+std::string float_repr(double number);
+
+}  // namespace ternd::jinja

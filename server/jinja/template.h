@@ -1,0 +1,34 @@
+#pragma once
+
+#include <chrono>
+#include <memory>
+#include <string_view>
+#include <vector>
+
+#include "server/jinja/budget.h"
+#include "server/jinja/map.h"
+#include "server/jinja/text.h"
+
+namespace ternd::jinja {
+
+struct Statement;
+
+struct RenderOptions {
+  std::chrono::system_clock::time_point now = std::chrono::system_clock::now();  // strftime_now's
+  Limits limits;
+};
+
+// A Jinja template, read as transformers reads a chat template. Immutable, and safe to use from
+// many threads. Every Error that it throws begins with a line number.
+class Template {
+ public:
+  explicit Template(std::string_view source);
+
+  // Uses up `variables`: a list or dict among them that the template changes is left empty.
+  Text render(Map variables, const RenderOptions& options = {}) const;
+
+ private:
+  std::shared_ptr<const std::vector<Statement>> body_;
+};
+
+}  // namespace ternd::jinja

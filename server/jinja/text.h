@@ -1,0 +1,53 @@
+#pragma once
+
+#include <functional>
+#include <span>
+#include <string>
+#include <string_view>
+
+#include "server/jinja/budget.h"
+#include "server/jinja/unicode.h"
+
+namespace ternd::jinja {
+
+enum class Origin { kTemplate, kForeign };
+
+// A string that remembers which of its bytes came from outside the template. Every operation on
+// strings is built from these few, so the record survives whatever a template does to a message.
+class Text {
+ public:
+  struct Range {
+    size_t begin;
+    size_t end;
+  };
+  // Appends what a character becomes.
+  using Rewrite = std::function<void(Character character, std::string& out)>;
+
+  Text() = default;
+  explicit Text(std::string_view bytes, Origin origin = Origin::kTemplate) {
+    append(bytes, origin);
+  }
+
+  std::string_view view() const { return bytes_; }
+  size_t size() const { return bytes_.size(); }
+  bool empty() const { return bytes_.empty(); }
+
+  // Sorted, and apart from each other.
+  std::span<const Range> foreign() const { return foreign_; }
+
+  // The source of an append is never this text itself.
+  void append(std::string_view bytes, Origin origin = Origin::kTemplate);
+  void append(const Text& source) { append(source, 0, source.size()); }
+  void append(const Text& source, size_t begin, size_t end);
+  void append_rewritten(const Text& source, const Rewrite& rewrite);
+
+  Text slice(size_t begin, size_t end) const;
+
+ private:
+  void mark_foreign(size_t begin, size_t end);
+
+  std::basic_string<char, std::char_traits<char>, MeteredAllocator<char>> bytes_;
+  MeteredVector<Range> foreign_;
+};
+
+}  // namespace ternd::jinja

@@ -1,0 +1,20 @@
+#pragma once
+
+#include <optional>
+
+#include "server/jinja/value.h"
+
+namespace ternd::jinja {
+
+struct JsonStyle {
+  std::optional<Text> indent;  // one level; without it, everything is on one line
+  Text item_separator;
+  Text key_separator;
+  bool sort_keys = false;
+  bool ensure_ascii = false;
+};
+
+// Python's json.dumps.
+Text to_json(const Value& value, const JsonStyle& style);
+
+}  // namespace ternd::jinja
