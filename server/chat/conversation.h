@@ -1,0 +1,36 @@
+#pragma once
+
+#include <boost/json/array.hpp>
+#include <boost/json/object.hpp>
+#include <string>
+#include <vector>
+
+namespace ternd {
+
+enum class Role { kSystem, kUser, kAssistant, kTool };
+
+struct ToolCall {
+  std::string id;
+  std::string name;
+  boost::json::object arguments;
+};
+
+struct ChatMessage {
+  Role role = Role::kUser;
+  std::string content;
+  std::string reasoning;             // assistant only
+  std::vector<ToolCall> tool_calls;  // assistant only
+  std::string tool_call_id;          // tool only
+  std::string name;
+};
+
+// A conversation, in no API's dialect. A last message from the assistant is continued, unless it
+// calls tools.
+struct Conversation {
+  std::vector<ChatMessage> messages;
+  boost::json::array tools;             // in OpenAI's form
+  boost::json::object template_kwargs;  // further variables for the template
+  bool add_generation_prompt = true;
+};
+
+}  // namespace ternd
