@@ -1,0 +1,145 @@
+#!/usr/bin/env python3
+"""Remakes tests/fixtures/parity/{tiny_models,blocks}.json. Needs numpy, gguf and llama.cpp.
+
+    tests/tools/make_parity_fixtures.py PATH/TO/llama.cpp/bin
+
+No code of ternd's has a say in the expected values. The gguf package turns each tiny model into a
+twin whose weights are all F32, and llama.cpp runs the twin.
+"""
+
+import argparse
+import json
+import subprocess
+import tempfile
+import zlib
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import gguf
+import numpy as np
+from llama_server import llama_server
+
+ROOT = Path(__file__).resolve().parents[2]
+ARCHITECTURES = ["llama", "qwen2", "qwen3"]
+TYPES = ["F32", "F16", "BF16", "Q8_0", "Q4_0", "Q4_1", "Q5_0", "Q5_1"]
+TYPES += ["Q2_K", "Q3_K", "Q4_K", "Q5_K", "Q6_K"]
+# Of the prompt's prefixes that are scored. Pages end at multiples of 64.
+SHORT_LENGTHS = [1, 2, 7, 30, 63, 64, 65, 80, 99, 115, 128, 129, 137, 150]
+LONG_LENGTHS = [255, 256, 257, 513, 800, 1024, 1025, 1500, 2048, 2049, 2300]
+LIKELIEST = 4
+
+
+class Case(NamedTuple):
+    architecture: str
+    type: str
+    variant: str = "plain"
+    long: bool = False
+
+
+def cases() -> Iterator[Case]:
+    for architecture in ARCHITECTURES:
+        yield from (Case(architecture, kind) for kind in [*TYPES, "mixed"])
+        yield Case(architecture, "F32", "rope-yarn")
+    for variant in ["rope-factors", "rope-linear", "rope-yarn-factor", "rope-partial", "head-80"]:
+        yield Case("llama", "F32", variant)
+    for variant in ["tied-head", "vocabulary-523", "width-288"]:
+        yield from (Case("llama", "F16", variant), Case("qwen3", "mixed", variant))
+    yield Case("qwen2", "Q6_K", "vocabulary-523")
+    yield Case("qwen2", "Q8_0", "tied-head")
+    for group in [1, 3, 4, 5, 6, 7]:
+        yield Case(ARCHITECTURES[group % 3], "F16", f"group-{group}")
+    yield Case("llama", "F32", "rope-factors", long=True)
+    yield Case("qwen3", "F32", "rope-yarn", long=True)
+
+
+def prompt(length: int) -> list[int]:
+    """As in tests/parity/llama_cpp_test.cpp."""
+    return [(i * i * i // 7 + 31 * i + 5) % 512 for i in range(length)]
+
+
+def partial_rope_as_factors(values: dict[str, Any]) -> Any:
+    """llama.cpp rotates whole heads only, so the twin stops the other pairs with huge factors."""
+    head = values["llama.embedding_length"] // values["llama.attention.head_count"]
+    rotated = values.pop("llama.rope.dimension_count")
+    pairs = np.arange(head // 2)
+    factors = values["llama.rope.freq_base"] ** (2 * pairs / rotated - 2 * pairs / head)
+    return np.where(pairs < rotated // 2, factors, 1e30).astype(np.float32)
+
+
+def write_twin(model: Path, twin: Path) -> None:
+    reader = gguf.GGUFReader(model)
+    values = {key: field.contents() for key, field in reader.fields.items()}
+    writer = gguf.GGUFWriter(twin, values.pop("general.architecture"))
+    if "llama.rope.dimension_count" in values:
+        writer.add_tensor("rope_freqs.weight", partial_rope_as_factors(values))
+    for key, value in values.items():
+        if not key.startswith("GGUF."):
+            writer.add_key_value(key, value, *reader.fields[key].types)
+    for tensor in reader.tensors:
+        writer.add_tensor(tensor.name, gguf.quants.dequantize(tensor.data, tensor.tensor_type))
+    writer.write_header_to_file()
+    writer.write_kv_data_to_file()
+    writer.write_tensors_to_file()
+    writer.close()
+
+
+def score(case: Case, model: Path, llama_bin: Path) -> dict[str, Any]:
+    twin = model.with_name("twin.gguf")
+    write_twin(model, twin)
+    lengths = LONG_LENGTHS if case.long else SHORT_LENGTHS
+    with llama_server(llama_bin, twin) as server:
+        rows = [server.likeliest(prompt(length), LIKELIEST) for length in lengths]
+    return case._asdict() | {
+        "crc32": zlib.crc32(model.read_bytes()),
+        "lengths": lengths,
+        "tokens": [[token for token, _ in row] for row in rows],
+        "logprobs": [[round(logprob, 4) for _, logprob in row] for row in rows],
+    }
+
+
+def dequantize_blocks(model: Path) -> dict[str, Any]:
+    """The first 64 weights of a matrix, or its first block if that is longer."""
+    matrix = gguf.GGUFReader(model).tensors[0]
+    block_weights, block_bytes = gguf.GGML_QUANT_SIZES[matrix.tensor_type]
+    raw = np.frombuffer(matrix.data, np.uint8)[: max(64 // block_weights, 1) * block_bytes]
+    weights = gguf.quants.dequantize(raw, matrix.tensor_type)
+    return {
+        "type": int(matrix.tensor_type),
+        "bytes": raw.tobytes().hex(),
+        "weights": [float(str(weight)) for weight in weights],  # the fewest digits that identify it
+    }
+
+
+def write_fixture(name: str, entries: list[dict[str, Any]]) -> None:
+    path = ROOT / "tests" / "fixtures" / "parity" / name
+    path.parent.mkdir(parents=True, exist_ok=True)
+    lines = ",\n".join(json.dumps(entry, separators=(",", ":")) for entry in entries)
+    path.write_text(f"[\n{lines}\n]\n")
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(
+        description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
+    )
+    parser.add_argument("llama_bin", type=Path, help="the folder that holds llama-server")
+    parser.add_argument("--build", type=Path, default=ROOT / "build", help="ternd's build folder")
+    arguments = parser.parse_args()
+    writer = arguments.build / "tests" / "write_tiny_model"
+
+    with tempfile.TemporaryDirectory() as folder:
+
+        def tiny_model(case: Case) -> Path:
+            print(*case, flush=True)
+            path = Path(folder) / "model.gguf"
+            subprocess.run([writer, case.architecture, case.type, path, case.variant], check=True)
+            return path
+
+        blocks = [dequantize_blocks(tiny_model(Case("llama", kind))) for kind in TYPES]
+        write_fixture("blocks.json", blocks)
+        scores = [score(case, tiny_model(case), arguments.llama_bin) for case in cases()]
+        write_fixture("tiny_models.json", scores)
+
+
+if __name__ == "__main__":
+    main()
