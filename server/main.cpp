@@ -4,13 +4,21 @@
 #include <new>
 #include <vector>
 
+#include "server/cli/check_config_command.h"
 #include "server/cli/command.h"
+#include "server/cli/pull_command.h"
+#include "server/cli/run_command.h"
+#include "server/cli/serve_command.h"
 #include "server/config/values.h"
 
 namespace {
 
 std::vector<ternd::Command> commands() {
   std::vector<ternd::Command> all;
+  all.push_back(ternd::serve_command());
+  all.push_back(ternd::run_command());
+  all.push_back(ternd::pull_command());
+  all.push_back(ternd::check_config_command());
   return all;
 }
 

@@ -134,10 +134,13 @@ bool is_weights(const RemoteFile& file) {
 }
 
 bool describes_model(const RemoteFile& file) {
-  constexpr std::string_view kNames[] = {
-      "config.json",           "generation_config.json",      "tokenizer.json",
-      "tokenizer_config.json", "special_tokens_map.json",     "chat_template.jinja",
-      "chat_template.json",    "model.safetensors.index.json"};
+  constexpr std::string_view kNames[] = {"config.json",
+                                         "generation_config.json",
+                                         "tokenizer.json",
+                                         "tokenizer_config.json",
+                                         "special_tokens_map.json",
+                                         "chat_template.jinja",
+                                         "model.safetensors.index.json"};
   return std::ranges::count(kNames, file.path) > 0;
 }
 

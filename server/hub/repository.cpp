@@ -57,7 +57,7 @@ std::string hex_or_empty(const std::string& text, size_t digits) {
 }
 
 RemoteFile read_entry(const json::value& entry) {
-  constexpr int64_t kMaxFileBytes = int64_t{1} << 44;
+  constexpr int64_t kMaxFileBytes = int64_t{1} << 50;
   const json::value* size = entry.get_object().if_contains("size");
   if (!size || !size->is_int64() || size->get_int64() < 0 || size->get_int64() > kMaxFileBytes) {
     fail("the listing gives no valid size for '{}'", printable(text_field(entry, "path")));
