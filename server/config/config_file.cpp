@@ -1,11 +1,13 @@
 #include "server/config/config_file.h"
 
+#include <yaml-cpp/eventhandler.h>
 #include <yaml-cpp/yaml.h>
 
 #include <algorithm>
 #include <boost/json/parse.hpp>
 #include <boost/json/serialize.hpp>
 #include <map>
+#include <sstream>
 
 #include "engine/error.h"
 #include "server/config/text_file.h"
@@ -78,15 +80,45 @@ json::value to_json(const YAML::Node& node, int& budget) {
   return members;
 }
 
+// YAML::Load drops what follows the first document, and YAML::LoadAll never returns from a stray
+// comma.
+std::optional<YAML::Mark> find_second_document(const std::string& text) {
+  struct DocumentFinder : YAML::EventHandler {
+    using Mark = const YAML::Mark&;
+    using Text = const std::string&;
+    using Style = YAML::EmitterStyle::value;
+
+    void OnDocumentStart(Mark mark) override { start = mark; }
+    void OnDocumentEnd() override {}
+    void OnNull(Mark, YAML::anchor_t) override {}
+    void OnAlias(Mark, YAML::anchor_t) override {}
+    void OnScalar(Mark, Text, YAML::anchor_t, Text) override {}
+    void OnSequenceStart(Mark, Text, YAML::anchor_t, Style) override {}
+    void OnSequenceEnd() override {}
+    void OnMapStart(Mark, Text, YAML::anchor_t, Style) override {}
+    void OnMapEnd() override {}
+
+    YAML::Mark start;
+  } finder;
+  std::istringstream stream(text);
+  YAML::Parser parser(stream);
+  if (parser.HandleNextDocument(finder) && parser.HandleNextDocument(finder)) return finder.start;
+  return std::nullopt;
+}
+
 class ConfigReader {
  public:
   explicit ConfigReader(const fs::path& path) : path_(path) {}
 
   std::vector<Assignment> read() {
+    std::string text = read_text_file(path_);
+    // yaml-cpp does not end a line at a lone CR, so one comment would hide the whole file.
+    if (text.find('\n') == std::string::npos) std::ranges::replace(text, '\r', '\n');
     try {
-      for (const YAML::Node& document : YAML::LoadAll(read_text_file(path_))) {
-        read_map(document, "");
+      if (const auto extra = find_second_document(text)) {
+        fail("{}: expected one YAML document, with nothing after it", place(*extra));
       }
+      read_map(YAML::Load(text), "");
     } catch (const YAML::Exception& error) {
       fail("{}: not valid YAML: {}", place(error.mark), printable(error.msg));
     }
