@@ -1,0 +1,73 @@
+# shellcheck shell=bash
+# Installing packages and building: shared by deploy/quickstart.sh and tests/run.sh, which source it.
+
+root=$(cd "$(dirname "$(readlink -f "${BASH_SOURCE[0]}")")/.." && pwd)
+
+say() { printf '==> %s\n' "$*" >&2; }
+
+die() {
+  printf '%s: %s\n' "$(basename "$0")" "$*" >&2
+  exit 1
+}
+
+is_installed() { [[ $(dpkg-query -W -f '${db:Status-Status}\n' "$1" 2>/dev/null) == installed* ]]; }
+
+build_packages() {
+  echo ca-certificates cmake g++ ninja-build pkgconf libcli11-dev libfmt-dev libpcre2-dev \
+    libspdlog-dev libssl-dev libyaml-cpp-dev prometheus-cpp-dev
+  # Each of libcurl's builds will do, and installing one removes the others.
+  is_installed libcurl4-gnutls-dev || echo libcurl4-openssl-dev
+  # Debian 12's default Boost is 1.74, which has no JSON library.
+  if grep -qs 'CODENAME=bookworm' /etc/os-release; then
+    echo libboost1.81-dev libboost-json1.81-dev
+  else
+    echo libboost-dev libboost-json-dev
+  fi
+}
+
+# Installs the build's packages and those named, where they are missing.
+install_packages() {
+  local package missing=() as_root=()
+  if ! command -v apt-get >/dev/null; then
+    say "this system has no apt, so it must already have the likes of: $(build_packages | xargs) $*"
+    return
+  fi
+  for package in $(build_packages) "$@"; do
+    is_installed "$package" || missing+=("$package")
+  done
+  ((${#missing[@]} > 0)) || return 0
+  if ((EUID != 0)); then
+    command -v sudo >/dev/null || die "there is no sudo; as root, run: apt-get install ${missing[*]}"
+    as_root=(sudo)
+  fi
+  say "installing ${missing[*]}"
+  # One broken third-party source must not stop an installation that can do without it.
+  "${as_root[@]}" apt-get update -qq >&2 || say "apt-get update failed; using the lists at hand"
+  "${as_root[@]}" env DEBIAN_FRONTEND=noninteractive apt-get install -qq --yes \
+    --no-install-recommends -o DPkg::Lock::Timeout=300 "${missing[@]}" >&2
+}
+
+# One job for each core, while each can have the 1.5 GiB that the largest files take to compile.
+job_count() {
+  local kibibytes limit jobs cores
+  kibibytes=$(awk '/^MemAvailable:/ {print $2}' /proc/meminfo)
+  limit=$(cat /sys/fs/cgroup/memory.max 2>/dev/null || true)
+  if [[ $limit =~ ^[0-9]+$ ]] && ((limit / 1024 < kibibytes)); then
+    kibibytes=$((limit / 1024))
+  fi
+  jobs=$((kibibytes / (1536 * 1024)))
+  cores=$(nproc)
+  echo "${CMAKE_BUILD_PARALLEL_LEVEL:-$((jobs < 1 ? 1 : jobs > cores ? cores : jobs))}"
+}
+
+# build PRESET TARGET [CMAKE FLAG...]
+build() {
+  local preset=$1 target=$2
+  shift 2
+  say "building the $preset preset"
+  (
+    cd "$root" &&
+      cmake --preset "$preset" --log-level=WARNING "$@" >/dev/null &&
+      cmake --build --preset "$preset" --target "$target" --parallel "$(job_count)" >&2
+  )
+}

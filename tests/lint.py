@@ -1,0 +1,132 @@
+#!/usr/bin/env python3
+"""Runs clang-format, ruff, mypy, shellcheck and clang-tidy, on a tree built with its tests."""
+
+import argparse
+import functools
+import hashlib
+import json
+import os
+import re
+import shlex
+import subprocess
+import sys
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+ROOT = Path(__file__).resolve().parent.parent
+BUILD = ROOT / os.environ.get("TERND_BUILD_DIR", "build")
+SOURCE_FOLDERS = ["kernels", "engine", "server", "tests", "deploy"]
+# Other versions format differently, and find other things.
+CLANG_FORMAT = "clang-format-14"
+CLANG_TIDY = "clang-tidy-14"
+PROJECT_INCLUDE = re.compile(r'^\s*#\s*include\s+"([^"]+)"', re.MULTILINE)
+
+
+def run_tool(tool: list[str], files: list[Path]) -> bool:
+    return not files or subprocess.run([*tool, *files], cwd=ROOT).returncode == 0
+
+
+def check_types(scripts: list[Path]) -> bool:
+    """A folder at a time, since the scripts of each import one another by bare name."""
+    typed = [path for path in scripts if path.parent.name != "e2e"]
+    folders = sorted({path.parent for path in typed})
+    results = [
+        run_tool(["mypy", "--no-error-summary"], [path for path in typed if path.parent == folder])
+        for folder in folders
+    ]
+    return all(results)
+
+
+def clang_flags(command: str) -> list[str]:
+    """The flags of a GCC command that decide what the code means, less its precompiled header."""
+    flags = ["-w"]  # the build reports warnings
+    words = iter(shlex.split(command))
+    for word in words:
+        if word == "-isystem":
+            flags += [word, next(words)]
+        elif word.startswith(("-D", "-I", "-std=", "-m")):
+            flags.append(word)
+    return flags
+
+
+@functools.cache
+def direct_includes(path: Path) -> list[Path]:
+    names = PROJECT_INCLUDE.findall(path.read_text())
+    candidates = [folder / name for name in names for folder in (path.parent, ROOT)]
+    return [header for header in candidates if header.is_file()]
+
+
+def with_includes(source: Path) -> list[Path]:
+    files = [source]
+    for path in files:
+        files += [header for header in direct_includes(path) if header not in files]
+    return files
+
+
+class Tidy:
+    """Runs clang-tidy, and remembers by content which files were clean, in every checkout."""
+
+    def __init__(self) -> None:
+        cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
+        self.clean = cache / "ternd-lint"
+        self.clean.mkdir(parents=True, exist_ok=True)
+        version = subprocess.check_output([CLANG_TIDY, "--version"], text=True).splitlines()[0]
+        self.settings = version + (ROOT / ".clang-tidy").read_text()
+        entries = json.loads((BUILD / "compile_commands.json").read_text())
+        self.flags = {Path(e["file"]).resolve(): clang_flags(e["command"]) for e in entries}
+
+    def stamp(self, source: Path) -> Path:
+        parts = [self.settings, *self.flags[source]]
+        parts += [f"{path}\n{path.read_text()}" for path in with_includes(source)]
+        text = "\0".join(parts).replace(str(BUILD), "").replace(str(ROOT), "")
+        return self.clean / hashlib.sha256(text.encode()).hexdigest()
+
+    def check(self, source: Path) -> bool:
+        if source not in self.flags:
+            print(f"{source} is not part of this build, so clang-tidy passes over it", flush=True)
+            return True
+        stamp = self.stamp(source)
+        if stamp.exists():
+            return True
+        command = [CLANG_TIDY, "--quiet", str(source), "--", *self.flags[source]]
+        result = subprocess.run(command, capture_output=True, text=True)
+        if result.returncode != 0:
+            print(result.stdout or result.stderr, flush=True)
+            return False
+        stamp.touch()
+        return True
+
+    def check_all(self, sources: list[Path], jobs: int) -> bool:
+        with ThreadPoolExecutor(jobs) as pool:
+            return all(list(pool.map(self.check, sources)))
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("files", nargs="*", type=Path, help="default: the whole project")
+    parser.add_argument("--jobs", type=int, default=os.cpu_count())
+    arguments = parser.parse_args()
+    files = [path.resolve() for path in arguments.files]
+    if not files:
+        files = sorted(path for folder in SOURCE_FOLDERS for path in (ROOT / folder).rglob("*"))
+        files.append(ROOT / ".ci/run")
+
+    def ending_in(*endings: str) -> list[Path]:
+        return [path for path in files if str(path).endswith(endings)]
+
+    passed = {
+        "clang-format": run_tool([CLANG_FORMAT, "--dry-run", "--Werror"], ending_in(".h", ".cpp")),
+        "ruff check": run_tool(["ruff", "check", "--quiet"], ending_in(".py")),
+        "ruff format": run_tool(["ruff", "format", "--quiet", "--diff"], ending_in(".py")),
+        "mypy": check_types(ending_in(".py")),
+        "shellcheck": run_tool(["shellcheck", "--external-sources"], ending_in(".sh", ".ci/run")),
+        "clang-tidy": Tidy().check_all(ending_in(".cpp"), arguments.jobs),
+    }
+    failed = [tool for tool, result in passed.items() if not result]
+    if failed:
+        print(f"lint failed: {', '.join(failed)}", file=sys.stderr)
+    return 1 if failed else 0
+
+
+if __name__ == "__main__":
+    sys.exit(main())

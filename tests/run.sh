@@ -1,0 +1,72 @@
+#!/usr/bin/env bash
+set -euo pipefail
+# shellcheck source=deploy/build.sh
+source "$(dirname "$(readlink -f "$0")")/../deploy/build.sh"
+
+venv=$root/build/venv
+
+usage() {
+  cat <<EOF
+Usage: tests/run.sh [--full]
+
+Installs what the tests need, builds, and runs the C++ tests, the end-to-end tests and the linters.
+--full adds the slow tests, and runs the others again under the sanitizers.
+EOF
+}
+
+install_python_packages() {
+  cmp -s tests/requirements.txt "$venv/requirements.txt" && return
+  say "installing Python packages into build/venv"
+  python3 -m venv --clear "$venv"
+  "$venv/bin/pip" install --quiet --disable-pip-version-check -r tests/requirements.txt
+  cp tests/requirements.txt "$venv/"
+}
+
+# The tests that compare with llama.cpp itself skip if there is none.
+provide_llama_cpp() {
+  local prefix=$root/build/llama.cpp
+  [[ -z ${LLAMA_CPP_BIN:-} ]] && command -v micromamba >/dev/null || return 0
+  if [[ ! -x $prefix/bin/llama-server ]]; then
+    say "installing llama.cpp into build/llama.cpp"
+    if ! micromamba create --quiet --yes --prefix "$prefix" -c conda-forge llama.cpp; then
+      say "llama.cpp could not be installed, so the tests that need it will skip"
+      return
+    fi
+  fi
+  export LLAMA_CPP_BIN=$prefix/bin
+}
+
+# test_build PRESET FOLDER [PYTEST FLAG...]
+test_build() {
+  local preset=$1 folder=$2
+  shift 2
+  build "$preset" all -DTERND_BUILD_TESTS=ON -DTERND_WERROR=ON
+  say "testing the $preset preset"
+  ctest --test-dir "$folder" --parallel "$(job_count)" --output-on-failure --no-tests=error \
+    --timeout 900 --progress
+  TERND_BUILD_DIR=$root/$folder "$venv/bin/pytest" "$@"
+}
+
+case $* in
+  "") full=false ;;
+  --full) full=true ;;
+  -h | --help) usage && exit ;;
+  *) die "the only flag is --full" ;;
+esac
+
+cd "$root"
+install_packages ccache clang-format-14 clang-tidy-14 git libbenchmark-dev libgmock-dev \
+  libgtest-dev python3-venv shellcheck
+install_python_packages
+
+if $full; then
+  provide_llama_cpp
+  test_build release build
+  test_build asan build/asan -m "not full"
+  test_build tsan build/tsan -m "not full"
+else
+  test_build release build -m "not full"
+fi
+say "linting"
+PATH=$venv/bin:$PATH python3 tests/lint.py --jobs "$(job_count)"
+say "all passed"
