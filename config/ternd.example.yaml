@@ -1,0 +1,42 @@
+# ternd serve --config config/ternd.example.yaml
+#
+# A flag beats a TERND_* variable, which beats this file. Every key is optional, and one with no
+# value keeps its default. Relative paths start at this file's folder. docs/configuration.md lists
+# the keys, and `ternd check-config --config FILE` checks a file.
+
+model:
+  path: hf:HuggingFaceTB/SmolLM2-1.7B-Instruct:Q8_0  # or a GGUF file
+  name: smollm2  # in replies; a request may name any model
+  context: 0  # tokens in the longest request; 0 takes the model's own, or as many as fit
+  # cache_dir: /var/cache/ternd
+  # chat_template_file: chat.jinja
+  # chat_template_kwargs: {enable_thinking: false}
+
+server:
+  host: 127.0.0.1  # 0.0.0.0 lets in anyone who can reach this machine
+  port: 8080
+
+engine:
+  device: auto
+  threads: 0  # 0 takes the physical cores
+  slots: 8  # sequences in one step; further requests wait
+  # reserve_memory: 2GiB
+
+# One pool of keys and values for all slots. It takes RAM only as it is used.
+cache:
+  type: f16  # q8_0 holds nearly twice the tokens
+  # memory: 4GiB
+  # tokens: 32768
+
+# A request beats these, and they beat the model's own.
+sampling:
+  # temperature: 0.8
+  # top_k: 40
+  # top_p: 0.95
+  # min_p: 0.05
+  # repeat_penalty: 1
+  # presence_penalty: 0
+  # frequency_penalty: 0
+
+log:
+  level: info
