@@ -1,0 +1,37 @@
+"""Runs a ternd command to its end."""
+
+import re
+import subprocess
+
+from harness import BUILD_DIR, PATIENCE_SECONDS, clean_environment
+
+
+def command_line(*arguments):
+    return [str(BUILD_DIR / "ternd"), *map(str, arguments)]
+
+
+def run(*arguments, env=None, stdin=""):
+    return subprocess.run(
+        command_line(*arguments),
+        input=stdin.encode(),
+        capture_output=True,
+        env=clean_environment(env),
+        timeout=PATIENCE_SECONDS,
+    )
+
+
+def succeed(*arguments, **options):
+    """Gives the standard output."""
+    result = run(*arguments, **options)
+    assert result.returncode == 0, result.stderr
+    return result.stdout.decode()
+
+
+def refuse(*arguments, **options):
+    """Gives the one line, other than the log's, with which the command fails."""
+    result = run(*arguments, **options)
+    lines = result.stderr.decode(errors="replace").splitlines()
+    errors = [line for line in lines if not re.match(r"\d{4}-\d\d-\d\d ", line)]
+    assert (result.returncode, result.stdout, len(errors)) == (1, b"", 1), result.stderr
+    assert errors[0].startswith("ternd: ")
+    return errors[0]

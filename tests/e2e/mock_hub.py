@@ -1,0 +1,186 @@
+"""A model hub on loopback. Like the real one, it redirects downloads to a second server."""
+
+import contextlib
+import hashlib
+import json
+import random
+import struct
+import threading
+from dataclasses import dataclass
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from urllib.parse import parse_qs, unquote, urlsplit
+
+PAGE_ENTRIES = 3
+
+
+@dataclass
+class Seen:
+    kind: str  # "list", "resolve" or "file"
+    path: str
+    authorization: str | None
+    range: str | None
+
+
+def listing_entry(path, content):
+    blob = b"blob %d\0" % len(content) + content
+    entry = {"type": "file", "path": path, "size": len(content)}
+    if path.endswith((".gguf", ".safetensors")):
+        return entry | {"oid": "0" * 40, "lfs": {"oid": hashlib.sha256(content).hexdigest()}}
+    return entry | {"oid": hashlib.sha1(blob).hexdigest()}
+
+
+class Handler(BaseHTTPRequestHandler):
+    def do_GET(self):
+        url = urlsplit(self.path)
+        path = unquote(url.path).lstrip("/")
+        with contextlib.suppress(ConnectionError):
+            if self.server is self.server.hub.storage:
+                self.send_file(*path.split("/resolve/main/"))
+            elif path.startswith("api/models/"):
+                self.send_listing("/".join(path.split("/")[2:4]), parse_qs(url.query))
+            else:
+                self.record("resolve", path)
+                self.reply(302, b"moved", Location=url_of(self.server.hub.storage) + self.path)
+
+    def send_listing(self, repository, query):
+        hub = self.record("list", repository)
+        if hub.listing_reply:
+            return self.reply(*hub.listing_reply)
+        if repository not in hub.repositories:
+            return self.reply(404)
+        entries = [{"type": "directory", "path": "folder", "size": 0}]
+        entries += [listing_entry(*file) for file in hub.repositories[repository].items()]
+        start = int(query.get("cursor", [0])[0])
+        end = start + PAGE_ENTRIES
+        link = f'<{hub.url}{urlsplit(self.path).path}?recursive=true&cursor={end}>; rel="next"'
+        headers = {"Link": link} if end < len(entries) else {}
+        return self.reply(200, json.dumps(entries[start:end]).encode(), **headers)
+
+    def send_file(self, repository, path):
+        hub = self.record("file", path)
+        fault = hub.faults.pop(0) if hub.faults else None
+        if isinstance(fault, int):
+            return self.reply(fault, b"an error page")
+        body = hub.repositories[repository][path]
+        body = {"corrupt": body[:-1] + b"\xff", "extend": body + b"more"}.get(fault, body)
+        status, headers = 200, {}
+        if self.headers["Range"] and fault != "ignore range":
+            start = int(self.headers["Range"].removeprefix("bytes=").rstrip("-"))
+            headers["Content-Range"] = f"bytes {start}-{len(body) - 1}/{len(body)}"
+            status, body = 206, body[start:]
+        if fault not in ("drop", "stall"):
+            return self.reply(status, body, **headers)
+        half = len(body) // 2
+        self.reply(status, body[:half], **headers, **{"Content-Length": len(body)})
+        if fault == "stall":
+            hub.resume.wait()
+            self.wfile.write(body[half:])
+
+    def reply(self, status, body=b"", **headers):
+        self.send_response(status)
+        for name, value in ({"Content-Length": len(body)} | headers).items():
+            self.send_header(name, value)
+        self.end_headers()
+        self.wfile.write(body)
+
+    def record(self, kind, path):
+        hub = self.server.hub
+        hub.seen.append(Seen(kind, path, self.headers["Authorization"], self.headers["Range"]))
+        return hub
+
+    def log_message(self, *_):
+        pass
+
+
+def url_of(server):
+    return f"http://127.0.0.1:{server.server_port}"
+
+
+class MockHub:
+    def __init__(self, cache_dir):
+        self.repositories = {}  # name -> path -> content
+        self.listing_reply = None  # (status, body), in place of every listing
+        # For the next downloads in turn: a status, "drop", "stall", "corrupt", "extend" or
+        # "ignore range".
+        self.faults = []
+        self.resume = threading.Event()  # ends a stall
+        self.seen = []
+        self.front, self.storage = self._listen(), self._listen()
+        self.url = url_of(self.front)
+        self.cache_dir = cache_dir
+        self.env = {
+            "HF_ENDPOINT": self.url,
+            "HF_TOKEN": "",
+            "no_proxy": "127.0.0.1",
+            "CACHE_DIRECTORY": str(cache_dir),
+        }
+
+    def downloads(self):
+        return [request for request in self.seen if request.kind == "file"]
+
+    def cached(self, pattern):
+        return [path for path in self.cache_dir.rglob(pattern) if path.is_file()]
+
+    def close(self):
+        self.resume.set()
+        for server in (self.front, self.storage):
+            server.shutdown()
+            server.server_close()
+
+    def _listen(self):
+        server = ThreadingHTTPServer(("127.0.0.1", 0), Handler)
+        server.hub = self
+        threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
+        return server
+
+
+def safetensors_repository():
+    """A one-layer Llama of random weights, with a token for each byte."""
+    width, vocabulary = 64, 258
+    shapes = {"model.embed_tokens": [vocabulary, width], "model.norm": [width]}
+    for name in ("input_layernorm", "post_attention_layernorm"):
+        shapes[f"model.layers.0.{name}"] = [width]
+    for name in [f"self_attn.{x}" for x in "qkvo"] + [f"mlp.{x}" for x in ("gate", "up", "down")]:
+        shapes[f"model.layers.0.{name}_proj"] = [width, width]
+    numbers, header, data = random.Random(1), {}, b""
+    for name, shape in shapes.items():
+        count = shape[0] * (shape[1] if len(shape) > 1 else 1)
+        offsets = [len(data), len(data) + 2 * count]
+        header[f"{name}.weight"] = {"dtype": "F16", "shape": shape, "data_offsets": offsets}
+        data += struct.pack(f"<{count}e", *(numbers.gauss(0, 0.2) for _ in range(count)))
+    head = json.dumps(header).encode()
+
+    visible = [*range(33, 127), *range(161, 173), *range(174, 256)]
+    spellings = [*map(chr, visible), *map(chr, range(256, 512 - len(visible))), "ab"]
+    config = {
+        "architectures": ["LlamaForCausalLM"],
+        "model_type": "llama",
+        "hidden_size": width,
+        "intermediate_size": width,
+        "num_hidden_layers": 1,
+        "num_attention_heads": 1,
+        "num_key_value_heads": 1,
+        "max_position_embeddings": 256,
+        "rms_norm_eps": 1e-5,
+        "vocab_size": vocabulary,
+        "tie_word_embeddings": True,
+        "eos_token_id": 257,
+    }
+    tokenizer = {
+        "added_tokens": [{"id": 257, "content": "<|endoftext|>", "special": True}],
+        "pre_tokenizer": {"type": "ByteLevel", "add_prefix_space": False, "use_regex": True},
+        "decoder": {"type": "ByteLevel"},
+        "model": {
+            "type": "BPE",
+            "vocab": {text: index for index, text in enumerate(spellings)},
+            "merges": ["a b"],
+        },
+    }
+    return {
+        "README.md": b"not needed",
+        "config.json": json.dumps(config).encode(),
+        "tokenizer.json": json.dumps(tokenizer).encode(),
+        "tokenizer_config.json": b'{"eos_token": "<|endoftext|>"}',
+        "model.safetensors": struct.pack("<Q", len(head)) + head + data,
+        "onnx/model.safetensors": b"not needed",
+    }
