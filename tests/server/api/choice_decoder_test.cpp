@@ -1,0 +1,74 @@
+#include "server/api/choice_decoder.h"
+
+#include <gtest/gtest.h>
+
+#include "tests/support/tiny_vocabulary.h"
+
+namespace ternd::api {
+namespace {
+
+constexpr Token kStartOfTurn = 510;
+constexpr Token kEndOfTurn = 511;
+
+class ChoiceDecoderTest : public testing::Test {
+ protected:
+  static gguf::Metadata vocabulary() {
+    gguf::Metadata metadata;
+    test::add_tiny_vocabulary(metadata, 512);
+    return metadata;
+  }
+
+  // One token for each byte.
+  static GenerationUpdate update_of(std::string_view bytes) {
+    GenerationUpdate update;
+    for (const char byte : bytes) update.tokens.push_back({static_cast<unsigned char>(byte)});
+    return update;
+  }
+
+  std::string text() const {
+    std::string joined;
+    for (const Event& event : events_) joined += event.text;
+    return joined;
+  }
+
+  Tokenizer tokenizer_{vocabulary()};
+  Prompt prompt_;
+  std::vector<Event> events_;
+};
+
+TEST_F(ChoiceDecoderTest, TokensAfterAStopStringDoNotCountHoweverFarTheEngineRan) {
+  const std::string_view bytes = "añ€b and more";
+  for (size_t batch = 1; batch <= bytes.size(); ++batch) {
+    events_.clear();
+    ChoiceDecoder decoder(0, prompt_, {.stops = {"€b"}}, tokenizer_);
+    for (size_t at = 0; !decoder.finish(); at += batch) {
+      GenerationUpdate update = update_of(bytes.substr(at, batch));
+      if (at + batch >= bytes.size()) update.finish = FinishReason::kLength;
+      decoder.push(update, events_);
+    }
+    EXPECT_EQ(text(), "añ");
+    EXPECT_EQ(decoder.generated_tokens(), 7);
+    EXPECT_EQ(events_.back().finish, Finish::kStopString);
+  }
+}
+
+TEST_F(ChoiceDecoderTest, TheEndReleasesHeldTextAndDropsAnUnfinishedCharacter) {
+  ChoiceDecoder decoder(0, prompt_, {.stops = {"b€"}}, tokenizer_);
+  decoder.push(update_of("ab\xE2\x82"), events_);
+  EXPECT_EQ(text(), "a");
+  decoder.push({.finish = FinishReason::kLength}, events_);
+  EXPECT_EQ(text(), "ab");
+}
+
+TEST_F(ChoiceDecoderTest, ControlTokensCountButGiveNoText) {
+  ChoiceDecoder decoder(0, prompt_, {}, tokenizer_);
+  decoder.push(
+      {.tokens = {{0xC3}, {kStartOfTurn}, {0xA9}, {kEndOfTurn}}, .finish = FinishReason::kEndToken},
+      events_);
+  EXPECT_EQ(text(), "é");
+  EXPECT_EQ(decoder.generated_tokens(), 4);
+  EXPECT_EQ(events_.back().finish, Finish::kEndToken);
+}
+
+}  // namespace
+}  // namespace ternd::api
