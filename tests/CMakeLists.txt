@@ -28,3 +28,13 @@ ternd_test_program(engine test_support)
 ternd_test_program(simulation test_support)
 ternd_test_program(parity test_support)
 ternd_test_program(server ternd_server test_support)
+
+if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64" AND CMAKE_BUILD_TYPE STREQUAL "Release")
+  add_test(NAME Avx2Objects.ExportNoInlineCode
+           COMMAND ${CMAKE_COMMAND} -DNM=${CMAKE_NM} -DLIBRARY=$<TARGET_FILE:ternd_kernels>
+                   -P ${CMAKE_CURRENT_SOURCE_DIR}/kernels/no_shared_code.cmake)
+endif()
+
+find_package(benchmark REQUIRED)
+add_executable(kernel_bench bench/kernel_bench.cpp)
+target_link_libraries(kernel_bench PRIVATE ternd_kernels benchmark::benchmark)

@@ -121,13 +121,6 @@ class PackedBlock {
     return factor_pair(Format::kSubBlocks + 2 * pair, Format::kSubBlocks + 2 * pair + 1, half);
   }
 
-  // Asks for the bytes that will be wanted soon, one sub-block's share at a time.
-  TERND_INLINE void prefetch_ahead(int j) const {
-    constexpr int kDistanceBytes = 3072;
-    constexpr int kShare = (Format::kBytes + Format::kSubBlocks - 1) / Format::kSubBlocks;
-    prefetch(bytes_ + kDistanceBytes + j * kShare, kShare);
-  }
-
  private:
   template <int kBits, int kQuads>
   static TERND_INLINE __m256i quad(const std::byte* planes, int index, int half) {

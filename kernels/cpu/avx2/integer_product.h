@@ -23,17 +23,24 @@ class IntegerTile {
   TERND_INLINE IntegerTile(const Weights& weights, const ActivationChunk<kType>* tokens, int block)
       : weights_(weights), tokens_(tokens), block_(block) {}
 
-  TERND_INLINE void add_to(float* sums) const {
+  // On the way it prefetches kAheadBytes from `ahead`, a little with each sub-block: a burst would
+  // fill the miss buffers and stall the multiplications.
+  template <int kAheadBytes>
+  TERND_INLINE void add_to(float* sums, const std::byte* ahead) const {
+    constexpr int kShare = (kAheadBytes + Format::kSubBlocks - 1) / Format::kSubBlocks;
     __m256i dots[kTokens][2] = {};
     if constexpr (Weights::kIsPacked) {
       TERND_UNROLL
       for (int j = 0; j < Format::kSubBlocks; ++j) {
-        weights_.prefetch_ahead(j);
+        prefetch(ahead + j * kShare, kShare);
         add_sub_block(j, dots);
       }
     } else {
 #pragma GCC unroll 1
-      for (int j = 0; j < Format::kSubBlocks; ++j) add_sub_block(j, dots);
+      for (int j = 0; j < Format::kSubBlocks; ++j) {
+        prefetch(ahead + j * kShare, kShare);
+        add_sub_block(j, dots);
+      }
     }
     TERND_UNROLL
     for (int i = 0; i < 2 * kTokens; ++i) {
@@ -118,8 +125,8 @@ class IntegerTile {
   int block_;
 };
 
-// Products with quantized weights. One or two tokens are bound by memory and unpack weights as
-// they stream past; more share each chunk, unpacked once into L1.
+// Products with quantized weights. Up to one tile of tokens unpacks the weights as they stream
+// past. More tokens share each chunk, unpacked once into L1.
 template <WeightType kType>
 struct IntegerProduct {
   using Format = IntegerFormat<kType>;
@@ -127,7 +134,9 @@ struct IntegerProduct {
   using Unpacked = UnpackedBlock<kType>;
   static constexpr int kBlockWeights = Format::kFormat.block_weights;
   static constexpr int kChunkBlocks = Format::kChunkBlocks;
+  static constexpr int kChunkBytes = kChunkBlocks * Format::kBytes;
   static constexpr int kTileTokens = 4;
+  static constexpr int kPrefetchDistance = 2048;  // bytes; 1,536 to 6,144 measure alike
 
   static int64_t activation_bytes(int columns) {
     return int64_t{sizeof(Chunk)} * ((columns + Format::kChunkColumns - 1) / Format::kChunkColumns);
@@ -147,55 +156,66 @@ struct IntegerProduct {
     std::memset(sums, 0, sizeof(float) * kPanelRows * tokens);
     const auto* chunks = reinterpret_cast<const Chunk*>(activations);
     const int blocks = columns / kBlockWeights;
-    if (tokens == 1) return multiply_packed<1>(panel, blocks, chunks, sums);
-    if (tokens == 2) return multiply_packed<2>(panel, blocks, chunks, sums);
-    for (int first = 0; first < blocks; first += kChunkBlocks, chunks += tokens) {
-      multiply_chunk(panel + ptrdiff_t{first} * Format::kBytes,
-                     smaller(kChunkBlocks, blocks - first), chunks, tokens, sums);
+    if (tokens <= kTileTokens) return multiply_packed(panel, blocks, chunks, tokens, sums);
+    for (int first = 0; first < blocks; first += kChunkBlocks) {
+      multiply_chunk(panel, smaller(kChunkBlocks, blocks - first), chunks, tokens, sums);
+      panel += kChunkBytes;
+      chunks += tokens;
     }
   }
 
  private:
-  template <int kTokens>
-  static void multiply_packed(const std::byte* panel, int blocks, const Chunk* chunks,
-                              float* __restrict sums) {
+  template <int kTokens = kTileTokens>
+  __attribute__((noinline)) static void multiply_packed(const std::byte* panel, int blocks,
+                                                        const Chunk* chunks, int tokens,
+                                                        float* __restrict sums) {
+    if constexpr (kTokens > 1) {
+      if (tokens < kTokens)
+        return multiply_packed<kTokens - 1>(panel, blocks, chunks, tokens, sums);
+    }
     for (int first = 0; first < blocks; first += kChunkBlocks, chunks += kTokens) {
       const int count = smaller(kChunkBlocks, blocks - first);
 #pragma GCC unroll 1
       for (int b = 0; b < count; ++b, panel += Format::kBytes) {
         const PackedBlock<kType> weights(panel);
-        IntegerTile<kType, kTokens, PackedBlock<kType>>(weights, chunks, b).add_to(sums);
+        const IntegerTile<kType, kTokens, PackedBlock<kType>> tile(weights, chunks, b);
+        tile.template add_to<Format::kBytes>(sums, panel + kPrefetchDistance);
       }
     }
   }
 
+  // The first two tiles each prefetch half of the next chunk's weights. The others prefetch the
+  // activations of a later tile, which outgrow L2 in a long prompt.
   static void multiply_chunk(const std::byte* packed, int blocks, const Chunk* chunks, int tokens,
                              float* sums) {
     Unpacked weights[kChunkBlocks];
 #pragma GCC unroll 1
-    for (int b = 0; b < blocks; ++b) {
-      const PackedBlock<kType> block(packed + b * Format::kBytes);
-      TERND_UNROLL
-      for (int j = 0; j < Format::kSubBlocks; ++j) block.prefetch_ahead(j);
-      weights[b].unpack(block);
-    }
-    for (int token = 0; token < tokens; token += kTileTokens) {
-      multiply_unpacked(weights, blocks, chunks + token, tokens - token, sums + token * kPanelRows);
+    for (int b = 0; b < blocks; ++b)
+      weights[b].unpack(PackedBlock<kType>(packed + b * Format::kBytes));
+    for (int tile = 0; tile * kTileTokens < tokens; ++tile) {
+      const int token = tile * kTileTokens;
+      const std::byte* ahead =
+          tile < 2 ? packed + kChunkBytes + tile * kChunkBytes / 2
+                   : reinterpret_cast<const std::byte*>(chunks + token + 2 * kTileTokens);
+      multiply_unpacked(weights, blocks, chunks + token, tokens - token, sums + token * kPanelRows,
+                        ahead);
     }
   }
 
   template <int kTokens = kTileTokens>
   __attribute__((noinline)) static void multiply_unpacked(const Unpacked* weights, int blocks,
                                                           const Chunk* chunks, int tokens,
-                                                          float* sums) {
+                                                          float* sums, const std::byte* ahead) {
     if constexpr (kTokens > 1) {
       if (tokens < kTokens)
-        return multiply_unpacked<kTokens - 1>(weights, blocks, chunks, tokens, sums);
+        return multiply_unpacked<kTokens - 1>(weights, blocks, chunks, tokens, sums, ahead);
     }
+    constexpr int kAheadBytes = Format::kBytes / 2;
     if constexpr (kChunkBlocks == 1) blocks = 1;
 #pragma GCC unroll 1
     for (int b = 0; b < blocks; ++b) {
-      IntegerTile<kType, kTokens, Unpacked>(weights[b], chunks, b).add_to(sums);
+      const IntegerTile<kType, kTokens, Unpacked> tile(weights[b], chunks, b);
+      tile.template add_to<kAheadBytes>(sums, ahead + b * kAheadBytes);
     }
   }
 };
