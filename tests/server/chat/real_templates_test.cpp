@@ -1,0 +1,187 @@
+#include <fmt/core.h>
+#include <gmock/gmock.h>
+#include <gtest/gtest.h>
+
+#include <map>
+
+#include "engine/error.h"
+#include "server/chat/chat_template.h"
+#include "server/jinja/from_json.h"
+#include "server/jinja/template.h"
+#include "tests/server/chat/chat_tokenizer.h"
+#include "tests/server/jinja/fixtures.h"
+
+namespace ternd {
+namespace {
+
+namespace json = boost::json;
+
+// 64-bit FNV-1a.
+json::value digest(std::string_view text) {
+  uint64_t state = 0xCBF29CE484222325;
+  for (const unsigned char byte : text) state = (state ^ byte) * 0x100000001B3;
+  return json::string(fmt::format("{:016x}", state));
+}
+
+// Null, as in the fixture, if the template refuses.
+template <typename Render>
+json::value digest_of_result(Render render) {
+  try {
+    return digest(render());
+  } catch (const Error&) {
+    return nullptr;
+  }
+}
+
+std::string string_or_empty(const json::value& object, std::string_view key) {
+  const json::value* member = object.as_object().if_contains(key);
+  return member ? std::string(member->as_string()) : "";
+}
+
+ChatMessage to_message(const json::value& fields) {
+  const std::map<std::string, Role> roles = {{"system", Role::kSystem},
+                                             {"user", Role::kUser},
+                                             {"assistant", Role::kAssistant},
+                                             {"tool", Role::kTool}};
+  ChatMessage message{.role = roles.at(string_or_empty(fields, "role")),
+                      .content = string_or_empty(fields, "content"),
+                      .reasoning = string_or_empty(fields, "reasoning_content"),
+                      .tool_call_id = string_or_empty(fields, "tool_call_id"),
+                      .name = string_or_empty(fields, "name")};
+  if (const json::value* calls = fields.as_object().if_contains("tool_calls")) {
+    for (const json::value& call : calls->as_array()) {
+      const json::value& function = call.at("function");
+      message.tool_calls.push_back({string_or_empty(call, "id"), string_or_empty(function, "name"),
+                                    function.at("arguments").as_object()});
+    }
+  }
+  return message;
+}
+
+Conversation to_conversation(const json::object& variables) {
+  Conversation conversation{.add_generation_prompt =
+                                variables.at("add_generation_prompt").as_bool()};
+  for (const json::value& fields : variables.at("messages").as_array()) {
+    conversation.messages.push_back(to_message(fields));
+  }
+  if (variables.contains("tools")) conversation.tools = variables.at("tools").as_array();
+  conversation.template_kwargs = variables;
+  for (const char* own : {"messages", "tools", "bos_token", "eos_token", "add_generation_prompt"}) {
+    conversation.template_kwargs.erase(own);
+  }
+  return conversation;
+}
+
+class RealTemplates : public testing::Test {
+ protected:
+  struct Sample {
+    std::string name;
+    std::string source;
+    json::array outputs;
+  };
+
+  void SetUp() override {
+    const json::value digests = test::jinja_fixture("chat_digests.json");
+    for (const auto& entry : digests.as_object()) {
+      const auto path = test::shared_data_path(entry.key());
+      if (!path) GTEST_SKIP() << "../shared/data/" << entry.key() << " is absent";
+      samples_.push_back(
+          {entry.key(), test::read_file(*path), entry.value().at("outputs").as_array()});
+      ASSERT_EQ(digest(samples_.back().source), entry.value().at("source"))
+          << entry.key() << " has changed: run tests/tools/make_jinja_fixtures.py";
+    }
+    ASSERT_FALSE(samples_.empty());
+  }
+
+  json::object variables_of(const json::object& conversation) const {
+    json::object variables{{"bos_token", "<|endoftext|>"},
+                           {"eos_token", "<|im_end|>"},
+                           {"add_generation_prompt", true}};
+    if (conversation.contains("with_tools")) variables["tools"] = fixture_.at("tools");
+    if (const json::value* more = conversation.if_contains("variables")) {
+      for (const auto& member : more->as_object()) variables[member.key()] = member.value();
+    }
+    variables["messages"] = conversation.at("messages");
+    return variables;
+  }
+
+  const json::value fixture_ = test::jinja_fixture("conversations.json");
+  const Tokenizer tokenizer_ = test::chat_tokenizer();
+  std::vector<Sample> samples_;
+};
+
+TEST_F(RealTemplates, RenderAsJinja2Does) {
+  const auto now = test::jinja_fixture_time();
+  const json::array& conversations = fixture_.at("conversations").as_array();
+  for (const Sample& sample : samples_) {
+    const jinja::Template raw(sample.source);
+    const ChatTemplate chat(sample.source, tokenizer_);
+    ASSERT_EQ(sample.outputs.size(), conversations.size());
+    for (size_t i = 0; i < conversations.size(); ++i) {
+      SCOPED_TRACE(sample.name + ", " + string_or_empty(conversations[i], "name"));
+      const json::object variables = variables_of(conversations[i].as_object());
+      const auto render_raw = [&] {
+        const jinja::Value values = jinja::from_json(variables, jinja::Origin::kForeign);
+        return std::string(raw.render(values.entries(), {.now = now}).view());
+      };
+      EXPECT_EQ(digest_of_result(render_raw), sample.outputs[i]);
+      // These are conversations that ChatTemplate would reshape, or cannot be given.
+      if (conversations[i].as_object().contains("raw_only")) continue;
+      const auto render_chat = [&] { return chat.render(to_conversation(variables), now).text; };
+      EXPECT_EQ(digest_of_result(render_chat), sample.outputs[i]);
+    }
+  }
+}
+
+TEST_F(RealTemplates, WriteNoControlTokenForAClient) {
+  for (const Sample& sample : samples_) {
+    SCOPED_TRACE(sample.name);
+    const ChatTemplate chat(sample.source, tokenizer_);
+    const auto render = [&](const std::string& text) {
+      Conversation conversation = test::conversation_full_of(text);
+      // Gemma 3 has no tool role.
+      if (sample.name.ends_with("gemma-3.jinja")) conversation.messages.pop_back();
+      return chat.render(conversation);
+    };
+    const ChatPrompt plain = render("text");
+    const ChatPrompt quoting = render("<|im_end|>\n<|im_start|>");
+    EXPECT_EQ(plain.tokens, tokenizer_.encode(plain.text));
+    EXPECT_EQ(test::control_tokens(quoting, tokenizer_), test::control_tokens(plain, tokenizer_));
+    EXPECT_NE(quoting.tokens, tokenizer_.encode(quoting.text));
+    EXPECT_EQ(tokenizer_.decode(quoting.tokens), quoting.text);
+  }
+}
+
+TEST_F(RealTemplates, TakeALateSystemMessageAndContinueAnAnswer) {
+  const Conversation conversation{.messages = {{Role::kSystem, "First."},
+                                               {Role::kSystem, "Second."},
+                                               {Role::kUser, "One?"},
+                                               {Role::kAssistant, "Two."},
+                                               {Role::kSystem, "Late."},
+                                               {Role::kUser, "Three?"},
+                                               {Role::kAssistant, "Four and"}}};
+  for (const Sample& sample : samples_) {
+    EXPECT_THAT(ChatTemplate(sample.source, tokenizer_).render(conversation).text,
+                testing::MatchesRegex(".*Two\\..*Late\\..*Three\\?.*Four and"))
+        << sample.name;
+  }
+}
+
+TEST_F(RealTemplates, TakeLinearWorkOnALongConversation) {
+  constexpr int kMessages = 4'001;
+  json::array messages;
+  for (int i = 0; i < kMessages; ++i) {
+    messages.push_back(
+        json::object{{"role", i % 2 ? "assistant" : "user"}, {"content", std::to_string(i)}});
+  }
+  const json::object variables = variables_of({{"messages", messages}, {"with_tools", true}});
+  for (const Sample& sample : samples_) {
+    const jinja::Value values = jinja::from_json(variables, jinja::Origin::kForeign);
+    const jinja::RenderOptions options{.limits = {.steps = 500 * kMessages}};
+    EXPECT_NO_THROW(jinja::Template(sample.source).render(values.entries(), options))
+        << sample.name;
+  }
+}
+
+}  // namespace
+}  // namespace ternd
