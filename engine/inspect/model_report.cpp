@@ -1,0 +1,71 @@
+#include "engine/inspect/model_report.h"
+
+#include <algorithm>
+#include <functional>
+#include <numeric>
+
+#include "engine/error.h"
+#include "engine/gguf/file.h"
+#include "engine/gguf/format.h"
+#include "engine/tokenizer/tokenizer.h"
+#include "kernels/types.h"
+
+namespace ternd {
+namespace {
+
+std::vector<TensorGroup> group_tensors(const gguf::File& file) {
+  std::vector<TensorGroup> groups;
+  const auto add = [&](uint32_t type_id, const std::vector<int64_t>& shape, size_t bytes) {
+    const std::string type = gguf::tensor_type_name(type_id);
+    auto group = std::find_if(groups.begin(), groups.end(),
+                              [&](const TensorGroup& each) { return each.type == type; });
+    if (group == groups.end()) group = groups.insert(group, {.type = type});
+    ++group->tensors;
+    group->parameters += std::accumulate(shape.begin(), shape.end(), int64_t{1}, std::multiplies());
+    group->bytes += static_cast<int64_t>(bytes);
+  };
+  for (const gguf::Tensor& tensor : file.tensors()) {
+    add(static_cast<uint32_t>(tensor.type), tensor.shape, tensor.data.size());
+  }
+  for (const gguf::TensorEntry& tensor : file.unsupported_tensors()) {
+    add(tensor.type_id, tensor.shape, tensor.bytes);
+  }
+  std::stable_sort(groups.begin(), groups.end(),
+                   [](const TensorGroup& a, const TensorGroup& b) { return a.bytes > b.bytes; });
+  return groups;
+}
+
+MemoryReport report_memory(const gguf::File& file, const MemoryOptions& options) {
+  const ModelConfig config = read_model_config(file);
+  const MemoryNeeds needs = memory_needs(file, config, options);
+  const int context = options.context.value_or(config.context);
+  const int64_t pages = divide_up<int64_t>(context, kPageTokens);
+  if (needs.page_bytes > INT64_MAX / 2 / pages) fail("no memory could hold the model's cache");
+  return {.context = context,
+          .weight_bytes = needs.weight_bytes,
+          .scratch_bytes = needs.scratch_bytes,
+          .cache_bytes_per_token = needs.page_bytes / kPageTokens,
+          .cache_bytes = pages * needs.page_bytes};
+}
+
+}  // namespace
+
+ModelReport inspect_model(const std::filesystem::path& path, const MemoryOptions& options) {
+  const gguf::File file = gguf::File::open_any_types(path);
+  ModelReport report{.gguf_version = file.version(),
+                     .parts = file.parts(),
+                     .file_bytes = file.size_bytes(),
+                     .metadata = file.metadata(),
+                     .tensor_groups = group_tensors(file)};
+  for (const TensorGroup& group : report.tensor_groups) report.parameters += group.parameters;
+  try {
+    file.refuse_unsupported_tensors();
+    report.memory = report_memory(file, options);
+    const Tokenizer must_load(file.metadata());
+  } catch (const Error& error) {
+    report.problem = error.what();
+  }
+  return report;
+}
+
+}  // namespace ternd

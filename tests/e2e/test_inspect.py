@@ -1,0 +1,86 @@
+"""`ternd inspect`, on a model of 2 layers, 256 wide, with 2 key heads of 64 and 512 tokens."""
+
+import json
+import struct
+import subprocess
+
+import pytest
+
+
+@pytest.fixture
+def inspect(ternd):
+    def run(*arguments):
+        return subprocess.run([ternd, "inspect", *arguments], capture_output=True, text=True)
+
+    return run
+
+
+@pytest.fixture
+def edited_model(tiny_model, tmp_path):
+    def edit(old, new):
+        content = tiny_model.read_bytes()
+        assert old in content
+        (tmp_path / "edited.gguf").write_bytes(content.replace(old, new, 1))
+        return tmp_path / "edited.gguf"
+
+    return edit
+
+
+def test_it_reports_metadata_tensors_and_memory(inspect, tiny_model):
+    result = inspect(tiny_model, "--json")
+    assert result.returncode == 0, result.stderr
+    report = json.loads(result.stdout)
+    assert report["problem"] is None
+    assert report["file_bytes"] == tiny_model.stat().st_size
+    assert report["metadata"]["general.architecture"] == "llama"
+    assert report["metadata"]["tokenizer.ggml.tokens"] == {"length": 512}
+
+    weights = 256 * (2 * 512 + 2 * (2 * 256 + 2 * 128 + 3 * 512))
+    assert report["tensor_types"] == {
+        "Q8_0": {"tensors": 16, "parameters": weights, "bytes": weights // 32 * 34},
+        "F32": {"tensors": 5, "parameters": 5 * 256, "bytes": 5 * 256 * 4},
+    }
+    memory = report["memory"]
+    assert memory["cache_bytes_per_token"] == 2 * 2 * 128 * 2
+    assert memory["cache_bytes"] == 4096 * memory["cache_bytes_per_token"]
+    assert memory["total_bytes"] > memory["weight_bytes"] + memory["cache_bytes"]
+
+
+def test_the_cache_follows_its_flags_in_whole_pages(inspect, tiny_model):
+    result = inspect(tiny_model, "--json", "-c", "100", "--kv-cache-type", "q8_0")
+    memory = json.loads(result.stdout)["memory"]
+    assert memory["context"] == 100
+    assert memory["cache_bytes_per_token"] == pytest.approx(2 * 2 * 128, rel=0.13)
+    assert memory["cache_bytes"] == 128 * memory["cache_bytes_per_token"]
+
+
+def test_the_text_has_one_line_for_each_key(inspect, tiny_model):
+    lines = inspect(tiny_model).stdout.splitlines()
+    keys = [line.split()[0] for line in lines[3 : lines.index("", 3)]]
+    assert keys == list(json.loads(inspect(tiny_model, "--json").stdout)["metadata"])
+    assert any(line.split() == ["Cache", "for", "4096", "tokens", "4.0", "MiB"] for line in lines)
+
+
+def test_an_unsupported_architecture_is_shown_and_then_named(inspect, edited_model):
+    result = inspect(edited_model(b"llama", b"mamba"))
+    assert result.returncode == 1
+    assert "Q8_0" in result.stdout and "Memory needed" not in result.stdout
+    (line,) = result.stderr.splitlines()
+    assert "'mamba' is not supported" in line
+
+
+def test_an_unsupported_tensor_type_is_counted_and_then_named(inspect, edited_model):
+    entry = b"token_embd.weight" + struct.pack("<IQQ", 2, 256, 512)
+    result = inspect(edited_model(entry + b"\x08", entry + b"\x17"), "--json")
+    assert result.returncode == 1
+    report = json.loads(result.stdout)
+    assert report["tensor_types"]["IQ4_XS"]["tensors"] == 1
+    assert "'token_embd.weight' has type IQ4_XS" in report["problem"]
+
+
+def test_a_damaged_file_gets_one_line(inspect, tiny_model, tmp_path):
+    (tmp_path / "half.gguf").write_bytes(tiny_model.read_bytes()[:100_000])
+    result = inspect(tmp_path / "half.gguf")
+    assert (result.returncode, result.stdout) == (1, "")
+    (line,) = result.stderr.splitlines()
+    assert "half.gguf: the file is truncated" in line
