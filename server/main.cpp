@@ -6,6 +6,8 @@
 
 #include "server/cli/check_config_command.h"
 #include "server/cli/command.h"
+#include "server/cli/convert_command.h"
+#include "server/cli/inspect_command.h"
 #include "server/cli/pull_command.h"
 #include "server/cli/run_command.h"
 #include "server/cli/serve_command.h"
@@ -18,6 +20,8 @@ std::vector<ternd::Command> commands() {
   all.push_back(ternd::serve_command());
   all.push_back(ternd::run_command());
   all.push_back(ternd::pull_command());
+  all.push_back(ternd::convert_command());
+  all.push_back(ternd::inspect_command());
   all.push_back(ternd::check_config_command());
   return all;
 }
