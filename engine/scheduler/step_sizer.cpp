@@ -8,7 +8,8 @@ namespace ternd {
 namespace {
 
 // The kernels are fastest on whole tiles of rows.
-constexpr int kRowTiles[] = {64, 4};
+constexpr int kSmallTile = 4;
+constexpr int kLargeTile = 64;
 
 // The most prompt tokens that a pause costs a model with checkpointed state, unless steps are
 // larger still.
@@ -46,7 +47,8 @@ void StepSizer::size(std::span<Sequence* const> running) {
     }
   }
   if (prompts_.empty()) return;
-  if (!deal(budget_.allow(work_))) round_down();
+  const StepAllowance allowance = budget_.allow(work_);
+  if (!deal(allowance)) round_to_tiles(allowance);
   for (const Row& row : prompt_rows_) ++row.sequence->placement.prefill_served;
 }
 
@@ -71,8 +73,14 @@ bool StepSizer::deal(const StepAllowance& allowance) {
   return true;
 }
 
-void StepSizer::round_down() {
-  for (const int tile : kRowTiles) {
+void StepSizer::round_to_tiles(StepAllowance allowance) {
+  // Three rows take nearly as long as four, and the budget's margin covers the difference.
+  if (work_.rows == kSmallTile - 1 && work_.rows > allowance.min_rows) {
+    allowance.min_rows = kSmallTile;
+    deal(allowance);
+    return;
+  }
+  for (const int tile : {kLargeTile, kSmallTile}) {
     if (work_.rows % tile >= std::ssize(prompt_rows_)) continue;
     while (work_.rows % tile != 0) {
       --prompt_rows_.back().sequence->placement.step_tokens;

@@ -22,8 +22,13 @@ class StepSizer {
   void observe(double seconds);
 
  private:
+  struct Row {
+    Sequence* sequence;
+    StepWork work_before;
+  };
+
   bool deal(const StepAllowance& allowance);
-  void round_down();
+  void round_to_tiles(StepAllowance allowance);
   Position chunk_end(const Sequence& sequence) const;
 
   bool has_state_;
@@ -31,11 +36,7 @@ class StepSizer {
   StepBudget budget_;
   StepWork work_;
   std::vector<Sequence*> prompts_;  // that can take more tokens
-  struct Row {
-    Sequence* sequence;
-    StepWork work_before;
-  };
-  std::vector<Row> prompt_rows_;  // in the order dealt
+  std::vector<Row> prompt_rows_;    // in the order dealt
 };
 
 }  // namespace ternd
