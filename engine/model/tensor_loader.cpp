@@ -3,7 +3,6 @@
 #include <fmt/format.h>
 
 #include <algorithm>
-#include <cmath>
 
 #include "engine/error.h"
 #include "kernels/reference/blocks.h"
@@ -46,6 +45,17 @@ const gguf::Tensor& TensorLoader::take(const std::string& name, const std::vecto
   return *tensor;
 }
 
+void TensorLoader::finish_slice(const gguf::Tensor& tensor, std::span<const std::byte> slice) {
+  if (!reference::is_finite(tensor.type, slice)) {
+    fail("the tensor {} is damaged: it holds a value that is not finite", tensor.name);
+  }
+  file_.release(slice);
+  loaded_bytes_ += std::ssize(slice);
+  if (on_progress_) {
+    on_progress_(static_cast<double>(loaded_bytes_) / static_cast<double>(total_bytes_));
+  }
+}
+
 Matrix TensorLoader::matrix(const std::string& name, int rows, int columns) {
   const gguf::Tensor& tensor = take(name, {columns, rows});
   const Matrix matrix = backend_.allocate_matrix(tensor.type, rows, columns);
@@ -56,10 +66,7 @@ Matrix TensorLoader::matrix(const std::string& name, int rows, int columns) {
     const auto slice =
         tensor.data.subspan(first * row_bytes, std::min(slice_rows, rows - first) * row_bytes);
     backend_.upload_rows(matrix, static_cast<int>(first), slice);
-    file_.release(slice);
-    loaded_bytes_ += std::ssize(slice);
-    if (on_progress_)
-      on_progress_(static_cast<double>(loaded_bytes_) / static_cast<double>(total_bytes_));
+    finish_slice(tensor, slice);
   }
   return matrix;
 }
@@ -68,12 +75,7 @@ std::vector<float> TensorLoader::read(const std::string& name, int size) {
   const gguf::Tensor& tensor = take(name, {size});
   std::vector<float> values(size);
   reference::dequantize(tensor.type, tensor.data.data(), values);
-  file_.release(tensor.data);
-  loaded_bytes_ += std::ssize(tensor.data);
-  if (!std::all_of(values.begin(), values.end(),
-                   [](float value) { return std::isfinite(value); })) {
-    fail("the tensor {} is damaged: it holds a value that is not finite", name);
-  }
+  finish_slice(tensor, tensor.data);
   return values;
 }
 

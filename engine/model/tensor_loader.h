@@ -4,6 +4,7 @@
 #include <functional>
 #include <optional>
 #include <set>
+#include <span>
 #include <string>
 #include <vector>
 
@@ -12,8 +13,8 @@
 
 namespace ternd {
 
-// Moves a file's tensors to a device, and throws an Error for one that is missing or misshapen.
-// The file's pages are let go as it proceeds, so weights are never in memory twice.
+// Moves a file's tensors to a device, and throws an Error for one that is missing, misshapen or not
+// finite. The file's pages are let go as it proceeds, so weights are never in memory twice.
 class TensorLoader {
  public:
   TensorLoader(const gguf::File& file, Backend& backend,
@@ -34,6 +35,7 @@ class TensorLoader {
 
  private:
   const gguf::Tensor& take(const std::string& name, const std::vector<int64_t>& shape);
+  void finish_slice(const gguf::Tensor& tensor, std::span<const std::byte> slice);
 
   const gguf::File& file_;
   Backend& backend_;

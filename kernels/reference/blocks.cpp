@@ -30,12 +30,7 @@ void add_fields(const uint8_t* __restrict bytes, int shift, uint8_t* __restrict 
 
 // Q4_0, Q4_1, Q5_0 and Q5_1: scale, [min], [32 fifth bits], 32 nibbles.
 void decode_small_block(const WeightFormat& format, const uint8_t* bytes, Block& block) {
-  block.scale = load<Half>(bytes);
-  bytes += sizeof(Half);
-  if (format.has_min) {
-    block.min = load<Half>(bytes);
-    bytes += sizeof(Half);
-  }
+  bytes += (format.has_min ? 2 : 1) * sizeof(Half);
   std::memset(block.codes, 0, 32);
   if (format.code_bits == 5) {
     add_fields<32, 1, 1>(bytes, 4, block.codes);
@@ -45,12 +40,8 @@ void decode_small_block(const WeightFormat& format, const uint8_t* bytes, Block&
 }
 
 void decode_q8_0(const uint8_t* __restrict bytes, Block& __restrict block) {
-  block.scale = load<Half>(bytes);
   for (int k = 0; k < 32; ++k) block.codes[k] = bytes[2 + k] ^ 0x80;
 }
-
-// K-quants subtract their minimum term.
-Half negated(Half value) { return value ^ 0x8000; }
 
 void decode_q2_k(const uint8_t* bytes, Block& block) {
   for (int j = 0; j < 16; ++j) {
@@ -58,8 +49,6 @@ void decode_q2_k(const uint8_t* bytes, Block& block) {
     block.sub_mins[j] = bytes[j] >> 4;
   }
   add_fields<256, 2, 32>(bytes + 16, 0, block.codes);
-  block.scale = load<Half>(bytes + 80);
-  block.min = negated(load<Half>(bytes + 82));
 }
 
 void decode_q3_k(const uint8_t* bytes, Block& block) {
@@ -67,13 +56,10 @@ void decode_q3_k(const uint8_t* bytes, Block& block) {
   add_fields<256, 2, 32>(bytes + 32, 0, block.codes);
   add_fields<16, 4, 8>(bytes + 96, 0, block.sub_scales);
   add_fields<16, 2, 4>(bytes + 104, 4, block.sub_scales);
-  block.scale = load<Half>(bytes + 108);
 }
 
 // Q4_K and Q5_K: scale, min, 12 bytes of 6-bit factors, [256 fifth bits], 256 nibbles.
 void decode_q4_k_or_q5_k(const WeightFormat& format, const uint8_t* bytes, Block& block) {
-  block.scale = load<Half>(bytes);
-  block.min = negated(load<Half>(bytes + 2));
   const uint8_t* factors = bytes + 4;
   for (int j = 0; j < 4; ++j) {
     block.sub_scales[j] = factors[j] & 63;
@@ -93,7 +79,6 @@ void decode_q6_k(const uint8_t* bytes, Block& block) {
   add_fields<256, 4, 64>(bytes, 0, block.codes);
   add_fields<256, 2, 32>(bytes + 128, 4, block.codes);
   for (int j = 0; j < 16; ++j) block.sub_scales[j] = bytes[192 + j] ^ 0x80;
-  block.scale = load<Half>(bytes + 208);
 }
 
 }  // namespace
@@ -104,15 +89,42 @@ float load_float(WeightType type, const std::byte* bytes) {
   return type == WeightType::kF16 ? half_to_float(bits) : bfloat16_to_float(bits);
 }
 
+int scale_offset(WeightType type) {
+  switch (type) {
+    case WeightType::kQ2_K: return 80;
+    case WeightType::kQ3_K: return 108;
+    case WeightType::kQ6_K: return 208;
+    default: return 0;
+  }
+}
+
+bool is_finite(WeightType type, std::span<const std::byte> blocks) {
+  const WeightFormat& format = weight_format(type);
+  // In every format, the 16 bits at this offset hold an exponent, which is all ones if not finite.
+  const int offset = type == WeightType::kF32 ? 2 : scale_offset(type);
+  const uint16_t exponent = type == WeightType::kF32 || type == WeightType::kBF16 ? 0x7f80 : 0x7c00;
+  const int min_offset = format.has_min ? sizeof(Half) : 0;
+  bool finite = true;
+  for (size_t at = offset; at < blocks.size(); at += format.block_bytes) {
+    finite &= (load<uint16_t>(&blocks[at]) & exponent) != exponent;
+    finite &= (load<uint16_t>(&blocks[at + min_offset]) & exponent) != exponent;
+  }
+  return finite;
+}
+
 void decode_block(WeightType type, const std::byte* bytes, Block& block) {
   const WeightFormat& format = weight_format(type);
   const auto* data = reinterpret_cast<const uint8_t*>(bytes);
   if (format.sub_scale_bits > 0) {
     block = {};
   } else {
-    block.min = 0;
     block.sub_scales[0] = block.sub_mins[0] = 1;
   }
+  const std::byte* scale = bytes + scale_offset(type);
+  block.scale = load<Half>(scale);
+  // K-quants store a min that is to be subtracted.
+  const Half sign = format.sub_scale_bits > 0 ? 0x8000 : 0;
+  block.min = format.has_min ? load<Half>(scale + sizeof(Half)) ^ sign : 0;
   switch (type) {
     case WeightType::kQ4_0:
     case WeightType::kQ4_1:

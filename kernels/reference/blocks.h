@@ -21,6 +21,12 @@ struct Block {
 // One weight of a floating-point type.
 float load_float(WeightType type, const std::byte* bytes);
 
+// Where a block, as GGUF stores it, keeps its scale. Its min, if it has one, comes next.
+int scale_offset(WeightType type);
+
+// False if a block's scale or min, or a floating-point weight, is infinite or NaN.
+bool is_finite(WeightType type, std::span<const std::byte> blocks);
+
 // `bytes` is one block as GGUF stores it.
 void decode_block(WeightType type, const std::byte* bytes, Block& block);
 

@@ -9,6 +9,7 @@
 #include "kernels/cpu/arena.h"
 #include "kernels/cpu/cpu_backend.h"
 #include "kernels/half.h"
+#include "kernels/reference/blocks.h"
 
 // What the kernels' tests and benchmarks share.
 namespace ternd::test {
@@ -19,16 +20,6 @@ inline std::vector<float> random_floats(size_t count, uint32_t seed, float sprea
   std::vector<float> values(count);
   for (float& value : values) value = uniform(random);
   return values;
-}
-
-// Where a block keeps its f16 scale in the file. Its min, if it has one, comes next.
-inline int scale_offset(WeightType type) {
-  switch (type) {
-    case WeightType::kQ2_K: return 80;
-    case WeightType::kQ3_K: return 108;
-    case WeightType::kQ6_K: return 208;
-    default: return 0;
-  }
 }
 
 // Rows as GGUF stores them. Every byte that is not a float comes from `next_byte`.
@@ -46,7 +37,7 @@ std::vector<std::byte> make_rows(WeightType type, int rows, int columns,
                   format.block_bytes);
     } else {
       const Half halves[] = {float_to_half(floats[b]), float_to_half(floats[b + 1])};
-      std::memcpy(block + scale_offset(type), halves, format.has_min ? 4 : 2);
+      std::memcpy(block + reference::scale_offset(type), halves, format.has_min ? 4 : 2);
     }
   }
   return bytes;

@@ -99,6 +99,22 @@ TEST_P(ProductTest, EmbeddingReadsBackEveryRow) {
   }
 }
 
+TEST_P(ProductTest, WeightsAreFiniteExactlyWhenTheirValuesAre) {
+  const auto sound = random_rows(type(), 2, GetParam().block_weights);
+  std::vector<float> values(size_t{2} * GetParam().block_weights);
+  int damaged = 0;
+  for (size_t at = 0; at < sound.size(); at += 2) {
+    auto bytes = sound;
+    bytes[at] = bytes[at + 1] = std::byte{0xff};
+    reference::dequantize(type(), bytes.data(), values);
+    const bool finite =
+        std::all_of(values.begin(), values.end(), [](float x) { return std::isfinite(x); });
+    EXPECT_EQ(reference::is_finite(type(), bytes), finite) << at;
+    damaged += finite ? 0 : 1;
+  }
+  EXPECT_EQ(damaged, GetParam().has_min ? 4 : 2);
+}
+
 INSTANTIATE_TEST_SUITE_P(Types, ProductTest, testing::ValuesIn(kWeightFormats),
                          [](const auto& test) { return std::string(test.param.name); });
 
