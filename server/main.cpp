@@ -4,6 +4,7 @@
 #include <new>
 #include <vector>
 
+#include "server/cli/bench_command.h"
 #include "server/cli/check_config_command.h"
 #include "server/cli/command.h"
 #include "server/cli/convert_command.h"
@@ -22,6 +23,7 @@ std::vector<ternd::Command> commands() {
   all.push_back(ternd::pull_command());
   all.push_back(ternd::convert_command());
   all.push_back(ternd::inspect_command());
+  all.push_back(ternd::bench_command());
   all.push_back(ternd::check_config_command());
   return all;
 }

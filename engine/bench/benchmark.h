@@ -1,0 +1,60 @@
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <optional>
+#include <random>
+#include <span>
+#include <vector>
+
+#include "engine/bench/step_recorder.h"
+#include "engine/engine.h"
+
+namespace ternd::bench {
+
+enum class Phase { kPrefill, kDecode };
+
+struct Workload {
+  Phase phase = Phase::kDecode;
+  int tokens = 0;   // of the prompt, or for each stream to generate
+  int streams = 1;  // always 1 for prefill
+  int depth = 0;    // tokens that each stream has in the cache beforehand; whole pages
+
+  // The longest that a sequence gets, with the token that starts it and the last one drawn.
+  int context() const { return depth + tokens + 2; }
+  int64_t pages() const { return int64_t{streams} * divide_up(context(), kPageTokens); }
+};
+
+// What one run timed.
+struct Sample {
+  int steps = 0;
+  int64_t tokens = 0;
+  int64_t context_tokens = 0;  // summed over steps and streams
+  double seconds = 0;
+};
+
+// Times workloads of random tokens on an Engine of its own, scheduling and sampling included.
+class Benchmark {
+ public:
+  // Throws an Error if one of the workloads does not fit the runner's context or cache.
+  Benchmark(std::unique_ptr<Runner> runner, std::span<const Workload> workloads);
+
+  // Runs one of those workloads once to warm up, and then `repetitions` times.
+  std::vector<Sample> measure(const Workload& workload, int repetitions);
+
+ private:
+  Sample prefill(const Workload& workload);
+  Sample decode(const Workload& workload);
+  std::vector<Token> cached_prefix(int stream, int depth);
+  void append_random_tokens(std::vector<Token>& tokens, int count, std::mt19937& random) const;
+
+  StepRecorder* recorder_ = nullptr;  // the engine owns it
+  std::optional<Engine> engine_;
+  std::mt19937 random_;
+};
+
+// The steps in which each of `streams` sequences computed one token. A step's time runs from the
+// end of the one before, so it includes the engine's own work, and the first step never counts.
+Sample full_decode_steps(std::span<const Step> steps, int streams);
+
+}  // namespace ternd::bench

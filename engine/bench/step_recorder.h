@@ -1,0 +1,44 @@
+#pragma once
+
+#include <chrono>
+#include <memory>
+#include <mutex>
+#include <vector>
+
+#include "engine/runner.h"
+
+namespace ternd::bench {
+
+using Clock = std::chrono::steady_clock;
+
+struct Step {
+  int segments = 0;
+  int tokens = 0;
+  int64_t context_tokens = 0;  // summed over the segments, their own tokens included
+  Clock::time_point end;
+};
+
+// Passes steps on to a Runner and notes what they held, so that a figure rests on the work that
+// was done and not on the work that was asked for.
+class StepRecorder : public Runner {
+ public:
+  explicit StepRecorder(std::unique_ptr<Runner> runner) : runner_(std::move(runner)) {}
+
+  const RunnerLimits& limits() const override { return runner_->limits(); }
+  void submit(const StepPlan& plan) override;
+  std::span<const SampledToken> collect() override;
+
+  // No step ends while the lock is held.
+  std::unique_lock<std::mutex> hold() { return std::unique_lock(mutex_); }
+
+  // The steps that have ended since the last call.
+  std::vector<Step> take_steps();
+
+ private:
+  std::unique_ptr<Runner> runner_;
+  Step current_;
+  std::mutex mutex_;
+  std::vector<Step> steps_;
+};
+
+}  // namespace ternd::bench

@@ -1,0 +1,150 @@
+#include "server/cli/bench_command.h"
+
+#include <algorithm>
+#include <boost/json/serialize.hpp>
+#include <cstdio>
+#include <memory>
+
+#include "engine/bench/summary.h"
+#include "engine/error.h"
+#include "server/cli/model_source.h"
+#include "server/cli/running_model.h"
+#include "server/cli/setting_options.h"
+#include "server/config/values.h"
+
+namespace ternd {
+namespace {
+
+using bench::Phase;
+using bench::Summary;
+using bench::Workload;
+
+constexpr int kMaxTokens = 1 << 24;
+
+struct BenchOptions {
+  std::vector<int> prompts = {256};
+  std::vector<int> generations = {32};
+  std::vector<int> depths = {0};
+  int repetitions = 3;
+  bool json = false;
+};
+
+std::vector<int> parse_counts(std::string_view text) {
+  std::vector<int> counts;
+  while (true) {
+    const size_t comma = text.find(',');
+    counts.push_back(parse_int(text.substr(0, comma), 0, kMaxTokens));
+    if (comma == std::string_view::npos) return counts;
+    text.remove_prefix(comma + 1);
+  }
+}
+
+std::vector<Workload> list_workloads(const BenchOptions& options, int slots) {
+  std::vector<Workload> workloads;
+  for (const int asked_depth : options.depths) {
+    const int depth = round_up(asked_depth, kPageTokens);
+    for (const int tokens : options.prompts) {
+      workloads.push_back({Phase::kPrefill, tokens, 1, depth});
+    }
+    for (const int tokens : options.generations) {
+      workloads.push_back({Phase::kDecode, tokens, 1, depth});
+      if (slots > 1) workloads.push_back({Phase::kDecode, tokens, slots, depth});
+    }
+  }
+  std::erase_if(workloads, [](const Workload& workload) { return workload.tokens == 0; });
+  if (workloads.empty()) fail("-p and -n are both 0, which leaves nothing to measure");
+  return workloads;
+}
+
+std::string_view phase_name(Phase phase) { return phase == Phase::kPrefill ? "prefill" : "decode"; }
+
+void print_line(const std::string& line) {
+  std::puts(line.c_str());
+  std::fflush(stdout);
+}
+
+constexpr std::string_view kTableRow = "{:<8}{:>8}{:>9}{:>8}{:>11}{:>20}{:>8}";
+
+void print_table_head(const Config& config, const LoadedModel& model) {
+  print_line(fmt::format("{}: {} of weights on {}; {} keys, {} values\n", config.model,
+                         format_size(model.memory.needs.weight_bytes), model.device,
+                         cache_type_name(config.memory.key_type),
+                         cache_type_name(config.memory.value_type)));
+  print_line(
+      fmt::format(kTableRow, "test", "tokens", "streams", "depth", "tokens/s", "range", "GB/s"));
+}
+
+void print_table_row(const Summary& summary) {
+  const Workload& workload = summary.workload;
+  const std::optional<double> bandwidth = summary.gigabytes_per_second;
+  print_line(fmt::format(kTableRow, phase_name(workload.phase), workload.tokens, workload.streams,
+                         workload.depth, fmt::format("{:.1f}", summary.tokens_per_second),
+                         fmt::format("{:.1f}-{:.1f}", summary.runs.front(), summary.runs.back()),
+                         bandwidth ? fmt::format("{:.1f}", *bandwidth) : "-"));
+}
+
+boost::json::object to_json(const Summary& summary) {
+  const std::optional<double> bandwidth = summary.gigabytes_per_second;
+  return {{"test", phase_name(summary.workload.phase)},
+          {"tokens", summary.workload.tokens},
+          {"streams", summary.workload.streams},
+          {"depth", summary.workload.depth},
+          {"tokens_per_second", summary.tokens_per_second},
+          {"runs", boost::json::array(summary.runs.begin(), summary.runs.end())},
+          {"gigabytes_per_second", bandwidth ? boost::json::value(*bandwidth) : nullptr},
+          {"cache_bytes", summary.cache_bytes}};
+}
+
+void print_json(const Config& config, const LoadedModel& model, boost::json::array results) {
+  print_line(boost::json::serialize(
+      boost::json::object{{"model", config.model},
+                          {"device", model.device},
+                          {"weight_bytes", model.memory.needs.weight_bytes},
+                          {"key_type", cache_type_name(config.memory.key_type)},
+                          {"value_type", cache_type_name(config.memory.value_type)},
+                          {"results", std::move(results)}}));
+}
+
+void run_bench(const BenchOptions& options, const Config& config) {
+  const std::vector<Workload> workloads = list_workloads(options, config.engine.slots);
+  LoadedModel model = load_weights(gguf::File::open(fetch_model(config)), config);
+  const bench::Traffic traffic{model.decode_bytes, model.memory.needs.page_bytes};
+  bench::Benchmark benchmark(std::move(model.runner), workloads);
+
+  if (!options.json) print_table_head(config, model);
+  boost::json::array results;
+  for (const Workload& workload : workloads) {
+    const Summary summary =
+        summarize(workload, benchmark.measure(workload, options.repetitions), traffic);
+    results.push_back(to_json(summary));
+    if (!options.json) print_table_row(summary);
+  }
+  if (options.json) print_json(config, model, std::move(results));
+}
+
+}  // namespace
+
+Command bench_command() {
+  const auto options = std::make_shared<BenchOptions>();
+  Command command{.name = "bench",
+                  .summary = "Measure prefill, and decode with one stream and with -np streams",
+                  .example = "ternd bench -m model.gguf -p 256,2048 -n 32 -d 0,4096 -np 4"};
+  command.options = {
+      {"-p,--n-prompt", "N,...", "Tokens in the prompt; 0 skips prefill (default: 256)",
+       [options](const std::string& text) { options->prompts = parse_counts(text); }},
+      {"-n,--n-gen", "N,...", "Tokens for each stream to generate; 0 skips decode (default: 32)",
+       [options](const std::string& text) { options->generations = parse_counts(text); }},
+      {"-d,--n-depth", "N,...", "Tokens already in each stream, rounded up to 64 (default: 0)",
+       [options](const std::string& text) { options->depths = parse_counts(text); }},
+      {"-r,--repetitions", "N", "Runs to take the median of, after a warm-up (default: 3)",
+       [options](const std::string& text) { options->repetitions = parse_int(text, 1, 1000); }},
+      {"--json", "", "Print the report as JSON",
+       [options](const std::string& text) { options->json = parse_boolean(text); }},
+  };
+  using enum Section;
+  const auto read_config = add_setting_options(command, {kModel, kDownload, kEngine, kLog});
+  command.run = [options, read_config] { run_bench(*options, read_config()); };
+  return command;
+}
+
+}  // namespace ternd
