@@ -6,6 +6,7 @@ import subprocess
 
 import pytest
 from harness import BUILD_DIR, Server
+from real_models import pull_model, real_model  # noqa: F401
 
 
 @pytest.fixture(scope="session")
