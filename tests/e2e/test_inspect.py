@@ -2,17 +2,9 @@
 
 import json
 import struct
-import subprocess
 
 import pytest
-
-
-@pytest.fixture
-def inspect(ternd):
-    def run(*arguments):
-        return subprocess.run([ternd, "inspect", *arguments], capture_output=True, text=True)
-
-    return run
+from commands import refuse, run, succeed
 
 
 @pytest.fixture
@@ -26,10 +18,8 @@ def edited_model(tiny_model, tmp_path):
     return edit
 
 
-def test_it_reports_metadata_tensors_and_memory(inspect, tiny_model):
-    result = inspect(tiny_model, "--json")
-    assert result.returncode == 0, result.stderr
-    report = json.loads(result.stdout)
+def test_it_reports_metadata_tensors_and_memory(tiny_model):
+    report = json.loads(succeed("inspect", tiny_model, "--json"))
     assert report["problem"] is None
     assert report["file_bytes"] == tiny_model.stat().st_size
     assert report["metadata"]["general.architecture"] == "llama"
@@ -46,41 +36,38 @@ def test_it_reports_metadata_tensors_and_memory(inspect, tiny_model):
     assert memory["total_bytes"] > memory["weight_bytes"] + memory["cache_bytes"]
 
 
-def test_the_cache_follows_its_flags_in_whole_pages(inspect, tiny_model):
-    result = inspect(tiny_model, "--json", "-c", "100", "--kv-cache-type", "q8_0")
-    memory = json.loads(result.stdout)["memory"]
+def test_the_cache_follows_its_flags_in_whole_pages(tiny_model):
+    output = succeed("inspect", tiny_model, "--json", "-c", "100", "--kv-cache-type", "q8_0")
+    memory = json.loads(output)["memory"]
     assert memory["context"] == 100
     assert memory["cache_bytes_per_token"] == pytest.approx(2 * 2 * 128, rel=0.13)
     assert memory["cache_bytes"] == 128 * memory["cache_bytes_per_token"]
 
 
-def test_the_text_has_one_line_for_each_key(inspect, tiny_model):
-    lines = inspect(tiny_model).stdout.splitlines()
+def test_the_text_has_one_line_for_each_key(tiny_model):
+    lines = succeed("inspect", tiny_model).splitlines()
     keys = [line.split()[0] for line in lines[3 : lines.index("", 3)]]
-    assert keys == list(json.loads(inspect(tiny_model, "--json").stdout)["metadata"])
+    assert keys == list(json.loads(succeed("inspect", tiny_model, "--json"))["metadata"])
     assert any(line.split() == ["Cache", "for", "4096", "tokens", "4.0", "MiB"] for line in lines)
 
 
-def test_an_unsupported_architecture_is_shown_and_then_named(inspect, edited_model):
-    result = inspect(edited_model(b"llama", b"mamba"))
+def test_an_unsupported_architecture_is_shown_and_then_named(edited_model):
+    result = run("inspect", edited_model(b"llama", b"mamba"))
     assert result.returncode == 1
-    assert "Q8_0" in result.stdout and "Memory needed" not in result.stdout
+    assert b"Q8_0" in result.stdout and b"Memory needed" not in result.stdout
     (line,) = result.stderr.splitlines()
-    assert "'mamba' is not supported" in line
+    assert b"'mamba' is not supported" in line
 
 
-def test_an_unsupported_tensor_type_is_counted_and_then_named(inspect, edited_model):
+def test_an_unsupported_tensor_type_is_counted_and_then_named(edited_model):
     entry = b"token_embd.weight" + struct.pack("<IQQ", 2, 256, 512)
-    result = inspect(edited_model(entry + b"\x08", entry + b"\x17"), "--json")
+    result = run("inspect", edited_model(entry + b"\x08", entry + b"\x17"), "--json")
     assert result.returncode == 1
     report = json.loads(result.stdout)
     assert report["tensor_types"]["IQ4_XS"]["tensors"] == 1
     assert "'token_embd.weight' has type IQ4_XS" in report["problem"]
 
 
-def test_a_damaged_file_gets_one_line(inspect, tiny_model, tmp_path):
+def test_a_damaged_file_gets_one_line(tiny_model, tmp_path):
     (tmp_path / "half.gguf").write_bytes(tiny_model.read_bytes()[:100_000])
-    result = inspect(tmp_path / "half.gguf")
-    assert (result.returncode, result.stdout) == (1, "")
-    (line,) = result.stderr.splitlines()
-    assert "half.gguf: the file is truncated" in line
+    assert "half.gguf: the file is truncated" in refuse("inspect", tmp_path / "half.gguf")
