@@ -22,7 +22,9 @@ def config(tmp_path):
 
 
 def check(*arguments, env=None):
-    return json.loads(succeed("check-config", "--json", *arguments, env=env))
+    report = json.loads(succeed("check-config", "--json", *arguments, env=env))
+    del report["settings"]["engine.device"]  # the harness sets it
+    return report
 
 
 def settings(*arguments, env=None):
