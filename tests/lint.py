@@ -16,9 +16,8 @@ from pathlib import Path
 ROOT = Path(__file__).resolve().parent.parent
 BUILD = ROOT / os.environ.get("TERND_BUILD_DIR", "build")
 SOURCE_FOLDERS = ["kernels", "engine", "server", "tests", "deploy"]
-# Other versions format differently, and find other things.
-CLANG_FORMAT = "clang-format-14"
-CLANG_TIDY = "clang-tidy-14"
+CLANG_FORMAT = "clang-format-14"  # other versions format differently
+CLANG_TIDY = "clang-tidy"  # the distribution's own, which can parse its standard library
 PROJECT_INCLUDE = re.compile(r'^\s*#\s*include\s+"([^"]+)"', re.MULTILINE)
 
 

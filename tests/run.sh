@@ -55,7 +55,7 @@ case $* in
 esac
 
 cd "$root"
-install_packages ccache clang-format-14 clang-tidy-14 git libbenchmark-dev libgmock-dev \
+install_packages ccache clang-format-14 clang-tidy git libbenchmark-dev libgmock-dev \
   libgtest-dev python3-venv shellcheck
 install_python_packages
 
