@@ -126,10 +126,10 @@ Value apply(Operator op, Value left, const Value& right) {
       return left;
     case Operator::kEqual: return equal(left, right);
     case Operator::kNotEqual: return !equal(left, right);
-    case Operator::kLess: return compare(left, right) < 0;
-    case Operator::kLessOrEqual: return compare(left, right) <= 0;
-    case Operator::kGreater: return compare(left, right) > 0;
-    case Operator::kGreaterOrEqual: return compare(left, right) >= 0;
+    case Operator::kLess: return std::is_lt(compare(left, right));
+    case Operator::kLessOrEqual: return std::is_lteq(compare(left, right));
+    case Operator::kGreater: return std::is_gt(compare(left, right));
+    case Operator::kGreaterOrEqual: return std::is_gteq(compare(left, right));
     case Operator::kIn: return contains(right, left);
     case Operator::kNotIn: return !contains(right, left);
     default: return arithmetic(op, left, right);

@@ -118,7 +118,7 @@ int64_t clamp_index(int64_t index, size_t length) {
 Values sorted_by(const Values& items, const Values& keys, bool descending) {
   // A tree stays in bounds where NaN makes the order inconsistent, which std::sort does not.
   const auto precedes = [descending](const Value& a, const Value& b) {
-    return descending ? compare(b, a) < 0 : compare(a, b) < 0;
+    return std::is_lt(descending ? compare(b, a) : compare(a, b));
   };
   using Allocator = MeteredAllocator<std::pair<const Value, size_t>>;
   std::multimap<Value, size_t, decltype(precedes), Allocator> positions(precedes);

@@ -30,9 +30,7 @@ class Generation(Extension):
 
     def parse(self, parser: Parser) -> nodes.Node:
         next(parser.stream)
-        return nodes.Scope(
-            parser.parse_statements(("name:endgeneration",), drop_needle=True)
-        )
+        return nodes.Scope(parser.parse_statements(("name:endgeneration",), drop_needle=True))
 
 
 def raise_exception(message: str) -> NoReturn:
@@ -63,9 +61,7 @@ def make_environment() -> SandboxedEnvironment:
         extensions=[Generation, "jinja2.ext.loopcontrols", "jinja2.ext.do"],
     )
     environment.filters["tojson"] = to_json
-    environment.globals.update(
-        raise_exception=raise_exception, strftime_now=NOW.strftime
-    )
+    environment.globals.update(raise_exception=raise_exception, strftime_now=NOW.strftime)
     return environment
 
 
@@ -94,10 +90,7 @@ def remake_language() -> None:
     path = FIXTURES / "language.jsonl"
     variables = read_json("variables.json")
     sources = [json.loads(line)[0] for line in path.read_bytes().splitlines()]
-    lines = [
-        json.dumps([text, render(text, variables)], ensure_ascii=False)
-        for text in sources
-    ]
+    lines = [json.dumps([text, render(text, variables)], ensure_ascii=False) for text in sources]
     path.write_text("\n".join(lines) + "\n", encoding="utf-8")
 
 
@@ -115,9 +108,7 @@ def chat_variables() -> list[dict[str, Any]]:
 
 def remake_digests(data: Path) -> None:
     lines = []
-    for path in sorted(
-        [*data.glob("chat-templates/*.jinja"), *data.glob("bonsai/*.jinja")]
-    ):
+    for path in sorted([*data.glob("chat-templates/*.jinja"), *data.glob("bonsai/*.jinja")]):
         source = path.read_bytes().decode()
         outputs = [digest(render(source, variables)) for variables in chat_variables()]
         entry = {"source": digest(source), "outputs": outputs}
@@ -126,9 +117,7 @@ def remake_digests(data: Path) -> None:
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(
-        description="Remakes the Jinja fixtures with jinja2."
-    )
+    parser = argparse.ArgumentParser(description="Remakes the Jinja fixtures with jinja2.")
     parser.add_argument("shared_data", nargs="?", type=Path)
     data = parser.parse_args().shared_data
     remake_language()

@@ -20,7 +20,7 @@ std::string render(std::string_view source, Map variables = {}, const Limits& li
   return std::string(Template(source).render(std::move(variables), options).view());
 }
 
-auto rendering(std::string source, Limits limits = {}) {
+auto rendering(const std::string& source, const Limits& limits = {}) {
   return [=] { render(source, {}, limits); };
 }
 
@@ -131,8 +131,8 @@ TEST(Jinja, StopsAtTheStepLimit) {
            "{% for a in range(9999) %}{% for b in range(9999) %}{% endfor %}{% endfor %}",
            "{% macro m(n) %}{{ m(n - 1) ~ m(n - 1) if n }}{% endmacro %}{{ m(60) }}",
            "{% set s = 'a' * 9999 %}{% for i in range(9999) %}{{ 'b' in s }}{% endfor %}",
-           "{% set n = namespace(a=[], b=[]) %}{% for i in range(60) %}"
-           "{% set n.a, n.b = [n.a, n.a], [n.b, n.b] %}{% endfor %}{{ n.a == n.b }}",
+           ("{% set n = namespace(a=[], b=[]) %}{% for i in range(60) %}"
+            "{% set n.a, n.b = [n.a, n.a], [n.b, n.b] %}{% endfor %}{{ n.a == n.b }}"),
        }) {
     EXPECT_THAT(rendering(source, {.steps = 200'000}), FailsWith("200000 steps")) << source;
   }
@@ -141,8 +141,8 @@ TEST(Jinja, StopsAtTheStepLimit) {
 
 TEST(Jinja, StopsAtTheMemoryLimit) {
   for (const char* source : {
-           "{% set n = namespace(s='a') %}{% for i in range(60) %}{% set n.s = n.s + n.s %}{% "
-           "endfor %}",
+           ("{% set n = namespace(s='a') %}{% for i in range(60) %}{% set n.s = n.s + n.s %}{% "
+            "endfor %}"),
            "{% set l = [1] %}{% for x in l %}{% do l.append(x) %}{% endfor %}",
            "{% for i in range(9999) %}{{ 'a' * 999 }}{% endfor %}",
            "{{ [1] * 2 ** 62 }}",
@@ -168,8 +168,8 @@ TEST(Jinja, CyclesAreFreedWhetherOrNotRenderingFails) {
            "{% set ns = namespace(x=x) %}{% set ns.self = [ns] %}",
            "{% macro m() %}{% endmacro %}",
            "{% for i in [x] %}{% do loop.changed(loop) %}{% endfor %}",
-           "{% set ns = namespace() %}{% for i in [1] if x %}{% set ns.l = loop %}{% endfor %}"
-           "{% set l = ns.l %}",
+           ("{% set ns = namespace() %}{% for i in [1] if x %}{% set ns.l = loop %}{% endfor %}"
+            "{% set l = ns.l %}"),
        }) {
     SCOPED_TRACE(source);
     const Value probe = Value::string("probe");
