@@ -12,7 +12,7 @@ SamplingParams sampling_defaults(const SamplingOverrides& overrides,
     return value && *value >= min && *value <= max ? static_cast<T>(*value) : fallback;
   };
   return {
-      .temperature = overrides.temperature.value_or(from_model("temp", 0.8f, 0, 100)),
+      .temperature = overrides.temperature.value_or(from_model("temp", 0.8f, 0, 10)),
       .top_k = overrides.top_k.value_or(std::max(from_model("top_k", 40, -1, 1e9), 0)),
       .top_p = overrides.top_p.value_or(from_model("top_p", 0.95f, 0, 1)),
       .min_p = overrides.min_p.value_or(from_model("min_p", 0.05f, 0, 1)),

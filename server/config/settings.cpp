@@ -189,7 +189,7 @@ constexpr Setting kSettings[] = {
 
     {kSampling, "sampling.temperature", "--temp,--temperature", "X",
      "0 takes the likeliest token (default: the model's, or 0.8)",
-     [](Config& c, Text v) { c.sampling.temperature = parse_float(v, 0, 100); }},
+     [](Config& c, Text v) { c.sampling.temperature = parse_float(v, 0, 10); }},
     {kSampling, "sampling.top_k", "--top-k", "N", "0 keeps all (default: the model's, or 40)",
      [](Config& c, Text v) { c.sampling.top_k = std::max(parse_int(v, -1, kMaxTokens), 0); }},
     {kSampling, "sampling.top_p", "--top-p", "X", "1 keeps all (default: the model's, or 0.95)",

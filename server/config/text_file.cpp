@@ -1,11 +1,10 @@
 #include "server/config/text_file.h"
 
 #include <array>
-#include <cerrno>
-#include <cstring>
 #include <fstream>
 
 #include "engine/error.h"
+#include "engine/io/descriptor.h"
 
 namespace ternd {
 
@@ -18,7 +17,7 @@ std::string read_text_file(const std::filesystem::path& path) {
     text.append(block.data(), file.gcount());
     if (text.size() > kMaxBytes) fail("{} is too large: over 4 MiB", path.string());
   }
-  if (!file.eof()) fail("cannot read {}: {}", path.string(), std::strerror(errno));
+  if (!file.eof()) fail_system_call("read", path);
   return text;
 }
 

@@ -4,11 +4,8 @@
 #include <openssl/evp.h>
 #include <spdlog/spdlog.h>
 #include <sys/file.h>
-#include <unistd.h>
 
 #include <array>
-#include <cerrno>
-#include <cstring>
 #include <fstream>
 #include <memory>
 #include <vector>
@@ -33,7 +30,7 @@ std::string hex_digest(const EVP_MD* algorithm, const std::string& prefix, const
   std::vector<char> block(1 << 20);
   for (int64_t done = 0; done < total;) {
     file.read(block.data(), std::ssize(block));
-    if (file.gcount() == 0) fail("cannot read {}: {}", path.string(), std::strerror(errno));
+    if (file.gcount() == 0) fail_system_call("read", path);
     EVP_DigestUpdate(context.get(), block.data(), file.gcount());
     done += file.gcount();
     progress("checking", done, total);
@@ -45,12 +42,6 @@ std::string hex_digest(const EVP_MD* algorithm, const std::string& prefix, const
   std::string hex;
   for (unsigned i = 0; i < size; ++i) hex += fmt::format("{:02x}", digest[i]);
   return hex;
-}
-
-int open_or_fail(const fs::path& path, int flags) {
-  const int descriptor = open(path.c_str(), flags | O_CLOEXEC, 0666);
-  if (descriptor < 0) fail("cannot open {}: {}", path.string(), std::strerror(errno));
-  return descriptor;
 }
 
 }  // namespace
@@ -74,24 +65,13 @@ bool matches(const fs::path& path, const RemoteFile& expected, const Progress& p
   return true;
 }
 
-void publish(const fs::path& from, const fs::path& to) {
-  const int descriptor = open_or_fail(from, O_RDONLY);
-  const int error = fsync(descriptor) == 0 ? 0 : errno;
-  close(descriptor);
-  if (error != 0) fail("cannot write {}: {}", from.string(), std::strerror(error));
-  fs::create_directories(to.parent_path());
-  fs::rename(from, to);
-}
-
-FileLock::FileLock(const fs::path& path) : descriptor_(open_or_fail(path, O_RDWR | O_CREAT)) {
-  if (flock(descriptor_, LOCK_EX | LOCK_NB) == 0) return;
+Descriptor lock_file(const fs::path& path) {
+  Descriptor file(open(path.c_str(), O_RDWR | O_CREAT | O_CLOEXEC, 0666));
+  if (!file.is_open()) fail_system_call("open", path);
+  if (flock(file.get(), LOCK_EX | LOCK_NB) == 0) return file;
   spdlog::info("waiting for another download into {}", path.parent_path().string());
-  if (flock(descriptor_, LOCK_EX) == 0) return;
-  const int error = errno;
-  close(descriptor_);
-  fail("cannot lock {}: {}", path.string(), std::strerror(error));
+  if (flock(file.get(), LOCK_EX) != 0) fail_system_call("lock", path);
+  return file;
 }
-
-FileLock::~FileLock() { close(descriptor_); }
 
 }  // namespace ternd::hub

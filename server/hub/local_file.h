@@ -3,6 +3,7 @@
 #include <cstdint>
 #include <filesystem>
 
+#include "engine/io/descriptor.h"
 #include "server/hub/remote_file.h"
 
 namespace ternd::hub {
@@ -14,19 +15,7 @@ int64_t size_or_zero(const std::filesystem::path& path);
 bool matches(const std::filesystem::path& path, const RemoteFile& expected,
              const Progress& progress);
 
-// Renames a file once its content is on disk, so that a power cut cannot leave half of it at `to`.
-void publish(const std::filesystem::path& from, const std::filesystem::path& to);
-
-// An exclusive lock between processes, which the system drops if its holder dies.
-class FileLock {
- public:
-  explicit FileLock(const std::filesystem::path& path);  // waits for it
-  ~FileLock();
-  FileLock(const FileLock&) = delete;
-  FileLock& operator=(const FileLock&) = delete;
-
- private:
-  int descriptor_;
-};
+// Waits for an exclusive lock between processes, which lasts until the result is closed.
+[[nodiscard]] Descriptor lock_file(const std::filesystem::path& path);
 
 }  // namespace ternd::hub

@@ -8,6 +8,7 @@
 #include "engine/convert/architecture.h"
 #include "engine/convert/convert.h"
 #include "engine/error.h"
+#include "engine/io/atomic_file.h"
 #include "server/config/values.h"
 #include "server/hub/file_choice.h"
 #include "server/hub/local_file.h"
@@ -35,11 +36,11 @@ std::optional<fs::path> read_ref(const fs::path& folder, const std::string& quan
 }
 
 void write_ref(const fs::path& folder, const std::string& quant, const fs::path& model) {
-  const fs::path draft = folder / "partial" / "ref";
-  std::ofstream ref(draft);
-  ref << model.lexically_relative(folder / "files").string() << std::endl;
-  if (!ref) fail("cannot write {}", draft.string());
-  publish(draft, ref_path(folder, quant));
+  const std::string line = model.lexically_relative(folder / "files").string() + '\n';
+  fs::create_directories(folder / "refs");
+  AtomicFile ref(ref_path(folder, quant));
+  ref.write(std::as_bytes(std::span(line)));
+  ref.commit();
 }
 
 int64_t total_size(const std::vector<RemoteFile>& files) {
@@ -70,16 +71,12 @@ class Puller {
     download_all(sources, source_folder, format.row_bytes(weights));
 
     spdlog::info("converting to {}", format.name);
-    const fs::path draft = folder_ / "partial" / "converted" / "model.gguf";
-    fs::remove_all(draft.parent_path());  // a run that was killed may have left a part
-    fs::create_directories(draft.parent_path());
-    convert_model(source_folder, type, draft, [&](double fraction) {
+    fs::path model = folder_ / "files" / fmt::format("{}-{}.gguf", repo, format.name);
+    fs::create_directories(model.parent_path());
+    convert_model(source_folder, type, model, [&](double fraction) {
       progress_("converting", static_cast<int64_t>(fraction * static_cast<double>(source_bytes)),
                 source_bytes);
     });
-    fs::path model = folder_ / "files" / fmt::format("{}-{}.gguf", repo, format.name);
-    publish(draft, model);
-    fs::remove_all(draft.parent_path());
     fs::remove_all(source_folder.parent_path());
     return model;
   }
@@ -122,7 +119,10 @@ class Puller {
     spdlog::info("{} {} ({})", resumes ? "resuming" : "downloading", file.path,
                  format_size(file.size));
     repository_.fetch(file, partial, progress_);
-    if (matches(partial, file, progress_)) return publish(partial, destination);
+    if (matches(partial, file, progress_)) {
+      fs::create_directories(destination.parent_path());
+      return publish_file(partial, destination);
+    }
     fs::remove(partial);
     if (!resumes) fail("{} arrived damaged: its checksum is not the one listed", file.path);
     download_one(file, destination);  // the fault may have been in what an earlier run left
@@ -138,7 +138,7 @@ fs::path install(const HubName& name, const Repository& repository, const FileCh
   std::error_code error;
   fs::create_directories(folder / "partial", error);
   if (error) fail("cannot create {}: {}", folder.string(), error.message());
-  const FileLock lock(folder / "lock");
+  const Descriptor lock = lock_file(folder / "lock");
 
   std::optional<fs::path> model = read_ref(folder, choice.quant);
   if (!model) {

@@ -4,8 +4,6 @@
 
 #include <algorithm>
 #include <boost/json/parse.hpp>
-#include <cerrno>
-#include <cstring>
 #include <fstream>
 #include <thread>
 
@@ -154,7 +152,7 @@ void Repository::fetch_once(const RemoteFile& file, const fs::path& partial,
                             const Progress& progress) const {
   std::ofstream output(partial, std::ios::binary | std::ios::app);
   const auto check_output = [&] {
-    if (!output.flush()) fail("cannot write {}: {}", partial.string(), std::strerror(errno));
+    if (!output.flush()) fail_system_call("write", partial);
   };
   check_output();
   int64_t size = size_or_zero(partial);

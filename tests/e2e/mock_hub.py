@@ -3,8 +3,6 @@
 import contextlib
 import hashlib
 import json
-import random
-import struct
 import threading
 from dataclasses import dataclass
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
@@ -132,55 +130,3 @@ class MockHub:
         server.hub = self
         threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
         return server
-
-
-def safetensors_repository():
-    """A one-layer Llama of random weights, with a token for each byte."""
-    width, vocabulary = 64, 258
-    shapes = {"model.embed_tokens": [vocabulary, width], "model.norm": [width]}
-    for name in ("input_layernorm", "post_attention_layernorm"):
-        shapes[f"model.layers.0.{name}"] = [width]
-    for name in [f"self_attn.{x}" for x in "qkvo"] + [f"mlp.{x}" for x in ("gate", "up", "down")]:
-        shapes[f"model.layers.0.{name}_proj"] = [width, width]
-    numbers, header, data = random.Random(1), {}, b""
-    for name, shape in shapes.items():
-        count = shape[0] * (shape[1] if len(shape) > 1 else 1)
-        offsets = [len(data), len(data) + 2 * count]
-        header[f"{name}.weight"] = {"dtype": "F16", "shape": shape, "data_offsets": offsets}
-        data += struct.pack(f"<{count}e", *(numbers.gauss(0, 0.2) for _ in range(count)))
-    head = json.dumps(header).encode()
-
-    visible = [*range(33, 127), *range(161, 173), *range(174, 256)]
-    spellings = [*map(chr, visible), *map(chr, range(256, 512 - len(visible))), "ab"]
-    config = {
-        "architectures": ["LlamaForCausalLM"],
-        "model_type": "llama",
-        "hidden_size": width,
-        "intermediate_size": width,
-        "num_hidden_layers": 1,
-        "num_attention_heads": 1,
-        "num_key_value_heads": 1,
-        "max_position_embeddings": 256,
-        "rms_norm_eps": 1e-5,
-        "vocab_size": vocabulary,
-        "tie_word_embeddings": True,
-        "eos_token_id": 257,
-    }
-    tokenizer = {
-        "added_tokens": [{"id": 257, "content": "<|endoftext|>", "special": True}],
-        "pre_tokenizer": {"type": "ByteLevel", "add_prefix_space": False, "use_regex": True},
-        "decoder": {"type": "ByteLevel"},
-        "model": {
-            "type": "BPE",
-            "vocab": {text: index for index, text in enumerate(spellings)},
-            "merges": ["a b"],
-        },
-    }
-    return {
-        "README.md": b"not needed",
-        "config.json": json.dumps(config).encode(),
-        "tokenizer.json": json.dumps(tokenizer).encode(),
-        "tokenizer_config.json": b'{"eos_token": "<|endoftext|>"}',
-        "model.safetensors": struct.pack("<Q", len(head)) + head + data,
-        "onnx/model.safetensors": b"not needed",
-    }

@@ -11,7 +11,8 @@ from pathlib import Path
 import pytest
 from commands import command_line, refuse, succeed
 from harness import PATIENCE_SECONDS, clean_environment, wait_until
-from mock_hub import MockHub, safetensors_repository
+from mock_hub import MockHub
+from tiny_folder import write_tiny_folder
 
 REPO = "Owner/Model"
 CONTENT = random.Random(0).randbytes(200_000)
@@ -39,6 +40,17 @@ def start(hub):
     for process in processes:
         process.kill()
         process.communicate()
+
+
+@pytest.fixture
+def sources(hub, tmp_path):
+    """Leaves the repository with only safetensors, and gives its files."""
+    folder = tmp_path / "sources"
+    folder.mkdir()
+    write_tiny_folder(folder, "llama-tied")
+    files = {path.name: path.read_bytes() for path in folder.iterdir()}
+    hub.repositories[REPO] = files | dict.fromkeys(["README.md", "onnx/model.safetensors"], b"x")
+    return hub.repositories[REPO]
 
 
 def pull(hub, name=REPO, **variables):
@@ -234,27 +246,22 @@ def test_a_model_larger_than_the_disk_is_not_begun(hub):
 
 
 @pytest.mark.parametrize(("quant", "name"), [("", "Model-Q8_0.gguf"), (":f16", "Model-F16.gguf")])
-def test_safetensors_are_converted_once_and_removed(hub, quant, name):
-    hub.repositories[REPO] = safetensors_repository()
+def test_safetensors_are_converted_once_and_removed(hub, sources, quant, name):
     assert pull(hub, REPO + quant).name == name
     assert not hub.cached("*.safetensors") and not hub.cached("*.json")
-    assert len(hub.downloads()) == 4
+    assert len(hub.downloads()) == 3
     hub.seen.clear()
     succeed("run", "-hf", REPO + quant, "-p", "abc", "-n", 2, env=hub.env)
     assert not hub.seen
 
 
-def test_small_files_are_checked_too(hub):
-    hub.repositories[REPO] = safetensors_repository()
+def test_small_files_are_checked_too(hub, sources):
     hub.faults = ["corrupt"]
     assert "config.json arrived damaged" in refuse("pull", REPO, env=hub.env)
 
 
-def test_an_unsupported_model_is_refused_before_its_weights_are_fetched(hub):
-    files = hub.repositories[REPO] = safetensors_repository()
-    files["config.json"] = (
-        files["config.json"].replace(b"Llama", b"Bert").replace(b"llama", b"bert")
-    )
+def test_an_unsupported_model_is_refused_before_its_weights_are_fetched(hub, sources):
+    sources["config.json"] = sources["config.json"].replace(b"llama", b"bert")
     assert "bert" in refuse("pull", REPO, env=hub.env).lower()
     assert "model.safetensors" not in [request.path for request in hub.downloads()]
 
