@@ -19,33 +19,69 @@ enum class WeightType : uint32_t {
   kQ4_K = 12,
   kQ5_K = 13,
   kQ6_K = 14,
+  kIQ3_XXS = 18,
+  kIQ4_NL = 20,
+  kIQ3_S = 21,
+  kIQ4_XS = 23,
   kBF16 = 30,
+  kTQ1_0 = 34,
+  kTQ2_0 = 35,
+  kMXFP4 = 39,
+  kQ1_0 = 41,
+  kQ2_0 = 42,  // in blocks of 64; the reader takes older files' blocks of 128 as PQ2_0
+  kPQ2_0 = 142,
+  kPTQ1_0 = 143,
 };
 
 // All that a kernel knows of a weight type. Weight k of a quantized block, in sub-block j, is
 //
-//   scale * (sub_scale[j] - sub_scale_offset) * (code[k] - code_offset) + min * sub_min[j]
+//   scale_unit * scale * (sub_scale[j] - sub_scale_offset) * (level(code[k]) - code_offset)
+//     + min * sub_min[j]
 //
 // with f16 `scale` and `min`, and unsigned integers for the rest. In a format with no
-// `sub_scale_bits`, a block is one sub-block and both of its factors are 1.
+// `sub_scale_bits`, a block is one sub-block and both of its factors are 1. The widths are those of
+// a block in memory; a file may pack it tighter, in base 3 or through a codebook.
 struct WeightFormat {
   WeightType type;
   std::string_view name;
   int block_weights;
-  int block_bytes;
+  int block_bytes;    // in a file
   int code_bits = 0;  // 0 for floating-point formats
   int code_offset = 0;
   bool has_min = false;
   int sub_block_weights = block_weights;
   int sub_scale_bits = 0;  // of each sub_scale, and of each sub_min
   int sub_scale_offset = 0;
+  const uint8_t* levels = nullptr;  // 16 of them, if a code is not its own level
+  float scale_unit = 1;             // a power of two
 
   constexpr bool is_quantized() const { return code_bits > 0; }
   constexpr int sub_blocks() const { return block_weights / sub_block_weights; }
+  constexpr int level(int code) const { return levels != nullptr ? levels[code] : code; }
+
   constexpr int64_t row_bytes(int64_t columns) const {
     return columns / block_weights * block_bytes;
   }
+
+  // The same in a device's memory, which is never less.
+  constexpr int64_t memory_row_bytes(int64_t columns) const {
+    if (!is_quantized()) return row_bytes(columns);
+    const int factor_bits = (has_min ? 2 : 1) * (16 + sub_blocks() * sub_scale_bits);
+    return columns / block_weights * ((factor_bits + block_weights * code_bits) / 8);
+  }
 };
+
+// Each is a format's values plus its code offset. In the IQ3 formats, a code is the rank of a
+// codebook's magnitude, plus 8 if it is negated.
+inline constexpr uint8_t kSignLevels[16] = {0, 2};
+inline constexpr uint8_t kIQ4Levels[16] = {1,   24,  45,  63,  79,  93,  106, 118,
+                                           129, 141, 153, 166, 181, 197, 217, 241};
+inline constexpr uint8_t kMXFP4Levels[16] = {12, 13, 14, 15, 16, 18, 20, 24,
+                                             12, 11, 10, 9,  8,  6,  4,  0};
+inline constexpr uint8_t kIQ3SLevels[16] = {16, 18, 20, 22, 24, 26, 28, 30,
+                                            14, 12, 10, 8,  6,  4,  2,  0};
+inline constexpr uint8_t kIQ3XXSLevels[16] = {66, 74, 82, 90, 98, 106, 114, 124,
+                                              58, 50, 42, 34, 26, 18,  10,  0};
 
 inline constexpr WeightFormat kWeightFormats[] = {
     {WeightType::kF32, "F32", 1, 4},
@@ -61,6 +97,17 @@ inline constexpr WeightFormat kWeightFormats[] = {
     {WeightType::kQ4_K, "Q4_K", 256, 144, 4, 0, true, 32, 6},
     {WeightType::kQ5_K, "Q5_K", 256, 176, 5, 0, true, 32, 6},
     {WeightType::kQ6_K, "Q6_K", 256, 210, 6, 32, false, 16, 8, 128},
+    {WeightType::kPQ2_0, "PQ2_0", 128, 34, 2, 1},
+    {WeightType::kPTQ1_0, "PTQ1_0", 128, 28, 2, 1},
+    {WeightType::kQ2_0, "Q2_0", 64, 18, 2, 1},
+    {WeightType::kTQ1_0, "TQ1_0", 256, 54, 2, 1},
+    {WeightType::kTQ2_0, "TQ2_0", 256, 66, 2, 1},
+    {WeightType::kQ1_0, "Q1_0", 128, 18, 1, 1, false, 128, 0, 0, kSignLevels},
+    {WeightType::kIQ4_NL, "IQ4_NL", 32, 18, 4, 128, false, 32, 0, 0, kIQ4Levels},
+    {WeightType::kIQ4_XS, "IQ4_XS", 256, 136, 4, 128, false, 32, 8, 32, kIQ4Levels},
+    {WeightType::kIQ3_S, "IQ3_S", 256, 110, 4, 15, false, 32, 8, 0, kIQ3SLevels},
+    {WeightType::kIQ3_XXS, "IQ3_XXS", 256, 98, 4, 62, false, 32, 8, 0, kIQ3XXSLevels, 0.25F},
+    {WeightType::kMXFP4, "MXFP4", 32, 17, 4, 12, false, 32, 0, 0, kMXFP4Levels},
 };
 
 // Null for a GGUF type id that has no kernels.

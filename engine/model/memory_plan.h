@@ -16,6 +16,7 @@ struct MemoryOptions {
   CacheType value_type = CacheType::kF16;
   std::optional<int64_t> cache_bytes;
   std::optional<int64_t> cache_tokens;
+  int slots = 1;  // `cache_tokens` comes with room for a recurrent state and a snapshot for each
   std::optional<int64_t> reserve_bytes;  // left to the rest of the machine
 };
 
@@ -23,7 +24,8 @@ struct MemoryOptions {
 struct MemoryNeeds {
   int64_t weight_bytes = 0;
   int64_t scratch_bytes = 0;  // activations and logits of the largest step
-  int64_t page_bytes = 0;     // kPageTokens tokens of every layer
+  int64_t page_bytes = 0;     // kPageTokens tokens of every attention layer
+  int state_pages = 0;        // one sequence's recurrent state, or one snapshot of it
 };
 
 struct MemoryPlan {

@@ -148,6 +148,8 @@ void refuse_unsupported_features(const gguf::Metadata& metadata, const Keys& key
 
 }  // namespace
 
+void check_architecture(const gguf::Metadata& metadata) { find_architecture(metadata); }
+
 ModelConfig read_model_config(const gguf::File& file) {
   const Architecture& architecture = find_architecture(file.metadata());
   const Keys keys(file.metadata(), architecture.name);

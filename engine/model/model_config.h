@@ -1,6 +1,7 @@
 #pragma once
 
 #include <string>
+#include <vector>
 
 #include "engine/gguf/file.h"
 
@@ -18,10 +19,25 @@ struct RopeConfig {
   double attention_factor = 1;
 };
 
+// Gated DeltaNet, the recurrent layer. All zero in a model that has none.
+struct DeltaNetConfig {
+  int key_heads = 0;
+  int value_heads = 0;
+};
+
+// All zero in a dense model.
+struct ExpertConfig {
+  int count = 0;
+  int used = 0;  // by each token
+  int feed_forward = 0;
+  int shared_feed_forward = 0;  // of an expert that every token uses, if there is one
+};
+
 // A model's hyperparameters, checked against each other.
 struct ModelConfig {
   std::string architecture;
-  int layers = 0;
+  int layers = 0;        // of the trunk
+  int draft_layers = 0;  // multi-token prediction blocks, which follow the trunk in the file
   int width = 0;
   int feed_forward = 0;
   int heads = 0;
@@ -31,11 +47,18 @@ struct ModelConfig {
   int context = 0;  // as trained
   float norm_epsilon = 0;
   bool has_head_norms = false;  // queries and keys are normalised head by head
+  bool is_hybrid = false;       // of the Qwen3.5 family: recurrent layers, and gated attention
   RopeConfig rope;
+  DeltaNetConfig delta_net;
+  ExpertConfig experts;
+  std::vector<bool> is_recurrent;  // for each layer
 
   int query_width() const { return heads * head_size; }
   int kv_width() const { return kv_heads * head_size; }
 };
+
+// Needs no tensor. Throws an Error that names an unsupported architecture.
+void check_architecture(const gguf::Metadata& metadata);
 
 // Throws an Error for an unsupported architecture, or a key that is missing or out of range.
 ModelConfig read_model_config(const gguf::File& file);
