@@ -9,6 +9,7 @@
 #include "kernels/batch.h"
 #include "kernels/kv_layout.h"
 #include "kernels/sampling.h"
+#include "kernels/state_layout.h"
 #include "kernels/types.h"
 #include "kernels/weight_format.h"
 
@@ -20,6 +21,7 @@ struct Buffer {
   int64_t offset = 0;
 
   Buffer at(int64_t bytes) const { return {allocation, offset + bytes}; }
+  bool operator==(const Buffer&) const = default;
 };
 
 // `count` rows of `width` floats, without gaps.
@@ -33,14 +35,27 @@ struct Rows {
   }
 };
 
+// A basis that a matrix was trained in: it multiplies H(signs * P(x)) in place of x, where H is the
+// normalised Walsh-Hadamard transform of each block of values.
+struct Hadamard {
+  Buffer signs;  // one for each column
+  int block = 0;
+  // P sends value head r * key_heads + k to k * (value_heads / key_heads) + r.
+  int key_heads = 1;
+  int value_heads = 1;
+
+  bool operator==(const Hadamard&) const = default;
+};
+
 // Weights, in whatever layout their back end multiplies fastest.
 struct Matrix {
   WeightType type = WeightType::kF32;
   int rows = 0;
   int columns = 0;
   Buffer buffer;
+  std::optional<Hadamard> basis;
 
-  int64_t bytes() const { return rows * weight_format(type).row_bytes(columns); }
+  int64_t bytes() const { return rows * weight_format(type).memory_row_bytes(columns); }
 };
 
 // x becomes weights * x / sqrt(mean(x^2) + epsilon).
@@ -61,6 +76,16 @@ struct Product {
   Rows output;
   std::optional<Buffer> bias;
   bool accumulate = false;
+};
+
+// Feed-forward networks of which each token uses a few. The matrices hold expert after expert, and
+// each expert's rows are a multiple of Backend::kUploadRows.
+struct Experts {
+  Matrix gate;
+  Matrix up;
+  Matrix down;
+  int count = 0;
+  int used = 0;
 };
 
 // Rotary position embedding over the leading `angles.width` values of each head.
@@ -86,6 +111,29 @@ struct KvLayer {
   KvLayout layout;
 };
 
+// One Gated DeltaNet layer's inputs, head after head in each row.
+struct DeltaNetInput {
+  Rows mixed;  // queries, keys and values before their convolution, which overwrites them
+  Rows gates;
+  Rows alphas;  // one for each value head
+  Rows betas;
+};
+
+struct DeltaNetWeights {
+  Buffer convolution;  // [tap][channel]; the last tap is the current token's
+  Buffer decay_rates;  // one for each value head, negative
+  Buffer decay_biases;
+  Norm norm;  // of each head's output
+};
+
+// One layer's part of every recurrent state in a pool.
+struct StateLayer {
+  Buffer pool;
+  int64_t page_stride = 0;
+  int first_block = 0;
+  StateLayout layout;
+};
+
 // A device, and the operations that models are written in. Operations run in the order given, but
 // perhaps later: the batch, and the requests and results of `sample`, are in use until `finish`.
 //
@@ -94,7 +142,7 @@ struct KvLayer {
 class Backend {
  public:
   // A multiple of any back end's row interleave.
-  static constexpr int kUploadRows = 64;
+  static constexpr int kUploadRows = 16;
 
   virtual ~Backend() = default;
 
@@ -114,7 +162,7 @@ class Backend {
   // Sets the batch that the following operations refer to.
   virtual void begin_step(const Batch& batch) = 0;
 
-  // Each row becomes the table's row for its token.
+  // Each row becomes the table's row for its token, taken out of the table's basis.
   virtual void embed(const Matrix& table, Rows output) = 0;
 
   // Each row becomes the cosines, then the sines, of position * frequencies, times `magnitude`.
@@ -126,6 +174,18 @@ class Backend {
   // output = silu(gate * input) * (up * input).
   virtual void multiply_gated(const ProductInput& input, const Matrix& gate, const Matrix& up,
                               Rows output) = 0;
+
+  // Each token takes the experts with the largest `router_logits`, weighted by the softmax of those
+  // alone. Their outputs are added to `output`, which may be the input, in the experts' order.
+  virtual void add_experts(const ProductInput& input, const Experts& experts, Rows router_logits,
+                           Rows output) = 0;
+
+  // values *= sigmoid(gates), with a gate for each value or one for each row.
+  virtual void gate_with_sigmoid(Rows values, Rows gates) = 0;
+
+  // Advances each run's recurrent state over its rows. A run at position 0 starts from zeros.
+  virtual void delta_net(const DeltaNetInput& input, const DeltaNetWeights& weights,
+                         const StateLayer& state, Rows output) = 0;
 
   // Normalises and rotates queries and keys in place, and writes keys and values to their pages.
   virtual void rotate_and_store(const AttentionInput& input, const KvLayer& cache) = 0;

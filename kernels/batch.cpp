@@ -12,8 +12,10 @@ void Batch::clear() {
 }
 
 void Batch::add_run(Position first, std::span<const Token> run_tokens,
-                    std::span<const PageId> page_table, int outputs) {
-  const Run run{static_cast<int>(tokens.size()), static_cast<int>(run_tokens.size())};
+                    std::span<const PageId> page_table, int outputs,
+                    std::span<const PageId> state_table) {
+  const Run run{static_cast<int>(tokens.size()), static_cast<int>(run_tokens.size()),
+                static_cast<int>(pages.size() + page_table.size())};
   for (int i = 0; i < run.rows; ++i) {
     tokens.push_back(run_tokens[i]);
     positions.push_back(first + i);
@@ -21,6 +23,7 @@ void Batch::add_run(Position first, std::span<const Token> run_tokens,
     if (i >= run.rows - outputs) output_rows.push_back(run.first_row + i);
   }
   pages.insert(pages.end(), page_table.begin(), page_table.end());
+  pages.insert(pages.end(), state_table.begin(), state_table.end());
   runs.push_back(run);
 }
 

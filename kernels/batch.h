@@ -13,6 +13,7 @@ struct Batch {
   struct Run {
     int first_row = 0;
     int rows = 0;
+    int state_table = 0;  // where the pages of its recurrent state start in `pages`
   };
 
   std::vector<Token> tokens;         // [rows]
@@ -26,7 +27,8 @@ struct Batch {
 
   // Appends a sequence's tokens from position `first` on. The last `outputs` of them get logits.
   void add_run(Position first, std::span<const Token> run_tokens,
-               std::span<const PageId> page_table, int outputs);
+               std::span<const PageId> page_table, int outputs,
+               std::span<const PageId> state_table = {});
 };
 
 }  // namespace ternd

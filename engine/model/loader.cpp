@@ -20,7 +20,7 @@ LoadedModel load_model(const gguf::File& file, const LoadOptions& options) {
   model.device = backend->description();
   model.reference_kernels = &kernels == &cpu::reference_kernels();
 
-  TensorLoader tensors(file, *backend, options.on_progress);
+  TensorLoader tensors(file, model.config, *backend, options.on_progress);
   Weights weights = load_weights(model.config, tensors);
   model.decode_bytes = weights.step_bytes();
   model.runner =

@@ -4,7 +4,6 @@
 #include <string>
 
 #include "engine/error.h"
-#include "engine/model/tensor_loader.h"
 #include "engine/model/transformer.h"
 
 namespace ternd {
@@ -39,10 +38,11 @@ std::optional<int64_t> requested_pages(const MemoryNeeds& needs, const MemoryOpt
       fail("--kv-cache-tokens {} is less than the context of {} tokens", *options.cache_tokens,
            *options.context);
     }
-    pages = pages_for(*options.cache_tokens);
+    pages = pages_for(*options.cache_tokens) + int64_t{2} * options.slots * needs.state_pages;
   }
   if (options.cache_bytes) {
-    const int64_t least_pages = std::min(pages_for(least_context), pages.value_or(kMaxPages));
+    const int64_t least_pages =
+        std::min(pages_for(least_context) + needs.state_pages, pages.value_or(kMaxPages));
     if (*options.cache_bytes < least_pages * needs.page_bytes) {
       fail("--cache-memory is {}, but a context of {} tokens takes {}",
            mebibytes(*options.cache_bytes), least_context,
@@ -69,9 +69,20 @@ KvLayout kv_layout(const ModelConfig& config, const MemoryOptions& options) {
 
 MemoryNeeds memory_needs(const gguf::File& file, const ModelConfig& config,
                          const MemoryOptions& options) {
-  return {.weight_bytes = tensor_bytes(file),
-          .scratch_bytes = Transformer::scratch_bytes(config),
-          .page_bytes = config.layers * kv_layout(config, options).bytes()};
+  MemoryNeeds needs{.scratch_bytes = Transformer::scratch_bytes(config),
+                    .page_bytes = config.attention_layers() * kv_layout(config, options).bytes()};
+  for (const gguf::Tensor& tensor : file.tensors()) {
+    if (!config.is_trunk_tensor(tensor.name)) continue;
+    const WeightFormat& format = weight_format(tensor.type);
+    needs.weight_bytes += format.memory_row_bytes(std::ssize(tensor.data) / format.block_bytes *
+                                                  format.block_weights);
+  }
+  if (const int64_t blocks = int64_t{config.recurrent_layers()} * config.delta_net.blocks();
+      blocks > 0) {
+    needs.page_bytes = std::max(needs.page_bytes, kStateBlockBytes);
+    needs.state_pages = static_cast<int>(divide_up(blocks, needs.page_bytes / kStateBlockBytes));
+  }
+  return needs;
 }
 
 MemoryPlan plan_memory(const MemoryNeeds& needs, const ModelConfig& config,
@@ -79,7 +90,7 @@ MemoryPlan plan_memory(const MemoryNeeds& needs, const ModelConfig& config,
   const int wanted_context = options.context.value_or(config.context);
   const int least_context = options.context.value_or(std::min(config.context, kSmallestContext));
   const std::optional<int64_t> requested = requested_pages(needs, options, least_context);
-  const int64_t least_pages = requested.value_or(pages_for(least_context));
+  const int64_t least_pages = requested.value_or(pages_for(least_context) + needs.state_pages);
 
   const int64_t model_bytes = needs.weight_bytes + needs.scratch_bytes;
   const int64_t spare_bytes = available_bytes - model_bytes - options.reserve_bytes.value_or(0);
@@ -92,7 +103,7 @@ MemoryPlan plan_memory(const MemoryNeeds& needs, const ModelConfig& config,
         "the model does not fit in memory: it needs {}, and {} for a cache of {} tokens, but {} is "
         "available{}; {}",
         mebibytes(model_bytes), mebibytes(least_pages * needs.page_bytes),
-        least_pages * kPageTokens, mebibytes(available_bytes), reserved,
+        (least_pages - needs.state_pages) * kPageTokens, mebibytes(available_bytes), reserved,
         remedy(options, available_bytes > model_bytes));
   }
 
@@ -100,12 +111,16 @@ MemoryPlan plan_memory(const MemoryNeeds& needs, const ModelConfig& config,
   if (!requested) {
     const int64_t reserve =
         options.reserve_bytes ? 0 : default_reserve(available_bytes, spare_bytes);
-    const int64_t most_pages = std::max(kMaxDefaultPages, pages_for(wanted_context));
+    const int64_t most_pages =
+        std::max(kMaxDefaultPages, pages_for(wanted_context) + needs.state_pages);
     pages = std::clamp((spare_bytes - reserve) / needs.page_bytes, least_pages, most_pages);
   }
-  return {.needs = needs,
-          .context = static_cast<int>(std::min<int64_t>(wanted_context, pages * kPageTokens)),
-          .pages = static_cast<int>(pages)};
+  const int64_t context_pages =
+      std::min(pages - needs.state_pages, pages_for(options.cache_tokens.value_or(wanted_context)));
+  return {
+      .needs = needs,
+      .context = static_cast<int>(std::min<int64_t>(wanted_context, context_pages * kPageTokens)),
+      .pages = static_cast<int>(pages)};
 }
 
 }  // namespace ternd

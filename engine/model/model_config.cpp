@@ -1,12 +1,13 @@
 #include "engine/model/model_config.h"
 
 #include <algorithm>
+#include <charconv>
 #include <cmath>
 #include <optional>
 #include <string_view>
 
 #include "engine/error.h"
-#include "kernels/kv_layout.h"
+#include "kernels/backend.h"
 
 namespace ternd {
 namespace {
@@ -15,17 +16,20 @@ struct Architecture {
   std::string_view name;
   bool pairs_adjacent;
   bool has_head_norms;
+  bool is_hybrid = false;
+  bool has_experts = false;
 };
 
 constexpr Architecture kArchitectures[] = {
-    {"llama", true, false},
-    {"qwen2", false, false},
-    {"qwen3", false, true},
+    {"llama", true, false},        {"qwen2", false, false},
+    {"qwen3", false, true},        {"qwen3moe", false, true, false, true},
+    {"qwen35", false, true, true}, {"qwen35moe", false, true, true, true},
 };
 
 // Far above any real model's, and low enough that products of sizes cannot overflow.
 constexpr int kMaxLayers = 4096;
 constexpr int kMaxHeads = 4096;
+constexpr int kMaxExperts = 1024;
 constexpr int kMaxWidth = 1 << 20;
 constexpr int kMaxVocabulary = 1 << 24;
 constexpr int kMaxContext = 1 << 30;
@@ -59,6 +63,12 @@ class Keys {
     const double value = required(key, metadata_.real(name(key)), fallback);
     if (!std::isfinite(value) || value <= 0) fail("{} is {}, not positive", name(key), value);
     return value;
+  }
+
+  // For a size that the kernels fix.
+  void expect(std::string_view key, int size) const {
+    const int value = count(key, kMaxWidth);
+    if (value != size) fail("{} is {}, but only {} is supported", name(key), value, size);
   }
 
   // Writers store 0 in some keys to say that they are unused.
@@ -136,30 +146,100 @@ int read_vocabulary(const gguf::File& file) {
   return static_cast<int>(embedding->shape[1]);
 }
 
-// These would load without complaint and then write nonsense.
-void refuse_unsupported_features(const gguf::Metadata& metadata, const Keys& keys) {
-  if (keys.is_nonzero("expert_count")) fail("models with a mixture of experts are not supported");
-  for (const auto& [key, value] : metadata.entries()) {
-    if (key.starts_with("prism.hadamard.")) {
-      fail("weights in a rotated basis ({}) are not supported", key);
-    }
+std::vector<bool> read_recurrent_flags(const gguf::Metadata& metadata, const Keys& keys,
+                                       const ModelConfig& config) {
+  const std::string key = keys.name("attention.recurrent_layers");
+  std::vector<bool> flags;
+  if (const gguf::Value* value = metadata.find(key); value == nullptr) {
+    const int interval = keys.count("full_attention_interval", kMaxLayers, 4);
+    for (int layer = 0; layer < config.layers; ++layer)
+      flags.push_back((layer + 1) % interval != 0);
+  } else if (const auto* booleans = std::get_if<std::vector<bool>>(value)) {
+    flags = *booleans;
+  } else {
+    const std::vector<int64_t> integers = *metadata.integers(key);
+    flags.assign(integers.begin(), integers.end());
   }
+  if (std::ssize(flags) != config.layers &&
+      std::ssize(flags) != config.layers + config.draft_layers) {
+    fail("{} has {} flags for {} layers", key, flags.size(), config.layers);
+  }
+  flags.resize(config.layers);
+  return flags;
+}
+
+StateLayout read_delta_net(const Keys& keys) {
+  keys.expect("ssm.conv_kernel", kConvolutionTaps);
+  keys.expect("ssm.state_size", kDeltaHeadSize);
+  const StateLayout layout{keys.count("ssm.group_count", kMaxHeads),
+                           keys.count("ssm.time_step_rank", kMaxHeads)};
+  keys.expect("ssm.inner_size", layout.value_heads * kDeltaHeadSize);
+  if (layout.value_heads % layout.key_heads != 0) {
+    fail("{} value heads cannot share {} key heads evenly", layout.value_heads, layout.key_heads);
+  }
+  return layout;
+}
+
+ExpertConfig read_experts(const Keys& keys, const ModelConfig& config) {
+  ExpertConfig experts;
+  experts.count = keys.count("expert_count", kMaxExperts);
+  experts.used = keys.count("expert_used_count", experts.count);
+  experts.feed_forward = keys.count("expert_feed_forward_length", kMaxWidth);
+  if (config.is_hybrid) {
+    experts.shared_feed_forward = keys.count("expert_shared_feed_forward_length", kMaxWidth);
+  }
+  if (experts.feed_forward % Backend::kUploadRows != 0 ||
+      config.width % Backend::kUploadRows != 0) {
+    fail("experts of {} by {} are not supported (only multiples of {})", config.width,
+         experts.feed_forward, Backend::kUploadRows);
+  }
+  return experts;
+}
+
+void read_layers(const gguf::Metadata& metadata, const Keys& keys, ModelConfig& config) {
+  const int blocks = keys.count("block_count", kMaxLayers);
+  if (keys.is_nonzero("nextn_predict_layers")) {
+    config.draft_layers = keys.count("nextn_predict_layers", blocks - 1);
+  }
+  config.layers = blocks - config.draft_layers;
+  config.is_recurrent.assign(config.layers, false);
+  if (!config.is_hybrid) return;
+  config.is_recurrent = read_recurrent_flags(metadata, keys, config);
+  config.delta_net = read_delta_net(keys);
 }
 
 }  // namespace
+
+int ModelConfig::recurrent_layers() const {
+  return static_cast<int>(std::count(is_recurrent.begin(), is_recurrent.end(), true));
+}
+
+bool ModelConfig::is_trunk_tensor(std::string_view name) const {
+  constexpr std::string_view kPrefix = "blk.";
+  if (!name.starts_with(kPrefix)) return true;
+  int block = 0;
+  std::from_chars(name.data() + kPrefix.size(), name.data() + name.size(), block);
+  return block < layers || block >= layers + draft_layers;
+}
 
 void check_architecture(const gguf::Metadata& metadata) { find_architecture(metadata); }
 
 ModelConfig read_model_config(const gguf::File& file) {
   const Architecture& architecture = find_architecture(file.metadata());
   const Keys keys(file.metadata(), architecture.name);
-  refuse_unsupported_features(file.metadata(), keys);
 
   ModelConfig config;
   config.architecture = architecture.name;
-  config.layers = keys.count("block_count", kMaxLayers);
+  config.is_hybrid = architecture.is_hybrid;
+  read_layers(file.metadata(), keys, config);
   config.width = keys.count("embedding_length", kMaxWidth);
-  config.feed_forward = keys.count("feed_forward_length", kMaxWidth);
+  if (architecture.has_experts) {
+    config.experts = read_experts(keys, config);
+  } else if (keys.is_nonzero("expert_count")) {
+    fail("a mixture of experts is not supported in the architecture '{}'", architecture.name);
+  } else {
+    config.feed_forward = keys.count("feed_forward_length", kMaxWidth);
+  }
   config.context = keys.count("context_length", kMaxContext);
   config.norm_epsilon = static_cast<float>(keys.positive("attention.layer_norm_rms_epsilon"));
   config.has_head_norms = architecture.has_head_norms;

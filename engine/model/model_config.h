@@ -1,9 +1,11 @@
 #pragma once
 
 #include <string>
+#include <string_view>
 #include <vector>
 
 #include "engine/gguf/file.h"
+#include "kernels/state_layout.h"
 
 namespace ternd {
 
@@ -17,12 +19,6 @@ struct RopeConfig {
   double yarn_beta_fast = 32;
   double yarn_beta_slow = 1;
   double attention_factor = 1;
-};
-
-// Gated DeltaNet, the recurrent layer. All zero in a model that has none.
-struct DeltaNetConfig {
-  int key_heads = 0;
-  int value_heads = 0;
 };
 
 // All zero in a dense model.
@@ -49,12 +45,17 @@ struct ModelConfig {
   bool has_head_norms = false;  // queries and keys are normalised head by head
   bool is_hybrid = false;       // of the Qwen3.5 family: recurrent layers, and gated attention
   RopeConfig rope;
-  DeltaNetConfig delta_net;
+  StateLayout delta_net;  // all zero in a model with no recurrent layer
   ExpertConfig experts;
   std::vector<bool> is_recurrent;  // for each layer
 
   int query_width() const { return heads * head_size; }
   int kv_width() const { return kv_heads * head_size; }
+  int recurrent_layers() const;
+  int attention_layers() const { return layers - recurrent_layers(); }
+
+  // False for the tensors of the multi-token prediction blocks, which are not loaded.
+  bool is_trunk_tensor(std::string_view name) const;
 };
 
 // Needs no tensor. Throws an Error that names an unsupported architecture.

@@ -8,6 +8,7 @@ ModelRunner::ModelRunner(std::unique_ptr<Backend> backend, const ModelConfig& co
                          Weights weights, const KvLayout& layout, const MemoryPlan& memory)
     : backend_(std::move(backend)),
       limits_{.pages = memory.pages,
+              .state_pages = memory.needs.state_pages,
               .context = memory.context,
               .step_tokens = Transformer::kStepTokens,
               .vocabulary = config.vocabulary},
@@ -36,8 +37,9 @@ void ModelRunner::add_to_batch(const Segment& segment) {
   const int rows = static_cast<int>(segment.tokens.size());
   const int pages = divide_up(segment.first + rows, kPageTokens);
   TERND_CHECK(std::ssize(segment.pages) >= pages && std::ssize(segment.samples) <= rows);
+  TERND_CHECK(std::ssize(segment.state) == limits_.state_pages);
   batch_.add_run(segment.first, segment.tokens, segment.pages.first(pages),
-                 static_cast<int>(segment.samples.size()));
+                 static_cast<int>(segment.samples.size()), segment.state);
   samples_.insert(samples_.end(), segment.samples.begin(), segment.samples.end());
 }
 

@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <numeric>
 
 #include "engine/error.h"
 #include "kernels/reference/blocks.h"
@@ -19,20 +20,24 @@ std::vector<int64_t> trimmed(std::vector<int64_t> shape) {
   return shape;
 }
 
-}  // namespace
-
-int64_t tensor_bytes(const gguf::File& file) {
-  int64_t bytes = 0;
-  for (const gguf::Tensor& tensor : file.tensors()) bytes += std::ssize(tensor.data);
-  return bytes;
+int64_t element_count(const std::vector<int64_t>& shape) {
+  return std::accumulate(shape.begin(), shape.end(), int64_t{1}, std::multiplies<>());
 }
 
-TensorLoader::TensorLoader(const gguf::File& file, Backend& backend,
+}  // namespace
+
+TensorLoader::TensorLoader(const gguf::File& file, const ModelConfig& config, Backend& backend,
                            std::function<void(double)> on_progress)
     : file_(file),
+      config_(config),
       backend_(backend),
       on_progress_(std::move(on_progress)),
-      total_bytes_(tensor_bytes(file)) {}
+      contract_(read_hadamard_contract(file.metadata())) {
+  if (contract_) check_hadamard_contract(*contract_, file, config);
+  for (const gguf::Tensor& tensor : file.tensors()) {
+    if (config.is_trunk_tensor(tensor.name)) total_bytes_ += std::ssize(tensor.data);
+  }
+}
 
 const gguf::Tensor& TensorLoader::take(const std::string& name, const std::vector<int64_t>& shape) {
   const gguf::Tensor* tensor = file_.find_tensor(name);
@@ -56,24 +61,53 @@ void TensorLoader::finish_slice(const gguf::Tensor& tensor, std::span<const std:
   }
 }
 
-Matrix TensorLoader::matrix(const std::string& name, int rows, int columns) {
-  const gguf::Tensor& tensor = take(name, {columns, rows});
-  const Matrix matrix = backend_.allocate_matrix(tensor.type, rows, columns);
-  const int64_t row_bytes = weight_format(tensor.type).row_bytes(columns);
-  const int64_t slice_rows =
-      round_up<int64_t>(divide_up(kSliceBytes, row_bytes), Backend::kUploadRows);
-  for (int64_t first = 0; first < rows; first += slice_rows) {
-    const auto slice =
-        tensor.data.subspan(first * row_bytes, std::min(slice_rows, rows - first) * row_bytes);
-    backend_.upload_rows(matrix, static_cast<int>(first), slice);
-    finish_slice(tensor, slice);
+Matrix TensorLoader::matrix(const std::string& name, const std::vector<int64_t>& shape,
+                            std::optional<Alternate> part) {
+  const gguf::Tensor& tensor = take(name, shape);
+  const auto columns = static_cast<int>(shape[0]);
+  const auto rows = static_cast<int>(element_count(shape) / columns / (part ? 2 : 1));
+  Matrix matrix = backend_.allocate_matrix(tensor.type, rows, columns);
+  matrix.basis = basis_of(name, columns);
+  if (!part) {
+    upload_rows(tensor, 0, rows, matrix, 0);
+    return matrix;
+  }
+  for (int row = 0; row < rows; row += part->rows) {
+    upload_rows(tensor, int64_t{2} * row + part->which * part->rows, part->rows, matrix, row);
   }
   return matrix;
 }
 
-std::vector<float> TensorLoader::read(const std::string& name, int size) {
-  const gguf::Tensor& tensor = take(name, {size});
-  std::vector<float> values(size);
+void TensorLoader::upload_rows(const gguf::Tensor& tensor, int64_t from_row, int rows,
+                               const Matrix& to, int to_row) {
+  const int64_t row_bytes = weight_format(tensor.type).row_bytes(to.columns);
+  const int64_t slice_rows =
+      round_up<int64_t>(divide_up(kSliceBytes, row_bytes), Backend::kUploadRows);
+  for (int64_t first = 0; first < rows; first += slice_rows) {
+    const auto slice = tensor.data.subspan((from_row + first) * row_bytes,
+                                           std::min(slice_rows, rows - first) * row_bytes);
+    backend_.upload_rows(to, to_row + static_cast<int>(first), slice);
+    finish_slice(tensor, slice);
+  }
+}
+
+std::optional<Hadamard> TensorLoader::basis_of(const std::string& name, int columns) {
+  if (!contract_ || !contract_->rotated.contains(name)) return std::nullopt;
+  if (!signs_.contains(columns)) {
+    signs_[columns] = upload(contract_->signs.empty() ? std::vector<float>(columns, 1)
+                                                      : contract_->signs.at(columns));
+  }
+  Hadamard basis{.signs = signs_[columns], .block = contract_->block_size};
+  if (contract_->value_heads_grouped && name.ends_with(".ssm_out.weight")) {
+    basis.key_heads = config_.delta_net.key_heads;
+    basis.value_heads = config_.delta_net.value_heads;
+  }
+  return basis;
+}
+
+std::vector<float> TensorLoader::read(const std::string& name, const std::vector<int64_t>& shape) {
+  const gguf::Tensor& tensor = take(name, shape);
+  std::vector<float> values(element_count(shape));
   reference::dequantize(tensor.type, tensor.data.data(), values);
   finish_slice(tensor, tensor.data);
   return values;
@@ -85,7 +119,9 @@ Buffer TensorLoader::upload(const std::vector<float>& values) {
   return buffer;
 }
 
-Buffer TensorLoader::vector(const std::string& name, int size) { return upload(read(name, size)); }
+Buffer TensorLoader::vector(const std::string& name, int size) {
+  return upload(read(name, {size}));
+}
 
 std::optional<Buffer> TensorLoader::optional_vector(const std::string& name, int size) {
   if (!has(name)) return std::nullopt;
@@ -94,7 +130,7 @@ std::optional<Buffer> TensorLoader::optional_vector(const std::string& name, int
 
 void TensorLoader::check_all_taken() const {
   for (const gguf::Tensor& tensor : file_.tensors()) {
-    if (!taken_.contains(tensor.name)) {
+    if (config_.is_trunk_tensor(tensor.name) && !taken_.contains(tensor.name)) {
       fail("the tensor {} is not part of a supported architecture", tensor.name);
     }
   }

@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <functional>
+#include <map>
 #include <optional>
 #include <set>
 #include <span>
@@ -9,6 +10,8 @@
 #include <vector>
 
 #include "engine/gguf/file.h"
+#include "engine/model/hadamard_contract.h"
+#include "engine/model/model_config.h"
 #include "kernels/backend.h"
 
 namespace ternd {
@@ -17,17 +20,27 @@ namespace ternd {
 // finite. The file's pages are let go as it proceeds, so weights are never in memory twice.
 class TensorLoader {
  public:
-  TensorLoader(const gguf::File& file, Backend& backend,
+  // Of a tensor whose rows alternate between two matrices, in runs of `rows`.
+  struct Alternate {
+    int rows = 0;
+    int which = 0;  // 0 or 1
+  };
+
+  TensorLoader(const gguf::File& file, const ModelConfig& config, Backend& backend,
                std::function<void(double fraction)> on_progress);
 
   bool has(const std::string& name) const { return file_.find_tensor(name) != nullptr; }
 
-  Matrix matrix(const std::string& name, int rows, int columns);
+  // `shape` is [columns, rows] or [columns, rows, experts]. The matrix has the basis that the file
+  // declares for it.
+  Matrix matrix(const std::string& name, const std::vector<int64_t>& shape,
+                std::optional<Alternate> part = {});
+
   Buffer vector(const std::string& name, int size);
   std::optional<Buffer> optional_vector(const std::string& name, int size);
 
-  // For a vector that is worked on before it goes to the device.
-  std::vector<float> read(const std::string& name, int size);
+  // For a small tensor that is worked on before it goes to the device.
+  std::vector<float> read(const std::string& name, const std::vector<int64_t>& shape);
   Buffer upload(const std::vector<float>& values);
 
   // A tensor that the model did not ask for belongs to a feature that it would silently ignore.
@@ -35,17 +48,20 @@ class TensorLoader {
 
  private:
   const gguf::Tensor& take(const std::string& name, const std::vector<int64_t>& shape);
+  void upload_rows(const gguf::Tensor& tensor, int64_t from_row, int rows, const Matrix& to,
+                   int to_row);
   void finish_slice(const gguf::Tensor& tensor, std::span<const std::byte> slice);
+  std::optional<Hadamard> basis_of(const std::string& name, int columns);
 
   const gguf::File& file_;
+  const ModelConfig& config_;
   Backend& backend_;
   std::function<void(double)> on_progress_;
+  std::optional<HadamardContract> contract_;
+  std::map<int, Buffer> signs_;  // by width
   std::set<std::string> taken_;
-  int64_t total_bytes_;
+  int64_t total_bytes_ = 0;
   int64_t loaded_bytes_ = 0;
 };
-
-// The size of all of a file's tensors.
-int64_t tensor_bytes(const gguf::File& file);
 
 }  // namespace ternd

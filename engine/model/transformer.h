@@ -9,7 +9,8 @@
 
 namespace ternd {
 
-// The forward pass of `llama`, `qwen2` and `qwen3`, on any back end.
+// The forward pass of every architecture, on any back end. A layer mixes tokens by attention or by
+// recurrence, and then applies a dense network, a mixture of experts or both.
 class Transformer {
  public:
   // Products on the CPU are at full speed well below this.
@@ -17,10 +18,10 @@ class Transformer {
 
   static int64_t scratch_bytes(const ModelConfig& config);
 
-  // `cache` is the first layer's part of the pool; the other layers' follow it in each page.
+  // `cache` is the first attention layer's part of the pool; the others' follow it in each page.
   Transformer(const ModelConfig& config, Weights weights, const KvLayer& cache, Backend& backend);
 
-  // Caches the batch's keys and values, and draws one sample for each of its output rows.
+  // Advances the state of the batch's sequences, and draws one sample for each of its output rows.
   void forward(const Batch& batch, std::span<const SampleRequest> samples,
                std::span<SampledToken> results);
 
@@ -30,20 +31,33 @@ class Transformer {
 
   // Each has room for the largest step.
   struct Activations {
-    Rows residual, output_residual, angles, queries, keys, values, attended, hidden, logits;
+    Rows residual, angles;
+    Rows queries, keys, values, attention_gates, attended;
+    Rows mixed, recurrent_gates, alphas, betas, recalled;
+    Rows hidden, router_logits, shared_gates;
+    Rows output_residual, output_result, logits;
+  };
+
+  // The parts of the pool that the next layer of each kind uses.
+  struct Cursor {
+    KvLayer cache;
+    StateLayer state;
   };
 
   template <typename Allocate>
   static Activations lay_out(const ModelConfig& config, const Allocate& allocate);
 
-  void store_keys(const AttentionWeights& weights, const KvLayer& cache, Rows residual);
-  void finish_layer(const LayerWeights& weights, Rows attended, Rows residual);
+  Rows mix(const LayerWeights& layer, Rows residual, Cursor& cursor, bool needs_result);
+  Rows attend(const AttentionWeights& weights, const ProductInput& input, const KvLayer& cache,
+              bool needs_result);
+  Rows recur(const RecurrentWeights& weights, const ProductInput& input, const StateLayer& state);
+  void finish_layer(const LayerWeights& layer, Rows mixer_result, Rows residual);
   void sample(Rows residual, std::span<const SampleRequest> samples,
               std::span<SampledToken> results);
 
   RopeConfig rope_;
   Weights weights_;
-  KvLayer cache_;
+  Cursor first_layer_;
   Backend& backend_;
   Activations scratch_;
 };

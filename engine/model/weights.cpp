@@ -2,6 +2,8 @@
 
 #include <algorithm>
 #include <string>
+#include <tuple>
+#include <utility>
 
 #include "engine/error.h"
 #include "engine/model/rope.h"
@@ -16,7 +18,18 @@ struct TensorGroup {
   std::string prefix;
 
   Matrix matrix(const std::string& name, int rows, int columns) const {
-    return tensors.matrix(prefix + name + ".weight", rows, columns);
+    return tensors.matrix(prefix + name + ".weight", {columns, rows});
+  }
+
+  // A tensor whose rows alternate between two matrices, in runs of `run`.
+  std::pair<Matrix, Matrix> matrix_pair(const std::string& name, const std::vector<int64_t>& shape,
+                                        int run) const {
+    const std::string tensor = prefix + name + ".weight";
+    return {tensors.matrix(tensor, shape, {{run, 0}}), tensors.matrix(tensor, shape, {{run, 1}})};
+  }
+
+  Matrix experts(const std::string& name, int rows, int columns) const {
+    return tensors.matrix(prefix + name + ".weight", {columns, rows, config.experts.count});
   }
 
   Linear linear(const std::string& name, int rows, int columns) const {
@@ -29,13 +42,17 @@ struct TensorGroup {
 };
 
 AttentionWeights load_attention(const TensorGroup& layer, const ModelConfig& config) {
-  AttentionWeights weights{
-      .norm = layer.norm("attn_norm", config.width),
-      .query = layer.linear("attn_q", config.query_width(), config.width),
-      .key = layer.linear("attn_k", config.kv_width(), config.width),
-      .value = layer.linear("attn_v", config.kv_width(), config.width),
-      .output = layer.linear("attn_output", config.width, config.query_width()),
-  };
+  AttentionWeights weights;
+  if (config.is_hybrid) {
+    const auto [query, gate] = layer.matrix_pair(
+        "attn_q", {config.width, int64_t{2} * config.query_width()}, config.head_size);
+    weights.query = {query};
+    weights.gate = Linear{gate};
+  } else {
+    weights.query = layer.linear("attn_q", config.query_width(), config.width);
+  }
+  weights.key = layer.linear("attn_k", config.kv_width(), config.width);
+  weights.value = layer.linear("attn_v", config.kv_width(), config.width);
   if (config.has_head_norms) {
     weights.query_norm = layer.norm("attn_q_norm", config.head_size);
     weights.key_norm = layer.norm("attn_k_norm", config.head_size);
@@ -43,19 +60,100 @@ AttentionWeights load_attention(const TensorGroup& layer, const ModelConfig& con
   return weights;
 }
 
-FeedForwardWeights load_feed_forward(const TensorGroup& layer, const ModelConfig& config) {
+// The file has [channel][tap].
+Buffer load_convolution(const TensorGroup& layer, int channels) {
+  const std::vector<float> stored =
+      layer.tensors.read(layer.prefix + "ssm_conv1d.weight", {kConvolutionTaps, channels});
+  std::vector<float> by_tap(stored.size());
+  for (size_t i = 0; i < stored.size(); ++i) {
+    by_tap[i % kConvolutionTaps * channels + i / kConvolutionTaps] = stored[i];
+  }
+  return layer.tensors.upload(by_tap);
+}
+
+RecurrentWeights load_recurrent(const TensorGroup& layer, const ModelConfig& config) {
+  const int heads = config.delta_net.value_heads;
+  const int channels = config.delta_net.mixed_heads() * kDeltaHeadSize;
   return {
-      .norm = layer.norm("ffn_norm", config.width),
-      .gate = layer.matrix("ffn_gate", config.feed_forward, config.width),
-      .up = layer.matrix("ffn_up", config.feed_forward, config.width),
-      .down = layer.linear("ffn_down", config.width, config.feed_forward),
+      .mixed = layer.linear("attn_qkv", channels, config.width),
+      .gate = layer.linear("attn_gate", heads * kDeltaHeadSize, config.width),
+      .alpha = layer.linear("ssm_alpha", heads, config.width),
+      .beta = layer.linear("ssm_beta", heads, config.width),
+      .delta_net = {.convolution = load_convolution(layer, channels),
+                    .decay_rates = layer.tensors.vector(layer.prefix + "ssm_a", heads),
+                    .decay_biases = layer.tensors.vector(layer.prefix + "ssm_dt.bias", heads),
+                    .norm = layer.norm("ssm_norm", kDeltaHeadSize)},
   };
+}
+
+FeedForwardWeights load_feed_forward(const TensorGroup& layer, const std::string& suffix,
+                                     int size) {
+  return {
+      .gate = layer.matrix("ffn_gate" + suffix, size, layer.config.width),
+      .up = layer.matrix("ffn_up" + suffix, size, layer.config.width),
+      .down = layer.linear("ffn_down" + suffix, layer.config.width, size),
+  };
+}
+
+MixtureWeights load_mixture(const TensorGroup& layer, const ModelConfig& config) {
+  const int size = config.experts.feed_forward;
+  MixtureWeights weights{.router = layer.linear("ffn_gate_inp", config.experts.count, config.width),
+                         .experts = {.count = config.experts.count, .used = config.experts.used}};
+  Experts& experts = weights.experts;
+  if (layer.tensors.has(layer.prefix + "ffn_gate_up_exps.weight")) {
+    std::tie(experts.gate, experts.up) = layer.matrix_pair(
+        "ffn_gate_up_exps", {config.width, int64_t{2} * size, experts.count}, size);
+  } else {
+    experts.gate = layer.experts("ffn_gate_exps", size, config.width);
+    experts.up = layer.experts("ffn_up_exps", size, config.width);
+  }
+  experts.down = layer.experts("ffn_down_exps", config.width, size);
+  if (config.experts.shared_feed_forward > 0) {
+    weights.shared_gate = layer.linear("ffn_gate_inp_shexp", 1, config.width);
+  }
+  return weights;
+}
+
+LayerWeights load_layer(const TensorGroup& layer, const ModelConfig& config, bool is_recurrent) {
+  LayerWeights weights{.mixer_norm = layer.norm("attn_norm", config.width)};
+  if (is_recurrent) {
+    weights.mixer = load_recurrent(layer, config);
+    weights.mixer_output =
+        layer.linear("ssm_out", config.width, config.delta_net.value_heads * kDeltaHeadSize);
+  } else {
+    weights.mixer = load_attention(layer, config);
+    weights.mixer_output = layer.linear("attn_output", config.width, config.query_width());
+  }
+  weights.feed_forward_norm =
+      layer.norm(config.is_hybrid ? "post_attention_norm" : "ffn_norm", config.width);
+  if (config.feed_forward > 0) weights.dense = load_feed_forward(layer, "", config.feed_forward);
+  if (const int size = config.experts.shared_feed_forward; size > 0) {
+    weights.dense = load_feed_forward(layer, "_shexp", size);
+  }
+  if (config.experts.count > 0) weights.mixture = load_mixture(layer, config);
+  return weights;
+}
+
+int64_t bytes_of(std::initializer_list<Matrix> matrices) {
+  int64_t bytes = 0;
+  for (const Matrix& matrix : matrices) bytes += matrix.bytes();
+  return bytes;
+}
+
+int64_t bytes_of(const AttentionWeights& weights) {
+  return bytes_of({weights.query.matrix, weights.key.matrix, weights.value.matrix,
+                   weights.gate.value_or(Linear{}).matrix});
+}
+
+int64_t bytes_of(const RecurrentWeights& weights) {
+  return bytes_of(
+      {weights.mixed.matrix, weights.gate.matrix, weights.alpha.matrix, weights.beta.matrix});
 }
 
 Buffer load_rope_frequencies(const RopeConfig& rope, TensorLoader& tensors) {
   const std::string name = "rope_freqs.weight";
   std::vector<float> divisors;
-  if (tensors.has(name)) divisors = tensors.read(name, rope.dimensions / 2);
+  if (tensors.has(name)) divisors = tensors.read(name, {rope.dimensions / 2});
   if (std::any_of(divisors.begin(), divisors.end(), [](float value) { return value <= 0; })) {
     fail("the tensor {} is damaged: it holds a factor that is not positive", name);
   }
@@ -66,12 +164,15 @@ Buffer load_rope_frequencies(const RopeConfig& rope, TensorLoader& tensors) {
 
 int64_t Weights::step_bytes() const {
   int64_t bytes = head.matrix.bytes();
-  for (const auto& [attention, feed_forward] : layers) {
-    for (const Matrix& matrix :
-         {attention.query.matrix, attention.key.matrix, attention.value.matrix,
-          attention.output.matrix, feed_forward.gate, feed_forward.up, feed_forward.down.matrix}) {
-      bytes += matrix.bytes();
-    }
+  for (const LayerWeights& layer : layers) {
+    bytes += std::visit([](const auto& mixer) { return bytes_of(mixer); }, layer.mixer);
+    bytes += layer.mixer_output.matrix.bytes();
+    if (layer.dense)
+      bytes += bytes_of({layer.dense->gate, layer.dense->up, layer.dense->down.matrix});
+    if (!layer.mixture) continue;
+    const Experts& experts = layer.mixture->experts;
+    bytes += layer.mixture->router.matrix.bytes();
+    bytes += bytes_of({experts.gate, experts.up, experts.down}) / experts.count * experts.used;
   }
   return bytes;
 }
@@ -83,7 +184,7 @@ Weights load_weights(const ModelConfig& config, TensorLoader& tensors) {
   weights.embedding = model.matrix("token_embd", config.vocabulary, config.width);
   for (int index = 0; index < config.layers; ++index) {
     const TensorGroup layer{tensors, config, fmt::format("blk.{}.", index)};
-    weights.layers.push_back({load_attention(layer, config), load_feed_forward(layer, config)});
+    weights.layers.push_back(load_layer(layer, config, config.is_recurrent[index]));
   }
   weights.output_norm = model.norm("output_norm", config.width);
   weights.head = tensors.has("output.weight")

@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <optional>
+#include <variant>
 #include <vector>
 
 #include "engine/model/model_config.h"
@@ -19,25 +20,41 @@ struct Linear {
 };
 
 struct AttentionWeights {
-  Norm norm;
   Linear query;
   Linear key;
   Linear value;
-  Linear output;
+  std::optional<Linear> gate;  // of the result, through a sigmoid
   std::optional<Norm> query_norm;
   std::optional<Norm> key_norm;
 };
 
+struct RecurrentWeights {
+  Linear mixed;
+  Linear gate;
+  Linear alpha;
+  Linear beta;
+  DeltaNetWeights delta_net;
+};
+
 struct FeedForwardWeights {
-  Norm norm;
   Matrix gate;
   Matrix up;
   Linear down;
 };
 
+struct MixtureWeights {
+  Linear router;
+  Experts experts;
+  std::optional<Linear> shared_gate;  // scales the layer's dense network, through a sigmoid
+};
+
 struct LayerWeights {
-  AttentionWeights attention;
-  FeedForwardWeights feed_forward;
+  Norm mixer_norm;
+  std::variant<AttentionWeights, RecurrentWeights> mixer;
+  Linear mixer_output;
+  Norm feed_forward_norm;
+  std::optional<FeedForwardWeights> dense;  // beside a mixture, its shared expert
+  std::optional<MixtureWeights> mixture;
 };
 
 struct Weights {
@@ -47,7 +64,7 @@ struct Weights {
   Norm output_norm;
   Linear head;  // the embedding itself, if the file has no other
 
-  // Of the matrices that a step multiplies.
+  // Of the matrices that one token is multiplied by.
   int64_t step_bytes() const;
 };
 

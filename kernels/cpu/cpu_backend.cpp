@@ -5,6 +5,8 @@
 
 #include "kernels/cpu/arena.h"
 #include "kernels/cpu/attention.h"
+#include "kernels/cpu/delta_net.h"
+#include "kernels/cpu/experts.h"
 #include "kernels/cpu/products.h"
 #include "kernels/cpu/sampler.h"
 #include "kernels/cpu/thread_pool.h"
@@ -19,7 +21,9 @@ class CpuBackend final : public Backend {
       : kernels_(kernels),
         pool_(threads),
         products_(kernels, pool_),
+        experts_(kernels, pool_),
         attention_(kernels, pool_),
+        delta_net_(kernels, pool_),
         samplers_(threads) {}
 
   std::string description() const override {
@@ -32,7 +36,7 @@ class CpuBackend final : public Backend {
 
   Matrix allocate_matrix(WeightType type, int rows, int columns) override {
     Matrix matrix{.type = type, .rows = rows, .columns = columns};
-    matrix.buffer = allocate(Products::matrix_bytes(matrix));
+    matrix.buffer = allocate(panel_count(matrix) * panel_bytes(matrix));
     return matrix;
   }
 
@@ -70,6 +74,26 @@ class CpuBackend final : public Backend {
     products_.multiply_gated(input, gate, up, output);
   }
 
+  void add_experts(const ProductInput& input, const Experts& experts, Rows router_logits,
+                   Rows output) override {
+    experts_.add(input, experts, router_logits, output);
+  }
+
+  void gate_with_sigmoid(Rows values, Rows gates) override {
+    pool_.for_each(values.count, [&](int row, int /*thread*/) {
+      const std::span<float> gated = row_of(values, row);
+      const float* gate = row_of(gates, row).data();
+      if (gates.width > 1) return kernels_.gate_with_sigmoid(gated.data(), gate, values.width);
+      const float factor = reference::sigmoid(*gate);
+      for (float& value : gated) value *= factor;
+    });
+  }
+
+  void delta_net(const DeltaNetInput& input, const DeltaNetWeights& weights,
+                 const StateLayer& state, Rows output) override {
+    delta_net_.advance(*batch_, input, weights, state, output);
+  }
+
   void rotate_and_store(const AttentionInput& input, const KvLayer& cache) override {
     attention_.rotate_and_store(*batch_, input, cache);
   }
@@ -98,7 +122,9 @@ class CpuBackend final : public Backend {
   Arena arena_;
   ThreadPool pool_;
   Products products_;
+  ExpertProducts experts_;
   Attention attention_;
+  DeltaNet delta_net_;
   std::vector<Sampler> samplers_;
   const Batch* batch_ = nullptr;
 };

@@ -7,6 +7,7 @@
 #include "kernels/cpu/for_weight_type.h"
 #include "kernels/reference/attention.h"
 #include "kernels/reference/blocks.h"
+#include "kernels/reference/delta_net.h"
 #include "kernels/reference/elementwise.h"
 #include "kernels/reference/product.h"
 
@@ -91,6 +92,18 @@ void reference_attend(const AttentionSpan& span, const PartialAttention& result)
   }
 }
 
+void reference_delta_rule(const DeltaRule& rule) {
+  for (int64_t token = 0; token < rule.tokens; ++token) {
+    const int64_t input = token * rule.input_stride;
+    reference::delta_rule({.query = rule.queries + input,
+                           .key = rule.keys + input,
+                           .value = rule.values + input,
+                           .decay = rule.decays[token],
+                           .beta = rule.betas[token]},
+                          rule.state, rule.outputs + token * rule.output_stride);
+  }
+}
+
 }  // namespace
 
 const KernelSet& reference_kernels() {
@@ -98,6 +111,9 @@ const KernelSet& reference_kernels() {
       .name = "scalar",
       .matrix = for_weight_type<ReferenceMatrix>,
       .gate_with_silu = reference::gate_with_silu,
+      .gate_with_sigmoid = reference::gate_with_sigmoid,
+      .hadamard = reference::hadamard,
+      .delta_rule = reference_delta_rule,
       .store_key = reference::store_head,
       .store_value = reference::store_head,
       .attend = reference_attend,
@@ -111,6 +127,9 @@ const KernelSet& fastest_kernels() {
       .name = "AVX2",
       .matrix = avx2::matrix_kernels,
       .gate_with_silu = avx2::gate_with_silu,
+      .gate_with_sigmoid = avx2::gate_with_sigmoid,
+      .hadamard = avx2::hadamard,
+      .delta_rule = avx2::delta_rule,
       .store_key = avx2::store_key,
       .store_value = avx2::store_value,
       .attend = avx2::attend,

@@ -4,13 +4,14 @@
 #include <cstdint>
 
 #include "kernels/kv_layout.h"
+#include "kernels/state_layout.h"
 #include "kernels/types.h"
 #include "kernels/weight_format.h"
 
 // What an instruction set supplies to the CPU back end: single-threaded functions on plain memory.
 namespace ternd::cpu {
 
-// A matrix is a list of panels, each of this many rows and as large as they are in the file.
+// A matrix is a list of panels, each of this many rows of WeightFormat::memory_row_bytes.
 inline constexpr int kPanelRows = 16;
 
 // Products take at most this many tokens at a time, to keep their activations in cache.
@@ -54,12 +55,36 @@ struct PartialAttention {
   float* outputs;  // [query_count][head_size]: the sum of exp(score - maximum) * value
 };
 
+// Some consecutive tokens of one value head, for one strip of its state.
+struct DeltaRule {
+  const float*
+      queries;  // each token's is `input_stride` floats after the last, as are the next two
+  const float* keys;
+  const float* values;  // the strip's columns
+  int input_stride;
+  const float* decays;  // [tokens]
+  const float* betas;   // [tokens]
+  float* outputs;       // the strip's columns
+  int output_stride;
+  int tokens;
+  float* state;             // [kDeltaHeadSize][kStateStripColumns]
+  const float* next_state;  // is wanted next
+};
+
 struct KernelSet {
   const char* name;
   MatrixKernels (*matrix)(WeightType type);
 
   // gate = silu(gate) * up, for a multiple of kPanelRows values.
   void (*gate_with_silu)(float* gate, const float* up, int count);
+
+  // values *= sigmoid(gates), likewise.
+  void (*gate_with_sigmoid)(float* values, const float* gates, int count);
+
+  // The normalised transform of each block, in place.
+  void (*hadamard)(float* values, int count, int block);
+
+  void (*delta_rule)(const DeltaRule& rule);
 
   // Write one head of the token in `slot` to a tile.
   void (*store_key)(CacheType type, const float* key, int head_size, int slot, std::byte* tile);

@@ -87,10 +87,10 @@ struct Interleaved {
   static void pack_panel(const std::byte* rows, int columns, std::byte* panel) {
     const int64_t row_bytes = kFormat.row_bytes(columns);
     reference::Block block{};
-    for (int64_t offset = 0; offset < row_bytes; offset += kFormat.block_bytes) {
-      std::byte* packed = panel + offset * kPanelRows;
+    for (int k = 0; k < columns; k += kFormat.block_weights) {
+      std::byte* packed = panel + kFormat.memory_row_bytes(k) * kPanelRows;
       for (int row = 0; row < kPanelRows; ++row) {
-        const std::byte* stored = rows + row * row_bytes + offset;
+        const std::byte* stored = rows + row * row_bytes + kFormat.row_bytes(k);
         if constexpr (kFormat.is_quantized()) {
           reference::decode_block(kType, stored, block);
           pack_block(block, row, packed);
@@ -104,7 +104,7 @@ struct Interleaved {
   static void read_row(const std::byte* panel, int row, int columns, float* weights) {
     reference::Block block{};
     for (int k = 0; k < columns; k += kFormat.block_weights) {
-      const std::byte* packed = panel + kFormat.row_bytes(k) * kPanelRows;
+      const std::byte* packed = panel + kFormat.memory_row_bytes(k) * kPanelRows;
       if constexpr (kFormat.is_quantized()) {
         unpack_block(packed, row, block);
         reference::dequantize_block(kFormat, block, weights + k);

@@ -6,7 +6,7 @@
 #include "kernels/half.h"
 #include "kernels/weight_format.h"
 
-// The row-interleaved layout that vector kernels read. It takes exactly the file's bytes.
+// The row-interleaved layout that vector kernels read.
 //
 // A floating-point panel is [column][row]. A quantized panel is a list of blocks:
 //
@@ -33,7 +33,7 @@ struct PanelBlock {
   static constexpr int kFactors = kFormat.has_min ? 2 * kMins : kMins;
   static constexpr int kCodes = kFactors + kFactorQuads * kFormat.sub_scale_bits / 8 * kLineBytes;
   static constexpr int kBytes = kCodes + kCodeQuads * kFormat.code_bits / 8 * kLineBytes;
-  static_assert(kBytes == kPanelRows * kFormat.block_bytes);
+  static_assert(kBytes == kPanelRows * kFormat.memory_row_bytes(kFormat.block_weights));
 };
 
 // Where one plane keeps one quad.

@@ -38,6 +38,30 @@ void gate_with_silu(float* gate, const float* up, int count) {
   for (int k = 0; k < count; ++k) gate[k] = gate[k] / (1 + std::exp(-gate[k])) * up[k];
 }
 
+void gate_with_sigmoid(float* values, const float* gates, int count) {
+  for (int k = 0; k < count; ++k) values[k] *= sigmoid(gates[k]);
+}
+
+float sigmoid(float x) { return 1 / (1 + std::exp(-x)); }
+
+void l2_norm(std::span<float> head, float epsilon, float scale) {
+  const float factor = scale / std::sqrt(sum_of_squares(head) + epsilon);
+  for (float& value : head) value *= factor;
+}
+
+void hadamard(float* values, int count, int block) {
+  for (int stride = 1; stride < block; stride *= 2) {
+    for (int k = 0; k < count; ++k) {
+      if ((k & stride) != 0) continue;
+      const float sum = values[k] + values[k + stride];
+      values[k + stride] = values[k] - values[k + stride];
+      values[k] = sum;
+    }
+  }
+  const float scale = 1 / std::sqrt(static_cast<float>(block));
+  for (int k = 0; k < count; ++k) values[k] *= scale;
+}
+
 void compute_angles(int position, const float* frequencies, float magnitude,
                     std::span<float> angles) {
   const size_t pairs = angles.size() / 2;

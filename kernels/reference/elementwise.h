@@ -10,6 +10,17 @@ void rms_norm(std::span<const float> input, const float* weights, float epsilon,
 // gate = silu(gate) * up.
 void gate_with_silu(float* gate, const float* up, int count);
 
+// values *= sigmoid(gates).
+void gate_with_sigmoid(float* values, const float* gates, int count);
+
+float sigmoid(float x);
+
+// head /= sqrt(sum(head^2) + epsilon), times `scale`.
+void l2_norm(std::span<float> head, float epsilon, float scale);
+
+// The normalised Walsh-Hadamard transform, in Sylvester's order, of each block in place.
+void hadamard(float* values, int count, int block);
+
 // The cosines and then the sines of position * frequencies, times `magnitude`.
 void compute_angles(int position, const float* frequencies, float magnitude,
                     std::span<float> angles);

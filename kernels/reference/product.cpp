@@ -15,13 +15,13 @@ float block_dot(const WeightFormat& format, const Block& block, const int8_t* ac
     int32_t products = 0;
     int32_t inputs = 0;
     for (int k = j * format.sub_block_weights; k < (j + 1) * format.sub_block_weights; ++k) {
-      products += (block.codes[k] - format.code_offset) * activations[k];
+      products += (format.level(block.codes[k]) - format.code_offset) * activations[k];
       inputs += activations[k];
     }
     scaled_sum += (block.sub_scales[j] - format.sub_scale_offset) * products;
     min_sum += block.sub_mins[j] * inputs;
   }
-  const float dot = half_to_float(block.scale) * static_cast<float>(scaled_sum);
+  const float dot = format.scale_unit * half_to_float(block.scale) * static_cast<float>(scaled_sum);
   if (!format.has_min) return dot;
   return std::fma(half_to_float(block.min), static_cast<float>(min_sum), dot);
 }

@@ -35,6 +35,8 @@ std::vector<std::byte> make_rows(WeightType type, int rows, int columns,
     if (type == WeightType::kF32 || type == WeightType::kBF16) {
       std::memcpy(block, reinterpret_cast<const char*>(&floats[b + 1]) - format.block_bytes,
                   format.block_bytes);
+    } else if (type == WeightType::kMXFP4) {
+      *block = static_cast<std::byte>(118 + b % 5);  // its scale is an exponent alone
     } else {
       const Half halves[] = {float_to_half(floats[b]), float_to_half(floats[b + 1])};
       std::memcpy(block + reference::scale_offset(type), halves, format.has_min ? 4 : 2);

@@ -78,7 +78,7 @@ TEST_P(ProductTest, FastKernelsGiveTheReferencesBitsAtEveryBatchSize) {
 TEST_P(ProductTest, ExtremeCodesDoNotOverflow) {
   std::vector<float> input(size_t{5} * columns(), 1);
   std::fill_n(input.begin() + columns(), 2 * columns(), -1.0F);
-  for (const int byte : {0x00, 0xff, 0x80, 0x7f}) {
+  for (const int byte : {0x00, 0xff, 0x80, 0x7f, 0x77}) {
     const auto weights = make_rows(type(), kRows, columns(), [&] { return byte; });
     for (const int tokens : {1, 2, 5}) {
       const auto rows = std::span(input).first(tokens * columns());
@@ -103,7 +103,7 @@ TEST_P(ProductTest, WeightsAreFiniteExactlyWhenTheirValuesAre) {
   const auto sound = random_rows(type(), 2, GetParam().block_weights);
   std::vector<float> values(size_t{2} * GetParam().block_weights);
   int damaged = 0;
-  for (size_t at = 0; at < sound.size(); at += 2) {
+  for (size_t at = 0; at + 1 < sound.size(); at += 2) {
     auto bytes = sound;
     bytes[at] = bytes[at + 1] = std::byte{0xff};
     reference::dequantize(type(), bytes.data(), values);

@@ -7,31 +7,41 @@
 namespace ternd::cpu::avx2 {
 namespace {
 
+// The largest magnitude of a level less the code offset.
+constexpr int largest_weight(const WeightFormat& format) {
+  int largest = 0;
+  for (int code = 0; code < 1 << format.code_bits; ++code) {
+    const int weight = format.level(code) - format.code_offset;
+    if (weight * weight > largest * largest) largest = weight < 0 ? -weight : weight;
+  }
+  return largest;
+}
+
 // An operand is one vector of weights: four bytes of each of 8 rows, multiplied with four bytes of
-// activations. Codes of up to 6 bits go four to a lane through vpmaddubsw, and are summed in int16.
-// That would saturate on 8-bit codes, which are "wide": they go two to a lane through vpmaddwd.
+// activations. Small weights go four to a lane through vpmaddubsw, and are summed in int16. Those
+// that would overflow it are "wide": they go two to a lane through vpmaddwd.
 template <WeightType kType>
 struct IntegerFormat : PanelBlock<kType> {
   using PanelBlock<kType>::kFormat;
-  static constexpr bool kWide = kFormat.code_bits == 8;
-  static constexpr bool kHasFactors = kFormat.sub_scale_bits > 0;
-  static constexpr int kSubBlockOperands = kFormat.sub_block_weights / (kWide ? 2 : 4);
-  static constexpr int kBlockOperands = kSubBlockOperands * PanelBlock<kType>::kSubBlocks;
 
-  // A product goes through its columns in chunks: one block of a K-quant, or eight smaller ones.
+  // A run is as many operands as are summed before they are widened. A sum that starts from the
+  // code offset's correction may wrap on the way, since only its true value has to fit; but the
+  // correction is for a whole sub-block.
+  static constexpr int kInt16Operands = INT16_MAX / (2 * 127 * largest_weight(kFormat));
+  static constexpr bool kFitsInt16 = kFormat.sub_block_weights / 4 <= kInt16Operands;
+  static constexpr bool kWide = !kFitsInt16 && kFormat.code_offset > 0;
+  static constexpr int kSubBlockOperands = kFormat.sub_block_weights / (kWide ? 2 : 4);
+  static constexpr int kRunOperands =
+      kWide || kFitsInt16 ? kSubBlockOperands : kSubBlockOperands / 2;
+  static constexpr int kBlockOperands = kSubBlockOperands * PanelBlock<kType>::kSubBlocks;
+  static_assert(kWide || kRunOperands <= kInt16Operands);
+  static_assert(kFormat.has_min == (kFormat.code_offset == 0), "`sums` serves one or the other");
+
+  static constexpr bool kHasFactors = kFormat.sub_scale_bits > 0;
+
+  // A product goes through its columns in chunks: one block of a K-quant, or several smaller ones.
   static constexpr int kChunkColumns = 256;
   static constexpr int kChunkBlocks = kChunkColumns / kFormat.block_weights;
-
-  // A run is as many operands as an int16 can sum. A sum that starts from the code offset's
-  // correction may wrap on the way, since only its true value has to fit.
-  static constexpr int kLargestWeight = kFormat.code_offset > 0 ? kFormat.code_offset
-                                                                : (1 << kFormat.code_bits) - 1;
-  static constexpr bool kOneRun =
-      kWide || kSubBlockOperands * 2 * kLargestWeight * 127 <= INT16_MAX;
-  static constexpr int kRunOperands = kOneRun ? kSubBlockOperands : kSubBlockOperands / 2;
-  static_assert(kWide || kRunOperands * 2 * kLargestWeight * 127 <= INT16_MAX);
-  static_assert(kOneRun || kFormat.code_offset == 0, "a correction covers a whole sub-block");
-  static_assert(kFormat.has_min == (kFormat.code_offset == 0), "`sums` serves one or the other");
 };
 
 // One token's activations for one block of weights.
@@ -98,22 +108,32 @@ class PackedBlock {
 
   explicit PackedBlock(const std::byte* bytes) : bytes_(bytes) {}
 
-  TERND_INLINE __m256 scale(int half) const { return load_halves(bytes_ + 16 * half); }
+  TERND_INLINE __m256 scale(int half) const {
+    const __m256 stored = load_halves(bytes_ + 16 * half);
+    if constexpr (kFormat.scale_unit == 1) return stored;
+    return _mm256_mul_ps(stored, _mm256_set1_ps(kFormat.scale_unit));
+  }
   TERND_INLINE __m256 min(int half) const {
     return load_halves(bytes_ + Format::kMins + 16 * half);
   }
 
   TERND_INLINE __m256i operand(int index, int half) const {
-    const __m256i codes = quad<kFormat.code_bits, Format::kCodeQuads>(
+    __m256i codes = quad<kFormat.code_bits, Format::kCodeQuads>(
         bytes_ + Format::kCodes, Format::kWide ? index / 2 : index, half);
+    if constexpr (kFormat.levels != nullptr) {
+      codes =
+          _mm256_shuffle_epi8(_mm256_broadcastsi128_si256(load_half_vector(kFormat.levels)), codes);
+    }
     if constexpr (!Format::kWide) return codes;
     if (index % 2 == 0) return _mm256_and_si256(codes, _mm256_set1_epi16(0xff));
     return _mm256_srli_epi16(codes, 8);
   }
 
-  // In both int16 of each lane.
+  // In both int16 of each lane, or in its one int32 if the format is wide.
   TERND_INLINE __m256i sub_scale(int j, int half) const {
-    return _mm256_sub_epi16(factor_pair(j, j, half), _mm256_set1_epi16(kFormat.sub_scale_offset));
+    const __m256i both =
+        _mm256_sub_epi16(factor_pair(j, j, half), _mm256_set1_epi16(kFormat.sub_scale_offset));
+    return Format::kWide ? _mm256_srai_epi32(both, 16) : both;
   }
 
   // Those of sub-blocks 2 * pair and 2 * pair + 1.

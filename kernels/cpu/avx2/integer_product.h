@@ -67,7 +67,10 @@ class IntegerTile {
   }
 
   TERND_INLINE __m256i widen(__m256i run, int j, int half) const {
-    if constexpr (Format::kHasFactors) return _mm256_madd_epi16(run, weights_.sub_scale(j, half));
+    if constexpr (Format::kHasFactors) {
+      const __m256i factor = weights_.sub_scale(j, half);
+      return Format::kWide ? _mm256_mullo_epi32(run, factor) : _mm256_madd_epi16(run, factor);
+    }
     return Format::kWide ? run : _mm256_madd_epi16(run, _mm256_set1_epi16(1));
   }
 

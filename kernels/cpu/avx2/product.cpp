@@ -27,13 +27,4 @@ struct Avx2Matrix {
 
 MatrixKernels matrix_kernels(WeightType type) { return for_weight_type<Avx2Matrix>(type); }
 
-void gate_with_silu(float* gate, const float* up, int count) {
-  for (int k = 0; k < count; k += kLanes) {
-    const __m256 x = _mm256_loadu_ps(gate + k);
-    const __m256 divisor =
-        _mm256_add_ps(_mm256_set1_ps(1), exponential(_mm256_sub_ps(_mm256_setzero_ps(), x)));
-    _mm256_storeu_ps(gate + k, _mm256_mul_ps(_mm256_div_ps(x, divisor), _mm256_loadu_ps(up + k)));
-  }
-}
-
 }  // namespace ternd::cpu::avx2

@@ -82,7 +82,7 @@ TEST_F(LoaderTest, NamesTheKeyThatItRefuses) {
       {"llama.rope.dimension_count", 33U, "dimension_count is odd"},
       {"llama.rope.scaling.type", std::string("longrope"), "'longrope' is not supported"},
       {"llama.expert_count", 8U, "mixture of experts"},
-      {"prism.hadamard.version", 1U, "prism.hadamard.version"},
+      {"prism.hadamard.version", 7U, "prism.hadamard.version"},
       {"tokenizer.ggml.tokens", std::vector<std::string>{"a"}, "has 1 tokens"},
   };
   for (const auto& [key, value, cause] : cases) {

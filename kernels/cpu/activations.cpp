@@ -1,0 +1,100 @@
+#include "kernels/cpu/activations.h"
+
+#include <algorithm>
+
+#include "kernels/check.h"
+#include "kernels/reference/elementwise.h"
+
+namespace ternd::cpu {
+namespace {
+
+// Values that are sooner prepared by one thread than handed out.
+constexpr int kTaskValues = 16 * 1024;
+
+}  // namespace
+
+void Activations::prepare(const ProductInput& input, std::span<const Matrix> matrices,
+                          std::span<const Slot> slots) {
+  const int columns = input.rows.width;
+  readers_.clear();
+  int64_t bytes = 0;
+  for (const Matrix& matrix : matrices) {
+    TERND_CHECK(matrix.columns == columns);
+    const auto twin = std::find_if(readers_.begin(), readers_.end(), [&](const Reader& other) {
+      return other.matrix.type == matrix.type && other.matrix.basis == matrix.basis;
+    });
+    const MatrixKernels kernels = kernels_.matrix(matrix.type);
+    const bool owns_copy = twin == readers_.end();
+    const Reader reader{matrix,
+                        kernels,
+                        panel_bytes(matrix),
+                        kernels.activation_bytes(columns),
+                        owns_copy ? bytes : twin->offset,
+                        owns_copy};
+    if (owns_copy) bytes += round_up<int64_t>(reader.slot_bytes * std::ssize(slots), 64);
+    readers_.push_back(reader);
+  }
+  copies_ = memory_.reserve<std::byte>(bytes);
+  auto* scratch = thread_rows_.reserve<float>(int64_t{2} * columns * pool_.threads());
+
+  const int rows = input.rows.count;
+  const int row_slots = static_cast<int>(slots.size()) / rows;
+  const int task_rows = divide_up(kTaskValues / row_slots + 1, columns);
+  pool_.for_each(divide_up(rows, task_rows), [&](int task, int thread) {
+    for (int row = task * task_rows; row < std::min((task + 1) * task_rows, rows); ++row) {
+      prepare_row(input, row, slots.subspan(row * row_slots, row_slots),
+                  scratch + int64_t{2} * columns * thread);
+    }
+  });
+}
+
+// `scratch` has room for two rows.
+void Activations::prepare_row(const ProductInput& input, int row, std::span<const Slot> slots,
+                              float* scratch) const {
+  std::span<const float> plain = row_of(input.rows, row);
+  if (input.norm) {
+    reference::rms_norm(plain, address<float>(input.norm->weights), input.norm->epsilon, scratch);
+    plain = {scratch, plain.size()};
+  }
+  float* changed = scratch + plain.size();
+  for (const Reader& reader : readers_) {
+    if (!reader.owns_copy) continue;
+    const std::optional<Hadamard>& basis = reader.matrix.basis;
+    if (basis) change_basis(*basis, plain, changed);
+    for (const Slot& slot : slots) {
+      reader.kernels.prepare(basis ? changed : plain.data(), input.rows.width, slot.index,
+                             slot.group.count,
+                             copies_ + reader.offset + slot.group.first * reader.slot_bytes);
+    }
+  }
+}
+
+void Activations::change_basis(const Hadamard& basis, std::span<const float> row,
+                               float* changed) const {
+  const int head_size = static_cast<int>(row.size()) / basis.value_heads;
+  const int per_key_head = basis.value_heads / basis.key_heads;
+  const float* signs = address<float>(basis.signs);
+  for (int head = 0; head < basis.value_heads; ++head) {
+    const float* from =
+        &row[(head % per_key_head * basis.key_heads + head / per_key_head) * head_size];
+    const int to = head * head_size;
+    for (int k = 0; k < head_size; ++k) changed[to + k] = from[k] * signs[to + k];
+  }
+  kernels_.hadamard(changed, static_cast<int>(row.size()), basis.block);
+}
+
+void Activations::multiply(int matrix, int panel, TokenGroup group, float* sums) const {
+  const Reader& reader = readers_[matrix];
+  reader.kernels.multiply(
+      address(reader.matrix.buffer) + panel * reader.panel_bytes, reader.matrix.columns,
+      copies_ + reader.offset + group.first * reader.slot_bytes, group.count, sums);
+}
+
+void Activations::multiply_gated(int panel, TokenGroup group, float* sums) const {
+  alignas(64) float ups[kMaxProductTokens * kPanelRows];
+  multiply(0, panel, group, sums);
+  multiply(1, panel, group, ups);
+  kernels_.gate_with_silu(sums, ups, group.count * kPanelRows);
+}
+
+}  // namespace ternd::cpu
