@@ -1,8 +1,11 @@
 #include "kernels/reference/blocks.h"
 
+#include <array>
+#include <bit>
 #include <cstring>
 
 #include "kernels/check.h"
+#include "kernels/reference/iq3_codebooks.h"
 
 namespace ternd::reference {
 namespace {
@@ -28,11 +31,38 @@ void add_fields(const uint8_t* __restrict bytes, int shift, uint8_t* __restrict 
   }
 }
 
-// Q4_0, Q4_1, Q5_0 and Q5_1: scale, [min], [32 fifth bits], 32 nibbles.
-void decode_small_block(const WeightFormat& format, const uint8_t* bytes, Block& block) {
-  bytes += (format.has_min ? 2 : 1) * sizeof(Half);
+// The other way: neighbouring values share a byte, the lowest bits first.
+template <int Count, int Bits>
+void split_bytes(const uint8_t* __restrict bytes, uint8_t* __restrict values) {
+  constexpr int kFieldsPerByte = 8 / Bits;
+  for (int i = 0; i < Count / kFieldsPerByte; ++i) {
+    for (int field = 0; field < kFieldsPerByte; ++field) {
+      values[i * kFieldsPerByte + field] = (bytes[i] >> (field * Bits)) & ((1 << Bits) - 1);
+    }
+  }
+}
+
+// Each of `Run` bytes is a fraction of 256, whose leading base-3 digits are values `Run` apart.
+template <int Run, int Digits>
+void split_trits(const uint8_t* __restrict bytes, uint8_t* __restrict values) {
+  uint8_t fractions[Run];
+  std::memcpy(fractions, bytes, Run);
+  for (int digit = 0; digit < Digits; ++digit) {
+#pragma GCC unroll 1  // unrolled first, the loop would stay scalar
+    for (int i = 0; i < Run; ++i) {
+      const uint16_t tripled = 3 * fractions[i];
+      values[digit * Run + i] = tripled >> 8;
+      fractions[i] = tripled & 255;
+    }
+  }
+}
+
+// Blocks of 32: `FactorBytes` of scale and min, [32 fifth bits], 32 nibbles.
+template <int FactorBytes, int CodeBits>
+void decode_small_block(const uint8_t* bytes, Block& block) {
+  bytes += FactorBytes;
   std::memset(block.codes, 0, 32);
-  if (format.code_bits == 5) {
+  if constexpr (CodeBits == 5) {
     add_fields<32, 1, 1>(bytes, 4, block.codes);
     bytes += 4;
   }
@@ -59,7 +89,8 @@ void decode_q3_k(const uint8_t* bytes, Block& block) {
 }
 
 // Q4_K and Q5_K: scale, min, 12 bytes of 6-bit factors, [256 fifth bits], 256 nibbles.
-void decode_q4_k_or_q5_k(const WeightFormat& format, const uint8_t* bytes, Block& block) {
+template <int CodeBits>
+void decode_q4_k_or_q5_k(const uint8_t* bytes, Block& block) {
   const uint8_t* factors = bytes + 4;
   for (int j = 0; j < 4; ++j) {
     block.sub_scales[j] = factors[j] & 63;
@@ -68,7 +99,7 @@ void decode_q4_k_or_q5_k(const WeightFormat& format, const uint8_t* bytes, Block
     block.sub_mins[4 + j] = (factors[8 + j] >> 4) | (factors[4 + j] >> 6 << 4);
   }
   bytes += 16;
-  if (format.code_bits == 5) {
+  if constexpr (CodeBits == 5) {
     add_fields<256, 1, 32>(bytes, 4, block.codes);
     bytes += 32;
   }
@@ -81,6 +112,116 @@ void decode_q6_k(const uint8_t* bytes, Block& block) {
   for (int j = 0; j < 16; ++j) block.sub_scales[j] = bytes[192 + j] ^ 0x80;
 }
 
+// PQ2_0, Q2_0 and Q1_0: scale, codes in order.
+template <int Count, int Bits>
+void decode_in_order(const uint8_t* bytes, Block& block) {
+  split_bytes<Count, Bits>(bytes + 2, block.codes);
+}
+
+// PTQ1_0 and TQ1_0: two runs of five digits a byte, a short one of four, scale.
+template <int Count>
+void decode_base_3(const uint8_t* bytes, Block& block) {
+  constexpr int kRun = Count / 8;
+  split_trits<kRun, 5>(bytes, block.codes);
+  split_trits<kRun / 2, 5>(bytes + kRun, block.codes + 5 * kRun);
+  split_trits<kRun / 8, 4>(bytes + kRun * 3 / 2, block.codes + 5 * kRun * 3 / 2);
+}
+
+void decode_tq2_0(const uint8_t* bytes, Block& block) {
+  std::memset(block.codes, 0, 256);
+  add_fields<256, 2, 32>(bytes, 0, block.codes);
+}
+
+void decode_iq4_xs(const uint8_t* bytes, Block& block) {
+  add_fields<8, 2, 1>(bytes + 2, 4, block.sub_scales);
+  add_fields<8, 4, 1>(bytes + 4, 0, block.sub_scales);
+  add_fields<256, 4, 16>(bytes + 8, 0, block.codes);
+}
+
+// Eight codes from two codebook entries and a sign bit each.
+void expand_entries(uint16_t first, uint16_t second, uint8_t signs, uint8_t* codes) {
+  uint64_t ranks = first | uint64_t{second} << 32;
+  ranks = (ranks | ranks << 8) & 0x00ff00ff00ff00ff;
+  ranks = (ranks | ranks << 4) & 0x0f0f0f0f0f0f0f0f;
+  // Byte k keeps bit k of the signs, which the sum then carries to the byte's top.
+  const uint64_t own_bits = (signs * uint64_t{0x0101010101010101}) & 0x8040201008040201;
+  const uint64_t negated = (own_bits + 0x7f7f7f7f7f7f7f7f) & 0x8080808080808080;
+  const uint64_t eight = ranks | negated >> 4;
+  std::memcpy(codes, &eight, sizeof eight);
+}
+
+// Scale, 64 indices, their ninth bits, 256 signs, 8 nibbles of sub-scales.
+void decode_iq3_s(const uint8_t* bytes, Block& block) {
+  const auto entry = [&](int i) {
+    return kIQ3SCodebook[bytes[2 + i] | ((bytes[66 + i / 8] >> (i % 8)) & 1) << 8];
+  };
+  for (int i = 0; i < 32; ++i) {
+    expand_entries(entry(2 * i), entry(2 * i + 1), bytes[74 + i], block.codes + 8 * i);
+  }
+  std::memset(block.sub_scales, 1, 8);
+  add_fields<8, 4, 1>(bytes + 106, 1, block.sub_scales);
+}
+
+// Scale, 64 indices, and for each sub-block a word of 4 times 7 signs and a sub-scale. An eighth
+// sign makes the number of negated weights even.
+void decode_iq3_xxs(const uint8_t* bytes, Block& block) {
+  for (int j = 0; j < 8; ++j) {
+    auto word = load<uint32_t>(bytes + 66 + 4 * j);
+    for (int i = 4 * j; i < 4 * (j + 1); ++i, word >>= 7) {
+      const uint32_t signs = word & 127;
+      expand_entries(kIQ3XXSCodebook[bytes[2 + 2 * i]], kIQ3XXSCodebook[bytes[3 + 2 * i]],
+                     signs | (std::popcount(signs) & 1) << 7, block.codes + 8 * i);
+    }
+    block.sub_scales[j] = 1 + 2 * word;
+  }
+}
+
+// MXFP4 has one byte e that means 2^(e - 128): half of the float whose exponent bits are e.
+Half load_factor(WeightType type, const std::byte* bytes) {
+  if (type != WeightType::kMXFP4) return load<Half>(bytes);
+  return float_to_half(0.5F * std::bit_cast<float>(std::to_integer<uint32_t>(*bytes) << 23));
+}
+
+// How GGUF stores a quantized type.
+struct Layout {
+  const WeightFormat* format = nullptr;
+  int scale_offset = 0;
+  void (*decode_fields)(const uint8_t* bytes, Block& block) = nullptr;  // all but scale and min
+};
+
+// By type id, because a model has hundreds of millions of blocks.
+constexpr auto kLayouts = [] {
+  using enum WeightType;
+  std::array<Layout, static_cast<size_t>(kPTQ1_0) + 1> layouts{};
+  const auto add = [&](WeightType type, int scale_offset, decltype(Layout::decode_fields) decode) {
+    layouts[static_cast<size_t>(type)] = {&weight_format(type), scale_offset, decode};
+  };
+  add(kQ8_0, 0, decode_q8_0);
+  add(kQ4_0, 0, decode_small_block<2, 4>);
+  add(kQ4_1, 0, decode_small_block<4, 4>);
+  add(kQ5_0, 0, decode_small_block<2, 5>);
+  add(kQ5_1, 0, decode_small_block<4, 5>);
+  add(kQ2_K, 80, decode_q2_k);
+  add(kQ3_K, 108, decode_q3_k);
+  add(kQ4_K, 0, decode_q4_k_or_q5_k<4>);
+  add(kQ5_K, 0, decode_q4_k_or_q5_k<5>);
+  add(kQ6_K, 208, decode_q6_k);
+  add(kPQ2_0, 0, decode_in_order<128, 2>);
+  add(kPTQ1_0, 26, decode_base_3<128>);
+  add(kQ2_0, 0, decode_in_order<64, 2>);
+  add(kTQ1_0, 52, decode_base_3<256>);
+  add(kTQ2_0, 64, decode_tq2_0);
+  add(kQ1_0, 0, decode_in_order<128, 1>);
+  add(kIQ4_NL, 0, decode_small_block<2, 4>);
+  add(kIQ4_XS, 0, decode_iq4_xs);
+  add(kIQ3_S, 0, decode_iq3_s);
+  add(kIQ3_XXS, 0, decode_iq3_xxs);
+  add(kMXFP4, 0, decode_small_block<1, 4>);
+  return layouts;
+}();
+
+const Layout& layout_of(WeightType type) { return kLayouts.at(static_cast<size_t>(type)); }
+
 }  // namespace
 
 float load_float(WeightType type, const std::byte* bytes) {
@@ -89,14 +230,7 @@ float load_float(WeightType type, const std::byte* bytes) {
   return type == WeightType::kF16 ? half_to_float(bits) : bfloat16_to_float(bits);
 }
 
-int scale_offset(WeightType type) {
-  switch (type) {
-    case WeightType::kQ2_K: return 80;
-    case WeightType::kQ3_K: return 108;
-    case WeightType::kQ6_K: return 208;
-    default: return 0;
-  }
-}
+int scale_offset(WeightType type) { return layout_of(type).scale_offset; }
 
 bool is_finite(WeightType type, std::span<const std::byte> blocks) {
   const WeightFormat& format = weight_format(type);
@@ -106,47 +240,37 @@ bool is_finite(WeightType type, std::span<const std::byte> blocks) {
   const int min_offset = format.has_min ? sizeof(Half) : 0;
   bool finite = true;
   for (size_t at = offset; at < blocks.size(); at += format.block_bytes) {
-    finite &= (load<uint16_t>(&blocks[at]) & exponent) != exponent;
-    finite &= (load<uint16_t>(&blocks[at + min_offset]) & exponent) != exponent;
+    finite &= (load_factor(type, &blocks[at]) & exponent) != exponent;
+    finite &= (load_factor(type, &blocks[at + min_offset]) & exponent) != exponent;
   }
   return finite;
 }
 
 void decode_block(WeightType type, const std::byte* bytes, Block& block) {
-  const WeightFormat& format = weight_format(type);
-  const auto* data = reinterpret_cast<const uint8_t*>(bytes);
+  const Layout& layout = layout_of(type);
+  TERND_CHECK(layout.format != nullptr);
+  const WeightFormat& format = *layout.format;
   if (format.sub_scale_bits > 0) {
     block = {};
   } else {
     block.sub_scales[0] = block.sub_mins[0] = 1;
   }
-  const std::byte* scale = bytes + scale_offset(type);
-  block.scale = load<Half>(scale);
+  const std::byte* scale = bytes + layout.scale_offset;
+  block.scale = load_factor(type, scale);
   // K-quants store a min that is to be subtracted.
   const Half sign = format.sub_scale_bits > 0 ? 0x8000 : 0;
   block.min = format.has_min ? load<Half>(scale + sizeof(Half)) ^ sign : 0;
-  switch (type) {
-    case WeightType::kQ4_0:
-    case WeightType::kQ4_1:
-    case WeightType::kQ5_0:
-    case WeightType::kQ5_1: return decode_small_block(format, data, block);
-    case WeightType::kQ8_0: return decode_q8_0(data, block);
-    case WeightType::kQ2_K: return decode_q2_k(data, block);
-    case WeightType::kQ3_K: return decode_q3_k(data, block);
-    case WeightType::kQ4_K:
-    case WeightType::kQ5_K: return decode_q4_k_or_q5_k(format, data, block);
-    case WeightType::kQ6_K: return decode_q6_k(data, block);
-    default: TERND_CHECK(format.is_quantized());
-  }
+  layout.decode_fields(reinterpret_cast<const uint8_t*>(bytes), block);
 }
 
 void dequantize_block(const WeightFormat& format, const Block& block, float* weights) {
   for (int j = 0; j < format.sub_blocks(); ++j) {
-    const float scale = half_to_float(block.scale) *
+    const float scale = format.scale_unit * half_to_float(block.scale) *
                         static_cast<float>(block.sub_scales[j] - format.sub_scale_offset);
     const float min = half_to_float(block.min) * static_cast<float>(block.sub_mins[j]);
     for (int k = j * format.sub_block_weights; k < (j + 1) * format.sub_block_weights; ++k) {
-      weights[k] = scale * static_cast<float>(block.codes[k] - format.code_offset) + min;
+      weights[k] =
+          scale * static_cast<float>(format.level(block.codes[k]) - format.code_offset) + min;
     }
   }
 }

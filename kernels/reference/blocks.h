@@ -21,10 +21,12 @@ struct Block {
 // One weight of a floating-point type.
 float load_float(WeightType type, const std::byte* bytes);
 
-// Where a block, as GGUF stores it, keeps its scale. Its min, if it has one, comes next.
+// Where a block, as GGUF stores it, keeps its scale. Its min, if it has one, comes next. In MXFP4
+// the scale is a one-byte exponent, which `decode_block` rounds to f16.
 int scale_offset(WeightType type);
 
-// False if a block's scale or min, or a floating-point weight, is infinite or NaN.
+// False if a block's scale or min, or a floating-point weight, is infinite or NaN. So is an MXFP4
+// scale above f16's range.
 bool is_finite(WeightType type, std::span<const std::byte> blocks);
 
 // `bytes` is one block as GGUF stores it.
