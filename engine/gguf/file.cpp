@@ -103,6 +103,20 @@ File File::open_any_types(const fs::path& path) {
   return file;
 }
 
+File File::from_memory(Metadata metadata, std::vector<Tensor> tensors,
+                       std::shared_ptr<const void> keep_alive) {
+  File file;
+  file.version_ = kNewestVersion;
+  file.metadata_ = std::move(metadata);
+  file.tensors_ = std::move(tensors);
+  file.memory_ = std::move(keep_alive);
+  for (size_t i = 0; i < file.tensors_.size(); ++i) {
+    file.tensor_index_.emplace(file.tensors_[i].name, i);
+  }
+  file.check_tensors_are_complete();
+  return file;
+}
+
 void File::add_part(MappedFile part, Header header) {
   if (parts_.empty()) {
     version_ = static_cast<int>(header.version);
@@ -148,11 +162,14 @@ const Tensor* File::find_tensor(std::string_view name) const {
 int64_t File::size_bytes() const {
   int64_t bytes = 0;
   for (const MappedFile& part : parts_) bytes += std::ssize(part.bytes());
+  if (parts_.empty()) {
+    for (const Tensor& tensor : tensors_) bytes += std::ssize(tensor.data);
+  }
   return bytes;
 }
 
 void File::release(std::span<const std::byte> data) const {
-  if (data.empty()) return;
+  if (data.empty() || parts_.empty()) return;
   const auto part = std::find_if(parts_.begin(), parts_.end(),
                                  [&](const MappedFile& each) { return each.contains(data); });
   TERND_CHECK(part != parts_.end());

@@ -4,6 +4,7 @@
 #include <cstdint>
 #include <filesystem>
 #include <map>
+#include <memory>
 #include <span>
 #include <string>
 #include <string_view>
@@ -33,10 +34,14 @@ class File {
   // The same, but tensors of a type without kernels are set aside instead of refused.
   static File open_any_types(const std::filesystem::path& path);
 
+  // A model that is in no file. `keep_alive` owns the tensors' data, which may overlap.
+  static File from_memory(Metadata metadata, std::vector<Tensor> tensors,
+                          std::shared_ptr<const void> keep_alive);
+
   const Metadata& metadata() const { return metadata_; }
   const std::vector<Tensor>& tensors() const { return tensors_; }
   const Tensor* find_tensor(std::string_view name) const;
-  int64_t size_bytes() const;  // of all parts
+  int64_t size_bytes() const;  // of all parts; from memory, of all tensors
   int version() const { return version_; }
   int parts() const { return static_cast<int>(parts_.size()); }
 
@@ -44,6 +49,7 @@ class File {
   void refuse_unsupported_tensors() const;  // throws an Error that names the first, if any
 
   // Takes a range of tensor data out of resident memory. Reading it again pages it back in.
+  // Does nothing to a model from memory.
   void release(std::span<const std::byte> data) const;
 
  private:
@@ -53,7 +59,8 @@ class File {
 
   int version_ = 0;
   Metadata metadata_;
-  std::vector<MappedFile> parts_;
+  std::vector<MappedFile> parts_;  // none if from memory
+  std::shared_ptr<const void> memory_;
   std::vector<Tensor> tensors_;
   std::vector<TensorEntry> unsupported_tensors_;
   std::map<std::string, size_t, std::less<>> tensor_index_;
