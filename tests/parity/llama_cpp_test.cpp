@@ -35,8 +35,9 @@ struct Case {
   test::TinyModel model() const { return test::tiny_model(architecture, type, variant); }
 
   double bound(CacheType cache) const {
-    const std::optional<WeightType> weights = model().type;
-    if (!weights || weight_format(*weights).is_quantized()) return kQuantizedBound;
+    for (const WeightType weights : model().types) {
+      if (weight_format(weights).is_quantized()) return kQuantizedBound;
+    }
     return cache == CacheType::kF16 ? kF16CacheBound : kQ8CacheBound;
   }
 };

@@ -3,22 +3,25 @@
 #include <strings.h>
 
 #include <algorithm>
-#include <cmath>
+#include <numeric>
+#include <set>
+#include <sstream>
 
 #include "engine/error.h"
-#include "engine/gguf/writer.h"
+#include "tests/support/files.h"
+#include "tests/support/tiny_tensors.h"
 #include "tests/support/tiny_vocabulary.h"
 #include "tests/support/tiny_weights.h"
 
 namespace ternd::test {
 namespace {
 
-// Standard deviations. Attention must be sharp and loud enough for a wrong position or page to
-// show, and no more so: it also magnifies the rounding of activations.
-constexpr float kQueryAndKeyGain = 1.3F;
-constexpr float kAttentionOutputGain = 1.5F;
-constexpr float kLogitGain = 3;
-constexpr float kBiasDeviation = 0.4F;
+using enum WeightType;
+
+constexpr WeightType kCommonTypes[] = {kF32,  kF16,  kBF16, kQ8_0, kQ4_0, kQ4_1, kQ5_0,
+                                       kQ5_1, kQ2_K, kQ3_K, kQ4_K, kQ5_K, kQ6_K};
+constexpr WeightType kLowBitTypes[] = {kPQ2_0,  kPTQ1_0, kQ2_0,  kTQ1_0,   kTQ2_0, kQ1_0,
+                                       kIQ4_NL, kIQ4_XS, kIQ3_S, kIQ3_XXS, kMXFP4};
 
 constexpr int kRopeStretch = 4;
 
@@ -28,6 +31,16 @@ void set_group(TinyModel& model) {
   model.head_size = 64;
   // llama.cpp's qwen2 has no head size of its own.
   if (model.architecture == "qwen2") model.width = model.heads * model.head_size;
+}
+
+// The least that has Bonsai 2's Hadamard block and attention heads.
+void set_real_rotation(TinyModel& model) {
+  model.hadamard_block = 1024;
+  model.layers = 2;
+  model.width = 1024;
+  model.feed_forward = 2048;
+  model.head_size = 256;
+  model.delta_value_heads = 8;
 }
 
 struct Variant {
@@ -62,158 +75,184 @@ constexpr Variant kVariants[] = {
     {"group-5", set_group<5>},
     {"group-6", set_group<6>},
     {"group-7", set_group<7>},
+    {"layers-4", [](TinyModel& model) { model.layers = 4; }},
+    {"recurrent-layers",
+     [](TinyModel& model) {
+       model.recurrent_layers = {true, true, false};
+     }},
+    {"mtp", [](TinyModel& model) { model.has_mtp_block = true; }},
+    {"fused-experts", [](TinyModel& model) { model.fused_experts = true; }},
+    {"rotated", [](TinyModel& model) { model.hadamard_block = 64; }},
+    {"rotated-1024", set_real_rotation},
+    {"identity-signs", [](TinyModel& model) { model.identity_signs = true; }},
+    {"partly-listed", [](TinyModel& model) { model.partly_listed = true; }},
 };
 
-std::optional<WeightType> parse_type(const std::string& name) {
-  if (name == "mixed") return std::nullopt;
-  for (const WeightFormat& format : kWeightFormats) {
-    if (strcasecmp(std::string(format.name).c_str(), name.c_str()) == 0) return format.type;
+void set_architecture(TinyModel& model, std::string_view name) {
+  constexpr std::string_view kNames[] = {"llama",    "qwen2",  "qwen3",
+                                         "qwen3moe", "qwen35", "qwen35moe"};
+  if (std::find(std::begin(kNames), std::end(kNames), name) == std::end(kNames)) {
+    fail("unknown architecture '{}'", name);
   }
-  fail("unknown weight type '{}'", name);
+  model.architecture = name;
+  if (model.is_hybrid()) {
+    model.layers = 3;
+    model.rope_dimensions = 64;
+  }
 }
 
-int head_size(const TinyModel& model) {
-  if (model.head_size > 0) return model.head_size;
-  return model.architecture == "qwen3" ? 128 : model.width / model.heads;
+void set_types(TinyModel& model, std::string_view name) {
+  const auto is = [&](std::string_view other) {
+    return name.size() == other.size() && strncasecmp(name.data(), other.data(), name.size()) == 0;
+  };
+  model.types.clear();
+  model.legacy_type_id = is("Q2_0-g128");
+  if (model.legacy_type_id) model.types = {kPQ2_0};
+  if (is("mixed")) model.types.assign(std::begin(kCommonTypes), std::end(kCommonTypes));
+  if (is("mixed-low-bit")) model.types.assign(std::begin(kLowBitTypes), std::end(kLowBitTypes));
+  for (const WeightFormat& format : kWeightFormats) {
+    if (is(format.name)) model.types = {format.type};
+  }
+  if (model.types.empty()) fail("unknown weight type '{}'", name);
+}
+
+void apply_variant(TinyModel& model, std::string_view name) {
+  for (const Variant& variant : kVariants) {
+    if (variant.name == name) return variant.apply(model);
+  }
+  fail("unknown variant '{}'", name);
+}
+
+// The keys under an architecture's name.
+struct Keys {
+  gguf::Metadata& metadata;
+  std::string_view architecture;
+
+  void set(std::string_view key, gguf::Value value) const {
+    metadata.set(fmt::format("{}.{}", architecture, key), std::move(value));
+  }
+  void set_count(std::string_view key, uint32_t count) const { set(key, count); }
+};
+
+void set_rope(const Keys& keys, const TinyModel& model) {
+  keys.set("rope.freq_base", model.architecture == "llama" ? 1e4F : 1e6F);
+  if (model.rope_dimensions > 0) keys.set_count("rope.dimension_count", model.rope_dimensions);
+  if (!model.rope_scaling.empty()) {
+    keys.set("rope.scaling.type", model.rope_scaling);
+    keys.set("rope.scaling.factor", float{kRopeStretch});
+    keys.set_count("rope.scaling.original_context_length", model.context / kRopeStretch);
+  }
+  if (model.rope_attention_factor != 1) {
+    keys.set("rope.scaling.attn_factor", model.rope_attention_factor);
+  }
+}
+
+void set_hybrid(const Keys& keys, const TinyModel& model) {
+  keys.set("rope.dimension_sections", std::vector<int32_t>{11, 11, 10, 0});
+  keys.set_count("ssm.conv_kernel", TinyModel::kConvolutionTaps);
+  keys.set_count("ssm.state_size", TinyModel::kDeltaHeadSize);
+  keys.set_count("ssm.group_count", model.delta_key_heads);
+  keys.set_count("ssm.time_step_rank", model.delta_value_heads);
+  keys.set_count("ssm.inner_size", model.delta_value_heads * TinyModel::kDeltaHeadSize);
+  keys.set_count("full_attention_interval", model.attention_interval);
+  if (model.has_mtp_block) keys.set_count("nextn_predict_layers", 1);
+  if (std::vector<bool> flags = model.recurrent_layers; !flags.empty()) {
+    flags.resize(model.blocks());
+    keys.set("attention.recurrent_layers", flags);
+  }
+}
+
+void set_experts(const Keys& keys, const TinyModel& model) {
+  keys.set_count("expert_count", model.experts);
+  keys.set_count("expert_used_count", model.experts_used);
+  keys.set_count("expert_feed_forward_length", model.expert_feed_forward);
+  if (model.is_hybrid()) keys.set_count("expert_shared_feed_forward_length", model.feed_forward);
 }
 
 // As in real files, a key whose default applies is left out.
 gguf::Metadata make_metadata(const TinyModel& model) {
   gguf::Metadata metadata;
-  const auto set = [&](std::string_view key, gguf::Value value) {
-    metadata.set(fmt::format("{}.{}", model.architecture, key), std::move(value));
-  };
-  const auto set_count = [&](std::string_view key, uint32_t count) { set(key, count); };
+  const Keys keys{metadata, model.architecture};
   metadata.set("general.architecture", model.architecture);
   metadata.set("general.name", "tiny-" + model.architecture);
-  set_count("block_count", model.layers);
-  set_count("context_length", model.context);
-  set_count("embedding_length", model.width);
-  set_count("feed_forward_length", model.feed_forward);
-  set_count("attention.head_count", model.heads);
-  set_count("attention.head_count_kv", model.kv_heads);
-  if (head_size(model) * model.heads != model.width) {
-    set_count("attention.key_length", head_size(model));
-    set_count("attention.value_length", head_size(model));
+  keys.set_count("block_count", model.blocks());
+  keys.set_count("context_length", model.context);
+  keys.set_count("embedding_length", model.width);
+  if (model.architecture != "qwen35moe") keys.set_count("feed_forward_length", model.feed_forward);
+  keys.set_count("attention.head_count", model.heads);
+  keys.set_count("attention.head_count_kv", model.kv_heads);
+  if (model.is_hybrid() || model.key_length() * model.heads != model.width) {
+    keys.set_count("attention.key_length", model.key_length());
+    keys.set_count("attention.value_length", model.key_length());
   }
-  set("attention.layer_norm_rms_epsilon", 1e-5F);
-  set("rope.freq_base", model.architecture == "llama" ? 1e4F : 1e6F);
-  if (model.rope_dimensions > 0) set_count("rope.dimension_count", model.rope_dimensions);
-  if (!model.rope_scaling.empty()) {
-    set("rope.scaling.type", model.rope_scaling);
-    set("rope.scaling.factor", float{kRopeStretch});
-    set_count("rope.scaling.original_context_length", model.context / kRopeStretch);
-  }
-  if (model.rope_attention_factor != 1) {
-    set("rope.scaling.attn_factor", model.rope_attention_factor);
-  }
+  keys.set("attention.layer_norm_rms_epsilon", 1e-5F);
+  set_rope(keys, model);
+  if (model.is_hybrid()) set_hybrid(keys, model);
+  if (model.has_experts()) set_experts(keys, model);
   add_tiny_vocabulary(metadata, model.vocabulary);
   return metadata;
 }
 
-class Tensors {
- public:
-  explicit Tensors(const TinyModel& model) : model_(model) {
-    const float root_width = std::sqrt(static_cast<float>(model.width));
-    add_matrix("token_embd.weight", model.width, model.vocabulary, root_width);
-    for (int layer = 0; layer < model.layers; ++layer) {
-      add_attention(fmt::format("blk.{}.attn_", layer));
-      add_feed_forward(fmt::format("blk.{}.ffn_", layer));
-    }
-    // Without the signs, a tied head would only ever repeat the last token.
-    add_norm("output_norm.weight", model.width, kLogitGain / root_width, /*either_sign=*/true);
-    if (!model.tied_head) add_matrix("output.weight", model.width, model.vocabulary, root_width);
-    if (model.has_rope_factors) add_rope_factors();
-  }
+void declare_signs(const Keys& keys, const TinyModel& model, const std::set<int32_t>& widths) {
+  keys.set("sign_mode", std::string(model.identity_signs ? "identity" : "explicit"));
+  if (model.identity_signs) return;
+  keys.set("sign_widths", std::vector(widths.begin(), widths.end()));
+  keys.set("sign_values",
+           TinyWeights(model.seed, "signs").signs(std::reduce(widths.begin(), widths.end())));
+}
 
-  void write(const std::filesystem::path& path, const gguf::Metadata& metadata) const {
-    gguf::Writer writer(path, metadata, declarations_);
-    writer.write(data_);
-    writer.commit();
+// Random weights are as good in one basis as in another, so the keys alone make a model rotated.
+void declare_rotation(const Keys& keys, const TinyModel& model, const TinyTensors& tensors) {
+  std::vector<std::string> names;
+  std::vector<std::string> inverse_names;
+  std::set<int32_t> widths;
+  const size_t stride = model.partly_listed ? 2 : 1;
+  for (size_t i = stride - 1; i < tensors.rotatable.size(); i += stride) {
+    const gguf::TensorDeclaration& matrix = tensors.rotatable[i];
+    (matrix.name == "token_embd.weight" ? inverse_names : names).push_back(matrix.name);
+    widths.insert(static_cast<int32_t>(matrix.shape[0]));
   }
+  const bool tied_output = model.tied_head && !inverse_names.empty();
+  keys.set_count("version", tied_output ? 2 : 1);
+  keys.set_count("block_size", model.hadamard_block);
+  keys.set("transform", std::string("normalized-sylvester-walsh-hadamard"));
+  keys.set("axis", std::string("input-last-dimension"));
+  keys.set("weight_names", names);
+  declare_signs(keys, model, widths);
+  if (!inverse_names.empty()) keys.set("inverse_weight_names", inverse_names);
+  if (model.is_hybrid()) keys.set("gdn_v_grouped", true);
+  if (tied_output) keys.set("tied_output", true);
+}
 
- private:
-  void add_attention(const std::string& prefix) {
-    const int head = head_size(model_);
-    const int query_width = model_.heads * head;
-    const int key_width = model_.kv_heads * head;
-    add_norm(prefix + "norm.weight", model_.width, 1);
-    add_matrix(prefix + "q.weight", model_.width, query_width, kQueryAndKeyGain);
-    add_matrix(prefix + "k.weight", model_.width, key_width, kQueryAndKeyGain);
-    add_matrix(prefix + "v.weight", model_.width, key_width, 1);
-    add_matrix(prefix + "output.weight", query_width, model_.width, kAttentionOutputGain);
-    if (model_.architecture == "qwen2") {
-      add_bias(prefix + "q.bias", query_width);
-      add_bias(prefix + "k.bias", key_width);
-      add_bias(prefix + "v.bias", key_width);
-    } else if (model_.architecture == "qwen3") {
-      add_norm(prefix + "q_norm.weight", head, kQueryAndKeyGain);
-      add_norm(prefix + "k_norm.weight", head, kQueryAndKeyGain);
-    }
+// The writer has no way to give a type another's id. In the header, each tensor has its name's
+// length and its name, its rank and its sizes, its type, and its offset.
+void relabel_as_legacy(const std::filesystem::path& path, const TinyTensors& tensors) {
+  std::string content = read_file(path);
+  size_t place = content.rfind(tensors.declarations.front().name) - sizeof(uint64_t);
+  for (const gguf::TensorDeclaration& tensor : tensors.declarations) {
+    place += sizeof(uint64_t) + tensor.name.size();
+    place += sizeof(uint32_t) + tensor.shape.size() * sizeof(uint64_t);
+    if (tensor.type == kPQ2_0) content[place] = static_cast<char>(kQ2_0);
+    place += sizeof(uint32_t) + sizeof(uint64_t);
   }
-
-  void add_feed_forward(const std::string& prefix) {
-    add_norm(prefix + "norm.weight", model_.width, 1);
-    add_matrix(prefix + "gate.weight", model_.width, model_.feed_forward, 1);
-    add_matrix(prefix + "up.weight", model_.width, model_.feed_forward, 1);
-    add_matrix(prefix + "down.weight", model_.feed_forward, model_.width, 1);
-  }
-
-  // Llama 3's shape, 1 for the fast pairs and 8 for the slow, but early enough for short prompts.
-  void add_rope_factors() {
-    std::vector<float> factors(head_size(model_) / 2);
-    for (int pair = 0; pair < std::ssize(factors); ++pair) {
-      factors[pair] = static_cast<float>(std::clamp(pair - 6, 1, 8));
-    }
-    add({"rope_freqs.weight", WeightType::kF32, {std::ssize(factors)}},
-        std::as_bytes(std::span(factors)));
-  }
-
-  // `gain` is the deviation of an output, for inputs whose deviation is 1.
-  void add_matrix(const std::string& name, int64_t columns, int64_t rows, float gain) {
-    WeightType type =
-        model_.type.value_or(kWeightFormats[matrices_++ % std::size(kWeightFormats)].type);
-    if (columns % weight_format(type).block_weights != 0) type = WeightType::kQ5_0;
-    const float deviation = gain / std::sqrt(static_cast<float>(columns));
-    add({name, type, {columns, rows}},
-        TinyWeights(model_.seed, name).centred(type, columns * rows, deviation));
-  }
-
-  void add_bias(const std::string& name, int64_t size) {
-    add({name, WeightType::kF32, {size}},
-        TinyWeights(model_.seed, name).centred(WeightType::kF32, size, kBiasDeviation));
-  }
-
-  void add_norm(const std::string& name, int64_t size, float gain, bool either_sign = false) {
-    add({name, WeightType::kF32, {size}},
-        TinyWeights(model_.seed, name).gains(size, gain, either_sign));
-  }
-
-  void add(gguf::TensorDeclaration declaration, std::span<const std::byte> data) {
-    declarations_.push_back(std::move(declaration));
-    data_.insert(data_.end(), data.begin(), data.end());
-  }
-
-  const TinyModel& model_;
-  std::vector<gguf::TensorDeclaration> declarations_;
-  std::vector<std::byte> data_;
-  size_t matrices_ = 0;
-};
+  write_file(path, content);
+}
 
 }  // namespace
 
+int TinyModel::key_length() const {
+  if (head_size > 0) return head_size;
+  return architecture.starts_with("qwen3") ? 128 : width / heads;
+}
+
 TinyModel tiny_model(std::string_view architecture, std::string_view type,
-                     std::string_view variant) {
-  if (architecture != "llama" && architecture != "qwen2" && architecture != "qwen3") {
-    fail("unknown architecture '{}'", architecture);
-  }
-  TinyModel model{.architecture = std::string(architecture), .type = parse_type(std::string(type))};
-  for (const Variant& each : kVariants) {
-    if (each.name != variant) continue;
-    each.apply(model);
-    return model;
-  }
-  fail("unknown variant '{}'", variant);
+                     std::string_view variants) {
+  TinyModel model;
+  set_architecture(model, architecture);
+  set_types(model, type);
+  std::istringstream names{std::string(variants)};
+  for (std::string name; std::getline(names, name, '+');) apply_variant(model, name);
+  return model;
 }
 
 std::vector<std::string_view> tiny_model_variants() {
@@ -223,7 +262,13 @@ std::vector<std::string_view> tiny_model_variants() {
 }
 
 void write_tiny_model(const TinyModel& model, const std::filesystem::path& path) {
-  Tensors(model).write(path, make_metadata(model));
+  const TinyTensors tensors = make_tiny_tensors(model);
+  gguf::Metadata metadata = make_metadata(model);
+  if (model.hadamard_block > 0) declare_rotation({metadata, "prism.hadamard"}, model, tensors);
+  gguf::Writer writer(path, metadata, tensors.declarations);
+  writer.write(tensors.data);
+  writer.commit();
+  if (model.legacy_type_id) relabel_as_legacy(path, tensors);
 }
 
 }  // namespace ternd::test

@@ -2,7 +2,6 @@
 
 #include <cstdint>
 #include <filesystem>
-#include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -14,18 +13,21 @@ namespace ternd::test {
 // A model of random weights that is the same file, bit for bit, on every machine. Its next-token
 // distribution is peaked, and depends on the whole context. tiny_vocabulary.h describes its tokens.
 struct TinyModel {
-  std::string architecture = "llama";  // or "qwen2" or "qwen3"
-  // Of every matrix; unset takes all the types in turn. A matrix whose rows are not whole blocks
-  // of its type is Q5_0.
-  std::optional<WeightType> type = WeightType::kQ8_0;
+  static constexpr int kDeltaHeadSize = 128;
+  static constexpr int kConvolutionTaps = 4;
+
+  std::string architecture = "llama";  // or qwen2, qwen3, qwen3moe, qwen35 or qwen35moe
+  // The matrices take these in turn. One whose rows are not whole blocks of its type is Q5_0.
+  std::vector<WeightType> types = {WeightType::kQ8_0};
+  bool legacy_type_id = false;  // PQ2_0 goes by Q2_0's id
   uint64_t seed = 1;
 
   int layers = 2;
   int width = 256;
-  int feed_forward = 512;
+  int feed_forward = 512;  // of the shared expert too
   int heads = 4;
   int kv_heads = 2;
-  int head_size = 0;  // 0: 128 for qwen3, otherwise width / heads
+  int head_size = 0;  // 0: 128 from qwen3 on, otherwise width / heads
   int vocabulary = 512;
   int context = 4096;
   bool tied_head = false;
@@ -34,11 +36,34 @@ struct TinyModel {
   bool has_rope_factors = false;  // a divisor for each frequency, as in Llama 3
   std::string rope_scaling;       // "linear" or "yarn", to four times the trained context
   float rope_attention_factor = 1;
+
+  // With fewer heads, some wrong orders of them would equal the right one.
+  int delta_key_heads = 2;
+  int delta_value_heads = 6;
+  int attention_interval = 2;
+  std::vector<bool> recurrent_layers;  // if any, they overrule the interval
+  bool has_mtp_block = false;
+
+  int experts = 6;
+  int experts_used = 3;
+  int expert_feed_forward = 256;
+  bool fused_experts = false;  // gate and up are one tensor
+
+  int hadamard_block = 0;  // 0: the model is not rotated
+  bool identity_signs = false;
+  bool partly_listed = false;  // only every other matrix is rotated, and not the embedding
+
+  bool is_hybrid() const { return architecture.starts_with("qwen35"); }
+  bool has_experts() const { return architecture.ends_with("moe"); }
+  int blocks() const { return layers + (has_mtp_block ? 1 : 0); }
+  int key_length() const;
 };
 
-// `type` is a weight type's name in either case, or "mixed". Throws an Error for an unknown name.
+// `type`, in either case, is a weight type's name, "Q2_0-g128" for the legacy meaning of Q2_0's id,
+// "mixed-low-bit" for the ternary, binary and codebook types, or "mixed" for the rest. Variants are
+// joined by '+', as in "rotated+tied-head". Throws an Error for an unknown name.
 TinyModel tiny_model(std::string_view architecture, std::string_view type,
-                     std::string_view variant = "plain");
+                     std::string_view variants = "plain");
 
 // Each departs from "plain" in one respect. Tensors whose shape it keeps are unchanged.
 std::vector<std::string_view> tiny_model_variants();

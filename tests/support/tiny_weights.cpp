@@ -3,6 +3,7 @@
 #include <bit>
 #include <cmath>
 #include <cstring>
+#include <numbers>
 
 #include "kernels/half.h"
 
@@ -20,6 +21,9 @@ int scale_offset(WeightType type) {
     case WeightType::kQ2_K: return 80;
     case WeightType::kQ3_K: return 108;
     case WeightType::kQ6_K: return 208;
+    case WeightType::kPTQ1_0: return 26;
+    case WeightType::kTQ1_0: return 52;
+    case WeightType::kTQ2_0: return 64;
     default: return 0;
   }
 }
@@ -39,6 +43,17 @@ Moments field_moments(int bits, int offset) {
 
 // Of the weights of random blocks whose scale is 1 and whose minimum centres them.
 float unit_deviation(const WeightFormat& format) {
+  switch (format.type) {  // whose codes stand for base-3 digits or for entries of a table
+    case WeightType::kPTQ1_0:
+    case WeightType::kTQ1_0: return 0.82F;
+    case WeightType::kQ1_0: return 1;
+    case WeightType::kIQ4_NL: return 67;
+    case WeightType::kIQ4_XS: return 1250;
+    case WeightType::kIQ3_S: return 145;
+    case WeightType::kIQ3_XXS: return 150;
+    case WeightType::kMXFP4: return 5.9F;
+    default: break;
+  }
   const Moments code = field_moments(format.code_bits, format.code_offset);
   const Moments factor = field_moments(format.sub_scale_bits, format.sub_scale_offset);
   float variance = factor.mean_square * code.mean_square;
@@ -46,6 +61,11 @@ float unit_deviation(const WeightFormat& format) {
     variance += code.mean * code.mean * (factor.mean_square - 2 * factor.mean * factor.mean);
   }
   return std::sqrt(variance);
+}
+
+// MXFP4's scale is a power of two, whose exponent has a bias of 128.
+uint8_t nearest_exponent(float scale) {
+  return (std::bit_cast<uint32_t>(scale * std::numbers::sqrt2_v<float>) >> 23) + 1;
 }
 
 void store_float(WeightType type, float value, std::byte* target) {
@@ -79,6 +99,7 @@ float TinyWeights::uniform(float low, float high) {
 // Any bytes are valid codes and factors, so no quantizer is needed and every value gets tested.
 void TinyWeights::fill_block(const WeightFormat& format, float scale, std::span<std::byte> block) {
   for (std::byte& byte : block) byte = static_cast<std::byte>(next());
+  if (format.type == WeightType::kMXFP4) return store(block.data(), nearest_exponent(scale));
   if (!format.has_min && next() % 2 == 0) scale = -scale;
   std::byte* const target = &block[scale_offset(format.type)];
   store(target, float_to_half(scale));
@@ -112,6 +133,12 @@ std::vector<std::byte> TinyWeights::gains(int64_t count, float gain, bool either
     store(&data[offset], either_sign && next() % 2 == 0 ? -value : value);
   }
   return data;
+}
+
+std::vector<int32_t> TinyWeights::signs(int64_t count) {
+  std::vector<int32_t> values(count);
+  for (int32_t& value : values) value = next() % 2 == 0 ? 1 : -1;
+  return values;
 }
 
 }  // namespace ternd::test

@@ -23,6 +23,8 @@ class TinyWeights {
   // F32 values within 30% of `gain`, or of its negative too.
   std::vector<std::byte> gains(int64_t count, float gain, bool either_sign);
 
+  std::vector<int32_t> signs(int64_t count);
+
  private:
   uint32_t next();
   float uniform(float low, float high);
