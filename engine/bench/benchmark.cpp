@@ -23,10 +23,25 @@ void check_fits(const Workload& workload, const RunnerLimits& limits) {
     fail("the benchmark needs a context of {} tokens, and the model has {}", workload.context(),
          limits.context);
   }
-  if (workload.pages() + int64_t{workload.streams} * limits.state_pages > limits.pages) {
-    fail("{} streams of {} tokens do not fit a cache of {} tokens", workload.streams,
-         workload.context(), int64_t{limits.pages} * kPageTokens);
+  if (const int64_t pages = workload.pages(limits.state_pages); pages > limits.pages) {
+    fail("{} streams of {} tokens need {} pages of cache, and there are {}; lower -np or -d",
+         workload.streams, workload.context(), pages, limits.pages);
   }
+}
+
+// In a larger pool, what earlier runs left cached would pile up in resident memory. The margin is
+// what admission keeps free, and room for a prompt's snapshots beside that of its prefix.
+RunnerLimits narrowed(RunnerLimits limits, std::span<const Workload> workloads) {
+  int64_t pages = 0;
+  int context = 0;
+  for (const Workload& workload : workloads) {
+    const int margin = workload.streams + 2 * limits.state_pages;
+    pages = std::max(pages, workload.pages(limits.state_pages) + margin);
+    context = std::max(context, workload.context());
+  }
+  limits.pages = static_cast<int>(std::min<int64_t>(limits.pages, pages));
+  limits.context = context;
+  return limits;
 }
 
 }  // namespace
@@ -39,7 +54,8 @@ Benchmark::Benchmark(std::unique_ptr<Runner> runner, std::span<const Workload> w
     // The streams are read one after another, and none may pause for that.
     options.unread_tokens = std::max(options.unread_tokens, workload.context());
   }
-  auto recorder = std::make_unique<StepRecorder>(std::move(runner));
+  const RunnerLimits limits = narrowed(runner->limits(), workloads);
+  auto recorder = std::make_unique<StepRecorder>(std::move(runner), limits);
   recorder_ = recorder.get();
   engine_.emplace(std::move(recorder), options);
 }

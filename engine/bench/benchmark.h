@@ -22,7 +22,11 @@ struct Workload {
 
   // The longest that a sequence gets, with the token that starts it and the last one drawn.
   int context() const { return depth + tokens + 2; }
-  int64_t pages() const { return int64_t{streams} * divide_up(context(), kPageTokens); }
+
+  // A stream with a recurrent state also holds a snapshot of it.
+  int64_t pages(int state_pages) const {
+    return int64_t{streams} * (divide_up(context(), kPageTokens) + 2 * state_pages);
+  }
 };
 
 // What one run timed.
@@ -36,7 +40,8 @@ struct Sample {
 // Times workloads of random tokens on an Engine of its own, scheduling and sampling included.
 class Benchmark {
  public:
-  // Throws an Error if one of the workloads does not fit the runner's context or cache.
+  // Throws an Error if one of the workloads does not fit the runner's context or cache. It uses no
+  // more of the cache than they need.
   Benchmark(std::unique_ptr<Runner> runner, std::span<const Workload> workloads);
 
   // Runs one of those workloads once to warm up, and then `repetitions` times.

@@ -22,9 +22,11 @@ struct Step {
 // was done and not on the work that was asked for.
 class StepRecorder : public Runner {
  public:
-  explicit StepRecorder(std::unique_ptr<Runner> runner) : runner_(std::move(runner)) {}
+  // `limits` are the runner's own, or narrower.
+  StepRecorder(std::unique_ptr<Runner> runner, const RunnerLimits& limits)
+      : runner_(std::move(runner)), limits_(limits) {}
 
-  const RunnerLimits& limits() const override { return runner_->limits(); }
+  const RunnerLimits& limits() const override { return limits_; }
   void submit(const StepPlan& plan) override;
   std::span<const SampledToken> collect() override;
 
@@ -36,6 +38,7 @@ class StepRecorder : public Runner {
 
  private:
   std::unique_ptr<Runner> runner_;
+  RunnerLimits limits_;
   Step current_;
   std::mutex mutex_;
   std::vector<Step> steps_;

@@ -14,11 +14,13 @@ double sort_for_median(std::vector<double>& values) {
 
 Summary summarize(const Workload& workload, std::span<const Sample> samples,
                   const Traffic& traffic) {
-  Summary summary{.workload = workload, .cache_bytes = workload.pages() * traffic.page_bytes};
+  Summary summary{.workload = workload,
+                  .cache_bytes = workload.pages(traffic.state_pages) * traffic.page_bytes};
   std::vector<double> bandwidths;
   for (const Sample& sample : samples) {
     const int64_t bytes = sample.steps * traffic.weight_bytes +
-                          sample.context_tokens * (traffic.page_bytes / kPageTokens);
+                          sample.context_tokens * (traffic.page_bytes / kPageTokens) +
+                          sample.tokens * 2 * traffic.state_pages * traffic.page_bytes;
     summary.runs.push_back(static_cast<double>(sample.tokens) / sample.seconds);
     bandwidths.push_back(static_cast<double>(bytes) / 1e9 / sample.seconds);
   }

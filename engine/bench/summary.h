@@ -8,10 +8,11 @@
 
 namespace ternd::bench {
 
-// What a decode step reads.
+// What a decode step moves to and from memory.
 struct Traffic {
   int64_t weight_bytes = 0;  // once
   int64_t page_bytes = 0;    // for every kPageTokens tokens of each stream's context
+  int state_pages = 0;       // read and then written, for each stream
 };
 
 // Figures are medians over the runs, and totals over the streams.

@@ -7,6 +7,7 @@
 #include "engine/error.h"
 #include "engine/gguf/file.h"
 #include "engine/gguf/format.h"
+#include "engine/model/hadamard_contract.h"
 #include "engine/tokenizer/tokenizer.h"
 #include "kernels/types.h"
 
@@ -35,8 +36,8 @@ std::vector<TensorGroup> group_tensors(const gguf::File& file) {
   return groups;
 }
 
-MemoryReport report_memory(const gguf::File& file, const MemoryOptions& options) {
-  const ModelConfig config = read_model_config(file);
+MemoryReport report_memory(const gguf::File& file, const ModelConfig& config,
+                           const MemoryOptions& options) {
   const MemoryNeeds needs = memory_needs(file, config, options);
   const int context = options.context.value_or(config.context);
   const int64_t pages = divide_up<int64_t>(context, kPageTokens);
@@ -45,10 +46,39 @@ MemoryReport report_memory(const gguf::File& file, const MemoryOptions& options)
           .weight_bytes = needs.weight_bytes,
           .scratch_bytes = needs.scratch_bytes,
           .cache_bytes_per_token = needs.page_bytes / kPageTokens,
-          .cache_bytes = pages * needs.page_bytes};
+          .cache_bytes = pages * needs.page_bytes,
+          .state_bytes = needs.state_pages * needs.page_bytes};
 }
 
 }  // namespace
+
+ModelOutline outline_model(const ModelConfig& config, const gguf::Metadata& metadata) {
+  const std::optional<HadamardContract> contract = read_hadamard_contract(metadata);
+  return {.architecture = config.architecture,
+          .attention_layers = config.attention_layers(),
+          .recurrent_layers = config.recurrent_layers(),
+          .draft_layers = config.draft_layers,
+          .experts = config.experts.count,
+          .experts_used = config.experts.used,
+          .rotation_block = contract ? contract->block_size : 0};
+}
+
+std::string to_string(const ModelOutline& outline) {
+  std::string text = fmt::format("{}, {} layers", outline.architecture,
+                                 outline.attention_layers + outline.recurrent_layers);
+  if (outline.recurrent_layers > 0) {
+    text += fmt::format(" ({} recurrent, {} attention)", outline.recurrent_layers,
+                        outline.attention_layers);
+  }
+  if (outline.draft_layers > 0) text += fmt::format(", {} MTP unused", outline.draft_layers);
+  if (outline.experts > 0) {
+    text += fmt::format(", {} of {} experts a token", outline.experts_used, outline.experts);
+  }
+  if (outline.rotation_block > 0) {
+    text += fmt::format(", rotated in blocks of {}", outline.rotation_block);
+  }
+  return text;
+}
 
 ModelReport inspect_model(const std::filesystem::path& path, const MemoryOptions& options) {
   const gguf::File file = gguf::File::open_any_types(path);
@@ -60,7 +90,12 @@ ModelReport inspect_model(const std::filesystem::path& path, const MemoryOptions
   for (const TensorGroup& group : report.tensor_groups) report.parameters += group.parameters;
   try {
     file.refuse_unsupported_tensors();
-    report.memory = report_memory(file, options);
+    const ModelConfig config = read_model_config(file);
+    report.outline = outline_model(config, file.metadata());
+    report.memory = report_memory(file, config, options);
+    if (const auto contract = read_hadamard_contract(file.metadata())) {
+      check_hadamard_contract(*contract, file, config);
+    }
     const Tokenizer must_load(file.metadata());
   } catch (const Error& error) {
     report.problem = error.what();

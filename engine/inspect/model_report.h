@@ -26,9 +26,25 @@ struct MemoryReport {
   int64_t scratch_bytes = 0;
   int64_t cache_bytes_per_token = 0;
   int64_t cache_bytes = 0;
+  int64_t state_bytes = 0;  // of the recurrent layers
 
-  int64_t total_bytes() const { return weight_bytes + scratch_bytes + cache_bytes; }
+  int64_t total_bytes() const { return weight_bytes + scratch_bytes + cache_bytes + state_bytes; }
 };
+
+struct ModelOutline {
+  std::string architecture;
+  int attention_layers = 0;
+  int recurrent_layers = 0;
+  int draft_layers = 0;  // in the file, but not loaded
+  int experts = 0;
+  int experts_used = 0;
+  int rotation_block = 0;  // 0 if no weights are in a rotated basis
+};
+
+ModelOutline outline_model(const ModelConfig& config, const gguf::Metadata& metadata);
+
+// Such as "qwen35, 64 layers (48 recurrent, 16 attention), rotated in blocks of 1024".
+std::string to_string(const ModelOutline& outline);
 
 struct ModelReport {
   int gguf_version = 0;
@@ -37,7 +53,8 @@ struct ModelReport {
   int64_t parameters = 0;
   gguf::Metadata metadata;
   std::vector<TensorGroup> tensor_groups;  // the largest first
-  std::optional<MemoryReport> memory;      // unknown for an unsupported type or architecture
+  std::optional<ModelOutline> outline;     // unknown for an unsupported type or architecture
+  std::optional<MemoryReport> memory;      // likewise
   std::optional<std::string> problem;      // why the model cannot be served
 };
 

@@ -108,7 +108,8 @@ void print_json(const Config& config, const LoadedModel& model, boost::json::arr
 void run_bench(const BenchOptions& options, const Config& config) {
   const std::vector<Workload> workloads = list_workloads(options, config.engine.slots);
   LoadedModel model = load_weights(gguf::File::open(fetch_model(config)), config);
-  const bench::Traffic traffic{model.decode_bytes, model.memory.needs.page_bytes};
+  const bench::Traffic traffic{model.decode_bytes, model.memory.needs.page_bytes,
+                               model.memory.needs.state_pages};
   bench::Benchmark benchmark(std::move(model.runner), workloads);
 
   if (!options.json) print_table_head(config, model);

@@ -95,9 +95,13 @@ void print_memory(const MemoryReport& memory, CacheType cache_type) {
   line("Weights", memory.weight_bytes);
   line("Scratch", memory.scratch_bytes);
   line(fmt::format("Cache for {} tokens", memory.context), memory.cache_bytes);
+  if (memory.state_bytes > 0) line("Recurrent state", memory.state_bytes);
   line("Total", memory.total_bytes());
   fmt::print("  Each token takes {} of {} cache.\n", format_size(memory.cache_bytes_per_token),
              cache_type_name(cache_type));
+  if (memory.state_bytes > 0) {
+    fmt::print("  Each further sequence, and each snapshot, takes another state.\n");
+  }
 }
 
 void print_text(const InspectArguments& arguments, const ModelReport& report) {
@@ -106,8 +110,18 @@ void print_text(const InspectArguments& arguments, const ModelReport& report) {
              report.gguf_version, format_size(report.file_bytes), parts,
              format_count(report.parameters));
   print_metadata(report.metadata);
+  if (report.outline) fmt::print("\nModel\n  {}\n", to_string(*report.outline));
   print_tensor_groups(report.tensor_groups);
   if (report.memory) print_memory(*report.memory, arguments.config.memory.key_type);
+}
+
+json::object outline_json(const ModelOutline& outline) {
+  return {{"attention_layers", outline.attention_layers},
+          {"recurrent_layers", outline.recurrent_layers},
+          {"mtp_layers", outline.draft_layers},
+          {"experts", outline.experts},
+          {"experts_used", outline.experts_used},
+          {"rotation_block", outline.rotation_block}};
 }
 
 json::object memory_json(const MemoryReport& memory, CacheType cache_type) {
@@ -117,6 +131,7 @@ json::object memory_json(const MemoryReport& memory, CacheType cache_type) {
           {"scratch_bytes", memory.scratch_bytes},
           {"cache_bytes_per_token", memory.cache_bytes_per_token},
           {"cache_bytes", memory.cache_bytes},
+          {"state_bytes", memory.state_bytes},
           {"total_bytes", memory.total_bytes()}};
 }
 
@@ -138,10 +153,13 @@ void print_json(const InspectArguments& arguments, const ModelReport& report) {
                            {"parameters", report.parameters},
                            {"metadata", std::move(metadata)},
                            {"tensor_types", std::move(types)},
+                           {"model", nullptr},
                            {"memory", nullptr},
                            {"problem", nullptr}};
-  if (report.memory)
+  if (report.outline) document["model"] = outline_json(*report.outline);
+  if (report.memory) {
     document["memory"] = memory_json(*report.memory, arguments.config.memory.key_type);
+  }
   if (report.problem) document["problem"] = to_valid_utf8(*report.problem);
   fmt::print("{}\n", json::serialize(document));
 }

@@ -65,6 +65,7 @@ RunningModel::RunningModel(const Config& config, const gguf::File& file)
     : tokenizer_(file.metadata()),
       template_(ChosenTemplate::load(config, file.metadata(), tokenizer_)),
       loaded_(load_weights(file, config)),
+      outline_(outline_model(loaded_.config, file.metadata())),
       engine_(std::move(loaded_.runner), config.engine),
       served_{.name = model_name(config),
               .tokenizer = tokenizer_,

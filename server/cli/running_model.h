@@ -5,6 +5,7 @@
 #include <string>
 
 #include "engine/gguf/file.h"
+#include "engine/inspect/model_report.h"
 #include "engine/model/loader.h"
 #include "server/config/config.h"
 #include "server/served_model.h"
@@ -33,6 +34,7 @@ class RunningModel {
 
   const ServedModel& served() const { return served_; }
   const LoadedModel& loaded() const { return loaded_; }  // its runner belongs to the engine
+  const ModelOutline& outline() const { return outline_; }
   bool has_own_template() const { return !template_.is_fallback; }
 
  private:
@@ -42,6 +44,7 @@ class RunningModel {
   Tokenizer tokenizer_;
   ChosenTemplate template_;
   LoadedModel loaded_;
+  ModelOutline outline_;
   Engine engine_;
   ServedModel served_;
 };

@@ -27,8 +27,8 @@ void log_choices(const Config& config, const RunningModel& model) {
   const ModelConfig& shape = model.loaded().config;
   const MemoryPlan& plan = model.loaded().memory;
   const SamplingParams& sampling = model.served().sampling;
-  spdlog::info("model: {} ({}, {} layers, {} of weights)", model.served().name, shape.architecture,
-               shape.layers, format_size(plan.needs.weight_bytes));
+  spdlog::info("model: {} ({}, {} of weights)", model.served().name, to_string(model.outline()),
+               format_size(plan.needs.weight_bytes));
   spdlog::info("device: {}", model.loaded().device);
   spdlog::info("context: {} tokens (trained on {}), {} slots", plan.context, shape.context,
                config.engine.slots);
@@ -36,6 +36,10 @@ void log_choices(const Config& config, const RunningModel& model) {
                cache_type_name(config.memory.key_type),
                format_size(plan.needs.page_bytes / kPageTokens),
                format_size(plan.pages * plan.needs.page_bytes));
+  if (plan.needs.state_pages > 0) {
+    spdlog::info("recurrent state: {} of that cache for each running sequence and each snapshot",
+                 format_size(plan.needs.state_pages * plan.needs.page_bytes));
+  }
   spdlog::info("sampling: temperature {}, top-k {}, top-p {}, min-p {}, repeat penalty {}",
                sampling.temperature, sampling.top_k, sampling.top_p, sampling.min_p,
                sampling.repeat_penalty);

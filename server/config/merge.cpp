@@ -72,6 +72,7 @@ Config merge_config(std::vector<Assignment> flags, fs::path file) {
   apply_layer(config, read_variables());
   apply_layer(config, std::move(flags));
   check_cache_types(config.memory);
+  config.memory.slots = config.engine.slots;
 
   note_variables_named_after_flags(config);
   std::ranges::sort(config.notes);

@@ -3,6 +3,8 @@
 
     tests/bench/versus.py build/ternd PATH/TO/ik_llama.cpp/build/bin MODEL.gguf... -t 2
 
+For a file that ik_llama.cpp cannot read, OURS.gguf=THEIRS.gguf gives it another of the same shape.
+
 The two take turns, since a shared machine's speed drifts. Figures are medians over the rounds, in
 tokens a second, and a ratio is the median of the rounds' ratios.
 """
@@ -29,6 +31,7 @@ MEMORY_ALLOWANCE = 300 * MB  # beyond the file and the cache in use
 @dataclass(frozen=True)
 class Job:
     model: Path
+    peer_model: Path
     threads: int
     tokens: int  # that each stream generates
 
@@ -77,19 +80,21 @@ def run_peer(folder: Path, job: Job) -> list[float]:
     """With its weights repacked and flash attention, and like ternd after a full warm-up."""
     prompts, tokens = f"{PROMPT_TOKENS},{PROMPT_TOKENS}", f"{job.tokens},{job.tokens}"
     flags = f"-t {job.threads} -p {prompts} -n {tokens} -r 1 -rtr 1 -fa 1 -o json"
-    single = json.loads(run(folder / "llama-bench", "-m", job.model, *flags.split()).stdout)
+    single = json.loads(run(folder / "llama-bench", "-m", job.peer_model, *flags.split()).stdout)
     _, prefill, _, decode = (result["avg_ts"] for result in single)
 
     flags = f"-t {job.threads} -npp 1 -ntg {tokens} -npl {STREAMS} -rtr -fa on"
     flags += f" -c {STREAMS * (job.tokens + 1) + 256}"
-    log = run(folder / "llama-batched-bench", "-m", job.model, *flags.split()).stderr
+    log = run(folder / "llama-batched-bench", "-m", job.peer_model, *flags.split()).stderr
     rows = [line.split("|") for line in log.splitlines() if line.startswith("|")]
     column = [cell.strip() for cell in rows[0]].index("S_TG t/s")
     return [prefill, decode, float(rows[-1][column])]
 
 
-def report(model: Path, ours: Sequence[TerndRun], theirs: Sequence[list[float]]) -> None:
-    print(f"\n| {model.name} | ternd | ik_llama.cpp | Ratio | Range of ratios |")
+def report(job: Job, ours: Sequence[TerndRun], theirs: Sequence[list[float]]) -> None:
+    model = job.model
+    peer = "ik_llama.cpp" + ("" if job.peer_model == model else f" on {job.peer_model.name}")
+    print(f"\n| {model.name} | ternd | {peer} | Ratio | Range of ratios |")
     print("|---|--:|--:|--:|--:|")
     for index, test in enumerate(TESTS):
         our = [each.speeds[index] for each in ours]
@@ -118,27 +123,32 @@ def existing(text: str) -> Path:
     return Path(text).absolute()
 
 
+def model_pair(text: str) -> tuple[Path, Path]:
+    ours, _, theirs = (text, "", "") if Path(text).exists() else text.partition("=")
+    return existing(ours), existing(theirs or ours)
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(
         description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
     )
     parser.add_argument("ternd", type=existing)
     parser.add_argument("peer", type=existing, help="holds llama-bench and llama-batched-bench")
-    parser.add_argument("models", type=existing, nargs="+")
+    parser.add_argument("models", type=model_pair, nargs="+", metavar="OURS[=THEIRS]")
     parser.add_argument("-t", "--threads", type=positive, required=True)
     parser.add_argument("-n", "--tokens", type=positive, default=32, help="for each stream (32)")
     parser.add_argument("-r", "--rounds", type=positive, default=5, help="(5)")
     arguments = parser.parse_args()
 
-    for model in arguments.models:
-        job = Job(model, arguments.threads, arguments.tokens)
+    for model, peer_model in arguments.models:
+        job = Job(model, peer_model, arguments.threads, arguments.tokens)
         ours, theirs = [], []
         for number in range(1, arguments.rounds + 1):
             ours.append(run_ternd(arguments.ternd, job))
             theirs.append(run_peer(arguments.peer, job))
             pairs = (f"{a:.1f}/{b:.1f}" for a, b in zip(ours[-1].speeds, theirs[-1], strict=True))
             print(f"round {number}:", *pairs, file=sys.stderr)
-        report(model, ours, theirs)
+        report(job, ours, theirs)
 
 
 if __name__ == "__main__":

@@ -5,6 +5,7 @@
 #include "engine/bench/summary.h"
 #include "engine/error.h"
 #include "engine/model/loader.h"
+#include "tests/support/fake_runner.h"
 #include "tests/support/files.h"
 #include "tests/support/tiny_model.h"
 
@@ -44,6 +45,18 @@ TEST(Benchmark, StreamsDecodeTogether) {
   }
 }
 
+TEST(Benchmark, StreamsWithARecurrentStateDecodeTogether) {
+  const RunnerLimits limits{
+      .pages = 1000, .state_pages = 38, .context = 512, .step_tokens = 64, .vocabulary = 100};
+  for (const int depth : {0, 128}) {
+    const Workload workloads[] = {{.phase = Phase::kPrefill, .tokens = 200, .depth = depth},
+                                  {.tokens = 100, .streams = 8, .depth = depth}};
+    Benchmark benchmark(std::make_unique<test::FakeRunner>(limits), workloads);
+    for (const Sample& sample : benchmark.measure(workloads[0], 3)) EXPECT_EQ(sample.tokens, 200);
+    for (const Sample& sample : benchmark.measure(workloads[1], 3)) EXPECT_GE(sample.steps, 90);
+  }
+}
+
 TEST(Benchmark, RefusesWhatDoesNotFit) {
   EXPECT_THROW(measure({.tokens = 8, .depth = 512}, 1), Error);
   EXPECT_THROW(measure({.tokens = 8, .streams = 8, .depth = 256}, 1), Error);
@@ -68,6 +81,14 @@ TEST(Summary, TakesMediansAndCountsWeightsAndCache) {
   EXPECT_EQ(summary.tokens_per_second, 10);
   EXPECT_EQ(summary.gigabytes_per_second, (10 + 1) / 2.0);
   EXPECT_EQ(summary.cache_bytes, 2 * traffic.page_bytes);
+}
+
+TEST(Summary, CountsARecurrentStateBothWaysAndItsSnapshot) {
+  const Sample sample{.steps = 10, .tokens = 20, .seconds = 1};
+  const Traffic traffic{.page_bytes = 1'000'000, .state_pages = 50};
+  const Summary summary = summarize({.tokens = 10, .streams = 2}, {&sample, 1}, traffic);
+  EXPECT_EQ(summary.gigabytes_per_second, 2);
+  EXPECT_EQ(summary.cache_bytes, 2 * (1 + 50 + 50) * traffic.page_bytes);
 }
 
 }  // namespace
