@@ -21,7 +21,8 @@ GenerationRequest generation_request(const CompletionRequest& request, const Pro
                                .top_logprobs = request.top_logprobs,
                                .score_prompt = request.echo && request.top_logprobs,
                                .reuse_cache = request.reuse_cache,
-                               .cache_scope = request.cache_salt};
+                               .cache_scope = request.cache_salt,
+                               .resume_points = prompt.resume_points};
   generation.sampling.seed += choice;
   if (!request.ignore_end_tokens) generation.end_tokens = tokenizer.end_tokens();
   return generation;

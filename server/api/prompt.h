@@ -11,6 +11,7 @@ namespace ternd::api {
 
 struct Prompt {
   std::vector<Token> tokens;
+  std::vector<Position> resume_points;  // of a conversation
   // These two are set for a raw prompt, if the request asks for an echo or log-probabilities.
   std::string text;
   std::vector<size_t> offsets;  // in characters: of each token in `text`, then of its end

@@ -2,6 +2,7 @@
 
 #include "engine/error.h"
 #include "server/chat/message_shaping.h"
+#include "server/chat/resume_points.h"
 #include "server/chat/template_variables.h"
 #include "server/jinja/template.h"
 
@@ -28,22 +29,30 @@ bool is_continued(const ChatMessage& last) {
 class ChatTemplate::Impl {
  public:
   Impl(std::string_view source, const Tokenizer& tokenizer)
-      : template_(parse_template(source)),
-        tokenizer_(tokenizer),
-        abilities_(probe_abilities([this](const Conversation& probe) {
-          return std::string(run(probe, Clock::now()).view());
-        })) {}
+      : template_(parse_template(source)), tokenizer_(tokenizer) {
+    const auto render_probe = [this, now = Clock::now()](const Conversation& probe) {
+      return std::string(run(probe, now).view());
+    };
+    abilities_ = probe_abilities(render_probe);
+    assistant_header_ = probe_assistant_header(render_probe);
+  }
 
-  ChatPrompt render(Conversation conversation, Clock::time_point now) const {
-    conversation.messages = shape_messages(std::move(conversation.messages), abilities_);
-    const bool continues =
-        !conversation.messages.empty() && is_continued(conversation.messages.back());
-    const jinja::Text text =
-        continues ? run_to_continue(std::move(conversation), now) : run(conversation, now);
-    return {std::string(text.view()), tokenize(text)};
+  ChatPrompt render(const Conversation& conversation, Clock::time_point now) const {
+    const jinja::Text text = shape_and_run(conversation, now);
+    ChatPrompt prompt{std::string(text.view()), tokenize(text)};
+    prompt.resume_points = find_resume_points(conversation.messages, assistant_header_, text,
+                                              prompt.tokens, tokenizer_);
+    return prompt;
   }
 
  private:
+  jinja::Text shape_and_run(Conversation conversation, Clock::time_point now) const {
+    conversation.messages = shape_messages(std::move(conversation.messages), abilities_);
+    const bool continues =
+        !conversation.messages.empty() && is_continued(conversation.messages.back());
+    return continues ? run_to_continue(std::move(conversation), now) : run(conversation, now);
+  }
+
   jinja::Text run(const Conversation& conversation, Clock::time_point now) const {
     try {
       return template_.render(template_variables(conversation, tokenizer_), {.now = now});
@@ -91,6 +100,7 @@ class ChatTemplate::Impl {
   jinja::Template template_;
   const Tokenizer& tokenizer_;
   TemplateAbilities abilities_;
+  std::string assistant_header_;
 };
 
 std::string_view chatml_template() {

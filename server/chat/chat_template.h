@@ -14,6 +14,7 @@ namespace ternd {
 struct ChatPrompt {
   std::string text;
   std::vector<Token> tokens;
+  std::vector<Position> resume_points;  // for GenerationRequest
 };
 
 // For a model that brings no template.

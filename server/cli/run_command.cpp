@@ -43,13 +43,14 @@ class InterruptibleReply {
 };
 
 // Prints the reply as it comes, and returns it.
-std::string generate(const ServedModel& model, const RunOptions& options,
-                     std::vector<Token> prompt) {
+std::string generate(const ServedModel& model, const RunOptions& options, std::vector<Token> prompt,
+                     std::vector<Position> resume_points = {}) {
   const size_t prompt_tokens = prompt.size();
   GenerationRequest request{.prompt = std::move(prompt),
                             .max_tokens = options.max_tokens,
                             .sampling = model.sampling,
-                            .end_tokens = model.tokenizer.end_tokens()};
+                            .end_tokens = model.tokenizer.end_tokens(),
+                            .resume_points = std::move(resume_points)};
   request.sampling.seed = options.seed ? *options.seed : std::random_device()();
   Generation generation = model.engine.submit(std::move(request));
 
@@ -88,7 +89,8 @@ Conversation start_conversation(const ServedModel& model, const RunOptions& opti
 Conversation ask(const ServedModel& model, const RunOptions& options, Conversation conversation,
                  const std::string& question) {
   conversation.messages.push_back({Role::kUser, to_valid_utf8(question)});
-  std::string reply = generate(model, options, model.chat_template.render(conversation).tokens);
+  const ChatPrompt prompt = model.chat_template.render(conversation);
+  std::string reply = generate(model, options, prompt.tokens, prompt.resume_points);
   conversation.messages.push_back({Role::kAssistant, std::move(reply)});
   return conversation;
 }

@@ -56,6 +56,30 @@ TEST_F(ChatTemplateTest, TheFallbackIsChatMl) {
   EXPECT_EQ(prompt.tokens, tokenizer_.encode(prompt.text));
 }
 
+TEST_F(ChatTemplateTest, ResumePointsFollowTheSystemPromptAndTheLastHeader) {
+  const std::string source = plain_template() + "{{ '<think>' if add_generation_prompt }}";
+  for (const Tokenizer& tokenizer : {tokenizer_, test::chat_tokenizer(/*adds_bos=*/true)}) {
+    const ChatPrompt prompt = ChatTemplate(source, tokenizer)
+                                  .render({.messages = {system("Say 1"), user(" 1\n"),
+                                                        assistant("2"), user("assistant:")}});
+    // The token at a point is the last before the boundary.
+    const auto text_after = [&](Position point) {
+      return tokenizer.decode(std::span(prompt.tokens).subspan(point + 1));
+    };
+    ASSERT_EQ(prompt.resume_points.size(), 2);
+    EXPECT_EQ(text_after(prompt.resume_points[0]),
+              " 1\n;assistant:2;user:assistant:;assistant:<think>");
+    EXPECT_EQ(text_after(prompt.resume_points[1]), "<think>");
+  }
+}
+
+TEST_F(ChatTemplateTest, ASystemPromptThatJoinsTheQuestionStillEndsAtAResumePoint) {
+  const ChatPrompt prompt =
+      render(refusing("m.role == 'system'"), {.messages = {system("S"), user("Q")}});
+  EXPECT_EQ(tokenizer_.decode(std::span(prompt.tokens).first(prompt.resume_points.at(0) + 1)),
+            "user:S");
+}
+
 TEST_F(ChatTemplateTest, MessagesHaveOpenAisForm) {
   const ChatMessage call{.role = Role::kAssistant,
                          .reasoning = "R",

@@ -1,0 +1,92 @@
+#include "server/chat/resume_points.h"
+
+#include <algorithm>
+#include <optional>
+
+#include "engine/error.h"
+
+namespace ternd {
+namespace {
+
+size_t common_length(std::string_view a, std::string_view b) {
+  return std::mismatch(a.begin(), a.end(), b.begin(), b.end()).first - a.begin();
+}
+
+std::string_view trimmed(std::string_view text) {
+  return jinja::without_leading_space(jinja::without_trailing_space(text));
+}
+
+// Where the template put the first message that is not the system's. That is a foreign range of its
+// own, or the last paragraph of one if the system prompt had to join it.
+std::optional<size_t> first_turn_offset(std::span<const ChatMessage> messages,
+                                        const jinja::Text& text) {
+  const auto first = std::find_if(messages.begin(), messages.end(), [](const ChatMessage& message) {
+    return message.role != Role::kSystem;
+  });
+  const std::string_view content = first == messages.end() ? "" : trimmed(first->content);
+  if (content.empty()) return std::nullopt;
+  for (const jinja::Text::Range& range : text.foreign()) {
+    std::string_view before =
+        jinja::without_trailing_space(text.view().substr(range.begin, range.end - range.begin));
+    if (!before.ends_with(content)) continue;
+    before.remove_suffix(content.size());
+    const size_t kept = jinja::without_trailing_space(before).size();
+    if (kept == 0 || before.substr(kept).find("\n\n") != std::string_view::npos) {
+      return range.begin + kept;
+    }
+  }
+  return std::nullopt;
+}
+
+std::optional<size_t> last_header_end(std::string_view header, std::string_view text) {
+  const size_t begin = header.empty() ? std::string_view::npos : text.rfind(header);
+  if (begin == std::string_view::npos) return std::nullopt;
+  return begin + header.size();
+}
+
+// How many tokens end before byte `offset`. One that ends at it is left out, since other text after
+// it might merge with it. What the tokenizer added, such as BOS or a space, takes no bytes.
+Position tokens_before(size_t offset, std::string_view text, std::span<const Token> tokens,
+                       const Tokenizer& tokenizer) {
+  Position count = 0;
+  size_t end = 0;
+  for (const Token token : tokens) {
+    std::string_view piece = tokenizer.piece(token);
+    const std::string_view rest = text.substr(end);
+    if (!rest.starts_with(piece) && piece.starts_with(' ')) piece.remove_prefix(1);
+    if (rest.starts_with(piece)) end += piece.size();
+    if (end >= offset) break;
+    ++count;
+  }
+  return count;
+}
+
+}  // namespace
+
+std::string probe_assistant_header(const std::function<std::string(const Conversation&)>& render) {
+  const ChatMessage question{Role::kUser, "PROBE_QUESTION"};
+  const ChatMessage answer{Role::kAssistant, "PROBE_ANSWER"};
+  try {
+    const std::string prompt = render({.messages = {question}});
+    const size_t begin =
+        common_length(prompt, render({.messages = {question}, .add_generation_prompt = false}));
+    const size_t end = common_length(prompt, render({.messages = {question, answer, question}}));
+    return begin < end ? prompt.substr(begin, end - begin) : "";
+  } catch (const Error&) {
+    return "";
+  }
+}
+
+std::vector<Position> find_resume_points(std::span<const ChatMessage> messages,
+                                         std::string_view assistant_header, const jinja::Text& text,
+                                         std::span<const Token> tokens,
+                                         const Tokenizer& tokenizer) {
+  std::vector<Position> points;
+  for (const std::optional<size_t> offset :
+       {first_turn_offset(messages, text), last_header_end(assistant_header, text.view())}) {
+    if (offset) points.push_back(tokens_before(*offset, text.view(), tokens, tokenizer));
+  }
+  return points;
+}
+
+}  // namespace ternd
