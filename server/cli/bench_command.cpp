@@ -2,11 +2,14 @@
 
 #include <algorithm>
 #include <boost/json/serialize.hpp>
+#include <climits>
 #include <cstdio>
 #include <memory>
 
 #include "engine/bench/summary.h"
+#include "engine/bench/synthetic_model.h"
 #include "engine/error.h"
+#include "engine/host.h"
 #include "server/cli/model_source.h"
 #include "server/cli/running_model.h"
 #include "server/cli/setting_options.h"
@@ -26,6 +29,9 @@ struct BenchOptions {
   std::vector<int> generations = {32};
   std::vector<int> depths = {0};
   int repetitions = 3;
+  std::optional<bench::SyntheticSpec> synthetic;
+  std::string synthetic_name;
+  std::optional<int> layers;
   bool json = false;
 };
 
@@ -105,9 +111,33 @@ void print_json(const Config& config, const LoadedModel& model, boost::json::arr
                           {"results", std::move(results)}}));
 }
 
-void run_bench(const BenchOptions& options, const Config& config) {
+LoadedModel load(const BenchOptions& options, const Config& config) {
+  if (!options.synthetic) {
+    if (options.layers) fail("--layers goes only with --synthetic");
+    return load_weights(gguf::File::open(fetch_model(config)), config);
+  }
+  bench::SyntheticSpec spec = *options.synthetic;
+  if (options.layers > spec.shape.layers) {
+    fail("--layers: {} has only {}", spec.shape.name, spec.shape.layers);
+  }
+  spec.shape.layers = options.layers.value_or(spec.shape.layers);
+  return load_weights(make_synthetic_model(spec, config.memory, available_memory_bytes()), config);
+}
+
+// A model that a variable or a file names gives way to --synthetic, as to any flag.
+void name_synthetic_model(const BenchOptions& options, Config& config) {
+  const auto choice = config.choices.find("model.path");
+  if (choice != config.choices.end() && choice->second.origin.starts_with("--")) {
+    fail("give {} or --synthetic, not both", choice->second.origin);
+  }
+  config.model = "synthetic " + options.synthetic_name;
+  if (options.layers) config.model += fmt::format(" with {} layers", *options.layers);
+}
+
+void run_bench(const BenchOptions& options, Config config) {
+  if (options.synthetic) name_synthetic_model(options, config);
   const std::vector<Workload> workloads = list_workloads(options, config.engine.slots);
-  LoadedModel model = load_weights(gguf::File::open(fetch_model(config)), config);
+  LoadedModel model = load(options, config);
   const bench::Traffic traffic{model.decode_bytes, model.memory.needs.page_bytes,
                                model.memory.needs.state_pages};
   bench::Benchmark benchmark(std::move(model.runner), workloads);
@@ -129,7 +159,9 @@ Command bench_command() {
   const auto options = std::make_shared<BenchOptions>();
   Command command{.name = "bench",
                   .summary = "Measure prefill, and decode with one stream and with -np streams",
-                  .example = "ternd bench -m model.gguf -p 256,2048 -n 32 -d 0,4096 -np 4"};
+                  .example =
+                      "ternd bench -m model.gguf -p 256,2048 -n 32 -d 0,4096 -np 4\n"
+                      "ternd bench --synthetic bonsai2-27b:pq2_0"};
   command.options = {
       {"-p,--n-prompt", "N,...", "Tokens in the prompt; 0 skips prefill (default: 256)",
        [options](const std::string& text) { options->prompts = parse_counts(text); }},
@@ -139,6 +171,13 @@ Command bench_command() {
        [options](const std::string& text) { options->depths = parse_counts(text); }},
       {"-r,--repetitions", "N", "Runs to take the median of, after a warm-up (default: 3)",
        [options](const std::string& text) { options->repetitions = parse_int(text, 1, 1000); }},
+      {"--synthetic", "SHAPE:TYPE", "Random weights in a real model's shapes, in place of a file",
+       [options](const std::string& text) {
+         options->synthetic = bench::parse_synthetic_spec(text);
+         options->synthetic_name = text;
+       }},
+      {"--layers", "N", "Fewer layers for --synthetic (default: all)",
+       [options](const std::string& text) { options->layers = parse_int(text, 1, INT_MAX); }},
       {"--json", "", "Print the report as JSON",
        [options](const std::string& text) { options->json = parse_boolean(text); }},
   };

@@ -4,6 +4,7 @@ import json
 import subprocess
 
 import pytest
+from commands import refuse, succeed
 from harness import PATIENCE_SECONDS, clean_environment
 
 
@@ -48,6 +49,8 @@ def test_the_table_leaves_out_what_is_set_to_zero(bench):
         ("-r 0", "--repetitions"),
         ("-d 4096", "context"),
         ("-c 512 --kv-cache-tokens 512 -d 128", "8 streams"),
+        ("--layers 2", "only with --synthetic"),
+        ("--synthetic qwen3-0.6b:q4_0", "not both"),
     ],
 )
 def test_bad_input_gets_one_line(bench, flags, cause):
@@ -55,3 +58,27 @@ def test_bad_input_gets_one_line(bench, flags, cause):
     assert (result.returncode, result.stdout) == (1, "")
     (line,) = result.stderr.splitlines()
     assert cause in line
+
+
+def test_a_synthetic_model_needs_no_file():
+    flags = "--synthetic qwen35-0.8b:q1_0 --layers 4 -p 4 -n 4 -np 2 -r 1 -t 1 --json"
+    report = json.loads(succeed("bench", *flags.split()))
+    assert report["model"] == "synthetic qwen35-0.8b:q1_0 with 4 layers"
+    assert report["weight_bytes"] > 2 * 248320 * 1024 // 128 * 18
+    assert [result["streams"] for result in report["results"]] == [1, 1, 2]
+    states_and_snapshots = 2 * 2 * 3 * 16 * 128 * 128 * 4
+    assert report["results"][-1]["cache_bytes"] > states_and_snapshots
+
+
+@pytest.mark.parametrize(
+    ("flags", "cause"),
+    [
+        ("bonsai:pq2_0", "no shape 'bonsai'; the shapes are bonsai2-27b, qwen36-35b-a3b"),
+        ("bonsai2-27b:q9", "no type 'q9'; the types are q4_k_m, f32"),
+        ("bonsai2-27b", "the types are"),
+        ("bonsai2-27b:pq2_0 --layers 65", "only 64"),
+        ("bonsai2-27b:pq2_0 --reserve-memory 100000GiB", "does not fit in memory"),
+    ],
+)
+def test_a_synthetic_model_is_refused_with_the_choices_or_the_figures(flags, cause):
+    assert cause in refuse("bench", "--synthetic", *flags.split())

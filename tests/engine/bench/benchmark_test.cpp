@@ -2,9 +2,15 @@
 
 #include <gtest/gtest.h>
 
+#include <cmath>
+#include <numeric>
+
 #include "engine/bench/summary.h"
+#include "engine/bench/synthetic_model.h"
 #include "engine/error.h"
 #include "engine/model/loader.h"
+#include "kernels/reference/blocks.h"
+#include "tests/support/errors.h"
 #include "tests/support/fake_runner.h"
 #include "tests/support/files.h"
 #include "tests/support/tiny_model.h"
@@ -89,6 +95,64 @@ TEST(Summary, CountsARecurrentStateBothWaysAndItsSnapshot) {
   const Summary summary = summarize({.tokens = 10, .streams = 2}, {&sample, 1}, traffic);
   EXPECT_EQ(summary.gigabytes_per_second, 2);
   EXPECT_EQ(summary.cache_bytes, 2 * (1 + 50 + 50) * traffic.page_bytes);
+}
+
+TEST(SyntheticModel, BlocksOfEveryTypeAreCentredAndOfTheSpreadAskedFor) {
+  for (const WeightFormat& format : kWeightFormats) {
+    std::vector<float> weights(size_t{4096} * format.block_weights);
+    std::vector<std::byte> blocks(format.row_bytes(std::ssize(weights)));
+    fill_with_random_blocks(format.type, 0.02F, blocks);
+    reference::dequantize(format.type, blocks.data(), weights);
+    const auto count = static_cast<double>(weights.size());
+    const double squares = std::inner_product(weights.begin(), weights.end(), weights.begin(), 0.0);
+    EXPECT_NEAR(std::accumulate(weights.begin(), weights.end(), 0.0) / count, 0, 1e-3)
+        << format.name;
+    EXPECT_NEAR(std::sqrt(squares / count), 0.02, 0.004) << format.name;
+  }
+}
+
+// The counts are those of the published files.
+TEST(SyntheticModel, HasTheRealModelsTensors) {
+  const std::vector<TensorShape> bonsai = list_tensors(find_shape("bonsai2-27b"));
+  int64_t parameters = 0;
+  for (const auto& [name, role, sizes, layer] : bonsai) {
+    parameters += std::accumulate(sizes.begin(), sizes.end(), int64_t{1}, std::multiplies());
+  }
+  EXPECT_EQ(parameters, 26'895'998'464);
+  EXPECT_EQ(bonsai.size(), 851);
+  EXPECT_EQ(list_tensors(find_shape("qwen36-35b-a3b")).size(), 733);
+}
+
+TEST(SyntheticModel, EveryShapeLoadsAndGivesFiniteVariedResults) {
+  for (const char* name : {"bonsai2-27b:pq2_0", "qwen36-35b-a3b:q4_k_m", "qwen35-0.8b:mxfp4",
+                           "llama2-7b:q4_0", "qwen2-7b:q8_0", "QWEN3-0.6B:BF16"}) {
+    SyntheticSpec spec = parse_synthetic_spec(name);
+    spec.shape.layers = spec.shape.is_hybrid() ? 4 : 1;
+    spec.shape.width = spec.shape.feed_forward = spec.shape.is_rotated ? 1024 : 256;
+    spec.shape.vocabulary = 512;
+    spec.shape.experts = std::min(spec.shape.experts, 16);
+    const LoadOptions options{.memory = {.cache_tokens = 64}, .threads = 1};
+    Engine engine(load_model(make_synthetic_model(spec, options.memory, INT32_MAX), options).runner,
+                  {});
+    Generation generation = engine.submit({.prompt = {1, 2, 3, 4, 5}, .score_prompt = true});
+    GenerationUpdate all;
+    while (!all.finish) test::append(all, generation.wait());
+    ASSERT_EQ(all.prompt_scores.size(), 4);
+    for (const SampledToken& score : all.prompt_scores) {
+      EXPECT_NEAR(score.logprob, -std::log(512), 5) << name;
+    }
+    EXPECT_NE(all.prompt_scores[0].logprob, all.prompt_scores[1].logprob) << name;
+  }
+}
+
+TEST(SyntheticModel, IsRefusedIfItDoesNotFit) {
+  for (const int64_t available_bytes : {100'000'000L, 7'000'000'000L}) {
+    EXPECT_THAT(
+        [&] {
+          make_synthetic_model(parse_synthetic_spec("bonsai2-27b:pq2_0"), {}, available_bytes);
+        },
+        test::FailsWith("does not fit in memory"));
+  }
 }
 
 }  // namespace
