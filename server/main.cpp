@@ -11,6 +11,7 @@
 #include "server/cli/inspect_command.h"
 #include "server/cli/pull_command.h"
 #include "server/cli/run_command.h"
+#include "server/cli/selftest_command.h"
 #include "server/cli/serve_command.h"
 #include "server/config/values.h"
 
@@ -24,6 +25,7 @@ std::vector<ternd::Command> commands() {
   all.push_back(ternd::convert_command());
   all.push_back(ternd::inspect_command());
   all.push_back(ternd::bench_command());
+  all.push_back(ternd::selftest_command());
   all.push_back(ternd::check_config_command());
   return all;
 }

@@ -1,0 +1,9 @@
+#pragma once
+
+#include "server/cli/command.h"
+
+namespace ternd {
+
+Command selftest_command();
+
+}  // namespace ternd
