@@ -51,6 +51,19 @@ def test_the_text_has_one_line_for_each_key(tiny_model):
     assert any(line.split() == ["Cache", "for", "4096", "tokens", "4.0", "MiB"] for line in lines)
 
 
+def test_it_reports_a_hybrid_models_layers_experts_and_state(make_tiny_model):
+    model = make_tiny_model("qwen35moe", "q8_0")
+    report = json.loads(succeed("inspect", model, "--json"))
+    keys, outline, memory = report["metadata"], report["model"], report["memory"]
+    assert (outline["recurrent_layers"], outline["attention_layers"]) == (2, 1)
+    assert outline["experts"] == keys["qwen35moe.expert_count"]
+    assert outline["rotation_block"] == 0
+    matrices = outline["recurrent_layers"] * keys["qwen35moe.ssm.time_step_rank"] * 128 * 128 * 4
+    assert matrices < memory["state_bytes"] < 2 * matrices
+    text = succeed("inspect", model)
+    assert "Recurrent state" in text and f" of {outline['experts']} experts" in text
+
+
 def test_an_unsupported_architecture_is_shown_and_then_named(edited_model):
     result = run("inspect", edited_model(b"llama", b"mamba"))
     assert result.returncode == 1
