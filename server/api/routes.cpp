@@ -8,12 +8,16 @@
 #include "server/api/openai/messages.h"
 #include "server/api/openai/requests.h"
 #include "server/api/prompt.h"
+#include "server/http/limits.h"
 #include "server/text/utf8.h"
 
 namespace ternd::api {
 namespace {
 
 namespace json = boost::json;
+
+// A few digits can stand for a token of hundreds of bytes.
+constexpr size_t kMaxTextBytes = http::Limits().body_bytes;
 
 http::Response json_response(
     std::initializer_list<std::pair<json::string_view, json::value_ref>> members) {
@@ -42,6 +46,11 @@ json::value piece_json(std::string_view piece) {
   json::array bytes;
   for (const char byte : piece) bytes.emplace_back(static_cast<unsigned char>(byte));
   return bytes;
+}
+
+std::string token_with_piece(Token token, const Tokenizer& tokenizer) {
+  return fmt::format(R"({{"id":{},"piece":{}}})", token,
+                     json::serialize(piece_json(tokenizer.piece(token))));
 }
 
 }  // namespace
@@ -87,21 +96,22 @@ http::Reply post_tokenize(const Post& post) {
   const EncodeOptions options{.add_special = post.body["add_special"].boolean_or(false),
                               .parse_special = post.body["parse_special"].boolean_or(true)};
   const bool with_pieces = post.body["with_pieces"].boolean_or(false);
-  json::array tokens;
+  // As one JSON value, the reply would take 200 bytes of memory for each token.
+  std::string list;
   for (const Token token : tokenizer.encode(post.body["content"].string(), options)) {
-    if (with_pieces) {
-      tokens.emplace_back(
-          json::object{{"id", token}, {"piece", piece_json(tokenizer.piece(token))}});
-    } else {
-      tokens.emplace_back(token);
-    }
+    if (!list.empty()) list += ',';
+    list += with_pieces ? token_with_piece(token, tokenizer) : std::to_string(token);
   }
-  return json_response({{"tokens", std::move(tokens)}});
+  return http::Response{.body = R"({"tokens":[)" + std::move(list) + "]}"};
 }
 
 http::Reply post_detokenize(const Post& post) {
   const Tokenizer& tokenizer = post.service.model.tokenizer;
-  const std::vector<Token> tokens = post.body["tokens"].tokens(tokenizer.size());
+  const Field field = post.body["tokens"];
+  const std::vector<Token> tokens = field.tokens(tokenizer.size());
+  size_t bytes = 0;
+  for (const Token token : tokens) bytes += tokenizer.piece(token).size();
+  if (bytes > kMaxTextBytes) field.reject(fmt::format("may spell up to {} bytes", kMaxTextBytes));
   return json_response({{"content", to_valid_utf8(tokenizer.decode(tokens))}});
 }
 

@@ -159,6 +159,12 @@ def test_no_value_anywhere_gives_a_server_error(server):
         container[key] = original
 
 
+def test_detokenize_gives_no_more_than_a_body_can_hold(server):
+    piece = "<|im_start|>"
+    tokens = server.post("/tokenize", content=piece)["tokens"] * ((32 << 20) // len(piece) + 1)
+    assert refusal(server, "/detokenize", {"tokens": tokens})["param"] == "tokens"
+
+
 def test_fields_without_effect_are_accepted(server):
     quiet = {"user": "u", "metadata": {}, "store": False, "never_heard_of": 1, "tools": []}
     server.post(CHAT, response_format={"type": "text"}, stop=[], **VALID[CHAT], **quiet)

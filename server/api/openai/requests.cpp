@@ -10,6 +10,7 @@ namespace {
 
 constexpr int kMaxChoices = 128;
 constexpr size_t kMaxSequences = 1024;  // prompts times choices
+constexpr size_t kMaxBiases = 1 << 22;  // over all sequences, since each keeps its own
 constexpr size_t kMaxStops = 64;
 constexpr size_t kMaxStopBytes = 1024;
 constexpr size_t kMaxSaltBytes = 1024;
@@ -96,12 +97,20 @@ std::vector<RawPrompt> parse_prompts(const Field& field, int choices, int vocabu
   return prompts;
 }
 
+void check_bias_total(const Field& body, const CompletionRequest& request, size_t prompts) {
+  if (request.sampling.logit_bias.size() * request.choices * prompts > kMaxBiases) {
+    body["logit_bias"].reject(
+        fmt::format("times the number of choices may have up to {} entries", kMaxBiases));
+  }
+}
+
 }  // namespace
 
 CompletionRequest parse_chat_request(const Field& body, const RequestDefaults& defaults) {
   CompletionRequest request = parse_shared_fields(body, defaults);
   request.input = parse_conversation(body, defaults.template_kwargs);
   request.input_field = "messages";
+  check_bias_total(body, request, 1);
   request.max_tokens = parse_max_tokens(body, request.max_tokens, 1);
   const int top_logprobs = body["top_logprobs"].integer_or(0, 0, kMaxTopLogprobs);
   if (body["logprobs"].boolean_or(false)) {
@@ -115,7 +124,9 @@ CompletionRequest parse_chat_request(const Field& body, const RequestDefaults& d
 
 CompletionRequest parse_text_request(const Field& body, const RequestDefaults& defaults) {
   CompletionRequest request = parse_shared_fields(body, defaults);
-  request.input = parse_prompts(body["prompt"], request.choices, defaults.vocabulary);
+  auto prompts = parse_prompts(body["prompt"], request.choices, defaults.vocabulary);
+  check_bias_total(body, request, prompts.size());
+  request.input = std::move(prompts);
   request.input_field = "prompt";
   request.max_tokens = parse_max_tokens(body, kDefaultTextTokens, 0);
   request.echo = body["echo"].boolean_or(false);

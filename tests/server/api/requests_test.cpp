@@ -46,6 +46,19 @@ TEST(Requests, NullMeansUnset) {
   EXPECT_TRUE(request.stops.empty());
 }
 
+TEST(Requests, BiasesAreBoundedOverAllChoices) {
+  const auto parse = [](int biases) {
+    boost::json::object bias;
+    for (int token = 0; token < biases; ++token) bias[std::to_string(token)] = 1;
+    const boost::json::value body{
+        {"prompt", boost::json::array(8, "a")}, {"n", 128}, {"logit_bias", bias}};
+    return parse_text_request(Field(body), {.vocabulary = 5000});
+  };
+  EXPECT_EQ(parse(4096).sampling.logit_bias.size(), 4096);
+  EXPECT_THAT([&] { parse(4097); },
+              testing::Throws<ApiError>(testing::Property(&ApiError::param, "logit_bias")));
+}
+
 TEST(Requests, SamplingFieldsBeatTheDefaults) {
   const SamplingParams sampling = text(R"("prompt": "a", "temperature": 1, "top_k": -1,
       "top_p": 0.75, "min_p": 0.25, "repetition_penalty": 1.5, "presence_penalty": -1,
