@@ -1,7 +1,6 @@
 #include "server/text/stop_matcher.h"
 
 #include <algorithm>
-#include <utility>
 
 namespace ternd {
 namespace {
@@ -16,8 +15,12 @@ std::string join_less(std::string_view first, std::string_view second, size_t dr
 
 }  // namespace
 
-StopMatcher::Search::Search(std::string stop) : pattern(std::move(stop)), border(pattern.size()) {
-  for (size_t i = 1; i < pattern.size(); ++i) border[i] = extend(border[i - 1], pattern[i]);
+// Each choice of a request has its own searches, so a table grows only as far as it is needed.
+void StopMatcher::Search::advance(char byte) {
+  matched = extend(matched, byte);
+  if (matched > border.size()) {
+    border.push_back(border.empty() ? 0 : extend(border.back(), pattern[border.size()]));
+  }
 }
 
 size_t StopMatcher::Search::extend(size_t length, char byte) const {
@@ -27,7 +30,7 @@ size_t StopMatcher::Search::extend(size_t length, char byte) const {
 
 StopMatcher::StopMatcher(std::span<const std::string> stops) {
   for (const std::string& stop : stops) {
-    if (!stop.empty()) searches_.emplace_back(stop);
+    if (!stop.empty()) searches_.push_back({.pattern = stop});
   }
 }
 
@@ -37,7 +40,7 @@ std::string StopMatcher::push(std::string_view text) {
   for (size_t i = 0; i < text.size(); ++i) {
     size_t completed = 0;
     for (Search& search : searches_) {
-      search.matched = search.extend(search.matched, text[i]);
+      search.advance(text[i]);
       if (search.matched == search.pattern.size()) completed = std::max(completed, search.matched);
     }
     if (completed > 0) {

@@ -27,7 +27,7 @@ class StopMatcher {
  private:
   // A Knuth-Morris-Pratt search for one string.
   struct Search {
-    explicit Search(std::string stop);
+    void advance(char byte);
     size_t extend(size_t length, char byte) const;
 
     std::string pattern;
