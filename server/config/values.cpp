@@ -110,7 +110,8 @@ std::optional<std::string> nearest_name(std::string_view name,
                                         std::span<const std::string> candidates) {
   const std::string lower_name = lower_case(name);
   std::optional<std::string> nearest;
-  size_t best = name.size() / 3 + 2;
+  const size_t dashes = std::min(name.find_first_not_of('-'), name.size());
+  size_t best = (name.size() - dashes) / 3 + 2;
   if (name.size() < 4) best = 1;  // any two short names are close
   for (const std::string& candidate : candidates) {
     const size_t distance = edit_distance(lower_name, lower_case(candidate));

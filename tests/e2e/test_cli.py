@@ -39,6 +39,8 @@ def test_each_command_has_help_with_an_example():
         ("run -m model.gguf", "the prompt is empty"),
         ("run stray", "stray"),
         ("check-config --prot 1", "did you mean --port?"),
+        ("check-config --term 1", "did you mean --temp?"),
+        ("check-config --seed 1", "unknown flag --seed; see "),
         ("check-config -tb 4", "unknown flag -tb"),
         ("check-config --port", "--port needs a value"),
         ("check-config --port 8o", "--port: expected a whole number from 0 to 65535, not '8o'"),
