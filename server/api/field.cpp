@@ -112,11 +112,11 @@ bool Field::boolean_or(bool fallback) const {
   return value_->get_bool();
 }
 
-float Field::number_or(float fallback, double min, double max) const {
+float Field::number_or(float fallback, RealRange range) const {
   if (!*this) return fallback;
   const double number = value_->is_number() ? value_->to_number<double>() : std::nan("");
-  if (!(number >= min && number <= max)) {
-    reject(fmt::format("must be a number from {} to {}", min, max));
+  if (!range.contains(number)) {
+    reject(fmt::format("must be a number from {} to {}", range.min, range.max));
   }
   return static_cast<float>(number);
 }

@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "kernels/types.h"
+#include "server/config/sampling_ranges.h"
 
 namespace ternd::api {
 
@@ -42,7 +43,7 @@ class Field {
   std::string_view string() const;
   std::string_view string_or(std::string_view fallback) const;
   bool boolean_or(bool fallback) const;
-  float number_or(float fallback, double min, double max) const;
+  float number_or(float fallback, RealRange range) const;
   int integer(int min, int max) const;
   int integer_or(int fallback, int min, int max) const;
   // For an upper bound, where any large value means the same: saturates at the largest int.

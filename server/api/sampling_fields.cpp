@@ -16,8 +16,6 @@ namespace {
 namespace json = boost::json;
 
 constexpr double kMaxBias = 100;
-// Below this, logit / temperature may overflow, and the draw is the likeliest token anyway.
-constexpr float kLeastTemperature = 1e-6F;
 
 uint64_t parse_seed(const Field& field) {
   if (!field) return http::random_bits();
@@ -69,17 +67,18 @@ std::vector<std::pair<Token, float>> parse_logit_bias(const Field& field, int vo
 
 SamplingParams parse_sampling(const Field& body, const SamplingParams& defaults, int vocabulary) {
   SamplingParams params = defaults;
-  params.temperature = body["temperature"].number_or(params.temperature, 0, 10);
-  if (params.temperature < kLeastTemperature) params.temperature = 0;
+  params.temperature = body["temperature"].number_or(params.temperature, kTemperatureRange);
   params.top_k = std::clamp(body["top_k"].limit_or(params.top_k, -1), 0, vocabulary);
-  params.top_p = body["top_p"].number_or(params.top_p, 0, 1);
-  params.min_p = body["min_p"].number_or(params.min_p, 0, 1);
+  params.top_p = body["top_p"].number_or(params.top_p, kProbabilityRange);
+  params.min_p = body["min_p"].number_or(params.min_p, kProbabilityRange);
   for (const char* key : {"repetition_penalty", "repeat_penalty"}) {
-    params.repeat_penalty = body[key].number_or(params.repeat_penalty, 0.01, 100);
+    params.repeat_penalty = body[key].number_or(params.repeat_penalty, kRepeatPenaltyRange);
   }
   params.repeat_last_n = body["repeat_last_n"].limit_or(params.repeat_last_n, -1);
-  params.presence_penalty = body["presence_penalty"].number_or(params.presence_penalty, -2, 2);
-  params.frequency_penalty = body["frequency_penalty"].number_or(params.frequency_penalty, -2, 2);
+  params.presence_penalty =
+      body["presence_penalty"].number_or(params.presence_penalty, kAdditivePenaltyRange);
+  params.frequency_penalty =
+      body["frequency_penalty"].number_or(params.frequency_penalty, kAdditivePenaltyRange);
   if (const Field bias = body["logit_bias"]) params.logit_bias = parse_logit_bias(bias, vocabulary);
   params.seed = parse_seed(body["seed"]);
   return params;

@@ -3,22 +3,25 @@
 #include <algorithm>
 #include <string>
 
+#include "server/config/sampling_ranges.h"
+
 namespace ternd {
 
 SamplingParams sampling_defaults(const SamplingOverrides& overrides,
                                  const gguf::Metadata& metadata) {
-  const auto from_model = [&]<typename T>(const char* name, T fallback, double min, double max) {
+  constexpr RealRange kCountRange{-1, 1e9};
+  const auto from_model = [&]<typename T>(const char* name, T fallback, RealRange range) {
     const auto value = metadata.real(std::string("general.sampling.") + name);
-    return value && *value >= min && *value <= max ? static_cast<T>(*value) : fallback;
+    return value && range.contains(*value) ? static_cast<T>(*value) : fallback;
   };
   return {
-      .temperature = overrides.temperature.value_or(from_model("temp", 0.8f, 0, 10)),
-      .top_k = overrides.top_k.value_or(std::max(from_model("top_k", 40, -1, 1e9), 0)),
-      .top_p = overrides.top_p.value_or(from_model("top_p", 0.95f, 0, 1)),
-      .min_p = overrides.min_p.value_or(from_model("min_p", 0.05f, 0, 1)),
-      .repeat_penalty =
-          overrides.repeat_penalty.value_or(from_model("penalty_repeat", 1.0f, 0.01, 100)),
-      .repeat_last_n = from_model("penalty_last_n", SamplingParams{}.repeat_last_n, -1, 1e9),
+      .temperature = overrides.temperature.value_or(from_model("temp", 0.8f, kTemperatureRange)),
+      .top_k = overrides.top_k.value_or(std::max(from_model("top_k", 40, kCountRange), 0)),
+      .top_p = overrides.top_p.value_or(from_model("top_p", 0.95f, kProbabilityRange)),
+      .min_p = overrides.min_p.value_or(from_model("min_p", 0.05f, kProbabilityRange)),
+      .repeat_penalty = overrides.repeat_penalty.value_or(
+          from_model("penalty_repeat", 1.0f, kRepeatPenaltyRange)),
+      .repeat_last_n = from_model("penalty_last_n", SamplingParams{}.repeat_last_n, kCountRange),
       .presence_penalty = overrides.presence_penalty.value_or(0),
       .frequency_penalty = overrides.frequency_penalty.value_or(0),
   };

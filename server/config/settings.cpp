@@ -6,6 +6,7 @@
 
 #include "engine/error.h"
 #include "server/config/config.h"
+#include "server/config/sampling_ranges.h"
 #include "server/config/values.h"
 #include "server/hub/hub_name.h"
 
@@ -19,8 +20,8 @@ constexpr int kMaxThreads = 1024;
 constexpr int kMaxSlots = 256;
 constexpr int kMaxLayers = 1 << 20;  // people write 99, 999 or more to mean all
 
-float parse_float(Text text, double min, double max) {
-  return static_cast<float>(parse_real(text, min, max));
+float parse_float(Text text, RealRange range) {
+  return static_cast<float>(parse_real(text, range.min, range.max));
 }
 
 // The place of `text` among `words`.
@@ -189,21 +190,25 @@ constexpr Setting kSettings[] = {
 
     {kSampling, "sampling.temperature", "--temp,--temperature", "X",
      "0 takes the likeliest token (default: the model's, or 0.8)",
-     [](Config& c, Text v) { c.sampling.temperature = parse_float(v, 0, 10); }},
+     [](Config& c, Text v) { c.sampling.temperature = parse_float(v, kTemperatureRange); }},
     {kSampling, "sampling.top_k", "--top-k", "N", "0 keeps all (default: the model's, or 40)",
      [](Config& c, Text v) { c.sampling.top_k = std::max(parse_int(v, -1, kMaxTokens), 0); }},
     {kSampling, "sampling.top_p", "--top-p", "X", "1 keeps all (default: the model's, or 0.95)",
-     [](Config& c, Text v) { c.sampling.top_p = parse_float(v, 0, 1); }},
+     [](Config& c, Text v) { c.sampling.top_p = parse_float(v, kProbabilityRange); }},
     {kSampling, "sampling.min_p", "--min-p", "X", "0 keeps all (default: the model's, or 0.05)",
-     [](Config& c, Text v) { c.sampling.min_p = parse_float(v, 0, 1); }},
+     [](Config& c, Text v) { c.sampling.min_p = parse_float(v, kProbabilityRange); }},
     {kSampling, "sampling.repeat_penalty", "--repeat-penalty", "X",
      "1 is none (default: the model's, or 1)",
-     [](Config& c, Text v) { c.sampling.repeat_penalty = parse_float(v, 0.01, 100); }},
+     [](Config& c, Text v) { c.sampling.repeat_penalty = parse_float(v, kRepeatPenaltyRange); }},
     {kSampling, "sampling.presence_penalty", "--presence-penalty", "X", "From -2 to 2 (default: 0)",
-     [](Config& c, Text v) { c.sampling.presence_penalty = parse_float(v, -2, 2); }},
+     [](Config& c, Text v) {
+       c.sampling.presence_penalty = parse_float(v, kAdditivePenaltyRange);
+     }},
     {kSampling, "sampling.frequency_penalty", "--frequency-penalty", "X",
      "From -2 to 2 (default: 0)",
-     [](Config& c, Text v) { c.sampling.frequency_penalty = parse_float(v, -2, 2); }},
+     [](Config& c, Text v) {
+       c.sampling.frequency_penalty = parse_float(v, kAdditivePenaltyRange);
+     }},
 
     {kLog, "log.level", "--log-level", "LEVEL", "debug, info (the default), warning or error",
      [](Config& c, Text v) {

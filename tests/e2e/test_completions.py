@@ -246,6 +246,14 @@ def test_chat_is_the_template_then_a_completion(server):
     assert chat(server, messages).choices[0].message.content == expected
 
 
+def test_the_least_temperature_is_greedy(server):
+    def text(temperature):
+        reply = server.post("/v1/completions", prompt="Hello", temperature=temperature)
+        return reply["choices"][0]["text"]
+
+    assert text(1e-45) == text(0)
+
+
 def test_tokenize_and_detokenize(server):
     text = "<|im_start|>Hello ñ"
     tokens = server.post("/tokenize", content=text, with_pieces=True)["tokens"]
