@@ -62,8 +62,10 @@ install_python_packages
 if $full; then
   provide_llama_cpp
   test_build release build
-  test_build asan build/asan -m "not full"
-  test_build tsan build/tsan -m "not full"
+  # A real model is too slow there, and the tiny ones run the same code.
+  for sanitizer in asan tsan; do
+    test_build "$sanitizer" "build/$sanitizer" -m "not full" --ignore tests/e2e/test_real_model.py
+  done
 else
   test_build release build -m "not full"
 fi

@@ -69,3 +69,9 @@ def start_module_server(tmp_path_factory):
 def server(start_module_server, tiny_model):
     """The tiny model, named `tiny`, on one thread."""
     return start_module_server("-m", tiny_model, "--alias", "tiny", "-t", 1)
+
+
+@pytest.fixture(scope="module")
+def smol(start_module_server, real_model):
+    """The small real model."""
+    return start_module_server("-m", real_model)

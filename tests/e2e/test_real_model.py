@@ -39,11 +39,6 @@ def ask_streamed(server, question):
     return "".join(chunk.choices[0].delta.content or "" for chunk in chunks)
 
 
-@pytest.fixture(scope="module")
-def smol(start_module_server, real_model):
-    return start_module_server("-m", real_model)
-
-
 @pytest.fixture(params=BOUNDS)
 def converted(request, pull_model):
     """The model in each type that `convert` writes, and that type's bound."""

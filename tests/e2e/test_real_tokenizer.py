@@ -9,11 +9,6 @@ from harness import REPOSITORY
 RECORDS = json.loads((REPOSITORY / "tests/fixtures/tokenizer/smollm2.json").read_text())
 
 
-@pytest.fixture(scope="module")
-def smol(start_module_server, real_model):
-    return start_module_server("-m", real_model)
-
-
 @pytest.mark.parametrize("record", RECORDS, ids=range(len(RECORDS)))
 def test_ids_are_those_of_the_models_own_tokenizer(smol, record):
     assert smol.post("/tokenize", content=record["text"])["tokens"] == record["ids"]
