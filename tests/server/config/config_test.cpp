@@ -54,8 +54,12 @@ sampling: {temperature: 0.5, top_k: 7, top_p: 0.25, min_p: 0.125, repeat_penalty
 )");
   EXPECT_EQ(config.threads, 3);
   EXPECT_EQ(config.engine.slots, 5);
-  EXPECT_THAT(config.memory,
-              testing::FieldsAre(512, CacheType::kQ8_0, CacheType::kQ8_0, 2048, 1024, 1024));
+  EXPECT_EQ(config.memory.context, 512);
+  EXPECT_EQ(config.memory.key_type, CacheType::kQ8_0);
+  EXPECT_EQ(config.memory.value_type, CacheType::kQ8_0);
+  EXPECT_EQ(config.memory.cache_bytes, 2048);
+  EXPECT_EQ(config.memory.cache_tokens, 1024);
+  EXPECT_EQ(config.memory.reserve_bytes, 1024);
   EXPECT_THAT(config.sampling, testing::FieldsAre(0.5f, 7, 0.25f, 0.125f, 1.5f, -1.0f, 2.0f));
 }
 
