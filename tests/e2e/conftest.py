@@ -6,7 +6,7 @@ import subprocess
 
 import pytest
 from harness import BUILD_DIR, Server
-from real_models import pull_model, real_model  # noqa: F401
+from real_models import pull_model, real_model, smol  # noqa: F401
 
 
 @pytest.fixture(scope="session")
@@ -69,9 +69,3 @@ def start_module_server(tmp_path_factory):
 def server(start_module_server, tiny_model):
     """The tiny model, named `tiny`, on one thread."""
     return start_module_server("-m", tiny_model, "--alias", "tiny", "-t", 1)
-
-
-@pytest.fixture(scope="module")
-def smol(start_module_server, real_model):
-    """The small real model."""
-    return start_module_server("-m", real_model)

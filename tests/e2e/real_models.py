@@ -13,7 +13,7 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 
 import pytest
-from harness import clean_environment
+from harness import Server, clean_environment
 
 SMALL_MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 PULL_SECONDS = 3600
@@ -57,3 +57,8 @@ def pull_model(ternd: Path) -> Iterator[Callable[[str], Path]]:
 def real_model(pull_model: Callable[[str], Path]) -> Path:
     """SmolLM2-135M-Instruct at Q8_0."""
     return pull_model(SMALL_MODEL)
+
+
+@pytest.fixture(scope="module")
+def smol(start_module_server: Callable[..., Server], real_model: Path) -> Server:
+    return start_module_server("-m", real_model)
