@@ -25,6 +25,7 @@ void add_fields(const uint8_t* __restrict bytes, int shift, uint8_t* __restrict 
   for (int first = 0; first < Count; first += Run) {
     const uint8_t* run = bytes + first / Run / kFieldsPerByte * Run;
     const int position = first / Run % kFieldsPerByte * Bits;
+#pragma GCC unroll 1  // unrolled first, a short run would stay scalar
     for (int i = 0; i < Run; ++i) {
       values[first + i] |= ((run[i] >> position) & ((1 << Bits) - 1)) << shift;
     }
@@ -35,10 +36,15 @@ void add_fields(const uint8_t* __restrict bytes, int shift, uint8_t* __restrict 
 template <int Count, int Bits>
 void split_bytes(const uint8_t* __restrict bytes, uint8_t* __restrict values) {
   constexpr int kFieldsPerByte = 8 / Bits;
-  for (int i = 0; i < Count / kFieldsPerByte; ++i) {
-    for (int field = 0; field < kFieldsPerByte; ++field) {
-      values[i * kFieldsPerByte + field] = (bytes[i] >> (field * Bits)) & ((1 << Bits) - 1);
+  static constexpr auto kFields = [] {
+    std::array<std::array<uint8_t, kFieldsPerByte>, 256> fields{};
+    for (int byte = 0; byte < 256; ++byte) {
+      for (int i = 0; i < kFieldsPerByte; ++i) fields[byte][i] = (byte >> (i * Bits)) % (1 << Bits);
     }
+    return fields;
+  }();
+  for (int i = 0; i < Count / kFieldsPerByte; ++i) {
+    std::memcpy(values + i * kFieldsPerByte, kFields[bytes[i]].data(), kFieldsPerByte);
   }
 }
 
@@ -48,7 +54,7 @@ void split_trits(const uint8_t* __restrict bytes, uint8_t* __restrict values) {
   uint8_t fractions[Run];
   std::memcpy(fractions, bytes, Run);
   for (int digit = 0; digit < Digits; ++digit) {
-#pragma GCC unroll 1  // unrolled first, the loop would stay scalar
+#pragma GCC unroll 1
     for (int i = 0; i < Run; ++i) {
       const uint16_t tripled = 3 * fractions[i];
       values[digit * Run + i] = tripled >> 8;
