@@ -87,9 +87,11 @@ File File::open_any_types(const fs::path& path) {
   }
   Part named = read_part(path);
   const Split split = named.split;
-  File file;
+  std::vector<MappedFile> mappings;
+  std::vector<Header> headers;
   const auto add = [&](Part& part) {
-    file.add_part(std::move(part.mapping), std::move(part.header));
+    mappings.push_back(std::move(part.mapping));
+    headers.push_back(std::move(part.header));
   };
   for (int64_t index = 0; index < split.count; ++index) {
     if (index == split.index) {
@@ -98,6 +100,12 @@ File File::open_any_types(const fs::path& path) {
       Part sibling = read_sibling(path, split, index);
       add(sibling);
     }
+  }
+  within_file(path, [&] { resolve_type_42(headers); });
+
+  File file;
+  for (size_t i = 0; i < headers.size(); ++i) {
+    file.add_part(std::move(mappings[i]), std::move(headers[i]));
   }
   within_file(path, [&] { file.check_tensors_are_complete(); });
   return file;
@@ -145,13 +153,8 @@ void File::check_tensors_are_complete() const {
 
 void File::refuse_unsupported_tensors() const {
   if (unsupported_tensors_.empty()) return;
-  std::string supported;
-  for (const WeightFormat& format : kWeightFormats) {
-    supported += fmt::format("{}{}", supported.empty() ? "" : ", ", format.name);
-  }
   const TensorEntry& first = unsupported_tensors_.front();
-  fail("tensor {} has type {}, which is not supported; the supported types are {}",
-       quote(first.name), tensor_type_name(first.type_id), supported);
+  refuse_tensor_type(first.name, first.type_id);
 }
 
 const Tensor* File::find_tensor(std::string_view name) const {

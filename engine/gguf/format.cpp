@@ -3,6 +3,7 @@
 #include <utility>
 
 #include "engine/error.h"
+#include "engine/io/quote.h"
 #include "kernels/weight_format.h"
 
 namespace ternd::gguf {
@@ -13,12 +14,10 @@ constexpr int64_t kMinAlignment = 8;
 constexpr int64_t kMaxAlignment = 1 << 30;
 
 constexpr std::pair<uint32_t, std::string_view> kTypesWithoutKernels[] = {
-    {9, "Q8_1"},    {15, "Q8_K"},     {16, "IQ2_XXS"},  {17, "IQ2_XS"},   {18, "IQ3_XXS"},
-    {19, "IQ1_S"},  {20, "IQ4_NL"},   {21, "IQ3_S"},    {22, "IQ2_S"},    {23, "IQ4_XS"},
-    {24, "I8"},     {25, "I16"},      {26, "I32"},      {27, "I64"},      {28, "F64"},
-    {29, "IQ1_M"},  {31, "Q4_0_4_4"}, {32, "Q4_0_4_8"}, {33, "Q4_0_8_8"}, {34, "TQ1_0"},
-    {35, "TQ2_0"},  {39, "MXFP4"},    {40, "NVFP4"},    {41, "Q1_0"},     {42, "Q2_0"},
-    {142, "PQ2_0"}, {143, "PTQ1_0"},
+    {9, "Q8_1"},      {15, "Q8_K"},     {16, "IQ2_XXS"},  {17, "IQ2_XS"},
+    {19, "IQ1_S"},    {22, "IQ2_S"},    {24, "I8"},       {25, "I16"},
+    {26, "I32"},      {27, "I64"},      {28, "F64"},      {29, "IQ1_M"},
+    {31, "Q4_0_4_4"}, {32, "Q4_0_4_8"}, {33, "Q4_0_8_8"}, {40, "NVFP4"},
 };
 
 }  // namespace
@@ -38,6 +37,15 @@ std::string tensor_type_name(uint32_t type_id) {
     if (id == type_id) return std::string(name);
   }
   return fmt::format("unknown (id {})", type_id);
+}
+
+void refuse_tensor_type(std::string_view tensor, uint32_t type_id) {
+  std::string supported;
+  for (const WeightFormat& format : kWeightFormats) {
+    supported += fmt::format("{}{}", supported.empty() ? "" : ", ", format.name);
+  }
+  fail("tensor {} has type {}, which is not supported; the supported types are {}", quote(tensor),
+       tensor_type_name(type_id), supported);
 }
 
 }  // namespace ternd::gguf

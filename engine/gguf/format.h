@@ -30,4 +30,7 @@ uint64_t data_alignment(const Metadata& metadata);
 // Such as "IQ4_XS", for types without kernels too, or "unknown (id 99)".
 std::string tensor_type_name(uint32_t type_id);
 
+// Throws the Error for a tensor whose type has no kernels.
+[[noreturn]] void refuse_tensor_type(std::string_view tensor, uint32_t type_id);
+
 }  // namespace ternd::gguf

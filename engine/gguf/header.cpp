@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cstring>
+#include <numeric>
 
 #include "engine/error.h"
 #include "engine/gguf/format.h"
@@ -20,16 +21,18 @@ constexpr uint64_t kMaxKeys = 1 << 16;
 constexpr uint64_t kMaxTensors = 1 << 18;
 constexpr uint64_t kMaxArrayLength = 1 << 22;
 constexpr uint64_t kMaxWeights = uint64_t{1} << 48;  // of one tensor
+constexpr uint64_t kSignatureBytes = 256;            // enough to tell what another kind of file is
+constexpr uint32_t kType42 = static_cast<uint32_t>(WeightType::kQ2_0);
 
 class Cursor {
  public:
-  explicit Cursor(std::string_view file) : file_(file) {}
+  Cursor(uint64_t file_bytes, const FileStart& start) : file_bytes_(file_bytes), start_(start) {}
 
   uint64_t position() const { return position_; }
 
   void require(uint64_t bytes) const {
-    if (bytes > file_.size() - position_) {
-      fail("the file is truncated or damaged: it ends at byte {}, within its header", file_.size());
+    if (bytes > file_bytes_ - position_) {
+      fail("the file is truncated or damaged: it ends at byte {}, within its header", file_bytes_);
     }
     if (position_ + bytes > kMaxHeaderBytes) {
       fail("the file is damaged: its header claims more than {} MiB", kMaxHeaderBytes >> 20);
@@ -38,7 +41,8 @@ class Cursor {
 
   std::string_view take(uint64_t bytes) {
     require(bytes);
-    return file_.substr(std::exchange(position_, position_ + bytes), bytes);
+    if (position_ + bytes > known_.size()) known_ = start_(position_ + bytes);
+    return known_.substr(std::exchange(position_, position_ + bytes), bytes);
   }
 
   template <typename T>
@@ -71,7 +75,9 @@ class Cursor {
   }
 
  private:
-  std::string_view file_;
+  uint64_t file_bytes_;
+  const FileStart& start_;
+  std::string_view known_;
   uint64_t position_ = 0;
 };
 
@@ -118,6 +124,11 @@ void read_entry(Cursor& cursor, Metadata& metadata) {
   metadata.set(std::move(key), std::move(value));
 }
 
+uint64_t bytes_as(const WeightFormat& format, const TensorEntry& tensor) {
+  return format.row_bytes(
+      std::accumulate(tensor.shape.begin(), tensor.shape.end(), int64_t{1}, std::multiplies()));
+}
+
 TensorEntry read_tensor(Cursor& cursor) {
   TensorEntry tensor{.name = cursor.read<std::string>()};
   if (tensor.name.empty()) fail("the file is damaged: a tensor has no name");
@@ -142,7 +153,7 @@ TensorEntry read_tensor(Cursor& cursor) {
       fail("tensor {} has rows of {}, not a multiple of {}'s block of {}", quote(tensor.name),
            tensor.shape[0], format->name, format->block_weights);
     }
-    tensor.bytes = format->row_bytes(static_cast<int64_t>(weights));
+    if (tensor.type_id != kType42) tensor.bytes = bytes_as(*format, tensor);
   }
   return tensor;
 }
@@ -172,11 +183,22 @@ void check_layout(Header& header, uint64_t alignment, uint64_t file_bytes) {
   }
 }
 
+// A file's last tensor may lack its padding.
+bool fills_its_room(const WeightFormat& format, const TensorEntry& tensor, uint64_t alignment) {
+  if (tensor.shape[0] % format.block_weights != 0) return false;
+  const uint64_t bytes = bytes_as(format, tensor);
+  return bytes <= tensor.bytes && round_up(bytes, alignment) == round_up(tensor.bytes, alignment);
+}
+
 }  // namespace
 
 Header read_header(std::string_view file) {
-  check_magic(file);
-  Cursor cursor(file);
+  return read_header(file.size(), [&](uint64_t) { return file; });
+}
+
+Header read_header(uint64_t file_bytes, const FileStart& start) {
+  check_magic(start(std::min(file_bytes, kSignatureBytes)));
+  Cursor cursor(file_bytes, start);
   cursor.take(kMagic.size());
   Header header{.version = cursor.read<uint32_t>()};
   check_version(header.version);
@@ -186,8 +208,39 @@ Header read_header(std::string_view file) {
   for (uint64_t i = 0; i < tensors; ++i) header.tensors.push_back(read_tensor(cursor));
   const uint64_t alignment = data_alignment(header.metadata);
   header.data_offset = round_up(cursor.position(), alignment);
-  check_layout(header, alignment, file.size());
+  check_layout(header, alignment, file_bytes);
   return header;
+}
+
+void resolve_type_42(std::span<Header> parts) {
+  std::vector<const WeightFormat*> meanings = {&weight_format(WeightType::kQ2_0),
+                                               &weight_format(WeightType::kPQ2_0)};
+  std::vector<TensorEntry*> tensors;
+  for (Header& part : parts) {
+    const uint64_t alignment = data_alignment(part.metadata);
+    for (TensorEntry& tensor : part.tensors) {
+      if (tensor.type_id != kType42) continue;
+      std::erase_if(meanings, [&](const WeightFormat* format) {
+        return !fills_its_room(*format, tensor, alignment);
+      });
+      if (meanings.empty()) {
+        fail(
+            "the tensors of type 42 are neither all Q2_0 in blocks of 64 nor all in blocks of 128: "
+            "{} takes {} bytes; the file is truncated, or gives that id another meaning",
+            quote(tensor.name), tensor.bytes);
+      }
+      tensors.push_back(&tensor);
+    }
+  }
+  if (!tensors.empty() && meanings.size() > 1) {
+    fail(
+        "the tensors of type 42, such as {}, are too small to tell blocks of 64 from blocks of 128",
+        quote(tensors.front()->name));
+  }
+  for (TensorEntry* tensor : tensors) {
+    tensor->type_id = static_cast<uint32_t>(meanings.front()->type);
+    tensor->bytes = bytes_as(*meanings.front(), *tensor);
+  }
 }
 
 }  // namespace ternd::gguf

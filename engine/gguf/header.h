@@ -1,6 +1,8 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
+#include <span>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -14,7 +16,8 @@ struct TensorEntry {
   uint32_t type_id = 0;
   std::vector<int64_t> shape;
   uint64_t offset = 0;  // from Header::data_offset
-  uint64_t bytes = 0;   // for a type without kernels, all up to the next tensor
+  uint64_t bytes =
+      0;  // for a type without kernels, and at first for type 42, all up to the next tensor
 };
 
 // All of one file that comes before the tensors' data.
@@ -28,5 +31,16 @@ struct Header {
 // `file` is the whole file. Each tensor of the result lies within it, aligned and apart from the
 // others. Throws an Error that names the first fault.
 Header read_header(std::string_view file);
+
+// Gives at least the first `bytes` of a file, which stay valid until the next call.
+using FileStart = std::function<std::string_view(uint64_t bytes)>;
+
+// The same, for a file that is not at hand.
+Header read_header(uint64_t file_bytes, const FileStart& start);
+
+// Type 42 is Q2_0, but older files use it for what is now PQ2_0. Tells them apart by the room that
+// the tensors take in all the parts of a model, and sets their types and sizes. Throws an Error
+// unless exactly one meaning fits them all.
+void resolve_type_42(std::span<Header> parts);
 
 }  // namespace ternd::gguf

@@ -2,6 +2,8 @@
 
 #include <gmock/gmock.h>
 
+#include <array>
+
 #include "engine/gguf/writer.h"
 #include "tests/support/errors.h"
 #include "tests/support/files.h"
@@ -69,6 +71,18 @@ class GgufFile : public testing::Test {
                                  u32_key("split.tensors.count", tensors)},
                                 {tensor(tensor_name, {1}, 0, 0)}, tensor_name));
     return path;
+  }
+
+  // Two parts, each with one tensor of type 42.
+  gguf::File open_split_type_42(std::array<uint64_t, 2> rows, std::array<size_t, 2> bytes) {
+    std::filesystem::path path;
+    for (const uint32_t i : {0, 1}) {
+      path = folder_ / fmt::format("model-0000{}-of-00002.gguf", i + 1);
+      write_file(path, gguf_bytes({u32_key("split.no", i), u32_key("split.count", 2)},
+                                  {tensor(std::to_string(i), {128, rows[i]}, 42, 0)},
+                                  std::string(bytes[i], 'x')));
+    }
+    return gguf::File::open(path);
   }
 
   TemporaryFolder folder_;
@@ -158,9 +172,57 @@ TEST_F(GgufFile, RefusesDamagedTensors) {
 }
 
 TEST_F(GgufFile, NamesAnUnsupportedType) {
+  expect_refused(gguf_bytes({}, {tensor("w", {256}, 43, 0)}), "unknown (id 43)");
   expect_refused(gguf_bytes({}, {tensor("w", {256}, 999, 0)}), "unknown (id 999)");
-  expect_refused(gguf_bytes({}, {tensor("w", {256}, 23, 0)}), "tensor 'w' has type IQ4_XS");
+  expect_refused(gguf_bytes({}, {tensor("w", {256}, 22, 0)}), "tensor 'w' has type IQ2_S");
   EXPECT_EQ(gguf::File::open_any_types(path_).unsupported_tensors().size(), 1);
+}
+
+// Two tensors of 50 rows of 128, which take 1800 bytes in blocks of 64 and 1700 in blocks of 128.
+std::string type_42_bytes(uint64_t first_room, uint64_t second_room) {
+  return gguf_bytes({}, {tensor("b", {128, 50}, 42, first_room), tensor("a", {128, 50}, 42, 0)},
+                    std::string(first_room + second_room, 'x'));
+}
+
+auto AllAre(WeightType type, size_t bytes) {
+  return testing::Each(AllOf(testing::Field(&gguf::Tensor::type, type),
+                             testing::Field(&gguf::Tensor::data, testing::SizeIs(bytes))));
+}
+
+TEST_F(GgufFile, TheRoomThatType42TakesDecidesItsMeaning) {
+  EXPECT_THAT(open(type_42_bytes(1824, 1824)).tensors(), AllAre(WeightType::kQ2_0, 1800));
+  EXPECT_THAT(open(type_42_bytes(1824, 1800)).tensors(), AllAre(WeightType::kQ2_0, 1800));
+  EXPECT_THAT(open(type_42_bytes(1728, 1728)).tensors(), AllAre(WeightType::kPQ2_0, 1700));
+  EXPECT_THAT(open(type_42_bytes(1728, 1700)).tensors(), AllAre(WeightType::kPQ2_0, 1700));
+}
+
+TEST_F(GgufFile, Type42IsNeverGuessedAt) {
+  expect_refused(type_42_bytes(1824, 1728), "type 42 are neither");
+  expect_refused(type_42_bytes(1824, 1799), "'b' takes 1799 bytes");
+  expect_refused(type_42_bytes(1856, 1824), "'a' takes 1856 bytes");
+  expect_refused(gguf_bytes({}, {tensor("w", {64, 100}, 42, 0)}, std::string(1728, 'x')),
+                 "type 42 are neither");
+  expect_refused(gguf_bytes({}, {tensor("w", {128}, 42, 0)}, std::string(64, 'x')), "too small");
+}
+
+TEST_F(GgufFile, Type42HasOneMeaningInAllParts) {
+  EXPECT_EQ(open_split_type_42({1, 50}, {64, 1728}).find_tensor("0")->type, WeightType::kPQ2_0);
+  EXPECT_EQ(open_split_type_42({50, 1}, {1824, 64}).find_tensor("1")->type, WeightType::kQ2_0);
+  EXPECT_THAT([&] { open_split_type_42({50, 50}, {1824, 1728}); }, FailsWith("are neither"));
+}
+
+TEST(GgufFromMemory, KeepsItsOverlappingTensorsAlive) {
+  auto memory = std::make_shared<const std::string>("abcdefgh");
+  const auto bytes = std::as_bytes(std::span(*memory));
+  const gguf::File file = gguf::File::from_memory(
+      {}, {{"all", WeightType::kF32, {2}, bytes}, {"end", WeightType::kF32, {1}, bytes.last(4)}},
+      memory);
+  EXPECT_EQ(memory.use_count(), 2);
+  memory.reset();
+  file.release(bytes);
+  EXPECT_EQ(content_of(*file.find_tensor("all")), "abcdefgh");
+  EXPECT_EQ(content_of(*file.find_tensor("end")), "efgh");
+  EXPECT_EQ(file.size_bytes(), 12);
 }
 
 TEST_F(GgufFile, AnyPartOpensTheWholeModel) {
