@@ -47,7 +47,7 @@ class Transfer {
     set(CURLOPT_XFERINFOFUNCTION, &Transfer::on_tick);
     set(CURLOPT_XFERINFODATA, this);
     set(CURLOPT_NOPROGRESS, 0L);
-    if (request.from_byte > 0) set(CURLOPT_RANGE, fmt::format("{}-", request.from_byte).c_str());
+    ask_for(request.range);
     if (!request.bearer_token.empty()) {
       set(CURLOPT_HTTPAUTH, CURLAUTH_BEARER);
       set(CURLOPT_XOAUTH2_BEARER, request.bearer_token.c_str());
@@ -58,7 +58,7 @@ class Transfer {
   GetReply perform() {
     const CURLcode code = curl_easy_perform(curl_.get());
     if (failure_) std::rethrow_exception(failure_);
-    if (code == CURLE_OK) return {status(), header("Link")};
+    if (code == CURLE_OK || passed_end_) return {status(), header("Link")};
     if (code == CURLE_ABORTED_BY_CALLBACK) {
       throw TransientError(fmt::format("nothing arrived for {} s", request_.stall_limit.count()));
     }
@@ -72,6 +72,12 @@ class Transfer {
   void set(CURLoption option, Value value) {
     const CURLcode code = curl_easy_setopt(curl_.get(), option, value);
     if (code != CURLE_OK) fail("libcurl refused an option: {}", curl_easy_strerror(code));
+  }
+
+  void ask_for(const ByteRange& range) {
+    if (range.begin == 0 && !range.end) return;
+    const std::string last = range.end ? std::to_string(*range.end - 1) : "";
+    set(CURLOPT_RANGE, fmt::format("{}-{}", range.begin, last).c_str());
   }
 
   // libcurl reads none of these by itself.
@@ -100,15 +106,18 @@ class Transfer {
   int64_t first_offset() const {
     if (status() != 206) return 0;
     const std::string range = header("Content-Range");
-    if (!range.starts_with(fmt::format("bytes {}-", request_.from_byte))) {
+    if (!range.starts_with(fmt::format("bytes {}-", request_.range.begin))) {
       fail("the server sent the wrong range, '{}'", printable(range));
     }
-    return request_.from_byte;
+    return request_.range.begin;
   }
 
   void receive(std::string_view bytes) {
     if (status() != 200 && status() != 206) return;
     if (!offset_) offset_ = first_offset();
+    const int64_t wanted = request_.range.end.value_or(INT64_MAX) - *offset_;
+    passed_end_ = std::ssize(bytes) > wanted;
+    bytes = bytes.substr(0, wanted);
     request_.on_data(*offset_, bytes);
     *offset_ += std::ssize(bytes);
     last_data_ = Clock::now();
@@ -119,7 +128,7 @@ class Transfer {
     auto& transfer = *static_cast<Transfer*>(self);
     try {
       transfer.receive({data, size});
-      return size;
+      return transfer.passed_end_ ? 0 : size;
     } catch (...) {
       transfer.failure_ = std::current_exception();
       return 0;
@@ -134,6 +143,7 @@ class Transfer {
   const GetRequest& request_;
   std::array<char, CURL_ERROR_SIZE> message_{};
   std::optional<int64_t> offset_;  // of the next byte
+  bool passed_end_ = false;
   Clock::time_point last_data_ = Clock::now();
   std::exception_ptr failure_;
   std::unique_ptr<CURL, void (*)(CURL*)> curl_{curl_easy_init(), curl_easy_cleanup};

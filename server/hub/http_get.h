@@ -3,6 +3,7 @@
 #include <chrono>
 #include <cstdint>
 #include <functional>
+#include <optional>
 #include <string>
 #include <string_view>
 
@@ -16,13 +17,18 @@ class TransientError : public Error {
   using Error::Error;
 };
 
+struct ByteRange {
+  int64_t begin = 0;
+  std::optional<int64_t> end;  // nothing from here on is passed on, whatever the server sends
+};
+
 struct GetRequest {
   std::string url;
   std::string bearer_token;  // is not sent on after a redirect to another host or port
-  int64_t from_byte = 0;
+  ByteRange range;
   std::chrono::seconds stall_limit{};
   // Takes a successful reply's body, piece by piece, and may throw. The offsets start at 0 if the
-  // server ignores `from_byte`.
+  // server ignores `range`.
   std::function<void(int64_t offset, std::string_view bytes)> on_data;
 };
 

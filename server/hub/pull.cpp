@@ -9,6 +9,7 @@
 #include "engine/convert/convert.h"
 #include "engine/error.h"
 #include "engine/io/atomic_file.h"
+#include "engine/model/remote_check.h"
 #include "server/config/values.h"
 #include "server/hub/file_choice.h"
 #include "server/hub/local_file.h"
@@ -133,8 +134,20 @@ class Puller {
   const Progress& progress_;
 };
 
+// Spares the user gigabytes of weights that could not be run.
+void check_headers(const Repository& repository, const std::vector<RemoteFile>& files) {
+  std::vector<RemotePart> parts;
+  for (const RemoteFile& file : files) {
+    const auto read = [&](int64_t begin, int64_t end) { return repository.read(file, begin, end); };
+    parts.push_back({file.path, file.size, read});
+  }
+  check_remote_model(parts);
+}
+
 fs::path install(const HubName& name, const Repository& repository, const FileChoice& choice,
                  const fs::path& folder, const Progress& progress) {
+  if (!choice.convert_to && !read_ref(folder, choice.quant))
+    check_headers(repository, choice.files);
   std::error_code error;
   fs::create_directories(folder / "partial", error);
   if (error) fail("cannot create {}: {}", folder.string(), error.message());

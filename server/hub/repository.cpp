@@ -130,7 +130,7 @@ std::vector<RemoteFile> Repository::list() const {
     const auto append = [&](int64_t, std::string_view bytes) {
       if (body.append(bytes).size() > kMaxPageBytes) fail("the listing is too large");
     };
-    const GetReply reply = get(fmt::format("api/models/{}/tree/main{}", name_, query), 0, append);
+    const GetReply reply = get(fmt::format("api/models/{}/tree/main{}", name_, query), {}, append);
     read_page(body, files);
     query = next_page_query(reply.link);
   };
@@ -139,6 +139,20 @@ std::vector<RemoteFile> Repository::list() const {
     with_retries("list " + name_, read_next_page, [] { return 0; });
   }
   return files;
+}
+
+std::string Repository::read(const RemoteFile& file, int64_t begin, int64_t end) const {
+  std::string bytes;
+  const auto reached = [&] { return begin + std::ssize(bytes); };
+  const auto append = [&](int64_t offset, std::string_view piece) {
+    bytes += piece.substr(std::min(reached() - offset, std::ssize(piece)));
+  };
+  const auto read_rest = [&] {
+    if (reached() < end) get(route_of(file), {reached(), end}, append);
+    if (reached() < end) throw TransientError(fmt::format("it ended at byte {}", reached()));
+  };
+  with_retries("read from " + name_, read_rest, reached);
+  return bytes;
 }
 
 void Repository::fetch(const RemoteFile& file, const fs::path& partial,
@@ -169,17 +183,21 @@ void Repository::fetch_once(const RemoteFile& file, const fs::path& partial,
     check_output();
     progress("downloading", size, file.size);
   };
-  get(fmt::format("{}/resolve/main/{}", name_, encode_url_path(file.path)), size, write);
+  get(route_of(file), {.begin = size}, write);
   if (size < file.size) {
     throw TransientError(fmt::format("it ended after {} of {} bytes", size, file.size));
   }
 }
 
-GetReply Repository::get(const std::string& route, int64_t from_byte,
+std::string Repository::route_of(const RemoteFile& file) const {
+  return fmt::format("{}/resolve/main/{}", name_, encode_url_path(file.path));
+}
+
+GetReply Repository::get(const std::string& route, const ByteRange& range,
                          decltype(GetRequest::on_data) on_data) const {
   GetReply reply = http_get({.url = endpoint_ + '/' + route,
                              .bearer_token = token_,
-                             .from_byte = from_byte,
+                             .range = range,
                              .stall_limit = stall_limit_,
                              .on_data = std::move(on_data)});
   if (reply.status != 200 && reply.status != 206) explain(reply.status);

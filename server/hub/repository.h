@@ -18,15 +18,19 @@ class Repository {
 
   std::vector<RemoteFile> list() const;
 
+  // Exactly those bytes of `file`.
+  std::string read(const RemoteFile& file, int64_t begin, int64_t end) const;
+
   // Adds to `partial` what it lacks of `file`. The content is not checked.
   void fetch(const RemoteFile& file, const std::filesystem::path& partial,
              const Progress& progress) const;
 
  private:
-  GetReply get(const std::string& route, int64_t from_byte,
+  GetReply get(const std::string& route, const ByteRange& range,
                decltype(GetRequest::on_data) on_data) const;
   void fetch_once(const RemoteFile& file, const std::filesystem::path& partial,
                   const Progress& progress) const;
+  std::string route_of(const RemoteFile& file) const;
   [[noreturn]] void explain(long status) const;
 
   std::string name_;

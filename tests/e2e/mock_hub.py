@@ -9,11 +9,12 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from urllib.parse import parse_qs, unquote, urlsplit
 
 PAGE_ENTRIES = 3
+PIECE_BYTES = 1 << 16
 
 
 @dataclass
 class Seen:
-    kind: str  # "list", "resolve" or "file"
+    kind: str  # "list", "resolve", "header" (a range with an end) or "file"
     path: str
     authorization: str | None
     range: str | None
@@ -55,17 +56,19 @@ class Handler(BaseHTTPRequestHandler):
         return self.reply(200, json.dumps(entries[start:end]).encode(), **headers)
 
     def send_file(self, repository, path):
-        hub = self.record("file", path)
-        fault = hub.faults.pop(0) if hub.faults else None
+        start, _, last = self.headers.get("Range", "").removeprefix("bytes=").partition("-")
+        hub = self.record("header" if last else "file", path)
+        faults = hub.header_faults if last else hub.faults
+        fault = faults.pop(0) if faults else None
         if isinstance(fault, int):
             return self.reply(fault, b"an error page")
         body = hub.repositories[repository][path]
         body = {"corrupt": body[:-1] + b"\xff", "extend": body + b"more"}.get(fault, body)
         status, headers = 200, {}
-        if self.headers["Range"] and fault != "ignore range":
-            start = int(self.headers["Range"].removeprefix("bytes=").rstrip("-"))
-            headers["Content-Range"] = f"bytes {start}-{len(body) - 1}/{len(body)}"
-            status, body = 206, body[start:]
+        if start and fault != "ignore range":
+            end = min(int(last) + 1, len(body)) if last else len(body)
+            headers["Content-Range"] = f"bytes {start}-{end - 1}/{len(body)}"
+            status, body = 206, body[int(start) : end]
         if fault not in ("drop", "stall"):
             return self.reply(status, body, **headers)
         half = len(body) // 2
@@ -79,7 +82,10 @@ class Handler(BaseHTTPRequestHandler):
         for name, value in ({"Content-Length": len(body)} | headers).items():
             self.send_header(name, value)
         self.end_headers()
-        self.wfile.write(body)
+        for start in range(0, len(body), PIECE_BYTES):
+            piece = body[start : start + PIECE_BYTES]
+            self.server.hub.bytes_sent += len(piece)
+            self.wfile.write(piece)
 
     def record(self, kind, path):
         hub = self.server.hub
@@ -101,6 +107,8 @@ class MockHub:
         # For the next downloads in turn: a status, "drop", "stall", "corrupt", "extend" or
         # "ignore range".
         self.faults = []
+        self.header_faults = []  # the same, for ranges with an end
+        self.bytes_sent = 0
         self.resume = threading.Event()  # ends a stall
         self.seen = []
         self.front, self.storage = self._listen(), self._listen()

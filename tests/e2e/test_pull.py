@@ -5,6 +5,7 @@ import http.client
 import json
 import random
 import signal
+import struct
 import subprocess
 from pathlib import Path
 
@@ -15,7 +16,28 @@ from mock_hub import MockHub
 from tiny_folder import write_tiny_folder
 
 REPO = "Owner/Model"
-CONTENT = random.Random(0).randbytes(200_000)
+MIB = 1 << 20
+F32, IQ2_S = 0, 22
+
+
+def text(value):
+    return struct.pack("<Q", len(value.encode())) + value.encode()
+
+
+def gguf(data, keys=None, type_id=F32):
+    """A llama with one tensor of 256 weights. The keys' values are strings."""
+    keys = {"general.architecture": "llama"} | (keys or {})
+    header = b"GGUF" + struct.pack("<IQQ", 3, 1, len(keys))
+    header += b"".join(text(key) + struct.pack("<I", 8) + text(keys[key]) for key in keys)
+    header += text("w") + struct.pack("<IQIQ", 1, 256, type_id, 0)
+    return header + bytes(-len(header) % 32) + data
+
+
+def named(path):
+    return gguf(bytes(1024), {"general.name": path})
+
+
+CONTENT = gguf(random.Random(0).randbytes(200_000))[:200_000]
 
 
 @pytest.fixture
@@ -58,7 +80,7 @@ def pull(hub, name=REPO, **variables):
 
 
 def offer(hub, *paths):
-    hub.repositories[REPO] = {path: path.encode() for path in paths}
+    hub.repositories[REPO] = {path: named(path) for path in paths}
 
 
 def start_and_stall(hub, start, *arguments):
@@ -123,7 +145,7 @@ def test_the_default_cache_folder(hub, tmp_path):
 )
 def test_the_choice_of_file(hub, quant, paths):
     offer(hub, *paths)
-    assert pull(hub, REPO + quant).read_text() == paths[-1]
+    assert pull(hub, REPO + quant).read_bytes() == named(paths[-1])
     assert len(hub.downloads()) == 1
 
 
@@ -131,8 +153,8 @@ def test_all_parts_of_a_split_model_are_fetched(hub):
     parts = [f"Q8_0/m-Q8_0-0000{part}-of-00003.gguf" for part in (1, 2, 3)]
     offer(hub, *reversed(parts), "m-F16.gguf")
     first = pull(hub)
-    assert first.read_text() == parts[0]
-    assert sorted(path.read_text() for path in first.parent.iterdir()) == parts
+    assert first.read_bytes() == named(parts[0])
+    assert [path.read_bytes() for path in sorted(first.parent.iterdir())] == [*map(named, parts)]
 
 
 @pytest.mark.parametrize(
@@ -185,6 +207,7 @@ def test_the_token_goes_to_the_hub_alone(hub):
     assert {(request.kind, request.authorization) for request in hub.seen} == {
         ("list", "Bearer made-up"),
         ("resolve", "Bearer made-up"),
+        ("header", None),
         ("file", None),
     }
 
@@ -239,10 +262,61 @@ def test_two_pulls_at_once_download_once(hub, start):
 
 
 def test_a_model_larger_than_the_disk_is_not_begun(hub):
-    listing = [{"type": "file", "path": "m-Q8_0.gguf", "size": 2**50}]
+    listing = [{"type": "file", "path": "model-Q4_K_M.gguf", "size": 2**50}]
+    hub.repositories[REPO]["model-Q4_K_M.gguf"] = gguf(bytes(MIB))
     hub.listing_reply = (200, json.dumps(listing).encode())
     assert "of disk" in refuse("pull", REPO, env=hub.env)
     assert not hub.downloads()
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        ({"type_id": IQ2_S}, "tensor 'w' has type IQ2_S"),
+        ({"type_id": 47}, "unknown (id 47)"),
+        ({"type_id": 42}, "type 42"),
+        ({"keys": {"general.architecture": "mamba"}}, "'mamba' is not supported"),
+        ({"keys": {"prism.hadamard.seed": "7"}}, "'prism.hadamard.seed' is not supported"),
+    ],
+)
+def test_a_model_that_cannot_run_is_refused_by_its_header(hub, change, message):
+    hub.repositories[REPO] = {"m-Q8_0.gguf": gguf(bytes(4 * MIB), **change)}
+    error = refuse("pull", REPO, env=hub.env)
+    assert "m-Q8_0.gguf" in error and message in error
+    assert hub.bytes_sent < 0.3 * MIB
+    assert not hub.cache_dir.exists()
+
+
+def test_every_part_is_checked_before_any_is_fetched(hub):
+    hub.repositories[REPO] = {
+        "m-Q8_0-00001-of-00002.gguf": gguf(bytes(4 * MIB)),
+        "m-Q8_0-00002-of-00002.gguf": gguf(bytes(4 * MIB), type_id=IQ2_S),
+    }
+    assert "00002-of-00002.gguf: tensor 'w' has type IQ2_S" in refuse("pull", REPO, env=hub.env)
+    assert hub.bytes_sent < 0.6 * MIB
+    assert not hub.cache_dir.exists()
+
+
+@pytest.mark.parametrize(
+    ("faults", "most_mib"), [([], 12.1), ([503, None, "drop"], 12.1), (["ignore range"] * 2, 40)]
+)
+def test_a_long_header_is_read_to_its_end_and_little_further(hub, faults, most_mib):
+    keys = {f"key.{i}": "x" * 1000 for i in range(11_000)}
+    hub.repositories[REPO] = {"m-Q8_0.gguf": gguf(bytes(64 * MIB), keys, IQ2_S)}
+    hub.header_faults = list(faults)
+    assert "has type IQ2_S" in refuse("pull", REPO, env=hub.env)
+    assert hub.bytes_sent < most_mib * MIB
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [(b"", "is empty"), (b"<html>", "not a GGUF file"), (gguf(bytes(1000)), "truncated")],
+    ids=["empty", "page", "truncated"],
+)
+def test_a_damaged_file_is_not_fetched(hub, content, message):
+    hub.repositories[REPO] = {"m-Q8_0.gguf": content}
+    assert message in refuse("pull", REPO, env=hub.env)
+    assert not hub.cache_dir.exists()
 
 
 @pytest.mark.parametrize(("quant", "name"), [("", "Model-Q8_0.gguf"), (":f16", "Model-F16.gguf")])
