@@ -7,7 +7,6 @@
 #include <future>
 #include <numeric>
 #include <set>
-#include <tuple>
 
 #include "engine/engine.h"
 #include "engine/model/loader.h"
@@ -18,9 +17,26 @@
 namespace ternd::test {
 namespace {
 
-constexpr int kContext = 23 * kPageTokens;
-constexpr int kLongPrompt = 1130;
-constexpr int kRoomyTokens = 4 * kContext;
+struct Subject {
+  const char* architecture;
+  const char* type;
+  const char* variant;
+  CacheType cache;
+  int long_prompt;
+};
+
+// The dense models try attention at depth. The others are slower, and have less to show there.
+std::vector<Subject> subjects() {
+  std::vector<Subject> all{{"qwen35", "PTQ1_0", "rotated", CacheType::kF16, 298},
+                           {"qwen35moe", "PQ2_0", "rotated", CacheType::kQ8_0, 298},
+                           {"qwen3moe", "TQ2_0", "rotated", CacheType::kF16, 298}};
+  for (const char* architecture : {"llama", "qwen2", "qwen3"}) {
+    for (const CacheType cache : kCacheTypes) {
+      all.push_back({architecture, "mixed", "plain", cache, 1130});
+    }
+  }
+  return all;
+}
 
 std::vector<uint32_t> bits_of(const SampledToken& sampled) {
   std::vector<uint32_t> bits{static_cast<uint32_t>(sampled.token),
@@ -101,9 +117,10 @@ struct Batch {
 Batch run_together(std::unique_ptr<Runner> runner, const std::vector<GenerationRequest>& requests) {
   Batch batch;
   std::promise<void> start;
+  const int context = runner->limits().context;
   Engine engine(
       std::make_unique<BatchingRunner>(std::move(runner), start.get_future(), batch.most_segments),
-      {.unread_tokens = 2 * kContext});
+      {.unread_tokens = 2 * context});
   std::vector<Generation> generations;
   for (const GenerationRequest& request : requests) generations.push_back(engine.submit(request));
   start.set_value();
@@ -117,8 +134,9 @@ Batch run_together(std::unique_ptr<Runner> runner, const std::vector<GenerationR
 // Scores `tokens` in chunks of the given sizes, over and over, on pages in falling order.
 std::vector<SampledToken> score_in_chunks(Runner& runner, std::span<const Token> tokens,
                                           const std::vector<int>& sizes) {
-  std::vector<PageId> pages(kContext / kPageTokens);
+  std::vector<PageId> pages(runner.limits().pages);
   std::iota(pages.rbegin(), pages.rend(), 0);
+  const auto state = std::span(pages).last(runner.limits().state_pages);
   std::vector<SampleRequest> samples;
   for (const Token next : tokens.subspan(1)) samples.push_back({.forced = next, .top_logprobs = 5});
 
@@ -129,6 +147,7 @@ std::vector<SampledToken> score_in_chunks(Runner& runner, std::span<const Token>
     const StepPlan plan{.segments = {{.first = static_cast<Position>(first),
                                       .tokens = tokens.subspan(first, count),
                                       .pages = pages,
+                                      .state = state,
                                       .samples = std::span(samples).subspan(first, count)}}};
     runner.submit(plan);
     const std::span<const SampledToken> results = runner.collect();
@@ -137,15 +156,25 @@ std::vector<SampledToken> score_in_chunks(Runner& runner, std::span<const Token>
   return scores;
 }
 
-class EqualityTest : public testing::TestWithParam<std::tuple<const char*, CacheType>> {
+class EqualityTest : public testing::TestWithParam<Subject> {
  protected:
-  EqualityTest() { write_tiny_model(tiny_model(std::get<0>(GetParam()), "mixed"), path_); }
+  EqualityTest() { write_tiny_model(model_, path_); }
 
-  std::unique_ptr<Runner> load(int threads = 1, int cache_tokens = kRoomyTokens) const {
-    const CacheType type = std::get<1>(GetParam());
-    const MemoryOptions memory{
-        .context = kContext, .key_type = type, .value_type = type, .cache_tokens = cache_tokens};
-    return load_model(gguf::File::open(path_), {.memory = memory, .threads = threads}).runner;
+  static int long_prompt() { return GetParam().long_prompt; }
+  static int context() { return (long_prompt() / kPageTokens + 6) * kPageTokens; }
+
+  std::unique_ptr<Runner> load(int threads = 1) const { return load(threads, 4 * context(), 8); }
+
+  std::unique_ptr<Runner> load(int threads, int cache_tokens, int slots) const {
+    const MemoryOptions memory{.context = context(),
+                               .key_type = GetParam().cache,
+                               .value_type = GetParam().cache,
+                               .cache_tokens = cache_tokens,
+                               .slots = slots};
+    auto runner =
+        load_model(gguf::File::open(path_), {.memory = memory, .threads = threads}).runner;
+    EXPECT_EQ(runner->limits().state_pages > 0, model_.is_hybrid());
+    return runner;
   }
 
   GenerationUpdate run_alone(const GenerationRequest& request) const {
@@ -165,14 +194,18 @@ class EqualityTest : public testing::TestWithParam<std::tuple<const char*, Cache
   }
 
  private:
+  TinyModel model_ = tiny_model(GetParam().architecture, GetParam().type, GetParam().variant);
   TemporaryFolder folder_;
   std::filesystem::path path_ = folder_ / "model.gguf";
 };
 
 TEST_P(EqualityTest, AloneOrInABatch) {
-  const std::vector requests{sampled(1, 150, 1),          greedy(37, 120, 2),
-                             sampled(64, 100, 3),         scored(greedy(150, 40, 4)),
-                             sampled(kLongPrompt, 30, 5), greedy(5, 140, 6)};
+  const std::vector requests{sampled(1, 150, 1),
+                             greedy(37, 120, 2),
+                             sampled(64, 100, 3),
+                             scored(greedy(150, 40, 4)),
+                             sampled(long_prompt(), 30, 5),
+                             greedy(5, 140, 6)};
   const Batch batch = run_together(load(), requests);
   EXPECT_GE(batch.most_segments, 4);
   expect_as_if_alone(batch, requests);
@@ -180,24 +213,24 @@ TEST_P(EqualityTest, AloneOrInABatch) {
 
 TEST_P(EqualityTest, ColdOrFromTheCache) {
   Engine engine(load(), {});
-  GenerationRequest request = sampled(kLongPrompt, 100, 1);
+  GenerationRequest request = sampled(long_prompt(), 100, 1);
   const GenerationUpdate cold = read_all(engine.submit(request));
   const GenerationUpdate warm = read_all(engine.submit(request));
   EXPECT_EQ(cold.stats.cached_tokens, 0);
-  EXPECT_EQ(warm.stats.cached_tokens, 17 * kPageTokens);
+  EXPECT_EQ(warm.stats.cached_tokens, long_prompt() / kPageTokens * kPageTokens);
   expect_same_bits(warm, cold);
 
-  // The next turn reads pages that were written by decoding.
+  // The next turn reads pages, and any recurrent state, that were written by decoding.
   for (const SampledToken& reply : cold.tokens) request.prompt.push_back(reply.token);
   request.sampling = {};
   request.max_tokens = 20;
   const GenerationUpdate next_turn = read_all(engine.submit(request));
-  EXPECT_EQ(next_turn.stats.cached_tokens, 19 * kPageTokens);
+  EXPECT_EQ(next_turn.stats.cached_tokens, warm.stats.cached_tokens + 2 * kPageTokens);
   expect_same_bits(next_turn, run_alone(request));
 }
 
 TEST_P(EqualityTest, HoweverThePromptIsChunked) {
-  const std::vector<Token> tokens = random_tokens(kLongPrompt, 1);
+  const std::vector<Token> tokens = random_tokens(long_prompt(), 1);
   const std::unique_ptr<Runner> runner = load();
   const int largest = runner->limits().step_tokens;
   const std::vector<SampledToken> one_by_one = score_in_chunks(*runner, tokens, {1});
@@ -205,21 +238,23 @@ TEST_P(EqualityTest, HoweverThePromptIsChunked) {
   for (const std::vector<int>& sizes : chunkings) {
     SCOPED_TRACE(testing::PrintToString(sizes));
     // Another text first, so that no page still holds the right answer.
-    score_in_chunks(*runner, random_tokens(kLongPrompt, 2), {largest});
+    score_in_chunks(*runner, random_tokens(long_prompt(), 2), {largest});
     expect_same_bits(score_in_chunks(*runner, tokens, sizes), one_by_one);
   }
 }
 
 // Both are admitted, and the first outgrows the pool before the second can finish.
 TEST_P(EqualityTest, AfterAPause) {
-  const std::vector requests{greedy(70, 330, 1), scored(sampled(kLongPrompt, 330, 2))};
-  const Batch batch = run_together(load(1, kContext), requests);
+  const std::vector requests{greedy(70, 330, 1), scored(sampled(long_prompt(), 330, 2))};
+  const Batch batch = run_together(load(1, context(), 2), requests);
   EXPECT_GT(batch.stats.preemptions, 0);
+  const int64_t repeated_tokens = batch.stats.computed_tokens - (70 + long_prompt() + 2 * 329);
+  EXPECT_LT(repeated_tokens, long_prompt()) << "it did not resume from the cache";
   expect_as_if_alone(batch, requests);
 }
 
 TEST_P(EqualityTest, OnAnyNumberOfThreads) {
-  const std::vector requests{scored(sampled(kLongPrompt, 8, 1)), greedy(20, 8, 2)};
+  const std::vector requests{scored(sampled(long_prompt(), 8, 1)), greedy(20, 8, 2)};
   const Batch one_thread = run_together(load(1), requests);
   for (const int threads : {2, 3, 5}) {
     SCOPED_TRACE(testing::Message() << threads << " threads");
@@ -231,13 +266,10 @@ TEST_P(EqualityTest, OnAnyNumberOfThreads) {
   }
 }
 
-INSTANTIATE_TEST_SUITE_P(Models, EqualityTest,
-                         testing::Combine(testing::Values("llama", "qwen2", "qwen3"),
-                                          testing::ValuesIn(kCacheTypes)),
-                         [](const auto& test) {
-                           return std::string(std::get<0>(test.param)) + "_" +
-                                  std::string(cache_type_name(std::get<1>(test.param)));
-                         });
+INSTANTIATE_TEST_SUITE_P(Models, EqualityTest, testing::ValuesIn(subjects()), [](const auto& test) {
+  return std::string(test.param.architecture) + "_" +
+         std::string(cache_type_name(test.param.cache));
+});
 
 }  // namespace
 }  // namespace ternd::test
