@@ -1,13 +1,13 @@
-// Log-probabilities of the tiny models against llama.cpp's for their F32 twins.
+// Log-probabilities of the tiny models against llama.cpp's for their unrotated F32 twins.
 // tests/tools/make_parity_fixtures.py remakes the fixture.
 
 #include <gtest/gtest.h>
 
 #include <algorithm>
-#include <boost/crc.hpp>
 #include <boost/json/parse.hpp>
 #include <boost/json/value_to.hpp>
 #include <cmath>
+#include <functional>
 
 #include "engine/error.h"
 #include "engine/model/loader.h"
@@ -31,6 +31,10 @@ struct Case {
   std::vector<int> lengths;                   // of the prompt's prefixes that are scored
   std::vector<std::vector<Token>> tokens;     // the likeliest after each prefix
   std::vector<std::vector<double>> logprobs;  // theirs
+
+  bool has_variant(std::string_view name) const {
+    return fmt::format("+{}+", variant).find(fmt::format("+{}+", name)) != std::string::npos;
+  }
 
   test::TinyModel model() const { return test::tiny_model(architecture, type, variant); }
 
@@ -58,12 +62,16 @@ Case read_case(const boost::json::value& entry) {
   return result;
 }
 
+boost::json::array read_fixture(std::string_view name) {
+  return boost::json::parse(test::read_file(test::fixture_path("parity") / name)).as_array();
+}
+
 const std::vector<Case>& cases() {
   static const std::vector<Case> all = [] {
-    const boost::json::value fixture =
-        boost::json::parse(test::read_file(test::fixture_path("parity/tiny_models.json")));
     std::vector<Case> result;
-    for (const boost::json::value& entry : fixture.as_array()) result.push_back(read_case(entry));
+    for (const boost::json::value& entry : read_fixture("tiny_models.json")) {
+      result.push_back(read_case(entry));
+    }
     return result;
   }();
   return all;
@@ -73,7 +81,8 @@ std::string case_name(const testing::TestParamInfo<Case>& info) {
   const Case& each = info.param;
   std::string name = fmt::format("{}_{}_{}{}", each.architecture, each.type, each.variant,
                                  each.is_long ? "_long" : "");
-  std::replace(name.begin(), name.end(), '-', '_');
+  std::replace_if(
+      name.begin(), name.end(), [](char c) { return c == '-' || c == '+'; }, '_');
   return name;
 }
 
@@ -107,12 +116,7 @@ class TinyModelFile {
  public:
   explicit TinyModelFile(const test::TinyModel& model) { test::write_tiny_model(model, path_); }
 
-  uint32_t crc32() const {
-    const std::string content = test::read_file(path_);
-    boost::crc_32_type crc;
-    crc.process_bytes(content.data(), content.size());
-    return crc.checksum();
-  }
+  uint32_t crc32() const { return test::file_crc32(path_); }
 
   // Each scored prefix ends a step, so steps have one token, a few, or many.
   double mean_error(const Case& expected, const Setting& setting) const {
@@ -120,6 +124,7 @@ class TinyModelFile {
     const std::unique_ptr<Runner> runner = load(static_cast<int>(prompt.size()), setting);
     std::vector<PageId> pages;
     for (PageId page = runner->limits().pages; page > 0; --page) pages.push_back(page - 1);
+    const auto state = std::span(pages).last(runner->limits().state_pages);
     const SampleRequest sample{.top_logprobs = kMaxTopLogprobs};
 
     double error = 0;
@@ -131,6 +136,7 @@ class TinyModelFile {
           .segments = {{.first = first,
                         .tokens = std::span(prompt).subspan(first, end - first),
                         .pages = std::span(pages).first(divide_up(end, kPageTokens)),
+                        .state = state,
                         .samples = {&sample, 1}}}};
       runner->submit(plan);
       const SampledToken actual = runner->collect().front();
@@ -173,9 +179,13 @@ TEST_P(LlamaCppParity, LogprobsAgree) {
   for (const CacheType cache : kCacheTypes) expect_agreement(file, expected, {cache});
   if (expected.is_long) return;
 
-  // The reference kernels are slow. They get the whole prompt and both caches in the one file of
-  // each architecture that has every weight type, and the prompt's start in the rest.
-  if (expected.type == "mixed" && expected.variant == "plain") {
+  // The reference kernels are slow. They get the whole prompt and both caches in each dense
+  // architecture's mixed file, and the prompt's start in the rest. In the larger architectures, the
+  // mixes stand for the files of one quantized type.
+  const test::TinyModel model = expected.model();
+  const bool is_large = model.is_hybrid() || model.has_experts();
+  if (is_large && model.types.size() == 1 && weight_format(model.types[0]).is_quantized()) return;
+  if (!is_large && expected.type == "mixed" && expected.variant == "plain") {
     expect_agreement(file, expected, {.cache = CacheType::kQ8_0, .reference_kernels = true});
   } else {
     std::erase_if(expected.lengths, [](int length) { return length > kPageTokens / 2; });
@@ -185,21 +195,41 @@ TEST_P(LlamaCppParity, LogprobsAgree) {
 
 INSTANTIATE_TEST_SUITE_P(TinyModels, LlamaCppParity, testing::ValuesIn(cases()), case_name);
 
-TEST(LlamaCppFixture, CoversEveryWeightTypeAndVariant) {
-  for (const std::string_view architecture : {"llama", "qwen2", "qwen3"}) {
+bool has_case(const std::function<bool(const Case&)>& matches) {
+  return std::any_of(cases().begin(), cases().end(), matches);
+}
+
+TEST(LlamaCppFixture, CoversEveryWeightTypeInEveryArchitecture) {
+  for (const char* architecture : {"llama", "qwen2", "qwen3", "qwen3moe", "qwen35", "qwen35moe"}) {
     for (const WeightFormat& format : kWeightFormats) {
-      EXPECT_TRUE(std::any_of(cases().begin(), cases().end(),
-                              [&](const Case& each) {
-                                return each.architecture == architecture &&
-                                       each.type == format.name;
-                              }))
-          << architecture << " " << format.name;
+      EXPECT_TRUE(has_case([&](const Case& each) {
+        const std::vector<WeightType> types = each.model().types;
+        return each.architecture == architecture &&
+               std::count(types.begin(), types.end(), format.type) > 0;
+      })) << architecture
+          << " " << format.name;
     }
   }
+}
+
+TEST(LlamaCppFixture, CoversEveryVariant) {
   for (const std::string_view variant : test::tiny_model_variants()) {
-    EXPECT_TRUE(std::any_of(cases().begin(), cases().end(), [&](const Case& each) {
-      return each.variant == variant;
-    })) << variant;
+    EXPECT_TRUE(has_case([&](const Case& each) { return each.has_variant(variant); })) << variant;
+  }
+}
+
+// Each of these twins computes what an implementation would that made one mistake.
+TEST(LlamaCppFixture, ExposesAWrongOrderOfHeadsOrSigns) {
+  const boost::json::array wrong_twins = read_fixture("wrong_twins.json");
+  ASSERT_EQ(wrong_twins.size(), 3);
+  for (const boost::json::value& entry : wrong_twins) {
+    const std::string mistake(entry.at("mistake").as_string());
+    const Case wrong = read_case(entry);
+    const TinyModelFile file(wrong.model());
+    ASSERT_EQ(file.crc32(), wrong.crc32) << "the model has changed: remake the fixture";
+    const double error = file.mean_error(wrong, {});
+    RecordProperty(mistake, fmt::format("{:.4f}", error));
+    EXPECT_GT(error, 5 * kQuantizedBound) << mistake;
   }
 }
 

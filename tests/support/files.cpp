@@ -1,5 +1,6 @@
 #include "tests/support/files.h"
 
+#include <boost/crc.hpp>
 #include <cstdlib>
 #include <fstream>
 #include <sstream>
@@ -31,6 +32,13 @@ std::string read_file(const fs::path& path) {
 void write_file(const fs::path& path, std::string_view content) {
   std::ofstream file(path, std::ios::binary);
   if (!(file << content).flush()) fail("cannot write {}", path.string());
+}
+
+uint32_t file_crc32(const std::filesystem::path& path) {
+  const std::string content = read_file(path);
+  boost::crc_32_type crc;
+  crc.process_bytes(content.data(), content.size());
+  return crc.checksum();
 }
 
 TemporaryFolder::TemporaryFolder() {

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <cstdint>
 #include <filesystem>
 #include <optional>
 #include <string>
@@ -15,6 +16,8 @@ std::optional<std::filesystem::path> shared_data_path(std::string_view relative)
 
 std::string read_file(const std::filesystem::path& path);
 void write_file(const std::filesystem::path& path, std::string_view content);
+
+uint32_t file_crc32(const std::filesystem::path& path);
 
 // A fresh folder, removed with its content on destruction.
 class TemporaryFolder {

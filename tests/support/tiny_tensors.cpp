@@ -20,6 +20,10 @@ constexpr float kQueryAndKeyGain = 1.3F;
 constexpr float kAttentionOutputGain = 1.5F;
 constexpr float kLogitGain = 3;
 constexpr float kBiasDeviation = 0.4F;
+// Quiet inputs keep SiLU nearly linear. Loud ones would make all key heads point one way, and give
+// the layer's result outliers, which coarsen its rounding.
+constexpr float kDeltaInputGain = 0.5F;
+constexpr float kDeltaOutputGain = 2;
 // Rounding can swap the last expert chosen for the next, so the last must count for little.
 constexpr float kRouterGain = 3;
 
@@ -86,8 +90,8 @@ class Builder {
     const int heads = model_.delta_value_heads;
     const int value_width = heads * TinyModel::kDeltaHeadSize;
     const int channels = 2 * model_.delta_key_heads * TinyModel::kDeltaHeadSize + value_width;
-    add_matrix(prefix + "attn_qkv.weight", {model_.width, channels}, 1);
-    add_matrix(prefix + "attn_gate.weight", {model_.width, value_width}, 1);
+    add_matrix(prefix + "attn_qkv.weight", {model_.width, channels}, kDeltaInputGain);
+    add_matrix(prefix + "attn_gate.weight", {model_.width, value_width}, kDeltaInputGain);
     for (const char* name : {"ssm_alpha.weight", "ssm_beta.weight"}) {
       const WeightType type =
           model_.hadamard_block > 0 ? WeightType::kBF16 : next_type(model_.width);
@@ -99,7 +103,7 @@ class Builder {
     add_decay_rates(prefix + "ssm_a");
     add_bias(prefix + "ssm_dt.bias", heads);
     add_norm(prefix + "ssm_norm.weight", TinyModel::kDeltaHeadSize, 1);
-    add_matrix(prefix + "ssm_out.weight", {value_width, model_.width}, 1);
+    add_matrix(prefix + "ssm_out.weight", {value_width, model_.width}, kDeltaOutputGain);
   }
 
   // The first head remembers a token or two, and the last more than a page.

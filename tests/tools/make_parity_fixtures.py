@@ -3,8 +3,8 @@
 
     tests/tools/make_parity_fixtures.py PATH/TO/llama.cpp/bin
 
-No code of ternd's has a say in the expected values. The gguf package turns each tiny model into a
-twin whose weights are all F32, and llama.cpp runs the twin.
+No code of ternd's has a say in the expected values. twin.py turns each tiny model into an
+unrotated twin whose weights are all F32, and llama.cpp runs the twin.
 """
 
 import argparse
@@ -19,11 +19,14 @@ from typing import Any, NamedTuple
 import gguf
 import numpy as np
 from llama_server import llama_server
+from twin import MISTAKES, write_twin
 
 ROOT = Path(__file__).resolve().parents[2]
 ARCHITECTURES = ["llama", "qwen2", "qwen3"]
 TYPES = ["F32", "F16", "BF16", "Q8_0", "Q4_0", "Q4_1", "Q5_0", "Q5_1"]
 TYPES += ["Q2_K", "Q3_K", "Q4_K", "Q5_K", "Q6_K"]
+LOW_BIT_TYPES = ["PQ2_0", "PTQ1_0", "Q2_0", "Q2_0-g128", "TQ1_0", "TQ2_0", "Q1_0"]
+LOW_BIT_TYPES += ["IQ4_NL", "IQ4_XS", "IQ3_S", "IQ3_XXS", "MXFP4"]
 # Of the prompt's prefixes that are scored. Pages end at multiples of 64.
 SHORT_LENGTHS = [1, 2, 7, 30, 63, 64, 65, 80, 99, 115, 128, 129, 137, 150]
 LONG_LENGTHS = [255, 256, 257, 513, 800, 1024, 1025, 1500, 2048, 2049, 2300]
@@ -37,7 +40,7 @@ class Case(NamedTuple):
     long: bool = False
 
 
-def cases() -> Iterator[Case]:
+def dense_cases() -> Iterator[Case]:
     for architecture in ARCHITECTURES:
         yield from (Case(architecture, kind) for kind in [*TYPES, "mixed"])
         yield Case(architecture, "F32", "rope-yarn")
@@ -53,40 +56,48 @@ def cases() -> Iterator[Case]:
     yield Case("qwen3", "F32", "rope-yarn", long=True)
 
 
+def low_bit_cases() -> Iterator[Case]:
+    for kind in LOW_BIT_TYPES:
+        yield from (Case("qwen35", kind), Case("qwen35", kind, "rotated"))
+        yield from (Case("qwen3moe", kind), Case("qwen35moe", kind, "rotated"))
+    for architecture in [*ARCHITECTURES, "qwen35moe"]:
+        yield Case(architecture, "mixed-low-bit")
+    for architecture in ["llama", "qwen3", "qwen3moe"]:
+        yield Case(architecture, "mixed-low-bit", "rotated")
+    yield Case("qwen35", "PQ2_0", "rotated-1024")
+    yield Case("qwen35", "PTQ1_0", "rotated+tied-head")
+    yield Case("qwen35moe", "mixed-low-bit", "rotated+partly-listed")
+    yield Case("qwen35moe", "mixed-low-bit", "rotated+fused-experts")
+
+
+def graph_cases() -> Iterator[Case]:
+    """Hybrid layers, experts and rotation, mostly with the tight bounds of float weights."""
+    for architecture in ["qwen3moe", "qwen35", "qwen35moe"]:
+        yield from (Case(architecture, "F32"), Case(architecture, "mixed"))
+        yield Case(architecture, "F32", "rotated")
+    yield from (Case("llama", "F32", "rotated"), Case("qwen3", "F32", "rotated"))
+    for variant in ["layers-4", "recurrent-layers", "tied-head", "mtp"]:
+        yield Case("qwen35", "F32", variant)
+    for variant in ["identity-signs", "tied-head", "partly-listed"]:
+        yield Case("qwen35", "F32", f"rotated+{variant}")
+    for variant in ["fused-experts", "rotated+fused-experts+mtp", "rotated+partly-listed"]:
+        yield Case("qwen35moe", "F32", variant)
+    yield Case("qwen35", "mixed", "rotated")
+    yield Case("qwen35", "F32", "rotated", long=True)
+
+
+def cases() -> list[Case]:
+    return [*dense_cases(), *low_bit_cases(), *graph_cases()]
+
+
 def prompt(length: int) -> list[int]:
     """As in tests/parity/llama_cpp_test.cpp."""
     return [(i * i * i // 7 + 31 * i + 5) % 512 for i in range(length)]
 
 
-def partial_rope_as_factors(values: dict[str, Any]) -> Any:
-    """llama.cpp rotates whole heads only, so the twin stops the other pairs with huge factors."""
-    head = values["llama.embedding_length"] // values["llama.attention.head_count"]
-    rotated = values.pop("llama.rope.dimension_count")
-    pairs = np.arange(head // 2)
-    factors = values["llama.rope.freq_base"] ** (2 * pairs / rotated - 2 * pairs / head)
-    return np.where(pairs < rotated // 2, factors, 1e30).astype(np.float32)
-
-
-def write_twin(model: Path, twin: Path) -> None:
-    reader = gguf.GGUFReader(model)
-    values = {key: field.contents() for key, field in reader.fields.items()}
-    writer = gguf.GGUFWriter(twin, values.pop("general.architecture"))
-    if "llama.rope.dimension_count" in values:
-        writer.add_tensor("rope_freqs.weight", partial_rope_as_factors(values))
-    for key, value in values.items():
-        if not key.startswith("GGUF."):
-            writer.add_key_value(key, value, *reader.fields[key].types)
-    for tensor in reader.tensors:
-        writer.add_tensor(tensor.name, gguf.quants.dequantize(tensor.data, tensor.tensor_type))
-    writer.write_header_to_file()
-    writer.write_kv_data_to_file()
-    writer.write_tensors_to_file()
-    writer.close()
-
-
-def score(case: Case, model: Path, llama_bin: Path) -> dict[str, Any]:
+def score(case: Case, model: Path, llama_bin: Path, mistake: str | None = None) -> dict[str, Any]:
     twin = model.with_name("twin.gguf")
-    write_twin(model, twin)
+    write_twin(model, twin, mistake)
     lengths = LONG_LENGTHS if case.long else SHORT_LENGTHS
     with llama_server(llama_bin, twin) as server:
         rows = [server.likeliest(prompt(length), LIKELIEST) for length in lengths]
@@ -109,6 +120,10 @@ def dequantize_blocks(model: Path) -> dict[str, Any]:
         "bytes": raw.tobytes().hex(),
         "weights": [float(str(weight)) for weight in weights],  # the fewest digits that identify it
     }
+
+
+def score_mistakes(case: Case, model: Path, llama_bin: Path) -> list[dict[str, Any]]:
+    return [{"mistake": each} | score(case, model, llama_bin, each) for each in MISTAKES]
 
 
 def write_fixture(name: str, entries: list[dict[str, Any]]) -> None:
@@ -139,6 +154,9 @@ def main() -> None:
         write_fixture("blocks.json", blocks)
         scores = [score(case, tiny_model(case), arguments.llama_bin) for case in cases()]
         write_fixture("tiny_models.json", scores)
+        bonsai = Case("qwen35", "PQ2_0", "rotated")
+        wrong_scores = score_mistakes(bonsai, tiny_model(bonsai), arguments.llama_bin)
+        write_fixture("wrong_twins.json", wrong_scores)
 
 
 if __name__ == "__main__":
