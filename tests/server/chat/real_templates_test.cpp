@@ -2,6 +2,7 @@
 #include <gmock/gmock.h>
 #include <gtest/gtest.h>
 
+#include <algorithm>
 #include <map>
 
 #include "engine/error.h"
@@ -164,6 +165,29 @@ TEST_F(RealTemplates, TakeALateSystemMessageAndContinueAnAnswer) {
     EXPECT_THAT(ChatTemplate(sample.source, tokenizer_).render(conversation).text,
                 testing::MatchesRegex(".*Two\\..*Late\\..*Three\\?.*Four and"))
         << sample.name;
+  }
+}
+
+TEST_F(RealTemplates, LaterPromptsPartJustAfterTheResumePoints) {
+  const ChatMessage system{Role::kSystem, "Be brief."};
+  const ChatMessage question{Role::kUser, "1?"};
+  for (const Sample& sample : samples_) {
+    SCOPED_TRACE(sample.name);
+    const ChatTemplate chat(sample.source, tokenizer_);
+    const auto now = test::jinja_fixture_time();
+    const ChatPrompt first = chat.render({.messages = {system, question}}, now);
+    const auto parting = [&](std::vector<ChatMessage> messages) {
+      const std::vector<Token> later = chat.render({.messages = std::move(messages)}, now).tokens;
+      return std::ranges::mismatch(later, first.tokens).in1 - later.begin();
+    };
+    const auto is_just_after = [](Position point) {
+      return testing::AllOf(testing::Ge(point), testing::Le(point + 2));
+    };
+    EXPECT_THAT(parting({system, {Role::kUser, "2?"}}), is_just_after(first.resume_points.at(0)));
+    // Mistral Nemo has no assistant header.
+    if (sample.name.ends_with("mistral-nemo.jinja")) continue;
+    EXPECT_THAT(parting({system, question, {Role::kAssistant, "2."}, question}),
+                is_just_after(first.resume_points.at(1)));
   }
 }
 
