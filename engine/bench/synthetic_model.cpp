@@ -22,6 +22,10 @@ constexpr std::string_view kMixedType = "q4_k_m";
 constexpr int64_t kPeriodBlocks = 65521;
 constexpr int64_t kBlocksBetweenTensors = 977;
 
+// Inputs this small keep SiLU nearly linear. Its positive mean would otherwise build up a direction
+// that all tokens share, and they would all choose the same experts.
+constexpr float kLayerGain = 0.05F;
+
 // MXFP4's scale is one byte, a power of two.
 constexpr int kExponentBias = 128;
 
@@ -67,6 +71,8 @@ std::vector<float> random_vector(const TensorShape& tensor, uint32_t seed) {
   std::vector<float> values(element_count(tensor));
   for (float& value : values) {
     switch (tensor.role) {
+      case TensorRole::kLayerNorm: value = kLayerGain * Uniform(0.7F, 1.3F)(random); break;
+      case TensorRole::kBias: value = kLayerGain * Uniform(-0.1F, 0.1F)(random); break;
       case TensorRole::kNorm: value = Uniform(0.7F, 1.3F)(random); break;
       case TensorRole::kDecayRates: value = -std::exp(Uniform(-5, 0)(random)); break;
       default: value = Uniform(-0.8F, 0.8F)(random);
@@ -95,8 +101,7 @@ void set_scale(const WeightFormat& format, float scale, std::byte* block) {
   if (format.has_min) store(place + sizeof(Half), float_to_half(scale));
 }
 
-// Random signs centre the weights whatever the codes' mean. Weights that leant one way would push
-// every token's activations, and so its choice of experts, in the same direction.
+// Random signs centre the weights whatever the codes' mean.
 void set_scales(const WeightFormat& format, float scale, std::span<std::byte> blocks) {
   std::mt19937 random(1);
   std::uniform_real_distribution<float> jitter(0.7F, 1.3F);

@@ -42,7 +42,7 @@ struct LayerTensors {
     for (const auto& [name, rows] : {std::pair{"q", gated_query}, {"k", key}, {"v", key}}) {
       add(fmt::format("attn_{}.weight", name), kWeights, {shape.width, rows});
       if (shape.architecture == "qwen2") {
-        add(fmt::format("attn_{}.bias", name), kCoefficients, {rows});
+        add(fmt::format("attn_{}.bias", name), kBias, {rows});
       }
     }
     add("attn_output.weight", kWeights, {query, shape.width});
@@ -60,8 +60,8 @@ struct LayerTensors {
     add("attn_gate.weight", kWeights, {shape.width, values});
     add("ssm_alpha.weight", kSmallMatrix, {shape.width, heads});
     add("ssm_beta.weight", kSmallMatrix, {shape.width, heads});
-    add("ssm_conv1d.weight", kCoefficients, {kConvolutionTaps, channels});
-    add("ssm_dt.bias", kCoefficients, {heads});
+    add("ssm_conv1d.weight", kConvolution, {kConvolutionTaps, channels});
+    add("ssm_dt.bias", kBias, {heads});
     add("ssm_a", kDecayRates, {heads});
     add("ssm_norm.weight", kNorm, {kDeltaHeadSize});
     add("ssm_out.weight", kWeights, {values, shape.width});
@@ -82,9 +82,10 @@ struct LayerTensors {
 
   void add_all() const {
     const bool is_recurrent = shape.is_hybrid() && (layer + 1) % kAttentionInterval != 0;
-    add("attn_norm.weight", kNorm, {shape.width});
+    add("attn_norm.weight", kLayerNorm, {shape.width});
     is_recurrent ? add_delta_net() : add_attention();
-    add(shape.is_hybrid() ? "post_attention_norm.weight" : "ffn_norm.weight", kNorm, {shape.width});
+    add(shape.is_hybrid() ? "post_attention_norm.weight" : "ffn_norm.weight", kLayerNorm,
+        {shape.width});
     shape.experts > 0 ? add_experts() : add_feed_forward("", 1);
   }
 };

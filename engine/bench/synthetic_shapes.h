@@ -35,9 +35,11 @@ const Shape& find_shape(std::string_view name);
 enum class TensorRole {
   kWeights,      // a large matrix, which a file quantizes
   kSmallMatrix,  // a router or a gate, which stays in floating point
+  kLayerNorm,    // of the residual stream, before a layer reads it
   kNorm,
+  kBias,
   kDecayRates,
-  kCoefficients,  // a bias or a convolution
+  kConvolution,
 };
 
 struct TensorShape {

@@ -4,6 +4,7 @@
 
 #include <cmath>
 #include <numeric>
+#include <set>
 
 #include "engine/bench/summary.h"
 #include "engine/bench/synthetic_model.h"
@@ -124,8 +125,8 @@ TEST(SyntheticModel, HasTheRealModelsTensors) {
 }
 
 TEST(SyntheticModel, EveryShapeLoadsAndGivesFiniteVariedResults) {
-  for (const char* name : {"bonsai2-27b:pq2_0", "qwen36-35b-a3b:q4_k_m", "qwen35-0.8b:mxfp4",
-                           "llama2-7b:q4_0", "qwen2-7b:q8_0", "QWEN3-0.6B:BF16"}) {
+  for (const char* name : {"bonsai2-27b:pq2_0", "qwen36-35b-a3b:q2_k", "qwen35-0.8b:mxfp4",
+                           "llama2-7b:q4_k_m", "qwen2-7b:q8_0", "QWEN3-0.6B:BF16"}) {
     SyntheticSpec spec = parse_synthetic_spec(name);
     spec.shape.layers = spec.shape.is_hybrid() ? 4 : 1;
     spec.shape.width = spec.shape.feed_forward = spec.shape.is_rotated ? 1024 : 256;
@@ -134,14 +135,16 @@ TEST(SyntheticModel, EveryShapeLoadsAndGivesFiniteVariedResults) {
     const LoadOptions options{.memory = {.cache_tokens = 64}, .threads = 1};
     Engine engine(load_model(make_synthetic_model(spec, options.memory, INT32_MAX), options).runner,
                   {});
-    Generation generation = engine.submit({.prompt = {1, 2, 3, 4, 5}, .score_prompt = true});
+    Generation generation = engine.submit(
+        {.prompt = test::random_tokens(25, 1), .top_logprobs = 1, .score_prompt = true});
     GenerationUpdate all;
     while (!all.finish) test::append(all, generation.wait());
-    ASSERT_EQ(all.prompt_scores.size(), 4);
+    std::set<Token> likeliest;
     for (const SampledToken& score : all.prompt_scores) {
       EXPECT_NEAR(score.logprob, -std::log(512), 5) << name;
+      likeliest.insert(score.top[0].token);
     }
-    EXPECT_NE(all.prompt_scores[0].logprob, all.prompt_scores[1].logprob) << name;
+    EXPECT_GE(likeliest.size(), 18) << name;
   }
 }
 
