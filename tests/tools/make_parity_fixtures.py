@@ -1,5 +1,5 @@
 #!/usr/bin/env python3
-"""Remakes tests/fixtures/parity/{tiny_models,blocks}.json. Needs numpy, gguf and llama.cpp.
+"""Remakes tests/fixtures/parity/{tiny_models,wrong_twins}.json. Needs numpy, gguf and llama.cpp.
 
     tests/tools/make_parity_fixtures.py PATH/TO/llama.cpp/bin
 
@@ -16,8 +16,6 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, NamedTuple
 
-import gguf
-import numpy as np
 from llama_server import llama_server
 from twin import MISTAKES, write_twin
 
@@ -109,19 +107,6 @@ def score(case: Case, model: Path, llama_bin: Path, mistake: str | None = None) 
     }
 
 
-def dequantize_blocks(model: Path) -> dict[str, Any]:
-    """The first 64 weights of a matrix, or its first block if that is longer."""
-    matrix = gguf.GGUFReader(model).tensors[0]
-    block_weights, block_bytes = gguf.GGML_QUANT_SIZES[matrix.tensor_type]
-    raw = np.frombuffer(matrix.data, np.uint8)[: max(64 // block_weights, 1) * block_bytes]
-    weights = gguf.quants.dequantize(raw, matrix.tensor_type)
-    return {
-        "type": int(matrix.tensor_type),
-        "bytes": raw.tobytes().hex(),
-        "weights": [float(str(weight)) for weight in weights],  # the fewest digits that identify it
-    }
-
-
 def score_mistakes(case: Case, model: Path, llama_bin: Path) -> list[dict[str, Any]]:
     return [{"mistake": each} | score(case, model, llama_bin, each) for each in MISTAKES]
 
@@ -150,8 +135,6 @@ def main() -> None:
             subprocess.run([writer, case.architecture, case.type, path, case.variant], check=True)
             return path
 
-        blocks = [dequantize_blocks(tiny_model(Case("llama", kind))) for kind in TYPES]
-        write_fixture("blocks.json", blocks)
         scores = [score(case, tiny_model(case), arguments.llama_bin) for case in cases()]
         write_fixture("tiny_models.json", scores)
         bonsai = Case("qwen35", "PQ2_0", "rotated")
