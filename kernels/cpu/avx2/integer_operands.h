@@ -37,6 +37,11 @@ struct IntegerFormat : PanelBlock<kType> {
   static_assert(kWide || kRunOperands <= kInt16Operands);
   static_assert(kFormat.has_min == (kFormat.code_offset == 0), "`sums` serves one or the other");
 
+  // Loops are unrolled over a step of 8 quads, after which every plane's shifts repeat.
+  static constexpr int kStepWeights = 32;
+  static constexpr int kStepOperands = kStepWeights / (kWide ? 2 : 4);
+  static constexpr int kSteps = kFormat.block_weights / kStepWeights;
+
   static constexpr bool kHasFactors = kFormat.sub_scale_bits > 0;
 
   // A product goes through its columns in chunks: one block of a K-quant, or several smaller ones.
@@ -96,30 +101,91 @@ struct ActivationBlock {
   }
 };
 
-// One block of a panel, unpacked as it is read. `half` picks rows 0 to 7 or 8 to 15. Every index
-// must be a constant once loops are unrolled.
+// One quad of 8 rows; `half` picks rows 0 to 7 or 8 to 15. Once loops are unrolled, `index` must be
+// a constant. The quad is `step` times 8 further on.
+template <int kBits, int kQuads>
+TERND_INLINE __m256i unpack_quad(const std::byte* planes, ptrdiff_t step, int index, int half) {
+  __m256i values = _mm256_setzero_si256();
+  TERND_UNROLL
+  for (int plane = 3; plane >= 0; --plane) {
+    const int plane_bits = 1 << plane;
+    if ((kBits & plane_bits) == 0) continue;
+    const PlaneField field = plane_field(kBits, kQuads, plane_bits, index);
+    __m256i line = load_vector(planes + step * plane_bits * kLineBytes + field.line_offset +
+                               half * kLineBytes / 2);
+    if (field.position > field.shift) line = _mm256_srli_epi16(line, field.position - field.shift);
+    if (field.position < field.shift) line = _mm256_slli_epi16(line, field.shift - field.position);
+    const auto mask = static_cast<char>(((1 << plane_bits) - 1) << field.shift);
+    values = _mm256_or_si256(values, _mm256_and_si256(line, _mm256_set1_epi8(mask)));
+  }
+  return values;
+}
+
+// All of one block of a panel but its codes. The last index is the half.
 template <WeightType kType>
-class PackedBlock {
+struct BlockFactors {
   using Format = IntegerFormat<kType>;
   static constexpr WeightFormat kFormat = Format::kFormat;
 
- public:
-  static constexpr bool kIsPacked = true;
+  __m256 scales[2];
+  __m256 mins[2];
+  __m256i sub_scales[Format::kSubBlocks][2];  // in both int16 of a lane, or its one int32 if wide
+  __m256i sub_mins[(Format::kSubBlocks + 1) / 2][2];  // two sub-blocks' in each lane
 
-  explicit PackedBlock(const std::byte* bytes) : bytes_(bytes) {}
-
-  TERND_INLINE __m256 scale(int half) const {
-    const __m256 stored = load_halves(bytes_ + 16 * half);
-    if constexpr (kFormat.scale_unit == 1) return stored;
-    return _mm256_mul_ps(stored, _mm256_set1_ps(kFormat.scale_unit));
+  TERND_INLINE void unpack(const std::byte* block) {
+    TERND_UNROLL
+    for (int half = 0; half < 2; ++half) {
+      scales[half] =
+          _mm256_mul_ps(load_halves(block + 16 * half), _mm256_set1_ps(kFormat.scale_unit));
+      if constexpr (kFormat.has_min) mins[half] = load_halves(block + Format::kMins + 16 * half);
+      if constexpr (Format::kHasFactors) unpack_sub_factors(block + Format::kFactors, half);
+    }
   }
-  TERND_INLINE __m256 min(int half) const {
-    return load_halves(bytes_ + Format::kMins + 16 * half);
+
+ private:
+  // Bytes `low` and `high` of each lane, widened to its two int16.
+  static TERND_INLINE __m256i pick(__m256i quad, int low, int high) {
+    constexpr int kNextLane = 0x00040004;
+    const int first = static_cast<int>(0x80008000U) | low | high << 16;
+    const __m128i picks =
+        _mm_setr_epi32(first, first + kNextLane, first + 2 * kNextLane, first + 3 * kNextLane);
+    return _mm256_shuffle_epi8(quad, _mm256_setr_epi64x(picks[0], picks[1], picks[0], picks[1]));
   }
 
-  TERND_INLINE __m256i operand(int index, int half) const {
-    __m256i codes = quad<kFormat.code_bits, Format::kCodeQuads>(
-        bytes_ + Format::kCodes, Format::kWide ? index / 2 : index, half);
+  TERND_INLINE void unpack_sub_factors(const std::byte* planes, int half) {
+    TERND_UNROLL
+    for (int quad = 0; quad < Format::kFactorQuads; ++quad) {
+      spread(unpack_quad<kFormat.sub_scale_bits, Format::kFactorQuads>(planes, 0, quad, half),
+             4 * quad, half);
+    }
+  }
+
+  TERND_INLINE void spread(__m256i quad, int first, int half) {
+    if (first >= Format::kSubBlocks) {
+      sub_mins[(first - Format::kSubBlocks) / 2][half] = pick(quad, 0, 1);
+      sub_mins[(first - Format::kSubBlocks) / 2 + 1][half] = pick(quad, 2, 3);
+      return;
+    }
+    TERND_UNROLL
+    for (int i = 0; i < 4; ++i) {
+      const __m256i both =
+          _mm256_sub_epi16(pick(quad, i, i), _mm256_set1_epi16(kFormat.sub_scale_offset));
+      sub_scales[first + i][half] = Format::kWide ? _mm256_srai_epi32(both, 16) : both;
+    }
+  }
+};
+
+// One block's codes, unpacked as they are read.
+template <WeightType kType>
+struct PackedCodes {
+  using Format = IntegerFormat<kType>;
+  static constexpr WeightFormat kFormat = Format::kFormat;
+
+  const std::byte* block;
+
+  TERND_INLINE __m256i operand(ptrdiff_t step, int index, int half) const {
+    __m256i codes = unpack_quad<kFormat.code_bits, Format::kCodeQuads>(
+        block + Format::kCodes, step, Format::kWide ? index / 2 : index, half);
     if constexpr (kFormat.levels != nullptr) {
       codes =
           _mm256_shuffle_epi8(_mm256_broadcastsi128_si256(load_half_vector(kFormat.levels)), codes);
@@ -128,97 +194,29 @@ class PackedBlock {
     if (index % 2 == 0) return _mm256_and_si256(codes, _mm256_set1_epi16(0xff));
     return _mm256_srli_epi16(codes, 8);
   }
-
-  // In both int16 of each lane, or in its one int32 if the format is wide.
-  TERND_INLINE __m256i sub_scale(int j, int half) const {
-    const __m256i both =
-        _mm256_sub_epi16(factor_pair(j, j, half), _mm256_set1_epi16(kFormat.sub_scale_offset));
-    return Format::kWide ? _mm256_srai_epi32(both, 16) : both;
-  }
-
-  // Those of sub-blocks 2 * pair and 2 * pair + 1.
-  TERND_INLINE __m256i sub_mins(int pair, int half) const {
-    return factor_pair(Format::kSubBlocks + 2 * pair, Format::kSubBlocks + 2 * pair + 1, half);
-  }
-
- private:
-  template <int kBits, int kQuads>
-  static TERND_INLINE __m256i quad(const std::byte* planes, int index, int half) {
-    __m256i values = _mm256_setzero_si256();
-    TERND_UNROLL
-    for (int plane = 3; plane >= 0; --plane) {
-      const int plane_bits = 1 << plane;
-      if ((kBits & plane_bits) == 0) continue;
-      const PlaneField field = plane_field(kBits, kQuads, plane_bits, index);
-      __m256i line = load_vector(planes + field.line_offset + half * kLineBytes / 2);
-      if (field.position > field.shift)
-        line = _mm256_srli_epi16(line, field.position - field.shift);
-      if (field.position < field.shift)
-        line = _mm256_slli_epi16(line, field.shift - field.position);
-      const auto mask = static_cast<char>(((1 << plane_bits) - 1) << field.shift);
-      values = _mm256_or_si256(values, _mm256_and_si256(line, _mm256_set1_epi8(mask)));
-    }
-    return values;
-  }
-
-  // Two factors of one quad, widened to the two int16 of each lane.
-  TERND_INLINE __m256i factor_pair(int low, int high, int half) const {
-    const __m256i factors = quad<kFormat.sub_scale_bits, Format::kFactorQuads>(
-        bytes_ + Format::kFactors, low / 4, half);
-    constexpr int kNextLane = 0x00040004;
-    const int pick = static_cast<int>(0x80008000U) | low % 4 | high % 4 << 16;
-    const __m256i picks =
-        _mm256_setr_epi32(pick, pick + kNextLane, pick + 2 * kNextLane, pick + 3 * kNextLane, pick,
-                          pick + kNextLane, pick + 2 * kNextLane, pick + 3 * kNextLane);
-    return _mm256_shuffle_epi8(factors, picks);
-  }
-
-  const std::byte* bytes_;
 };
 
 // The same, unpacked once for many tokens.
 template <WeightType kType>
-class UnpackedBlock {
+struct UnpackedCodes {
   using Format = IntegerFormat<kType>;
 
- public:
-  static constexpr bool kIsPacked = false;
+  __m256i operands[Format::kSteps][Format::kStepOperands][2];
 
-  TERND_INLINE void unpack(const PackedBlock<kType> packed) {
-    TERND_UNROLL
-    for (int i = 0; i < Format::kBlockOperands; ++i) {
-      operands_[i][0] = packed.operand(i, 0);
-      operands_[i][1] = packed.operand(i, 1);
-    }
-    TERND_UNROLL
-    for (int half = 0; half < 2; ++half) unpack_factors(packed, half);
-  }
-
-  TERND_INLINE __m256 scale(int half) const { return scales_[half]; }
-  TERND_INLINE __m256 min(int half) const { return mins_[half]; }
-  TERND_INLINE __m256i operand(int index, int half) const { return operands_[index][half]; }
-  TERND_INLINE __m256i sub_scale(int j, int half) const { return sub_scales_[j][half]; }
-  TERND_INLINE __m256i sub_mins(int pair, int half) const { return sub_mins_[pair][half]; }
-
- private:
-  TERND_INLINE void unpack_factors(const PackedBlock<kType> packed, int half) {
-    scales_[half] = packed.scale(half);
-    if constexpr (Format::kFormat.has_min) mins_[half] = packed.min(half);
-    if constexpr (Format::kHasFactors) {
+  TERND_INLINE void unpack(const PackedCodes<kType> packed) {
+    TERND_NO_UNROLL
+    for (int step = 0; step < Format::kSteps; ++step) {
       TERND_UNROLL
-      for (int j = 0; j < Format::kSubBlocks; ++j) {
-        sub_scales_[j][half] = packed.sub_scale(j, half);
-        if (Format::kFormat.has_min && j % 2 == 0)
-          sub_mins_[j / 2][half] = packed.sub_mins(j / 2, half);
+      for (int i = 0; i < Format::kStepOperands; ++i) {
+        operands[step][i][0] = packed.operand(step, i, 0);
+        operands[step][i][1] = packed.operand(step, i, 1);
       }
     }
   }
 
-  __m256i operands_[Format::kBlockOperands][2];
-  __m256i sub_scales_[Format::kSubBlocks][2];
-  __m256i sub_mins_[(Format::kSubBlocks + 1) / 2][2];
-  __m256 scales_[2];
-  __m256 mins_[2];
+  TERND_INLINE __m256i operand(ptrdiff_t step, int index, int half) const {
+    return operands[step][index][half];
+  }
 };
 
 }  // namespace

@@ -14,41 +14,36 @@ struct ActivationChunk {
 
 // One block of 16 rows times kTokens tokens, with the arithmetic of reference::quantized_dot. Four
 // tokens keep 8 sums in registers, and make 6 loads for every 8 multiplications.
-template <WeightType kType, int kTokens, typename Weights>
-class IntegerTile {
+//
+// On the way it prefetches kAheadBytes, a little with each step: a burst would fill the miss
+// buffers and stall the multiplications.
+template <WeightType kType, int kTokens, typename Codes, int kAheadBytes>
+struct IntegerTile {
   using Format = IntegerFormat<kType>;
+  using Sums = __m256i[kTokens][2];
   static constexpr WeightFormat kFormat = Format::kFormat;
 
- public:
-  TERND_INLINE IntegerTile(const Weights& weights, const ActivationChunk<kType>* tokens, int block)
-      : weights_(weights), tokens_(tokens), block_(block) {}
+  const BlockFactors<kType>& factors;
+  const Codes& codes;
+  const ActivationChunk<kType>* tokens;
+  int block;  // within the chunk
+  const std::byte* ahead;
 
-  // On the way it prefetches kAheadBytes from `ahead`, a little with each sub-block: a burst would
-  // fill the miss buffers and stall the multiplications.
-  template <int kAheadBytes>
-  TERND_INLINE void add_to(float* sums, const std::byte* ahead) const {
-    constexpr int kShare = (kAheadBytes + Format::kSubBlocks - 1) / Format::kSubBlocks;
-    __m256i dots[kTokens][2] = {};
-    if constexpr (Weights::kIsPacked) {
+  TERND_INLINE void add_to(float* sums) const {
+    Sums dots = {};
+    TERND_NO_UNROLL
+    for (ptrdiff_t step = 0; step < Format::kSteps; step += kRunSteps) {
       TERND_UNROLL
-      for (int j = 0; j < Format::kSubBlocks; ++j) {
-        prefetch(ahead + j * kShare, kShare);
-        add_sub_block(j, dots);
-      }
-    } else {
-#pragma GCC unroll 1
-      for (int j = 0; j < Format::kSubBlocks; ++j) {
-        prefetch(ahead + j * kShare, kShare);
-        add_sub_block(j, dots);
-      }
+      for (int first = 0; first < Format::kStepOperands; first += Format::kRunOperands)
+        add_run(step, first, dots);
     }
     TERND_UNROLL
     for (int i = 0; i < 2 * kTokens; ++i) {
       const int token = i / 2;
       const int half = i % 2;
-      __m256 dot = _mm256_mul_ps(weights_.scale(half), _mm256_cvtepi32_ps(dots[token][half]));
+      __m256 dot = _mm256_mul_ps(factors.scales[half], _mm256_cvtepi32_ps(dots[token][half]));
       if constexpr (kFormat.has_min) {
-        dot = _mm256_fmadd_ps(weights_.min(half), _mm256_cvtepi32_ps(min_sum(token, half)), dot);
+        dot = _mm256_fmadd_ps(factors.mins[half], _mm256_cvtepi32_ps(min_sum(token, half)), dot);
       }
       float* sum = sums + i * kLanes;
       _mm256_store_ps(
@@ -57,75 +52,75 @@ class IntegerTile {
   }
 
  private:
+  // A run is some whole steps, or a part of one.
+  static constexpr int kRunSteps =
+      (Format::kRunOperands + Format::kStepOperands - 1) / Format::kStepOperands;
+  static constexpr int kStepAheadBytes = (kAheadBytes + Format::kSteps - 1) / Format::kSteps;
+
   TERND_INLINE const ActivationBlock<kType>& input(int token) const {
-    return tokens_[token].blocks[block_];
+    return tokens[token].blocks[block];
   }
 
-  static TERND_INLINE __m256i multiply_add(__m256i sum, __m256i weights, __m256i inputs) {
-    if constexpr (Format::kWide) return _mm256_add_epi32(sum, _mm256_madd_epi16(weights, inputs));
-    return _mm256_add_epi16(sum, _mm256_maddubs_epi16(weights, inputs));
+  static TERND_INLINE void multiply_add(__m256i& sum, __m256i weights, __m256i inputs) {
+    sum = Format::kWide ? _mm256_add_epi32(sum, _mm256_madd_epi16(weights, inputs))
+                        : _mm256_add_epi16(sum, _mm256_maddubs_epi16(weights, inputs));
+    pin(sum);
   }
 
-  TERND_INLINE __m256i widen(__m256i run, int j, int half) const {
+  TERND_INLINE __m256i widen(__m256i run, ptrdiff_t sub_block, int half) const {
     if constexpr (Format::kHasFactors) {
-      const __m256i factor = weights_.sub_scale(j, half);
+      const __m256i factor = factors.sub_scales[sub_block][half];
       return Format::kWide ? _mm256_mullo_epi32(run, factor) : _mm256_madd_epi16(run, factor);
     }
     return Format::kWide ? run : _mm256_madd_epi16(run, _mm256_set1_epi16(1));
   }
 
-  TERND_INLINE void add_sub_block(int j, __m256i (&dots)[kTokens][2]) const {
-    TERND_UNROLL
-    for (int first = 0; first < Format::kSubBlockOperands; first += Format::kRunOperands) {
-      add_run(j, j * Format::kSubBlockOperands + first, dots);
-    }
-  }
-
-  TERND_INLINE void add_run(int j, int first, __m256i (&dots)[kTokens][2]) const {
-    __m256i runs[kTokens][2];
+  // The run starts at operand `first` of `step`.
+  TERND_INLINE void add_run(ptrdiff_t step, int first, Sums& dots) const {
+    const ptrdiff_t sub_block =
+        step * (Format::kSubBlocks / Format::kSteps) + first / Format::kSubBlockOperands;
+    Sums runs;
     TERND_UNROLL
     for (int token = 0; token < kTokens; ++token) {
       runs[token][0] = runs[token][1] =
-          kFormat.has_min ? _mm256_setzero_si256() : broadcast_word(&input(token).sums[j]);
+          kFormat.has_min ? _mm256_setzero_si256() : broadcast_word(&input(token).sums[sub_block]);
     }
-    TERND_UNROLL
-    for (int i = 0; i < Format::kRunOperands; ++i) {
-      const __m256i low = weights_.operand(first + i, 0);
-      const __m256i high = weights_.operand(first + i, 1);
-      TERND_UNROLL
-      for (int token = 0; token < kTokens; ++token) {
-        const __m256i inputs = broadcast_word(&input(token).operands[first] + i);
-        runs[token][0] = multiply_add(runs[token][0], low, inputs);
-        pin(runs[token][0]);
-        runs[token][1] = multiply_add(runs[token][1], high, inputs);
-        pin(runs[token][1]);
-      }
-    }
+    TERND_NO_UNROLL
+    for (int i = 0; i < kRunSteps; ++i) add_operands(step + i, first, runs);
     TERND_UNROLL
     for (int i = 0; i < 2 * kTokens; ++i) {
       __m256i& dot = dots[i / 2][i % 2];
-      dot = _mm256_add_epi32(dot, widen(runs[i / 2][i % 2], j, i % 2));
+      dot = _mm256_add_epi32(dot, widen(runs[i / 2][i % 2], sub_block, i % 2));
       pin(dot);
     }
   }
 
-  TERND_INLINE __m256i min_sum(int token, int half) const {
-    if constexpr (!Format::kHasFactors) {
-      return broadcast_word(input(token).sums);
-    } else {
-      __m256i sum = _mm256_setzero_si256();
+  TERND_INLINE void add_operands(ptrdiff_t step, int first, Sums& runs) const {
+    if (first == 0) prefetch(ahead + step * kStepAheadBytes, kStepAheadBytes);
+    TERND_UNROLL
+    for (int i = 0; i < Format::kRunOperands / kRunSteps; ++i) {
+      const __m256i low = codes.operand(step, first + i, 0);
+      const __m256i high = codes.operand(step, first + i, 1);
       TERND_UNROLL
-      for (int pair = 0; pair < Format::kSubBlocks / 2; ++pair) {
-        const __m256i inputs = broadcast_word(&input(token).sums[pair]);
-        sum = _mm256_add_epi32(sum, _mm256_madd_epi16(weights_.sub_mins(pair, half), inputs));
+      for (int token = 0; token < kTokens; ++token) {
+        const __m256i inputs =
+            broadcast_word(input(token).operands + step * Format::kStepOperands + first + i);
+        multiply_add(runs[token][0], low, inputs);
+        multiply_add(runs[token][1], high, inputs);
       }
-      return sum;
     }
   }
 
-  const Weights& weights_;
-  const ActivationChunk<kType>* tokens_;
-  int block_;
+  TERND_INLINE __m256i min_sum(int token, int half) const {
+    if constexpr (!Format::kHasFactors) return broadcast_word(input(token).sums);
+    __m256i sum = _mm256_setzero_si256();
+    TERND_UNROLL
+    for (int pair = 0; pair < Format::kSubBlocks / 2; ++pair) {
+      const __m256i inputs = broadcast_word(&input(token).sums[pair]);
+      sum = _mm256_add_epi32(sum, _mm256_madd_epi16(factors.sub_mins[pair][half], inputs));
+    }
+    return sum;
+  }
 };
 
 // Products with quantized weights. Up to one tile of tokens unpacks the weights as they stream
@@ -134,7 +129,10 @@ template <WeightType kType>
 struct IntegerProduct {
   using Format = IntegerFormat<kType>;
   using Chunk = ActivationChunk<kType>;
-  using Unpacked = UnpackedBlock<kType>;
+  struct Unpacked {
+    BlockFactors<kType> factors;
+    UnpackedCodes<kType> codes;
+  };
   static constexpr int kBlockWeights = Format::kFormat.block_weights;
   static constexpr int kChunkBlocks = Format::kChunkBlocks;
   static constexpr int kChunkBytes = kChunkBlocks * Format::kBytes;
@@ -178,11 +176,12 @@ struct IntegerProduct {
     }
     for (int first = 0; first < blocks; first += kChunkBlocks, chunks += kTokens) {
       const int count = smaller(kChunkBlocks, blocks - first);
-#pragma GCC unroll 1
+      TERND_NO_UNROLL
       for (int b = 0; b < count; ++b, panel += Format::kBytes) {
-        const PackedBlock<kType> weights(panel);
-        const IntegerTile<kType, kTokens, PackedBlock<kType>> tile(weights, chunks, b);
-        tile.template add_to<Format::kBytes>(sums, panel + kPrefetchDistance);
+        BlockFactors<kType> factors;
+        factors.unpack(panel);
+        using Tile = IntegerTile<kType, kTokens, PackedCodes<kType>, Format::kBytes>;
+        Tile{factors, {panel}, chunks, b, panel + kPrefetchDistance}.add_to(sums);
       }
     }
   }
@@ -192,9 +191,11 @@ struct IntegerProduct {
   static void multiply_chunk(const std::byte* packed, int blocks, const Chunk* chunks, int tokens,
                              float* sums) {
     Unpacked weights[kChunkBlocks];
-#pragma GCC unroll 1
-    for (int b = 0; b < blocks; ++b)
-      weights[b].unpack(PackedBlock<kType>(packed + b * Format::kBytes));
+    TERND_NO_UNROLL
+    for (int b = 0; b < blocks; ++b) {
+      weights[b].factors.unpack(packed + b * Format::kBytes);
+      weights[b].codes.unpack({packed + b * Format::kBytes});
+    }
     for (int tile = 0; tile * kTileTokens < tokens; ++tile) {
       const int token = tile * kTileTokens;
       const std::byte* ahead =
@@ -215,10 +216,10 @@ struct IntegerProduct {
     }
     constexpr int kAheadBytes = Format::kBytes / 2;
     if constexpr (kChunkBlocks == 1) blocks = 1;
-#pragma GCC unroll 1
+    TERND_NO_UNROLL
     for (int b = 0; b < blocks; ++b) {
-      const IntegerTile<kType, kTokens, Unpacked> tile(weights[b], chunks, b);
-      tile.template add_to<kAheadBytes>(sums, ahead + b * kAheadBytes);
+      using Tile = IntegerTile<kType, kTokens, UnpackedCodes<kType>, kAheadBytes>;
+      Tile{weights[b].factors, weights[b].codes, chunks, b, ahead + b * kAheadBytes}.add_to(sums);
     }
   }
 };

@@ -9,7 +9,8 @@
 #include "kernels/reference/product.h"
 
 #define TERND_INLINE __attribute__((always_inline)) inline
-#define TERND_UNROLL _Pragma("GCC unroll 64")
+#define TERND_UNROLL _Pragma("GCC unroll 16")
+#define TERND_NO_UNROLL _Pragma("GCC unroll 1")
 
 namespace ternd::cpu::avx2 {
 namespace {
