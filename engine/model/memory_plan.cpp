@@ -18,7 +18,10 @@ constexpr int kSmallestContext = 512;
 constexpr int64_t kMaxDefaultPages = 1 << 16;
 constexpr int64_t kMaxPages = 1 << 24;
 
-std::string mebibytes(int64_t bytes) { return fmt::format("{} MiB", divide_up(bytes, kMebibyte)); }
+std::string mebibytes(int64_t bytes) {
+  return fmt::format("{:.{}f} MiB", static_cast<double>(bytes) / kMebibyte,
+                     bytes < 10 * kMebibyte ? 3 : 0);
+}
 
 int64_t pages_for(int64_t tokens) {
   return tokens / kPageTokens + (tokens % kPageTokens != 0 ? 1 : 0);

@@ -51,6 +51,21 @@ TEST(MemoryPlan, TheTighterCapDecides) {
   EXPECT_EQ(plan({.cache_bytes = kGiB, .cache_tokens = 100000}, 20 * kGiB).pages, 128);
 }
 
+TEST(MemoryPlan, RecurrentStateSharesTheBudget) {
+  const auto hybrid = [](const MemoryOptions& options) {
+    return plan_memory({.page_bytes = 4 * kMiB, .state_pages = 38}, {.context = 262144}, options,
+                       20 * kGiB);
+  };
+  const MemoryPlan by_bytes = hybrid({.cache_bytes = kGiB});
+  EXPECT_EQ(by_bytes.pages, 256);
+  EXPECT_EQ(by_bytes.context, (256 - 38) * 64);
+  const MemoryPlan by_tokens = hybrid({.cache_tokens = 4096, .slots = 3});
+  EXPECT_EQ(by_tokens.pages, 64 + 3 * 2 * 38);
+  EXPECT_EQ(by_tokens.context, 4096);
+  EXPECT_THAT([&] { hybrid({.context = 16384, .cache_bytes = kGiB}); },
+              FailsWith("takes 1176 MiB"));
+}
+
 TEST(MemoryPlan, RefusalsNameTheFlagAtFault) {
   EXPECT_THAT(planning({}, 3 * kGiB), FailsWith("use a smaller model"));
   EXPECT_THAT(planning({.cache_bytes = 17 * kGiB}, 20 * kGiB), FailsWith("lower --cache-memory"));
