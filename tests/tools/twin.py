@@ -38,11 +38,12 @@ def decode(stored: Array, kind: int, count: int) -> Array:
     """The `count` weights in `stored`, which may end in padding."""
     if kind == Q2_0 and len(stored) < count // 64 * 18:
         kind = PQ2_0
-    weights, size = BONSAI_BLOCKS.get(kind) or gguf.GGML_QUANT_SIZES[kind]
-    raw = np.array(stored[: count // weights * size])
     if kind in BONSAI_BLOCKS:
-        return decode_bonsai(raw.reshape(-1, size), kind)
-    return gguf.quants.dequantize(raw, gguf.GGMLQuantizationType(kind))
+        weights, size = BONSAI_BLOCKS[kind]
+        return decode_bonsai(stored[: count // weights * size].reshape(-1, size), kind)
+    known = gguf.GGMLQuantizationType(kind)
+    weights, size = gguf.GGML_QUANT_SIZES[known]
+    return gguf.quants.dequantize(np.array(stored[: count // weights * size]), known)
 
 
 class Reader(gguf.GGUFReader):
