@@ -7,6 +7,7 @@
 #include "server/cli/progress_bar.h"
 #include "server/config/sampling_defaults.h"
 #include "server/config/text_file.h"
+#include "server/hub/file_choice.h"
 #include "server/hub/hub_name.h"
 
 namespace ternd {
@@ -15,7 +16,9 @@ namespace {
 std::string model_name(const Config& config) {
   if (!config.model_name.empty()) return config.model_name;
   if (is_hub_name(config.model)) return parse_hub_name(config.model).repository();
-  return std::filesystem::path(config.model).stem();
+  std::string stem = std::filesystem::path(config.model).stem();
+  hub::take_part_count(stem);
+  return stem;
 }
 
 std::string read_template_file(const std::filesystem::path& path) {

@@ -24,17 +24,6 @@ struct Model {
 
 bool is_digit(unsigned char c) { return std::isdigit(c) != 0; }
 
-// Takes "-00001-of-00003" off the end of `stem`, and gives the number of parts.
-size_t take_part_count(std::string& stem) {
-  constexpr std::string_view kPattern = "-#####-of-#####";
-  if (stem.size() < kPattern.size()) return 1;
-  const std::string suffix = stem.substr(stem.size() - kPattern.size());
-  const auto fits = [](char c, char wanted) { return wanted == '#' ? is_digit(c) : c == wanted; };
-  if (!std::ranges::equal(suffix, kPattern, fits)) return 1;
-  stem.resize(stem.size() - kPattern.size());
-  return std::stoul(suffix.substr(suffix.rfind('-') + 1));
-}
-
 // In the order of their stems; a whole file comes before the same model in parts.
 std::vector<Model> find_models(std::span<const RemoteFile> listing) {
   std::map<std::pair<std::string, size_t>, std::vector<RemoteFile>> groups;
@@ -178,6 +167,16 @@ void check_path(const HubName& name, const std::string& path) {
 }
 
 }  // namespace
+
+size_t take_part_count(std::string& stem) {
+  constexpr std::string_view kPattern = "-#####-of-#####";
+  if (stem.size() < kPattern.size()) return 1;
+  const std::string suffix = stem.substr(stem.size() - kPattern.size());
+  const auto fits = [](char c, char wanted) { return wanted == '#' ? is_digit(c) : c == wanted; };
+  if (!std::ranges::equal(suffix, kPattern, fits)) return 1;
+  stem.resize(stem.size() - kPattern.size());
+  return std::stoul(suffix.substr(suffix.rfind('-') + 1));
+}
 
 FileChoice choose_files(const HubName& name, std::span<const RemoteFile> listing) {
   const std::vector<Model> models = find_models(listing);

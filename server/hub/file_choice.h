@@ -23,4 +23,7 @@ struct FileChoice {
 // Throws an Error that lists the choices if the repository has nothing that fits `name`.
 FileChoice choose_files(const HubName& name, std::span<const RemoteFile> listing);
 
+// Takes "-00001-of-00003" off the end of `stem`, and gives the number of parts.
+size_t take_part_count(std::string& stem);
+
 }  // namespace ternd::hub

@@ -74,6 +74,12 @@ def test_a_llama_server_command_line_carries_over(start_server, tiny_model):
     assert "warning" not in server.log()
 
 
+def test_a_model_is_named_without_its_part_number(start_server, tiny_model, tmp_path):
+    part = tmp_path / "m-Q8_0-00001-of-00001.gguf"
+    part.symlink_to(tiny_model)
+    assert start_server("-m", part, "-t", 1).client.models.list().data[0].id == "m-Q8_0"
+
+
 def test_a_request_beats_the_sampling_flags(start_server, tiny_model, server):
     greedy = start_server("-m", tiny_model, "--temp", 0, "-t", 1)
     assert chat(greedy, seed=1) == chat(server, temperature=0)
