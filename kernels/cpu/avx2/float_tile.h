@@ -11,10 +11,10 @@
 namespace ternd::cpu::avx2 {
 namespace {
 
-constexpr int kStripValues = 2 * kLanes;
+inline constexpr int kStripValues = 2 * kLanes;
 
 // Six rows of one strip fill 12 of the 16 registers.
-constexpr int kMaxTileRows = 6;
+inline constexpr int kMaxTileRows = 6;
 
 struct FloatOperands {
   const float* inputs;

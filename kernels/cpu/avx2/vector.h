@@ -15,8 +15,8 @@
 namespace ternd::cpu::avx2 {
 namespace {
 
-constexpr int kLanes = 8;
-constexpr int kCacheLineBytes = 64;
+inline constexpr int kLanes = 8;
+inline constexpr int kCacheLineBytes = 64;
 
 TERND_INLINE int smaller(int a, int b) { return a < b ? a : b; }
 
