@@ -4,6 +4,7 @@
 #include <sys/mman.h>
 #include <sys/stat.h>
 
+#include <algorithm>
 #include <cstdint>
 
 #include "engine/io/descriptor.h"
@@ -44,9 +45,13 @@ bool MappedFile::contains(std::span<const std::byte> range) const {
 void MappedFile::release(std::span<const std::byte> range) const {
   if (range.empty()) return;
   TERND_CHECK(contains(range));  // the same advice would erase any other memory
-  const size_t into_page = address(range) % static_cast<size_t>(sysconf(_SC_PAGESIZE));
-  madvise(const_cast<std::byte*>(range.data()) - into_page, range.size() + into_page,
-          MADV_DONTNEED);
+  // A fault also maps its neighbours, up to a huge page of them, so those go too.
+  constexpr size_t kHugePageBytes = 2 << 20;
+  const size_t offset = address(range) - address(bytes_);
+  const size_t first =
+      std::max<size_t>(offset / kHugePageBytes, 1) * kHugePageBytes - kHugePageBytes;
+  const size_t end = std::min(offset + range.size() + kHugePageBytes, bytes_.size());
+  madvise(const_cast<std::byte*>(bytes_.data()) + first, end - first, MADV_DONTNEED);
 }
 
 void refuse_lfs_pointer(std::string_view content) {
