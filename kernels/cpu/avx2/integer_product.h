@@ -55,6 +55,8 @@ struct IntegerTile {
   // A run is some whole steps, or a part of one.
   static constexpr int kRunSteps =
       (Format::kRunOperands + Format::kStepOperands - 1) / Format::kStepOperands;
+  static constexpr int kRunStepOperands = Format::kRunOperands / kRunSteps;
+  static constexpr int kSubBlockPairs = Format::kSubBlocks / 2;
   static constexpr int kStepAheadBytes = (kAheadBytes + Format::kSteps - 1) / Format::kSteps;
 
   TERND_INLINE const ActivationBlock<kType>& input(int token) const {
@@ -98,7 +100,7 @@ struct IntegerTile {
   TERND_INLINE void add_operands(ptrdiff_t step, int first, Sums& runs) const {
     if (first == 0) prefetch(ahead + step * kStepAheadBytes, kStepAheadBytes);
     TERND_UNROLL
-    for (int i = 0; i < Format::kRunOperands / kRunSteps; ++i) {
+    for (int i = 0; i < kRunStepOperands; ++i) {
       const __m256i low = codes.operand(step, first + i, 0);
       const __m256i high = codes.operand(step, first + i, 1);
       TERND_UNROLL
@@ -115,7 +117,7 @@ struct IntegerTile {
     if constexpr (!Format::kHasFactors) return broadcast_word(input(token).sums);
     __m256i sum = _mm256_setzero_si256();
     TERND_UNROLL
-    for (int pair = 0; pair < Format::kSubBlocks / 2; ++pair) {
+    for (int pair = 0; pair < kSubBlockPairs; ++pair) {
       const __m256i inputs = broadcast_word(&input(token).sums[pair]);
       sum = _mm256_add_epi32(sum, _mm256_madd_epi16(factors.sub_mins[pair][half], inputs));
     }
