@@ -12,4 +12,9 @@ if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
   target_sources(ternd_kernels PRIVATE ${avx2_sources})
   set_source_files_properties(${avx2_sources} PROPERTIES COMPILE_OPTIONS "-mavx2;-mfma;-mf16c")
   target_compile_definitions(ternd_kernels PRIVATE TERND_HAS_AVX2_KERNELS)
+  if(TERND_SANITIZE MATCHES "undefined")
+    # Under these checks GCC cannot compare a format's table with null at compile time.
+    set_property(SOURCE cpu/avx2/product.cpp APPEND PROPERTY COMPILE_OPTIONS
+                 -fno-sanitize=null,nonnull-attribute,returns-nonnull-attribute)
+  endif()
 endif()
