@@ -27,3 +27,9 @@ set_source_files_properties(version.cpp PROPERTIES
 
 # CLI11 takes far longer to optimise than it ever runs.
 set_source_files_properties(cli/command.cpp PROPERTIES COMPILE_OPTIONS -O0)
+
+# Asio uses fences, which GCC warns that ThreadSanitizer does not model.
+if(TERND_SANITIZE MATCHES "thread" AND CMAKE_CXX_COMPILER_ID STREQUAL "GNU")
+  set_source_files_properties(http/connection.cpp http/listener.cpp
+                              PROPERTIES COMPILE_OPTIONS -Wno-tsan)
+endif()
