@@ -6,12 +6,14 @@
 
 #include "engine/request.h"
 #include "engine/runner.h"
+#include "engine/speculation/options.h"
 
 namespace ternd {
 
 struct EngineOptions {
   int slots = 8;             // sequences in one step
   int unread_tokens = 1024;  // a sequence pauses while its reader is this far behind
+  SpeculationOptions speculation;
 };
 
 struct EngineStats {
@@ -23,6 +25,8 @@ struct EngineStats {
   int64_t steps = 0;
   int64_t computed_tokens = 0;
   int64_t generated_tokens = 0;
+  int64_t drafted_tokens = 0;
+  int64_t accepted_tokens = 0;  // of those drafted
   int64_t preemptions = 0;
   int64_t cancellations = 0;
   int64_t cache_query_tokens = 0;

@@ -1,11 +1,13 @@
 #pragma once
 
 #include <cstdint>
+#include <memory>
 #include <optional>
 #include <string>
 #include <utility>
 #include <vector>
 
+#include "engine/grammar/constraint.h"
 #include "kernels/sampling.h"
 #include "kernels/types.h"
 
@@ -24,6 +26,13 @@ struct SamplingParams {
   uint64_t seed = 0;
 };
 
+// Whose share of the engine a request uses. A tenant's end users have equal parts of its share.
+struct Owner {
+  std::string tenant;
+  double weight = 1;  // the tenant's, as of its latest request
+  std::string user;
+};
+
 // One sequence to generate.
 struct GenerationRequest {
   std::vector<Token> prompt;
@@ -37,12 +46,17 @@ struct GenerationRequest {
   // Where a later prompt is likely to part from this one. Checkpointed state is kept at the page
   // boundary at or before each.
   std::vector<Position> resume_points;
+  Owner owner;
+  std::shared_ptr<const Constraint> constraint;  // on the generated tokens, if set
 };
 
 enum class FinishReason { kEndToken, kLength, kCancelled };
 
 struct GenerationStats {
-  int cached_tokens = 0;  // of the prompt, found in the cache on first admission
+  int cached_tokens = 0;     // of the prompt, found in the cache on first admission
+  int prefilled_tokens = 0;  // of the prompt, found or computed so far
+  int drafted_tokens = 0;
+  int accepted_tokens = 0;  // of those drafted
   double queue_seconds = 0;
   double prefill_seconds = 0;
   double decode_seconds = 0;

@@ -12,11 +12,12 @@ namespace ternd {
 struct Segment {
   Position first = 0;  // everything before it is already cached
   std::span<const Token> tokens;
-  std::span<const PageId> pages;  // covers [0, first + tokens.size())
+  std::span<const PageId> pages;  // the lead pages, then those for [0, first + tokens.size())
   // The sequence's checkpointed components, valid at `first` and advanced in place. When `first`
   // is 0 their old content is ignored.
   std::span<const PageId> state;
   std::span<const SampleRequest> samples;  // for the last rows; empty in mid-prompt
+  std::span<const PageId> tail;            // RunnerLimits::tail_pages
 };
 
 struct PageCopy {
@@ -39,6 +40,11 @@ struct RunnerLimits {
   int context = 0;      // tokens in the longest sequence
   int step_tokens = 0;  // tokens in the largest step
   int vocabulary = 0;
+  // These come before a sequence's first page, are written with it and are shared with it.
+  int lead_pages = 0;
+  // Each live sequence has these to itself. They describe only its unfinished page, so they need no
+  // snapshot, and a rollback may not leave the page of the step's last row.
+  int tail_pages = 0;
 };
 
 // The scheduler's whole view of a model. One step is in flight at a time.

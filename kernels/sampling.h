@@ -32,6 +32,9 @@ struct SampleRequest {
   Position position = 0;                         // of the token to be drawn
   std::span<const LogitAdjustment> adjustments;  // each token at most once
   std::optional<int> top_logprobs;               // if set, also report log-probabilities
+  // If not empty, only a token whose bit (token % 64) is set in word token / 64 may be drawn.
+  std::span<const uint64_t> allowed;
+  std::span<float> logits;  // if not empty, receives the model's own
 };
 
 struct TokenLogprob {

@@ -10,30 +10,11 @@
 #include "engine/request.h"
 #include "engine/runner.h"
 #include "engine/sampling/sampling_state.h"
+#include "engine/scheduler/placement.h"
 
 namespace ternd {
 
 using SequenceId = int64_t;  // rises in order of arrival
-
-class Sequence;
-
-// Where the scheduler has put a sequence.
-struct Placement {
-  enum class Stage {
-    kQueued,     // for a slot or for pages
-    kFollowing,  // until `leader` has computed the prefix that they share
-    kRunning,
-    kBlocked,  // until its reader catches up
-    kGone,
-  };
-
-  Stage stage = Stage::kGone;
-  Sequence* leader = nullptr;
-  std::vector<Sequence*> followers;
-  Position followers_wait_for = 0;  // the shortest prefix that one of them shares
-  int64_t prefill_served = 0;       // tokens, on a scale common to the running prompts
-  int step_tokens = 0;              // its part of the step in flight
-};
 
 // One request's progress. It has tokens known and tokens computed, and each step narrows the gap:
 // prefill, decoding, a prefix hit and resuming after a pause differ only in how wide that is.
@@ -47,6 +28,7 @@ class Sequence {
 
   SequenceId id() const { return id_; }
   const std::string& scope() const { return request_.cache_scope; }
+  const Owner& owner() const { return request_.owner; }
   std::span<const Token> tokens() const { return tokens_; }
   int prompt_length() const { return static_cast<int>(request_.prompt.size()); }
   int generated() const { return static_cast<int>(tokens_.size()) - prompt_length(); }

@@ -111,7 +111,9 @@ class CpuBackend final : public Backend {
   void sample(Rows logits, std::span<const SampleRequest> requests,
               std::span<SampledToken> results) override {
     pool_.for_each(logits.count, [&](int row, int thread) {
-      results[row] = samplers_[thread].sample(row_of(logits, row), requests[row]);
+      const std::span<float> values = row_of(logits, row);
+      std::copy_n(values.begin(), requests[row].logits.size(), requests[row].logits.begin());
+      results[row] = samplers_[thread].sample(values, requests[row]);
     });
   }
 

@@ -9,6 +9,7 @@
 
 #include "engine/request.h"
 #include "server/chat/chat_template.h"
+#include "server/tools/reply_format.h"
 
 // The request and the events that every dialect is translated to and from.
 namespace ternd::api {
@@ -29,6 +30,7 @@ struct CompletionRequest {
   bool reuse_cache = true;
   std::string cache_salt;
   bool stream = false;
+  ReplyRules rules;
 };
 
 struct ScoredToken {
@@ -37,14 +39,26 @@ struct ScoredToken {
   size_t offset = 0;        // in characters, from the start of the prompt
 };
 
-enum class Finish { kEndToken, kStopString, kLength };
+// The next part of one tool call. Its first part, and no other, has the id and the name.
+struct CallPart {
+  int index = 0;  // among the choice's calls
+  std::string id;
+  std::string name;
+  std::string arguments;  // joined, a JSON object, unless the choice ends as kLength
+};
+
+enum class Finish { kEndToken, kStopString, kLength, kToolCalls };
 
 // The next part of one choice. Appended to each other, a choice's events are the whole of it.
+// Within one event, the reasoning comes before the text, and the text before the calls.
 struct Event {
   int choice = 0;  // counted over all prompts
   std::string text;
   std::vector<ScoredToken> tokens;  // their text may be held back for a later event
   std::optional<Finish> finish;     // in the last event, which carries nothing else
+  std::string stop;                 // the string that caused kStopString
+  std::string reasoning;
+  std::vector<CallPart> calls;
 };
 
 // Each prompt is counted once, however many choices it has. Times are those of the slowest choice.
@@ -52,6 +66,9 @@ struct Usage {
   int64_t prompt_tokens = 0;  // cached ones included
   int64_t cached_tokens = 0;
   int64_t generated_tokens = 0;
+  int64_t reasoning_tokens = 0;  // of those generated
+  int64_t drafted_tokens = 0;
+  int64_t accepted_tokens = 0;  // of those drafted
   double queue_seconds = 0;
   double prefill_seconds = 0;
   double decode_seconds = 0;

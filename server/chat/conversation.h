@@ -2,12 +2,15 @@
 
 #include <boost/json/array.hpp>
 #include <boost/json/object.hpp>
+#include <optional>
 #include <string>
 #include <vector>
 
 namespace ternd {
 
 enum class Role { kSystem, kUser, kAssistant, kTool };
+
+enum class ReasoningEffort { kNone, kMinimal, kLow, kMedium, kHigh, kExtraHigh, kMax };
 
 struct ToolCall {
   std::string id;
@@ -31,6 +34,8 @@ struct Conversation {
   boost::json::array tools;             // in OpenAI's form
   boost::json::object template_kwargs;  // further variables for the template
   bool add_generation_prompt = true;
+  std::optional<ReasoningEffort> effort;  // unset: the server's default, or else the template's
+  std::optional<bool> thinks;             // likewise; kNone as the effort also turns it off
 };
 
 }  // namespace ternd
