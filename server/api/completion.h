@@ -61,6 +61,9 @@ struct Event {
   std::vector<CallPart> calls;
 };
 
+// Adds a choice's next event to those before it. `whole` then has one part for each call.
+void append_event(const Event& part, Event& whole);
+
 // Each prompt is counted once, however many choices it has. Times are those of the slowest choice.
 struct Usage {
   int64_t prompt_tokens = 0;  // cached ones included

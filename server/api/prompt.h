@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstddef>
+#include <memory>
 #include <string>
 #include <vector>
 
@@ -12,6 +13,8 @@ namespace ternd::api {
 struct Prompt {
   std::vector<Token> tokens;
   std::vector<Position> resume_points;  // of a conversation
+  ReplyFormat format;
+  std::shared_ptr<const Constraint> constraint;  // for GenerationRequest
   // These two are set for a raw prompt, if the request asks for an echo or log-probabilities.
   std::string text;
   std::vector<size_t> offsets;  // in characters: of each token in `text`, then of its end

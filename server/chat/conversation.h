@@ -6,11 +6,11 @@
 #include <string>
 #include <vector>
 
+#include "server/chat/reasoning_effort.h"
+
 namespace ternd {
 
 enum class Role { kSystem, kUser, kAssistant, kTool };
-
-enum class ReasoningEffort { kNone, kMinimal, kLow, kMedium, kHigh, kExtraHigh, kMax };
 
 struct ToolCall {
   std::string id;

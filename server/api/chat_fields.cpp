@@ -1,0 +1,138 @@
+#include "server/api/chat_fields.h"
+
+#include <fmt/format.h>
+#include <fmt/ranges.h>
+
+#include <algorithm>
+#include <initializer_list>
+#include <limits>
+
+namespace ternd::api {
+namespace {
+
+namespace json = boost::json;
+
+// Some clients send `reasoning` or `thinking` as a boolean or a word.
+Field member_if_object(const Field& field, std::string_view key) {
+  static const json::value unset;
+  return field && field.value().is_object() ? field[key] : Field(unset);
+}
+
+std::optional<ReasoningEffort> parse_effort(const Field& body) {
+  for (const Field& field :
+       {body["reasoning_effort"], member_if_object(body["reasoning"], "effort"),
+        body["output_config"]["effort"]}) {
+    const std::string_view name = field.string_or("default");
+    if (name == "default" || name == "auto") continue;
+    if (const auto effort = find_effort(name)) return effort;
+    field.reject(fmt::format("must be one of {}", fmt::join(kEffortNames, ", ")));
+  }
+  const Field kwarg = body["chat_template_kwargs"]["reasoning_effort"];
+  return kwarg.is_string() ? find_effort(kwarg.string()) : std::nullopt;
+}
+
+std::optional<bool> parse_thinks(const Field& body) {
+  for (const Field& field :
+       {body["chat_template_kwargs"]["enable_thinking"], body["enable_thinking"], body["thinking"],
+        body["reasoning"], member_if_object(body["reasoning"], "enabled")}) {
+    if (field && field.value().is_bool()) return field.value().get_bool();
+  }
+  const Field type = member_if_object(body["thinking"], "type");
+  if (!type) return std::nullopt;
+  return type.string() != "disabled";
+}
+
+// llama-server spells "no limit" as -1.
+std::optional<int> parse_budget(const Field& body) {
+  for (const Field& field :
+       {body["thinking_budget_tokens"], member_if_object(body["thinking"], "budget_tokens"),
+        member_if_object(body["reasoning"], "max_tokens"), body["thinking_token_budget"]}) {
+    if (!field) continue;
+    const int budget = field.limit_or(0, -1);
+    return budget < 0 ? std::numeric_limits<int>::max() : budget;
+  }
+  return std::nullopt;
+}
+
+}  // namespace
+
+json::object parse_template_kwargs(const Field& body, json::object defaults) {
+  if (const Field kwargs = body["chat_template_kwargs"]) {
+    for (const auto& member : kwargs.object()) {
+      if (!member.value().is_null()) defaults[member.key()] = member.value();
+    }
+  }
+  return defaults;
+}
+
+void read_reasoning(const Field& body, Conversation& conversation, ReplyRules& rules) {
+  conversation.effort = parse_effort(body);
+  conversation.thinks = parse_thinks(body);
+  rules.reasoning_budget = parse_budget(body);
+}
+
+json::object parse_past_arguments(const Field& arguments) {
+  if (!arguments) return {};
+  if (arguments.value().is_object()) return arguments.object();
+  if (arguments.is_string()) {
+    if (arguments.string().find_first_not_of(" \t\r\n") == std::string_view::npos) return {};
+    std::optional<json::value> parsed = try_parse_json(arguments.string());
+    if (parsed && parsed->is_object()) return std::move(parsed->get_object());
+  }
+  return {{"raw_arguments", arguments.value()}};
+}
+
+std::optional<std::string_view> medium_of(std::string_view type) {
+  if (type == "document") return "file";
+  for (const std::string_view medium : {"image", "audio", "video", "file"}) {
+    if (type.find(medium) != std::string_view::npos) return medium;
+  }
+  return std::nullopt;
+}
+
+std::string medium_placeholder(const Field& part, std::string_view medium,
+                               bool is_newest_from_user) {
+  if (is_newest_from_user) {
+    part.reject_unsupported(fmt::format("ternd reads text only, not {} input", medium));
+  }
+  return fmt::format("[{} omitted]", medium);
+}
+
+json::object function_tool(const Field& function, const Field& parameters) {
+  const Field name = function["name"];
+  if (name.string().empty()) name.reject("must not be empty");
+  json::object entry{{"name", name.string()}};
+  if (function["description"]) entry["description"] = function["description"].string();
+  if (parameters) entry["parameters"] = parameters.object();
+  if (function["strict"].boolean_or(false)) entry["strict"] = true;
+  return {{"type", "function"}, {"function", std::move(entry)}};
+}
+
+void settle_tool_choice(const Field& field, const ReplyRules& rules, Conversation& conversation) {
+  if (rules.tool_choice == ToolChoice::kNone) conversation.tools.clear();
+  if (rules.tool_choice != ToolChoice::kRequired) return;
+  if (conversation.tools.empty()) field.reject("requires a call, but there are no tools");
+  const auto is_required = [&](const json::value& tool) {
+    return tool.at("function").at("name").as_string() == *rules.required_tool;
+  };
+  if (rules.required_tool && std::ranges::none_of(conversation.tools, is_required)) {
+    field.reject("names a function that is not among the tools");
+  }
+}
+
+void read_response_format(const Field& format, const Field& details, std::string_view name,
+                          ReplyRules& rules) {
+  const std::string_view type = format["type"].string_or("text");
+  if (type == "text") return;
+  if (type != "json_object" && type != "json_schema") {
+    format.reject("must have the type text, json_object or json_schema");
+  }
+  // llama-server also takes a schema beside the type.
+  const Field schema = details["schema"] ? details["schema"] : format["schema"];
+  if (!schema && !details && type == "json_schema") details.reject("is required");
+  rules.schema = schema ? schema.object() : json::object{{"type", "object"}};
+  rules.strict_schema = details["strict"].boolean_or(false);
+  rules.schema_field = name;
+}
+
+}  // namespace ternd::api

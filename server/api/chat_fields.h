@@ -1,0 +1,46 @@
+#pragma once
+
+#include <boost/json/object.hpp>
+#include <optional>
+#include <string>
+#include <string_view>
+
+#include "server/api/field.h"
+#include "server/chat/conversation.h"
+#include "server/tools/reply_format.h"
+
+// Readers for what the chat dialects have in common. They throw an ApiError.
+namespace ternd::api {
+
+// `defaults`, overridden by the request's `chat_template_kwargs`.
+boost::json::object parse_template_kwargs(const Field& body, boost::json::object defaults);
+
+// Whether to think, how hard and for how many tokens, in any dialect's spelling. What the request
+// leaves open stays unset, and is filled in when the prompt is prepared.
+void read_reasoning(const Field& body, Conversation& conversation, ReplyRules& rules);
+
+// Takes an object, JSON text or nothing. Anything else is kept as one parameter, `raw_arguments`:
+// what a model once got wrong must still render, or every later turn would fail.
+boost::json::object parse_past_arguments(const Field& arguments);
+
+// What a content part of this type holds, if not text: "image", "audio", "video" or "file".
+std::optional<std::string_view> medium_of(std::string_view type);
+
+// The text that stands for such a part. Clients resend their history for ever, so only a medium
+// that the user has just added is refused.
+std::string medium_placeholder(const Field& part, std::string_view medium,
+                               bool is_newest_from_user);
+
+// An entry of Conversation::tools, from `function`'s `name`, `description` and `strict`, and the
+// schema `parameters`.
+boost::json::object function_tool(const Field& function, const Field& parameters);
+
+// To be called once `rules` and the tools are read. Refuses `field` if it requires a tool that is
+// not offered, and withdraws the tools if none may be called.
+void settle_tool_choice(const Field& field, const ReplyRules& rules, Conversation& conversation);
+
+// Reads the `type` of an OpenAI response format, and the `schema` and `strict` of `details`.
+void read_response_format(const Field& format, const Field& details, std::string_view name,
+                          ReplyRules& rules);
+
+}  // namespace ternd::api
