@@ -28,6 +28,13 @@ cache:
   # memory: 4GiB
   # tokens: 32768
 
+# Tokens are guessed cheaply and then verified, which changes the speed and never the answer.
+speculation:
+  type: auto  # or none, ngram, draft, mtp
+  # draft_model: hf:HuggingFaceTB/SmolLM2-135M-Instruct:Q8_0
+  # min_tokens: 0
+  # max_tokens: 31
+
 # A request beats these, and they beat the model's own.
 sampling:
   # temperature: 0.8

@@ -7,6 +7,7 @@
 #include <string>
 #include <vector>
 
+#include "engine/draft/draft_kind.h"
 #include "engine/engine.h"
 #include "engine/model/memory_plan.h"
 #include "server/http/server.h"
@@ -44,7 +45,9 @@ struct Config {
   ServerOptions server;
   Device device = Device::kAuto;
   int threads = 0;  // 0: the physical cores
-  EngineOptions engine;
+  EngineOptions engine{.speculation = {.lookup = true}};
+  DraftKind draft_kind = DraftKind::kAuto;
+  std::string draft_model;  // like `model`
   MemoryOptions memory;
   SamplingOverrides sampling;
   LogLevel log_level = LogLevel::kInfo;

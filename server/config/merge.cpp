@@ -4,6 +4,7 @@
 
 #include "engine/error.h"
 #include "server/config/config_file.h"
+#include "server/config/speculation.h"
 #include "server/config/values.h"
 
 namespace ternd {
@@ -72,6 +73,7 @@ Config merge_config(std::vector<Assignment> flags, fs::path file) {
   apply_layer(config, read_variables());
   apply_layer(config, std::move(flags));
   check_cache_types(config.memory);
+  settle_speculation(config);
   config.memory.slots = config.engine.slots;
 
   note_variables_named_after_flags(config);

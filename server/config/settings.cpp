@@ -7,6 +7,7 @@
 #include "engine/error.h"
 #include "server/config/config.h"
 #include "server/config/sampling_ranges.h"
+#include "server/config/speculation.h"
 #include "server/config/values.h"
 #include "server/hub/hub_name.h"
 
@@ -110,7 +111,6 @@ void refuse_keys(Config&, Text) {
   fail("this build has no API keys or tenants, so the server would be open to all");
 }
 
-void refuse_drafts(Config&, Text) { fail("this build has no speculative decoding"); }
 void refuse_reasoning(Config&, Text) { fail("this build has no reasoning controls"); }
 void refuse_state(Config&, Text) { fail("this build keeps no state on disk"); }
 
@@ -183,10 +183,19 @@ constexpr Setting kSettings[] = {
     {kEngine, "", "-fa,--flash-attn", "[on]", "Accepted; always so", set_flash_attention,
      ValueKind::kPlain, "on"},
     {kEngine, "", "-sm,--split-mode", "none", "Accepted; always so", set_split_mode},
-    {kEngine, "speculation.draft_model", "-md,--model-draft", "FILE", "", refuse_drafts},
-    {kEngine, "speculation.type", "--spec-type", "TYPE", "", refuse_drafts},
-    {kEngine, "speculation.min_tokens", "--spec-draft-n-min", "N", "", refuse_drafts},
-    {kEngine, "speculation.max_tokens", "--spec-draft-n-max", "N", "", refuse_drafts},
+    {kEngine, "speculation.draft_model", "-md,--model-draft", "FILE",
+     "A smaller model, or an MTP head, that guesses tokens: a GGUF file or an hf: name",
+     [](Config& c, Text v) { c.draft_model = parse_model(v); }, ValueKind::kPath},
+    {kEngine, "speculation.type", "--spec-type", "TYPE",
+     "What guesses tokens: auto (the default), none, draft, mtp or ngram", set_speculation_type},
+    {kEngine, "speculation.min_tokens", "--spec-draft-n-min", "N",
+     "The shortest draft (default: 0)",
+     [](Config& c, Text v) { c.engine.speculation.min_tokens = parse_int(v, 0, kMaxDraftTokens); }},
+    {kEngine, "speculation.max_tokens", "--spec-draft-n-max", "N",
+     "The longest draft (default and at most: 31)",
+     [](Config& c, Text v) {
+       c.engine.speculation.max_tokens = std::min(parse_int(v, 0, kMaxTokens), kMaxDraftTokens);
+     }},
 
     {kSampling, "sampling.temperature", "--temp,--temperature", "X",
      "0 takes the likeliest token (default: the model's, or 0.8)",
