@@ -19,7 +19,7 @@ SamplingState::SamplingState(const SamplingParams& params, std::span<const Token
       length_(static_cast<Position>(prompt.size())),
       window_(repeat_window(params)) {
   const size_t most = params.logit_bias.size() + std::min(window_, length_ + max_tokens) +
-                      (counts_generated() ? max_tokens : 0);
+                      (counts_generated() ? max_tokens : 0) + 1;
   adjustments_.reserve(most);
   tallies_.reserve(most);
 
@@ -36,10 +36,12 @@ SamplingState::SamplingState(const SamplingParams& params, std::span<const Token
 
 void SamplingState::append(std::span<const Token> tokens) {
   length_ = static_cast<Position>(tokens.size());
-  if (counts_generated()) add(tokens.back(), {.generated = 1});
-  if (window_ == 0) return;
-  if (length_ > window_) add(tokens[length_ - window_ - 1], {.recent = -1});
-  add(tokens.back(), {.recent = 1});
+  count_last(tokens, 1);
+}
+
+void SamplingState::retract(std::span<const Token> tokens) {
+  count_last(tokens, -1);
+  --length_;
 }
 
 SampleRequest SamplingState::request() const {
@@ -54,6 +56,13 @@ SampleRequest SamplingState::request() const {
 
 bool SamplingState::counts_generated() const {
   return params_.presence_penalty != 0 || params_.frequency_penalty != 0;
+}
+
+void SamplingState::count_last(std::span<const Token> tokens, int times) {
+  if (counts_generated()) add(tokens.back(), {.generated = times});
+  if (window_ == 0) return;
+  if (length_ > window_) add(tokens[length_ - window_ - 1], {.recent = -times});
+  add(tokens.back(), {.recent = times});
 }
 
 void SamplingState::add(Token token, const Tally& change) {

@@ -18,7 +18,10 @@ class SamplingState {
   // `tokens` is the whole sequence, ending with the token that was just generated.
   void append(std::span<const Token> tokens);
 
-  // For the next token. Its adjustments are valid until the next `append`.
+  // Undoes `append(tokens)`.
+  void retract(std::span<const Token> tokens);
+
+  // For the next token. Its adjustments are valid until the next `append` or `retract`.
   SampleRequest request() const;
 
  private:
@@ -29,6 +32,7 @@ class SamplingState {
   };
 
   bool counts_generated() const;
+  void count_last(std::span<const Token> tokens, int times);
   void add(Token token, const Tally& change);
 
   const SamplingParams& params_;

@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "engine/error.h"
+#include "kernels/check.h"
 
 namespace ternd {
 namespace {
@@ -33,12 +34,14 @@ GenerationRequest checked(GenerationRequest request, const RunnerLimits& limits)
 Sequence::Sequence(SequenceId id, GenerationRequest request, const RunnerLimits& limits, double now)
     : id_(id),
       request_(checked(std::move(request), limits)),
+      known_(prompt_length()),
       sampling_(request_.sampling, request_.prompt, request_.max_tokens),
+      cursor_(request_.constraint ? request_.constraint->start() : nullptr),
       arrived_at_(now) {
   const int longest = prompt_length() + request_.max_tokens;
   tokens_.reserve(longest);
   tokens_.assign(request_.prompt.begin(), request_.prompt.end());
-  lease.pages.reserve(pages_for(longest));
+  lease.pages.reserve(limits.lead_pages + pages_for(longest));
   output.tokens.reserve(1);
   for (const Position point : request_.resume_points) keep_snapshot_at(point);
   keep_snapshot_at(prompt_length() - 1);
@@ -48,7 +51,7 @@ Sequence::Sequence(SequenceId id, GenerationRequest request, const RunnerLimits&
 Position Sequence::goal() const {
   // Only the last rows of a segment can be sampled, so the row that nothing follows is left out.
   const bool only_scores = request_.score_prompt && request_.max_tokens == 0;
-  return static_cast<Position>(tokens_.size()) - (only_scores ? 1 : 0);
+  return known_ - (only_scores ? 1 : 0);
 }
 
 std::span<const Token> Sequence::reusable_tokens() const {
@@ -84,7 +87,48 @@ SampleRequest Sequence::sample_request(Position row) const {
   }
   SampleRequest draw = sampling_.request();
   draw.top_logprobs = request_.top_logprobs;
+  draw.position = row + 1;
+  if (const int draft = row + 1 - known_; draft < drafts()) {
+    draw.adjustments = draft_rules_[draft].adjustments;
+    draw.allowed = draft_rules_[draft].allowed;
+  } else if (cursor_) {
+    draw.allowed = cursor_->allowed();
+  }
   return draw;
+}
+
+int Sequence::room_for_drafts() const {
+  return std::min(kMaxDraftTokens, request_.max_tokens - generated() - 1);
+}
+
+bool Sequence::add_draft(Token token) {
+  TERND_CHECK(drafts() < room_for_drafts());
+  if (is_end(token)) return false;
+  const SampleRequest draw = sample_request(known_ + drafts() - 1);
+  if (std::ssize(draft_rules_) == drafts()) draft_rules_.emplace_back();
+  DraftRules& rules = draft_rules_[drafts()];
+  rules.adjustments.assign(draw.adjustments.begin(), draw.adjustments.end());
+  rules.allowed.assign(draw.allowed.begin(), draw.allowed.end());
+  if (cursor_ && !cursor_->advance(token)) return false;
+  tokens_.push_back(token);
+  sampling_.append(tokens_);
+  return true;
+}
+
+void Sequence::keep_drafts(int count) {
+  if (cursor_ && drafts() > count) cursor_->rewind(drafts() - count);
+  while (drafts() > count) {
+    sampling_.retract(tokens_);
+    tokens_.pop_back();
+  }
+}
+
+void Sequence::verify_drafts(std::span<const SampledToken> results) {
+  int accepted = 0;
+  while (accepted < drafts() && results[accepted].token == tokens_[known_ + accepted]) ++accepted;
+  output.stats.drafted_tokens += drafts();
+  output.stats.accepted_tokens += accepted;
+  keep_drafts(accepted);
 }
 
 void Sequence::on_admitted(double now) {
@@ -92,12 +136,14 @@ void Sequence::on_admitted(double now) {
   admitted_at_ = now;
   output.stats.cached_tokens = computed();
   output.stats.queue_seconds = now - arrived_at_;
+  note_prefill();
 }
 
 void Sequence::on_step(std::span<const SampledToken> results, double now) {
   GenerationStats& stats = output.stats;
   if (generated() == 0) {
     stats.prefill_seconds = now - *admitted_at_;
+    note_prefill();
   } else {
     stats.decode_seconds = now - *admitted_at_ - stats.prefill_seconds;
   }
@@ -115,14 +161,26 @@ void Sequence::on_step(std::span<const SampledToken> results, double now) {
   }
 }
 
-void Sequence::append(const SampledToken& sampled) {
-  tokens_.push_back(sampled.token);
-  sampling_.append(tokens_);
-  output.tokens.push_back(sampled);
+bool Sequence::is_end(Token token) const {
   const std::vector<Token>& ends = request_.end_tokens;
-  if (std::find(ends.begin(), ends.end(), sampled.token) != ends.end()) {
-    output.finish = FinishReason::kEndToken;
+  return std::find(ends.begin(), ends.end(), token) != ends.end();
+}
+
+void Sequence::append(const SampledToken& sampled) {
+  if (drafts() == 0) {
+    if (cursor_) TERND_CHECK(cursor_->advance(sampled.token));
+    tokens_.push_back(sampled.token);
+    sampling_.append(tokens_);
   }
+  ++known_;
+  output.tokens.push_back(sampled);
+  if (is_end(sampled.token)) output.finish = FinishReason::kEndToken;
+}
+
+// A pause may undo part of the prompt, but the figure never falls.
+void Sequence::note_prefill() {
+  int& prefilled = output.stats.prefilled_tokens;
+  prefilled = std::max(prefilled, std::min(computed(), prompt_length()));
 }
 
 }  // namespace ternd

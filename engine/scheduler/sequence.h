@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <memory>
 #include <optional>
 #include <span>
 #include <string>
@@ -29,9 +30,9 @@ class Sequence {
   SequenceId id() const { return id_; }
   const std::string& scope() const { return request_.cache_scope; }
   const Owner& owner() const { return request_.owner; }
-  std::span<const Token> tokens() const { return tokens_; }
+  std::span<const Token> tokens() const { return tokens_and_drafts().first(known_); }
   int prompt_length() const { return static_cast<int>(request_.prompt.size()); }
-  int generated() const { return static_cast<int>(tokens_.size()) - prompt_length(); }
+  int generated() const { return known_ - prompt_length(); }
   Position computed() const { return lease.computed; }
 
   // How far it must be computed before it gains a token, or ends without one.
@@ -53,12 +54,29 @@ class Sequence {
 
   // Rows from this one on need logits.
   Position first_sampled_row() const;
+
+  // What it points to is valid until the sequence gains or loses a token or a draft.
   SampleRequest sample_request(Position row) const;
+
+  // Drafts are guesses at its next tokens, for the coming step to verify.
+  std::span<const Token> tokens_and_drafts() const { return tokens_; }
+  int drafts() const { return static_cast<int>(tokens_.size()) - known_; }
+
+  // How many drafts it can have. The step draws one more token, which `max_tokens` must allow.
+  int room_for_drafts() const;
+
+  // Refuses a token that breaks the constraint, and an end token, after which no row is of use.
+  bool add_draft(Token token);
+  void keep_drafts(int count);
+
+  // Takes the step's results for its last known token and its drafts, and keeps the drafts that
+  // equal what was sampled.
+  void verify_drafts(std::span<const SampledToken> results);
 
   // Call when it has been given a lease.
   void on_admitted(double now);
 
-  // Takes the results of a step, once the lease has advanced.
+  // Takes the results of a step, less those of rejected drafts, once the lease has advanced.
   void on_step(std::span<const SampledToken> results, double now);
 
   Lease lease;
@@ -66,13 +84,25 @@ class Sequence {
   GenerationUpdate output;  // its owner takes the tokens and scores away
 
  private:
+  // What the row before a draft is sampled with.
+  struct DraftRules {
+    std::vector<LogitAdjustment> adjustments;
+    std::vector<uint64_t> allowed;
+  };
+
   bool is_scoring() const { return request_.score_prompt && scored_ < prompt_length() - 1; }
+  bool is_end(Token token) const;
   void append(const SampledToken& sampled);
+  void note_prefill();
 
   SequenceId id_;
   GenerationRequest request_;
-  std::vector<Token> tokens_;
+  std::vector<Token> tokens_;  // `known_` of them, then the drafts
+  int known_;
+  // Both are at the end of the drafts. There is no cursor without a constraint.
   SamplingState sampling_;
+  std::unique_ptr<ConstraintCursor> cursor_;
+  std::vector<DraftRules> draft_rules_;   // at least one for each draft
   std::vector<Position> kept_snapshots_;  // sorted
   int scored_ = 0;                        // rows of the prompt whose scores were reported
   double arrived_at_;
