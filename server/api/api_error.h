@@ -19,15 +19,26 @@ class ApiError : public Error {
   int status() const { return status_; }
   const std::string& code() const { return code_; }
   const std::string& param() const { return param_; }
+  const http::Headers& headers() const { return headers_; }
+
+  ApiError with_headers(http::Headers headers) && {
+    headers_ = std::move(headers);
+    return std::move(*this);
+  }
 
  private:
   int status_;
   std::string code_;
   std::string param_;
+  http::Headers headers_;
 };
 
-// Both in OpenAI's form.
+// Writes an error's body in one dialect.
+using ErrorForm = boost::json::object (*)(const ApiError& error);
+
+// OpenAI's form.
 boost::json::object error_json(const ApiError& error);
-http::Response error_response(const ApiError& error);
+
+http::Response error_response(const ApiError& error, ErrorForm form = error_json);
 
 }  // namespace ternd::api

@@ -27,7 +27,8 @@ class WholeReply final : public http::PendingResponse {
 
   http::Response take() override {
     if (error_) return error_response(*error_);
-    return {.body = boost::json::serialize(encoder_->whole(choices_, job_->usage()))};
+    return {.headers = job_->headers(),
+            .body = boost::json::serialize(encoder_->whole(choices_, job_->usage()))};
   }
 
  private:
@@ -49,6 +50,8 @@ class StreamedReply final : public http::EventStream {
  public:
   StreamedReply(std::unique_ptr<Job> job, std::unique_ptr<Encoder> encoder, const Service& service)
       : job_(std::move(job)), encoder_(std::move(encoder)), service_(service) {}
+
+  http::Headers headers() const override { return job_->headers(); }
 
   std::string read() override {
     try {
@@ -88,11 +91,10 @@ class StreamedReply final : public http::EventStream {
 }  // namespace
 
 http::Reply start_completion(const CompletionRequest& request, std::unique_ptr<Encoder> encoder,
-                             const http::RequestHead& head, Service& service,
-                             const http::Wake& wake) {
-  auto job = std::make_unique<Job>(request, head, service, wake);
+                             const Post& post) {
+  auto job = std::make_unique<Job>(request, post);
   if (request.stream) {
-    return std::make_unique<StreamedReply>(std::move(job), std::move(encoder), service);
+    return std::make_unique<StreamedReply>(std::move(job), std::move(encoder), post.service);
   }
   return std::make_unique<WholeReply>(std::move(job), std::move(encoder));
 }

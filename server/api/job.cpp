@@ -14,35 +14,37 @@ double seconds_since(http::Clock::time_point start) {
 }
 
 GenerationRequest generation_request(const CompletionRequest& request, const Prompt& prompt,
-                                     int choice, const Tokenizer& tokenizer) {
+                                     int choice, const Post& post) {
+  const Caller& caller = post.caller;
   GenerationRequest generation{.prompt = prompt.tokens,
                                .max_tokens = request.max_tokens,
                                .sampling = request.sampling,
                                .top_logprobs = request.top_logprobs,
                                .score_prompt = request.echo && request.top_logprobs,
                                .reuse_cache = request.reuse_cache,
-                               .cache_scope = request.cache_salt,
-                               .resume_points = prompt.resume_points};
+                               .cache_scope = caller.cache_scope(request.cache_salt),
+                               .resume_points = prompt.resume_points,
+                               .owner = {caller.tenant->name, caller.tenant->weight, caller.user},
+                               .constraint = prompt.constraint};
   generation.sampling.seed += choice;
-  if (!request.ignore_end_tokens) generation.end_tokens = tokenizer.end_tokens();
+  if (!request.ignore_end_tokens) generation.end_tokens = post.service.model.tokenizer.end_tokens();
   return generation;
 }
 
 }  // namespace
 
-Job::Job(const CompletionRequest& request, const http::RequestHead& head, Service& service,
-         const http::Wake& wake)
-    : service_(service),
-      id_(head.id),
-      path_(head.path),
-      received_(head.received),
-      prompts_(prepare_prompts(request, service.model)) {
-  const Tokenizer& tokenizer = service.model.tokenizer;
+Job::Job(const CompletionRequest& request, const Post& post)
+    : service_(post.service),
+      id_(post.head.id),
+      path_(post.head.path),
+      received_(post.head.received),
+      prompts_(prepare_prompts(request, service_.model)) {
+  const Tokenizer& tokenizer = service_.model.tokenizer;
   for (const Prompt& prompt : prompts_) {
     for (int i = 0; i < request.choices; ++i) {
       const int index = static_cast<int>(choices_.size());
-      choices_.push_back({.generation = service.model.engine.submit(
-                              generation_request(request, prompt, i, tokenizer), wake),
+      choices_.push_back({.generation = service_.model.engine.submit(
+                              generation_request(request, prompt, i, post), post.wake),
                           .decoder = ChoiceDecoder(index, prompt, request, tokenizer),
                           .prompt_tokens = static_cast<int>(prompt.tokens.size()),
                           .is_first_of_prompt = i == 0});
@@ -115,6 +117,8 @@ Usage Job::usage() const {
       usage.cached_tokens += choice.stats.cached_tokens;
     }
     usage.generated_tokens += choice.decoder.generated_tokens();
+    usage.drafted_tokens += choice.stats.drafted_tokens;
+    usage.accepted_tokens += choice.stats.accepted_tokens;
     usage.queue_seconds = std::max(usage.queue_seconds, choice.stats.queue_seconds);
     usage.prefill_seconds = std::max(usage.prefill_seconds, choice.stats.prefill_seconds);
     usage.decode_seconds = std::max(usage.decode_seconds, choice.stats.decode_seconds);

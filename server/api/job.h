@@ -7,8 +7,8 @@
 #include "engine/engine.h"
 #include "server/api/choice_decoder.h"
 #include "server/api/completion.h"
+#include "server/api/post.h"
 #include "server/api/prompt.h"
-#include "server/api/service.h"
 #include "server/http/handler.h"
 
 namespace ternd::api {
@@ -17,9 +17,8 @@ namespace ternd::api {
 // writes the request's log line when it ends. Destroying it cancels what is unfinished.
 class Job {
  public:
-  // Submits every choice, or throws an ApiError and submits none. Keeps `service`.
-  Job(const CompletionRequest& request, const http::RequestHead& head, Service& service,
-      const http::Wake& wake);
+  // Submits every choice, or throws an ApiError and submits none. Keeps the service.
+  Job(const CompletionRequest& request, const Post& post);
   ~Job();
   Job(const Job&) = delete;
   Job& operator=(const Job&) = delete;
@@ -30,6 +29,7 @@ class Job {
   bool done() const { return unfinished_ == 0; }
   size_t choices() const { return choices_.size(); }
   Usage usage() const;
+  const http::Headers& headers() const { return headers_; }  // for the reply
 
  private:
   struct Choice {
@@ -50,6 +50,7 @@ class Job {
   std::string id_;
   std::string path_;
   http::Clock::time_point received_;
+  http::Headers headers_;
   std::vector<Prompt> prompts_;
   std::vector<Choice> choices_;
   size_t unfinished_ = 0;

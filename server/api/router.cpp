@@ -11,6 +11,7 @@ struct Route {
   std::string_view path;  // without /v1; one that ends in a slash takes anything after it
   http::Response (*get)(Service&) = nullptr;
   http::Reply (*post)(const Post&) = nullptr;
+  ErrorForm errors = error_json;
 };
 
 constexpr Route kRoutes[] = {
@@ -85,7 +86,8 @@ http::BodyHandler Router::body_handler(http::Reply (*post)(const Post&),
   return [this, post, head, &loaded](std::string_view body, const http::Wake& wake) -> http::Reply {
     try {
       const boost::json::value root = parse_body(body);
-      return post({head, Field(root), loaded, wake});
+      const Caller caller{std::make_shared<Tenant>(Tenant{.name = std::string(kDefaultTenant)})};
+      return post({head, caller, Field(root), loaded, wake});
     } catch (const ApiError& error) {
       // The message may quote the request, so it stays out of the log.
       spdlog::info("request id={} path={} outcome=refused code={}", head.id, head.path,

@@ -81,14 +81,14 @@ http::Reply post_chat_completions(const Post& post) {
   const ServedModel& model = post.service.model;
   const CompletionRequest request = openai::parse_chat_request(post.body, request_defaults(model));
   return start_completion(request, openai::make_chat_encoder(model, includes_usage(post.body)),
-                          post.head, post.service, post.wake);
+                          post);
 }
 
 http::Reply post_completions(const Post& post) {
   const ServedModel& model = post.service.model;
   const CompletionRequest request = openai::parse_text_request(post.body, request_defaults(model));
   return start_completion(request, openai::make_text_encoder(model, includes_usage(post.body)),
-                          post.head, post.service, post.wake);
+                          post);
 }
 
 http::Reply post_tokenize(const Post& post) {

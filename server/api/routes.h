@@ -1,6 +1,6 @@
 #pragma once
 
-#include "server/api/field.h"
+#include "server/api/post.h"
 #include "server/api/service.h"
 #include "server/http/handler.h"
 
@@ -12,13 +12,6 @@ http::Response get_health(Service& service);
 http::Response get_metrics(Service& service);
 http::Response get_models(Service& service);
 http::Response get_model(Service& service);
-
-struct Post {
-  const http::RequestHead& head;
-  Field body;
-  Service& service;
-  const http::Wake& wake;
-};
 
 // On a worker.
 http::Reply post_chat_completions(const Post& post);

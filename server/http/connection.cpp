@@ -65,6 +65,7 @@ RequestHead head_of(const beast::http::request_header<>& request, const std::str
                    .path = std::string(target.substr(0, target.find('?'))),
                    .id = id,
                    .received = Clock::now()};
+  if (head.path.size() < target.size()) head.query = target.substr(head.path.size() + 1);
   for (const auto& field : request) {
     std::string name(field.name_string());
     for (char& c : name) c = static_cast<char>(std::tolower(static_cast<unsigned char>(c)));
@@ -222,7 +223,7 @@ class Connection : public std::enable_shared_from_this<Connection> {
     // HTTP/1.0 has no chunks, so its body ends with the connection.
     const bool chunked = exchange_.is_http_1_1;
     exchange_.keeps_alive = exchange_.keeps_alive && chunked;
-    std::string bytes = header_text(event_stream_head(chunked), exchange_);
+    std::string bytes = header_text(event_stream_head(events.headers(), chunked), exchange_);
     co_await write(bytes);
     while (!events.done()) {
       bytes = co_await next_bytes(events);
@@ -231,9 +232,10 @@ class Connection : public std::enable_shared_from_this<Connection> {
     }
   }
 
-  static Response event_stream_head(bool chunked) {
-    Response head{.content_type = "text/event-stream",
-                  .headers = {{"Cache-Control", "no-cache"}, {"X-Accel-Buffering", "no"}}};
+  static Response event_stream_head(Headers headers, bool chunked) {
+    Response head{.content_type = "text/event-stream", .headers = std::move(headers)};
+    head.headers.emplace_back("Cache-Control", "no-cache");
+    head.headers.emplace_back("X-Accel-Buffering", "no");
     if (chunked) head.headers.emplace_back("Transfer-Encoding", "chunked");
     return head;
   }

@@ -18,9 +18,10 @@ using Headers = std::vector<std::pair<std::string, std::string>>;
 
 struct RequestHead {
   std::string method;
-  std::string path;  // without the query string
-  Headers headers;   // names in lower case
-  std::string id;    // sent back as x-request-id
+  std::string path;   // without the query string
+  std::string query;  // what follows the question mark, still escaped
+  Headers headers;    // names in lower case
+  std::string id;     // sent back as x-request-id
   Clock::time_point received;
 };
 
@@ -48,6 +49,8 @@ class PendingResponse {
 class EventStream {
  public:
   virtual ~EventStream() = default;
+
+  virtual Headers headers() const { return {}; }
 
   // The next bytes. If there are none, there will be none before the next wake.
   virtual std::string read() = 0;
