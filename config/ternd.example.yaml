@@ -15,6 +15,7 @@ model:
 server:
   host: 127.0.0.1  # 0.0.0.0 lets in anyone who can reach this machine
   port: 8080
+  # cors_origins: [https://chat.example.com]  # web pages that may call the API
 
 engine:
   device: auto

@@ -2,6 +2,7 @@
 
 #include <boost/json/serialize.hpp>
 #include <optional>
+#include <utility>
 
 #include "server/api/job.h"
 
@@ -18,7 +19,7 @@ class WholeReply final : public http::PendingResponse {
 
   bool poll() override {
     try {
-      for (const Event& event : job_->poll()) append(event);
+      for (const Event& event : job_->poll()) append_event(event, choices_[event.choice]);
     } catch (const ApiError& error) {
       error_ = error;
     }
@@ -26,20 +27,12 @@ class WholeReply final : public http::PendingResponse {
   }
 
   http::Response take() override {
-    if (error_) return error_response(*error_);
+    if (error_) return error_response(*error_, encoder_->error_form());
     return {.headers = job_->headers(),
             .body = boost::json::serialize(encoder_->whole(choices_, job_->usage()))};
   }
 
  private:
-  void append(const Event& event) {
-    Event& whole = choices_[event.choice];
-    whole.choice = event.choice;
-    whole.text += event.text;
-    whole.tokens.insert(whole.tokens.end(), event.tokens.begin(), event.tokens.end());
-    whole.finish = event.finish;
-  }
-
   std::unique_ptr<Job> job_;
   std::unique_ptr<Encoder> encoder_;
   std::vector<Event> choices_;
@@ -54,20 +47,18 @@ class StreamedReply final : public http::EventStream {
   http::Headers headers() const override { return job_->headers(); }
 
   std::string read() override {
+    std::string bytes;
     try {
-      if (sent_ == events_.size()) {
-        events_ = job_->poll();
-        sent_ = 0;
+      while (!done_ && bytes.size() < kBytesPerRead && has_event()) {
+        bytes += opening();
+        const Event& event = events_[sent_++];
+        done_ = job_->done() && sent_ == events_.size();
+        bytes += done_ ? encoder_->last(event, job_->usage()) : encoder_->next(event);
       }
     } catch (const ApiError& error) {
       done_ = true;
-      return encoder_->failure(error);
-    }
-    std::string bytes;
-    while (sent_ < events_.size() && bytes.size() < kBytesPerRead) {
-      const Event& event = events_[sent_++];
-      done_ = job_->done() && sent_ == events_.size();
-      bytes += done_ ? encoder_->last(event, job_->usage()) : encoder_->next(event);
+      bytes += opening();
+      bytes += encoder_->failure(error);
     }
     return bytes;
   }
@@ -76,15 +67,30 @@ class StreamedReply final : public http::EventStream {
 
   // Silence lets the client's own time-out end the wait for an engine that will not answer.
   std::string keep_alive() override {
-    return service_.engine_is_stuck() ? "" : encoder_->keep_alive();
+    if (service_.engine_is_stuck()) return {};
+    const std::string before = opening();
+    return before + encoder_->keep_alive();
   }
 
  private:
+  bool has_event() {
+    if (sent_ == events_.size()) {
+      events_ = job_->poll();
+      sent_ = 0;
+    }
+    return !events_.empty();
+  }
+
+  std::string opening() {
+    return std::exchange(opened_, true) ? "" : encoder_->first(job_->usage());
+  }
+
   std::unique_ptr<Job> job_;
   std::unique_ptr<Encoder> encoder_;
   const Service& service_;
   std::vector<Event> events_;
   size_t sent_ = 0;
+  bool opened_ = false;
   bool done_ = false;
 };
 

@@ -1,13 +1,20 @@
 #pragma once
 
 #include <boost/json/object.hpp>
+#include <boost/json/value.hpp>
 #include <span>
 #include <string>
+#include <string_view>
 
 #include "server/api/api_error.h"
 #include "server/api/completion.h"
 
 namespace ternd::api {
+
+std::string data_event(const boost::json::object& data);
+
+// An event with a name, which its data repeats as `type`.
+std::string named_event(std::string_view name, boost::json::object data);
 
 // Writes the reply to one request in one dialect.
 class Encoder {
@@ -15,13 +22,17 @@ class Encoder {
   virtual ~Encoder() = default;
 
   // A reply that is not streamed, from one event for each choice.
-  virtual boost::json::object whole(std::span<const Event> choices, const Usage& usage) = 0;
+  virtual boost::json::value whole(std::span<const Event> choices, const Usage& usage) = 0;
 
-  // The rest give server-sent events. A stream ends with `last` or `failure`.
+  virtual ErrorForm error_form() const { return error_json; }
+
+  // The rest give server-sent events. A stream begins with `first`, once there is something to send
+  // after it, and ends with `last` or `failure`.
+  virtual std::string first(const Usage& /*so_far*/) { return {}; }
   virtual std::string next(const Event& event) = 0;
   virtual std::string last(const Event& event, const Usage& usage) = 0;
-  virtual std::string failure(const ApiError& error) = 0;
-  virtual std::string keep_alive() = 0;
+  virtual std::string failure(const ApiError& error) { return data_event(error_form()(error)); }
+  virtual std::string keep_alive() { return ":\n\n"; }
 };
 
 }  // namespace ternd::api

@@ -1,19 +1,11 @@
 #include "server/api/prompt.h"
 
 #include "server/api/api_error.h"
+#include "server/api/context_overflow.h"
 #include "server/text/utf8.h"
 
 namespace ternd::api {
 namespace {
-
-// Clients match the start of this message to learn that they should shorten their history.
-[[noreturn]] void reject_overflow(size_t tokens, size_t context, const std::string& field) {
-  throw ApiError(400, "context_length_exceeded",
-                 fmt::format("This model's maximum context length is {} tokens. However, your "
-                             "prompt has {} tokens, which leaves no room for a reply.",
-                             context, tokens),
-                 field);
-}
 
 void check_length(size_t tokens, const CompletionRequest& request, const ServedModel& model) {
   const std::string& field = request.input_field;
@@ -21,7 +13,9 @@ void check_length(size_t tokens, const CompletionRequest& request, const ServedM
     throw ApiError(400, "invalid_value", fmt::format("'{}' gives an empty prompt.", field), field);
   }
   const auto context = static_cast<size_t>(model.engine.limits().context);
-  if (tokens + (request.max_tokens > 0 ? 1 : 0) > context) reject_overflow(tokens, context, field);
+  if (tokens + (request.max_tokens > 0 ? 1 : 0) > context) {
+    throw ContextOverflow(tokens, context, field);
+  }
 }
 
 // What the tokenizer added, such as BOS or SentencePiece's leading space, takes no room in `bytes`.

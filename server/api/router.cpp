@@ -70,7 +70,7 @@ std::variant<http::Response, http::BodyHandler> Router::route(const http::Reques
   }
 }
 
-http::Response Router::refuse(int status, std::string_view reason) {
+http::Response Router::refuse(int status, std::string_view reason, std::string_view /*path*/) {
   return reject(ApiError(status, std::string(transport_error_code(status)), std::string(reason)));
 }
 

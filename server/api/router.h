@@ -17,7 +17,7 @@ class Router final : public http::Handler {
   void serve(const ServedModel& model);
 
   std::variant<http::Response, http::BodyHandler> route(const http::RequestHead& head) override;
-  http::Response refuse(int status, std::string_view reason) override;
+  http::Response refuse(int status, std::string_view reason, std::string_view path) override;
 
  private:
   Service& service() const;

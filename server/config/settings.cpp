@@ -6,6 +6,7 @@
 
 #include "engine/error.h"
 #include "server/config/config.h"
+#include "server/config/cors_origins.h"
 #include "server/config/sampling_ranges.h"
 #include "server/config/speculation.h"
 #include "server/config/values.h"
@@ -144,6 +145,10 @@ constexpr Setting kSettings[] = {
      [](Config& c, Text v) { c.server.host = parse_name(v); }},
     {kServer, "server.port", "--port", "N", "The port (default: 8080; 0 takes a free one)",
      [](Config& c, Text v) { c.server.port = parse_int(v, 0, 65535); }},
+    {kServer, "server.cors_origins", "--cors-origins", "LIST",
+     "Origins whose web pages may call the API, or * (default: none)",
+     [](Config& c, Text v) { c.server.cors_origins = parse_cors_origins(v); },
+     ValueKind::kStructured},
     {kServer, "", "--metrics", "", "Accepted; always so", always_on},
     {kServer, "server.state_dir", "", "DIR", "", refuse_state},
     {kServer, "", "--api-key", "KEY", "", refuse_keys},

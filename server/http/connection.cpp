@@ -43,6 +43,7 @@ struct Exchange {
   bool is_http_1_1 = true;
   bool omits_body = false;
   bool keeps_alive = false;
+  Headers headers;  // for any response
 };
 
 // A client's own id goes into the log, so it must be one plain word.
@@ -82,6 +83,7 @@ std::string header_text(const Response& response, const Exchange& exchange) {
   header.set(beast::http::field::connection, exchange.keeps_alive ? "keep-alive" : "close");
   header.set("x-request-id", exchange.id);
   for (const auto& [name, value] : response.headers) header.set(name, value);
+  for (const auto& [name, value] : exchange.headers) header.set(name, value);
   std::ostringstream text;
   text << header;
   return text.str();
@@ -131,7 +133,7 @@ class Connection : public std::enable_shared_from_this<Connection> {
     if (!co_await read_part(parser)) co_return;
 
     exchange_ = exchange_for(parser.get());
-    auto route = context_.handler.route(head_of(parser.get(), exchange_.id));
+    auto route = route_of(head_of(parser.get(), exchange_.id));
     if (const Response* response = std::get_if<Response>(&route)) {
       exchange_.keeps_alive = exchange_.keeps_alive && parser.is_done();
       co_return co_await send(*response);
@@ -145,6 +147,12 @@ class Connection : public std::enable_shared_from_this<Connection> {
     };
     co_await on_worker(handle);
     co_await deliver(reply);
+  }
+
+  std::variant<Response, BodyHandler> route_of(const RequestHead& head) {
+    exchange_.headers = context_.cors.headers(head);
+    if (auto response = context_.cors.preflight(head)) return std::move(*response);
+    return context_.handler.route(head);
   }
 
   awaitable<bool> read_body(Parser& parser) {
@@ -167,25 +175,29 @@ class Connection : public std::enable_shared_from_this<Connection> {
     const bool is_parse_error = error.category() == error_code(beast::http::error{}).category();
     if (!parser.got_some() || !is_parse_error) throw Disconnected();
     exchange_.keeps_alive = false;
-    const Response response = refusal(error);
+    const Response response = refusal(error, head_of(parser.get(), exchange_.id));
     co_await send(response);
     co_return false;
   }
 
-  Response refusal(error_code error) const {
-    Handler& handler = context_.handler;
+  // `head` is as much of it as was read.
+  Response refusal(error_code error, const RequestHead& head) {
+    exchange_.headers = context_.cors.headers(head);
+    const auto refuse = [&](int status, const std::string& reason) {
+      return context_.handler.refuse(status, reason, head.path);
+    };
     const Limits& limits = context_.limits;
     if (timed_out_) {
       const double seconds = std::chrono::duration<double>(limits.read_timeout).count();
-      return handler.refuse(408, fmt::format("The request stalled for {} seconds.", seconds));
+      return refuse(408, fmt::format("The request stalled for {} seconds.", seconds));
     }
     if (error == beast::http::error::body_limit) {
-      return handler.refuse(413, fmt::format("The body exceeds {} bytes.", limits.body_bytes));
+      return refuse(413, fmt::format("The body exceeds {} bytes.", limits.body_bytes));
     }
     if (error == beast::http::error::header_limit) {
-      return handler.refuse(431, fmt::format("The header exceeds {} bytes.", limits.header_bytes));
+      return refuse(431, fmt::format("The header exceeds {} bytes.", limits.header_bytes));
     }
-    return handler.refuse(400, fmt::format("The request is not valid HTTP: {}.", error.message()));
+    return refuse(400, fmt::format("The request is not valid HTTP: {}.", error.message()));
   }
 
   awaitable<void> deliver(Reply& reply) {

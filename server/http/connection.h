@@ -4,6 +4,7 @@
 #include <boost/asio/ip/tcp.hpp>
 #include <functional>
 
+#include "server/http/cors.h"
 #include "server/http/handler.h"
 #include "server/http/limits.h"
 
@@ -12,6 +13,7 @@ namespace ternd::http {
 struct ConnectionContext {
   Handler& handler;
   Limits limits;
+  Cors cors;
   boost::asio::any_io_executor workers;
 };
 

@@ -23,6 +23,14 @@ struct RequestHead {
   Headers headers;    // names in lower case
   std::string id;     // sent back as x-request-id
   Clock::time_point received;
+
+  // The first value of a header, or else an empty one. `name` is in lower case.
+  std::string_view header(std::string_view name) const {
+    for (const auto& [key, value] : headers) {
+      if (key == name) return value;
+    }
+    return {};
+  }
 };
 
 struct Response {
@@ -77,8 +85,9 @@ class Handler {
   // On the network thread, before the body is read. After a Response it never is.
   virtual std::variant<Response, BodyHandler> route(const RequestHead& head) = 0;
 
-  // On the network thread, for a request that is malformed, too large or too slow.
-  virtual Response refuse(int status, std::string_view reason) = 0;
+  // On the network thread, for a request that is malformed, too large or too slow. `path` is
+  // empty if the request did not get as far.
+  virtual Response refuse(int status, std::string_view reason, std::string_view path) = 0;
 };
 
 }  // namespace ternd::http

@@ -41,10 +41,10 @@ tcp::acceptor listen_on(asio::io_context& network, const std::string& host, int 
 
 class Listener::Loop {
  public:
-  Loop(const std::string& host, int port, const Limits& limits, Handler& handler)
+  Loop(const std::string& host, int port, const Limits& limits, Handler& handler, const Cors& cors)
       : acceptor_(listen_on(network_, host, port)),
         port_(acceptor_.local_endpoint().port()),
-        context_{handler, limits, workers_.get_executor()} {
+        context_{handler, limits, cors, workers_.get_executor()} {
     accept();
     thread_ = std::thread([this] { network_.run(); });
   }
@@ -98,8 +98,9 @@ class Listener::Loop {
   std::thread thread_;
 };
 
-Listener::Listener(const std::string& host, int port, const Limits& limits, Handler& handler)
-    : loop_(std::make_unique<Loop>(host, port, limits, handler)) {}
+Listener::Listener(const std::string& host, int port, const Limits& limits, Handler& handler,
+                   const Cors& cors)
+    : loop_(std::make_unique<Loop>(host, port, limits, handler, cors)) {}
 
 Listener::~Listener() = default;
 

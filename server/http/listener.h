@@ -3,6 +3,7 @@
 #include <memory>
 #include <string>
 
+#include "server/http/cors.h"
 #include "server/http/handler.h"
 #include "server/http/limits.h"
 
@@ -12,7 +13,8 @@ namespace ternd::http {
 class Listener {
  public:
   // Port 0 takes a free one. Keeps `handler`. Throws an Error if it cannot listen.
-  Listener(const std::string& host, int port, const Limits& limits, Handler& handler);
+  Listener(const std::string& host, int port, const Limits& limits, Handler& handler,
+           const Cors& cors = {});
   ~Listener();  // closes every connection and destroys its reply
 
   int port() const;

@@ -7,7 +7,8 @@ namespace ternd {
 
 struct Server::Parts {
   explicit Parts(const ServerOptions& options)
-      : listener(options.host, options.port, http::Limits(), router) {}
+      : listener(options.host, options.port, http::Limits(), router,
+                 http::Cors(options.cors_origins)) {}
 
   api::Router router;
   http::Listener listener;  // calls the router, so it goes first

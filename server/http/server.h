@@ -2,6 +2,7 @@
 
 #include <memory>
 #include <string>
+#include <vector>
 
 #include "server/served_model.h"
 
@@ -10,6 +11,7 @@ namespace ternd {
 struct ServerOptions {
   std::string host = "127.0.0.1";
   int port = 8080;  // 0 takes a free one
+  std::vector<std::string> cors_origins;
 };
 
 // Serves the HTTP API on threads of its own, from construction to destruction.

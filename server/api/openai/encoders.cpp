@@ -1,10 +1,10 @@
 #include "server/api/openai/encoders.h"
 
-#include <boost/json/serialize.hpp>
 #include <boost/json/value.hpp>
 #include <ctime>
 #include <set>
 
+#include "server/api/llama/timings.h"
 #include "server/api/openai/logprobs.h"
 #include "server/http/random_id.h"
 
@@ -13,33 +13,11 @@ namespace {
 
 namespace json = boost::json;
 
-std::string data_event(const json::object& data) {
-  return "data: " + json::serialize(data) + "\n\n";
-}
-
 json::object usage_json(const Usage& usage) {
   return {{"prompt_tokens", usage.prompt_tokens},
           {"completion_tokens", usage.generated_tokens},
           {"total_tokens", usage.prompt_tokens + usage.generated_tokens},
           {"prompt_tokens_details", json::object{{"cached_tokens", usage.cached_tokens}}}};
-}
-
-void add_phase(json::object& timings, const std::string& phase, int64_t count, double seconds) {
-  const auto tokens = static_cast<double>(count);
-  timings[phase + "_n"] = count;
-  timings[phase + "_ms"] = seconds * 1000;
-  timings[phase + "_per_token_ms"] = count > 0 ? seconds * 1000 / tokens : 0;
-  timings[phase + "_per_second"] = seconds > 0 ? tokens / seconds : 0;
-}
-
-// In llama-server's form.
-json::object timings_json(const Usage& usage) {
-  json::object timings{{"cache_n", usage.cached_tokens}};
-  add_phase(timings, "prompt", usage.prompt_tokens - usage.cached_tokens, usage.prefill_seconds);
-  add_phase(timings, "predicted", usage.generated_tokens, usage.decode_seconds);
-  timings["draft_n"] = 0;
-  timings["draft_n_accepted"] = 0;
-  return timings;
 }
 
 // A choice with its text under `key`.
@@ -65,12 +43,12 @@ class EnvelopeEncoder : public Encoder {
   EnvelopeEncoder(const ServedModel& model, bool include_usage, const Names& names)
       : model_(model), include_usage_(include_usage), names_(names) {}
 
-  json::object whole(std::span<const Event> choices, const Usage& usage) override {
+  json::value whole(std::span<const Event> choices, const Usage& usage) override {
     json::array list;
     for (const Event& choice : choices) list.emplace_back(whole_choice(choice));
     json::object reply = envelope(names_.whole, std::move(list));
     reply["usage"] = usage_json(usage);
-    reply["timings"] = timings_json(usage);
+    reply["timings"] = llama::timings_json(usage);
     return reply;
   }
 
@@ -83,12 +61,9 @@ class EnvelopeEncoder : public Encoder {
     const std::string before = include_usage_ ? next(event) : open_choice(event.choice);
     json::object end = include_usage_ ? envelope(names_.chunk, {}) : chunk(streamed_choice(event));
     if (include_usage_) end["usage"] = usage_json(usage);
-    end["timings"] = timings_json(usage);
+    end["timings"] = llama::timings_json(usage);
     return before + data_event(end) + "data: [DONE]\n\n";
   }
-
-  std::string failure(const ApiError& error) override { return data_event(error_json(error)); }
-  std::string keep_alive() override { return ":\n\n"; }
 
  protected:
   virtual json::object whole_choice(const Event& event) const = 0;
