@@ -6,23 +6,23 @@
 #include "kernels/check.h"
 
 namespace ternd {
-namespace {
 
-PageTokens page_tokens(std::span<const Token> tokens, int index) {
-  return tokens.subspan(static_cast<size_t>(index) * kPageTokens).first<kPageTokens>();
-}
-
-}  // namespace
-
-Cache::Cache(int pages, int state_pages)
-    : state_pages_(state_pages), pool_(pages), tree_(pages), snapshots_(pages), idle_(pages) {}
+Cache::Cache(const RunnerLimits& limits)
+    : state_pages_(limits.state_pages),
+      lead_pages_(limits.lead_pages),
+      tail_pages_(limits.tail_pages),
+      pool_(limits.pages),
+      tree_(limits.pages),
+      snapshots_(limits.pages),
+      idle_(limits.pages) {}
 
 Match Cache::find(const std::string& scope, std::span<const Token> tokens) const {
   Match match;
   PageId page = kNoPage;
-  for (int index = 0; index < std::ssize(tokens) / kPageTokens; ++index) {
-    page = tree_.find(scope, page, page_tokens(tokens, index));
+  for (int index = 0; index < full_pages(static_cast<Position>(tokens.size())); ++index) {
+    page = tree_.find(scope, page, key_at(tokens, index));
     if (page == kNoPage) break;
+    if (index < lead_pages_) continue;
     match.paged += kPageTokens;
     if (state_pages_ == 0 || snapshots_.find(page) != nullptr) {
       match.resumable = match.paged;
@@ -34,8 +34,8 @@ Match Cache::find(const std::string& scope, std::span<const Token> tokens) const
 
 bool Cache::acquire(Lease& lease, const Match& match, Position length, int spare) {
   TERND_CHECK(lease.empty() && match.resumable < length);
-  const int found = match.resumable / kPageTokens;
-  const int fresh = pages_for(length) - found;
+  const int found = full_pages(match.resumable);
+  const int fresh = table_size(length) - found + tail_pages_;
   if (idle_pages_up_to(match.last) + fresh + state_pages_ + spare > available()) return false;
 
   lease.computed = match.resumable;
@@ -49,14 +49,15 @@ bool Cache::acquire(Lease& lease, const Match& match, Position length, int spare
   if (found > 0 && state_pages_ > 0) {
     restore(lease, *snapshots_.find(match.last), fresh);
   } else {
-    allocate_state(lease.state);
+    allocate(lease.state, state_pages_);
   }
+  allocate(lease.tail, tail_pages_);
   TERND_CHECK(grow(lease, length));
   return true;
 }
 
 bool Cache::grow(Lease& lease, Position length) {
-  const int missing = pages_for(length) - static_cast<int>(lease.pages.size());
+  const int missing = table_size(length) - static_cast<int>(lease.pages.size());
   if (missing > available()) return false;
   for (int i = 0; i < missing; ++i) lease.pages.push_back(allocate());
   return true;
@@ -65,9 +66,9 @@ bool Cache::grow(Lease& lease, Position length) {
 void Cache::advance(Lease& lease, const std::string& scope, std::span<const Token> tokens,
                     bool keep_snapshot) {
   const auto end = static_cast<Position>(tokens.size());
-  TERND_CHECK(end > lease.computed && pages_for(end) <= std::ssize(lease.pages));
-  for (int index = lease.computed / kPageTokens; index < end / kPageTokens; ++index) {
-    publish(lease, index, scope, page_tokens(tokens, index));
+  TERND_CHECK(end > lease.computed && table_size(end) <= std::ssize(lease.pages));
+  for (int index = full_pages(lease.computed); index < full_pages(end); ++index) {
+    publish(lease, index, scope, key_at(tokens, index));
   }
   lease.computed = end;
   if (state_pages_ > 0 && end % kPageTokens == 0) checkpoint(lease, keep_snapshot);
@@ -84,9 +85,11 @@ void Cache::release(Lease& lease) {
   if (lease.snapshot != nullptr) lease.snapshot->kept = true;
   release_snapshot(lease);
   for (const PageId page : lease.state) pool_.release(page);
+  for (const PageId page : lease.tail) pool_.release(page);
   std::for_each(lease.pages.rbegin(), lease.pages.rend(),
                 [this](PageId page) { release_page(page); });
   lease.state.clear();
+  lease.tail.clear();
   lease.pages.clear();
   lease.computed = 0;
 }
@@ -104,14 +107,24 @@ int Cache::idle_pages_up_to(PageId last) const {
   return count;
 }
 
+// Lead pages are complete when the first page is.
+int Cache::full_pages(Position length) const {
+  return length < kPageTokens ? 0 : lead_pages_ + length / kPageTokens;
+}
+
+PageTokens Cache::key_at(std::span<const Token> tokens, int index) const {
+  const size_t page = std::max(index - lead_pages_, 0);
+  return tokens.subspan(page * kPageTokens).first<kPageTokens>();
+}
+
 PageId Cache::allocate() {
   if (pool_.available() == 0) evict();
   return pool_.allocate();
 }
 
-void Cache::allocate_state(std::vector<PageId>& state) {
-  state.resize(state_pages_);
-  for (PageId& page : state) page = allocate();
+void Cache::allocate(std::vector<PageId>& pages, int count) {
+  pages.resize(count);
+  for (PageId& page : pages) page = allocate();
 }
 
 void Cache::evict() {
@@ -164,7 +177,7 @@ void Cache::restore(Lease& lease, Snapshot& snapshot, int pages_to_come) {
     return;
   }
   hold_snapshot(lease, snapshot);
-  allocate_state(lease.state);
+  allocate(lease.state, state_pages_);
   copy_state(snapshot.pages, lease.state);
 }
 
@@ -173,11 +186,11 @@ void Cache::checkpoint(Lease& lease, bool keep) {
   release_snapshot(lease);
   if (previous != nullptr && previous->holders == 0 && !previous->kept) discard(*previous);
 
-  const PageId anchor = lease.pages[lease.computed / kPageTokens - 1];
+  const PageId anchor = lease.pages[full_pages(lease.computed) - 1];
   if (Snapshot* existing = snapshots_.find(anchor)) {
     hold_snapshot(lease, *existing);
   } else if (available() >= state_pages_) {
-    allocate_state(new_snapshot_);
+    allocate(new_snapshot_, state_pages_);
     copy_state(lease.state, new_snapshot_);
     lease.snapshot = &snapshots_.add(anchor, new_snapshot_);
     lease.snapshot->holders = 1;

@@ -16,10 +16,16 @@ namespace ternd {
 constexpr int pages_for(Position tokens) { return divide_up(tokens, kPageTokens); }
 constexpr Position page_start(Position position) { return position / kPageTokens * kPageTokens; }
 
+// The smallest pool in which any one request can finish.
+constexpr int pages_for_one_request(const RunnerLimits& limits) {
+  return limits.lead_pages + pages_for(limits.context) + limits.tail_pages + limits.state_pages;
+}
+
 // What one sequence holds. Only the Cache changes it. Its full computed pages are in the prefix
 // tree, where others may share them; the rest are its own.
 struct Lease {
-  std::vector<PageId> pages;
+  std::vector<PageId> pages;  // the lead pages first
+  std::vector<PageId> tail;
   std::vector<PageId> state;     // valid at `computed`
   Snapshot* snapshot = nullptr;  // its latest, safe from eviction
   Position computed = 0;
@@ -35,9 +41,15 @@ struct Match {
 };
 
 // Lends pages to sequences, and keeps what they computed until the pages are needed again.
+// In the prefix tree, lead pages are ancestors of the first page and are keyed by its tokens.
 class Cache {
  public:
-  Cache(int pages, int state_pages);
+  explicit Cache(const RunnerLimits& limits);
+
+  // The part of `lease.pages` that serves its first `length` tokens.
+  std::span<const PageId> page_table(const Lease& lease, Position length) const {
+    return std::span(lease.pages).first(table_size(length));
+  }
 
   Match find(const std::string& scope, std::span<const Token> tokens) const;
 
@@ -73,9 +85,12 @@ class Cache {
  private:
   int available() const { return pool_.available() + idle_pages_; }
   int idle_pages_up_to(PageId last) const;
+  int table_size(Position length) const { return lead_pages_ + pages_for(length); }
+  int full_pages(Position length) const;
+  PageTokens key_at(std::span<const Token> tokens, int index) const;
 
   PageId allocate();
-  void allocate_state(std::vector<PageId>& state);
+  void allocate(std::vector<PageId>& pages, int count);
   void evict();
   void hold_page(PageId page);
   void release_page(PageId page);
@@ -92,6 +107,8 @@ class Cache {
   bool audit_idle() const;
 
   int state_pages_;
+  int lead_pages_;
+  int tail_pages_;
   PagePool pool_;
   PrefixTree tree_;  // has a reference to each of its pages
   SnapshotStore snapshots_;

@@ -12,13 +12,14 @@ bool Cache::audit(std::span<const Lease* const> leases) const {
 }
 
 bool Cache::audit_lease(const Lease& lease) const {
-  if (std::ssize(lease.state) != state_pages_) return false;
-  if (std::ssize(lease.pages) < pages_for(lease.computed)) return false;
+  if (std::ssize(lease.state) != state_pages_ || std::ssize(lease.tail) != tail_pages_)
+    return false;
+  if (std::ssize(lease.pages) < table_size(lease.computed)) return false;
   PageId parent = kNoPage;
   bool snapshot_on_path = lease.snapshot == nullptr;
   for (int index = 0; index < std::ssize(lease.pages); ++index) {
     const PageId page = lease.pages[index];
-    const bool full = index < lease.computed / kPageTokens;
+    const bool full = index < full_pages(lease.computed);
     if (tree_.contains(page) != full) return false;
     if (full ? tree_.parent(page) != parent : pool_.references(page) != 1) return false;
     snapshot_on_path = snapshot_on_path || lease.snapshot->anchor == page;
@@ -33,6 +34,7 @@ bool Cache::audit_references(std::span<const Lease* const> leases) const {
   for (const Lease* lease : leases) {
     for (const PageId page : lease->pages) ++references[page];
     for (const PageId page : lease->state) ++references[page];
+    for (const PageId page : lease->tail) ++references[page];
     if (lease->snapshot != nullptr) ++snapshot_holders[lease->snapshot->anchor];
   }
   for (PageId page = 0; page < pool_.touched(); ++page) {

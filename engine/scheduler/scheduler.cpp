@@ -16,12 +16,9 @@ Position common_prefix(std::span<const Token> a, std::span<const Token> b) {
 }  // namespace
 
 Scheduler::Scheduler(const RunnerLimits& limits, int slots)
-    : limits_(limits),
-      slots_(std::min(slots, limits.step_tokens)),
-      cache_(limits.pages, limits.state_pages),
-      sizer_(limits) {
+    : limits_(limits), slots_(std::min(slots, limits.step_tokens)), cache_(limits), sizer_(limits) {
   TERND_CHECK(slots_ > 0);
-  TERND_CHECK(limits.pages >= pages_for(limits.context) + limits.state_pages);
+  TERND_CHECK(limits.pages >= pages_for_one_request(limits));
   samples_.reserve(limits.step_tokens);
 }
 
@@ -122,7 +119,7 @@ void Scheduler::free_pages_for(Sequence& sequence) {
   } else if (running_.size() > 1) {
     preempt(policy::choose_victim(running_));
   } else {
-    // The pool holds a full context and a state, so only the snapshot can be in the way.
+    // The pool holds any one request, so only the snapshot can be in the way.
     TERND_CHECK(sequence.lease.snapshot != nullptr);
     cache_.release_snapshot(sequence.lease);
   }
@@ -246,9 +243,10 @@ void Scheduler::add_segment(Sequence& sequence) {
   }
   plan_.segments.push_back({.first = first,
                             .tokens = sequence.tokens().subspan(first, end - first),
-                            .pages = std::span(sequence.lease.pages).first(pages_for(end)),
+                            .pages = cache_.page_table(sequence.lease, end),
                             .state = sequence.lease.state,
-                            .samples = std::span(samples_).subspan(earlier_samples)});
+                            .samples = std::span(samples_).subspan(earlier_samples),
+                            .tail = sequence.lease.tail});
   stepping_.push_back(&sequence);
 }
 

@@ -17,7 +17,7 @@ namespace ternd {
 // sequences, and calls nothing between a `plan` that has segments and its `commit`.
 class Scheduler {
  public:
-  // The pool must hold one full context and one state.
+  // The pool must hold `pages_for_one_request`.
   Scheduler(const RunnerLimits& limits, int slots);
 
   // The sequence must stay where it is until it has finished or is removed.

@@ -92,7 +92,7 @@ int resumable_pages(const Cache& cache, std::span<const Token> tokens) {
 }
 
 TEST(Cache, EvictsTheLeastRecentlyUsedPrefixFromItsTip) {
-  Cache cache(6, 0);
+  Cache cache({.pages = 6});
   leave_cached(cache, text_of(3, 1));
   leave_cached(cache, text_of(3, 2));
   Lease hit;
@@ -104,7 +104,7 @@ TEST(Cache, EvictsTheLeastRecentlyUsedPrefixFromItsTip) {
 }
 
 TEST(Cache, MergesPagesThatWereComputedTwice) {
-  Cache cache(10, 0);
+  Cache cache({.pages = 10});
   const Lease first = compute(cache, text_of(3, 1));
   const Lease second = compute(cache, text_of(3, 1));
   EXPECT_EQ(first.pages, second.pages);
@@ -114,7 +114,7 @@ TEST(Cache, MergesPagesThatWereComputedTwice) {
 }
 
 TEST(Cache, ARefusalChangesNothing) {
-  Cache cache(5, 0);
+  Cache cache({.pages = 5});
   leave_cached(cache, text_of(3, 1));
   Lease lease;
   const Match match = cache.find("", text_of(3, 1));
@@ -127,7 +127,7 @@ TEST(Cache, ARefusalChangesNothing) {
 }
 
 TEST(Cache, KeepsOnlyTheLatestSnapshotUnlessAsked) {
-  Cache cache(30, 2);
+  Cache cache({.pages = 30, .state_pages = 2});
   leave_cached(cache, text_of(3, 1));
   EXPECT_EQ(cache.pages_cached(), 3 + 2);
   EXPECT_THAT(cache.find("", text_of(2, 1)), FieldsAre(2 * kPageTokens, 0, kNoPage));
@@ -136,7 +136,7 @@ TEST(Cache, KeepsOnlyTheLatestSnapshotUnlessAsked) {
 }
 
 TEST(Cache, AHitCopiesTheSnapshot) {
-  Cache cache(10, 1);
+  Cache cache({.pages = 10, .state_pages = 1});
   Lease first = compute(cache, text_of(1, 1));
   const PageId snapshot = first.snapshot->pages[0];
   Lease second;
@@ -148,13 +148,34 @@ TEST(Cache, AHitCopiesTheSnapshot) {
 }
 
 TEST(Cache, AHitTakesTheSnapshotOverWhenACopyWouldNotFit) {
-  Cache cache(6, 2);
+  Cache cache({.pages = 6, .state_pages = 2});
   leave_cached(cache, text_of(2, 1));
   Lease lease;
   ASSERT_TRUE(cache.acquire(lease, cache.find("", text_of(2, 1)), 4 * kPageTokens, 0));
   EXPECT_EQ(lease.computed, 2 * kPageTokens);
   EXPECT_EQ(lease.snapshot, nullptr);
   EXPECT_TRUE(cache.audit(std::array<const Lease*, 1>{&lease}));
+}
+
+TEST(Cache, LeadPagesAreSharedWithTheFirstPageAndTailPagesNever) {
+  Cache cache({.pages = 20, .lead_pages = 2, .tail_pages = 1});
+  const Lease first = compute(cache, text_of(2, 1));
+  Lease second;
+  ASSERT_TRUE(cache.acquire(second, cache.find("", text_of(1, 1)), kPageTokens + 1, 0));
+  EXPECT_THAT(cache.page_table(second, kPageTokens),
+              ElementsAre(first.pages[0], first.pages[1], first.pages[2]));
+  EXPECT_NE(second.tail, first.tail);
+  EXPECT_EQ(cache.pages_in_use(), (2 + 2 + 1) + (1 + 1));
+  EXPECT_TRUE(cache.audit(std::array<const Lease*, 2>{&first, &second}));
+}
+
+TEST(Cache, LeadPagesAreNoHitWithoutTheFirstPage) {
+  Cache cache({.pages = 7, .lead_pages = 2, .tail_pages = 1});
+  leave_cached(cache, text_of(1, 1));
+  leave_cached(cache, text_of(2, 2));
+  EXPECT_THAT(cache.find("", text_of(1, 1)), FieldsAre(0, 0, kNoPage));
+  leave_cached(cache, text_of(1, 1));
+  EXPECT_EQ(resumable_pages(cache, text_of(1, 1)), 1);
 }
 
 }  // namespace
