@@ -16,23 +16,6 @@ constexpr size_t kMaxStopBytes = 1024;
 constexpr size_t kMaxSaltBytes = 1024;
 constexpr int kDefaultTextTokens = 16;  // as OpenAI's
 
-std::vector<std::string> parse_stops(const Field& field) {
-  std::vector<std::string> stops;
-  const auto add = [&](const boost::json::value& stop) {
-    if (!stop.is_string()) field.reject("must be a string or an array of strings");
-    if (stops.size() == kMaxStops || stop.get_string().size() > kMaxStopBytes) {
-      field.reject(fmt::format("may have up to {} strings of {} bytes", kMaxStops, kMaxStopBytes));
-    }
-    stops.emplace_back(stop.get_string());
-  };
-  if (field.is_array()) {
-    for (const boost::json::value& stop : field.value().get_array()) add(stop);
-  } else if (field) {
-    add(field.value());
-  }
-  return stops;
-}
-
 // To ignore one of these would give the client free text where it relies on a format.
 void reject_constraints(const Field& body) {
   constexpr std::string_view kReason = "the output cannot be constrained";
@@ -45,28 +28,6 @@ void reject_constraints(const Field& body) {
                           "guided_regex", "guided_choice", "guided_grammar"}) {
     if (body[key] && body[key].value() != "") body[key].reject_unsupported(kReason);
   }
-}
-
-CompletionRequest parse_shared_fields(const Field& body, const RequestDefaults& defaults) {
-  reject_constraints(body);
-  const Field model = body["model"];
-  if (model && !model.is_string()) model.reject("must be a string");
-  const Field salt = body["cache_salt"];
-  if (salt.string_or("").size() > kMaxSaltBytes) {
-    salt.reject(fmt::format("may have up to {} bytes", kMaxSaltBytes));
-  }
-  CompletionRequest request;
-  request.choices = body["n"].integer_or(1, 1, kMaxChoices);
-  if (body["best_of"].limit_or(1, 1) > request.choices) {
-    body["best_of"].reject_unsupported("choices are not ranked, so it may not exceed 'n'");
-  }
-  request.sampling = parse_sampling(body, defaults.sampling, defaults.vocabulary);
-  request.stops = parse_stops(body["stop"]);
-  request.ignore_end_tokens = body["ignore_eos"].boolean_or(false);
-  request.reuse_cache = body["cache_prompt"].boolean_or(true);
-  request.cache_salt = salt.string_or("");
-  request.stream = body["stream"].boolean_or(false);
-  return request;
 }
 
 int parse_max_tokens(const Field& body, int fallback, int min) {
@@ -105,6 +66,45 @@ void check_bias_total(const Field& body, const CompletionRequest& request, size_
 }
 
 }  // namespace
+
+std::vector<std::string> parse_stops(const Field& field) {
+  std::vector<std::string> stops;
+  const auto add = [&](const boost::json::value& stop) {
+    if (!stop.is_string()) field.reject("must be a string or an array of strings");
+    if (stops.size() == kMaxStops || stop.get_string().size() > kMaxStopBytes) {
+      field.reject(fmt::format("may have up to {} strings of {} bytes", kMaxStops, kMaxStopBytes));
+    }
+    stops.emplace_back(stop.get_string());
+  };
+  if (field.is_array()) {
+    for (const boost::json::value& stop : field.value().get_array()) add(stop);
+  } else if (field) {
+    add(field.value());
+  }
+  return stops;
+}
+
+CompletionRequest parse_shared_fields(const Field& body, const RequestDefaults& defaults) {
+  reject_constraints(body);
+  const Field model = body["model"];
+  if (model && !model.is_string()) model.reject("must be a string");
+  const Field salt = body["cache_salt"];
+  if (salt.string_or("").size() > kMaxSaltBytes) {
+    salt.reject(fmt::format("may have up to {} bytes", kMaxSaltBytes));
+  }
+  CompletionRequest request;
+  request.choices = body["n"].integer_or(1, 1, kMaxChoices);
+  if (body["best_of"].limit_or(1, 1) > request.choices) {
+    body["best_of"].reject_unsupported("choices are not ranked, so it may not exceed 'n'");
+  }
+  request.sampling = parse_sampling(body, defaults.sampling, defaults.vocabulary);
+  request.stops = parse_stops(body["stop"]);
+  request.ignore_end_tokens = body["ignore_eos"].boolean_or(false);
+  request.reuse_cache = body["cache_prompt"].boolean_or(true);
+  request.cache_salt = salt.string_or("");
+  request.stream = body["stream"].boolean_or(false);
+  return request;
+}
 
 CompletionRequest parse_chat_request(const Field& body, const RequestDefaults& defaults) {
   CompletionRequest request = parse_shared_fields(body, defaults);
