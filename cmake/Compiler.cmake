@@ -10,11 +10,21 @@ if(NOT CMAKE_BUILD_TYPE)
 endif()
 # The kernels ask for -O3 themselves; elsewhere it only lengthens the build.
 set(CMAKE_CXX_FLAGS_RELEASE "-O2 -DNDEBUG")
+# For loops over a model's weights, which are too slow to use unoptimised even in a debug build.
+if(NOT TERND_SANITIZE)
+  set(hot_loop_options -O3)
+endif()
 
 find_program(CCACHE_PROGRAM ccache)
 if(CCACHE_PROGRAM AND NOT CMAKE_CXX_COMPILER_LAUNCHER)
   set(CMAKE_CXX_COMPILER_LAUNCHER ${CMAKE_COMMAND} -E env CCACHE_BASEDIR=${CMAKE_SOURCE_DIR}
-      CCACHE_SLOPPINESS=pch_defines,time_macros ${CCACHE_PROGRAM})
+      ${CCACHE_PROGRAM})
+endif()
+
+# What is installed is always linked by the system's own linker.
+find_program(MOLD_PROGRAM mold)
+if(MOLD_PROGRAM AND CMAKE_BUILD_TYPE STREQUAL "Debug")
+  add_link_options(-fuse-ld=mold)
 endif()
 
 # Equal bits for equal requests need every multiply-add to round as it is written.

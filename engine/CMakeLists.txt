@@ -4,10 +4,10 @@ find_package(PkgConfig REQUIRED)
 pkg_check_modules(PCRE2 REQUIRED IMPORTED_TARGET GLOBAL libpcre2-8)
 
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cpp)
-add_library(ternd_engine STATIC ${sources})
+add_library(ternd_engine STATIC)
+ternd_add_sources(ternd_engine ${sources} ALONE convert/weight_codec.cpp)
 target_link_libraries(ternd_engine PUBLIC ternd_kernels fmt::fmt
                                    PRIVATE Boost::json PkgConfig::PCRE2)
 
 # Its loops run over every weight of a model, and -O2 does not vectorise them.
-set_source_files_properties(convert/weight_codec.cpp PROPERTIES
-                            COMPILE_OPTIONS $<$<CONFIG:Release>:-O3>)
+set_source_files_properties(convert/weight_codec.cpp PROPERTIES COMPILE_OPTIONS "${hot_loop_options}")

@@ -4,7 +4,7 @@ file(GLOB sources CONFIGURE_DEPENDS *.cpp reference/*.cpp cpu/*.cpp)
 add_library(ternd_kernels STATIC ${sources})
 target_include_directories(ternd_kernels PUBLIC ${CMAKE_CURRENT_SOURCE_DIR}/..)
 target_link_libraries(ternd_kernels PUBLIC Threads::Threads)
-target_compile_options(ternd_kernels PRIVATE $<$<CONFIG:Release>:-O3>)
+target_compile_options(ternd_kernels PRIVATE ${hot_loop_options})
 
 # Only these files may use the wider instruction set, and only after a check at run time.
 if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")

@@ -7,7 +7,9 @@ pkg_check_modules(PROMETHEUS REQUIRED IMPORTED_TARGET GLOBAL prometheus-cpp-core
 
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cpp)
 list(FILTER sources EXCLUDE REGEX "/main\\.cpp$")
-add_library(ternd_server STATIC ${sources})
+add_library(ternd_server STATIC)
+ternd_add_sources(ternd_server ${sources}
+  ALONE cli/command.cpp http/connection.cpp http/listener.cpp version.cpp)
 target_link_libraries(ternd_server
   PUBLIC ternd_engine Boost::json spdlog::spdlog PkgConfig::PROMETHEUS CLI11::CLI11
   PRIVATE CURL::libcurl OpenSSL::Crypto yaml-cpp)

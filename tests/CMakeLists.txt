@@ -2,9 +2,11 @@ find_package(GTest REQUIRED)
 include(GoogleTest)
 
 file(GLOB support_sources CONFIGURE_DEPENDS support/*.cpp)
-add_library(test_support STATIC ${support_sources})
+add_library(test_support STATIC)
+ternd_add_sources(test_support ${support_sources} ALONE support/files.cpp)
 target_link_libraries(test_support PUBLIC ternd_engine Boost::json GTest::gtest)
-target_compile_definitions(test_support PRIVATE TERND_SOURCE_DIR="${CMAKE_SOURCE_DIR}")
+set_source_files_properties(support/files.cpp PROPERTIES
+                            COMPILE_DEFINITIONS TERND_SOURCE_DIR="${CMAKE_SOURCE_DIR}")
 
 add_executable(write_tiny_model tools/write_tiny_model.cpp)
 target_link_libraries(write_tiny_model PRIVATE test_support)
@@ -15,11 +17,11 @@ function(ternd_test_program folder)
   if(NOT sources)
     return()
   endif()
-  add_executable(${folder}_tests ${sources})
+  add_executable(${folder}_tests)
+  ternd_add_sources(${folder}_tests ${sources})
   target_link_libraries(${folder}_tests PRIVATE ${ARGN} GTest::gmock GTest::gtest_main)
   # Optimising assertions takes longer than running them.
   target_compile_options(${folder}_tests PRIVATE -O0)
-  target_precompile_headers(${folder}_tests PRIVATE <gmock/gmock.h> <gtest/gtest.h>)
   gtest_discover_tests(${folder}_tests DISCOVERY_MODE PRE_TEST NO_PRETTY_VALUES)
 endfunction()
 

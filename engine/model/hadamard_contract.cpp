@@ -20,7 +20,8 @@ constexpr std::string_view kKeys[] = {"version",       "block_size",  "transform
                                       "axis",          "sign_mode",   "weight_names",
                                       "sign_widths",   "sign_values", "inverse_weight_names",
                                       "gdn_v_grouped", "tied_output"};
-constexpr std::string_view kArchitectures[] = {"llama", "qwen3", "qwen3moe", "qwen35", "qwen35moe"};
+constexpr std::string_view kRotatedArchitectures[] = {"llama", "qwen3", "qwen3moe", "qwen35",
+                                                      "qwen35moe"};
 constexpr std::string_view kLayerMatrices[] = {
     "attn_q",        "attn_k",        "attn_v",        "attn_qkv",         "attn_gate",
     "attn_output",   "ssm_out",       "ffn_gate",      "ffn_up",           "ffn_down",
@@ -67,7 +68,7 @@ bool declares_rotation(const gguf::Metadata& metadata) {
 
 void check_can_be_rotated(const gguf::Metadata& metadata) {
   const std::string architecture = metadata.string("general.architecture").value_or("");
-  if (!contains(kArchitectures, architecture)) {
+  if (!contains(kRotatedArchitectures, architecture)) {
     fail("{}* keys are not supported in the architecture {}", kPrefix, quote(architecture));
   }
 }

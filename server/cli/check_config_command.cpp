@@ -40,7 +40,7 @@ std::optional<CheckedModel> check_model(const Config& config) {
   return CheckedModel{*path, plan_memory(needs, shape, config.memory, available_memory_bytes())};
 }
 
-void print_text(const Config& config, const std::optional<CheckedModel>& model) {
+void print_config_text(const Config& config, const std::optional<CheckedModel>& model) {
   for (const auto& [key, choice] : config.choices) {
     fmt::print("{}: {}  # {}\n", key, printable(choice.text), choice.origin);
   }
@@ -57,7 +57,7 @@ void print_text(const Config& config, const std::optional<CheckedModel>& model) 
       format_size(plan.pages * plan.needs.page_bytes));
 }
 
-void print_json(const Config& config, const std::optional<CheckedModel>& model) {
+void print_config_json(const Config& config, const std::optional<CheckedModel>& model) {
   json::object settings;
   for (const auto& [key, choice] : config.choices) {
     settings[key] = {{"value", choice.text}, {"origin", choice.origin}};
@@ -87,7 +87,7 @@ Command check_config_command() {
   command.run = [as_json, read_config] {
     const Config config = read_config();
     check_device(config);
-    (*as_json ? print_json : print_text)(config, check_model(config));
+    (*as_json ? print_config_json : print_config_text)(config, check_model(config));
   };
   return command;
 }

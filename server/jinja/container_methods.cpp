@@ -8,7 +8,7 @@
 namespace ternd::jinja {
 namespace {
 
-Value index(const Value& self, const Arguments& arguments) {
+Value index_of_item(const Value& self, const Arguments& arguments) {
   const Value& wanted = arguments.only("value");
   for (size_t i = 0; i < self.items().size(); ++i) {
     if (equal(self.items()[i], wanted)) return Value::count(i);
@@ -16,7 +16,7 @@ Value index(const Value& self, const Arguments& arguments) {
   fail("the value is not in the {}", self.type_name());
 }
 
-Value count(const Value& self, const Arguments& arguments) {
+Value count_items(const Value& self, const Arguments& arguments) {
   const Value& wanted = arguments.only("value");
   return Value::count(std::count_if(self.items().begin(), self.items().end(),
                                     [&](const Value& item) { return equal(item, wanted); }));
@@ -68,11 +68,11 @@ Value pop_item(const Value& self, const Arguments& arguments) {
 }
 
 Value remove(const Value& self, const Arguments& arguments) {
-  take_item(self.mutable_items(), index(self, arguments).integer());
+  take_item(self.mutable_items(), index_of_item(self, arguments).integer());
   return Value::none();
 }
 
-Value reverse(const Value& self, const Arguments& arguments) {
+Value reverse_in_place(const Value& self, const Arguments& arguments) {
   arguments.expect_none();
   Values& items = self.mutable_items();
   spend(items.size() / 8);
@@ -80,7 +80,7 @@ Value reverse(const Value& self, const Arguments& arguments) {
   return Value::none();
 }
 
-Value sort(const Value& self, const Arguments& arguments) {
+Value sort_in_place(const Value& self, const Arguments& arguments) {
   const bool descending = arguments.bind("reverse")[0].flag();
   self.mutable_items() = sorted_by(self.items(), self.items(), descending);
   return Value::none();
@@ -100,7 +100,7 @@ Value entry_parts(const Value& self, const Arguments& arguments) {
   return {std::move(parts), Value::Kind::kView};
 }
 
-Value pairs(const Value& self, const Arguments& arguments) {
+Value entry_pairs(const Value& self, const Arguments& arguments) {
   arguments.expect_none();
   return {pairs_of(self.entries()), Value::Kind::kView};
 }
@@ -128,19 +128,22 @@ Value set_default(const Value& self, const Arguments& arguments) {
   return member;
 }
 
-constexpr NamedBuiltin kTupleMethods[] = {{"count", count}, {"index", index}};
+constexpr NamedBuiltin kTupleMethods[] = {{"count", count_items}, {"index", index_of_item}};
 
 constexpr NamedBuiltin kListMethods[] = {
-    {"append", append}, {"clear", clear},     {"copy", copy},     {"count", count},
-    {"extend", extend}, {"index", index},     {"insert", insert}, {"pop", pop_item},
-    {"remove", remove}, {"reverse", reverse}, {"sort", sort},
+    {"append", append},      {"clear", clear},
+    {"copy", copy},          {"count", count_items},
+    {"extend", extend},      {"index", index_of_item},
+    {"insert", insert},      {"pop", pop_item},
+    {"remove", remove},      {"reverse", reverse_in_place},
+    {"sort", sort_in_place},
 };
 
 constexpr NamedBuiltin kDictMethods[] = {
     {"clear", clear},
     {"copy", copy},
     {"get", get},
-    {"items", pairs},
+    {"items", entry_pairs},
     {"keys", entry_parts<&Map::Entry::key>},
     {"pop", pop_key},
     {"setdefault", set_default},

@@ -8,8 +8,6 @@
 
 namespace ternd::jinja {
 
-using Kind = Lexeme::Kind;
-
 Cursor::Nesting::Nesting(Cursor& cursor) : cursor_(cursor) {
   if (++cursor_.nesting_ > kMaxNesting)
     fail_at(cursor_.line(), "the template is nested too deeply");
@@ -27,7 +25,8 @@ const Lexeme& Cursor::next() {
 
 bool Cursor::at(std::string_view word, size_t ahead) const {
   const Lexeme& lexeme = peek(ahead);
-  return (lexeme.kind == Kind::kName || lexeme.kind == Kind::kSymbol) && lexeme.text == word;
+  return (lexeme.kind == Lexeme::Kind::kName || lexeme.kind == Lexeme::Kind::kSymbol) &&
+         lexeme.text == word;
 }
 
 bool Cursor::accept(std::string_view word) {
@@ -41,18 +40,19 @@ void Cursor::expect(std::string_view word) {
 }
 
 std::string_view Cursor::expect_name() {
-  if (!at(Kind::kName)) fail_expecting("a name");
+  if (!at(Lexeme::Kind::kName)) fail_expecting("a name");
   return next().text;
 }
 
 void Cursor::fail_expecting(std::string_view expected) const {
-  const std::string found = at(Kind::kEnd) ? "the end of the template" : "'" + peek().text + "'";
+  const std::string found =
+      at(Lexeme::Kind::kEnd) ? "the end of the template" : "'" + peek().text + "'";
   fail_at(line(), fmt::format("expected {}, found {}", expected, found));
 }
 
 bool Cursor::passed_name(std::string_view name, const Lexeme& start) const {
   return std::any_of(&start, &peek(), [&](const Lexeme& lexeme) {
-    return lexeme.kind == Kind::kName && lexeme.text == name;
+    return lexeme.kind == Lexeme::Kind::kName && lexeme.text == name;
   });
 }
 

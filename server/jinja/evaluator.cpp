@@ -7,8 +7,6 @@
 namespace ternd::jinja {
 namespace {
 
-using Kind = Expression::Kind;
-
 void add_keyword(Arguments& arguments, const Value& name, Value value) {
   if (arguments.keywords.find(name.view())) fail("the argument '{}' is given twice", name.view());
   arguments.keywords.set(name, std::move(value));
@@ -34,17 +32,17 @@ Value Evaluator::evaluate(const Expression& expression, const Scope& scope) {
 
 Value Evaluator::dispatch(const Expression& expression, const Scope& scope) {
   switch (expression.kind) {
-    case Kind::kConstant: return expression.value;
-    case Kind::kVariable: return scope.get(expression.value);
-    case Kind::kAttribute:
-    case Kind::kItem: return evaluate_access(expression, scope);
-    case Kind::kCall:
-    case Kind::kFilter:
-    case Kind::kTest: return evaluate_call(expression, scope);
-    case Kind::kAnd:
-    case Kind::kOr: return evaluate_logical(expression, scope);
-    case Kind::kComparison: return evaluate_comparison(expression, scope);
-    case Kind::kConditional: return evaluate_conditional(expression, scope);
+    case Expression::Kind::kConstant: return expression.value;
+    case Expression::Kind::kVariable: return scope.get(expression.value);
+    case Expression::Kind::kAttribute:
+    case Expression::Kind::kItem: return evaluate_access(expression, scope);
+    case Expression::Kind::kCall:
+    case Expression::Kind::kFilter:
+    case Expression::Kind::kTest: return evaluate_call(expression, scope);
+    case Expression::Kind::kAnd:
+    case Expression::Kind::kOr: return evaluate_logical(expression, scope);
+    case Expression::Kind::kComparison: return evaluate_comparison(expression, scope);
+    case Expression::Kind::kConditional: return evaluate_conditional(expression, scope);
     default: return evaluate_strict(expression, scope);
   }
 }
@@ -68,33 +66,34 @@ Value Evaluator::combine(const Expression& arithmetic, Values operands) {
 Value Evaluator::evaluate_strict(const Expression& expression, const Scope& scope) {
   Values operands = evaluate_operands(expression, scope);
   switch (expression.kind) {
-    case Kind::kList: return operands;
-    case Kind::kTuple: return {std::move(operands), Value::Kind::kTuple};
-    case Kind::kDict: return make_dict(operands);
-    case Kind::kSlice: return slice(operands[0], operands[1], operands[2], operands[3]);
-    case Kind::kNot: return !operands[0].is_true();
-    case Kind::kNegative: return negate(operands[0]);
-    case Kind::kPositive: return apply(Operator::kSubtract, operands[0], int64_t{0});
+    case Expression::Kind::kList: return operands;
+    case Expression::Kind::kTuple: return {std::move(operands), Value::Kind::kTuple};
+    case Expression::Kind::kDict: return make_dict(operands);
+    case Expression::Kind::kSlice: return slice(operands[0], operands[1], operands[2], operands[3]);
+    case Expression::Kind::kNot: return !operands[0].is_true();
+    case Expression::Kind::kNegative: return negate(operands[0]);
+    case Expression::Kind::kPositive: return apply(Operator::kSubtract, operands[0], int64_t{0});
     default: return combine(expression, std::move(operands));
   }
 }
 
 Value Evaluator::evaluate_access(const Expression& expression, const Scope& scope) {
   const Value object = evaluate(expression.operands[0], scope);
-  if (expression.kind == Kind::kAttribute) return get_attribute(object, expression.value);
+  if (expression.kind == Expression::Kind::kAttribute)
+    return get_attribute(object, expression.value);
   return get_item(object, evaluate(expression.operands[1], scope));
 }
 
 Arguments Evaluator::evaluate_arguments(const Expression& call, const Scope& scope) {
   Arguments arguments;
   for (const Expression& argument : std::span(call.operands).subspan(1)) {
-    if (argument.kind == Kind::kKeyword) {
+    if (argument.kind == Expression::Kind::kKeyword) {
       add_keyword(arguments, argument.value, evaluate(argument.operands[0], scope));
-    } else if (argument.kind == Kind::kSpread) {
+    } else if (argument.kind == Expression::Kind::kSpread) {
       for (Value& item : items_of(evaluate(argument.operands[0], scope))) {
         arguments.positional.push_back(std::move(item));
       }
-    } else if (argument.kind == Kind::kSpreadKeywords) {
+    } else if (argument.kind == Expression::Kind::kSpreadKeywords) {
       const Value dict = evaluate(argument.operands[0], scope);
       for (const Map::Entry& entry : dict.entries()) add_keyword(arguments, entry.key, entry.value);
     } else {
@@ -107,9 +106,9 @@ Arguments Evaluator::evaluate_arguments(const Expression& call, const Scope& sco
 Value Evaluator::evaluate_call(const Expression& expression, const Scope& scope) {
   const Value subject = evaluate(expression.operands[0], scope);
   const Arguments arguments = evaluate_arguments(expression, scope);
-  if (expression.kind == Kind::kCall) return call(subject, arguments);
+  if (expression.kind == Expression::Kind::kCall) return call(subject, arguments);
   if (!expression.builtin) {
-    fail("there is no {} '{}'", expression.kind == Kind::kFilter ? "filter" : "test",
+    fail("there is no {} '{}'", expression.kind == Expression::Kind::kFilter ? "filter" : "test",
          expression.value.view());
   }
   return expression.builtin(subject, arguments);
@@ -119,7 +118,7 @@ Value Evaluator::evaluate_logical(const Expression& expression, const Scope& sco
   Value value;
   for (const Expression& operand : expression.operands) {
     value = evaluate(operand, scope);
-    if (value.is_true() == (expression.kind == Kind::kOr)) break;
+    if (value.is_true() == (expression.kind == Expression::Kind::kOr)) break;
   }
   return value;
 }

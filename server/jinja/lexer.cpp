@@ -9,9 +9,6 @@
 namespace ternd::jinja {
 namespace {
 
-using Kind = Lexeme::Kind;
-
-constexpr size_t kNone = std::string_view::npos;
 constexpr std::string_view kDigits = "0123456789_";
 constexpr std::string_view kLongSymbols[] = {"//", "**", "==", "!=", "<=", ">="};
 
@@ -51,12 +48,12 @@ class Lexer {
       } else if (rest().starts_with("{#")) {
         skip_comment();
       } else if (rest().starts_with("{%")) {
-        read_code(Kind::kBeginTag, "%}", Kind::kEndTag);
+        read_code(Lexeme::Kind::kBeginTag, "%}", Lexeme::Kind::kEndTag);
       } else if (rest().starts_with("{{")) {
-        read_code(Kind::kBeginOutput, "}}", Kind::kEndOutput);
+        read_code(Lexeme::Kind::kBeginOutput, "}}", Lexeme::Kind::kEndOutput);
       }
     }
-    emit(Kind::kEnd, "");
+    emit(Lexeme::Kind::kEnd, "");
     return std::move(lexemes_);
   }
 
@@ -64,7 +61,7 @@ class Lexer {
   std::string_view rest() const { return source_.substr(at_); }
   char peek(size_t ahead = 0) const { return ahead < rest().size() ? rest()[ahead] : '\0'; }
   bool digit_at(size_t ahead) const { return is_digit(static_cast<unsigned char>(peek(ahead))); }
-  void emit(Kind kind, std::string_view text) {
+  void emit(Lexeme::Kind kind, std::string_view text) {
     lexemes_.push_back({kind, std::string(text), line_});
   }
 
@@ -86,7 +83,8 @@ class Lexer {
 
   size_t find_opening() const {
     for (size_t at = at_; at + 1 < source_.size(); ++at) {
-      if (source_[at] == '{' && std::string_view("{%#").find(source_[at + 1]) != kNone) return at;
+      if (source_[at] == '{' && std::string_view("{%#").find(source_[at + 1]) != std::string::npos)
+        return at;
     }
     return source_.size();
   }
@@ -104,7 +102,7 @@ class Lexer {
         text = text.substr(0, last_line);
       }
     }
-    if (!text.empty()) emit(Kind::kText, text);
+    if (!text.empty()) emit(Lexeme::Kind::kText, text);
     advance(end - at_);
   }
 
@@ -124,14 +122,14 @@ class Lexer {
   void skip_comment() {
     skip_opening();
     const size_t size = rest().find("#}");
-    if (size == kNone) fail_at(line_, "the comment is not closed");
+    if (size == std::string::npos) fail_at(line_, "the comment is not closed");
     advance(size > 0 ? size - 1 : 0);
     while (!accept_closing("#}", true)) advance(1);
   }
 
   void read_raw() {
     accept_closing("%}", false);
-    for (size_t end = at_; (end = source_.find("{%", end)) != kNone; ++end) {
+    for (size_t end = at_; (end = source_.find("{%", end)) != std::string::npos; ++end) {
       if (const size_t size = match_bare_tag(source_.substr(end), "endraw")) {
         read_text(end);
         advance(size);
@@ -142,7 +140,7 @@ class Lexer {
     fail_at(line_, "'raw' is not closed");
   }
 
-  void read_code(Kind begin, std::string_view closing, Kind end) {
+  void read_code(Lexeme::Kind begin, std::string_view closing, Lexeme::Kind end) {
     const int first_line = line_;
     emit(begin, rest().substr(0, 2));
     skip_opening();
@@ -150,7 +148,7 @@ class Lexer {
     while (true) {
       skip_space();
       const int line = line_;
-      if (open_braces_ == 0 && accept_closing(closing, end == Kind::kEndTag)) {
+      if (open_braces_ == 0 && accept_closing(closing, end == Lexeme::Kind::kEndTag)) {
         lexemes_.push_back({end, std::string(closing), line});
         return;
       }
@@ -166,25 +164,25 @@ class Lexer {
     while (!rest().empty() && is_name_character(character_at(rest(), 0).code)) {
       advance(character_at(rest(), 0).bytes.size());
     }
-    if (at_ > begin) return emit(Kind::kName, source_.substr(begin, at_ - begin));
+    if (at_ > begin) return emit(Lexeme::Kind::kName, source_.substr(begin, at_ - begin));
     for (const std::string_view symbol : kLongSymbols) {
-      if (accept(symbol)) return emit(Kind::kSymbol, symbol);
+      if (accept(symbol)) return emit(Lexeme::Kind::kSymbol, symbol);
     }
     if (peek() == '{') ++open_braces_;
     if (peek() == '}' && open_braces_ > 0) --open_braces_;
-    emit(Kind::kSymbol, advance(character_at(rest(), 0).bytes.size()));
+    emit(Lexeme::Kind::kSymbol, advance(character_at(rest(), 0).bytes.size()));
   }
 
   void read_number() {
     const size_t begin = at_;
-    Kind kind = Kind::kInteger;
-    if (peek() == '0' && std::string_view("bBoOxX").find(peek(1)) != kNone) {
+    Lexeme::Kind kind = Lexeme::Kind::kInteger;
+    if (peek() == '0' && std::string_view("bBoOxX").find(peek(1)) != std::string::npos) {
       advance(2);
       skip_all_of("0123456789abcdefABCDEF_");
     } else {
       const bool is_index = source_[at_ - 1] == '.';  // as in `rows.0.1`
       skip_all_of(kDigits);
-      if (!is_index && accept_fraction_or_exponent()) kind = Kind::kFloat;
+      if (!is_index && accept_fraction_or_exponent()) kind = Lexeme::Kind::kFloat;
     }
     emit(kind, source_.substr(begin, at_ - begin));
     std::erase(lexemes_.back().text, '_');
@@ -213,15 +211,16 @@ class Lexer {
         text += advance(1);
       }
     }
-    lexemes_.push_back({Kind::kString, std::move(text), line});
+    lexemes_.push_back({Lexeme::Kind::kString, std::move(text), line});
   }
 
   void read_escape(std::string& out) {
     if (accept("\n")) return;
-    if (const size_t simple = std::string_view("\\'\"abfnrtv").find(peek()); simple != kNone) {
+    if (const size_t simple = std::string_view("\\'\"abfnrtv").find(peek());
+        simple != std::string::npos) {
       advance(1);
       out += "\\'\"\a\b\f\n\r\t\v"[simple];
-    } else if (const size_t hex = std::string_view("xuU").find(peek()); hex != kNone) {
+    } else if (const size_t hex = std::string_view("xuU").find(peek()); hex != std::string::npos) {
       advance(1);
       append_utf8(out, read_code_point(size_t{2} << hex, 16));
     } else if (const size_t octal = rest().substr(0, 3).find_first_not_of("01234567");

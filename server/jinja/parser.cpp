@@ -11,7 +11,6 @@
 namespace ternd::jinja {
 namespace {
 
-using Kind = Lexeme::Kind;
 using Node = decltype(Statement::node);
 
 // A tag's rule starts after its name, and stops before the last `%}` of the statement.
@@ -23,18 +22,18 @@ class Parser {
   Block parse_until(std::initializer_list<std::string_view> ends) {
     const Cursor::Nesting nesting(cursor_);
     Block block;
-    while (!cursor_.at(Kind::kEnd)) {
+    while (!cursor_.at(Lexeme::Kind::kEnd)) {
       const Lexeme& lexeme = cursor_.next();
-      if (lexeme.kind == Kind::kText) {
+      if (lexeme.kind == Lexeme::Kind::kText) {
         block.push_back({lexeme.line, Output{{.line = lexeme.line, .value = Text(lexeme.text)}}});
-      } else if (lexeme.kind == Kind::kBeginOutput) {
+      } else if (lexeme.kind == Lexeme::Kind::kBeginOutput) {
         block.push_back({lexeme.line, Output{expressions_.parse_tuple()}});
-        expect(Kind::kEndOutput, "'}}'");
+        expect(Lexeme::Kind::kEndOutput, "'}}'");
       } else if (std::any_of(ends.begin(), ends.end(), [&](auto end) { return cursor_.at(end); })) {
         return block;
       } else {
         block.push_back({lexeme.line, parse_tag()});
-        expect(Kind::kEndTag, "'%}'");
+        expect(Lexeme::Kind::kEndTag, "'%}'");
       }
     }
     if (ends.size() > 0) cursor_.fail_expecting(fmt::format("'{}'", *std::rbegin(ends)));
@@ -42,14 +41,14 @@ class Parser {
   }
 
  private:
-  void expect(Kind kind, std::string_view spelling) {
+  void expect(Lexeme::Kind kind, std::string_view spelling) {
     if (!cursor_.at(kind)) cursor_.fail_expecting(spelling);
     cursor_.next();
   }
 
   Block parse_part(std::initializer_list<std::string_view> ends) {
     cursor_.accept(":");
-    expect(Kind::kEndTag, "'%}'");
+    expect(Lexeme::Kind::kEndTag, "'%}'");
     return parse_until(ends);
   }
 
@@ -122,7 +121,7 @@ class Parser {
 
   With parse_with() {
     With node;
-    while (!cursor_.at(Kind::kEndTag)) {
+    while (!cursor_.at(Lexeme::Kind::kEndTag)) {
       if (!node.assignments.empty()) cursor_.expect(",");
       Expression target = expressions_.parse_target();
       cursor_.expect("=");

@@ -8,8 +8,6 @@
 namespace ternd::jinja {
 namespace {
 
-using Kind = Value::Kind;
-
 template <bool (*predicate)(const Value&)>
 Value unary(const Value& self, const Arguments& arguments) {
   arguments.expect_none();
@@ -21,14 +19,14 @@ Value binary(const Value& self, const Arguments& arguments) {
   return apply(op, self, arguments.only("other"));
 }
 
-template <Kind kind>
+template <Value::Kind kind>
 bool is_kind(const Value& value) {
   return value.kind() == kind;
 }
 
 template <bool expected>
 bool is_constant(const Value& value) {
-  return value.kind() == Kind::kBool && value.is_true() == expected;
+  return value.kind() == Value::Kind::kBool && value.is_true() == expected;
 }
 
 template <int64_t remainder>
@@ -48,12 +46,14 @@ bool is_lower_case(const Value& value) { return is_all_lower(to_string(value).vi
 bool is_upper_case(const Value& value) { return is_all_upper(to_string(value).view()); }
 
 bool is_sequence(const Value& value) {
-  return is_iterable(value) && value.kind() != Kind::kView && value.kind() != Kind::kGenerator;
+  return is_iterable(value) && value.kind() != Value::Kind::kView &&
+         value.kind() != Value::Kind::kGenerator;
 }
 
 // Jinja's Undefined can be called, if only to raise its error.
 bool is_callable(const Value& value) {
-  return value.is_undefined() || (value.kind() == Kind::kObject && value.object()->is_callable());
+  return value.is_undefined() ||
+         (value.kind() == Value::Kind::kObject && value.object()->is_callable());
 }
 
 Value is_divisible_by(const Value& self, const Arguments& arguments) {
@@ -67,7 +67,7 @@ Value is_same_as(const Value& self, const Arguments& arguments) {
 }
 
 constexpr NamedBuiltin kTests[] = {
-    {"boolean", unary<is_kind<Kind::kBool>>},
+    {"boolean", unary<is_kind<Value::Kind::kBool>>},
     {"callable", unary<is_callable>},
     {"defined", unary<is_defined>},
     {"divisibleby", is_divisible_by},
@@ -75,21 +75,21 @@ constexpr NamedBuiltin kTests[] = {
     {"even", unary<has_parity<0>>},
     {"false", unary<is_constant<false>>},
     {"filter", unary<names_builtin<find_filter>>},
-    {"float", unary<is_kind<Kind::kFloat>>},
+    {"float", unary<is_kind<Value::Kind::kFloat>>},
     {"in", binary<Operator::kIn>},
-    {"integer", unary<is_kind<Kind::kInt>>},
+    {"integer", unary<is_kind<Value::Kind::kInt>>},
     {"iterable", unary<is_iterable>},
     {"lower", unary<is_lower_case>},
-    {"mapping", unary<is_kind<Kind::kDict>>},
-    {"none", unary<is_kind<Kind::kNone>>},
+    {"mapping", unary<is_kind<Value::Kind::kDict>>},
+    {"none", unary<is_kind<Value::Kind::kNone>>},
     {"number", unary<is_number>},
     {"odd", unary<has_parity<1>>},
     {"sameas", is_same_as},
     {"sequence", unary<is_sequence>},
-    {"string", unary<is_kind<Kind::kString>>},
+    {"string", unary<is_kind<Value::Kind::kString>>},
     {"test", unary<names_builtin<find_test>>},
     {"true", unary<is_constant<true>>},
-    {"undefined", unary<is_kind<Kind::kUndefined>>},
+    {"undefined", unary<is_kind<Value::Kind::kUndefined>>},
     {"upper", unary<is_upper_case>},
 
     {"==", binary<Operator::kEqual>},

@@ -10,8 +10,6 @@
 namespace ternd::jinja {
 namespace {
 
-using Kind = Value::Kind;
-
 void append_escaped(Character character, char32_t quote, std::string& out) {
   const uint32_t code = character.code;
   if (code == quote || code == '\\') {
@@ -71,19 +69,19 @@ std::string float_repr(double number) {
 void append_repr(Text& out, const Value& value) {
   const DepthGuard guard;
   switch (value.kind()) {
-    case Kind::kUndefined: return out.append("Undefined");
-    case Kind::kNone: return out.append("None");
-    case Kind::kBool: return out.append(value.is_true() ? "True" : "False");
-    case Kind::kInt: return out.append(std::to_string(value.integer()));
-    case Kind::kFloat: return out.append(float_repr(value.real()));
-    case Kind::kString: return append_quoted(out, value.text());
-    case Kind::kList:
-    case Kind::kView:
-    case Kind::kGenerator: return append_items(out, value.items(), "[", "]");
-    case Kind::kTuple:
+    case Value::Kind::kUndefined: return out.append("Undefined");
+    case Value::Kind::kNone: return out.append("None");
+    case Value::Kind::kBool: return out.append(value.is_true() ? "True" : "False");
+    case Value::Kind::kInt: return out.append(std::to_string(value.integer()));
+    case Value::Kind::kFloat: return out.append(float_repr(value.real()));
+    case Value::Kind::kString: return append_quoted(out, value.text());
+    case Value::Kind::kList:
+    case Value::Kind::kView:
+    case Value::Kind::kGenerator: return append_items(out, value.items(), "[", "]");
+    case Value::Kind::kTuple:
       return append_items(out, value.items(), "(", value.items().size() == 1 ? ",)" : ")");
-    case Kind::kDict: return append_entries(out, value.entries());
-    case Kind::kObject: return out.append(fmt::format("<{}>", value.type_name()));
+    case Value::Kind::kDict: return append_entries(out, value.entries());
+    case Value::Kind::kObject: return out.append(fmt::format("<{}>", value.type_name()));
   }
 }
 

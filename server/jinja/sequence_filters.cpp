@@ -11,9 +11,7 @@
 namespace ternd::jinja {
 namespace {
 
-using Kind = Value::Kind;
-
-Value generator(Values items) { return {std::move(items), Kind::kGenerator}; }
+Value generator(Values items) { return {std::move(items), Value::Kind::kGenerator}; }
 
 Value attribute_or_self(const Value& item, const Parameter& attribute) {
   return attribute.given() ? get_path(item, *attribute.value) : item;
@@ -50,7 +48,8 @@ Value reverse(const Value& self, const Arguments& arguments) {
   Values items = items_of(self);
   std::reverse(items.begin(), items.end());
   if (self.is_string()) return join(items, {});
-  return self.kind() == Kind::kGenerator ? Value(std::move(items)) : generator(std::move(items));
+  return self.kind() == Value::Kind::kGenerator ? Value(std::move(items))
+                                                : generator(std::move(items));
 }
 
 Value pairs(const Value& self, const Arguments& arguments) {
@@ -223,7 +222,7 @@ Value columns(const Value& self, const Arguments& arguments) {
   return generator(std::move(result));
 }
 
-constexpr NamedBuiltin kFilters[] = {
+constexpr NamedBuiltin kSequenceFilters[] = {
     {"batch", batch},
     {"count", length},
     {"dictsort", sort_dict},
@@ -250,6 +249,6 @@ constexpr NamedBuiltin kFilters[] = {
 
 }  // namespace
 
-BuiltinTable sequence_filters() { return kFilters; }
+BuiltinTable sequence_filters() { return kSequenceFilters; }
 
 }  // namespace ternd::jinja

@@ -10,8 +10,6 @@
 namespace ternd::jinja {
 namespace {
 
-constexpr size_t kNone = std::string_view::npos;
-
 // The part of a string between the optional `start` and `end` of a search.
 struct Window {
   std::string_view bytes;
@@ -37,7 +35,7 @@ Value find(const Value& self, const Arguments& arguments) {
   if (!range) return int64_t{-1};
   const size_t found =
       side == Side::kLeft ? find_first(range->bytes, wanted) : find_last(range->bytes, wanted);
-  if (found == kNone) return int64_t{-1};
+  if (found == std::string::npos) return int64_t{-1};
   return Value::count(range->first_character + count_characters(range->bytes.substr(0, found)));
 }
 
@@ -55,7 +53,8 @@ Value count(const Value& self, const Arguments& arguments) {
   if (!range) return Value::count(0);
   if (wanted.empty()) return Value::count(count_characters(range->bytes) + 1);
   size_t found = 0;
-  for (size_t at = 0; (at = find_first(range->bytes, wanted, at)) != kNone; at += wanted.size()) {
+  for (size_t at = 0; (at = find_first(range->bytes, wanted, at)) != std::string::npos;
+       at += wanted.size()) {
     ++found;
   }
   return Value::count(found);
@@ -123,7 +122,7 @@ Value join_method(const Value& self, const Arguments& arguments) {
   return join(items_of(arguments.only("iterable")), self.text());
 }
 
-Value format(const Value& self, const Arguments& arguments) {
+Value format_method(const Value& self, const Arguments& arguments) {
   return format_braces(self.text(), arguments);
 }
 
@@ -142,7 +141,7 @@ Value zero_fill(const Value& self, const Arguments& arguments) {
   return result;
 }
 
-Text title_case(const Text& text) {
+Text title_by_letters(const Text& text) {
   return title(text, [](char32_t code) { return !is_upper(code) && !is_lower(code); });
 }
 
@@ -169,14 +168,14 @@ Value classify(const Value& self, const Arguments& arguments) {
   return predicate(self.view());
 }
 
-constexpr NamedBuiltin kMethods[] = {
+constexpr NamedBuiltin kStringMethods[] = {
     {"capitalize", change_case<capitalize>},
     {"casefold", change_case<lower>},
     {"center", pad_method<Side::kBoth>},
     {"count", count},
     {"endswith", test_affix<Side::kRight>},
     {"find", find<Side::kLeft>},
-    {"format", format},
+    {"format", format_method},
     {"index", index<Side::kLeft>},
     {"isalnum", classify<consists_of<is_letter_or_digit>>},
     {"isalpha", classify<consists_of<is_letter>>},
@@ -206,13 +205,13 @@ constexpr NamedBuiltin kMethods[] = {
     {"startswith", test_affix<Side::kLeft>},
     {"strip", strip_method<Side::kBoth>},
     {"swapcase", change_case<swap_case>},
-    {"title", change_case<title_case>},
+    {"title", change_case<title_by_letters>},
     {"upper", change_case<upper>},
     {"zfill", zero_fill},
 };
 
 }  // namespace
 
-BuiltinTable string_methods() { return kMethods; }
+BuiltinTable string_methods() { return kStringMethods; }
 
 }  // namespace ternd::jinja

@@ -9,8 +9,6 @@
 namespace ternd::jinja {
 namespace {
 
-constexpr size_t kNone = std::string_view::npos;
-
 void append_upper(Character character, std::string& out) {
   if (character.code == U'ß') {
     out += "SS";
@@ -72,7 +70,7 @@ Values last_parts_first(const Text& text, std::string_view separator, int64_t li
   size_t end = text.size();
   while (std::ssize(parts) != limit) {
     const size_t found = find_last(text.view().substr(0, end), separator);
-    if (found == kNone) break;
+    if (found == std::string::npos) break;
     parts.push_back(text.slice(found + separator.size(), end));
     end = found;
   }
@@ -83,14 +81,14 @@ Values last_parts_first(const Text& text, std::string_view separator, int64_t li
 }  // namespace
 
 size_t find_first(std::string_view text, std::string_view part, size_t from) {
-  if (from > text.size()) return kNone;
+  if (from > text.size()) return std::string::npos;
   if (part.empty()) return from;
   // Unlike string_view::find, memmem takes linear time on every input.
   const auto* found = static_cast<const char*>(
       memmem(text.data() + from, text.size() - from, part.data(), part.size()));
   const size_t end = found ? found - text.data() : text.size();
   spend_on_scan(end - from + part.size());
-  return found ? end : kNone;
+  return found ? end : std::string::npos;
 }
 
 size_t find_last(std::string_view text, std::string_view part) {
@@ -98,13 +96,13 @@ size_t find_last(std::string_view text, std::string_view part) {
     spend_on_scan(part.size());
     if (text.substr(0, end).ends_with(part)) return end - part.size();
   }
-  return kNone;
+  return std::string::npos;
 }
 
 Text strip(const Text& text, const Text* characters, Side side) {
   const auto is_stripped = [&](Character character) {
     spend_on_scan(character.bytes.size());
-    return characters ? find_first(characters->view(), character.bytes) != kNone
+    return characters ? find_first(characters->view(), character.bytes) != std::string::npos
                       : is_space(character.code);
   };
   size_t begin = 0;
@@ -129,7 +127,7 @@ Values split(const Text& text, const Text* separator, int64_t limit) {
   size_t begin = 0;
   while (std::ssize(parts) != limit) {
     const size_t found = find_first(text.view(), separator->view(), begin);
-    if (found == kNone) break;
+    if (found == std::string::npos) break;
     parts.push_back(text.slice(begin, found));
     begin = found + separator->size();
   }
@@ -151,7 +149,7 @@ Text replace(const Text& text, const Text& old_part, const Text& new_part, int64
   size_t from = 0;
   for (int64_t count = 0; count != limit; ++count) {
     const size_t found = find_first(text.view(), old_part.view(), from);
-    if (found == kNone) break;
+    if (found == std::string::npos) break;
     spend(1);
     result.append(text, copied, found);
     result.append(new_part);

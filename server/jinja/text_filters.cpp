@@ -129,7 +129,7 @@ Value url_encode(const Value& value) {
   return join(fields, Text("&"));
 }
 
-constexpr NamedBuiltin kFilters[] = {
+constexpr NamedBuiltin kTextFilters[] = {
     {"capitalize", transform<capitalize>},
     {"center", center},
     {"e", convert<to_markup>},
@@ -151,6 +151,6 @@ constexpr NamedBuiltin kFilters[] = {
 
 }  // namespace
 
-BuiltinTable text_filters() { return kFilters; }
+BuiltinTable text_filters() { return kTextFilters; }
 
 }  // namespace ternd::jinja

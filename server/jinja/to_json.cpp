@@ -9,9 +9,7 @@
 namespace ternd::jinja {
 namespace {
 
-using Kind = Value::Kind;
-
-void append_escaped(Character character, bool ensure_ascii, std::string& out) {
+void append_json_character(Character character, bool ensure_ascii, std::string& out) {
   const uint32_t code = character.code;
   if (code >= ' ' && code != '"' && code != '\\' && (code < 0x7F || !ensure_ascii)) {
     out += character.bytes;
@@ -27,9 +25,9 @@ void append_escaped(Character character, bool ensure_ascii, std::string& out) {
 
 std::string scalar_json(const Value& value) {
   if (value.is_none()) return "null";
-  if (value.kind() == Kind::kBool) return value.is_true() ? "true" : "false";
-  if (value.kind() == Kind::kInt) return std::to_string(value.integer());
-  if (value.kind() != Kind::kFloat) value.fail_expecting("a value that JSON can hold");
+  if (value.kind() == Value::Kind::kBool) return value.is_true() ? "true" : "false";
+  if (value.kind() == Value::Kind::kInt) return std::to_string(value.integer());
+  if (value.kind() != Value::Kind::kFloat) value.fail_expecting("a value that JSON can hold");
   if (std::isnan(value.real())) return "NaN";
   if (std::isinf(value.real())) return value.real() < 0 ? "-Infinity" : "Infinity";
   return float_repr(value.real());
@@ -56,7 +54,7 @@ class JsonWriter {
   void write_string(const Text& text) {
     out_.append("\"");
     out_.append_rewritten(text, [&](Character character, std::string& escaped) {
-      append_escaped(character, style_.ensure_ascii, escaped);
+      append_json_character(character, style_.ensure_ascii, escaped);
     });
     out_.append("\"");
   }

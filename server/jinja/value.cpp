@@ -8,8 +8,6 @@
 namespace ternd::jinja {
 namespace {
 
-using Kind = Value::Kind;
-
 struct StringObject final : Object {
   explicit StringObject(Text content) : text(std::move(content)) {}
   std::string_view type_name() const override { return "string"; }

@@ -32,8 +32,9 @@ TEST(SamplingState, PassesTheParametersOnAndAdjustsNothingByDefault) {
       .temperature = 0.7F, .top_k = 5, .top_p = 0.9F, .min_p = 0.1F, .seed = 42};
   const std::vector<Token> prompt{1, 2, 3};
   const SamplingState state(params, prompt, 10);
-  EXPECT_THAT(state.request(), FieldsAre(std::nullopt, 0.7F, 5, 0.9F, 0.1F, 42, 3,
-                                         testing::IsEmpty(), std::nullopt));
+  EXPECT_THAT(state.request(),
+              FieldsAre(std::nullopt, 0.7F, 5, 0.9F, 0.1F, 42, 3, testing::IsEmpty(), std::nullopt,
+                        testing::IsEmpty(), testing::IsEmpty()));
 }
 
 TEST(SamplingState, PresenceAndFrequencyCountOnlyGeneratedTokens) {

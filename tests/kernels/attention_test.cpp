@@ -15,8 +15,8 @@ using testing::FloatNear;
 using testing::Pointwise;
 
 constexpr int kKvHeads = 2;
-constexpr int kTokens = 590;  // a span, a page of the next, and a part of one more
-constexpr int kChecked = 3;   // rows that the slow exact computation covers
+constexpr int kCachedTokens = 590;  // a span, a page of the next, and a part of one more
+constexpr int kChecked = 3;         // rows that the slow exact computation covers
 
 struct Shape {
   int head_size;
@@ -33,7 +33,7 @@ class AttentionTest : public testing::TestWithParam<Shape> {
                             int first_attended = 0) const {
     const Device device(kernels, threads);
     const KvLayout layout{kKvHeads, size_, GetParam().key_type, GetParam().value_type};
-    std::vector<PageId> pages(divide_up(kTokens, kPageTokens));
+    std::vector<PageId> pages(divide_up(kCachedTokens, kPageTokens));
     std::iota(pages.rbegin(), pages.rend(), 1);
     const int64_t pool_bytes = (std::ssize(pages) + 1) * layout.bytes();
     const KvLayer cache{device->allocate(pool_bytes), layout.bytes(), layout};
@@ -43,10 +43,10 @@ class AttentionTest : public testing::TestWithParam<Shape> {
     const Rows queries = device.rows(queries_, query_width_);
     const Rows keys = device.rows(keys_, kv_width_);
     const Rows values = device.rows(values_, kv_width_);
-    const Rows output = device.rows(kTokens, query_width_);
-    for (int first = 0; first < kTokens;) {
+    const Rows output = device.rows(kCachedTokens, query_width_);
+    for (int first = 0; first < kCachedTokens;) {
       const bool attends = first >= first_attended;
-      const int rows = std::min(chunk, (attends ? kTokens : first_attended) - first);
+      const int rows = std::min(chunk, (attends ? kCachedTokens : first_attended) - first);
       Batch batch;
       batch.add_run(first, std::vector<Token>(rows), pages, 0);
       device->begin_step(batch);
@@ -55,7 +55,7 @@ class AttentionTest : public testing::TestWithParam<Shape> {
       if (attends) device->attend(queries.slice(first, rows), cache, output.slice(first, rows));
       first += rows;
     }
-    return device.read(output.slice(first_attended, kTokens - first_attended));
+    return device.read(output.slice(first_attended, kCachedTokens - first_attended));
   }
 
   void append_exact(int row, int head, std::vector<float>& output) const {
@@ -78,30 +78,31 @@ class AttentionTest : public testing::TestWithParam<Shape> {
   const int kv_width_ = kKvHeads * size_;
   const int query_width_ = GetParam().group * kv_width_;
   const std::vector<float> queries_ =
-      random_floats(static_cast<size_t>(query_width_) * kTokens, 1, 6);
-  const std::vector<float> keys_ = random_floats(static_cast<size_t>(kv_width_) * kTokens, 2);
-  const std::vector<float> values_ = random_floats(static_cast<size_t>(kv_width_) * kTokens, 3);
+      random_floats(static_cast<size_t>(query_width_) * kCachedTokens, 1, 6);
+  const std::vector<float> keys_ = random_floats(static_cast<size_t>(kv_width_) * kCachedTokens, 2);
+  const std::vector<float> values_ =
+      random_floats(static_cast<size_t>(kv_width_) * kCachedTokens, 3);
 };
 
 TEST_P(AttentionTest, ReferenceMatchesSoftmaxInDoublePrecision) {
   std::vector<float> exact;
-  for (int row = kTokens - kChecked; row < kTokens; ++row) {
+  for (int row = kCachedTokens - kChecked; row < kCachedTokens; ++row) {
     for (int head = 0; head < query_width_ / size_; ++head) append_exact(row, head, exact);
   }
   const bool is_f16 =
       GetParam().key_type == CacheType::kF16 && GetParam().value_type == CacheType::kF16;
-  EXPECT_THAT(attend(reference_kernels(), 1, kTokens, kTokens - kChecked),
+  EXPECT_THAT(attend(reference_kernels(), 1, kCachedTokens, kCachedTokens - kChecked),
               Pointwise(FloatNear(is_f16 ? 1e-3F : 1.5e-2F), exact));
 }
 
 TEST_P(AttentionTest, FastKernelsMatchTheReference) {
-  constexpr int kFirst = kTokens - 20;  // from one page into the next
-  EXPECT_THAT(attend(fastest_kernels(), 2, kTokens, kFirst),
-              Pointwise(FloatNear(1e-5F), attend(reference_kernels(), 2, kTokens, kFirst)));
+  constexpr int kFirst = kCachedTokens - 20;  // from one page into the next
+  EXPECT_THAT(attend(fastest_kernels(), 2, kCachedTokens, kFirst),
+              Pointwise(FloatNear(1e-5F), attend(reference_kernels(), 2, kCachedTokens, kFirst)));
 }
 
 TEST_P(AttentionTest, BitsDependOnNeitherChunkingNorThreads) {
-  const auto whole = attend(fastest_kernels(), 1, kTokens);
+  const auto whole = attend(fastest_kernels(), 1, kCachedTokens);
   EXPECT_TRUE(attend(fastest_kernels(), 2, 1) == whole);
   EXPECT_TRUE(attend(fastest_kernels(), 3, 7) == whole);
   EXPECT_TRUE(attend(fastest_kernels(), 2, 100) == whole);

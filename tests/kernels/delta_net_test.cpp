@@ -13,8 +13,8 @@ using cpu::reference_kernels;
 
 constexpr StateLayout kLayout{.key_heads = 3, .value_heads = 6};
 constexpr int kChannels = kLayout.mixed_heads() * kDeltaHeadSize;
-constexpr int kWidth = kLayout.value_heads * kDeltaHeadSize;
-constexpr int kTokens = 70;
+constexpr int kDeltaWidth = kLayout.value_heads * kDeltaHeadSize;
+constexpr int kDeltaTokens = 70;
 
 // A layer's output for one sequence, cut into steps of `chunk` tokens. Its formulas are checked
 // against llama.cpp in tests/parity.
@@ -22,9 +22,9 @@ std::vector<float> run_layer(const cpu::KernelSet& kernels, int threads, int chu
                              int blocks_per_page) {
   const Device device(kernels, threads);
   const auto rows = [&](int width, uint32_t seed) {
-    return device.rows(random_floats(size_t{kTokens} * width, seed), width);
+    return device.rows(random_floats(size_t{kDeltaTokens} * width, seed), width);
   };
-  const DeltaNetInput input{rows(kChannels, 1), rows(kWidth, 2), rows(kLayout.value_heads, 3),
+  const DeltaNetInput input{rows(kChannels, 1), rows(kDeltaWidth, 2), rows(kLayout.value_heads, 3),
                             rows(kLayout.value_heads, 4)};
   const DeltaNetWeights weights{
       .convolution = rows(kChannels, 5).buffer,
@@ -40,9 +40,9 @@ std::vector<float> run_layer(const cpu::KernelSet& kernels, int threads, int chu
   // All ones is NaN, so a state that did not start from zeros would show.
   std::memset(cpu::address(state.pool), 0xff, stride * pages.size());
 
-  const Rows output = device.rows(kTokens, kWidth);
-  for (int first = 0; first < kTokens; first += chunk) {
-    const int count = std::min(chunk, kTokens - first);
+  const Rows output = device.rows(kDeltaTokens, kDeltaWidth);
+  for (int first = 0; first < kDeltaTokens; first += chunk) {
+    const int count = std::min(chunk, kDeltaTokens - first);
     Batch batch;
     batch.add_run(first, std::vector<Token>(count), {}, 0, pages);
     device->begin_step(batch);
@@ -54,13 +54,13 @@ std::vector<float> run_layer(const cpu::KernelSet& kernels, int threads, int chu
 }
 
 TEST(DeltaNet, FastKernelsMatchTheReference) {
-  EXPECT_THAT(
-      run_layer(fastest_kernels(), 2, kTokens, 4),
-      testing::Pointwise(testing::FloatNear(1e-5F), run_layer(reference_kernels(), 2, kTokens, 4)));
+  EXPECT_THAT(run_layer(fastest_kernels(), 2, kDeltaTokens, 4),
+              testing::Pointwise(testing::FloatNear(1e-5F),
+                                 run_layer(reference_kernels(), 2, kDeltaTokens, 4)));
 }
 
 TEST(DeltaNet, BitsDependOnNeitherChunkingNorThreadsNorPages) {
-  const auto whole = run_layer(fastest_kernels(), 1, kTokens, 100);
+  const auto whole = run_layer(fastest_kernels(), 1, kDeltaTokens, 100);
   EXPECT_TRUE(run_layer(fastest_kernels(), 2, 1, 1) == whole);
   EXPECT_TRUE(run_layer(fastest_kernels(), 3, 2, 3) == whole);
   EXPECT_TRUE(run_layer(fastest_kernels(), 2, 33, 7) == whole);

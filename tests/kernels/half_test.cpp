@@ -7,10 +7,10 @@
 namespace ternd {
 namespace {
 
-constexpr Half kInfinity = 0x7c00;
+constexpr Half kHalfInfinity = 0x7c00;
 
 TEST(Half, EveryFiniteValueFollowsTheStandardsFormulaAndRoundTrips) {
-  for (Half half = 0; half < kInfinity; ++half) {
+  for (Half half = 0; half < kHalfInfinity; ++half) {
     const int exponent = half >> 10;
     const int fraction = half & 1023;
     const double value =
@@ -21,7 +21,7 @@ TEST(Half, EveryFiniteValueFollowsTheStandardsFormulaAndRoundTrips) {
 }
 
 TEST(Half, RoundsToNearestWithTiesToEven) {
-  for (Half half = 0; half + 1 < kInfinity; ++half) {
+  for (Half half = 0; half + 1 < kHalfInfinity; ++half) {
     const float tie = (half_to_float(half) + half_to_float(half + 1)) / 2;
     ASSERT_EQ(float_to_half(tie), half + half % 2);
     ASSERT_EQ(float_to_half(std::nextafter(tie, 0.0F)), half);
@@ -30,9 +30,9 @@ TEST(Half, RoundsToNearestWithTiesToEven) {
 }
 
 TEST(Half, KeepsInfinityAndNan) {
-  EXPECT_EQ(float_to_half(65519.9F), kInfinity - 1);
-  EXPECT_EQ(float_to_half(65520), kInfinity);
-  EXPECT_EQ(half_to_float(kInfinity), INFINITY);
+  EXPECT_EQ(float_to_half(65519.9F), kHalfInfinity - 1);
+  EXPECT_EQ(float_to_half(65520), kHalfInfinity);
+  EXPECT_EQ(half_to_float(kHalfInfinity), INFINITY);
   EXPECT_TRUE(std::isnan(half_to_float(float_to_half(NAN))));
 }
 

@@ -8,7 +8,7 @@
 #include <thread>
 
 #include "engine/error.h"
-#include "tests/support/fake_runner.h"
+#include "tests/simulation/simulation.h"
 
 namespace ternd::test {
 namespace {
@@ -17,10 +17,6 @@ using testing::HasSubstr;
 using testing::ThrowsMessage;
 
 constexpr RunnerLimits kLimits{.pages = 40, .context = 2000, .step_tokens = 64, .vocabulary = 100};
-
-GenerationRequest request_of(int prompt_length, int max_tokens, uint32_t seed = 1) {
-  return {.prompt = random_tokens(prompt_length, seed), .max_tokens = max_tokens};
-}
 
 GenerationUpdate read_all(Generation& generation) {
   GenerationUpdate total;

@@ -29,6 +29,10 @@ struct Machine {
   double seconds(const std::vector<Segment>& segments) const;
 };
 
+inline GenerationRequest request_of(int prompt_length, int max_tokens, uint32_t seed = 1) {
+  return {.prompt = random_tokens(prompt_length, seed), .max_tokens = max_tokens};
+}
+
 struct Client {
   GenerationRequest request;
   double arrives_at = 0;

@@ -22,10 +22,6 @@ const NamedMachine kMachines[] = {
     {"Accelerator", {0.003, 4e-4, 16, 1e-5, 2e-8, 1e-8}},
 };
 
-GenerationRequest request_of(int prompt_length, int max_tokens, uint32_t seed) {
-  return {.prompt = random_tokens(prompt_length, seed), .max_tokens = max_tokens};
-}
-
 double promised_seconds(const StepRecord& step) { return std::max(0.1, 3 * step.plain_seconds); }
 
 void run_until_first_token(Simulation& simulation, const Client& client) {
