@@ -104,11 +104,49 @@ struct AttentionInput {
   Rotation rotation;
 };
 
+// Where the values that RoPE turns together are in a head, as complex numbers.
+struct RopePairs {
+  int count = 0;
+  bool adjacent = true;
+
+  int real(int pair) const { return adjacent ? 2 * pair : pair; }
+  int imaginary(int pair) const { return adjacent ? 2 * pair + 1 : count + pair; }
+};
+
+// The part of a key that its position alone predicts. A turbo cache takes it out, and attention
+// adds its product with the query back to the score. It is the mean key turned as RoPE turns the
+// middle of the page, and for the exact pairs, as it turns the token itself.
+struct KeyBias {
+  static constexpr int kPairMultiple = 4;
+
+  Buffer means;  // [head][head size], before RoPE
+  RopePairs pairs;
+  int first_exact_pair = 0;  // these two are multiples of kPairMultiple
+  int end_exact_pair = 0;
+  Buffer page_angles;  // [page][width]: each pair's cosine and sine
+  Buffer slot_angles;  // [width][slot]: its cosine and minus its sine, from the page's middle
+
+  int width() const { return 2 * round_up(pairs.count, kPairMultiple); }
+};
+
+// What a layer of a turbo cache has beside its pages. Those hold (key - bias) / key_scales and
+// value - value_means, rotated.
+struct TurboLayer {
+  KeyBias bias;
+  Buffer key_scales;   // [head][head size]
+  Buffer value_means;  // [head][head size]
+  // Precise copies go in the order of the tiles of all layers: a strip of each in a sequence's lead
+  // page, and the whole of each in its tail pages, as many to a page as fit.
+  Buffer pool;
+  int first_tile = 0;
+};
+
 // One layer's part of every page in a pool.
 struct KvLayer {
   Buffer first_page;
   int64_t page_stride = 0;
   KvLayout layout;
+  TurboLayer turbo;  // if the layout is turbo
 };
 
 // One Gated DeltaNet layer's inputs, head after head in each row.
@@ -157,6 +195,9 @@ class Backend {
   virtual void upload(Buffer to, std::span<const float> values) = 0;
   virtual void upload_rows(const Matrix& to, int first_row, std::span<const std::byte> rows) = 0;
 
+  // Waits for every operation so far.
+  virtual void download(Buffer from, std::span<float> values) = 0;
+
   virtual void copy(Buffer from, Buffer to, int64_t bytes) = 0;
 
   // Sets the batch that the following operations refer to.
@@ -187,7 +228,8 @@ class Backend {
   virtual void delta_net(const DeltaNetInput& input, const DeltaNetWeights& weights,
                          const StateLayer& state, Rows output) = 0;
 
-  // Normalises and rotates queries and keys in place, and writes keys and values to their pages.
+  // Normalises and rotates queries and keys, and writes keys and values to their pages. It
+  // overwrites all three; only `attend`, called next with the same cache, can use the queries.
   virtual void rotate_and_store(const AttentionInput& input, const KvLayer& cache) = 0;
 
   // Causal attention over the pages, the step's own keys included, scaled by 1 / sqrt(head size).

@@ -27,4 +27,10 @@ void Batch::add_run(Position first, std::span<const Token> run_tokens,
   runs.push_back(run);
 }
 
+void Batch::add_precise_pages(std::span<const PageId> lead, std::span<const PageId> tail) {
+  runs.back().precise_table = static_cast<int>(pages.size());
+  pages.insert(pages.end(), lead.begin(), lead.end());
+  pages.insert(pages.end(), tail.begin(), tail.end());
+}
+
 }  // namespace ternd

@@ -13,7 +13,8 @@ struct Batch {
   struct Run {
     int first_row = 0;
     int rows = 0;
-    int state_table = 0;  // where the pages of its recurrent state start in `pages`
+    int state_table = 0;    // where the pages of its recurrent state start in `pages`
+    int precise_table = 0;  // likewise its lead page, which its tail pages follow
   };
 
   std::vector<Token> tokens;         // [rows]
@@ -29,6 +30,9 @@ struct Batch {
   void add_run(Position first, std::span<const Token> run_tokens,
                std::span<const PageId> page_table, int outputs,
                std::span<const PageId> state_table = {});
+
+  // Gives the last run the pages that a turbo cache needs.
+  void add_precise_pages(std::span<const PageId> lead, std::span<const PageId> tail);
 };
 
 }  // namespace ternd

@@ -1,5 +1,6 @@
 #include "engine/model/loader.h"
 
+#include "engine/calibration/text.h"
 #include "engine/host.h"
 #include "engine/model/model_runner.h"
 #include "engine/model/tensor_loader.h"
@@ -23,9 +24,15 @@ LoadedModel load_model(const gguf::File& file, const LoadOptions& options) {
   TensorLoader tensors(file, model.config, *backend, options.on_progress);
   Weights weights = load_weights(model.config, tensors);
   model.decode_bytes = weights.step_bytes();
-  model.runner =
-      std::make_unique<ModelRunner>(std::move(backend), model.config, std::move(weights),
-                                    kv_layout(model.config, options.memory), model.memory);
+  const KvLayout layout = kv_layout(model.config, options.memory);
+  auto runner = std::make_unique<ModelRunner>(std::move(backend), model.config, weights, layout,
+                                              model.memory);
+  if (layout.is_turbo() && options.calibrate) {
+    runner->calibrate(
+        calibration_tokens(file.metadata(), model.config.vocabulary, Transformer::kStepTokens),
+        options.on_calibration_progress);
+  }
+  model.runner = std::move(runner);
   return model;
 }
 

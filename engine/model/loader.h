@@ -15,7 +15,9 @@ struct LoadOptions {
   MemoryOptions memory;
   int threads = 0;                 // 0: the physical cores within the cgroup quota
   bool reference_kernels = false;  // the scalar kernels, even where faster ones can run
+  bool calibrate = true;           // false leaves a turbo cache the plain codec
   std::function<void(double fraction)> on_progress;
+  std::function<void(double fraction)> on_calibration_progress;
 };
 
 struct LoadedModel {

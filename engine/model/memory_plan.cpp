@@ -5,6 +5,7 @@
 
 #include "engine/error.h"
 #include "engine/model/transformer.h"
+#include "kernels/reference/turbo_codec.h"
 
 namespace ternd {
 namespace {
@@ -41,11 +42,12 @@ std::optional<int64_t> requested_pages(const MemoryNeeds& needs, const MemoryOpt
       fail("--kv-cache-tokens {} is less than the context of {} tokens", *options.cache_tokens,
            *options.context);
     }
-    pages = pages_for(*options.cache_tokens) + int64_t{2} * options.slots * needs.state_pages;
+    pages = pages_for(*options.cache_tokens) +
+            int64_t{options.slots} * (needs.sequence_pages() + needs.state_pages);
   }
   if (options.cache_bytes) {
     const int64_t least_pages =
-        std::min(pages_for(least_context) + needs.state_pages, pages.value_or(kMaxPages));
+        std::min(pages_for(least_context) + needs.sequence_pages(), pages.value_or(kMaxPages));
     if (*options.cache_bytes < least_pages * needs.page_bytes) {
       fail("--cache-memory is {}, but a context of {} tokens takes {}",
            mebibytes(*options.cache_bytes), least_context,
@@ -67,23 +69,41 @@ std::string remedy(const MemoryOptions& options, bool weights_fit) {
 }  // namespace
 
 KvLayout kv_layout(const ModelConfig& config, const MemoryOptions& options) {
-  return {config.kv_heads, config.head_size, options.key_type, options.value_type};
+  const KvLayout layout{config.kv_heads, config.head_size, options.key_type, options.value_type};
+  if (!layout.is_turbo() && !is_turbo(layout.key_type)) return layout;
+  if (layout.key_type != layout.value_type && layout.key_type != CacheType::kQ8_0) {
+    fail("{} keys cannot go with {} values: give both one type, or turbo values q8_0 keys",
+         cache_type_name(layout.key_type), cache_type_name(layout.value_type));
+  }
+  if (!turbo::HeadRotation::exists(layout.head_size)) {
+    fail("a {} cache cannot hold heads of {} values; use --kv-cache-type q8_0",
+         cache_type_name(layout.value_type), layout.head_size);
+  }
+  return layout;
 }
 
 MemoryNeeds memory_needs(const gguf::File& file, const ModelConfig& config,
                          const MemoryOptions& options) {
+  const KvLayout layout = kv_layout(config, options);
   MemoryNeeds needs{.scratch_bytes = Transformer::scratch_bytes(config),
-                    .page_bytes = config.attention_layers() * kv_layout(config, options).bytes()};
+                    .page_bytes = config.attention_layers() * layout.bytes()};
   for (const gguf::Tensor& tensor : file.tensors()) {
     if (!config.is_trunk_tensor(tensor.name)) continue;
     const WeightFormat& format = weight_format(tensor.type);
     needs.weight_bytes += format.memory_row_bytes(std::ssize(tensor.data) / format.block_bytes *
                                                   format.block_weights);
   }
+  if (layout.is_turbo()) needs.page_bytes = std::max(needs.page_bytes, layout.precise_tile_bytes());
   if (const int64_t blocks = int64_t{config.recurrent_layers()} * config.delta_net.blocks();
       blocks > 0) {
     needs.page_bytes = std::max(needs.page_bytes, kStateBlockBytes);
     needs.state_pages = static_cast<int>(divide_up(blocks, needs.page_bytes / kStateBlockBytes));
+  }
+  if (layout.is_turbo()) {
+    needs.lead_pages = 1;
+    needs.tail_pages =
+        static_cast<int>(divide_up<int64_t>(int64_t{config.attention_layers()} * layout.tiles(),
+                                            needs.page_bytes / layout.precise_tile_bytes()));
   }
   return needs;
 }
@@ -93,7 +113,7 @@ MemoryPlan plan_memory(const MemoryNeeds& needs, const ModelConfig& config,
   const int wanted_context = options.context.value_or(config.context);
   const int least_context = options.context.value_or(std::min(config.context, kSmallestContext));
   const std::optional<int64_t> requested = requested_pages(needs, options, least_context);
-  const int64_t least_pages = requested.value_or(pages_for(least_context) + needs.state_pages);
+  const int64_t least_pages = requested.value_or(pages_for(least_context) + needs.sequence_pages());
 
   const int64_t model_bytes = needs.weight_bytes + needs.scratch_bytes;
   const int64_t spare_bytes = available_bytes - model_bytes - options.reserve_bytes.value_or(0);
@@ -106,7 +126,7 @@ MemoryPlan plan_memory(const MemoryNeeds& needs, const ModelConfig& config,
         "the model does not fit in memory: it needs {}, and {} for a cache of {} tokens, but {} is "
         "available{}; {}",
         mebibytes(model_bytes), mebibytes(least_pages * needs.page_bytes),
-        (least_pages - needs.state_pages) * kPageTokens, mebibytes(available_bytes), reserved,
+        (least_pages - needs.sequence_pages()) * kPageTokens, mebibytes(available_bytes), reserved,
         remedy(options, available_bytes > model_bytes));
   }
 
@@ -115,11 +135,11 @@ MemoryPlan plan_memory(const MemoryNeeds& needs, const ModelConfig& config,
     const int64_t reserve =
         options.reserve_bytes ? 0 : default_reserve(available_bytes, spare_bytes);
     const int64_t most_pages =
-        std::max(kMaxDefaultPages, pages_for(wanted_context) + needs.state_pages);
+        std::max(kMaxDefaultPages, pages_for(wanted_context) + needs.sequence_pages());
     pages = std::clamp((spare_bytes - reserve) / needs.page_bytes, least_pages, most_pages);
   }
-  const int64_t context_pages =
-      std::min(pages - needs.state_pages, pages_for(options.cache_tokens.value_or(wanted_context)));
+  const int64_t context_pages = std::min(pages - needs.sequence_pages(),
+                                         pages_for(options.cache_tokens.value_or(wanted_context)));
   return {
       .needs = needs,
       .context = static_cast<int>(std::min<int64_t>(wanted_context, context_pages * kPageTokens)),

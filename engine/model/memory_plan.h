@@ -16,7 +16,7 @@ struct MemoryOptions {
   CacheType value_type = CacheType::kF16;
   std::optional<int64_t> cache_bytes;
   std::optional<int64_t> cache_tokens;
-  int slots = 1;  // `cache_tokens` comes with room for a recurrent state and a snapshot for each
+  int slots = 1;  // `cache_tokens` comes with room for the sequence pages and a snapshot of each
   std::optional<int64_t> reserve_bytes;  // left to the rest of the machine
 };
 
@@ -26,6 +26,11 @@ struct MemoryNeeds {
   int64_t scratch_bytes = 0;  // activations and logits of the largest step
   int64_t page_bytes = 0;     // kPageTokens tokens of every attention layer
   int state_pages = 0;        // one sequence's recurrent state, or one snapshot of it
+  int lead_pages = 0;         // of a turbo cache: a sequence's first tokens, precisely
+  int tail_pages = 0;         // likewise its unfinished page
+
+  // What a sequence takes however short it is.
+  int sequence_pages() const { return state_pages + lead_pages + tail_pages; }
 };
 
 struct MemoryPlan {
@@ -34,6 +39,7 @@ struct MemoryPlan {
   int pages = 0;
 };
 
+// Throws an Error for types that cannot be combined, or cannot hold this model's heads.
 KvLayout kv_layout(const ModelConfig& config, const MemoryOptions& options);
 
 MemoryNeeds memory_needs(const gguf::File& file, const ModelConfig& config,

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <functional>
 #include <memory>
 #include <vector>
 
@@ -13,8 +14,13 @@ namespace ternd {
 // Owns a device and its pool of pages, and turns the scheduler's plans into batches for a model.
 class ModelRunner final : public Runner {
  public:
-  ModelRunner(std::unique_ptr<Backend> backend, const ModelConfig& config, Weights weights,
+  ModelRunner(std::unique_ptr<Backend> backend, const ModelConfig& config, const Weights& weights,
               const KvLayout& layout, const MemoryPlan& memory);
+
+  // Fits a turbo cache's constants to what the model computes for at most kStepTokens tokens. It
+  // must come before the first step.
+  void calibrate(std::span<const Token> tokens,
+                 const std::function<void(double fraction)>& on_progress);
 
   const RunnerLimits& limits() const override { return limits_; }
   void submit(const StepPlan& plan) override;
@@ -26,7 +32,9 @@ class ModelRunner final : public Runner {
 
   std::unique_ptr<Backend> backend_;
   RunnerLimits limits_;
-  KvLayer cache_;
+  int attention_layers_;
+  int64_t page_bytes_;
+  Buffer pool_;
   Transformer model_;
   Batch batch_;
   std::vector<SampleRequest> samples_;

@@ -45,11 +45,12 @@ int64_t Transformer::scratch_bytes(const ModelConfig& config) {
   return total;
 }
 
-Transformer::Transformer(const ModelConfig& config, Weights weights, const KvLayer& cache,
-                         Backend& backend)
+Transformer::Transformer(const ModelConfig& config, Weights weights, std::vector<KvLayer> caches,
+                         const StateLayer& first_state, Backend& backend)
     : rope_(config.rope),
       weights_(std::move(weights)),
-      first_layer_{cache, {cache.first_page, cache.page_stride, 0, config.delta_net}},
+      caches_(std::move(caches)),
+      first_state_(first_state),
       backend_(backend),
       scratch_(lay_out(config, [&](int64_t bytes) { return backend.allocate(bytes); })) {}
 
@@ -63,7 +64,7 @@ void Transformer::forward(const Batch& batch, std::span<const SampleRequest> sam
   backend_.embed(weights_.embedding, residual);
   backend_.compute_angles(weights_.rope_frequencies, rope_magnitude(rope_),
                           scratch_.angles.slice(0, rows));
-  Cursor cursor = first_layer_;
+  Cursor cursor{caches_.data(), first_state_};
   for (const LayerWeights& layer : std::span(weights_.layers).first(weights_.layers.size() - 1)) {
     finish_layer(layer, mix(layer, residual, cursor, true), residual);
   }
@@ -82,17 +83,15 @@ void Transformer::forward(const Batch& batch, std::span<const SampleRequest> sam
 Rows Transformer::mix(const LayerWeights& layer, Rows residual, Cursor& cursor, bool needs_result) {
   const ProductInput input{residual, layer.mixer_norm};
   if (const auto* weights = std::get_if<AttentionWeights>(&layer.mixer)) {
-    const Rows result = attend(*weights, input, cursor.cache, needs_result);
-    cursor.cache.first_page = cursor.cache.first_page.at(cursor.cache.layout.bytes());
-    return result;
+    return attend(*weights, input, *cursor.cache++, needs_result);
   }
   const Rows result = recur(std::get<RecurrentWeights>(layer.mixer), input, cursor.state);
   cursor.state.first_block += cursor.state.layout.blocks();
   return result;
 }
 
-Rows Transformer::attend(const AttentionWeights& weights, const ProductInput& input,
-                         const KvLayer& cache, bool needs_result) {
+Rows Transformer::attend(const AttentionWeights& weights, const ProductInput& input, KvLayer& cache,
+                         bool needs_result) {
   const int rows = input.rows.count;
   const AttentionInput heads{
       .queries = scratch_.queries.slice(0, rows),
@@ -108,6 +107,7 @@ Rows Transformer::attend(const AttentionWeights& weights, const ProductInput& in
                             weights.value.into(heads.values),
                             weights.gate.value_or(Linear{}).into(gates)};
   backend_.multiply(input, std::span(products).first(weights.gate ? 4 : 3));
+  if (observer_) observer_(heads, cache);
   backend_.rotate_and_store(heads, cache);
   if (needs_result) {
     backend_.attend(heads.queries, cache, attended);

@@ -1,7 +1,9 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
 #include <span>
+#include <vector>
 
 #include "engine/model/model_config.h"
 #include "engine/model/weights.h"
@@ -18,12 +20,19 @@ class Transformer {
 
   static int64_t scratch_bytes(const ModelConfig& config);
 
-  // `cache` is the first attention layer's part of the pool; the others' follow it in each page.
-  Transformer(const ModelConfig& config, Weights weights, const KvLayer& cache, Backend& backend);
+  // Sees an attention layer's heads before they are stored, and may change the cache's constants.
+  using Observer = std::function<void(const AttentionInput& heads, KvLayer& cache)>;
+
+  // `caches` has one entry for each attention layer.
+  Transformer(const ModelConfig& config, Weights weights, std::vector<KvLayer> caches,
+              const StateLayer& first_state, Backend& backend);
 
   // Advances the state of the batch's sequences, and draws one sample for each of its output rows.
   void forward(const Batch& batch, std::span<const SampleRequest> samples,
                std::span<SampledToken> results);
+
+  // For the following passes; an empty one ends it.
+  void observe(Observer observer) { observer_ = std::move(observer); }
 
  private:
   // Rows of logits that exist at a time.
@@ -40,7 +49,7 @@ class Transformer {
 
   // The parts of the pool that the next layer of each kind uses.
   struct Cursor {
-    KvLayer cache;
+    KvLayer* cache;
     StateLayer state;
   };
 
@@ -48,7 +57,7 @@ class Transformer {
   static Activations lay_out(const ModelConfig& config, const Allocate& allocate);
 
   Rows mix(const LayerWeights& layer, Rows residual, Cursor& cursor, bool needs_result);
-  Rows attend(const AttentionWeights& weights, const ProductInput& input, const KvLayer& cache,
+  Rows attend(const AttentionWeights& weights, const ProductInput& input, KvLayer& cache,
               bool needs_result);
   Rows recur(const RecurrentWeights& weights, const ProductInput& input, const StateLayer& state);
   void finish_layer(const LayerWeights& layer, Rows mixer_result, Rows residual);
@@ -57,9 +66,11 @@ class Transformer {
 
   RopeConfig rope_;
   Weights weights_;
-  Cursor first_layer_;
+  std::vector<KvLayer> caches_;
+  StateLayer first_state_;
   Backend& backend_;
   Activations scratch_;
+  Observer observer_;
 };
 
 }  // namespace ternd

@@ -13,9 +13,6 @@ namespace {
 // With fewer tiles than this for each thread, their spans become tasks of their own.
 constexpr int kTilesPerThread = 8;
 
-// Rows that one task stores for a head. Their keys share cache lines.
-constexpr int kStoreRows = 64;
-
 int64_t partial_floats(int queries, int head_size) {
   return round_up<int64_t>(int64_t{queries} * (head_size + 2), 16);
 }
@@ -50,30 +47,55 @@ struct Attention::Operation {
 
 void Attention::rotate_and_store(const Batch& batch, const AttentionInput& input,
                                  const KvLayer& cache) {
+  const int heads = cache.layout.heads;
+  cut_into_pieces(batch);
+  if (cache.layout.is_turbo()) {
+    turbo_.begin(batch, pieces_, cache, input.queries.width / input.keys.width);
+    if (pieces_.size() > batch.runs.size()) {
+      pool_.for_each(heads, [&](int kv_head, int /*thread*/) { turbo_.rescue_tails(kv_head); });
+    }
+  }
+  // The tokens of a tile share cache lines, and even bytes, so one task stores them all.
+  pool_.for_each(heads * static_cast<int>(pieces_.size()), [&](int task, int /*thread*/) {
+    const Piece& piece = pieces_[task / heads];
+    for (int row = piece.first_row; row < piece.first_row + piece.rows; ++row) {
+      store_row(batch, input, cache, task / heads, task % heads, row);
+    }
+  });
+}
+
+void Attention::cut_into_pieces(const Batch& batch) {
+  pieces_.clear();
+  for (const Batch::Run& run : batch.runs) {
+    const int end = run.first_row + run.rows;
+    for (int row = run.first_row; row < end; row += pieces_.back().rows) {
+      pieces_.push_back(
+          {&run, row, std::min(end - row, kPageTokens - batch.positions[row] % kPageTokens)});
+    }
+  }
+}
+
+void Attention::store_row(const Batch& batch, const AttentionInput& input, const KvLayer& cache,
+                          int piece, int kv_head, int row) const {
   const KvLayout& layout = cache.layout;
   const int size = layout.head_size;
   const int group = input.queries.width / input.keys.width;
-  const int rows = input.keys.count;
-  pool_.for_each(layout.heads * divide_up(rows, kStoreRows), [&](int task, int /*thread*/) {
-    const int kv_head = task % layout.heads;
-    const int first = task / layout.heads * kStoreRows;
-    for (int row = first; row < std::min(first + kStoreRows, rows); ++row) {
-      for (int head = kv_head * group; head < (kv_head + 1) * group; ++head) {
-        normalise_and_rotate(row_of(input.queries, row).subspan(head * size, size),
-                             input.query_norm, input.rotation, row);
-      }
-      const std::span<float> key = row_of(input.keys, row).subspan(kv_head * size, size);
-      normalise_and_rotate(key, input.key_norm, input.rotation, row);
+  for (int head = kv_head * group; head < (kv_head + 1) * group; ++head) {
+    const std::span<float> query = row_of(input.queries, row).subspan(head * size, size);
+    normalise_and_rotate(query, input.query_norm, input.rotation, row);
+    if (layout.is_turbo()) turbo_.prepare_query(row, head, query.data());
+  }
+  const std::span<float> key = row_of(input.keys, row).subspan(kv_head * size, size);
+  float* value = &row_of(input.values, row)[kv_head * size];
+  normalise_and_rotate(key, input.key_norm, input.rotation, row);
+  if (layout.is_turbo()) return turbo_.store(piece, row, kv_head, key.data(), value);
 
-      const PageId page = batch.pages[batch.page_tables[row] + batch.positions[row] / kPageTokens];
-      const int slot = batch.positions[row] % kPageTokens;
-      std::byte* tiles =
-          address(cache.first_page) + page * cache.page_stride + kv_head * layout.head_bytes();
-      kernels_.store_key(layout.key_type, key.data(), size, slot, tiles);
-      kernels_.store_value(layout.value_type, &row_of(input.values, row)[kv_head * size], size,
-                           slot, tiles + layout.key_bytes());
-    }
-  });
+  const PageId page = batch.pages[batch.page_tables[row] + batch.positions[row] / kPageTokens];
+  const int slot = batch.positions[row] % kPageTokens;
+  std::byte* tiles =
+      address(cache.first_page) + page * cache.page_stride + kv_head * layout.head_bytes();
+  kernels_.store_key(layout.key_type, key.data(), size, slot, tiles);
+  kernels_.store_value(layout.value_type, value, size, slot, tiles + layout.key_bytes());
 }
 
 void Attention::attend(const Batch& batch, Rows queries, const KvLayer& cache, Rows output) {
@@ -95,15 +117,12 @@ void Attention::plan_tiles(const Operation& operation) {
   tiles_.clear();
   const int group = operation.group;
   for (int kv_head = 0; kv_head < operation.cache.layout.heads; ++kv_head) {
-    for (const Batch::Run& run : operation.batch.runs) {
-      const int run_end = run.first_row + run.rows;
-      for (int query = run.first_row * group; query < run_end * group;) {
-        const int row = query / group;
-        const Position position = operation.batch.positions[row];
-        const int page_end = std::min(run_end, row + kPageTokens - position % kPageTokens);
-        const int queries = std::min(kMaxSpanQueries, page_end * group - query);
-        tiles_.push_back({kv_head, query, queries, position / kPageTokens + 1});
-        query += queries;
+    for (int index = 0; index < std::ssize(pieces_); ++index) {
+      const Piece& piece = pieces_[index];
+      const int pages = operation.batch.positions[piece.first_row] / kPageTokens + 1;
+      const int end = (piece.first_row + piece.rows) * group;
+      for (int query = piece.first_row * group; query < end; query += kMaxSpanQueries) {
+        tiles_.push_back({index, kv_head, query, std::min(kMaxSpanQueries, end - query), pages});
       }
     }
   }
@@ -149,6 +168,12 @@ void Attention::attend_span(const Operation& operation, const QueryTile& tile, i
   const KvLayout& layout = operation.cache.layout;
   const int size = operation.head_size;
   const int first_page = span * kSpanPages;
+  const int page_count = std::min(kSpanPages, tile.pages - first_page);
+  const PartialAttention result = partial_at(partial, tile.queries, size);
+  if (layout.is_turbo()) {
+    return turbo_.attend(
+        {tile.piece, tile.kv_head, tile.first_query, tile.queries, first_page, page_count}, result);
+  }
   const float scale = 1 / std::sqrt(static_cast<float>(size));
   float queries[kMaxSpanQueries * kMaxHeadSize];
   int key_counts[kMaxSpanQueries];
@@ -164,17 +189,17 @@ void Attention::attend_span(const Operation& operation, const QueryTile& tile, i
                    .key_counts = key_counts,
                    .query_count = tile.queries,
                    .pages = &batch.pages[page_table + first_page],
-                   .page_count = std::min(kSpanPages, tile.pages - first_page),
+                   .page_count = page_count,
                    .keys = keys,
                    .values = keys + layout.key_bytes(),
                    .page_stride = operation.cache.page_stride,
                    .layout = layout},
-                  partial_at(partial, tile.queries, size));
+                  result);
 }
 
 template <typename PartialOf>
 void Attention::merge_spans(const Operation& operation, const QueryTile& tile,
-                            const PartialOf& partial_of) {
+                            const PartialOf& partial_of) const {
   std::optional<reference::RunningSoftmax> softmaxes[kMaxSpanQueries];
   for (int i = 0; i < tile.queries; ++i) {
     softmaxes[i].emplace(operation.head(operation.output, tile, i));
@@ -187,7 +212,12 @@ void Attention::merge_spans(const Operation& operation, const QueryTile& tile,
                           partial.outputs + i * operation.head_size);
     }
   }
-  for (int i = 0; i < tile.queries; ++i) softmaxes[i]->divide();
+  for (int i = 0; i < tile.queries; ++i) {
+    softmaxes[i]->divide();
+    if (operation.cache.layout.is_turbo()) {
+      turbo_.restore_output(tile.kv_head, operation.head(operation.output, tile, i).data());
+    }
+  }
 }
 
 }  // namespace ternd::cpu

@@ -6,6 +6,7 @@
 #include "kernels/cpu/arena.h"
 #include "kernels/cpu/kernel_set.h"
 #include "kernels/cpu/thread_pool.h"
+#include "kernels/cpu/turbo_pages.h"
 
 namespace ternd::cpu {
 
@@ -15,9 +16,8 @@ namespace ternd::cpu {
 // merged in order. So its bits are the same whether one thread takes them all or each takes some.
 class Attention {
  public:
-  static constexpr int kSpanPages = 8;
-
-  Attention(const KernelSet& kernels, ThreadPool& pool) : kernels_(kernels), pool_(pool) {}
+  Attention(const KernelSet& kernels, ThreadPool& pool)
+      : kernels_(kernels), pool_(pool), turbo_(kernels) {}
 
   void rotate_and_store(const Batch& batch, const AttentionInput& input, const KvLayer& cache);
   void attend(const Batch& batch, Rows queries, const KvLayer& cache, Rows output);
@@ -25,9 +25,10 @@ class Attention {
  private:
   struct Operation;
 
-  // Queries that share a key head and a last page. A query's number is row * group + member, for
+  // Queries of one piece that share a key head. A query's number is row * group + member, for
   // the `group` query heads of one key head.
   struct QueryTile {
+    int piece = 0;
     int kv_head = 0;
     int first_query = 0;
     int queries = 0;
@@ -42,17 +43,22 @@ class Attention {
     int64_t partial_offset = 0;  // in floats
   };
 
+  void cut_into_pieces(const Batch& batch);
+  void store_row(const Batch& batch, const AttentionInput& input, const KvLayer& cache, int piece,
+                 int kv_head, int row) const;
   void plan_tiles(const Operation& operation);
   void attend_by_tile(const Operation& operation);
   void attend_by_span(const Operation& operation);
   void attend_span(const Operation& operation, const QueryTile& tile, int span,
                    float* partial) const;
   template <typename PartialOf>
-  static void merge_spans(const Operation& operation, const QueryTile& tile,
-                          const PartialOf& partial_of);
+  void merge_spans(const Operation& operation, const QueryTile& tile,
+                   const PartialOf& partial_of) const;
 
   const KernelSet& kernels_;
   ThreadPool& pool_;
+  TurboPages turbo_;
+  std::vector<Piece> pieces_;
   std::vector<QueryTile> tiles_;
   std::vector<SpanTask> span_tasks_;
   Scratch partials_;

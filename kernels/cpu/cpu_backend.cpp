@@ -48,6 +48,10 @@ class CpuBackend final : public Backend {
     products_.upload_rows(to, first_row, rows);
   }
 
+  void download(Buffer from, std::span<float> values) override {
+    std::copy_n(address<float>(from), values.size(), values.begin());
+  }
+
   void copy(Buffer from, Buffer to, int64_t bytes) override {
     std::memcpy(address(to), address(from), bytes);
   }

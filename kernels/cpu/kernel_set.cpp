@@ -74,6 +74,10 @@ struct ReferenceMatrix {
   }
 };
 
+float reference_quantize(const float* values, int count, int8_t* integers) {
+  return reference::quantize_group(std::span(values, count), integers);
+}
+
 void reference_attend(const AttentionSpan& span, const PartialAttention& result) {
   const int head_size = span.layout.head_size;
   for (int q = 0; q < span.query_count; ++q) {
@@ -113,10 +117,12 @@ const KernelSet& reference_kernels() {
       .gate_with_silu = reference::gate_with_silu,
       .gate_with_sigmoid = reference::gate_with_sigmoid,
       .hadamard = reference::hadamard,
+      .quantize = reference_quantize,
       .delta_rule = reference_delta_rule,
       .store_key = reference::store_head,
       .store_value = reference::store_head,
       .attend = reference_attend,
+      .attend_turbo = turbo::attend,
   };
   return kKernels;
 }
@@ -129,10 +135,12 @@ const KernelSet& fastest_kernels() {
       .gate_with_silu = avx2::gate_with_silu,
       .gate_with_sigmoid = avx2::gate_with_sigmoid,
       .hadamard = avx2::hadamard,
+      .quantize = avx2::quantize,
       .delta_rule = avx2::delta_rule,
       .store_key = avx2::store_key,
       .store_value = avx2::store_value,
       .attend = avx2::attend,
+      .attend_turbo = avx2::attend_turbo,
   };
   // Every processor with these two also has F16C.
   if (__builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma")) return kAvx2;

@@ -4,6 +4,7 @@
 #include <cstdint>
 
 #include "kernels/kv_layout.h"
+#include "kernels/reference/turbo_attention.h"
 #include "kernels/state_layout.h"
 #include "kernels/types.h"
 #include "kernels/weight_format.h"
@@ -33,6 +34,7 @@ struct MatrixKernels {
 };
 
 inline constexpr int kMaxSpanQueries = 48;
+inline constexpr int kSpanPages = 8;
 
 // Queries of one sequence and key head, against a run of whole pages.
 struct AttentionSpan {
@@ -46,13 +48,6 @@ struct AttentionSpan {
   const std::byte* values;
   int64_t page_stride;
   KvLayout layout;
-};
-
-// Softmax over some of the keys, before its division.
-struct PartialAttention {
-  float* maxima;   // [query_count]: the largest score
-  float* totals;   // [query_count]: the sum of exp(score - maximum)
-  float* outputs;  // [query_count][head_size]: the sum of exp(score - maximum) * value
 };
 
 // Some consecutive tokens of one value head, for one strip of its state.
@@ -84,6 +79,9 @@ struct KernelSet {
   // The normalised transform of each block, in place.
   void (*hadamard)(float* values, int count, int block);
 
+  // reference::quantize_group, for a multiple of 16 values.
+  float (*quantize)(const float* values, int count, int8_t* integers);
+
   void (*delta_rule)(const DeltaRule& rule);
 
   // Write one head of the token in `slot` to a tile.
@@ -91,6 +89,7 @@ struct KernelSet {
   void (*store_value)(CacheType type, const float* value, int head_size, int slot, std::byte* tile);
 
   void (*attend)(const AttentionSpan& span, const PartialAttention& result);
+  void (*attend_turbo)(const turbo::Span& span, const PartialAttention& result);
 };
 
 // Scalar code that runs anywhere, and specifies the others.

@@ -6,6 +6,17 @@
 
 #include "kernels/cache_type.h"
 
+namespace ternd {
+
+// Softmax over some of the keys, before its division.
+struct PartialAttention {
+  float* maxima;   // [query_count]: the largest score
+  float* totals;   // [query_count]: the sum of exp(score - maximum)
+  float* outputs;  // [query_count][head_size]: the sum of exp(score - maximum) * value
+};
+
+}  // namespace ternd
+
 namespace ternd::reference {
 
 // The largest finite f16. Keys and values are clamped to it, so that a page never holds infinity.

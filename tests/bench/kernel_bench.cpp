@@ -77,7 +77,7 @@ void register_benchmarks() {
         ->ArgsProduct({{1, 2, 3, 4, 8, 16, 128}})
         ->UseRealTime();
   }
-  for (const CacheType type : kCacheTypes) {
+  for (const CacheType type : {CacheType::kF16, CacheType::kQ8_0}) {
     benchmark::RegisterBenchmark(("attention/" + std::string(cache_type_name(type))).c_str(),
                                  attention, type)
         ->ArgNames({"tokens", "group"})

@@ -31,7 +31,7 @@ std::vector<Subject> subjects() {
                            {"qwen35moe", "PQ2_0", "rotated", CacheType::kQ8_0, 298},
                            {"qwen3moe", "TQ2_0", "rotated", CacheType::kF16, 298}};
   for (const char* architecture : {"llama", "qwen2", "qwen3"}) {
-    for (const CacheType cache : kCacheTypes) {
+    for (const CacheType cache : {CacheType::kF16, CacheType::kQ8_0}) {
       all.push_back({architecture, "mixed", "plain", cache, 1130});
     }
   }

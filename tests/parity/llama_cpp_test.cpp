@@ -176,7 +176,8 @@ TEST_P(LlamaCppParity, LogprobsAgree) {
   Case expected = GetParam();
   const TinyModelFile file(expected.model());
   ASSERT_EQ(file.crc32(), expected.crc32) << "the model has changed: remake the fixture";
-  for (const CacheType cache : kCacheTypes) expect_agreement(file, expected, {cache});
+  for (const CacheType cache : {CacheType::kF16, CacheType::kQ8_0})
+    expect_agreement(file, expected, {cache});
   if (expected.is_long) return;
 
   // The reference kernels are slow. They get the whole prompt and both caches in each dense

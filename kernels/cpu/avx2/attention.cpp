@@ -1,11 +1,10 @@
 #include "kernels/reference/attention.h"
 #include "kernels/cpu/avx2/cache_tiles.h"
 #include "kernels/cpu/avx2/kernels.h"
+#include "kernels/cpu/avx2/softmax.h"
 
 namespace ternd::cpu::avx2 {
 namespace {
-
-constexpr float kMinusInfinity = -__builtin_inff();
 
 TERND_INLINE __m128i to_finite_halves(__m256 values) {
   values = _mm256_min_ps(values, _mm256_set1_ps(reference::kLargestCached));
@@ -48,34 +47,7 @@ void store(CacheType type, const float* head, int head_size, int slot, std::byte
   scatter<kSide>(integers, head_size, slot, tile);
 }
 
-// Turns one query's scores for a page into weights, and rescales its sums to the new maximum.
-// Slots past `visible` may hold anything, so they are replaced rather than multiplied away.
-void weigh_page(float* scores, int visible, float& maximum, __m256& totals, float* output,
-                int head_size) {
-  for (int slot = visible; slot < kPageTokens; ++slot) scores[slot] = kMinusInfinity;
-  __m256 maxima = _mm256_set1_ps(maximum);
-  for (int slot = 0; slot < kPageTokens; slot += kLanes) {
-    maxima = _mm256_max_ps(maxima, _mm256_load_ps(scores + slot));
-  }
-  const float largest = largest_lane(maxima);
-  if (largest != maximum) {
-    const __m256 decay = exponential(_mm256_set1_ps(maximum - largest));
-    totals = _mm256_mul_ps(totals, decay);
-    for (int k = 0; k < head_size; k += kLanes) {
-      _mm256_storeu_ps(output + k, _mm256_mul_ps(_mm256_loadu_ps(output + k), decay));
-    }
-    maximum = largest;
-  }
-  for (int slot = 0; slot < kPageTokens; slot += kLanes) {
-    const __m256 weights =
-        exponential(_mm256_sub_ps(_mm256_load_ps(scores + slot), _mm256_set1_ps(largest)));
-    _mm256_store_ps(scores + slot, weights);
-    totals = _mm256_add_ps(totals, weights);
-  }
-}
-
-void attend_page(const AttentionSpan& span, int page, const PartialAttention& result,
-                 __m256* totals) {
+void attend_page(const AttentionSpan& span, int page, PageSoftmax& softmax, float* results) {
   const int head_size = span.layout.head_size;
   const int64_t offset = span.pages[page] * span.page_stride;
   const int64_t ahead =
@@ -90,14 +62,13 @@ void attend_page(const AttentionSpan& span, int page, const PartialAttention& re
     const int64_t tile_ahead = first + rows == span.query_count ? ahead : 0;
     // An earlier query gives the tile's later keys a weight of 0, which changes none of its sums.
     const int slots = visible(first + rows - 1);
-    float* outputs = result.outputs + first * head_size;
+    float* outputs = results + first * head_size;
     alignas(32) float scores[kMaxTileRows][kPageTokens];
     std::memset(scores, 0, rows * sizeof scores[0]);
     keys.multiply({span.queries + first * head_size, head_size, scores[0], kPageTokens, head_size},
                   rows, (slots + kStripValues - 1) / kStripValues, tile_ahead);
     for (int row = 0; row < rows; ++row) {
-      weigh_page(scores[row], visible(first + row), result.maxima[first + row], totals[first + row],
-                 outputs + row * head_size, head_size);
+      softmax.weigh(first + row, scores[row], visible(first + row));
     }
     values.multiply({scores[0], kPageTokens, outputs, head_size, slots}, rows,
                     head_size / kStripValues, tile_ahead);
@@ -116,16 +87,10 @@ void store_value(CacheType type, const float* value, int head_size, int slot, st
 }
 
 void attend(const AttentionSpan& span, const PartialAttention& result) {
-  __m256 totals[kMaxSpanQueries];
-  for (int query = 0; query < span.query_count; ++query) {
-    result.maxima[query] = kMinusInfinity;
-    totals[query] = _mm256_setzero_ps();
-  }
-  std::memset(result.outputs, 0, sizeof(float) * span.query_count * span.layout.head_size);
-  for (int page = 0; page < span.page_count; ++page) attend_page(span, page, result, totals);
-  for (int query = 0; query < span.query_count; ++query) {
-    result.totals[query] = lane_sum(totals[query]);
-  }
+  PageSoftmax softmax(result, span.query_count, span.layout.head_size);
+  for (int page = 0; page < span.page_count; ++page)
+    attend_page(span, page, softmax, result.outputs);
+  softmax.finish();
 }
 
 }  // namespace ternd::cpu::avx2

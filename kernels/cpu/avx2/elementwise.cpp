@@ -53,6 +53,10 @@ void gate_with_sigmoid(float* values, const float* gates, int count) {
   }
 }
 
+float quantize(const float* values, int count, int8_t* integers) {
+  return quantize_group(values, count, integers);
+}
+
 void hadamard(float* values, int count, int block) {
   if (block < kLanes) return reference::hadamard(values, count, block);
   const __m256 root = _mm256_sqrt_ps(_mm256_set1_ps(static_cast<float>(block)));

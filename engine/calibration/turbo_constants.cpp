@@ -1,0 +1,100 @@
+#include "engine/calibration/turbo_constants.h"
+
+#include <cmath>
+#include <vector>
+
+#include "engine/calibration/layer_fit.h"
+#include "kernels/reference/elementwise.h"
+
+namespace ternd {
+namespace {
+
+constexpr double kMiddleSlot = (kPageTokens - 1) / 2.0;
+
+Buffer upload_new(std::span<const float> values, Backend& backend) {
+  const Buffer buffer = backend.allocate(static_cast<int64_t>(values.size_bytes()));
+  backend.upload(buffer, values);
+  return buffer;
+}
+
+std::vector<float> download(Buffer buffer, int count, Backend& backend) {
+  std::vector<float> values(count);
+  backend.download(buffer, values);
+  return values;
+}
+
+void add_angles(KeyBias& bias, std::span<const float> frequencies, int pages, Backend& backend) {
+  const size_t width = bias.width();
+  std::vector<float> page_angles(pages * width);
+  std::vector<float> slot_angles(width * kPageTokens);
+  for (size_t pair = 0; pair < frequencies.size(); ++pair) {
+    for (int page = 0; page < pages; ++page) {
+      const double angle = (page * kPageTokens + kMiddleSlot) * frequencies[pair];
+      page_angles[page * width + 2 * pair] = static_cast<float>(std::cos(angle));
+      page_angles[page * width + 2 * pair + 1] = static_cast<float>(std::sin(angle));
+    }
+    for (int slot = 0; slot < kPageTokens; ++slot) {
+      const double angle = (slot - kMiddleSlot) * frequencies[pair];
+      slot_angles[2 * pair * kPageTokens + slot] = static_cast<float>(std::cos(angle));
+      slot_angles[(2 * pair + 1) * kPageTokens + slot] = static_cast<float>(-std::sin(angle));
+    }
+  }
+  bias.page_angles = upload_new(page_angles, backend);
+  bias.slot_angles = upload_new(slot_angles, backend);
+}
+
+std::vector<float> download_heads(Rows rows, const std::optional<Norm>& norm, int head_size,
+                                  Backend& backend) {
+  std::vector<float> values = download(rows.buffer, rows.count * rows.width, backend);
+  if (!norm) return values;
+  const std::vector<float> weights = download(norm->weights, head_size, backend);
+  for (size_t first = 0; first < values.size(); first += head_size) {
+    const std::span head = std::span(values).subspan(first, head_size);
+    reference::rms_norm(head, weights.data(), norm->epsilon, head.data());
+  }
+  return values;
+}
+
+}  // namespace
+
+void add_neutral_constants(std::span<KvLayer> caches, const RopeConfig& rope, Buffer frequencies,
+                           int context, Backend& backend) {
+  KeyBias bias{.pairs = {rope.dimensions / 2, rope.pairs_adjacent}};
+  add_angles(bias, download(frequencies, bias.pairs.count, backend),
+             divide_up(context, kPageTokens), backend);
+  int first_tile = 0;
+  for (KvLayer& cache : caches) {
+    const int width = cache.layout.heads * cache.layout.head_size;
+    const std::vector<float> zeros(width, 0);
+    bias.means = upload_new(zeros, backend);
+    cache.turbo = {.bias = bias,
+                   .key_scales = upload_new(std::vector<float>(width, 1), backend),
+                   .value_means = upload_new(zeros, backend),
+                   .pool = caches.front().first_page,
+                   .first_tile = first_tile};
+    first_tile += cache.layout.tiles();
+  }
+}
+
+void fit_constants(const AttentionInput& heads, KvLayer& cache, Backend& backend) {
+  const int size = cache.layout.head_size;
+  const Rows& angles = heads.rotation.angles;
+  TurboLayer& layer = cache.turbo;
+  const LayerFit fit =
+      fit_layer({.tokens = heads.keys.count,
+                 .kv_heads = cache.layout.heads,
+                 .group = heads.queries.width / heads.keys.width,
+                 .head_size = size,
+                 .pairs = layer.bias.pairs,
+                 .angles = download(angles.buffer, angles.count * angles.width, backend),
+                 .queries = download_heads(heads.queries, heads.query_norm, size, backend),
+                 .keys = download_heads(heads.keys, heads.key_norm, size, backend),
+                 .values = download_heads(heads.values, {}, size, backend)});
+  backend.upload(layer.bias.means, fit.key_means);
+  backend.upload(layer.key_scales, fit.key_scales);
+  backend.upload(layer.value_means, fit.value_means);
+  layer.bias.first_exact_pair = fit.first_exact_pair;
+  layer.bias.end_exact_pair = fit.end_exact_pair;
+}
+
+}  // namespace ternd

@@ -1,0 +1,247 @@
+#include "kernels/cpu/turbo_pages.h"
+
+#include <algorithm>
+#include <cmath>
+#include <complex>
+#include <cstring>
+#include <numeric>
+#include <utility>
+
+#include "kernels/turbo_format.h"
+
+namespace ternd::cpu {
+namespace {
+
+using turbo::kPreciseBits;
+using turbo::kSinkTokens;
+using turbo::Side;
+
+static_assert(kSinkTokens == turbo::kStripTokens);
+
+constexpr Side kSides[] = {Side::kKeys, Side::kValues};
+
+// std::complex's product checks for NaN, in a library call.
+std::complex<float> times(std::complex<float> a, std::complex<float> b) {
+  return {a.real() * b.real() - a.imag() * b.imag(), a.real() * b.imag() + a.imag() * b.real()};
+}
+
+bool ends_run(const Piece& piece) {
+  return piece.first_row + piece.rows == piece.run->first_row + piece.run->rows;
+}
+
+}  // namespace
+
+void TurboPages::begin(const Batch& batch, std::span<const Piece> pieces, const KvLayer& cache,
+                       int group) {
+  batch_ = &batch;
+  pieces_ = pieces;
+  cache_ = cache;
+  group_ = group;
+  const KvLayout& layout = cache.layout;
+  if (!rotation_ || rotation_->head_size() != layout.head_size) {
+    rotation_.emplace(layout.head_size, kernels_.hadamard);
+  }
+  queries_ = query_memory_.reserve<turbo::Query>(std::ssize(batch.tokens) * layout.heads * group);
+  const int64_t piece_bytes = layout.tiles() * layout.precise_tile_bytes();
+  auto* memory =
+      tile_memory_.reserve<std::byte>((std::ssize(pieces) - std::ssize(batch.runs)) * piece_bytes);
+  spilled_.clear();
+  for (const Piece& piece : pieces) {
+    spilled_.push_back(ends_run(piece) ? nullptr : std::exchange(memory, memory + piece_bytes));
+  }
+}
+
+// A run that leaves its page overwrites the tail, which its first rows still need.
+void TurboPages::rescue_tails(int kv_head) const {
+  for (int index = 0; index < std::ssize(pieces_); ++index) {
+    const Piece& piece = pieces_[index];
+    if (ends_run(piece) || batch_->positions[piece.first_row] % kPageTokens == 0) continue;
+    for (const Side side : kSides) {
+      std::memcpy(precise_tile(index, kv_head, side), tail_tile(*piece.run, kv_head, side),
+                  cache_.layout.precise_tile_bytes());
+    }
+  }
+}
+
+void TurboPages::store(int piece, int row, int kv_head, float* key, float* value) const {
+  const Constants head = constants(kv_head);
+  subtract_key_bias(head.key_bias, batch_->positions[row], key);
+  for (int k = 0; k < cache_.layout.head_size; ++k) {
+    key[k] /= head.key_scales[k];
+    value[k] -= head.value_mean[k];
+  }
+  store_side(Side::kKeys, piece, row, kv_head, key);
+  store_side(Side::kValues, piece, row, kv_head, value);
+}
+
+void TurboPages::subtract_key_bias(const float* bias, Position position, float* key) const {
+  const KeyBias& rope = cache_.turbo.bias;
+  const turbo::BiasAngles angles = bias_angles();
+  const float* page = angles.pages + int64_t{position / kPageTokens} * angles.width;
+  const float* slot = angles.slots + position % kPageTokens;
+  for (int pair = 0; pair < rope.pairs.count; ++pair) {
+    const int k = 2 * pair;
+    const int real = rope.pairs.real(pair);
+    const int imaginary = rope.pairs.imaginary(pair);
+    std::complex<float> turned = times({bias[real], bias[imaginary]}, {page[k], page[k + 1]});
+    if (k >= angles.first_exact && k < angles.end_exact) {
+      turned = times(turned, {slot[k * kPageTokens], -slot[(k + 1) * kPageTokens]});
+    }
+    key[real] -= turned.real();
+    key[imaginary] -= turned.imag();
+  }
+  // This adds the same to all of a query's scores, so nothing puts it back.
+  for (int k = 2 * rope.pairs.count; k < cache_.layout.head_size; ++k) key[k] -= bias[k];
+}
+
+void TurboPages::store_side(Side side, int piece, int row, int kv_head, float* head) const {
+  const KvLayout& layout = cache_.layout;
+  const size_t size = layout.head_size;
+  const Position position = batch_->positions[row];
+  const int slot = position % kPageTokens;
+  rotation_->apply(head);
+
+  uint8_t codes[kMaxHeadSize];
+  const auto write = [&](int bits, float scale, std::byte* tile) {
+    turbo::write_token(side, bits, {codes, size}, scale, slot, tile);
+  };
+  const float precise_scale =
+      kernels_.quantize(head, layout.head_size, reinterpret_cast<int8_t*>(codes));
+  write(kPreciseBits, precise_scale, precise_tile(piece, kv_head, side));
+  if (position < kSinkTokens) {
+    return write(kPreciseBits, precise_scale, sink_strip(*pieces_[piece].run, kv_head, side));
+  }
+  const int bits = code_bits(side == Side::kKeys ? layout.key_type : layout.value_type);
+  write(bits, bits == kPreciseBits ? precise_scale : turbo::encode(bits, {head, size}, codes),
+        packed_tile(row, position / kPageTokens, kv_head, side));
+}
+
+void TurboPages::prepare_query(int row, int query_head, float* query) const {
+  const int size = cache_.layout.head_size;
+  const int kv_head = query_head / group_;
+  const Constants head = constants(kv_head);
+  const RopePairs& pairs = cache_.turbo.bias.pairs;
+  turbo::Query& prepared =
+      queries_[(kv_head * std::ssize(batch_->tokens) + row) * group_ + query_head % group_];
+
+  const float scale = 1 / std::sqrt(static_cast<float>(size));
+  for (int k = 0; k < size; ++k) query[k] *= scale;
+  std::fill_n(prepared.bias_products, cache_.turbo.bias.width(), 0.0F);
+  for (int pair = 0; pair < pairs.count; ++pair) {
+    const int real = pairs.real(pair);
+    const int imaginary = pairs.imaginary(pair);
+    const std::complex<float> product =
+        times({query[real], -query[imaginary]}, {head.key_bias[real], head.key_bias[imaginary]});
+    prepared.bias_products[2 * pair] = product.real();
+    prepared.bias_products[2 * pair + 1] = product.imag();
+  }
+  for (int k = 0; k < size; ++k) query[k] *= head.key_scales[k];
+  rotation_->apply(query);
+  prepared.scale = kernels_.quantize(query, size, prepared.integers);
+  prepared.sum = std::accumulate(prepared.integers, prepared.integers + size, 0);
+  prepared.position = batch_->positions[row];
+}
+
+void TurboPages::attend(const Range& range, const PartialAttention& result) const {
+  const KvLayout& layout = cache_.layout;
+  const Piece& piece = pieces_[range.piece];
+  const int own_page = batch_->positions[piece.first_row] / kPageTokens;
+  const int key_bits = code_bits(layout.key_type);
+  const int value_bits = code_bits(layout.value_type);
+  const int head = range.kv_head;
+
+  turbo::Tile tiles[kSpanPages + 1];
+  int count = 0;
+  for (int index = range.first_page; index < range.first_page + range.page_count; ++index) {
+    if (index == own_page) {
+      tiles[count++] = {precise_tile(range.piece, head, Side::kKeys),
+                        precise_tile(range.piece, head, Side::kValues),
+                        kPreciseBits,
+                        kPreciseBits,
+                        index * kPageTokens,
+                        kPageTokens};
+      break;
+    }
+    turbo::Tile tile{packed_tile(piece.first_row, index, head, Side::kKeys),
+                     packed_tile(piece.first_row, index, head, Side::kValues),
+                     key_bits,
+                     value_bits,
+                     index * kPageTokens,
+                     kPageTokens};
+    if (index == 0) {
+      tiles[count++] = {sink_strip(*piece.run, head, Side::kKeys),
+                        sink_strip(*piece.run, head, Side::kValues),
+                        kPreciseBits,
+                        kPreciseBits,
+                        0,
+                        kSinkTokens};
+      tile.keys += turbo::strip_bytes(key_bits, layout.head_size);
+      tile.values += turbo::strip_bytes(value_bits, layout.head_size);
+      tile.first += kSinkTokens;
+      tile.tokens -= kSinkTokens;
+    }
+    tiles[count++] = tile;
+  }
+  kernels_.attend_turbo(
+      {.queries = queries_ + head * std::ssize(batch_->tokens) * group_ + range.first_query,
+       .query_count = range.queries,
+       .tiles = tiles,
+       .tile_count = count,
+       .head_size = layout.head_size,
+       .bias = bias_angles()},
+      result);
+}
+
+void TurboPages::restore_output(int kv_head, float* output) const {
+  rotation_->undo(output);
+  const float* mean = constants(kv_head).value_mean;
+  for (int k = 0; k < cache_.layout.head_size; ++k) output[k] += mean[k];
+}
+
+TurboPages::Constants TurboPages::constants(int kv_head) const {
+  const TurboLayer& layer = cache_.turbo;
+  const int first = kv_head * cache_.layout.head_size;
+  return {address<float>(layer.bias.means) + first, address<float>(layer.key_scales) + first,
+          address<float>(layer.value_means) + first};
+}
+
+turbo::BiasAngles TurboPages::bias_angles() const {
+  const KeyBias& bias = cache_.turbo.bias;
+  return {address<float>(bias.page_angles), address<float>(bias.slot_angles), bias.width(),
+          2 * bias.first_exact_pair, 2 * bias.end_exact_pair};
+}
+
+std::byte* TurboPages::page(int table_index) const {
+  return address(cache_.turbo.pool) + batch_->pages[table_index] * cache_.page_stride;
+}
+
+std::byte* TurboPages::packed_tile(int row, int page_index, int kv_head, Side side) const {
+  const KvLayout& layout = cache_.layout;
+  const PageId id = batch_->pages[batch_->page_tables[row] + page_index];
+  return address(cache_.first_page) + id * cache_.page_stride + kv_head * layout.head_bytes() +
+         (side == Side::kKeys ? 0 : layout.key_bytes());
+}
+
+std::byte* TurboPages::sink_strip(const Batch::Run& run, int kv_head, Side side) const {
+  return page(run.precise_table) +
+         tile_number(kv_head, side) * turbo::strip_bytes(kPreciseBits, cache_.layout.head_size);
+}
+
+std::byte* TurboPages::tail_tile(const Batch::Run& run, int kv_head, Side side) const {
+  const int64_t bytes = cache_.layout.precise_tile_bytes();
+  const int per_page = static_cast<int>(cache_.page_stride / bytes);
+  const int number = tile_number(kv_head, side);
+  return page(run.precise_table + 1 + number / per_page) + number % per_page * bytes;
+}
+
+std::byte* TurboPages::precise_tile(int piece, int kv_head, Side side) const {
+  if (spilled_[piece] == nullptr) return tail_tile(*pieces_[piece].run, kv_head, side);
+  return spilled_[piece] +
+         (2 * kv_head + static_cast<int>(side)) * cache_.layout.precise_tile_bytes();
+}
+
+int TurboPages::tile_number(int kv_head, Side side) const {
+  return cache_.turbo.first_tile + 2 * kv_head + static_cast<int>(side);
+}
+
+}  // namespace ternd::cpu
