@@ -31,6 +31,7 @@ struct Owner {
   std::string tenant;
   double weight = 1;  // the tenant's, as of its latest request
   std::string user;
+  std::string cache_group;  // if set, its members pool their shares of the cache
 };
 
 // One sequence to generate.

@@ -7,6 +7,7 @@
 #include "engine/request.h"
 #include "engine/tokenizer/tokenizer.h"
 #include "server/chat/chat_template.h"
+#include "server/metrics/options.h"
 
 namespace ternd {
 
@@ -18,6 +19,7 @@ struct ServedModel {
   Engine& engine;
   SamplingParams sampling;              // defaults; a request without a seed gets a random one
   boost::json::object template_kwargs;  // defaults
+  MetricsOptions metrics;
 };
 
 }  // namespace ternd

@@ -24,7 +24,8 @@ GenerationRequest generation_request(const CompletionRequest& request, const Pro
                                .reuse_cache = request.reuse_cache,
                                .cache_scope = caller.cache_scope(request.cache_salt),
                                .resume_points = prompt.resume_points,
-                               .owner = {caller.tenant->name, caller.tenant->weight, caller.user},
+                               .owner = {caller.tenant->name, caller.tenant->weight, caller.user,
+                                         caller.tenant->cache_group},
                                .constraint = prompt.constraint};
   generation.sampling.seed += choice;
   if (!request.ignore_end_tokens) generation.end_tokens = post.service.model.tokenizer.end_tokens();
@@ -36,6 +37,7 @@ GenerationRequest generation_request(const CompletionRequest& request, const Pro
 Job::Job(const CompletionRequest& request, const Post& post)
     : service_(post.service),
       id_(post.head.id),
+      tenant_(post.caller.tenant->name),
       path_(post.head.path),
       received_(post.head.received),
       prompts_(prepare_prompts(request, service_.model)) {
@@ -90,23 +92,24 @@ void Job::count_tokens(Choice& choice, int tokens_before) {
   Metrics& metrics = service_.metrics;
   int tokens = choice.decoder.generated_tokens() - tokens_before;
   const bool ends_prefill = tokens_before == 0 && (tokens > 0 || choice.decoder.finish());
-  if (ends_prefill && choice.is_first_of_prompt) metrics.count_prompt(choice.prompt_tokens);
+  if (ends_prefill && choice.is_first_of_prompt)
+    metrics.count_prompt(tenant_, choice.prompt_tokens);
   if (tokens == 0) return;
   if (tokens_before == 0) {
-    metrics.count_first_token(seconds_since(received_));
+    metrics.count_first_token(tenant_, seconds_since(received_));
     choice.last_token = http::Clock::now();
     --tokens;
   }
-  metrics.count_later_tokens(tokens, seconds_since(choice.last_token));
+  metrics.count_later_tokens(tenant_, tokens, seconds_since(choice.last_token));
   choice.last_token = http::Clock::now();
 }
 
 void Job::count_finish(const Choice& choice) {
-  service_.metrics.count_finish({.hit_length = choice.decoder.finish() == Finish::kLength,
-                                 .prompt_tokens = choice.prompt_tokens,
-                                 .generated_tokens = choice.decoder.generated_tokens(),
-                                 .stats = choice.stats,
-                                 .total_seconds = seconds_since(received_)});
+  service_.metrics.count_finish(tenant_, {.hit_length = choice.decoder.finish() == Finish::kLength,
+                                          .prompt_tokens = choice.prompt_tokens,
+                                          .generated_tokens = choice.decoder.generated_tokens(),
+                                          .stats = choice.stats,
+                                          .total_seconds = seconds_since(received_)});
 }
 
 Usage Job::usage() const {

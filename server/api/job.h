@@ -48,6 +48,7 @@ class Job {
 
   Service& service_;
   std::string id_;
+  std::string tenant_;
   std::string path_;
   http::Clock::time_point received_;
   http::Headers headers_;

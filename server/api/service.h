@@ -10,7 +10,8 @@ namespace ternd::api {
 
 // What the routes share once a model is loaded.
 struct Service {
-  explicit Service(const ServedModel& served) : model(served), metrics(served.name) {}
+  explicit Service(const ServedModel& served)
+      : model(served), metrics(served.name, served.metrics) {}
 
   // Steps are planned to take half a second at most.
   bool engine_is_stuck() const {

@@ -28,6 +28,13 @@ std::string read_template_file(const std::filesystem::path& path) {
   return text.substr(text.starts_with(kByteOrderMark) ? kByteOrderMark.size() : 0);
 }
 
+MetricsOptions metrics_options(const Config& config, const LoadedModel& model) {
+  return {.device = model.device,
+          .key_type = std::string(cache_type_name(config.memory.key_type)),
+          .value_type = std::string(cache_type_name(config.memory.value_type)),
+          .page_bytes = model.memory.needs.page_bytes};
+}
+
 gguf::File open_model(const Config& config) {
   check_device(config);
   return gguf::File::open(fetch_model(config));
@@ -75,7 +82,8 @@ RunningModel::RunningModel(const Config& config, const gguf::File& file)
               .chat_template = template_.chat_template,
               .engine = engine_,
               .sampling = sampling_defaults(config.sampling, file.metadata()),
-              .template_kwargs = config.chat_template_kwargs} {
+              .template_kwargs = config.chat_template_kwargs,
+              .metrics = metrics_options(config, loaded_)} {
   if (template_.is_fallback) spdlog::warn("the model has no chat template, so chats use ChatML");
 }
 

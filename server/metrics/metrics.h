@@ -5,6 +5,7 @@
 
 #include "engine/engine.h"
 #include "engine/request.h"
+#include "server/metrics/options.h"
 
 namespace ternd {
 
@@ -16,20 +17,38 @@ struct FinishedChoice {
   double total_seconds = 0;  // since the request arrived
 };
 
-// What /metrics reports. Thread-safe.
+// Why a tenant's request was turned away.
+enum class Rejection {
+  kRequestsPerMinute,
+  kTokensPerMinute,
+  kTokensPerDay,
+  kConcurrentRequests,
+  kQueueFull,
+};
+
+// What /metrics reports. Thread-safe. A `tenant` becomes a label, so it must come from the
+// configuration and never from a request.
 class Metrics {
  public:
-  explicit Metrics(const std::string& model_name);
+  Metrics(const std::string& model_name, const MetricsOptions& options);
   ~Metrics();
 
-  void count_prompt(int tokens);
-  void count_first_token(double seconds_since_arrival);
-  void count_later_tokens(int tokens, double seconds_since_previous);
-  void count_finish(const FinishedChoice& choice);
+  // Starts its series at zero, so that `rate` sees its first request. It may be called again.
+  void add_tenant(const std::string& tenant);
+
+  void count_prompt(const std::string& tenant, int tokens);
+  void count_first_token(const std::string& tenant, double seconds_since_arrival);
+  void count_later_tokens(const std::string& tenant, int tokens, double seconds_since_previous);
+  void count_finish(const std::string& tenant, const FinishedChoice& choice);
+  void count_rejection(const std::string& tenant, Rejection reason);
+
   void count_error(int status);
+  void count_tool_parse_failures(int calls);
+  void count_ledger_failures(int rows);
+  void count_reload(bool succeeded);
 
   // Everything, in Prometheus's text format.
-  std::string scrape(const EngineStats& engine);
+  std::string scrape(EngineStats engine);
 
  private:
   struct Series;

@@ -1,0 +1,12 @@
+#pragma once
+
+#include "engine/engine.h"
+#include "server/metrics/options.h"
+#include "server/metrics/scope.h"
+
+// The engine keeps its own totals, so each scrape copies them into a new registry.
+namespace ternd::metrics {
+
+void add_engine_series(const Scopes& in, const EngineStats& engine, const MetricsOptions& options);
+
+}  // namespace ternd::metrics
