@@ -1,10 +1,12 @@
 #pragma once
 
 #include <boost/json/object.hpp>
+#include <optional>
 #include <string>
 
 #include "engine/engine.h"
 #include "engine/request.h"
+#include "engine/tokenizer/fim_tokens.h"
 #include "engine/tokenizer/tokenizer.h"
 #include "server/chat/chat_template.h"
 #include "server/metrics/options.h"
@@ -20,6 +22,9 @@ struct ServedModel {
   SamplingParams sampling;              // defaults; a request without a seed gets a random one
   boost::json::object template_kwargs;  // defaults
   MetricsOptions metrics;
+  std::optional<FimTokens> fim;
+  std::string template_source;
+  int slots = 0;
 };
 
 }  // namespace ternd

@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "engine/request.h"
+#include "server/api/llama/line_cutter.h"
 #include "server/chat/chat_template.h"
 #include "server/tools/reply_format.h"
 
@@ -31,6 +32,10 @@ struct CompletionRequest {
   std::string cache_salt;
   bool stream = false;
   ReplyRules rules;
+  // These are for filling in the middle.
+  std::vector<Token> end_tokens;  // besides the model's
+  std::vector<Position> resume_points;
+  LineLimits line_limits;
 };
 
 struct ScoredToken {

@@ -3,6 +3,7 @@
 #include <spdlog/spdlog.h>
 
 #include "kernels/check.h"
+#include "server/api/anthropic/errors.h"
 
 namespace ternd::api {
 namespace {
@@ -21,6 +22,12 @@ constexpr Route kRoutes[] = {
     {.path = "/models/", .get = get_model},
     {.path = "/chat/completions", .post = post_chat_completions},
     {.path = "/completions", .post = post_completions},
+    {.path = "/fim/completions", .post = post_fim_completions},
+    {.path = "/responses", .post = post_responses},
+    {.path = "/messages", .post = post_messages, .errors = anthropic::error_json},
+    {.path = "/messages/count_tokens", .post = post_count_tokens, .errors = anthropic::error_json},
+    {.path = "/infill", .post = post_infill},
+    {.path = "/props", .get = get_props},
     {.path = "/tokenize", .post = post_tokenize},
     {.path = "/detokenize", .post = post_detokenize},
     {.path = "/apply-template", .post = post_apply_template},

@@ -1,13 +1,21 @@
 #include "server/api/routes.h"
 
 #include <boost/json/serialize.hpp>
+#include <limits>
 
+#include "server/api/anthropic/encoder.h"
+#include "server/api/anthropic/request.h"
 #include "server/api/api_error.h"
 #include "server/api/completion_reply.h"
+#include "server/api/llama/fim_requests.h"
+#include "server/api/llama/infill_encoder.h"
+#include "server/api/llama/props.h"
 #include "server/api/openai/encoders.h"
 #include "server/api/openai/messages.h"
 #include "server/api/openai/requests.h"
 #include "server/api/prompt.h"
+#include "server/api/responses/encoder.h"
+#include "server/api/responses/request.h"
 #include "server/http/limits.h"
 #include "server/text/utf8.h"
 
@@ -77,6 +85,10 @@ http::Response get_model(Service& service) {
   return {.body = json::serialize(model_json(service))};
 }
 
+http::Response get_props(Service& service) {
+  return {.body = json::serialize(llama::props_json(service.model))};
+}
+
 http::Reply post_chat_completions(const Post& post) {
   const ServedModel& model = post.service.model;
   const CompletionRequest request = openai::parse_chat_request(post.body, request_defaults(model));
@@ -86,9 +98,49 @@ http::Reply post_chat_completions(const Post& post) {
 
 http::Reply post_completions(const Post& post) {
   const ServedModel& model = post.service.model;
-  const CompletionRequest request = openai::parse_text_request(post.body, request_defaults(model));
+  CompletionRequest request = openai::parse_text_request(post.body, request_defaults(model));
+  if (!post.body["suffix"].string_or("").empty()) llama::add_suffix(post.body, model, request);
   return start_completion(request, openai::make_text_encoder(model, includes_usage(post.body)),
                           post);
+}
+
+http::Reply post_fim_completions(const Post& post) {
+  const ServedModel& model = post.service.model;
+  CompletionRequest request = openai::parse_text_request(post.body, request_defaults(model));
+  llama::add_suffix(post.body, model, request);
+  if (!post.body["max_tokens"] && !post.body["max_completion_tokens"]) {
+    request.max_tokens = std::numeric_limits<int>::max();
+  }
+  return start_completion(request, openai::make_fim_encoder(model, includes_usage(post.body)),
+                          post);
+}
+
+http::Reply post_responses(const Post& post) {
+  const ServedModel& model = post.service.model;
+  auto [request, tools, settings] = responses::parse_request(post.body, request_defaults(model));
+  return start_completion(
+      request, responses::make_encoder(model.name, std::move(tools), std::move(settings)), post);
+}
+
+http::Reply post_messages(const Post& post) {
+  const ServedModel& model = post.service.model;
+  const CompletionRequest request = anthropic::parse_request(post.body, request_defaults(model));
+  return start_completion(request, anthropic::make_encoder(model.name), post);
+}
+
+http::Reply post_count_tokens(const Post& post) {
+  const ServedModel& model = post.service.model;
+  const CompletionRequest request = anthropic::parse_request(post.body, request_defaults(model));
+  const ChatPrompt prompt = render_conversation(std::get<Conversation>(request.input),
+                                                model.chat_template, request.input_field);
+  return json_response({{"input_tokens", prompt.tokens.size()}});
+}
+
+http::Reply post_infill(const Post& post) {
+  const ServedModel& model = post.service.model;
+  const auto [request, drops_files] =
+      llama::parse_infill_request(post.body, request_defaults(model), model);
+  return start_completion(request, llama::make_infill_encoder(model, drops_files), post);
 }
 
 http::Reply post_tokenize(const Post& post) {

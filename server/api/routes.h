@@ -12,10 +12,16 @@ http::Response get_health(Service& service);
 http::Response get_metrics(Service& service);
 http::Response get_models(Service& service);
 http::Response get_model(Service& service);
+http::Response get_props(Service& service);
 
 // On a worker.
 http::Reply post_chat_completions(const Post& post);
 http::Reply post_completions(const Post& post);
+http::Reply post_fim_completions(const Post& post);
+http::Reply post_responses(const Post& post);
+http::Reply post_messages(const Post& post);
+http::Reply post_count_tokens(const Post& post);
+http::Reply post_infill(const Post& post);
 http::Reply post_tokenize(const Post& post);
 http::Reply post_detokenize(const Post& post);
 http::Reply post_apply_template(const Post& post);

@@ -59,9 +59,10 @@ ChosenTemplate ChosenTemplate::load(const Config& config, const gguf::Metadata& 
   const std::filesystem::path& file = config.chat_template_file;
   const std::string source = file.empty() ? metadata.string("tokenizer.chat_template").value_or("")
                                           : read_template_file(file);
-  if (source.empty()) return {ChatTemplate(chatml_template(), tokenizer), true};
+  if (source.empty())
+    return {ChatTemplate(chatml_template(), tokenizer), std::string(chatml_template()), true};
   try {
-    return {ChatTemplate(source, tokenizer)};
+    return {ChatTemplate(source, tokenizer), source};
   } catch (const Error& error) {
     if (!file.empty()) fail("{}: {}", file.string(), error.what());
     fail("{}; --chat-template-file replaces the model's template", error.what());
@@ -83,7 +84,10 @@ RunningModel::RunningModel(const Config& config, const gguf::File& file)
               .engine = engine_,
               .sampling = sampling_defaults(config.sampling, file.metadata()),
               .template_kwargs = config.chat_template_kwargs,
-              .metrics = metrics_options(config, loaded_)} {
+              .metrics = metrics_options(config, loaded_),
+              .fim = find_fim_tokens(file.metadata()),
+              .template_source = template_.source,
+              .slots = config.engine.slots} {
   if (template_.is_fallback) spdlog::warn("the model has no chat template, so chats use ChatML");
 }
 

@@ -22,6 +22,7 @@ struct ChosenTemplate {
                              const Tokenizer& tokenizer);
 
   ChatTemplate chat_template;
+  std::string source;
   bool is_fallback = false;
 };
 

@@ -96,7 +96,7 @@ class EnvelopeEncoder : public Encoder {
   int64_t created_ = std::time(nullptr);
 };
 
-class ChatEncoder final : public EnvelopeEncoder {
+class ChatEncoder : public EnvelopeEncoder {
  public:
   ChatEncoder(const ServedModel& model, bool include_usage)
       : EnvelopeEncoder(model, include_usage,
@@ -131,6 +131,16 @@ class ChatEncoder final : public EnvelopeEncoder {
   std::set<int> opened_;
 };
 
+class FimEncoder final : public ChatEncoder {
+ public:
+  using ChatEncoder::ChatEncoder;
+
+ private:
+  json::object streamed_choice(const Event& event) const override {
+    return choice_json(event, "delta", json::object{{"content", event.text}}, nullptr);
+  }
+};
+
 class TextEncoder final : public EnvelopeEncoder {
  public:
   TextEncoder(const ServedModel& model, bool include_usage)
@@ -154,6 +164,10 @@ std::unique_ptr<Encoder> make_chat_encoder(const ServedModel& model, bool includ
 
 std::unique_ptr<Encoder> make_text_encoder(const ServedModel& model, bool include_usage) {
   return std::make_unique<TextEncoder>(model, include_usage);
+}
+
+std::unique_ptr<Encoder> make_fim_encoder(const ServedModel& model, bool include_usage) {
+  return std::make_unique<FimEncoder>(model, include_usage);
 }
 
 }  // namespace ternd::api::openai

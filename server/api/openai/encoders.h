@@ -12,4 +12,7 @@ namespace ternd::api::openai {
 std::unique_ptr<Encoder> make_chat_encoder(const ServedModel& model, bool include_usage);
 std::unique_ptr<Encoder> make_text_encoder(const ServedModel& model, bool include_usage);
 
+// Of /v1/fim/completions: chat's, but with `content` in every delta, which Continue appends unseen.
+std::unique_ptr<Encoder> make_fim_encoder(const ServedModel& model, bool include_usage);
+
 }  // namespace ternd::api::openai

@@ -124,16 +124,15 @@ CompletionRequest parse_chat_request(const Field& body, const RequestDefaults& d
 
 CompletionRequest parse_text_request(const Field& body, const RequestDefaults& defaults) {
   CompletionRequest request = parse_shared_fields(body, defaults);
-  auto prompts = parse_prompts(body["prompt"], request.choices, defaults.vocabulary);
+  const bool starts_file = body["suffix"] && body["prompt"].value() == "";
+  auto prompts = starts_file ? std::vector<RawPrompt>{std::string()}
+                             : parse_prompts(body["prompt"], request.choices, defaults.vocabulary);
   check_bias_total(body, request, prompts.size());
   request.input = std::move(prompts);
   request.input_field = "prompt";
   request.max_tokens = parse_max_tokens(body, kDefaultTextTokens, 0);
   request.echo = body["echo"].boolean_or(false);
   if (body["logprobs"]) request.top_logprobs = body["logprobs"].integer(0, kMaxTopLogprobs);
-  if (!body["suffix"].string_or("").empty()) {
-    body["suffix"].reject_unsupported("text can be continued but not filled in");
-  }
   return request;
 }
 

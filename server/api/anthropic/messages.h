@@ -1,0 +1,13 @@
+#pragma once
+
+#include <vector>
+
+#include "server/api/field.h"
+#include "server/chat/conversation.h"
+
+namespace ternd::api::anthropic {
+
+// Throws an ApiError.
+std::vector<ChatMessage> parse_messages(const Field& system, const Field& list);
+
+}  // namespace ternd::api::anthropic

@@ -1,0 +1,39 @@
+#include "server/api/content_parts.h"
+
+#include "server/api/chat_fields.h"
+
+namespace ternd::api {
+
+std::string part_text(const Field& part, bool is_newest_from_user) {
+  if (part.is_string()) return std::string(part.string());
+  const std::string_view type = part["type"].string_or("text");
+  if (type == "text" || type.ends_with("_text")) return std::string(part["text"].string());
+  if (type == "refusal") return std::string(part["refusal"].string());
+  if (type == "search_result") return content_text(part["content"], is_newest_from_user);
+  if (type == "document") {
+    const Field source = part["source"];
+    const std::string_view form = source["type"].string_or("");
+    if (form == "text") return std::string(source["data"].string());
+    if (form == "content") return content_text(source["content"], is_newest_from_user);
+  }
+  return medium_placeholder(part, medium_of(type).value_or(type), is_newest_from_user);
+}
+
+std::string content_text(const Field& content, bool is_newest_from_user) {
+  if (content.is_string()) return std::string(content.string());
+  if (content && !content.is_array()) content.reject("must be a string or an array of parts");
+  std::string text;
+  for (size_t i = 0; i < content.size(); ++i) {
+    text += part_text(content.item(i), is_newest_from_user);
+  }
+  return text;
+}
+
+size_t newest_from_user(const Field& list) {
+  for (size_t i = list.size(); i-- > 0;) {
+    if (list.item(i)["role"].string_or("") == "user") return i;
+  }
+  return list.size();
+}
+
+}  // namespace ternd::api

@@ -1,0 +1,80 @@
+#include "server/api/llama/fim_requests.h"
+
+#include <algorithm>
+#include <limits>
+
+#include "server/api/context_overflow.h"
+#include "server/api/llama/fim_prompt.h"
+
+namespace ternd::api::llama {
+namespace {
+
+constexpr int kMaxSuggestions = 16;
+
+const FimTokens& require_fim(const Field& field, const ServedModel& model) {
+  if (!model.fim) field.reject_unsupported("this model has no fill-in-the-middle tokens");
+  return *model.fim;
+}
+
+std::vector<ExtraFile> parse_extra_files(const Field& list) {
+  std::vector<ExtraFile> files;
+  for (size_t i = 0; i < list.size(); ++i) {
+    const Field file = list.item(i);
+    files.push_back({file["filename"].string_or("snippet"), file["text"].string()});
+  }
+  return files;
+}
+
+LineLimits parse_line_limits(const Field& body) {
+  LineLimits limits{.indent = static_cast<size_t>(body["n_indent"].limit_or(0, 0))};
+  const float milliseconds = body["t_max_predict_ms"].number_or(0, {-1, 1e15});
+  if (milliseconds > 0) limits.seconds = milliseconds / 1000;
+  return limits;
+}
+
+// The same for every request, so that one that only warms the cache keeps the same files.
+size_t prompt_room(const ServedModel& model) {
+  constexpr int kReplyTokens = 256;
+  const int context = model.engine.limits().context;
+  return context - std::min(kReplyTokens, context / 4);
+}
+
+}  // namespace
+
+InfillRequest parse_infill_request(const Field& body, const openai::RequestDefaults& defaults,
+                                   const ServedModel& model) {
+  const FimTokens& fim = require_fim(body["input_suffix"], model);
+  CompletionRequest request = openai::parse_shared_fields(body, defaults);
+  request.choices = body[body["n_cmpl"] ? "n_cmpl" : "n"].integer_or(1, 1, kMaxSuggestions);
+  const int limit = body["n_predict"].limit_or(body["max_tokens"].limit_or(-1, -1), -1);
+  request.max_tokens = limit < 0 ? std::numeric_limits<int>::max() : limit;
+  request.line_limits = parse_line_limits(body);
+  request.end_tokens = fim_end_tokens(fim);
+
+  const Gap gap{body["input_prefix"].string(), body["input_suffix"].string(),
+                body["prompt"].string_or("")};
+  FimPrompt prompt = repository_prompt(gap, parse_extra_files(body["input_extra"]),
+                                       prompt_room(model), fim, model.tokenizer);
+  request.input = std::vector<RawPrompt>{std::move(prompt.tokens)};
+  request.input_field = "input_prefix";
+  if (prompt.gap_start >= kPageTokens) request.resume_points = {prompt.gap_start};
+  return {std::move(request), prompt.drops_files};
+}
+
+void add_suffix(const Field& body, const ServedModel& model, CompletionRequest& request) {
+  const FimTokens& fim = require_fim(body["suffix"], model);
+  if (request.echo) body["echo"].reject_unsupported("it cannot be used with 'suffix'");
+  const auto context = static_cast<size_t>(model.engine.limits().context);
+  for (RawPrompt& prompt : std::get<std::vector<RawPrompt>>(request.input)) {
+    const std::string* prefix = std::get_if<std::string>(&prompt);
+    if (prefix == nullptr) body["prompt"].reject("must be text when there is a 'suffix'");
+    std::vector<Token> tokens =
+        gap_prompt({*prefix, body["suffix"].string_or("")}, fim, model.tokenizer);
+    // At once, lest a huge suffix be tokenized again for each prompt.
+    if (tokens.size() > context) throw ContextOverflow(tokens.size(), context, "prompt");
+    prompt = std::move(tokens);
+  }
+  request.end_tokens = fim_end_tokens(fim);
+}
+
+}  // namespace ternd::api::llama

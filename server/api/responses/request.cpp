@@ -1,0 +1,106 @@
+#include "server/api/responses/request.h"
+
+#include <set>
+
+#include "server/api/chat_fields.h"
+#include "server/api/responses/input.h"
+
+namespace ternd::api::responses {
+namespace {
+
+namespace json = boost::json;
+
+void reject_unsupported_fields(const Field& body) {
+  for (const char* key : {"previous_response_id", "conversation", "prompt"}) {
+    if (body[key] && body[key].value() != "") {
+      body[key].reject_unsupported("ternd stores nothing, so send the whole history as 'input'");
+    }
+  }
+  if (body["background"].boolean_or(false)) {
+    body["background"].reject_unsupported("ternd stores nothing, so no reply can be fetched later");
+  }
+  if (body["top_logprobs"].limit_or(0, 0) > 0) {
+    body["top_logprobs"].reject_unsupported("log-probabilities come from /v1/chat/completions");
+  }
+}
+
+ToolChoice parse_mode(const Field& field) {
+  const std::string_view mode = field.string_or("auto");
+  if (mode == "auto") return ToolChoice::kAuto;
+  if (mode == "none") return ToolChoice::kNone;
+  if (mode != "required") field.reject("must be auto, none or required");
+  return ToolChoice::kRequired;
+}
+
+json::array allowed_functions(const Field& list, const json::array& functions) {
+  std::set<std::string, std::less<>> names;
+  for (size_t i = 0; i < list.size(); ++i) {
+    if (list.item(i)["name"]) names.insert(flat_name(list.item(i)));
+  }
+  json::array allowed;
+  for (const json::value& tool : functions) {
+    if (names.contains(Field(tool)["function"]["name"].string())) allowed.push_back(tool);
+  }
+  return allowed;
+}
+
+void read_tool_choice(const Field& choice, Conversation& conversation, ReplyRules& rules) {
+  if (!choice || choice.is_string()) {
+    rules.tool_choice = parse_mode(choice);
+  } else if (const std::string_view type = choice["type"].string(); type == "allowed_tools") {
+    rules.tool_choice = parse_mode(choice["mode"]);
+    conversation.tools = allowed_functions(choice["tools"], conversation.tools);
+  } else if (type == "function" || type == "custom") {
+    rules.tool_choice = ToolChoice::kRequired;
+    rules.required_tool = flat_name(choice);
+  } else {
+    choice.reject_unsupported("ternd has no hosted tools");
+  }
+  settle_tool_choice(choice, rules, conversation);
+}
+
+json::object repeated_settings(const Field& body, const SamplingParams& sampling) {
+  json::object settings{{"instructions", nullptr},
+                        {"max_output_tokens", nullptr},
+                        {"metadata", json::object()},
+                        {"parallel_tool_calls", true},
+                        {"reasoning", nullptr},
+                        {"temperature", sampling.temperature},
+                        {"text", json::object{{"format", json::object{{"type", "text"}}}}},
+                        {"tool_choice", "auto"},
+                        {"tools", json::array()},
+                        {"top_p", sampling.top_p}};
+  for (auto& setting : settings) {
+    if (const Field given = body[setting.key()]) setting.value() = given.value();
+  }
+  settings["previous_response_id"] = nullptr;
+  settings["store"] = false;
+  settings["truncation"] = "disabled";
+  return settings;
+}
+
+}  // namespace
+
+Request parse_request(const Field& body, const openai::RequestDefaults& defaults) {
+  reject_unsupported_fields(body);
+  CompletionRequest request = openai::parse_shared_fields(body, defaults);
+  if (request.choices > 1) body["n"].reject_unsupported("this route gives one choice");
+  request.max_tokens = body["max_output_tokens"].limit_or(request.max_tokens, 1);
+  ToolSet tools;
+  tools.add(body["tools"]);
+  Conversation conversation{
+      .messages = parse_input(body["instructions"], body["input"], tools),
+      .tools = tools.functions(),
+      .template_kwargs = parse_template_kwargs(body, defaults.template_kwargs)};
+  read_reasoning(body, conversation, request.rules);
+  const Field format = body["text"]["format"];
+  read_response_format(format, format, "text.format", request.rules);
+  request.rules.parallel_calls = body["parallel_tool_calls"].boolean_or(true);
+  read_tool_choice(body["tool_choice"], conversation, request.rules);
+  request.input = std::move(conversation);
+  request.input_field = "input";
+  json::object settings = repeated_settings(body, request.sampling);
+  return {std::move(request), std::move(tools), std::move(settings)};
+}
+
+}  // namespace ternd::api::responses

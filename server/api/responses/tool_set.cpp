@@ -1,0 +1,79 @@
+#include "server/api/responses/tool_set.h"
+
+#include <fmt/core.h>
+
+#include "server/api/chat_fields.h"
+
+namespace ternd::api::responses {
+namespace {
+
+namespace json = boost::json;
+
+// Each of a namespace's tools repeats it.
+constexpr size_t kMaxNamespaceBytes = 256;
+
+// Codex's namespaces may bring the separator with them, as in mcp__files__.
+std::string joined_name(std::string_view name_space, std::string_view name) {
+  const bool needs_separator = !name_space.empty() && !name_space.ends_with("__");
+  return fmt::format("{}{}{}", name_space, needs_separator ? "__" : "", name);
+}
+
+// The model is shown a grammar, but not held to it.
+json::object free_text_schema(const Field& format) {
+  std::string description = "The whole input, as plain text.";
+  if (format["type"].string_or("text") == "grammar") {
+    description += fmt::format(" It must match this {} grammar:\n{}",
+                               format["syntax"].string_or("lark"), format["definition"].string());
+  }
+  json::object properties;
+  properties[kInputParameter] = json::object{{"type", "string"}, {"description", description}};
+  return {{"type", "object"},
+          {"properties", std::move(properties)},
+          {"required", json::array(1, json::string(kInputParameter))}};
+}
+
+}  // namespace
+
+std::string flat_name(const Field& field) {
+  return joined_name(field["namespace"].string_or(""), field["name"].string());
+}
+
+void ToolSet::add(const Field& list) {
+  for (size_t i = 0; i < list.size(); ++i) {
+    const Field tool = list.item(i);
+    if (tool["type"].string_or("") != "namespace") {
+      add_tool(tool, "");
+      continue;
+    }
+    const std::string_view name_space = tool["name"].string();
+    if (name_space.size() > kMaxNamespaceBytes) {
+      tool["name"].reject(fmt::format("may have up to {} bytes", kMaxNamespaceBytes));
+    }
+    const Field members = tool["tools"];
+    for (size_t j = 0; j < members.size(); ++j) add_tool(members.item(j), name_space);
+  }
+}
+
+void ToolSet::add_tool(const Field& tool, std::string_view name_space) {
+  const std::string_view type = tool["type"].string_or("function");
+  if (type != "function" && type != "custom") return;
+  const ToolIdentity identity{std::string(name_space), std::string(tool["name"].string()),
+                              type == "custom"};
+  const std::string flat = joined_name(name_space, identity.name);
+  json::object entry = function_tool(tool, tool["parameters"]);
+  json::object& function = entry["function"].as_object();
+  function["name"] = flat;
+  if (identity.is_custom) function["parameters"] = free_text_schema(tool["format"]);
+
+  const auto [found, is_new] = entries_.try_emplace(flat, Entry{identity, functions_.size()});
+  if (found->second.identity != identity) tool["name"].reject("clashes with another tool's");
+  if (is_new) functions_.emplace_back(nullptr);
+  functions_[found->second.index] = std::move(entry);
+}
+
+ToolIdentity ToolSet::identify(const std::string& flat) const {
+  const auto found = entries_.find(flat);
+  return found != entries_.end() ? found->second.identity : ToolIdentity{.name = flat};
+}
+
+}  // namespace ternd::api::responses

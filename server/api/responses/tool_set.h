@@ -1,0 +1,51 @@
+#pragma once
+
+#include <boost/json/array.hpp>
+#include <map>
+#include <string>
+#include <string_view>
+
+#include "server/api/field.h"
+
+namespace ternd::api::responses {
+
+// The one parameter of the function that stands for a custom tool.
+inline constexpr std::string_view kInputParameter = "input";
+
+// A tool as its client knows it.
+struct ToolIdentity {
+  std::string name_space;
+  std::string name;
+  bool is_custom = false;  // it takes free text
+
+  bool operator==(const ToolIdentity&) const = default;
+};
+
+// The model's name for what `field` gives as `name` and `namespace`.
+std::string flat_name(const Field& field);
+
+// A request's tools as plain functions, which is all that templates know, and the way back.
+class ToolSet {
+ public:
+  // Leaves out hosted tools. One that is given again takes its earlier place. Throws an ApiError.
+  void add(const Field& list);
+
+  // For Conversation::tools.
+  const boost::json::array& functions() const { return functions_; }
+
+  // A name that the model made up is passed on as a function's.
+  ToolIdentity identify(const std::string& flat) const;
+
+ private:
+  struct Entry {
+    ToolIdentity identity;
+    size_t index = 0;  // in functions_
+  };
+
+  void add_tool(const Field& tool, std::string_view name_space);
+
+  boost::json::array functions_;
+  std::map<std::string, Entry> entries_;  // by flat name
+};
+
+}  // namespace ternd::api::responses
