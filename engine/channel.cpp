@@ -31,6 +31,7 @@ bool Channel::write(GenerationUpdate& output) {
   const bool notify = is_news(output);
   std::unique_lock lock(mutex_);
   if (unread_.finish) return true;
+  queued_at_.reset();
   transfer(output, unread_);
   const auto unread = std::ssize(unread_.tokens) + std::ssize(unread_.prompt_scores);
   const bool full = !unread_.finish && unread >= capacity_;
@@ -43,6 +44,13 @@ bool Channel::write(GenerationUpdate& output) {
     if (on_update_) on_update_();
   }
   return !full;
+}
+
+void Channel::write_stats(const GenerationStats& stats) {
+  const std::lock_guard lock(mutex_);
+  if (unread_.finish) return;
+  queued_at_.reset();
+  unread_.stats = stats;
 }
 
 GenerationUpdate Channel::poll() { return take(std::unique_lock(mutex_)); }
@@ -67,6 +75,10 @@ bool Channel::close() {
 }
 
 GenerationUpdate Channel::take(std::unique_lock<std::mutex> lock) {
+  if (queued_at_) {
+    const auto waited = std::chrono::steady_clock::now() - *queued_at_;
+    unread_.stats.queue_seconds = std::chrono::duration<double>(waited).count();
+  }
   GenerationUpdate update;
   transfer(unread_, update);
   const bool was_full = std::exchange(full_, false);

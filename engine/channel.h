@@ -1,8 +1,10 @@
 #pragma once
 
+#include <chrono>
 #include <condition_variable>
 #include <functional>
 #include <mutex>
+#include <optional>
 
 #include "engine/request.h"
 
@@ -17,6 +19,9 @@ class Channel {
 
   // Moves the tokens and scores out of `output`. Returns whether there is room for more.
   bool write(GenerationUpdate& output);
+
+  // Brings the figures up to date, and wakes nobody.
+  void write_stats(const GenerationStats& stats);
 
   GenerationUpdate poll();
   GenerationUpdate wait();
@@ -35,6 +40,9 @@ class Channel {
   std::condition_variable news_;
   GenerationUpdate unread_;
   bool full_ = false;
+  // Until the first write.
+  std::optional<std::chrono::steady_clock::time_point> queued_at_ =
+      std::chrono::steady_clock::now();
 
   // A lock of its own, so that a reader may poll while it holds one that `on_update_` takes.
   std::mutex callback_mutex_;

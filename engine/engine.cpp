@@ -1,5 +1,6 @@
 #include "engine/engine.h"
 
+#include <algorithm>
 #include <atomic>
 #include <chrono>
 #include <mutex>
@@ -9,6 +10,7 @@
 #include <utility>
 
 #include "engine/channel.h"
+#include "engine/error.h"
 #include "engine/mailbox.h"
 #include "engine/scheduler/scheduler.h"
 
@@ -67,6 +69,11 @@ class Engine::Loop {
   }
 
   Generation submit(GenerationRequest request, std::function<void()> on_update) {
+    if (const double weight = request.owner.weight;
+        !(weight >= kMinTenantWeight && weight <= kMaxTenantWeight)) {
+      fail("the weight is {}, but must be from {} to {}", weight, kMinTenantWeight,
+           kMaxTenantWeight);
+    }
     const SequenceId id = next_id_++;
     auto sequence = std::make_unique<Sequence>(id, std::move(request), limits_, now());
     auto channel = std::make_shared<Channel>(
@@ -145,12 +152,24 @@ class Engine::Loop {
       return false;
     }
     publish_stats(began_at);
+    publish_prefill();
     runner_->submit(plan);
     const std::span<const SampledToken> results = runner_->collect();
     const std::span<Sequence* const> stepped = scheduler_.commit(results, now() - began_at);
     publish_stats(std::nullopt);  // first, so that a reader finds its own tokens counted
     for (Sequence* sequence : stepped) deliver(*sequence);
     return true;
+  }
+
+  // The coming step counts as done, since a reader that leaves during it will have used it.
+  void publish_prefill() {
+    for (const Sequence* sequence : scheduler_.running()) {
+      if (sequence->generated() > 0) continue;
+      GenerationStats stats = sequence->output.stats;
+      stats.prefilled_tokens =
+          std::max(stats.prefilled_tokens, sequence->computed() + sequence->placement.step_tokens);
+      jobs_.at(sequence->id()).channel->write_stats(stats);
+    }
   }
 
   void deliver(Sequence& sequence) {
@@ -161,7 +180,7 @@ class Engine::Loop {
 
   void publish_stats(std::optional<double> step_began_at) {
     const std::lock_guard lock(stats_mutex_);
-    stats_ = scheduler_.stats();
+    scheduler_.report(stats_);
     stats_.cancellations = cancellations_;
     started_in_stats_ = started_;
     step_began_at_ = step_began_at;

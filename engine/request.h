@@ -26,6 +26,9 @@ struct SamplingParams {
   uint64_t seed = 0;
 };
 
+inline constexpr double kMinTenantWeight = 0.001;
+inline constexpr double kMaxTenantWeight = 1e6;
+
 // Whose share of the engine a request uses. A tenant's end users have equal parts of its share.
 struct Owner {
   std::string tenant;

@@ -14,7 +14,8 @@ Cache::Cache(const RunnerLimits& limits)
       pool_(limits.pages),
       tree_(limits.pages),
       snapshots_(limits.pages),
-      idle_(limits.pages) {}
+      holdings_(limits.pages),
+      history_(limits.pages) {}
 
 Match Cache::find(const std::string& scope, std::span<const Token> tokens) const {
   Match match;
@@ -32,12 +33,25 @@ Match Cache::find(const std::string& scope, std::span<const Token> tokens) const
   return match;
 }
 
+Position Cache::evicted_tokens(const std::string& scope, std::span<const Token> tokens,
+                               const Match& match) const {
+  Position known = match.paged;
+  EvictionHistory::Hash prefix = EvictionHistory::start(scope);
+  for (int index = 0; index < full_pages(static_cast<Position>(tokens.size())); ++index) {
+    prefix = EvictionHistory::extend(prefix, key_at(tokens, index));
+    if (history_.remembers(prefix))
+      known = std::max(known, (index + 1 - lead_pages_) * kPageTokens);
+  }
+  return known - match.paged;
+}
+
 bool Cache::acquire(Lease& lease, const Match& match, Position length, int spare) {
   TERND_CHECK(lease.empty() && match.resumable < length);
   const int found = full_pages(match.resumable);
   const int fresh = table_size(length) - found + tail_pages_;
-  if (idle_pages_up_to(match.last) + fresh + state_pages_ + spare > available()) return false;
+  if (!has_room(lease, idle_pages_up_to(match.last) + fresh + state_pages_ + spare)) return false;
 
+  holdings_.open_lease(lease.account);
   lease.computed = match.resumable;
   lease.pages.resize(found);
   PageId page = match.last;
@@ -49,18 +63,23 @@ bool Cache::acquire(Lease& lease, const Match& match, Position length, int spare
   if (found > 0 && state_pages_ > 0) {
     restore(lease, *snapshots_.find(match.last), fresh);
   } else {
-    allocate(lease.state, state_pages_);
+    fill(lease.state, state_pages_, lease.account);
   }
-  allocate(lease.tail, tail_pages_);
-  TERND_CHECK(grow(lease, length));
+  fill(lease.tail, tail_pages_, lease.account);
+  fill(lease.pages, table_size(length), lease.account);
   return true;
 }
 
 bool Cache::grow(Lease& lease, Position length) {
   const int missing = table_size(length) - static_cast<int>(lease.pages.size());
-  if (missing > available()) return false;
-  for (int i = 0; i < missing; ++i) lease.pages.push_back(allocate());
+  if (!has_room(lease, missing)) return false;
+  fill(lease.pages, table_size(length), lease.account);
   return true;
+}
+
+bool Cache::would_yield(const Lease& holder, const Lease& taker) const {
+  return holder.account == taker.account || is_alone(taker) ||
+         holdings_.is_over_share(holder.account, taker.account);
 }
 
 void Cache::advance(Lease& lease, const std::string& scope, std::span<const Token> tokens,
@@ -77,15 +96,16 @@ void Cache::advance(Lease& lease, const std::string& scope, std::span<const Toke
 void Cache::release_snapshot(Lease& lease) {
   Snapshot* snapshot = std::exchange(lease.snapshot, nullptr);
   if (snapshot == nullptr || --snapshot->holders > 0) return;
-  idle_.push(snapshot->pages.front());
-  idle_pages_ += state_pages_;
+  holdings_.push_idle(snapshot->pages.front(), state_pages_);
 }
 
 void Cache::release(Lease& lease) {
+  if (lease.empty()) return;
+  holdings_.close_lease(lease.account);
   if (lease.snapshot != nullptr) lease.snapshot->kept = true;
   release_snapshot(lease);
-  for (const PageId page : lease.state) pool_.release(page);
-  for (const PageId page : lease.tail) pool_.release(page);
+  for (const PageId page : lease.state) drop_reference(page);
+  for (const PageId page : lease.tail) drop_reference(page);
   std::for_each(lease.pages.rbegin(), lease.pages.rend(),
                 [this](PageId page) { release_page(page); });
   lease.state.clear();
@@ -99,9 +119,20 @@ void Cache::take_copies(std::vector<PageCopy>& copies) {
   copies_.clear();
 }
 
+bool Cache::is_alone(const Lease& lease) const {
+  return holdings_.leases(lease.account) == (lease.empty() ? 0 : 1);
+}
+
+// Any one request must be able to finish, so nothing is reserved from an account's only lease.
+bool Cache::has_room(const Lease& lease, int pages) const {
+  if (pages <= pool_.available()) return true;
+  const int reserved = is_alone(lease) ? 0 : holdings_.reserved_from(lease.account);
+  return pages <= pool_.available() + holdings_.idle_pages() - reserved;
+}
+
 int Cache::idle_pages_up_to(PageId last) const {
   int count = 0;
-  for (PageId page = last; page != kNoPage && idle_.contains(page); page = tree_.parent(page)) {
+  for (PageId page = last; page != kNoPage && is_idle(page); page = tree_.parent(page)) {
     ++count;
   }
   return count;
@@ -117,59 +148,61 @@ PageTokens Cache::key_at(std::span<const Token> tokens, int index) const {
   return tokens.subspan(page * kPageTokens).first<kPageTokens>();
 }
 
-PageId Cache::allocate() {
-  if (pool_.available() == 0) evict();
-  return pool_.allocate();
+void Cache::fill(std::vector<PageId>& pages, int size, AccountId account) {
+  while (std::ssize(pages) < size) {
+    if (pool_.available() == 0) evict(account);
+    pages.push_back(pool_.allocate());
+    holdings_.add(pages.back(), account);
+  }
 }
 
-void Cache::allocate(std::vector<PageId>& pages, int count) {
-  pages.resize(count);
-  for (PageId& page : pages) page = allocate();
-}
-
-void Cache::evict() {
-  const PageId page = idle_.oldest();
+void Cache::evict(AccountId taker) {
+  const PageId page = holdings_.choose_eviction(taker);
   TERND_CHECK(page != kNoPage);
   ++evictions_;
   if (Snapshot* snapshot = snapshots_.find(page)) discard(*snapshot);
   if (!tree_.contains(page)) return;
-  idle_.remove(page);
-  --idle_pages_;
+  history_.note_evicted(page);
+  holdings_.remove_idle(page, 1);
   tree_.erase(page);
+  drop_reference(page);
+}
+
+void Cache::drop_reference(PageId page) {
   pool_.release(page);
+  if (pool_.references(page) == 0) holdings_.remove(page);
 }
 
 void Cache::hold_page(PageId page) {
-  if (idle_.contains(page)) {
-    idle_.remove(page);
-    --idle_pages_;
-  }
+  if (is_idle(page)) holdings_.remove_idle(page, 1);
   pool_.retain(page);
 }
 
 void Cache::release_page(PageId page) {
-  pool_.release(page);
-  if (tree_.contains(page) && pool_.references(page) == 1) {
-    idle_.push(page);
-    ++idle_pages_;
-  }
+  drop_reference(page);
+  if (tree_.contains(page) && pool_.references(page) == 1) holdings_.push_idle(page, 1);
 }
 
 // Equal prefixes give equal bits, so a page that the tree already has replaces the lease's own.
 void Cache::publish(Lease& lease, int index, const std::string& scope, PageTokens tokens) {
   const PageId parent = index == 0 ? kNoPage : lease.pages[index - 1];
   const PageId twin = tree_.find(scope, parent, tokens);
-  if (twin == kNoPage) {
-    tree_.insert(scope, parent, tokens, lease.pages[index]);
-    pool_.retain(lease.pages[index]);
-  } else {
+  if (twin != kNoPage) {
     hold_page(twin);
-    pool_.release(std::exchange(lease.pages[index], twin));
+    drop_reference(std::exchange(lease.pages[index], twin));
+    return;
   }
+  const PageId page = lease.pages[index];
+  tree_.insert(scope, parent, tokens, page);
+  history_.note_published(scope, parent, tokens, page);
+  pool_.retain(page);
+  if (parent == kNoPage) return;
+  holdings_.remove(page);
+  holdings_.add(page, holdings_.account_of(parent));
 }
 
 void Cache::restore(Lease& lease, Snapshot& snapshot, int pages_to_come) {
-  if (snapshot.holders == 0 && available() < 2 * state_pages_ + pages_to_come) {
+  if (snapshot.holders == 0 && !has_room(lease, 2 * state_pages_ + pages_to_come)) {
     // There is no room for a copy, so the snapshot itself becomes the live state.
     lease.state = snapshot.pages;
     for (const PageId page : lease.state) pool_.retain(page);
@@ -177,7 +210,7 @@ void Cache::restore(Lease& lease, Snapshot& snapshot, int pages_to_come) {
     return;
   }
   hold_snapshot(lease, snapshot);
-  allocate(lease.state, state_pages_);
+  fill(lease.state, state_pages_, lease.account);
   copy_state(snapshot.pages, lease.state);
 }
 
@@ -189,8 +222,9 @@ void Cache::checkpoint(Lease& lease, bool keep) {
   const PageId anchor = lease.pages[full_pages(lease.computed) - 1];
   if (Snapshot* existing = snapshots_.find(anchor)) {
     hold_snapshot(lease, *existing);
-  } else if (available() >= state_pages_) {
-    allocate(new_snapshot_, state_pages_);
+  } else if (has_room(lease, state_pages_)) {
+    new_snapshot_.clear();
+    fill(new_snapshot_, state_pages_, lease.account);
     copy_state(lease.state, new_snapshot_);
     lease.snapshot = &snapshots_.add(anchor, new_snapshot_);
     lease.snapshot->holders = 1;
@@ -204,18 +238,14 @@ void Cache::copy_state(std::span<const PageId> from, std::span<const PageId> to)
 
 // A snapshot that a second sequence has come to is likely to be wanted again.
 void Cache::hold_snapshot(Lease& lease, Snapshot& snapshot) {
-  if (snapshot.holders++ == 0) {
-    idle_.remove(snapshot.pages.front());
-    idle_pages_ -= state_pages_;
-  }
+  if (snapshot.holders++ == 0) holdings_.remove_idle(snapshot.pages.front(), state_pages_);
   snapshot.kept = true;
   lease.snapshot = &snapshot;
 }
 
 void Cache::discard(Snapshot& snapshot) {
-  idle_.remove(snapshot.pages.front());
-  idle_pages_ -= state_pages_;
-  for (const PageId page : snapshot.pages) pool_.release(page);
+  holdings_.remove_idle(snapshot.pages.front(), state_pages_);
+  for (const PageId page : snapshot.pages) drop_reference(page);
   snapshots_.remove(snapshot);
 }
 

@@ -5,7 +5,8 @@
 #include <string>
 #include <vector>
 
-#include "engine/cache/eviction_queue.h"
+#include "engine/cache/eviction_history.h"
+#include "engine/cache/holdings.h"
 #include "engine/cache/page_pool.h"
 #include "engine/cache/prefix_tree.h"
 #include "engine/cache/snapshot_store.h"
@@ -29,6 +30,7 @@ struct Lease {
   std::vector<PageId> state;     // valid at `computed`
   Snapshot* snapshot = nullptr;  // its latest, safe from eviction
   Position computed = 0;
+  AccountId account = 0;  // that pays for its pages
 
   bool empty() const { return pages.empty(); }
 };
@@ -51,7 +53,17 @@ class Cache {
     return std::span(lease.pages).first(table_size(length));
   }
 
+  // Says whose an empty lease is.
+  void enroll(Lease& lease, const Owner& owner) { lease.account = holdings_.enroll(owner); }
+
+  // In seconds, on any one clock.
+  void set_time(double now) { holdings_.set_time(now); }
+
   Match find(const std::string& scope, std::span<const Token> tokens) const;
+
+  // How many of the tokens after `match.paged` are known to have been evicted.
+  Position evicted_tokens(const std::string& scope, std::span<const Token> tokens,
+                          const Match& match) const;
 
   // Fills an empty lease with the match and with room for `length` tokens. Changes nothing, and
   // returns false, unless `spare` more pages would still be available.
@@ -59,6 +71,9 @@ class Cache {
 
   // Makes room for `length` tokens, or changes nothing and returns false.
   bool grow(Lease& lease, Position length);
+
+  // Whether releasing `holder` would leave pages that `taker` may have.
+  bool would_yield(const Lease& holder, const Lease& taker) const;
 
   // Records that `tokens`, the sequence from its start, are now computed, and publishes the pages
   // that they fill. At a page boundary it takes a snapshot, if there is room. That replaces the
@@ -75,23 +90,26 @@ class Cache {
   // run nothing is written, so a page may be freed and reused while a copy still names it.
   void take_copies(std::vector<PageCopy>& copies);
 
-  int pages_in_use() const { return pool_.size() - available(); }
-  int pages_cached() const { return idle_pages_; }
+  int pages_in_use() const { return pool_.size() - pool_.available() - pages_cached(); }
+  int pages_cached() const { return holdings_.idle_pages(); }
+  int pages_of(const std::string& tenant) const { return holdings_.pages_of(tenant); }
   int64_t evictions() const { return evictions_; }
 
   // Checks every count and link, given all the leases that are not empty.
   bool audit(std::span<const Lease* const> leases) const;
 
  private:
-  int available() const { return pool_.available() + idle_pages_; }
+  bool is_alone(const Lease& lease) const;
+  bool has_room(const Lease& lease, int pages) const;
+  bool is_idle(PageId page) const { return holdings_.idle().contains(page); }
   int idle_pages_up_to(PageId last) const;
   int table_size(Position length) const { return lead_pages_ + pages_for(length); }
   int full_pages(Position length) const;
   PageTokens key_at(std::span<const Token> tokens, int index) const;
 
-  PageId allocate();
-  void allocate(std::vector<PageId>& pages, int count);
-  void evict();
+  void fill(std::vector<PageId>& pages, int size, AccountId account);
+  void evict(AccountId taker);
+  void drop_reference(PageId page);
   void hold_page(PageId page);
   void release_page(PageId page);
   void publish(Lease& lease, int index, const std::string& scope, PageTokens tokens);
@@ -112,10 +130,11 @@ class Cache {
   PagePool pool_;
   PrefixTree tree_;  // has a reference to each of its pages
   SnapshotStore snapshots_;
-  // Tree pages that no lease holds, and the first page of each snapshot that none holds. A lease
-  // holds a whole path and lets go from its tip, so a page is queued after all its descendants.
-  EvictionQueue idle_;
-  int idle_pages_ = 0;
+  // Idle are the tree pages that no lease holds, and each snapshot that none holds, by its first
+  // page. A lease holds a whole path and lets go from its tip, and a path is all of one account, so
+  // a page is queued after all its descendants.
+  Holdings holdings_;
+  EvictionHistory history_;
   int64_t evictions_ = 0;
   std::vector<PageCopy> copies_;
   std::vector<PageId> new_snapshot_;  // scratch

@@ -5,7 +5,7 @@
 namespace ternd {
 
 bool Cache::audit(std::span<const Lease* const> leases) const {
-  return pool_.audit() && tree_.audit() && snapshots_.audit() && idle_.audit() &&
+  return pool_.audit() && tree_.audit() && snapshots_.audit() && holdings_.audit(pool_) &&
          std::all_of(leases.begin(), leases.end(),
                      [this](const Lease* lease) { return audit_lease(*lease); }) &&
          audit_references(leases) && audit_idle();
@@ -39,11 +39,11 @@ bool Cache::audit_references(std::span<const Lease* const> leases) const {
   }
   for (PageId page = 0; page < pool_.touched(); ++page) {
     if (!tree_.contains(page)) continue;
-    if (idle_.contains(page) != (references[page]++ == 0)) return false;
+    if (is_idle(page) != (references[page]++ == 0)) return false;
     const Snapshot* snapshot = snapshots_.find(page);
     if (snapshot == nullptr) continue;
     if (snapshot->holders != snapshot_holders[page]) return false;
-    if (idle_.contains(snapshot->pages.front()) != (snapshot->holders == 0)) return false;
+    if (is_idle(snapshot->pages.front()) != (snapshot->holders == 0)) return false;
     for (const PageId part : snapshot->pages) ++references[part];
   }
   for (PageId page = 0; page < pool_.touched(); ++page) {
@@ -53,16 +53,22 @@ bool Cache::audit_references(std::span<const Lease* const> leases) const {
 }
 
 bool Cache::audit_idle() const {
+  const EvictionQueue& idle = holdings_.idle();
   std::vector<bool> passed(pool_.touched());
-  int pages = 0;
-  for (PageId page = idle_.oldest(); page != kNoPage; page = idle_.after(page)) {
-    const bool in_tree = tree_.contains(page);
-    if (!in_tree && snapshots_.find(page) == nullptr) return false;
-    if (in_tree && tree_.parent(page) != kNoPage && passed[tree_.parent(page)]) return false;
-    passed[page] = true;
-    pages += in_tree ? 1 : state_pages_;
+  for (AccountId account = 0; account < holdings_.accounts(); ++account) {
+    int pages = 0;
+    for (PageId page = idle.oldest(account); page != kNoPage; page = idle.after(page)) {
+      const bool in_tree = tree_.contains(page);
+      if (!in_tree && snapshots_.find(page) == nullptr) return false;
+      const PageId parent = in_tree ? tree_.parent(page) : kNoPage;
+      if (parent != kNoPage && (passed[parent] || holdings_.account_of(parent) != account))
+        return false;
+      passed[page] = true;
+      pages += in_tree ? 1 : state_pages_;
+    }
+    if (pages != holdings_.idle_pages(account)) return false;
   }
-  return pages == idle_pages_;
+  return true;
 }
 
 }  // namespace ternd

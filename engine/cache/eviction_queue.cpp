@@ -6,27 +6,31 @@
 
 namespace ternd {
 
-void EvictionQueue::push(PageId page) {
+void EvictionQueue::push(int line, PageId page) {
   TERND_CHECK(!contains(page));
-  links_[page] = {.older = newest_};
-  (newest_ == kNoPage ? oldest_ : links_[newest_].newer) = page;
-  newest_ = page;
+  Ends& ends = lines_[line];
+  links_[page] = {.line = line, .older = ends.newest};
+  (ends.newest == kNoPage ? ends.oldest : links_[ends.newest].newer) = page;
+  ends.newest = page;
 }
 
 void EvictionQueue::remove(PageId page) {
   TERND_CHECK(contains(page));
-  const auto [older, newer] = std::exchange(links_[page], {});
-  (older == kNoPage ? oldest_ : links_[older].newer) = newer;
-  (newer == kNoPage ? newest_ : links_[newer].older) = older;
+  const auto [line, older, newer] = std::exchange(links_[page], {});
+  (older == kNoPage ? lines_[line].oldest : links_[older].newer) = newer;
+  (newer == kNoPage ? lines_[line].newest : links_[newer].older) = older;
 }
 
 bool EvictionQueue::audit() const {
-  PageId previous = kNoPage;
-  for (PageId page = oldest_; page != kNoPage; page = after(page)) {
-    if (links_.get(page).older != previous) return false;
-    previous = page;
+  for (int line = 0; line < std::ssize(lines_); ++line) {
+    PageId previous = kNoPage;
+    for (PageId page = oldest(line); page != kNoPage; page = after(page)) {
+      if (links_.get(page).line != line || links_.get(page).older != previous) return false;
+      previous = page;
+    }
+    if (previous != lines_[line].newest) return false;
   }
-  return previous == newest_;
+  return true;
 }
 
 }  // namespace ternd

@@ -1,35 +1,48 @@
 #pragma once
 
+#include <vector>
+
 #include "engine/cache/page_map.h"
 #include "engine/cache/page_pool.h"
 
 namespace ternd {
 
-// Pages in the order in which they fell idle. Every operation but the audit takes constant time.
+// Lines of pages, each in the order in which they fell idle. Every operation but the audit takes
+// constant time.
 class EvictionQueue {
  public:
   explicit EvictionQueue(int pages) : links_(pages) {}
 
-  bool contains(PageId page) const { return page == oldest_ || links_.get(page).older != kNoPage; }
+  // They are numbered from 0.
+  void add_line() { lines_.emplace_back(); }
+
+  bool contains(PageId page) const { return links_.get(page).line != kNoLine; }
 
   // Both give kNoPage past the end.
-  PageId oldest() const { return oldest_; }
+  PageId oldest(int line) const { return lines_[line].oldest; }
   PageId after(PageId page) const { return links_.get(page).newer; }
 
-  void push(PageId page);
+  void push(int line, PageId page);
   void remove(PageId page);
 
   bool audit() const;
 
  private:
+  static constexpr int kNoLine = -1;
+
   struct Links {
+    int line = kNoLine;
     PageId older = kNoPage;
     PageId newer = kNoPage;
   };
 
+  struct Ends {
+    PageId oldest = kNoPage;
+    PageId newest = kNoPage;
+  };
+
   PageMap<Links> links_;
-  PageId oldest_ = kNoPage;
-  PageId newest_ = kNoPage;
+  std::vector<Ends> lines_;
 };
 
 }  // namespace ternd

@@ -1,13 +1,13 @@
 #pragma once
 
-#include <set>
 #include <span>
 #include <vector>
 
 #include "engine/cache/cache.h"
 #include "engine/engine.h"
 #include "engine/runner.h"
-#include "engine/scheduler/policy.h"
+#include "engine/scheduler/admission.h"
+#include "engine/scheduler/roster.h"
 #include "engine/scheduler/sequence.h"
 #include "engine/scheduler/step_sizer.h"
 
@@ -38,42 +38,32 @@ class Scheduler {
   // those with `output.finish` set have left the scheduler.
   std::span<Sequence* const> commit(std::span<const SampledToken> results, double seconds);
 
-  // All but `cancellations` and `step_age_seconds`, which only the caller knows.
+  // All but `cancellations` and `step_age_seconds`, which only the caller knows. `report` reuses
+  // the memory of an earlier one.
   EngineStats stats() const;
+  void report(EngineStats& stats) const;
 
+  std::span<Sequence* const> running() const { return roster_.running(); }
+  const Share& shares() const { return roster_.everyone(); }
   const Cache& cache() const { return cache_; }
   bool audit() const;
 
  private:
   using Stage = Placement::Stage;
 
-  void grow_running();
-  void free_pages_for(Sequence& sequence);
-  void preempt(Sequence& sequence);
-
-  void admit();
-  bool follow_a_leader(Sequence& sequence, const Match& match);
-  bool take_pages(Sequence& sequence, const Match& match);
-  void wake_followers(Sequence& leader);
-
-  void move(Sequence& sequence, Stage stage);
-  void leave_stage(Sequence& sequence);
-
   void add_segment(Sequence& sequence);
+  void count_step();
 
-  RunnerLimits limits_;
-  int slots_;
+  // Counts the rows after `computed()` against the sequence's share, whether or not they are kept.
+  // Those that it had computed before a pause are free.
+  void charge(Sequence& sequence, int rows);
+
+  int pages_;
   Cache cache_;
+  Roster roster_;
+  Admission admission_;
   StepSizer sizer_;
-  EngineStats counters_;
-
-  int sequences_ = 0;
-  std::set<Sequence*, policy::AdmissionOrder> queue_;
-  std::vector<Sequence*> running_;  // in admission order
-  std::vector<Sequence*> parked_;   // not running, but still holding pages
-  // The head of the queue, if it did not fit. Looking it up is not worth repeating until some
-  // sequence has moved.
-  const Sequence* refused_ = nullptr;
+  EngineStats counters_;  // those that are not kept by tenant
 
   double planned_at_ = 0;
   StepPlan plan_;

@@ -34,7 +34,7 @@ double StepBudget::RecentSteps<Count>::slowdown(const StepCostModel& model, doub
   return *chosen;
 }
 
-StepAllowance StepBudget::allow(const StepWork& decoding) {
+StepAllowance StepBudget::allow(const StepWork& decoding, bool brisk) {
   model_.fit();
   int min_rows = kFullSpeedRows;
   double seconds = kChunkSeconds;
@@ -44,7 +44,7 @@ StepAllowance StepBudget::allow(const StepWork& decoding) {
       // Too high a figure would break the promise, so this takes the lowest evidence.
       const double plain =
           model_.predict(decoding) * std::min(1.0, plain_steps_.slowdown(model_, 0));
-      seconds = kMargin * std::max(kPauseSeconds, kPauseDecodeSteps * plain);
+      seconds = kMargin * std::max(brisk ? 0 : kPauseSeconds, kPauseDecodeSteps * plain);
     } else {
       seconds = 0;  // this step measures what plain decoding costs
     }

@@ -20,8 +20,9 @@ class StepBudget {
  public:
   explicit StepBudget(int max_rows) : max_rows_(max_rows) {}
 
-  // For a step that starts with `decoding`: one row for each sequence that is generating.
-  StepAllowance allow(const StepWork& decoding);
+  // For a step that starts with `decoding`: one row for each sequence that is generating. A
+  // brisk step is limited by the time of plain decoding, however short that is.
+  StepAllowance allow(const StepWork& decoding, bool brisk);
 
   bool fits(const StepWork& work, const StepAllowance& allowance) const;
 

@@ -47,7 +47,8 @@ void StepSizer::size(std::span<Sequence* const> running) {
     }
   }
   if (prompts_.empty()) return;
-  const StepAllowance allowance = budget_.allow(work_);
+  policy::start_dealing(prompts_);
+  const StepAllowance allowance = budget_.allow(work_, policy::prompts_must_be_brisk(running));
   if (!deal(allowance)) round_to_tiles(allowance);
   for (const Row& row : prompt_rows_) ++row.sequence->placement.prefill_served;
 }
@@ -66,7 +67,7 @@ bool StepSizer::deal(const StepAllowance& allowance) {
       if (!budget_.fits(larger, allowance)) return false;
       prompt_rows_.push_back({&sequence, work_});
       work_ = larger;
-      ++sequence.placement.step_tokens;
+      policy::deal_row(sequence);
     }
     if (next_row(sequence) == end) std::erase(prompts_, &sequence);
   }

@@ -35,14 +35,18 @@ TEST(PagePool, FreesAPageWithItsLastReference) {
 
 TEST(EvictionQueue, KeepsItsOrderThroughRemovals) {
   EvictionQueue queue(10);
-  for (const PageId page : {5, 2, 7, 0, 9}) queue.push(page);
+  queue.add_line();
+  queue.add_line();
+  queue.push(1, 3);
+  for (const PageId page : {5, 2, 7, 0, 9}) queue.push(0, page);
   for (const PageId page : {5, 7, 9}) queue.remove(page);
-  queue.push(5);
+  queue.push(0, 5);
   std::vector<PageId> order;
-  for (PageId page = queue.oldest(); page != kNoPage; page = queue.after(page)) {
+  for (PageId page = queue.oldest(0); page != kNoPage; page = queue.after(page)) {
     order.push_back(page);
   }
   EXPECT_THAT(order, ElementsAre(2, 0, 5));
+  EXPECT_EQ(queue.oldest(1), 3);
   EXPECT_FALSE(queue.contains(7));
   EXPECT_TRUE(queue.audit());
 }

@@ -98,6 +98,7 @@ TEST(Engine, RefusesWhatTheModelCannotTake) {
   refuses({.prompt = {-1}}, "token -1");
   refuses({.prompt = {1}, .sampling = {.logit_bias = {{100, 1.0F}}}}, "logit_bias");
   refuses({.prompt = {1}, .top_logprobs = 21}, "top_logprobs");
+  refuses({.prompt = {1}, .owner = {.weight = 0}}, "weight");
   EXPECT_EQ(engine.stats().waiting, 0);
 }
 
@@ -120,6 +121,19 @@ TEST(Engine, AnswersDuringAStep) {
   EXPECT_EQ(stats.waiting, 1);
   EXPECT_GT(stats.step_age_seconds, 0);
   EXPECT_TRUE(first.poll().tokens.empty());
+}
+
+TEST(Engine, AReaderThatLeavesEarlyLearnsWhatItUsed) {
+  GatedEngine engine({.slots = 1});
+  Generation prefilling = engine->submit(request_of(1000, 5));
+  Generation queued = engine->submit(request_of(10, 5));
+  engine.await_step();
+  engine.end_step();
+  engine.await_step();
+  EXPECT_EQ(prefilling.poll().stats.prefilled_tokens, 2 * kLimits.step_tokens);
+  const GenerationStats stats = queued.poll().stats;
+  EXPECT_EQ(stats.prefilled_tokens, 0);
+  EXPECT_GT(stats.queue_seconds, 0);
 }
 
 TEST(Engine, CancelsWithinAStepAtAnyStage) {

@@ -13,7 +13,8 @@ constexpr int kClients = 60;
 
 class RandomLoad {
  public:
-  RandomLoad(uint32_t seed, const RunnerLimits& limits) : random_(seed), limits_(limits) {}
+  RandomLoad(uint32_t seed, const RunnerLimits& limits, int tenants)
+      : random_(seed), limits_(limits), tenants_(tenants) {}
 
   void add_client(Simulation& simulation) {
     delay_ += below(4) == 0 ? 0 : below(100) / 10.0;
@@ -51,6 +52,14 @@ class RandomLoad {
     return tokens;
   }
 
+  // Weights and groups change from one request to the next, as if by reloads.
+  Owner owner() {
+    return {.tenant = std::to_string(below(tenants_)),
+            .weight = 1.0 + below(4),
+            .user = std::to_string(below(2)),
+            .cache_group = below(3) == 0 ? "group" : ""};
+  }
+
   GenerationRequest request() {
     GenerationRequest request{.prompt = prompt(), .max_tokens = below(8) == 0 ? 0 : below(250)};
     request.sampling.seed = below(2);
@@ -61,11 +70,13 @@ class RandomLoad {
     request.reuse_cache = below(10) > 0;
     request.cache_scope = below(4) == 0 ? "other" : "";
     request.resume_points = {below(kContext)};
+    if (tenants_ > 1) request.owner = owner();
     return request;
   }
 
   std::mt19937 random_;
   RunnerLimits limits_;
+  int tenants_;
   std::vector<GenerationRequest> requests_;
   double delay_ = 0;
 };
@@ -95,17 +106,17 @@ class RandomLoadTest : public testing::TestWithParam<std::tuple<int, int>> {};
 TEST_P(RandomLoadTest, EveryRequestFinishesWithTheOutputThatItHasAlone) {
   const auto [state_pages, seed] = GetParam();
   // From the smallest pool allowed, up to one that holds about three sequences.
-  const RunnerLimits limits{
-      .pages = pages_for(kContext) + state_pages * (1 + seed % 4) + seed % 4 * 3,
-      .state_pages = state_pages,
-      .context = kContext,
-      .step_tokens = seed % 3 == 0 ? 50 : 256,
-      .vocabulary = 100};
+  RunnerLimits limits{.state_pages = state_pages,
+                      .context = kContext,
+                      .step_tokens = seed % 3 == 0 ? 50 : 256,
+                      .vocabulary = 100,
+                      .tail_pages = seed % 3 == 0 ? 0 : 1};
+  limits.pages = pages_for_one_request(limits) + seed % 4 * (state_pages + 3);
   Simulation simulation({.limits = limits,
                          .slots = 3 + seed % 5,
                          .machine = {.noise = 0.3, .outlier_rate = 0.002},
                          .seed = static_cast<uint32_t>(seed)});
-  RandomLoad load(seed, limits);
+  RandomLoad load(seed, limits, seed < 8 ? 1 : 3);
   for (int i = 0; i < kClients; ++i) load.add_client(simulation);
   while (simulation.step()) ASSERT_TRUE(simulation.scheduler().audit());
 

@@ -28,20 +28,9 @@ class ReuseTest : public testing::TestWithParam<int> {
             .slots = slots};
   }
 
-  static void finish(Simulation& simulation) {
-    while (simulation.step()) ASSERT_TRUE(simulation.scheduler().audit());
-    for (const Client& client : simulation.clients()) {
-      if (client.received.finish == FinishReason::kCancelled) continue;
-      const GenerationUpdate expected = expected_output(client.request, simulation.limits());
-      EXPECT_EQ(client.received.finish, expected.finish);
-      EXPECT_TRUE(client.received.tokens == expected.tokens);
-      EXPECT_TRUE(client.received.prompt_scores == expected.prompt_scores);
-    }
-  }
-
   const Client& serve(GenerationRequest request) {
     const Client& client = roomy.add(std::move(request));
-    finish(roomy);
+    finish_and_check(roomy);
     return client;
   }
 
@@ -101,7 +90,7 @@ TEST_P(ReuseTest, RequestsThatArriveTogetherComputeTheirPrefixOnce) {
   const Client& branch =
       roomy.add({.prompt = joined(random_tokens(200, 1), random_tokens(100, 2))});
   const Client& unrelated = roomy.add({.prompt = random_tokens(20, 3), .max_tokens = 1});
-  finish(roomy);
+  finish_and_check(roomy);
   EXPECT_EQ(branch.received.stats.cached_tokens, 192);
   EXPECT_EQ(unrelated.received.stats.queue_seconds, 0);
   EXPECT_EQ(roomy.scheduler().stats().computed_tokens, 400 + 3 * 16 + (300 - 192) + 20);
@@ -112,7 +101,7 @@ TEST_P(ReuseTest, FollowersGoOnWhenTheirLeaderIsCancelled) {
   for (int i = 0; i < 2; ++i) roomy.add({.prompt = system, .max_tokens = 1});
   for (int i = 0; i < 2; ++i) roomy.step();
   leader.cancels_at = 0;
-  finish(roomy);
+  finish_and_check(roomy);
   EXPECT_EQ(roomy.scheduler().stats().computed_tokens, 400 + 16);
 }
 
@@ -120,7 +109,7 @@ TEST_P(ReuseTest, GenerationEndsAtTheContextEvenInTheSmallestPool) {
   Simulation tight(options(20 + GetParam()));
   const Client& grows = tight.add({.prompt = random_tokens(1000, 1), .max_tokens = 5000});
   const Client& full = tight.add({.prompt = random_tokens(1280, 2), .max_tokens = 5});
-  finish(tight);
+  finish_and_check(tight);
   EXPECT_EQ(grows.received.tokens.size(), 280);
   EXPECT_TRUE(full.received.tokens.empty());
 }
@@ -129,7 +118,7 @@ TEST_P(ReuseTest, TheYoungestIsPausedOnceAndResumesFromTheCache) {
   Simulation tight(options(22 + 4 * GetParam()));
   const Client& older = tight.add({.prompt = random_tokens(400, 1), .max_tokens = 380});
   const Client& younger = tight.add({.prompt = random_tokens(400, 2), .max_tokens = 600});
-  finish(tight);
+  finish_and_check(tight);
   EXPECT_EQ(tight.scheduler().stats().preemptions, 1);
   EXPECT_LT(older.token_times.back(), younger.token_times[379]);
   EXPECT_LE(tight.scheduler().stats().computed_tokens, 1780 + 2 * kPageTokens);
@@ -142,7 +131,7 @@ TEST_P(ReuseTest, ScoresAreNotRepeatedAfterAPause) {
   slow.stalls_every = 500;
   slow.stall_seconds = 1000;
   tight.add({.prompt = random_tokens(1100, 2)});
-  finish(tight);
+  finish_and_check(tight);
   EXPECT_EQ(tight.scheduler().stats().preemptions, 1);
   EXPECT_EQ(slow.received.prompt_scores.size(), 899);
 }
@@ -153,7 +142,7 @@ TEST_P(ReuseTest, ASlowReaderGivesUpItsSlotButKeepsItsPages) {
   slow.stalls_every = 20;
   slow.stall_seconds = 1000;
   const Client& next = one_slot.add({.prompt = random_tokens(10, 2), .max_tokens = 10});
-  finish(one_slot);
+  finish_and_check(one_slot);
   EXPECT_LT(next.token_times.back(), slow.token_times[20]);
   EXPECT_EQ(one_slot.scheduler().stats().computed_tokens, 429 + 19);
 }
@@ -163,7 +152,7 @@ TEST_P(ReuseTest, RequestsAreAdmittedInOrder) {
   for (const int length : {600, 1000, 10}) {
     tight.add({.prompt = random_tokens(length, length), .max_tokens = 10});
   }
-  finish(tight);
+  finish_and_check(tight);
   const auto queued = [&](int i) { return tight.clients()[i].received.stats.queue_seconds; };
   EXPECT_GT(queued(1), queued(0));
   EXPECT_GE(queued(2), queued(1));

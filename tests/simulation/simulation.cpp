@@ -1,5 +1,7 @@
 #include "tests/simulation/simulation.h"
 
+#include <gtest/gtest.h>
+
 #include <algorithm>
 #include <cmath>
 
@@ -115,6 +117,17 @@ void Simulation::deliver(Client& client) {
     client.unread = 0;
     client.stalled_until = now_ + client.stall_seconds;
     scheduler_.block(*client.sequence);
+  }
+}
+
+void finish_and_check(Simulation& simulation) {
+  while (simulation.step()) ASSERT_TRUE(simulation.scheduler().audit());
+  for (const Client& client : simulation.clients()) {
+    if (client.received.finish == FinishReason::kCancelled) continue;
+    const GenerationUpdate expected = expected_output(client.request, simulation.limits());
+    EXPECT_EQ(client.received.finish, expected.finish);
+    EXPECT_TRUE(client.received.tokens == expected.tokens);
+    EXPECT_TRUE(client.received.prompt_scores == expected.prompt_scores);
   }
 }
 

@@ -96,4 +96,7 @@ class Simulation {
   std::vector<StepRecord> steps_;
 };
 
+// Runs to the end with an audit at each step, and expects of each request the output it has alone.
+void finish_and_check(Simulation& simulation);
+
 }  // namespace ternd::test

@@ -1,0 +1,55 @@
+#pragma once
+
+#include <cstdint>
+#include <span>
+#include <vector>
+
+#include "engine/cache/cache.h"
+#include "engine/scheduler/fair_share.h"
+#include "engine/scheduler/sequence.h"
+
+namespace ternd {
+
+// Keeps each sequence's stage and the lists of sequences in agreement. It makes no choices.
+class Roster {
+ public:
+  explicit Roster(Cache& cache) : cache_(cache) {}
+
+  void add(Sequence& sequence);
+  void remove(Sequence& sequence);
+
+  // To kQueued, kRunning or kBlocked. It keeps its pages, and must have some in order to run.
+  void move(Sequence& sequence, Placement::Stage stage);
+
+  // Takes its pages, and its slot if it has one.
+  void preempt(Sequence& sequence);
+
+  // The follower leaves the queue until the leader has computed `shared` tokens, or stops running.
+  void follow(Sequence& follower, Sequence& leader, Position shared);
+  void wake_followers(Sequence& leader);
+
+  void end_step() { shares_.end_step(running_); }
+
+  std::span<Sequence* const> running() const { return running_; }  // in order of arrival
+  std::span<Sequence* const> holders() const { return holders_; }  // of pages, running or not
+  const Share& everyone() const { return shares_.everyone(); }
+
+  // Rises whenever a sequence moves or loses its pages.
+  int64_t changes() const { return changes_; }
+
+  bool audit() const;
+
+ private:
+  using Stage = Placement::Stage;
+
+  void leave_stage(Sequence& sequence);
+  void release(Sequence& sequence);
+
+  Cache& cache_;
+  FairShare shares_;
+  std::vector<Sequence*> running_;
+  std::vector<Sequence*> holders_;
+  int64_t changes_ = 0;
+};
+
+}  // namespace ternd
