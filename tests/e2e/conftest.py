@@ -21,10 +21,11 @@ def make_tiny_model(tmp_path_factory):
     folder = tmp_path_factory.mktemp("models")
 
     @functools.cache
-    def make(architecture, weight_type):
-        path = folder / f"tiny-{architecture}-{weight_type}.gguf"
+    def make(architecture, weight_type, variant=None):
+        extra = [variant] if variant else []
+        path = folder / ("-".join(["tiny", architecture, weight_type, *extra]) + ".gguf")
         writer = BUILD_DIR / "tests" / "write_tiny_model"
-        subprocess.run([writer, architecture, weight_type, path], check=True)
+        subprocess.run([writer, architecture, weight_type, path, *extra], check=True)
         return path
 
     return make

@@ -24,6 +24,7 @@ constexpr WeightType kLowBitTypes[] = {kPQ2_0,  kPTQ1_0, kQ2_0,  kTQ1_0,   kTQ2_
                                        kIQ4_NL, kIQ4_XS, kIQ3_S, kIQ3_XXS, kMXFP4};
 
 constexpr int kRopeStretch = 4;
+constexpr float kQuietGain = 0.15F;
 
 template <int Size>
 void set_group(TinyModel& model) {
@@ -88,6 +89,26 @@ constexpr Variant kVariants[] = {
     {"partly-listed", [](TinyModel& model) { model.partly_listed = true; }},
 };
 
+constexpr Variant kDraftVariants[] = {
+    {"quiet", [](TinyModel& model) { model.layer_gain = kQuietGain; }},
+    {"shallow", [](TinyModel& model) { --model.layers; }},
+    {"other-seed", [](TinyModel& model) { ++model.seed; }},
+    {"padded", [](TinyModel& model) { model.padding = 32; }},
+    {"mtp-trained",
+     [](TinyModel& model) {
+       model.has_mtp_block = model.mtp_is_trained = true;
+       model.layer_gain = kQuietGain;
+     }},
+    {"mtp-tables", [](TinyModel& model) { model.has_mtp_block = model.mtp_has_tables = true; }},
+    {"no-trunk", [](TinyModel& model) { model.has_trunk = false; }},
+};
+
+std::vector<std::string_view> variant_names(std::span<const Variant> variants) {
+  std::vector<std::string_view> names;
+  for (const Variant& variant : variants) names.push_back(variant.name);
+  return names;
+}
+
 void set_architecture(TinyModel& model, std::string_view name) {
   constexpr std::string_view kNames[] = {"llama",    "qwen2",  "qwen3",
                                          "qwen3moe", "qwen35", "qwen35moe"};
@@ -117,8 +138,10 @@ void set_types(TinyModel& model, std::string_view name) {
 }
 
 void apply_variant(TinyModel& model, std::string_view name) {
-  for (const Variant& variant : kVariants) {
-    if (variant.name == name) return variant.apply(model);
+  for (const auto variants : {std::span<const Variant>(kVariants), {kDraftVariants}}) {
+    for (const Variant& variant : variants) {
+      if (variant.name == name) return variant.apply(model);
+    }
   }
   fail("unknown variant '{}'", name);
 }
@@ -189,7 +212,7 @@ gguf::Metadata make_metadata(const TinyModel& model) {
   set_rope(keys, model);
   if (model.is_hybrid()) set_hybrid(keys, model);
   if (model.has_experts()) set_experts(keys, model);
-  add_tiny_vocabulary(metadata, model.vocabulary);
+  add_tiny_vocabulary(metadata, model.vocabulary, model.padding);
   return metadata;
 }
 
@@ -255,11 +278,9 @@ TinyModel tiny_model(std::string_view architecture, std::string_view type,
   return model;
 }
 
-std::vector<std::string_view> tiny_model_variants() {
-  std::vector<std::string_view> names;
-  for (const Variant& variant : kVariants) names.push_back(variant.name);
-  return names;
-}
+std::vector<std::string_view> tiny_model_variants() { return variant_names(kVariants); }
+
+std::vector<std::string_view> tiny_draft_variants() { return variant_names(kDraftVariants); }
 
 void write_tiny_model(const TinyModel& model, const std::filesystem::path& path) {
   const TinyTensors tensors = make_tiny_tensors(model);

@@ -29,8 +29,11 @@ struct TinyModel {
   int kv_heads = 2;
   int head_size = 0;  // 0: 128 from qwen3 on, otherwise width / heads
   int vocabulary = 512;
+  int padding = 0;  // unused tokens after the vocabulary
   int context = 4096;
   bool tied_head = false;
+  // Scales what layers add to the residual. Near 0, the next token depends on the last one alone.
+  float layer_gain = 1;
 
   int rope_dimensions = 0;        // 0: the whole head
   bool has_rope_factors = false;  // a divisor for each frequency, as in Llama 3
@@ -43,6 +46,9 @@ struct TinyModel {
   int attention_interval = 2;
   std::vector<bool> recurrent_layers;  // if any, they overrule the interval
   bool has_mtp_block = false;
+  bool mtp_is_trained = false;  // it passes the embedding on, as a quiet trunk does
+  bool mtp_has_tables = false;  // an embedding and an output head of its own
+  bool has_trunk = true;        // without, the file has the MTP block and the global tensors
 
   int experts = 6;
   int experts_used = 3;
@@ -67,6 +73,10 @@ TinyModel tiny_model(std::string_view architecture, std::string_view type,
 
 // Each departs from "plain" in one respect. Tensors whose shape it keeps are unchanged.
 std::vector<std::string_view> tiny_model_variants();
+
+// More variants, for speculation. "quiet+shallow" agrees with "quiet" part of the time, and so does
+// the head of "mtp-trained" with its trunk.
+std::vector<std::string_view> tiny_draft_variants();
 
 void write_tiny_model(const TinyModel& model, const std::filesystem::path& path);
 

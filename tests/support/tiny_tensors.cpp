@@ -32,19 +32,25 @@ class Builder {
   explicit Builder(const TinyModel& model) : model_(model) {}
 
   TinyTensors build() && {
-    const float root_width = std::sqrt(static_cast<float>(model_.width));
-    add_matrix("token_embd.weight", {model_.width, model_.vocabulary}, root_width);
-    for (int layer = 0; layer < model_.layers; ++layer) add_layer(layer, is_recurrent(layer));
+    add_table("token_embd.weight");
+    for (int layer = 0; layer < model_.layers && model_.has_trunk; ++layer) {
+      add_layer(layer, is_recurrent(layer));
+    }
     // Without the signs, a tied head would only ever repeat the last token.
-    add_norm("output_norm.weight", model_.width, kLogitGain / root_width, /*either_sign=*/true);
-    if (!model_.tied_head)
-      add_matrix("output.weight", {model_.width, model_.vocabulary}, root_width);
+    add_norm("output_norm.weight", model_.width, kLogitGain / root_width(), /*either_sign=*/true);
+    if (!model_.tied_head) add_table("output.weight");
     if (model_.has_rope_factors) add_rope_factors();
     if (model_.has_mtp_block) add_mtp_block();
     return std::move(tensors_);
   }
 
  private:
+  float root_width() const { return std::sqrt(static_cast<float>(model_.width)); }
+
+  void add_table(const std::string& name) {
+    add_matrix(name, {model_.width, model_.vocabulary + model_.padding}, root_width());
+  }
+
   bool is_recurrent(int layer) const {
     if (!model_.recurrent_layers.empty()) return model_.recurrent_layers.at(layer);
     return model_.is_hybrid() && (layer + 1) % model_.attention_interval != 0;
@@ -75,7 +81,8 @@ class Builder {
     add_matrix(prefix + "q.weight", {model_.width, query_width + gate_width}, kQueryAndKeyGain);
     add_matrix(prefix + "k.weight", {model_.width, key_width}, kQueryAndKeyGain);
     add_matrix(prefix + "v.weight", {model_.width, key_width}, 1);
-    add_matrix(prefix + "output.weight", {query_width, model_.width}, kAttentionOutputGain);
+    add_matrix(prefix + "output.weight", {query_width, model_.width},
+               kAttentionOutputGain * model_.layer_gain);
     if (model_.architecture == "qwen2") {
       add_bias(prefix + "q.bias", query_width);
       add_bias(prefix + "k.bias", key_width);
@@ -103,7 +110,8 @@ class Builder {
     add_decay_rates(prefix + "ssm_a");
     add_bias(prefix + "ssm_dt.bias", heads);
     add_norm(prefix + "ssm_norm.weight", TinyModel::kDeltaHeadSize, 1);
-    add_matrix(prefix + "ssm_out.weight", {value_width, model_.width}, kDeltaOutputGain);
+    add_matrix(prefix + "ssm_out.weight", {value_width, model_.width},
+               kDeltaOutputGain * model_.layer_gain);
   }
 
   // The first head remembers a token or two, and the last more than a page.
@@ -118,7 +126,7 @@ class Builder {
   void add_feed_forward(const std::string& prefix, const std::string& suffix) {
     add_matrix(prefix + "gate" + suffix, {model_.width, model_.feed_forward}, 1);
     add_matrix(prefix + "up" + suffix, {model_.width, model_.feed_forward}, 1);
-    add_matrix(prefix + "down" + suffix, {model_.feed_forward, model_.width}, 1);
+    add_matrix(prefix + "down" + suffix, {model_.feed_forward, model_.width}, model_.layer_gain);
   }
 
   void add_experts(const std::string& prefix) {
@@ -132,7 +140,7 @@ class Builder {
       add_matrix(prefix + "gate_exps.weight", {width, size, model_.experts}, 1);
       add_matrix(prefix + "up_exps.weight", {width, size, model_.experts}, 1);
     }
-    add_matrix(prefix + "down_exps.weight", {size, width, model_.experts}, 1);
+    add_matrix(prefix + "down_exps.weight", {size, width, model_.experts}, model_.layer_gain);
     if (!model_.is_hybrid()) return;
     add_random({prefix + "gate_inp_shexp.weight", WeightType::kF32, {width}}, 1);
     add_feed_forward(prefix, "_shexp.weight");
@@ -142,11 +150,33 @@ class Builder {
     const size_t rotatable = tensors_.rotatable.size();
     const std::string prefix = fmt::format("blk.{}.nextn.", model_.layers);
     add_layer(model_.layers, /*recurrent=*/false);
-    add_matrix(prefix + "eh_proj.weight", {int64_t{2} * model_.width, model_.width}, 1);
-    for (const char* name : {"enorm.weight", "hnorm.weight", "shared_head_norm.weight"}) {
-      add_norm(prefix + name, model_.width, 1);
+    if (model_.mtp_is_trained) {
+      add_trained_mtp_input(prefix);
+    } else {
+      add_matrix(prefix + "eh_proj.weight", {int64_t{2} * model_.width, model_.width}, 1);
+      for (const char* name : {"enorm.weight", "hnorm.weight", "shared_head_norm.weight"}) {
+        add_norm(prefix + name, model_.width, 1);
+      }
+    }
+    if (model_.mtp_has_tables) {
+      add_table(prefix + "embed_tokens.weight");
+      add_table(prefix + "shared_head_head.weight");
     }
     tensors_.rotatable.resize(rotatable);
+  }
+
+  // The embedding as it is, and a little of the hidden vector. The trunk's output norm serves.
+  void add_trained_mtp_input(const std::string& prefix) {
+    const int64_t width = model_.width;
+    std::vector<float> projection(2 * width * width);
+    for (int64_t row = 0; row < width; ++row) {
+      projection[row * 2 * width + row] = 1;
+      projection[row * 2 * width + width + row] = model_.layer_gain;
+    }
+    add({prefix + "eh_proj.weight", WeightType::kF32, {2 * width, width}},
+        std::as_bytes(std::span(projection)));
+    add_vector(prefix + "enorm.weight", std::vector<float>(width, 1));
+    add_norm(prefix + "hnorm.weight", width, 1);
   }
 
   // Llama 3's shape, 1 for the fast pairs and 8 for the slow, but early enough for short prompts.

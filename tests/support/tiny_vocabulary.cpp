@@ -13,6 +13,7 @@ constexpr std::string_view kWords[] = {" the",      " and",   " is",  "Hello", "
 constexpr std::string_view kControlTokens[] = {"<|endoftext|>", "<|im_start|>", "<|im_end|>"};
 constexpr int32_t kNormalType = 1;
 constexpr int32_t kControlType = 3;
+constexpr int32_t kUnusedType = 5;
 
 constexpr char kChatMl[] =
     "{% for message in messages %}"
@@ -54,7 +55,7 @@ struct Vocabulary {
 
 }  // namespace
 
-void add_tiny_vocabulary(gguf::Metadata& metadata, int size) {
+void add_tiny_vocabulary(gguf::Metadata& metadata, int size, int padding) {
   TERND_CHECK(size >= 400 && size <= 1000);
   const auto first_control = static_cast<uint32_t>(size - std::size(kControlTokens));
   Vocabulary vocabulary;
@@ -68,6 +69,10 @@ void add_tiny_vocabulary(gguf::Metadata& metadata, int size) {
   TERND_CHECK(std::ssize(vocabulary.tokens) == size);
   std::vector<int32_t> types(first_control, kNormalType);
   types.resize(size, kControlType);
+  types.resize(size + padding, kUnusedType);
+  for (int id = size; id < size + padding; ++id) {
+    vocabulary.tokens.push_back("[PAD" + std::to_string(id) + "]");
+  }
 
   metadata.set("tokenizer.ggml.model", std::string("gpt2"));
   metadata.set("tokenizer.ggml.pre", std::string("qwen2"));
