@@ -30,6 +30,8 @@ struct Rows {
   int count = 0;
   int width = 0;
 
+  int64_t bytes() const { return int64_t{count} * width * int64_t{sizeof(float)}; }
+
   Rows slice(int first, int rows) const {
     return {buffer.at(int64_t{first} * width * int64_t{sizeof(float)}), rows, width};
   }
@@ -209,6 +211,9 @@ class Backend {
   // Each row becomes the cosines, then the sines, of position * frequencies, times `magnitude`.
   virtual void compute_angles(Buffer frequencies, float magnitude, Rows angles) = 0;
 
+  // Each row becomes that row of every part, side by side. The output may overlap none of them.
+  virtual void concatenate(std::span<const ProductInput> parts, Rows output) = 0;
+
   // The products share one pass over their input, which no output may overlap.
   virtual void multiply(const ProductInput& input, std::span<const Product> products) = 0;
 
@@ -225,8 +230,11 @@ class Backend {
   virtual void gate_with_sigmoid(Rows values, Rows gates) = 0;
 
   // Advances each run's recurrent state over its rows. A run at position 0 starts from zeros.
+  // A tentative run gets its output and leaves its state as it was. To replay the rows that are
+  // accepted, give their inputs again with no output: the gates are then unused, and rows that are
+  // in no run are skipped.
   virtual void delta_net(const DeltaNetInput& input, const DeltaNetWeights& weights,
-                         const StateLayer& state, Rows output) = 0;
+                         const StateLayer& state, std::optional<Rows> output) = 0;
 
   // Normalises and rotates queries and keys, and writes keys and values to their pages. It
   // overwrites all three; only `attend`, called next with the same cache, can use the queries.
@@ -237,6 +245,9 @@ class Backend {
 
   // Copies the batch's `output_rows` of `from`, which `to` may not overlap.
   virtual void gather_output_rows(Rows from, Rows to) = 0;
+
+  // Likewise its `tentative_rows`.
+  virtual void gather_tentative_rows(Rows from, Rows to) = 0;
 
   // One request and one result for each row. May overwrite the logits.
   virtual void sample(Rows logits, std::span<const SampleRequest> requests,

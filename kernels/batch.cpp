@@ -9,6 +9,7 @@ void Batch::clear() {
   pages.clear();
   runs.clear();
   output_rows.clear();
+  tentative_rows.clear();
 }
 
 void Batch::add_run(Position first, std::span<const Token> run_tokens,
@@ -31,6 +32,12 @@ void Batch::add_precise_pages(std::span<const PageId> lead, std::span<const Page
   runs.back().precise_table = static_cast<int>(pages.size());
   pages.insert(pages.end(), lead.begin(), lead.end());
   pages.insert(pages.end(), tail.begin(), tail.end());
+}
+
+void Batch::make_tentative() {
+  Run& run = runs.back();
+  run.is_tentative = true;
+  for (int i = 0; i < run.rows; ++i) tentative_rows.push_back(run.first_row + i);
 }
 
 }  // namespace ternd

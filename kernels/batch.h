@@ -13,8 +13,9 @@ struct Batch {
   struct Run {
     int first_row = 0;
     int rows = 0;
-    int state_table = 0;    // where the pages of its recurrent state start in `pages`
-    int precise_table = 0;  // likewise its lead page, which its tail pages follow
+    int state_table = 0;        // where the pages of its recurrent state start in `pages`
+    int precise_table = 0;      // likewise its lead page, which its tail pages follow
+    bool is_tentative = false;  // some of its rows may be taken back
   };
 
   std::vector<Token> tokens;         // [rows]
@@ -22,7 +23,8 @@ struct Batch {
   std::vector<int32_t> page_tables;  // [rows]: where the row's sequence starts in `pages`
   std::vector<PageId> pages;
   std::vector<Run> runs;
-  std::vector<int32_t> output_rows;  // those that get logits, ascending
+  std::vector<int32_t> output_rows;     // those that get logits, ascending
+  std::vector<int32_t> tentative_rows;  // those of the tentative runs, ascending
 
   void clear();
 
@@ -33,6 +35,9 @@ struct Batch {
 
   // Gives the last run the pages that a turbo cache needs.
   void add_precise_pages(std::span<const PageId> lead, std::span<const PageId> tail);
+
+  // Marks the last run, which has at most kMaxDraftTokens + 1 rows.
+  void make_tentative();
 };
 
 }  // namespace ternd

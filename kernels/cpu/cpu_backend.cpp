@@ -69,6 +69,21 @@ class CpuBackend final : public Backend {
     });
   }
 
+  void concatenate(std::span<const ProductInput> parts, Rows output) override {
+    pool_.for_each(output.count, [&](int row, int /*thread*/) {
+      float* to = row_of(output, row).data();
+      for (const auto& [rows, norm] : parts) {
+        const std::span<const float> from = row_of(rows, row);
+        if (norm) {
+          reference::rms_norm(from, address<float>(norm->weights), norm->epsilon, to);
+        } else {
+          std::copy(from.begin(), from.end(), to);
+        }
+        to += from.size();
+      }
+    });
+  }
+
   void multiply(const ProductInput& input, std::span<const Product> products) override {
     products_.multiply(input, products);
   }
@@ -94,7 +109,7 @@ class CpuBackend final : public Backend {
   }
 
   void delta_net(const DeltaNetInput& input, const DeltaNetWeights& weights,
-                 const StateLayer& state, Rows output) override {
+                 const StateLayer& state, std::optional<Rows> output) override {
     delta_net_.advance(*batch_, input, weights, state, output);
   }
 
@@ -106,10 +121,10 @@ class CpuBackend final : public Backend {
     attention_.attend(*batch_, queries, cache, output);
   }
 
-  void gather_output_rows(Rows from, Rows to) override {
-    for (int row = 0; row < to.count; ++row) {
-      upload(to.slice(row, 1).buffer, row_of(from, batch_->output_rows[row]));
-    }
+  void gather_output_rows(Rows from, Rows to) override { gather(from, batch_->output_rows, to); }
+
+  void gather_tentative_rows(Rows from, Rows to) override {
+    gather(from, batch_->tentative_rows, to);
   }
 
   void sample(Rows logits, std::span<const SampleRequest> requests,
@@ -124,6 +139,11 @@ class CpuBackend final : public Backend {
   void finish() override {}
 
  private:
+  void gather(Rows from, std::span<const int32_t> rows, Rows to) {
+    for (int row = 0; row < to.count; ++row)
+      upload(to.slice(row, 1).buffer, row_of(from, rows[row]));
+  }
+
   const KernelSet& kernels_;
   Arena arena_;
   ThreadPool pool_;

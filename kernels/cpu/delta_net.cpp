@@ -4,6 +4,7 @@
 #include <array>
 #include <cmath>
 
+#include "kernels/check.h"
 #include "kernels/cpu/arena.h"
 #include "kernels/reference/delta_net.h"
 #include "kernels/reference/elementwise.h"
@@ -14,6 +15,7 @@ namespace {
 // Tokens that a strip takes in one call. Their queries and keys are copied side by side, since rows
 // a power of two apart would evict one another from L1.
 constexpr int kStretchTokens = 32;
+static_assert(kStretchTokens > kMaxDraftTokens, "a tentative run must be one stretch");
 
 constexpr auto kOnes = [] {
   std::array<float, kDeltaHeadSize> ones{};
@@ -33,6 +35,7 @@ struct RunState {
   const DeltaNetInput& input;
   const DeltaNetWeights& weights;
   const StateLayer& state;
+  const std::optional<Rows>& output;
 
   bool is_new() const { return batch.positions[run.first_row] == 0; }
 
@@ -44,12 +47,21 @@ struct RunState {
         state.pool.at(page * state.page_stride + index % per_page * kStateBlockBytes));
   }
 
+  // What the run may overwrite: `stored` itself, or a copy of it in `spare` if it is tentative.
+  float* writable(float* stored, std::span<float> spare) const {
+    if (!run.is_tentative) return stored;
+    std::copy_n(stored, spare.size(), spare.begin());
+    return spare.data();
+  }
+
   // `head` counts query, key and value heads.
   void convolve(int head) const {
     const StateLayout& layout = state.layout;
     float* history = block(layout.strip_blocks() + head / StateLayout::kHistoriesPerBlock) +
                      head % StateLayout::kHistoriesPerBlock * StateLayout::kHistoryFloats;
     if (is_new()) std::fill_n(history, StateLayout::kHistoryFloats, 0.0F);
+    float spare[StateLayout::kHistoryFloats];
+    history = writable(history, spare);
     const float* taps = address<float>(weights.convolution) + head * kDeltaHeadSize;
     const float scale = head < layout.key_heads ? 1 / std::sqrt(float{kDeltaHeadSize}) : 1;
     for (int row = run.first_row; row < run.first_row + run.rows; ++row) {
@@ -60,7 +72,8 @@ struct RunState {
     }
   }
 
-  void recur(int head, Rows output) const {
+  void recur(int head) const {
+    TERND_CHECK(!run.is_tentative || run.rows <= kStretchTokens);
     if (is_new()) {
       for (int strip = 0; strip < kStateStrips; ++strip) {
         std::fill_n(block(head * kStateStrips + strip), kStateBlockFloats, 0.0F);
@@ -68,11 +81,11 @@ struct RunState {
     }
     const int end = run.first_row + run.rows;
     for (int first = run.first_row; first < end; first += kStretchTokens) {
-      recur_stretch(head, first, std::min(kStretchTokens, end - first), output);
+      recur_stretch(head, first, std::min(kStretchTokens, end - first));
     }
   }
 
-  void recur_stretch(int head, int first, int tokens, Rows output) const {
+  void recur_stretch(int head, int first, int tokens) const {
     const int key_heads = state.layout.key_heads;
     // Value heads are tiled over the key heads, not grouped by them.
     const int sources[] = {head % key_heads, key_heads + head % key_heads, 2 * key_heads + head};
@@ -90,6 +103,7 @@ struct RunState {
                                          address<float>(weights.decay_biases)[head]);
       betas[t] = reference::sigmoid(row_of(input.betas, first + t)[head]);
     }
+    alignas(64) float spare[kStateBlockFloats];
     for (int strip = 0; strip < kStateStrips; ++strip) {
       const int column = strip * kStateStripColumns;
       kernels.delta_rule({.queries = inputs[0][0],
@@ -101,35 +115,37 @@ struct RunState {
                           .outputs = outputs[0] + column,
                           .output_stride = kDeltaHeadSize,
                           .tokens = tokens,
-                          .state = block(head * kStateStrips + strip),
+                          .state = writable(block(head * kStateStrips + strip), spare),
                           .next_state = block(head * kStateStrips + strip + 1)});
     }
-    for (int t = 0; t < tokens; ++t) {
-      reference::rms_norm(outputs[t], address<float>(weights.norm.weights), weights.norm.epsilon,
-                          outputs[t]);
-      float* gated = head_of(output, first + t, head).data();
-      std::copy_n(head_of(input.gates, first + t, head).data(), kDeltaHeadSize, gated);
-      kernels.gate_with_silu(gated, outputs[t], kDeltaHeadSize);
-    }
+    for (int t = 0; t < tokens && output; ++t) write_output(head, first + t, outputs[t]);
+  }
+
+  void write_output(int head, int row, std::span<float> recalled) const {
+    reference::rms_norm(recalled, address<float>(weights.norm.weights), weights.norm.epsilon,
+                        recalled.data());
+    float* gated = head_of(*output, row, head).data();
+    std::copy_n(head_of(input.gates, row, head).data(), kDeltaHeadSize, gated);
+    kernels.gate_with_silu(gated, recalled.data(), kDeltaHeadSize);
   }
 };
 
 }  // namespace
 
 void DeltaNet::advance(const Batch& batch, const DeltaNetInput& input,
-                       const DeltaNetWeights& weights, const StateLayer& state, Rows output) {
+                       const DeltaNetWeights& weights, const StateLayer& state,
+                       std::optional<Rows> output) {
   const int runs = static_cast<int>(batch.runs.size());
   const auto run_state = [&](int run) {
-    return RunState{kernels_, batch, batch.runs[run], input, weights, state};
+    return RunState{kernels_, batch, batch.runs[run], input, weights, state, output};
   };
   const int mixed_heads = state.layout.mixed_heads();
   pool_.for_each(runs * mixed_heads, [&](int task, int /*thread*/) {
     run_state(task / mixed_heads).convolve(task % mixed_heads);
   });
   const int heads = state.layout.value_heads;
-  pool_.for_each(runs * heads, [&](int task, int /*thread*/) {
-    run_state(task / heads).recur(task % heads, output);
-  });
+  pool_.for_each(runs * heads,
+                 [&](int task, int /*thread*/) { run_state(task / heads).recur(task % heads); });
 }
 
 }  // namespace ternd::cpu

@@ -13,7 +13,7 @@ class DeltaNet {
   DeltaNet(const KernelSet& kernels, ThreadPool& pool) : kernels_(kernels), pool_(pool) {}
 
   void advance(const Batch& batch, const DeltaNetInput& input, const DeltaNetWeights& weights,
-               const StateLayer& state, Rows output);
+               const StateLayer& state, std::optional<Rows> output);
 
  private:
   const KernelSet& kernels_;
