@@ -70,7 +70,7 @@ std::string to_string(const ModelOutline& outline) {
     text += fmt::format(" ({} recurrent, {} attention)", outline.recurrent_layers,
                         outline.attention_layers);
   }
-  if (outline.draft_layers > 0) text += fmt::format(", {} MTP unused", outline.draft_layers);
+  if (outline.draft_layers > 0) text += ", an MTP head";
   if (outline.experts > 0) {
     text += fmt::format(", {} of {} experts a token", outline.experts_used, outline.experts);
   }

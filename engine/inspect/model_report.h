@@ -35,7 +35,7 @@ struct ModelOutline {
   std::string architecture;
   int attention_layers = 0;
   int recurrent_layers = 0;
-  int draft_layers = 0;  // in the file, but not loaded
+  int draft_layers = 0;  // multi-token prediction blocks
   int experts = 0;
   int experts_used = 0;
   int rotation_block = 0;  // 0 if no weights are in a rotated basis

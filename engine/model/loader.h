@@ -3,7 +3,9 @@
 #include <functional>
 #include <memory>
 #include <string>
+#include <vector>
 
+#include "engine/draft/draft_source.h"
 #include "engine/gguf/file.h"
 #include "engine/model/memory_plan.h"
 #include "engine/model/model_config.h"
@@ -13,6 +15,7 @@ namespace ternd {
 
 struct LoadOptions {
   MemoryOptions memory;
+  DraftOptions speculation;
   int threads = 0;                 // 0: the physical cores within the cgroup quota
   bool reference_kernels = false;  // the scalar kernels, even where faster ones can run
   bool calibrate = true;           // false leaves a turbo cache the plain codec
@@ -23,13 +26,15 @@ struct LoadOptions {
 struct LoadedModel {
   ModelConfig config;
   MemoryPlan memory;
-  std::string device;              // for the log, such as "CPU (AVX2, 2 threads)"
-  bool reference_kernels = false;  // worth a warning: they are slow
-  int64_t decode_bytes = 0;        // of weights that one step reads
+  std::string device;                       // for the log, such as "CPU (AVX2, 2 threads)"
+  bool reference_kernels = false;           // worth a warning: they are slow
+  int64_t decode_bytes = 0;                 // of weights that one step reads
+  DraftKind draft_kind = DraftKind::kNone;  // of the runner's drafter
+  std::vector<std::string> notes;           // for the log: what was left out, and why
   std::unique_ptr<Runner> runner;
 };
 
-// Copies the weights to the device, so the file may be closed afterwards. Throws an Error for a
+// Copies the weights to the device, so the files may be closed afterwards. Throws an Error for a
 // model that is damaged, unsupported or too large.
 LoadedModel load_model(const gguf::File& file, const LoadOptions& options);
 

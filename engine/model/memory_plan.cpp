@@ -43,17 +43,17 @@ std::optional<int64_t> requested_pages(const MemoryNeeds& needs, const MemoryOpt
            *options.context);
     }
     pages = pages_for(*options.cache_tokens) +
-            int64_t{options.slots} * (needs.sequence_pages() + needs.state_pages);
+            int64_t{options.slots} * (needs.sequence_pages() + needs.snapshot_pages());
   }
   if (options.cache_bytes) {
     const int64_t least_pages =
         std::min(pages_for(least_context) + needs.sequence_pages(), pages.value_or(kMaxPages));
-    if (*options.cache_bytes < least_pages * needs.page_bytes) {
+    if (*options.cache_bytes < least_pages * needs.total_page_bytes()) {
       fail("--cache-memory is {}, but a context of {} tokens takes {}",
            mebibytes(*options.cache_bytes), least_context,
-           mebibytes(least_pages * needs.page_bytes));
+           mebibytes(least_pages * needs.total_page_bytes()));
     }
-    pages = std::min(*options.cache_bytes / needs.page_bytes, pages.value_or(kMaxPages));
+    pages = std::min(*options.cache_bytes / needs.total_page_bytes(), pages.value_or(kMaxPages));
   }
   if (pages) return std::min(*pages, kMaxPages);
   return std::nullopt;
@@ -82,19 +82,30 @@ KvLayout kv_layout(const ModelConfig& config, const MemoryOptions& options) {
   return layout;
 }
 
-MemoryNeeds memory_needs(const gguf::File& file, const ModelConfig& config,
-                         const MemoryOptions& options) {
-  const KvLayout layout = kv_layout(config, options);
-  MemoryNeeds needs{.scratch_bytes = Transformer::scratch_bytes(config),
-                    .page_bytes = config.attention_layers() * layout.bytes()};
+int64_t weight_bytes(const gguf::File& file, const ModelConfig& config, ModelPart part) {
+  int64_t bytes = 0;
   for (const gguf::Tensor& tensor : file.tensors()) {
-    if (!config.is_trunk_tensor(tensor.name)) continue;
+    if (!config.is_tensor_of(part, tensor.name)) continue;
     const WeightFormat& format = weight_format(tensor.type);
-    needs.weight_bytes += format.memory_row_bytes(std::ssize(tensor.data) / format.block_bytes *
-                                                  format.block_weights);
+    bytes += format.memory_row_bytes(std::ssize(tensor.data) / format.block_bytes *
+                                     format.block_weights);
   }
+  return bytes;
+}
+
+MemoryNeeds memory_needs(const gguf::File& file, const ModelConfig& config,
+                         const MemoryOptions& options, bool verifies, const DraftNeeds& draft) {
+  const KvLayout layout = kv_layout(config, options);
+  const int verified_rows = verifies ? Transformer::most_verified_rows(config) : 0;
+  MemoryNeeds needs{
+      .weight_bytes = weight_bytes(file, config, ModelPart::kTrunk),
+      .scratch_bytes = Transformer::scratch_bytes(config, verified_rows),
+      .page_bytes = config.attention_layers() * layout.bytes() + draft.guest_page_bytes,
+      .verified_rows = verified_rows,
+      .draft = draft};
   if (layout.is_turbo()) needs.page_bytes = std::max(needs.page_bytes, layout.precise_tile_bytes());
-  if (const int64_t blocks = int64_t{config.recurrent_layers()} * config.delta_net.blocks();
+  if (const int64_t blocks =
+          int64_t{config.recurrent_layers()} * config.delta_net.blocks() + draft.guest_state_blocks;
       blocks > 0) {
     needs.page_bytes = std::max(needs.page_bytes, kStateBlockBytes);
     needs.state_pages = static_cast<int>(divide_up(blocks, needs.page_bytes / kStateBlockBytes));
@@ -115,19 +126,21 @@ MemoryPlan plan_memory(const MemoryNeeds& needs, const ModelConfig& config,
   const std::optional<int64_t> requested = requested_pages(needs, options, least_context);
   const int64_t least_pages = requested.value_or(pages_for(least_context) + needs.sequence_pages());
 
-  const int64_t model_bytes = needs.weight_bytes + needs.scratch_bytes;
+  const int64_t model_bytes = needs.weight_bytes + needs.scratch_bytes + needs.draft.weight_bytes +
+                              needs.draft.scratch_bytes;
   const int64_t spare_bytes = available_bytes - model_bytes - options.reserve_bytes.value_or(0);
-  if (spare_bytes / needs.page_bytes < least_pages) {
+  if (spare_bytes / needs.total_page_bytes() < least_pages) {
     const std::string reserved =
         options.reserve_bytes
             ? fmt::format(", of which {} is reserved", mebibytes(*options.reserve_bytes))
             : "";
     fail(
         "the model does not fit in memory: it needs {}, and {} for a cache of {} tokens, but {} is "
-        "available{}; {}",
-        mebibytes(model_bytes), mebibytes(least_pages * needs.page_bytes),
+        "available{}; {}{}",
+        mebibytes(model_bytes), mebibytes(least_pages * needs.total_page_bytes()),
         (least_pages - needs.sequence_pages()) * kPageTokens, mebibytes(available_bytes), reserved,
-        remedy(options, available_bytes > model_bytes));
+        remedy(options, available_bytes > model_bytes),
+        needs.draft.weight_bytes > 0 ? ", or do without the draft" : "");
   }
 
   int64_t pages = least_pages;
@@ -136,7 +149,7 @@ MemoryPlan plan_memory(const MemoryNeeds& needs, const ModelConfig& config,
         options.reserve_bytes ? 0 : default_reserve(available_bytes, spare_bytes);
     const int64_t most_pages =
         std::max(kMaxDefaultPages, pages_for(wanted_context) + needs.sequence_pages());
-    pages = std::clamp((spare_bytes - reserve) / needs.page_bytes, least_pages, most_pages);
+    pages = std::clamp((spare_bytes - reserve) / needs.total_page_bytes(), least_pages, most_pages);
   }
   const int64_t context_pages = std::min(pages - needs.sequence_pages(),
                                          pages_for(options.cache_tokens.value_or(wanted_context)));

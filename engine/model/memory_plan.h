@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <cstdint>
 #include <optional>
 
@@ -20,6 +21,18 @@ struct MemoryOptions {
   std::optional<int64_t> reserve_bytes;  // left to the rest of the machine
 };
 
+// What a drafter takes.
+struct DraftNeeds {
+  int64_t weight_bytes = 0;
+  int64_t scratch_bytes = 0;
+  // A draft model has a pool of its own, of as many pages as the target's.
+  int64_t own_page_bytes = 0;
+  int own_state_pages = 0;
+  // An MTP head adds to each of the target's pages, and to its state.
+  int64_t guest_page_bytes = 0;
+  int guest_state_blocks = 0;
+};
+
 // What a model takes, whatever the machine.
 struct MemoryNeeds {
   int64_t weight_bytes = 0;
@@ -28,9 +41,17 @@ struct MemoryNeeds {
   int state_pages = 0;        // one sequence's recurrent state, or one snapshot of it
   int lead_pages = 0;         // of a turbo cache: a sequence's first tokens, precisely
   int tail_pages = 0;         // likewise its unfinished page
+  int verified_rows = 0;      // that the scratch memory lets a step take back
+  DraftNeeds draft;           // its guests are counted above too
 
   // What a sequence takes however short it is.
-  int sequence_pages() const { return state_pages + lead_pages + tail_pages; }
+  int sequence_pages() const {
+    return std::max(state_pages + lead_pages + tail_pages, draft.own_state_pages);
+  }
+  int snapshot_pages() const { return std::max(state_pages, draft.own_state_pages); }
+
+  // Of one page in each pool.
+  int64_t total_page_bytes() const { return page_bytes + draft.own_page_bytes; }
 };
 
 struct MemoryPlan {
@@ -42,8 +63,12 @@ struct MemoryPlan {
 // Throws an Error for types that cannot be combined, or cannot hold this model's heads.
 KvLayout kv_layout(const ModelConfig& config, const MemoryOptions& options);
 
+int64_t weight_bytes(const gguf::File& file, const ModelConfig& config, ModelPart part);
+
+// A model that `verifies` can take back the last rows of a step.
 MemoryNeeds memory_needs(const gguf::File& file, const ModelConfig& config,
-                         const MemoryOptions& options);
+                         const MemoryOptions& options, bool verifies = false,
+                         const DraftNeeds& draft = {});
 
 // Throws an Error with the figures, and the flags that would help, if the model does not fit.
 MemoryPlan plan_memory(const MemoryNeeds& needs, const ModelConfig& config,

@@ -7,6 +7,7 @@
 #include <string_view>
 
 #include "engine/error.h"
+#include "engine/io/quote.h"
 #include "kernels/backend.h"
 
 namespace ternd {
@@ -37,6 +38,14 @@ constexpr int kMaxContext = 1 << 30;
 const Architecture& find_architecture(const gguf::Metadata& metadata) {
   const auto name = metadata.string("general.architecture");
   if (!name) fail("the file is not a model: it has no general.architecture");
+  if (name->starts_with("dflash") || *name == "dspark") {
+    fail(
+        "DFlash and DSpark drafts are not supported, and this file is one ('{}'); use a model with "
+        "an MTP head, such as hf:ProCreations/Ternary-Bonsai-2-27B-MTP or Unsloth's MTP editions "
+        "of "
+        "Qwen3.6, or pass an mtp-*.gguf with -md",
+        excerpt(*name));
+  }
   std::string supported;
   for (const Architecture& architecture : kArchitectures) {
     if (architecture.name == *name) return architecture;
@@ -214,12 +223,29 @@ int ModelConfig::recurrent_layers() const {
   return static_cast<int>(std::count(is_recurrent.begin(), is_recurrent.end(), true));
 }
 
-bool ModelConfig::is_trunk_tensor(std::string_view name) const {
+bool ModelConfig::is_tensor_of(ModelPart part, std::string_view name) const {
+  if (part == ModelPart::kMtpHead) return name.starts_with(mtp_prefix());
   constexpr std::string_view kPrefix = "blk.";
   if (!name.starts_with(kPrefix)) return true;
   int block = 0;
   std::from_chars(name.data() + kPrefix.size(), name.data() + name.size(), block);
   return block < layers || block >= layers + draft_layers;
+}
+
+std::string ModelConfig::mtp_prefix() const { return fmt::format("blk.{}.", layers); }
+
+ModelConfig ModelConfig::mtp_block(int trunk_vocabulary) const {
+  ModelConfig block = *this;
+  block.layers = 1;
+  block.draft_layers = 0;
+  block.is_recurrent = {false};
+  block.delta_net = {};
+  block.vocabulary = trunk_vocabulary;
+  return block;
+}
+
+bool is_only_mtp_head(const gguf::File& file, const ModelConfig& config) {
+  return config.draft_layers > 0 && file.find_tensor("blk.0.attn_norm.weight") == nullptr;
 }
 
 void check_architecture(const gguf::Metadata& metadata) { find_architecture(metadata); }

@@ -29,6 +29,9 @@ struct ExpertConfig {
   int shared_feed_forward = 0;  // of an expert that every token uses, if there is one
 };
 
+// What is loaded as one.
+enum class ModelPart { kTrunk, kMtpHead };
+
 // A model's hyperparameters, checked against each other.
 struct ModelConfig {
   std::string architecture;
@@ -54,9 +57,16 @@ struct ModelConfig {
   int recurrent_layers() const;
   int attention_layers() const { return layers - recurrent_layers(); }
 
-  // False for the tensors of the multi-token prediction blocks, which are not loaded.
-  bool is_trunk_tensor(std::string_view name) const;
+  // Only the first multi-token prediction block is used, so the tensors of others are in no part.
+  bool is_tensor_of(ModelPart part, std::string_view name) const;
+  std::string mtp_prefix() const;  // of that block's tensor names
+
+  // That block as a model of one layer, for a trunk that has `trunk_vocabulary` tokens.
+  ModelConfig mtp_block(int trunk_vocabulary) const;
 };
+
+// Whether the file has a multi-token prediction block but not the trunk that it belongs to.
+bool is_only_mtp_head(const gguf::File& file, const ModelConfig& config);
 
 // Needs no tensor. Throws an Error that names an unsupported architecture.
 void check_architecture(const gguf::Metadata& metadata);

@@ -12,9 +12,10 @@ namespace {
 constexpr int kCalibrationPages = Transformer::kStepTokens / kPageTokens;
 
 // Calibration is the same however small the cache is, so it may need pages beyond it.
-int64_t pool_bytes(const KvLayout& layout, const MemoryPlan& memory) {
+DevicePages allocate_pool(const KvLayout& layout, const MemoryPlan& memory, Backend& backend) {
   const int least_pages = layout.is_turbo() ? kCalibrationPages + memory.needs.sequence_pages() : 0;
-  return std::max(memory.pages, least_pages) * memory.needs.page_bytes;
+  const int pages = std::max(memory.pages, least_pages);
+  return {backend.allocate(pages * memory.needs.page_bytes), memory.needs.page_bytes, pages};
 }
 
 std::vector<KvLayer> lay_out_caches(const ModelConfig& config, const Weights& weights,
@@ -33,7 +34,7 @@ std::vector<KvLayer> lay_out_caches(const ModelConfig& config, const Weights& we
 
 }  // namespace
 
-ModelRunner::ModelRunner(std::unique_ptr<Backend> backend, const ModelConfig& config,
+ModelRunner::ModelRunner(std::shared_ptr<Backend> backend, const ModelConfig& config,
                          const Weights& weights, const KvLayout& layout, const MemoryPlan& memory)
     : backend_(std::move(backend)),
       limits_{.pages = memory.pages,
@@ -42,12 +43,18 @@ ModelRunner::ModelRunner(std::unique_ptr<Backend> backend, const ModelConfig& co
               .step_tokens = Transformer::kStepTokens,
               .vocabulary = config.vocabulary,
               .lead_pages = memory.needs.lead_pages,
-              .tail_pages = memory.needs.tail_pages},
+              .tail_pages = memory.needs.tail_pages,
+              .verified_rows = memory.needs.verified_rows},
       attention_layers_(config.attention_layers()),
-      page_bytes_(memory.needs.page_bytes),
-      pool_(backend_->allocate(pool_bytes(layout, memory))),
-      model_(config, weights, lay_out_caches(config, weights, layout, memory, pool_, *backend_),
-             {pool_, page_bytes_, 0, config.delta_net}, *backend_) {}
+      pool_(allocate_pool(layout, memory, *backend_)),
+      model_(config, weights, pool_,
+             lay_out_caches(config, weights, layout, memory, pool_.first, *backend_),
+             limits_.verified_rows, *backend_) {}
+
+void ModelRunner::attach(std::unique_ptr<Drafter> drafter, Follower* follower) {
+  drafter_ = std::move(drafter);
+  follower_ = follower;
+}
 
 void ModelRunner::calibrate(std::span<const Token> tokens,
                             const std::function<void(double fraction)>& on_progress) {
@@ -69,15 +76,18 @@ void ModelRunner::calibrate(std::span<const Token> tokens,
 }
 
 void ModelRunner::submit(const StepPlan& plan) {
-  for (const PageCopy& copy : plan.copies) {
-    backend_->copy(page(copy.from), page(copy.to), page_bytes_);
-  }
+  pool_.copy(plan.copies, *backend_);
+  segments_ = plan.segments;
   batch_.clear();
   samples_.clear();
-  for (const Segment& segment : plan.segments) add_to_batch(segment);
+  for (const Segment& segment : segments_) add_to_batch(segment);
   TERND_CHECK(std::ssize(batch_.tokens) <= limits_.step_tokens);
+  TERND_CHECK(std::ssize(batch_.tentative_rows) <= limits_.verified_rows);
   results_.resize(samples_.size());
-  if (!batch_.tokens.empty()) model_.forward(batch_, samples_, results_);
+  if (batch_.tokens.empty()) return;
+  model_.embed(batch_);
+  model_.sample(model_.run_layers(batch_, follower_), samples_, results_);
+  if (follower_ != nullptr) follower_->follow(segments_);
 }
 
 std::span<const SampledToken> ModelRunner::collect() {
@@ -85,22 +95,31 @@ std::span<const SampledToken> ModelRunner::collect() {
   return results_;
 }
 
-void ModelRunner::add_to_batch(const Segment& segment) {
-  const int rows = static_cast<int>(segment.tokens.size());
-  const int pages = divide_up(segment.first + rows, kPageTokens);
-  TERND_CHECK(std::ssize(segment.pages) >= limits_.lead_pages + pages &&
-              std::ssize(segment.samples) <= rows);
-  TERND_CHECK(std::ssize(segment.state) == limits_.state_pages &&
-              std::ssize(segment.tail) == limits_.tail_pages);
-  batch_.add_run(segment.first, segment.tokens, segment.pages.subspan(limits_.lead_pages, pages),
-                 static_cast<int>(segment.samples.size()), segment.state);
-  batch_.add_precise_pages(segment.pages.first(limits_.lead_pages), segment.tail);
-  samples_.insert(samples_.end(), segment.samples.begin(), segment.samples.end());
+// Keys and values need nothing: those of rejected rows are masked, and later overwritten.
+void ModelRunner::accept(std::span<const int> rows) {
+  TERND_CHECK(rows.size() == segments_.size());
+  accepted_.clear();
+  for (size_t i = 0; i < rows.size(); ++i) {
+    const Segment& segment = segments_[i];
+    const int64_t rejected = std::ssize(segment.tokens) - rows[i];
+    TERND_CHECK(rejected >= 0 && rejected <= segment.drafts);
+    if (segment.drafts == 0) continue;
+    accepted_.add_run(segment.first, segment.tokens, {}, 0, segment.state);
+    accepted_.runs.back().rows = rows[i];
+  }
+  if (!accepted_.runs.empty()) model_.replay(accepted_);
+  if (follower_ != nullptr) follower_->accept(segments_, rows);
 }
 
-Buffer ModelRunner::page(PageId id) const {
-  TERND_CHECK(id >= 0 && id < limits_.pages);
-  return pool_.at(id * page_bytes_);
+void ModelRunner::add_to_batch(const Segment& segment) {
+  TERND_CHECK(segment.samples.size() <= segment.tokens.size());
+  TERND_CHECK(std::ssize(segment.state) == limits_.state_pages);
+  TERND_CHECK(std::ssize(segment.tail) == limits_.tail_pages);
+  batch_.add_run(segment.first, segment.tokens, token_pages(segment, limits_.lead_pages),
+                 static_cast<int>(segment.samples.size()), segment.state);
+  batch_.add_precise_pages(segment.pages.first(limits_.lead_pages), segment.tail);
+  if (segment.drafts > 0) batch_.make_tentative();
+  samples_.insert(samples_.end(), segment.samples.begin(), segment.samples.end());
 }
 
 }  // namespace ternd

@@ -27,15 +27,16 @@ int64_t element_count(const std::vector<int64_t>& shape) {
 }  // namespace
 
 TensorLoader::TensorLoader(const gguf::File& file, const ModelConfig& config, Backend& backend,
-                           std::function<void(double)> on_progress)
+                           std::function<void(double)> on_progress, ModelPart part)
     : file_(file),
       config_(config),
+      part_(part),
       backend_(backend),
       on_progress_(std::move(on_progress)),
       contract_(read_hadamard_contract(file.metadata())) {
   if (contract_) check_hadamard_contract(*contract_, file, config);
   for (const gguf::Tensor& tensor : file.tensors()) {
-    if (config.is_trunk_tensor(tensor.name)) total_bytes_ += std::ssize(tensor.data);
+    if (config.is_tensor_of(part, tensor.name)) total_bytes_ += std::ssize(tensor.data);
   }
 }
 
@@ -130,7 +131,7 @@ std::optional<Buffer> TensorLoader::optional_vector(const std::string& name, int
 
 void TensorLoader::check_all_taken() const {
   for (const gguf::Tensor& tensor : file_.tensors()) {
-    if (config_.is_trunk_tensor(tensor.name) && !taken_.contains(tensor.name)) {
+    if (config_.is_tensor_of(part_, tensor.name) && !taken_.contains(tensor.name)) {
       fail("the tensor {} is not part of a supported architecture", tensor.name);
     }
   }

@@ -27,7 +27,8 @@ class TensorLoader {
   };
 
   TensorLoader(const gguf::File& file, const ModelConfig& config, Backend& backend,
-               std::function<void(double fraction)> on_progress);
+               std::function<void(double fraction)> on_progress,
+               ModelPart part = ModelPart::kTrunk);
 
   bool has(const std::string& name) const { return file_.find_tensor(name) != nullptr; }
 
@@ -55,6 +56,7 @@ class TensorLoader {
 
   const gguf::File& file_;
   const ModelConfig& config_;
+  ModelPart part_;
   Backend& backend_;
   std::function<void(double)> on_progress_;
   std::optional<HadamardContract> contract_;

@@ -2,18 +2,38 @@
 
 #include <algorithm>
 #include <array>
+#include <functional>
 
 #include "engine/model/rope.h"
+#include "engine/model/row_allocator.h"
 
 namespace ternd {
+namespace {
+
+// Eight sequences with seven guesses each, or two with the most.
+constexpr int kRecordedRows = 2 * (kMaxDraftTokens + 1);
+
+DeltaNetInput first_rows(const DeltaNetInput& record, int rows) {
+  return {.mixed = record.mixed.slice(0, rows),
+          .alphas = record.alphas.slice(0, rows),
+          .betas = record.betas.slice(0, rows)};
+}
+
+}  // namespace
 
 template <typename Allocate>
-Transformer::Activations Transformer::lay_out(const ModelConfig& config, const Allocate& allocate) {
-  const auto rows = [&](int width, int count = kStepTokens) {
-    return Rows{allocate(int64_t{sizeof(float)} * count * width), count, width};
-  };
+Transformer::Activations Transformer::lay_out(const ModelConfig& config, int verified_rows,
+                                              const Allocate& allocate) {
+  const auto rows = [&](int width, int count = kStepTokens) { return allocate(count, width); };
   const StateLayout& delta_net = config.delta_net;
   const int recurrent_width = delta_net.value_heads * kDeltaHeadSize;
+  const int mixed_width = delta_net.mixed_heads() * kDeltaHeadSize;
+  std::vector<DeltaNetInput> records(config.recurrent_layers());
+  for (DeltaNetInput& record : records) {
+    record = {.mixed = rows(mixed_width, verified_rows),
+              .alphas = rows(delta_net.value_heads, verified_rows),
+              .betas = rows(delta_net.value_heads, verified_rows)};
+  }
   return {
       .residual = rows(config.width),
       .angles = rows(config.rope.dimensions),
@@ -22,7 +42,7 @@ Transformer::Activations Transformer::lay_out(const ModelConfig& config, const A
       .values = rows(config.kv_width()),
       .attention_gates = rows(config.is_hybrid ? config.query_width() : 0),
       .attended = rows(config.query_width()),
-      .mixed = rows(delta_net.mixed_heads() * kDeltaHeadSize),
+      .mixed = rows(mixed_width),
       .recurrent_gates = rows(recurrent_width),
       .alphas = rows(delta_net.value_heads),
       .betas = rows(delta_net.value_heads),
@@ -33,51 +53,79 @@ Transformer::Activations Transformer::lay_out(const ModelConfig& config, const A
       .output_residual = rows(config.width),
       .output_result = rows(std::max(config.query_width(), recurrent_width)),
       .logits = rows(config.vocabulary, kLogitRows),
+      .records = std::move(records),
   };
 }
 
-int64_t Transformer::scratch_bytes(const ModelConfig& config) {
-  int64_t total = 0;
-  lay_out(config, [&](int64_t bytes) {
-    total += bytes;
-    return Buffer{};
-  });
-  return total;
+int Transformer::most_verified_rows(const ModelConfig& config) {
+  return config.recurrent_layers() > 0 ? kRecordedRows : kStepTokens;
 }
 
-Transformer::Transformer(const ModelConfig& config, Weights weights, std::vector<KvLayer> caches,
-                         const StateLayer& first_state, Backend& backend)
+int64_t Transformer::scratch_bytes(const ModelConfig& config, int verified_rows) {
+  RowCounter counter;
+  lay_out(config, verified_rows, std::ref(counter));
+  return counter.bytes;
+}
+
+Transformer::Transformer(const ModelConfig& config, Weights weights, const DevicePages& pool,
+                         std::vector<KvLayer> caches, int verified_rows, Backend& backend)
     : rope_(config.rope),
       weights_(std::move(weights)),
       caches_(std::move(caches)),
-      first_state_(first_state),
+      first_state_{pool.first, pool.page_bytes, 0, config.delta_net},
       backend_(backend),
-      scratch_(lay_out(config, [&](int64_t bytes) { return backend.allocate(bytes); })) {}
+      scratch_(lay_out(config, verified_rows, RowAllocator{backend})) {}
 
-void Transformer::forward(const Batch& batch, std::span<const SampleRequest> samples,
-                          std::span<SampledToken> results) {
+Rows Transformer::embed(const Batch& batch) {
   const int rows = static_cast<int>(batch.tokens.size());
-  const int outputs = static_cast<int>(batch.output_rows.size());
   const Rows residual = scratch_.residual.slice(0, rows);
-
   backend_.begin_step(batch);
   backend_.embed(weights_.embedding, residual);
   backend_.compute_angles(weights_.rope_frequencies, rope_magnitude(rope_),
                           scratch_.angles.slice(0, rows));
-  Cursor cursor{caches_.data(), first_state_};
-  for (const LayerWeights& layer : std::span(weights_.layers).first(weights_.layers.size() - 1)) {
+  return residual;
+}
+
+Rows Transformer::run_layers(const Batch& batch, ResidualReader* reader) {
+  const int outputs = static_cast<int>(batch.output_rows.size());
+  const Rows residual = scratch_.residual.slice(0, static_cast<int>(batch.tokens.size()));
+  const Rows output_residual = scratch_.output_residual.slice(0, outputs);
+  Cursor cursor{caches_.data(), first_state_, scratch_.records.data(),
+                static_cast<int>(batch.tentative_rows.size())};
+
+  const int whole_layers = static_cast<int>(weights_.layers.size()) - (reader != nullptr ? 0 : 1);
+  for (int index = 0; index < whole_layers; ++index) {
+    if (reader != nullptr) reader->read_residual(index, residual);
+    const LayerWeights& layer = weights_.layers[index];
     finish_layer(layer, mix(layer, residual, cursor, true), residual);
+  }
+  backend_.gather_output_rows(residual, output_residual);
+  if (reader != nullptr) {
+    reader->read_residual(whole_layers, residual);
+    return output_residual;
   }
 
   // Of the last layer, later tokens need only what it stores. The rest is for output rows.
   const Rows result = mix(weights_.layers.back(), residual, cursor, outputs > 0);
-  if (outputs == 0) return;
-  const Rows output_result{scratch_.output_result.buffer, outputs, result.width};
-  const Rows output_residual = scratch_.output_residual.slice(0, outputs);
-  backend_.gather_output_rows(result, output_result);
-  backend_.gather_output_rows(residual, output_residual);
-  finish_layer(weights_.layers.back(), output_result, output_residual);
-  sample(output_residual, samples, results);
+  if (outputs > 0) {
+    const Rows output_result{scratch_.output_result.buffer, outputs, result.width};
+    backend_.gather_output_rows(result, output_result);
+    finish_layer(weights_.layers.back(), output_result, output_residual);
+  }
+  return output_residual;
+}
+
+void Transformer::replay(const Batch& accepted) {
+  backend_.begin_step(accepted);
+  const int rows = static_cast<int>(accepted.tokens.size());
+  const DeltaNetInput* record = scratch_.records.data();
+  StateLayer state = first_state_;
+  for (const LayerWeights& layer : weights_.layers) {
+    const auto* weights = std::get_if<RecurrentWeights>(&layer.mixer);
+    if (weights == nullptr) continue;
+    backend_.delta_net(first_rows(*record++, rows), weights->delta_net, state, std::nullopt);
+    state.first_block += state.layout.blocks();
+  }
 }
 
 Rows Transformer::mix(const LayerWeights& layer, Rows residual, Cursor& cursor, bool needs_result) {
@@ -85,7 +133,8 @@ Rows Transformer::mix(const LayerWeights& layer, Rows residual, Cursor& cursor, 
   if (const auto* weights = std::get_if<AttentionWeights>(&layer.mixer)) {
     return attend(*weights, input, *cursor.cache++, needs_result);
   }
-  const Rows result = recur(std::get<RecurrentWeights>(layer.mixer), input, cursor.state);
+  const Rows result = recur(std::get<RecurrentWeights>(layer.mixer), input, cursor);
+  ++cursor.record;
   cursor.state.first_block += cursor.state.layout.blocks();
   return result;
 }
@@ -106,7 +155,7 @@ Rows Transformer::attend(const AttentionWeights& weights, const ProductInput& in
   const std::array products{weights.query.into(heads.queries), weights.key.into(heads.keys),
                             weights.value.into(heads.values),
                             weights.gate.value_or(Linear{}).into(gates)};
-  backend_.multiply(input, std::span(products).first(weights.gate ? 4 : 3));
+  backend_.multiply(input, std::span(products).first(weights.gate && needs_result ? 4 : 3));
   if (observer_) observer_(heads, cache);
   backend_.rotate_and_store(heads, cache);
   if (needs_result) {
@@ -117,7 +166,7 @@ Rows Transformer::attend(const AttentionWeights& weights, const ProductInput& in
 }
 
 Rows Transformer::recur(const RecurrentWeights& weights, const ProductInput& input,
-                        const StateLayer& state) {
+                        const Cursor& cursor) {
   const int rows = input.rows.count;
   const DeltaNetInput heads{
       .mixed = scratch_.mixed.slice(0, rows),
@@ -129,7 +178,13 @@ Rows Transformer::recur(const RecurrentWeights& weights, const ProductInput& inp
   backend_.multiply(input,
                     std::array{weights.mixed.into(heads.mixed), weights.gate.into(heads.gates),
                                weights.alpha.into(heads.alphas), weights.beta.into(heads.betas)});
-  backend_.delta_net(heads, weights.delta_net, state, recalled);
+  if (cursor.tentative_rows > 0) {
+    const DeltaNetInput record = first_rows(*cursor.record, cursor.tentative_rows);
+    backend_.gather_tentative_rows(heads.mixed, record.mixed);
+    backend_.gather_tentative_rows(heads.alphas, record.alphas);
+    backend_.gather_tentative_rows(heads.betas, record.betas);
+  }
+  backend_.delta_net(heads, weights.delta_net, cursor.state, recalled);
   return recalled;
 }
 

@@ -5,6 +5,8 @@
 #include <span>
 #include <vector>
 
+#include "engine/model/device_pages.h"
+#include "engine/model/follower.h"
 #include "engine/model/model_config.h"
 #include "engine/model/weights.h"
 #include "kernels/backend.h"
@@ -18,18 +20,31 @@ class Transformer {
   // Products on the CPU are at full speed well below this.
   static constexpr int kStepTokens = 256;
 
-  static int64_t scratch_bytes(const ModelConfig& config);
+  // Tentative rows in one step. Each takes a record in every recurrent layer.
+  static int most_verified_rows(const ModelConfig& config);
+
+  static int64_t scratch_bytes(const ModelConfig& config, int verified_rows);
 
   // Sees an attention layer's heads before they are stored, and may change the cache's constants.
   using Observer = std::function<void(const AttentionInput& heads, KvLayer& cache)>;
 
   // `caches` has one entry for each attention layer.
-  Transformer(const ModelConfig& config, Weights weights, std::vector<KvLayer> caches,
-              const StateLayer& first_state, Backend& backend);
+  Transformer(const ModelConfig& config, Weights weights, const DevicePages& pool,
+              std::vector<KvLayer> caches, int verified_rows, Backend& backend);
 
-  // Advances the state of the batch's sequences, and draws one sample for each of its output rows.
-  void forward(const Batch& batch, std::span<const SampleRequest> samples,
-               std::span<SampledToken> results);
+  // Begins a step. Gives the first layer's input, which the caller may change.
+  Rows embed(const Batch& batch);
+
+  // Advances the state of the batch's sequences, and gives the residual of its output rows.
+  Rows run_layers(const Batch& batch, ResidualReader* reader);
+
+  // Draws one sample from each of those rows.
+  void sample(Rows residual, std::span<const SampleRequest> samples,
+              std::span<SampledToken> results);
+
+  // Advances recurrent states over the last step's tentative rows, which are the rows of
+  // `accepted`. Its runs leave out those that were rejected.
+  void replay(const Batch& accepted);
 
   // For the following passes; an empty one ends it.
   void observe(Observer observer) { observer_ = std::move(observer); }
@@ -45,24 +60,26 @@ class Transformer {
     Rows mixed, recurrent_gates, alphas, betas, recalled;
     Rows hidden, router_logits, shared_gates;
     Rows output_residual, output_result, logits;
+    std::vector<DeltaNetInput> records;  // each recurrent layer's input for the tentative rows
   };
 
   // The parts of the pool that the next layer of each kind uses.
   struct Cursor {
     KvLayer* cache;
     StateLayer state;
+    const DeltaNetInput* record;
+    int tentative_rows;
   };
 
   template <typename Allocate>
-  static Activations lay_out(const ModelConfig& config, const Allocate& allocate);
+  static Activations lay_out(const ModelConfig& config, int verified_rows,
+                             const Allocate& allocate);
 
   Rows mix(const LayerWeights& layer, Rows residual, Cursor& cursor, bool needs_result);
   Rows attend(const AttentionWeights& weights, const ProductInput& input, KvLayer& cache,
               bool needs_result);
-  Rows recur(const RecurrentWeights& weights, const ProductInput& input, const StateLayer& state);
+  Rows recur(const RecurrentWeights& weights, const ProductInput& input, const Cursor& cursor);
   void finish_layer(const LayerWeights& layer, Rows mixer_result, Rows residual);
-  void sample(Rows residual, std::span<const SampleRequest> samples,
-              std::span<SampledToken> results);
 
   RopeConfig rope_;
   Weights weights_;

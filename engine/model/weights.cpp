@@ -17,6 +17,8 @@ struct TensorGroup {
   const ModelConfig& config;
   std::string prefix;
 
+  bool has(const std::string& name) const { return tensors.has(prefix + name + ".weight"); }
+
   Matrix matrix(const std::string& name, int rows, int columns) const {
     return tensors.matrix(prefix + name + ".weight", {columns, rows});
   }
@@ -100,7 +102,7 @@ MixtureWeights load_mixture(const TensorGroup& layer, const ModelConfig& config)
   MixtureWeights weights{.router = layer.linear("ffn_gate_inp", config.experts.count, config.width),
                          .experts = {.count = config.experts.count, .used = config.experts.used}};
   Experts& experts = weights.experts;
-  if (layer.tensors.has(layer.prefix + "ffn_gate_up_exps.weight")) {
+  if (layer.has("ffn_gate_up_exps")) {
     std::tie(experts.gate, experts.up) = layer.matrix_pair(
         "ffn_gate_up_exps", {config.width, int64_t{2} * size, experts.count}, size);
   } else {
@@ -187,9 +189,31 @@ Weights load_weights(const ModelConfig& config, TensorLoader& tensors) {
     weights.layers.push_back(load_layer(layer, config, config.is_recurrent[index]));
   }
   weights.output_norm = model.norm("output_norm", config.width);
-  weights.head = tensors.has("output.weight")
-                     ? model.linear("output", config.vocabulary, config.width)
-                     : Linear{weights.embedding};
+  weights.head = model.has("output") ? model.linear("output", config.vocabulary, config.width)
+                                     : Linear{weights.embedding};
+  tensors.check_all_taken();
+  return weights;
+}
+
+MtpWeights load_mtp_weights(const ModelConfig& block, const std::string& prefix,
+                            const Weights& trunk, TensorLoader& tensors) {
+  const TensorGroup own{tensors, block, prefix + "nextn."};
+  const int width = block.width;
+  MtpWeights weights{
+      .input = {.trunk_norm = trunk.output_norm,
+                .embedding_norm = own.norm("enorm", width),
+                .hidden_norm = own.norm("hnorm", width),
+                .projection = own.linear("eh_proj", width, 2 * width)},
+      .block = {.embedding = own.has("embed_tokens")
+                                 ? own.matrix("embed_tokens", block.vocabulary, width)
+                                 : trunk.embedding,
+                .rope_frequencies = load_rope_frequencies(block.rope, tensors),
+                .layers = {load_layer({tensors, block, prefix}, block, false)},
+                .output_norm = own.has("shared_head_norm") ? own.norm("shared_head_norm", width)
+                                                           : trunk.output_norm,
+                .head = own.has("shared_head_head")
+                            ? own.linear("shared_head_head", block.vocabulary, width)
+                            : trunk.head}};
   tensors.check_all_taken();
   return weights;
 }

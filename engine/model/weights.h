@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <optional>
+#include <string>
 #include <variant>
 #include <vector>
 
@@ -68,6 +69,23 @@ struct Weights {
   int64_t step_bytes() const;
 };
 
+// What turns a token and the trunk's hidden vector into the input of an MTP block.
+struct MtpInputWeights {
+  Norm trunk_norm;  // makes that vector from the trunk's residual
+  Norm embedding_norm;
+  Norm hidden_norm;
+  Linear projection;
+};
+
+struct MtpWeights {
+  MtpInputWeights input;
+  Weights block;
+};
+
 Weights load_weights(const ModelConfig& config, TensorLoader& tensors);
+
+// The head borrows what it lacks from the trunk, and a borrowed matrix keeps its basis.
+MtpWeights load_mtp_weights(const ModelConfig& block, const std::string& prefix,
+                            const Weights& trunk, TensorLoader& tensors);
 
 }  // namespace ternd

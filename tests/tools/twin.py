@@ -128,11 +128,16 @@ def recurrent_layers_as_interval(model: Model) -> None:
     model.keys[f"{model.architecture}.full_attention_interval"] = interval
 
 
+def read_model(reader: Reader) -> Model:
+    fields = reader.fields.items()
+    keys = {key: field.contents() for key, field in fields if not key.startswith("GGUF.")}
+    return Model(keys.pop("general.architecture"), keys, dict(reader.weights))
+
+
 def write_twin(source: Path, twin: Path, mistake: str | None = None) -> None:
     reader = Reader(source)
-    fields = {key: field for key, field in reader.fields.items() if not key.startswith("GGUF.")}
-    keys = {key: field.contents() for key, field in fields.items()}
-    model = Model(keys.pop("general.architecture"), keys, reader.weights)
+    model = read_model(reader)
+    keys = model.keys
     unrotate(model, mistake)
     if mistake == "grouped-key-heads":
         group_key_heads(model)
@@ -143,7 +148,7 @@ def write_twin(source: Path, twin: Path, mistake: str | None = None) -> None:
 
     writer = gguf.GGUFWriter(twin, model.architecture)
     for key, value in keys.items():
-        writer.add_key_value(key, value, *fields[key].types)
+        writer.add_key_value(key, value, *reader.fields[key].types)
     for name, values in model.weights.items():
         writer.add_tensor(name, np.ascontiguousarray(values, np.float32))
     writer.write_header_to_file()

@@ -1,0 +1,29 @@
+#pragma once
+
+#include "engine/draft/draft_kind.h"
+#include "engine/gguf/file.h"
+#include "engine/model/model_config.h"
+
+namespace ternd {
+
+// What the user asked for.
+struct DraftOptions {
+  bool verifies = true;  // false turns all speculation off, lookup too
+  DraftKind kind = DraftKind::kNone;
+  const gguf::File* file = nullptr;  // a draft model or a separate MTP head
+
+  bool is_optional() const { return kind == DraftKind::kAuto && file == nullptr; }
+};
+
+// The weights that will draft.
+struct DraftSource {
+  DraftKind kind = DraftKind::kNone;  // never kAuto
+  const gguf::File* file = nullptr;   // may be the target's
+  ModelConfig config;                 // of that file
+};
+
+// Reads no weights. Throws an Error if what was asked for is absent or does not suit the target.
+DraftSource choose_draft(const gguf::File& target, const ModelConfig& config,
+                         const DraftOptions& options);
+
+}  // namespace ternd

@@ -1,0 +1,33 @@
+#pragma once
+
+#include <memory>
+#include <vector>
+
+#include "engine/runner.h"
+
+namespace ternd {
+
+// A second, smaller model that drafts, with a pool of its own.
+class ModelDrafter final : public Drafter {
+ public:
+  // Beyond those of the pool, for a model whose state takes `state_pages`.
+  static int scratch_pages(int state_pages);
+
+  // The last of the runner's pages are the scratch pages.
+  explicit ModelDrafter(std::unique_ptr<Runner> model);
+
+  const DrafterLimits& limits() const override { return limits_; }
+  void submit(const DraftPlan& plan) override;
+  std::span<const DraftToken> collect() override;
+
+ private:
+  std::span<const PageId> scratch_state(const DraftSegment& segment);
+
+  std::unique_ptr<Runner> model_;
+  DrafterLimits limits_;
+  std::vector<PageId> scratch_pages_;  // a state for each lane
+  StepPlan step_;
+  std::vector<DraftToken> guesses_;
+};
+
+}  // namespace ternd

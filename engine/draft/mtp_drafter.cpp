@@ -1,0 +1,154 @@
+#include "engine/draft/mtp_drafter.h"
+
+#include <algorithm>
+#include <array>
+#include <functional>
+
+#include "engine/draft/guesses.h"
+#include "engine/model/row_allocator.h"
+
+namespace ternd {
+namespace {
+
+void copy_rows(Rows from, Rows to, Backend& backend) {
+  backend.copy(from.buffer, to.buffer, to.bytes());
+}
+
+// Calls visit(place in the state, place in the vector, bytes) for each block of a hidden vector.
+template <typename Visit>
+void for_each_hidden_block(const MtpDrafter::Trunk& trunk, const Segment& segment, Rows vector,
+                           const Visit& visit) {
+  int block = trunk.state_blocks;
+  for (int64_t offset = 0; offset < vector.bytes(); offset += kStateBlockBytes) {
+    visit(trunk.pages.state_block(segment.state, block++), vector.buffer.at(offset),
+          std::min(kStateBlockBytes, vector.bytes() - offset));
+  }
+}
+
+}  // namespace
+
+template <typename Allocate>
+MtpDrafter::Activations MtpDrafter::lay_out(int width, const Allocate& allocate) {
+  return {.hidden = allocate(Transformer::kStepTokens, width),
+          .previous = allocate(Transformer::kStepTokens, width),
+          .joined = allocate(Transformer::kStepTokens, 2 * width),
+          .lanes = allocate(kDraftLanes, width),
+          .zeros = allocate(1, width)};
+}
+
+int64_t MtpDrafter::scratch_bytes(const ModelConfig& config) {
+  RowCounter counter;
+  lay_out(config.width, std::ref(counter));
+  return counter.bytes + Transformer::scratch_bytes(config, 0);
+}
+
+int MtpDrafter::state_blocks(const ModelConfig& config) {
+  return divide_up(config.width, kStateBlockFloats);
+}
+
+MtpDrafter::MtpDrafter(const ModelConfig& config, MtpWeights weights, const KvLayout& layout,
+                       const Trunk& trunk, Backend& backend)
+    : limits_{.lanes = kDraftLanes},
+      trunk_(trunk),
+      input_(weights.input),
+      output_norm_(weights.block.output_norm),
+      backend_(backend),
+      block_(config, std::move(weights.block), trunk.pages,
+             {{trunk.pages.first.at(trunk.cache_bytes), trunk.pages.page_bytes, layout}}, 0,
+             backend),
+      scratch_(lay_out(config.width, RowAllocator{backend})) {
+  backend.upload(scratch_.zeros.buffer, std::vector<float>(config.width));
+}
+
+void MtpDrafter::submit(const DraftPlan& plan) {
+  trunk_.pages.copy(plan.copies, backend_);
+  const int rows = static_cast<int>(plan.segments.size());
+  TERND_CHECK(rows <= limits_.lanes);
+  batch_.clear();
+  samples_.clear();
+  results_.resize(rows);
+  if (rows == 0) return;
+
+  for (int row = 0; row < rows; ++row) {
+    const auto& [segment, depth, lane] = plan.segments[row];
+    TERND_CHECK(segment.tokens.size() == 1 && segment.samples.size() == 1);
+    TERND_CHECK(lane >= 0 && lane < limits_.lanes);
+    add_to_batch(segment, 1);
+    samples_.push_back(segment.samples.front());
+    if (depth == 0) {
+      load_hidden(segment, scratch_.previous.slice(row, 1));
+    } else {
+      copy_rows(scratch_.lanes.slice(lane, 1), scratch_.previous.slice(row, 1), backend_);
+    }
+  }
+  const Rows result = run_block();
+  backend_.concatenate(std::array{ProductInput{result, output_norm_}},
+                       scratch_.hidden.slice(0, rows));
+  for (int row = 0; row < rows; ++row) {
+    copy_rows(scratch_.hidden.slice(row, 1), scratch_.lanes.slice(plan.segments[row].lane, 1),
+              backend_);
+  }
+  block_.sample(result, samples_, results_);
+}
+
+std::span<const DraftToken> MtpDrafter::collect() {
+  backend_.finish();
+  return to_guesses(results_, guesses_);
+}
+
+void MtpDrafter::read_residual(int layer, Rows residual) {
+  if (layer < trunk_.layers) return;
+  backend_.concatenate(std::array{ProductInput{residual, input_.trunk_norm}},
+                       scratch_.hidden.slice(0, residual.count));
+}
+
+// With no output rows, the block only stores its keys and values.
+void MtpDrafter::follow(std::span<const Segment> segments) {
+  batch_.clear();
+  for (const Segment& segment : segments) {
+    add_to_batch(segment, 0);
+    const int first = batch_.runs.back().first_row;
+    const int shifted = batch_.runs.back().rows - 1;
+    load_hidden(segment, scratch_.previous.slice(first, 1));
+    copy_rows(scratch_.hidden.slice(first, shifted), scratch_.previous.slice(first + 1, shifted),
+              backend_);
+    if (segment.drafts == 0) store_hidden(scratch_.hidden.slice(first + shifted, 1), segment);
+  }
+  run_block();
+}
+
+void MtpDrafter::accept(std::span<const Segment> segments, std::span<const int> rows) {
+  for (size_t i = 0; i < segments.size(); ++i) {
+    if (segments[i].drafts == 0) continue;
+    store_hidden(scratch_.hidden.slice(batch_.runs[i].first_row + rows[i] - 1, 1), segments[i]);
+  }
+}
+
+void MtpDrafter::add_to_batch(const Segment& segment, int outputs) {
+  batch_.add_run(segment.first, segment.tokens, token_pages(segment, trunk_.lead_pages), outputs);
+}
+
+Rows MtpDrafter::run_block() {
+  const Rows residual = block_.embed(batch_);
+  const Rows joined = scratch_.joined.slice(0, residual.count);
+  const ProductInput halves[] = {{residual, input_.embedding_norm},
+                                 {scratch_.previous.slice(0, residual.count), input_.hidden_norm}};
+  backend_.concatenate(halves, joined);
+  backend_.multiply({joined}, std::array{input_.projection.into(residual)});
+  return block_.run_layers(batch_, nullptr);
+}
+
+void MtpDrafter::load_hidden(const Segment& segment, Rows to) {
+  if (segment.first == 0) return copy_rows(scratch_.zeros, to, backend_);
+  for_each_hidden_block(trunk_, segment, to, [&](Buffer stored, Buffer part, int64_t bytes) {
+    backend_.copy(stored, part, bytes);
+  });
+}
+
+void MtpDrafter::store_hidden(Rows from, const Segment& segment) {
+  for_each_hidden_block(trunk_, segment, from, [&](Buffer stored, Buffer part, int64_t bytes) {
+    backend_.copy(part, stored, bytes);
+  });
+}
+
+}  // namespace ternd

@@ -1,0 +1,27 @@
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <vector>
+
+#include "engine/draft/draft_source.h"
+#include "engine/gguf/file.h"
+#include "engine/model/memory_plan.h"
+#include "engine/model/model_config.h"
+
+namespace ternd {
+
+// Everything that is decided about a model before its weights are read.
+struct ModelPlan {
+  ModelConfig config;
+  DraftSource draft;
+  MemoryPlan memory;
+  std::vector<std::string> notes;  // for the log: what was left out, and why
+};
+
+// Speculation that was not asked for gives way if the model would not fit with it. Throws an Error
+// for a model or a draft that is unsupported or too large.
+ModelPlan plan_model(const gguf::File& file, const MemoryOptions& memory,
+                     const DraftOptions& speculation, int64_t available_bytes);
+
+}  // namespace ternd

@@ -1,0 +1,106 @@
+// Logits of the tiny models' MTP heads against NumPy's. tests/tools/make_mtp_fixture.py remakes the
+// fixture.
+
+#include <fmt/format.h>
+#include <gtest/gtest.h>
+
+#include <boost/json/parse.hpp>
+#include <boost/json/value_to.hpp>
+#include <cmath>
+
+#include "tests/support/files.h"
+#include "tests/support/lone_sequence.h"
+
+namespace ternd {
+namespace {
+
+// As in make_mtp_fixture.py.
+constexpr int kMtpDepth = 3;
+constexpr int kLogitStride = 128;
+
+// Logits have a deviation of 3 or more. These bound the mean error, as a fraction of their mean
+// size.
+constexpr double kMtpFloatBound = 0.002;  // for the f16 cache
+constexpr double kMtpQuantizedBound = 0.06;
+
+struct MtpCase {
+  explicit MtpCase(const boost::json::value& entry)
+      : architecture(entry.at("architecture").as_string()),
+        type(entry.at("type").as_string()),
+        variant(entry.at("variant").as_string()),
+        mistake(entry.at("mistake").as_string()),
+        crc32(entry.at("crc32").to_number<uint32_t>()),
+        anchors(boost::json::value_to<std::vector<int>>(entry.at("anchors"))),
+        logits(boost::json::value_to<std::vector<double>>(entry.at("logits"))) {}
+
+  std::string architecture;
+  std::string type;
+  std::string variant;
+  std::string mistake;
+  uint32_t crc32;
+  std::vector<int> anchors;
+  std::vector<double> logits;  // [anchor][depth][token / kLogitStride]
+};
+
+std::vector<MtpCase> mtp_cases(bool are_mistaken) {
+  const auto fixture = boost::json::parse(test::read_file(test::fixture_path("parity/mtp.json")));
+  std::vector<MtpCase> cases(fixture.as_array().begin(), fixture.as_array().end());
+  std::erase_if(cases, [&](const MtpCase& each) { return each.mistake.empty() == are_mistaken; });
+  return cases;
+}
+
+// The prompt's own tokens stand in for the guesses. The trunk reaches each anchor by a step that
+// has guesses, of which some are rejected.
+double mtp_error(const MtpCase& expected, CacheType cache = CacheType::kF16) {
+  const test::TinyFile file(expected.architecture, expected.type, expected.variant);
+  EXPECT_EQ(test::file_crc32(file.path()), expected.crc32) << "remake the fixture";
+  const LoadedModel model = file.load({.kind = DraftKind::kMtp}, cache);
+  test::LoneSequence sequence(*model.runner);
+  const std::vector<Token> prompt = test::parity_prompt(expected.anchors.back() + kMtpDepth);
+
+  double error = 0;
+  double size = 0;
+  auto next = expected.logits.begin();
+  for (const int anchor : expected.anchors) {
+    const auto tokens = std::span(prompt).first(anchor).subspan(sequence.length());
+    if (tokens.size() > 2) sequence.step(tokens.first(tokens.size() - 2));
+    if (!tokens.empty()) sequence.verify(tokens.last(anchor - sequence.length()), 2);
+    for (const auto& logits : sequence.draft(std::span(prompt).subspan(anchor, kMtpDepth))) {
+      for (size_t token = 0; token < logits.size(); token += kLogitStride, ++next) {
+        error += std::abs(logits[token] - *next);
+        size += std::abs(*next);
+      }
+    }
+  }
+  EXPECT_TRUE(next == expected.logits.end());
+  return error / size;
+}
+
+TEST(MtpParity, LogitsAgreeWithNumPy) {
+  for (const MtpCase& each : mtp_cases(false)) {
+    const std::string name = fmt::format("{}_{}_{}", each.architecture, each.type, each.variant);
+    const double error = mtp_error(each);
+    RecordProperty(name, fmt::format("{:.5f}", error));
+    EXPECT_LE(error, each.type == "F32" ? kMtpFloatBound : kMtpQuantizedBound) << name;
+  }
+}
+
+TEST(MtpParity, LogitsAgreeBesideAQuantizedCache) {
+  for (const CacheType cache : {CacheType::kQ8_0, CacheType::kTurbo4}) {
+    EXPECT_LE(mtp_error(mtp_cases(false).front(), cache), kMtpQuantizedBound);
+  }
+}
+
+// Each of these entries holds what an implementation would compute that made one mistake.
+TEST(MtpParity, TheFixtureExposesWrongOrdersAndAMissingRotation) {
+  const std::vector<MtpCase> cases = mtp_cases(true);
+  ASSERT_EQ(cases.size(), 6);
+  for (const MtpCase& wrong : cases) {
+    const double error = mtp_error(wrong);
+    RecordProperty(wrong.mistake, fmt::format("{:.5f}", error));
+    EXPECT_GT(error, 20 * kMtpFloatBound) << wrong.mistake;
+  }
+}
+
+}  // namespace
+}  // namespace ternd
