@@ -1,10 +1,14 @@
 #include "server/cli/check_config_command.h"
 
+#include <spdlog/spdlog.h>
+
 #include <boost/json/serialize.hpp>
 #include <memory>
 
 #include "engine/error.h"
 #include "engine/host.h"
+#include "engine/model/model_plan.h"
+#include "server/cli/chosen_draft.h"
 #include "server/cli/model_source.h"
 #include "server/cli/running_model.h"
 #include "server/cli/setting_options.h"
@@ -20,24 +24,28 @@ namespace json = boost::json;
 struct CheckedModel {
   fs::path path;
   MemoryPlan plan;
+  DraftKind draft_kind;
 };
 
-std::optional<fs::path> local_model(const Config& config) {
-  if (config.model.empty()) return std::nullopt;
-  if (!is_hub_name(config.model)) return config.model;
-  return hub::find_pulled(parse_hub_name(config.model), config.cache_dir);
+std::optional<fs::path> local_file(const std::string& name, const Config& config) {
+  if (name.empty()) return std::nullopt;
+  if (!is_hub_name(name)) return name;
+  return hub::find_pulled(parse_hub_name(name), config.cache_dir);
 }
 
 // Does what `serve` does, short of reading the weights.
 std::optional<CheckedModel> check_model(const Config& config) {
-  const auto path = local_model(config);
-  if (!path) return std::nullopt;
+  const auto path = local_file(config.model, config);
+  const auto draft_path = local_file(config.draft_model, config);
+  if (!path || (!draft_path && !config.draft_model.empty())) return std::nullopt;
   const gguf::File file = gguf::File::open(*path);
   const Tokenizer tokenizer(file.metadata());
   ChosenTemplate::load(config, file.metadata(), tokenizer);
-  const ModelConfig shape = read_model_config(file);
-  const MemoryNeeds needs = memory_needs(file, shape, config.memory);
-  return CheckedModel{*path, plan_memory(needs, shape, config.memory, available_memory_bytes())};
+  const ChosenDraft draft(draft_path);
+  const ModelPlan plan =
+      plan_model(file, config.memory, draft.options(config), available_memory_bytes());
+  for (const std::string& note : plan.notes) spdlog::warn(note);
+  return CheckedModel{*path, plan.memory, plan.draft.kind};
 }
 
 void print_config_text(const Config& config, const std::optional<CheckedModel>& model) {
@@ -45,11 +53,13 @@ void print_config_text(const Config& config, const std::optional<CheckedModel>& 
     fmt::print("{}: {}  # {}\n", key, printable(choice.text), choice.origin);
   }
   if (!model) {
+    const std::string missing = config.draft_model.empty() ? "it" : "it or its draft";
     fmt::print("The settings are valid. The model was not checked, since {}.\n",
-               config.model.empty() ? "none is named" : "it has not been pulled");
+               config.model.empty() ? "none is named" : missing + " has not been pulled");
     return;
   }
   const MemoryPlan& plan = model->plan;
+  fmt::print("Speculation: {}.\n", describe_speculation(config, model->draft_kind, plan));
   fmt::print(
       "The settings are valid, and the model fits: {} of weights, a context of {} tokens, "
       "and a cache of {} tokens in {}.\n",
@@ -69,7 +79,9 @@ void print_config_json(const Config& config, const std::optional<CheckedModel>& 
                        {"weight_bytes", plan.needs.weight_bytes},
                        {"context", plan.context},
                        {"cache_tokens", int64_t{plan.pages} * kPageTokens},
-                       {"cache_bytes", plan.pages * plan.needs.page_bytes}};
+                       {"cache_bytes", plan.pages * plan.needs.page_bytes},
+                       {"draft_weight_bytes", plan.needs.draft.weight_bytes},
+                       {"draft_cache_bytes", plan.pages * plan.needs.draft.own_page_bytes}};
   }
   fmt::print("{}\n", json::serialize(report));
 }

@@ -3,6 +3,7 @@
 #include <spdlog/spdlog.h>
 
 #include "engine/error.h"
+#include "server/cli/chosen_draft.h"
 #include "server/cli/model_source.h"
 #include "server/cli/progress_bar.h"
 #include "server/config/sampling_defaults.h"
@@ -44,13 +45,16 @@ gguf::File open_model(const Config& config) {
 
 LoadedModel load_weights(const gguf::File& file, const Config& config) {
   check_device(config);
+  const ChosenDraft draft(fetch_draft(config));
   ProgressBar bar("loading");
   LoadedModel model = load_model(file, {.memory = config.memory,
+                                        .speculation = draft.options(config),
                                         .threads = config.threads,
                                         .on_progress = [&](double done) { bar.update(done); }});
   if (model.reference_kernels) {
     spdlog::warn("this processor has no AVX2, so the slow reference kernels are in use");
   }
+  for (const std::string& note : model.notes) spdlog::warn(note);
   return model;
 }
 

@@ -5,6 +5,7 @@
 #include <csignal>
 #include <optional>
 
+#include "server/cli/chosen_draft.h"
 #include "server/cli/running_model.h"
 #include "server/cli/setting_options.h"
 #include "server/cli/stop_signal.h"
@@ -40,6 +41,7 @@ void log_choices(const Config& config, const RunningModel& model) {
     spdlog::info("recurrent state: {} of that cache for each running sequence and each snapshot",
                  format_size(plan.needs.state_pages * plan.needs.page_bytes));
   }
+  spdlog::info("speculation: {}", describe_speculation(config, model.loaded().draft_kind, plan));
   spdlog::info("sampling: temperature {}, top-k {}, top-p {}, min-p {}, repeat penalty {}",
                sampling.temperature, sampling.top_k, sampling.top_p, sampling.min_p,
                sampling.repeat_penalty);
