@@ -9,6 +9,7 @@
 #include "server/cli/command.h"
 #include "server/cli/convert_command.h"
 #include "server/cli/inspect_command.h"
+#include "server/cli/perplexity_command.h"
 #include "server/cli/pull_command.h"
 #include "server/cli/run_command.h"
 #include "server/cli/selftest_command.h"
@@ -25,6 +26,7 @@ std::vector<ternd::Command> commands() {
   all.push_back(ternd::convert_command());
   all.push_back(ternd::inspect_command());
   all.push_back(ternd::bench_command());
+  all.push_back(ternd::perplexity_command());
   all.push_back(ternd::selftest_command());
   all.push_back(ternd::check_config_command());
   return all;
