@@ -57,10 +57,12 @@ fs::path default_cache_dir() {
 }
 
 void check_cache_types(const MemoryOptions& memory) {
-  if (memory.key_type != memory.value_type) {
-    fail("keys are cached as {} and values as {}; they must match, so use --kv-cache-type",
-         cache_type_name(memory.key_type), cache_type_name(memory.value_type));
-  }
+  if (memory.key_type == memory.value_type) return;
+  if (memory.key_type == CacheType::kQ8_0 && is_turbo(memory.value_type)) return;
+  fail(
+      "keys are cached as {} and values as {}; they must match, so use --kv-cache-type, unless the "
+      "keys are q8_0 and the values turbo",
+      cache_type_name(memory.key_type), cache_type_name(memory.value_type));
 }
 
 }  // namespace

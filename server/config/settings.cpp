@@ -66,13 +66,14 @@ Device parse_device(Text text) {
   return static_cast<Device>(parse_word(text, {"auto", "cpu", "cuda"}));
 }
 
-CacheType parse_cache_type(Text text) {
+CacheType parse_cache_type(Config& config, Text text) {
   const std::string name = lower_case(text);
   if (const auto type = find_cache_type(name)) return *type;
-  if (name.starts_with("turbo") || name == "q4_0") {
-    fail("this build has no {} cache; use f16 or q8_0", printable(text));
+  if (name != "q4_0") {
+    fail("expected f16, q8_0, turbo4, turbo3 or turbo2, not '{}'", printable(text));
   }
-  fail("expected f16 or q8_0, not '{}'", printable(text));
+  config.notes.emplace_back("a q4_0 cache is served as turbo4");
+  return CacheType::kTurbo4;
 }
 
 void set_gpu_layers(Config& config, Text text) {
@@ -166,12 +167,13 @@ constexpr Setting kSettings[] = {
     {kEngine, "engine.reserve_memory", "--reserve-memory", "SIZE",
      "Memory to leave free when the cache is sized",
      [](Config& c, Text v) { c.memory.reserve_bytes = parse_size(v); }},
-    {kEngine, "cache.type", "--kv-cache-type", "TYPE", "f16 (the default) or q8_0",
-     [](Config& c, Text v) { c.memory.key_type = c.memory.value_type = parse_cache_type(v); }},
+    {kEngine, "cache.type", "--kv-cache-type", "TYPE",
+     "f16 (the default), q8_0, turbo4, turbo3 or turbo2",
+     [](Config& c, Text v) { c.memory.key_type = c.memory.value_type = parse_cache_type(c, v); }},
     {kEngine, "cache.key_type", "-ctk,--cache-type-k", "TYPE", "The type of keys alone",
-     [](Config& c, Text v) { c.memory.key_type = parse_cache_type(v); }},
+     [](Config& c, Text v) { c.memory.key_type = parse_cache_type(c, v); }},
     {kEngine, "cache.value_type", "-ctv,--cache-type-v", "TYPE", "The type of values alone",
-     [](Config& c, Text v) { c.memory.value_type = parse_cache_type(v); }},
+     [](Config& c, Text v) { c.memory.value_type = parse_cache_type(c, v); }},
     {kEngine, "cache.memory", "--cache-memory", "SIZE",
      "The cache's budget, such as 8GiB (default: from free memory)",
      [](Config& c, Text v) { c.memory.cache_bytes = parse_size(v); }},
