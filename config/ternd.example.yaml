@@ -13,9 +13,30 @@ model:
   # chat_template_kwargs: {enable_thinking: false}
 
 server:
-  host: 127.0.0.1  # 0.0.0.0 lets in anyone who can reach this machine
+  host: 127.0.0.1  # with no tenants, 0.0.0.0 lets in anyone who can reach this machine
   port: 8080
   # cors_origins: [https://chat.example.com]  # web pages that may call the API
+  # state_dir: /var/lib/ternd  # for the usage ledger
+
+# With none, the server is open. `ternd keygen NAME` makes a key and its hash, and SIGHUP reloads
+# this list. docs/tenants.md has the rest.
+tenants:
+  # - name: research
+  #   keys: ["sha256:0000000000000000000000000000000000000000000000000000000000000000"]
+  #   weight: 2  # its share of a busy engine
+  #   admin: true  # reads /metrics and everyone's usage
+  #   limits:
+  #     requests_per_minute: 60
+  #     tokens_per_minute: 200000
+  #     tokens_per_day: 5000000
+  #     concurrent_requests: 8
+  # - name: open-webui
+  #   keys: ["sha256:1111111111111111111111111111111111111111111111111111111111111111"]
+  #   user_header: X-OpenWebUI-User-Email  # names the person behind each request
+
+metrics:
+  # port: 9090  # /metrics without a key
+  # also_as: [vllm, llamacpp]
 
 engine:
   device: auto
@@ -48,3 +69,4 @@ sampling:
 
 log:
   level: info
+  format: text  # or json

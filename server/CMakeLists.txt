@@ -2,6 +2,7 @@ find_package(CLI11 REQUIRED GLOBAL)
 find_package(CURL REQUIRED GLOBAL)
 find_package(OpenSSL REQUIRED GLOBAL)
 find_package(spdlog REQUIRED GLOBAL)
+find_package(SQLite3 REQUIRED GLOBAL)
 find_package(yaml-cpp REQUIRED GLOBAL)
 pkg_check_modules(PROMETHEUS REQUIRED IMPORTED_TARGET GLOBAL prometheus-cpp-core)
 
@@ -12,7 +13,7 @@ ternd_add_sources(ternd_server ${sources}
   ALONE cli/command.cpp http/connection.cpp http/listener.cpp version.cpp)
 target_link_libraries(ternd_server
   PUBLIC ternd_engine Boost::json spdlog::spdlog PkgConfig::PROMETHEUS CLI11::CLI11
-  PRIVATE CURL::libcurl OpenSSL::Crypto yaml-cpp)
+  PRIVATE CURL::libcurl OpenSSL::Crypto SQLite::SQLite3 yaml-cpp)
 
 add_executable(ternd main.cpp)
 target_link_libraries(ternd PRIVATE ternd_server)

@@ -9,11 +9,13 @@
 #include "server/cli/command.h"
 #include "server/cli/convert_command.h"
 #include "server/cli/inspect_command.h"
+#include "server/cli/keygen_command.h"
 #include "server/cli/perplexity_command.h"
 #include "server/cli/pull_command.h"
 #include "server/cli/run_command.h"
 #include "server/cli/selftest_command.h"
 #include "server/cli/serve_command.h"
+#include "server/cli/usage_command.h"
 #include "server/config/values.h"
 
 namespace {
@@ -29,6 +31,8 @@ std::vector<ternd::Command> commands() {
   all.push_back(ternd::perplexity_command());
   all.push_back(ternd::selftest_command());
   all.push_back(ternd::check_config_command());
+  all.push_back(ternd::keygen_command());
+  all.push_back(ternd::usage_command());
   return all;
 }
 

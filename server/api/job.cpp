@@ -1,7 +1,5 @@
 #include "server/api/job.h"
 
-#include <spdlog/spdlog.h>
-
 #include <algorithm>
 
 #include "server/api/api_error.h"
@@ -32,15 +30,21 @@ GenerationRequest generation_request(const CompletionRequest& request, const Pro
   return generation;
 }
 
+// A tenant that is over a limit does not get to keep a worker busy with its prompts.
+std::vector<Prompt> prepare_within_limits(const CompletionRequest& request, const Post& post) {
+  const auto* raw = std::get_if<std::vector<RawPrompt>>(&request.input);
+  Meter::check(post, (raw != nullptr ? static_cast<int>(raw->size()) : 1) * request.choices);
+  return prepare_prompts(request, post.service.model);
+}
+
 }  // namespace
 
 Job::Job(const CompletionRequest& request, const Post& post)
     : service_(post.service),
-      id_(post.head.id),
       tenant_(post.caller.tenant->name),
-      path_(post.head.path),
       received_(post.head.received),
-      prompts_(prepare_prompts(request, service_.model)) {
+      prompts_(prepare_within_limits(request, post)),
+      meter_(post, static_cast<int>(prompts_.size()) * request.choices) {
   const Tokenizer& tokenizer = service_.model.tokenizer;
   for (const Prompt& prompt : prompts_) {
     for (int i = 0; i < request.choices; ++i) {
@@ -55,22 +59,41 @@ Job::Job(const CompletionRequest& request, const Post& post)
   unfinished_ = choices_.size();
 }
 
+// What the engine has done is charged, whether or not the client has read it.
 Job::~Job() {
-  if (!done()) log("cancelled");
+  if (unfinished_ == 0) return;
+  int64_t unread_tokens = 0;
+  for (Choice& choice : choices_) {
+    if (choice.decoder.finish()) continue;
+    const GenerationUpdate update = choice.generation.poll();
+    choice.stats = update.stats;
+    unread_tokens += std::ssize(update.tokens);
+  }
+  Usage used = spent();
+  used.generated_tokens += unread_tokens;
+  meter_.close("cancelled", used);
 }
 
 std::vector<Event> Job::poll() {
   std::vector<Event> events;
-  if (done()) return events;
+  if (unfinished_ > 0) poll_engine(events);
+  if (last_event_ && meter_.settled()) {
+    events.push_back(std::move(*last_event_));
+    last_event_.reset();
+  }
+  return events;
+}
+
+void Job::poll_engine(std::vector<Event>& events) {
   for (Choice& choice : choices_) {
     if (!choice.decoder.finish()) poll_choice(choice, events);
   }
-  if (done()) {
-    const bool cut_short = std::ranges::any_of(
-        choices_, [](const Choice& choice) { return choice.decoder.finish() == Finish::kLength; });
-    log(cut_short ? "length" : "stop");
-  }
-  return events;
+  if (unfinished_ > 0) return meter_.charge(spent());
+  const bool cut_short = std::ranges::any_of(
+      choices_, [](const Choice& choice) { return choice.decoder.finish() == Finish::kLength; });
+  meter_.close(cut_short ? "length" : "stop", usage());
+  last_event_ = std::move(events.back());
+  events.pop_back();
 }
 
 void Job::poll_choice(Choice& choice, std::vector<Event>& events) {
@@ -85,6 +108,7 @@ void Job::poll_choice(Choice& choice, std::vector<Event>& events) {
   if (!choice.decoder.finish()) return;
   if (!update.finish) choice.generation.stop();
   count_finish(choice);
+  meter_.end_sequence();
   --unfinished_;
 }
 
@@ -129,14 +153,15 @@ Usage Job::usage() const {
   return usage;
 }
 
-void Job::log(std::string_view outcome) const {
-  const Usage used = usage();
-  spdlog::info(
-      "request id={} path={} outcome={} choices={} prompt_tokens={} cached_tokens={} "
-      "completion_tokens={} queue_ms={:.0f} prefill_ms={:.0f} decode_ms={:.0f} total_ms={:.0f}",
-      id_, path_, outcome, choices_.size(), used.prompt_tokens, used.cached_tokens,
-      used.generated_tokens, used.queue_seconds * 1000, used.prefill_seconds * 1000,
-      used.decode_seconds * 1000, seconds_since(received_) * 1000);
+// Like `usage`, but with only as much of each prompt as the engine has reached.
+Usage Job::spent() const {
+  Usage used = usage();
+  for (const Choice& choice : choices_) {
+    if (!choice.is_first_of_prompt) continue;
+    const int reached = std::max(choice.stats.prefilled_tokens, choice.stats.cached_tokens);
+    used.prompt_tokens -= choice.prompt_tokens - reached;
+  }
+  return used;
 }
 
 }  // namespace ternd::api

@@ -2,45 +2,17 @@
 
 #include <spdlog/spdlog.h>
 
-#include "kernels/check.h"
-#include "server/api/anthropic/errors.h"
+#include "server/api/request_log.h"
 
 namespace ternd::api {
 namespace {
 
-struct Route {
-  std::string_view path;  // without /v1; one that ends in a slash takes anything after it
-  http::Response (*get)(Service&) = nullptr;
-  http::Reply (*post)(const Post&) = nullptr;
-  ErrorForm errors = error_json;
-};
-
-constexpr Route kRoutes[] = {
-    {.path = "/health", .get = get_health},
-    {.path = "/metrics", .get = get_metrics},
-    {.path = "/models", .get = get_models},
-    {.path = "/models/", .get = get_model},
-    {.path = "/chat/completions", .post = post_chat_completions},
-    {.path = "/completions", .post = post_completions},
-    {.path = "/fim/completions", .post = post_fim_completions},
-    {.path = "/responses", .post = post_responses},
-    {.path = "/messages", .post = post_messages, .errors = anthropic::error_json},
-    {.path = "/messages/count_tokens", .post = post_count_tokens, .errors = anthropic::error_json},
-    {.path = "/infill", .post = post_infill},
-    {.path = "/props", .get = get_props},
-    {.path = "/tokenize", .post = post_tokenize},
-    {.path = "/detokenize", .post = post_detokenize},
-    {.path = "/apply-template", .post = post_apply_template},
-};
-
-const Route& find_route(std::string_view full_path) {
-  std::string_view path = full_path;
-  if (path.starts_with("/v1/")) path.remove_prefix(3);
-  if (path.ends_with('/')) path.remove_suffix(1);
-  for (const Route& route : kRoutes) {
-    if (route.path.ends_with('/') ? path.starts_with(route.path) : path == route.path) return route;
-  }
-  throw ApiError(404, "not_found", fmt::format("There is no route {}.", full_path));
+void check_method(const Route& route, const http::RequestHead& head) {
+  const bool is_get = head.method == "GET" || head.method == "HEAD";
+  if (route.post != nullptr ? head.method == "POST" : is_get) return;
+  const std::string allowed = route.post != nullptr ? "POST" : "GET, HEAD";
+  throw ApiError(405, "method_not_allowed", fmt::format("{} takes {}.", head.path, allowed))
+      .with_headers({{"Allow", allowed}});
 }
 
 std::string_view transport_error_code(int status) {
@@ -54,31 +26,47 @@ std::string_view transport_error_code(int status) {
 
 }  // namespace
 
-void Router::serve(const ServedModel& model) {
-  TERND_CHECK(!owned_service_);
-  owned_service_ = std::make_unique<Service>(model);
-  service_ = owned_service_.get();
-}
-
 std::variant<http::Response, http::BodyHandler> Router::route(const http::RequestHead& head) {
+  Visit visit{head, find_route(head.path)};
   try {
-    const Route& found = find_route(head.path);
-    if (found.post != nullptr && head.method == "POST") return body_handler(found.post, head);
-    if (found.get != nullptr && (head.method == "GET" || head.method == "HEAD")) {
-      return found.get(service());
+    authorize(visit);
+    const Route* found = visit.route;
+    if (found == nullptr || (port_ == Port::kMetrics && !found->is_monitoring)) {
+      throw ApiError(404, "not_found", fmt::format("There is no route {}.", head.path));
     }
-    const std::string allowed = found.post != nullptr ? "POST" : "GET, HEAD";
-    http::Response response = reject(
-        ApiError(405, "method_not_allowed", fmt::format("{} takes {}.", head.path, allowed)));
-    response.headers.emplace_back("Allow", allowed);
+    check_method(*found, head);
+    Service& loaded = service();
+    if (found->get == nullptr) {
+      return [this, head, found](std::string_view body, const http::Wake& wake) {
+        return work({head, found}, body, wake);
+      };
+    }
+    http::Response response = found->get(loaded);
+    log(visit, "ok", {});
     return response;
   } catch (const ApiError& error) {
-    return reject(error);
+    return reject(visit, error);
   }
 }
 
-http::Response Router::refuse(int status, std::string_view reason, std::string_view /*path*/) {
-  return reject(ApiError(status, std::string(transport_error_code(status)), std::string(reason)));
+http::Response Router::refuse(int status, std::string_view reason, std::string_view path) {
+  return counted(ApiError(status, std::string(transport_error_code(status)), std::string(reason)),
+                 find_route(path));
+}
+
+void Router::authorize(Visit& visit) const {
+  const Access access = visit.route != nullptr ? visit.route->access : Access::kTenant;
+  if (port_ == Port::kMetrics || access == Access::kAnyone) return;
+  visit.caller = directory_.identify(visit.head);
+  if (!visit.caller) {
+    throw ApiError(401, "invalid_api_key",
+                   "The API key is missing or wrong. Send it as 'Authorization: Bearer KEY' or "
+                   "'x-api-key: KEY'.")
+        .with_headers({{"WWW-Authenticate", "Bearer"}});
+  }
+  if (access == Access::kAdmin && !visit.caller->tenant->admin) {
+    throw ApiError(403, "admin_only", fmt::format("{} needs an admin's key.", visit.head.path));
+  }
 }
 
 Service& Router::service() const {
@@ -87,31 +75,46 @@ Service& Router::service() const {
   return *loaded;
 }
 
-http::BodyHandler Router::body_handler(http::Reply (*post)(const Post&),
-                                       const http::RequestHead& head) {
-  Service& loaded = service();
-  return [this, post, head, &loaded](std::string_view body, const http::Wake& wake) -> http::Reply {
-    try {
+http::Reply Router::work(Visit visit, std::string_view body, const http::Wake& wake) const {
+  try {
+    authorize(visit);  // again, since a body can be slow enough to outlast its key
+    const Caller& caller = visit.caller.value();
+    http::Reply reply;
+    if (visit.route->post != nullptr) {
       const boost::json::value root = parse_body(body);
-      const Caller caller{std::make_shared<Tenant>(Tenant{.name = std::string(kDefaultTenant)})};
-      return post({head, caller, Field(root), loaded, wake});
-    } catch (const ApiError& error) {
-      // The message may quote the request, so it stays out of the log.
-      spdlog::info("request id={} path={} outcome=refused code={}", head.id, head.path,
-                   error.code());
-      return reject(error);
-    } catch (const Error& error) {
-      return reject(ApiError(400, "invalid_value", error.what()));
-    } catch (const std::exception& error) {
-      spdlog::error("request {} failed: {}", head.id, error.what());
-      return reject(ApiError(500, "internal_error", "The server failed; its log has the cause."));
+      reply = visit.route->post({visit.head, caller, Field(root), service(), wake});
+    } else {
+      reply = visit.route->get_on_worker(visit.head, caller, service());
     }
-  };
+    // The other kinds are jobs, which write their lines when they end.
+    if (std::holds_alternative<http::Response>(reply)) log(visit, "ok", {});
+    return reply;
+  } catch (const ApiError& error) {
+    return reject(visit, error);
+  } catch (const Error& error) {
+    return reject(visit, ApiError(400, "invalid_value", error.what()));
+  } catch (const std::exception& error) {
+    spdlog::error("request {} failed: {}", visit.head.id, error.what());
+    return reject(visit,
+                  ApiError(500, "internal_error", "The server failed; its log has the cause."));
+  }
 }
 
-http::Response Router::reject(const ApiError& error) const {
+http::Response Router::reject(const Visit& visit, const ApiError& error) const {
+  // The message may quote the request, so it stays out of the log.
+  log(visit, "refused", {{"code", error.code()}, {"status", error.status()}});
+  return counted(error, visit.route);
+}
+
+http::Response Router::counted(const ApiError& error, const Route* route) const {
   if (Service* loaded = service_) loaded->metrics.count_error(error.status());
-  return error_response(error);
+  return error_response(error, route != nullptr ? route->errors : error_json);
+}
+
+void Router::log(const Visit& visit, std::string_view outcome, const boost::json::object& details) {
+  const bool is_routine = visit.route != nullptr && visit.route->is_monitoring;
+  log_request(visit.head, visit.caller ? &*visit.caller : nullptr, outcome, details,
+              is_routine ? LogLevel::kDebug : LogLevel::kInfo);
 }
 
 }  // namespace ternd::api

@@ -1,31 +1,45 @@
 #pragma once
 
 #include <atomic>
-#include <memory>
+#include <optional>
 
-#include "server/api/api_error.h"
-#include "server/api/routes.h"
+#include "server/api/route_table.h"
 #include "server/api/service.h"
 #include "server/http/handler.h"
 
 namespace ternd::api {
 
-// Finds each request's route, and turns what it throws into an error response.
+// Checks each request's key, finds its route, and turns what it throws into an error response.
 class Router final : public http::Handler {
  public:
-  // Called once, from any thread; until then every route answers 503. Keeps `model`.
-  void serve(const ServedModel& model);
+  // The metrics port has only the routes for monitoring, and needs no key.
+  enum class Port { kMain, kMetrics };
+
+  // Keeps `directory` and `service`. While that is null, every route answers 503.
+  Router(Port port, const Directory& directory, const std::atomic<Service*>& service)
+      : port_(port), directory_(directory), service_(service) {}
 
   std::variant<http::Response, http::BodyHandler> route(const http::RequestHead& head) override;
   http::Response refuse(int status, std::string_view reason, std::string_view path) override;
 
  private:
-  Service& service() const;
-  http::BodyHandler body_handler(http::Reply (*post)(const Post&), const http::RequestHead& head);
-  http::Response reject(const ApiError& error) const;
+  // What is known of a request so far.
+  struct Visit {
+    const http::RequestHead& head;
+    const Route* route = nullptr;
+    std::optional<Caller> caller;
+  };
 
-  std::unique_ptr<Service> owned_service_;
-  std::atomic<Service*> service_ = nullptr;
+  void authorize(Visit& visit) const;
+  Service& service() const;
+  http::Reply work(Visit visit, std::string_view body, const http::Wake& wake) const;
+  http::Response reject(const Visit& visit, const ApiError& error) const;
+  http::Response counted(const ApiError& error, const Route* route) const;
+  static void log(const Visit& visit, std::string_view outcome, const boost::json::object& details);
+
+  Port port_;
+  const Directory& directory_;
+  const std::atomic<Service*>& service_;
 };
 
 }  // namespace ternd::api

@@ -71,6 +71,9 @@ http::Response get_health(Service& service) {
 }
 
 http::Response get_metrics(Service& service) {
+  const Accounts& accounts = service.accounts;
+  for (const std::string& tenant : accounts.directory.names()) service.metrics.add_tenant(tenant);
+  if (accounts.ledger) service.metrics.count_ledger_failures(accounts.ledger->take_failures());
   return {.content_type = "text/plain; version=0.0.4; charset=utf-8",
           .body = service.metrics.scrape(service.model.engine.stats())};
 }

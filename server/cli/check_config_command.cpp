@@ -10,8 +10,10 @@
 #include "engine/model/model_plan.h"
 #include "server/cli/chosen_draft.h"
 #include "server/cli/model_source.h"
+#include "server/cli/reload.h"
 #include "server/cli/running_model.h"
 #include "server/cli/setting_options.h"
+#include "server/cli/state_dir.h"
 #include "server/config/values.h"
 #include "server/hub/pull.h"
 
@@ -50,7 +52,8 @@ std::optional<CheckedModel> check_model(const Config& config) {
 
 void print_config_text(const Config& config, const std::optional<CheckedModel>& model) {
   for (const auto& [key, choice] : config.choices) {
-    fmt::print("{}: {}  # {}\n", key, printable(choice.text), choice.origin);
+    const std::string text = key == "tenants" ? describe_tenants(config.tenants) : choice.text;
+    fmt::print("{}: {}  # {}\n", key, printable(text), choice.origin);
   }
   if (!model) {
     const std::string missing = config.draft_model.empty() ? "it" : "it or its draft";
@@ -99,6 +102,7 @@ Command check_config_command() {
   command.run = [as_json, read_config] {
     const Config config = read_config();
     check_device(config);
+    check_ledger(config);
     (*as_json ? print_config_json : print_config_text)(config, check_model(config));
   };
   return command;

@@ -8,6 +8,7 @@
 #include "server/cli/progress_bar.h"
 #include "server/config/sampling_defaults.h"
 #include "server/config/text_file.h"
+#include "server/config/values.h"
 #include "server/hub/file_choice.h"
 #include "server/hub/hub_name.h"
 
@@ -23,17 +24,17 @@ std::string model_name(const Config& config) {
 }
 
 std::string read_template_file(const std::filesystem::path& path) {
-  constexpr std::string_view kByteOrderMark = "\xEF\xBB\xBF";
   const std::string text = read_text_file(path);
   if (text.empty()) fail("the chat template in {} is empty", path.string());
-  return text.substr(text.starts_with(kByteOrderMark) ? kByteOrderMark.size() : 0);
+  return std::string(without_byte_order_mark(text));
 }
 
 MetricsOptions metrics_options(const Config& config, const LoadedModel& model) {
   return {.device = model.device,
           .key_type = std::string(cache_type_name(config.memory.key_type)),
           .value_type = std::string(cache_type_name(config.memory.value_type)),
-          .page_bytes = model.memory.needs.page_bytes};
+          .page_bytes = model.memory.needs.page_bytes,
+          .also_as = config.metric_aliases};
 }
 
 gguf::File open_model(const Config& config) {

@@ -6,11 +6,14 @@
 #include <optional>
 
 #include "server/cli/chosen_draft.h"
+#include "server/cli/reload.h"
 #include "server/cli/running_model.h"
 #include "server/cli/setting_options.h"
+#include "server/cli/state_dir.h"
 #include "server/cli/stop_signal.h"
 #include "server/config/values.h"
 #include "server/http/server.h"
+#include "server/tenants/accounts.h"
 
 namespace ternd {
 namespace {
@@ -47,23 +50,37 @@ void log_choices(const Config& config, const RunningModel& model) {
                sampling.repeat_penalty);
 }
 
-void serve(const Config& config) {
+void log_addresses(const Config& config, const Server& server) {
+  const std::string& host = config.server.host;
+  spdlog::info("listening on {}", url_of(host, server.port()));
+  if (const auto port = server.metrics_port()) {
+    spdlog::info("metrics need no key at {}/metrics", url_of(host, *port));
+  }
+  spdlog::info("access: {}", describe_tenants(config.tenants));
+  if (config.tenants.empty() && !is_loopback(host)) {
+    spdlog::warn("anyone who can reach {} can use the model: there is no API key",
+                 url_of(host, server.port()));
+  }
+}
+
+void serve(const std::function<Config()>& read_config) {
+  const Config config = read_config();
   std::signal(SIGPIPE, SIG_IGN);  // a reader of the log that goes away must not end the service
+  std::signal(SIGXFSZ, SIG_IGN);  // nor must a ledger that reaches a limit on file sizes
   exit_on_stop_signal();
 
+  Accounts accounts(config.tenants, config.engine.slots, open_ledger(config));
   std::optional<RunningModel> model;  // outlives the server
-  Server server(config.server);
-  const std::string url = url_of(config.server.host, server.port());
-  spdlog::info("listening on {}", url);
-  if (!is_loopback(config.server.host)) {
-    spdlog::warn("anyone who can reach {} can use the model: there is no API key", url);
-  }
+  Server server(config.server, accounts);
+  log_addresses(config, server);
+  if (accounts.ledger) spdlog::info("usage: recorded in {}", accounts.ledger->path().string());
 
   model.emplace(config);
   log_choices(config, *model);
   server.serve(model->served());
-  spdlog::info("ready: OpenAI clients can use {}/v1", url);
-  wait_for_stop_signal();
+  spdlog::info("ready: OpenAI clients can use {}/v1", url_of(config.server.host, server.port()));
+  wait_for_stop_signal(
+      [&] { server.count_reload(reload_tenants(read_config, config, accounts.directory)); });
   spdlog::info("stopping");
 }
 
@@ -76,7 +93,7 @@ Command serve_command() {
                       "ternd serve -m model.gguf -c 8192 --port 8080\n"
                       "ternd serve -hf HuggingFaceTB/SmolLM2-1.7B-Instruct"};
   const auto read_config = add_all_setting_options(command);
-  command.run = [read_config] { serve(read_config()); };
+  command.run = [read_config] { serve(read_config); };
   return command;
 }
 

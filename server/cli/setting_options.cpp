@@ -4,11 +4,12 @@
 
 #include <algorithm>
 #include <memory>
+#include <utility>
 
 #include "engine/error.h"
-#include "server/cli/logging.h"
 #include "server/config/merge.h"
 #include "server/hub/hub_name.h"
+#include "server/log/logging.h"
 
 namespace ternd {
 namespace {
@@ -16,6 +17,7 @@ namespace {
 struct Flags {
   std::filesystem::path config_file;
   std::vector<Assignment> assignments;
+  bool were_read = false;
 };
 
 std::string heading(Section section) {
@@ -23,7 +25,8 @@ std::string heading(Section section) {
     case Section::kModel:
     case Section::kDownload:
     case Section::kChat: return "Model";
-    case Section::kServer: return "Server";
+    case Section::kServer:
+    case Section::kState: return "Server";
     case Section::kEngine: return "Engine";
     case Section::kSampling: return "Sampling";
     case Section::kLog: break;
@@ -73,7 +76,8 @@ std::function<Config()> add_setting_options(Command& command,
   }
   return [flags] {
     Config config = merge_config(flags->assignments, flags->config_file);
-    start_logging(config.log_level);
+    if (std::exchange(flags->were_read, true)) return config;
+    start_logging(config.log_level, config.log_format);
     for (const std::string& note : config.notes) spdlog::info(note);
     return config;
   };
@@ -82,7 +86,7 @@ std::function<Config()> add_setting_options(Command& command,
 std::function<Config()> add_all_setting_options(Command& command) {
   using enum Section;
   return add_setting_options(command,
-                             {kModel, kDownload, kChat, kServer, kEngine, kSampling, kLog});
+                             {kModel, kDownload, kChat, kServer, kState, kEngine, kSampling, kLog});
 }
 
 }  // namespace ternd

@@ -10,7 +10,7 @@
 namespace ternd {
 
 // Gives `command` --config and the flags of `sections`. The command calls the result when it runs:
-// that merges the flags with the variables and the file, and starts the log.
+// that merges the flags with the variables and the file, and the first time starts the log.
 std::function<Config()> add_setting_options(Command& command,
                                             std::initializer_list<Section> sections);
 

@@ -11,12 +11,13 @@
 #include "engine/engine.h"
 #include "engine/model/memory_plan.h"
 #include "server/http/server.h"
+#include "server/log/logging.h"
+#include "server/metrics/options.h"
+#include "server/tenants/tenant.h"
 
 namespace ternd {
 
 enum class Device { kAuto, kCpu, kCuda };
-
-enum class LogLevel { kDebug, kInfo, kWarning, kError };
 
 // What is unset here comes from the model.
 struct SamplingOverrides {
@@ -43,6 +44,10 @@ struct Config {
   std::filesystem::path chat_template_file;
   boost::json::object chat_template_kwargs;
   ServerOptions server;
+  std::filesystem::path state_dir;  // empty if none was given and there is no home
+  std::vector<Tenant> tenants;      // with none, the server is open
+  std::vector<KeyHash> api_keys;    // from flags; their tenant is among the others
+  MetricAliases metric_aliases;
   Device device = Device::kAuto;
   int threads = 0;  // 0: the physical cores
   EngineOptions engine{.speculation = {.lookup = true}};
@@ -51,6 +56,7 @@ struct Config {
   MemoryOptions memory;
   SamplingOverrides sampling;
   LogLevel log_level = LogLevel::kInfo;
+  LogFormat log_format = LogFormat::kText;
 
   std::map<std::string, Choice> choices;  // by YAML key; only those that were set
   std::vector<std::string> notes;         // for the log: what was given but has no effect

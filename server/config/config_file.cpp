@@ -60,25 +60,58 @@ json::value scalar_to_json(const YAML::Node& node) {
   return json::string(node.Scalar());
 }
 
-// `budget` bounds the nodes visited, since aliases can make a cycle or an enormous tree.
-json::value to_json(const YAML::Node& node, int& budget) {
-  if (--budget < 0) fail("the value is too large, or contains itself");
-  if (node.IsScalar()) return scalar_to_json(node);
-  if (node.IsSequence()) {
+std::string place_in(const fs::path& path, const YAML::Mark& mark) {
+  return fmt::format("{}:{}", path.string(), mark.line + 1);
+}
+
+// Turns a structured value into JSON, and notes where each part of it is.
+class TreeReader {
+ public:
+  TreeReader(const fs::path& path, Assignment& assignment) : path_(path), assignment_(assignment) {}
+
+  json::value read(const YAML::Node& node, const std::string& part = "", int depth = 0) {
+    // Aliases can make a cycle or an enormous tree.
+    if (depth > kMaxDepth || ++nodes_ > kMaxNodes)
+      fail("the value is too large, or contains itself");
+    if (node.IsSequence()) return read_items(node, part, depth);
+    if (node.IsMap()) return read_members(node, part, depth);
+    if (!node.IsScalar()) return nullptr;
+    if (assignment_.setting->kind == ValueKind::kTextTree) return json::string(node.Scalar());
+    return scalar_to_json(node);
+  }
+
+ private:
+  static constexpr int kMaxDepth = 32;
+  static constexpr int kMaxNodes = 100'000;
+
+  json::array read_items(const YAML::Node& list, const std::string& part, int depth) {
     json::array items;
-    for (const YAML::Node& item : node) items.push_back(to_json(item, budget));
+    for (const YAML::Node& item : list) {
+      const std::string inner = fmt::format("{}[{}]", part, items.size());
+      assignment_.part_origins[inner] = place_in(path_, item.Mark());
+      items.push_back(read(item, inner, depth + 1));
+    }
     return items;
   }
-  if (!node.IsMap()) return nullptr;
-  json::object members;
-  for (const auto& entry : node) {
-    const std::string& name = entry.first.Scalar();
-    if (!members.emplace(name, to_json(entry.second, budget)).second) {
-      fail("'{}' appears twice", printable(name));
+
+  json::object read_members(const YAML::Node& map, const std::string& part, int depth) {
+    json::object members;
+    for (const auto& entry : map) {
+      const std::string name = entry.first.Scalar();
+      const std::string inner = fmt::format("{}.{}", part, name);
+      assignment_.part_origins[inner] = place_in(path_, entry.first.Mark());
+      if (members.contains(name)) {
+        throw PartError(inner, fmt::format("'{}' appears twice", printable(name)));
+      }
+      members.emplace(name, read(entry.second, inner, depth + 1));
     }
+    return members;
   }
-  return members;
-}
+
+  const fs::path& path_;
+  Assignment& assignment_;
+  int nodes_ = 0;
+};
 
 // YAML::Load drops what follows the first document, and YAML::LoadAll never returns from a stray
 // comma.
@@ -126,9 +159,7 @@ class ConfigReader {
   }
 
  private:
-  std::string place(const YAML::Mark& mark) const {
-    return fmt::format("{}:{}", path_.string(), mark.line + 1);
-  }
+  std::string place(const YAML::Mark& mark) const { return place_in(path_, mark); }
 
   void read_map(const YAML::Node& map, const std::string& prefix) {
     if (map.IsNull()) return;
@@ -153,20 +184,21 @@ class ConfigReader {
            nearest ? fmt::format("; did you mean '{}'?", *nearest) : "");
     }
     if (value.IsNull()) return;
+    Assignment& assignment = assignments_.emplace_back(Assignment{setting, "", place(mark), key});
     try {
-      assignments_.push_back({setting, text_of(*setting, value), place(mark), key});
+      assignment.value = text_of(value, assignment);
     } catch (const Error& error) {
-      fail("{}: {}: {}", place(mark), key, error.what());
+      assignment.reject(error);
     }
   }
 
-  std::string text_of(const Setting& setting, const YAML::Node& value) const {
-    if (value.IsScalar()) {
-      return setting.kind == ValueKind::kPath ? resolve(value.Scalar()) : value.Scalar();
-    }
-    if (setting.kind != ValueKind::kStructured) fail("expected a single value");
-    int budget = 2000;
-    return json::serialize(to_json(value, budget));
+  std::string text_of(const YAML::Node& value, Assignment& assignment) const {
+    const ValueKind kind = assignment.setting->kind;
+    if (value.IsScalar())
+      return kind == ValueKind::kPath ? resolve(value.Scalar()) : value.Scalar();
+    if (kind != ValueKind::kStructured && kind != ValueKind::kTextTree)
+      fail("expected a single value");
+    return json::serialize(TreeReader(path_, assignment).read(value));
   }
 
   std::string resolve(const std::string& text) const {

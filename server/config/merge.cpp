@@ -5,6 +5,7 @@
 #include "engine/error.h"
 #include "server/config/config_file.h"
 #include "server/config/speculation.h"
+#include "server/config/tenants.h"
 #include "server/config/values.h"
 
 namespace ternd {
@@ -12,9 +13,12 @@ namespace {
 
 namespace fs = std::filesystem;
 
-std::vector<Assignment> read_variables() {
+std::vector<Assignment> read_variables(const std::vector<Assignment>& flags) {
   std::vector<Assignment> assignments;
   for (const Setting& setting : settings()) {
+    const bool is_replaced = setting.kind == ValueKind::kCumulative &&
+                             std::ranges::count(flags, &setting, &Assignment::setting) > 0;
+    if (is_replaced) continue;
     const std::string name = setting.variable();
     if (const auto value = environment_variable(name)) {
       assignments.push_back({&setting, *value, name});
@@ -36,23 +40,26 @@ void note_variables_named_after_flags(Config& config) {
 
 void apply_layer(Config& config, std::vector<Assignment> layer) {
   std::ranges::stable_sort(layer, {}, &Assignment::setting);
-  for (const auto& [setting, value, origin, key] : layer) {
+  for (const Assignment& given : layer) {
+    const Setting& setting = *given.setting;
     try {
-      setting->apply(config, value);
+      setting.apply(config, given.value);
     } catch (const Error& error) {
-      fail("{}: {}{}", origin, key.empty() ? "" : key + ": ", error.what());
+      given.reject(error);
     }
-    if (!setting->key.empty()) config.choices[std::string(setting->key)] = {value, origin};
+    if (!setting.key.empty())
+      config.choices[std::string(setting.key)] = {given.value, given.origin};
   }
 }
 
-// Empty if there is no home folder either, which matters only to a download.
-fs::path default_cache_dir() {
-  if (const auto folders = environment_variable("CACHE_DIRECTORY")) {
+// Empty if there is no home folder either.
+fs::path default_folder(const std::string& systemd_variable, const std::string& xdg_variable,
+                        const fs::path& in_home) {
+  if (const auto folders = environment_variable(systemd_variable)) {
     return folders->substr(0, folders->find(':'));  // systemd may list several
   }
-  if (const auto cache = environment_variable("XDG_CACHE_HOME")) return fs::path(*cache) / "ternd";
-  if (const auto home = environment_variable("HOME")) return fs::path(*home) / ".cache/ternd";
+  if (const auto base = environment_variable(xdg_variable)) return fs::path(*base) / "ternd";
+  if (const auto home = environment_variable("HOME")) return *home / in_home / "ternd";
   return {};
 }
 
@@ -69,13 +76,15 @@ void check_cache_types(const MemoryOptions& memory) {
 
 Config merge_config(std::vector<Assignment> flags, fs::path file) {
   Config config;
-  config.cache_dir = default_cache_dir();
+  config.cache_dir = default_folder("CACHE_DIRECTORY", "XDG_CACHE_HOME", ".cache");
+  config.state_dir = default_folder("STATE_DIRECTORY", "XDG_STATE_HOME", ".local/state");
   if (file.empty()) file = environment_variable("TERND_CONFIG").value_or("");
   if (!file.empty()) apply_layer(config, read_config_file(file));
-  apply_layer(config, read_variables());
+  apply_layer(config, read_variables(flags));
   apply_layer(config, std::move(flags));
   check_cache_types(config.memory);
   settle_speculation(config);
+  settle_tenants(config);
   config.memory.slots = config.engine.slots;
 
   note_variables_named_after_flags(config);

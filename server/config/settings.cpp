@@ -9,6 +9,7 @@
 #include "server/config/cors_origins.h"
 #include "server/config/sampling_ranges.h"
 #include "server/config/speculation.h"
+#include "server/config/tenants.h"
 #include "server/config/values.h"
 #include "server/hub/hub_name.h"
 
@@ -109,12 +110,18 @@ void always_on(Config&, Text text) {
   if (!parse_boolean(text)) fail("this is always on");
 }
 
-void refuse_keys(Config&, Text) {
-  fail("this build has no API keys or tenants, so the server would be open to all");
+// `text` is names between commas, or in a JSON array.
+void set_metric_aliases(Config& config, Text text) {
+  std::string list = text;
+  std::erase_if(list, [](char c) { return c == '[' || c == ']' || c == '"'; });
+  MetricAliases& aliases = config.metric_aliases = {};
+  for (const std::string_view name : split_list(list, ',')) {
+    const bool is_vllm = parse_word(std::string(name), {"vllm", "llamacpp"}) == 0;
+    (is_vllm ? aliases.vllm : aliases.llamacpp) = true;
+  }
 }
 
 void refuse_reasoning(Config&, Text) { fail("this build has no reasoning controls"); }
-void refuse_state(Config&, Text) { fail("this build keeps no state on disk"); }
 
 using enum Section;
 
@@ -151,10 +158,17 @@ constexpr Setting kSettings[] = {
      [](Config& c, Text v) { c.server.cors_origins = parse_cors_origins(v); },
      ValueKind::kStructured},
     {kServer, "", "--metrics", "", "Accepted; always so", always_on},
-    {kServer, "server.state_dir", "", "DIR", "", refuse_state},
-    {kServer, "", "--api-key", "KEY", "", refuse_keys},
-    {kServer, "", "--api-key-file", "FILE", "", refuse_keys},
-    {kServer, "tenants", "", "LIST", "", refuse_keys, ValueKind::kStructured},
+    {kServer, "metrics.port", "--metrics-port", "N", "A second port, for /metrics without a key",
+     [](Config& c, Text v) { c.server.metrics_port = parse_int(v, 0, 65535); }},
+    {kServer, "metrics.also_as", "", "LIST", "", set_metric_aliases, ValueKind::kStructured},
+    {kServer, "", "--api-key", "KEY", "Keys, between commas, for an admin tenant named default",
+     add_api_keys, ValueKind::kCumulative},
+    {kServer, "", "--api-key-file", "FILE", "The same, one on each line", add_api_key_file,
+     ValueKind::kCumulative},
+    {kServer, "tenants", "", "LIST", "", set_tenants, ValueKind::kTextTree},
+    {kState, "server.state_dir", "--state-dir", "DIR",
+     "Where the usage ledger is (default: ~/.local/state/ternd)",
+     [](Config& c, Text v) { c.state_dir = parse_name(v); }, ValueKind::kPath},
 
     {kEngine, "engine.device", "-dev,--device", "NAME", "auto (the default) or cpu",
      [](Config& c, Text v) { c.device = parse_device(v); }},
@@ -230,6 +244,10 @@ constexpr Setting kSettings[] = {
      [](Config& c, Text v) {
        c.log_level = static_cast<LogLevel>(parse_word(v, {"debug", "info", "warning", "error"}));
      }},
+    {kLog, "log.format", "--log-format", "FORMAT", "text (the default) or json",
+     [](Config& c, Text v) {
+       c.log_format = static_cast<LogFormat>(parse_word(v, {"text", "json"}));
+     }},
 };
 
 }  // namespace
@@ -241,6 +259,15 @@ std::string Setting::long_flag() const {
 
 std::string Setting::variable() const {
   return key.empty() ? variable_name(long_flag()) : variable_name(key);
+}
+
+void Assignment::reject(const Error& error) const {
+  const auto* inner = dynamic_cast<const PartError*>(&error);
+  const std::string part = inner != nullptr ? inner->part : "";
+  const auto found = part_origins.find(part);
+  const std::string name = printable(key + part);
+  fail("{}: {}{}", found != part_origins.end() ? found->second : origin,
+       name.empty() ? "" : name + ": ", error.what());
 }
 
 std::span<const Setting> settings() { return kSettings; }

@@ -1,20 +1,26 @@
 #pragma once
 
+#include <map>
 #include <span>
 #include <string>
 #include <string_view>
+#include <utility>
+
+#include "engine/error.h"
 
 namespace ternd {
 
 struct Config;
 
 // A command takes the flags of the sections that concern it.
-enum class Section { kModel, kDownload, kChat, kServer, kEngine, kSampling, kLog };
+enum class Section { kModel, kDownload, kChat, kServer, kState, kEngine, kSampling, kLog };
 
 enum class ValueKind {
   kPlain,
   kPath,        // in a file, relative to that file's folder
   kStructured,  // JSON text; in a file, also YAML
+  kTextTree,    // likewise, but the YAML's scalars all stay text, as they were typed
+  kCumulative,  // each use of its flag adds to it
 };
 
 // One row of the table that drives the flags, the TERND_* variables and the YAML keys.
@@ -38,12 +44,24 @@ std::span<const Setting> settings();
 // TERND_SERVER_PORT for "server.port", TERND_API_KEY for "--api-key".
 std::string variable_name(std::string_view key_or_flag);
 
+// A fault inside a structured value.
+struct PartError : Error {
+  PartError(std::string where, const std::string& message)
+      : Error(message), part(std::move(where)) {}
+
+  std::string part;  // such as "[1].limits"
+};
+
 // One value for one setting, not yet checked.
 struct Assignment {
+  // Throws `error` again, saying where the value came from.
+  [[noreturn]] void reject(const Error& error) const;
+
   const Setting* setting;
   std::string value;
   std::string origin;  // "--port", "TERND_SERVER_PORT" or "ternd.yaml:7"
   std::string key;     // if the origin does not name the setting
+  std::map<std::string, std::string> part_origins;  // of a structured value in a file
 };
 
 }  // namespace ternd

@@ -5,6 +5,7 @@
 #include <span>
 #include <string>
 #include <string_view>
+#include <vector>
 
 namespace ternd {
 
@@ -25,6 +26,15 @@ std::string format_size(int64_t bytes);
 // The candidate that `name` is most likely a misspelling of, if any is close.
 std::optional<std::string> nearest_name(std::string_view name,
                                         std::span<const std::string> candidates);
+
+std::string_view trim(std::string_view text);
+
+// The parts between separators, trimmed, less those that are empty.
+std::vector<std::string_view> split_list(std::string_view text, char separator);
+
+inline constexpr std::string_view kByteOrderMark = "\xEF\xBB\xBF";
+
+std::string_view without_byte_order_mark(std::string_view text);
 
 std::string lower_case(std::string_view text);
 

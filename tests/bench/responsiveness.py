@@ -66,7 +66,11 @@ def serve(ternd: str, flags: list[str]) -> Iterator[Server]:
         probe.bind(("127.0.0.1", 0))
         server = Server(probe.getsockname()[1])
     command = [ternd, "serve", *flags, "--host", "127.0.0.1", "--port", str(server.port)]
-    with tempfile.TemporaryFile("w+") as log, subprocess.Popen(command, stderr=log) as process:
+    with (
+        tempfile.TemporaryDirectory() as state,
+        tempfile.TemporaryFile("w+") as log,
+        subprocess.Popen([*command, "--state-dir", state], stderr=log) as process,
+    ):
         try:
             deadline = time.monotonic() + TIMEOUT_SECONDS
             while not server.is_ready():

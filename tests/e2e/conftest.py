@@ -9,6 +9,14 @@ from harness import BUILD_DIR, Server
 from real_models import pull_model, real_model, smol  # noqa: F401
 
 
+@pytest.fixture(scope="session", autouse=True)
+def _state_dir(tmp_path_factory):
+    """Keeps every ternd that a test starts away from the user's own ledger."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("STATE_DIRECTORY", str(tmp_path_factory.mktemp("state")))
+        yield
+
+
 @pytest.fixture(scope="session")
 def ternd():
     """The program's path."""
@@ -44,8 +52,8 @@ def server_starter(tmp_path_factory):
 
     with contextlib.ExitStack() as stack:
 
-        def start(*arguments, env=None):
-            server = Server(arguments, tmp_path_factory.mktemp("server") / "log", env)
+        def start(*arguments, **options):
+            server = Server(arguments, tmp_path_factory.mktemp("server") / "log", **options)
             stack.callback(stop, server)
             return server
 

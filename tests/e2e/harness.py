@@ -38,19 +38,28 @@ def clean_environment(extra: Mapping[str, str] | None = None) -> dict[str, str]:
 
 
 class Server:
-    """A `ternd serve` on a free port, ready once constructed."""
+    """A `ternd serve` on a free port, ready once constructed. Its state is beside its log.
+
+    `key` is for `client` and for requests that bring no headers of their own.
+    """
 
     def __init__(
-        self, arguments: Sequence[object], log_path: Path, env: Mapping[str, str] | None = None
+        self,
+        arguments: Sequence[object],
+        log_path: Path,
+        env: Mapping[str, str] | None = None,
+        key: str = "unused",
     ) -> None:
         self._log_path = log_path
+        self._key = key
+        self.state_dir = log_path.parent / "state"
         with log_path.open("wb") as log:
             self.process = subprocess.Popen(
                 [str(BUILD_DIR / "ternd"), "serve", *map(str, arguments), "--port", "0"],
                 stdin=subprocess.DEVNULL,
                 stdout=log,
                 stderr=log,
-                env=clean_environment(env),
+                env=clean_environment({"STATE_DIRECTORY": str(self.state_dir), **(env or {})}),
             )
         try:
             self.port = int(self.wait_for_log(r"listening on http://\S+:(\d+)")[1])
@@ -62,7 +71,7 @@ class Server:
         self.url = f"http://127.0.0.1:{self.port}"
         self.client = openai.OpenAI(
             base_url=f"{self.url}/v1",
-            api_key="unused",
+            api_key=key,
             max_retries=0,
             timeout=PATIENCE_SECONDS,
             http_client=openai.DefaultHttpxClient(trust_env=False),  # never through a proxy
@@ -89,13 +98,15 @@ class Server:
     def connect(self) -> socket.socket:
         return socket.create_connection(("127.0.0.1", self.port), PATIENCE_SECONDS)
 
-    def request(self, method: str, path: str, body: Any = None) -> tuple[int, Any]:
+    def request(self, method: str, path: str, body: Any = None, headers: Mapping[str, str] | None = None) -> tuple[int, Any]:
         """Sends bytes as they are and anything else as JSON. Gives the status and the body."""
         if body is not None and not isinstance(body, bytes):
             body = json.dumps(body).encode()
+        if headers is None:
+            headers = {"Authorization": f"Bearer {self._key}"}
         connection = http.client.HTTPConnection("127.0.0.1", self.port, timeout=PATIENCE_SECONDS)
         try:
-            connection.request(method, path, body, {"Content-Type": "application/json"})
+            connection.request(method, path, body, {"Content-Type": "application/json", **headers})
             response = connection.getresponse()
             text = response.read().decode()
         finally:

@@ -6,8 +6,10 @@ import re
 import pytest
 from commands import refuse, run, succeed
 from harness import REPOSITORY
+from tenants import key_hash
 
 EXAMPLE = REPOSITORY / "config/ternd.example.yaml"
+HASH = key_hash("made-up")
 
 
 @pytest.fixture
@@ -84,7 +86,27 @@ def test_paths_start_at_the_folder_of_the_file(config, tmp_path):
         ("sampling:\n  top_p: 0,9", ":2: sampling.top_p: expected a number from 0 to 1"),
         ("model: model.gguf", ":1: 'model' is a section"),
         ("model:\n  chat_template_kwargs: &a {b: *a}", ":2: model.chat_template_kwargs: the value"),
-        ("tenants:\n  - name: a", ":1: tenants: this build has no API keys"),
+        ("metrics:\n  also_as: [vllm, tgi]", ":2: metrics.also_as: expected one of vllm, llamacpp"),
+        ("tenants:\n  name: a", ":1: tenants: expected a list"),
+        ("tenants:\n- name: a\n- weight: 2", ":3: tenants[1]: a tenant needs a name"),
+        ("tenants:\n- name: a\n- name: a", ":3: tenants[1].name: there is already a tenant"),
+        ("tenants:\n- name: a\n  name: b", ":3: tenants[0].name: 'name' appears twice"),
+        ("tenants:\n- name: a\n  wieght: 2", ":3: tenants[0].wieght: unknown key 'wieght'; did you"),
+        ("tenants:\n- name: a\n  admin: ye", ":3: tenants[0].admin: expected true or false"),
+        ("tenants:\n- name: a\n  limits: 5", ":3: tenants[0].limits: expected lines of"),
+        ("tenants:\n- name: a\n  user_header: X-Api-Key", ":3: tenants[0].user_header: that"),
+        (
+            "tenants:\n- name: a\n  limits:\n    tokens_per_day: 5,000",
+            ":4: tenants[0].limits.tokens_per_day: expected a whole number from 1",
+        ),
+        (
+            "tenants:\n- name: a\n  tokens_per_day: 5",
+            ":3: tenants[0].tokens_per_day: unknown key 'tokens_per_day'; did you mean 'limits.tok",
+        ),
+        (
+            f"tenants:\n- {{name: a, keys: [{HASH}]}}\n- name: b\n  keys:\n  - {HASH.upper()}",
+            ":5: tenants[1].keys[0]: this key already belongs to 'a'",
+        ),
         ("server: {port: 1", ":1: not valid YAML"),
         ("- port", ":1: expected lines of 'key: value'"),
         (",", ":1: expected one YAML document"),
@@ -95,6 +117,20 @@ def test_a_fault_in_the_file_is_located(config, text, message):
     assert f"ternd.yaml{message}" in refuse("check-config", *config(text))
 
 
+def test_a_key_in_place_of_its_hash_is_not_repeated(config):
+    message = refuse("check-config", *config("tenants:\n- name: a\n  keys: [made-up]"))
+    assert ":3: tenants[0].keys[0]: " in message and "made-up" not in message
+
+
+def test_the_tenant_of_the_flags_is_like_no_other(config):
+    file = config(f"tenants:\n- name: a\n  keys: {HASH}")
+    assert "a key of 'a' is also given" in refuse("check-config", *file, "--api-key", "made-up")
+    report = succeed("check-config", *file, "--api-key", "b,c")
+    assert "tenants: 2 tenants with 3 keys" in report
+    file = config("tenants: [{name: default}]")
+    assert "use another name" in refuse("check-config", *file, "--api-key", "b")
+
+
 def test_an_unreadable_file(tmp_path):
     assert "No such file" in refuse("check-config", "--config", tmp_path / "absent.yaml")
     assert "Is a directory" in refuse("check-config", "--config", tmp_path)
@@ -102,13 +138,15 @@ def test_an_unreadable_file(tmp_path):
 
 def test_a_bad_variable_is_named():
     assert "TERND_ENGINE_SLOTS: " in refuse("check-config", env={"TERND_ENGINE_SLOTS": "many"})
-    assert "no API keys" in refuse("check-config", env={"TERND_API_KEY": "made-up"})
+    tenants = {"TERND_TENANTS": '[{"name": "a", "weight": 0}]'}
+    assert "TERND_TENANTS: [0].weight: " in refuse("check-config", env=tenants)
 
 
 def test_the_example_loads_even_with_every_key_switched_on(config, tmp_path):
     assert settings("--config", EXAMPLE, "--cache-dir", tmp_path)["server.port"] == "8080"
-    uncommented = re.sub(r"(?m)^  # (\w+:)", r"  \1", EXAMPLE.read_text())
-    assert settings(*config(uncommented), "--cache-dir", tmp_path)["sampling.top_k"] == "40"
+    uncommented = re.sub(r"(?m)^  # ([- ]*\w+:)", r"  \1", EXAMPLE.read_text())
+    chosen = settings(*config(uncommented), "--cache-dir", tmp_path, "--state-dir", tmp_path)
+    assert (chosen["sampling.top_k"], len(json.loads(chosen["tenants"]))) == ("40", 2)
 
 
 def test_every_flag_of_serve_is_documented():

@@ -167,7 +167,9 @@ TEST(Messages, TemplateVariablesAreMergedOverTheDefaults) {
 }
 
 TEST(Router, Answers503UntilThereIsAModel) {
-  Router router;
+  const Directory everyone(std::vector<Tenant>{});
+  const std::atomic<Service*> no_service = nullptr;
+  Router router(Router::Port::kMain, everyone, no_service);
   for (const http::RequestHead& head :
        {http::RequestHead{"GET", "/health"}, http::RequestHead{"POST", "/v1/completions"}}) {
     const auto response = std::get<http::Response>(router.route(head));

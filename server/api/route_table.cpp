@@ -1,0 +1,41 @@
+#include "server/api/route_table.h"
+
+#include "server/api/anthropic/errors.h"
+#include "server/api/routes.h"
+#include "server/api/usage_route.h"
+
+namespace ternd::api {
+namespace {
+
+constexpr Route kRoutes[] = {
+    {.path = "/health", .get = get_health, .access = Access::kAnyone, .is_monitoring = true},
+    {.path = "/metrics", .get = get_metrics, .access = Access::kAdmin, .is_monitoring = true},
+    {.path = "/usage", .get_on_worker = get_usage},
+    {.path = "/models", .get = get_models},
+    {.path = "/models/", .get = get_model},
+    {.path = "/chat/completions", .post = post_chat_completions},
+    {.path = "/completions", .post = post_completions},
+    {.path = "/fim/completions", .post = post_fim_completions},
+    {.path = "/responses", .post = post_responses},
+    {.path = "/messages", .post = post_messages, .errors = anthropic::error_json},
+    {.path = "/messages/count_tokens", .post = post_count_tokens, .errors = anthropic::error_json},
+    {.path = "/infill", .post = post_infill},
+    {.path = "/props", .get = get_props},
+    {.path = "/tokenize", .post = post_tokenize},
+    {.path = "/detokenize", .post = post_detokenize},
+    {.path = "/apply-template", .post = post_apply_template},
+};
+
+}  // namespace
+
+const Route* find_route(std::string_view path) {
+  if (path.starts_with("/v1/")) path.remove_prefix(3);
+  if (path.ends_with('/')) path.remove_suffix(1);
+  for (const Route& route : kRoutes) {
+    const bool takes_rest = route.path.ends_with('/');
+    if (takes_rest ? path.starts_with(route.path) : path == route.path) return &route;
+  }
+  return nullptr;
+}
+
+}  // namespace ternd::api

@@ -1,0 +1,26 @@
+#pragma once
+
+#include <string_view>
+
+#include "server/api/api_error.h"
+#include "server/api/post.h"
+
+namespace ternd::api {
+
+enum class Access { kAnyone, kTenant, kAdmin };
+
+// It has one of the three functions.
+struct Route {
+  std::string_view path;  // without /v1; one that ends in a slash takes anything after it
+  http::Response (*get)(Service&) = nullptr;
+  http::Response (*get_on_worker)(const http::RequestHead&, const Caller&, Service&) = nullptr;
+  http::Reply (*post)(const Post&) = nullptr;
+  ErrorForm errors = error_json;
+  Access access = Access::kTenant;
+  bool is_monitoring = false;  // also on the metrics port, and in the log only at debug level
+};
+
+// Null if there is none.
+const Route* find_route(std::string_view path);
+
+}  // namespace ternd::api

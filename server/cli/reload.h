@@ -1,0 +1,18 @@
+#pragma once
+
+#include <functional>
+
+#include "server/config/config.h"
+#include "server/tenants/directory.h"
+
+namespace ternd {
+
+// Reads the settings again, and gives `directory` their tenants. Logs what happened, and which
+// settings differ from `running` but need a restart. Returns false if nothing was applied.
+bool reload_tenants(const std::function<Config()>& read_config, const Config& running,
+                    Directory& directory);
+
+// Such as "2 tenants with 3 keys".
+std::string describe_tenants(const std::vector<Tenant>& tenants);
+
+}  // namespace ternd

@@ -1,0 +1,22 @@
+#pragma once
+
+#include <filesystem>
+#include <memory>
+
+#include "server/config/config.h"
+#include "server/usage/ledger.h"
+
+// A state folder that the settings name must be usable. The default one need not be, since a
+// container or a service may have no home: that is a warning. A newer ledger is always an error.
+namespace ternd {
+
+// Null after a warning.
+std::unique_ptr<Ledger> open_ledger(const Config& config);
+
+// Foresees what `open_ledger` would say, and creates nothing.
+void check_ledger(const Config& config);
+
+// Throws an Error if there is none.
+std::filesystem::path existing_ledger(const Config& config);
+
+}  // namespace ternd

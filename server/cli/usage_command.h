@@ -1,0 +1,9 @@
+#pragma once
+
+#include "server/cli/command.h"
+
+namespace ternd {
+
+Command usage_command();
+
+}  // namespace ternd

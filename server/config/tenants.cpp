@@ -1,0 +1,219 @@
+#include "server/config/tenants.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <boost/json/parse.hpp>
+#include <boost/json/serialize.hpp>
+#include <cctype>
+#include <map>
+
+#include "engine/error.h"
+#include "server/config/config.h"
+#include "server/config/settings.h"
+#include "server/config/text_file.h"
+#include "server/config/values.h"
+#include "server/tenants/keys.h"
+#include "server/text/utf8.h"
+
+namespace ternd {
+namespace {
+
+namespace json = boost::json;
+
+constexpr size_t kMaxTenantNameBytes = 64;
+constexpr int64_t kMaxLimit = 1'000'000'000'000'000;  // exact as a double
+
+// A piece of the list of tenants, which knows where it is.
+struct TenantsPart {
+  [[noreturn]] void reject(const std::string& message) const { throw PartError(path, message); }
+
+  // What `parse` makes of a single value.
+  template <typename Parse>
+  auto read(Parse parse) const {
+    if (value.is_structured()) reject("expected a single value");
+    try {
+      return parse(value.is_string() ? std::string(value.get_string()) : json::serialize(value));
+    } catch (const Error& error) {
+      reject(error.what());
+    }
+  }
+
+  int64_t count(int64_t least = 1) const {
+    return read([&](const std::string& text) { return parse_integer(text, least, kMaxLimit); });
+  }
+
+  std::vector<TenantsPart> items() const {
+    std::vector<TenantsPart> parts;
+    for (const json::value& item : value.get_array()) {
+      parts.push_back({item, fmt::format("{}[{}]", path, parts.size())});
+    }
+    return parts;
+  }
+
+  // Nothing for a member that is absent or has no value.
+  std::optional<TenantsPart> operator[](std::string_view name) const {
+    const json::value* member = value.get_object().if_contains(name);
+    if (member == nullptr || member->is_null()) return std::nullopt;
+    return TenantsPart{*member, fmt::format("{}.{}", path, name)};
+  }
+
+  const json::value& value;
+  std::string path;
+};
+
+std::vector<std::string> tenant_members() {
+  return {"name", "keys", "weight", "admin", "limits", "user_header", "cache_group"};
+}
+
+std::vector<std::string> limit_members() {
+  return {"requests_per_minute", "tokens_per_minute", "tokens_per_day", "concurrent_requests",
+          "queue_length"};
+}
+
+std::string hint_for_member(std::string_view name, const std::vector<std::string>& known) {
+  if (const auto nearest = nearest_name(name, known)) {
+    return fmt::format("did you mean '{}'?", *nearest);
+  }
+  if (const auto limit = nearest_name(name, limit_members())) {
+    return fmt::format("did you mean 'limits.{}'?", *limit);
+  }
+  return fmt::format("the keys here are {}", fmt::join(known, ", "));
+}
+
+void check_members(const TenantsPart& map, const std::vector<std::string>& known) {
+  if (!map.value.is_object()) map.reject("expected lines of 'key: value'");
+  for (const auto& member : map.value.get_object()) {
+    const std::string name(member.key());
+    if (std::ranges::count(known, name) > 0) continue;
+    throw PartError(map.path + '.' + name, fmt::format("unknown key '{}'; {}", printable(name),
+                                                       hint_for_member(name, known)));
+  }
+}
+
+TenantLimits read_limits(const TenantsPart& map) {
+  check_members(map, limit_members());
+  TenantLimits limits;
+  if (const auto part = map["requests_per_minute"]) limits.requests_per_minute = part->count();
+  if (const auto part = map["tokens_per_minute"]) limits.tokens_per_minute = part->count();
+  if (const auto part = map["tokens_per_day"]) limits.tokens_per_day = part->count();
+  if (const auto part = map["concurrent_requests"]) limits.concurrent_requests = part->count();
+  if (const auto part = map["queue_length"]) limits.queue_length = part->count(0);
+  return limits;
+}
+
+double parse_weight(const std::string& text) { return parse_real(text, 0.001, 1000); }
+
+std::string parse_user_header(const std::string& text) {
+  std::string name = lower_case(text);
+  const auto fits = [](unsigned char c) { return std::isalnum(c) || c == '-' || c == '_'; };
+  if (name.empty() || !std::ranges::all_of(name, fits)) {
+    fail("expected the name of an HTTP header, not '{}'", printable(text));
+  }
+  if (name == "authorization" || name == "x-api-key") fail("that would put keys in the ledger");
+  return name;
+}
+
+KeyHash parse_listed_hash(const std::string& text) {
+  const auto hash = parse_key_hash(lower_case(trim(text)));
+  if (!hash) {
+    fail("expected \"sha256:\" and 64 hexadecimal digits, not the key itself; see `ternd keygen`");
+  }
+  return *hash;
+}
+
+class TenantsReader {
+ public:
+  std::vector<Tenant> read(const TenantsPart& list) {
+    if (!list.value.is_array()) list.reject("expected a list, each item starting '- name:'");
+    for (const TenantsPart& item : list.items()) tenants_.push_back(read_tenant(item));
+    return tenants_;
+  }
+
+ private:
+  Tenant read_tenant(const TenantsPart& map) {
+    check_members(map, tenant_members());
+    const auto name = map["name"];
+    if (!name) map.reject("a tenant needs a name");
+    Tenant tenant{.name = name->read(parse_tenant_name)};
+    if (std::ranges::count(tenants_, tenant.name, &Tenant::name) > 0) {
+      name->reject(fmt::format("there is already a tenant named '{}'", tenant.name));
+    }
+    if (const auto part = map["keys"]) read_keys(*part, tenant);
+    if (const auto part = map["weight"]) tenant.weight = part->read(parse_weight);
+    if (const auto part = map["admin"]) tenant.admin = part->read(parse_boolean);
+    if (const auto part = map["limits"]) tenant.limits = read_limits(*part);
+    if (const auto part = map["user_header"]) tenant.user_header = part->read(parse_user_header);
+    if (const auto part = map["cache_group"]) tenant.cache_group = part->read(parse_tenant_name);
+    return tenant;
+  }
+
+  void read_keys(const TenantsPart& keys, Tenant& tenant) {
+    for (const TenantsPart& key : keys.value.is_array() ? keys.items() : std::vector{keys}) {
+      const KeyHash hash = key.read(parse_listed_hash);
+      const auto [holder, is_new] = holders_.emplace(hash, tenant.name);
+      if (!is_new) key.reject(fmt::format("this key already belongs to '{}'", holder->second));
+      tenant.keys.push_back(hash);
+    }
+  }
+
+  std::vector<Tenant> tenants_;
+  std::map<KeyHash, std::string> holders_;
+};
+
+void add_api_key(Config& config, std::string_view key) {
+  if (printable(key) != key) fail("a key has a control character; is the text in UTF-8?");
+  const auto hash = parse_key_hash(key);
+  config.api_keys.push_back(hash ? *hash : hash_key(key));
+}
+
+}  // namespace
+
+void set_tenants(Config& config, const std::string& text) {
+  json::parse_options options;
+  options.allow_invalid_utf8 = true;  // reported later, with its line
+  json::error_code error;
+  const json::value list = json::parse(text, error, {}, options);
+  config.tenants = TenantsReader().read({list, ""});
+}
+
+void add_api_keys(Config& config, const std::string& list) {
+  const std::vector<std::string_view> keys = split_list(list, ',');
+  if (keys.empty()) fail("the value is empty");
+  for (const std::string_view key : keys) add_api_key(config, key);
+}
+
+void add_api_key_file(Config& config, const std::string& path) {
+  const std::string text = read_text_file(path);
+  std::vector<std::string_view> keys = split_list(without_byte_order_mark(text), '\n');
+  std::erase_if(keys, [](std::string_view line) { return line.starts_with('#'); });
+  if (keys.empty()) fail("{} has no keys", path);
+  for (const std::string_view key : keys) add_api_key(config, key);
+}
+
+void settle_tenants(Config& config) {
+  if (config.api_keys.empty()) return;
+  for (const Tenant& tenant : config.tenants) {
+    const std::string& origin = config.choices.at("tenants").origin;
+    if (tenant.name == kDefaultTenant) {
+      fail("{}: tenants: '{}' is the tenant of --api-key and --api-key-file; use another name",
+           origin, tenant.name);
+    }
+    if (std::ranges::find_first_of(tenant.keys, config.api_keys) != tenant.keys.end()) {
+      fail("{}: tenants: a key of '{}' is also given to --api-key or --api-key-file", origin,
+           tenant.name);
+    }
+  }
+  config.tenants.push_back(
+      {.name = std::string(kDefaultTenant), .keys = config.api_keys, .admin = true});
+}
+
+std::string parse_tenant_name(const std::string& text) {
+  if (!is_valid_utf8(text)) fail("the name is not in UTF-8");
+  if (text.empty() || text.size() > kMaxTenantNameBytes || printable(text) != text) {
+    fail("expected a name of 1 to {} bytes on one line", kMaxTenantNameBytes);
+  }
+  return text;
+}
+
+}  // namespace ternd

@@ -1,0 +1,23 @@
+#pragma once
+
+#include <memory>
+#include <vector>
+
+#include "server/tenants/directory.h"
+#include "server/tenants/limiter.h"
+#include "server/usage/ledger.h"
+
+namespace ternd {
+
+// Who may use the server, how much, and what they have used.
+struct Accounts {
+  // What `usage` has for today counts against the daily budgets.
+  Accounts(std::vector<Tenant> tenants, int slots, std::unique_ptr<Ledger> usage,
+           const WallClock& clock = unix_seconds);
+
+  Directory directory;
+  const std::unique_ptr<Ledger> ledger;  // null if there is nowhere to keep one
+  Limiter limiter;
+};
+
+}  // namespace ternd

@@ -1,0 +1,147 @@
+#include "server/tenants/limiter.h"
+
+#include <algorithm>
+#include <chrono>
+#include <cmath>
+
+namespace ternd {
+namespace {
+
+constexpr double kSecondsPerMinute = 60;
+constexpr double kBusyWaitSeconds = 1;
+
+using PerMinute = std::optional<int64_t>;
+
+double day_of(double time) { return std::floor(time / kSecondsPerDay); }
+
+double per_second(int64_t per_minute) {
+  return static_cast<double>(per_minute) / kSecondsPerMinute;
+}
+
+double after_refill(double spent, PerMinute limit, double seconds) {
+  return limit ? std::max(spent - seconds * per_second(*limit), 0.0) : 0;
+}
+
+// Until the balance is one whole request or token; not positive if it is already.
+double wait_for_one(double spent, PerMinute limit) {
+  return limit ? (spent + 1 - static_cast<double>(*limit)) / per_second(*limit) : 0;
+}
+
+std::optional<Allowance> minute_allowance(double spent, PerMinute limit) {
+  if (!limit) return std::nullopt;
+  const int64_t remaining = *limit - static_cast<int64_t>(std::ceil(spent));
+  return Allowance{*limit, std::max<int64_t>(remaining, 0), spent / per_second(*limit)};
+}
+
+}  // namespace
+
+double unix_seconds() {
+  return std::chrono::duration<double>(std::chrono::system_clock::now().time_since_epoch()).count();
+}
+
+void Limiter::Account::advance(double now) {
+  const double seconds = std::max(now - time, 0.0);  // the clock may be set back
+  recent_requests = after_refill(recent_requests, limits.requests_per_minute, seconds);
+  recent_tokens = after_refill(recent_tokens, limits.tokens_per_minute, seconds);
+  if (day_of(now) > day_of(time)) tokens_today = 0;
+  time = now;
+}
+
+double Limiter::Account::seconds_to_midnight() const {
+  return (day_of(time) + 1) * kSecondsPerDay - time;
+}
+
+Standing Limiter::Account::standing() const {
+  Standing left{minute_allowance(recent_requests, limits.requests_per_minute),
+                minute_allowance(recent_tokens, limits.tokens_per_minute)};
+  if (const auto budget = limits.tokens_per_day) {
+    const int64_t remaining = std::max<int64_t>(*budget - tokens_today, 0);
+    if (!left.tokens || remaining <= left.tokens->remaining) {
+      left.tokens = Allowance{*budget, remaining, seconds_to_midnight()};
+    }
+  }
+  return left;
+}
+
+Limiter::Limiter(int slots, const std::map<std::string, int64_t>& spent_today, WallClock clock)
+    : slots_(slots), clock_(std::move(clock)) {
+  for (const auto& [name, tokens] : spent_today) {
+    accounts_[name] = {.time = clock_(), .tokens_today = tokens};
+  }
+}
+
+void Limiter::check(const Tenant& tenant, int sequences) {
+  const std::lock_guard lock(mutex_);
+  checked_account(tenant, sequences);
+}
+
+// The limit that lasts longest is the one to report. LiteLLM sorts errors by the words "rate
+// limit", so only those that pass by themselves within minutes have them.
+Limiter::Account& Limiter::checked_account(const Tenant& tenant, int sequences) {
+  const TenantLimits& limits = tenant.limits;
+  Account& account = accounts_[tenant.name];
+  account.advance(clock_());
+  account.limits = limits;
+  const auto reached = [&](Limit limit, double wait, std::string_view form, int64_t size) {
+    return LimitReached(limit, wait, account.standing(), fmt::format(fmt::runtime(form), size));
+  };
+
+  if (limits.tokens_per_day && account.tokens_today >= *limits.tokens_per_day) {
+    throw reached(Limit::kTokensPerDay, account.seconds_to_midnight(),
+                  "The budget of {} tokens a day is spent. It is renewed at 00:00 UTC.",
+                  *limits.tokens_per_day);
+  }
+  const double request_wait = wait_for_one(account.recent_requests, limits.requests_per_minute);
+  const double token_wait = wait_for_one(account.recent_tokens, limits.tokens_per_minute);
+  if (limits.tokens_per_minute && token_wait > std::max(request_wait, 0.0)) {
+    throw reached(Limit::kTokensPerMinute, token_wait, "Rate limit reached: {} tokens a minute.",
+                  *limits.tokens_per_minute);
+  }
+  if (limits.requests_per_minute && request_wait > 0) {
+    throw reached(Limit::kRequestsPerMinute, request_wait,
+                  "Rate limit reached: {} requests a minute.", *limits.requests_per_minute);
+  }
+  if (limits.concurrent_requests && account.open_requests >= *limits.concurrent_requests) {
+    throw reached(Limit::kConcurrency, kBusyWaitSeconds, "Rate limit reached: {} requests at once.",
+                  *limits.concurrent_requests);
+  }
+  // A request with more choices than the queue holds is served alone, or no retry could succeed.
+  const int64_t open = account.open_sequences;
+  if (open > 0 && open + sequences > slots_ + limits.queue_length) {
+    throw reached(Limit::kQueue, kBusyWaitSeconds,
+                  "This tenant's queue, of {} sequences, has no room for the request.",
+                  limits.queue_length);
+  }
+  return account;
+}
+
+Limiter::Admission::Admission(Limiter& limiter, const Tenant& tenant, int sequences)
+    : limiter_(limiter), sequences_(sequences) {
+  const std::lock_guard lock(limiter_.mutex_);
+  account_ = &limiter_.checked_account(tenant, sequences);
+  account_->recent_requests += 1;
+  account_->open_requests += 1;
+  account_->open_sequences += sequences;
+  standing_ = account_->standing();
+}
+
+Limiter::Admission::~Admission() {
+  const std::lock_guard lock(limiter_.mutex_);
+  account_->open_requests -= 1;
+  account_->open_sequences -= sequences_;
+}
+
+void Limiter::Admission::charge(int64_t tokens) {
+  const std::lock_guard lock(limiter_.mutex_);
+  account_->advance(limiter_.clock_());
+  account_->recent_tokens += static_cast<double>(tokens);
+  account_->tokens_today += tokens;
+}
+
+void Limiter::Admission::end_sequence() {
+  const std::lock_guard lock(limiter_.mutex_);
+  account_->open_sequences -= 1;
+  sequences_ -= 1;
+}
+
+}  // namespace ternd

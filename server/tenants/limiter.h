@@ -1,0 +1,104 @@
+#pragma once
+
+#include <cstdint>
+#include <functional>
+#include <map>
+#include <mutex>
+#include <optional>
+#include <string>
+
+#include "engine/error.h"
+#include "server/tenants/tenant.h"
+
+namespace ternd {
+
+// Seconds since 1970 began, in UTC.
+using WallClock = std::function<double()>;
+
+double unix_seconds();
+
+inline constexpr int64_t kSecondsPerDay = 86400;
+
+// What is left of one limit.
+struct Allowance {
+  int64_t limit = 0;
+  int64_t remaining = 0;     // 0 in overdraft
+  double reset_seconds = 0;  // until all of it is back
+};
+
+struct Standing {
+  std::optional<Allowance> requests;
+  std::optional<Allowance> tokens;  // of the minute or the day, whichever has less left
+};
+
+enum class Limit { kRequestsPerMinute, kTokensPerMinute, kTokensPerDay, kConcurrency, kQueue };
+
+struct LimitReached : Error {
+  LimitReached(Limit which, double wait, const Standing& left, const std::string& message)
+      : Error(message), limit(which), wait_seconds(wait), standing(left) {}
+
+  Limit limit;
+  double wait_seconds;  // a guess for kConcurrency and kQueue
+  Standing standing;
+};
+
+// Keeps what each tenant has spent. Limits come with each request, so a tenant's may change at any
+// time and what it has spent stays. Thread-safe.
+class Limiter {
+  struct Account;
+
+ public:
+  // A request's hold on its tenant's limits, until it is destroyed.
+  class Admission {
+   public:
+    // Takes one request and a place for each sequence, or throws a LimitReached and takes nothing.
+    Admission(Limiter& limiter, const Tenant& tenant, int sequences);
+    ~Admission();
+    Admission(const Admission&) = delete;
+    Admission& operator=(const Admission&) = delete;
+
+    const Standing& standing() const { return standing_; }  // just after it was admitted
+
+    // May overdraw the account: a request that was admitted finishes.
+    void charge(int64_t tokens);
+
+    void end_sequence();
+
+   private:
+    Limiter& limiter_;
+    Account* account_ = nullptr;
+    int sequences_;
+    Standing standing_;
+  };
+
+  // `spent_today` has tokens by tenant, from before this start.
+  Limiter(int slots, const std::map<std::string, int64_t>& spent_today, WallClock clock);
+
+  // Throws what an Admission would, but takes nothing.
+  void check(const Tenant& tenant, int sequences);
+
+ private:
+  struct Account {
+    void advance(double now);
+    Standing standing() const;
+    double seconds_to_midnight() const;
+
+    TenantLimits limits;  // as of the latest request
+    double time = 0;
+    // Not yet refilled. Beyond its limit, it is an overdraft.
+    double recent_requests = 0;
+    double recent_tokens = 0;
+    int64_t tokens_today = 0;
+    int64_t open_requests = 0;
+    int64_t open_sequences = 0;
+  };
+
+  Account& checked_account(const Tenant& tenant, int sequences);
+
+  const int slots_;
+  const WallClock clock_;
+  std::mutex mutex_;
+  std::map<std::string, Account> accounts_;  // never erased, so a tenant that returns finds its own
+};
+
+}  // namespace ternd

@@ -1,0 +1,88 @@
+#include "server/usage/report_forms.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <boost/json/serialize.hpp>
+#include <boost/json/value.hpp>
+
+#include "server/config/values.h"
+
+namespace ternd {
+namespace {
+
+using Cells = std::vector<std::string>;
+
+// The heading, and then each row.
+std::vector<Cells> lines_of(const UsageReport& report) {
+  std::vector<Cells> lines{report.columns};
+  for (const boost::json::value& row : report.rows) {
+    Cells& cells = lines.emplace_back();
+    for (const std::string& column : report.columns) {
+      const boost::json::value& cell = row.at(column);
+      cells.push_back(cell.is_string() ? printable(cell.get_string()) : serialize(cell));
+    }
+  }
+  return lines;
+}
+
+size_t character_count(std::string_view text) {
+  return std::ranges::count_if(text, [](unsigned char c) { return (c & 0xC0) != 0x80; });
+}
+
+bool reads_as_text(std::string_view name) {
+  const std::string_view text = trim(name);
+  if (text.empty()) return true;
+  const bool is_formula = text.find_first_of("=+-@") == 0;
+  const bool is_number = text.find_first_of("0123456789.($") == 0 &&
+                         text.find_first_not_of("0123456789.,:/+-eE%$() ") == std::string::npos;
+  return !is_formula && !is_number;
+}
+
+// Always quoted, since some spreadsheets split at semicolons too.
+std::string csv_name(std::string_view name) {
+  std::string field = reads_as_text(name) ? "\"" : "\"'";
+  for (const char c : name) field.append(c == '"' ? 2 : 1, c);
+  return field + '"';
+}
+
+}  // namespace
+
+std::string usage_as_table(const UsageReport& report) {
+  const std::vector<Cells> lines = lines_of(report);
+  std::vector<size_t> widths(report.columns.size());
+  for (const Cells& cells : lines) {
+    for (size_t i = 0; i < cells.size(); ++i) {
+      widths[i] = std::max(widths[i], character_count(cells[i]));
+    }
+  }
+  std::string table;
+  for (const Cells& cells : lines) {
+    for (size_t i = 0; i < cells.size(); ++i) {
+      const std::string padding(widths[i] - character_count(cells[i]), ' ');
+      table += i < report.groups ? cells[i] + padding : padding + cells[i];
+      table += i + 1 < cells.size() ? "  " : "\n";
+    }
+  }
+  return table;
+}
+
+std::string usage_as_json(const UsageReport& report) {
+  return serialize(boost::json::object{{"object", "list"}, {"data", report.rows}});
+}
+
+std::string usage_as_csv(const UsageReport& report) {
+  std::string csv;
+  for (Cells& cells : lines_of(report)) {
+    const bool is_heading = csv.empty();
+    for (size_t i = 0; i < report.groups && !is_heading; ++i) {
+      if (report.columns[i] != "day") cells[i] = csv_name(cells[i]);
+    }
+    csv += fmt::format("{}\r\n", fmt::join(cells, ","));
+  }
+  // Without a byte-order mark, Excel takes UTF-8 for the local code page.
+  const bool is_ascii = character_count(csv) == csv.size();
+  return is_ascii ? csv : std::string(kByteOrderMark) + csv;
+}
+
+}  // namespace ternd

@@ -1,0 +1,62 @@
+#include "server/usage/schema.h"
+
+#include <iterator>
+
+namespace ternd {
+namespace {
+
+// Entry i takes a ledger from version i to i + 1. People query these tables and keep them for
+// years: append a step that adds something, and never edit one.
+constexpr const char* kMigrations[] = {
+    R"(CREATE TABLE requests (
+         id INTEGER PRIMARY KEY,
+         ended_at_ms INTEGER NOT NULL,
+         request_id TEXT NOT NULL,
+         tenant TEXT NOT NULL,
+         key_id TEXT NOT NULL,
+         user TEXT NOT NULL,
+         model TEXT NOT NULL,
+         path TEXT NOT NULL,
+         outcome TEXT NOT NULL,
+         prompt_tokens INTEGER NOT NULL,
+         cached_tokens INTEGER NOT NULL,
+         completion_tokens INTEGER NOT NULL,
+         reasoning_tokens INTEGER NOT NULL,
+         queue_ms INTEGER NOT NULL,
+         prefill_ms INTEGER NOT NULL,
+         decode_ms INTEGER NOT NULL);
+       CREATE INDEX requests_by_time ON requests (ended_at_ms);)",
+};
+
+constexpr int kLedgerVersion = std::size(kMigrations);
+
+}  // namespace
+
+std::filesystem::path ledger_path(const std::filesystem::path& state_dir) {
+  return state_dir / "usage.db";
+}
+
+int ledger_version(Database& ledger) {
+  const int version = ledger.query("PRAGMA user_version")[0].at("user_version").to_number<int>();
+  if (version < 0) fail("{} is not a usage ledger", ledger.path().string());
+  if (version > kLedgerVersion) {
+    throw NewerLedger(fmt::format(
+        "{} is a ledger of version {}, and this ternd knows only up to {}; use a newer ternd or "
+        "another --state-dir",
+        ledger.path().string(), version, kLedgerVersion));
+  }
+  return version;
+}
+
+void upgrade_ledger(Database& ledger) {
+  if (ledger_version(ledger) == kLedgerVersion) return;
+  // Another server may have done it in between.
+  ledger.transact([&] {
+    for (int version = ledger_version(ledger); version < kLedgerVersion; ++version) {
+      ledger.execute(kMigrations[version]);
+      ledger.execute(fmt::format("PRAGMA user_version = {}", version + 1));
+    }
+  });
+}
+
+}  // namespace ternd
