@@ -33,6 +33,7 @@ struct SampleRequest {
   std::span<const LogitAdjustment> adjustments;  // each token at most once
   std::optional<int> top_logprobs;               // if set, also report log-probabilities
   // If not empty, only a token whose bit (token % 64) is set in word token / 64 may be drawn.
+  // It may end before the row does, and must allow some token of the row.
   std::span<const uint64_t> allowed;
   std::span<float> logits;  // if not empty, receives the model's own
 };

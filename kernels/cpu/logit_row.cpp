@@ -73,6 +73,23 @@ void LogitRow::set(Token token, float logit) {
   load_block(block, &logits_[block * kBlockTokens]);
 }
 
+void LogitRow::keep_only(std::span<const uint64_t> allowed) {
+  static_assert(kBlockTokens == 64, "a word of the mask is a block");
+  for (int block = 0; block < blocks(); ++block) {
+    float* const logits = &logits_[block * kBlockTokens];
+    const uint64_t kept = block < std::ssize(allowed) ? allowed[block] : 0;
+    if (kept == 0) {
+      std::fill_n(logits, kBlockTokens, kBanned);
+      block_peaks_[block] = kBanned;
+    } else if (~kept != 0) {
+      for (uint64_t bans = ~kept; bans != 0; bans &= bans - 1) {
+        logits[std::countr_zero(bans)] = kBanned;
+      }
+      load_block(block, logits);
+    }
+  }
+}
+
 void LogitRow::load_block(int block, const float* source) {
   float* const target = &logits_[block * kBlockTokens];
   Floats peak = broadcast(kBanned);

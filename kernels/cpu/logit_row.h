@@ -1,5 +1,6 @@
 #pragma once
 
+#include <cstdint>
 #include <limits>
 #include <span>
 #include <vector>
@@ -37,6 +38,7 @@ class LogitRow {
 
   void assign(std::span<const float> logits);
   void set(Token token, float logit);
+  void keep_only(std::span<const uint64_t> allowed);  // as in SampleRequest
   float operator[](Token token) const { return logits_[token]; }
 
   Rank first() const;

@@ -1,6 +1,7 @@
 #include "kernels/cpu/sampler.h"
 
 #include <algorithm>
+#include <bit>
 #include <cmath>
 
 #include "kernels/check.h"
@@ -34,6 +35,13 @@ bool holds(std::span<const float> logits, Token token) {
   return token >= 0 && token < std::ssize(logits);
 }
 
+Token lowest_allowed(std::span<const uint64_t> allowed) {
+  for (int word = 0; word < std::ssize(allowed); ++word) {
+    if (allowed[word] != 0) return word * 64 + std::countr_zero(allowed[word]);
+  }
+  return 0;
+}
+
 }  // namespace
 
 SampledToken Sampler::sample(std::span<const float> logits, const SampleRequest& request) {
@@ -51,6 +59,7 @@ SampledToken Sampler::sample(std::span<const float> logits, const SampleRequest&
     result.token = *request.forced;
   } else {
     adjust(request.adjustments);
+    if (!request.allowed.empty()) row_.keep_only(request.allowed);
     result.token = choose(request);
   }
   if (log_softmax) result.logprob = (*log_softmax)(LogitRow::sanitize(logits[result.token]));
@@ -66,7 +75,8 @@ void Sampler::adjust(std::span<const LogitAdjustment> adjustments) {
 
 Token Sampler::choose(const SampleRequest& request) {
   const Rank leader = row_.first();
-  const bool may_draw = request.temperature > 0 && request.top_p > 0 && leader < Rank::last();
+  if (!(leader < Rank::last())) return lowest_allowed(request.allowed);
+  const bool may_draw = request.temperature > 0 && request.top_p > 0;
   if (!may_draw) return leader.token;
 
   Rank end = request.top_k > 0 ? row_.top(request.top_k).back().next() : Rank::last();

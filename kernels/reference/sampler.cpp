@@ -68,14 +68,27 @@ Token draw(const std::vector<Candidate>& candidates, const SampleRequest& reques
   return winner;
 }
 
+bool is_allowed(std::span<const uint64_t> allowed, Token token) {
+  if (allowed.empty()) return true;
+  return token / 64 < std::ssize(allowed) && (allowed[token / 64] >> token % 64 & 1) != 0;
+}
+
 Token choose(std::span<const float> logits, const SampleRequest& request) {
   std::vector<float> adjusted(logits.begin(), logits.end());
   for (const auto& [token, penalty, offset] : request.adjustments) {
     const float logit = sanitize(logits[token]);
     adjusted[token] = (logit > 0 ? logit / penalty : logit * penalty) + offset;
   }
+  Token lowest_allowed = 0;
+  for (auto token = static_cast<Token>(logits.size()); token-- > 0;) {
+    if (is_allowed(request.allowed, token)) {
+      lowest_allowed = token;
+    } else {
+      adjusted[token] = kBanned;
+    }
+  }
   std::vector<Candidate> candidates = sorted_candidates(adjusted);
-  if (candidates.empty()) return 0;
+  if (candidates.empty()) return lowest_allowed;
   if (request.top_k > 0 && request.top_k < std::ssize(candidates)) candidates.resize(request.top_k);
   if (request.top_p < 1) keep_top_p(candidates, request.top_p);
   if (request.min_p > 0) keep_min_p(candidates, request.min_p);

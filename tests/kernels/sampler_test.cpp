@@ -51,6 +51,19 @@ std::vector<LogitAdjustment> make_adjustments(int size, std::mt19937& random) {
   return adjustments;
 }
 
+// It may be shorter than the row, and has full, empty, sparse and dense words.
+std::vector<uint64_t> make_mask(int size, std::mt19937& random) {
+  const int covered = pick(random, {size, 1 + size / 2});
+  std::vector<uint64_t> words(divide_up(covered, 64));
+  for (uint64_t& word : words) {
+    const uint64_t bits = uint64_t{random()} << 32 | random();
+    word = pick<uint64_t>(random, {0, ~uint64_t{0}, bits, uint64_t{1} << bits % 64});
+  }
+  const auto token = static_cast<Token>(random() % covered);
+  words[token / 64] |= uint64_t{1} << token % 64;
+  return words;
+}
+
 SampleRequest make_request(int size, std::mt19937& random) {
   SampleRequest request{
       .temperature = pick(random, {0.0F, 1e-44F, 1e-6F, 0.3F, 1.0F, 1.0F, 2.0F, 1e30F, kInfinity}),
@@ -95,6 +108,8 @@ TEST_P(SamplerOnRows, MatchesTheReference) {
       const std::vector<LogitAdjustment> adjustments = make_adjustments(size, random);
       SampleRequest request = make_request(size, random);
       if (trial % 2 == 1) request.adjustments = adjustments;
+      const std::vector<uint64_t> mask = make_mask(size, random);
+      if (trial % 3 == 1) request.allowed = mask;
       expect_as_reference(sampler, row, request);
     }
   }
@@ -149,6 +164,28 @@ TEST(Sampler, SurvivesLogitsThatAreNotFinite) {
   EXPECT_EQ(drawn_tokens({1, kInfinity, -50}, {.temperature = 1, .adjustments = bans}),
             std::set{2});
   EXPECT_EQ(drawn_tokens({1, 2}, {.temperature = 1, .adjustments = bans}), std::set{0});
+}
+
+TEST(Sampler, DrawsOnlyAllowedTokensWhateverTheirBias) {
+  std::vector<float> row(200, 9);
+  row[1] = row[2] = 0;
+  const uint64_t allowed[] = {0b110};
+  const LogitAdjustment bias[] = {{0, 1, kInfinity}, {150, 1, 100}};
+  EXPECT_EQ(
+      drawn_tokens(row, {.temperature = 1, .top_k = 2, .adjustments = bias, .allowed = allowed}),
+      (std::set{1, 2}));
+  const LogitAdjustment bans[] = {{1, 1, -kInfinity}, {2, 1, -kInfinity}};
+  EXPECT_EQ(drawn_tokens(row, {.temperature = 1, .adjustments = bans, .allowed = allowed}),
+            std::set{1});
+}
+
+TEST(Sampler, AMaskLeavesLogprobsAlone) {
+  const uint64_t allowed[] = {0b001};
+  const SampledToken result =
+      cpu::Sampler().sample(logits_of({0.1F, 0.6F, 0.3F}), {.top_logprobs = 1, .allowed = allowed});
+  EXPECT_EQ(result.token, 0);
+  EXPECT_NEAR(result.logprob, std::log(0.1), 1e-5);
+  EXPECT_EQ(result.top[0].token, 1);
 }
 
 TEST(Sampler, PenalisesByTheLogitsSign) {
