@@ -1,9 +1,5 @@
 #include "server/tools/tool_catalog.h"
 
-#include <cmath>
-#include <span>
-#include <utility>
-
 namespace ternd {
 namespace {
 
@@ -13,23 +9,9 @@ const json::value* keyword_of(const json::value& schema, std::string_view keywor
   return schema.is_object() ? schema.get_object().if_contains(keyword) : nullptr;
 }
 
-// The items of an array, or else the one value.
-std::span<const json::value> one_or_many(const json::value* value) {
-  if (value == nullptr) return {};
-  if (!value->is_array()) return {value, 1};
-  return {value->get_array().data(), value->get_array().size()};
-}
-
 unsigned types_named(const json::value& name) {
-  using enum JsonTypes::Bit;
-  constexpr std::pair<const char*, unsigned> kNames[] = {
-      {"string", kString},   {"integer", kInteger}, {"number", kInteger | kFraction},
-      {"boolean", kBoolean}, {"null", kNull},       {"array", kArray},
-      {"object", kObject}};
-  for (const auto& [spelling, bits] : kNames) {
-    if (name.is_string() && name.get_string() == spelling) return bits;
-  }
-  return kAll;
+  const unsigned bits = JsonTypes::named(name).bits;
+  return bits == 0 ? JsonTypes::kAll : bits;
 }
 
 // Visits a bounded number of schemas, since references may form a cycle.
@@ -92,19 +74,6 @@ class TypeFinder {
 };
 
 }  // namespace
-
-JsonTypes::Bit JsonTypes::of(const json::value& value) {
-  switch (value.kind()) {
-    case json::kind::string: return kString;
-    case json::kind::bool_: return kBoolean;
-    case json::kind::null: return kNull;
-    case json::kind::array: return kArray;
-    case json::kind::object: return kObject;
-    case json::kind::double_:
-      return value.get_double() == std::floor(value.get_double()) ? kInteger : kFraction;
-    default: return kInteger;
-  }
-}
 
 JsonTypes parameter_types(const json::value& parameters, std::string_view name) {
   return {TypeFinder(parameters).of_property(parameters, name)};

@@ -3,26 +3,9 @@
 #include <boost/json/value.hpp>
 #include <string_view>
 
+#include "engine/grammar/json_types.h"
+
 namespace ternd {
-
-// A set of JSON's types.
-struct JsonTypes {
-  enum Bit : unsigned {
-    kString = 1,
-    kInteger = 2,
-    kFraction = 4,
-    kBoolean = 8,
-    kNull = 16,
-    kArray = 32,
-    kObject = 64,
-    kAll = 127,
-  };
-
-  static Bit of(const boost::json::value& value);
-  bool has(Bit type) const { return (bits & type) != 0; }
-
-  unsigned bits = 0;
-};
 
 // The types that a tool's schema allows for one parameter, through `$ref`, `anyOf`, `enum` and
 // their kin. None if the schema does not describe that parameter.

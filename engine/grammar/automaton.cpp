@@ -1,0 +1,200 @@
+#include "engine/grammar/automaton.h"
+
+#include <algorithm>
+#include <map>
+#include <utility>
+
+namespace ternd::grammar {
+namespace {
+
+using State = Automaton::State;
+
+// Each state is the longest end of the text so far that begins one of the patterns.
+class PatternSearch {
+ public:
+  PatternSearch(const std::vector<std::string>& ends, const std::vector<std::string>& forbidden,
+                TextUnit unit)
+      : ends_(ends), counts_(unit == TextUnit::kCharacter) {
+    const State done = automaton_.add_state();
+    automaton_.accept(done);
+    for (const std::string& end : ends) add_pattern(end, done);
+    for (const std::string& text : forbidden) add_pattern(text, Automaton::kRefused);
+  }
+
+  Automaton build() && {
+    WideCharacters wide(automaton_, 0);
+    for (const auto& [matched, state] : states_) {
+      if (state == Automaton::kRefused || automaton_.accepts(state)) continue;
+      for (int byte = 0; byte < 0x80; ++byte) add_edge(matched, state, static_cast<char>(byte));
+      if (counts_) {
+        wide.add_from(state, uncounted(matched) + 1);
+      } else {
+        automaton_.add_range(state, 0x80, 0xff, 0);
+      }
+    }
+    return std::move(automaton_);
+  }
+
+ private:
+  void add_pattern(const std::string& pattern, State last) {
+    for (size_t length = 1; length < pattern.size(); ++length) {
+      const std::string prefix = pattern.substr(0, length);
+      if (!states_.contains(prefix)) states_[prefix] = automaton_.add_state();
+    }
+    states_[pattern] = last;
+    alphabet_ += pattern;
+  }
+
+  void add_edge(const std::string& matched, State from, char byte) {
+    std::string text = alphabet_.find(byte) == std::string::npos ? "" : matched + byte;
+    while (!states_.contains(text)) text.erase(0, 1);
+    const State to = states_.at(text);
+    if (to == Automaton::kRefused) return;
+    const int weight = counts_ ? uncounted(matched) + 1 - uncounted(text) : 0;
+    automaton_.add_bytes(from, {&byte, 1}, to, weight);
+  }
+
+  // Bytes are counted once they can no longer be part of an end.
+  int uncounted(std::string_view text) const {
+    const auto begins = [&](std::string_view end) { return end.starts_with(text); };
+    while (!text.empty() && std::none_of(ends_.begin(), ends_.end(), begins)) text.remove_prefix(1);
+    return static_cast<int>(text.size());
+  }
+
+  const std::vector<std::string>& ends_;
+  bool counts_;
+  Automaton automaton_;
+  std::map<std::string, State> states_ = {{"", 0}};
+  std::string alphabet_;
+};
+
+}  // namespace
+
+State Automaton::add_state() {
+  states_.emplace_back();
+  return size() - 1;
+}
+
+void Automaton::add_range(State from, int first, int last, State to, int weight) {
+  std::vector<Edge>& edges = states_[from].edges;
+  const auto place = std::partition_point(edges.begin(), edges.end(),
+                                          [&](const Edge& edge) { return edge.last < first; });
+  if (place != edges.begin()) {
+    Edge& before = *(place - 1);
+    if (before.last + 1 == first && before.target == to && before.weight == weight) {
+      before.last = static_cast<uint8_t>(last);
+      return;
+    }
+  }
+  edges.insert(place, {static_cast<uint8_t>(first), static_cast<uint8_t>(last),
+                       static_cast<uint8_t>(weight), to});
+}
+
+void Automaton::add_bytes(State from, std::string_view bytes, State to, int weight) {
+  for (const uint8_t byte : bytes) add_range(from, byte, byte, to, weight);
+}
+
+State Automaton::next(State state, uint8_t byte) const {
+  const Edge* edge = state == kRefused ? nullptr : find(state, byte);
+  return edge == nullptr ? kRefused : edge->target;
+}
+
+State Automaton::next(State state, std::string_view bytes) const {
+  for (const uint8_t byte : bytes) state = next(state, byte);
+  return state;
+}
+
+bool Automaton::accepts_after(State state, std::string_view bytes) const {
+  state = next(state, bytes);
+  return state != kRefused && accepts(state);
+}
+
+// The ranges leave out overlong forms, surrogates and everything above U+10FFFF.
+WideCharacters::WideCharacters(Automaton& automaton, State to) : automaton_(automaton) {
+  const auto before = [&](State after, int first = 0x80, int last = 0xbf) {
+    const State state = automaton.add_state();
+    automaton.add_range(state, first, last, after);
+    return state;
+  };
+  const State one = before(to);
+  const State two = before(one);
+  leads_ = {{0xc2, 0xdf, 0, one},         {0xe0, 0xe0, 0, before(one, 0xa0)},
+            {0xe1, 0xec, 0, two},         {0xed, 0xed, 0, before(one, 0x80, 0x9f)},
+            {0xee, 0xef, 0, two},         {0xf0, 0xf0, 0, before(two, 0x90)},
+            {0xf1, 0xf3, 0, before(two)}, {0xf4, 0xf4, 0, before(two, 0x80, 0x8f)}};
+}
+
+void WideCharacters::add_from(State from, int weight) {
+  for (const Automaton::Edge& lead : leads_) {
+    automaton_.add_range(from, lead.first, lead.last, lead.target, weight);
+  }
+}
+
+AutomatonPtr one_of_texts(std::span<const std::string> texts) {
+  auto automaton = std::make_shared<Automaton>();
+  for (const std::string& text : texts) {
+    State state = 0;
+    for (const uint8_t byte : text) {
+      State next = automaton->next(state, byte);
+      if (next == Automaton::kRefused) {
+        next = automaton->add_state();
+        automaton->add_range(state, byte, byte, next);
+      }
+      state = next;
+    }
+    automaton->accept(state);
+  }
+  return automaton;
+}
+
+AutomatonPtr run_of_bytes(std::string_view bytes) {
+  auto automaton = std::make_shared<Automaton>();
+  automaton->add_bytes(0, bytes, 0, 1);
+  automaton->accept(0);
+  return automaton;
+}
+
+AutomatonPtr phrase(const std::vector<std::string>& words) {
+  auto automaton = std::make_shared<Automaton>();
+  State state = 0;
+  for (const std::string& word : words) {
+    automaton->add_bytes(state, " \t\r\n", state);
+    for (const uint8_t byte : word) {
+      const State next = automaton->add_state();
+      automaton->add_range(std::exchange(state, next), byte, byte, next);
+    }
+  }
+  automaton->accept(state);
+  return automaton;
+}
+
+AutomatonPtr unless_it_starts_with(const Automaton& texts, const Automaton& start) {
+  auto automaton = std::make_shared<Automaton>();
+  std::vector<std::pair<State, State>> pairs = {{0, 0}};  // by state, one of each automaton
+  std::map<std::pair<State, State>, State> states = {{pairs[0], 0}};
+  for (State state = 0; state < automaton->size(); ++state) {
+    const auto [text_state, start_state] = pairs[state];
+    if (texts.accepts(text_state)) automaton->accept(state);
+    for (const Automaton::Edge& edge : texts.edges(text_state)) {
+      const int stride = start_state == Automaton::kRefused ? edge.last - edge.first + 1 : 1;
+      for (int byte = edge.first; byte <= edge.last; byte += stride) {
+        const std::pair next{edge.target, start.next(start_state, static_cast<uint8_t>(byte))};
+        if (start.accepts_after(next.second, "")) continue;
+        const auto [entry, is_new] = states.try_emplace(next, automaton->size());
+        if (is_new) {
+          automaton->add_state();
+          pairs.push_back(next);
+        }
+        automaton->add_range(state, byte, byte + stride - 1, entry->second, edge.weight);
+      }
+    }
+  }
+  return automaton;
+}
+
+AutomatonPtr text_until(const std::vector<std::string>& ends,
+                        const std::vector<std::string>& forbidden, TextUnit unit) {
+  return std::make_shared<Automaton>(PatternSearch(ends, forbidden, unit).build());
+}
+
+}  // namespace ternd::grammar

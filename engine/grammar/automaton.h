@@ -1,0 +1,96 @@
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <span>
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace ternd::grammar {
+
+// A deterministic automaton over bytes, which starts in state 0. An accepting state can be reached
+// from wherever its edges lead. Its edges have weights, whose sum is the length that a grammar
+// bounds.
+class Automaton {
+ public:
+  using State = int32_t;
+  static constexpr State kRefused = -1;
+
+  struct Edge {
+    uint8_t first;  // to `last`, inclusive
+    uint8_t last;
+    uint8_t weight;
+    State target;
+  };
+
+  Automaton() : states_(1) {}
+
+  State add_state();
+  void accept(State state) { states_[state].accepts = true; }
+
+  // A state's edges may not overlap.
+  void add_range(State from, int first, int last, State to, int weight = 0);
+  void add_bytes(State from, std::string_view bytes, State to, int weight = 0);
+
+  int size() const { return static_cast<int>(states_.size()); }
+  bool accepts(State state) const { return states_[state].accepts; }
+  std::span<const Edge> edges(State state) const { return states_[state].edges; }  // sorted
+
+  const Edge* find(State state, uint8_t byte) const {
+    for (const Edge& edge : states_[state].edges) {
+      if (byte <= edge.last) return byte >= edge.first ? &edge : nullptr;
+    }
+    return nullptr;
+  }
+
+  // These also take kRefused, and stay there.
+  State next(State state, uint8_t byte) const;
+  State next(State state, std::string_view bytes) const;
+  bool accepts_after(State state, std::string_view bytes) const;
+
+ private:
+  struct Entry {
+    std::vector<Edge> edges;
+    bool accepts = false;
+  };
+
+  std::vector<Entry> states_;
+};
+
+using AutomatonPtr = std::shared_ptr<const Automaton>;
+
+// Reads any well-formed UTF-8 character of two bytes or more, and then goes to one state.
+class WideCharacters {
+ public:
+  WideCharacters(Automaton& automaton, Automaton::State to);
+
+  void add_from(Automaton::State from, int weight);
+
+ private:
+  Automaton& automaton_;
+  std::vector<Automaton::Edge> leads_;
+};
+
+// Exactly these texts, of which there is at least one.
+AutomatonPtr one_of_texts(std::span<const std::string> texts);
+
+// Any number of these bytes, each of weight 1.
+AutomatonPtr run_of_bytes(std::string_view bytes);
+
+// These words in order, each after any white space.
+AutomatonPtr phrase(const std::vector<std::string>& words);
+
+// Those of `texts` that do not begin with one of `start`. From each state, some text must be left.
+AutomatonPtr unless_it_starts_with(const Automaton& texts, const Automaton& start);
+
+enum class TextUnit {
+  kAnyByte,    // weighs nothing
+  kCharacter,  // of well-formed UTF-8; each before the end weighs 1
+};
+
+// Text up to and including the first of `ends`, with none of `forbidden` in it. All are ASCII.
+AutomatonPtr text_until(const std::vector<std::string>& ends,
+                        const std::vector<std::string>& forbidden, TextUnit unit);
+
+}  // namespace ternd::grammar

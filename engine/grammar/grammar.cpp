@@ -1,0 +1,78 @@
+#include "engine/grammar/grammar.h"
+
+#include <utility>
+
+namespace ternd::grammar {
+
+NodeId Grammar::lexeme(Lexeme lexeme) {
+  if (lexeme.length.min > lexeme.length.max) return never();
+  states_ += lexeme.automaton->size() + (lexeme.except ? lexeme.except->size() : 0);
+  return add({.kind = Kind::kLexeme, .lexeme = std::move(lexeme)});
+}
+
+NodeId Grammar::text(std::string_view text) {
+  const auto [entry, is_new] = texts_.try_emplace(std::string(text));
+  if (is_new) entry->second = one_of({entry->first});
+  return entry->second;
+}
+
+NodeId Grammar::tag(std::string_view text) {
+  const std::string texts[] = {std::string(text)};
+  return lexeme({.automaton = one_of_texts(texts), .takes_tags = true});
+}
+
+NodeId Grammar::one_of(const std::vector<std::string>& texts) {
+  return texts.empty() ? never() : lexeme({.automaton = one_of_texts(texts)});
+}
+
+NodeId Grammar::sequence(std::vector<NodeId> parts) {
+  const auto count = static_cast<int32_t>(parts.size());
+  return add({.kind = Kind::kSequence, .children = std::move(parts), .missing = count});
+}
+
+NodeId Grammar::choice(std::vector<NodeId> alternatives) {
+  return add({.kind = Kind::kChoice, .children = std::move(alternatives), .missing = 1});
+}
+
+NodeId Grammar::repeat(NodeId node, Bounds repeats) {
+  if (repeats.min > repeats.max) return never();
+  return add({.kind = Kind::kRepeat,
+              .children = {node},
+              .repeats = repeats,
+              .missing = repeats.min > 0 ? 1 : 0});
+}
+
+void Grammar::add_alternative(NodeId choice, NodeId alternative) {
+  nodes_[choice].children.push_back(alternative);
+  await(choice, alternative);
+}
+
+size_t Grammar::memory() const {
+  constexpr size_t kNodeBytes = 160;
+  constexpr size_t kStateBytes = 64;
+  return nodes_.size() * kNodeBytes + states_ * kStateBytes;
+}
+
+NodeId Grammar::add(Node node) {
+  const auto id = static_cast<NodeId>(nodes_.size());
+  nodes_.push_back(std::move(node));
+  waiting_.emplace_back();
+  for (const NodeId child : nodes_[id].children) await(id, child);
+  return id;
+}
+
+void Grammar::await(NodeId parent, NodeId child) {
+  if (!nodes_[child].is_viable()) {
+    waiting_[child].push_back(parent);
+    return;
+  }
+  for (std::vector<NodeId> told = {parent}; !told.empty();) {
+    const NodeId id = told.back();
+    told.pop_back();
+    if (--nodes_[id].missing != 0) continue;
+    const std::vector<NodeId> parents = std::exchange(waiting_[id], {});
+    told.insert(told.end(), parents.begin(), parents.end());
+  }
+}
+
+}  // namespace ternd::grammar

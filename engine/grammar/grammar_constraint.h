@@ -1,0 +1,15 @@
+#pragma once
+
+#include <memory>
+
+#include "engine/grammar/constraint.h"
+#include "engine/grammar/grammar.h"
+#include "engine/grammar/token_index.h"
+
+namespace ternd::grammar {
+
+// Allows the texts that `root` matches, which must be viable, and then only end tokens.
+std::shared_ptr<const Constraint> make_constraint(Grammar grammar, NodeId root,
+                                                  std::shared_ptr<const TokenIndex> index);
+
+}  // namespace ternd::grammar

@@ -1,0 +1,62 @@
+#pragma once
+
+#include <boost/json/value.hpp>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "engine/grammar/grammar.h"
+
+namespace ternd::grammar {
+
+// What follows a string's opening quote, with the closing one. Each code point weighs 1. Both are
+// wide, in the sense of TokenIndex. In a key, each character has only the spelling of spell_json().
+const AutomatonPtr& json_string_rest();
+const AutomatonPtr& json_key_rest();
+
+// Compact JSON, with each number in its shortest form.
+std::string spell_json(const boost::json::value& value);
+
+// What json_key_rest() reads for this key.
+std::string json_key_text(std::string_view key);
+
+struct Member {
+  NodeId node;
+  bool is_required;
+};
+
+struct Punctuation {
+  NodeId before_first;
+  NodeId between;
+  NodeId closing;
+};
+
+// The required members and any of the others, in order, and then up to `max_extras` of `extra`.
+NodeId add_members(Grammar& grammar, std::span<const Member> members, NodeId extra, int max_extras,
+                   const Punctuation& punctuation);
+
+// Adds JSON's constructs to a grammar. White space is bounded, and comes only where a formatter
+// would put it.
+class JsonSyntax {
+ public:
+  explicit JsonSyntax(Grammar& grammar);
+
+  NodeId string(Bounds length);
+  NodeId quoted(NodeId content);
+  NodeId array(std::span<const NodeId> first_items, NodeId later_items, Bounds count);
+
+  // Members begin after their opening quote, so that it is read once for all that may come next.
+  NodeId member(std::string_view key, NodeId value);
+  NodeId other_member(std::span<const std::string_view> except_keys, NodeId value);
+  NodeId object(std::span<const Member> members, NodeId extra, int max_extras);
+
+ private:
+  Grammar& grammar_;
+  NodeId space_;
+  NodeId quote_;
+  NodeId colon_;
+  NodeId comma_;
+  Punctuation of_objects_;
+};
+
+}  // namespace ternd::grammar

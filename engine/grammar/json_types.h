@@ -1,0 +1,33 @@
+#pragma once
+
+#include <boost/json/value.hpp>
+#include <span>
+
+namespace ternd {
+
+// A set of JSON's types. A whole number is an integer however it is written.
+struct JsonTypes {
+  enum Bit : unsigned {
+    kString = 1,
+    kInteger = 2,
+    kFraction = 4,
+    kBoolean = 8,
+    kNull = 16,
+    kArray = 32,
+    kObject = 64,
+    kNumber = kInteger | kFraction,
+    kAll = 127,
+  };
+
+  static Bit of(const boost::json::value& value);
+  static JsonTypes named(const boost::json::value& name);  // as by `type`; none if it is unknown
+
+  bool has(Bit type) const { return (bits & type) != 0; }
+
+  unsigned bits = 0;
+};
+
+// The items of an array, or else the one value, or nothing for a null pointer.
+std::span<const boost::json::value> one_or_many(const boost::json::value* value);
+
+}  // namespace ternd

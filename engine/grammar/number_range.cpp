@@ -1,0 +1,193 @@
+#include "engine/grammar/number_range.h"
+
+#include <algorithm>
+#include <charconv>
+#include <cmath>
+#include <compare>
+#include <map>
+
+namespace ternd::grammar {
+namespace {
+
+constexpr int kUsualDigits = 19;  // those of the largest 64-bit integer
+constexpr int kMostDigits = 40;
+// Decimals this short are distinct as doubles, so none is read back as an exclusive limit.
+constexpr int kDistinctDigits = 15;
+
+// A limit that is not negative, in decimal.
+struct DecimalLimit {
+  explicit DecimalLimit(NumberLimit limit) : exclusive(limit.exclusive) {
+    const long double value = std::abs(limit.value);
+    char buffer[400];
+    const auto print = [&](auto number) {
+      return std::to_chars(buffer, std::end(buffer), number, std::chars_format::fixed).ptr;
+    };
+    const std::string text(
+        buffer, value == std::floor(value) ? print(value) : print(static_cast<double>(value)));
+    whole = text.substr(0, text.find('.'));
+    fraction = text.substr(std::min(whole.size() + 1, text.size()));
+  }
+
+  std::string whole;
+  std::string fraction;  // with no trailing zero
+  bool exclusive;
+};
+
+// The digits read so far. Each order is the sign of their difference from a limit's digits.
+struct Digits {
+  int whole = 0;
+  int fraction = -1;  // before the point
+  bool is_zero = false;
+  int low_order = 0;
+  int high_order = 0;
+
+  auto operator<=>(const Digits&) const = default;
+};
+
+// Builds the automaton of unsigned decimals between two limits.
+class Magnitudes {
+ public:
+  Magnitudes(NumberLimit low, std::optional<NumberLimit> high, int fraction_until)
+      : low_(low), high_(high), fraction_until_(fraction_until) {
+    const size_t needed = std::max(low_.whole.size() + 1, high_ ? high_->whole.size() : 0);
+    whole_digits_ = std::clamp(static_cast<int>(needed), kUsualDigits, kMostDigits);
+  }
+
+  // Null if there are none.
+  AutomatonPtr build() && {
+    if (!add_edges(0, Digits())) return nullptr;
+    return std::make_shared<Automaton>(std::move(automaton_));
+  }
+
+ private:
+  using Edges = std::vector<std::pair<char, Automaton::State>>;
+
+  bool add_edges(Automaton::State state, const Digits& digits) {
+    const Edges edges = edges_from(digits);
+    for (const auto& [byte, to] : edges) automaton_.add_bytes(state, {&byte, 1}, to);
+    return !edges.empty();
+  }
+
+  Edges edges_from(const Digits& digits) {
+    Edges edges;
+    for (const char byte : std::string_view(".0123456789")) {
+      const std::optional<Digits> next = read(digits, byte);
+      const Automaton::State to = next ? state_of(*next) : Automaton::kRefused;
+      if (to != Automaton::kRefused) edges.emplace_back(byte, to);
+    }
+    return edges;
+  }
+
+  // Refused if no number in the range starts so.
+  Automaton::State state_of(const Digits& digits) {
+    if (const auto known = states_.find(digits); known != states_.end()) return known->second;
+    const Automaton::State state = automaton_.add_state();
+    const bool accepts = is_in_range(digits);
+    if (accepts) automaton_.accept(state);
+    const bool goes_on = add_edges(state, digits);
+    return states_[digits] = accepts || goes_on ? state : Automaton::kRefused;
+  }
+
+  std::optional<Digits> read(Digits digits, char byte) const {
+    if (byte == '.') {
+      if (digits.whole == 0 || digits.fraction >= 0) return std::nullopt;
+      digits = at_point(digits);
+    } else if (digits.fraction >= 0) {
+      if (digits.whole + digits.fraction >= fraction_until_) return std::nullopt;
+      compare(low_.fraction, digits.fraction, byte, digits.low_order);
+      if (high_) compare(high_->fraction, digits.fraction, byte, digits.high_order);
+      ++digits.fraction;
+    } else {
+      if (digits.is_zero || digits.whole == whole_digits_) return std::nullopt;
+      if (high_ && digits.whole == std::ssize(high_->whole)) return std::nullopt;
+      compare(low_.whole, digits.whole, byte, digits.low_order);
+      if (high_) compare(high_->whole, digits.whole, byte, digits.high_order);
+      digits.is_zero = digits.whole++ == 0 && byte == '0';
+    }
+    if (digits.fraction >= 0 && (digits.low_order < 0 || digits.high_order > 0)) return {};
+    return digits;
+  }
+
+  static void compare(const std::string& limit, int place, char digit, int& order) {
+    const char theirs = place < std::ssize(limit) ? limit[place] : '0';
+    if (order == 0) order = (digit > theirs) - (digit < theirs);
+  }
+
+  // Once the whole part has ended, its length decides before its digits do.
+  Digits at_point(Digits digits) const {
+    const auto settle = [&](const DecimalLimit& limit, int order) {
+      const auto length = std::ssize(limit.whole);
+      return digits.whole == length ? order : digits.whole > length ? 1 : -1;
+    };
+    return {.whole = digits.whole,
+            .fraction = 0,
+            .low_order = settle(low_, digits.low_order),
+            .high_order = high_ ? settle(*high_, digits.high_order) : -1};
+  }
+
+  bool is_in_range(Digits digits) const {
+    if (digits.fraction == 0) return false;
+    if (digits.fraction < 0) digits = at_point(digits);
+    const auto final_order = [&](const DecimalLimit& limit, int order) {
+      return order == 0 && digits.fraction < std::ssize(limit.fraction) ? -1 : order;
+    };
+    if (final_order(low_, digits.low_order) < (low_.exclusive ? 1 : 0)) return false;
+    return !high_ || final_order(*high_, digits.high_order) <= (high_->exclusive ? -1 : 0);
+  }
+
+  DecimalLimit low_;
+  std::optional<DecimalLimit> high_;
+  int fraction_until_;  // digits in all
+  int whole_digits_;
+  Automaton automaton_;
+  std::map<Digits, Automaton::State> states_;
+};
+
+NodeId add_magnitudes(Grammar& grammar, NumberRange range, NumberLimit zero, int fraction_until) {
+  range.raise_low(zero);
+  if (range.high && range.high->value < range.low->value) return grammar.never();
+  AutomatonPtr automaton = Magnitudes(*range.low, range.high, fraction_until).build();
+  return automaton ? grammar.lexeme({.automaton = std::move(automaton)}) : grammar.never();
+}
+
+std::optional<NumberLimit> negated(std::optional<NumberLimit> limit) {
+  if (limit) limit->value = -limit->value;
+  return limit;
+}
+
+}  // namespace
+
+void NumberRange::raise_low(NumberLimit limit) {
+  if (!low || limit.value > low->value || (limit.value == low->value && limit.exclusive)) {
+    low = limit;
+  }
+}
+
+void NumberRange::lower_high(NumberLimit limit) {
+  if (!high || limit.value < high->value || (limit.value == high->value && limit.exclusive)) {
+    high = limit;
+  }
+}
+
+bool NumberRange::holds(long double value) const {
+  if (low && (low->exclusive ? value <= low->value : value < low->value)) return false;
+  return !high || (high->exclusive ? value < high->value : value <= high->value);
+}
+
+NodeId add_numbers(Grammar& grammar, const NumberRange& range, bool only_integers) {
+  const bool excludes =
+      (range.low && range.low->exclusive) || (range.high && range.high->exclusive);
+  const int fraction_until = only_integers ? 0 : excludes ? kDistinctDigits : kUsualDigits;
+  const NodeId positive = add_magnitudes(grammar, range, {}, fraction_until);
+  const NodeId negative = add_magnitudes(grammar, {negated(range.high), negated(range.low)},
+                                         {.exclusive = true}, fraction_until);
+  const NodeId decimal =
+      grammar.choice({positive, grammar.sequence({grammar.text("-"), negative})});
+  if (only_integers || range.low || range.high) return decimal;
+  const NodeId exponent = grammar.sequence(
+      {grammar.one_of({"e", "e+", "e-", "E", "E+", "E-"}),
+       grammar.lexeme({.automaton = run_of_bytes("0123456789"), .length = {1, 2}})});
+  return grammar.sequence({decimal, grammar.optional(exponent)});
+}
+
+}  // namespace ternd::grammar

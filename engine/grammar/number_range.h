@@ -1,0 +1,26 @@
+#pragma once
+
+#include <optional>
+
+#include "engine/grammar/grammar.h"
+
+namespace ternd::grammar {
+
+struct NumberLimit {
+  long double value = 0;  // holds any double and any 64-bit integer
+  bool exclusive = false;
+};
+
+struct NumberRange {
+  std::optional<NumberLimit> low;
+  std::optional<NumberLimit> high;
+
+  void raise_low(NumberLimit limit);
+  void lower_high(NumberLimit limit);
+  bool holds(long double value) const;
+};
+
+// JSON numbers in the range, of a bounded length. Only those of an open range have exponents.
+NodeId add_numbers(Grammar& grammar, const NumberRange& range, bool only_integers);
+
+}  // namespace ternd::grammar

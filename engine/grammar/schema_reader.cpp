@@ -1,0 +1,226 @@
+#include "engine/grammar/schema_reader.h"
+
+#include <algorithm>
+#include <charconv>
+
+#include "engine/error.h"
+#include "engine/grammar/matcher.h"
+
+namespace ternd::grammar {
+namespace {
+
+namespace json = boost::json;
+
+constexpr size_t kMaxCombinationDepth = 64;
+constexpr int kDiscriminatorDepth = 2;
+constexpr size_t kCostOfComparison = 32;
+
+std::string percent_decoded(std::string_view text) {
+  std::string bytes;
+  for (size_t i = 0; i < text.size(); ++i) {
+    auto byte = static_cast<uint8_t>(text[i]);
+    if (byte == '%' && i + 2 < text.size()) {
+      const char* const end = text.data() + i + 3;
+      if (std::from_chars(end - 2, end, byte, 16).ptr == end) i += 2;
+    }
+    bytes += static_cast<char>(byte);
+  }
+  return bytes;
+}
+
+bool is_only_reference(const json::value& schema) {
+  const json::object* object = schema.if_object();
+  return object != nullptr && object->contains("$ref") &&
+         std::all_of(object->begin(), object->end(), [](const json::key_value_pair& entry) {
+           const std::string_view key = entry.key();
+           return key == "$ref" || key == "title" || key == "description" || key == "default";
+         });
+}
+
+template <typename Value>
+bool holds(const std::vector<Value>& values, const Value& value) {
+  return std::find(values.begin(), values.end(), value) != values.end();
+}
+
+void check_alternative_count(size_t count) {
+  if (count > Matcher::kMaxReadings) {
+    fail("its 'anyOf' and 'oneOf' give one value over {} alternatives", Matcher::kMaxReadings);
+  }
+}
+
+}  // namespace
+
+std::vector<Shape> SchemaReader::shapes(const SchemaSet& schemas) {
+  const Alternatives alternatives = expand_all(schemas);
+  std::vector<Shape> shapes = merge_each(alternatives);
+  if (policy_.is_strict()) check_one_of(alternatives, shapes);
+  return shapes;
+}
+
+SchemaSet SchemaReader::simplified(const SchemaSet& schemas) const {
+  SchemaSet result;
+  for (const json::value* schema : schemas) {
+    for (size_t hops = 0; hops < kMaxCombinationDepth && is_only_reference(*schema); ++hops) {
+      const json::value* target = resolve(schema->at("$ref"));
+      if (target == nullptr) break;
+      schema = target;
+    }
+    policy_.spend(kCostOfComparison + result.size());
+    if (!holds(result, schema)) result.push_back(schema);
+  }
+  return result;
+}
+
+SchemaReader::Alternatives SchemaReader::expand_all(const SchemaSet& schemas) {
+  Alternatives alternatives(1);
+  for (const json::value* schema : schemas) alternatives = combine(alternatives, expand(*schema));
+  return alternatives;
+}
+
+SchemaReader::Alternatives SchemaReader::expand(const json::value& schema) {
+  policy_.spend(8 * kCostOfComparison);
+  if (schema.is_bool()) return Alternatives(schema.get_bool() ? 1 : 0);
+  if (!schema.is_object()) {
+    if (policy_.is_strict()) fail("a schema in it is neither an object nor a boolean");
+    return Alternatives(1);
+  }
+  // A schema that applies itself to the same value adds nothing to its other branches.
+  if (holds(path_, &schema)) {
+    policy_.cannot_enforce("$ref");
+    return {};
+  }
+  if (path_.size() == kMaxCombinationDepth) fail("its '$ref' and 'allOf' nest too deeply");
+  path_.push_back(&schema);
+  Alternatives alternatives = expand_object(schema.get_object());
+  path_.pop_back();
+  return alternatives;
+}
+
+SchemaReader::Alternatives SchemaReader::expand_object(const json::object& schema) {
+  Alternatives alternatives = {{.parts = {&schema}}};
+  if (const json::value* reference = schema.if_contains("$ref")) {
+    if (const json::value* target = resolve(*reference)) {
+      alternatives = combine(alternatives, expand(*target));
+    } else {
+      policy_.cannot_enforce("$ref");
+    }
+  }
+  for (const std::string_view keyword : {"allOf", "anyOf", "oneOf"}) {
+    const json::value* list = schema.if_contains(keyword);
+    if (list == nullptr || list->is_null()) continue;
+    if (!list->is_array() || list->get_array().empty()) {
+      policy_.cannot_enforce(keyword);
+    } else if (keyword == "allOf") {
+      for (const json::value& part : list->get_array()) {
+        alternatives = combine(alternatives, expand(part));
+      }
+    } else {
+      alternatives = combine(alternatives, expand_branches(list->get_array(), keyword == "oneOf"));
+    }
+  }
+  return alternatives;
+}
+
+SchemaReader::Alternatives SchemaReader::expand_branches(const json::array& branches,
+                                                         bool is_exclusive) {
+  Alternatives alternatives;
+  for (size_t i = 0; i < branches.size(); ++i) {
+    for (Alternative& alternative : expand(branches[i])) {
+      if (is_exclusive) alternative.branches.emplace_back(&branches, i);
+      alternatives.push_back(std::move(alternative));
+    }
+    check_alternative_count(alternatives.size());
+  }
+  return alternatives;
+}
+
+SchemaReader::Alternatives SchemaReader::combine(const Alternatives& left,
+                                                 const Alternatives& right) {
+  check_alternative_count(left.size() * right.size());
+  Alternatives alternatives;
+  for (const Alternative& first : left) {
+    for (const Alternative& second : right) {
+      policy_.spend(8 * (first.parts.size() + 4) * (second.parts.size() + 4) +
+                    kCostOfComparison * (first.branches.size() + second.branches.size()));
+      Alternative& both = alternatives.emplace_back(first);
+      for (const json::object* part : second.parts) {
+        if (!holds(first.parts, part)) both.parts.push_back(part);
+      }
+      both.branches.insert(both.branches.end(), second.branches.begin(), second.branches.end());
+    }
+  }
+  return alternatives;
+}
+
+// Null unless it is a JSON pointer into this document. Nothing is ever fetched.
+const json::value* SchemaReader::resolve(const json::value& reference) const {
+  if (!reference.is_string() || !reference.get_string().starts_with('#')) return nullptr;
+  const std::string_view text = reference.get_string();
+  policy_.spend(kCostOfComparison * text.size());
+  json::error_code error;
+  return root_.find_pointer(percent_decoded(text.substr(1)), error);
+}
+
+std::vector<Shape> SchemaReader::merge_each(const Alternatives& alternatives) {
+  std::vector<Shape> shapes;
+  for (const Alternative& alternative : alternatives) {
+    shapes.push_back(merge_schemas(alternative.parts, policy_));
+  }
+  return shapes;
+}
+
+// `oneOf` is the same as `anyOf` where nothing written for one branch can fit another.
+void SchemaReader::check_one_of(const Alternatives& alternatives,
+                                const std::vector<Shape>& shapes) {
+  for (size_t i = 0; i < shapes.size(); ++i) {
+    for (const auto& ours : alternatives[i].branches) {
+      const auto is_rival = [&](const auto& theirs) {
+        return theirs.first == ours.first && theirs.second != ours.second;
+      };
+      for (size_t j = 0; j < shapes.size(); ++j) {
+        const auto& branches = alternatives[j].branches;
+        policy_.spend(1 + branches.size());
+        if (std::any_of(branches.begin(), branches.end(), is_rival) &&
+            !excludes(shapes[i], shapes[j], kDiscriminatorDepth)) {
+          policy_.cannot_enforce("oneOf");
+        }
+      }
+    }
+  }
+}
+
+bool SchemaReader::excludes(const Shape& written, const Shape& other, int depth) {
+  policy_.spend(kCostOfComparison * (written.values ? written.values->size() + 1 : 1) *
+                (other.values ? other.values->size() + 1 : 1));
+  if (written.values) {
+    return std::none_of(written.values->begin(), written.values->end(),
+                        [&](const json::value* value) { return other.may_admit(*value); });
+  }
+  const JsonTypes admitted = other.values ? other.written_types : other.types;
+  const unsigned common = written.written_types.bits & admitted.bits;
+  if (common != JsonTypes::kObject || depth == 0) return common == 0;
+  return std::any_of(
+      other.properties.begin(), other.properties.end(),
+      [&](const Shape::Property& theirs) { return excludes_by_property(written, theirs, depth); });
+}
+
+bool SchemaReader::excludes_by_property(const Shape& written, const Shape::Property& theirs,
+                                        int depth) {
+  policy_.spend(kCostOfComparison * written.properties.size());
+  const auto ours =
+      std::find_if(written.properties.begin(), written.properties.end(),
+                   [&](const Shape::Property& property) { return property.name == theirs.name; });
+  if (ours == written.properties.end()) {
+    const SchemaSet& extras = written.extra_properties;
+    return theirs.is_required && (written.max_extras == 0 || expand_all(extras).empty());
+  }
+  if (!ours->is_required && !theirs.is_required) return false;
+  const std::vector<Shape> others = merge_each(expand_all(theirs.schemas));
+  for (const Shape& shape : merge_each(expand_all(ours->schemas))) {
+    const auto is_excluded = [&](const Shape& other) { return excludes(shape, other, depth - 1); };
+    if (!std::all_of(others.begin(), others.end(), is_excluded)) return false;
+  }
+  return true;
+}
+
+}  // namespace ternd::grammar

@@ -1,0 +1,48 @@
+#pragma once
+
+#include <boost/json/value.hpp>
+#include <utility>
+#include <vector>
+
+#include "engine/grammar/schema_shape.h"
+
+namespace ternd::grammar {
+
+// Resolves the references and combinations in one JSON Schema document, a level at a time.
+class SchemaReader {
+ public:
+  // Keeps both. Shapes point into `root`.
+  SchemaReader(const boost::json::value& root, SchemaPolicy& policy)
+      : root_(root), policy_(policy) {}
+
+  // A value is valid if it has one of these shapes. Throws an Error as the policy says, and for a
+  // schema that is too deep or has too many alternatives.
+  std::vector<Shape> shapes(const SchemaSet& schemas);
+
+  // The same set, with each schema that is only a reference replaced by its target.
+  SchemaSet simplified(const SchemaSet& schemas) const;
+
+ private:
+  struct Alternative {
+    std::vector<const boost::json::object*> parts;
+    std::vector<std::pair<const boost::json::array*, size_t>> branches;  // of each `oneOf`
+  };
+  using Alternatives = std::vector<Alternative>;
+
+  Alternatives expand_all(const SchemaSet& schemas);
+  Alternatives expand(const boost::json::value& schema);
+  Alternatives expand_object(const boost::json::object& schema);
+  Alternatives expand_branches(const boost::json::array& branches, bool is_exclusive);
+  Alternatives combine(const Alternatives& left, const Alternatives& right);
+  const boost::json::value* resolve(const boost::json::value& reference) const;
+  std::vector<Shape> merge_each(const Alternatives& alternatives);
+  void check_one_of(const Alternatives& alternatives, const std::vector<Shape>& shapes);
+  bool excludes(const Shape& written, const Shape& other, int depth);
+  bool excludes_by_property(const Shape& written, const Shape::Property& theirs, int depth);
+
+  const boost::json::value& root_;
+  SchemaPolicy& policy_;
+  SchemaSet path_;  // the schemas being expanded
+};
+
+}  // namespace ternd::grammar

@@ -1,0 +1,58 @@
+#pragma once
+
+#include <memory>
+#include <mutex>
+#include <optional>
+#include <span>
+#include <string_view>
+#include <vector>
+
+#include "engine/grammar/automaton.h"
+#include "engine/grammar/byte_trie.h"
+#include "engine/grammar/state_tokens.h"
+#include "engine/tokenizer/tokenizer.h"
+
+namespace ternd::grammar {
+
+// A vocabulary, arranged for finding the tokens that a grammar allows. Safe to use from many
+// threads.
+class TokenIndex {
+ public:
+  enum class Role : uint8_t { kUnusable, kText, kTag, kEnd };
+
+  // Of the control tokens, only those that end a reply or spell one of `tags` are usable. `wide`
+  // are the automata that take much of the vocabulary; their accepting states have no edges.
+  TokenIndex(Tokenizer tokenizer, const std::vector<std::string_view>& tags,
+             const std::vector<AutomatonPtr>& wide);
+
+  const Tokenizer& tokenizer() const { return tokenizer_; }
+  Role role(Token token) const {
+    return token >= 0 && token < std::ssize(roles_) ? roles_[token] : Role::kUnusable;
+  }
+  const ByteTrie& text_tokens() const { return trie_; }
+  std::span<const Token> tag_tokens() const { return tag_tokens_; }
+
+  // Null unless the automaton is a wide one. The first call for any state but its start reads the
+  // whole vocabulary.
+  const StateTokens* tokens_from(const Automaton& automaton, Automaton::State state) const;
+
+ private:
+  struct Slot {
+    std::once_flag made;
+    std::optional<StateTokens> tokens;
+  };
+
+  struct Wide {
+    AutomatonPtr automaton;
+    std::unique_ptr<Slot[]> states;
+  };
+
+  Tokenizer tokenizer_;
+  std::vector<Role> roles_;
+  std::vector<ByteTrie::Entry> texts_;
+  std::vector<Token> tag_tokens_;
+  ByteTrie trie_;
+  std::vector<Wide> wide_;
+};
+
+}  // namespace ternd::grammar
