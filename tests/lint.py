@@ -10,7 +10,9 @@ import re
 import shlex
 import subprocess
 import sys
+import tempfile
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parent.parent
@@ -18,6 +20,7 @@ BUILD = ROOT / os.environ.get("TERND_BUILD_DIR", "build")
 SOURCE_FOLDERS = ["kernels", "engine", "server", "tests", "deploy"]
 CLANG_FORMAT = "clang-format-14"  # other versions format differently
 CLANG_TIDY = "clang-tidy"  # the distribution's own, which can parse its standard library
+TIDY_CONFIG = ROOT / ".clang-tidy"
 PROJECT_INCLUDE = re.compile(r'^\s*#\s*include\s+"([^"]+)"', re.MULTILINE)
 
 
@@ -37,7 +40,7 @@ def check_types(scripts: list[Path]) -> bool:
 
 
 def clang_flags(command: str) -> list[str]:
-    """The flags of a GCC command that decide what the code means, less its precompiled header."""
+    """The flags of a GCC command that decide what the code means."""
     flags = ["-w"]  # the build reports warnings
     words = iter(shlex.split(command))
     for word in words:
@@ -55,49 +58,80 @@ def direct_includes(path: Path) -> list[Path]:
     return [header for header in candidates if header.is_file()]
 
 
-def with_includes(source: Path) -> list[Path]:
-    files = [source]
+def with_includes(sources: list[Path]) -> list[Path]:
+    files = list(sources)
     for path in files:
         files += [header for header in direct_includes(path) if header not in files]
     return files
 
 
+@dataclass(frozen=True)
+class Unit:
+    """The sources that the build compiles together: a folder's, or one alone."""
+
+    sources: list[Path]
+    flags: list[str]
+
+    def locate(self, line: int) -> str:
+        """PATH:LINE for a line of the sources laid end to end."""
+        for source in self.sources[:-1]:
+            length = source.read_text().count("\n")
+            if line <= length:
+                return f"{source}:{line}"
+            line -= length
+        return f"{self.sources[-1]}:{line}"
+
+
+def read_units() -> list[Unit]:
+    units = []
+    for entry in json.loads((BUILD / "compile_commands.json").read_text()):
+        path = Path(entry["file"]).resolve()
+        sources = direct_includes(path) if path.parent.name == "units" else [path]
+        units.append(Unit(sources, clang_flags(entry["command"])))
+    return units
+
+
 class Tidy:
-    """Runs clang-tidy, and remembers by content which files were clean, in every checkout."""
+    """Runs clang-tidy, and remembers by content which units were clean, in every checkout."""
 
     def __init__(self) -> None:
         cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
         self.clean = cache / "ternd-lint"
         self.clean.mkdir(parents=True, exist_ok=True)
         version = subprocess.check_output([CLANG_TIDY, "--version"], text=True).splitlines()[0]
-        self.settings = version + (ROOT / ".clang-tidy").read_text()
-        entries = json.loads((BUILD / "compile_commands.json").read_text())
-        self.flags = {Path(e["file"]).resolve(): clang_flags(e["command"]) for e in entries}
+        self.settings = version + TIDY_CONFIG.read_text()
 
-    def stamp(self, source: Path) -> Path:
-        parts = [self.settings, *self.flags[source]]
-        parts += [f"{path}\n{path.read_text()}" for path in with_includes(source)]
+    def stamp(self, unit: Unit) -> Path:
+        parts = [self.settings, *unit.flags]
+        parts += [f"{path}\n{path.read_text()}" for path in with_includes(unit.sources)]
         text = "\0".join(parts).replace(str(BUILD), "").replace(str(ROOT), "")
         return self.clean / hashlib.sha256(text.encode()).hexdigest()
 
-    def check(self, source: Path) -> bool:
-        if source not in self.flags:
-            print(f"{source} is not part of this build, so clang-tidy passes over it", flush=True)
-            return True
-        stamp = self.stamp(source)
+    def check(self, unit: Unit) -> bool:
+        stamp = self.stamp(unit)
         if stamp.exists():
             return True
-        command = [CLANG_TIDY, "--quiet", str(source), "--", *self.flags[source]]
-        result = subprocess.run(command, capture_output=True, text=True)
+        # The sources are pasted together, since some checks pass over what is only included.
+        with tempfile.NamedTemporaryFile("w", suffix=".cpp") as joined:
+            joined.write("".join(source.read_text() for source in unit.sources))
+            joined.flush()
+            command = [CLANG_TIDY, "--quiet", f"--config-file={TIDY_CONFIG}", joined.name]
+            result = subprocess.run([*command, "--", *unit.flags], capture_output=True, text=True)
         if result.returncode != 0:
-            print(result.stdout or result.stderr, flush=True)
+            place = re.compile(rf"{re.escape(joined.name)}:(\d+)")
+            report = result.stdout or result.stderr
+            print(place.sub(lambda match: unit.locate(int(match[1])), report), flush=True)
             return False
         stamp.touch()
         return True
 
     def check_all(self, sources: list[Path], jobs: int) -> bool:
+        """Checks the whole of each unit that holds one of `sources`."""
+        units = [unit for unit in read_units() if not set(unit.sources).isdisjoint(sources)]
+        for source in sorted(set(sources).difference(*(unit.sources for unit in units))):
+            print(f"{source} is not part of this build, so clang-tidy passes over it", flush=True)
         with ThreadPoolExecutor(jobs) as pool:
-            return all(list(pool.map(self.check, sources)))
+            return all(list(pool.map(self.check, units)))
 
 
 def main() -> int:
