@@ -9,7 +9,7 @@
 namespace ternd {
 namespace {
 
-constexpr double kRecomputedPerServedToken = 0.05;
+constexpr double kRecomputedPerServedToken = 0.03;
 
 // Looking up a long prompt is not free, so one that did not fit is tried again only when some
 // sequence has moved, or this many steps have passed.
@@ -55,6 +55,7 @@ void Admission::settle(double now) {
 
 void Admission::earn_allowance(int served_tokens) {
   allowance_ = std::min(most_allowance_, allowance_ + kRecomputedPerServedToken * served_tokens);
+  growth_.note_served(served_tokens);
 }
 
 Sequence* Admission::head() const {
@@ -85,6 +86,7 @@ void Admission::free_pages_for(Sequence& sequence) {
       roster_.holders(),
       [&](const Sequence& holder) { return cache_.would_yield(holder.lease, sequence.lease); },
       policy::is_paused_before);
+  growth_.note_loss(victim, roster_.holders());
   if (policy::loses_to_fairness(sequence, victim)) stake(victim);
   roster_.preempt(victim);
 }
@@ -183,7 +185,8 @@ bool Admission::follow_a_leader(Sequence& sequence, const Match& match) {
 // others it must leave each a page to grow into, or it would be paused again within a few steps.
 bool Admission::take_pages(Sequence& sequence, const Match& match) {
   const int others = static_cast<int>(roster_.running().size());
-  const int spare = others == 0 ? 0 : others + 1 + state_pages_;
+  const int growth = std::max(others + 1, growth_.pages_to_come(sequence, roster_.holders()));
+  const int spare = others == 0 ? 0 : growth + state_pages_;
   if (!cache_.acquire(sequence.lease, match, sequence.goal(), spare)) return false;
   // Two prompts part here, so a third may as well.
   if (match.paged > match.resumable) sequence.keep_snapshot_at(match.paged);

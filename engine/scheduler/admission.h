@@ -4,6 +4,7 @@
 
 #include "engine/cache/cache.h"
 #include "engine/engine.h"
+#include "engine/scheduler/growth_forecast.h"
 #include "engine/scheduler/roster.h"
 
 namespace ternd {
@@ -62,6 +63,7 @@ class Admission {
   // its sequence has computed, and gets back what is still cached when that resumes.
   double allowance_;
   double most_allowance_;
+  GrowthForecast growth_;
   CacheMisses misses_;
 };
 

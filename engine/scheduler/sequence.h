@@ -33,6 +33,7 @@ class Sequence {
   std::span<const Token> tokens() const { return tokens_and_drafts().first(known_); }
   int prompt_length() const { return static_cast<int>(request_.prompt.size()); }
   int generated() const { return known_ - prompt_length(); }
+  int tokens_left() const { return request_.max_tokens - generated(); }
   Position computed() const { return lease.computed; }
 
   // How far it must be computed before it gains a token, or ends without one.

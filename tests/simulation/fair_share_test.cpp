@@ -63,7 +63,7 @@ class FairShareTest : public testing::TestWithParam<std::tuple<int, int>> {
     return tokens;
   }
 
-  void expect_service_by_weight(Simulation& simulation) {
+  void expect_service_by_weight(Simulation& simulation, double tolerance) {
     flood(simulation, {"a", 1}, 16);
     flood(simulation, {"b", 2}, 32);
     flood(simulation, {"c", 4}, 64);
@@ -71,9 +71,21 @@ class FairShareTest : public testing::TestWithParam<std::tuple<int, int>> {
       ASSERT_NO_FATAL_FAILURE(run_steps(simulation, 10));
     }
     std::map<std::string, double> tokens = tokens_received(simulation);
-    EXPECT_NEAR(tokens["b"] / tokens["a"], 2, 0.05 * 2);
-    EXPECT_NEAR(tokens["c"] / tokens["a"], 4, 0.05 * 4);
-    EXPECT_NEAR(tokens["c"] / tokens["b"], 2, 0.05 * 2);
+    EXPECT_NEAR(tokens["b"] / tokens["a"], 2, tolerance * 2);
+    EXPECT_NEAR(tokens["c"] / tokens["a"], 4, tolerance * 4);
+    EXPECT_NEAR(tokens["c"] / tokens["b"], 2, tolerance * 2);
+  }
+
+  static void expect_under_a_fifth_recomputed(Simulation& simulation) {
+    finish_and_check(simulation);
+    int64_t needed = 0;
+    for (const Client& client : simulation.clients()) {
+      needed += std::ssize(client.request.prompt) + client.request.max_tokens - 1;
+    }
+    const EngineStats stats = simulation.scheduler().stats();
+    EXPECT_GT(stats.preemptions, 0);
+    EXPECT_EQ(stats.computed_tokens - needed, stats.recomputed_tokens);
+    EXPECT_LT(stats.recomputed_tokens, needed / 5);
   }
 
   std::mt19937 random{options().seed};
@@ -81,23 +93,22 @@ class FairShareTest : public testing::TestWithParam<std::tuple<int, int>> {
 
 TEST_P(FairShareTest, BackloggedTenantsAreServedByWeight) {
   Simulation simulation(options());
-  expect_service_by_weight(simulation);
+  expect_service_by_weight(simulation, 0.05);
   EXPECT_EQ(simulation.scheduler().stats().recomputed_tokens, 0);
 }
 
 TEST_P(FairShareTest, HalfThePoolIsSharedByWeightAndRecomputesUnderAFifth) {
   Simulation simulation(options(4 * (8 + 2 * state_pages()) / 2));
-  expect_service_by_weight(simulation);
-  finish_and_check(simulation);
+  expect_service_by_weight(simulation, 0.15);  // turns are now as long as whole requests
+  expect_under_a_fifth_recomputed(simulation);
+}
 
-  int64_t needed = 0;
-  for (const Client& client : simulation.clients()) {
-    needed += std::ssize(client.request.prompt) + client.request.max_tokens - 1;
+TEST_P(FairShareTest, RepliesThatOutgrowHalfThePoolRecomputeUnderAFifth) {
+  Simulation simulation(options(4 * (10 + 2 * state_pages()) / 2));
+  for (int i = 0; i < 21; ++i) {
+    send(simulation, {std::to_string(i % 3), 1.0 + i % 3}, between(5, 40), between(400, 700));
   }
-  const EngineStats stats = simulation.scheduler().stats();
-  EXPECT_GT(stats.preemptions, 0);
-  EXPECT_EQ(stats.computed_tokens - needed, stats.recomputed_tokens);
-  EXPECT_LT(stats.recomputed_tokens, needed / 5);
+  expect_under_a_fifth_recomputed(simulation);
 }
 
 TEST_P(FairShareTest, AShortRequestDoesNotWaitForAFlood) {
