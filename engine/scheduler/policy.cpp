@@ -24,6 +24,12 @@ bool has_had_its_turn(const Placement& placement, int64_t step) {
          step - placement.started_at_step >= kShortestRun;
 }
 
+// Its owner has all that it asked for, and still fewer slots for its weight than the other's.
+bool is_more_modest(const Sequence& sequence, const Sequence& other) {
+  const auto [modest, busy] = rivals(sequence, other);
+  return !modest->is_waiting() && modest->slots_for_weight() < busy->slots_for_weight();
+}
+
 int64_t turns_taken(const Sequence& sequence) {
   return (sequence.placement.prefill_served + sequence.placement.step_tokens) / kTurnTokens;
 }
@@ -56,7 +62,7 @@ bool is_paused_before(const Sequence& a, const Sequence& b) {
 
 bool may_take_slot(const Sequence& taker, const Sequence& holder, int64_t step) {
   const auto [under, over] = rivals(taker, holder);
-  return under->service < over->service && under->slots_for_weight() < over->slots_for_weight() &&
+  return under->service <= over->service && under->slots_for_weight() < over->slots_for_weight() &&
          has_had_its_turn(holder.placement, step);
 }
 
@@ -88,9 +94,7 @@ void join_prefill(Sequence& newcomer, std::span<Sequence* const> running) {
 bool prompts_must_be_brisk(std::span<Sequence* const> running) {
   return std::any_of(running.begin(), running.end(), [&](const Sequence* stream) {
     const auto asks_for_less = [stream](const Sequence* prompt) {
-      if (prompt->is_decoding()) return true;
-      const auto [modest, busy] = rivals(*stream, *prompt);
-      return !modest->is_waiting() && modest->slots_for_weight() < busy->slots_for_weight();
+      return prompt->is_decoding() || is_more_modest(*stream, *prompt);
     };
     return stream->is_decoding() && std::all_of(running.begin(), running.end(), asks_for_less);
   });
@@ -109,6 +113,12 @@ void deal_row(Sequence& prompt) {
   ++prompt.placement.step_tokens;
   ++prompt.placement.user->dealt;
   ++tenant_of(prompt).dealt;
+}
+
+void stop_dealing(Sequence& prompt, std::vector<Sequence*>& prompts) {
+  std::erase(prompts, &prompt);
+  if (prompt.computed() + prompt.placement.step_tokens < prompt.goal()) return;
+  std::erase_if(prompts, [&](const Sequence* other) { return is_more_modest(prompt, *other); });
 }
 
 }  // namespace ternd::policy

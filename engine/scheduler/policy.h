@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <span>
+#include <vector>
 
 #include "engine/scheduler/fair_share.h"
 #include "engine/scheduler/sequence.h"
@@ -19,8 +20,8 @@ bool is_admitted_before(const Sequence& a, const Sequence& b);
 // Those without a slot go first, and then the owner with the most slots for its weight.
 bool is_paused_before(const Sequence& a, const Sequence& b);
 
-// The holder's owner must have had more tokens and have more slots, both for its weight, and the
-// holder must have had its turn.
+// The holder's owner must have had no fewer tokens and have more slots, both for its weight, and
+// the holder must have had its turn.
 bool may_take_slot(const Sequence& taker, const Sequence& holder, int64_t step);
 
 // For a taker that waits to be admitted. `allowance` is the most tokens that the holder may lose to
@@ -50,5 +51,9 @@ bool prompts_must_be_brisk(std::span<Sequence* const> running);
 void start_dealing(std::span<Sequence* const> prompts);
 Sequence& choose_prefill(std::span<Sequence* const> prompts);
 void deal_row(Sequence& prompt);
+
+// Takes from `prompts` one that can have no more. If it is complete, those of busier owners go too,
+// so that its first token does not wait for them.
+void stop_dealing(Sequence& prompt, std::vector<Sequence*>& prompts);
 
 }  // namespace ternd::policy

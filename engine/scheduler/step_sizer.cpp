@@ -69,7 +69,7 @@ bool StepSizer::deal(const StepAllowance& allowance) {
       work_ = larger;
       policy::deal_row(sequence);
     }
-    if (next_row(sequence) == end) std::erase(prompts_, &sequence);
+    if (next_row(sequence) == end) policy::stop_dealing(sequence, prompts_);
   }
   return true;
 }

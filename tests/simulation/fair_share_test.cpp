@@ -9,6 +9,8 @@
 namespace ternd::test {
 namespace {
 
+constexpr Machine kSmallModel{0.007, 0.001, 1, 3e-4, 1e-6, 3e-7};
+
 // Runs with attention only and with checkpointed state, for several seeds.
 class FairShareTest : public testing::TestWithParam<std::tuple<int, int>> {
  protected:
@@ -224,8 +226,20 @@ TEST(FairShare, ACrowdOfUsersDoesNotFillThePool) {
   while (simulation.step()) ASSERT_LE(simulation.scheduler().stats().pages_in_use, 6);
 }
 
+TEST(FairShare, AShortPromptIsNotHeldUpByTheRestOfItsStep) {
+  Simulation simulation({.slots = 4, .machine = kSmallModel});
+  for (int i = 0; i < 8; ++i) simulation.add(request_of(1000, 1, i));
+  for (int i = 0; i < 4; ++i) simulation.step();
+  ASSERT_GT(simulation.steps().back().rows, 256);
+  const Client& brief =
+      simulation.add({.prompt = random_tokens(32, 9), .max_tokens = 1, .owner = {"brief"}});
+  simulation.step();
+  EXPECT_TRUE(brief.received.finish);
+  EXPECT_LE(simulation.steps().back().rows, 2 * 32);
+}
+
 TEST(FairShare, AFloodOfPromptsKeepsAnotherTenantsStepsShort) {
-  Simulation simulation({.slots = 4, .machine = {0.007, 0.001, 1, 3e-4, 1e-6, 3e-7}});
+  Simulation simulation({.slots = 4, .machine = kSmallModel});
   const Client& stream = simulation.add({.prompt = {1}, .max_tokens = 100, .owner = {"brief"}});
   for (int i = 0; i < 4; ++i) simulation.add(request_of(1000, 1, i));
   while (!stream.received.finish) simulation.step();
