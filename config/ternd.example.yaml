@@ -12,6 +12,11 @@ model:
   # chat_template_file: chat.jinja
   # chat_template_kwargs: {enable_thinking: false}
 
+reasoning:
+  mode: auto  # on or off; a request beats these three
+  # effort: low
+  # budget: 2048  # tokens
+
 server:
   host: 127.0.0.1  # with no tenants, 0.0.0.0 lets in anyone who can reach this machine
   port: 8080

@@ -129,7 +129,7 @@ void read_response_format(const Field& format, const Field& details, std::string
   }
   // llama-server also takes a schema beside the type.
   const Field schema = details["schema"] ? details["schema"] : format["schema"];
-  if (!schema && !details && type == "json_schema") details.reject("is required");
+  if (!schema && !details && type == "json_schema") format.reject("needs a schema");
   rules.schema = schema ? schema.object() : json::object{{"type", "object"}};
   rules.strict_schema = details["strict"].boolean_or(false);
   rules.schema_field = name;

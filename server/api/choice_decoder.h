@@ -8,6 +8,7 @@
 #include "server/api/completion.h"
 #include "server/api/prompt.h"
 #include "server/text/text_decoder.h"
+#include "server/tools/reply_parser.h"
 
 namespace ternd::api {
 
@@ -24,11 +25,14 @@ class ChoiceDecoder {
 
   std::optional<Finish> finish() const { return finish_; }
   int generated_tokens() const { return generated_tokens_; }
+  int reasoning_tokens() const { return reasoning_tokens_; }  // of those, with the tags
+  int failed_calls() const { return parser_.failures(); }
 
  private:
   void echo_prompt(std::vector<Event>& events);
   void push_prompt_scores(std::span<const SampledToken> scores, std::vector<Event>& events);
   void push_token(const SampledToken& sample, std::vector<Event>& events);
+  void push_pieces(std::vector<ReplyPiece> pieces, std::vector<Event>& events);
   void end(Finish finish, std::vector<Event>& events);
 
   int index_;
@@ -36,8 +40,11 @@ class ChoiceDecoder {
   bool echo_is_due_;
   bool reports_tokens_;
   TextDecoder text_;
+  ReplyParser parser_;
+  int calls_ = 0;
   size_t scored_tokens_ = 0;
   int generated_tokens_ = 0;
+  int reasoning_tokens_ = 0;
   std::optional<Finish> finish_;
 };
 

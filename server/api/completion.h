@@ -49,7 +49,7 @@ struct CallPart {
   int index = 0;  // among the choice's calls
   std::string id;
   std::string name;
-  std::string arguments;  // joined, a JSON object, unless the choice ends as kLength
+  std::string arguments;  // joined, a JSON object, unless cut off or written wrongly
 };
 
 enum class Finish { kEndToken, kStopString, kLength, kToolCalls };

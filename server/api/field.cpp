@@ -7,6 +7,7 @@
 #include <limits>
 
 #include "server/api/api_error.h"
+#include "server/text/json_surrogates.h"
 #include "server/text/utf8.h"
 
 namespace ternd::api {
@@ -51,6 +52,11 @@ json::value parse_body(std::string_view body) {
                    fmt::format("The body is nested more than {} levels deep.", kMaxJsonDepth));
   }
   if (error) {
+    // A conversation would bring the same fault back with every later turn.
+    std::optional<json::value> mended = try_parse_json(replace_lone_surrogates(body));
+    const json::object* members = mended ? mended->if_object() : nullptr;
+    if (members && (members->contains("messages") || members->contains("input")))
+      return std::move(*mended);
     reject_member_with_invalid_utf8(body);
     throw ApiError(400, "invalid_json", fmt::format("The body is not JSON: {}.", error.message()));
   }

@@ -129,6 +129,7 @@ void Job::count_tokens(Choice& choice, int tokens_before) {
 }
 
 void Job::count_finish(const Choice& choice) {
+  service_.metrics.count_tool_parse_failures(choice.decoder.failed_calls());
   service_.metrics.count_finish(tenant_, {.hit_length = choice.decoder.finish() == Finish::kLength,
                                           .prompt_tokens = choice.prompt_tokens,
                                           .generated_tokens = choice.decoder.generated_tokens(),
@@ -144,6 +145,7 @@ Usage Job::usage() const {
       usage.cached_tokens += choice.stats.cached_tokens;
     }
     usage.generated_tokens += choice.decoder.generated_tokens();
+    usage.reasoning_tokens += choice.decoder.reasoning_tokens();
     usage.drafted_tokens += choice.stats.drafted_tokens;
     usage.accepted_tokens += choice.stats.accepted_tokens;
     usage.queue_seconds = std::max(usage.queue_seconds, choice.stats.queue_seconds);

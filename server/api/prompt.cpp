@@ -67,8 +67,10 @@ std::vector<Prompt> prepare_prompts(const CompletionRequest& request, const Serv
   if (const auto* conversation = std::get_if<Conversation>(&request.input)) {
     ChatPrompt chat = render_conversation(*conversation, model.chat_template, request.input_field);
     check_length(chat.tokens.size(), request, model);
-    prompts.push_back(
-        {.tokens = std::move(chat.tokens), .resume_points = std::move(chat.resume_points)});
+    prompts.push_back({.tokens = std::move(chat.tokens),
+                       .resume_points = std::move(chat.resume_points),
+                       .format = chat.format,
+                       .tools = ToolCatalog(conversation->tools)});
   } else {
     for (const RawPrompt& raw : std::get<std::vector<RawPrompt>>(request.input)) {
       prompts.push_back(prepare_raw(raw, request, model));

@@ -7,6 +7,7 @@
 
 #include "server/api/completion.h"
 #include "server/served_model.h"
+#include "server/tools/tool_catalog.h"
 
 namespace ternd::api {
 
@@ -14,6 +15,7 @@ struct Prompt {
   std::vector<Token> tokens;
   std::vector<Position> resume_points;  // of a conversation
   ReplyFormat format;
+  ToolCatalog tools;
   std::shared_ptr<const Constraint> constraint;  // for GenerationRequest
   // These two are set for a raw prompt, if the request asks for an echo or log-probabilities.
   std::string text;

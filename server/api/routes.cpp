@@ -172,7 +172,9 @@ http::Reply post_detokenize(const Post& post) {
 
 http::Reply post_apply_template(const Post& post) {
   const ServedModel& model = post.service.model;
-  const Conversation conversation = openai::parse_conversation(post.body, model.template_kwargs);
+  ReplyRules rules;
+  const Conversation conversation =
+      openai::parse_conversation(post.body, model.template_kwargs, rules);
   const ChatPrompt prompt = render_conversation(conversation, model.chat_template, "messages");
   return json_response({{"prompt", to_valid_utf8(prompt.text)}});
 }

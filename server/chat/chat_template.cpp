@@ -1,10 +1,15 @@
 #include "server/chat/chat_template.h"
 
+#include <algorithm>
+#include <boost/json/value.hpp>
+
 #include "engine/error.h"
+#include "server/chat/builtin_tools.h"
 #include "server/chat/message_shaping.h"
 #include "server/chat/resume_points.h"
 #include "server/chat/template_variables.h"
 #include "server/jinja/template.h"
+#include "server/tools/tags.h"
 
 namespace ternd {
 namespace {
@@ -20,16 +25,40 @@ jinja::Template parse_template(std::string_view source) {
   }
 }
 
-bool is_continued(const ChatMessage& last) {
-  return last.role == Role::kAssistant && last.tool_calls.empty();
+bool ends_in_open_turn(const Conversation& conversation) {
+  const std::vector<ChatMessage>& messages = conversation.messages;
+  return !messages.empty() && messages.back().role == Role::kAssistant &&
+         messages.back().tool_calls.empty();
 }
+
+bool involves_tools(const Conversation& conversation) {
+  return !conversation.tools.empty() ||
+         std::ranges::any_of(conversation.messages, [](const ChatMessage& message) {
+           return message.role == Role::kTool || !message.tool_calls.empty();
+         });
+}
+
+bool forbids_thinking(const Conversation& conversation) {
+  const boost::json::value* thinks = conversation.template_kwargs.if_contains("enable_thinking");
+  return thinks != nullptr && *thinks == false;
+}
+
+// A prompt before it is tokenized.
+struct PromptText {
+  jinja::Text text;
+  ReplyFormat format;
+};
 
 }  // namespace
 
 class ChatTemplate::Impl {
  public:
-  Impl(std::string_view source, const Tokenizer& tokenizer)
-      : template_(parse_template(source)), tokenizer_(tokenizer) {
+  Impl(std::string_view source, const Tokenizer& tokenizer, const ReasoningDefaults& defaults)
+      : template_(parse_template(source)),
+        tokenizer_(tokenizer),
+        defaults_(defaults),
+        knows_thinking_(source.find(tags::kThink) != std::string_view::npos ||
+                        source.find(tags::kThinkEnd) != std::string_view::npos) {
     const auto render_probe = [this, now = Clock::now()](const Conversation& probe) {
       return std::string(run(probe, now).view());
     };
@@ -38,19 +67,94 @@ class ChatTemplate::Impl {
   }
 
   ChatPrompt render(const Conversation& conversation, Clock::time_point now) const {
-    const jinja::Text text = shape_and_run(conversation, now);
-    ChatPrompt prompt{std::string(text.view()), tokenize(text)};
-    prompt.resume_points = find_resume_points(conversation.messages, assistant_header_, text,
-                                              prompt.tokens, tokenizer_);
+    const PromptText written = write_either_way(conversation, now);
+    ChatPrompt prompt{.text = std::string(written.text.view()),
+                      .tokens = tokenize(written.text),
+                      .format = written.format};
+    prompt.resume_points = find_resume_points(conversation.messages, assistant_header_,
+                                              written.text, prompt.tokens, tokenizer_);
     return prompt;
   }
 
+  const TemplateAbilities& abilities() const { return abilities_; }
+  const ReasoningDefaults& defaults() const { return defaults_; }
+
  private:
-  jinja::Text shape_and_run(Conversation conversation, Clock::time_point now) const {
+  // A schema or a past call that the template trips over would come back with every later request,
+  // so the built-in text is the last resort as well.
+  PromptText write_either_way(const Conversation& conversation, Clock::time_point now) const {
+    const bool needs_builtin = !conversation.tools.empty() && !abilities_.tools;
+    try {
+      return write(conversation, needs_builtin, now);
+    } catch (const Error&) {
+      if (needs_builtin || !involves_tools(conversation)) throw;
+      return write(conversation, true, now);
+    }
+  }
+
+  PromptText write(Conversation conversation, bool builtin_tools, Clock::time_point now) const {
+    const bool continues = ends_in_open_turn(conversation);
+    CallSyntax syntax = builtin_tools ? CallSyntax::kTaggedJson : abilities_.syntax;
+    if (conversation.tools.empty()) syntax = CallSyntax::kNone;
+    for (size_t i = 0; i + (continues ? 1 : 0) < conversation.messages.size(); ++i) {
+      ChatMessage& message = conversation.messages[i];
+      if (message.role == Role::kAssistant) split_inline_reasoning(message);
+    }
+    if (builtin_tools) describe_tools_in_text(conversation);
+    if (builtin_tools || !abilities_.calls) write_calls_as_text(conversation);
     conversation.messages = shape_messages(std::move(conversation.messages), abilities_);
-    const bool continues =
-        !conversation.messages.empty() && is_continued(conversation.messages.back());
-    return continues ? run_to_continue(std::move(conversation), now) : run(conversation, now);
+    set_reasoning_kwargs(conversation, defaults_, abilities_.efforts);
+    PromptText prompt =
+        continues ? continue_turn(std::move(conversation), now) : start_turn(conversation, now);
+    prompt.format.syntax = syntax;
+    return prompt;
+  }
+
+  PromptText start_turn(const Conversation& conversation, Clock::time_point now) const {
+    PromptText prompt{run(conversation, now)};
+    if (!knows_thinking_) return prompt;
+    const auto foreign = prompt.text.foreign();
+    const std::string_view tail = jinja::without_trailing_space(
+        prompt.text.view().substr(foreign.empty() ? 0 : foreign.back().end));
+    if (!tail.ends_with(tags::kThink)) {
+      if (!tail.ends_with(tags::kThinkEnd)) prompt.format.thinking = Thinking::kMayOpen;
+    } else if (forbids_thinking(conversation)) {
+      prompt.text.append("\n</think>\n\n");  // the template has no switch
+    } else {
+      prompt.format.thinking = Thinking::kOpen;
+    }
+    return prompt;
+  }
+
+  PromptText continue_turn(Conversation conversation, Clock::time_point now) const {
+    ChatMessage& last = conversation.messages.back();
+    const auto reasoning = knows_thinking_ ? unfinished_reasoning(last) : std::nullopt;
+    if (reasoning) return continue_reasoning(std::move(conversation), *reasoning, now);
+    if (!last.content.empty() || !last.reasoning.empty()) {
+      if (auto text = run_into_last_message(conversation, now)) return {std::move(*text)};
+    }
+    // There is nothing to continue, or the template leaves the message out.
+    const std::string content = std::move(last.content);
+    PromptText prompt = restart_turn(std::move(conversation), now);
+    prompt.text.append(content, jinja::Origin::kForeign);
+    if (!content.empty() && prompt.format.thinking == Thinking::kMayOpen) prompt.format = {};
+    return prompt;
+  }
+
+  PromptText continue_reasoning(Conversation conversation, std::string_view reasoning,
+                                Clock::time_point now) const {
+    conversation.template_kwargs["enable_thinking"] = true;
+    PromptText prompt = restart_turn(std::move(conversation), now);
+    if (prompt.format.thinking != Thinking::kOpen) prompt.text.append("<think>\n");
+    prompt.text.append(reasoning, jinja::Origin::kForeign);
+    prompt.format.thinking = Thinking::kOpen;
+    return prompt;
+  }
+
+  PromptText restart_turn(Conversation conversation, Clock::time_point now) const {
+    conversation.messages.pop_back();
+    conversation.add_generation_prompt = true;
+    return start_turn(conversation, now);
   }
 
   jinja::Text run(const Conversation& conversation, Clock::time_point now) const {
@@ -61,28 +165,22 @@ class ChatTemplate::Impl {
     }
   }
 
-  jinja::Text run_to_continue(Conversation conversation, Clock::time_point now) const {
-    const ChatMessage last = conversation.messages.back();
-    if (!last.content.empty() || !last.reasoning.empty()) {
-      // The space shows whether the template trims the message.
-      conversation.messages.back().content += std::string(kEndMark) + " ";
-      conversation.add_generation_prompt = false;
-      const jinja::Text text = run(conversation, now);
-      if (const size_t mark = text.view().rfind(kEndMark); mark != std::string_view::npos) {
-        const bool trims = !text.view().substr(mark + kEndMark.size()).starts_with(' ');
-        const size_t trailing =
-            last.content.size() - jinja::without_trailing_space(last.content).size();
-        const size_t spare =
-            mark - jinja::without_trailing_space(text.view().substr(0, mark)).size();
-        return text.slice(0, mark - (trims ? std::min(trailing, spare) : 0));
-      }
-    }
-    // There is nothing to continue, or the template leaves the message out.
-    conversation.messages.pop_back();
-    conversation.add_generation_prompt = true;
-    jinja::Text text = run(conversation, now);
-    text.append(last.content, jinja::Origin::kForeign);
-    return text;
+  // The text up to the end of that message's content, if the template writes it.
+  std::optional<jinja::Text> run_into_last_message(Conversation conversation,
+                                                   Clock::time_point now) const {
+    ChatMessage& last = conversation.messages.back();
+    if (abilities_.reasoning) split_inline_reasoning(last);
+    const size_t trailing =
+        last.content.size() - jinja::without_trailing_space(last.content).size();
+    // The space shows whether the template trims the message.
+    last.content += std::string(kEndMark) + " ";
+    conversation.add_generation_prompt = false;
+    const jinja::Text text = run(conversation, now);
+    const size_t mark = text.view().rfind(kEndMark);
+    if (mark == std::string_view::npos) return std::nullopt;
+    const bool trims = !text.view().substr(mark + kEndMark.size()).starts_with(' ');
+    const size_t spare = mark - jinja::without_trailing_space(text.view().substr(0, mark)).size();
+    return text.slice(0, mark - (trims ? std::min(trailing, spare) : 0));
   }
 
   std::vector<Token> tokenize(const jinja::Text& text) const {
@@ -99,6 +197,8 @@ class ChatTemplate::Impl {
 
   jinja::Template template_;
   const Tokenizer& tokenizer_;
+  ReasoningDefaults defaults_;
+  bool knows_thinking_;
   TemplateAbilities abilities_;
   std::string assistant_header_;
 };
@@ -110,11 +210,15 @@ std::string_view chatml_template() {
          "{% if add_generation_prompt %}<|im_start|>assistant\n{% endif %}";
 }
 
-ChatTemplate::ChatTemplate(std::string_view source, const Tokenizer& tokenizer)
-    : impl_(std::make_shared<Impl>(source, tokenizer)) {}
+ChatTemplate::ChatTemplate(std::string_view source, const Tokenizer& tokenizer,
+                           const ReasoningDefaults& defaults)
+    : impl_(std::make_shared<Impl>(source, tokenizer, defaults)) {}
 
 ChatPrompt ChatTemplate::render(const Conversation& conversation, Clock::time_point now) const {
   return impl_->render(conversation, now);
 }
+
+const TemplateAbilities& ChatTemplate::abilities() const { return impl_->abilities(); }
+const ReasoningDefaults& ChatTemplate::reasoning_defaults() const { return impl_->defaults(); }
 
 }  // namespace ternd

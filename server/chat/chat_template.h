@@ -8,6 +8,9 @@
 
 #include "engine/tokenizer/tokenizer.h"
 #include "server/chat/conversation.h"
+#include "server/chat/reasoning.h"
+#include "server/chat/template_abilities.h"
+#include "server/tools/reply_format.h"
 
 namespace ternd {
 
@@ -15,6 +18,7 @@ struct ChatPrompt {
   std::string text;
   std::vector<Token> tokens;
   std::vector<Position> resume_points;  // for GenerationRequest
+  ReplyFormat format;
 };
 
 // For a model that brings no template.
@@ -26,11 +30,15 @@ class ChatTemplate {
   using Clock = std::chrono::system_clock;
 
   // Throws an Error, with a line number, if `source` does not parse. Keeps `tokenizer`.
-  ChatTemplate(std::string_view source, const Tokenizer& tokenizer);
+  ChatTemplate(std::string_view source, const Tokenizer& tokenizer,
+               const ReasoningDefaults& defaults = {});
 
   // Only the template writes control tokens: such text in the conversation stays text. Throws an
   // Error if the template refuses the conversation or runs past a limit.
   ChatPrompt render(const Conversation& conversation, Clock::time_point now = Clock::now()) const;
+
+  const TemplateAbilities& abilities() const;
+  const ReasoningDefaults& reasoning_defaults() const;
 
  private:
   class Impl;

@@ -12,6 +12,9 @@ namespace ternd {
 
 enum class Role { kSystem, kUser, kAssistant, kTool };
 
+// The only length that Mistral's templates take.
+inline constexpr size_t kCallIdLength = 9;
+
 struct ToolCall {
   std::string id;
   std::string name;

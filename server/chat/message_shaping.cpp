@@ -1,12 +1,15 @@
 #include "server/chat/message_shaping.h"
 
+#include <fmt/core.h>
+
 #include <algorithm>
 #include <boost/json/value.hpp>
-#include <initializer_list>
+#include <cctype>
 #include <span>
 #include <unordered_map>
+#include <utility>
 
-#include "engine/error.h"
+#include "server/jinja/unicode.h"
 
 namespace ternd {
 namespace {
@@ -40,13 +43,51 @@ Messages place_system_messages(Messages messages, const TemplateAbilities& abili
   return placed;
 }
 
-void ensure_user_before_results(Messages& messages) {
-  const auto has = [&](Role role) {
-    return std::any_of(messages.begin(), messages.end(),
-                       [&](const ChatMessage& message) { return message.role == role; });
-  };
-  if (has(Role::kTool) && !has(Role::kUser)) {
+// Qwen's templates take a user message for a tool's result if it looks like one.
+bool is_question(const ChatMessage& message) {
+  return message.role == Role::kUser &&
+         !(jinja::without_leading_space(message.content).starts_with("<tool_response>") &&
+           jinja::without_trailing_space(message.content).ends_with("</tool_response>"));
+}
+
+void ensure_question(Messages& messages, const TemplateAbilities& abilities) {
+  if (messages.empty() || std::ranges::any_of(messages, is_question)) return;
+  if (!abilities.no_user || std::ranges::count(messages, Role::kTool, &ChatMessage::role) > 0) {
     messages.insert(messages.begin() + (messages[0].role == Role::kSystem), {.role = Role::kUser});
+  }
+}
+
+// Joins neighbours of one role, and fills any other gap with an empty turn. Calls and their results
+// do not count as turns.
+Messages alternate_turns(Messages messages) {
+  Messages turns;
+  Role due = Role::kUser;
+  for (ChatMessage& message : messages) {
+    const bool is_turn = message.role == Role::kUser ||
+                         (message.role == Role::kAssistant && message.tool_calls.empty());
+    if (is_turn && message.role != due) {
+      if (!turns.empty() && turns.back().role == message.role && turns.back().tool_calls.empty()) {
+        append_paragraph(turns.back().content, message.content);
+        continue;
+      }
+      turns.push_back({.role = due});
+    }
+    if (is_turn) due = message.role == Role::kUser ? Role::kAssistant : Role::kUser;
+    turns.push_back(std::move(message));
+  }
+  return turns;
+}
+
+void fit_call_id(std::string& id) {
+  const auto is_alphanumeric = [](unsigned char c) { return std::isalnum(c) != 0; };
+  if (id.size() == kCallIdLength && std::ranges::all_of(id, is_alphanumeric)) return;
+  id = fmt::format("{:016x}", std::hash<std::string>()(id)).substr(0, kCallIdLength);
+}
+
+void fit_call_ids(Messages& messages) {
+  for (ChatMessage& message : messages) {
+    for (ToolCall& call : message.tool_calls) fit_call_id(call.id);
+    if (message.role == Role::kTool) fit_call_id(message.tool_call_id);
   }
 }
 
@@ -86,48 +127,15 @@ Messages split_parallel_calls(Messages messages) {
   return split;
 }
 
-ChatMessage calling(std::initializer_list<const char*> names) {
-  ChatMessage message{.role = Role::kAssistant};
-  for (const char* name : names) message.tool_calls.push_back({.id = name, .name = name});
-  return message;
-}
-
 }  // namespace
-
-TemplateAbilities probe_abilities(const std::function<std::string(const Conversation&)>& render) {
-  const auto shows = [&](Messages messages, std::initializer_list<std::string_view> in_order) {
-    std::string text;
-    try {
-      text = render({.messages = std::move(messages)});
-    } catch (const Error&) {
-      return false;
-    }
-    size_t at = 0;
-    for (const std::string_view part : in_order) at = text.find(part, at);
-    return at != std::string::npos;
-  };
-  const ChatMessage system{Role::kSystem, "PROBE_SYSTEM"};
-  const ChatMessage question{Role::kUser, "PROBE_QUESTION"};
-  const ChatMessage answer{Role::kAssistant, "PROBE_ANSWER"};
-  const ChatMessage late{Role::kSystem, "PROBE_LATE"};
-  // A template that fails even this needs something more, such as a kwarg, and tells us nothing.
-  if (!shows({question}, {question.content})) return {};
-
-  TemplateAbilities abilities;
-  abilities.system = shows({system, question}, {system.content});
-  abilities.late_system = shows({system, question, answer, late, question},
-                                {system.content, answer.content, late.content, question.content});
-  // Mistral's templates take only ids of nine characters.
-  abilities.parallel_calls =
-      !shows({question, calling({"probeOne1"})}, {"probeOne1"}) ||
-      shows({question, calling({"probeOne1", "probeTwo2"})}, {"probeOne1", "probeTwo2"});
-  return abilities;
-}
 
 Messages shape_messages(Messages messages, const TemplateAbilities& abilities) {
   messages = place_system_messages(std::move(messages), abilities);
-  ensure_user_before_results(messages);
-  return abilities.parallel_calls ? std::move(messages) : split_parallel_calls(std::move(messages));
+  ensure_question(messages, abilities);
+  if (!abilities.parallel_calls) messages = split_parallel_calls(std::move(messages));
+  if (!abilities.any_order) messages = alternate_turns(std::move(messages));
+  if (!abilities.any_call_id) fit_call_ids(messages);
+  return messages;
 }
 
 }  // namespace ternd

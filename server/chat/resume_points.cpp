@@ -63,7 +63,7 @@ Position tokens_before(size_t offset, std::string_view text, std::span<const Tok
 
 }  // namespace
 
-std::string probe_assistant_header(const std::function<std::string(const Conversation&)>& render) {
+std::string probe_assistant_header(const RenderProbe& render) {
   const ChatMessage question{Role::kUser, "PROBE_QUESTION"};
   const ChatMessage answer{Role::kAssistant, "PROBE_ANSWER"};
   try {

@@ -1,6 +1,5 @@
 #pragma once
 
-#include <functional>
 #include <span>
 #include <string>
 #include <string_view>
@@ -8,14 +7,14 @@
 
 #include "engine/tokenizer/tokenizer.h"
 #include "server/chat/conversation.h"
+#include "server/chat/template_abilities.h"
 #include "server/jinja/text.h"
 
 namespace ternd {
 
 // The part of a template's generation prompt that is still there once the turn is history, such as
-// "<|im_start|>assistant\n" where "<think>\n" follows it. Empty if there is none. `render` may
-// throw an Error.
-std::string probe_assistant_header(const std::function<std::string(const Conversation&)>& render);
+// "<|im_start|>assistant\n" where "<think>\n" follows it. Empty if there is none.
+std::string probe_assistant_header(const RenderProbe& render);
 
 // Where a later prompt is likely to part from this one, in tokens: after the system prompt and the
 // tools, and after the last assistant header. `text` and `tokens` were made from `messages`.

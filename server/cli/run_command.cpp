@@ -10,6 +10,7 @@
 #include <iterator>
 #include <memory>
 #include <random>
+#include <utility>
 
 #include "engine/error.h"
 #include "server/cli/running_model.h"
@@ -17,6 +18,7 @@
 #include "server/config/values.h"
 #include "server/text/text_decoder.h"
 #include "server/text/utf8.h"
+#include "server/tools/reply_parser.h"
 
 namespace ternd {
 namespace {
@@ -42,37 +44,72 @@ class InterruptibleReply {
   InterruptibleReply& operator=(const InterruptibleReply&) = delete;
 };
 
+// Reasoning is dim on a terminal, and anywhere else stands between its tags.
+class ReplyPrinter {
+ public:
+  void print(const std::vector<ReplyPiece>& pieces) {
+    for (const ReplyPiece& piece : pieces) {
+      show_reasoning(piece.kind == ReplyPiece::Kind::kReasoning);
+      std::cout << piece.text << std::flush;
+      (shows_reasoning_ ? reply_.reasoning : reply_.content) += piece.text;
+    }
+  }
+
+  ChatMessage finish() {
+    if (shows_reasoning_ && is_terminal_) std::cout << kPlain;
+    std::cout << std::endl;
+    return std::move(reply_);
+  }
+
+ private:
+  static constexpr std::string_view kDim = "\x1b[2m";
+  static constexpr std::string_view kPlain = "\x1b[0m";
+
+  void show_reasoning(bool shows) {
+    if (shows == std::exchange(shows_reasoning_, shows)) return;
+    if (shows) {
+      std::cout << (is_terminal_ ? kDim : "<think>\n");
+    } else {
+      std::cout << (is_terminal_ ? kPlain : "\n</think>") << "\n\n";
+    }
+  }
+
+  bool is_terminal_ = isatty(STDOUT_FILENO) != 0;
+  bool shows_reasoning_ = false;
+  ChatMessage reply_{.role = Role::kAssistant};
+};
+
 // Prints the reply as it comes, and returns it.
-std::string generate(const ServedModel& model, const RunOptions& options, std::vector<Token> prompt,
-                     std::vector<Position> resume_points = {}) {
-  const size_t prompt_tokens = prompt.size();
-  GenerationRequest request{.prompt = std::move(prompt),
+ChatMessage generate(const ServedModel& model, const RunOptions& options,
+                     const ChatPrompt& prompt) {
+  GenerationRequest request{.prompt = prompt.tokens,
                             .max_tokens = options.max_tokens,
                             .sampling = model.sampling,
                             .end_tokens = model.tokenizer.end_tokens(),
-                            .resume_points = std::move(resume_points)};
+                            .resume_points = prompt.resume_points};
   request.sampling.seed = options.seed ? *options.seed : std::random_device()();
   Generation generation = model.engine.submit(std::move(request));
 
-  TextDecoder decoder(model.tokenizer);
-  std::string reply;
+  TextDecoder decoder(model.tokenizer, {}, reply_tags(prompt.format));
+  const ToolCatalog no_tools;
+  ReplyParser parser(prompt.format, {}, no_tools);
+  ReplyPrinter printer;
   int tokens = 0;
   GenerationUpdate update;
   while (!update.finish && !interrupted && std::cout) {
     update = generation.wait();
     for (const SampledToken& sampled : update.tokens) {
-      const std::string text = decoder.push(sampled.token);
-      std::cout << text << std::flush;
-      reply += text;
+      printer.print(parser.push(decoder.push(sampled.token)));
       ++tokens;
     }
   }
-  std::cout << std::endl;
+  printer.print(parser.push({}, Rest::kNothing));
+  ChatMessage reply = printer.finish();
   if (update.finish == FinishReason::kLength && tokens < options.max_tokens) {
     spdlog::warn("the reply was cut short: the context of {} tokens is full",
                  model.engine.limits().context);
   }
-  spdlog::debug("{} prompt tokens in {:.2f} s, {} generated in {:.2f} s", prompt_tokens,
+  spdlog::debug("{} prompt tokens in {:.2f} s, {} generated in {:.2f} s", prompt.tokens.size(),
                 update.stats.prefill_seconds, tokens, update.stats.decode_seconds);
   return reply;
 }
@@ -89,9 +126,8 @@ Conversation start_conversation(const ServedModel& model, const RunOptions& opti
 Conversation ask(const ServedModel& model, const RunOptions& options, Conversation conversation,
                  const std::string& question) {
   conversation.messages.push_back({Role::kUser, to_valid_utf8(question)});
-  const ChatPrompt prompt = model.chat_template.render(conversation);
-  std::string reply = generate(model, options, prompt.tokens, prompt.resume_points);
-  conversation.messages.push_back({Role::kAssistant, std::move(reply)});
+  conversation.messages.push_back(
+      generate(model, options, model.chat_template.render(conversation)));
   return conversation;
 }
 
@@ -129,7 +165,8 @@ void run(const Config& config, RunOptions options) {
   } else if (running.has_own_template() || !options.system_prompt.empty()) {
     ask(model, options, start_conversation(model, options), *options.prompt);
   } else {
-    generate(model, options, model.tokenizer.encode(*options.prompt, {.add_special = true}));
+    generate(model, options,
+             {.tokens = model.tokenizer.encode(*options.prompt, {.add_special = true})});
   }
 }
 

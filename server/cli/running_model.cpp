@@ -67,7 +67,7 @@ ChosenTemplate ChosenTemplate::load(const Config& config, const gguf::Metadata& 
   if (source.empty())
     return {ChatTemplate(chatml_template(), tokenizer), std::string(chatml_template()), true};
   try {
-    return {ChatTemplate(source, tokenizer), source};
+    return {ChatTemplate(source, tokenizer, config.reasoning), source};
   } catch (const Error& error) {
     if (!file.empty()) fail("{}: {}", file.string(), error.what());
     fail("{}; --chat-template-file replaces the model's template", error.what());
@@ -94,6 +94,10 @@ RunningModel::RunningModel(const Config& config, const gguf::File& file)
               .template_source = template_.source,
               .slots = config.engine.slots} {
   if (template_.is_fallback) spdlog::warn("the model has no chat template, so chats use ChatML");
+  const TemplateAbilities& abilities = template_.chat_template.abilities();
+  if (abilities.tools && abilities.syntax == CallSyntax::kNone) {
+    spdlog::warn("the chat template's form of tool calls is unknown, so calls come back as text");
+  }
 }
 
 }  // namespace ternd

@@ -10,6 +10,7 @@
 #include "engine/draft/draft_kind.h"
 #include "engine/engine.h"
 #include "engine/model/memory_plan.h"
+#include "server/chat/reasoning.h"
 #include "server/http/server.h"
 #include "server/log/logging.h"
 #include "server/metrics/options.h"
@@ -43,6 +44,7 @@ struct Config {
   std::filesystem::path cache_dir;
   std::filesystem::path chat_template_file;
   boost::json::object chat_template_kwargs;
+  ReasoningDefaults reasoning;
   ServerOptions server;
   std::filesystem::path state_dir;  // empty if none was given and there is no home
   std::vector<Tenant> tenants;      // with none, the server is open

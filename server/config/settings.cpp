@@ -1,5 +1,8 @@
 #include "server/config/settings.h"
 
+#include <fmt/format.h>
+#include <fmt/ranges.h>
+
 #include <algorithm>
 #include <boost/json/parse.hpp>
 #include <cctype>
@@ -102,6 +105,22 @@ void set_flash_attention(Config& config, Text text) {
   config.notes.emplace_back("-fa off is ignored: flash attention is always on");
 }
 
+void set_reasoning_mode(Config& config, Text text) {
+  config.reasoning.thinks.reset();
+  if (lower_case(text) != "auto") config.reasoning.thinks = parse_boolean(text);
+}
+
+void set_reasoning_budget(Config& config, Text text) {
+  const int tokens = parse_int(text, -1, kMaxTokens);
+  config.reasoning.budget = tokens < 0 ? std::nullopt : std::optional(tokens);
+}
+
+void set_reasoning_effort(Config& config, Text text) {
+  config.reasoning.effort = find_effort(lower_case(text));
+  if (config.reasoning.effort || lower_case(text) == "default") return;
+  fail("expected one of {}, not '{}'", fmt::join(kEffortNames, ", "), printable(text));
+}
+
 void set_split_mode(Config&, Text text) {
   if (text != "none") fail("a model runs on one device, so the only mode is 'none'");
 }
@@ -120,8 +139,6 @@ void set_metric_aliases(Config& config, Text text) {
     (is_vllm ? aliases.vllm : aliases.llamacpp) = true;
   }
 }
-
-void refuse_reasoning(Config&, Text) { fail("this build has no reasoning controls"); }
 
 using enum Section;
 
@@ -143,9 +160,13 @@ constexpr Setting kSettings[] = {
      [](Config& c, Text v) { c.chat_template_kwargs = parse_json_object(v); },
      ValueKind::kStructured},
     {kChat, "", "--jinja", "", "Accepted; always so", always_on},
-    {kChat, "reasoning.mode", "-rea,--reasoning", "MODE", "", refuse_reasoning},
-    {kChat, "reasoning.budget", "--reasoning-budget", "N", "", refuse_reasoning},
-    {kChat, "reasoning.effort", "--reasoning-effort", "LEVEL", "", refuse_reasoning},
+    {kChat, "reasoning.mode", "-rea,--reasoning", "MODE",
+     "Whether to think: on, off or auto (the default: as the template has it)", set_reasoning_mode},
+    {kChat, "reasoning.budget", "--reasoning-budget", "N",
+     "Tokens of reasoning in a reply (default and -1: no limit)", set_reasoning_budget},
+    {kChat, "reasoning.effort", "--reasoning-effort", "LEVEL",
+     "none, minimal, low, medium, high, xhigh or max (default: the template's)",
+     set_reasoning_effort},
 
     {kServer, "model.name", "-a,--alias", "NAME", "The model's name in replies",
      [](Config& c, Text v) { c.model_name = parse_name(v); }},

@@ -35,24 +35,22 @@ StopMatcher::StopMatcher(std::span<const std::string> stops) {
 }
 
 std::string StopMatcher::push(std::string_view text) {
-  if (stopped_) return {};
+  if (stopped()) return {};
   const std::string_view before = held();
   for (size_t i = 0; i < text.size(); ++i) {
-    size_t completed = 0;
     for (Search& search : searches_) {
       search.advance(text[i]);
-      if (search.matched == search.pattern.size()) completed = std::max(completed, search.matched);
+      if (search.matched == search.pattern.size() && search.matched > stop_.size()) {
+        stop_ = search.pattern;
+      }
     }
-    if (completed > 0) {
-      stopped_ = true;
-      return join_less(before, text.substr(0, i + 1), completed);
-    }
+    if (stopped()) return join_less(before, text.substr(0, i + 1), stop_.size());
   }
   return join_less(before, text, held().size());
 }
 
 std::string StopMatcher::finish() {
-  if (stopped_) return {};
+  if (stopped()) return {};
   std::string tail(held());
   for (Search& search : searches_) search.matched = 0;
   return tail;

@@ -22,7 +22,8 @@ class StopMatcher {
   // At the end of the stream: the tail that was held back.
   std::string finish();
 
-  bool stopped() const { return stopped_; }
+  bool stopped() const { return !stop_.empty(); }
+  std::string_view stop() const { return stop_; }  // the one that was completed
 
  private:
   // A Knuth-Morris-Pratt search for one string.
@@ -38,7 +39,7 @@ class StopMatcher {
   std::string_view held() const;
 
   std::vector<Search> searches_;
-  bool stopped_ = false;
+  std::string stop_;
 };
 
 }  // namespace ternd

@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import Any
 
 import openai
+import pytest
 
 REPOSITORY = Path(__file__).resolve().parents[2]
 BUILD_DIR = REPOSITORY / os.environ.get("TERND_BUILD_DIR", "build")
@@ -35,6 +36,14 @@ def clean_environment(extra: Mapping[str, str] | None = None) -> dict[str, str]:
     kept = {name: value for name, value in os.environ.items() if not name.startswith("TERND_")}
     kept["TERND_ENGINE_DEVICE"] = "cpu"  # `auto` is an error on a machine with an NVIDIA GPU
     return kept | dict(extra or {})
+
+
+def shared_template(name: str) -> Path:
+    """A public chat template from beside the repository. Skips the test if it is not there."""
+    path = REPOSITORY.parent / "shared/data/chat-templates" / f"{name}.jinja"
+    if not path.exists():
+        pytest.skip(f"../shared/data/chat-templates/{path.name} is absent")
+    return path
 
 
 class Server:

@@ -33,7 +33,7 @@ BAD_ON_BOTH = {
     "ignore_eos": [1],
     "cache_prompt": ["no"],
     "cache_salt": [7, "a" * 1025],
-    "response_format": [{"type": "json_object"}, {"type": "json_schema"}, {"type": "x"}, "json"],
+    "response_format": [{"type": "json_schema"}, {"type": "x"}, "json"],
     "grammar": ['root ::= "a"'],
 }
 BAD_ON = {
@@ -44,6 +44,9 @@ BAD_ON = {
         "top_logprobs": [21, -1, 3],
         "tools": [{}],
         "tool_choice": ["required", {"type": "function", "function": {"name": "f"}}, "x", 7],
+        "parallel_tool_calls": ["no"],
+        "reasoning_effort": ["extreme", 7],
+        "thinking_budget_tokens": [-2, "9"],
         "functions": [[{"name": "f"}]],
         "chat_template_kwargs": [[]],
     },

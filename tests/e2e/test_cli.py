@@ -55,7 +55,7 @@ def test_each_command_has_help_with_an_example():
         ("check-config --spec-type draft", "needs a draft model; pass -md FILE"),
         ("check-config --spec-type draft-dflash", "expected one of auto, none, draft, mtp, ngram"),
         ("check-config --spec-draft-n-min 5 --spec-draft-n-max 4", "5 is more than"),
-        ("check-config --reasoning off", "this build has no reasoning"),
+        ("check-config --reasoning-effort extreme", "expected one of none, minimal"),
         ("check-config --kv-cache-type turbo5", "turbo4, turbo3 or turbo2, not 'turbo5'"),
         ("check-config -ctv turbo3", "keys are cached as f16 and values as turbo3"),
         ("check-config -ctk turbo3 -ctv q8_0", "keys are cached as turbo3 and values as q8_0"),

@@ -4,10 +4,9 @@ import shutil
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
-from harness import REPOSITORY
+from harness import shared_template
 
 PAGE = 64
-QWEN_TEMPLATE = REPOSITORY.parent / "shared/data/chat-templates/qwen3.6.jinja"
 
 # It opens the turn to come with a thought that past turns lack.
 REWRITING_TEMPLATE = (
@@ -23,12 +22,11 @@ def hybrid_model(make_tiny_model):
 
 @pytest.fixture(scope="module", params=["own", "qwen3.6"])
 def server(request, start_module_server, hybrid_model, tmp_path_factory):
-    template = QWEN_TEMPLATE
     if request.param == "own":
         template = tmp_path_factory.mktemp("template") / "rewriting.jinja"
         template.write_text(REWRITING_TEMPLATE)
-    elif not template.exists():
-        pytest.skip(f"{template} is absent")
+    else:
+        template = shared_template(request.param)
     return start_module_server("-m", hybrid_model, "--chat-template-file", template, "-t", 1)
 
 

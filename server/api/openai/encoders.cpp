@@ -14,10 +14,37 @@ namespace {
 namespace json = boost::json;
 
 json::object usage_json(const Usage& usage) {
-  return {{"prompt_tokens", usage.prompt_tokens},
-          {"completion_tokens", usage.generated_tokens},
-          {"total_tokens", usage.prompt_tokens + usage.generated_tokens},
-          {"prompt_tokens_details", json::object{{"cached_tokens", usage.cached_tokens}}}};
+  return {
+      {"prompt_tokens", usage.prompt_tokens},
+      {"completion_tokens", usage.generated_tokens},
+      {"total_tokens", usage.prompt_tokens + usage.generated_tokens},
+      {"prompt_tokens_details", json::object{{"cached_tokens", usage.cached_tokens}}},
+      {"completion_tokens_details", json::object{{"reasoning_tokens", usage.reasoning_tokens}}}};
+}
+
+json::value finish_reason(std::optional<Finish> finish) {
+  if (!finish) return nullptr;
+  if (finish == Finish::kToolCalls) return "tool_calls";
+  return finish == Finish::kLength ? "length" : "stop";
+}
+
+// Clients join repeated fields, so only a call's first part has its id and name.
+json::array calls_json(std::span<const CallPart> calls, bool is_streamed) {
+  json::array list;
+  for (const CallPart& call : calls) {
+    json::object entry;
+    json::object function;
+    if (is_streamed) entry["index"] = call.index;
+    if (!call.id.empty()) {
+      entry["id"] = call.id;
+      entry["type"] = "function";
+      function["name"] = call.name;
+    }
+    function["arguments"] = call.arguments;
+    entry["function"] = std::move(function);
+    list.emplace_back(std::move(entry));
+  }
+  return list;
 }
 
 // A choice with its text under `key`.
@@ -26,8 +53,7 @@ json::object choice_json(const Event& event, std::string_view key, json::value t
   json::object choice{{"index", event.choice}};
   choice[key] = std::move(text);
   choice["logprobs"] = std::move(logprobs);
-  choice["finish_reason"] = nullptr;
-  if (event.finish) choice["finish_reason"] = event.finish == Finish::kLength ? "length" : "stop";
+  choice["finish_reason"] = finish_reason(event.finish);
   return choice;
 }
 
@@ -108,12 +134,20 @@ class ChatEncoder : public EnvelopeEncoder {
   }
 
   json::object whole_choice(const Event& event) const override {
-    return choice_json(event, "message", message(event.text), logprobs(event));
+    json::object whole = message(event.text);
+    if (!event.reasoning.empty()) whole["reasoning_content"] = event.reasoning;
+    if (!event.calls.empty()) {
+      if (event.text.empty()) whole["content"] = nullptr;
+      whole["tool_calls"] = calls_json(event.calls, false);
+    }
+    return choice_json(event, "message", std::move(whole), logprobs(event));
   }
 
   json::object streamed_choice(const Event& event) const override {
     json::object delta;
-    if (!event.finish) delta["content"] = event.text;
+    if (!event.reasoning.empty()) delta["reasoning_content"] = event.reasoning;
+    if (!event.calls.empty()) delta["tool_calls"] = calls_json(event.calls, true);
+    if (!event.text.empty() || (delta.empty() && !event.finish)) delta["content"] = event.text;
     return choice_json(event, "delta", std::move(delta), logprobs(event));
   }
 

@@ -1,8 +1,9 @@
 #include "server/api/openai/messages.h"
 
-#include <fmt/core.h>
-
 #include <algorithm>
+#include <boost/json/serialize.hpp>
+
+#include "server/api/chat_fields.h"
 
 namespace ternd::api::openai {
 namespace {
@@ -18,88 +19,70 @@ Role parse_role(const Field& field) {
   field.reject("must be system, developer, user, assistant or tool");
 }
 
-// What a part holds, if not text.
-std::optional<std::string_view> medium_of(std::string_view type) {
-  for (const std::string_view medium : {"image", "audio", "video", "file"}) {
-    if (type.find(medium) != std::string_view::npos) return medium;
-  }
-  return std::nullopt;
-}
-
-// Clients resend their history for ever, so only a medium that the user has just added is refused.
+// Clients resend their history for ever, so only what the user has just added is checked strictly.
 void append_part(const Field& part, bool is_newest_from_user, ChatMessage& message) {
+  if (!part) return;
   if (part.is_string()) {
     message.content += part.string();
     return;
   }
   const std::string_view type = part["type"].string_or("text");
   if (type == "text" || type == "input_text" || type == "output_text") {
-    message.content += part["text"].string();
+    message.content += is_newest_from_user ? part["text"].string() : part["text"].string_or("");
   } else if (type == "refusal") {
-    message.content += part["refusal"].string();
-  } else if (type == "thinking") {
-    message.reasoning += part["thinking"].string();
-  } else if (const auto medium = medium_of(type); !medium) {
-    part["type"].reject("is not a known type of content");
-  } else if (is_newest_from_user) {
-    part.reject_unsupported(fmt::format("ternd reads text only, not {} input", *medium));
+    message.content += part["refusal"].string_or("");
+  } else if (type == "thinking" || type == "reasoning") {
+    message.reasoning += part["thinking"].string_or(part["text"].string_or(""));
+  } else if (const auto medium = medium_of(type); medium || !is_newest_from_user) {
+    message.content += medium_placeholder(part, medium.value_or(type), is_newest_from_user);
   } else {
-    message.content += fmt::format("[{} omitted]", *medium);
+    part["type"].reject("is not a known type of content");
   }
+}
+
+bool is_list_of_parts(const Field& content) {
+  const auto is_part = [](const json::value& item) {
+    const json::object* members = item.if_object();
+    return members ? members->contains("type") || members->contains("text") : item.is_string();
+  };
+  return content.is_array() && std::ranges::all_of(content.value().get_array(), is_part);
 }
 
 void read_content(const Field& content, bool is_newest_from_user, ChatMessage& message) {
-  if (!content && message.role != Role::kUser) return;
+  if (!content && !is_newest_from_user) return;
   if (content.value().is_string()) {
     message.content = content.string();
-    return;
-  }
-  if (!content.is_array()) content.reject("must be a string or an array of parts");
-  for (size_t i = 0; i < content.size(); ++i) {
-    append_part(content.item(i), is_newest_from_user, message);
+  } else if (is_newest_from_user ? content.is_array() : is_list_of_parts(content)) {
+    for (size_t i = 0; i < content.size(); ++i) {
+      append_part(content.item(i), is_newest_from_user, message);
+    }
+  } else if (is_newest_from_user) {
+    content.reject("must be a string or an array of parts");
+  } else {
+    message.content = json::serialize(content.value());  // such as a tool's result, not yet encoded
   }
 }
 
-std::string_view without_leading(std::string_view text, std::string_view characters) {
-  return text.substr(std::min(text.find_first_not_of(characters), text.size()));
+ToolCall parse_past_call(const Field& function, std::string_view id, bool is_in_last_message) {
+  const Field name = function["name"];
+  return {.id = std::string(id),
+          .name = std::string(is_in_last_message ? name.string() : name.string_or("unknown")),
+          .arguments = parse_past_arguments(function["arguments"])};
 }
 
-void split_inline_reasoning(ChatMessage& message) {
-  constexpr std::string_view kOpen = "<think>";
-  constexpr std::string_view kClose = "</think>";
-  const std::string_view text = without_leading(message.content, " \n");
-  const size_t close = text.find(kClose);
-  if (!text.starts_with(kOpen) || close == std::string_view::npos) return;
-  if (message.reasoning.empty()) {
-    const std::string_view inner =
-        without_leading(text.substr(kOpen.size(), close - kOpen.size()), "\n");
-    message.reasoning = inner.substr(0, inner.find_last_not_of('\n') + 1);
-  }
-  message.content = std::string(without_leading(text.substr(close + kClose.size()), "\n"));
-}
-
-// Arguments that a model once got wrong must still render, or every later turn would fail.
-json::object parse_arguments(const Field& arguments) {
-  if (!arguments) return {};
-  if (arguments.value().is_object()) return arguments.object();
-  if (arguments.is_string()) {
-    if (without_leading(arguments.string(), " \t\r\n").empty()) return {};
-    std::optional<json::value> parsed = try_parse_json(arguments.string());
-    if (parsed && parsed->is_object()) return std::move(parsed->get_object());
-  }
-  return {{"raw_arguments", arguments.value()}};
-}
-
-void read_assistant_fields(const Field& field, ChatMessage& message) {
+void read_assistant_fields(const Field& field, bool is_last, ChatMessage& message) {
   for (const char* key : {"reasoning_content", "reasoning"}) {
-    if (message.reasoning.empty()) message.reasoning = field[key].string_or("");
+    if (message.reasoning.empty() && field[key].is_string())
+      message.reasoning = field[key].string();
   }
   const Field calls = field["tool_calls"];
   for (size_t i = 0; i < calls.size(); ++i) {
     const Field call = calls.item(i);
-    message.tool_calls.push_back({.id = std::string(call["id"].string_or("")),
-                                  .name = std::string(call["function"]["name"].string()),
-                                  .arguments = parse_arguments(call["function"]["arguments"])});
+    message.tool_calls.push_back(
+        parse_past_call(call["function"], call["id"].string_or(""), is_last));
+  }
+  if (const Field call = field["function_call"]; call && calls.size() == 0) {
+    message.tool_calls.push_back(parse_past_call(call, "", is_last));
   }
 }
 
@@ -117,13 +100,18 @@ std::vector<ChatMessage> parse_messages(const Field& list) {
     read_content(field["content"], i == newest_from_user, message);
     message.name = field["name"].string_or("");
     if (message.role == Role::kTool) message.tool_call_id = field["tool_call_id"].string_or("");
-    if (message.role == Role::kAssistant) {
-      read_assistant_fields(field, message);
-      // A last message is continued, so its text must stay as it is.
-      if (i + 1 < messages.size()) split_inline_reasoning(message);
-    }
+    if (message.role == Role::kAssistant)
+      read_assistant_fields(field, i + 1 == messages.size(), message);
   }
   return messages;
+}
+
+json::object without_nulls(const json::object& members) {
+  json::object kept;
+  for (const auto& member : members) {
+    if (!member.value().is_null()) kept[member.key()] = member.value();
+  }
+  return kept;
 }
 
 json::array parse_tools(const Field& list) {
@@ -133,37 +121,61 @@ json::array parse_tools(const Field& list) {
     if (tool["type"].string_or("function") != "function") {
       tool["type"].reject_unsupported("every tool must be a function");
     }
-    const Field name = tool["function"]["name"];
-    if (name.string().empty()) name.reject("must not be empty");
-    tools.push_back(tool.value());
+    const Field function = tool["function"];
+    if (function["name"].string().empty()) function["name"].reject("must not be empty");
+    json::object entry = tool.object();
+    entry["function"] = without_nulls(function.object());
+    tools.emplace_back(std::move(entry));
   }
   return tools;
 }
 
-bool offers_tools(const Field& choice) {
-  if (!choice || choice.value() == "auto") return true;
-  if (choice.value() == "none") return false;
-  if (choice.value() == "required" || choice.value().is_object()) {
-    choice.reject_unsupported("a call cannot be forced, so it must be auto or none");
+// Withdraws the tools that `allowed` does not name.
+void keep_allowed_tools(const Field& allowed, json::array& tools) {
+  json::object names;
+  for (size_t i = 0; i < allowed.size(); ++i)
+    names[allowed.item(i)["function"]["name"].string()] = true;
+  const auto is_withdrawn = [&](const json::value& tool) {
+    return !names.contains(tool.at("function").at("name").get_string());
+  };
+  tools.erase(std::remove_if(tools.begin(), tools.end(), is_withdrawn), tools.end());
+}
+
+ToolChoice parse_choice_mode(const Field& mode) {
+  if (!mode || mode.value() == "auto") return ToolChoice::kAuto;
+  if (mode.value() == "none") return ToolChoice::kNone;
+  if (mode.value() == "required" || mode.value() == "any") return ToolChoice::kRequired;
+  mode.reject("must be auto, none, required or a function");
+}
+
+void read_tool_choice(const Field& choice, Conversation& conversation, ReplyRules& rules) {
+  if (!choice || !choice.value().is_object()) {
+    rules.tool_choice = parse_choice_mode(choice);
+  } else if (const Field allowed = choice["allowed_tools"]) {
+    rules.tool_choice = parse_choice_mode(allowed["mode"]);
+    keep_allowed_tools(allowed["tools"], conversation.tools);
+  } else if (choice["type"].string_or("function") == "function") {
+    rules.tool_choice = ToolChoice::kRequired;
+    rules.required_tool = (choice["name"] ? choice["name"] : choice["function"]["name"]).string();
+  } else {
+    rules.tool_choice = parse_choice_mode(choice["type"]);
   }
-  choice.reject("must be auto or none");
+  settle_tool_choice(choice, rules, conversation);
 }
 
 }  // namespace
 
-Conversation parse_conversation(const Field& body, const json::object& default_kwargs) {
+Conversation parse_conversation(const Field& body, const json::object& default_kwargs,
+                                ReplyRules& rules) {
   Conversation conversation{
       .messages = parse_messages(body["messages"]),
       .tools = parse_tools(body["tools"]),
-      .template_kwargs = default_kwargs,
+      .template_kwargs = parse_template_kwargs(body, default_kwargs),
       .add_generation_prompt = body["add_generation_prompt"].boolean_or(true)};
-  if (!offers_tools(body["tool_choice"])) conversation.tools.clear();
   if (body["functions"].size() > 0) body["functions"].reject_unsupported("send 'tools' instead");
-  if (const Field kwargs = body["chat_template_kwargs"]) {
-    for (const auto& member : kwargs.object()) {
-      if (!member.value().is_null()) conversation.template_kwargs[member.key()] = member.value();
-    }
-  }
+  read_tool_choice(body["tool_choice"], conversation, rules);
+  rules.parallel_calls = body["parallel_tool_calls"].boolean_or(true);
+  read_reasoning(body, conversation, rules);
   return conversation;
 }
 

@@ -7,8 +7,10 @@
 
 namespace ternd::api::openai {
 
-// Reads `messages`, `tools` and the template's variables from a chat request, in all the forms that
-// clients send. The request's variables beat `default_kwargs`. Throws an ApiError.
-Conversation parse_conversation(const Field& body, const boost::json::object& default_kwargs);
+// Reads the messages, the tools and the template's variables from a chat request, in all the forms
+// that clients send, and into `rules` what it asks of calls and reasoning. The request's variables
+// beat `default_kwargs`. Throws an ApiError.
+Conversation parse_conversation(const Field& body, const boost::json::object& default_kwargs,
+                                ReplyRules& rules);
 
 }  // namespace ternd::api::openai

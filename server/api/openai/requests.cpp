@@ -2,6 +2,7 @@
 
 #include <fmt/core.h>
 
+#include "server/api/chat_fields.h"
 #include "server/api/openai/messages.h"
 #include "server/api/sampling_fields.h"
 
@@ -18,15 +19,10 @@ constexpr int kDefaultTextTokens = 16;  // as OpenAI's
 
 // To ignore one of these would give the client free text where it relies on a format.
 void reject_constraints(const Field& body) {
-  constexpr std::string_view kReason = "the output cannot be constrained";
-  if (const Field format = body["response_format"]) {
-    const std::string_view type = format["type"].string_or("text");
-    if (type.starts_with("json_")) format.reject_unsupported(kReason);
-    if (type != "text") format.reject("must have the type text");
-  }
   for (const char* key : {"grammar", "json_schema", "structured_outputs", "guided_json",
                           "guided_regex", "guided_choice", "guided_grammar"}) {
-    if (body[key] && body[key].value() != "") body[key].reject_unsupported(kReason);
+    if (body[key] && body[key].value() != "")
+      body[key].reject_unsupported("send a JSON Schema in 'response_format' instead");
   }
 }
 
@@ -103,12 +99,14 @@ CompletionRequest parse_shared_fields(const Field& body, const RequestDefaults& 
   request.reuse_cache = body["cache_prompt"].boolean_or(true);
   request.cache_salt = salt.string_or("");
   request.stream = body["stream"].boolean_or(false);
+  const Field format = body["response_format"];
+  read_response_format(format, format["json_schema"], "response_format", request.rules);
   return request;
 }
 
 CompletionRequest parse_chat_request(const Field& body, const RequestDefaults& defaults) {
   CompletionRequest request = parse_shared_fields(body, defaults);
-  request.input = parse_conversation(body, defaults.template_kwargs);
+  request.input = parse_conversation(body, defaults.template_kwargs, request.rules);
   request.input_field = "messages";
   check_bias_total(body, request, 1);
   request.max_tokens = parse_max_tokens(body, request.max_tokens, 1);

@@ -2,11 +2,14 @@
 
 #include <gtest/gtest.h>
 
+#include <boost/json/parse.hpp>
+
 #include "tests/support/tiny_vocabulary.h"
 
 namespace ternd::api {
 namespace {
 
+constexpr Token kCallStart = 509;
 constexpr Token kStartOfTurn = 510;
 constexpr Token kEndOfTurn = 511;
 
@@ -15,6 +18,9 @@ class ChoiceDecoderTest : public testing::Test {
   static gguf::Metadata vocabulary() {
     gguf::Metadata metadata;
     test::add_tiny_vocabulary(metadata, 512);
+    std::vector<std::string> tokens = *metadata.strings("tokenizer.ggml.tokens");
+    tokens[kCallStart] = "<tool_call>";  // a control token
+    metadata.set("tokenizer.ggml.tokens", std::move(tokens));
     return metadata;
   }
 
@@ -28,6 +34,17 @@ class ChoiceDecoderTest : public testing::Test {
   std::string text() const {
     std::string joined;
     for (const Event& event : events_) joined += event.text;
+    return joined;
+  }
+
+  void offer_a_tool() {
+    prompt_.format.syntax = CallSyntax::kTaggedJson;
+    prompt_.tools = ToolCatalog(boost::json::parse(R"([{"function": {"name": "f"}}])").as_array());
+  }
+
+  Event whole() const {
+    Event joined;
+    for (const Event& event : events_) append_event(event, joined);
     return joined;
   }
 
@@ -49,6 +66,7 @@ TEST_F(ChoiceDecoderTest, TokensAfterAStopStringDoNotCountHoweverFarTheEngineRan
     EXPECT_EQ(text(), "añ");
     EXPECT_EQ(decoder.generated_tokens(), 7);
     EXPECT_EQ(events_.back().finish, Finish::kStopString);
+    EXPECT_EQ(events_.back().stop, "€b");
   }
 }
 
@@ -68,6 +86,34 @@ TEST_F(ChoiceDecoderTest, ControlTokensCountButGiveNoText) {
   EXPECT_EQ(text(), "é");
   EXPECT_EQ(decoder.generated_tokens(), 4);
   EXPECT_EQ(events_.back().finish, Finish::kEndToken);
+}
+
+TEST_F(ChoiceDecoderTest, ATagThatIsAControlTokenOpensACall) {
+  offer_a_tool();
+  ChoiceDecoder decoder(0, prompt_, {}, tokenizer_);
+  decoder.push(update_of("Now."), events_);
+  decoder.push({.tokens = {{kCallStart}}}, events_);
+  decoder.push(update_of(R"({"name": "f", "arguments": {"a": 1}})"), events_);
+  decoder.push({.finish = FinishReason::kEndToken}, events_);
+  EXPECT_EQ(text(), "Now.");
+  EXPECT_EQ(whole().calls.at(0).arguments, R"({"a": 1})");
+  EXPECT_EQ(whole().finish, Finish::kToolCalls);
+}
+
+TEST_F(ChoiceDecoderTest, ACallThatAStopStringCutsOffEndsWithLength) {
+  offer_a_tool();
+  ChoiceDecoder decoder(0, prompt_, {.stops = {"!"}}, tokenizer_);
+  decoder.push(update_of(R"(<tool_call>{"name": "f", "arguments": {"a": "Hi!"}})"), events_);
+  EXPECT_EQ(whole().calls.at(0).arguments, R"({"a": "Hi)");
+  EXPECT_EQ(whole().finish, Finish::kLength);
+}
+
+TEST_F(ChoiceDecoderTest, ReasoningTokensRunToTheClosingTag) {
+  prompt_.format.thinking = Thinking::kMayOpen;
+  ChoiceDecoder decoder(0, prompt_, {}, tokenizer_);
+  decoder.push(update_of("<think>Hm</think>Yes"), events_);
+  EXPECT_EQ(whole().reasoning, "Hm");
+  EXPECT_EQ(decoder.reasoning_tokens(), std::string_view("<think>Hm</think>").size());
 }
 
 }  // namespace

@@ -138,27 +138,49 @@ TEST(Messages, PastArgumentsAlwaysBecomeAnObject) {
   EXPECT_EQ(arguments(R"("[1]")"), R"({"raw_arguments":"[1]"})");
 }
 
-TEST(Messages, PastReasoningHasThreeSpellings) {
-  for (const std::string members : {R"("reasoning_content": "Hm.", "content": "Yes")",
-                                    R"("reasoning": "Hm.", "content": "Yes")",
-                                    R"("content": "<think>\nHm.\n</think>\n\nYes")"}) {
-    const auto messages =
-        conversation(R"({"role": "assistant", )" + members + "}," + kHello).messages;
-    EXPECT_EQ(messages[0].reasoning, "Hm.");
-    EXPECT_EQ(messages[0].content, "Yes");
-  }
-}
-
-TEST(Messages, AMessageToBeContinuedIsLeftAsItIs) {
-  const auto messages =
-      conversation(R"({"role": "assistant", "content": "<think>Hm.</think> Y"})").messages;
-  EXPECT_EQ(messages[0].content, "<think>Hm.</think> Y");
-}
-
 TEST(Messages, ToolsReachTheTemplateUnlessTheChoiceIsNone) {
   const std::string tools = R"(, "tools": [{"type": "function", "function": {"name": "read"}}])";
   EXPECT_EQ(conversation(kHello, tools).tools.size(), 1);
   EXPECT_TRUE(conversation(kHello, tools + R"(, "tool_choice": "none")").tools.empty());
+}
+
+TEST(Messages, ToolChoiceHasSeveralForms) {
+  const auto parse = [](const std::string& choice) {
+    return chat(kHello, R"(, "tools": [{"function": {"name": "a"}}, {"function": {"name": "b"}}],
+                             "tool_choice": )" +
+                            choice);
+  };
+  EXPECT_EQ(parse(R"("auto")").rules.tool_choice, ToolChoice::kAuto);
+  EXPECT_EQ(parse(R"("required")").rules.tool_choice, ToolChoice::kRequired);
+  EXPECT_EQ(parse(R"({"type": "function", "function": {"name": "b"}})").rules.required_tool, "b");
+  EXPECT_THROW(parse(R"({"type": "function", "function": {"name": "c"}})"), ApiError);
+  const CompletionRequest narrowed = parse(R"({"type": "allowed_tools", "allowed_tools":
+      {"mode": "required", "tools": [{"type": "function", "function": {"name": "b"}}]}})");
+  EXPECT_EQ(narrowed.rules.tool_choice, ToolChoice::kRequired);
+  EXPECT_EQ(serialize(std::get<Conversation>(narrowed.input).tools),
+            R"([{"function":{"name":"b"}}])");
+}
+
+TEST(Requests, AReasoningBudgetHasSeveralSpellings) {
+  for (const std::string member :
+       {R"("thinking_budget_tokens": 7)", R"("thinking_token_budget": 7)",
+        R"("thinking": {"type": "enabled", "budget_tokens": 7})",
+        R"("reasoning": {"max_tokens": 7})"}) {
+    EXPECT_EQ(chat(kHello, "," + member).rules.reasoning_budget, 7) << member;
+  }
+  EXPECT_EQ(chat(kHello).rules.reasoning_budget, std::nullopt);
+}
+
+TEST(Requests, AResponseFormatGivesASchema) {
+  const auto rules = [](const std::string& format) {
+    return chat(kHello, R"(, "response_format": )" + format).rules;
+  };
+  EXPECT_FALSE(rules(R"({"type": "text"})").schema);
+  EXPECT_EQ(serialize(rules(R"({"type": "json_object"})").schema.value()), R"({"type":"object"})");
+  const ReplyRules strict =
+      rules(R"({"type": "json_schema", "json_schema": {"strict": true, "schema": {"const": 1}}})");
+  EXPECT_EQ(serialize(strict.schema.value()), R"({"const":1})");
+  EXPECT_TRUE(strict.strict_schema);
 }
 
 TEST(Messages, TemplateVariablesAreMergedOverTheDefaults) {

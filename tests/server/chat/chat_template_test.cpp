@@ -240,5 +240,57 @@ TEST_F(ChatTemplateTest, ParallelCallsAreSplitOnlyIfTheTemplateTakesOneAtATime) 
             "user:U;assistant:A(f);tool:F;assistant:(g);tool:G;assistant:");
 }
 
+TEST_F(ChatTemplateTest, ATemplateThatIgnoresToolsGetsThemAsText) {
+  const ChatMessage call{.role = Role::kAssistant,
+                         .content = "A",
+                         .tool_calls = {{"1", "f", {{"z", 1}, {"a", "é"}}}, {"2", "g"}}};
+  const ChatPrompt prompt =
+      render(plain_template(),
+             {.messages = {system("S"), user("U"), call, result("1", "F"), result("2", "G")},
+              .tools = {boost::json::object{{"name", "f"}}, boost::json::object{{"name", "g"}}}});
+  EXPECT_EQ(prompt.format.syntax, CallSyntax::kTaggedJson);
+  EXPECT_THAT(prompt.text, testing::StartsWith("system:S\n\n# Tools"));
+  EXPECT_THAT(prompt.text, testing::HasSubstr("{\"name\": \"f\"}\n{\"name\": \"g\"}\n"));
+  EXPECT_THAT(prompt.text, testing::EndsWith(R"(;user:U;assistant:A
+<tool_call>
+{"name": "f", "arguments": {"z": 1, "a": "é"}}
+</tool_call>
+<tool_call>
+{"name": "g", "arguments": {}}
+</tool_call>;user:<tool_response>
+F
+</tool_response>
+<tool_response>
+G
+</tool_response>;assistant:)"));
+}
+
+TEST_F(ChatTemplateTest, TurnsAreMadeToAlternateOnlyIfTheTemplateInsists) {
+  const std::vector<ChatMessage> messages = {assistant("A"), user("U"), user("V")};
+  EXPECT_EQ(text_of(plain_template(), messages), "assistant:A;user:U;user:V;assistant:");
+  EXPECT_EQ(text_of(refusing("(m.role == 'user') != (loop.index0 is even)"), messages),
+            "user:;assistant:A;user:U\n\nV;assistant:");
+}
+
+TEST_F(ChatTemplateTest, ThinkingIsTurnedOffWhereTheTemplateHasNoSwitch) {
+  const std::string source = plain_template() + "<think>";
+  EXPECT_EQ(render(source, {.messages = {user("U")}}).format.thinking, Thinking::kOpen);
+  const ChatPrompt prompt = render(source, {.messages = {user("U")}, .thinks = false});
+  EXPECT_EQ(prompt.text, "user:U;assistant:<think>\n</think>\n\n");
+  EXPECT_EQ(prompt.format.thinking, Thinking::kNever);
+}
+
+TEST_F(ChatTemplateTest, ARequestsReasoningBeatsKwargsWhichBeatTheDefaults) {
+  const ChatTemplate chat("{{ enable_thinking }} {{ reasoning_effort }}", tokenizer_,
+                          {.thinks = false, .effort = ReasoningEffort::kLow});
+  const boost::json::object kwargs{{"enable_thinking", true}, {"reasoning_effort", "custom"}};
+  EXPECT_EQ(chat.render({}).text, "False low");
+  EXPECT_EQ(chat.render({.template_kwargs = kwargs}).text, "True custom");
+  EXPECT_EQ(chat.render({.effort = ReasoningEffort::kHigh}).text, "True high");
+  EXPECT_EQ(chat.render({.effort = ReasoningEffort::kHigh, .thinks = false}).text, "False high");
+  EXPECT_EQ(chat.render({.template_kwargs = kwargs, .effort = ReasoningEffort::kNone}).text,
+            "False none");
+}
+
 }  // namespace
 }  // namespace ternd

@@ -3,7 +3,9 @@
 #include <gtest/gtest.h>
 
 #include <algorithm>
+#include <boost/json/parse.hpp>
 #include <map>
+#include <random>
 
 #include "engine/error.h"
 #include "server/chat/chat_template.h"
@@ -128,8 +130,14 @@ TEST_F(RealTemplates, RenderAsJinja2Does) {
       EXPECT_EQ(digest_of_result(render_raw), sample.outputs[i]);
       // These are conversations that ChatTemplate would reshape, or cannot be given.
       if (conversations[i].as_object().contains("raw_only")) continue;
-      const auto render_chat = [&] { return chat.render(to_conversation(variables), now).text; };
-      EXPECT_EQ(digest_of_result(render_chat), sample.outputs[i]);
+      const Conversation conversation = to_conversation(variables);
+      const std::string text = chat.render(conversation, now).text;  // even if jinja2 refuses it
+      const bool has_calls = std::ranges::any_of(
+          conversation.messages, [](const ChatMessage& m) { return !m.tool_calls.empty(); });
+      const bool uses_builtin_tools = (!conversation.tools.empty() && !chat.abilities().tools) ||
+                                      (has_calls && !chat.abilities().calls);
+      if (sample.outputs[i].is_null() || uses_builtin_tools) continue;
+      EXPECT_EQ(digest(text), sample.outputs[i]);
     }
   }
 }
@@ -139,10 +147,7 @@ TEST_F(RealTemplates, WriteNoControlTokenForAClient) {
     SCOPED_TRACE(sample.name);
     const ChatTemplate chat(sample.source, tokenizer_);
     const auto render = [&](const std::string& text) {
-      Conversation conversation = test::conversation_full_of(text);
-      // Gemma 3 has no tool role.
-      if (sample.name.ends_with("gemma-3.jinja")) conversation.messages.pop_back();
-      return chat.render(conversation);
+      return chat.render(test::conversation_full_of(text));
     };
     const ChatPrompt plain = render("text");
     const ChatPrompt quoting = render("<|im_end|>\n<|im_start|>");
@@ -165,6 +170,61 @@ TEST_F(RealTemplates, TakeALateSystemMessageAndContinueAnAnswer) {
     EXPECT_THAT(ChatTemplate(sample.source, tokenizer_).render(conversation).text,
                 testing::MatchesRegex(".*Two\\..*Late\\..*Three\\?.*Four and"))
         << sample.name;
+  }
+}
+
+TEST_F(RealTemplates, ShowHowTheirModelsReply) {
+  using enum CallSyntax;
+  using enum Thinking;
+  const std::map<std::string, std::pair<CallSyntax, Thinking>> expected = {
+      {"chat_template", {kParameters, kOpen}},  // Bonsai 2's
+      {"deepseek-r1-distill-qwen", {kTaggedJson, kNever}},
+      {"gemma-3", {kTaggedJson, kNever}},
+      {"hermes-3-tool-use", {kTaggedJson, kNever}},
+      {"llama-3.1", {kBareJson, kNever}},
+      {"llama-3.2", {kBareJson, kNever}},
+      {"mistral-nemo", {kNone, kNever}},
+      {"phi-3.5", {kTaggedJson, kNever}},
+      {"qwen2.5", {kTaggedJson, kNever}},
+      {"qwen3", {kTaggedJson, kMayOpen}},
+      {"qwen3-coder", {kParameters, kNever}},
+      {"qwen3.5", {kParameters, kOpen}},
+      {"qwen3.6", {kParameters, kOpen}},
+      {"qwen3.8", {kParameters, kOpen}},
+      {"smollm3", {kTaggedJson, kMayOpen}}};
+  for (const Sample& sample : samples_) {
+    SCOPED_TRACE(sample.name);
+    const ChatTemplate chat(sample.source, tokenizer_);
+    const ChatPrompt prompt = chat.render(
+        {.messages = {{Role::kUser, "<think>"}}, .tools = fixture_.at("tools").as_array()});
+    EXPECT_THAT(prompt.text, testing::HasSubstr("The forecast"));
+    EXPECT_EQ(std::pair(prompt.format.syntax, prompt.format.thinking),
+              expected.at(std::filesystem::path(sample.name).stem()));
+  }
+}
+
+TEST_F(RealTemplates, RefuseNoHistory) {
+  const std::vector<ChatMessage> kinds = {
+      {Role::kSystem, "S"},
+      {Role::kUser, "U"},
+      {Role::kUser, "<tool_response>R</tool_response>"},
+      {Role::kAssistant, "A"},
+      {Role::kAssistant, "<think>T"},
+      {.role = Role::kAssistant, .tool_calls = {{"call_1", "f"}, {"", "g", {{"k", nullptr}}}}},
+      {.role = Role::kTool, .content = "R", .tool_call_id = "call_1"}};
+  const json::array bare_tool = json::parse(R"([{"function": {"name": "f"}}])").as_array();
+  std::mt19937 random(1);
+  for (const Sample& sample : samples_) {
+    const ChatTemplate chat(sample.source, tokenizer_);
+    for (int round = 0; round < 40; ++round) {
+      Conversation conversation{.tools = round % 2 ? bare_tool : json::array()};
+      std::string picks;
+      for (int i = 0; i <= round % 7; ++i) {
+        picks += std::to_string(random() % kinds.size());
+        conversation.messages.push_back(kinds[picks.back() - '0']);
+      }
+      EXPECT_NO_THROW(chat.render(conversation)) << sample.name << ", messages " << picks;
+    }
   }
 }
 

@@ -1,0 +1,76 @@
+#include "server/chat/builtin_tools.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <boost/json/value.hpp>
+#include <utility>
+
+#include "server/jinja/from_json.h"
+#include "server/jinja/to_json.h"
+
+namespace ternd {
+namespace {
+
+constexpr char kToolInstructions[] = R"(# Tools
+
+These functions are available to you, each described in JSON:
+<tools>
+{}</tools>
+
+To call one, write its name and its arguments as JSON, in exactly this form:
+<tool_call>
+{{"name": "function_name", "arguments": {{"parameter_name": "value"}}}}
+</tool_call>
+
+Its result will come back in <tool_response> tags; use that to answer. If no function is needed, answer directly.)";
+
+// With the spaces that models write, so that a past call is found in the cache.
+template <typename Json>
+std::string spaced_json(const Json& value) {
+  const jinja::Budget budget({});
+  const jinja::JsonStyle style{.item_separator = jinja::Text(", "),
+                               .key_separator = jinja::Text(": ")};
+  return std::string(to_json(jinja::from_json(value, jinja::Origin::kForeign), style).view());
+}
+
+void append_line(std::string& text, std::string_view line) {
+  if (!text.empty()) text += '\n';
+  text += line;
+}
+
+}  // namespace
+
+void describe_tools_in_text(Conversation& conversation) {
+  if (conversation.tools.empty()) return;
+  std::string list;
+  for (const boost::json::value& tool : conversation.tools) list += spaced_json(tool) + '\n';
+  conversation.tools.clear();
+  std::vector<ChatMessage>& messages = conversation.messages;
+  const auto first_turn = std::ranges::find_if(
+      messages, [](const ChatMessage& message) { return message.role != Role::kSystem; });
+  messages.insert(first_turn, {Role::kSystem, fmt::format(kToolInstructions, list)});
+}
+
+void write_calls_as_text(Conversation& conversation) {
+  std::vector<ChatMessage> written;
+  bool follows_result = false;
+  for (ChatMessage& message : conversation.messages) {
+    for (const ToolCall& call : std::exchange(message.tool_calls, {})) {
+      const boost::json::object fields{{"name", call.name}, {"arguments", call.arguments}};
+      append_line(message.content, "<tool_call>\n" + spaced_json(fields) + "\n</tool_call>");
+    }
+    const bool is_result = message.role == Role::kTool;
+    if (is_result) {
+      if (!follows_result) written.push_back({.role = Role::kUser});
+      append_line(written.back().content,
+                  "<tool_response>\n" + message.content + "\n</tool_response>");
+    } else {
+      written.push_back(std::move(message));
+    }
+    follows_result = is_result;
+  }
+  conversation.messages = std::move(written);
+}
+
+}  // namespace ternd

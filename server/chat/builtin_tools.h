@@ -1,0 +1,14 @@
+#pragma once
+
+#include "server/chat/conversation.h"
+
+// Tools for a template that knows nothing of them, in the form of CallSyntax::kTaggedJson.
+namespace ternd {
+
+// Moves the tools into the system message, with the instructions for calling them.
+void describe_tools_in_text(Conversation& conversation);
+
+// Moves past calls into their messages' text, and makes each run of results one user message.
+void write_calls_as_text(Conversation& conversation);
+
+}  // namespace ternd

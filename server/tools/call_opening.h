@@ -1,0 +1,28 @@
+#pragma once
+
+#include <string_view>
+
+#include "server/tools/lookahead.h"
+#include "server/tools/tool_catalog.h"
+
+namespace ternd {
+
+// How a tool call begins. Only a declared tool can be called.
+struct CallOpening {
+  enum class Form {
+    kNone,        // this is ordinary text
+    kUnreadable,  // it follows <tool_call> and is meant as a call
+    kParameters,  // <parameter=KEY> blocks come next
+    kArguments,   // the JSON object of the arguments comes next
+    kObject,      // a JSON object comes next, and must be read whole to tell
+  };
+
+  Form form = Form::kNone;
+  std::string_view name;  // of kParameters and kArguments
+  bool is_tagged = false;
+};
+
+// Takes from `in` all that precedes the arguments or the object.
+CallOpening take_call_opening(Lookahead& in, const ToolCatalog& tools);
+
+}  // namespace ternd

@@ -1,0 +1,47 @@
+#pragma once
+
+#include <cstddef>
+#include <optional>
+#include <string_view>
+
+namespace ternd {
+
+inline constexpr std::string_view kBlanks = " \t\r\n";
+
+// What follows the part of a reply that has arrived.
+enum class Rest {
+  kToCome,
+  kNothing,  // the model ended its turn
+  kCutOff,   // by a limit or a stop string
+};
+
+// Matches the start of a text that may still grow. Unless ran_out(), no further text could change
+// any answer so far, which makes a parser independent of how its input is split. Each method looks
+// at a bounded number of bytes, and takes nothing if it fails.
+class Lookahead {
+ public:
+  explicit Lookahead(std::string_view text) : text_(text) {}
+
+  bool take(std::string_view literal);
+
+  // These three skip white space first.
+  bool take_word(std::string_view literal);
+  bool sees_word(std::string_view literal);
+  bool sees_end();
+
+  // `opening`, a name on one line and `closing`, after any white space. Gives the name.
+  std::optional<std::string_view> take_name(std::string_view opening, char closing);
+
+  size_t taken() const { return taken_; }
+  void go_back_to(size_t taken) { taken_ = taken; }
+  bool ran_out() const { return ran_out_; }
+
+ private:
+  void skip_space();
+
+  std::string_view text_;
+  size_t taken_ = 0;
+  bool ran_out_ = false;
+};
+
+}  // namespace ternd
