@@ -36,6 +36,26 @@ provide_llama_cpp() {
   export LLAMA_CPP_BIN=$prefix/bin
 }
 
+# Unpacked rather than installed, which would start a service. Package lists of its own need no root.
+provide_prometheus() (
+  local folder=$root/build/prometheus package
+  [[ ! -x $folder/usr/bin/promtool ]] && command -v apt-get >/dev/null || return 0
+  say "unpacking Prometheus into build/prometheus"
+  mkdir -p "$folder/apt/lists/partial" && cd "$folder/apt"
+  local apt=(apt-get -qq -o Dir::State::Lists="$PWD/lists" -o Dir::Cache="$PWD")
+  "${apt[@]}" update || true
+  # Only some releases have promtool in a package of its own.
+  for package in prometheus promtool; do
+    [[ ! -x $folder/usr/bin/$package ]] || continue
+    if "${apt[@]}" download "$package"; then
+      dpkg-deb --extract "$package"_*.deb "$folder"
+    else
+      say "$package could not be fetched, so the test that needs it will skip"
+    fi
+  done
+  rm -r "$folder/apt"
+)
+
 # test_build PRESET FOLDER [PYTEST FLAG...]
 test_build() {
   local preset=$1 folder=$2
@@ -58,6 +78,7 @@ cd "$root"
 install_packages ccache clang-format-14 clang-tidy git libbenchmark-dev libgmock-dev \
   libgtest-dev python3-venv shellcheck
 install_python_packages
+provide_prometheus
 
 if $full; then
   provide_llama_cpp

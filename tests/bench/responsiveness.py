@@ -34,14 +34,15 @@ BOUND_STEPS = 3
 @dataclass(frozen=True)
 class Server:
     port: int
+    key: str = "unused"
 
     @contextmanager
     def open(self, route: str, body: dict[str, Any] | None = None) -> Iterator[HTTPResponse]:
         with closing(HTTPConnection("127.0.0.1", self.port, TIMEOUT_SECONDS)) as connection:
+            headers = {"Content-Type": "application/json", "x-api-key": self.key}
             if body is None:
-                connection.request("GET", route)
+                connection.request("GET", route, headers=headers)
             else:
-                headers = {"Content-Type": "application/json"}
                 connection.request("POST", route, json.dumps(body), headers)
             with connection.getresponse() as reply:
                 if reply.status != 200:

@@ -1,0 +1,151 @@
+"""/metrics, read directly and by a real Prometheus."""
+
+import json
+import re
+import shutil
+import subprocess
+import urllib.parse
+from contextlib import closing
+from http.client import HTTPConnection
+
+import pytest
+from harness import PATIENCE_SECONDS, REPOSITORY, wait_until
+from tenants import bearer, write_tenants
+
+PROMPT = list(range(10, 210))
+
+
+def prometheus_program(name):
+    unpacked = REPOSITORY / "build" / "prometheus" / "usr" / "bin"
+    path = shutil.which(name, path=unpacked) or shutil.which(name)
+    if not path:
+        pytest.skip(f"there is no {name}; tests/run.sh unpacks it into build/prometheus")
+    return path
+
+
+@pytest.fixture(scope="module")
+def used(start_module_server, tiny_model, tmp_path_factory):
+    """A server to which `team` sent one prompt twice, and `solo` once and then once too often."""
+    config = write_tenants(
+        tmp_path_factory.mktemp("metrics") / "ternd.yaml",
+        ops={"admin": True},
+        team={"user_header": "x-user"},
+        solo={"limits": {"tokens_per_day": 1}},
+    )
+    flags = ["-m", tiny_model, "--alias", "tiny", "-t", 1, "--kv-cache-tokens", 4096]
+    env = {"TERND_METRICS_ALSO_AS": "[vllm, llamacpp]"}
+    server = start_module_server(*config, *flags, "--spec-type", "none", env=env, key="key-ops")
+    body = {"prompt": PROMPT, "max_tokens": 5, "ignore_eos": True}
+    for name, expected in [("team", 200), ("team", 200), ("solo", 200), ("solo", 429)]:
+        headers = bearer(name) | {"x-user": "a-person"}
+        assert server.request("POST", "/v1/completions", body, headers=headers)[0] == expected
+    return server
+
+
+def scrape(server):
+    return server.request("GET", "/metrics")[1]
+
+
+@pytest.mark.parametrize(
+    ("name", "team", "solo"),
+    [
+        ("prompt_tokens_total", 400, 200),
+        ("generation_tokens_total", 10, 5),
+        ("request_success_total", 2, 1),
+        ("prefix_cache_queries_total", 400, 200),
+        ("prefix_cache_hits_total", 192, 0),
+        ("served_tokens_total", 204 + 12, 204),
+        ("cache_held_pages", 3, 3),
+        ("admission_rejections_total", 0, 1),
+        ("time_to_first_token_seconds_count", 2, 1),
+        ("request_queue_time_seconds_count", 2, 1),
+        ("num_requests_running", 0, 0),
+    ],
+)
+def test_each_tenant_has_its_own_series(used, name, team, solo):
+    tenants = ["team", "solo", "ops"]
+    assert [used.metric(f"ternd_{name}", f'tenant="{each}"') for each in tenants] == [team, solo, 0]
+
+
+def test_causes_and_sizes(used):
+    assert used.metric("ternd_admission_rejections_total", 'reason="tokens_per_day"') == 1
+    assert used.metric("ternd_prefix_cache_misses_total", 'cause="unseen"') == 2 * 192
+    assert used.metric("ternd_prefix_cache_misses_total", 'cause="last_page"') == 3 * 8
+    assert used.metric("ternd_iteration_tokens_count") == used.metric("ternd_steps_total")
+    assert used.metric("ternd_iteration_tokens_bucket", 'le="1"') == 3 * 4
+    assert used.metric("ternd_kv_cache_capacity_tokens") == 4096
+    assert used.metric("ternd_kv_cache_token_bytes") > 0
+    assert used.metric("ternd_build_info", 'device="CPU') == 1
+
+
+def test_no_end_user_becomes_a_label(used):
+    assert "a-person" not in scrape(used)
+
+
+def test_other_servers_names_give_totals(used):
+    text = scrape(used)
+    assert 'vllm:generation_tokens_total{model_name="tiny"} 15\n' in text
+    assert 'vllm:admission_rejections_total{model_name="tiny"} 1\n' in text
+    assert "llamacpp:tokens_predicted_total 15\n" in text
+    assert f"llamacpp:prompt_tokens_total {600 - 192}\n" in text
+    assert "llamacpp:requests_processing 0\n" in text
+
+
+def test_aliases_are_off_by_default_and_the_manual_has_every_name(server, used):
+    assert not re.search("llamacpp:|vllm:gpu_cache", scrape(server))
+    manual = (REPOSITORY / "docs" / "metrics.md").read_text()
+    for name in re.findall(r"^# TYPE (?:ternd_|\w+:)(\S+)", scrape(used), re.MULTILINE):
+        assert re.search(rf"(`|ternd_){name}`", manual), name
+
+
+def test_promtool_finds_nothing_wrong_with_our_names(used):
+    lines = scrape(used).splitlines(keepends=True)
+    ours = "".join(line for line in lines if re.match(r"(# \w+ )?ternd_", line))
+    assert "ternd_build_info" in ours
+    command = [prometheus_program("promtool"), "check", "metrics"]
+    result = subprocess.run(command, input=ours, capture_output=True, text=True, check=False)
+    assert (result.returncode, result.stdout + result.stderr) == (0, "")
+
+
+@pytest.fixture
+def query(used, tmp_path):
+    """Asks a Prometheus that scrapes the server, and gives the series of its answer."""
+    job = {
+        "job_name": "ternd",
+        "scrape_interval": "1s",
+        "authorization": {"credentials": "key-ops"},
+        "static_configs": [{"targets": [f"127.0.0.1:{used.port}"]}],
+    }
+    config, log = tmp_path / "prometheus.yaml", tmp_path / "log"
+    config.write_text(json.dumps({"scrape_configs": [job]}))
+    command = [
+        prometheus_program("prometheus"),
+        f"--config.file={config}",
+        f"--storage.tsdb.path={tmp_path / 'data'}",
+        "--web.listen-address=127.0.0.1:0",
+    ]
+
+    def port_once_ready():
+        text = log.read_text()
+        assert process.poll() is None, text
+        return "Server is ready" in text and re.search(r"address=127\.0\.0\.1:([1-9]\d*)", text)
+
+    def ask(expression):
+        with closing(HTTPConnection("127.0.0.1", port, PATIENCE_SECONDS)) as connection:
+            connection.request("GET", f"/api/v1/query?query={urllib.parse.quote(expression)}")
+            return json.load(connection.getresponse())["data"]["result"]
+
+    with log.open("w") as stderr, subprocess.Popen(command, stderr=stderr) as process:
+        try:
+            port = int(wait_until(port_once_ready, "Prometheus")[1])
+            yield ask
+        finally:
+            process.kill()
+
+
+def test_prometheus_answers_a_query_by_tenant(query):
+    series = wait_until(
+        lambda: query("sum by (tenant) (ternd_generation_tokens_total)"), "a scrape"
+    )
+    tokens = {each["metric"]["tenant"]: each["value"][1] for each in series}
+    assert tokens == {"team": "10", "solo": "5", "ops": "0"}
