@@ -1,5 +1,7 @@
 #include "server/cli/bench_command.h"
 
+#include <spdlog/spdlog.h>
+
 #include <algorithm>
 #include <boost/json/serialize.hpp>
 #include <climits>
@@ -138,6 +140,9 @@ void run_bench(const BenchOptions& options, Config config) {
   if (options.synthetic) name_synthetic_model(options, config);
   const std::vector<Workload> workloads = list_workloads(options, config.engine.slots);
   LoadedModel model = load(options, config);
+  if (model.draft_kind != DraftKind::kNone) {
+    spdlog::info("the draft is loaded, but only steps without guesses are timed");
+  }
   const bench::Traffic traffic{model.decode_bytes, model.memory.needs.page_bytes,
                                model.memory.needs.state_pages};
   bench::Benchmark benchmark(std::move(model.runner), workloads);

@@ -12,6 +12,7 @@
 #include "engine/error.h"
 #include "engine/model/loader.h"
 #include "tests/support/files.h"
+#include "tests/support/lone_sequence.h"
 #include "tests/support/tiny_model.h"
 
 namespace ternd {
@@ -86,13 +87,6 @@ std::string case_name(const testing::TestParamInfo<Case>& info) {
   return name;
 }
 
-// As in make_parity_fixtures.py.
-std::vector<Token> make_prompt(int length) {
-  std::vector<Token> prompt;
-  for (int64_t i = 0; i < length; ++i) prompt.push_back((i * i * i / 7 + 31 * i + 5) % 512);
-  return prompt;
-}
-
 double summed_error(const SampledToken& actual, const Case& expected, size_t row) {
   double sum = 0;
   for (size_t i = 0; i < expected.tokens[row].size(); ++i) {
@@ -120,7 +114,7 @@ class TinyModelFile {
 
   // Each scored prefix ends a step, so steps have one token, a few, or many.
   double mean_error(const Case& expected, const Setting& setting) const {
-    const std::vector<Token> prompt = make_prompt(expected.lengths.back());
+    const std::vector<Token> prompt = test::parity_prompt(expected.lengths.back());
     const std::unique_ptr<Runner> runner = load(static_cast<int>(prompt.size()), setting);
     std::vector<PageId> pages;
     for (PageId page = runner->limits().pages; page > 0; --page) pages.push_back(page - 1);

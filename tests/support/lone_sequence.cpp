@@ -3,7 +3,6 @@
 #include <numeric>
 
 #include "kernels/check.h"
-#include "tests/support/tiny_model.h"
 
 namespace ternd::test {
 namespace {
@@ -23,8 +22,7 @@ std::vector<Token> parity_prompt(int length) {
   return prompt;
 }
 
-TinyFile::TinyFile(std::string_view architecture, std::string_view type, std::string_view variants)
-    : file_(write_and_open(tiny_model(architecture, type, variants), path())) {}
+TinyFile::TinyFile(const TinyModel& model) : file_(write_and_open(model, path())) {}
 
 LoadedModel TinyFile::load(const DraftOptions& speculation, CacheType cache) const {
   const MemoryOptions memory{.key_type = cache,

@@ -7,16 +7,19 @@
 
 #include "engine/model/loader.h"
 #include "tests/support/files.h"
+#include "tests/support/tiny_model.h"
 
 namespace ternd::test {
 
 // As in tests/tools/make_parity_fixtures.py.
 std::vector<Token> parity_prompt(int length);
 
-// A tiny model, named as for `tiny_model`, in a temporary file.
+// A tiny model in a temporary file.
 class TinyFile {
  public:
-  TinyFile(std::string_view architecture, std::string_view type, std::string_view variants);
+  TinyFile(std::string_view architecture, std::string_view type, std::string_view variants)
+      : TinyFile(tiny_model(architecture, type, variants)) {}
+  explicit TinyFile(const TinyModel& model);
 
   std::filesystem::path path() const { return folder_ / "model.gguf"; }
   const gguf::File& file() const { return file_; }
@@ -48,6 +51,12 @@ class LoneSequence {
   // A pass for each token: the anchor, and then what stands in for the guesses. A drafter with a
   // pool keeps the anchor, so the next step must start with it.
   Logits draft(std::span<const Token> tokens);
+
+  // For a plan that several sequences share. It does not count towards `length`.
+  Segment segment(Position first, std::span<const Token> tokens,
+                  std::span<const SampleRequest> samples) const {
+    return pages_.segment(first, tokens, samples);
+  }
 
  private:
   struct Pages {

@@ -92,6 +92,56 @@ TEST(MtpDrafter, ASeparateFileGivesTheSameHead) {
               guess(whole.load({.kind = DraftKind::kAuto})));
 }
 
+TEST(MtpDrafter, SequencesInOneStepAndOnePassGuessAsTheyWouldAlone) {
+  const LoadedModel model = TinyFile("qwen35", "Q8_0", "mtp").load({.kind = DraftKind::kMtp});
+  Runner& runner = *model.runner;
+  const std::span<const Token> texts[] = {some_text(0, 9), some_text(20, 9)};
+  const int lengths[] = {5, 3};
+  LoneSequence sequences[] = {LoneSequence(runner, 0), LoneSequence(runner, 1)};
+  LoneSequence::Logits alone[2];
+  for (int i = 0; i < 2; ++i) {
+    sequences[i].step(texts[i].first(lengths[i]));
+    alone[i] = sequences[i].draft(texts[i].subspan(lengths[i], 2));
+  }
+
+  const std::vector<SampleRequest> samples(7);
+  StepPlan step{.segments = {sequences[0].segment(0, texts[0].first(5), {}),
+                             sequences[1].segment(0, texts[1].first(7), samples)}};
+  step.segments[1].drafts = 6;
+  runner.submit(step);
+  runner.collect();
+  runner.accept(lengths);
+  for (int depth = 0; depth < 2; ++depth) {
+    LoneSequence::Logits logits(2, std::vector<float>(runner.limits().vocabulary));
+    const SampleRequest requests[] = {{.logits = logits[0]}, {.logits = logits[1]}};
+    DraftPlan pass;
+    for (const int i : {depth, 1 - depth}) {
+      const Position first = lengths[i] + depth;
+      pass.segments.push_back(
+          {sequences[i].segment(first, texts[i].subspan(first, 1), {&requests[i], 1}), depth,
+           5 + i});
+    }
+    runner.drafter()->submit(pass);
+    runner.drafter()->collect();
+    for (int i = 0; i < 2; ++i) EXPECT_TRUE(logits[i] == alone[i][depth]) << i << depth;
+  }
+}
+
+// Within a step, the vector goes from row to row; between steps, through the state.
+TEST(MtpDrafter, AHiddenVectorMayBeLongerThanAStateBlock) {
+  test::TinyModel wide = test::tiny_model("qwen35", "Q1_0", "mtp");
+  wide.width = kStateBlockFloats + 128;
+  wide.layers = 1;
+  wide.feed_forward = 128;
+  wide.heads = wide.kv_heads = wide.delta_key_heads = wide.delta_value_heads = 1;
+  const LoadedModel model = TinyFile(wide).load({.kind = DraftKind::kMtp});
+  LoneSequence whole(*model.runner, 0);
+  LoneSequence cut(*model.runner, 1);
+  whole.step(some_text(0, 3));
+  for (int position = 0; position < 3; ++position) cut.step(some_text(position, 1));
+  EXPECT_TRUE(cut.draft(some_text(3, 1)) == whole.draft(some_text(3, 1)));
+}
+
 // Tests of speculation rely on these to reach both acceptance and rejection.
 TEST(TinyDrafts, AreRightPartOfTheTime) {
   const auto expect_partly_right = [](const LoadedModel& model) {
