@@ -12,7 +12,7 @@
 #include "engine/channel.h"
 #include "engine/error.h"
 #include "engine/mailbox.h"
-#include "engine/scheduler/scheduler.h"
+#include "engine/scheduler/run_step.h"
 
 namespace ternd {
 namespace {
@@ -59,7 +59,7 @@ class Engine::Loop {
       : limits_(runner->limits()),
         unread_tokens_(options.unread_tokens),
         runner_(std::move(runner)),
-        scheduler_(limits_, options.slots),
+        scheduler_(limits_, options.slots, options.speculation, runner_->drafter()),
         stats_(scheduler_.stats()),
         thread_([this] { run(); }) {}
 
@@ -146,16 +146,13 @@ class Engine::Loop {
   // Returns false if there was nothing to do.
   bool step() {
     const double began_at = now();
-    const StepPlan& plan = scheduler_.plan(began_at);
-    if (plan.segments.empty()) {
+    if (!scheduler_.prepare(began_at)) {
       publish_stats(std::nullopt);
       return false;
     }
     publish_stats(began_at);
     publish_prefill();
-    runner_->submit(plan);
-    const std::span<const SampledToken> results = runner_->collect();
-    const std::span<Sequence* const> stepped = scheduler_.commit(results, now() - began_at);
+    const std::span<Sequence* const> stepped = run_step(scheduler_, *runner_, now);
     publish_stats(std::nullopt);  // first, so that a reader finds its own tokens counted
     for (Sequence* sequence : stepped) deliver(*sequence);
     return true;

@@ -72,6 +72,8 @@ class Cache {
   // Makes room for `length` tokens, or changes nothing and returns false.
   bool grow(Lease& lease, Position length);
 
+  bool has_room(const Lease& lease, int pages) const;
+
   // Whether releasing `holder` would leave pages that `taker` may have.
   bool would_yield(const Lease& holder, const Lease& taker) const;
 
@@ -100,7 +102,6 @@ class Cache {
 
  private:
   bool is_alone(const Lease& lease) const;
-  bool has_room(const Lease& lease, int pages) const;
   bool is_idle(PageId page) const { return holdings_.idle().contains(page); }
   int idle_pages_up_to(PageId last) const;
   int table_size(Position length) const { return lead_pages_ + pages_for(length); }

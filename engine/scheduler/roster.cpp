@@ -65,6 +65,7 @@ void Roster::leave_stage(Sequence& sequence) {
       FairShare::count_running(sequence, -1);
       std::erase(running_, &sequence);
       wake_followers(sequence);
+      speculator_.release(sequence);
       break;
     case Stage::kBlocked:
     case Stage::kGone: break;

@@ -7,13 +7,14 @@
 #include "engine/cache/cache.h"
 #include "engine/scheduler/fair_share.h"
 #include "engine/scheduler/sequence.h"
+#include "engine/speculation/speculator.h"
 
 namespace ternd {
 
 // Keeps each sequence's stage and the lists of sequences in agreement. It makes no choices.
 class Roster {
  public:
-  explicit Roster(Cache& cache) : cache_(cache) {}
+  Roster(Cache& cache, Speculator& speculator) : cache_(cache), speculator_(speculator) {}
 
   void add(Sequence& sequence);
   void remove(Sequence& sequence);
@@ -46,6 +47,7 @@ class Roster {
   void release(Sequence& sequence);
 
   Cache& cache_;
+  Speculator& speculator_;
   FairShare shares_;
   std::vector<Sequence*> running_;
   std::vector<Sequence*> holders_;

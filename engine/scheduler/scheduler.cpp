@@ -8,10 +8,12 @@
 
 namespace ternd {
 
-Scheduler::Scheduler(const RunnerLimits& limits, int slots)
+Scheduler::Scheduler(const RunnerLimits& limits, int slots, const SpeculationOptions& speculation,
+                     const Drafter* drafter)
     : pages_(limits.pages),
       cache_(limits),
-      roster_(cache_),
+      speculator_(limits, speculation, drafter, cache_),
+      roster_(cache_, speculator_),
       admission_(limits, slots, cache_, roster_),
       sizer_(limits) {
   samples_.reserve(limits.step_tokens);
@@ -38,44 +40,58 @@ void Scheduler::unblock(Sequence& sequence) {
   roster_.move(sequence, Stage::kQueued);
 }
 
-const StepPlan& Scheduler::plan(double now) {
-  planned_at_ = now;
+bool Scheduler::prepare(double now) {
   admission_.settle(now);
   sizer_.size(running());
+  speculator_.begin(running());
+  return !running().empty();
+}
 
-  plan_.copies.clear();
+const StepPlan& Scheduler::plan() {
+  speculator_.propose();
   plan_.segments.clear();
   samples_.clear();
   stepping_.clear();
   for (Sequence* sequence : running()) {
+    sizer_.add_drafts(*sequence);
     if (sequence->placement.step_tokens > 0) add_segment(*sequence);
   }
-  if (!plan_.segments.empty()) cache_.take_copies(plan_.copies);
+  cache_.take_copies(plan_.copies);
   return plan_;
 }
 
-std::span<Sequence* const> Scheduler::commit(std::span<const SampledToken> results,
-                                             double seconds) {
+std::span<const int> Scheduler::verify(std::span<const SampledToken> results) {
   TERND_CHECK(results.size() == samples_.size());
-  sizer_.observe(seconds);
+  kept_rows_.clear();
+  int drafted = 0;
+  for (size_t i = 0; i < stepping_.size(); ++i) {
+    Sequence& sequence = *stepping_[i];
+    const Segment& segment = plan_.segments[i];
+    sequence.verify_drafts(results.first(segment.samples.size()));
+    results = results.subspan(segment.samples.size());
+    kept_rows_.push_back(sequence.placement.step_tokens - segment.drafts + sequence.drafts());
+    drafted += segment.drafts;
+    counters_.accepted_tokens += sequence.drafts();
+  }
+  counters_.drafted_tokens += drafted;
+  return std::span(kept_rows_).first(drafted > 0 ? kept_rows_.size() : 0);
+}
+
+std::span<Sequence* const> Scheduler::commit(std::span<const SampledToken> results, double began_at,
+                                             double now) {
+  sizer_.observe(now - began_at);
   count_step();
   for (size_t i = 0; i < stepping_.size(); ++i) {
     Sequence& sequence = *stepping_[i];
-    Placement& placement = sequence.placement;
-    const Position end = sequence.computed() + placement.step_tokens;
-    charge(sequence, std::exchange(placement.step_tokens, 0));
-    placement.furthest = std::max(placement.furthest, end);
-    cache_.advance(sequence.lease, sequence.scope(), sequence.tokens().first(end),
-                   sequence.keeps_snapshot_at(end));
-
-    const size_t samples = plan_.segments[i].samples.size();
-    const int generated_before = sequence.generated();
-    sequence.on_step(results.first(samples), planned_at_ + seconds);
-    results = results.subspan(samples);
-    counters_.generated_tokens += sequence.generated() - generated_before;
-
-    if (end >= placement.followers_wait_for) roster_.wake_followers(sequence);
-    if (sequence.output.finish) remove(sequence);
+    const Segment& segment = plan_.segments[i];
+    const int rejected = segment.drafts - sequence.drafts();
+    charge(sequence, std::exchange(sequence.placement.step_tokens, 0));
+    advance(sequence, kept_rows_[i], results.first(segment.samples.size() - rejected), now);
+    results = results.subspan(segment.samples.size());
+  }
+  speculator_.observe(now - began_at);
+  for (Sequence* sequence : stepping_) {
+    if (sequence->output.finish) remove(*sequence);
   }
   roster_.end_step();
   return stepping_;
@@ -119,11 +135,12 @@ void Scheduler::add_segment(Sequence& sequence) {
     samples_.push_back(sequence.sample_request(row));
   }
   plan_.segments.push_back({.first = first,
-                            .tokens = sequence.tokens().subspan(first, end - first),
+                            .tokens = sequence.tokens_and_drafts().subspan(first, end - first),
                             .pages = cache_.page_table(sequence.lease, end),
                             .state = sequence.lease.state,
                             .samples = std::span(samples_).subspan(earlier_samples),
-                            .tail = sequence.lease.tail});
+                            .tail = sequence.lease.tail,
+                            .drafts = sequence.drafts()});
   stepping_.push_back(&sequence);
 }
 
@@ -137,6 +154,20 @@ void Scheduler::count_step() {
   counters_.computed_tokens += static_cast<int64_t>(rows);
 }
 
+void Scheduler::advance(Sequence& sequence, int rows, std::span<const SampledToken> results,
+                        double now) {
+  Placement& placement = sequence.placement;
+  const Position end = sequence.computed() + rows;
+  placement.furthest = std::max(placement.furthest, end);
+  cache_.advance(sequence.lease, sequence.scope(), sequence.tokens_and_drafts().first(end),
+                 sequence.keeps_snapshot_at(end));
+
+  const int generated_before = sequence.generated();
+  sequence.on_step(results, now);
+  counters_.generated_tokens += sequence.generated() - generated_before;
+  if (end >= placement.followers_wait_for) roster_.wake_followers(sequence);
+}
+
 void Scheduler::charge(Sequence& sequence, int rows) {
   const int repeated = std::clamp(sequence.placement.furthest - sequence.computed(), 0, rows);
   counters_.recomputed_tokens += repeated;
@@ -145,7 +176,8 @@ void Scheduler::charge(Sequence& sequence, int rows) {
 }
 
 bool Scheduler::audit() const {
-  return std::ssize(running()) <= admission_.slots() && roster_.audit();
+  return std::ssize(running()) <= admission_.slots() && roster_.audit() &&
+         speculator_.audit(running());
 }
 
 }  // namespace ternd

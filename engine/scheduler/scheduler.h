@@ -10,15 +10,17 @@
 #include "engine/scheduler/roster.h"
 #include "engine/scheduler/sequence.h"
 #include "engine/scheduler/step_sizer.h"
+#include "engine/speculation/speculator.h"
 
 namespace ternd {
 
 // Continuous batching over plain data: no clock, thread, I/O or tensor. The caller owns the
-// sequences, and calls nothing between a `plan` that has segments and its `commit`.
+// sequences, and follows a successful `prepare` with `run_step` before anything else.
 class Scheduler {
  public:
   // The pool must hold `pages_for_one_request`.
-  Scheduler(const RunnerLimits& limits, int slots);
+  Scheduler(const RunnerLimits& limits, int slots, const SpeculationOptions& speculation = {},
+            const Drafter* drafter = nullptr);
 
   // The sequence must stay where it is until it has finished or is removed.
   void add(Sequence& sequence);
@@ -31,12 +33,22 @@ class Scheduler {
   void block(Sequence& sequence);
   void unblock(Sequence& sequence);
 
-  // Has no segments only if every sequence is blocked.
-  const StepPlan& plan(double now);
+  // Decides which sequences are in the next step. Returns false only if every one is blocked.
+  bool prepare(double now);
 
-  // Takes the planned step's results and how long it took. Returns the sequences that were in it;
+  // Its passes come between `prepare` and `plan`.
+  Speculator& speculator() { return speculator_; }
+
+  const StepPlan& plan();
+
+  // Drops the drafts that the step's results reject. Returns the rows that each segment keeps, or
+  // nothing if there were no drafts.
+  std::span<const int> verify(std::span<const SampledToken> results);
+
+  // Takes the verified step's results and its times. Returns the sequences that were in it;
   // those with `output.finish` set have left the scheduler.
-  std::span<Sequence* const> commit(std::span<const SampledToken> results, double seconds);
+  std::span<Sequence* const> commit(std::span<const SampledToken> results, double began_at,
+                                    double now);
 
   // All but `cancellations` and `step_age_seconds`, which only the caller knows. `report` reuses
   // the memory of an earlier one.
@@ -53,6 +65,7 @@ class Scheduler {
 
   void add_segment(Sequence& sequence);
   void count_step();
+  void advance(Sequence& sequence, int rows, std::span<const SampledToken> results, double now);
 
   // Counts the rows after `computed()` against the sequence's share, whether or not they are kept.
   // Those that it had computed before a pause are free.
@@ -60,15 +73,16 @@ class Scheduler {
 
   int pages_;
   Cache cache_;
+  Speculator speculator_;
   Roster roster_;
   Admission admission_;
   StepSizer sizer_;
   EngineStats counters_;  // those that are not kept by tenant
 
-  double planned_at_ = 0;
   StepPlan plan_;
   std::vector<SampleRequest> samples_;  // never reallocated: the segments point into it
   std::vector<Sequence*> stepping_;     // one for each segment
+  std::vector<int> kept_rows_;          // likewise
 };
 
 }  // namespace ternd

@@ -97,9 +97,7 @@ SampleRequest Sequence::sample_request(Position row) const {
   return draw;
 }
 
-int Sequence::room_for_drafts() const {
-  return std::min(kMaxDraftTokens, request_.max_tokens - generated() - 1);
-}
+int Sequence::room_for_drafts() const { return std::min(kMaxDraftTokens, tokens_left() - 1); }
 
 bool Sequence::add_draft(Token token) {
   TERND_CHECK(drafts() < room_for_drafts());

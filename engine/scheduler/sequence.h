@@ -12,6 +12,7 @@
 #include "engine/runner.h"
 #include "engine/sampling/sampling_state.h"
 #include "engine/scheduler/placement.h"
+#include "engine/speculation/draft_state.h"
 
 namespace ternd {
 
@@ -34,6 +35,7 @@ class Sequence {
   int prompt_length() const { return static_cast<int>(request_.prompt.size()); }
   int generated() const { return known_ - prompt_length(); }
   int tokens_left() const { return request_.max_tokens - generated(); }
+  bool is_greedy() const { return request_.sampling.temperature <= 0; }
   Position computed() const { return lease.computed; }
 
   // How far it must be computed before it gains a token, or ends without one.
@@ -82,6 +84,7 @@ class Sequence {
 
   Lease lease;
   Placement placement;
+  DraftState speculation;
   GenerationUpdate output;  // its owner takes the tokens and scores away
 
  private:

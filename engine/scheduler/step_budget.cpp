@@ -19,9 +19,12 @@ constexpr int kFullSpeedRows = 64;
 
 constexpr int kStepsBetweenPlainSteps = 32;
 constexpr int kGrowth = 2;  // how far beyond the largest step so far the model is trusted
-constexpr double kShortestSeconds = 1e-7;  // keeps a coarse clock from reporting a free step
 
 }  // namespace
+
+double promised_pause_seconds(double plain_step_seconds) {
+  return std::max(kPauseSeconds, kPauseDecodeSteps * plain_step_seconds);
+}
 
 template <int Count>
 double StepBudget::RecentSteps<Count>::slowdown(const StepCostModel& model, double quantile) const {
@@ -44,7 +47,7 @@ StepAllowance StepBudget::allow(const StepWork& decoding, bool brisk) {
       // Too high a figure would break the promise, so this takes the lowest evidence.
       const double plain =
           model_.predict(decoding) * std::min(1.0, plain_steps_.slowdown(model_, 0));
-      seconds = kMargin * std::max(brisk ? 0 : kPauseSeconds, kPauseDecodeSteps * plain);
+      seconds = kMargin * (brisk ? kPauseDecodeSteps * plain : promised_pause_seconds(plain));
     } else {
       seconds = 0;  // this step measures what plain decoding costs
     }
@@ -60,7 +63,7 @@ bool StepBudget::fits(const StepWork& work, const StepAllowance& allowance) cons
 }
 
 void StepBudget::observe(const StepWork& work, int prompt_rows, double seconds) {
-  seconds = std::max(seconds, kShortestSeconds);
+  seconds = std::max(seconds, kShortestStepSeconds);
   model_.observe(work, seconds);
   largest_rows_ = std::max(largest_rows_, work.rows);
   if (prompt_rows > 0) prompt_steps_.add(work, seconds);

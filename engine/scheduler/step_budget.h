@@ -7,6 +7,9 @@
 
 namespace ternd {
 
+// The longest that a step may take while anyone is generating.
+double promised_pause_seconds(double plain_step_seconds);
+
 // How large a step that holds prompt tokens may be.
 struct StepAllowance {
   int min_rows = 0;  // allowed whatever they cost
@@ -26,6 +29,7 @@ class StepBudget {
 
   bool fits(const StepWork& work, const StepAllowance& allowance) const;
 
+  // Drafts count as prompt rows.
   void observe(const StepWork& work, int prompt_rows, double seconds);
 
  private:

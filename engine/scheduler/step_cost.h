@@ -7,6 +7,9 @@
 
 namespace ternd {
 
+// Keeps a coarse clock from reporting a free step.
+inline constexpr double kShortestStepSeconds = 1e-7;
+
 // What a step's time depends on.
 struct StepWork {
   int rows = 0;

@@ -46,6 +46,7 @@ void StepSizer::size(std::span<Sequence* const> running) {
       prompts_.push_back(sequence);
     }
   }
+  decoding_ = work_.rows;
   if (prompts_.empty()) return;
   policy::start_dealing(prompts_);
   const StepAllowance allowance = budget_.allow(work_, policy::prompts_must_be_brisk(running));
@@ -53,9 +54,14 @@ void StepSizer::size(std::span<Sequence* const> running) {
   for (const Row& row : prompt_rows_) ++row.sequence->placement.prefill_served;
 }
 
-void StepSizer::observe(double seconds) {
-  budget_.observe(work_, static_cast<int>(prompt_rows_.size()), seconds);
+void StepSizer::add_drafts(Sequence& sequence) {
+  for (int draft = 0; draft < sequence.drafts(); ++draft) {
+    work_ = with_next_row(work_, sequence);
+    ++sequence.placement.step_tokens;
+  }
 }
+
+void StepSizer::observe(double seconds) { budget_.observe(work_, work_.rows - decoding_, seconds); }
 
 // Returns whether the prompts got all that they could take.
 bool StepSizer::deal(const StepAllowance& allowance) {

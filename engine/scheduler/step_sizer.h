@@ -18,6 +18,9 @@ class StepSizer {
   // Sets each one's `placement.step_tokens`, which may be 0 for some prompts but never for all.
   void size(std::span<Sequence* const> running);
 
+  // Adds rows for the drafts that a sequence has been given since.
+  void add_drafts(Sequence& sequence);
+
   // Takes the time of the step that was sized last.
   void observe(double seconds);
 
@@ -35,6 +38,7 @@ class StepSizer {
   int snapshot_interval_;
   StepBudget budget_;
   StepWork work_;
+  int decoding_ = 0;                // sequences
   std::vector<Sequence*> prompts_;  // that can take more tokens
   std::vector<Row> prompt_rows_;    // in the order dealt
 };

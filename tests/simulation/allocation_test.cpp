@@ -4,7 +4,7 @@
 #include <deque>
 #include <new>
 
-#include "engine/scheduler/scheduler.h"
+#include "engine/scheduler/run_step.h"
 #include "tests/support/fake_runner.h"
 
 namespace {
@@ -45,10 +45,11 @@ TEST_P(AllocationTest, StepsAllocateNothingOnceTheCacheIsFull) {
                                     .sampling = {.repeat_penalty = 1.1F, .presence_penalty = 1}};
     scheduler.add(sequences.emplace_back(id, request, limits, 0));
   };
+  double now = 0;
   const auto run = [&](int steps) {
     for (int i = 0; i < steps; ++i) {
-      runner.submit(scheduler.plan(0));
-      for (Sequence* sequence : scheduler.commit(runner.collect(), 0.001)) {
+      ASSERT_TRUE(scheduler.prepare(now));
+      for (Sequence* sequence : run_step(scheduler, runner, [&] { return now += 0.001; })) {
         sequence->output.tokens.clear();
       }
     }

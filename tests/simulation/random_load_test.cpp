@@ -4,6 +4,7 @@
 #include <tuple>
 
 #include "tests/simulation/simulation.h"
+#include "tests/support/toy_constraint.h"
 
 namespace ternd::test {
 namespace {
@@ -13,8 +14,11 @@ constexpr int kClients = 60;
 
 class RandomLoad {
  public:
-  RandomLoad(uint32_t seed, const RunnerLimits& limits, int tenants)
-      : random_(seed), limits_(limits), tenants_(tenants) {}
+  RandomLoad(const SimulationOptions& options, int tenants)
+      : random_(options.seed),
+        limits_(options.limits),
+        copy_rate_(options.model.copy_rate),
+        tenants_(tenants) {}
 
   void add_client(Simulation& simulation) {
     delay_ += below(4) == 0 ? 0 : below(100) / 10.0;
@@ -38,7 +42,7 @@ class RandomLoad {
       const GenerationRequest& earlier = requests_[requests_.size() - 1 - back];
       tokens = earlier.prompt;
       if (below(3) == 0) return tokens;
-      for (const SampledToken& reply : expected_output(earlier, limits_).tokens) {
+      for (const SampledToken& reply : expected_output(earlier, limits_, copy_rate_).tokens) {
         tokens.push_back(reply.token);
       }
       if (below(2) == 0) tokens.resize(below(static_cast<int>(tokens.size())));
@@ -70,12 +74,14 @@ class RandomLoad {
     request.reuse_cache = below(10) > 0;
     request.cache_scope = below(4) == 0 ? "other" : "";
     request.resume_points = {below(kContext)};
+    if (request.max_tokens % 5 == 0) request.constraint = std::make_shared<ToyConstraint>();
     if (tenants_ > 1) request.owner = owner();
     return request;
   }
 
   std::mt19937 random_;
   RunnerLimits limits_;
+  double copy_rate_;
   int tenants_;
   std::vector<GenerationRequest> requests_;
   double delay_ = 0;
@@ -101,23 +107,52 @@ int longest_shared(const Client& client, const std::deque<Client>& clients) {
   return longest;
 }
 
-class RandomLoadTest : public testing::TestWithParam<std::tuple<int, int>> {};
+enum class Drafting { kNone, kLookup, kModel, kHead, kBlocks };
+
+// A draft model's pool is tight as well, and need not be of the target's kind.
+void add_drafter(Drafting drafting, SimulationOptions& options) {
+  if (drafting == Drafting::kNone) return;
+  const auto seed = static_cast<int>(options.seed);
+  options.limits.verified_rows = seed % 2 == 0 ? 12 : 256;
+  options.speculation = {.lookup = drafting == Drafting::kLookup || seed % 2 == 0,
+                         .min_tokens = seed % 4 * 3};
+  options.model.copy_rate = 0.8;
+  options.drafter_machine = {0.003, 3e-4, 1, 1e-4, 0, 0};
+  if (drafting == Drafting::kLookup) return;
+  options.model.drafter = {.lanes = 2 + seed % 3,
+                           .block_tokens = drafting == Drafting::kBlocks ? 4 : 1};
+  if (drafting == Drafting::kHead) return;
+  RunnerLimits pool{.state_pages = seed % 2,
+                    .context = seed % 4 < 2 ? kContext : 256,
+                    .step_tokens = 100,
+                    .vocabulary = 100,
+                    .lead_pages = seed % 5 % 2,
+                    .tail_pages = seed % 5 % 2};
+  pool.pages = pages_for_one_request(pool) + 3;
+  options.model.drafter->pool = pool;
+}
+
+class RandomLoadTest : public testing::TestWithParam<std::tuple<int, int, Drafting>> {};
 
 TEST_P(RandomLoadTest, EveryRequestFinishesWithTheOutputThatItHasAlone) {
-  const auto [state_pages, seed] = GetParam();
+  const auto [state_pages, seed, drafting] = GetParam();
   // From the smallest pool allowed, up to one that holds about three sequences.
   RunnerLimits limits{.state_pages = state_pages,
                       .context = kContext,
                       .step_tokens = seed % 3 == 0 ? 50 : 256,
                       .vocabulary = 100,
+                      .lead_pages = seed % 3,
                       .tail_pages = seed % 3 == 0 ? 0 : 1};
   limits.pages = pages_for_one_request(limits) + seed % 4 * (state_pages + 3);
-  Simulation simulation({.limits = limits,
-                         .slots = 3 + seed % 5,
-                         .machine = {.noise = 0.3, .outlier_rate = 0.002},
-                         .seed = static_cast<uint32_t>(seed)});
+  SimulationOptions options{.limits = limits,
+                            .slots = 3 + seed % 5,
+                            .machine = {.noise = 0.3, .outlier_rate = 0.002},
+                            .seed = static_cast<uint32_t>(seed)};
+  add_drafter(drafting, options);
+  Simulation simulation(options);
+  if (FakeDrafter* drafter = simulation.runner().drafter()) drafter->accuracy = 0.85;
   const int tenants = seed < 8 ? 1 : 3;
-  RandomLoad load(seed, limits, tenants);
+  RandomLoad load(options, tenants);
   for (int i = 0; i < kClients; ++i) load.add_client(simulation);
   while (simulation.step()) ASSERT_TRUE(simulation.scheduler().audit());
 
@@ -125,7 +160,8 @@ TEST_P(RandomLoadTest, EveryRequestFinishesWithTheOutputThatItHasAlone) {
   int64_t asked_tokens = 0;
   for (const Client& client : simulation.clients()) {
     const GenerationUpdate& got = client.received;
-    const GenerationUpdate expected = expected_output(client.request, limits);
+    const GenerationUpdate expected =
+        expected_output(client.request, limits, options.model.copy_rate);
     const bool whole = got.finish != FinishReason::kCancelled;
     EXPECT_EQ(got.finish, whole ? expected.finish : FinishReason::kCancelled);
     expect_prefix(got.prompt_scores, expected.prompt_scores, whole);
@@ -139,7 +175,9 @@ TEST_P(RandomLoadTest, EveryRequestFinishesWithTheOutputThatItHasAlone) {
   const EngineStats stats = simulation.scheduler().stats();
   EXPECT_EQ(stats.running + stats.waiting, 0);
   EXPECT_EQ(stats.pages_in_use, 0);
-  EXPECT_LT(stats.computed_tokens, 2 * asked_tokens) << "it thrashes";
+  const int64_t rejected = stats.drafted_tokens - stats.accepted_tokens;
+  EXPECT_LT(stats.computed_tokens - rejected, 2 * asked_tokens) << "it thrashes";
+  EXPECT_EQ(stats.accepted_tokens > 0 && rejected > 0, drafting != Drafting::kNone);
 
   EXPECT_GT(cancelled, 0);
   EXPECT_GT(stats.preemptions, 0);
@@ -149,9 +187,15 @@ TEST_P(RandomLoadTest, EveryRequestFinishesWithTheOutputThatItHasAlone) {
 }
 
 INSTANTIATE_TEST_SUITE_P(AttentionOnly, RandomLoadTest,
-                         testing::Combine(testing::Values(0), testing::Range(0, 16)));
+                         testing::Combine(testing::Values(0), testing::Range(0, 16),
+                                          testing::Values(Drafting::kNone)));
 INSTANTIATE_TEST_SUITE_P(Recurrent, RandomLoadTest,
-                         testing::Combine(testing::Values(1, 3), testing::Range(0, 16)));
+                         testing::Combine(testing::Values(1, 3), testing::Range(0, 16),
+                                          testing::Values(Drafting::kNone)));
+INSTANTIATE_TEST_SUITE_P(Speculating, RandomLoadTest,
+                         testing::Combine(testing::Values(0, 2), testing::Range(6, 10),
+                                          testing::Values(Drafting::kLookup, Drafting::kModel,
+                                                          Drafting::kHead, Drafting::kBlocks)));
 
 }  // namespace
 }  // namespace ternd::test

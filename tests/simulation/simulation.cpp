@@ -5,6 +5,8 @@
 #include <algorithm>
 #include <cmath>
 
+#include "engine/scheduler/run_step.h"
+
 namespace ternd::test {
 
 double Machine::seconds(const std::vector<Segment>& segments) const {
@@ -23,9 +25,15 @@ double Machine::seconds(const std::vector<Segment>& segments) const {
 
 Simulation::Simulation(const SimulationOptions& options)
     : machine(options.machine),
-      runner_(options.limits),
-      scheduler_(options.limits, options.slots),
-      random_(options.seed) {}
+      drafter_machine_(options.drafter_machine),
+      runner_(options.limits, options.model),
+      scheduler_(options.limits, options.slots, options.speculation, runner_.drafter()),
+      random_(options.seed) {
+  runner_.before_step = [this](const StepPlan& plan) { measure(plan); };
+  if (FakeDrafter* drafter = runner_.drafter()) {
+    drafter->before_pass = [this](const DraftPlan& plan) { measure(plan); };
+  }
+}
 
 Client& Simulation::add(GenerationRequest request, double delay) {
   clients_.push_back({.request = std::move(request), .arrives_at = now_ + delay});
@@ -34,17 +42,14 @@ Client& Simulation::add(GenerationRequest request, double delay) {
 
 bool Simulation::step() {
   for (Client& client : clients_) act(client);
-  const StepPlan& plan = scheduler_.plan(now_);
-  if (plan.segments.empty()) {
+  if (!scheduler_.prepare(now_)) {
     const double next = next_event();
     if (next == kNever) return false;
     now_ = next;
     return true;
   }
-  steps_.push_back(measure(plan));
-  runner_.submit(plan);
-  now_ += steps_.back().seconds;
-  for (Sequence* sequence : scheduler_.commit(runner_.collect(), steps_.back().seconds)) {
+  steps_.emplace_back();
+  for (Sequence* sequence : run_step(scheduler_, runner_, [this] { return now_; })) {
     deliver(*arrived_[sequence->id()]);
   }
   return true;
@@ -83,25 +88,44 @@ double Simulation::next_event() const {
   return next;
 }
 
-StepRecord Simulation::measure(const StepPlan& plan) {
-  StepRecord record;
+double Simulation::uniform() { return std::ldexp(static_cast<double>(random_()), -32); }
+
+void Simulation::measure(const DraftPlan& plan) {
+  StepRecord& record = steps_.back();
+  std::vector<Segment> segments;
+  for (const DraftSegment& segment : plan.segments) {
+    segments.push_back(segment.rows);
+    record.pass_rows += static_cast<int>(segment.rows.tokens.size());
+  }
+  const double seconds =
+      drafter_machine_.seconds(segments) * (1 + drafter_machine_.noise * (2 * uniform() - 1));
+  record.pass_seconds += seconds;
+  now_ += seconds;
+}
+
+void Simulation::measure(const StepPlan& plan) {
+  StepRecord& record = steps_.back();
   std::vector<Segment> decoding;
   for (const Segment& segment : plan.segments) {
     record.rows += static_cast<int>(segment.tokens.size());
+    record.drafts += segment.drafts;
     for (const Client* client : arrived_) {
       const bool feeds_newest_token = client->sequence && !client->received.tokens.empty() &&
                                       &client->sequence->tokens().back() == segment.tokens.data();
-      if (feeds_newest_token) decoding.push_back(segment);
+      if (feeds_newest_token) {
+        decoding.push_back({.first = segment.first,
+                            .tokens = segment.tokens.first(1),
+                            .samples = segment.samples.first(1)});
+      }
     }
   }
   record.decoding_rows = static_cast<int>(decoding.size());
   record.plain_seconds = machine.seconds(decoding);
 
-  const auto uniform = [this] { return std::ldexp(static_cast<double>(random_()), -32); };
   record.outlier = uniform() < machine.outlier_rate;
   record.seconds = machine.seconds(plan.segments) * (1 + machine.noise * (2 * uniform() - 1)) *
                    (record.outlier ? 20 : 1);
-  return record;
+  now_ += record.seconds;
 }
 
 void Simulation::deliver(Client& client) {

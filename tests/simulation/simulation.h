@@ -50,6 +50,9 @@ struct Client {
 struct StepRecord {
   int rows = 0;
   int decoding_rows = 0;
+  int drafts = 0;
+  int pass_rows = 0;  // of the drafter, before it
+  double pass_seconds = 0;
   double seconds = 0;
   double plain_seconds = 0;  // of its decoding rows alone, without noise
   bool outlier = false;
@@ -60,6 +63,9 @@ struct SimulationOptions {
   int slots = 8;
   Machine machine;
   uint32_t seed = 1;
+  SpeculationOptions speculation;
+  FakeOptions model;
+  Machine drafter_machine;
 };
 
 // The real scheduler between scripted clients and a fake model, in simulated time.
@@ -75,6 +81,7 @@ class Simulation {
 
   double now() const { return now_; }
   const RunnerLimits& limits() const { return runner_.limits(); }
+  FakeRunner& runner() { return runner_; }
   const Scheduler& scheduler() const { return scheduler_; }
   const std::deque<Client>& clients() const { return clients_; }
   const std::vector<StepRecord>& steps() const { return steps_; }
@@ -84,9 +91,12 @@ class Simulation {
  private:
   void act(Client& client);
   double next_event() const;
-  StepRecord measure(const StepPlan& plan);
+  double uniform();
+  void measure(const DraftPlan& plan);
+  void measure(const StepPlan& plan);
   void deliver(Client& client);
 
+  Machine drafter_machine_;
   FakeRunner runner_;
   Scheduler scheduler_;
   std::mt19937 random_;

@@ -1,39 +1,48 @@
 #pragma once
 
-#include <array>
 #include <cstdint>
 #include <functional>
+#include <optional>
 #include <vector>
 
 #include "engine/request.h"
 #include "engine/runner.h"
+#include "tests/support/fake_drafter.h"
+#include "tests/support/fake_model.h"
 
 namespace ternd::test {
 
-// A model whose output is a hash of what it finds through the page table and in its state pages,
-// so that a wrong, stale or overwritten page changes the text.
+struct FakeOptions {
+  double copy_rate = 0;  // the share of its tokens that repeat earlier text
+  std::optional<DrafterLimits> drafter;
+};
+
+// Runs a FakeModel, and checks that each plan keeps to the Runner's rules.
 class FakeRunner : public Runner {
  public:
-  explicit FakeRunner(const RunnerLimits& limits);
+  explicit FakeRunner(const RunnerLimits& limits, const FakeOptions& options = {});
 
-  const RunnerLimits& limits() const override { return limits_; }
+  const RunnerLimits& limits() const override { return pool_.limits(); }
   void submit(const StepPlan& plan) override;
   std::span<const SampledToken> collect() override { return results_; }
+  void accept(std::span<const int> rows) override;
+  FakeDrafter* drafter() override { return drafter_ ? &*drafter_ : nullptr; }
 
   std::function<void(const StepPlan&)> before_step;
 
  private:
-  using Page = std::array<uint64_t, kPageTokens>;
-
   void run(const Segment& segment);
 
-  RunnerLimits limits_;
-  std::vector<Page> pages_;
+  FakePool pool_;
+  std::optional<FakeDrafter> drafter_;
   std::vector<SampledToken> results_;
+  const StepPlan* plan_ = nullptr;
+  std::vector<uint64_t> unsettled_;  // the state after each row of the segments with drafts
 };
 
 // What a FakeRunner must produce for a request, worked out with no pages and no scheduler.
-GenerationUpdate expected_output(const GenerationRequest& request, const RunnerLimits& limits);
+GenerationUpdate expected_output(const GenerationRequest& request, const RunnerLimits& limits,
+                                 double copy_rate = 0);
 
 // Tokens below 100, the same for the same seed.
 std::vector<Token> random_tokens(int count, uint32_t seed);

@@ -1,0 +1,75 @@
+#pragma once
+
+#include <optional>
+#include <span>
+#include <vector>
+
+#include "engine/cache/cache.h"
+#include "engine/runner.h"
+#include "engine/scheduler/sequence.h"
+#include "engine/scheduler/step_cost.h"
+
+namespace ternd {
+
+// Builds a Drafter's passes, lends it pages if it has a pool, and learns what passes cost.
+class DraftPasses {
+ public:
+  DraftPasses(const DrafterLimits& limits, Cache& target_cache);
+
+  const DrafterLimits& limits() const { return limits_; }
+
+  // The tokens that the drafter must read before it can guess, if it can guess at all.
+  std::optional<int> lag(Sequence& sequence);
+
+  // Adds to `work` the last `rows` known tokens, and a guess.
+  void add_work(StepWork& work, const Sequence& sequence, int rows) const;
+  double seconds(const StepWork& work) const { return cost_.predict(work); }
+
+  // The pass is kept within `seconds`, but may have `min_rows` whatever they cost.
+  void begin(double seconds, int min_rows);
+
+  // For depth 0. Returns the tokens that it will read, and it will guess if that is all of `lag`.
+  int add_known(Sequence& sequence, int lane);
+
+  // For a deeper pass, over the sequence's last draft. Returns false if there is no room.
+  bool add_draft(Sequence& sequence, int lane);
+
+  // Null if the pass is empty.
+  const DraftPlan* plan();
+  void commit(double seconds);
+
+  // Call once a step has added tokens to the sequence, the first `guesses` of which the drafter
+  // read as its own.
+  void confirm(Sequence& sequence, int guesses);
+
+  // What the drafter has read stays in its prefix cache.
+  void release(Sequence& sequence);
+
+  bool audit(std::span<Sequence* const> running) const;
+
+ private:
+  Cache& cache() { return own_cache_ ? *own_cache_ : target_cache_; }
+  Lease& lease_of(Sequence& sequence) const;
+  Position origin_for(Position length) const;
+  Match find(const Sequence& sequence) const;
+  bool make_room(Sequence& sequence, Position length);
+  bool can_read(Sequence& sequence, Position first, Position end) const;
+  int deal_rows(Position first, Position end);
+  void add_segment(Sequence& sequence, Position first, Position end, int lane);
+  void advance(Sequence& sequence, Position end);
+
+  DrafterLimits limits_;
+  Cache& target_cache_;
+  std::optional<Cache> own_cache_;
+  StepCostModel cost_;
+  int largest_rows_ = 1;
+
+  double allowed_seconds_ = 0;
+  int min_rows_ = 0;
+  StepWork work_;
+  DraftPlan plan_;
+  std::vector<SampleRequest> samples_;  // never reallocated: the segments point into it
+  std::vector<Sequence*> passing_;      // one for each segment
+};
+
+}  // namespace ternd

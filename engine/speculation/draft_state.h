@@ -1,0 +1,21 @@
+#pragma once
+
+#include "engine/cache/cache.h"
+#include "engine/speculation/acceptance.h"
+#include "engine/speculation/lookup.h"
+
+namespace ternd {
+
+// What speculation remembers of one sequence.
+struct DraftState {
+  Lookup lookup;
+  AcceptanceBias bias{};
+  Position asked_at = 0;  // its length when the model last guessed for it
+
+  // In the pool of a drafter that has one. That drafter's position 0 is the sequence's `origin`.
+  Lease lease;
+  Position origin = 0;
+  Position readable_from = 0;  // past any token that is not in the drafter's vocabulary
+};
+
+}  // namespace ternd

@@ -1,0 +1,44 @@
+#pragma once
+
+#include <span>
+#include <vector>
+
+#include "engine/speculation/verify_cost.h"
+
+namespace ternd {
+
+// Gives a step's rows to the likeliest drafts, as many as are worth their time.
+class RowAuction {
+ public:
+  struct Terms {
+    std::span<const DraftCost> costs;
+    double DraftCost::*estimate = &DraftCost::likely;
+    double price = 0;    // the tokens that the time of one plain step otherwise yields
+    double longest = 0;  // step allowed, in plain steps
+    int most_drafts = 0;
+    int most_rows = 0;  // counting one more for each bidder that gets any
+  };
+
+  void begin(int bidders);
+
+  // For a bidder's next draft, with the chance that it and all before it are right. Required drafts
+  // get their rows whatever they cost.
+  void bid(int bidder, double chance, bool required);
+
+  // Returns the tokens that the drafts are expected to gain, less the price of their time.
+  double close(const Terms& terms);
+
+  int won(int bidder) const { return won_[bidder]; }
+
+ private:
+  struct Bid {
+    bool required = false;
+    double chance = 0;
+    int bidder = 0;
+  };
+
+  std::vector<Bid> bids_;
+  std::vector<int> won_;
+};
+
+}  // namespace ternd

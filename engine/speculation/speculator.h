@@ -1,0 +1,94 @@
+#pragma once
+
+#include <map>
+#include <optional>
+#include <span>
+#include <utility>
+#include <vector>
+
+#include "engine/runner.h"
+#include "engine/speculation/draft_passes.h"
+#include "engine/speculation/guesses.h"
+#include "engine/speculation/options.h"
+#include "engine/speculation/probe.h"
+#include "engine/speculation/row_auction.h"
+
+namespace ternd {
+
+// Decides the drafts of each step. Time has a price: the tokens that it has lately been yielding. A
+// pass of the drafter, or a row for a draft, is bought if it is expected to yield more than that.
+//
+// A step goes: `begin`, any number of `plan_pass` and `commit_pass`, `propose`, `observe`.
+class Speculator {
+ public:
+  // `drafter` may be null. `cache` is the target's.
+  Speculator(const RunnerLimits& limits, const SpeculationOptions& options, const Drafter* drafter,
+             Cache& cache);
+
+  // Call once the step has been sized. A step with prompt tokens has no time to spare for drafts.
+  void begin(std::span<Sequence* const> running);
+
+  // Null once no further pass is worth its time.
+  const DraftPlan* plan_pass();
+  void commit_pass(std::span<const DraftToken> guesses, double seconds);
+
+  // Gives the sequences their drafts, and the pages for them.
+  void propose();
+
+  // Takes the time of the step without its passes, once the sequences have their new tokens.
+  void observe(double seconds);
+
+  // For a sequence that stops running.
+  void release(Sequence& sequence);
+
+  bool audit(std::span<Sequence* const> running) const;
+
+ private:
+  struct Bidder {
+    Guesses guesses;
+    bool asks_model = false;  // in the next pass
+    int lane = 0;
+    int lag = 0;
+    int guesses_read = 0;  // by the drafter's deeper passes
+  };
+
+  bool is_fixed() const { return options_.min_tokens == options_.max_tokens; }
+  VerifyCost& cost_of(std::span<Sequence* const> batch);
+  int room_for(const Sequence& sequence, int sequences) const;
+
+  void find_askers();
+  bool is_worth_catching_up(const Bidder& bidder, double chance) const;
+  void narrow_askers();
+  double appraise(int passes, double seconds, double DraftCost::*estimate);
+  void add_first_pass();
+  void add_deeper_pass();
+
+  double spare_seconds() const;
+
+  RunnerLimits limits_;
+  SpeculationOptions options_;
+  Cache& cache_;
+  std::optional<DraftPasses> passes_;
+  Acceptance acceptance_;
+  Probe probe_;
+  std::map<std::pair<int, int>, VerifyCost> verify_costs_;  // by classes of batch size and depth
+  int64_t steps_ = 0;
+  // Moving means of a step's tokens for each sequence, and of its time in plain steps.
+  double recent_tokens_ = 1;
+  double recent_time_ = 1;
+
+  // Of the present step.
+  std::vector<Bidder> bidders_;
+  std::vector<Bidder*> askers_;
+  Bidder* probed_ = nullptr;
+  VerifyCost* verify_cost_ = nullptr;  // null if the step has prompt tokens
+  std::vector<DraftCost> costs_;
+  double plain_seconds_ = 0;
+  double price_ = 0;  // tokens for the time of a plain step
+  int depth_ = 0;
+  int drafts_ = 0;
+  double pass_seconds_ = 0;
+  RowAuction auction_;
+};
+
+}  // namespace ternd

@@ -1,0 +1,180 @@
+#!/usr/bin/env python3
+"""Measures decoding with each drafter, as a multiple of the same build's plain decoding.
+
+    tests/bench/speculation.py build/ternd TARGET.gguf DRAFT.gguf -t 2
+
+It starts servers of its own on loopback, with no tuning flags. A plain one and a speculating one
+take turns, since a shared machine's speed drifts, and a ratio is the median of the rounds' ratios.
+Every case starts a new speculating server, so its first round is that engine's first request. The
+texts must be equal.
+
+The wrong draft is DRAFT with its final norm negated: it costs the same, and guesses the token that
+it thinks least likely. Making it takes the `gguf` package.
+"""
+
+import argparse
+import shutil
+import sys
+import tempfile
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from pathlib import Path
+from statistics import median
+
+from responsiveness import Server, serve
+
+FUNCTION = "Write a Python function that merges two sorted lists into one sorted list."
+STORY = "Write a short story about a lighthouse keeper who finds a message in a bottle."
+RENAME = '''\
+Rename the variable `totals` to `summary` in this function, and return the whole function.
+
+```python
+def summarize_orders(orders, tax_rate=0.2, minimum=0.0):
+    """Group orders by customer and return the largest spenders first."""
+    if tax_rate < 0:
+        raise ValueError("tax_rate must not be negative")
+    totals = {}
+    skipped = 0
+    for order in orders:
+        customer = order.get("customer")
+        if customer is None or order.get("cancelled"):
+            skipped += 1
+            continue
+        amount = 0.0
+        for item in order["items"]:
+            price = item["price"] * item["quantity"]
+            if item.get("discount"):
+                price *= 1 - item["discount"]
+            amount += price
+        amount *= 1 + tax_rate
+        if customer not in totals:
+            totals[customer] = {"orders": 0, "amount": 0.0}
+        totals[customer]["orders"] += 1
+        totals[customer]["amount"] += amount
+    result = []
+    for customer, entry in totals.items():
+        if entry["amount"] >= minimum:
+            result.append((customer, entry["orders"], round(entry["amount"], 2)))
+    result.sort(key=lambda row: row[2], reverse=True)
+    if skipped:
+        print(f"Skipped {skipped} orders")
+    return result
+```'''
+CROWD = [
+    FUNCTION,
+    STORY,
+    "Explain how a hash table works.",
+    "Write an email that asks my landlord to repair the heating.",
+    "What should I see on a three-day trip to Rome?",
+    "Write a shell script that backs up a folder every night.",
+    "How do vaccines work?",
+    "Give me a recipe for vegetable soup.",
+]
+
+
+@dataclass(frozen=True)
+class Case:
+    prompts: list[str]  # sent at once
+    draft: str | None  # "right", "wrong", or None for lookup alone
+
+
+CASES = {
+    "function": Case([FUNCTION], "right"),
+    "story": Case([STORY], "right"),
+    "rename": Case([RENAME], None),
+    "story-lookup": Case([STORY], None),
+    "wrong": Case([STORY], "wrong"),
+    "busy": Case(CROWD, "right"),
+    "busy-wrong": Case(CROWD, "wrong"),
+}
+
+
+@dataclass(frozen=True)
+class Run:
+    texts: list[str]
+    speed: float  # tokens a second, once the prompts are done
+    drafted: int
+    accepted: int
+
+
+def write_wrong_draft(draft: Path, path: Path) -> None:
+    from gguf import GGUFReader
+
+    shutil.copyfile(draft, path)
+    tensors = GGUFReader(path, "r+").tensors
+    norm = next(tensor for tensor in tensors if tensor.name == "output_norm.weight")
+    norm.data[:] = -norm.data
+
+
+def run(server: Server, prompts: list[str], arguments: argparse.Namespace) -> Run:
+    bodies = [
+        {
+            "messages": [{"role": "user", "content": prompt}],
+            "max_tokens": arguments.tokens,
+            "temperature": arguments.temperature,
+            "seed": 1,
+            "ignore_eos": len(prompts) > 1,  # keeps every slot busy
+        }
+        for prompt in prompts
+    ]
+    with ThreadPoolExecutor(len(bodies)) as pool:
+        replies = list(pool.map(lambda body: server.call("/v1/chat/completions", body), bodies))
+    timings = [reply["timings"] for reply in replies]
+    return Run(
+        texts=[reply["choices"][0]["message"]["content"] for reply in replies],
+        speed=sum(timing["predicted_per_second"] for timing in timings),
+        drafted=sum(timing["draft_n"] for timing in timings),
+        accepted=sum(timing["draft_n_accepted"] for timing in timings),
+    )
+
+
+def compare(name: str, plain: Server, other: Server, arguments: argparse.Namespace) -> None:
+    prompts = CASES[name].prompts
+    rounds = [
+        (run(plain, prompts, arguments), run(other, prompts, arguments))
+        for _ in range(arguments.rounds)
+    ]
+    if any(before.texts != after.texts for before, after in rounds):
+        sys.exit(f"{name}: speculation changed the text")
+    ratios = [after.speed / before.speed for before, after in rounds]
+    print(
+        f"{name:<13} plain {median(before.speed for before, _ in rounds):5.1f}/s"
+        f"  speculating {median(after.speed for _, after in rounds):5.1f}/s"
+        f"  ratio {median(ratios):.2f} ({', '.join(f'{ratio:.2f}' for ratio in ratios)})"
+        f"  accepted {sum(after.accepted for _, after in rounds)}"
+        f" of {sum(after.drafted for _, after in rounds)}",
+        flush=True,
+    )
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(
+        description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
+    )
+    parser.add_argument("ternd")
+    parser.add_argument("target")
+    parser.add_argument("draft", type=Path)
+    parser.add_argument("-t", "--threads", default="2", help="(2)")
+    parser.add_argument("-r", "--rounds", type=int, default=3, help="(3)")
+    parser.add_argument("-n", "--tokens", type=int, default=160, help="the most in a reply (160)")
+    parser.add_argument("--temperature", type=float, default=0, help="(0)")
+    parser.add_argument("--cases", nargs="+", choices=CASES, default=list(CASES), help="(all)")
+    arguments = parser.parse_args()
+
+    flags = ["-m", arguments.target, "-t", arguments.threads]
+    with (
+        tempfile.TemporaryDirectory() as folder,
+        serve(arguments.ternd, [*flags, "--spec-type", "none"]) as plain,
+    ):
+        drafts = {"right": arguments.draft, "wrong": Path(folder, "wrong.gguf")}
+        if any(CASES[name].draft == "wrong" for name in arguments.cases):
+            write_wrong_draft(drafts["right"], drafts["wrong"])
+        for name in arguments.cases:
+            draft = CASES[name].draft
+            draft_flags = ["-md", str(drafts[draft])] if draft else []
+            with serve(arguments.ternd, flags + draft_flags) as other:
+                compare(name, plain, other, arguments)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,83 @@
+"""Speculation changes no reply, and is reported but not billed."""
+
+import pytest
+
+DRAFTS = 6
+FIXED = ("--spec-draft-n-min", DRAFTS, "--spec-draft-n-max", DRAFTS)
+# Only letters, so that every token is one character of the text.
+REQUEST = {
+    "prompt": "the cat sat on the mat",
+    "max_tokens": 48,
+    "logprobs": 2,
+    "temperature": 0.7,
+    "seed": 3,
+    "logit_bias": dict.fromkeys(range(ord("a"), ord("z") + 1), 100),
+}
+
+
+@pytest.fixture(scope="module")
+def target(make_tiny_model):
+    return make_tiny_model("qwen35", "q8_0", "quiet")
+
+
+@pytest.fixture(scope="module")
+def plain(start_module_server, target):
+    return start_module_server("-m", target, "-t", 1, "--spec-type", "none")
+
+
+@pytest.fixture(scope="module")
+def self_drafting(start_module_server, target):
+    """Every draft is right, so tokens come in runs of DRAFTS + 1 after the first."""
+    return start_module_server("-m", target, "-md", target, "-t", 1, "--spec-type", "draft", *FIXED)
+
+
+def complete(server, **fields):
+    return server.post("/v1/completions", **REQUEST | fields)
+
+
+def assert_same_reply(got, expected):
+    assert got["choices"] == expected["choices"]
+    assert got["usage"] == expected["usage"]
+
+
+def test_a_stop_string_may_fall_anywhere_in_a_run(plain, self_drafting):
+    text = complete(plain)["choices"][0]["text"]
+    places = set()
+    for end in range(3, 30):
+        stop = text[end - 3 : end]
+        expected, got = complete(plain, stop=stop), complete(self_drafting, stop=stop)
+        assert expected["choices"][0]["finish_reason"] == "stop"
+        assert_same_reply(got, expected)
+        assert got["timings"]["draft_n_accepted"] > 0
+        places.add(got["usage"]["completion_tokens"] % (DRAFTS + 1))
+    assert len(places) == DRAFTS + 1
+
+
+@pytest.mark.parametrize("max_tokens", range(8, 9 + DRAFTS))
+def test_max_tokens_may_fall_anywhere_in_a_run(plain, self_drafting, max_tokens):
+    got = complete(self_drafting, max_tokens=max_tokens)
+    assert_same_reply(got, complete(plain, max_tokens=max_tokens))
+    assert got["usage"]["completion_tokens"] == max_tokens
+    assert got["timings"]["draft_n_accepted"] == got["timings"]["draft_n"] >= DRAFTS
+
+
+def test_rejected_drafts_are_counted_but_not_billed(plain, start_server, make_tiny_model, target):
+    draft = make_tiny_model("qwen35", "q8_0", "quiet+shallow")
+    server = start_server("-m", target, "-md", draft, "-t", 1, *FIXED)
+    expected, got = complete(plain), complete(server)
+    assert_same_reply(got, expected)
+    timings = got["timings"]
+    assert 0 < timings["draft_n_accepted"] < timings["draft_n"]
+    assert timings["predicted_n"] == REQUEST["max_tokens"]
+    assert expected["timings"]["draft_n"] == 0
+
+    assert server.metric("vllm:spec_decode_num_draft_tokens_total") == timings["draft_n"]
+    assert server.metric("vllm:spec_decode_num_accepted_tokens_total") == timings["draft_n_accepted"]
+    assert server.metric("vllm:generation_tokens_total") == REQUEST["max_tokens"]
+
+
+def test_the_default_settings_give_the_same_reply(plain, start_server, target):
+    server = start_server("-m", target, "-t", 1)
+    for temperature in (0, 0.7):
+        fields = {"temperature": temperature, "max_tokens": 200}
+        assert_same_reply(complete(server, **fields), complete(plain, **fields))
