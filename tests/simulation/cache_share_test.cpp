@@ -64,7 +64,7 @@ TEST_P(CacheShareTest, AFloodCannotEvictAPrefixWithinItsShare) {
 TEST_P(CacheShareTest, WhatIsBeyondAShareGoesOldestFirst) {
   for (uint32_t seed = 1; seed <= 5; ++seed) cached_tokens({"quiet", 1}, seed);
   flood({"busy", 3});
-  EXPECT_NEAR(pages_of("quiet"), kPool / 4, 1 + GetParam());
+  EXPECT_NEAR(pages_of("quiet"), kPool / 4.0, 1 + GetParam());
   EXPECT_EQ(cached_tokens({"quiet"}, 5), kPrefixTokens);
   EXPECT_EQ(cached_tokens({"quiet"}, 1), 0);
 }
