@@ -27,13 +27,16 @@ ChoiceDecoder::ChoiceDecoder(int index, const Prompt& prompt, const CompletionRe
       echo_is_due_(request.echo),
       reports_tokens_(request.top_logprobs.has_value()),
       text_(tokenizer, request.stops, reply_tags(prompt.format)),
+      lines_(request.line_limits),
       parser_(prompt.format, request.rules, prompt.tools) {}
 
 void ChoiceDecoder::push(const GenerationUpdate& update, std::vector<Event>& events) {
   if (std::exchange(echo_is_due_, false)) echo_prompt(events);
   push_prompt_scores(update.prompt_scores, events);
+  decode_seconds_ = update.stats.decode_seconds;
   for (const SampledToken& sample : update.tokens) {
     push_token(sample, events);
+    if (lines_.has_cut()) return end(Finish::kLength, events);
     if (parser_.ended()) return end(Finish::kToolCalls, events);
     if (text_.stopped()) return end(Finish::kStopString, events);
   }
@@ -63,7 +66,7 @@ void ChoiceDecoder::push_token(const SampledToken& sample, std::vector<Event>& e
   const size_t offset = reports_tokens_ ? text_.offset_of(sample.token) : 0;
   const size_t first_event = events.size();
   const bool was_reasoning = parser_.is_reasoning();
-  push_pieces(parser_.push(text_.push(sample.token)), events);
+  push_pieces(parser_.push(lines_.push(text_.push(sample.token), decode_seconds_)), events);
   if (was_reasoning || parser_.is_reasoning()) reasoning_tokens_ = generated_tokens_;
   if (!reports_tokens_) return;
   if (events.size() == first_event) events.push_back({.choice = index_});
@@ -90,7 +93,7 @@ void ChoiceDecoder::push_pieces(std::vector<ReplyPiece> pieces, std::vector<Even
 
 void ChoiceDecoder::end(Finish finish, std::vector<Event>& events) {
   const Rest rest = finish == Finish::kEndToken ? Rest::kNothing : Rest::kCutOff;
-  push_pieces(parser_.push(text_.finish(), rest), events);
+  push_pieces(parser_.push(lines_.push(text_.finish(), decode_seconds_), rest), events);
   // Whatever stopped it, a client must not run half a call.
   if (finish != Finish::kLength && calls_ > 0) {
     finish = parser_.is_inside_call() ? Finish::kLength : Finish::kToolCalls;

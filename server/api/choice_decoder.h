@@ -40,7 +40,9 @@ class ChoiceDecoder {
   bool echo_is_due_;
   bool reports_tokens_;
   TextDecoder text_;
+  LineCutter lines_;
   ReplyParser parser_;
+  double decode_seconds_ = 0;
   int calls_ = 0;
   size_t scored_tokens_ = 0;
   int generated_tokens_ = 0;

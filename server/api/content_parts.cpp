@@ -1,19 +1,32 @@
 #include "server/api/content_parts.h"
 
+#include <algorithm>
+#include <boost/json/serialize.hpp>
+
 #include "server/api/chat_fields.h"
 
 namespace ternd::api {
+namespace {
+
+bool is_part(const boost::json::value& item) {
+  const boost::json::object* members = item.if_object();
+  return members ? members->contains("type") || members->contains("text") : item.is_string();
+}
+
+}  // namespace
 
 std::string part_text(const Field& part, bool is_newest_from_user) {
   if (part.is_string()) return std::string(part.string());
   const std::string_view type = part["type"].string_or("text");
-  if (type == "text" || type.ends_with("_text")) return std::string(part["text"].string());
-  if (type == "refusal") return std::string(part["refusal"].string());
+  if (type == "text" || type.ends_with("_text")) {
+    return std::string(is_newest_from_user ? part["text"].string() : part["text"].string_or(""));
+  }
+  if (type == "refusal") return std::string(part["refusal"].string_or(""));
   if (type == "search_result") return content_text(part["content"], is_newest_from_user);
   if (type == "document") {
     const Field source = part["source"];
     const std::string_view form = source["type"].string_or("");
-    if (form == "text") return std::string(source["data"].string());
+    if (form == "text") return std::string(source["data"].string_or(""));
     if (form == "content") return content_text(source["content"], is_newest_from_user);
   }
   return medium_placeholder(part, medium_of(type).value_or(type), is_newest_from_user);
@@ -21,7 +34,11 @@ std::string part_text(const Field& part, bool is_newest_from_user) {
 
 std::string content_text(const Field& content, bool is_newest_from_user) {
   if (content.is_string()) return std::string(content.string());
-  if (content && !content.is_array()) content.reject("must be a string or an array of parts");
+  if (content &&
+      !(content.is_array() && std::ranges::all_of(content.value().get_array(), is_part))) {
+    if (is_newest_from_user) content.reject("must be a string or an array of parts");
+    return boost::json::serialize(content.value());  // such as a tool's result, not yet encoded
+  }
   std::string text;
   for (size_t i = 0; i < content.size(); ++i) {
     text += part_text(content.item(i), is_newest_from_user);

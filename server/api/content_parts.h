@@ -11,7 +11,7 @@ namespace ternd::api {
 
 std::string part_text(const Field& part, bool is_newest_from_user);
 
-// Of a string, of an array of parts, or of nothing.
+// Of a string, of an array of parts, or of nothing. In history, other JSON stands for itself.
 std::string content_text(const Field& content, bool is_newest_from_user = false);
 
 // The index of the last item whose role is `user`, or else the size of `list`.

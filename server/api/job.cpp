@@ -26,7 +26,11 @@ GenerationRequest generation_request(const CompletionRequest& request, const Pro
                                          caller.tenant->cache_group},
                                .constraint = prompt.constraint};
   generation.sampling.seed += choice;
-  if (!request.ignore_end_tokens) generation.end_tokens = post.service.model.tokenizer.end_tokens();
+  if (!request.ignore_end_tokens) {
+    std::vector<Token>& ends = generation.end_tokens;
+    ends = post.service.model.tokenizer.end_tokens();
+    ends.insert(ends.end(), request.end_tokens.begin(), request.end_tokens.end());
+  }
   return generation;
 }
 

@@ -40,7 +40,8 @@ Prompt prepare_raw(const RawPrompt& raw, const CompletionRequest& request,
                    const ServedModel& model) {
   const std::string* text = std::get_if<std::string>(&raw);
   Prompt prompt{.tokens = text != nullptr ? model.tokenizer.encode(*text, {.add_special = true})
-                                          : std::get<std::vector<Token>>(raw)};
+                                          : std::get<std::vector<Token>>(raw),
+                .resume_points = request.resume_points};
   check_length(prompt.tokens.size(), request, model);
   if (request.echo || request.top_logprobs) {
     const std::string bytes = text != nullptr ? *text : model.tokenizer.decode(prompt.tokens);

@@ -13,7 +13,7 @@ namespace ternd::api {
 
 struct Prompt {
   std::vector<Token> tokens;
-  std::vector<Position> resume_points;  // of a conversation
+  std::vector<Position> resume_points;
   ReplyFormat format;
   ToolCatalog tools;
   std::shared_ptr<const Constraint> constraint;  // for GenerationRequest

@@ -39,8 +39,9 @@ ChatMessage tool_result(const Field& block) {
 
 // Results must follow their calls, so they go before whatever else the message has.
 void add_user(const Field& content, bool is_newest, Messages& messages) {
-  if (!content.value().is_array() || content.size() == 0) {
-    messages.push_back({.role = Role::kUser, .content = content_text(content)});
+  if (is_newest && !content) content.reject("is required");
+  if (!content.is_array() || content.size() == 0) {
+    messages.push_back({.role = Role::kUser, .content = content_text(content, is_newest)});
     return;
   }
   std::optional<std::string> text;
@@ -88,6 +89,7 @@ void add_assistant(const Field& content, Messages& messages) {
 Messages parse_messages(const Field& system, const Field& list) {
   if (!list.value().is_array() || list.size() == 0) list.reject("must be an array of messages");
   Messages messages;
+  if (system && !system.is_string() && !system.is_array()) system.reject("must be text or blocks");
   add_system(system, messages);
   const size_t newest = newest_from_user(list);
   for (size_t i = 0; i < list.size(); ++i) {
