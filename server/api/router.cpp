@@ -49,9 +49,9 @@ std::variant<http::Response, http::BodyHandler> Router::route(const http::Reques
   }
 }
 
-http::Response Router::refuse(int status, std::string_view reason, std::string_view path) {
-  return counted(ApiError(status, std::string(transport_error_code(status)), std::string(reason)),
-                 find_route(path));
+http::Response Router::refuse(int status, std::string_view reason, const http::RequestHead& head) {
+  return reject({head, find_route(head.path)},
+                ApiError(status, std::string(transport_error_code(status)), std::string(reason)));
 }
 
 void Router::authorize(Visit& visit) const {
@@ -103,12 +103,8 @@ http::Reply Router::work(Visit visit, std::string_view body, const http::Wake& w
 http::Response Router::reject(const Visit& visit, const ApiError& error) const {
   // The message may quote the request, so it stays out of the log.
   log(visit, "refused", {{"code", error.code()}, {"status", error.status()}});
-  return counted(error, visit.route);
-}
-
-http::Response Router::counted(const ApiError& error, const Route* route) const {
   if (Service* loaded = service_) loaded->metrics.count_error(error.status());
-  return error_response(error, route != nullptr ? route->errors : error_json);
+  return error_response(error, visit.route != nullptr ? visit.route->errors : error_json);
 }
 
 void Router::log(const Visit& visit, std::string_view outcome, const boost::json::object& details) {

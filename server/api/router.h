@@ -20,7 +20,8 @@ class Router final : public http::Handler {
       : port_(port), directory_(directory), service_(service) {}
 
   std::variant<http::Response, http::BodyHandler> route(const http::RequestHead& head) override;
-  http::Response refuse(int status, std::string_view reason, std::string_view path) override;
+  http::Response refuse(int status, std::string_view reason,
+                        const http::RequestHead& head) override;
 
  private:
   // What is known of a request so far.
@@ -34,7 +35,6 @@ class Router final : public http::Handler {
   Service& service() const;
   http::Reply work(Visit visit, std::string_view body, const http::Wake& wake) const;
   http::Response reject(const Visit& visit, const ApiError& error) const;
-  http::Response counted(const ApiError& error, const Route* route) const;
   static void log(const Visit& visit, std::string_view outcome, const boost::json::object& details);
 
   Port port_;

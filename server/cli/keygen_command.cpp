@@ -41,8 +41,9 @@ Command keygen_command() {
   };
   return {.name = "keygen",
           .summary = "Make an API key for a tenant, and its hash for the configuration",
-          .example = "ternd keygen research",
-          .options = {{"tenant", "NAME", "The tenant (default: default)", set_tenant},
+          .example = "ternd keygen --tenant research",
+          .options = {{"--tenant", "NAME", "The tenant (default: default)", set_tenant},
+                      {"name", "NAME", "Another way to give --tenant", set_tenant},
                       {"--json", "", "Report in JSON",
                        [options](const std::string&) { options->as_json = true; }}},
           .run = [options] { print_new_key(*options); }};

@@ -153,7 +153,9 @@ class ConfigReader {
       }
       read_map(YAML::Load(text), "");
     } catch (const YAML::Exception& error) {
-      fail("{}: not valid YAML: {}", place(error.mark), printable(error.msg));
+      const bool has_tabs = text.find("\n\t") != std::string::npos;
+      fail("{}: not valid YAML: {}{}", place(error.mark), printable(error.msg),
+           has_tabs ? "; indent with spaces, not tabs" : "");
     }
     return assignments_;
   }

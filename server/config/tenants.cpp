@@ -9,6 +9,7 @@
 #include <map>
 
 #include "engine/error.h"
+#include "engine/request.h"
 #include "server/config/config.h"
 #include "server/config/settings.h"
 #include "server/config/text_file.h"
@@ -102,7 +103,9 @@ TenantLimits read_limits(const TenantsPart& map) {
   return limits;
 }
 
-double parse_weight(const std::string& text) { return parse_real(text, 0.001, 1000); }
+double parse_weight(const std::string& text) {
+  return parse_real(text, kMinTenantWeight, kMaxTenantWeight);
+}
 
 std::string parse_user_header(const std::string& text) {
   std::string name = lower_case(text);

@@ -184,7 +184,7 @@ class Connection : public std::enable_shared_from_this<Connection> {
   Response refusal(error_code error, const RequestHead& head) {
     exchange_.headers = context_.cors.headers(head);
     const auto refuse = [&](int status, const std::string& reason) {
-      return context_.handler.refuse(status, reason, head.path);
+      return context_.handler.refuse(status, reason, head);
     };
     const Limits& limits = context_.limits;
     if (timed_out_) {

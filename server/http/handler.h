@@ -85,9 +85,9 @@ class Handler {
   // On the network thread, before the body is read. After a Response it never is.
   virtual std::variant<Response, BodyHandler> route(const RequestHead& head) = 0;
 
-  // On the network thread, for a request that is malformed, too large or too slow. `path` is
-  // empty if the request did not get as far.
-  virtual Response refuse(int status, std::string_view reason, std::string_view path) = 0;
+  // On the network thread, for a request that is malformed, too large or too slow. `head` is
+  // as much of it as was read.
+  virtual Response refuse(int status, std::string_view reason, const RequestHead& head) = 0;
 };
 
 }  // namespace ternd::http

@@ -56,7 +56,10 @@ void Database::use_write_ahead_log() {
     if (status == SQLITE_BUSY) waited += sqlite3_sleep(kPauseMs);
   }
   expect(status, SQLITE_OK);
-  execute("PRAGMA synchronous = NORMAL");
+  execute("PRAGMA synchronous = NORMAL; PRAGMA journal_size_limit = 16777216");
+  // Someone who may only read the folder needs the log's files to be there, though empty.
+  int keep = 1;
+  sqlite3_file_control(connection_.get(), "main", SQLITE_FCNTL_PERSIST_WAL, &keep);
 }
 
 void Database::execute(const std::string& script) {

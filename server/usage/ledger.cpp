@@ -91,7 +91,8 @@ void Ledger::run() {
     for (const Entry& entry : entries) entry.notice->settle();
   }
   if (failing_) {
-    spdlog::error("the usage ledger lacks {} requests", lost_records_ + std::ssize(backlog_));
+    spdlog::error("the usage ledger is closed; requests lost: {}",
+                  lost_records_ + std::ssize(backlog_));
   }
 }
 
@@ -123,7 +124,7 @@ void Ledger::write_backlog() {
   }
   backlog_.clear();
   if (std::exchange(failing_, false)) {
-    spdlog::warn("the usage ledger is written again; it lacks {} requests",
+    spdlog::warn("the usage ledger is written again; requests lost: {}",
                  std::exchange(lost_records_, 0));
   }
 }

@@ -91,7 +91,10 @@ def test_paths_start_at_the_folder_of_the_file(config, tmp_path):
         ("tenants:\n- name: a\n- weight: 2", ":3: tenants[1]: a tenant needs a name"),
         ("tenants:\n- name: a\n- name: a", ":3: tenants[1].name: there is already a tenant"),
         ("tenants:\n- name: a\n  name: b", ":3: tenants[0].name: 'name' appears twice"),
-        ("tenants:\n- name: a\n  wieght: 2", ":3: tenants[0].wieght: unknown key 'wieght'; did you"),
+        (
+            "tenants:\n- name: a\n  wieght: 2",
+            ":3: tenants[0].wieght: unknown key 'wieght'; did you",
+        ),
         ("tenants:\n- name: a\n  admin: ye", ":3: tenants[0].admin: expected true or false"),
         ("tenants:\n- name: a\n  limits: 5", ":3: tenants[0].limits: expected lines of"),
         ("tenants:\n- name: a\n  user_header: X-Api-Key", ":3: tenants[0].user_header: that"),
@@ -129,6 +132,10 @@ def test_the_tenant_of_the_flags_is_like_no_other(config):
     assert "tenants: 2 tenants with 3 keys" in report
     file = config("tenants: [{name: default}]")
     assert "use another name" in refuse("check-config", *file, "--api-key", "b")
+
+
+def test_tabs_get_a_hint(config):
+    assert "not tabs" in refuse("check-config", *config("server:\n\tport: 1\n\thost: a"))
 
 
 def test_an_unreadable_file(tmp_path):

@@ -120,12 +120,19 @@ def test_a_request_has_one_line_with_no_key_or_prompt(server):
     assert all(json.loads(line)["message"] for line in server.log().splitlines())
 
 
+def test_a_request_that_is_too_large_has_a_line_too(server):
+    with server.connect() as connection:
+        connection.sendall(b"POST /tokenize HTTP/1.1\r\nContent-Length: 99999999\r\n\r\n")
+        reply = connection.recv(1000).decode()
+    assert log_line(server, re.search(r"x-request-id: (\w+)", reply)[1])["status"] == 413
+
+
 def test_keygen_and_the_flags(start_server, tiny_model, tmp_path):
     first, second, other = (json.loads(succeed("keygen", name, "--json")) for name in "aab")
     assert first["hash"] == key_hash(first["key"]) != second["hash"]
     assert first["key"][:15] == second["key"][:15] != other["key"][:15]
 
-    printed = succeed("keygen", "007")
+    printed = succeed("keygen", "--tenant", "007")
     key = re.search(r"ternd-\S+", printed)[0]
     (tmp_path / "ternd.yaml").write_text(printed[printed.index("tenants:") :])
     (tmp_path / "keys").write_text(f"\ufefff1\r\n# f2\r\n\r\n{other['hash']}\r\n")
@@ -143,11 +150,12 @@ def test_keygen_and_the_flags(start_server, tiny_model, tmp_path):
 
 def test_a_removed_key_is_refused_at_once_while_streams_go_on(start_server, tiny_model, tmp_path):
     path = tmp_path / "ternd.yaml"
-    server = start_server("-m", tiny_model, "-t", 1, *write_tenants(path, a={}, b={}))
-    # So much that no buffer holds it: the stream cannot end before it is read.
-    request = {"prompt": "a", "max_tokens": 1500, "n": 3, "logprobs": 20, "seed": 1}
+    # Each event has the name, so no buffer holds the stream: it cannot end before it is read.
+    flags = ["-m", tiny_model, "-t", 1, "--alias", "m" * 20_000]
+    server = start_server(*flags, *write_tenants(path, a={}, b={}))
+    request = {"prompt": "a", "max_tokens": 2000, "logit_bias": {str(ord("a")): 100}}
     stream = client_of(server, "a").completions.with_streaming_response.create(
-        model="m", stream=True, extra_body={"ignore_eos": True}, **request
+        model="m", stream=True, **request
     )
     with stream as response, server.connect() as slow:
         slow.sendall(
@@ -162,8 +170,9 @@ def test_a_removed_key_is_refused_at_once_while_streams_go_on(start_server, tiny
         assert slow.recv(100).startswith(b"HTTP/1.1 401")
         assert "outcome=length" not in server.log()
         events = [line for line in response.iter_lines() if line.startswith("data:")]
-    assert events[-1] == "data: [DONE]"
-    server.wait_for_log("outcome=length .* completion_tokens=4500 ")
+    assert events.pop() == "data: [DONE]"
+    texts = [json.loads(event.removeprefix("data:"))["choices"][0]["text"] for event in events]
+    assert "".join(texts) == "a" * 2000
 
 
 def test_a_bad_file_keeps_the_old_settings(start_server, tiny_model, tmp_path):

@@ -71,7 +71,12 @@ def test_totals_equal_what_the_clients_saw(server):
 
 def test_a_cancelled_request_is_recorded(server):
     stream = client_of(server, "gone").completions.create(
-        model="m", prompt=[1, 2], n=64, max_tokens=4000, stream=True, extra_body={"ignore_eos": True}
+        model="m",
+        prompt=[1, 2],
+        n=64,
+        max_tokens=4000,
+        stream=True,
+        extra_body={"ignore_eos": True},
     )
     next(stream)
     stream.close()

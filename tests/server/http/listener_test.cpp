@@ -64,7 +64,7 @@ class FakeHandler : public Handler {
     };
   }
 
-  Response refuse(int status, std::string_view reason, std::string_view /*path*/) override {
+  Response refuse(int status, std::string_view reason, const RequestHead& /*head*/) override {
     return {.status = status, .body = std::string(reason)};
   }
 
