@@ -9,6 +9,7 @@
 #include "engine/tokenizer/fim_tokens.h"
 #include "engine/tokenizer/tokenizer.h"
 #include "server/chat/chat_template.h"
+#include "server/constraints/constraint_compiler.h"
 #include "server/metrics/options.h"
 
 namespace ternd {
@@ -25,6 +26,7 @@ struct ServedModel {
   std::optional<FimTokens> fim;
   std::string template_source;
   int slots = 0;
+  ConstraintCompiler constraints;
 };
 
 }  // namespace ternd

@@ -131,8 +131,11 @@ void Matcher::step_reading(Reading reading, uint8_t byte, Run run) {
   reading.length += edge->weight;
   if (lexeme.except) reading.except_state = lexeme.except->next(reading.except_state, byte);
 
-  if (!lexeme.automaton->edges(reading.state).empty()) readings_.push_back(reading);
-  if (!lexeme.automaton->accepts(reading.state) || reading.length < lexeme.length.min) return;
+  const bool accepts = lexeme.automaton->accepts(reading.state);
+  const bool must_end = accepts && (reading.length == lexeme.length.max ||
+                                    lexeme.automaton->edges(reading.state).empty());
+  if (!must_end) readings_.push_back(reading);
+  if (!accepts || reading.length < lexeme.length.min) return;
   if (lexeme.except && lexeme.except->accepts_after(reading.except_state, "")) return;
   expand({Task::kResume, reading.frame}, run);
 }

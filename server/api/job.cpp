@@ -38,7 +38,7 @@ GenerationRequest generation_request(const CompletionRequest& request, const Pro
 std::vector<Prompt> prepare_within_limits(const CompletionRequest& request, const Post& post) {
   const auto* raw = std::get_if<std::vector<RawPrompt>>(&request.input);
   Meter::check(post, (raw != nullptr ? static_cast<int>(raw->size()) : 1) * request.choices);
-  return prepare_prompts(request, post.service.model);
+  return prepare_prompts(request, post.service.model, post.caller.tenant->name);
 }
 
 }  // namespace

@@ -63,18 +63,26 @@ ChatPrompt render_conversation(const Conversation& conversation, const ChatTempl
   }
 }
 
-std::vector<Prompt> prepare_prompts(const CompletionRequest& request, const ServedModel& model) {
+std::vector<Prompt> prepare_prompts(const CompletionRequest& request, const ServedModel& model,
+                                    std::string_view tenant) {
+  ReplyRules rules = request.rules;
+  if (!rules.reasoning_budget)
+    rules.reasoning_budget = model.chat_template.reasoning_defaults().budget;
   std::vector<Prompt> prompts;
   if (const auto* conversation = std::get_if<Conversation>(&request.input)) {
     ChatPrompt chat = render_conversation(*conversation, model.chat_template, request.input_field);
     check_length(chat.tokens.size(), request, model);
-    prompts.push_back({.tokens = std::move(chat.tokens),
-                       .resume_points = std::move(chat.resume_points),
-                       .format = chat.format,
-                       .tools = ToolCatalog(conversation->tools)});
+    prompts.push_back(
+        {.tokens = std::move(chat.tokens),
+         .resume_points = std::move(chat.resume_points),
+         .format = chat.format,
+         .tools = ToolCatalog(conversation->tools),
+         .constraint = model.constraints.compile(rules, chat.format, conversation->tools, tenant)});
   } else {
+    const auto constraint = model.constraints.compile(rules, {}, {}, tenant);
     for (const RawPrompt& raw : std::get<std::vector<RawPrompt>>(request.input)) {
       prompts.push_back(prepare_raw(raw, request, model));
+      prompts.back().constraint = constraint;
     }
   }
   return prompts;

@@ -3,6 +3,7 @@
 #include <cstddef>
 #include <memory>
 #include <string>
+#include <string_view>
 #include <vector>
 
 #include "server/api/completion.h"
@@ -26,7 +27,9 @@ struct Prompt {
 ChatPrompt render_conversation(const Conversation& conversation, const ChatTemplate& chat_template,
                                const std::string& field);
 
-// Renders and tokenizes. Throws an ApiError for a prompt that is empty or leaves no room to answer.
-std::vector<Prompt> prepare_prompts(const CompletionRequest& request, const ServedModel& model);
+// Renders, tokenizes and compiles the reply's rules. Throws an ApiError for a prompt that is empty
+// or leaves no room to answer, and for rules that cannot be kept.
+std::vector<Prompt> prepare_prompts(const CompletionRequest& request, const ServedModel& model,
+                                    std::string_view tenant);
 
 }  // namespace ternd::api

@@ -82,11 +82,13 @@ class ReplyPrinter {
 // Prints the reply as it comes, and returns it.
 ChatMessage generate(const ServedModel& model, const RunOptions& options,
                      const ChatPrompt& prompt) {
+  const ReplyRules rules{.reasoning_budget = model.chat_template.reasoning_defaults().budget};
   GenerationRequest request{.prompt = prompt.tokens,
                             .max_tokens = options.max_tokens,
                             .sampling = model.sampling,
                             .end_tokens = model.tokenizer.end_tokens(),
-                            .resume_points = prompt.resume_points};
+                            .resume_points = prompt.resume_points,
+                            .constraint = model.constraints.compile(rules, prompt.format, {}, {})};
   request.sampling.seed = options.seed ? *options.seed : std::random_device()();
   Generation generation = model.engine.submit(std::move(request));
 

@@ -92,7 +92,8 @@ RunningModel::RunningModel(const Config& config, const gguf::File& file)
               .metrics = metrics_options(config, loaded_),
               .fim = find_fim_tokens(file.metadata()),
               .template_source = template_.source,
-              .slots = config.engine.slots} {
+              .slots = config.engine.slots,
+              .constraints = ConstraintCompiler(tokenizer_)} {
   if (template_.is_fallback) spdlog::warn("the model has no chat template, so chats use ChatML");
   const TemplateAbilities& abilities = template_.chat_template.abilities();
   if (abilities.tools && abilities.syntax == CallSyntax::kNone) {

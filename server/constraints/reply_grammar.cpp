@@ -1,0 +1,225 @@
+#include "server/constraints/reply_grammar.h"
+
+#include <algorithm>
+#include <boost/json/serialize.hpp>
+#include <unordered_set>
+
+#include "engine/grammar/schema_compiler.h"
+#include "engine/io/quote.h"
+#include "server/api/api_error.h"
+#include "server/constraints/arguments_grammar.h"
+#include "server/constraints/reply_text.h"
+#include "server/tools/tags.h"
+
+namespace ternd::constraints {
+namespace {
+
+namespace json = boost::json;
+using namespace grammar;
+using Mode = SchemaPolicy::Mode;
+
+constexpr int kMaxCalls = 32;  // where nothing else may be written, so that the reply ends
+constexpr int kMaxBlanksAfterReasoning = 4;
+
+Tool read_tool(const json::value& tool) {
+  static const json::value no_parameters = json::object();
+  const json::object& function = tool.at("function").as_object();
+  const json::value* parameters = function.if_contains("parameters");
+  const json::value* strict = function.if_contains("strict");
+  return {
+      .name = function.at("name").as_string(),
+      .parameters = parameters != nullptr && !parameters->is_null() ? parameters : &no_parameters,
+      .is_strict = strict != nullptr && *strict == true};
+}
+
+[[noreturn]] void refuse_tool_choice(std::string_view reason) {
+  throw api::ApiError(400, "invalid_value",
+                      fmt::format("'tool_choice' requires a call, but {}.", reason), "tool_choice");
+}
+
+[[noreturn]] void refuse_schema(std::string_view owner, const Error& error, std::string field) {
+  throw api::ApiError(400, "invalid_value",
+                      fmt::format("The schema of {} is strict, but {}.", owner, error.what()),
+                      std::move(field));
+}
+
+// A loose schema that cannot be compiled at all gives way to any JSON.
+class ReplyBuilder {
+ public:
+  ReplyBuilder(const ReplyPlan& plan, Grammar& grammar) : plan_(plan), grammar_(grammar) {}
+
+  NodeId build() {
+    named_ = add_named_arguments();
+    const bool is_free = !plan_.requires_call && plan_.schema == nullptr;
+    const NodeId answer =
+        is_free ? prose_and_calls() : grammar_.choice({only_calls(), json_answer()});
+    if (plan_.format.thinking == Thinking::kNever) return answer;
+
+    const NodeId blanks = grammar_.lexeme(
+        {.automaton = run_of_bytes("\n "), .length = {0, is_free ? 0 : kMaxBlanksAfterReasoning}});
+    const NodeId from_reasoning = grammar_.sequence(
+        {grammar_.lexeme({.automaton = reply_text().reasoning, .takes_tags = true}), blanks,
+         answer});
+    if (plan_.format.thinking == Thinking::kOpen) return from_reasoning;
+    return grammar_.choice(
+        {grammar_.sequence({grammar_.tag(tags::kThink), from_reasoning}), answer});
+  }
+
+ private:
+  bool uses(CallSyntax syntax) const { return plan_.format.syntax == syntax; }
+
+  SchemaPolicy& policy(bool is_strict) { return is_strict ? strict_ : loose_; }
+
+  NodeId value(const json::value& schema, SchemaPolicy& schema_policy) {
+    SchemaCompiler compiler(schema, schema_policy, grammar_);
+    return compiler.finish(compiler.value({&schema}));
+  }
+
+  NodeId json_answer() {
+    if (plan_.schema == nullptr) return grammar_.never();
+    try {
+      return value(*plan_.schema, policy(plan_.is_schema_strict));
+    } catch (const Error& error) {
+      const std::string& field = plan_.schema_field;
+      if (plan_.is_schema_strict) refuse_schema(fmt::format("'{}'", field), error, field);
+      return value(true, fallback_);
+    }
+  }
+
+  NodeId arguments(const Tool& tool) {
+    const CallSyntax syntax = plan_.format.syntax;
+    try {
+      return add_arguments(*tool.parameters, syntax, policy(tool.is_strict), grammar_);
+    } catch (const Error& error) {
+      if (tool.is_strict) refuse_schema("the tool " + quote(tool.name), error, "tools");
+      if (!any_arguments_) {
+        any_arguments_ =
+            add_arguments(json::object{{"type", "object"}}, syntax, fallback_, grammar_);
+      }
+      return *any_arguments_;
+    }
+  }
+
+  // A call from its tool's name on, less any closing tag.
+  NodeId add_named_arguments() {
+    const char* const key = uses(CallSyntax::kBareJson) ? "parameters" : "arguments";
+    std::vector<NodeId> calls;
+    for (const Tool& tool : plan_.tools) {
+      const std::string name = uses(CallSyntax::kParameters)
+                                   ? fmt::format("{}>\n", tool.name)
+                                   : fmt::format(R"({}, "{}": )", json_key_text(tool.name), key);
+      calls.push_back(grammar_.sequence({grammar_.text(name), arguments(tool)}));
+    }
+    const NodeId call = grammar_.choice(calls);
+    return uses(CallSyntax::kParameters) ? call : grammar_.sequence({call, grammar_.text("}")});
+  }
+
+  NodeId untagged_call() {
+    const std::string_view start =
+        uses(CallSyntax::kParameters) ? tags::kFunction : R"({"name": ")";
+    return grammar_.sequence({grammar_.text(start), named_});
+  }
+
+  NodeId call_after_its_tag() {
+    const NodeId line_break = grammar_.text("\n");
+    return grammar_.sequence(
+        {line_break, untagged_call(), line_break, grammar_.tag(tags::kCallEnd)});
+  }
+
+  NodeId python_call() { return grammar_.sequence({grammar_.tag(tags::kPython), untagged_call()}); }
+
+  NodeId only_calls() {
+    if (uses(CallSyntax::kBareJson)) return grammar_.choice({untagged_call(), python_call()});
+    const NodeId call = grammar_.sequence({grammar_.tag(tags::kCall), call_after_its_tag()});
+    const NodeId next_call = grammar_.sequence({grammar_.text("\n"), call});
+    return grammar_.sequence(
+        {call, grammar_.repeat(next_call, {0, plan_.allows_several_calls ? kMaxCalls - 1 : 0})});
+  }
+
+  // Free text, until something opens a call.
+  NodeId prose_and_calls() {
+    const NodeId start = grammar_.never();
+    const NodeId after_call = plan_.allows_several_calls ? start : grammar_.sequence({});
+    const NodeId call = grammar_.sequence({call_after_its_tag(), after_call});
+    const auto prose_then_call = [&](const AutomatonPtr& prose) {
+      return grammar_.sequence(
+          {grammar_.lexeme({.automaton = prose, .may_stop = true, .takes_tags = true}), call});
+    };
+    grammar_.add_alternative(start, prose_then_call(reply_text().first_prose));
+    if (uses(CallSyntax::kBareJson)) grammar_.add_alternative(start, python_call());
+
+    // A JSON object is a call even without a tag, if its name is a tool's.
+    const NodeId object = grammar_.choice(
+        {uses(CallSyntax::kParameters) ? grammar_.never() : grammar_.sequence({named_, after_call}),
+         grammar_.sequence({other_name(), prose_then_call(reply_text().prose)})});
+    grammar_.add_alternative(
+        start,
+        grammar_.sequence({grammar_.lexeme({.automaton = reply_text().call_start}), object}));
+    return start;
+  }
+
+  NodeId other_name() {
+    std::vector<std::string> names;
+    for (const Tool& tool : plan_.tools) names.push_back(json_key_text(tool.name));
+    return grammar_.lexeme({.automaton = json_string_rest(), .except = one_of_texts(names)});
+  }
+
+  const ReplyPlan& plan_;
+  Grammar& grammar_;
+  SchemaPolicy strict_{Mode::kStrict};
+  SchemaPolicy loose_{Mode::kLoose};  // apart, so that no loose schema can fail a strict one
+  SchemaPolicy fallback_{Mode::kLoose};
+  std::optional<NodeId> any_arguments_;
+  NodeId named_ = 0;
+};
+
+}  // namespace
+
+ReplyPlan::ReplyPlan(const ReplyRules& rules, const ReplyFormat& reply_format,
+                     const json::array& declared)
+    : format(reply_format),
+      requires_call(rules.tool_choice == ToolChoice::kRequired),
+      allows_several_calls(rules.parallel_calls && !rules.required_tool &&
+                           format.syntax != CallSyntax::kBareJson),
+      schema(rules.schema && !requires_call ? &*rules.schema : nullptr),
+      is_schema_strict(rules.strict_schema),
+      schema_field(rules.schema_field) {
+  if (requires_call && declared.empty()) refuse_tool_choice("there are no tools");
+  if (format.syntax == CallSyntax::kNone) {
+    if (requires_call) refuse_tool_choice("this model's calls are in a form that is not supported");
+    return;
+  }
+  if (rules.tool_choice == ToolChoice::kNone) return;
+  std::unordered_set<std::string_view> names;
+  for (const json::value& entry : declared) {
+    const Tool tool = read_tool(entry);
+    const bool is_wanted = !rules.required_tool || tool.name == *rules.required_tool;
+    if (is_wanted && names.insert(tool.name).second) tools.push_back(tool);
+  }
+  if (requires_call && tools.empty()) {
+    refuse_tool_choice(fmt::format("no tool is named {}", quote(*rules.required_tool)));
+  }
+}
+
+bool ReplyPlan::needs_grammar() const {
+  return requires_call || schema != nullptr ||
+         std::any_of(tools.begin(), tools.end(), [](const Tool& tool) { return tool.is_strict; });
+}
+
+std::string ReplyPlan::key() const {
+  std::string key =
+      fmt::format("{} {} {} {} {} {}", static_cast<int>(format.syntax),
+                  static_cast<int>(format.thinking), requires_call, allows_several_calls,
+                  is_schema_strict, schema != nullptr ? json::serialize(*schema) : "");
+  for (const Tool& tool : tools) {
+    key += fmt::format("\n{} {} {}", json::serialize(tool.name), tool.is_strict,
+                       json::serialize(*tool.parameters));
+  }
+  return key;
+}
+
+NodeId add_reply(const ReplyPlan& plan, Grammar& grammar) {
+  return ReplyBuilder(plan, grammar).build();
+}
+
+}  // namespace ternd::constraints

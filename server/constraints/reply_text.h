@@ -1,0 +1,26 @@
+#pragma once
+
+#include <memory>
+
+#include "engine/grammar/automaton.h"
+#include "engine/grammar/token_index.h"
+
+namespace ternd::constraints {
+
+// The stretches of a reply that are not JSON. They keep out what ReplyParser would take for markup.
+struct ReplyText {
+  grammar::AutomatonPtr reasoning;       // through </think>, with no call in it
+  grammar::AutomatonPtr prose;           // through <tool_call>
+  grammar::AutomatonPtr call_start;      // {"name": " with any white space
+  grammar::AutomatonPtr first_prose;     // prose that opens neither a block nor an untagged call
+  grammar::AutomatonPtr parameter_key;   // through >
+  grammar::AutomatonPtr parameter_text;  // through a line break and </parameter>
+  grammar::AutomatonPtr parameter_line;  // through a line break
+};
+
+const ReplyText& reply_text();
+
+// For grammars made of these and of JSON.
+std::shared_ptr<const grammar::TokenIndex> index_tokens(const Tokenizer& tokenizer);
+
+}  // namespace ternd::constraints
