@@ -40,3 +40,6 @@ endif()
 find_package(benchmark REQUIRED)
 add_executable(kernel_bench bench/kernel_bench.cpp)
 target_link_libraries(kernel_bench PRIVATE ternd_kernels benchmark::benchmark)
+
+add_executable(grammar_bench bench/grammar_bench.cpp)
+target_link_libraries(grammar_bench PRIVATE ternd_server test_support)

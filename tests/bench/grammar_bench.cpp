@@ -1,0 +1,172 @@
+// The cost of constrained decoding on a real vocabulary: preparing a request with many tools, and
+// each token's mask.
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <boost/json/parse.hpp>
+#include <boost/json/serialize.hpp>
+#include <chrono>
+#include <cstdlib>
+#include <numeric>
+
+#include "engine/error.h"
+#include "engine/gguf/file.h"
+#include "server/chat/chat_template.h"
+#include "server/constraints/constraint_compiler.h"
+#include "tests/support/files.h"
+
+namespace ternd {
+namespace {
+
+namespace json = boost::json;
+
+constexpr int kTools = 60;
+constexpr int kRounds = 20;
+
+constexpr char kParameters[] = R"({"type": "object", "required": ["path", "edits"], "properties": {
+  "path": {"type": "string", "maxLength": 4096},
+  "mode": {"enum": ["replace", "insert", "delete"]},
+  "line": {"type": "integer", "minimum": 1},
+  "weight": {"anyOf": [{"type": "number", "minimum": 0, "maximum": 1}, {"type": "null"}]},
+  "content": {"type": "string", "maxLength": 65536},
+  "edits": {"type": "array", "maxItems": 100, "items": {
+    "type": "object", "required": ["old", "new"], "additionalProperties": false,
+    "properties": {"old": {"type": "string", "minLength": 1, "maxLength": 40},
+                   "new": {"type": "string", "maxLength": 65536}, "all": {"type": "boolean"}}}},
+  "labels": {"type": "object", "additionalProperties": {"type": "string"}}}})";
+
+constexpr char kArguments[] = R"({"path": "src/日本語/main.c", "mode": "replace", "line": 120,
+  "weight": 1, "content": "int main(void) {\n\tputs(\"héllo <b>\");\n\treturn a < 0;\n}\n",
+  "edits": [{"old": "return 1;", "new": "return EXIT_FAILURE;", "all": true},
+            {"old": "colour", "new": "color"}], "labels": {"why": "tidy up", "by": "agent"}})";
+
+template <typename Work>
+double milliseconds(const Work& work) {
+  const auto start = std::chrono::steady_clock::now();
+  work();
+  return std::chrono::duration<double, std::milli>(std::chrono::steady_clock::now() - start)
+      .count();
+}
+
+void report(std::string_view name, std::vector<double> times) {
+  std::sort(times.begin(), times.end());
+  fmt::print("{:<34}{:>8}{:>10.3f}{:>10.3f}{:>10.3f}\n", name, times.size(),
+             std::accumulate(times.begin(), times.end(), 0.0) / static_cast<double>(times.size()),
+             times[times.size() / 2], times.back());
+}
+
+json::array make_tools() {
+  json::array tools;
+  for (int i = 0; i < kTools; ++i) {
+    json::value parameters = json::parse(kParameters);
+    json::object& properties = parameters.at("properties").as_object();
+    properties["line"].as_object()["maximum"] = 1000 + 37 * i;
+    for (int j = 0; j < 4; ++j) {
+      properties[fmt::format("option_{}_{}", i, j)] = json::object{{"type", "boolean"}};
+    }
+    for (auto& property : properties) {
+      property.value().as_object()["description"] =
+          fmt::format("The {} that editor {} applies to its file.", std::string(property.key()), i);
+    }
+    const json::object function{
+        {"name", fmt::format("edit_{}", i)},
+        {"description",
+         "Changes a file in the workspace. Read the file first, keep its indentation, "
+         "and prefer several small edits to rewriting it. Fails if `old` is absent."},
+        {"parameters", parameters},
+        {"strict", true}};
+    tools.push_back(json::object{{"type", "function"}, {"function", function}});
+  }
+  return tools;
+}
+
+std::string make_call(CallSyntax syntax) {
+  const json::value arguments = json::parse(kArguments);
+  if (syntax == CallSyntax::kTaggedJson) {
+    return fmt::format("<tool_call>\n{{\"name\": \"edit_42\", \"arguments\": {}}}\n</tool_call>",
+                       json::serialize(arguments));
+  }
+  std::string call = "<tool_call>\n<function=edit_42>\n";
+  for (const auto& [key, value] : arguments.as_object()) {
+    call +=
+        fmt::format("<parameter={}>\n{}\n</parameter>\n", std::string(key),
+                    value.is_string() ? std::string(value.get_string()) : json::serialize(value));
+  }
+  return call + "</function>\n</tool_call>";
+}
+
+// One time for each token of the reply: its mask, and the step over it.
+std::vector<double> time_masks(const Constraint& constraint, const std::vector<Token>& reply) {
+  std::vector<double> times;
+  for (int round = 0; round < kRounds; ++round) {
+    const auto cursor = constraint.start();
+    for (const Token token : reply) {
+      times.push_back(milliseconds([&] {
+        const bool is_allowed = (cursor->allowed()[token / 64] >> token % 64 & 1) != 0;
+        if (!is_allowed || !cursor->advance(token)) fail("token {} was refused", token);
+      }));
+    }
+  }
+  return times;
+}
+
+void run(const char* vocabulary, const char* template_file) {
+  const Tokenizer tokenizer(gguf::File::open(vocabulary).metadata());
+  const ChatTemplate chat_template(test::read_file(template_file), tokenizer);
+  const Conversation conversation{.messages = {{.role = Role::kUser, .content = "Fix main.c."}},
+                                  .tools = make_tools()};
+  fmt::print("{} tokens; {} tools of {} bytes in all\n", tokenizer.size(), kTools,
+             json::serialize(conversation.tools).size());
+  fmt::print("{:<34}{:>8}{:>10}{:>10}{:>10}\n", "milliseconds", "samples", "mean", "median", "max");
+
+  std::optional<ConstraintCompiler> compiler;
+  report("index the vocabulary", {milliseconds([&] { compiler.emplace(tokenizer); })});
+
+  const ReplyRules required{.tool_choice = ToolChoice::kRequired};
+  std::vector<double> whole;
+  std::vector<double> compiling;
+  std::vector<double> cached;
+  for (int round = 0; round < kRounds; ++round) {
+    ChatPrompt prompt;
+    const auto compile = [&] {  // for a new tenant each round, so that the cache has nothing
+      compiler->compile(required, prompt.format, conversation.tools, std::to_string(round));
+    };
+    whole.push_back(milliseconds([&] { prompt = chat_template.render(conversation); }));
+    whole.back() += compiling.emplace_back(milliseconds(compile));
+    cached.push_back(milliseconds(compile));
+  }
+  report("render, tokenize and compile", whole);
+  report("  of which compile", compiling);
+  report("  compile, from the cache", cached);
+
+  const auto masks = [&](const ReplyRules& rules, CallSyntax syntax, const std::string& reply) {
+    return time_masks(*compiler->compile(rules, {syntax}, conversation.tools, ""),
+                      tokenizer.encode(reply));
+  };
+  report("mask, response schema", masks({.schema = json::parse(kParameters)}, CallSyntax::kNone,
+                                        json::serialize(json::parse(kArguments))));
+  report("mask, any JSON object", masks({.schema = json::object{{"type", "object"}}},
+                                        CallSyntax::kNone, json::serialize(conversation.tools[0])));
+  report("mask, required call in JSON",
+         masks(required, CallSyntax::kTaggedJson, make_call(CallSyntax::kTaggedJson)));
+  report("mask, prose and call in parameters",
+         masks({}, CallSyntax::kParameters,
+               "I will fix it.\n\n" + make_call(CallSyntax::kParameters)));
+}
+
+}  // namespace
+}  // namespace ternd
+
+int main(int argc, char** argv) {
+  if (argc != 3) {
+    fmt::print(stderr, "usage: grammar_bench MODEL_OR_VOCABULARY.gguf TEMPLATE.jinja\n");
+    return EXIT_FAILURE;
+  }
+  try {
+    ternd::run(argv[1], argv[2]);
+  } catch (const std::exception& error) {
+    fmt::print(stderr, "grammar_bench: {}\n", error.what());
+    return EXIT_FAILURE;
+  }
+  return EXIT_SUCCESS;
+}
