@@ -12,18 +12,17 @@
 namespace ternd {
 namespace {
 
+// It names no other tag, because SmolLM2 then writes that one in place of <tool_call>.
 constexpr char kToolInstructions[] = R"(# Tools
 
-These functions are available to you, each described in JSON:
-<tools>
-{}</tools>
-
-To call one, write its name and its arguments as JSON, in exactly this form:
+You can call these functions:
+{}
+If a function is needed to answer, call it in exactly this form:
 <tool_call>
 {{"name": "function_name", "arguments": {{"parameter_name": "value"}}}}
 </tool_call>
 
-Its result will come back in <tool_response> tags; use that to answer. If no function is needed, answer directly.)";
+Otherwise, and once you have its result, answer the user in plain words.)";
 
 // With the spaces that models write, so that a past call is found in the cache.
 template <typename Json>
