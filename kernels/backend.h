@@ -115,9 +115,9 @@ struct RopePairs {
   int imaginary(int pair) const { return adjacent ? 2 * pair + 1 : count + pair; }
 };
 
-// The part of a key that its position alone predicts. A turbo cache takes it out, and attention
-// adds its product with the query back to the score. It is the mean key turned as RoPE turns the
-// middle of the page, and for the exact pairs, as it turns the token itself.
+// The part of a key that its position alone predicts: the mean key, turned as RoPE turns the middle
+// of the page, or for the exact pairs, the token itself. A turbo cache takes it out of each key
+// that this makes shorter, and attention adds its product with the query back to that key's score.
 struct KeyBias {
   static constexpr int kPairMultiple = 4;
 
@@ -131,12 +131,12 @@ struct KeyBias {
   int width() const { return 2 * round_up(pairs.count, kPairMultiple); }
 };
 
-// What a layer of a turbo cache has beside its pages. Those hold (key - bias) / key_scales and
-// value - value_means, rotated.
+// What a layer of a turbo cache has beside its pages, whose heads are divided by these scales
+// before their rotation.
 struct TurboLayer {
   KeyBias bias;
-  Buffer key_scales;   // [head][head size]
-  Buffer value_means;  // [head][head size]
+  Buffer key_scales;    // [head][head size]
+  Buffer value_scales;  // [head][head size]
   // Precise copies go in the order of the tiles of all layers: a strip of each in a sequence's lead
   // page, and the whole of each in its tail pages, as many to a page as fit.
   Buffer pool;

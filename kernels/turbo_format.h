@@ -20,7 +20,8 @@ inline constexpr int8_t kLevels3[] = {-63, -39, -22, -7, 7, 22, 39, 63};
 inline constexpr int8_t kLevels4[] = {-63, -48, -37, -29, -22, -15, -9, -3,
                                       3,   9,   15,  22,  29,  37,  48, 63};
 
-// A value is level * scale * kScaleUnit, which keeps a small head's scale a normal f16.
+// A value is level * |scale| * kScaleUnit, which keeps a small head's scale a normal f16.
+// A scale's sign is no part of it: a key that still has its bias is marked by a negative one.
 inline constexpr float kScaleUnit = 1.0F / 64;
 
 // A strip is one head's keys, or values, for this many tokens.

@@ -3,20 +3,16 @@
 #include <algorithm>
 #include <cmath>
 #include <complex>
-#include <cstdlib>
 #include <numeric>
 #include <span>
 
+#include "kernels/key_bias_angles.h"
 #include "kernels/turbo_format.h"
 
 namespace ternd {
 namespace {
 
 using turbo::kSinkTokens;
-double knob(const char* name, double value) {
-  const char* text = std::getenv(name);
-  return text ? std::atof(text) : value;
-}
 
 // The bias may leave this share of a layer's key noise by being turned page by page.
 constexpr double kInexactShare = 0.02;
@@ -63,7 +59,7 @@ double equalise(std::span<const double> key_energy, std::span<const double> quer
   const size_t size = scales.size();
   std::vector<double> logs(size);
   for (size_t k = 0; k < size; ++k) {
-    logs[k] = std::log((key_energy[k] + kTiny) / (query_energy[k] + kTiny)) / 4 * knob("EQ", 1);
+    logs[k] = std::log((key_energy[k] + kTiny) / (query_energy[k] + kTiny)) / 4;
   }
   const double typical = std::accumulate(logs.begin(), logs.end(), 0.0) / static_cast<double>(size);
   double energy = kTiny;
@@ -80,8 +76,7 @@ double page_average(const LayerSample& sample, int pair) {
   const float* second_token = &sample.angles[2 * sample.pairs.count];
   const double frequency = std::atan2(second_token[sample.pairs.count + pair], second_token[pair]);
   double sum = 0;
-  for (int slot = 0; slot < kPageTokens; ++slot)
-    sum += std::cos((slot - (kPageTokens - 1) / 2.0) * frequency);
+  for (int slot = 0; slot < kPageTokens; ++slot) sum += std::cos((slot - kMiddleSlot) * frequency);
   return sum / kPageTokens;
 }
 
@@ -97,7 +92,7 @@ void choose_exact_pairs(std::span<const double> losses, LayerFit& fit) {
     };
     const bool drops_first = loss_from(first) < loss_from(end - kStep);
     lost += loss_from(drops_first ? first : end - kStep);
-    if (lost > knob("SHARE", kInexactShare)) break;
+    if (lost > kInexactShare) break;
     if (drops_first) {
       first += kStep;
     } else {
@@ -116,9 +111,7 @@ LayerFit fit_layer(const LayerSample& sample) {
   const Moments values = column_moments(sample.values, sample.tokens);
   LayerFit fit{.key_means = {keys.means.begin(), keys.means.end()},
                .key_scales = std::vector<float>(keys.means.size()),
-               .value_means = {values.means.begin(), values.means.end()}};
-  for (float& v : fit.value_means) v *= knob("VM", 1);
-  for (float& v : fit.key_means) v *= knob("KM", 1);
+               .value_scales = std::vector<float>(values.means.size())};
 
   std::vector<double> averages(pairs.count);
   for (int pair = 0; pair < pairs.count; ++pair) averages[pair] = page_average(sample, pair);
@@ -128,8 +121,7 @@ LayerFit fit_layer(const LayerSample& sample) {
     std::vector<double> key_energy(size);
     std::vector<double> query_energy(size);
     for (int k = 0; k < size; ++k) {
-      key_energy[k] = keys.variance(first + k) +
-                      knob("SHIFT", 0) * keys.means[first + k] * keys.means[first + k];
+      key_energy[k] = keys.variance(first + k);
       for (int member = 0; member < sample.group; ++member) {
         query_energy[k] += queries.squares[first * sample.group + member * size + k];
       }
@@ -138,6 +130,9 @@ LayerFit fit_layer(const LayerSample& sample) {
     pool_pairs(query_energy, pairs);
     const double energy =
         equalise(key_energy, query_energy, std::span(fit.key_scales).subspan(first, size));
+    // Whatever reads the values is taken to weigh their channels alike.
+    equalise(std::span(values.squares).subspan(first, size), std::vector<double>(size, 1),
+             std::span(fit.value_scales).subspan(first, size));
     for (int pair = 0; pair < pairs.count; ++pair) {
       const int real = first + pairs.real(pair);
       const std::complex<double> mean(keys.means[real], keys.means[first + pairs.imaginary(pair)]);
@@ -146,7 +141,6 @@ LayerFit fit_layer(const LayerSample& sample) {
     }
   }
   choose_exact_pairs(losses, fit);
-  if (knob("SHOW", 0)) fprintf(stderr, "[%d,%d) ", fit.first_exact_pair, fit.end_exact_pair);
 
   const float magnitude = pairs.count > 0 ? sample.angles.front() : 1;  // the cosine at position 0
   for (int pair = 0; pair < pairs.count; ++pair) {

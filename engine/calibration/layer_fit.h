@@ -24,7 +24,7 @@ struct LayerSample {
 struct LayerFit {
   std::vector<float> key_means;
   std::vector<float> key_scales;
-  std::vector<float> value_means;
+  std::vector<float> value_scales;
   int first_exact_pair = 0;
   int end_exact_pair = 0;
 };

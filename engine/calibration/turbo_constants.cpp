@@ -1,15 +1,13 @@
 #include "engine/calibration/turbo_constants.h"
 
-#include <cmath>
 #include <vector>
 
 #include "engine/calibration/layer_fit.h"
+#include "kernels/key_bias_angles.h"
 #include "kernels/reference/elementwise.h"
 
 namespace ternd {
 namespace {
-
-constexpr double kMiddleSlot = (kPageTokens - 1) / 2.0;
 
 Buffer upload_new(std::span<const float> values, Backend& backend) {
   const Buffer buffer = backend.allocate(static_cast<int64_t>(values.size_bytes()));
@@ -21,26 +19,6 @@ std::vector<float> download(Buffer buffer, int count, Backend& backend) {
   std::vector<float> values(count);
   backend.download(buffer, values);
   return values;
-}
-
-void add_angles(KeyBias& bias, std::span<const float> frequencies, int pages, Backend& backend) {
-  const size_t width = bias.width();
-  std::vector<float> page_angles(pages * width);
-  std::vector<float> slot_angles(width * kPageTokens);
-  for (size_t pair = 0; pair < frequencies.size(); ++pair) {
-    for (int page = 0; page < pages; ++page) {
-      const double angle = (page * kPageTokens + kMiddleSlot) * frequencies[pair];
-      page_angles[page * width + 2 * pair] = static_cast<float>(std::cos(angle));
-      page_angles[page * width + 2 * pair + 1] = static_cast<float>(std::sin(angle));
-    }
-    for (int slot = 0; slot < kPageTokens; ++slot) {
-      const double angle = (slot - kMiddleSlot) * frequencies[pair];
-      slot_angles[2 * pair * kPageTokens + slot] = static_cast<float>(std::cos(angle));
-      slot_angles[(2 * pair + 1) * kPageTokens + slot] = static_cast<float>(-std::sin(angle));
-    }
-  }
-  bias.page_angles = upload_new(page_angles, backend);
-  bias.slot_angles = upload_new(slot_angles, backend);
 }
 
 std::vector<float> download_heads(Rows rows, const std::optional<Norm>& norm, int head_size,
@@ -60,16 +38,18 @@ std::vector<float> download_heads(Rows rows, const std::optional<Norm>& norm, in
 void add_neutral_constants(std::span<KvLayer> caches, const RopeConfig& rope, Buffer frequencies,
                            int context, Backend& backend) {
   KeyBias bias{.pairs = {rope.dimensions / 2, rope.pairs_adjacent}};
-  add_angles(bias, download(frequencies, bias.pairs.count, backend),
-             divide_up(context, kPageTokens), backend);
+  const KeyBiasAngles angles =
+      key_bias_angles(download(frequencies, bias.pairs.count, backend), context);
+  bias.page_angles = upload_new(angles.pages, backend);
+  bias.slot_angles = upload_new(angles.slots, backend);
   int first_tile = 0;
   for (KvLayer& cache : caches) {
     const int width = cache.layout.heads * cache.layout.head_size;
-    const std::vector<float> zeros(width, 0);
-    bias.means = upload_new(zeros, backend);
+    const std::vector<float> ones(width, 1);
+    bias.means = upload_new(std::vector<float>(width, 0), backend);
     cache.turbo = {.bias = bias,
-                   .key_scales = upload_new(std::vector<float>(width, 1), backend),
-                   .value_means = upload_new(zeros, backend),
+                   .key_scales = upload_new(ones, backend),
+                   .value_scales = upload_new(ones, backend),
                    .pool = caches.front().first_page,
                    .first_tile = first_tile};
     first_tile += cache.layout.tiles();
@@ -92,7 +72,7 @@ void fit_constants(const AttentionInput& heads, KvLayer& cache, Backend& backend
                  .values = download_heads(heads.values, {}, size, backend)});
   backend.upload(layer.bias.means, fit.key_means);
   backend.upload(layer.key_scales, fit.key_scales);
-  backend.upload(layer.value_means, fit.value_means);
+  backend.upload(layer.value_scales, fit.value_scales);
   layer.bias.first_exact_pair = fit.first_exact_pair;
   layer.bias.end_exact_pair = fit.end_exact_pair;
 }

@@ -65,13 +65,20 @@ void TurboPages::rescue_tails(int kv_head) const {
 
 void TurboPages::store(int piece, int row, int kv_head, float* key, float* value) const {
   const Constants head = constants(kv_head);
-  subtract_key_bias(head.key_bias, batch_->positions[row], key);
-  for (int k = 0; k < cache_.layout.head_size; ++k) {
+  const size_t size = cache_.layout.head_size;
+  float centred[kMaxHeadSize];
+  std::copy_n(key, size, centred);
+  subtract_key_bias(head.key_bias, batch_->positions[row], centred);
+  for (size_t k = 0; k < size; ++k) {
+    centred[k] /= head.key_scales[k];
     key[k] /= head.key_scales[k];
-    value[k] -= head.value_mean[k];
+    value[k] /= head.value_scales[k];
   }
-  store_side(Side::kKeys, piece, row, kv_head, key);
-  store_side(Side::kValues, piece, row, kv_head, value);
+  // Some models park their attention on full stops, whose keys lack the bias that all others have.
+  const bool keeps_bias =
+      turbo::squared_length({key, size}) < turbo::squared_length({centred, size});
+  store_side(Side::kKeys, piece, row, kv_head, keeps_bias ? key : centred, keeps_bias ? -1 : 1);
+  store_side(Side::kValues, piece, row, kv_head, value, 1);
 }
 
 void TurboPages::subtract_key_bias(const float* bias, Position position, float* key) const {
@@ -90,11 +97,11 @@ void TurboPages::subtract_key_bias(const float* bias, Position position, float* 
     key[real] -= turned.real();
     key[imaginary] -= turned.imag();
   }
-  // This adds the same to all of a query's scores, so nothing puts it back.
   for (int k = 2 * rope.pairs.count; k < cache_.layout.head_size; ++k) key[k] -= bias[k];
 }
 
-void TurboPages::store_side(Side side, int piece, int row, int kv_head, float* head) const {
+void TurboPages::store_side(Side side, int piece, int row, int kv_head, float* head,
+                            float sign) const {
   const KvLayout& layout = cache_.layout;
   const size_t size = layout.head_size;
   const Position position = batch_->positions[row];
@@ -103,7 +110,7 @@ void TurboPages::store_side(Side side, int piece, int row, int kv_head, float* h
 
   uint8_t codes[kMaxHeadSize];
   const auto write = [&](int bits, float scale, std::byte* tile) {
-    turbo::write_token(side, bits, {codes, size}, scale, slot, tile);
+    turbo::write_token(side, bits, {codes, size}, sign * scale, slot, tile);
   };
   const float precise_scale =
       kernels_.quantize(head, layout.head_size, reinterpret_cast<int8_t*>(codes));
@@ -135,6 +142,8 @@ void TurboPages::prepare_query(int row, int query_head, float* query) const {
     prepared.bias_products[2 * pair] = product.real();
     prepared.bias_products[2 * pair + 1] = product.imag();
   }
+  prepared.unturned_bias_product = std::inner_product(query + 2 * pairs.count, query + size,
+                                                      head.key_bias + 2 * pairs.count, 0.0F);
   for (int k = 0; k < size; ++k) query[k] *= head.key_scales[k];
   rotation_->apply(query);
   prepared.scale = kernels_.quantize(query, size, prepared.integers);
@@ -194,15 +203,15 @@ void TurboPages::attend(const Range& range, const PartialAttention& result) cons
 
 void TurboPages::restore_output(int kv_head, float* output) const {
   rotation_->undo(output);
-  const float* mean = constants(kv_head).value_mean;
-  for (int k = 0; k < cache_.layout.head_size; ++k) output[k] += mean[k];
+  const float* scales = constants(kv_head).value_scales;
+  for (int k = 0; k < cache_.layout.head_size; ++k) output[k] *= scales[k];
 }
 
 TurboPages::Constants TurboPages::constants(int kv_head) const {
   const TurboLayer& layer = cache_.turbo;
   const int first = kv_head * cache_.layout.head_size;
   return {address<float>(layer.bias.means) + first, address<float>(layer.key_scales) + first,
-          address<float>(layer.value_means) + first};
+          address<float>(layer.value_scales) + first};
 }
 
 turbo::BiasAngles TurboPages::bias_angles() const {

@@ -50,13 +50,13 @@ class TurboPages {
   struct Constants {
     const float* key_bias;
     const float* key_scales;
-    const float* value_mean;
+    const float* value_scales;
   };
 
   Constants constants(int kv_head) const;
   turbo::BiasAngles bias_angles() const;
   void subtract_key_bias(const float* bias, Position position, float* key) const;
-  void store_side(turbo::Side side, int piece, int row, int kv_head, float* head) const;
+  void store_side(turbo::Side side, int piece, int row, int kv_head, float* head, float sign) const;
 
   std::byte* page(int table_index) const;
   std::byte* packed_tile(int row, int page_index, int kv_head, turbo::Side side) const;

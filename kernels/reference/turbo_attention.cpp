@@ -15,7 +15,7 @@ float bias_score(const Query& query, const BiasAngles& bias, Position position) 
   const float* page = bias.pages + int64_t{position / kPageTokens} * bias.width;
   const float* slot = bias.slots + position % kPageTokens;
   const float* products = query.bias_products;
-  float score = 0;
+  float score = query.unturned_bias_product;
   for (int k = 0; k < bias.width; k += 2) {
     const float real = products[k] * page[k] - products[k + 1] * page[k + 1];
     const float imaginary = products[k] * page[k + 1] + products[k + 1] * page[k];
@@ -36,8 +36,8 @@ void add_tile(const Span& span, const Query& query, const Tile& tile,
     const float scale =
         read_token(Side::kKeys, tile.key_bits, tile.keys, slot, {levels[slot], size});
     const int dot = std::inner_product(query.integers, query.integers + size, levels[slot], 0);
-    weights[slot] = static_cast<float>(dot) * (scale * query.scale) +
-                    bias_score(query, span.bias, tile.first + slot);
+    const float bias = std::signbit(scale) ? 0 : bias_score(query, span.bias, tile.first + slot);
+    weights[slot] = static_cast<float>(dot) * (std::abs(scale) * query.scale) + bias;
   }
   const float maximum = *std::max_element(weights, weights + visible);
   float total = 0;

@@ -13,6 +13,7 @@ struct Query {
   int8_t integers[kMaxHeadSize];
   // For each RoPE pair, conj(query) * key bias, as (real, imaginary); zeros pad the angles' width.
   float bias_products[kMaxHeadSize];
+  float unturned_bias_product;  // over the values that RoPE leaves alone
   float scale;
   int32_t sum;  // of the integers
   Position position;

@@ -56,15 +56,6 @@ float largest_deviation(int bits) {
   return bits == 2 ? 1.510418F : bits == 3 ? 2.151946F : 2.732590F;
 }
 
-// Eight sums, so that the compiler may use vectors.
-float squared_length(std::span<const float> values) {
-  float sums[8] = {};
-  for (size_t k = 0; k < values.size(); k += 8) {
-    for (int lane = 0; lane < 8; ++lane) sums[lane] += values[k + lane] * values[k + lane];
-  }
-  return ((sums[0] + sums[1]) + (sums[2] + sums[3])) + ((sums[4] + sums[5]) + (sums[6] + sums[7]));
-}
-
 // Calls visit(byte, shift, width, from) for each field of a code, which holds its bits from `from`.
 template <int kBits, typename Visit>
 void for_fields(int lane, int depth, const Visit& visit) {
@@ -147,6 +138,15 @@ void HeadRotation::mix_blocks(float* head, bool transposed) const {
   std::copy_n(mixed, head_size(), head);
 }
 
+// Eight sums, so that the compiler may use vectors.
+float squared_length(std::span<const float> values) {
+  float sums[8] = {};
+  for (size_t k = 0; k < values.size(); k += 8) {
+    for (int lane = 0; lane < 8; ++lane) sums[lane] += values[k + lane] * values[k + lane];
+  }
+  return ((sums[0] + sums[1]) + (sums[2] + sums[3])) + ((sums[4] + sums[5]) + (sums[6] + sums[7]));
+}
+
 float encode(int bits, std::span<const float> head, uint8_t* codes) {
   const size_t size = head.size();
   const std::span<const int8_t> levels = levels_of(bits);
@@ -175,7 +175,8 @@ void write_token(Side side, int bits, std::span<const uint8_t> codes, float fact
                  std::byte* tile) {
   const int size = static_cast<int>(codes.size());
   auto* strip = reinterpret_cast<uint8_t*>(tile + slot / kStripTokens * strip_bytes(bits, size));
-  const Half scale = float_to_half(std::min(factor / kScaleUnit, reference::kLargestCached));
+  const Half scale = float_to_half(
+      std::clamp(factor / kScaleUnit, -reference::kLargestCached, reference::kLargestCached));
   std::memcpy(strip + slot % kStripTokens * sizeof scale, &scale, sizeof scale);
   const uint8_t* source = codes.data();
   for_token_fields(side, bits, size, slot, [=](int k, int byte, int shift, int width, int from) {

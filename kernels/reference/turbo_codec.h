@@ -32,6 +32,9 @@ class HeadRotation {
   std::vector<float> paley_;  // [blocks][blocks], normalised
 };
 
+// For a multiple of 8 values.
+float squared_length(std::span<const float> values);
+
 // Codes a rotated head in 2 to 4 bits, and gives the factor for its levels that keeps its length.
 float encode(int bits, std::span<const float> head, uint8_t* codes);
 

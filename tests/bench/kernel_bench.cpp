@@ -3,11 +3,10 @@
 #include <benchmark/benchmark.h>
 
 #include <array>
-#include <numeric>
 #include <string>
 #include <thread>
 
-#include "tests/kernels/device.h"
+#include "tests/kernels/sequence_cache.h"
 
 namespace ternd::test {
 namespace {
@@ -47,24 +46,33 @@ void attention(benchmark::State& state, CacheType type) {
   const auto tokens = static_cast<int>(state.range(0));
   const KvLayout layout{kHeads / static_cast<int>(state.range(1)), kHeadSize, type, type};
   const Device device = make_device();
-  std::vector<PageId> pages(kDepth / kPageTokens);
-  std::iota(pages.begin(), pages.end(), 0);
-  const int64_t layer_bytes = std::ssize(pages) * layout.bytes();
-  const int64_t layers = divide_up(kColdBytes, layer_bytes);
-  const Buffer pool = device->allocate(layers * layer_bytes);
-  // 0x1111 is a small normal f16.
-  std::memset(cpu::address(pool), 0x11, layers * layer_bytes);
-  Batch batch;
-  batch.add_run(kDepth - tokens, std::vector<Token>(tokens), pages, 0);
+  const int64_t layer_bytes = kDepth / kPageTokens * layout.bytes();
+  std::vector<SequenceCache> layers;
+  while (std::ssize(layers) * layer_bytes < kColdBytes) {
+    layers.emplace_back(device, layout, kDepth, 0x11);  // 0x1111 is a small normal f16
+  }
+  const Batch batch = layers.front().batch(kDepth - tokens, tokens);
   device->begin_step(batch);
-  const Rows queries =
-      device.rows(random_floats(size_t{kHeads} * kHeadSize * tokens, 1), kHeads * kHeadSize);
+  const auto random_heads = [&](int heads) {
+    return device.rows(random_floats(static_cast<size_t>(heads) * kHeadSize * tokens, 1),
+                       heads * kHeadSize);
+  };
+  const AttentionInput fresh{random_heads(kHeads), random_heads(layout.heads),
+                             random_heads(layout.heads)};
+  const AttentionInput heads{random_heads(kHeads), random_heads(layout.heads),
+                             random_heads(layout.heads)};
+  const Rows queries = heads.queries;
   const Rows output = device.rows(tokens, queries.width);
-  int64_t next = 0;
+  size_t next = 0;
   for ([[maybe_unused]] auto iteration : state) {
-    device->attend(queries,
-                   {pool.at(next++ % layers * layout.bytes()), layers * layout.bytes(), layout},
-                   output);
+    for (const auto rows :
+         {&AttentionInput::queries, &AttentionInput::keys, &AttentionInput::values}) {
+      device->copy((fresh.*rows).buffer, (heads.*rows).buffer,
+                   int64_t{sizeof(float)} * tokens * (heads.*rows).width);
+    }
+    const KvLayer& cache = layers[next++ % layers.size()].layer;
+    device->rotate_and_store(heads, cache);
+    device->attend(queries, cache, output);
   }
   report(state, layer_bytes, int64_t{2} * kDepth * queries.width * tokens);
 }
@@ -77,7 +85,7 @@ void register_benchmarks() {
         ->ArgsProduct({{1, 2, 3, 4, 8, 16, 128}})
         ->UseRealTime();
   }
-  for (const CacheType type : {CacheType::kF16, CacheType::kQ8_0}) {
+  for (const CacheType type : kCacheTypes) {
     benchmark::RegisterBenchmark(("attention/" + std::string(cache_type_name(type))).c_str(),
                                  attention, type)
         ->ArgNames({"tokens", "group"})

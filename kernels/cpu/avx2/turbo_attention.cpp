@@ -58,7 +58,8 @@ void start_scores_with_bias(Meeting& meeting, int rows, const turbo::BiasAngles&
       if (k < bias.first_exact || k >= bias.end_exact) others = _mm256_add_ps(others, pairs);
     }
     const __m256 constant =
-        _mm256_set1_ps(lane_sum(_mm256_blend_ps(others, _mm256_setzero_ps(), 0xaa)));
+        _mm256_set1_ps(meeting.queries[row].unturned_bias_product +
+                       lane_sum(_mm256_blend_ps(others, _mm256_setzero_ps(), 0xaa)));
     for (int slot = 0; slot < kPageTokens; slot += kLanes) {
       _mm256_store_ps(meeting.scores[row] + slot, constant);
     }
@@ -104,8 +105,11 @@ struct AddKeyScores {
         float* scores = meeting.scores[i >> 1] + index * kStripTokens + (i & 1) * kLanes;
         const __m256 dots = _mm256_cvtepi32_ps(_mm256_sub_epi32(
             sums[i >> 1][i & 1], _mm256_set1_epi32(kLevelOffset<kBits> * query.sum)));
-        const __m256 scales = _mm256_mul_ps(load_scales(strip, i & 1), _mm256_set1_ps(query.scale));
-        _mm256_store_ps(scores, _mm256_fmadd_ps(dots, scales, _mm256_load_ps(scores)));
+        const __m256 marked = load_scales(strip, i & 1);
+        const __m256 bias = _mm256_blendv_ps(_mm256_load_ps(scores), _mm256_setzero_ps(), marked);
+        const __m256 scales = _mm256_mul_ps(_mm256_andnot_ps(_mm256_set1_ps(-0.0F), marked),
+                                            _mm256_set1_ps(query.scale));
+        _mm256_store_ps(scores, _mm256_fmadd_ps(dots, scales, bias));
       }
     }
   }
