@@ -19,7 +19,7 @@ TOOLS = [{"type": "function", "function": {"name": "read", "parameters": SCHEMA}
 CALLS = [{"path": " é\n", "lines": 3}, {"path": "007"}]
 
 IN_JSON = "\n".join(
-    f"<tool_call>\n{json.dumps({'name': 'read', 'arguments': call}, ensure_ascii=False)}\n</tool_call>"
+    f"<tool_call>\n{json.dumps({'name': 'read', 'arguments': call})}\n</tool_call>"
     for call in CALLS
 )
 IN_PARAMETERS = "\n".join(

@@ -60,7 +60,7 @@ class ReplyParserTest : public testing::Test {
   // Also checks that the result is the same byte by byte, and cut in two at every byte.
   std::string parse(const ReplyFormat& format, const std::string& reply,
                     Rest end = Rest::kNothing) const {
-    const std::string whole = outline(format, {reply}, end);
+    std::string whole = outline(format, {reply}, end);
     std::vector<std::string> bytes;
     for (size_t i = 0; i < reply.size(); ++i) {
       bytes.push_back(reply.substr(i, 1));
