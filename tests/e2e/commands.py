@@ -10,13 +10,13 @@ def command_line(*arguments):
     return [str(BUILD_DIR / "ternd"), *map(str, arguments)]
 
 
-def run(*arguments, env=None, stdin=""):
+def run(*arguments, env=None, stdin="", timeout=PATIENCE_SECONDS):
     return subprocess.run(
         command_line(*arguments),
         input=stdin.encode(),
         capture_output=True,
         env=clean_environment(env),
-        timeout=PATIENCE_SECONDS,
+        timeout=timeout,
     )
 
 
