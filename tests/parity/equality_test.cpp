@@ -1,5 +1,6 @@
 // The same request gives the same bits, whatever else the engine is doing.
 
+#include <fmt/core.h>
 #include <gtest/gtest.h>
 
 #include <algorithm>
@@ -23,6 +24,7 @@ struct Subject {
   const char* variant;
   CacheType cache;
   int long_prompt;
+  CacheType key_cache = cache;
 };
 
 // The dense models try attention at depth. The others are slower, and have less to show there.
@@ -35,6 +37,15 @@ std::vector<Subject> subjects() {
       all.push_back({architecture, "mixed", "plain", cache, 1130});
     }
   }
+  using enum CacheType;
+  all.insert(all.end(), {{"llama", "Q8_0", "plain", kTurbo4, 618},
+                         {"qwen2", "Q8_0", "plain", kTurbo3, 1130},
+                         {"qwen3", "Q8_0", "head-80", kTurbo2, 618},
+                         {"qwen3", "Q8_0", "plain", kTurbo3, 618, kQ8_0},
+                         {"qwen35", "Q8_0", "plain", kTurbo4, 298},
+                         {"qwen35moe", "Q8_0", "plain", kTurbo3, 298},
+                         {"qwen35", "Q8_0", "plain", kTurbo2, 298},
+                         {"qwen35", "Q8_0", "plain", kTurbo3, 298, kQ8_0}});
   return all;
 }
 
@@ -90,20 +101,20 @@ GenerationUpdate read_all(Generation generation) {
 // Holds the first step back until every request is in, and notes the largest batch.
 class BatchingRunner : public Runner {
  public:
-  BatchingRunner(std::unique_ptr<Runner> runner, std::future<void> start, size_t& most_segments)
-      : runner_(std::move(runner)), start_(std::move(start)), most_segments_(most_segments) {}
+  BatchingRunner(Runner& runner, std::future<void> start, size_t& most_segments)
+      : runner_(runner), start_(std::move(start)), most_segments_(most_segments) {}
 
-  const RunnerLimits& limits() const override { return runner_->limits(); }
-  std::span<const SampledToken> collect() override { return runner_->collect(); }
+  const RunnerLimits& limits() const override { return runner_.limits(); }
+  std::span<const SampledToken> collect() override { return runner_.collect(); }
 
   void submit(const StepPlan& plan) override {
     start_.wait();
     most_segments_ = std::max(most_segments_, plan.segments.size());
-    runner_->submit(plan);
+    runner_.submit(plan);
   }
 
  private:
-  std::unique_ptr<Runner> runner_;
+  Runner& runner_;
   std::future<void> start_;
   size_t& most_segments_;
 };
@@ -114,13 +125,12 @@ struct Batch {
   size_t most_segments = 0;
 };
 
-Batch run_together(std::unique_ptr<Runner> runner, const std::vector<GenerationRequest>& requests) {
+Batch run_together(Runner& runner, const std::vector<GenerationRequest>& requests) {
   Batch batch;
   std::promise<void> start;
-  const int context = runner->limits().context;
-  Engine engine(
-      std::make_unique<BatchingRunner>(std::move(runner), start.get_future(), batch.most_segments),
-      {.unread_tokens = 2 * context});
+  const int context = runner.limits().context;
+  Engine engine(std::make_unique<BatchingRunner>(runner, start.get_future(), batch.most_segments),
+                {.unread_tokens = 2 * context});
   std::vector<Generation> generations;
   for (const GenerationRequest& request : requests) generations.push_back(engine.submit(request));
   start.set_value();
@@ -137,6 +147,9 @@ std::vector<SampledToken> score_in_chunks(Runner& runner, std::span<const Token>
   std::vector<PageId> pages(runner.limits().pages);
   std::iota(pages.rbegin(), pages.rend(), 0);
   const auto state = std::span(pages).last(runner.limits().state_pages);
+  const auto tail = std::span(pages)
+                        .last(state.size() + runner.limits().tail_pages)
+                        .first(runner.limits().tail_pages);
   std::vector<SampleRequest> samples;
   for (const Token next : tokens.subspan(1)) samples.push_back({.forced = next, .top_logprobs = 5});
 
@@ -148,7 +161,8 @@ std::vector<SampledToken> score_in_chunks(Runner& runner, std::span<const Token>
                                       .tokens = tokens.subspan(first, count),
                                       .pages = pages,
                                       .state = state,
-                                      .samples = std::span(samples).subspan(first, count)}}};
+                                      .samples = std::span(samples).subspan(first, count),
+                                      .tail = tail}}};
     runner.submit(plan);
     const std::span<const SampledToken> results = runner.collect();
     scores.insert(scores.end(), results.begin(), results.end());
@@ -167,7 +181,7 @@ class EqualityTest : public testing::TestWithParam<Subject> {
 
   std::unique_ptr<Runner> load(int threads, int cache_tokens, int slots) const {
     const MemoryOptions memory{.context = context(),
-                               .key_type = GetParam().cache,
+                               .key_type = GetParam().key_cache,
                                .value_type = GetParam().cache,
                                .cache_tokens = cache_tokens,
                                .slots = slots};
@@ -177,8 +191,9 @@ class EqualityTest : public testing::TestWithParam<Subject> {
     return runner;
   }
 
-  GenerationUpdate run_alone(const GenerationRequest& request) const {
-    GenerationUpdate output = run_together(load(), {request}).outputs.front();
+  GenerationUpdate run_alone(const GenerationRequest& request) {
+    if (!lone_runner_) lone_runner_ = load();
+    GenerationUpdate output = run_together(*lone_runner_, {request}).outputs.front();
     EXPECT_EQ(std::ssize(output.tokens), request.max_tokens);
     std::set<float> logprobs;
     for (const SampledToken& token : output.tokens) logprobs.insert(token.logprob);
@@ -197,6 +212,7 @@ class EqualityTest : public testing::TestWithParam<Subject> {
   TinyModel model_ = tiny_model(GetParam().architecture, GetParam().type, GetParam().variant);
   TemporaryFolder folder_;
   std::filesystem::path path_ = folder_ / "model.gguf";
+  std::unique_ptr<Runner> lone_runner_;  // each engine that borrows it starts with an empty cache
 };
 
 TEST_P(EqualityTest, AloneOrInABatch) {
@@ -206,7 +222,7 @@ TEST_P(EqualityTest, AloneOrInABatch) {
                              scored(greedy(150, 40, 4)),
                              sampled(long_prompt(), 30, 5),
                              greedy(5, 140, 6)};
-  const Batch batch = run_together(load(), requests);
+  const Batch batch = run_together(*load(), requests);
   EXPECT_GE(batch.most_segments, 4);
   expect_as_if_alone(batch, requests);
 }
@@ -246,7 +262,7 @@ TEST_P(EqualityTest, HoweverThePromptIsChunked) {
 // Both are admitted, and the first outgrows the pool before the second can finish.
 TEST_P(EqualityTest, AfterAPause) {
   const std::vector requests{greedy(70, 330, 1), scored(sampled(long_prompt(), 330, 2))};
-  const Batch batch = run_together(load(1, context(), 2), requests);
+  const Batch batch = run_together(*load(1, context(), 2), requests);
   EXPECT_GT(batch.stats.preemptions, 0);
   const int64_t repeated_tokens = batch.stats.computed_tokens - (70 + long_prompt() + 2 * 329);
   EXPECT_LT(repeated_tokens, long_prompt()) << "it did not resume from the cache";
@@ -255,10 +271,10 @@ TEST_P(EqualityTest, AfterAPause) {
 
 TEST_P(EqualityTest, OnAnyNumberOfThreads) {
   const std::vector requests{scored(sampled(long_prompt(), 8, 1)), greedy(20, 8, 2)};
-  const Batch one_thread = run_together(load(1), requests);
+  const Batch one_thread = run_together(*load(1), requests);
   for (const int threads : {2, 3, 5}) {
     SCOPED_TRACE(testing::Message() << threads << " threads");
-    const Batch batch = run_together(load(threads), requests);
+    const Batch batch = run_together(*load(threads), requests);
     for (size_t i = 0; i < requests.size(); ++i) {
       EXPECT_EQ(batch.outputs[i].tokens.size(), 8);
       expect_same_bits(batch.outputs[i], one_thread.outputs[i]);
@@ -267,8 +283,9 @@ TEST_P(EqualityTest, OnAnyNumberOfThreads) {
 }
 
 INSTANTIATE_TEST_SUITE_P(Models, EqualityTest, testing::ValuesIn(subjects()), [](const auto& test) {
-  return std::string(test.param.architecture) + "_" +
-         std::string(cache_type_name(test.param.cache));
+  const Subject& subject = test.param;
+  return fmt::format("{}_{}{}", subject.architecture, cache_type_name(subject.cache),
+                     subject.key_cache == subject.cache ? "" : "_with_q8_0_keys");
 });
 
 }  // namespace
