@@ -76,6 +76,13 @@ def run_ternd(ternd: Path, job: Job) -> TerndRun:
     )
 
 
+def batched_bench_speeds(finished: Finished) -> tuple[float, float]:
+    """Of prefill and of decoding, in the last row of llama-batched-bench's table."""
+    rows = [line.split("|") for line in finished.stderr.splitlines() if line.startswith("|")]
+    cells = dict(zip((name.strip() for name in rows[0]), rows[-1], strict=True))
+    return float(cells["S_PP t/s"]), float(cells["S_TG t/s"])
+
+
 def run_peer(folder: Path, job: Job) -> list[float]:
     """With its weights repacked and flash attention, and like ternd after a full warm-up."""
     prompts, tokens = f"{PROMPT_TOKENS},{PROMPT_TOKENS}", f"{job.tokens},{job.tokens}"
@@ -85,10 +92,8 @@ def run_peer(folder: Path, job: Job) -> list[float]:
 
     flags = f"-t {job.threads} -npp 1 -ntg {tokens} -npl {STREAMS} -rtr -fa on"
     flags += f" -c {STREAMS * (job.tokens + 1) + 256}"
-    log = run(folder / "llama-batched-bench", "-m", job.peer_model, *flags.split()).stderr
-    rows = [line.split("|") for line in log.splitlines() if line.startswith("|")]
-    column = [cell.strip() for cell in rows[0]].index("S_TG t/s")
-    return [prefill, decode, float(rows[-1][column])]
+    batched = run(folder / "llama-batched-bench", "-m", job.peer_model, *flags.split())
+    return [prefill, decode, batched_bench_speeds(batched)[1]]
 
 
 def report(job: Job, ours: Sequence[TerndRun], theirs: Sequence[list[float]]) -> None:
