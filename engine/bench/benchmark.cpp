@@ -17,13 +17,17 @@ void wait_for_finish(Generation& generation) {
   }
 }
 
+int64_t pages_needed(const Workload& workload, const RunnerLimits& limits) {
+  return workload.pages(limits.state_pages, limits.lead_pages + limits.tail_pages);
+}
+
 void check_fits(const Workload& workload, const RunnerLimits& limits) {
   TERND_CHECK(workload.tokens > 0 && workload.streams > 0 && workload.depth % kPageTokens == 0);
   if (workload.context() > limits.context) {
     fail("the benchmark needs a context of {} tokens, and the model has {}", workload.context(),
          limits.context);
   }
-  if (const int64_t pages = workload.pages(limits.state_pages); pages > limits.pages) {
+  if (const int64_t pages = pages_needed(workload, limits); pages > limits.pages) {
     fail("{} streams of {} tokens need {} pages of cache, and there are {}; lower -np or -d",
          workload.streams, workload.context(), pages, limits.pages);
   }
@@ -36,7 +40,7 @@ RunnerLimits narrowed(RunnerLimits limits, std::span<const Workload> workloads) 
   int context = 0;
   for (const Workload& workload : workloads) {
     const int margin = workload.streams + 2 * limits.state_pages;
-    pages = std::max(pages, workload.pages(limits.state_pages) + margin);
+    pages = std::max(pages, pages_needed(workload, limits) + margin);
     context = std::max(context, workload.context());
   }
   limits.pages = static_cast<int>(std::min<int64_t>(limits.pages, pages));

@@ -23,9 +23,10 @@ struct Workload {
   // The longest that a sequence gets, with the token that starts it and the last one drawn.
   int context() const { return depth + tokens + 2; }
 
-  // A stream with a recurrent state also holds a snapshot of it.
-  int64_t pages(int state_pages) const {
-    return int64_t{streams} * (divide_up(context(), kPageTokens) + 2 * state_pages);
+  // A stream with a recurrent state also holds a snapshot of it. `precise_pages` are its lead and
+  // tail pages.
+  int64_t pages(int state_pages, int precise_pages) const {
+    return int64_t{streams} * (divide_up(context(), kPageTokens) + 2 * state_pages + precise_pages);
   }
 };
 

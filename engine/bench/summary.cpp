@@ -15,7 +15,8 @@ double sort_for_median(std::vector<double>& values) {
 Summary summarize(const Workload& workload, std::span<const Sample> samples,
                   const Traffic& traffic) {
   Summary summary{.workload = workload,
-                  .cache_bytes = workload.pages(traffic.state_pages) * traffic.page_bytes};
+                  .cache_bytes = workload.pages(traffic.state_pages, traffic.precise_pages) *
+                                 traffic.page_bytes};
   std::vector<double> bandwidths;
   for (const Sample& sample : samples) {
     const int64_t bytes = sample.steps * traffic.weight_bytes +

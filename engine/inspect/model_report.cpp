@@ -7,8 +7,10 @@
 #include "engine/error.h"
 #include "engine/gguf/file.h"
 #include "engine/gguf/format.h"
+#include "engine/host.h"
 #include "engine/model/hadamard_contract.h"
 #include "engine/tokenizer/tokenizer.h"
+#include "kernels/reference/turbo_codec.h"
 #include "kernels/types.h"
 
 namespace ternd {
@@ -36,21 +38,64 @@ std::vector<TensorGroup> group_tensors(const gguf::File& file) {
   return groups;
 }
 
+int64_t request_cache_bytes(const MemoryNeeds& needs, int context) {
+  const int64_t pages =
+      divide_up<int64_t>(context, kPageTokens) + needs.lead_pages + needs.tail_pages;
+  if (needs.page_bytes > INT64_MAX / 2 / pages) fail("no memory could hold the model's cache");
+  return pages * needs.page_bytes;
+}
+
+std::optional<int64_t> pool_tokens(const MemoryNeeds& needs, const ModelConfig& config,
+                                   const MemoryOptions& options, int64_t available_bytes) {
+  try {
+    return int64_t{plan_memory(needs, config, options, available_bytes).pages} * kPageTokens;
+  } catch (const Error&) {
+    return std::nullopt;
+  }
+}
+
+std::vector<CacheReport> report_cache_types(const gguf::File& file, const ModelConfig& config,
+                                            MemoryOptions options, int context) {
+  std::vector<CacheReport> reports;
+  for (const CacheType type : kCacheTypes) reports.push_back({type, type});
+  for (const CacheType type : kCacheTypes) {
+    if (is_turbo(type)) reports.push_back({CacheType::kQ8_0, type});
+  }
+  if (!turbo::HeadRotation::exists(config.head_size)) {
+    std::erase_if(reports, [](const CacheReport& report) { return is_turbo(report.value_type); });
+  }
+  const int64_t available_bytes = available_memory_bytes();
+  for (CacheReport& report : reports) {
+    options.key_type = report.key_type;
+    options.value_type = report.value_type;
+    const MemoryNeeds needs = memory_needs(file, config, options);
+    report.bytes_per_token = needs.page_bytes / kPageTokens;
+    report.bytes = request_cache_bytes(needs, context);
+    report.pool_tokens = pool_tokens(needs, config, options, available_bytes);
+  }
+  return reports;
+}
+
 MemoryReport report_memory(const gguf::File& file, const ModelConfig& config,
                            const MemoryOptions& options) {
   const MemoryNeeds needs = memory_needs(file, config, options);
   const int context = options.context.value_or(config.context);
-  const int64_t pages = divide_up<int64_t>(context, kPageTokens);
-  if (needs.page_bytes > INT64_MAX / 2 / pages) fail("no memory could hold the model's cache");
   return {.context = context,
           .weight_bytes = needs.weight_bytes,
           .scratch_bytes = needs.scratch_bytes,
           .cache_bytes_per_token = needs.page_bytes / kPageTokens,
-          .cache_bytes = pages * needs.page_bytes,
-          .state_bytes = needs.state_pages * needs.page_bytes};
+          .cache_bytes = request_cache_bytes(needs, context),
+          .state_bytes = needs.state_pages * needs.page_bytes,
+          .cache_types = report_cache_types(file, config, options, context)};
 }
 
 }  // namespace
+
+std::string cache_name(CacheType key_type, CacheType value_type) {
+  if (key_type == value_type) return std::string(cache_type_name(key_type));
+  return fmt::format("{} keys and {} values", cache_type_name(key_type),
+                     cache_type_name(value_type));
+}
 
 ModelOutline outline_model(const ModelConfig& config, const gguf::Metadata& metadata) {
   const std::optional<HadamardContract> contract = read_hadamard_contract(metadata);

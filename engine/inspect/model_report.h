@@ -19,6 +19,18 @@ struct TensorGroup {
   int64_t bytes = 0;
 };
 
+// Such as "turbo3", or "q8_0 keys and turbo3 values".
+std::string cache_name(CacheType key_type, CacheType value_type);
+
+// What the cache would take in one of the types that can hold the model's heads.
+struct CacheReport {
+  CacheType key_type = CacheType::kF16;
+  CacheType value_type = CacheType::kF16;
+  int64_t bytes_per_token = 0;
+  int64_t bytes = 0;                   // for one request of the whole context
+  std::optional<int64_t> pool_tokens;  // with the memory that is free now; none if it does not fit
+};
+
 // To serve one request of the whole context.
 struct MemoryReport {
   int context = 0;
@@ -27,6 +39,7 @@ struct MemoryReport {
   int64_t cache_bytes_per_token = 0;
   int64_t cache_bytes = 0;
   int64_t state_bytes = 0;  // of the recurrent layers
+  std::vector<CacheReport> cache_types;
 
   int64_t total_bytes() const { return weight_bytes + scratch_bytes + cache_bytes + state_bytes; }
 };

@@ -143,8 +143,9 @@ void run_bench(const BenchOptions& options, Config config) {
   if (model.draft_kind != DraftKind::kNone) {
     spdlog::info("the draft is loaded, but only steps without guesses are timed");
   }
-  const bench::Traffic traffic{model.decode_bytes, model.memory.needs.page_bytes,
-                               model.memory.needs.state_pages};
+  const MemoryNeeds& needs = model.memory.needs;
+  const bench::Traffic traffic{model.decode_bytes, needs.page_bytes, needs.state_pages,
+                               needs.lead_pages + needs.tail_pages};
   bench::Benchmark benchmark(std::move(model.runner), workloads);
 
   if (!options.json) print_table_head(config, model);

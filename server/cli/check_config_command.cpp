@@ -65,9 +65,10 @@ void print_config_text(const Config& config, const std::optional<CheckedModel>& 
   fmt::print("Speculation: {}.\n", describe_speculation(config, model->draft_kind, plan));
   fmt::print(
       "The settings are valid, and the model fits: {} of weights, a context of {} tokens, "
-      "and a cache of {} tokens in {}.\n",
+      "and a cache of {} tokens in {}, at {} a token.\n",
       format_size(plan.needs.weight_bytes), plan.context, int64_t{plan.pages} * kPageTokens,
-      format_size(plan.pages * plan.needs.page_bytes));
+      format_size(plan.pages * plan.needs.page_bytes),
+      format_size(plan.needs.page_bytes / kPageTokens));
 }
 
 void print_config_json(const Config& config, const std::optional<CheckedModel>& model) {
@@ -83,6 +84,7 @@ void print_config_json(const Config& config, const std::optional<CheckedModel>& 
                        {"context", plan.context},
                        {"cache_tokens", int64_t{plan.pages} * kPageTokens},
                        {"cache_bytes", plan.pages * plan.needs.page_bytes},
+                       {"cache_bytes_per_token", plan.needs.page_bytes / kPageTokens},
                        {"draft_weight_bytes", plan.needs.draft.weight_bytes},
                        {"draft_cache_bytes", plan.pages * plan.needs.draft.own_page_bytes}};
   }

@@ -104,6 +104,18 @@ void print_memory(const MemoryReport& memory, CacheType cache_type) {
   }
 }
 
+void print_cache_types(const MemoryReport& memory) {
+  constexpr std::string_view kRow = "{:<31} {:>10} {:>15} {:>15}\n";
+  fmt::print("\n");
+  fmt::print(kRow, "Cache types", "A token", fmt::format("{} tokens", memory.context),
+             "Pool, in tokens");
+  for (const CacheReport& cache : memory.cache_types) {
+    fmt::print(kRow, "  " + cache_name(cache.key_type, cache.value_type),
+               format_size(cache.bytes_per_token), format_size(cache.bytes),
+               cache.pool_tokens ? std::to_string(*cache.pool_tokens) : "does not fit");
+  }
+}
+
 void print_text(const InspectArguments& arguments, const ModelReport& report) {
   const std::string parts = report.parts > 1 ? fmt::format(" in {} parts", report.parts) : "";
   fmt::print("{}: GGUF version {}, {}{}, {} parameters\n", arguments.path.string(),
@@ -112,7 +124,9 @@ void print_text(const InspectArguments& arguments, const ModelReport& report) {
   print_metadata(report.metadata);
   if (report.outline) fmt::print("\nModel\n  {}\n", to_string(*report.outline));
   print_tensor_groups(report.tensor_groups);
-  if (report.memory) print_memory(*report.memory, arguments.config.memory.key_type);
+  if (!report.memory) return;
+  print_memory(*report.memory, arguments.config.memory.key_type);
+  print_cache_types(*report.memory);
 }
 
 json::object outline_json(const ModelOutline& outline) {
@@ -124,7 +138,17 @@ json::object outline_json(const ModelOutline& outline) {
           {"rotation_block", outline.rotation_block}};
 }
 
+json::object cache_json(const CacheReport& cache) {
+  return {{"key_type", cache_type_name(cache.key_type)},
+          {"value_type", cache_type_name(cache.value_type)},
+          {"bytes_per_token", cache.bytes_per_token},
+          {"bytes", cache.bytes},
+          {"pool_tokens", cache.pool_tokens ? json::value(*cache.pool_tokens) : nullptr}};
+}
+
 json::object memory_json(const MemoryReport& memory, CacheType cache_type) {
+  json::array cache_types;
+  for (const CacheReport& cache : memory.cache_types) cache_types.push_back(cache_json(cache));
   return {{"context", memory.context},
           {"cache_type", cache_type_name(cache_type)},
           {"weight_bytes", memory.weight_bytes},
@@ -132,7 +156,8 @@ json::object memory_json(const MemoryReport& memory, CacheType cache_type) {
           {"cache_bytes_per_token", memory.cache_bytes_per_token},
           {"cache_bytes", memory.cache_bytes},
           {"state_bytes", memory.state_bytes},
-          {"total_bytes", memory.total_bytes()}};
+          {"total_bytes", memory.total_bytes()},
+          {"cache_types", std::move(cache_types)}};
 }
 
 void print_json(const InspectArguments& arguments, const ModelReport& report) {
@@ -165,6 +190,7 @@ void print_json(const InspectArguments& arguments, const ModelReport& report) {
 }
 
 void run_inspect(const InspectArguments& arguments) {
+  for (const std::string& note : arguments.config.notes) fmt::print(stderr, "{}\n", note);
   const ModelReport report = inspect_model(arguments.path, arguments.config.memory);
   if (arguments.as_json) {
     print_json(arguments, report);
@@ -198,6 +224,7 @@ Command inspect_command() {
        .required = true},
       option_of_serve("model.context", arguments),
       option_of_serve("cache.type", arguments),
+      option_of_serve("cache.memory", arguments),
       {.names = "--json",
        .help = "Print one JSON object",
        .set = [=](const std::string& value) { arguments->as_json = parse_boolean(value); }},

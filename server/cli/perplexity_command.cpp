@@ -59,6 +59,7 @@ class Experiment {
     config_.memory.slots = 1;
     config_.draft_kind = DraftKind::kNone;
     config_.draft_model.clear();
+    config_.engine.speculation.lookup = false;
   }
 
   const Windows& windows() const { return windows_; }
@@ -93,9 +94,8 @@ class Experiment {
 
   Evaluation run(const Config& config, BaselineReader* reference, BaselineWriter* record) const {
     const LoadedModel model = load_weights(file_, config);
-    ProgressBar bar(fmt::format("scoring with {} keys and {} values",
-                                cache_type_name(config.memory.key_type),
-                                cache_type_name(config.memory.value_type)));
+    ProgressBar bar(fmt::format("scoring with {}",
+                                cache_name(config.memory.key_type, config.memory.value_type)));
     bar.update(0);
     return evaluate(model, windows_, reference, record, [&](double done) { bar.update(done); });
   }
@@ -116,10 +116,9 @@ void print_report(const Config& config, const Windows& windows, const Evaluation
   };
   fmt::print("{}: {} tokens scored, in {} window{} of {}\n\n", config.model, windows.scored_rows(),
              windows.count(), windows.count() == 1 ? "" : "s", windows.length);
-  print_row("cache",
-            fmt::format("{} keys, {} values; {:.3f} bits a value",
-                        cache_type_name(config.memory.key_type),
-                        cache_type_name(config.memory.value_type), evaluation.bits_per_value));
+  print_row("cache", fmt::format("{}; {:.3f} bits a value",
+                                 cache_name(config.memory.key_type, config.memory.value_type),
+                                 evaluation.bits_per_value));
   print_row("perplexity", with_error(evaluation.perplexity, 4));
   if (!evaluation.comparison) return;
   const Comparison& comparison = *evaluation.comparison;

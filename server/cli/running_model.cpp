@@ -48,10 +48,13 @@ LoadedModel load_weights(const gguf::File& file, const Config& config) {
   check_device(config);
   const ChosenDraft draft(fetch_draft(config));
   ProgressBar bar("loading");
-  LoadedModel model = load_model(file, {.memory = config.memory,
-                                        .speculation = draft.options(config),
-                                        .threads = config.threads,
-                                        .on_progress = [&](double done) { bar.update(done); }});
+  ProgressBar calibration_bar("calibrating the cache");
+  LoadedModel model = load_model(
+      file, {.memory = config.memory,
+             .speculation = draft.options(config),
+             .threads = config.threads,
+             .on_progress = [&](double done) { bar.update(done); },
+             .on_calibration_progress = [&](double done) { calibration_bar.update(done); }});
   if (model.reference_kernels) {
     spdlog::warn("this processor has no AVX2, so the slow reference kernels are in use");
   }

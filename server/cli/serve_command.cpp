@@ -37,9 +37,13 @@ void log_choices(const Config& config, const RunningModel& model) {
   spdlog::info("context: {} tokens (trained on {}), {} slots", plan.context, shape.context,
                config.engine.slots);
   spdlog::info("cache: {} tokens of {}, {} a token, up to {}", int64_t{plan.pages} * kPageTokens,
-               cache_type_name(config.memory.key_type),
+               cache_name(config.memory.key_type, config.memory.value_type),
                format_size(plan.needs.page_bytes / kPageTokens),
                format_size(plan.pages * plan.needs.page_bytes));
+  if (const int pages = plan.needs.lead_pages + plan.needs.tail_pages; pages > 0) {
+    spdlog::info("precise tokens: {} of that cache for each running sequence",
+                 format_size(pages * plan.needs.page_bytes));
+  }
   if (plan.needs.state_pages > 0) {
     spdlog::info("recurrent state: {} of that cache for each running sequence and each snapshot",
                  format_size(plan.needs.state_pages * plan.needs.page_bytes));
