@@ -24,7 +24,7 @@ class RandomLoad {
     delay_ += below(4) == 0 ? 0 : below(100) / 10.0;
     requests_.push_back(request());
     Client& client = simulation.add(requests_.back(), delay_);
-    if (below(6) == 0) client.cancels_at = delay_ + below(600) / 10.0;
+    if (below(6) == 0) client.cancels_at = delay_ + below(600) / 20.0;
     if (below(5) == 0) {
       client.stalls_every = 10 + below(100);
       client.stall_seconds = below(200) / 10.0;
