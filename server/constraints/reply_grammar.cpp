@@ -139,7 +139,8 @@ class ReplyBuilder {
   // Free text, until something opens a call.
   NodeId prose_and_calls() {
     const NodeId start = grammar_.never();
-    const NodeId after_call = plan_.allows_several_calls ? start : grammar_.sequence({});
+    const NodeId after_call =
+        grammar_.optional(plan_.allows_several_calls ? start : grammar_.never());
     const NodeId call = grammar_.sequence({call_after_its_tag(), after_call});
     const auto prose_then_call = [&](const AutomatonPtr& prose) {
       return grammar_.sequence(
