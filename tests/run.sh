@@ -14,12 +14,21 @@ Installs what the tests need, builds, and runs the C++ tests, the end-to-end tes
 EOF
 }
 
+# install_python_packages FOLDER REQUIREMENTS
 install_python_packages() {
-  cmp -s tests/requirements.txt "$venv/requirements.txt" && return
-  say "installing Python packages into build/venv"
-  python3 -m venv --clear "$venv"
-  "$venv/bin/pip" install --quiet --disable-pip-version-check -r tests/requirements.txt
-  cp tests/requirements.txt "$venv/"
+  local folder=$1 requirements=$2
+  cmp -s "$requirements" "$folder/requirements.txt" && return
+  say "installing Python packages into ${folder#"$root/"}"
+  python3 -m venv --clear "$folder"
+  "$folder/bin/pip" install --quiet --disable-pip-version-check -r "$requirements"
+  cp "$requirements" "$folder/requirements.txt"
+}
+
+# aider pins its own versions of the other tests' packages.
+provide_aider() {
+  [[ -z ${AIDER:-} ]] || return 0
+  install_python_packages "$root/build/aider" tests/requirements-aider.txt
+  export AIDER=$root/build/aider/bin/aider
 }
 
 # The tests that compare with llama.cpp itself skip if there is none.
@@ -77,11 +86,12 @@ esac
 cd "$root"
 install_packages ccache clang-format-14 clang-tidy git libbenchmark-dev libgmock-dev \
   libgtest-dev python3-venv shellcheck
-install_python_packages
+install_python_packages "$venv" tests/requirements.txt
 provide_prometheus
 
 if $full; then
   provide_llama_cpp
+  provide_aider
   test_build release build
   # A real model is too slow there, and the tiny ones run the same code.
   for sanitizer in asan tsan; do

@@ -5,6 +5,7 @@ import functools
 import subprocess
 
 import pytest
+from agent_model import agent, agent_model  # noqa: F401
 from harness import BUILD_DIR, Server
 from real_models import pull_model, real_model, smol  # noqa: F401
 
