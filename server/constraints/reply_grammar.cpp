@@ -126,7 +126,11 @@ class ReplyBuilder {
         {line_break, untagged_call(), line_break, grammar_.tag(tags::kCallEnd)});
   }
 
-  NodeId python_call() { return grammar_.sequence({grammar_.tag(tags::kPython), untagged_call()}); }
+  // The tag is markup only at the very start of a reply.
+  NodeId python_call() {
+    if (plan_.format.thinking != Thinking::kNever) return grammar_.never();
+    return grammar_.sequence({grammar_.tag(tags::kPython), untagged_call()});
+  }
 
   NodeId only_calls() {
     if (uses(CallSyntax::kBareJson)) return grammar_.choice({untagged_call(), python_call()});
