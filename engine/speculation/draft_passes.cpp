@@ -62,14 +62,14 @@ void DraftPasses::begin(double seconds, int min_rows) {
   passing_.clear();
 }
 
-int DraftPasses::add_known(Sequence& sequence, int lane) {
+DraftPasses::Reading DraftPasses::add_known(Sequence& sequence, int lane) {
   const Position length = window_length(sequence);
-  if (!make_room(sequence, length)) return 0;
+  if (!make_room(sequence, length)) return {};
   const Position first = lease_of(sequence).computed;
-  if (!can_read(sequence, first, length)) return 0;
+  if (!can_read(sequence, first, length)) return {};
   const int rows = deal_rows(first, length);
   if (rows > 0) add_segment(sequence, first, first + rows, lane);
-  return rows;
+  return {rows, first + rows == length};
 }
 
 bool DraftPasses::add_draft(Sequence& sequence, int lane) {

@@ -14,6 +14,11 @@ namespace ternd {
 // Builds a Drafter's passes, lends it pages if it has a pool, and learns what passes cost.
 class DraftPasses {
  public:
+  struct Reading {
+    int rows = 0;
+    bool guesses = false;  // it reaches the last known token
+  };
+
   DraftPasses(const DrafterLimits& limits, Cache& target_cache);
 
   const DrafterLimits& limits() const { return limits_; }
@@ -28,8 +33,8 @@ class DraftPasses {
   // The pass is kept within `seconds`, but may have `min_rows` whatever they cost.
   void begin(double seconds, int min_rows);
 
-  // For depth 0. Returns the tokens that it will read, and it will guess if that is all of `lag`.
-  int add_known(Sequence& sequence, int lane);
+  // For depth 0.
+  Reading add_known(Sequence& sequence, int lane);
 
   // For a deeper pass, over the sequence's last draft. Returns false if there is no room.
   bool add_draft(Sequence& sequence, int lane);

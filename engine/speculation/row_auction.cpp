@@ -24,6 +24,8 @@ double RowAuction::close(const Terms& terms) {
   std::sort(bids_.begin(), bids_.end(), [](const Bid& a, const Bid& b) {
     return std::tie(b.required, b.chance, a.bidder) < std::tie(a.required, a.chance, b.bidder);
   });
+  const auto bidders = static_cast<double>(won_.size());
+  speed_ = bidders;
   int drafts = 0;
   int rows = 0;
   double tokens = 0;
@@ -41,6 +43,7 @@ double RowAuction::close(const Terms& terms) {
     if (bid.required || (profit > best_profit && cost.most <= terms.longest)) {
       best_drafts = drafts;
       best_profit = profit;
+      speed_ = (bidders + tokens) / cost.*terms.estimate;
     }
   }
   while (drafts > best_drafts) --won_[bids_[--drafts].bidder];

@@ -30,6 +30,9 @@ class RowAuction {
 
   int won(int bidder) const { return won_[bidder]; }
 
+  // The step's expected tokens, over its time in plain steps.
+  double speed() const { return speed_; }
+
  private:
   struct Bid {
     bool required = false;
@@ -39,6 +42,7 @@ class RowAuction {
 
   std::vector<Bid> bids_;
   std::vector<int> won_;
+  double speed_ = 0;
 };
 
 }  // namespace ternd

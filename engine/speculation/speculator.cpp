@@ -77,6 +77,9 @@ void Speculator::begin(std::span<Sequence* const> running) {
   for (Sequence* sequence : running) {
     bidders_.push_back({Guesses(*sequence, room_for(*sequence, sequences), acceptance_)});
   }
+  // What lookup offers now, it will go on offering, so that raises the price at once.
+  appraise(0, 0, &DraftCost::likely);
+  price_ = std::max(price_, auction_.speed());
   if (passes_) find_askers();
 }
 
@@ -268,9 +271,9 @@ void Speculator::add_first_pass() {
   int lane = 0;
   for (Bidder* bidder : askers_) {
     bidder->lane = lane++;
-    const int rows = passes_->add_known(bidder->guesses.sequence(), bidder->lane);
-    bidder->asks_model = rows == bidder->lag;
-    if (!bidder->asks_model && rows <= 1) probe_.abandon(bidder->guesses.sequence());
+    const auto [rows, guesses] = passes_->add_known(bidder->guesses.sequence(), bidder->lane);
+    bidder->asks_model = guesses;
+    if (!guesses && rows <= 1) probe_.abandon(bidder->guesses.sequence());
   }
   std::erase_if(askers_, [](const Bidder* bidder) { return !bidder->asks_model; });
 }

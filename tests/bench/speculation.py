@@ -23,6 +23,8 @@ from statistics import median
 
 from responsiveness import Server, serve
 
+WHOLE_REPLY_TOKENS = 512
+
 FUNCTION = "Write a Python function that merges two sorted lists into one sorted list."
 STORY = "Write a short story about a lighthouse keeper who finds a message in a bottle."
 RENAME = '''\
@@ -76,12 +78,13 @@ CROWD = [
 class Case:
     prompts: list[str]  # sent at once
     draft: str | None  # "right", "wrong", or None for lookup alone
+    whole: bool = False  # the reply is not cut off at --tokens
 
 
 CASES = {
     "function": Case([FUNCTION], "right"),
     "story": Case([STORY], "right"),
-    "rename": Case([RENAME], None),
+    "rename": Case([RENAME], None, whole=True),
     "story-lookup": Case([STORY], None),
     "wrong": Case([STORY], "wrong"),
     "busy": Case(CROWD, "right"),
@@ -106,16 +109,16 @@ def write_wrong_draft(draft: Path, path: Path) -> None:
     norm.data[:] = -norm.data
 
 
-def run(server: Server, prompts: list[str], arguments: argparse.Namespace) -> Run:
+def run(server: Server, case: Case, arguments: argparse.Namespace) -> Run:
     bodies = [
         {
             "messages": [{"role": "user", "content": prompt}],
-            "max_tokens": arguments.tokens,
+            "max_tokens": WHOLE_REPLY_TOKENS if case.whole else arguments.tokens,
             "temperature": arguments.temperature,
             "seed": 1,
-            "ignore_eos": len(prompts) > 1,  # keeps every slot busy
+            "ignore_eos": len(case.prompts) > 1,  # keeps every slot busy
         }
-        for prompt in prompts
+        for prompt in case.prompts
     ]
     with ThreadPoolExecutor(len(bodies)) as pool:
         replies = list(pool.map(lambda body: server.call("/v1/chat/completions", body), bodies))
@@ -129,10 +132,9 @@ def run(server: Server, prompts: list[str], arguments: argparse.Namespace) -> Ru
 
 
 def compare(name: str, plain: Server, other: Server, arguments: argparse.Namespace) -> None:
-    prompts = CASES[name].prompts
+    case = CASES[name]
     rounds = [
-        (run(plain, prompts, arguments), run(other, prompts, arguments))
-        for _ in range(arguments.rounds)
+        (run(plain, case, arguments), run(other, case, arguments)) for _ in range(arguments.rounds)
     ]
     if any(before.texts != after.texts for before, after in rounds):
         sys.exit(f"{name}: speculation changed the text")

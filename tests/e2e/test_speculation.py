@@ -72,7 +72,9 @@ def test_rejected_drafts_are_counted_but_not_billed(plain, start_server, make_ti
     assert expected["timings"]["draft_n"] == 0
 
     assert server.metric("ternd_spec_decode_num_draft_tokens_total") == timings["draft_n"]
-    assert server.metric("ternd_spec_decode_num_accepted_tokens_total") == timings["draft_n_accepted"]
+    assert (
+        server.metric("ternd_spec_decode_num_accepted_tokens_total") == timings["draft_n_accepted"]
+    )
     assert server.metric("vllm:generation_tokens_total") == REQUEST["max_tokens"]
 
 
