@@ -10,7 +10,7 @@ namespace ternd {
 namespace {
 
 // A step and its passes are aimed at no more than this share of the promised pause.
-constexpr double kPauseShare = 0.85;
+constexpr double kPauseShare = 0.8;
 constexpr double kCatchUpShare = 0.7;  // of the time that this leaves beside a plain step
 constexpr int kRequiredPassRows = 32;  // with a minimum draft length, whatever they cost
 
