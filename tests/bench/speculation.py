@@ -20,6 +20,7 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
 from statistics import median
+from typing import Any
 
 from responsiveness import Server, serve
 
@@ -28,8 +29,6 @@ WHOLE_REPLY_TOKENS = 512
 FUNCTION = "Write a Python function that merges two sorted lists into one sorted list."
 STORY = "Write a short story about a lighthouse keeper who finds a message in a bottle."
 RENAME = '''\
-Rename the variable `totals` to `summary` in this function, and return the whole function.
-
 ```python
 def summarize_orders(orders, tax_rate=0.2, minimum=0.0):
     """Group orders by customer and return the largest spenders first."""
@@ -61,16 +60,19 @@ def summarize_orders(orders, tax_rate=0.2, minimum=0.0):
     if skipped:
         print(f"Skipped {skipped} orders")
     return result
-```'''
+```
+
+Rewrite this function with the variable `totals` renamed to `summary`. Change nothing else.'''
+# Short texts to continue, so that all eight are decoding within a few steps.
 CROWD = [
-    FUNCTION,
-    STORY,
-    "Explain how a hash table works.",
-    "Write an email that asks my landlord to repair the heating.",
-    "What should I see on a three-day trip to Rome?",
-    "Write a shell script that backs up a folder every night.",
-    "How do vaccines work?",
-    "Give me a recipe for vegetable soup.",
+    "def merge_sorted(",
+    "The lighthouse keeper",
+    "A hash table is",
+    "Dear landlord,",
+    "Three days in Rome",
+    "#!/bin/bash",
+    "Vaccines work by",
+    "To make vegetable soup",
 ]
 
 
@@ -78,13 +80,14 @@ CROWD = [
 class Case:
     prompts: list[str]  # sent at once
     draft: str | None  # "right", "wrong", or None for lookup alone
-    whole: bool = False  # the reply is not cut off at --tokens
+    # If set, the reply must hold this, and is not cut off at --tokens.
+    expected: str = ""
 
 
 CASES = {
     "function": Case([FUNCTION], "right"),
     "story": Case([STORY], "right"),
-    "rename": Case([RENAME], None, whole=True),
+    "rename": Case([RENAME], None, expected="in summary.items():"),
     "story-lookup": Case([STORY], None),
     "wrong": Case([STORY], "wrong"),
     "busy": Case(CROWD, "right"),
@@ -110,21 +113,26 @@ def write_wrong_draft(draft: Path, path: Path) -> None:
 
 
 def run(server: Server, case: Case, arguments: argparse.Namespace) -> Run:
-    bodies = [
-        {
-            "messages": [{"role": "user", "content": prompt}],
-            "max_tokens": WHOLE_REPLY_TOKENS if case.whole else arguments.tokens,
-            "temperature": arguments.temperature,
-            "seed": 1,
-            "ignore_eos": len(case.prompts) > 1,  # keeps every slot busy
-        }
-        for prompt in case.prompts
-    ]
-    with ThreadPoolExecutor(len(bodies)) as pool:
-        replies = list(pool.map(lambda body: server.call("/v1/chat/completions", body), bodies))
-    timings = [reply["timings"] for reply in replies]
+    fields = {
+        "max_tokens": WHOLE_REPLY_TOKENS if case.expected else arguments.tokens,
+        "temperature": arguments.temperature,
+        "seed": 1,
+    }
+
+    def ask(prompt: str) -> tuple[str, Any]:
+        if len(case.prompts) > 1:
+            reply = server.call("/v1/completions", fields | {"prompt": prompt, "ignore_eos": True})
+            return reply["choices"][0]["text"], reply["timings"]
+        messages = [{"role": "user", "content": prompt}]
+        reply = server.call("/v1/chat/completions", fields | {"messages": messages})
+        return reply["choices"][0]["message"]["content"], reply["timings"]
+
+    with ThreadPoolExecutor(len(case.prompts)) as pool:
+        texts, timings = zip(*pool.map(ask, case.prompts), strict=True)
+    if case.expected not in texts[0]:
+        sys.exit(f"the model did not do as it was asked:\n{texts[0]}")
     return Run(
-        texts=[reply["choices"][0]["message"]["content"] for reply in replies],
+        texts=list(texts),
         speed=sum(timing["predicted_per_second"] for timing in timings),
         drafted=sum(timing["draft_n"] for timing in timings),
         accepted=sum(timing["draft_n_accepted"] for timing in timings),
