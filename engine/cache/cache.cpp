@@ -49,7 +49,7 @@ bool Cache::acquire(Lease& lease, const Match& match, Position length, int spare
   TERND_CHECK(lease.empty() && match.resumable < length);
   const int found = full_pages(match.resumable);
   const int fresh = table_size(length) - found + tail_pages_;
-  if (!has_room(lease, idle_pages_up_to(match.last) + fresh + state_pages_ + spare)) return false;
+  if (!may_take(lease, idle_pages_up_to(match.last) + fresh + state_pages_ + spare)) return false;
 
   holdings_.open_lease(lease.account);
   lease.computed = match.resumable;
@@ -72,7 +72,10 @@ bool Cache::acquire(Lease& lease, const Match& match, Position length, int spare
 
 bool Cache::grow(Lease& lease, Position length) {
   const int missing = table_size(length) - static_cast<int>(lease.pages.size());
-  if (!has_room(lease, missing)) return false;
+  if (!has_room(lease, missing)) {
+    if (!may_take(lease, missing)) return false;
+    release_snapshot(lease);
+  }
   fill(lease.pages, table_size(length), lease.account);
   return true;
 }
@@ -123,11 +126,17 @@ bool Cache::is_alone(const Lease& lease) const {
   return holdings_.leases(lease.account) == (lease.empty() ? 0 : 1);
 }
 
-// Any one request must be able to finish, so nothing is reserved from an account's only lease.
 bool Cache::has_room(const Lease& lease, int pages) const {
   if (pages <= pool_.available()) return true;
-  const int reserved = is_alone(lease) ? 0 : holdings_.reserved_from(lease.account);
+  const int reserved = holdings_.reserved_from(lease.account);
   return pages <= pool_.available() + holdings_.idle_pages() - reserved;
+}
+
+// Any one request must be able to finish, so an account's only lease may take reserved pages for
+// what it cannot do without.
+bool Cache::may_take(const Lease& lease, int pages) const {
+  if (is_alone(lease)) return pages <= pool_.available() + holdings_.idle_pages();
+  return has_room(lease, pages);
 }
 
 int Cache::idle_pages_up_to(PageId last) const {

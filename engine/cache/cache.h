@@ -69,9 +69,11 @@ class Cache {
   // returns false, unless `spare` more pages would still be available.
   bool acquire(Lease& lease, const Match& match, Position length, int spare);
 
-  // Makes room for `length` tokens, or changes nothing and returns false.
+  // Makes room for `length` tokens, or changes nothing and returns false. The lease gives up its
+  // snapshot rather than take a page that is reserved for another account.
   bool grow(Lease& lease, Position length);
 
+  // Without any page that is reserved for another account.
   bool has_room(const Lease& lease, int pages) const;
 
   // Whether releasing `holder` would leave pages that `taker` may have.
@@ -102,6 +104,7 @@ class Cache {
 
  private:
   bool is_alone(const Lease& lease) const;
+  bool may_take(const Lease& lease, int pages) const;
   bool is_idle(PageId page) const { return holdings_.idle().contains(page); }
   int idle_pages_up_to(PageId last) const;
   int table_size(Position length) const { return lead_pages_ + pages_for(length); }

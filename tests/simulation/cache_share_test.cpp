@@ -92,6 +92,29 @@ TEST_P(CacheShareTest, RunningSequencesMayUseTheShareOfATenantLongAbsent) {
   EXPECT_GT(running_at_once(), beside_a_reserve);
 }
 
+// The busy tenant's one sequence ends up needing all the rest of the pool, snapshots apart.
+TEST_P(CacheShareTest, ALoneSequenceTakesNoReservedPageThatItCanDoWithout) {
+  const int prefix_pages = pages_for(kPrefixTokens) + GetParam();
+  const int rest = 20;
+  const int longest = (rest - GetParam()) * kPageTokens;
+  for (const int prompt_length : {longest - 1, longest - 300}) {
+    Simulation tight({.limits = {.pages = prefix_pages + rest,
+                                 .state_pages = GetParam(),
+                                 .context = longest,
+                                 .step_tokens = 256,
+                                 .vocabulary = 100}});
+    GenerationRequest quiet = request_of(kPrefixTokens + 1, 0);
+    quiet.owner = {"quiet"};
+    GenerationRequest busy = request_of(prompt_length, longest - prompt_length, 2);
+    busy.owner = {"busy"};
+    for (const GenerationRequest& request : {quiet, busy, busy, quiet}) {
+      tight.add(request);
+      finish_and_check(tight);
+    }
+    EXPECT_EQ(tight.clients().back().received.stats.cached_tokens, kPrefixTokens) << prompt_length;
+  }
+}
+
 TEST_P(CacheShareTest, MissesArePutDownToTheirCauses) {
   const auto misses = [&] { return simulation.scheduler().stats().cache_misses; };
   cached_tokens({}, 1);
