@@ -77,15 +77,16 @@ class DraftEqualityTest : public testing::TestWithParam<std::tuple<DraftedSubjec
                                                         .max_tokens = max_tokens}});
   }
 
+  MemoryOptions memory{.context = 512,
+                       .key_type = std::get<1>(GetParam()),
+                       .value_type = std::get<1>(GetParam()),
+                       .cache_tokens = 16384,
+                       .slots = 8};
+
  private:
   std::unique_ptr<Runner> load(DraftKind kind) const {
-    const CacheType cache = std::get<1>(GetParam());
     const LoadOptions options{
-        .memory = {.context = 512,
-                   .key_type = cache,
-                   .value_type = cache,
-                   .cache_tokens = 16384,
-                   .slots = 8},
+        .memory = memory,
         .speculation = {.kind = kind, .file = kind == DraftKind::kModel ? &draft_.file() : nullptr},
         .threads = 1,
         .calibrate = false};
@@ -133,6 +134,27 @@ TEST_P(DraftEqualityTest, AloneInABatchAndInTheNextTurn) {
   const GenerationUpdate got = generate(batched, {&next_turn, 1}).front();
   EXPECT_GT(got.stats.cached_tokens, std::ssize(requests.back().prompt));
   EXPECT_TRUE(got.tokens == generate(plain, {&next_turn, 1}).front().tokens);
+}
+
+// Both are admitted, and they outgrow the pool together.
+TEST_P(DraftEqualityTest, AfterAPause) {
+  memory.cache_tokens = memory.context = 3 * kPageTokens + 1;
+  memory.slots = 2;
+  std::vector<GenerationRequest> requests = requests_to_draft_for();
+  requests.resize(2);
+  for (GenerationRequest& request : requests) {
+    request.prompt = random_tokens(kPageTokens - 4, request.sampling.seed);
+    request.max_tokens = 2 * kPageTokens - 16;
+  }
+  Engine drafting = start_drafting(2, 2);
+  const std::vector<GenerationUpdate> got = generate(drafting, requests);
+  EXPECT_GT(drafting.stats().preemptions, 0);
+  EXPECT_GT(drafting.stats().accepted_tokens, 0);
+
+  Engine plain = start_plain();
+  for (size_t i = 0; i < requests.size(); ++i) {
+    EXPECT_TRUE(got[i].tokens == generate(plain, {&requests[i], 1}).front().tokens) << i;
+  }
 }
 
 INSTANTIATE_TEST_SUITE_P(Drafters, DraftEqualityTest,
