@@ -221,6 +221,24 @@ TEST(Speculation, ADraftModelReadsOnlyTheEndOfALongPromptAndOnlyOnce) {
   EXPECT_GT(rows_passed(simulation), 2 * rows);
 }
 
+// The short ones are served first, from a full pool, so the long one has more to read than it had
+// when the pass was priced.
+TEST(Speculation, ADraftModelMayLoseAPrefixWhileItsPassIsPlanned) {
+  SimulationOptions options = with_draft_model(kModelPairs[2]);
+  options.speculation = {.min_tokens = 3, .max_tokens = 3};
+  options.model.drafter->pool->pages = 6;
+  Simulation simulation(options);
+  for (const GenerationRequest& earlier : {request_of(200, 30, 1), request_of(140, 30, 2)}) {
+    simulation.add(earlier);
+    simulation.run();
+  }
+  simulation.add(request_of(2, 30, 3));
+  simulation.add(request_of(2, 30, 4));
+  const Client& again = simulation.add(request_of(200, 30, 1));
+  finish_and_check(simulation);
+  EXPECT_GT(again.received.stats.accepted_tokens, 0);
+}
+
 TEST(Speculation, ADraftModelIsNotShownTokensThatItLacks) {
   SimulationOptions options = with_fixed_drafts(3);
   options.model.drafter->pool->vocabulary = 99;
