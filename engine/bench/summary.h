@@ -13,8 +13,7 @@ struct Traffic {
   int64_t weight_bytes = 0;  // once
   int64_t page_bytes = 0;    // for every kPageTokens tokens of each stream's context
   int state_pages = 0;       // read and then written, for each stream
-  int precise_pages =
-      0;  // each stream's lead and tail pages, of which it reads too little to count
+  int precise_pages = 0;     // each stream's lead and tail pages, too little read to count
 };
 
 // Figures are medians over the runs, and totals over the streams.

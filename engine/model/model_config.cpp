@@ -42,8 +42,7 @@ const Architecture& find_architecture(const gguf::Metadata& metadata) {
     fail(
         "DFlash and DSpark drafts are not supported, and this file is one ('{}'); use a model with "
         "an MTP head, such as hf:ProCreations/Ternary-Bonsai-2-27B-MTP or Unsloth's MTP editions "
-        "of "
-        "Qwen3.6, or pass an mtp-*.gguf with -md",
+        "of Qwen3.6, or pass an mtp-*.gguf with -md",
         excerpt(*name));
   }
   std::string supported;
