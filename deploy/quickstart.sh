@@ -23,7 +23,8 @@ choose_default_model() {
     if ! "$ternd" pull "$model" ${cache_dir:+--cache-dir "$cache_dir"} >/dev/null; then
       say "$model cannot be fetched"
     elif report=$("$ternd" check-config "${flags[@]}" -hf "$model" 2>&1); then
-      return
+      [[ $report == *"cannot start until"* ]] || return 0
+      say "$model does not fit in the memory that is free"
     elif [[ $report == *"does not fit"* ]]; then
       say "$model: ${report##*ternd: }"
     else

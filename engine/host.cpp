@@ -77,6 +77,15 @@ int64_t available_memory_bytes() {
   return std::max<int64_t>(available, 0);
 }
 
+int64_t total_memory_bytes() {
+  const auto kibibytes = read_field("/proc/meminfo", "MemTotal:");
+  int64_t total = kibibytes ? *kibibytes * 1024 : sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE);
+  for (const fs::path& folder : cgroup_folders()) {
+    total = std::min(total, read_number(folder / "memory.max").value_or(total));
+  }
+  return total;
+}
+
 int usable_cores() {
   int64_t cores = physical_cores();
   for (const fs::path& folder : cgroup_folders()) {

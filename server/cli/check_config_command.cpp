@@ -27,12 +27,45 @@ struct CheckedModel {
   fs::path path;
   MemoryPlan plan;
   DraftKind draft_kind;
+  bool fits_now = true;  // if not, `plan` is for all of the machine's memory
+  std::string warning;   // what the memory that is in use costs it, if anything
 };
 
 std::optional<fs::path> local_file(const std::string& name, const Config& config) {
   if (name.empty()) return std::nullopt;
   if (!is_hub_name(name)) return name;
   return hub::find_pulled(parse_hub_name(name), config.cache_dir);
+}
+
+// The server that this one will replace may hold most of the machine, so only a model that is too
+// large for all of it is an error.
+CheckedModel check_memory(const fs::path& path, const gguf::File& file, const MemoryOptions& memory,
+                          const DraftOptions& draft) {
+  const int64_t total_bytes = total_memory_bytes();
+  const int64_t free_bytes = available_memory_bytes();
+  const ModelPlan alone = plan_model(file, memory, draft, total_bytes);
+  std::optional<ModelPlan> now;
+  try {
+    now = plan_model(file, memory, draft, free_bytes);
+  } catch (const Error&) {
+    // Only the memory differs from the plan that worked.
+  }
+  const ModelPlan& plan = now ? *now : alone;
+  for (const std::string& note : plan.notes) spdlog::warn(note);
+  CheckedModel model{path, plan.memory, plan.draft.kind, now.has_value()};
+  const std::string only = fmt::format("Only {} of the machine's {} is free now",
+                                       format_size(free_bytes), format_size(total_bytes));
+  if (!now) {
+    model.warning = only +
+                    ", so it cannot start until the old server, or whatever holds the rest, has "
+                    "stopped. The figures above are the most that it would get.";
+  } else if (now->memory.context < alone.memory.context || now->notes != alone.notes) {
+    model.warning = fmt::format(
+        "{}. Once the old server, or whatever holds the rest, has stopped, it could have a context "
+        "of up to {} tokens{}.",
+        only, alone.memory.context, now->notes != alone.notes ? ", and more speculation" : "");
+  }
+  return model;
 }
 
 // Does what `serve` does, short of reading the weights.
@@ -44,10 +77,7 @@ std::optional<CheckedModel> check_model(const Config& config) {
   const Tokenizer tokenizer(file.metadata());
   ChosenTemplate::load(config, file.metadata(), tokenizer);
   const ChosenDraft draft(draft_path);
-  const ModelPlan plan =
-      plan_model(file, config.memory, draft.options(config), available_memory_bytes());
-  for (const std::string& note : plan.notes) spdlog::warn(note);
-  return CheckedModel{*path, plan.memory, plan.draft.kind};
+  return check_memory(*path, file, config.memory, draft.options(config));
 }
 
 void print_config_text(const Config& config, const std::optional<CheckedModel>& model) {
@@ -69,6 +99,7 @@ void print_config_text(const Config& config, const std::optional<CheckedModel>& 
       format_size(plan.needs.weight_bytes), plan.context, int64_t{plan.pages} * kPageTokens,
       format_size(plan.pages * plan.needs.page_bytes),
       format_size(plan.needs.page_bytes / kPageTokens));
+  if (!model->warning.empty()) fmt::print("{}\n", model->warning);
 }
 
 void print_config_json(const Config& config, const std::optional<CheckedModel>& model) {
@@ -80,6 +111,7 @@ void print_config_json(const Config& config, const std::optional<CheckedModel>& 
   if (model) {
     const MemoryPlan& plan = model->plan;
     report["model"] = {{"path", model->path.string()},
+                       {"fits_now", model->fits_now},
                        {"weight_bytes", plan.needs.weight_bytes},
                        {"context", plan.context},
                        {"cache_tokens", int64_t{plan.pages} * kPageTokens},

@@ -27,6 +27,13 @@ def succeed(*arguments, **options):
     return result.stdout.decode()
 
 
+def reserve_leaving(model, mebibytes):
+    """The --reserve-memory that leaves so much of the whole machine beside the model's weights."""
+    message = refuse("check-config", "-m", model, "--reserve-memory", "900TB")
+    needed, total = re.search(r"needs (\S+) MiB.* but (\d+) MiB", message).groups()
+    return f"{int(total) - float(needed) - mebibytes}MiB"
+
+
 def refuse(*arguments, **options):
     """Gives the one line, other than the log's, with which the command fails."""
     result = run(*arguments, **options)

@@ -4,7 +4,7 @@ import json
 import re
 
 import pytest
-from commands import refuse, run, succeed
+from commands import refuse, reserve_leaving, run, succeed
 from harness import REPOSITORY
 from tenants import key_hash
 
@@ -173,3 +173,14 @@ def test_the_memory_plan_follows_the_settings(tiny_model):
     assert plan()["cache_bytes"] == 8192 * 512 * 2
     assert plan("-ctk", "q8_0", "-ctv", "q8_0")["cache_bytes"] == 8192 * 512 * 34 // 32
     assert "does not fit" in refuse("check-config", "-m", tiny_model, "--reserve-memory", "900TB")
+
+
+def test_memory_that_an_old_server_holds_is_no_error(tiny_model):
+    """This process stands for the old server: it holds more than the 16 MiB that are to spare."""
+    flags = ["-m", tiny_model, "--reserve-memory", reserve_leaving(tiny_model, 16)]
+    assert "cannot start until the old server" in succeed("check-config", *flags)
+    plan = check(*flags)["model"]
+    assert (plan["fits_now"], plan["context"]) == (False, 4096)
+    assert "does not fit" in refuse("serve", "--port", 0, *flags)
+    assert "does not fit" in refuse("check-config", *flags, "--cache-memory", "32MiB")
+    assert check("-m", tiny_model)["model"]["fits_now"]

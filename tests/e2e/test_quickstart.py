@@ -5,6 +5,7 @@ import shutil
 import subprocess
 
 import pytest
+from commands import reserve_leaving
 from harness import BUILD_DIR, PATIENCE_SECONDS, REPOSITORY, clean_environment
 from mock_hub import MockHub
 
@@ -21,7 +22,7 @@ STAND_INS = {
     "clone/build/ternd": """
         case "$*" in
           serve*) echo "$*" >>"$CALLS" ;;
-          check-config*"${TOO_LARGE:-nothing}"*) exec "$REAL" "$@" --reserve-memory 900TB ;;
+          check-config*"${TOO_LARGE:-nothing}"*) exec "$REAL" "$@" --reserve-memory "$RESERVE" ;;
           *) exec "$REAL" "$@" ;;
         esac""",
 }
@@ -75,9 +76,11 @@ def test_it_installs_only_what_is_missing(quickstart, hub):
     assert calls[-1].startswith("cmake --build") and not hub.seen
 
 
-def test_it_falls_back_to_smaller_models(quickstart, hub):
+@pytest.mark.parametrize("fits_the_machine", [False, True])
+def test_it_falls_back_to_smaller_models(quickstart, hub, tiny_model, fits_the_machine):
     del hub.repositories[LARGE]
-    result, calls = quickstart(TOO_LARGE=MEDIUM)
+    reserve = reserve_leaving(tiny_model, 16) if fits_the_machine else "900TB"
+    result, calls = quickstart(TOO_LARGE=MEDIUM, RESERVE=reserve)
     assert "cannot be fetched" in result.stderr and "does not fit" in result.stderr
     assert calls[-1].endswith(f"-hf {SMALL}:Q8_0")
 
