@@ -11,6 +11,8 @@ double seconds_since(http::Clock::time_point start) {
   return std::chrono::duration<double>(http::Clock::now() - start).count();
 }
 
+// A prompt is charged once, so it is computed once: later choices take the first one's pages and
+// scores.
 GenerationRequest generation_request(const CompletionRequest& request, const Prompt& prompt,
                                      int choice, const Post& post) {
   const Caller& caller = post.caller;
@@ -18,8 +20,8 @@ GenerationRequest generation_request(const CompletionRequest& request, const Pro
                                .max_tokens = request.max_tokens,
                                .sampling = request.sampling,
                                .top_logprobs = request.top_logprobs,
-                               .score_prompt = request.echo && request.top_logprobs,
-                               .reuse_cache = request.reuse_cache,
+                               .score_prompt = choice == 0 && request.echo && request.top_logprobs,
+                               .reuse_cache = choice > 0 || request.reuse_cache,
                                .cache_scope = caller.cache_scope(request.cache_salt),
                                .resume_points = prompt.resume_points,
                                .owner = {caller.tenant->name, caller.tenant->weight, caller.user,
@@ -88,10 +90,29 @@ std::vector<Event> Job::poll() {
   return events;
 }
 
-void Job::poll_engine(std::vector<Event>& events) {
+void Job::poll_choices(std::vector<Event>& events) {
+  std::vector<SampledToken> scores;  // new ones, of the prompt in hand
+  bool is_past_prompt = false;
   for (Choice& choice : choices_) {
-    if (!choice.decoder.finish()) poll_choice(choice, events);
+    if (choice.is_first_of_prompt) {
+      scores.clear();
+      if (!choice.decoder.finish()) {
+        GenerationUpdate update = choice.generation.poll();
+        take(update, choice, events);
+        scores = std::move(update.prompt_scores);
+      }
+      is_past_prompt = choice.decoder.finish() || choice.decoder.generated_tokens() > 0;
+    } else if (!choice.decoder.finish()) {
+      // Its own tokens wait behind the scores.
+      GenerationUpdate update = is_past_prompt ? choice.generation.poll() : GenerationUpdate();
+      update.prompt_scores = scores;
+      take(update, choice, events);
+    }
   }
+}
+
+void Job::poll_engine(std::vector<Event>& events) {
+  poll_choices(events);
   if (unfinished_ > 0) return meter_.charge(spent());
   const bool cut_short = std::ranges::any_of(
       choices_, [](const Choice& choice) { return choice.decoder.finish() == Finish::kLength; });
@@ -100,8 +121,7 @@ void Job::poll_engine(std::vector<Event>& events) {
   events.pop_back();
 }
 
-void Job::poll_choice(Choice& choice, std::vector<Event>& events) {
-  const GenerationUpdate update = choice.generation.poll();
+void Job::take(const GenerationUpdate& update, Choice& choice, std::vector<Event>& events) {
   if (update.finish == FinishReason::kCancelled) {
     throw ApiError(503, "shutting_down", "The server is shutting down.");
   }

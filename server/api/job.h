@@ -43,8 +43,9 @@ class Job {
     http::Clock::time_point last_token;
   };
 
+  void poll_choices(std::vector<Event>& events);
   void poll_engine(std::vector<Event>& events);
-  void poll_choice(Choice& choice, std::vector<Event>& events);
+  void take(const GenerationUpdate& update, Choice& choice, std::vector<Event>& events);
   void count_tokens(Choice& choice, int tokens_before);
   void count_finish(const Choice& choice);
   Usage spent() const;

@@ -210,6 +210,21 @@ def test_an_echo_scores_the_prompt_as_generation_scored_it(server):
     assert scored.text_offset == starts
 
 
+@pytest.mark.parametrize("fields", [{"cache_prompt": False}, {"echo": True, "logprobs": 2}])
+@pytest.mark.parametrize("max_tokens", [0, 2])
+def test_a_prompt_that_is_charged_once_is_computed_once(server, fields, max_tokens):
+    def ask(prompt, **more):
+        options = fields | more | {"max_tokens": max_tokens, "temperature": 0}
+        choices = server.post("/v1/completions", prompt=prompt, **options)["choices"]
+        return [(choice["text"], choice["logprobs"]) for choice in choices]
+
+    prompts = [[1] * 1100, [2] * 70]  # more scores than one update holds, and fewer
+    before = server.metric("ternd_computed_tokens_total")
+    together = ask(prompts, n=3)
+    assert server.metric("ternd_computed_tokens_total") - before < 1.25 * 1170
+    assert together == ask(prompts[0]) * 3 + ask(prompts[1]) * 3
+
+
 def test_a_streamed_echo_equals_the_whole_one(server):
     prompt = "Hello café 日本語 " * 20
     options = {"echo": True, "logprobs": 2, "max_tokens": 4}
