@@ -6,6 +6,7 @@
 #include <functional>
 
 #include "engine/io/descriptor.h"
+#include "server/tenants/accounts.h"
 #include "server/usage/schema.h"
 
 namespace ternd {
@@ -39,11 +40,21 @@ void check_writable(const fs::path& path) {
   if (access(path.c_str(), W_OK) != 0) fail_system_call("write to", path);
 }
 
+// SQLite opens a file that is damaged, or that it may not write, and fails only later.
+void check_ledger_file(const fs::path& path) {
+  spent_today(path, unix_seconds());
+  check_writable(path);
+}
+
 }  // namespace
 
 std::unique_ptr<Ledger> open_ledger(const Config& config) {
   std::unique_ptr<Ledger> ledger;
-  try_state_dir(config, [&](const fs::path& folder) { ledger = std::make_unique<Ledger>(folder); });
+  try_state_dir(config, [&](const fs::path& folder) {
+    auto opened = std::make_unique<Ledger>(folder);
+    check_ledger_file(opened->path());
+    ledger = std::move(opened);
+  });
   return ledger;
 }
 
@@ -52,11 +63,7 @@ void check_ledger(const Config& config) {
     fs::path nearest = fs::absolute(folder);
     while (is_absent(nearest)) nearest = nearest.parent_path();
     check_writable(nearest / "");  // with the slash, a plain file fails too
-    const fs::path path = ledger_path(folder);
-    if (is_absent(path)) return;
-    Database ledger(path, Database::Mode::kRead);
-    ledger_version(ledger);
-    check_writable(path);
+    if (const fs::path path = ledger_path(folder); !is_absent(path)) check_ledger_file(path);
   });
 }
 

@@ -9,6 +9,9 @@
 
 namespace ternd {
 
+// What the ledger has charged on the day of `now`. Throws an Error.
+TokensByTenant spent_today(const std::filesystem::path& ledger, double now);
+
 // Who may use the server, how much, and what they have used.
 struct Accounts {
   // What `usage` has for today counts against the daily budgets.

@@ -63,7 +63,7 @@ Standing Limiter::Account::standing() const {
   return left;
 }
 
-Limiter::Limiter(int slots, const std::map<std::string, int64_t>& spent_today, WallClock clock)
+Limiter::Limiter(int slots, const TokensByTenant& spent_today, WallClock clock)
     : slots_(slots), clock_(std::move(clock)) {
   for (const auto& [name, tokens] : spent_today) {
     accounts_[name] = {.time = clock_(), .tokens_today = tokens};

@@ -19,6 +19,8 @@ double unix_seconds();
 
 inline constexpr int64_t kSecondsPerDay = 86400;
 
+using TokensByTenant = std::map<std::string, int64_t>;
+
 // What is left of one limit.
 struct Allowance {
   int64_t limit = 0;
@@ -71,8 +73,8 @@ class Limiter {
     Standing standing_;
   };
 
-  // `spent_today` has tokens by tenant, from before this start.
-  Limiter(int slots, const std::map<std::string, int64_t>& spent_today, WallClock clock);
+  // `spent_today` is from before this start.
+  Limiter(int slots, const TokensByTenant& spent_today, WallClock clock);
 
   // Throws what an Admission would, but takes nothing.
   void check(const Tenant& tenant, int sequences);

@@ -161,3 +161,14 @@ def test_a_ledger_that_is_absent_damaged_or_newer(tiny_model, tmp_path):
         assert "ledger of version 999" in refuse(*command, env=variables)
     (tmp_path / "usage.db").write_text("text " * 100)
     assert "usage.db: file is not a database" in refuse("usage", env=variables)
+
+
+def test_damaged_rows_stop_only_a_server_that_asked_for_them(start_server, tiny_model, tmp_path):
+    variables = {"STATE_DIRECTORY": str(tmp_path)}
+    start_server("-m", tiny_model, env=variables).stop()
+    ledger = tmp_path / "usage.db"
+    sound = ledger.read_bytes()
+    ledger.write_bytes(sound[:4096].ljust(len(sound), b"x"))  # the first page has the schema
+    for command in (["serve", "--port", 0], ["check-config"]):
+        assert "malformed" in refuse(*command, "-m", tiny_model, "--state-dir", tmp_path)
+    assert "usage is not recorded" in start_server("-m", tiny_model, env=variables).log()
