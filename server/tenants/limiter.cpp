@@ -22,6 +22,13 @@ double after_refill(double spent, PerMinute limit, double seconds) {
   return limit ? std::max(spent - seconds * per_second(*limit), 0.0) : 0;
 }
 
+// A lower limit may empty the balance, but what was spent within the old one is no overdraft.
+double after_change(double spent, PerMinute from, PerMinute to) {
+  if (!from || !to || *to >= *from) return spent;
+  const double overdraft = std::max(spent - static_cast<double>(*from), 0.0);
+  return std::min(spent, static_cast<double>(*to) + overdraft);
+}
+
 // Until the balance is one whole request or token; not positive if it is already.
 double wait_for_one(double spent, PerMinute limit) {
   return limit ? (spent + 1 - static_cast<double>(*limit)) / per_second(*limit) : 0;
@@ -45,6 +52,13 @@ void Limiter::Account::advance(double now) {
   recent_tokens = after_refill(recent_tokens, limits.tokens_per_minute, seconds);
   if (day_of(now) > day_of(time)) tokens_today = 0;
   time = now;
+}
+
+void Limiter::Account::set_limits(const TenantLimits& fresh) {
+  recent_requests =
+      after_change(recent_requests, limits.requests_per_minute, fresh.requests_per_minute);
+  recent_tokens = after_change(recent_tokens, limits.tokens_per_minute, fresh.tokens_per_minute);
+  limits = fresh;
 }
 
 double Limiter::Account::seconds_to_midnight() const {
@@ -81,7 +95,7 @@ Limiter::Account& Limiter::checked_account(const Tenant& tenant, int sequences) 
   const TenantLimits& limits = tenant.limits;
   Account& account = accounts_[tenant.name];
   account.advance(clock_());
-  account.limits = limits;
+  account.set_limits(limits);
   const auto reached = [&](Limit limit, double wait, std::string_view form, int64_t size) {
     return LimitReached(limit, wait, account.standing(), fmt::format(fmt::runtime(form), size));
   };

@@ -82,6 +82,7 @@ class Limiter {
  private:
   struct Account {
     void advance(double now);
+    void set_limits(const TenantLimits& fresh);
     Standing standing() const;
     double seconds_to_midnight() const;
 

@@ -94,6 +94,16 @@ TEST_F(Limits, WhatWasSpentOutlastsAChangeOfLimits) {
   EXPECT_EQ(refusal().value().limit, Limit::kTokensPerDay);
 }
 
+TEST_F(Limits, ALowerLimitEmptiesTheBalanceAndAddsNoDebt) {
+  tenant.limits = {.requests_per_minute = 100, .tokens_per_minute = 6000};
+  for (int i = 0; i < 50; ++i) spend(0);
+  spend(6009);
+  tenant.limits = {.requests_per_minute = 10, .tokens_per_minute = 60};
+  EXPECT_EQ(refusal().value().wait_seconds, 10);
+  now += 10;
+  EXPECT_FALSE(refusal());
+}
+
 TEST_F(Limits, ARefusalTakesNothingAndTenantsAreApart) {
   tenant.limits = {.requests_per_minute = 2, .concurrent_requests = 1};
   {
