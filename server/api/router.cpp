@@ -102,13 +102,15 @@ http::Reply Router::work(Visit visit, std::string_view body, const http::Wake& w
 
 http::Response Router::reject(const Visit& visit, const ApiError& error) const {
   // The message may quote the request, so it stays out of the log.
-  log(visit, "refused", {{"code", error.code()}, {"status", error.status()}});
+  const bool is_denied = error.status() == 401 || error.status() == 403;
+  log(visit, "refused", {{"code", error.code()}, {"status", error.status()}}, is_denied);
   if (Service* loaded = service_) loaded->metrics.count_error(error.status());
   return error_response(error, visit.route != nullptr ? visit.route->errors : error_json);
 }
 
-void Router::log(const Visit& visit, std::string_view outcome, const boost::json::object& details) {
-  const bool is_routine = visit.route != nullptr && visit.route->is_monitoring;
+void Router::log(const Visit& visit, std::string_view outcome, const boost::json::object& details,
+                 bool is_denied) {
+  const bool is_routine = visit.route != nullptr && visit.route->is_monitoring && !is_denied;
   log_request(visit.head, visit.caller ? &*visit.caller : nullptr, outcome, details,
               is_routine ? LogLevel::kDebug : LogLevel::kInfo);
 }

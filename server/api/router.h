@@ -35,7 +35,8 @@ class Router final : public http::Handler {
   Service& service() const;
   http::Reply work(Visit visit, std::string_view body, const http::Wake& wake) const;
   http::Response reject(const Visit& visit, const ApiError& error) const;
-  static void log(const Visit& visit, std::string_view outcome, const boost::json::object& details);
+  static void log(const Visit& visit, std::string_view outcome, const boost::json::object& details,
+                  bool is_denied = false);
 
   Port port_;
   const Directory& directory_;

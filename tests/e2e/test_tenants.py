@@ -120,6 +120,13 @@ def test_a_request_has_one_line_with_no_key_or_prompt(server):
     assert all(json.loads(line)["message"] for line in server.log().splitlines())
 
 
+def test_only_a_scrape_that_is_denied_has_a_line(server):
+    for name in ("nobody", "a", "root"):
+        server.request("GET", "/metrics", headers=bearer(name) | {"x-request-id": f"by-{name}"})
+    assert [log_line(server, f"by-{name}")["status"] for name in ("nobody", "a")] == [401, 403]
+    assert "by-root" not in server.log()
+
+
 def test_a_request_that_is_too_large_has_a_line_too(server):
     with server.connect() as connection:
         connection.sendall(b"POST /tokenize HTTP/1.1\r\nContent-Length: 99999999\r\n\r\n")
