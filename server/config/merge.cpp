@@ -72,6 +72,13 @@ void check_cache_types(const MemoryOptions& memory) {
       cache_type_name(memory.key_type), cache_type_name(memory.value_type));
 }
 
+void check_ports(const Config& config) {
+  const int port = config.server.port;
+  if (port == 0 || config.server.metrics_port != port) return;
+  fail("{}: metrics.port: {} is already the server's port",
+       config.choices.at("metrics.port").origin, port);
+}
+
 }  // namespace
 
 Config merge_config(std::vector<Assignment> flags, fs::path file) {
@@ -83,6 +90,7 @@ Config merge_config(std::vector<Assignment> flags, fs::path file) {
   apply_layer(config, read_variables(flags));
   apply_layer(config, std::move(flags));
   check_cache_types(config.memory);
+  check_ports(config);
   settle_speculation(config);
   settle_tenants(config);
   config.memory.slots = config.engine.slots;

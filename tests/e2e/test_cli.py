@@ -50,6 +50,7 @@ def test_each_command_has_help_with_an_example():
         ("check-config -m a.gguf -hf a/b", "not both"),
         ("check-config -ctk q8_0", "they must match"),
         ("check-config -sm row", "one device"),
+        ("check-config --metrics-port 8080", "8080 is already the server's port"),
         ("check-config --api-key ,", "--api-key: the value is empty"),
         ("check-config --api-key-file /dev/null", "/dev/null has no keys"),
         ("check-config --spec-type draft", "needs a draft model; pass -md FILE"),
