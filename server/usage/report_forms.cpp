@@ -30,13 +30,26 @@ size_t character_count(std::string_view text) {
   return std::ranges::count_if(text, [](unsigned char c) { return (c & 0xC0) != 0x80; });
 }
 
+// Such as "march1", "2 sept" or "9am". `text` is in lower case.
+bool is_worded_date(std::string text) {
+  constexpr std::string_view kMonths[] = {"january",   "february", "march",    "april",
+                                          "may",       "june",     "july",     "august",
+                                          "september", "october",  "november", "december"};
+  if (std::erase_if(text, [](char c) { return c >= '0' && c <= '9'; }) == 0) return false;
+  std::erase_if(text,
+                [](char c) { return std::string_view(" .,:/-").find(c) != std::string::npos; });
+  const auto is_meant = [&](std::string_view month) { return month.starts_with(text); };
+  return text == "am" || text == "pm" ||
+         (text.size() >= 3 && std::ranges::any_of(kMonths, is_meant));
+}
+
 bool reads_as_text(std::string_view name) {
-  const std::string_view text = trim(name);
+  const std::string text = lower_case(trim(name));
   if (text.empty()) return true;
   const bool is_formula = text.find_first_of("=+-@") == 0;
   const bool is_number = text.find_first_of("0123456789.($") == 0 &&
-                         text.find_first_not_of("0123456789.,:/+-eE%$() ") == std::string::npos;
-  return !is_formula && !is_number;
+                         text.find_first_not_of("0123456789.,:/+-e%$() ") == std::string::npos;
+  return !is_formula && !is_number && !is_worded_date(text) && text != "true" && text != "false";
 }
 
 // Always quoted, since some spreadsheets split at semicolons too.

@@ -124,8 +124,12 @@ TEST(UsageCsv, NamesStayText) {
     return usage_as_csv(report);
   };
   EXPECT_EQ(csv("a, \"b\""), "user,requests\r\n\"a, \"\"b\"\"\",1\r\n");
-  for (const std::string name : {"=1+1", "+1", "-a", "@a", " =a", "007", "12e34567", "1/2"}) {
+  for (const std::string name : {"=1+1", "+1", "-a", "@a", " =a", "007", "12e34567", "1/2", "TRUE",
+                                 "March1", "2 sept", "9am"}) {
     EXPECT_EQ(csv(name.c_str()), "user,requests\r\n\"'" + name + "\",1\r\n");
+  }
+  for (const std::string name : {"april", "mark1", "a1"}) {
+    EXPECT_EQ(csv(name.c_str()), "user,requests\r\n\"" + name + "\",1\r\n");
   }
   EXPECT_EQ(csv("é"), "\xEF\xBB\xBFuser,requests\r\n\"é\",1\r\n");
 }
