@@ -2,6 +2,7 @@
 
 import contextlib
 import json
+import time
 
 import openai
 import pytest
@@ -82,8 +83,10 @@ def test_requests_a_minute(server):
 
 def test_the_client_waits_out_an_overdraft(server, waits):
     client = client_of(server, "tokens", max_retries=1)
+    began = time.time()
     complete(client, prompt=[1] * 624)  # 25 too many, which take 2.5 seconds to repay
     response = complete(client)
+    assert time.time() - began >= 2.5  # which a slow machine only makes truer
     assert response.headers["x-ratelimit-limit-tokens"] == "600"
     # One retry is enough only if the server named the right time; a slow machine needs none.
     assert len(waits) == response.retries_taken and all(wait <= 2.6 for wait in waits)
