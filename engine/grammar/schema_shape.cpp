@@ -223,6 +223,7 @@ class ShapeMerger {
     }
     const bool lists_some = !shape_.properties.empty();
     for (const json::value* names : find_all("required", &json::value::is_array)) {
+      policy_.spend(kCostOfEntry * names->get_array().size());
       for (const json::value& name : names->get_array()) {
         if (name.is_string()) {
           property(name.get_string()).is_required = true;

@@ -1,6 +1,8 @@
 #include <fmt/core.h>
 #include <gmock/gmock.h>
 
+#include <boost/json/serialize.hpp>
+
 #include "tests/engine/grammar/compile_schema.h"
 #include "tests/support/errors.h"
 
@@ -207,6 +209,13 @@ std::string chain_of_definitions(int count, const std::string& body) {
     schema += ",";
   }
   return schema + fmt::format(R"("{}": {{"type": "null"}}}}}})", count);
+}
+
+TEST(JsonSchema, WhatIsSkippedCountsTowardsTheBoundToo) {
+  const boost::json::object schema{{"required", boost::json::array(2000, 0)},
+                                   {"anyOf", boost::json::array(1000, true)}};
+  EXPECT_THAT([&] { compile_schema(serialize(schema), SchemaMode::kLoose); },
+              FailsWith("too large"));
 }
 
 TEST(JsonSchema, CompilingIsBounded) {
