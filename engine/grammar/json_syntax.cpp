@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <boost/json/serialize.hpp>
+#include <cmath>
 
 namespace ternd::grammar {
 namespace {
@@ -69,7 +70,10 @@ const AutomatonPtr& json_key_rest() {
 }
 
 std::string spell_json(const boost::json::value& value) {
-  if (value.is_double()) return fmt::format("{}", value.get_double());
+  if (const double* number = value.if_double()) {
+    if (std::isinf(*number)) return *number < 0 ? "-1e999" : "1e999";  // as a literal overflows
+    return fmt::format("{}", *number);
+  }
   if (!value.is_structured()) return boost::json::serialize(value);
   std::string items;
   if (value.is_array()) {

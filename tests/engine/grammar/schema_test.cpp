@@ -120,6 +120,7 @@ TEST(JsonSchema, ListedValuesObeyTheOtherKeywords) {
   expect_language(R"({"type": "string", "maxLength": 1, "enum": ["é", "ab", 1]})", {R"("é")"},
                   {R"("ab")", "1"});
   expect_language(R"({"enum": [1, 2], "const": 2})", {"2"}, {"1"});
+  expect_language(R"({"enum": [1e999, [-1e999]]})", {"1e999", "[-1e999]"}, {"inf", "[-inf]"});
 }
 
 TEST(JsonSchema, CombinationsApplyWithTheirSiblings) {
