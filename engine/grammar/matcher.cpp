@@ -30,6 +30,7 @@ Matcher::Run Matcher::hold(const Reading& reading) {
 
 Matcher::Run Matcher::leave(const Reading& reading) {
   const Run run = begin_run();
+  ++work_;  // as for the last byte, lest this find a reading that step() would drop
   expand({Task::kResume, reading.frame}, run);
   return finish_run(run);
 }

@@ -1,6 +1,9 @@
 #include <gmock/gmock.h>
 
+#include <set>
+
 #include "engine/gguf/file.h"
+#include "engine/grammar/matcher.h"
 #include "tests/engine/grammar/compile_schema.h"
 #include "tests/support/files.h"
 
@@ -96,6 +99,25 @@ TEST(GrammarCursor, EqualReadingsDoNotCrowdOutOthers) {
       R"({"anyOf": [{"items": {"anyOf": [{"type": "integer"}, {"type": "number"}]}},
                     {"items": {"enum": [1, null]}}]})");
   EXPECT_TRUE(accepts(*constraint, json_tokenizer(), text + "null]"));
+}
+
+// A mask comes from leave() and an advance from step(). The engine aborts if they disagree.
+TEST(Matcher, LeavingALexemeDropsTheReadingsThatItsLastByteDoes) {
+  constexpr int kWorkOfByte = 16 * grammar::Matcher::kMaxReadings;
+  std::set<size_t> counts;
+  for (int dead_ends = kWorkOfByte - 8; dead_ends <= kWorkOfByte; ++dead_ends) {
+    grammar::Grammar rules;
+    std::vector<grammar::NodeId> alternatives(dead_ends, rules.never());
+    alternatives.front() = rules.text("b");
+    alternatives.back() = rules.text("c");
+    const grammar::NodeId root = rules.sequence({rules.text("a"), rules.choice(alternatives)});
+    grammar::Matcher matcher(rules);
+    const grammar::Reading first = matcher[matcher.start(root)].front();
+    const size_t stepped = matcher[matcher.step(matcher.hold(first), 'a')].size();
+    EXPECT_EQ(matcher[matcher.leave(first)].size(), stepped) << dead_ends;
+    counts.insert(stepped);
+  }
+  EXPECT_THAT(counts, testing::ElementsAre(1, 2));
 }
 
 // Every bracket doubles the ways to read the text.
