@@ -4,8 +4,10 @@
 #include <limits>
 #include <list>
 #include <mutex>
+#include <vector>
 
 #include "engine/grammar/grammar_constraint.h"
+#include "server/api/api_error.h"
 #include "server/constraints/reasoning_budget.h"
 #include "server/constraints/reply_grammar.h"
 #include "server/constraints/reply_text.h"
@@ -54,6 +56,38 @@ class ConstraintCache {
   size_t bytes_ = 0;
 };
 
+// A short schema can give a grammar of many megabytes, which its request keeps while it is queued.
+class LiveGrammars {
+ public:
+  void check_room(std::string_view tenant) {
+    const std::lock_guard lock(mutex_);
+    std::erase_if(entries_, [](const Entry& entry) { return entry.constraint.expired(); });
+    size_t bytes = 0;
+    for (const Entry& entry : entries_) bytes += entry.tenant == tenant ? entry.bytes : 0;
+    if (bytes < kMaxTenantBytes) return;
+    throw api::ApiError(503, "queue_full",
+                        "The schemas of this tenant's unfinished requests take too much memory.")
+        .with_headers({{"Retry-After", "1"}});
+  }
+
+  void add(std::string_view tenant, std::weak_ptr<const Constraint> constraint, size_t bytes) {
+    const std::lock_guard lock(mutex_);
+    entries_.push_back({std::string(tenant), std::move(constraint), bytes});
+  }
+
+ private:
+  struct Entry {
+    std::string tenant;
+    std::weak_ptr<const Constraint> constraint;
+    size_t bytes;
+  };
+
+  static constexpr size_t kMaxTenantBytes = size_t{256} << 20;  // well above what the cache keeps
+
+  std::mutex mutex_;
+  std::vector<Entry> entries_;
+};
+
 }  // namespace
 
 class ConstraintCompiler::Impl {
@@ -64,16 +98,19 @@ class ConstraintCompiler::Impl {
                                             std::string_view tenant) {
     std::string key = plan.key();
     if (auto known = cache.find(tenant, key)) return known;
+    live.check_room(tenant);
     grammar::Grammar grammar;
     const grammar::NodeId root = constraints::add_reply(plan, grammar);
     const size_t bytes = grammar.memory() + key.size();
     auto constraint = grammar::make_constraint(std::move(grammar), root, index);
+    live.add(tenant, constraint, bytes);
     cache.add({std::string(tenant), std::move(key), constraint, bytes});
     return constraint;
   }
 
   const std::shared_ptr<const grammar::TokenIndex> index;
   ConstraintCache cache;
+  LiveGrammars live;
 };
 
 ConstraintCompiler::ConstraintCompiler(const Tokenizer& tokenizer)

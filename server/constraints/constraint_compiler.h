@@ -17,8 +17,8 @@ class ConstraintCompiler {
   explicit ConstraintCompiler(const Tokenizer& tokenizer);
 
   // Null if nothing is constrained. `tools` are in OpenAI's form, and only requests of one `tenant`
-  // share a result. Throws an ApiError for rules that cannot be kept. It may take milliseconds, so
-  // it belongs on a worker thread.
+  // share a result. Throws an ApiError for rules that cannot be kept, or if the tenant holds too
+  // many. It may take milliseconds, so it belongs on a worker thread.
   std::shared_ptr<const Constraint> compile(const ReplyRules& rules, const ReplyFormat& format,
                                             const boost::json::array& tools,
                                             std::string_view tenant) const;

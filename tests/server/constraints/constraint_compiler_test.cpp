@@ -94,6 +94,17 @@ TEST_F(ReplyConstraint, IsCachedForEachTenant) {
   EXPECT_EQ(first.use_count(), 1);
 }
 
+TEST_F(ReplyConstraint, ATenantsUnfinishedRequestsHoldBoundedMemory) {
+  rules.schema = json::object{{"description", std::string(size_t{33} << 20, 'x')}};
+  std::vector<std::shared_ptr<const Constraint>> held(8);
+  for (auto& constraint : held) constraint = compile("greedy");
+  rules.schema = json::object{{"const", 1}};
+  EXPECT_THAT([&] { compile("greedy"); }, FailsWith("too much memory"));
+  EXPECT_NE(compile("modest"), nullptr);
+  held.pop_back();
+  EXPECT_NE(compile("greedy"), nullptr);
+}
+
 TEST_F(ReplyConstraint, ASchemaStartsAfterTheReasoning) {
   rules.schema = json::object{{"type", "integer"}};
   format = {.thinking = kOpen};
