@@ -6,7 +6,6 @@ namespace ternd::api {
 
 boost::json::value BlockEncoder::whole(std::span<const Event> choices, const Usage& usage) {
   const Event& choice = choices.front();
-  next(choice);
   close_any(choice.finish == Finish::kLength);
   return reply(choice, usage);
 }

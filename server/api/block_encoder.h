@@ -12,6 +12,7 @@ namespace ternd::api {
 // calls, each closed before the next is opened.
 class BlockEncoder : public Encoder {
  public:
+  void note(const Event& event) final { next(event); }
   boost::json::value whole(std::span<const Event> choices, const Usage& usage) final;
   std::string next(const Event& event) final;
   std::string last(const Event& event, const Usage& usage) final;

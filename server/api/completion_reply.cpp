@@ -19,7 +19,10 @@ class WholeReply final : public http::PendingResponse {
 
   bool poll() override {
     try {
-      for (const Event& event : job_->poll()) append_event(event, choices_[event.choice]);
+      for (const Event& event : job_->poll()) {
+        encoder_->note(event);
+        append_event(event, choices_[event.choice]);
+      }
     } catch (const ApiError& error) {
       error_ = error;
     }

@@ -21,7 +21,9 @@ class Encoder {
  public:
   virtual ~Encoder() = default;
 
-  // A reply that is not streamed, from one event for each choice.
+  // A reply that is not streamed: `note` sees each event in turn, and then `whole` gets them joined
+  // into one for each choice.
+  virtual void note(const Event& /*event*/) {}
   virtual boost::json::value whole(std::span<const Event> choices, const Usage& usage) = 0;
 
   virtual ErrorForm error_form() const { return error_json; }

@@ -26,6 +26,7 @@ REPLIES = {
         f"<think>{THOUGHT}</think>{REMARK}{call('read', path='a.c')}\n{call('read', path='b.c')}"
     ),
     "Patch a.c": f"{call('mcp__git__log', path='a.c')}\n{call('apply_patch', input=PATCH)}",
+    "Read and talk": f"{REMARK}{call('read', path='a.c')}{ANSWER}",
     "int main": ANSWER,
 }
 

@@ -185,6 +185,16 @@ def test_a_call_that_is_cut_off_ends_with_max_tokens(client):
             assert (message.stop_reason, message.content[-1].input) == ("max_tokens", {})
 
 
+@pytest.mark.parametrize("missing_tokens", [0, 3])
+def test_text_after_a_call_stays_after_it(client, missing_tokens):
+    fields = request("Read and talk", tools=[READ])
+    fields["max_tokens"] = client.messages.create(**fields).usage.output_tokens - missing_tokens
+    with client.messages.stream(**fields) as stream:
+        for message in (stream.get_final_message(), client.messages.create(**fields)):
+            assert [block.type for block in message.content] == ["text", "tool_use", "text"]
+            assert message.content[1].input == {"path": "a.c"}
+
+
 class Verdict(pydantic.BaseModel, extra="forbid"):
     colour: Literal["red", "green"]
     sure: bool
