@@ -185,6 +185,14 @@ def test_a_call_that_is_cut_off_ends_with_max_tokens(client):
             assert (message.stop_reason, message.content[-1].input) == ("max_tokens", {})
 
 
+def test_a_call_that_ends_just_before_the_limit_keeps_its_input(client):
+    fields = COMPARE | {"max_tokens": client.messages.create(**COMPARE).usage.output_tokens - 1}
+    with client.messages.stream(**fields) as stream:
+        for message in (stream.get_final_message(), client.messages.create(**fields)):
+            assert message.stop_reason == "max_tokens"
+            assert message.content[-1].input == {"path": "b.c"}
+
+
 @pytest.mark.parametrize("missing_tokens", [0, 3])
 def test_text_after_a_call_stays_after_it(client, missing_tokens):
     fields = request("Read and talk", tools=[READ])

@@ -82,7 +82,7 @@ class MessageEncoder final : public BlockEncoder {
     return delta("input_json_delta", "partial_json", text);
   }
 
-  // A call that is cut off keeps its empty input.
+  // A call that is cut off inside its arguments keeps its empty input.
   std::string close_block(bool is_cut) override {
     std::string events;
     if (kind_ == Kind::kReasoning) {
@@ -91,7 +91,7 @@ class MessageEncoder final : public BlockEncoder {
       events = delta("signature_delta", "signature", kSignature);
     } else if (kind_ == Kind::kText) {
       block_["text"] = text_;
-    } else if (!is_cut) {
+    } else if (!is_cut || try_parse_json(text_)) {
       const json::value arguments = json::string(text_);
       block_["input"] = parse_past_arguments(Field(arguments));
     }
