@@ -82,22 +82,6 @@ json::object parse_past_arguments(const Field& arguments) {
   return {{"raw_arguments", arguments.value()}};
 }
 
-std::optional<std::string_view> medium_of(std::string_view type) {
-  if (type == "document") return "file";
-  for (const std::string_view medium : {"image", "audio", "video", "file"}) {
-    if (type.find(medium) != std::string_view::npos) return medium;
-  }
-  return std::nullopt;
-}
-
-std::string medium_placeholder(const Field& part, std::string_view medium,
-                               bool is_newest_from_user) {
-  if (is_newest_from_user) {
-    part.reject_unsupported(fmt::format("ternd reads text only, not {} input", medium));
-  }
-  return fmt::format("[{} omitted]", medium);
-}
-
 json::object function_tool(const Field& function, const Field& parameters) {
   const Field name = function["name"];
   if (name.string().empty()) name.reject("must not be empty");

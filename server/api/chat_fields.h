@@ -1,7 +1,6 @@
 #pragma once
 
 #include <boost/json/object.hpp>
-#include <optional>
 #include <string>
 #include <string_view>
 
@@ -22,14 +21,6 @@ void read_reasoning(const Field& body, Conversation& conversation, ReplyRules& r
 // Takes an object, JSON text or nothing. Anything else is kept as one parameter, `raw_arguments`:
 // what a model once got wrong must still render, or every later turn would fail.
 boost::json::object parse_past_arguments(const Field& arguments);
-
-// What a content part of this type holds, if not text: "image", "audio", "video" or "file".
-std::optional<std::string_view> medium_of(std::string_view type);
-
-// The text that stands for such a part. Clients resend their history for ever, so only a medium
-// that the user has just added is refused.
-std::string medium_placeholder(const Field& part, std::string_view medium,
-                               bool is_newest_from_user);
 
 // An entry of Conversation::tools, from `function`'s `name`, `description` and `strict`, and the
 // schema `parameters`.

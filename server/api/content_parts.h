@@ -5,9 +5,12 @@
 
 #include "server/api/field.h"
 
-// The content of a message or a tool's result, on /v1/responses and /v1/messages. A part that is
-// not text throws an ApiError if it `is_newest_from_user`, and otherwise becomes a placeholder.
+// The content of a message or a tool's result, in every dialect. Clients resend their history for
+// ever, so a part that is not text throws an ApiError only if it `is_newest_from_user`, and
+// otherwise becomes a placeholder.
 namespace ternd::api {
+
+bool is_list_of_parts(const Field& content);
 
 std::string part_text(const Field& part, bool is_newest_from_user);
 

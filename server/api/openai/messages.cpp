@@ -1,9 +1,9 @@
 #include "server/api/openai/messages.h"
 
 #include <algorithm>
-#include <boost/json/serialize.hpp>
 
 #include "server/api/chat_fields.h"
+#include "server/api/content_parts.h"
 
 namespace ternd::api::openai {
 namespace {
@@ -19,47 +19,22 @@ Role parse_role(const Field& field) {
   field.reject("must be system, developer, user, assistant or tool");
 }
 
-// Clients resend their history for ever, so only what the user has just added is checked strictly.
 void append_part(const Field& part, bool is_newest_from_user, ChatMessage& message) {
-  if (!part) return;
-  if (part.is_string()) {
-    message.content += part.string();
-    return;
-  }
-  const std::string_view type = part["type"].string_or("text");
-  if (type == "text" || type == "input_text" || type == "output_text") {
-    message.content += is_newest_from_user ? part["text"].string() : part["text"].string_or("");
-  } else if (type == "refusal") {
-    message.content += part["refusal"].string_or("");
-  } else if (type == "thinking" || type == "reasoning") {
+  const std::string_view type = part.is_string() ? "text" : part["type"].string_or("text");
+  if (type == "thinking" || type == "reasoning") {
     message.reasoning += part["thinking"].string_or(part["text"].string_or(""));
-  } else if (const auto medium = medium_of(type); medium || !is_newest_from_user) {
-    message.content += medium_placeholder(part, medium.value_or(type), is_newest_from_user);
   } else {
-    part["type"].reject("is not a known type of content");
+    message.content += part_text(part, is_newest_from_user);
   }
-}
-
-bool is_list_of_parts(const Field& content) {
-  const auto is_part = [](const json::value& item) {
-    const json::object* members = item.if_object();
-    return members ? members->contains("type") || members->contains("text") : item.is_string();
-  };
-  return content.is_array() && std::ranges::all_of(content.value().get_array(), is_part);
 }
 
 void read_content(const Field& content, bool is_newest_from_user, ChatMessage& message) {
-  if (!content && !is_newest_from_user) return;
-  if (content.value().is_string()) {
-    message.content = content.string();
-  } else if (is_newest_from_user ? content.is_array() : is_list_of_parts(content)) {
+  if (is_newest_from_user ? content.value().is_array() : is_list_of_parts(content)) {
     for (size_t i = 0; i < content.size(); ++i) {
       append_part(content.item(i), is_newest_from_user, message);
     }
-  } else if (is_newest_from_user) {
-    content.reject("must be a string or an array of parts");
   } else {
-    message.content = json::serialize(content.value());  // such as a tool's result, not yet encoded
+    message.content = content_text(content, is_newest_from_user);
   }
 }
 
@@ -89,19 +64,15 @@ void read_assistant_fields(const Field& field, bool is_last, ChatMessage& messag
 std::vector<ChatMessage> parse_messages(const Field& list) {
   if (!list.value().is_array() || list.size() == 0) list.reject("must be an array of messages");
   std::vector<ChatMessage> messages;
-  size_t newest_from_user = list.size();
+  const size_t newest = newest_from_user(list);
   for (size_t i = 0; i < list.size(); ++i) {
-    messages.push_back({.role = parse_role(list.item(i)["role"])});
-    if (messages.back().role == Role::kUser) newest_from_user = i;
-  }
-  for (size_t i = 0; i < messages.size(); ++i) {
     const Field field = list.item(i);
-    ChatMessage& message = messages[i];
-    read_content(field["content"], i == newest_from_user, message);
+    ChatMessage& message = messages.emplace_back(ChatMessage{.role = parse_role(field["role"])});
+    read_content(field["content"], i == newest, message);
     message.name = field["name"].string_or("");
     if (message.role == Role::kTool) message.tool_call_id = field["tool_call_id"].string_or("");
     if (message.role == Role::kAssistant)
-      read_assistant_fields(field, i + 1 == messages.size(), message);
+      read_assistant_fields(field, i + 1 == list.size(), message);
   }
   return messages;
 }

@@ -112,6 +112,13 @@ TEST(Messages, PartsAreJoinedAndDeveloperIsSystem) {
   EXPECT_EQ(messages[0].content, "Be brief");
 }
 
+TEST(Messages, ADocumentOfTextIsReadAsInTheOtherDialects) {
+  const auto messages = conversation(R"({"role": "user", "content": [
+      {"type": "document", "source": {"type": "text", "data": "notes"}}]})")
+                            .messages;
+  EXPECT_EQ(messages[0].content, "notes");
+}
+
 TEST(Messages, AnImageIsRefusedOnlyInTheNewestUserMessage) {
   const std::string image = R"("content": [{"type": "image_url", "image_url": {"url": "x"}}]})";
   const std::string from_user = R"({"role": "user", )" + image;
