@@ -12,6 +12,10 @@ namespace {
 
 namespace json = boost::json;
 
+std::string_view name_of(const json::value& tool) {
+  return tool.at("function").at("name").as_string();
+}
+
 // Some clients send `reasoning` or `thinking` as a boolean or a word.
 Field member_if_object(const Field& field, std::string_view key) {
   static const json::value unset;
@@ -92,12 +96,25 @@ json::object function_tool(const Field& function, const Field& parameters) {
   return {{"type", "function"}, {"function", std::move(entry)}};
 }
 
+ToolChoice parse_choice_mode(const Field& mode) {
+  if (!mode || mode.value() == "auto") return ToolChoice::kAuto;
+  if (mode.value() == "none") return ToolChoice::kNone;
+  if (mode.value() == "required" || mode.value() == "any") return ToolChoice::kRequired;
+  mode.reject("must be auto, none, required or a function");
+}
+
+void keep_tools(const ToolNames& names, Conversation& conversation) {
+  json::array& tools = conversation.tools;
+  const auto is_withdrawn = [&](const json::value& tool) { return !names.contains(name_of(tool)); };
+  tools.erase(std::remove_if(tools.begin(), tools.end(), is_withdrawn), tools.end());
+}
+
 void settle_tool_choice(const Field& field, const ReplyRules& rules, Conversation& conversation) {
   if (rules.tool_choice == ToolChoice::kNone) conversation.tools.clear();
   if (rules.tool_choice != ToolChoice::kRequired) return;
   if (conversation.tools.empty()) field.reject("requires a call, but there are no tools");
   const auto is_required = [&](const json::value& tool) {
-    return tool.at("function").at("name").as_string() == *rules.required_tool;
+    return name_of(tool) == *rules.required_tool;
   };
   if (rules.required_tool && std::ranges::none_of(conversation.tools, is_required)) {
     field.reject("names a function that is not among the tools");

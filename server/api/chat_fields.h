@@ -1,6 +1,7 @@
 #pragma once
 
 #include <boost/json/object.hpp>
+#include <set>
 #include <string>
 #include <string_view>
 
@@ -25,6 +26,14 @@ boost::json::object parse_past_arguments(const Field& arguments);
 // An entry of Conversation::tools, from `function`'s `name`, `description` and `strict`, and the
 // schema `parameters`.
 boost::json::object function_tool(const Field& function, const Field& parameters);
+
+// "auto", "none", "required" or its other name "any".
+ToolChoice parse_choice_mode(const Field& mode);
+
+using ToolNames = std::set<std::string, std::less<>>;
+
+// Withdraws all other tools.
+void keep_tools(const ToolNames& names, Conversation& conversation);
 
 // To be called once `rules` and the tools are read. Refuses `field` if it requires a tool that is
 // not offered, and withdraws the tools if none may be called.

@@ -1,7 +1,5 @@
 #include "server/api/openai/messages.h"
 
-#include <algorithm>
-
 #include "server/api/chat_fields.h"
 #include "server/api/content_parts.h"
 
@@ -101,22 +99,12 @@ json::array parse_tools(const Field& list) {
   return tools;
 }
 
-// Withdraws the tools that `allowed` does not name.
-void keep_allowed_tools(const Field& allowed, json::array& tools) {
-  json::object names;
-  for (size_t i = 0; i < allowed.size(); ++i)
-    names[allowed.item(i)["function"]["name"].string()] = true;
-  const auto is_withdrawn = [&](const json::value& tool) {
-    return !names.contains(tool.at("function").at("name").get_string());
-  };
-  tools.erase(std::remove_if(tools.begin(), tools.end(), is_withdrawn), tools.end());
-}
-
-ToolChoice parse_choice_mode(const Field& mode) {
-  if (!mode || mode.value() == "auto") return ToolChoice::kAuto;
-  if (mode.value() == "none") return ToolChoice::kNone;
-  if (mode.value() == "required" || mode.value() == "any") return ToolChoice::kRequired;
-  mode.reject("must be auto, none, required or a function");
+ToolNames allowed_names(const Field& allowed) {
+  ToolNames names;
+  for (size_t i = 0; i < allowed.size(); ++i) {
+    names.emplace(allowed.item(i)["function"]["name"].string());
+  }
+  return names;
 }
 
 void read_tool_choice(const Field& choice, Conversation& conversation, ReplyRules& rules) {
@@ -124,7 +112,7 @@ void read_tool_choice(const Field& choice, Conversation& conversation, ReplyRule
     rules.tool_choice = parse_choice_mode(choice);
   } else if (const Field allowed = choice["allowed_tools"]) {
     rules.tool_choice = parse_choice_mode(allowed["mode"]);
-    keep_allowed_tools(allowed["tools"], conversation.tools);
+    keep_tools(allowed_names(allowed["tools"]), conversation);
   } else if (choice["type"].string_or("function") == "function") {
     rules.tool_choice = ToolChoice::kRequired;
     rules.required_tool = (choice["name"] ? choice["name"] : choice["function"]["name"]).string();

@@ -1,7 +1,5 @@
 #include "server/api/responses/request.h"
 
-#include <set>
-
 #include "server/api/chat_fields.h"
 #include "server/api/responses/input.h"
 
@@ -24,32 +22,20 @@ void reject_unsupported_fields(const Field& body) {
   }
 }
 
-ToolChoice parse_mode(const Field& field) {
-  const std::string_view mode = field.string_or("auto");
-  if (mode == "auto") return ToolChoice::kAuto;
-  if (mode == "none") return ToolChoice::kNone;
-  if (mode != "required") field.reject("must be auto, none or required");
-  return ToolChoice::kRequired;
-}
-
-json::array allowed_functions(const Field& list, const json::array& functions) {
-  std::set<std::string, std::less<>> names;
+ToolNames allowed_names(const Field& list) {
+  ToolNames names;
   for (size_t i = 0; i < list.size(); ++i) {
     if (list.item(i)["name"]) names.insert(flat_name(list.item(i)));
   }
-  json::array allowed;
-  for (const json::value& tool : functions) {
-    if (names.contains(Field(tool)["function"]["name"].string())) allowed.push_back(tool);
-  }
-  return allowed;
+  return names;
 }
 
 void read_tool_choice(const Field& choice, Conversation& conversation, ReplyRules& rules) {
   if (!choice || choice.is_string()) {
-    rules.tool_choice = parse_mode(choice);
+    rules.tool_choice = parse_choice_mode(choice);
   } else if (const std::string_view type = choice["type"].string(); type == "allowed_tools") {
-    rules.tool_choice = parse_mode(choice["mode"]);
-    conversation.tools = allowed_functions(choice["tools"], conversation.tools);
+    rules.tool_choice = parse_choice_mode(choice["mode"]);
+    keep_tools(allowed_names(choice["tools"]), conversation);
   } else if (type == "function" || type == "custom") {
     rules.tool_choice = ToolChoice::kRequired;
     rules.required_tool = flat_name(choice);
