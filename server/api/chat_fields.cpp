@@ -27,7 +27,7 @@ std::optional<ReasoningEffort> parse_effort(const Field& body) {
        {body["reasoning_effort"], member_if_object(body["reasoning"], "effort"),
         body["output_config"]["effort"]}) {
     const std::string_view name = field.string_or("default");
-    if (name == "default" || name == "auto") continue;
+    if (name.empty() || name == "default" || name == "auto") continue;
     if (const auto effort = find_effort(name)) return effort;
     field.reject(fmt::format("must be one of {}", fmt::join(kEffortNames, ", ")));
   }

@@ -168,6 +168,11 @@ TEST(Messages, ToolChoiceHasSeveralForms) {
             R"([{"function":{"name":"b"}}])");
 }
 
+TEST(Requests, AnEmptyEffortIsUnset) {
+  const CompletionRequest request = chat(kHello, R"(, "reasoning_effort": "")");
+  EXPECT_EQ(std::get<Conversation>(request.input).effort, std::nullopt);
+}
+
 TEST(Requests, AReasoningBudgetHasSeveralSpellings) {
   for (const std::string member :
        {R"("thinking_budget_tokens": 7)", R"("thinking_token_budget": 7)",
