@@ -1,6 +1,7 @@
 #include "server/tools/parameter_reader.h"
 
 #include <algorithm>
+#include <utility>
 
 #include "server/api/field.h"
 #include "server/tools/json_copier.h"
@@ -77,6 +78,10 @@ size_t ParameterReader::read_between_values(std::string_view text, Rest rest, st
 
 size_t ParameterReader::read_value(std::string_view text, Rest rest, std::string& json) {
   const size_t plain = std::min(text.find_first_of("\n<"), text.size());
+  if (text.starts_with('<') && is_inside_json_string()) {
+    add_content("<", json);
+    return 1;
+  }
   if (plain == 0 && !text.empty()) return read_possible_tag(text, rest, json);
   add_content(text.substr(0, plain), json);
   return plain;
@@ -141,7 +146,20 @@ ParameterReader::Verdict ParameterReader::judge_by_later_tags(std::string_view l
 void ParameterReader::add_content(std::string_view content, std::string& json) {
   if (value_->is_streaming) return append_json_escaped(content, json);
   value_->held += content;
+  for (const char byte : content) {
+    if (byte == '\n') value_->is_quoted = false;
+    if (std::exchange(value_->follows_backslash, false)) continue;
+    value_->follows_backslash = byte == '\\';
+    if (byte == '"') value_->is_quoted = !value_->is_quoted;
+  }
   if (can_only_be_string(value_->held, value_->types)) start_string(json);
+}
+
+// Such a string has no line break, so a tag that starts a line still ends a broken value.
+bool ParameterReader::is_inside_json_string() const {
+  if (value_->is_streaming || !value_->is_quoted) return false;
+  const char first = value_->held[value_->held.find_first_not_of(kBlanks)];
+  return first == '[' || first == '{';
 }
 
 void ParameterReader::start_string(std::string& json) {

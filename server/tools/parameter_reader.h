@@ -32,6 +32,8 @@ class ParameterReader {
     JsonTypes types;
     bool is_streaming = false;  // as a string, whose opening quote is sent
     std::string held;
+    bool is_quoted = false;  // whether `held`, read as JSON, ends inside a string
+    bool follows_backslash = false;
     int nested = 0;       // <parameter=KEY> lines inside it that are still open
     size_t searched = 0;  // how far past a doubtful </parameter> nothing has settled the doubt
   };
@@ -42,6 +44,7 @@ class ParameterReader {
   Verdict judge_closing_tag(Lookahead in, std::string_view text, Rest rest);
   Verdict judge_by_later_tags(std::string_view later, Rest rest);
   void add_content(std::string_view content, std::string& json);
+  bool is_inside_json_string() const;
   void start_string(std::string& json);
   void end_value(std::string& json);
 

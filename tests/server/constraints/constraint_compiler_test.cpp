@@ -191,6 +191,23 @@ TEST_F(ReplyConstraint, ParameterStringsAreRawAndTheRestIsJson) {
   EXPECT_FALSE(cursor->advance('p'));
 }
 
+TEST_F(ReplyConstraint, TagsInsideAJsonParameterAreReadBackAsText) {
+  rules.tool_choice = ToolChoice::kRequired;
+  format.syntax = kParameters;
+  tools = {function_tool("f", R"({"properties": {"a": {"type": "array"}}})")};
+  const auto call = [](std::string_view value) {
+    return fmt::format(
+        "<tool_call>\n<function=f>\n<parameter=a>\n{}\n</parameter>\n</function>\n</tool_call>",
+        value);
+  };
+  const std::string value = R"(["\"</parameter><parameter=b>"])";
+  EXPECT_TRUE(allows(call(value)));
+  EXPECT_THAT(calls_in(call(value)),
+              testing::ElementsAre(testing::Pair("f", R"({"a":)" + value + "}")));
+  EXPECT_THAT(calls_in(call(R"(["open)")),
+              testing::ElementsAre(testing::Pair("f", R"({"a":"[\"open"})")));
+}
+
 TEST_F(ReplyConstraint, TheParserReadsBackEveryRandomCall) {
   rules = {.tool_choice = ToolChoice::kRequired, .reasoning_budget = 3};
   std::mt19937 random(1);
