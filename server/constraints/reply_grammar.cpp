@@ -157,9 +157,10 @@ class ReplyBuilder {
     const NodeId object = grammar_.choice(
         {uses(CallSyntax::kParameters) ? grammar_.never() : grammar_.sequence({named_, after_call}),
          grammar_.sequence({other_name(), prose_then_call(reply_text().prose)})});
-    grammar_.add_alternative(
-        start,
-        grammar_.sequence({grammar_.lexeme({.automaton = reply_text().call_start}), object}));
+    for (const AutomatonPtr& opening : {reply_text().call_start, reply_text().typed_start}) {
+      grammar_.add_alternative(
+          start, grammar_.sequence({grammar_.lexeme({.automaton = opening}), object}));
+    }
     return start;
   }
 

@@ -6,6 +6,12 @@
 namespace ternd::constraints {
 namespace {
 
+grammar::AutomatonPtr object_start(bool is_typed, std::vector<std::string> words) {
+  if (is_typed) words.insert(words.begin(), {R"("type")", ":", R"("function")", ","});
+  words.insert(words.begin(), "{");
+  return grammar::phrase(words);
+}
+
 ReplyText make_reply_text() {
   using namespace grammar;
   using enum TextUnit;
@@ -16,14 +22,19 @@ ReplyText make_reply_text() {
   ReplyText text{
       .reasoning = text_until({string(tags::kThinkEnd)}, {call, function}, kAnyByte),
       .prose = text_until({call}, {function}, kAnyByte),
-      .call_start = phrase({"{", R"("name")", ":", "\""}),
+      .call_start = object_start(false, {R"("name")", ":", "\""}),
+      .typed_start = object_start(true, {R"("name")", ":", "\""}),
       .parameter_key = text_until({">"}, {"\n"}, kCharacter),
       .parameter_text = text_until({"\n" + parameter_end},
                                    {parameter_end, "\n" + string(tags::kParameter)}, kCharacter),
       .parameter_line = text_until({"\n"}, {parameter_end}, kCharacter)};
-  text.first_prose = unless_it_starts_with(*text.prose, *text.call_start);
-  for (const std::string_view tag : {tags::kThink, tags::kPython}) {
-    text.first_prose = unless_it_starts_with(*text.first_prose, *phrase({string(tag)}));
+  text.first_prose = text.prose;
+  for (const AutomatonPtr& start :
+       {text.call_start, text.typed_start, phrase({string(tags::kThink)}),
+        phrase({string(tags::kPython)}), object_start(false, {R"("arguments")", ":"}),
+        object_start(true, {R"("arguments")", ":"}), object_start(false, {R"("parameters")", ":"}),
+        object_start(true, {R"("parameters")", ":"})}) {
+    text.first_prose = unless_it_starts_with(*text.first_prose, *start);
   }
   return text;
 }

@@ -12,6 +12,7 @@ struct ReplyText {
   grammar::AutomatonPtr reasoning;       // through </think>, with no call in it
   grammar::AutomatonPtr prose;           // through <tool_call>
   grammar::AutomatonPtr call_start;      // {"name": " with any white space
+  grammar::AutomatonPtr typed_start;     // the same after "type": "function", as Llama writes it
   grammar::AutomatonPtr first_prose;     // prose that opens neither a block nor an untagged call
   grammar::AutomatonPtr parameter_key;   // through >
   grammar::AutomatonPtr parameter_text;  // through a line break and </parameter>

@@ -160,6 +160,19 @@ TEST_F(ReplyConstraint, StrictToolsBindOnlyOnceACallOpens) {
   EXPECT_FALSE(allows(R"({"name": "edit", "parameters": {}})"));
 }
 
+TEST_F(ReplyConstraint, OtherSpellingsOfAnUntaggedCallDoNotEscapeAStrictTool) {
+  tools[0] = function_tool("edit", kEditSchema, true);
+  format.syntax = kBareJson;
+  EXPECT_TRUE(allows(R"({"type": "function", "name": "now", "parameters": {}})"));
+  EXPECT_TRUE(allows(R"({"type": "fruit", "parameters": {}})"));
+  for (const char* call : {R"({"type": "function", "name": "edit", "parameters": {}})",
+                           R"({"parameters": {}, "name": "edit"})",
+                           R"({"type": "function", "arguments": {}, "name": "edit"})"}) {
+    EXPECT_EQ(calls_in(call).size(), 1U) << call;
+    EXPECT_FALSE(allows(call)) << call;
+  }
+}
+
 TEST_F(ReplyConstraint, WithToolsAndASchemaTheReplyIsEither) {
   rules.schema = json::object{{"type", "integer"}};
   EXPECT_TRUE(allows("7"));
