@@ -140,7 +140,10 @@ def caller(request, start_module_server, tiny_model):
 
 
 def test_a_required_call_is_made(caller):
-    reply = caller.post(CHAT, **ask(n=4, tools=tools(), tool_choice="required", max_tokens=2500))
+    # The 32 calls that are allowed would not fit the context, so the model is made to stop sooner.
+    [end] = caller.post("/tokenize", content="<|im_end|>")["tokens"]
+    fields = ask(n=4, tools=tools(), tool_choice="required", max_tokens=2500, logit_bias={end: 2})
+    reply = caller.post(CHAT, **fields)
     for choice in reply["choices"]:
         assert valid_calls(choice)
         assert not choice["message"]["content"]
