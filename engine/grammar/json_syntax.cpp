@@ -93,7 +93,8 @@ std::string json_key_text(std::string_view key) {
 // Built from the end, so that its size is linear in the members.
 NodeId add_members(Grammar& grammar, std::span<const Member> members, NodeId extra, int max_extras,
                    const Punctuation& punctuation) {
-  const auto [before_first, between, closing] = punctuation;
+  const NodeId between = punctuation.between;
+  const NodeId closing = punctuation.closing;
   const NodeId more_extras =
       grammar.repeat(grammar.sequence({between, extra}), {0, max_extras - 1});
   NodeId rest = grammar.sequence({extra, more_extras, closing});  // begins with a member
@@ -107,7 +108,7 @@ NodeId add_members(Grammar& grammar, std::span<const Member> members, NodeId ext
     rest = member->is_required ? with : grammar.choice({with, rest});
     may_close = may_close && !member->is_required;
   }
-  return rest_after(before_first);
+  return rest_after(punctuation.before_first);
 }
 
 JsonSyntax::JsonSyntax(Grammar& grammar) : grammar_(grammar) {

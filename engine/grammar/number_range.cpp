@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <charconv>
 #include <cmath>
-#include <compare>
 #include <map>
+#include <tuple>
 
 namespace ternd::grammar {
 namespace {
@@ -41,7 +41,8 @@ struct Digits {
   int low_order = 0;
   int high_order = 0;
 
-  auto operator<=>(const Digits&) const = default;
+  auto key() const { return std::tie(whole, fraction, is_zero, low_order, high_order); }
+  bool operator<(const Digits& other) const { return key() < other.key(); }
 };
 
 // Builds the automaton of unsigned decimals between two limits.
