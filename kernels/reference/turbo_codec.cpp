@@ -58,7 +58,7 @@ float largest_deviation(int bits) {
 
 // Calls visit(byte, shift, width, from) for each field of a code, which holds its bits from `from`.
 template <int kBits, typename Visit>
-void for_fields(int lane, int depth, const Visit& visit) {
+[[gnu::always_inline]] inline void for_fields(int lane, int depth, const Visit& visit) {
   const int byte = lane % 8 * 4 + depth % 4;
   const int quad = depth / 4;
   const int nibble = lane / 8 * 4;
@@ -78,14 +78,16 @@ template <int kBits, typename Visit>
 void for_token_fields(Side side, int head_size, int token, const Visit& visit) {
   for (int first = 0; first < head_size; first += kBlockSize) {
     const int block = kStripScaleBytes + first * kStripTokens * kBits / 8;
-    const auto visit_code = [&](int k, int lane, int depth) {
+    const auto visit_code = [&](int k, int lane, int depth) __attribute__((always_inline)) {
       for_fields<kBits>(lane, depth, [&](int byte, int shift, int width, int from) {
         visit(first + k, block + byte, shift, width, from);
       });
     };
     if (side == Side::kKeys) {
+#pragma GCC unroll 16
       for (int k = 0; k < kBlockSize; ++k) visit_code(k, token, k);
     } else {
+#pragma GCC unroll 16
       for (int k = 0; k < kBlockSize; ++k) visit_code(k, k, token);
     }
   }
