@@ -125,7 +125,7 @@ struct IntegerTile {
   }
 };
 
-// Products with quantized weights. Up to one tile of tokens unpacks the weights as they stream
+// Products with quantized weights. Up to two tiles of tokens unpack the weights as they stream
 // past. More tokens share each chunk, unpacked once into L1.
 template <WeightType kType>
 struct IntegerProduct {
@@ -161,7 +161,12 @@ struct IntegerProduct {
     const int blocks = columns / kBlockWeights;
     if (tokens <= kTileTokens) return multiply_packed(panel, blocks, chunks, tokens, sums);
     for (int first = 0; first < blocks; first += kChunkBlocks) {
-      multiply_chunk(panel, smaller(kChunkBlocks, blocks - first), chunks, tokens, sums);
+      const int count = smaller(kChunkBlocks, blocks - first);
+      if (tokens <= 2 * kTileTokens) {
+        multiply_in_two_tiles(panel, count, chunks, tokens, sums);
+      } else {
+        multiply_chunk(panel, count, chunks, tokens, sums);
+      }
       panel += kChunkBytes;
       chunks += tokens;
     }
@@ -188,6 +193,35 @@ struct IntegerProduct {
     }
   }
 
+  // The tiles are of even size and each prefetches half of a later chunk, so memory is never idle.
+  static void multiply_in_two_tiles(const std::byte* packed, int blocks, const Chunk* chunks,
+                                    int tokens, float* sums) {
+    const int half = tokens / 2;
+    const std::byte* ahead = packed + 2 * kChunkBytes;
+    multiply_packed_chunk(packed, blocks, chunks, half, sums, ahead);
+    multiply_packed_chunk(packed, blocks, chunks + half, tokens - half, sums + half * kPanelRows,
+                          ahead + kChunkBytes / 2);
+  }
+
+  template <int kTokens = kTileTokens>
+  __attribute__((noinline)) static void multiply_packed_chunk(const std::byte* packed, int blocks,
+                                                              const Chunk* chunks, int tokens,
+                                                              float* __restrict sums,
+                                                              const std::byte* ahead) {
+    if constexpr (kTokens > 2) {
+      if (tokens < kTokens)
+        return multiply_packed_chunk<kTokens - 1>(packed, blocks, chunks, tokens, sums, ahead);
+    }
+    constexpr int kAheadBytes = Format::kBytes / 2;
+    TERND_NO_UNROLL
+    for (int b = 0; b < blocks; ++b, packed += Format::kBytes) {
+      BlockFactors<kType> factors;
+      factors.unpack(packed);
+      using Tile = IntegerTile<kType, kTokens, PackedCodes<kType>, kAheadBytes>;
+      Tile{factors, {packed}, chunks, b, ahead + b * kAheadBytes}.add_to(sums);
+    }
+  }
+
   // The first two tiles each prefetch half of the next chunk's weights. The others prefetch the
   // activations of a later tile, which outgrow L2 in a long prompt.
   static void multiply_chunk(const std::byte* packed, int blocks, const Chunk* chunks, int tokens,
@@ -198,13 +232,15 @@ struct IntegerProduct {
       weights[b].factors.unpack(packed + b * Format::kBytes);
       weights[b].codes.unpack({packed + b * Format::kBytes});
     }
-    for (int tile = 0; tile * kTileTokens < tokens; ++tile) {
-      const int token = tile * kTileTokens;
+    const int tiles = (tokens + kTileTokens - 1) / kTileTokens;
+    const int short_tiles = tiles * kTileTokens - tokens;  // these have one token fewer
+    for (int tile = 0, token = 0; tile < tiles; ++tile) {
+      const int size = tile < short_tiles ? kTileTokens - 1 : kTileTokens;
       const std::byte* ahead =
           tile < 2 ? packed + kChunkBytes + tile * kChunkBytes / 2
                    : reinterpret_cast<const std::byte*>(chunks + token + 2 * kTileTokens);
-      multiply_unpacked(weights, blocks, chunks + token, tokens - token, sums + token * kPanelRows,
-                        ahead);
+      multiply_unpacked(weights, blocks, chunks + token, size, sums + token * kPanelRows, ahead);
+      token += size;
     }
   }
 
@@ -212,7 +248,7 @@ struct IntegerProduct {
   __attribute__((noinline)) static void multiply_unpacked(const Unpacked* weights, int blocks,
                                                           const Chunk* chunks, int tokens,
                                                           float* sums, const std::byte* ahead) {
-    if constexpr (kTokens > 1) {
+    if constexpr (kTokens == kTileTokens) {
       if (tokens < kTokens)
         return multiply_unpacked<kTokens - 1>(weights, blocks, chunks, tokens, sums, ahead);
     }
