@@ -63,7 +63,7 @@ class HeldEngine : public testing::Test {
                            .constraints = ConstraintCompiler(tokenizer_)};
   Accounts accounts_{{}, 1, nullptr};
   Service service_{model_, accounts_};
-  const http::RequestHead head_;
+  const http::RequestHead head_{};
   const Caller caller_{std::make_shared<Tenant>(Tenant{.name = std::string(kDefaultTenant)})};
   const http::Wake wake_ = [] {};
 };
