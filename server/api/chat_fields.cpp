@@ -1,7 +1,6 @@
 #include "server/api/chat_fields.h"
 
 #include <fmt/format.h>
-#include <fmt/ranges.h>
 
 #include <algorithm>
 #include <initializer_list>
@@ -22,17 +21,17 @@ Field member_if_object(const Field& field, std::string_view key) {
   return field && field.value().is_object() ? field[key] : Field(unset);
 }
 
+// Clients keep inventing efforts, and the first release served them all, so an unknown one is
+// unset.
 std::optional<ReasoningEffort> parse_effort(const Field& body) {
   for (const Field& field :
        {body["reasoning_effort"], member_if_object(body["reasoning"], "effort"),
-        body["output_config"]["effort"]}) {
-    const std::string_view name = field.string_or("default");
-    if (name.empty() || name == "default" || name == "auto") continue;
-    if (const auto effort = find_effort(name)) return effort;
-    field.reject(fmt::format("must be one of {}", fmt::join(kEffortNames, ", ")));
+        member_if_object(body["output_config"], "effort"),
+        body["chat_template_kwargs"]["reasoning_effort"]}) {
+    if (!field.is_string()) continue;
+    if (const auto effort = find_effort(field.string())) return effort;
   }
-  const Field kwarg = body["chat_template_kwargs"]["reasoning_effort"];
-  return kwarg.is_string() ? find_effort(kwarg.string()) : std::nullopt;
+  return std::nullopt;
 }
 
 std::optional<bool> parse_thinks(const Field& body) {

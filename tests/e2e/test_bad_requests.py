@@ -45,7 +45,6 @@ BAD_ON = {
         "tools": [{}],
         "tool_choice": ["required", {"type": "function", "function": {"name": "f"}}, "x", 7],
         "parallel_tool_calls": ["no"],
-        "reasoning_effort": ["extreme", 7],
         "thinking_budget_tokens": [-2, "9"],
         "functions": [[{"name": "f"}]],
         "chat_template_kwargs": [[]],

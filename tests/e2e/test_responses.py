@@ -251,7 +251,6 @@ def test_a_stored_response_cannot_be_continued(agent):
         ({"n": 2}, "n"),
         ({"top_logprobs": 2}, "top_logprobs"),
         ({"text": {"format": {"type": "yaml"}}}, "text.format"),
-        ({"reasoning": {"effort": "heroic"}}, "reasoning.effort"),
         ({"tools": [{"type": "function"}]}, "tools[0].name"),
         ({"tools": [READ, {"type": "custom", "name": "read"}]}, "tools[1].name"),
         ({"tool_choice": "required"}, "tool_choice"),

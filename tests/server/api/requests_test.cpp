@@ -168,9 +168,11 @@ TEST(Messages, ToolChoiceHasSeveralForms) {
             R"([{"function":{"name":"b"}}])");
 }
 
-TEST(Requests, AnEmptyEffortIsUnset) {
-  const CompletionRequest request = chat(kHello, R"(, "reasoning_effort": "")");
-  EXPECT_EQ(std::get<Conversation>(request.input).effort, std::nullopt);
+TEST(Requests, AnUnknownEffortIsUnset) {
+  for (const std::string effort : {R"("")", R"("auto")", R"("extreme")", "7"}) {
+    const CompletionRequest request = chat(kHello, R"(, "reasoning_effort": )" + effort);
+    EXPECT_EQ(std::get<Conversation>(request.input).effort, std::nullopt) << effort;
+  }
 }
 
 TEST(Requests, AReasoningBudgetHasSeveralSpellings) {
