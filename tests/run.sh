@@ -73,7 +73,8 @@ test_build() {
   say "testing the $preset preset"
   ctest --test-dir "$folder" --parallel "$(job_count)" --output-on-failure --no-tests=error \
     --timeout 900 --progress
-  TERND_BUILD_DIR=$root/$folder "$venv/bin/pytest" "$@"
+  TERND_BUILD_DIR=$root/$folder "$venv/bin/pytest" -m "not full" \
+    --numprocesses "$(job_count)" --dist loadfile "$@"
 }
 
 case $* in
@@ -89,17 +90,19 @@ install_packages ccache clang-format-14 clang-tidy git libbenchmark-dev libgmock
 install_python_packages "$venv" tests/requirements.txt
 provide_prometheus
 
+test_build release build
+say "linting"
+PATH=$venv/bin:$PATH python3 tests/lint.py --jobs "$(job_count)"
+
 if $full; then
   provide_llama_cpp
   provide_aider
-  test_build release build
+  say "running the slow tests"
+  # One at a time, since each takes every core.
+  TERND_BUILD_DIR=$root/build "$venv/bin/pytest" -m full
   # A real model is too slow there, and the tiny ones run the same code.
   for sanitizer in asan tsan; do
-    test_build "$sanitizer" "build/$sanitizer" -m "not full" --ignore tests/e2e/test_real_model.py
+    test_build "$sanitizer" "build/$sanitizer" --ignore tests/e2e/test_real_model.py
   done
-else
-  test_build release build -m "not full"
 fi
-say "linting"
-PATH=$venv/bin:$PATH python3 tests/lint.py --jobs "$(job_count)"
 say "all passed"
