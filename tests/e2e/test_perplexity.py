@@ -128,9 +128,11 @@ def test_bad_input_gets_one_line(command, tiny_model, text, tmp_path):
 @pytest.mark.full
 @pytest.mark.skipif(not WIKITEXT.exists(), reason="there is no ../shared/data")
 @pytest.mark.parametrize(("size", "bound"), [("135M", 0.018), ("360M", 0.018), ("1.7B", 0.023)])
-def test_turbo3_on_a_real_model_is_as_good_as_a_4_bit_cache(pull_model, size, bound):
+def test_turbo3_on_a_real_model_is_as_good_as_a_4_bit_cache(pull_model, capsys, size, bound):
     model = pull_model(f"HuggingFaceTB/SmolLM2-{size}-Instruct")
     flags = ["-c", 4096, "--chunks", 1, "--kv-cache-type", "turbo3", "--json"]
     result = json.loads(succeed("perplexity", "-m", model, "-f", WIKITEXT, *flags, timeout=3600))
+    with capsys.disabled():  # docs/kv-cache.md quotes these
+        print(f"\nSmolLM2-{size}: {result}")
     assert result["bits_per_value"] <= 3.5
     assert result["against_f16"]["kl_divergence"] <= bound
