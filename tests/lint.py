@@ -22,6 +22,9 @@ CLANG_FORMAT = "clang-format-14"  # other versions format differently
 CLANG_TIDY = "clang-tidy"  # the distribution's own, which can parse its standard library
 TIDY_CONFIG = ROOT / ".clang-tidy"
 PROJECT_INCLUDE = re.compile(r'^\s*#\s*include\s+"([^"]+)"', re.MULTILINE)
+# These two rely on clang-format, which starts a function's definition in the first column.
+LOCAL_NAMESPACE = re.compile(r"^namespace \{$(.*?)^\}  // namespace$", re.MULTILINE | re.DOTALL)
+FUNCTION_NAME = re.compile(r"^\w[^(\n=]*[ &*]([a-z]\w*)\(", re.MULTILINE)
 
 
 def run_tool(tool: list[str], files: list[Path]) -> bool:
@@ -91,6 +94,19 @@ def read_units() -> list[Unit]:
     return units
 
 
+def check_local_names() -> bool:
+    """Two files' functions of one name would overload each other silently in a unit."""
+    clean = True
+    for unit in read_units():
+        owners: dict[str, Path] = {}
+        for source in unit.sources:
+            for name in FUNCTION_NAME.findall("".join(LOCAL_NAMESPACE.findall(source.read_text()))):
+                if owners.setdefault(name, source) != source:
+                    print(f"{source}: {name} is also a function of {owners[name]}", flush=True)
+                    clean = False
+    return clean
+
+
 class Tidy:
     """Runs clang-tidy, and remembers by content which units were clean, in every checkout."""
 
@@ -153,6 +169,7 @@ def main() -> int:
         "ruff format": run_tool(["ruff", "format", "--quiet", "--diff"], ending_in(".py")),
         "mypy": check_types(ending_in(".py")),
         "shellcheck": run_tool(["shellcheck", "--external-sources"], ending_in(".sh", ".ci/run")),
+        "local names": check_local_names(),
         "clang-tidy": Tidy().check_all(ending_in(".cpp"), arguments.jobs),
     }
     failed = [tool for tool, result in passed.items() if not result]

@@ -160,7 +160,7 @@ json::object memory_json(const MemoryReport& memory, CacheType cache_type) {
           {"cache_types", std::move(cache_types)}};
 }
 
-void print_json(const InspectArguments& arguments, const ModelReport& report) {
+void print_report_as_json(const InspectArguments& arguments, const ModelReport& report) {
   json::object metadata;
   for (const auto& [key, value] : report.metadata.entries()) {
     metadata[to_valid_utf8(key)] =
@@ -193,7 +193,7 @@ void run_inspect(const InspectArguments& arguments) {
   for (const std::string& note : arguments.config.notes) fmt::print(stderr, "{}\n", note);
   const ModelReport report = inspect_model(arguments.path, arguments.config.memory);
   if (arguments.as_json) {
-    print_json(arguments, report);
+    print_report_as_json(arguments, report);
   } else {
     print_text(arguments, report);
   }

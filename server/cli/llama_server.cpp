@@ -63,7 +63,7 @@ std::string post(const std::string& url, const std::string& body) {
 
 // The list that `read` makes of the reply. It may throw anything if the reply is of another form.
 template <typename Read>
-auto ask(const std::string& url, const json::object& request, Read read) {
+auto ask_server(const std::string& url, const json::object& request, Read read) {
   const std::string reply = post(url, json::serialize(request));
   try {
     auto list = read(json::parse(reply));
@@ -76,7 +76,7 @@ auto ask(const std::string& url, const json::object& request, Read read) {
 
 std::vector<Token> tokenize(const std::string& url, std::string_view text, bool add_special) {
   const json::object request{{"content", text}, {"add_special", add_special}};
-  return ask(url + "/tokenize", request, [](const json::value& reply) {
+  return ask_server(url + "/tokenize", request, [](const json::value& reply) {
     std::vector<Token> tokens;
     for (const json::value& id : reply.at("tokens").as_array()) {
       tokens.push_back(id.to_number<Token>());
@@ -95,7 +95,7 @@ std::vector<TokenLogprob> likeliest_after(const std::string& url, std::span<cons
                              {"n_predict", 1},
                              {"n_probs", kLikeliestTokens},
                              {"logit_bias", std::move(biases)}};
-  return ask(url + "/completion", request, [](const json::value& reply) {
+  return ask_server(url + "/completion", request, [](const json::value& reply) {
     std::vector<TokenLogprob> likeliest;
     const json::value& report = reply.at("completion_probabilities").at(0);
     for (const json::value& entry : report.at("top_logprobs").as_array()) {

@@ -23,7 +23,7 @@ std::string bare_number(const Text& text) {
 }
 
 template <typename Number, typename... Base>
-std::optional<Number> parse_digits(std::string_view digits, Base... base) {
+std::optional<Number> parse_in_base(std::string_view digits, Base... base) {
   Number number{};
   const char* end = digits.data() + digits.size();
   const auto [stop, error] = std::from_chars(digits.data(), end, number, base...);
