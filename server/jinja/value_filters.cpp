@@ -23,7 +23,7 @@ std::string bare_number(const Text& text) {
 }
 
 template <typename Number, typename... Base>
-std::optional<Number> parse_in_base(std::string_view digits, Base... base) {
+std::optional<Number> read_digits(std::string_view digits, Base... base) {
   Number number{};
   const char* end = digits.data() + digits.size();
   const auto [stop, error] = std::from_chars(digits.data(), end, number, base...);
@@ -39,12 +39,12 @@ std::optional<int64_t> parse_integer(const Text& text, int64_t base) {
       (base == 2 && prefix == "0b")) {
     digits.erase(sign, 2);
   }
-  return parse_digits<int64_t>(digits, static_cast<int>(base));
+  return read_digits<int64_t>(digits, static_cast<int>(base));
 }
 
 std::optional<double> as_real(const Value& value) {
   value.require_defined();
-  if (value.is_string()) return parse_digits<double>(bare_number(value.text()));
+  if (value.is_string()) return read_digits<double>(bare_number(value.text()));
   return value.is_number() ? std::optional(value.real()) : std::nullopt;
 }
 
@@ -85,7 +85,7 @@ Value round_filter(const Value& self, const Arguments& arguments) {
   }
   if (self.is_integer()) return self.integer();
   // Scaling would round twice; printing rounds the exact value once.
-  return parse_digits<double>(fmt::format("{:.{}f}", self.real(), places)).value_or(self.real());
+  return read_digits<double>(fmt::format("{:.{}f}", self.real(), places)).value_or(self.real());
 }
 
 Value default_filter(const Value& self, const Arguments& arguments) {

@@ -20,7 +20,7 @@ using testing::ElementsAre;
 // A service whose first step lasts until `release`.
 class HeldEngine : public testing::Test {
  protected:
-  ~HeldEngine() override { release(); }
+  void TearDown() override { release(); }
 
   std::unique_ptr<http::EventStream> open(http::Reply (*route)(const Post&)) {
     const boost::json::value body = parse_body(R"({"stream": true, "max_tokens": 1,
