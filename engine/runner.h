@@ -29,7 +29,8 @@ struct PageCopy {
   PageId to = 0;
 };
 
-// What it points to stays unchanged until the step is collected.
+// What it points to stays unchanged until the step is collected. With a RAM tier, a step may have
+// copies and no segments.
 struct StepPlan {
   std::vector<PageCopy> copies;  // done in order, before the segments
   std::vector<Segment> segments;
@@ -50,6 +51,10 @@ struct RunnerLimits {
   // snapshot, and a rollback may not leave the page of the step's last row.
   int tail_pages = 0;
   int verified_rows = 0;  // the most in one step, over all the segments that have drafts
+  // The RAM tier: ids in [pages, pages + host_pages). They appear only in StepPlan::copies, never
+  // at both ends of one. A Drafter's own pool has none.
+  int host_pages = 0;
+  double host_copy_seconds = 0;  // to move one page to or from the RAM tier
 };
 
 // One sequence's part in a pass of a Drafter. Before a step, a sequence has one pass of depth 0
