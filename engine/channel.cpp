@@ -2,6 +2,8 @@
 
 #include <utility>
 
+#include "engine/error.h"
+
 namespace ternd {
 namespace {
 
@@ -53,11 +55,20 @@ void Channel::write_stats(const GenerationStats& stats) {
   unread_.stats = stats;
 }
 
+void Channel::write_failure(const std::string& cause) {
+  std::unique_lock lock(mutex_);
+  failure_ = cause;
+  GenerationUpdate end{.stats = unread_.stats, .finish = FinishReason::kFailed};
+  lock.unlock();
+  write(end);
+}
+
 GenerationUpdate Channel::poll() { return take(std::unique_lock(mutex_)); }
 
 GenerationUpdate Channel::wait() {
   std::unique_lock lock(mutex_);
   news_.wait(lock, [this] { return is_news(unread_); });
+  if (unread_.finish == FinishReason::kFailed) fail("the engine failed: {}", failure_);
   return take(std::move(lock));
 }
 

@@ -5,6 +5,7 @@
 #include <functional>
 #include <mutex>
 #include <optional>
+#include <string>
 
 #include "engine/request.h"
 
@@ -23,8 +24,11 @@ class Channel {
   // Brings the figures up to date, and wakes nobody.
   void write_stats(const GenerationStats& stats);
 
+  // Ends it as kFailed, unless it has ended.
+  void write_failure(const std::string& cause);
+
   GenerationUpdate poll();
-  GenerationUpdate wait();
+  GenerationUpdate wait();  // throws an Error in place of kFailed
 
   // Ends it from the reader's side; `on_update` is not called once this has returned. Returns
   // false if it had already ended.
@@ -39,6 +43,7 @@ class Channel {
   std::mutex mutex_;
   std::condition_variable news_;
   GenerationUpdate unread_;
+  std::string failure_;
   bool full_ = false;
   // Until the first write.
   std::optional<std::chrono::steady_clock::time_point> queued_at_ =

@@ -94,18 +94,45 @@ class Engine::Loop {
     return stats;
   }
 
+  EngineHealth health() const {
+    const std::lock_guard lock(stats_mutex_);
+    return {.silent_seconds = now() - turned_at_, .failure = failure_};
+  }
+
  private:
   void run() {
     std::vector<Message> messages;
     bool idle = true;
     while (!shutting_down_) {
       mailbox_->take(messages, /*wait=*/idle);
-      for (Message& message : messages) handle(message);
-      if (!shutting_down_) idle = !step();
+      turned_at_ = now();
+      for (Message& message : messages) {
+        if (message.kind == Kind::kShutDown) shutting_down_ = true;
+        if (failure_ && message.kind == Kind::kStart) message.job.channel->write_failure(*failure_);
+        unless_failed([&] { handle(message); });
+      }
+      idle = true;
+      if (!shutting_down_) unless_failed([&] { idle = !step(); });
     }
     for (auto& [id, job] : jobs_) {
       job.sequence->output.finish = FinishReason::kCancelled;
       job.channel->write(job.sequence->output);
+    }
+  }
+
+  // After an exception nothing is known of the device or the scheduler, so neither is used again.
+  // The sequences stay, since the device may still be reading them.
+  template <typename Work>
+  void unless_failed(const Work& work) {
+    if (failure_) return;
+    try {
+      work();
+    } catch (const std::exception& error) {
+      {
+        const std::lock_guard lock(stats_mutex_);
+        failure_ = error.what();
+      }
+      for (auto& [id, job] : jobs_) job.channel->write_failure(*failure_);
     }
   }
 
@@ -115,7 +142,7 @@ class Engine::Loop {
       case Kind::kResume: resume(message.id); break;
       case Kind::kStop: drop(message.id); break;
       case Kind::kCancel: cancellations_ += drop(message.id) ? 1 : 0; break;
-      case Kind::kShutDown: shutting_down_ = true; break;
+      case Kind::kShutDown: break;
     }
   }
 
@@ -188,6 +215,7 @@ class Engine::Loop {
   const std::shared_ptr<Mailbox> mailbox_ = std::make_shared<Mailbox>();
   std::atomic<SequenceId> next_id_ = 1;
   std::atomic<int64_t> submitted_ = 0;
+  std::atomic<double> turned_at_ = now();
 
   // The engine thread's alone.
   std::unique_ptr<Runner> runner_;
@@ -201,6 +229,7 @@ class Engine::Loop {
   EngineStats stats_;
   int64_t started_in_stats_ = 0;
   std::optional<double> step_began_at_;
+  std::optional<std::string> failure_;  // the engine thread, which writes it, reads it unlocked
 
   std::thread thread_;  // last, since it uses all the rest
 };
@@ -217,5 +246,7 @@ Generation Engine::submit(GenerationRequest request, std::function<void()> on_up
 const RunnerLimits& Engine::limits() const { return loop_->limits(); }
 
 EngineStats Engine::stats() const { return loop_->stats(); }
+
+EngineHealth Engine::health() const { return loop_->health(); }
 
 }  // namespace ternd

@@ -4,6 +4,7 @@
 #include <cstdint>
 #include <functional>
 #include <memory>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -63,6 +64,11 @@ struct EngineStats {
   std::vector<TenantStats> tenants;  // all that have sent a request
 };
 
+struct EngineHealth {
+  double silent_seconds = 0;           // since its loop last came round, as it does even when idle
+  std::optional<std::string> failure;  // what the Runner threw; every request then ends as kFailed
+};
+
 // The reader's end of one request. Dropping it cancels the request. It may outlive the Engine.
 class Generation {
  public:
@@ -73,7 +79,7 @@ class Generation {
   // Takes what has arrived, which may be nothing. Never blocks.
   GenerationUpdate poll();
 
-  // Blocks until there is something to take.
+  // Blocks until there is something to take. Throws an Error in place of kFailed.
   GenerationUpdate wait();
 
   // For a reader that has seen its own reason to end, such as a stop string. Like dropping the
@@ -104,6 +110,7 @@ class Engine {
 
   const RunnerLimits& limits() const;
   EngineStats stats() const;
+  EngineHealth health() const;
 
  private:
   class Loop;

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <chrono>
 #include <condition_variable>
 #include <memory>
 #include <mutex>
@@ -32,11 +33,13 @@ class Mailbox {
     arrived_.notify_one();
   }
 
-  // Replaces `messages` with those that have arrived, in order.
+  // Replaces `messages` with those that have arrived, in order. `wait` waits for the first, but
+  // not for long, so that an idle engine still has a heartbeat.
   void take(std::vector<Message>& messages, bool wait) {
+    constexpr auto kLongestWait = std::chrono::milliseconds(250);
     messages.clear();
     std::unique_lock lock(mutex_);
-    if (wait) arrived_.wait(lock, [this] { return !messages_.empty(); });
+    if (wait) arrived_.wait_for(lock, kLongestWait, [this] { return !messages_.empty(); });
     messages.swap(messages_);
   }
 

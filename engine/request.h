@@ -54,7 +54,7 @@ struct GenerationRequest {
   std::shared_ptr<const Constraint> constraint;  // on the generated tokens, if set
 };
 
-enum class FinishReason { kEndToken, kLength, kCancelled };
+enum class FinishReason { kEndToken, kLength, kCancelled, kFailed };
 
 struct GenerationStats {
   int cached_tokens = 0;     // of the prompt, found in the cache on first admission

@@ -125,6 +125,9 @@ void Job::take(const GenerationUpdate& update, Choice& choice, std::vector<Event
   if (update.finish == FinishReason::kCancelled) {
     throw ApiError(503, "shutting_down", "The server is shutting down.");
   }
+  if (update.finish == FinishReason::kFailed) {
+    throw ApiError(503, "engine_failed", "The engine has failed; the server's log has the cause.");
+  }
   const int tokens_before = choice.decoder.generated_tokens();
   choice.stats = update.stats;
   choice.decoder.push(update, events);

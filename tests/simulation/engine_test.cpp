@@ -87,6 +87,43 @@ TEST(Engine, ServesManyThreadsThroughATinyPool) {
   EXPECT_EQ(stats.cancellations, 12);
 }
 
+TEST(Engine, AnExceptionFromTheRunnerFailsEveryRequestThenAndAfter) {
+  auto runner = std::make_unique<FakeRunner>(kLimits);
+  std::binary_semaphore may_throw(0);
+  runner->before_step = [&](const StepPlan&) {
+    may_throw.acquire();
+    fail("the card fell off the bus");
+  };
+  Engine engine(std::move(runner), {.slots = 1});
+  Generation running = engine.submit(request_of(10, 10));
+  Generation queued = engine.submit(request_of(10, 10));
+  EXPECT_FALSE(engine.health().failure);
+  may_throw.release();
+
+  const auto names_the_cause = ThrowsMessage<Error>(HasSubstr("fell off the bus"));
+  EXPECT_THAT([&] { running.wait(); }, names_the_cause);
+  EXPECT_THAT([&] { queued.wait(); }, names_the_cause);
+  EXPECT_THAT([&] { engine.submit(request_of(10, 10)).wait(); }, names_the_cause);
+  EXPECT_EQ(running.poll().finish, FinishReason::kFailed);
+  EXPECT_EQ(engine.health().failure, "the card fell off the bus");
+}
+
+TEST(Engine, ItsHeartbeatStopsInAStepAndGoesOnWhenIdle) {
+  GatedEngine engine({});
+  const auto await_beat = [&] {
+    double before = 0;
+    for (double silent = 0; silent >= before; silent = engine->health().silent_seconds) {
+      before = silent;
+      std::this_thread::sleep_for(std::chrono::milliseconds(1));
+    }
+  };
+  await_beat();
+  const Generation generation = engine->submit(request_of(10, 10));
+  engine.await_step();
+  const double step_age = engine->stats().step_age_seconds;
+  EXPECT_GE(engine->health().silent_seconds, step_age);
+}
+
 TEST(Engine, RefusesWhatTheModelCannotTake) {
   Engine engine(std::make_unique<FakeRunner>(kLimits), {});
   const auto refuses = [&](const GenerationRequest& request, const char* cause) {
