@@ -178,7 +178,7 @@ struct StateLayer {
 // perhaps later: the batch, and the requests and results of `sample`, are in use until `finish`.
 //
 // No row's result depends on the other rows of its batch, on how its sequence was cut into steps,
-// or on the number of threads.
+// or on the number of threads. Any call may throw DeviceError.
 class Backend {
  public:
   // A multiple of any back end's row interleave.
@@ -188,12 +188,18 @@ class Backend {
 
   virtual std::string description() const = 0;
 
-  // Memory lasts as long as the back end. Both throw std::bad_alloc.
+  // Memory lasts as long as the back end, and starts with any content. These throw std::bad_alloc.
   virtual Buffer allocate(int64_t bytes) = 0;
   virtual Matrix allocate_matrix(WeightType type, int rows, int columns) = 0;
 
-  // Uploads are done on return. `rows` are as GGUF stores them; `first_row` is a multiple of
-  // kUploadRows, and so is their number unless they are the last.
+  // RAM, which only `copy` may touch.
+  virtual Buffer allocate_host(int64_t bytes) { return allocate(bytes); }
+
+  // What is left of a device's own memory, if it has any.
+  virtual std::optional<int64_t> free_bytes() const { return std::nullopt; }
+
+  // Uploads have read their source on return. `rows` are as GGUF stores them; `first_row` is a
+  // multiple of kUploadRows, and so is their number unless they are the last.
   virtual void upload(Buffer to, std::span<const float> values) = 0;
   virtual void upload_rows(const Matrix& to, int first_row, std::span<const std::byte> rows) = 0;
 
@@ -253,7 +259,10 @@ class Backend {
   virtual void sample(Rows logits, std::span<const SampleRequest> requests,
                       std::span<SampledToken> results) = 0;
 
-  // Waits for every operation so far.
+  // Starts every operation so far. A device may hold them back until then, to launch them as one.
+  virtual void flush() {}
+
+  // Waits for every operation so far, and ends the step.
   virtual void finish() = 0;
 };
 

@@ -21,6 +21,8 @@ struct KvLayout {
   CacheType key_type = CacheType::kF16;
   CacheType value_type = CacheType::kF16;
 
+  bool operator==(const KvLayout&) const = default;
+
   // The keys are then turbo codes too, of 8 bits if their type is q8_0.
   constexpr bool is_turbo() const { return ternd::is_turbo(value_type); }
 

@@ -26,6 +26,8 @@ struct StateLayout {
   int key_heads = 0;
   int value_heads = 0;
 
+  bool operator==(const StateLayout&) const = default;
+
   constexpr int mixed_heads() const { return 2 * key_heads + value_heads; }
   constexpr int strip_blocks() const { return value_heads * kStateStrips; }
   constexpr int blocks() const {

@@ -49,7 +49,7 @@ struct WeightFormat {
   int code_bits = 0;  // 0 for floating-point formats
   int code_offset = 0;
   bool has_min = false;
-  int sub_block_weights = block_weights;
+  int sub_block_weights = 1;
   int sub_scale_bits = 0;  // of each sub_scale, and of each sub_min
   int sub_scale_offset = 0;
   const uint8_t* levels = nullptr;  // 16 of them, if a code is not its own level
@@ -87,21 +87,21 @@ inline constexpr WeightFormat kWeightFormats[] = {
     {WeightType::kF32, "F32", 1, 4},
     {WeightType::kF16, "F16", 1, 2},
     {WeightType::kBF16, "BF16", 1, 2},
-    {WeightType::kQ8_0, "Q8_0", 32, 34, 8, 128},
-    {WeightType::kQ4_0, "Q4_0", 32, 18, 4, 8},
-    {WeightType::kQ4_1, "Q4_1", 32, 20, 4, 0, true},
-    {WeightType::kQ5_0, "Q5_0", 32, 22, 5, 16},
-    {WeightType::kQ5_1, "Q5_1", 32, 24, 5, 0, true},
+    {WeightType::kQ8_0, "Q8_0", 32, 34, 8, 128, false, 32},
+    {WeightType::kQ4_0, "Q4_0", 32, 18, 4, 8, false, 32},
+    {WeightType::kQ4_1, "Q4_1", 32, 20, 4, 0, true, 32},
+    {WeightType::kQ5_0, "Q5_0", 32, 22, 5, 16, false, 32},
+    {WeightType::kQ5_1, "Q5_1", 32, 24, 5, 0, true, 32},
     {WeightType::kQ2_K, "Q2_K", 256, 84, 2, 0, true, 16, 4},
     {WeightType::kQ3_K, "Q3_K", 256, 110, 3, 4, false, 16, 6, 32},
     {WeightType::kQ4_K, "Q4_K", 256, 144, 4, 0, true, 32, 6},
     {WeightType::kQ5_K, "Q5_K", 256, 176, 5, 0, true, 32, 6},
     {WeightType::kQ6_K, "Q6_K", 256, 210, 6, 32, false, 16, 8, 128},
-    {WeightType::kPQ2_0, "PQ2_0", 128, 34, 2, 1},
-    {WeightType::kPTQ1_0, "PTQ1_0", 128, 28, 2, 1},
-    {WeightType::kQ2_0, "Q2_0", 64, 18, 2, 1},
-    {WeightType::kTQ1_0, "TQ1_0", 256, 54, 2, 1},
-    {WeightType::kTQ2_0, "TQ2_0", 256, 66, 2, 1},
+    {WeightType::kPQ2_0, "PQ2_0", 128, 34, 2, 1, false, 128},
+    {WeightType::kPTQ1_0, "PTQ1_0", 128, 28, 2, 1, false, 128},
+    {WeightType::kQ2_0, "Q2_0", 64, 18, 2, 1, false, 64},
+    {WeightType::kTQ1_0, "TQ1_0", 256, 54, 2, 1, false, 256},
+    {WeightType::kTQ2_0, "TQ2_0", 256, 66, 2, 1, false, 256},
     {WeightType::kQ1_0, "Q1_0", 128, 18, 1, 1, false, 128, 0, 0, kSignLevels},
     {WeightType::kIQ4_NL, "IQ4_NL", 32, 18, 4, 128, false, 32, 0, 0, kIQ4Levels},
     {WeightType::kIQ4_XS, "IQ4_XS", 256, 136, 4, 128, false, 32, 8, 32, kIQ4Levels},

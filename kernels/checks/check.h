@@ -1,0 +1,43 @@
+#pragma once
+
+#include <functional>
+#include <stdexcept>
+#include <string>
+#include <vector>
+
+#include "kernels/backend.h"
+
+// Checks of a back end against the scalar kernels, which need no model. `ternd selftest` runs them
+// on the device present, and the tests under the emulator.
+namespace ternd::checks {
+
+// Each includes those before it.
+enum class Depth {
+  kStartUp,   // every kind of instruction and kernel once: 0.1 s of the scalar kernels in all
+  kQuick,     // ragged sizes and extreme values, for the commonest types
+  kThorough,  // every type and path
+  kHardware,  // sizes that an emulator cannot afford
+};
+
+// Says what differed, and by how much.
+class Failure : public std::runtime_error {
+ public:
+  using std::runtime_error::runtime_error;
+};
+
+struct Check {
+  std::string name;  // letters, digits and underscores
+  Depth depth = Depth::kQuick;
+  std::function<void(Backend& device)> run;  // on a fresh back end; throws Failure
+};
+
+std::vector<Check> all_checks(Depth deepest);
+
+// Its parts.
+std::vector<Check> product_checks();
+std::vector<Check> attention_checks();
+std::vector<Check> elementwise_checks();
+std::vector<Check> delta_net_checks();
+std::vector<Check> sampler_checks();
+
+}  // namespace ternd::checks

@@ -1,0 +1,34 @@
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "kernels/backend.h"
+
+// All that the engine sees of CUDA. A program links one of three definitions: the real one, one
+// for a build without the toolkit, or the tests' emulated one.
+namespace ternd::cuda {
+
+struct DeviceInfo {
+  int index = 0;
+  std::string name;
+  int architecture = 0;  // 86 for sm_86
+  int multiprocessors = 0;
+  int shared_bytes = 0;  // the most that a block may ask for
+  int64_t memory_bytes = 0;
+  double bytes_per_second = 0;  // the memory's rated bandwidth
+};
+
+// The architectures that this program has code for, such as "sm_86". Empty without CUDA.
+std::string built_for();
+
+// At least one. Throws a DeviceError that says why there is none.
+std::vector<DeviceInfo> list_devices();
+
+// Throws a DeviceError if the device cannot run this program's kernels. The back end may be used
+// from any thread, one at a time.
+std::unique_ptr<Backend> make_backend(int device);
+
+}  // namespace ternd::cuda

@@ -1,0 +1,23 @@
+#pragma once
+
+#include <cstddef>
+#include <span>
+
+#include "kernels/backend.h"
+#include "kernels/cuda/step.h"
+#include "kernels/cuda/stream.h"
+
+// The Backend's operations on weights.
+namespace ternd::cuda {
+
+Matrix allocate_matrix(Stream& stream, WeightType type, int rows, int columns);
+void upload_rows(Stream& stream, const Matrix& to, int first_row, std::span<const std::byte> rows);
+
+void embed(Stream& stream, const Step& step, const Matrix& table, Rows output);
+void multiply(Stream& stream, const ProductInput& input, std::span<const Product> products);
+void multiply_gated(Stream& stream, const ProductInput& input, const Matrix& gate, const Matrix& up,
+                    Rows output);
+void add_experts(Stream& stream, const ProductInput& input, const Experts& experts,
+                 Rows router_logits, Rows output);
+
+}  // namespace ternd::cuda
