@@ -15,6 +15,9 @@ target_link_libraries(ternd_server
   PUBLIC ternd_engine Boost::json spdlog::spdlog PkgConfig::PROMETHEUS CLI11::CLI11
   PRIVATE CURL::libcurl OpenSSL::Crypto SQLite::SQLite3 yaml-cpp)
 
+add_subdirectory(web)
+target_link_libraries(ternd_server PRIVATE ternd_web)
+
 add_executable(ternd main.cpp)
 target_link_libraries(ternd PRIVATE ternd_server)
 set_target_properties(ternd PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${CMAKE_BINARY_DIR})

@@ -1,6 +1,7 @@
 #include "server/api/route_table.h"
 
 #include "server/api/anthropic/errors.h"
+#include "server/api/page_routes.h"
 #include "server/api/routes.h"
 #include "server/api/usage_route.h"
 
@@ -10,6 +11,9 @@ namespace {
 constexpr Route kRoutes[] = {
     {.path = "/health", .get = get_health, .access = Access::kAnyone, .is_monitoring = true},
     {.path = "/metrics", .get = get_metrics, .access = Access::kAdmin, .is_monitoring = true},
+    {.path = "", .get_file = get_page_file, .access = Access::kAnyone},
+    {.path = "/web/", .get_file = get_page_file, .access = Access::kAnyone},
+    {.path = "/status", .get_on_worker = get_status, .is_polled = true},
     {.path = "/usage", .get_on_worker = get_usage},
     {.path = "/models", .get = get_models},
     {.path = "/models/", .get = get_model},

@@ -9,15 +9,17 @@ namespace ternd::api {
 
 enum class Access { kAnyone, kTenant, kAdmin };
 
-// It has one of the three functions.
+// It has one of the four functions.
 struct Route {
   std::string_view path;  // without /v1; one that ends in a slash takes anything after it
+  http::Response (*get_file)(const http::RequestHead&) = nullptr;
   http::Response (*get)(Service&) = nullptr;
   http::Response (*get_on_worker)(const http::RequestHead&, const Caller&, Service&) = nullptr;
   http::Reply (*post)(const Post&) = nullptr;
   ErrorForm errors = error_json;
   Access access = Access::kTenant;
   bool is_monitoring = false;  // also on the metrics port, and in the log only at debug level
+  bool is_polled = false;      // in the log only at debug level
 };
 
 // Null if there is none.

@@ -35,6 +35,7 @@ std::variant<http::Response, http::BodyHandler> Router::route(const http::Reques
       throw ApiError(404, "not_found", fmt::format("There is no route {}.", head.path));
     }
     check_method(*found, head);
+    if (found->get_file != nullptr) return found->get_file(head);
     Service& loaded = service();
     if (found->get == nullptr) {
       return [this, head, found](std::string_view body, const http::Wake& wake) {
@@ -110,7 +111,8 @@ http::Response Router::reject(const Visit& visit, const ApiError& error) const {
 
 void Router::log(const Visit& visit, std::string_view outcome, const boost::json::object& details,
                  bool is_denied) {
-  const bool is_routine = visit.route != nullptr && visit.route->is_monitoring && !is_denied;
+  const bool is_routine = visit.route != nullptr &&
+                          (visit.route->is_monitoring || visit.route->is_polled) && !is_denied;
   log_request(visit.head, visit.caller ? &*visit.caller : nullptr, outcome, details,
               is_routine ? LogLevel::kDebug : LogLevel::kInfo);
 }

@@ -131,6 +131,8 @@ void Metrics::count_reload(bool succeeded) {
   (succeeded ? series_->good_reloads : series_->bad_reloads).Increment();
 }
 
+TokenTotals Metrics::tokens(const std::string& tenant) { return series_->of(tenant).tokens(); }
+
 std::string Metrics::scrape(EngineStats engine) {
   series_->add_unseen_tenants(engine.tenants);
   prometheus::Registry copies;

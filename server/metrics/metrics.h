@@ -17,6 +17,11 @@ struct FinishedChoice {
   double total_seconds = 0;  // since the request arrived
 };
 
+struct TokenTotals {
+  int64_t prompt = 0;
+  int64_t generated = 0;
+};
+
 // Why a tenant's request was turned away.
 enum class Rejection {
   kRequestsPerMinute,
@@ -46,6 +51,8 @@ class Metrics {
   void count_tool_parse_failures(int calls);
   void count_ledger_failures(int rows);
   void count_reload(bool succeeded);
+
+  TokenTotals tokens(const std::string& tenant);
 
   // Everything, in Prometheus's text format.
   std::string scrape(EngineStats engine);

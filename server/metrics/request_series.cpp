@@ -70,4 +70,9 @@ void RequestSeries::count_finish(const FinishedChoice& choice) {
   }
 }
 
+TokenTotals RequestSeries::tokens() const {
+  return {.prompt = static_cast<int64_t>(prompt_tokens_.Value()),
+          .generated = static_cast<int64_t>(generated_tokens_.Value())};
+}
+
 }  // namespace ternd::metrics

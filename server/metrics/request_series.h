@@ -15,6 +15,8 @@ class RequestSeries {
   void count_later_tokens(int tokens, double seconds_since_previous);
   void count_finish(const FinishedChoice& choice);
 
+  TokenTotals tokens() const;
+
  private:
   Counter& prompt_tokens_;
   Counter& generated_tokens_;

@@ -1,0 +1,76 @@
+#include "server/api/page_routes.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <boost/json/serialize.hpp>
+#include <boost/json/value.hpp>
+
+#include "kernels/types.h"
+#include "server/api/api_error.h"
+#include "server/web/files.h"
+
+namespace ternd::api {
+namespace {
+
+// With trusted types required and no policy allowed, a script cannot turn a string into markup.
+constexpr const char* kContentSecurityPolicy =
+    "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; connect-src 'self'; "
+    "base-uri 'none'; form-action 'none'; frame-ancestors 'none'; "
+    "require-trusted-types-for 'script'; trusted-types 'none'";
+
+std::string_view page_file_name(std::string_view path) {
+  constexpr std::string_view kFolder = "/web/";
+  const size_t folder = path.find(kFolder);
+  return folder == std::string_view::npos ? "index.html" : path.substr(folder + kFolder.size());
+}
+
+boost::json::object tenant_status(const std::string& name, const EngineStats& engine,
+                                  Metrics& metrics) {
+  const auto found = std::ranges::find(engine.tenants, name, &TenantStats::name);
+  const TenantStats load = found != engine.tenants.end() ? *found : TenantStats{};
+  const TokenTotals tokens = metrics.tokens(name);
+  return {{"tenant", name},
+          {"running", load.running},
+          {"waiting", load.waiting},
+          {"cache_tokens", int64_t{load.pages} * kPageTokens},
+          {"prompt_tokens", tokens.prompt},
+          {"completion_tokens", tokens.generated}};
+}
+
+}  // namespace
+
+http::Response get_page_file(const http::RequestHead& head) {
+  const std::span<const web::File> files = web::files();
+  const auto file = std::ranges::find(files, page_file_name(head.path), &web::File::name);
+  if (file == files.end()) {
+    throw ApiError(404, "not_found", fmt::format("There is no file {}.", head.path));
+  }
+  return {.content_type = std::string(file->content_type),
+          .headers = {{"Content-Security-Policy", kContentSecurityPolicy},
+                      {"X-Content-Type-Options", "nosniff"},
+                      {"Referrer-Policy", "no-referrer"},
+                      {"Cache-Control", "no-cache"}},
+          .body = std::string(file->content)};
+}
+
+http::Response get_status(const http::RequestHead& /*head*/, const Caller& caller,
+                          Service& service) {
+  const Tenant& tenant = *caller.tenant;
+  const EngineStats engine = service.model.engine.stats();
+  const std::vector<std::string> visible =
+      tenant.admin ? service.accounts.directory.names() : std::vector{tenant.name};
+  boost::json::array data;
+  for (const std::string& name : visible) {
+    data.emplace_back(tenant_status(name, engine, service.metrics));
+  }
+  const boost::json::object status{{"model", service.model.name},
+                                   {"slots", service.model.slots},
+                                   {"cache_capacity_tokens", int64_t{engine.pages} * kPageTokens},
+                                   {"tenant", tenant.name},
+                                   {"admin", tenant.admin},
+                                   {"data", std::move(data)}};
+  return {.headers = {{"Cache-Control", "no-store"}}, .body = boost::json::serialize(status)};
+}
+
+}  // namespace ternd::api
