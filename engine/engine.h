@@ -8,6 +8,7 @@
 #include <string>
 #include <vector>
 
+#include "engine/cache/tier_stats.h"
 #include "engine/request.h"
 #include "engine/runner.h"
 #include "engine/speculation/options.h"
@@ -25,6 +26,7 @@ struct TenantStats {
   int running = 0;
   int waiting = 0;
   int pages = 0;              // in use or cached; of a cache group's, its part by weight
+  int host_pages = 0;         // likewise, in the RAM tier
   int64_t served_tokens = 0;  // counted against its share
   int64_t preemptions = 0;
   int64_t slot_handovers = 0;  // pauses that left the sequence its pages
@@ -47,6 +49,7 @@ struct EngineStats {
   int pages = 0;
   int pages_in_use = 0;  // by unfinished sequences
   int pages_cached = 0;  // held only by the prefix cache
+  HostTierStats host_tier;
   int64_t steps = 0;
   std::array<int64_t, 13> steps_by_size{};  // up to 1, 2, 4, ... 2048 tokens, and more
   int64_t segments = 0;                     // the sequences in each step, summed

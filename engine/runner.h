@@ -51,8 +51,8 @@ struct RunnerLimits {
   // snapshot, and a rollback may not leave the page of the step's last row.
   int tail_pages = 0;
   int verified_rows = 0;  // the most in one step, over all the segments that have drafts
-  // The RAM tier: ids in [pages, pages + host_pages). They appear only in StepPlan::copies, never
-  // at both ends of one. A Drafter's own pool has none.
+  // The RAM tier: ids in [pages, pages + host_pages). They appear only in copies, a step's or a
+  // pass's, and never at both ends of one. A Drafter's own pool has none.
   int host_pages = 0;
   double host_copy_seconds = 0;  // to move one page to or from the RAM tier
 };

@@ -12,22 +12,30 @@ Cache::Cache(const RunnerLimits& limits)
       lead_pages_(limits.lead_pages),
       tail_pages_(limits.tail_pages),
       pool_(limits.pages),
-      tree_(limits.pages),
-      snapshots_(limits.pages),
+      tree_(limits.pages + limits.host_pages),
+      snapshots_(limits.pages + limits.host_pages),
       holdings_(limits.pages),
-      history_(limits.pages) {}
+      host_(limits),
+      history_(limits.pages + limits.host_pages),
+      copies_(limits) {}
 
-Match Cache::find(const std::string& scope, std::span<const Token> tokens) const {
+void Cache::enroll(Lease& lease, const Owner& owner) {
+  lease.account = holdings_.enroll(owner);
+  host_.enroll(owner);
+}
+
+Match Cache::find(const std::string& scope, std::span<const Token> tokens, Position parked) const {
   Match match;
+  if (0 < parked && parked < kPageTokens) match = {.resumable = parked, .is_parked = true};
   PageId page = kNoPage;
   for (int index = 0; index < full_pages(static_cast<Position>(tokens.size())); ++index) {
     page = tree_.find(scope, page, key_at(tokens, index));
     if (page == kNoPage) break;
     if (index < lead_pages_) continue;
     match.paged += kPageTokens;
-    if (state_pages_ == 0 || snapshots_.find(page) != nullptr) {
-      match.resumable = match.paged;
-      match.last = page;
+    const bool is_parked = page_start(parked) == match.paged;
+    if (is_parked || state_pages_ == 0 || snapshots_.find(page) != nullptr) {
+      match = {match.paged, is_parked ? parked : match.paged, page, is_parked};
     }
   }
   return match;
@@ -49,24 +57,30 @@ bool Cache::acquire(Lease& lease, const Match& match, Position length, int spare
   TERND_CHECK(lease.empty() && match.resumable < length);
   const int found = full_pages(match.resumable);
   const int fresh = table_size(length) - found + tail_pages_;
-  if (!may_take(lease, idle_pages_up_to(match.last) + fresh + state_pages_ + spare)) return false;
+  if (!may_take(lease, unheld_pages_up_to(match.last) + fresh + state_pages_ + spare)) return false;
 
   holdings_.open_lease(lease.account);
   lease.computed = match.resumable;
-  lease.pages.resize(found);
-  PageId page = match.last;
-  for (int index = found - 1; index >= 0; --index) {
-    hold_page(page);
-    lease.pages[index] = page;
-    page = tree_.parent(page);
-  }
-  if (found > 0 && state_pages_ > 0) {
-    restore(lease, *snapshots_.find(match.last), fresh);
-  } else {
-    fill(lease.state, state_pages_, lease.account);
-  }
+  const int in_host = hold_path(lease, match.last);
+  const bool has_snapshot = found > 0 && state_pages_ > 0 && !match.is_parked;
+  Snapshot* snapshot = has_snapshot ? snapshots_.find(match.last) : nullptr;
+  // One in RAM stays there, since the lease can be parked without it.
+  const bool loads_snapshot = has_snapshot && host_.contains(snapshot->pages.front());
+  if (loads_snapshot) host_.remove_idle(snapshot->pages.front(), state_pages_);
+  if (has_snapshot && !loads_snapshot) restore(lease, *snapshot, fresh);
+
+  fill(lease.state, state_pages_, lease.account);
   fill(lease.tail, tail_pages_, lease.account);
+  loading_.clear();
+  fill(loading_, in_host, lease.account);
   fill(lease.pages, table_size(length), lease.account);
+
+  load_from_host(lease, match);
+  if (loads_snapshot) {
+    load(snapshot->pages, lease.state);
+    host_.push_idle(snapshot->pages.front(), state_pages_);
+  }
+  drop_parked(lease);
   return true;
 }
 
@@ -103,7 +117,7 @@ void Cache::release_snapshot(Lease& lease) {
 }
 
 void Cache::release(Lease& lease) {
-  if (lease.empty()) return;
+  if (lease.empty()) return drop_parked(lease);
   holdings_.close_lease(lease.account);
   if (lease.snapshot != nullptr) lease.snapshot->kept = true;
   release_snapshot(lease);
@@ -115,11 +129,6 @@ void Cache::release(Lease& lease) {
   lease.tail.clear();
   lease.pages.clear();
   lease.computed = 0;
-}
-
-void Cache::take_copies(std::vector<PageCopy>& copies) {
-  copies.assign(copies_.begin(), copies_.end());
-  copies_.clear();
 }
 
 bool Cache::is_alone(const Lease& lease) const {
@@ -139,9 +148,10 @@ bool Cache::may_take(const Lease& lease, int pages) const {
   return has_room(lease, pages);
 }
 
-int Cache::idle_pages_up_to(PageId last) const {
+int Cache::unheld_pages_up_to(PageId last) const {
   int count = 0;
-  for (PageId page = last; page != kNoPage && is_idle(page); page = tree_.parent(page)) {
+  for (PageId page = last; page != kNoPage; page = tree_.parent(page)) {
+    if (!host_.contains(page) && !is_idle(page)) break;
     ++count;
   }
   return count;
@@ -157,6 +167,22 @@ PageTokens Cache::key_at(std::span<const Token> tokens, int index) const {
   return tokens.subspan(page * kPageTokens).first<kPageTokens>();
 }
 
+// Returns how many of the pages are in RAM. They are the last ones.
+int Cache::hold_path(Lease& lease, PageId last) {
+  int in_host = 0;
+  lease.pages.resize(full_pages(lease.computed));
+  for (auto page = lease.pages.rbegin(); page != lease.pages.rend(); ++page) {
+    *page = std::exchange(last, tree_.parent(last));
+    if (host_.contains(*page)) {
+      host_.remove_idle(*page, 1);
+      ++in_host;
+    } else {
+      hold_page(*page);
+    }
+  }
+  return in_host;
+}
+
 void Cache::fill(std::vector<PageId>& pages, int size, AccountId account) {
   while (std::ssize(pages) < size) {
     if (pool_.available() == 0) evict(account);
@@ -169,11 +195,15 @@ void Cache::evict(AccountId taker) {
   const PageId page = holdings_.choose_eviction(taker);
   TERND_CHECK(page != kNoPage);
   ++evictions_;
-  if (Snapshot* snapshot = snapshots_.find(page)) discard(*snapshot);
+  Snapshot* snapshot = snapshots_.find(page);
+  if (snapshot != nullptr && !host_.contains(snapshot->pages.front())) spill(*snapshot);
   if (!tree_.contains(page)) return;
-  history_.note_evicted(page);
+  if (!spill(page)) {
+    if (Snapshot* orphan = snapshots_.find(page)) discard(*orphan);
+    history_.note_evicted(page);
+    tree_.erase(page);
+  }
   holdings_.remove_idle(page, 1);
-  tree_.erase(page);
   drop_reference(page);
 }
 
@@ -192,10 +222,16 @@ void Cache::release_page(PageId page) {
   if (tree_.contains(page) && pool_.references(page) == 1) holdings_.push_idle(page, 1);
 }
 
-// Equal prefixes give equal bits, so a page that the tree already has replaces the lease's own.
+// Equal prefixes give equal bits, so a page that the tree already has replaces the lease's own,
+// unless it is in RAM.
 void Cache::publish(Lease& lease, int index, const std::string& scope, PageTokens tokens) {
   const PageId parent = index == 0 ? kNoPage : lease.pages[index - 1];
   const PageId twin = tree_.find(scope, parent, tokens);
+  if (host_.contains(twin)) {
+    host_.remove_idle(twin, 1);
+    promote(twin, lease.pages[index]);
+    return;
+  }
   if (twin != kNoPage) {
     hold_page(twin);
     drop_reference(std::exchange(lease.pages[index], twin));
@@ -230,7 +266,7 @@ void Cache::checkpoint(Lease& lease, bool keep) {
 
   const PageId anchor = lease.pages[full_pages(lease.computed) - 1];
   if (Snapshot* existing = snapshots_.find(anchor)) {
-    hold_snapshot(lease, *existing);
+    if (!host_.contains(existing->pages.front())) hold_snapshot(lease, *existing);
   } else if (has_room(lease, state_pages_)) {
     new_snapshot_.clear();
     fill(new_snapshot_, state_pages_, lease.account);
@@ -242,7 +278,7 @@ void Cache::checkpoint(Lease& lease, bool keep) {
 }
 
 void Cache::copy_state(std::span<const PageId> from, std::span<const PageId> to) {
-  for (int i = 0; i < state_pages_; ++i) copies_.push_back({.from = from[i], .to = to[i]});
+  for (int i = 0; i < state_pages_; ++i) copies_.push(from[i], to[i]);
 }
 
 // A snapshot that a second sequence has come to is likely to be wanted again.
@@ -253,8 +289,14 @@ void Cache::hold_snapshot(Lease& lease, Snapshot& snapshot) {
 }
 
 void Cache::discard(Snapshot& snapshot) {
-  holdings_.remove_idle(snapshot.pages.front(), state_pages_);
-  for (const PageId page : snapshot.pages) drop_reference(page);
+  if (host_.contains(snapshot.pages.front())) {
+    host_.remove_idle(snapshot.pages.front(), state_pages_);
+    for (const PageId page : snapshot.pages) host_.release(page);
+    host_counters_.pages_evicted += state_pages_;
+  } else {
+    holdings_.remove_idle(snapshot.pages.front(), state_pages_);
+    for (const PageId page : snapshot.pages) drop_reference(page);
+  }
   snapshots_.remove(snapshot);
 }
 

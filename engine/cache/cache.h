@@ -5,11 +5,14 @@
 #include <string>
 #include <vector>
 
+#include "engine/cache/copy_queue.h"
 #include "engine/cache/eviction_history.h"
 #include "engine/cache/holdings.h"
+#include "engine/cache/host_pool.h"
 #include "engine/cache/page_pool.h"
 #include "engine/cache/prefix_tree.h"
 #include "engine/cache/snapshot_store.h"
+#include "engine/cache/tier_stats.h"
 #include "engine/runner.h"
 
 namespace ternd {
@@ -22,6 +25,12 @@ constexpr int pages_for_one_request(const RunnerLimits& limits) {
   return limits.lead_pages + pages_for(limits.context) + limits.tail_pages + limits.state_pages;
 }
 
+// What a paused sequence has in RAM beyond its full pages.
+struct Parked {
+  std::vector<PageId> pages;  // its unfinished page with any lead pages, its tail, its state
+  Position computed = 0;
+};
+
 // What one sequence holds. Only the Cache changes it. Its full computed pages are in the prefix
 // tree, where others may share them; the rest are its own.
 struct Lease {
@@ -31,6 +40,7 @@ struct Lease {
   Snapshot* snapshot = nullptr;  // its latest, safe from eviction
   Position computed = 0;
   AccountId account = 0;  // that pays for its pages
+  Parked parked;          // only while it is empty
 
   bool empty() const { return pages.empty(); }
 };
@@ -39,11 +49,14 @@ struct Lease {
 struct Match {
   Position paged = 0;      // tokens whose pages are there
   Position resumable = 0;  // with checkpointed state, only as far as the deepest snapshot
-  PageId last = kNoPage;   // the page that ends at `resumable`
+  PageId last = kNoPage;   // the last full page up to `resumable`
+  bool is_parked = false;  // the rest is what the lease has parked
 };
 
 // Lends pages to sequences, and keeps what they computed until the pages are needed again.
 // In the prefix tree, lead pages are ancestors of the first page and are keyed by its tokens.
+// With a RAM tier, what is evicted moves there, and the tree then names it by its page in RAM. The
+// descendants of such a page are in RAM too, and so is its snapshot. A lease has only device pages.
 class Cache {
  public:
   explicit Cache(const RunnerLimits& limits);
@@ -54,12 +67,13 @@ class Cache {
   }
 
   // Says whose an empty lease is.
-  void enroll(Lease& lease, const Owner& owner) { lease.account = holdings_.enroll(owner); }
+  void enroll(Lease& lease, const Owner& owner);
 
   // In seconds, on any one clock.
   void set_time(double now) { holdings_.set_time(now); }
 
-  Match find(const std::string& scope, std::span<const Token> tokens) const;
+  // `parked` is how far the lease that it is for was computed, if that was parked.
+  Match find(const std::string& scope, std::span<const Token> tokens, Position parked = 0) const;
 
   // How many of the tokens after `match.paged` are known to have been evicted.
   Position evicted_tokens(const std::string& scope, std::span<const Token> tokens,
@@ -88,16 +102,29 @@ class Cache {
   // Lets the lease's snapshot be evicted.
   void release_snapshot(Lease& lease);
 
+  // It lets go of what it has parked as well.
   void release(Lease& lease);
+
+  // Empties the lease, but keeps in RAM what the tree and the snapshots lack, if there is room.
+  void park(Lease& lease);
 
   // Hands over the copies that must run, in order, before any further segment. Until they have
   // run nothing is written, so a page may be freed and reused while a copy still names it.
-  void take_copies(std::vector<PageCopy>& copies);
+  void take_copies(std::vector<PageCopy>& copies) { copies_.take_all(copies); }
+
+  // Or only some may be issued, within a number of transfers to or from RAM. Then a lease may be in
+  // a step only if `issue_copies` has returned true.
+  int waiting_transfers() const { return copies_.waiting_transfers(); }
+  bool issue_copies(const Lease& lease, int& transfers);
+  void issue_oldest_copies(int transfers) { copies_.issue_oldest(transfers); }
+  void take_issued_copies(std::vector<PageCopy>& copies) { copies_.take_issued(copies); }
 
   int pages_in_use() const { return pool_.size() - pool_.available() - pages_cached(); }
   int pages_cached() const { return holdings_.idle_pages(); }
   int pages_of(const std::string& tenant) const { return holdings_.pages_of(tenant); }
   int64_t evictions() const { return evictions_; }
+  int host_pages_of(const std::string& tenant) const { return host_.holdings().pages_of(tenant); }
+  HostTierStats host_stats() const;
 
   // Checks every count and link, given all the leases that are not empty.
   bool audit(std::span<const Lease* const> leases) const;
@@ -106,11 +133,12 @@ class Cache {
   bool is_alone(const Lease& lease) const;
   bool may_take(const Lease& lease, int pages) const;
   bool is_idle(PageId page) const { return holdings_.idle().contains(page); }
-  int idle_pages_up_to(PageId last) const;
+  int unheld_pages_up_to(PageId last) const;
   int table_size(Position length) const { return lead_pages_ + pages_for(length); }
   int full_pages(Position length) const;
   PageTokens key_at(std::span<const Token> tokens, int index) const;
 
+  int hold_path(Lease& lease, PageId last);
   void fill(std::vector<PageId>& pages, int size, AccountId account);
   void evict(AccountId taker);
   void drop_reference(PageId page);
@@ -124,9 +152,22 @@ class Cache {
   void hold_snapshot(Lease& lease, Snapshot& snapshot);
   void discard(Snapshot& snapshot);
 
+  void drop_parked(Lease& lease);
+  bool make_host_room(AccountId account, int pages);
+  void evict_from_host(PageId page);
+  PageId save(PageId page, AccountId account);
+  void load(std::span<const PageId> from, std::span<const PageId> to);
+  void spill(Snapshot& snapshot);
+  bool spill(PageId page);
+  void promote(PageId copy, PageId page);
+  void rename(PageId from, PageId to);
+  void load_from_host(Lease& lease, const Match& match);
+
   bool audit_lease(const Lease& lease) const;
   bool audit_references(std::span<const Lease* const> leases) const;
-  bool audit_idle() const;
+  bool audit_idle(const Holdings& holdings, PageId first) const;
+  bool audit_host() const;
+  AccountId account_of(PageId page) const;
 
   int state_pages_;
   int lead_pages_;
@@ -138,10 +179,17 @@ class Cache {
   // page. A lease holds a whole path and lets go from its tip, and a path is all of one account, so
   // a page is queued after all its descendants.
   Holdings holdings_;
+  HostPool host_;  // where all but parked pages are idle, in the same order
   EvictionHistory history_;
   int64_t evictions_ = 0;
-  std::vector<PageCopy> copies_;
-  std::vector<PageId> new_snapshot_;  // scratch
+  int parked_pages_ = 0;
+  HostTierStats host_counters_;
+  CopyQueue copies_;
+
+  // Scratch.
+  std::vector<PageId> new_snapshot_;
+  std::vector<PageId> spilled_;
+  std::vector<PageId> loading_;  // the device pages for the part of a path that is in RAM
 };
 
 }  // namespace ternd

@@ -8,19 +8,20 @@ bool Cache::audit(std::span<const Lease* const> leases) const {
   return pool_.audit() && tree_.audit() && snapshots_.audit() && holdings_.audit(pool_) &&
          std::all_of(leases.begin(), leases.end(),
                      [this](const Lease* lease) { return audit_lease(*lease); }) &&
-         audit_references(leases) && audit_idle();
+         audit_references(leases) && audit_idle(holdings_, 0) && copies_.audit() && audit_host();
 }
 
 bool Cache::audit_lease(const Lease& lease) const {
   if (std::ssize(lease.state) != state_pages_ || std::ssize(lease.tail) != tail_pages_)
     return false;
   if (std::ssize(lease.pages) < table_size(lease.computed)) return false;
+  if (!lease.parked.pages.empty()) return false;
   PageId parent = kNoPage;
   bool snapshot_on_path = lease.snapshot == nullptr;
   for (int index = 0; index < std::ssize(lease.pages); ++index) {
     const PageId page = lease.pages[index];
     const bool full = index < full_pages(lease.computed);
-    if (tree_.contains(page) != full) return false;
+    if (host_.contains(page) || tree_.contains(page) != full) return false;
     if (full ? tree_.parent(page) != parent : pool_.references(page) != 1) return false;
     snapshot_on_path = snapshot_on_path || lease.snapshot->anchor == page;
     parent = page;
@@ -39,10 +40,12 @@ bool Cache::audit_references(std::span<const Lease* const> leases) const {
   }
   for (PageId page = 0; page < pool_.touched(); ++page) {
     if (!tree_.contains(page)) continue;
+    if (host_.contains(tree_.parent(page))) return false;
     if (is_idle(page) != (references[page]++ == 0)) return false;
     const Snapshot* snapshot = snapshots_.find(page);
     if (snapshot == nullptr) continue;
     if (snapshot->holders != snapshot_holders[page]) return false;
+    if (host_.contains(snapshot->pages.front()) && snapshot->holders == 0) continue;
     if (is_idle(snapshot->pages.front()) != (snapshot->holders == 0)) return false;
     for (const PageId part : snapshot->pages) ++references[part];
   }
@@ -52,23 +55,53 @@ bool Cache::audit_references(std::span<const Lease* const> leases) const {
   return true;
 }
 
-bool Cache::audit_idle() const {
-  const EvictionQueue& idle = holdings_.idle();
-  std::vector<bool> passed(pool_.touched());
-  for (AccountId account = 0; account < holdings_.accounts(); ++account) {
+// `first` is the id of the page that `holdings` numbers 0.
+bool Cache::audit_idle(const Holdings& holdings, PageId first) const {
+  const EvictionQueue& idle = holdings.idle();
+  std::vector<bool> passed(pool_.size() + host_.size());
+  for (AccountId account = 0; account < holdings.accounts(); ++account) {
     int pages = 0;
-    for (PageId page = idle.oldest(account); page != kNoPage; page = idle.after(page)) {
+    for (PageId index = idle.oldest(account); index != kNoPage; index = idle.after(index)) {
+      const PageId page = first + index;
       const bool in_tree = tree_.contains(page);
       if (!in_tree && snapshots_.find(page) == nullptr) return false;
       const PageId parent = in_tree ? tree_.parent(page) : kNoPage;
-      if (parent != kNoPage && (passed[parent] || holdings_.account_of(parent) != account))
-        return false;
+      if (parent != kNoPage && (passed[parent] || account_of(parent) != account)) return false;
       passed[page] = true;
       pages += in_tree ? 1 : state_pages_;
     }
-    if (pages != holdings_.idle_pages(account)) return false;
+    if (pages != holdings.idle_pages(account)) return false;
   }
   return true;
+}
+
+// Parked pages are only counted, since their leases are empty.
+bool Cache::audit_host() const {
+  const PageId first = pool_.size();
+  std::vector<bool> owned(host_.size());
+  int count = 0;
+  const auto own = [&](PageId page) {
+    owned[page - first] = true;
+    ++count;
+  };
+  for (PageId page = first; page < first + host_.size(); ++page) {
+    const Snapshot* snapshot = snapshots_.find(page);
+    const bool is_cached = tree_.contains(page) || snapshot != nullptr;
+    if (is_cached != host_.holdings().idle().contains(page - first)) return false;
+    if (snapshot != nullptr && !host_.contains(snapshot->pages.front())) return false;
+    if (tree_.contains(page)) {
+      own(page);
+    } else if (snapshot != nullptr) {
+      std::for_each(snapshot->pages.begin(), snapshot->pages.end(), own);
+    }
+  }
+  return count == std::count(owned.begin(), owned.end(), true) &&
+         count + parked_pages_ == host_.size() - host_.available() && host_.audit(owned) &&
+         audit_idle(host_.holdings(), first);
+}
+
+AccountId Cache::account_of(PageId page) const {
+  return host_.contains(page) ? host_.account_of(page) : holdings_.account_of(page);
 }
 
 }  // namespace ternd

@@ -22,6 +22,7 @@ class EvictionHistory {
   static Hash extend(Hash prefix, PageTokens tokens);
 
   void note_published(const std::string& scope, PageId parent, PageTokens tokens, PageId page);
+  void note_moved(PageId from, PageId to) { prefixes_[to] = prefixes_.get(from); }
   void note_evicted(PageId page);
 
   bool remembers(Hash prefix) const { return evicted_[prefix % evicted_.size()] == prefix; }

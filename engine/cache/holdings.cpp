@@ -36,6 +36,10 @@ void Holdings::add(PageId page, AccountId account) {
   ++accounts_[account].pages;
 }
 
+void Holdings::remove(PageId page) {
+  --accounts_[std::exchange(account_by_page_[page], kNoAccount)].pages;
+}
+
 void Holdings::push_idle(PageId page, int count) {
   idle_.push(account_of(page), page);
   accounts_[account_of(page)].idle_pages += count;
@@ -83,17 +87,22 @@ int Holdings::pages_of(const std::string& tenant) const {
   return static_cast<int>(account.pages * (member.weight / account.weight));
 }
 
-bool Holdings::audit(const PagePool& pool) const {
+bool Holdings::audit(const PagePool& pool, int unowned) const {
   std::vector<int> pages(accounts());
   for (PageId page = 0; page < pool.touched(); ++page) {
-    if (pool.references(page) > 0) ++pages[account_of(page)];
+    if (pool.references(page) == 0) continue;
+    if (account_of(page) == kNoAccount) {
+      --unowned;
+    } else {
+      ++pages[account_of(page)];
+    }
   }
   int idle_pages = 0;
   for (AccountId account = 0; account < accounts(); ++account) {
     if (accounts_[account].pages != pages[account]) return false;
     idle_pages += accounts_[account].idle_pages;
   }
-  return idle_pages == idle_pages_ && idle_.audit();
+  return unowned == 0 && idle_pages == idle_pages_ && idle_.audit();
 }
 
 // An account that all its members have left has no weight, and so no share.

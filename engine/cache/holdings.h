@@ -32,7 +32,7 @@ class Holdings {
   int leases(AccountId account) const { return accounts_[account].leases; }
 
   void add(PageId page, AccountId account);
-  void remove(PageId page) { --accounts_[account_of(page)].pages; }
+  void remove(PageId page);
   AccountId account_of(PageId page) const { return account_by_page_.get(page); }
 
   // `page` stands for `count` pages of one account, which are evicted together.
@@ -44,6 +44,9 @@ class Holdings {
   // The idle pages that other accounts may keep from this one.
   int reserved_from(AccountId taker) const;
   bool is_over_share(AccountId holder, AccountId taker) const;
+  double share(AccountId account) const {
+    return accounts_[account].weight * pages_per_weight(account);
+  }
 
   // The oldest idle page of the account that holds the most for its weight; a reserved one only if
   // there is no other.
@@ -54,10 +57,16 @@ class Holdings {
 
   int accounts() const { return static_cast<int>(accounts_.size()); }
   int idle_pages(AccountId account) const { return accounts_[account].idle_pages; }
+  int pages_in_use(AccountId account) const {
+    return accounts_[account].pages - idle_pages(account);
+  }
 
-  bool audit(const PagePool& pool) const;
+  // All but `unowned` of the pool's pages that are not free must be somebody's.
+  bool audit(const PagePool& pool, int unowned = 0) const;
 
  private:
+  static constexpr AccountId kNoAccount = -1;
+
   struct Account {
     double weight = 0;  // its members', summed
     int pages = 0;

@@ -14,6 +14,11 @@ PrefixTree::Key PrefixTree::key_of(PageTokens tokens) {
   return key;
 }
 
+PrefixTree::Node& PrefixTree::node_for(PageId page) {
+  while (std::ssize(nodes_) <= page) nodes_.push_back({.children = Children(&memory_)});
+  return nodes_[page];
+}
+
 PageId PrefixTree::find(const std::string& scope, PageId parent, PageTokens tokens) const {
   if (parent == kNoPage && !scopes_.contains(scope)) return kNoPage;
   const Children& children = parent == kNoPage ? scopes_.at(scope) : nodes_[parent].children;
@@ -23,8 +28,7 @@ PageId PrefixTree::find(const std::string& scope, PageId parent, PageTokens toke
 
 void PrefixTree::insert(const std::string& scope, PageId parent, PageTokens tokens, PageId page) {
   TERND_CHECK(!contains(page) && (parent == kNoPage || contains(parent)));
-  while (std::ssize(nodes_) <= page) nodes_.push_back({.children = Children(&memory_)});
-  Node& node = nodes_[page];
+  Node& node = node_for(page);
   if (parent == kNoPage) node.scope = scopes_.try_emplace(scope, &memory_).first;
   Children& siblings = parent == kNoPage ? node.scope->second : nodes_[parent].children;
   const auto [entry, is_new] = siblings.try_emplace(key_of(tokens), page);
@@ -44,6 +48,14 @@ void PrefixTree::erase(PageId page) {
   }
   node.scope->second.erase(node.entry);
   if (node.scope->second.empty()) scopes_.erase(node.scope);
+}
+
+void PrefixTree::rename(PageId from, PageId to) {
+  TERND_CHECK(contains(from) && !contains(to));
+  Node& node = node_for(to);
+  std::swap(node, nodes_[from]);
+  node.entry->second = to;
+  for (const auto& [key, child] : node.children) nodes_[child].parent = to;
 }
 
 bool PrefixTree::contains(PageId page) const {

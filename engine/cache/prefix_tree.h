@@ -28,6 +28,9 @@ class PrefixTree {
   // Only for a page without children.
   void erase(PageId page);
 
+  // For contents that have been copied to another page.
+  void rename(PageId from, PageId to);
+
   bool contains(PageId page) const;
   PageId parent(PageId page) const { return nodes_[page].parent; }
 
@@ -47,6 +50,7 @@ class PrefixTree {
   };
 
   static Key key_of(PageTokens tokens);
+  Node& node_for(PageId page);
 
   std::pmr::unsynchronized_pool_resource memory_;  // an evicted page's entry serves the next page
   Scopes scopes_;

@@ -24,6 +24,13 @@ void SnapshotStore::remove(Snapshot& snapshot) {
   unused_.push_back(&snapshot);
 }
 
+void SnapshotStore::move_anchor(PageId from, PageId to) {
+  if (find(from) == nullptr) return;
+  by_page_[to] = find(from);
+  by_page_[to]->anchor = to;
+  by_page_[from] = nullptr;
+}
+
 bool SnapshotStore::audit() const {
   size_t entries = 0;
   for (PageId page = 0; page < by_page_.extent(); ++page) {

@@ -12,9 +12,9 @@ namespace ternd {
 // A copy of a sequence's checkpointed state, valid at the end of one page of the prefix tree.
 struct Snapshot {
   PageId anchor = kNoPage;
-  std::vector<PageId> pages;
-  int holders = 0;    // sequences that would resume from it if they were paused
-  bool kept = false;  // otherwise it goes when its holders move on to a later one
+  std::vector<PageId> pages;  // all on the device, or all in RAM, where it has no holders
+  int holders = 0;            // sequences that would resume from it if they were paused
+  bool kept = false;          // otherwise it goes when its holders move on to a later one
 };
 
 // Finds snapshots by page, and recycles their records.
@@ -27,6 +27,9 @@ class SnapshotStore {
 
   Snapshot& add(PageId anchor, std::span<const PageId> pages);
   void remove(Snapshot& snapshot);
+
+  // For a page of the tree that has been renamed, whether or not it has a snapshot.
+  void move_anchor(PageId from, PageId to);
 
   bool audit() const;
 

@@ -11,6 +11,9 @@ namespace {
 
 constexpr double kRecomputedPerServedToken = 0.03;
 
+// Swapping a token through RAM is taken to cost this part of computing it.
+constexpr int kLoadedPerRecomputedToken = 16;
+
 // Looking up a long prompt is not free, so one that did not fit is tried again only when some
 // sequence has moved, or this many steps have passed.
 constexpr int kRetrySteps = 4;
@@ -34,6 +37,7 @@ bool is_queued(const Sequence& sequence) {
 Admission::Admission(const RunnerLimits& limits, int slots, Cache& cache, Roster& roster)
     : slots_(std::min(slots, limits.step_tokens)),
       state_pages_(limits.state_pages),
+      most_waiting_transfers_(2 * limits.pages),
       cache_(cache),
       roster_(roster),
       allowance_(limits.context),
@@ -107,9 +111,9 @@ void Admission::resume_holders() {
 }
 
 void Admission::force_a_start() {
-  while (roster_.running().empty() && head() != nullptr) {
+  while (roster_.running().empty() && head() != nullptr && !is_backlogged()) {
     const auto any = [](const Sequence&) { return true; };
-    if (!try_start(*head()))
+    if (!try_start(*head()) && !is_backlogged())
       roster_.preempt(*policy::choose(roster_.holders(), any, policy::is_paused_before));
   }
 }
@@ -152,16 +156,21 @@ bool Admission::try_start(Sequence& sequence) {
   const auto epoch = [this] { return roster_.changes() + step_ / kRetrySteps; };
   if (sequence.placement.refused_in == epoch()) return false;
   const bool has_pages = !sequence.lease.empty();
-  Match match;
-  if (!has_pages) {
-    match = cache_.find(sequence.scope(), sequence.reusable_tokens());
-    if (follow_a_leader(sequence, match)) return true;
-  }
+  if (!has_pages && is_backlogged()) return false;
+  const auto look_up = [&] {
+    if (has_pages) return Match{};
+    return cache_.find(sequence.scope(), sequence.reusable_tokens(),
+                       sequence.lease.parked.computed);
+  };
+  Match match = look_up();
+  if (!has_pages && follow_a_leader(sequence, match)) return true;
   while (
       !(has_pages ? cache_.grow(sequence.lease, sequence.goal()) : take_pages(sequence, match))) {
-    if (preempt_for(sequence)) continue;
-    sequence.placement.refused_in = epoch();
-    return false;
+    if (!preempt_for(sequence)) {
+      sequence.placement.refused_in = epoch();
+      return false;
+    }
+    match = look_up();  // parking the victim may have evicted a part of it from RAM
   }
   start(sequence);
   return true;
@@ -187,11 +196,12 @@ bool Admission::take_pages(Sequence& sequence, const Match& match) {
   const int others = static_cast<int>(roster_.running().size());
   const int growth = std::max(others + 1, growth_.pages_to_come(sequence, roster_.holders()));
   const int spare = others == 0 ? 0 : growth + state_pages_;
+  const int64_t loaded_before = cache_.host_stats().pages_loaded;
   if (!cache_.acquire(sequence.lease, match, sequence.goal(), spare)) return false;
   // Two prompts part here, so a third may as well.
   if (match.paged > match.resumable) sequence.keep_snapshot_at(match.paged);
   if (!sequence.was_admitted()) count_lookup(sequence, match);
-  refund(sequence, match.resumable);
+  refund(sequence, match.resumable, cache_.host_stats().pages_loaded - loaded_before);
   sequence.on_admitted(now_);
   return true;
 }
@@ -220,9 +230,11 @@ void Admission::stake(Sequence& holder) {
   allowance_ -= holder.placement.staked;
 }
 
-void Admission::refund(Sequence& sequence, Position kept) {
+void Admission::refund(Sequence& sequence, Position kept, int64_t loaded_pages) {
   const Position staked = std::exchange(sequence.placement.staked, 0);
-  const Position lost = std::max(0, sequence.placement.furthest - kept);
+  const Position lost =
+      std::max(0, sequence.placement.furthest - kept) +
+      static_cast<Position>(loaded_pages * kPageTokens / kLoadedPerRecomputedToken);
   allowance_ = std::min(most_allowance_, allowance_ + std::max(0, staked - lost));
 }
 

@@ -15,14 +15,14 @@ class Admission {
   Admission(const RunnerLimits& limits, int slots, Cache& cache, Roster& roster);
 
   // Afterwards each running sequence has pages up to its goal, and some sequence runs unless all
-  // are blocked.
+  // are blocked or copies are waiting.
   void settle(double now);
 
   // Fairness may have a small part of the tokens served computed a second time.
   void earn_allowance(int served_tokens);
 
   // For a sequence that is leaving.
-  void forget(Sequence& sequence) { refund(sequence, sequence.placement.furthest); }
+  void forget(Sequence& sequence) { refund(sequence, sequence.placement.furthest, 0); }
 
   int slots() const { return slots_; }
   const CacheMisses& misses() const { return misses_; }
@@ -32,6 +32,7 @@ class Admission {
 
   bool has_free_slot() const { return std::ssize(roster_.running()) < slots_; }
   Sequence* head() const;
+  bool is_backlogged() const { return cache_.waiting_transfers() > most_waiting_transfers_; }
 
   void grow_running();
   void free_pages_for(Sequence& sequence);
@@ -49,11 +50,12 @@ class Admission {
   void start(Sequence& sequence);
 
   void stake(Sequence& holder);
-  void refund(Sequence& sequence, Position kept);
+  void refund(Sequence& sequence, Position kept, int64_t loaded_pages);
   void count_lookup(const Sequence& sequence, const Match& match);
 
   int slots_;
   int state_pages_;
+  int most_waiting_transfers_;  // or requests that come and are cancelled could pile them up
   Cache& cache_;
   Roster& roster_;
 

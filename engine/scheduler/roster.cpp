@@ -11,7 +11,8 @@ void Roster::add(Sequence& sequence) {
 }
 
 void Roster::remove(Sequence& sequence) {
-  release(sequence);
+  drop_holder(sequence);
+  cache_.release(sequence.lease);
   move(sequence, Stage::kGone);
   shares_.leave(sequence);
 }
@@ -30,7 +31,8 @@ void Roster::move(Sequence& sequence, Stage stage) {
 
 void Roster::preempt(Sequence& sequence) {
   ++tenant_of(sequence).counters.preemptions;
-  release(sequence);
+  drop_holder(sequence);
+  cache_.park(sequence.lease);
   if (sequence.placement.stage == Stage::kRunning) move(sequence, Stage::kQueued);
 }
 
@@ -72,11 +74,10 @@ void Roster::leave_stage(Sequence& sequence) {
   }
 }
 
-void Roster::release(Sequence& sequence) {
+void Roster::drop_holder(Sequence& sequence) {
   if (sequence.lease.empty()) return;
   ++changes_;
   std::erase(holders_, &sequence);
-  cache_.release(sequence.lease);
 }
 
 bool Roster::audit() const {

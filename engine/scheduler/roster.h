@@ -44,7 +44,7 @@ class Roster {
   using Stage = Placement::Stage;
 
   void leave_stage(Sequence& sequence);
-  void release(Sequence& sequence);
+  void drop_holder(Sequence& sequence);
 
   Cache& cache_;
   Speculator& speculator_;

@@ -15,7 +15,8 @@ Scheduler::Scheduler(const RunnerLimits& limits, int slots, const SpeculationOpt
       speculator_(limits, speculation, drafter, cache_),
       roster_(cache_, speculator_),
       admission_(limits, slots, cache_, roster_),
-      sizer_(limits) {
+      sizer_(limits),
+      ration_(limits, cache_, sizer_) {
   samples_.reserve(limits.step_tokens);
 }
 
@@ -42,9 +43,11 @@ void Scheduler::unblock(Sequence& sequence) {
 
 bool Scheduler::prepare(double now) {
   admission_.settle(now);
-  sizer_.size(running());
-  speculator_.begin(running());
-  return !running().empty();
+  const bool has_work = !running().empty() || cache_.waiting_transfers() > 0;
+  const std::span<Sequence* const> ready = ration_.deal(running());
+  sizer_.size(ready, ration_.seconds());
+  speculator_.begin(ration_.is_slight() ? ready : ready.first(0));
+  return has_work;
 }
 
 const StepPlan& Scheduler::plan() {
@@ -56,7 +59,7 @@ const StepPlan& Scheduler::plan() {
     sizer_.add_drafts(*sequence);
     if (sequence->placement.step_tokens > 0) add_segment(*sequence);
   }
-  cache_.take_copies(plan_.copies);
+  ration_.take_copies(plan_.copies);
   return plan_;
 }
 
@@ -79,8 +82,10 @@ std::span<const int> Scheduler::verify(std::span<const SampledToken> results) {
 
 std::span<Sequence* const> Scheduler::commit(std::span<const SampledToken> results, double began_at,
                                              double now) {
-  sizer_.observe(now - began_at);
-  count_step();
+  if (!stepping_.empty()) {
+    if (ration_.seconds() <= kSlightCopySeconds) sizer_.observe(now - began_at);
+    count_step();
+  }
   for (size_t i = 0; i < stepping_.size(); ++i) {
     Sequence& sequence = *stepping_[i];
     const Segment& segment = plan_.segments[i];
@@ -114,6 +119,7 @@ void Scheduler::report(EngineStats& stats) const {
     tenant.running = share->running;
     tenant.waiting = share->sequences - share->running;
     tenant.pages = cache_.pages_of(name);
+    tenant.host_pages = cache_.host_pages_of(name);
     stats.running += tenant.running;
     stats.waiting += tenant.waiting;
     stats.preemptions += tenant.preemptions;
@@ -124,6 +130,7 @@ void Scheduler::report(EngineStats& stats) const {
   stats.pages = pages_;
   stats.pages_in_use = cache_.pages_in_use();
   stats.pages_cached = cache_.pages_cached();
+  stats.host_tier = cache_.host_stats();
   stats.cache_misses = admission_.misses();
 }
 

@@ -7,6 +7,7 @@
 #include "engine/engine.h"
 #include "engine/runner.h"
 #include "engine/scheduler/admission.h"
+#include "engine/scheduler/copy_ration.h"
 #include "engine/scheduler/roster.h"
 #include "engine/scheduler/sequence.h"
 #include "engine/scheduler/step_sizer.h"
@@ -33,7 +34,8 @@ class Scheduler {
   void block(Sequence& sequence);
   void unblock(Sequence& sequence);
 
-  // Decides which sequences are in the next step. Returns false only if every one is blocked.
+  // Decides which sequences are in the next step, which may have only copies. Returns false only
+  // if every one is blocked.
   bool prepare(double now);
 
   // Its passes come between `prepare` and `plan`.
@@ -77,6 +79,7 @@ class Scheduler {
   Roster roster_;
   Admission admission_;
   StepSizer sizer_;
+  CopyRation ration_;
   EngineStats counters_;  // those that are not kept by tenant
 
   StepPlan plan_;

@@ -37,16 +37,14 @@ double StepBudget::RecentSteps<Count>::slowdown(const StepCostModel& model, doub
   return *chosen;
 }
 
-StepAllowance StepBudget::allow(const StepWork& decoding, bool brisk) {
+StepAllowance StepBudget::allow(const StepWork& decoding, bool brisk, double copy_seconds) {
   model_.fit();
   int min_rows = kFullSpeedRows;
   double seconds = kChunkSeconds;
   if (decoding.rows > 0) {
     min_rows = decoding.rows + 1;
     if (plain_steps_.is_full() && steps_since_plain_ < kStepsBetweenPlainSteps) {
-      // Too high a figure would break the promise, so this takes the lowest evidence.
-      const double plain =
-          model_.predict(decoding) * std::min(1.0, plain_steps_.slowdown(model_, 0));
+      const double plain = plain_seconds(decoding);
       seconds = kMargin * (brisk ? kPauseDecodeSteps * plain : promised_pause_seconds(plain));
     } else {
       seconds = 0;  // this step measures what plain decoding costs
@@ -54,7 +52,21 @@ StepAllowance StepBudget::allow(const StepWork& decoding, bool brisk) {
   }
   return {.min_rows = min_rows,
           .max_rows = std::min(max_rows_, std::max(min_rows, kGrowth * largest_rows_)),
-          .predicted_seconds = seconds / prompt_steps_.slowdown(model_, kAimedQuantile)};
+          .predicted_seconds =
+              (seconds - copy_seconds) / prompt_steps_.slowdown(model_, kAimedQuantile)};
+}
+
+double StepBudget::copy_seconds(const StepWork& decoding, bool brisk) {
+  if (decoding.rows == 0) return kChunkSeconds / 2;
+  if (!brisk) return kCopySecondsBesideStreams;
+  model_.fit();
+  const double spare = (kMargin * kPauseDecodeSteps - 1) * plain_seconds(decoding);
+  return std::min(kCopySecondsBesideStreams, spare / 2);
+}
+
+// Too high a figure would break the promise, so this takes the lowest evidence.
+double StepBudget::plain_seconds(const StepWork& decoding) const {
+  return model_.predict(decoding) * std::min(1.0, plain_steps_.slowdown(model_, 0));
 }
 
 bool StepBudget::fits(const StepWork& work, const StepAllowance& allowance) const {

@@ -10,6 +10,9 @@ namespace ternd {
 // The longest that a step may take while anyone is generating.
 double promised_pause_seconds(double plain_step_seconds);
 
+// Copies may add this much to any step of plain decoding, and it stays within the margin.
+inline constexpr double kCopySecondsBesideStreams = 0.025;
+
 // How large a step that holds prompt tokens may be.
 struct StepAllowance {
   int min_rows = 0;  // allowed whatever they cost
@@ -25,7 +28,10 @@ class StepBudget {
 
   // For a step that starts with `decoding`: one row for each sequence that is generating. A
   // brisk step is limited by the time of plain decoding, however short that is.
-  StepAllowance allow(const StepWork& decoding, bool brisk);
+  StepAllowance allow(const StepWork& decoding, bool brisk, double copy_seconds);
+
+  // How long such a step may spend on copies to and from RAM. It leaves about as much for prompts.
+  double copy_seconds(const StepWork& decoding, bool brisk);
 
   bool fits(const StepWork& work, const StepAllowance& allowance) const;
 
@@ -51,6 +57,8 @@ class StepBudget {
     std::array<Step, Count> steps_{};
     int64_t added_ = 0;
   };
+
+  double plain_seconds(const StepWork& decoding) const;
 
   int max_rows_;
   int largest_rows_ = 0;

@@ -34,7 +34,16 @@ StepSizer::StepSizer(const RunnerLimits& limits)
   prompt_rows_.reserve(limits.step_tokens);
 }
 
-void StepSizer::size(std::span<Sequence* const> running) {
+double StepSizer::copy_seconds(std::span<Sequence* const> running) {
+  StepWork decoding;
+  for (const Sequence* sequence : running) {
+    if (sequence->is_decoding()) decoding = with_next_row(decoding, *sequence);
+  }
+  const bool has_prompts = decoding.rows < std::ssize(running);
+  return budget_.copy_seconds(decoding, has_prompts && policy::prompts_must_be_brisk(running));
+}
+
+void StepSizer::size(std::span<Sequence* const> running, double copy_seconds) {
   work_ = {};
   prompts_.clear();
   prompt_rows_.clear();
@@ -49,7 +58,8 @@ void StepSizer::size(std::span<Sequence* const> running) {
   decoding_ = work_.rows;
   if (prompts_.empty()) return;
   policy::start_dealing(prompts_);
-  const StepAllowance allowance = budget_.allow(work_, policy::prompts_must_be_brisk(running));
+  const StepAllowance allowance =
+      budget_.allow(work_, policy::prompts_must_be_brisk(running), copy_seconds);
   if (!deal(allowance)) round_to_tiles(allowance);
   for (const Row& row : prompt_rows_) ++row.sequence->placement.prefill_served;
 }

@@ -15,8 +15,11 @@ class StepSizer {
  public:
   explicit StepSizer(const RunnerLimits& limits);
 
+  // How long their next step may spend on copies to and from RAM.
+  double copy_seconds(std::span<Sequence* const> running);
+
   // Sets each one's `placement.step_tokens`, which may be 0 for some prompts but never for all.
-  void size(std::span<Sequence* const> running);
+  void size(std::span<Sequence* const> running, double copy_seconds);
 
   // Adds rows for the drafts that a sequence has been given since.
   void add_drafts(Sequence& sequence);

@@ -49,6 +49,20 @@ void add_share(const Scope& in, const TenantStats& tenant) {
   total(in, "slot_handovers_total", "Sequences paused to give another owner a turn.",
         tenant.slot_handovers);
   level(in, "cache_held_pages", "Pages that a tenant holds, in use or cached.", tenant.pages);
+  level(in, "cache_ram_held_pages", "Pages that a tenant holds in the RAM tier.",
+        tenant.host_pages);
+}
+
+void add_host_tier(const Scope& in, const HostTierStats& tier) {
+  const auto pages = [&](const char* state, int count) {
+    level(in.with("state", state), "cache_ram_pages", "Pages of the RAM tier.", count);
+  };
+  pages("in_use", tier.pages_in_use);
+  pages("cached", tier.pages_cached);
+  pages("free", tier.pages - tier.pages_in_use - tier.pages_cached);
+  total(in, "cache_ram_saved_pages_total", "Pages copied to RAM.", tier.pages_saved);
+  total(in, "cache_ram_loaded_pages_total", "Pages copied back from RAM.", tier.pages_loaded);
+  total(in, "cache_ram_evicted_pages_total", "Pages dropped from RAM.", tier.pages_evicted);
 }
 
 void add_cache(const Scope& in, const EngineStats& engine, int64_t page_bytes) {
@@ -64,6 +78,7 @@ void add_cache(const Scope& in, const EngineStats& engine, int64_t page_bytes) {
   pages("in_use", engine.pages_in_use);
   pages("cached", engine.pages_cached);
   pages("free", engine.pages - engine.pages_in_use - engine.pages_cached);
+  add_host_tier(in, engine.host_tier);
 
   const auto missed = [&](const char* cause, int64_t tokens) {
     total(in.with("cause", cause), "prefix_cache_misses_total",

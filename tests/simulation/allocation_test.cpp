@@ -30,11 +30,15 @@ void operator delete(void* memory, size_t) noexcept { std::free(memory); }
 namespace ternd::test {
 namespace {
 
-class AllocationTest : public testing::TestWithParam<int> {};
+class AllocationTest : public testing::TestWithParam<std::pair<int, int>> {};
 
 TEST_P(AllocationTest, StepsAllocateNothingOnceTheCacheIsFull) {
-  const RunnerLimits limits{
-      .pages = 90, .state_pages = GetParam(), .context = 2048, .step_tokens = 8, .vocabulary = 100};
+  const RunnerLimits limits{.pages = 90,
+                            .state_pages = GetParam().first,
+                            .context = 2048,
+                            .step_tokens = 8,
+                            .vocabulary = 100,
+                            .host_pages = GetParam().second};
   FakeRunner runner(limits);
   Scheduler scheduler(limits, 3);
   std::deque<Sequence> sequences;
@@ -68,7 +72,8 @@ TEST_P(AllocationTest, StepsAllocateNothingOnceTheCacheIsFull) {
   EXPECT_GT(sequences[14].generated(), 0);
 }
 
-INSTANTIATE_TEST_SUITE_P(StatePages, AllocationTest, testing::Values(0, 3));
+INSTANTIATE_TEST_SUITE_P(StateAndHostPages, AllocationTest,
+                         testing::Values(std::pair(0, 0), std::pair(3, 0), std::pair(3, 30)));
 
 }  // namespace
 }  // namespace ternd::test

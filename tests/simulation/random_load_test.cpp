@@ -132,17 +132,19 @@ void add_drafter(Drafting drafting, SimulationOptions& options) {
   options.model.drafter->pool = pool;
 }
 
-class RandomLoadTest : public testing::TestWithParam<std::tuple<int, int, Drafting>> {};
+class RandomLoadTest : public testing::TestWithParam<std::tuple<int, int, Drafting, int>> {};
 
 TEST_P(RandomLoadTest, EveryRequestFinishesWithTheOutputThatItHasAlone) {
-  const auto [state_pages, seed, drafting] = GetParam();
+  const auto [state_pages, seed, drafting, host_pages] = GetParam();
   // From the smallest pool allowed, up to one that holds about three sequences.
   RunnerLimits limits{.state_pages = state_pages,
                       .context = kContext,
                       .step_tokens = seed % 3 == 0 ? 50 : 256,
                       .vocabulary = 100,
                       .lead_pages = seed % 3,
-                      .tail_pages = seed % 3 == 0 ? 0 : 1};
+                      .tail_pages = seed % 3 == 0 ? 0 : 1,
+                      .host_pages = host_pages,
+                      .host_copy_seconds = seed % 2 == 0 ? 0.001 : 0.04};
   limits.pages = pages_for_one_request(limits) + seed % 4 * (state_pages + 3);
   SimulationOptions options{.limits = limits,
                             .slots = 3 + seed % 5,
@@ -184,18 +186,29 @@ TEST_P(RandomLoadTest, EveryRequestFinishesWithTheOutputThatItHasAlone) {
   // Tenants reorder the requests, and in so small a pool a snapshot may not last until its use.
   EXPECT_TRUE(stats.cache_hit_tokens > 0 || (tenants > 1 && state_pages > 0));
   EXPECT_GT(simulation.scheduler().cache().evictions(), 0);
+  EXPECT_EQ(stats.host_tier.pages_in_use, 0);
+  EXPECT_EQ(stats.host_tier.pages_loaded > 0 && stats.host_tier.pages_evicted > 0, host_pages > 0);
 }
 
 INSTANTIATE_TEST_SUITE_P(AttentionOnly, RandomLoadTest,
                          testing::Combine(testing::Values(0), testing::Range(0, 16),
-                                          testing::Values(Drafting::kNone)));
+                                          testing::Values(Drafting::kNone), testing::Values(0)));
 INSTANTIATE_TEST_SUITE_P(Recurrent, RandomLoadTest,
                          testing::Combine(testing::Values(1, 3), testing::Range(0, 16),
-                                          testing::Values(Drafting::kNone)));
+                                          testing::Values(Drafting::kNone), testing::Values(0)));
 INSTANTIATE_TEST_SUITE_P(Speculating, RandomLoadTest,
                          testing::Combine(testing::Values(0, 2), testing::Range(6, 10),
                                           testing::Values(Drafting::kLookup, Drafting::kModel,
-                                                          Drafting::kHead, Drafting::kBlocks)));
+                                                          Drafting::kHead, Drafting::kBlocks),
+                                          testing::Values(0)));
+INSTANTIATE_TEST_SUITE_P(HostTier, RandomLoadTest,
+                         testing::Combine(testing::Values(0, 3), testing::Range(6, 10),
+                                          testing::Values(Drafting::kNone),
+                                          testing::Values(9, 40)));
+INSTANTIATE_TEST_SUITE_P(HostTierSpeculating, RandomLoadTest,
+                         testing::Combine(testing::Values(0, 2), testing::Values(7, 8),
+                                          testing::Values(Drafting::kModel, Drafting::kHead),
+                                          testing::Values(30)));
 
 }  // namespace
 }  // namespace ternd::test

@@ -90,6 +90,15 @@ double Simulation::next_event() const {
 
 double Simulation::uniform() { return std::ldexp(static_cast<double>(random_()), -32); }
 
+// Returns the time that it takes.
+double Simulation::transfer(std::span<const PageCopy> copies) {
+  const auto count = std::count_if(copies.begin(), copies.end(), [this](const PageCopy& copy) {
+    return std::max(copy.from, copy.to) >= limits().pages;
+  });
+  steps_.back().transfers += static_cast<int>(count);
+  return static_cast<double>(count) * limits().host_copy_seconds;
+}
+
 void Simulation::measure(const DraftPlan& plan) {
   StepRecord& record = steps_.back();
   std::vector<Segment> segments;
@@ -97,8 +106,9 @@ void Simulation::measure(const DraftPlan& plan) {
     segments.push_back(segment.rows);
     record.pass_rows += static_cast<int>(segment.rows.tokens.size());
   }
-  const double seconds =
+  double seconds =
       drafter_machine_.seconds(segments) * (1 + drafter_machine_.noise * (2 * uniform() - 1));
+  if (!runner_.drafter()->limits().pool) seconds += transfer(plan.copies);
   record.pass_seconds += seconds;
   now_ += seconds;
 }
@@ -125,6 +135,7 @@ void Simulation::measure(const StepPlan& plan) {
   record.outlier = uniform() < machine.outlier_rate;
   record.seconds = machine.seconds(plan.segments) * (1 + machine.noise * (2 * uniform() - 1)) *
                    (record.outlier ? 20 : 1);
+  record.seconds += transfer(plan.copies);
   now_ += record.seconds;
 }
 

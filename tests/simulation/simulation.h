@@ -51,6 +51,7 @@ struct StepRecord {
   int rows = 0;
   int decoding_rows = 0;
   int drafts = 0;
+  int transfers = 0;  // pages to or from RAM
   int pass_rows = 0;  // of the drafter, before it
   double pass_seconds = 0;
   double seconds = 0;
@@ -92,6 +93,7 @@ class Simulation {
   void act(Client& client);
   double next_event() const;
   double uniform();
+  double transfer(std::span<const PageCopy> copies);
   void measure(const DraftPlan& plan);
   void measure(const StepPlan& plan);
   void deliver(Client& client);

@@ -47,10 +47,13 @@ SampledToken FakeModel::sample(const SampleRequest& request) const {
 }
 
 FakePool::FakePool(const RunnerLimits& limits, double copy_rate)
-    : limits_(limits), copy_rate_(copy_rate), pages_(limits.pages) {}
+    : limits_(limits), copy_rate_(copy_rate), pages_(limits.pages + limits.host_pages) {}
 
 void FakePool::copy(std::span<const PageCopy> copies) {
-  for (const PageCopy& copy : copies) pages_.at(copy.to) = pages_.at(copy.from);
+  for (const PageCopy& copy : copies) {
+    TERND_CHECK(copy.from < limits_.pages || copy.to < limits_.pages);
+    pages_.at(copy.to) = pages_.at(copy.from);
+  }
 }
 
 FakeModel FakePool::resume(const Segment& segment, Position state_at) const {
@@ -60,6 +63,9 @@ FakeModel FakePool::resume(const Segment& segment, Position state_at) const {
   TERND_CHECK((std::ssize(segment.pages) - limits_.lead_pages) * kPageTokens >= end);
   TERND_CHECK(std::ssize(segment.state) == limits_.state_pages);
   TERND_CHECK(std::ssize(segment.tail) == limits_.tail_pages);
+  for (const std::span<const PageId> pages : {segment.pages, segment.state, segment.tail}) {
+    for (const PageId page : pages) TERND_CHECK(page < limits_.pages);
+  }
 
   FakeModel model(limits_.vocabulary, copy_rate_);
   for (Position row = 0; row < segment.first; ++row) {

@@ -25,7 +25,8 @@ void FakeRunner::submit(const StepPlan& plan) {
     run(segment);
     rows += std::ssize(segment.tokens);
   }
-  TERND_CHECK(rows > 0 && rows <= limits().step_tokens);
+  TERND_CHECK(rows > 0 || (limits().host_pages > 0 && !plan.copies.empty()));
+  TERND_CHECK(rows <= limits().step_tokens);
   TERND_CHECK(std::ssize(unsettled_) <= limits().verified_rows);
 }
 

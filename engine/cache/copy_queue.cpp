@@ -1,0 +1,76 @@
+#include "engine/cache/copy_queue.h"
+
+#include <algorithm>
+#include <utility>
+
+namespace ternd {
+
+CopyQueue::CopyQueue(const RunnerLimits& limits)
+    : device_pages_(limits.pages), latest_(limits.pages + limits.host_pages) {}
+
+void CopyQueue::push(PageId from, PageId to) {
+  const Ticket ticket = first_ + std::ssize(entries_);
+  entries_.push_back({.copy = {from, to},
+                      .after_from = std::exchange(latest_[from], ticket),
+                      .after_to = std::exchange(latest_[to], ticket)});
+  waiting_transfers_ += is_transfer(entries_.back().copy) ? 1 : 0;
+}
+
+bool CopyQueue::issue_for(std::span<const PageId> pages, int& transfers) {
+  return std::all_of(pages.begin(), pages.end(),
+                     [&](PageId page) { return issue(latest_.get(page), transfers); });
+}
+
+void CopyQueue::issue_oldest(int& transfers) {
+  const Ticket end = first_ + std::ssize(entries_);
+  for (Ticket ticket = first_; ticket < end && issue(ticket, transfers); ++ticket) {
+  }
+}
+
+void CopyQueue::take_issued(std::vector<PageCopy>& copies) {
+  copies.assign(issued_.begin(), issued_.end());
+  issued_.clear();
+  const auto waiting = std::find_if(entries_.begin(), entries_.end(),
+                                    [](const Entry& entry) { return !entry.issued; });
+  first_ += waiting - entries_.begin();
+  entries_.erase(entries_.begin(), waiting);
+}
+
+void CopyQueue::take_all(std::vector<PageCopy>& copies) {
+  int transfers = waiting_transfers_;
+  issue_oldest(transfers);
+  take_issued(copies);
+}
+
+bool CopyQueue::issue(Ticket ticket, int& transfers) {
+  if (!is_waiting(ticket)) return true;
+  chain_.assign(1, ticket);
+  while (!chain_.empty()) {
+    Entry& entry = entries_[chain_.back() - first_];
+    if (const Ticket earlier = is_waiting(entry.after_from) ? entry.after_from : entry.after_to;
+        is_waiting(earlier)) {
+      chain_.push_back(earlier);
+      continue;
+    }
+    if (is_transfer(entry.copy)) {
+      if (transfers <= 0) return false;
+      --transfers;
+      --waiting_transfers_;
+    }
+    entry.issued = true;
+    issued_.push_back(entry.copy);
+    chain_.pop_back();
+  }
+  return true;
+}
+
+bool CopyQueue::audit() const {
+  int transfers = 0;
+  for (const Entry& entry : entries_) {
+    if (entry.issued && (is_waiting(entry.after_from) || is_waiting(entry.after_to))) return false;
+    transfers += !entry.issued && is_transfer(entry.copy) ? 1 : 0;
+  }
+  return transfers == waiting_transfers_;
+}
+
+}  // namespace ternd
