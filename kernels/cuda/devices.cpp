@@ -1,0 +1,60 @@
+#include <string>
+
+#include "kernels/cuda/cuda_backend.h"
+#include "kernels/cuda/status.h"
+
+namespace ternd::cuda {
+namespace {
+
+std::string version_text(int version) {
+  return std::to_string(version / 1000) + "." + std::to_string(version % 1000 / 10);
+}
+
+// The runtime gives one error for a driver that is missing and for one that is too old.
+std::string explain_driver() {
+  int driver = 0;
+  int runtime = 0;
+  cudaDriverGetVersion(&driver);
+  cudaRuntimeGetVersion(&runtime);
+  if (driver == 0) return "no NVIDIA driver is installed (libcuda.so.1 was not found)";
+  return "the NVIDIA driver supports CUDA " + version_text(driver) +
+         ", and this ternd was built with " + version_text(runtime) + "; update the driver";
+}
+
+DeviceInfo describe(int index) {
+  const auto attribute = [index](cudaDeviceAttr which) {
+    int value = 0;
+    require(cudaDeviceGetAttribute(&value, which, index), "describing a GPU");
+    return value;
+  };
+  cudaDeviceProp properties{};
+  require(cudaGetDeviceProperties(&properties, index), "describing a GPU");
+  // The clock is in kHz, and data moves on both of its edges.
+  const double transfers_per_second = 2e3 * attribute(cudaDevAttrMemoryClockRate);
+  return {
+      .index = index,
+      .name = properties.name,
+      .architecture = 10 * attribute(cudaDevAttrComputeCapabilityMajor) +
+                      attribute(cudaDevAttrComputeCapabilityMinor),
+      .multiprocessors = attribute(cudaDevAttrMultiProcessorCount),
+      .shared_bytes = attribute(cudaDevAttrMaxSharedMemoryPerBlockOptin),
+      .memory_bytes = static_cast<int64_t>(properties.totalGlobalMem),
+      .bytes_per_second = transfers_per_second * attribute(cudaDevAttrGlobalMemoryBusWidth) / 8};
+}
+
+}  // namespace
+
+std::string built_for() { return TERND_CUDA_TARGETS; }
+
+std::vector<DeviceInfo> list_devices() {
+  int count = 0;
+  const cudaError_t status = cudaGetDeviceCount(&count);
+  if (status == cudaErrorInsufficientDriver) throw DeviceError(explain_driver());
+  if (status != cudaErrorNoDevice) require(status, "looking for GPUs");
+  if (count == 0) throw DeviceError("the NVIDIA driver shows no GPU to this process");
+  std::vector<DeviceInfo> devices;
+  for (int index = 0; index < count; ++index) devices.push_back(describe(index));
+  return devices;
+}
+
+}  // namespace ternd::cuda

@@ -1,0 +1,261 @@
+#include "kernels/cuda/sampler/sampler.h"
+
+#include <algorithm>
+#include <bit>
+#include <cstring>
+
+#include "kernels/check.h"
+#include "kernels/cuda/sampler/ranked_row.cuh"
+
+namespace ternd::cuda {
+namespace {
+
+constexpr int kSummaryThreads = 256;
+constexpr int kSummaryTokens = kSummaryThreads * kLaneTokens;
+
+struct Sampling {
+  const float* logits;
+  const Draw* draws;
+  const LogitAdjustment* adjustments;
+  const uint64_t* masks;
+  float* adjusted;
+  Tile* own_tiles;  // of `logits`, for the rows that report log-probabilities
+  Tile* adjusted_tiles;
+  SampledToken* results;
+  int vocabulary;
+  int tiles;
+
+  bool operator==(const Sampling&) const = default;
+};
+
+// A warp's work, from each lane's tokens `first`, `first` + 32, ...
+__device__ Tile summarize(const float (&logits)[kLaneTokens], Token first, SamplingNoise noise) {
+  Rank best = 0;
+  uint32_t loudest = 0;
+#pragma unroll
+  for (int i = 0; i < kLaneTokens; ++i) {
+    best = Larger()(best, rank_of(logits[i], first + i * kWarpLanes));
+    loudest = Larger()(loudest, ~noise.bits(first + i * kWarpLanes));
+  }
+  best = warp_reduce(best, Larger());
+  float mass = 0;
+#pragma unroll
+  for (const float logit : logits) mass += logit == kBanned ? 0 : expf(logit - logit_of(best));
+  return {best, warp_sum(mass), ~warp_reduce(loudest, Larger())};
+}
+
+__device__ bool is_allowed(const Sampling& p, const Draw& draw, Token token) {
+  if (draw.mask_words == 0) return true;
+  return token / 64 < draw.mask_words &&
+         (p.masks[draw.first_mask_word + token / 64] >> token % 64 & 1) != 0;
+}
+
+__global__ void __launch_bounds__(kSummaryThreads)
+    summarize_tiles(const __grid_constant__ Sampling p) {
+  __shared__ float values[kSummaryTokens];
+  const int64_t row = blockIdx.y;
+  const Draw draw = p.draws[row];
+  const Token start = static_cast<int>(blockIdx.x) * kSummaryTokens;
+  const Token first = start + warp_index() * kTileTokens + lane_index();
+  const bool writes_tile = lane_index() == 0 && first < p.vocabulary;
+  const int64_t tile = row * p.tiles + first / kTileTokens;
+
+  float logits[kLaneTokens];
+#pragma unroll
+  for (int i = 0; i < kLaneTokens; ++i) {
+    const Token token = first + i * kWarpLanes;
+    logits[i] = token < p.vocabulary ? sanitize(p.logits[row * p.vocabulary + token]) : kBanned;
+    values[token - start] = logits[i];
+  }
+  if (draw.top_logprobs >= 0) {
+    const Tile own = summarize(logits, first, draw.noise);
+    if (writes_tile) p.own_tiles[tile] = own;
+  }
+  if (draw.forced >= 0) return;
+
+  __syncthreads();
+  for (int i = thread_index(); i < draw.adjustments; i += kSummaryThreads) {
+    const LogitAdjustment change = p.adjustments[draw.first_adjustment + i];
+    if (change.token < start || change.token - start >= kSummaryTokens) continue;
+    float& logit = values[change.token - start];
+    logit =
+        (logit > 0 ? logit / change.repeat_penalty : logit * change.repeat_penalty) + change.offset;
+  }
+  __syncthreads();
+#pragma unroll
+  for (int i = 0; i < kLaneTokens; ++i) {
+    const Token token = first + i * kWarpLanes;
+    logits[i] = is_allowed(p, draw, token) ? sanitize(values[token - start]) : kBanned;
+    if (token < p.vocabulary) p.adjusted[row * p.vocabulary + token] = logits[i];
+  }
+  const Tile adjusted = summarize(logits, first, draw.noise);
+  if (writes_tile) p.adjusted_tiles[tile] = adjusted;
+}
+
+// SamplingNoise::operator(), which only the host can call.
+__device__ double gumbel(uint32_t bits) { return -log(-log1p(-(bits + 0.5) * 0x1p-32)); }
+
+// The rank from `floor` up with the best score. Most GPUs are slow at double precision, so
+// SamplingNoise::bits_bound, in single precision and with slack, first rules out the tiles and
+// tokens that cannot beat the leader.
+__device__ Rank draw_above(const RankedRow& row, const Draw& draw, Rank floor, Rank leader) {
+  const float peak = logit_of(leader);
+  double best = gumbel(draw.noise.bits(token_of(leader)));
+  Rank winner = leader;
+  const auto bar = static_cast<float>(best);
+  const auto may_win = [&](Rank rank, uint32_t bits) {
+    const float gap = (logit_of(rank) / 2 - peak / 2) / draw.temperature * 2;
+    return static_cast<float>(bits) <= expf(gap - bar) * 0x1.1p32F;
+  };
+  row.for_each_rank(
+      floor, [&](const Tile& tile) { return may_win(tile.best, tile.least_bits); },
+      [&](Rank rank) {
+        const uint32_t bits = draw.noise.bits(token_of(rank));
+        if (!may_win(rank, bits)) return;
+        const double score = (double{logit_of(rank)} - peak) / draw.temperature + gumbel(bits);
+        if (score > best || (score == best && token_of(rank) < token_of(winner))) {
+          best = score;
+          winner = rank;
+        }
+      });
+  const bool has_best = best == block_reduce<kRowThreads>(best, row.shared.scores, Larger());
+  // With its halves swapped, the largest rank is that of the lowest token.
+  const auto swap_halves = [](Rank rank) { return rank << 32 | rank >> 32; };
+  return swap_halves(
+      block_reduce<kRowThreads>(has_best ? swap_halves(winner) : 0, row.shared.ranks, Larger()));
+}
+
+// The steps of cpu::Sampler::choose, which says why the nucleus needs no sorting.
+__device__ Token choose(const RankedRow& row, const Draw& draw) {
+  const Rank leader = row.first();
+  if (leader < kLowestRank) return draw.lowest_allowed;
+  if (!(draw.temperature > 0 && draw.top_p > 0)) return token_of(leader);
+
+  const float peak = logit_of(leader);
+  Rank floor = draw.top_k > 0 ? row.top(draw.top_k) : kLowestRank;
+  const bool has_nucleus = draw.top_p < 1;
+  const double nucleus_mass = has_nucleus ? double{draw.top_p} * row.mass(floor, peak) : 0;
+  floor = Larger()(floor, least_rank(sanitize(peak + draw.log_min_p)));
+  while (true) {
+    const Rank winner = draw_above(row, draw, floor, leader);
+    floor = winner + 1;
+    if (!has_nucleus || winner == leader || row.mass(floor, peak) < nucleus_mass) {
+      return token_of(winner);
+    }
+  }
+}
+
+__device__ void report_logprobs(const RankedRow& row, Token token, int top_count,
+                                SampledToken& result) {
+  __shared__ Rank top[kMaxTopLogprobs];
+  __shared__ int found;
+  if (thread_index() == 0) found = 0;
+  const float peak = logit_of(row.first());
+  const float log_mass = logf(row.mass(kLowestRank, peak));
+  const auto logprob = [&](float logit) {
+    return logit == kBanned ? kBanned : logit - peak - log_mass;
+  };
+  if (top_count > 0) {
+    row.for_each_rank(row.top(top_count), [&](Rank rank) { top[atomicAdd(&found, 1)] = rank; });
+  }
+  __syncthreads();
+  if (thread_index() < found) {
+    const Rank own = top[thread_index()];
+    int place = 0;
+    for (int i = 0; i < found; ++i) place += top[i] > own ? 1 : 0;
+    result.top[place] = {token_of(own), logprob(logit_of(own))};
+  }
+  if (thread_index() == 0) {
+    result.logprob = logprob(sanitize(row.logits[token]));
+    result.top_count = found;
+  }
+}
+
+__global__ void __launch_bounds__(kRowThreads, 1)
+    choose_tokens(const __grid_constant__ Sampling p) {
+  __shared__ RowShared shared;
+  const int64_t row = blockIdx.x;
+  const Draw draw = p.draws[row];
+  const auto ranked = [&](const float* logits, const Tile* tiles) {
+    return RankedRow{logits + row * p.vocabulary, tiles + row * p.tiles, p.vocabulary, shared};
+  };
+  const Token token =
+      draw.forced >= 0 ? draw.forced : choose(ranked(p.adjusted, p.adjusted_tiles), draw);
+  if (thread_index() == 0) p.results[row].token = token;
+  if (draw.top_logprobs >= 0) {
+    report_logprobs(ranked(p.logits, p.own_tiles), token, draw.top_logprobs, p.results[row]);
+  }
+}
+
+Token lowest_allowed(std::span<const uint64_t> allowed) {
+  const auto word = std::ranges::find_if(allowed, [](uint64_t bits) { return bits != 0; });
+  if (word == allowed.end()) return 0;
+  return static_cast<Token>((word - allowed.begin()) * 64 + std::countr_zero(*word));
+}
+
+}  // namespace
+
+void Sampler::add(const SampleRequest& request, int vocabulary) {
+  TERND_CHECK(request.forced.value_or(0) >= 0 && request.forced.value_or(0) < vocabulary);
+  const int top_logprobs = request.top_logprobs.value_or(request.forced ? 0 : -1);
+  draws_.push_back({
+      .noise = {request.seed, request.position},
+      .forced = request.forced.value_or(-1),
+      .temperature = request.temperature,
+      .top_k = request.top_k < vocabulary ? request.top_k : 0,
+      .top_p = request.top_p,
+      .log_min_p = request.min_p > 0 ? std::log(std::min(request.min_p, 1.0F)) : kBanned,
+      .top_logprobs = std::min(top_logprobs, kMaxTopLogprobs),
+      .first_adjustment = static_cast<int>(adjustments_.size()),
+      .adjustments = static_cast<int>(request.adjustments.size()),
+      .first_mask_word = static_cast<int>(masks_.size()),
+      .mask_words = static_cast<int>(request.allowed.size()),
+      .lowest_allowed = lowest_allowed(request.allowed),
+  });
+  adjustments_.insert(adjustments_.end(), request.adjustments.begin(), request.adjustments.end());
+  masks_.insert(masks_.end(), request.allowed.begin(), request.allowed.end());
+}
+
+void Sampler::sample(Rows logits, std::span<const SampleRequest> requests,
+                     std::span<SampledToken> results) {
+  if (logits.count == 0) return;
+  draws_.clear();
+  adjustments_.clear();
+  masks_.clear();
+  for (int row = 0; row < logits.count; ++row) {
+    add(requests[row], logits.width);
+    const std::span<float> copy = requests[row].logits;
+    if (copy.empty()) continue;
+    stream_.copy(address(logits.slice(row, 1)), copy.data(),
+                 static_cast<int64_t>(copy.size_bytes()));
+  }
+
+  // The kernel writes only the fields that were asked for.
+  auto* received = reinterpret_cast<SampledToken*>(stream_.receive(
+      static_cast<int64_t>(results.size_bytes()), [results](const std::byte* bytes) {
+        std::memcpy(results.data(), bytes, results.size_bytes());
+      }));
+  std::uninitialized_fill_n(received, logits.count, SampledToken{});
+
+  const int tiles = divide_up(logits.width, kTileTokens);
+  const int64_t all_tiles = int64_t{logits.count} * tiles;
+  auto* room = reinterpret_cast<Tile*>(
+      stream_.scratch(2 * all_tiles * int64_t{sizeof(Tile)} + logits.bytes()));
+  const Sampling sampling{.logits = address(logits),
+                          .draws = stream_.stage<Draw>(draws_),
+                          .adjustments = stream_.stage<LogitAdjustment>(adjustments_),
+                          .masks = stream_.stage<uint64_t>(masks_),
+                          .adjusted = reinterpret_cast<float*>(room + 2 * all_tiles),
+                          .own_tiles = room,
+                          .adjusted_tiles = room + all_tiles,
+                          .results = received,
+                          .vocabulary = logits.width,
+                          .tiles = tiles};
+  launch(stream_, summarize_tiles,
+         {.blocks = {divide_up(logits.width, kSummaryTokens), logits.count},
+          .threads = kSummaryThreads},
+         sampling);
+  launch(stream_, choose_tokens, {.blocks = {logits.count}, .threads = kRowThreads}, sampling);
+}
+
+}  // namespace ternd::cuda

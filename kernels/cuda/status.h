@@ -1,0 +1,25 @@
+#pragma once
+
+#include <cuda_runtime_api.h>
+
+#include <string>
+
+#include "kernels/device_error.h"
+
+namespace ternd::cuda {
+
+// `doing` completes "CUDA failed while".
+inline void require(cudaError_t status, const char* doing) {
+  if (status == cudaSuccess) return;
+  throw DeviceError(std::string("CUDA failed while ") + doing + ": " + cudaGetErrorString(status) +
+                    " (" + cudaGetErrorName(status) + ")");
+}
+
+// The one error that leaves the device usable. It is cleared.
+inline bool is_out_of_memory(cudaError_t status) {
+  if (status != cudaErrorMemoryAllocation) return false;
+  cudaGetLastError();
+  return true;
+}
+
+}  // namespace ternd::cuda
