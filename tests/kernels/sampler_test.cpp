@@ -9,6 +9,7 @@
 #include <set>
 #include <vector>
 
+#include "kernels/checks/random_draws.h"
 #include "kernels/reference/sampler.h"
 
 namespace ternd {
@@ -17,65 +18,7 @@ namespace {
 constexpr float kInfinity = std::numeric_limits<float>::infinity();
 constexpr float kNan = std::numeric_limits<float>::quiet_NaN();
 
-enum class RowShape { kPeaked, kNearlyFlat, kFlat, kFewValues, kRising, kDamaged };
-
-template <typename Value>
-Value pick(std::mt19937& random, std::initializer_list<Value> values) {
-  return values.begin()[random() % values.size()];
-}
-
-std::vector<float> make_row(RowShape shape, int size, std::mt19937& random) {
-  std::normal_distribution<float> normal;
-  std::vector<float> row(size);
-  for (int i = 0; i < size; ++i) {
-    const float x = normal(random);
-    switch (shape) {
-      case RowShape::kPeaked: row[i] = 4 * x; break;
-      case RowShape::kNearlyFlat: row[i] = 0.01F * x - 30; break;
-      case RowShape::kFlat: row[i] = 2.5F; break;
-      case RowShape::kFewValues: row[i] = std::round(x); break;
-      case RowShape::kRising: row[i] = 0.01F * static_cast<float>(i); break;
-      case RowShape::kDamaged: row[i] = pick(random, {x, x, kNan, -kInfinity, -3e38F}); break;
-    }
-  }
-  return row;
-}
-
-std::vector<LogitAdjustment> make_adjustments(int size, std::mt19937& random) {
-  std::vector<LogitAdjustment> adjustments;
-  const int stride = pick(random, {1, 7, 100, size});
-  for (Token token = static_cast<Token>(random() % stride); token < size; token += stride) {
-    adjustments.push_back(
-        {token, pick(random, {1.0F, 1.3F, 0.5F}), pick(random, {0.0F, -1.5F, 3.0F, -kInfinity})});
-  }
-  return adjustments;
-}
-
-// It may be shorter than the row, and has full, empty, sparse and dense words.
-std::vector<uint64_t> make_mask(int size, std::mt19937& random) {
-  const int covered = pick(random, {size, 1 + size / 2});
-  std::vector<uint64_t> words(divide_up(covered, 64));
-  for (uint64_t& word : words) {
-    const uint64_t bits = uint64_t{random()} << 32 | random();
-    word = pick<uint64_t>(random, {0, ~uint64_t{0}, bits, uint64_t{1} << bits % 64});
-  }
-  const auto token = static_cast<Token>(random() % covered);
-  words[token / 64] |= uint64_t{1} << token % 64;
-  return words;
-}
-
-SampleRequest make_request(int size, std::mt19937& random) {
-  SampleRequest request{
-      .temperature = pick(random, {0.0F, 1e-44F, 1e-6F, 0.3F, 1.0F, 1.0F, 2.0F, 1e30F, kInfinity}),
-      .top_k = pick(random, {0, 0, 0, 1, 2, 40, size / 2, size, size + 5}),
-      .top_p = pick(random, {1.0F, 1.0F, 0.0F, 1e-3F, 0.5F, 0.9F, 0.99F}),
-      .min_p = pick(random, {0.0F, 0.0F, 0.0F, 1e-4F, 0.05F, 1.0F}),
-      .seed = random(),
-      .position = static_cast<Position>(random() % 5000),
-      .top_logprobs = pick<std::optional<int>>(random, {std::nullopt, 0, 3, kMaxTopLogprobs})};
-  if (random() % 8 == 0) request.forced = static_cast<Token>(random() % size);
-  return request;
-}
+using checks::RowShape;
 
 void expect_logprob(float actual, float expected) {
   if (actual != expected) {
@@ -102,23 +45,17 @@ TEST_P(SamplerOnRows, MatchesTheReference) {
   std::mt19937 random(static_cast<int>(GetParam()));
   cpu::Sampler sampler;
   for (const int size : {1, 3, 64, 65, 150'001, 1000, 5003}) {
-    const std::vector<float> row = make_row(GetParam(), size, random);
+    const std::vector<float> row = checks::random_logits(GetParam(), size, random);
     for (int trial = 0; trial < (size > 10'000 ? 8 : 200); ++trial) {
       SCOPED_TRACE(testing::Message() << size << " tokens, trial " << trial);
-      const std::vector<LogitAdjustment> adjustments = make_adjustments(size, random);
-      SampleRequest request = make_request(size, random);
-      if (trial % 2 == 1) request.adjustments = adjustments;
-      const std::vector<uint64_t> mask = make_mask(size, random);
-      if (trial % 3 == 1) request.allowed = mask;
+      const checks::RandomDraw draw(size, trial, random);
+      const SampleRequest request = draw.request();
       expect_as_reference(sampler, row, request);
     }
   }
 }
 
-INSTANTIATE_TEST_SUITE_P(Shapes, SamplerOnRows,
-                         testing::Values(RowShape::kPeaked, RowShape::kNearlyFlat, RowShape::kFlat,
-                                         RowShape::kFewValues, RowShape::kRising,
-                                         RowShape::kDamaged));
+INSTANTIATE_TEST_SUITE_P(Shapes, SamplerOnRows, testing::ValuesIn(checks::kRowShapes));
 
 std::set<Token> drawn_tokens(const std::vector<float>& row, SampleRequest request) {
   cpu::Sampler sampler;

@@ -1,0 +1,102 @@
+#include <cmath>
+
+#include "kernels/checks/check.h"
+#include "kernels/checks/tools.h"
+
+namespace ternd::checks {
+namespace {
+
+constexpr float kRounding = 2e-6F;
+
+Values angles_of_far_positions(Backend& backend) {
+  constexpr int kPairs = 48;
+  Values frequencies(kPairs);
+  for (int pair = 0; pair < kPairs; ++pair)
+    frequencies[pair] = std::pow(1e7F, -1.0F * pair / kPairs);
+  const Token tokens[2] = {};
+  const std::vector<PageId> pages(1 << 14);
+  Batch batch;
+  for (const Position first : {0, 4095, 1'000'000}) batch.add_run(first, tokens, pages, 0);
+  const Rows angles = allocate_rows(backend, 6, 2 * kPairs);
+  backend.begin_step(batch);
+  backend.compute_angles(upload_values(backend, frequencies), 1.25F, angles);
+  return download_rows(backend, angles);
+}
+
+Values concatenated(Backend& backend) {
+  const ProductInput parts[] = {{upload_rows(backend, random_values(3 * 700, 1, 50), 700),
+                                 Norm{upload_values(backend, random_values(700, 2)), 1e-6F}},
+                                {upload_rows(backend, random_values(3 * 33, 3), 33)},
+                                {upload_rows(backend, Values(3 * 16), 16),
+                                 Norm{upload_values(backend, Values(16, 1)), 1e-6F}}};
+  const Rows output = allocate_rows(backend, 3, 700 + 33 + 16);
+  backend.concatenate(parts, output);
+  return download_rows(backend, output);
+}
+
+Values gated(Backend& backend) {
+  constexpr int kWidth = 272;
+  Values gates = random_values(3 * kWidth, 2, 8);
+  gates[0] = 200;
+  gates[1] = -200;
+  const Rows values = upload_rows(backend, random_values(3 * kWidth, 1), kWidth);
+  backend.gate_with_sigmoid(values, upload_rows(backend, gates, kWidth));
+  backend.gate_with_sigmoid(values, upload_rows(backend, Values{3, -1, 0}, 1));
+  return download_rows(backend, values);
+}
+
+Values gathered(Backend& backend) {
+  constexpr int kWidth = 300;
+  const Token tokens[4] = {};
+  const PageId pages[1] = {};
+  Batch batch;
+  batch.add_run(0, tokens, pages, 1);
+  batch.add_run(9, std::span(tokens).first(3), pages, 3);
+  batch.make_tentative();
+  const Rows from = upload_rows(backend, random_values(7 * kWidth, 1), kWidth);
+  const Rows to = allocate_rows(backend, 7, kWidth);
+  backend.begin_step(batch);
+  backend.gather_output_rows(from, to.slice(0, 4));
+  backend.gather_tentative_rows(from, to.slice(4, 3));
+  return download_rows(backend, to);
+}
+
+// The same operations on new indices, addresses and values, which is when a device replays a graph.
+Values repeated_steps(Backend& backend) {
+  constexpr int kWidth = 32;
+  constexpr int kSteps = 5;
+  const Token tokens[kSteps] = {};
+  const PageId pages[1] = {};
+  const Rows from = upload_rows(backend, random_values(kSteps * kWidth, 1), kWidth);
+  const Rows row = allocate_rows(backend, 1, kWidth);
+  const Rows kept = allocate_rows(backend, kSteps, kWidth);
+  const Buffer in_ram = backend.allocate_host(kept.bytes());
+  for (int step = 0; step < kSteps; ++step) {
+    Batch batch;
+    batch.add_run(0, tokens, pages, 0);
+    batch.output_rows = {kSteps - 1 - step};
+    backend.begin_step(batch);
+    backend.gather_output_rows(from, row);
+    for (int turn = 0; turn < 3; ++turn) backend.gate_with_sigmoid(row, from.slice(turn, 1));
+    backend.copy(row.buffer, in_ram.at(step * row.bytes()), row.bytes());
+    backend.finish();
+  }
+  backend.copy(in_ram, kept.buffer, kept.bytes());
+  return download_rows(backend, kept);
+}
+
+Check like_scalar(const char* name, float tolerance, Values (*compute)(Backend&)) {
+  return {name, Depth::kStartUp,
+          [=](Backend& device) { expect_like_reference(name, device, tolerance, compute); }};
+}
+
+}  // namespace
+
+std::vector<Check> elementwise_checks() {
+  return {like_scalar("angles", kRounding, angles_of_far_positions),
+          like_scalar("concatenate", kRounding, concatenated),
+          like_scalar("sigmoid_gates", kRounding, gated), like_scalar("gather", 0, gathered),
+          like_scalar("repeated_steps", kRounding, repeated_steps)};
+}
+
+}  // namespace ternd::checks

@@ -1,0 +1,85 @@
+#include "kernels/checks/random_draws.h"
+
+#include <cmath>
+#include <limits>
+
+namespace ternd::checks {
+namespace {
+
+constexpr float kInfinity = std::numeric_limits<float>::infinity();
+constexpr float kNan = std::numeric_limits<float>::quiet_NaN();
+
+template <typename Value>
+Value pick(std::mt19937& random, std::initializer_list<Value> values) {
+  return values.begin()[random() % values.size()];
+}
+
+std::vector<LogitAdjustment> make_adjustments(int size, std::mt19937& random) {
+  std::vector<LogitAdjustment> adjustments;
+  const int stride = pick(random, {1, 7, 100, size});
+  for (Token token = static_cast<Token>(random() % stride); token < size; token += stride) {
+    adjustments.push_back(
+        {token, pick(random, {1.0F, 1.3F, 0.5F}), pick(random, {0.0F, -1.5F, 3.0F, -kInfinity})});
+  }
+  return adjustments;
+}
+
+// It may be shorter than the row, and has full, empty, sparse and dense words.
+std::vector<uint64_t> make_mask(int size, std::mt19937& random) {
+  const int covered = pick(random, {size, 1 + size / 2});
+  std::vector<uint64_t> words(divide_up(covered, 64));
+  for (uint64_t& word : words) {
+    const uint64_t bits = uint64_t{random()} << 32 | random();
+    word = pick<uint64_t>(random, {0, ~uint64_t{0}, bits, uint64_t{1} << bits % 64});
+  }
+  const auto token = static_cast<Token>(random() % covered);
+  words[token / 64] |= uint64_t{1} << token % 64;
+  return words;
+}
+
+SampleRequest make_request(int size, std::mt19937& random) {
+  SampleRequest request{
+      .temperature = pick(random, {0.0F, 1e-44F, 1e-6F, 0.3F, 1.0F, 1.0F, 2.0F, 1e30F, kInfinity}),
+      .top_k = pick(random, {0, 0, 0, 1, 2, 40, size / 2, size, size + 5}),
+      .top_p = pick(random, {1.0F, 1.0F, 0.0F, 1e-3F, 0.5F, 0.9F, 0.99F}),
+      .min_p = pick(random, {0.0F, 0.0F, 0.0F, 1e-4F, 0.05F, 1.0F}),
+      .seed = random(),
+      .position = static_cast<Position>(random() % 5000),
+      .top_logprobs = pick<std::optional<int>>(random, {std::nullopt, 0, 3, kMaxTopLogprobs})};
+  if (random() % 8 == 0) request.forced = static_cast<Token>(random() % size);
+  return request;
+}
+
+}  // namespace
+
+std::vector<float> random_logits(RowShape shape, int size, std::mt19937& random) {
+  std::normal_distribution<float> normal;
+  std::vector<float> row(size);
+  for (int i = 0; i < size; ++i) {
+    const float x = normal(random);
+    switch (shape) {
+      case RowShape::kPeaked: row[i] = 4 * x; break;
+      case RowShape::kNearlyFlat: row[i] = 0.01F * x - 30; break;
+      case RowShape::kFlat: row[i] = 2.5F; break;
+      case RowShape::kFewValues: row[i] = std::round(x); break;
+      case RowShape::kRising: row[i] = 0.01F * static_cast<float>(i); break;
+      case RowShape::kDamaged: row[i] = pick(random, {x, x, kNan, -kInfinity, -3e38F}); break;
+    }
+  }
+  return row;
+}
+
+RandomDraw::RandomDraw(int size, int trial, std::mt19937& random)
+    : request_(make_request(size, random)) {
+  if (trial % 2 == 1) adjustments_ = make_adjustments(size, random);
+  if (trial % 3 == 1) mask_ = make_mask(size, random);
+}
+
+SampleRequest RandomDraw::request() const {
+  SampleRequest request = request_;
+  request.adjustments = adjustments_;
+  request.allowed = mask_;
+  return request;
+}
+
+}  // namespace ternd::checks

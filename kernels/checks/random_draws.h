@@ -1,0 +1,33 @@
+#pragma once
+
+#include <cstdint>
+#include <random>
+#include <vector>
+
+#include "kernels/sampling.h"
+
+namespace ternd::checks {
+
+enum class RowShape { kPeaked, kNearlyFlat, kFlat, kFewValues, kRising, kDamaged };
+
+inline constexpr RowShape kRowShapes[] = {RowShape::kPeaked, RowShape::kNearlyFlat,
+                                          RowShape::kFlat,   RowShape::kFewValues,
+                                          RowShape::kRising, RowShape::kDamaged};
+
+std::vector<float> random_logits(RowShape shape, int size, std::mt19937& random);
+
+// Ordinary and extreme settings. Every second trial has adjustments, and every third a mask.
+class RandomDraw {
+ public:
+  RandomDraw(int size, int trial, std::mt19937& random);
+
+  // It points into this.
+  SampleRequest request() const;
+
+ private:
+  SampleRequest request_;
+  std::vector<LogitAdjustment> adjustments_;
+  std::vector<uint64_t> mask_;
+};
+
+}  // namespace ternd::checks
