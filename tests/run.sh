@@ -86,7 +86,7 @@ esac
 
 cd "$root"
 install_packages ccache clang-format-14 clang-tidy git libbenchmark-dev libgmock-dev \
-  libgtest-dev python3-venv shellcheck
+  libgtest-dev openssl python3-venv shellcheck systemd
 install_python_packages "$venv" tests/requirements.txt
 provide_prometheus
 

@@ -15,18 +15,18 @@ namespace {
 
 namespace json = boost::json;
 
-json::value parse(std::string_view text, bool allow_invalid_utf8,
+json::value parse(std::string_view text, int max_depth, bool allow_invalid_utf8,
                   boost::system::error_code& error) {
   json::parse_options options;
-  options.max_depth = kMaxJsonDepth;
+  options.max_depth = max_depth;
   options.allow_invalid_utf8 = allow_invalid_utf8;
   return json::parse(text, error, {}, options);
 }
 
 // The strict parser does not say where it stopped.
-void reject_member_with_invalid_utf8(std::string_view body) {
+void reject_member_with_invalid_utf8(std::string_view body, int max_depth) {
   boost::system::error_code error;
-  const json::value root = parse(body, true, error);
+  const json::value root = parse(body, max_depth, true, error);
   if (error || !root.is_object()) return;
   for (const auto& member : root.get_object()) {
     if (!is_valid_utf8(json::serialize(member.value()))) {
@@ -37,27 +37,28 @@ void reject_member_with_invalid_utf8(std::string_view body) {
 
 }  // namespace
 
-std::optional<json::value> try_parse_json(std::string_view text) {
+std::optional<json::value> try_parse_json(std::string_view text, int max_depth) {
   boost::system::error_code error;
-  json::value value = parse(text, false, error);
+  json::value value = parse(text, max_depth, false, error);
   if (error) return std::nullopt;
   return value;
 }
 
-json::value parse_body(std::string_view body) {
+json::value parse_body(std::string_view body, int max_depth) {
   boost::system::error_code error;
-  json::value root = parse(body, false, error);
+  json::value root = parse(body, max_depth, false, error);
   if (error == json::error::too_deep) {
-    throw ApiError(400, "invalid_json",
-                   fmt::format("The body is nested more than {} levels deep.", kMaxJsonDepth));
+    throw ApiError(
+        400, "invalid_json",
+        fmt::format("The body is nested more than {} levels deep (limits.json_depth).", max_depth));
   }
   if (error) {
     // A conversation would bring the same fault back with every later turn.
-    std::optional<json::value> mended = try_parse_json(replace_lone_surrogates(body));
+    std::optional<json::value> mended = try_parse_json(replace_lone_surrogates(body), max_depth);
     const json::object* members = mended ? mended->if_object() : nullptr;
     if (members && (members->contains("messages") || members->contains("input")))
       return std::move(*mended);
-    reject_member_with_invalid_utf8(body);
+    reject_member_with_invalid_utf8(body, max_depth);
     throw ApiError(400, "invalid_json", fmt::format("The body is not JSON: {}.", error.message()));
   }
   if (!root.is_object()) throw ApiError(400, "invalid_json", "The body must be a JSON object.");

@@ -9,16 +9,17 @@
 
 #include "kernels/types.h"
 #include "server/config/sampling_ranges.h"
+#include "server/request_limits.h"
 
 namespace ternd::api {
 
-inline constexpr int kMaxJsonDepth = 128;
+inline constexpr int kJsonDepth = RequestLimits().json_depth;
 
 // Nothing if `text` is not JSON, or is nested too deeply.
-std::optional<boost::json::value> try_parse_json(std::string_view text);
+std::optional<boost::json::value> try_parse_json(std::string_view text, int max_depth = kJsonDepth);
 
 // Throws an ApiError unless `body` is a JSON object.
-boost::json::value parse_body(std::string_view body);
+boost::json::value parse_body(std::string_view body, int max_depth = kJsonDepth);
 
 // A place in a request's JSON, which must outlive it. A field that is absent or null is unset.
 // Each reader throws an ApiError that names the field if its value is unset, of another type or out

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "server/api/api_error.h"
+#include "server/api/reply_bounds.h"
 
 namespace ternd::api {
 namespace {
@@ -14,10 +15,10 @@ double seconds_since(http::Clock::time_point start) {
 // A prompt is charged once, so it is computed once: later choices take the first one's pages and
 // scores.
 GenerationRequest generation_request(const CompletionRequest& request, const Prompt& prompt,
-                                     int choice, const Post& post) {
+                                     int choice, int max_tokens, const Post& post) {
   const Caller& caller = post.caller;
   GenerationRequest generation{.prompt = prompt.tokens,
-                               .max_tokens = request.max_tokens,
+                               .max_tokens = max_tokens,
                                .sampling = request.sampling,
                                .top_logprobs = request.top_logprobs,
                                .score_prompt = choice == 0 && request.echo && request.top_logprobs,
@@ -40,6 +41,7 @@ GenerationRequest generation_request(const CompletionRequest& request, const Pro
 std::vector<Prompt> prepare_within_limits(const CompletionRequest& request, const Post& post) {
   const auto* raw = std::get_if<std::vector<RawPrompt>>(&request.input);
   Meter::check(post, (raw != nullptr ? static_cast<int>(raw->size()) : 1) * request.choices);
+  check_schema_size(request, post.service.limits);
   return prepare_prompts(request, post.service.model, post.caller.tenant->name);
 }
 
@@ -50,13 +52,15 @@ Job::Job(const CompletionRequest& request, const Post& post)
       tenant_(post.caller.tenant->name),
       received_(post.head.received),
       prompts_(prepare_within_limits(request, post)),
+      max_tokens_(tokens_allowed(request, prompts_, service_.model.engine.limits().context,
+                                 service_.limits)),
       meter_(post, static_cast<int>(prompts_.size()) * request.choices) {
   const Tokenizer& tokenizer = service_.model.tokenizer;
   for (const Prompt& prompt : prompts_) {
     for (int i = 0; i < request.choices; ++i) {
       const int index = static_cast<int>(choices_.size());
       choices_.push_back({.generation = service_.model.engine.submit(
-                              generation_request(request, prompt, i, post), post.wake),
+                              generation_request(request, prompt, i, max_tokens_, post), post.wake),
                           .decoder = ChoiceDecoder(index, prompt, request, tokenizer),
                           .prompt_tokens = static_cast<int>(prompt.tokens.size()),
                           .is_first_of_prompt = i == 0});
@@ -82,6 +86,7 @@ Job::~Job() {
 
 std::vector<Event> Job::poll() {
   std::vector<Event> events;
+  if (unfinished_ > 0 && service_.phase == Service::Phase::kAborting) service_.check_open();
   if (unfinished_ > 0) poll_engine(events);
   if (last_event_ && meter_.settled()) {
     events.push_back(std::move(*last_event_));
@@ -125,9 +130,7 @@ void Job::take(const GenerationUpdate& update, Choice& choice, std::vector<Event
   if (update.finish == FinishReason::kCancelled) {
     throw ApiError(503, "shutting_down", "The server is shutting down.");
   }
-  if (update.finish == FinishReason::kFailed) {
-    throw ApiError(503, "engine_failed", "The engine has failed; the server's log has the cause.");
-  }
+  if (update.finish == FinishReason::kFailed) service_.check_open();  // throws
   const int tokens_before = choice.decoder.generated_tokens();
   choice.stats = update.stats;
   choice.decoder.push(update, events);

@@ -24,8 +24,8 @@ class Job {
   Job(const Job&) = delete;
   Job& operator=(const Job&) = delete;
 
-  // The events since the last call. Never blocks. Throws an ApiError if the engine has shut down.
-  // The very last event waits until the request is in the ledger.
+  // The events since the last call. Never blocks. Throws an ApiError if the engine has failed, or
+  // the server can wait no longer. The very last event waits until the request is in the ledger.
   std::vector<Event> poll();
 
   bool done() const { return unfinished_ == 0 && !last_event_; }
@@ -54,6 +54,7 @@ class Job {
   std::string tenant_;
   http::Clock::time_point received_;
   std::vector<Prompt> prompts_;
+  int max_tokens_;
   Meter meter_;
   std::vector<Choice> choices_;
   size_t unfinished_ = 0;

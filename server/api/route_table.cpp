@@ -32,6 +32,8 @@ constexpr Route kRoutes[] = {
 
 }  // namespace
 
+std::span<const Route> routes() { return kRoutes; }
+
 const Route* find_route(std::string_view path) {
   if (path.starts_with("/v1/")) path.remove_prefix(3);
   if (path.ends_with('/')) path.remove_suffix(1);

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <span>
 #include <string_view>
 
 #include "server/api/api_error.h"
@@ -21,6 +22,8 @@ struct Route {
   bool is_monitoring = false;  // also on the metrics port, and in the log only at debug level
   bool is_polled = false;      // in the log only at debug level
 };
+
+std::span<const Route> routes();
 
 // Null if there is none.
 const Route* find_route(std::string_view path);

@@ -20,6 +20,7 @@ std::string_view transport_error_code(int status) {
     case 408: return "request_timeout";
     case 413:
     case 431: return "request_too_large";
+    case 503: return "too_many_connections";
     default: return "invalid_http";
   }
 }
@@ -37,10 +38,13 @@ std::variant<http::Response, http::BodyHandler> Router::route(const http::Reques
     check_method(*found, head);
     if (found->get_file != nullptr) return found->get_file(head);
     Service& loaded = service();
+    if (!found->is_monitoring) loaded.check_open();
     if (found->get == nullptr) {
-      return [this, head, found](std::string_view body, const http::Wake& wake) {
-        return work({head, found}, body, wake);
-      };
+      return http::BodyHandler{
+          .owner = visit.caller.value().tenant->name,
+          .run = [this, head, found](std::string_view body, const http::Wake& wake) {
+            return work({head, found}, body, wake);
+          }};
     }
     http::Response response = found->get(loaded);
     log(visit, "ok", {});
@@ -82,7 +86,7 @@ http::Reply Router::work(Visit visit, std::string_view body, const http::Wake& w
     const Caller& caller = visit.caller.value();
     http::Reply reply;
     if (visit.route->post != nullptr) {
-      const boost::json::value root = parse_body(body);
+      const boost::json::value root = parse_body(body, service().limits.json_depth);
       reply = visit.route->post({visit.head, caller, Field(root), service(), wake});
     } else {
       reply = visit.route->get_on_worker(visit.head, caller, service());

@@ -64,6 +64,7 @@ std::string token_with_piece(Token token, const Tokenizer& tokenizer) {
 }  // namespace
 
 http::Response get_health(Service& service) {
+  service.check_open();
   if (service.engine_is_stuck()) {
     throw ApiError(503, "engine_stuck", "The engine has stopped making progress.");
   }

@@ -1,8 +1,10 @@
 #pragma once
 
+#include <atomic>
 #include <cstdint>
 #include <ctime>
 
+#include "server/http/server.h"
 #include "server/metrics/metrics.h"
 #include "server/served_model.h"
 #include "server/tenants/accounts.h"
@@ -11,18 +13,27 @@ namespace ternd::api {
 
 // What the routes share once a model is loaded.
 struct Service {
-  Service(const ServedModel& served, Accounts& kept)
-      : model(served), accounts(kept), metrics(served.name, served.metrics) {}
+  enum class Phase { kServing, kDraining, kAborting };
 
-  bool engine_is_stuck() const {
-    return model.engine.stats().step_age_seconds > longest_step_seconds;
-  }
+  Service(const ServedModel& served, Accounts& kept, const ServerOptions& options = {})
+      : model(served),
+        accounts(kept),
+        limits(options.limits),
+        stuck_seconds(options.stuck_seconds),
+        metrics(served.name, served.metrics) {}
+
+  bool engine_is_stuck() const { return model.engine.health().silent_seconds > stuck_seconds; }
+
+  // Throws an ApiError, with a 503, once the server is stopping or its engine has failed.
+  void check_open() const;
 
   const ServedModel& model;
   Accounts& accounts;
+  const RequestLimits limits;
+  double stuck_seconds;
   Metrics metrics;
   int64_t started = std::time(nullptr);
-  double longest_step_seconds = 120;  // they are planned to take half a second at most
+  std::atomic<Phase> phase = Phase::kServing;
 };
 
 }  // namespace ternd::api

@@ -53,7 +53,8 @@ struct PromptText {
 
 class ChatTemplate::Impl {
  public:
-  Impl(std::string_view source, const Tokenizer& tokenizer, const ReasoningDefaults& defaults)
+  Impl(std::string_view source, const Tokenizer& tokenizer, const ReasoningDefaults& defaults,
+       const jinja::Limits& limits)
       : template_(parse_template(source)),
         tokenizer_(tokenizer),
         defaults_(defaults),
@@ -64,6 +65,7 @@ class ChatTemplate::Impl {
     };
     abilities_ = probe_abilities(render_probe);
     assistant_header_ = probe_assistant_header(render_probe);
+    limits_ = limits;  // only now, since a probe that ran out would look like a missing ability
   }
 
   ChatPrompt render(const Conversation& conversation, Clock::time_point now) const {
@@ -159,7 +161,8 @@ class ChatTemplate::Impl {
 
   jinja::Text run(const Conversation& conversation, Clock::time_point now) const {
     try {
-      return template_.render(template_variables(conversation, tokenizer_), {.now = now});
+      return template_.render(template_variables(conversation, tokenizer_),
+                              {.now = now, .limits = limits_});
     } catch (const Error& error) {
       fail("chat template, {}", error.what());
     }
@@ -198,6 +201,7 @@ class ChatTemplate::Impl {
   jinja::Template template_;
   const Tokenizer& tokenizer_;
   ReasoningDefaults defaults_;
+  jinja::Limits limits_;
   bool knows_thinking_;
   TemplateAbilities abilities_;
   std::string assistant_header_;
@@ -211,8 +215,8 @@ std::string_view chatml_template() {
 }
 
 ChatTemplate::ChatTemplate(std::string_view source, const Tokenizer& tokenizer,
-                           const ReasoningDefaults& defaults)
-    : impl_(std::make_shared<Impl>(source, tokenizer, defaults)) {}
+                           const ReasoningDefaults& defaults, const jinja::Limits& limits)
+    : impl_(std::make_shared<Impl>(source, tokenizer, defaults, limits)) {}
 
 ChatPrompt ChatTemplate::render(const Conversation& conversation, Clock::time_point now) const {
   return impl_->render(conversation, now);

@@ -10,6 +10,7 @@
 #include "server/chat/conversation.h"
 #include "server/chat/reasoning.h"
 #include "server/chat/template_abilities.h"
+#include "server/jinja/budget.h"
 #include "server/tools/reply_format.h"
 
 namespace ternd {
@@ -31,7 +32,7 @@ class ChatTemplate {
 
   // Throws an Error, with a line number, if `source` does not parse. Keeps `tokenizer`.
   ChatTemplate(std::string_view source, const Tokenizer& tokenizer,
-               const ReasoningDefaults& defaults = {});
+               const ReasoningDefaults& defaults = {}, const jinja::Limits& limits = {});
 
   // Only the template writes control tokens: such text in the conversation stays text. Throws an
   // Error if the template refuses the conversation or runs past a limit.

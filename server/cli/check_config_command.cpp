@@ -137,6 +137,7 @@ Command check_config_command() {
     const Config config = read_config();
     check_device(config);
     check_ledger(config);
+    if (config.server.tls.are_given()) const http::Tls loaded(config.server.tls);
     (*as_json ? print_config_json : print_config_text)(config, check_model(config));
   };
   return command;

@@ -17,12 +17,16 @@ constexpr auto kRedrawInterval = std::chrono::milliseconds(100);
 constexpr size_t kBarColumns = 20;
 constexpr const char* kEraseLine = "\r\033[K";
 
+ProgressBar::Observer progress_observer;
+
 size_t terminal_columns() {
   winsize size{};
   return ioctl(STDERR_FILENO, TIOCGWINSZ, &size) == 0 && size.ws_col > 0 ? size.ws_col : 80;
 }
 
 }  // namespace
+
+void ProgressBar::observe_all(Observer observer) { progress_observer = std::move(observer); }
 
 ProgressBar::ProgressBar(std::string label)
     : label_(std::move(label)), on_terminal_(isatty(STDERR_FILENO) != 0) {}
@@ -40,6 +44,7 @@ void ProgressBar::update_bytes(int64_t done, int64_t total) {
 }
 
 void ProgressBar::draw(double fraction, std::string_view detail) {
+  if (progress_observer) progress_observer(label_, fraction);
   if (!on_terminal_) return;
   if (fraction >= 1) return erase();
   const auto now = Clock::now();

@@ -2,6 +2,7 @@
 
 #include <chrono>
 #include <cstdint>
+#include <functional>
 #include <optional>
 #include <string>
 #include <string_view>
@@ -12,6 +13,11 @@ namespace ternd {
 // error is a terminal.
 class ProgressBar {
  public:
+  using Observer = std::function<void(std::string_view label, double fraction)>;
+
+  // Hears of every bar's every update, on a terminal or not, until it is replaced.
+  static void observe_all(Observer observer);
+
   explicit ProgressBar(std::string label);
   ~ProgressBar();
   ProgressBar(const ProgressBar&) = delete;

@@ -41,6 +41,18 @@ bool reload_tenants(const std::function<Config()>& read_config, const Config& ru
   }
 }
 
+bool reload_certificate(const Config& running, Server& server) {
+  if (!running.server.tls.are_given()) return true;
+  try {
+    server.reload_certificate();
+    spdlog::info("certificate: read again from {}", running.server.tls.certificate.string());
+    return true;
+  } catch (const std::exception& error) {
+    spdlog::error("the old certificate stays: {}", printable(error.what()));
+    return false;
+  }
+}
+
 std::string describe_tenants(const std::vector<Tenant>& tenants) {
   if (tenants.empty()) return "no tenants, so no key is needed";
   size_t keys = 0;

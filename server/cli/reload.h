@@ -12,6 +12,9 @@ namespace ternd {
 bool reload_tenants(const std::function<Config()>& read_config, const Config& running,
                     Directory& directory);
 
+// Likewise for the certificate, if there is one. Its files keep their names.
+bool reload_certificate(const Config& running, Server& server);
+
 // Such as "2 tenants with 3 keys".
 std::string describe_tenants(const std::vector<Tenant>& tenants);
 

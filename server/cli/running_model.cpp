@@ -70,7 +70,8 @@ ChosenTemplate ChosenTemplate::load(const Config& config, const gguf::Metadata& 
   if (source.empty())
     return {ChatTemplate(chatml_template(), tokenizer), std::string(chatml_template()), true};
   try {
-    return {ChatTemplate(source, tokenizer, config.reasoning), source};
+    return {ChatTemplate(source, tokenizer, config.reasoning, config.server.limits.rendering),
+            source};
   } catch (const Error& error) {
     if (!file.empty()) fail("{}: {}", file.string(), error.what());
     fail("{}; --chat-template-file replaces the model's template", error.what());

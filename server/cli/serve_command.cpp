@@ -3,15 +3,19 @@
 #include <spdlog/spdlog.h>
 
 #include <csignal>
+#include <cstdlib>
 #include <optional>
 
 #include "server/cli/chosen_draft.h"
+#include "server/cli/progress_bar.h"
 #include "server/cli/reload.h"
 #include "server/cli/running_model.h"
 #include "server/cli/setting_options.h"
 #include "server/cli/state_dir.h"
 #include "server/cli/stop_signal.h"
+#include "server/cli/supervisor.h"
 #include "server/config/values.h"
+#include "server/http/descriptors.h"
 #include "server/http/server.h"
 #include "server/tenants/accounts.h"
 
@@ -22,9 +26,24 @@ bool is_loopback(const std::string& host) {
   return host == "localhost" || host == "::1" || host.starts_with("127.");
 }
 
-std::string url_of(const std::string& host, int port) {
+std::string url_of(const std::string& host, int port, bool has_tls) {
   const bool is_ipv6 = host.find(':') != std::string::npos;
-  return fmt::format("http://{}:{}", is_ipv6 ? '[' + host + ']' : host, port);
+  return fmt::format("{}://{}:{}", has_tls ? "https" : "http", is_ipv6 ? '[' + host + ']' : host,
+                     port);
+}
+
+std::string main_url(const ServerOptions& options, const Server& server) {
+  return url_of(options.host, server.port(), options.tls.are_given());
+}
+
+void fit_connections(Config& config) {
+  int& connections = config.server.http_limits.connections;
+  const int fitting = http::make_room_for_connections(connections);
+  if (fitting < connections && config.choices.contains("limits.connections")) {
+    fail("limits.connections: the hard limit on open files (ulimit -Hn) leaves room for only {}",
+         fitting);
+  }
+  connections = fitting;
 }
 
 void log_choices(const Config& config, const RunningModel& model) {
@@ -56,36 +75,52 @@ void log_choices(const Config& config, const RunningModel& model) {
 
 void log_addresses(const Config& config, const Server& server) {
   const std::string& host = config.server.host;
-  spdlog::info("listening on {}", url_of(host, server.port()));
+  spdlog::info("listening on {}", main_url(config.server, server));
   if (const auto port = server.metrics_port()) {
-    spdlog::info("metrics need no key at {}/metrics", url_of(host, *port));
+    spdlog::info("metrics need no key at {}/metrics", url_of(host, *port, false));
   }
+  spdlog::info("connections: up to {}", config.server.http_limits.connections);
   spdlog::info("access: {}", describe_tenants(config.tenants));
   if (config.tenants.empty() && !is_loopback(host)) {
     spdlog::warn("anyone who can reach {} can use the model: there is no API key",
-                 url_of(host, server.port()));
+                 main_url(config.server, server));
   }
 }
 
 void serve(const std::function<Config()>& read_config) {
-  const Config config = read_config();
+  Config config = read_config();
   std::signal(SIGPIPE, SIG_IGN);  // a reader of the log that goes away must not end the service
   std::signal(SIGXFSZ, SIG_IGN);  // nor must a ledger that reaches a limit on file sizes
   exit_on_stop_signal();
+  fit_connections(config);
+  static ServiceManager manager;  // lives as long as the observer
+  ProgressBar::observe_all(
+      [](std::string_view task, double fraction) { manager.report_progress(task, fraction); });
 
-  Accounts accounts(config.tenants, config.engine.slots, open_ledger(config));
-  std::optional<RunningModel> model;  // outlives the server
+  // It goes last, so that the ledger is written even if a stuck engine never lets go.
+  std::optional<RunningModel> model;
+  Accounts accounts(config.tenants, config.engine.slots, open_ledger(config), unix_seconds,
+                    config.server.limits.queue_length);
   Server server(config.server, accounts);
   log_addresses(config, server);
   if (accounts.ledger) spdlog::info("usage: recorded in {}", accounts.ledger->path().string());
 
   model.emplace(config);
   log_choices(config, *model);
+  keep_next_stop_signal();
   server.serve(model->served());
-  spdlog::info("ready: OpenAI clients can use {}/v1", url_of(config.server.host, server.port()));
-  wait_for_stop_signal(
-      [&] { server.count_reload(reload_tenants(read_config, config, accounts.directory)); });
-  spdlog::info("stopping");
+  const std::string url = main_url(config.server, server);
+  spdlog::info("ready: OpenAI clients can use {}/v1", url);
+
+  const auto reload = [&] {
+    const bool has_certificate = reload_certificate(config, server);
+    return reload_tenants(read_config, config, accounts.directory) && has_certificate;
+  };
+  Supervisor supervisor(server, config.server, model->served().engine, manager,
+                        fmt::format("serving {} on {}", model->served().name, url));
+  const std::optional<std::string> failure = supervisor.run({.reload = reload});
+  exit_within(kLongestTeardown, failure ? EXIT_FAILURE : EXIT_SUCCESS);
+  if (failure) fail("the engine failed: {}", *failure);
 }
 
 }  // namespace

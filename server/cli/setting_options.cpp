@@ -67,8 +67,11 @@ Option hub_option_for(const Setting& model, const std::shared_ptr<Flags>& flags)
 std::function<Config()> add_setting_options(Command& command,
                                             std::initializer_list<Section> sections) {
   const auto flags = std::make_shared<Flags>();
-  command.options.push_back({"--config", "FILE", "A YAML file of settings",
-                             [flags](const std::string& path) { flags->config_file = path; }});
+  const auto set_file = [flags](const std::string& path) {
+    if (path.empty()) fail("the value is empty");
+    flags->config_file = path;
+  };
+  command.options.push_back({"--config", "FILE", "A YAML file of settings", set_file});
   for (const Setting& setting : settings()) {
     if (setting.flags.empty() || std::ranges::count(sections, setting.section) == 0) continue;
     command.options.push_back(option_for(setting, flags));

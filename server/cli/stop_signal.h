@@ -1,15 +1,22 @@
 #pragma once
 
-#include <functional>
+#include <chrono>
 
 namespace ternd {
+
+enum class Signal { kNone, kReload, kStop };
 
 // From now on SIGINT and SIGTERM end the process at once with status 0. That suits start-up: a
 // download can be resumed, and nothing else needs undoing. A SIGHUP is kept for the wait below.
 void exit_on_stop_signal();
 
-// Returns at the next SIGINT or SIGTERM. One after that ends the process at once. Until then it
-// calls `on_hangup` after each SIGHUP.
-void wait_for_stop_signal(const std::function<void()>& on_hangup);
+// The next SIGINT or SIGTERM is kept for the wait too. One after that ends the process at once.
+void keep_next_stop_signal();
+
+// Gives kNone after `patience`, or sooner.
+Signal wait_for_signal(std::chrono::milliseconds patience);
+
+// Ends the process with `status` after `time`, or at any stop signal, unless it has ended by then.
+void exit_within(std::chrono::seconds time, int status);
 
 }  // namespace ternd

@@ -4,6 +4,7 @@
 
 #include "engine/error.h"
 #include "server/config/config_file.h"
+#include "server/config/llama_habits.h"
 #include "server/config/speculation.h"
 #include "server/config/tenants.h"
 #include "server/config/values.h"
@@ -79,6 +80,11 @@ void check_ports(const Config& config) {
        config.choices.at("metrics.port").origin, port);
 }
 
+void check_tls_files(const http::TlsFiles& files) {
+  if (files.certificate.empty() == files.key.empty()) return;
+  fail("TLS needs both --ssl-cert-file and --ssl-key-file, which may name one file");
+}
+
 }  // namespace
 
 Config merge_config(std::vector<Assignment> flags, fs::path file) {
@@ -91,11 +97,13 @@ Config merge_config(std::vector<Assignment> flags, fs::path file) {
   apply_layer(config, std::move(flags));
   check_cache_types(config.memory);
   check_ports(config);
+  check_tls_files(config.server.tls);
   settle_speculation(config);
   settle_tenants(config);
   config.memory.slots = config.engine.slots;
 
   note_variables_named_after_flags(config);
+  note_llama_variables(config);
   std::ranges::sort(config.notes);
   config.notes.erase(std::unique(config.notes.begin(), config.notes.end()), config.notes.end());
   return config;

@@ -6,10 +6,12 @@
 #include <algorithm>
 #include <boost/json/parse.hpp>
 #include <cctype>
+#include <cmath>
 
 #include "engine/error.h"
 #include "server/config/config.h"
 #include "server/config/cors_origins.h"
+#include "server/config/llama_habits.h"
 #include "server/config/sampling_ranges.h"
 #include "server/config/speculation.h"
 #include "server/config/tenants.h"
@@ -24,10 +26,26 @@ using Text = const std::string&;
 constexpr int kMaxTokens = 1 << 30;
 constexpr int kMaxThreads = 1024;
 constexpr int kMaxSlots = 256;
+constexpr int kMaxJsonDepth = 512;  // much of what reads JSON is recursive
+constexpr int64_t kMaxCount = 1'000'000'000'000;
+constexpr double kMaxSeconds = 86400;
 constexpr int kMaxLayers = 1 << 20;  // people write 99, 999 or more to mean all
 
 float parse_float(Text text, RealRange range) {
   return static_cast<float>(parse_real(text, range.min, range.max));
+}
+
+double parse_seconds(Text text, double min) { return parse_real(text, min, kMaxSeconds); }
+
+std::chrono::milliseconds parse_timeout(Text text) {
+  return std::chrono::milliseconds(std::llround(parse_seconds(text, 0.001) * 1000));
+}
+
+size_t parse_size_within(Text text, int64_t min, int64_t max) {
+  const int64_t bytes = parse_size(text);
+  if (bytes >= min && bytes <= max) return bytes;
+  fail("expected a size from {} to {}, not '{}'", format_size(min), format_size(max),
+       printable(text));
 }
 
 // The place of `text` among `words`.
@@ -167,6 +185,10 @@ constexpr Setting kSettings[] = {
     {kChat, "reasoning.effort", "--reasoning-effort", "LEVEL",
      "none, minimal, low, medium, high, xhigh or max (default: the template's)",
      set_reasoning_effort},
+    {kChat, "", "--reasoning-format", "auto", "Ignored: reasoning comes apart from the answer",
+     ignore_reasoning_format},
+    {kChat, "", "-mm,--mmproj", "FILE", "Ignored: ternd reads text only", ignore_projector},
+    {kChat, "", "--no-mmproj", "", "Likewise", ignore_projector},
 
     {kServer, "model.name", "-a,--alias", "NAME", "The model's name in replies",
      [](Config& c, Text v) { c.model_name = parse_name(v); }},
@@ -178,6 +200,16 @@ constexpr Setting kSettings[] = {
      "Origins whose web pages may call the API, or * (default: none)",
      [](Config& c, Text v) { c.server.cors_origins = parse_cors_origins(v); },
      ValueKind::kStructured},
+    {kServer, "server.ssl_cert_file", "--ssl-cert-file", "FILE",
+     "Serve HTTPS, with this PEM certificate and its chain",
+     [](Config& c, Text v) { c.server.tls.certificate = parse_name(v); }, ValueKind::kPath},
+    {kServer, "server.ssl_key_file", "--ssl-key-file", "FILE", "The certificate's private key",
+     [](Config& c, Text v) { c.server.tls.key = parse_name(v); }, ValueKind::kPath},
+    {kServer, "server.drain_timeout", "--drain-timeout", "SECONDS",
+     "How long requests may run after SIGTERM (default: 60)",
+     [](Config& c, Text v) { c.server.drain_seconds = parse_seconds(v, 0); }},
+    {kServer, "server.stuck_timeout", "", "SECONDS", "",
+     [](Config& c, Text v) { c.server.stuck_seconds = parse_seconds(v, 1); }},
     {kServer, "", "--metrics", "", "Accepted; always so", always_on},
     {kServer, "metrics.port", "--metrics-port", "N", "A second port, for /metrics without a key",
      [](Config& c, Text v) { c.server.metrics_port = parse_int(v, 0, 65535); }},
@@ -190,6 +222,35 @@ constexpr Setting kSettings[] = {
     {kState, "server.state_dir", "--state-dir", "DIR",
      "Where the usage ledger is (default: ~/.local/state/ternd)",
      [](Config& c, Text v) { c.state_dir = parse_name(v); }, ValueKind::kPath},
+
+    {kServer, "limits.header_size", "", "SIZE", "",
+     [](Config& c, Text v) {
+       c.server.http_limits.header_bytes = parse_size_within(v, 1 << 10, 1 << 20);
+     }},
+    {kServer, "limits.body_size", "", "SIZE", "",
+     [](Config& c, Text v) {
+       c.server.http_limits.body_bytes = parse_size_within(v, 1 << 10, 1 << 30);
+     }},
+    {kServer, "limits.header_timeout", "", "SECONDS", "",
+     [](Config& c, Text v) { c.server.http_limits.header_timeout = parse_timeout(v); }},
+    {kServer, "limits.body_timeout", "", "SECONDS", "",
+     [](Config& c, Text v) { c.server.http_limits.body_timeout = parse_timeout(v); }},
+    {kServer, "limits.write_timeout", "", "SECONDS", "",
+     [](Config& c, Text v) { c.server.http_limits.write_timeout = parse_timeout(v); }},
+    {kServer, "limits.connections", "", "N", "",
+     [](Config& c, Text v) { c.server.http_limits.connections = parse_int(v, 1, 1 << 20); }},
+    {kServer, "limits.queue_length", "", "N", "",
+     [](Config& c, Text v) { c.server.limits.queue_length = parse_integer(v, 0, kMaxCount); }},
+    {kServer, "limits.json_depth", "", "N", "",
+     [](Config& c, Text v) { c.server.limits.json_depth = parse_int(v, 1, kMaxJsonDepth); }},
+    {kServer, "limits.template_steps", "", "N", "",
+     [](Config& c, Text v) { c.server.limits.rendering.steps = parse_integer(v, 1, kMaxCount); }},
+    {kServer, "limits.schema_size", "", "SIZE", "",
+     [](Config& c, Text v) {
+       c.server.limits.schema_bytes = parse_size_within(v, 1 << 10, 1 << 30);
+     }},
+    {kServer, "limits.reply_logprobs", "", "N", "",
+     [](Config& c, Text v) { c.server.limits.reply_logprobs = parse_integer(v, 1, kMaxCount); }},
 
     {kEngine, "engine.device", "-dev,--device", "NAME", "auto (the default) or cpu",
      [](Config& c, Text v) { c.device = parse_device(v); }},
@@ -222,6 +283,10 @@ constexpr Setting kSettings[] = {
      set_cpu_expert_layers},
     {kEngine, "", "-b,--batch-size", "N", "Ignored: steps are sized by time", set_batch_size},
     {kEngine, "", "-ub,--ubatch-size", "N", "Likewise", set_batch_size},
+    {kEngine, "", "-ctxcp,--ctx-checkpoints", "N", "Ignored: snapshots share the cache",
+     ignore_checkpoints},
+    {kEngine, "", "--mlock", "", "Ignored", ignore_memory_lock},
+    {kEngine, "", "--no-mmap", "", "Ignored: weights are always copied", ignore_no_mmap},
     {kEngine, "", "-fa,--flash-attn", "[on]", "Accepted; always so", set_flash_attention,
      ValueKind::kPlain, "on"},
     {kEngine, "", "-sm,--split-mode", "none", "Accepted; always so", set_split_mode},
@@ -257,9 +322,8 @@ constexpr Setting kSettings[] = {
      }},
     {kSampling, "sampling.frequency_penalty", "--frequency-penalty", "X",
      "From -2 to 2 (default: 0)",
-     [](Config& c, Text v) {
-       c.sampling.frequency_penalty = parse_float(v, kAdditivePenaltyRange);
-     }},
+     [](Config& c,
+        Text v) { c.sampling.frequency_penalty = parse_float(v, kAdditivePenaltyRange); }},
 
     {kLog, "log.level", "--log-level", "LEVEL", "debug, info (the default), warning or error",
      [](Config& c, Text v) {

@@ -75,8 +75,10 @@ using Reply =
 // Says that a reply has news. Quick, and callable from any thread for as long as the reply exists.
 using Wake = std::function<void()>;
 
-// Runs on a worker.
-using BodyHandler = std::function<Reply(std::string_view body, const Wake& wake)>;
+struct BodyHandler {
+  std::string owner;  // whose share of the workers it uses
+  std::function<Reply(std::string_view body, const Wake& wake)> run;  // on a worker
+};
 
 class Handler {
  public:
@@ -85,8 +87,8 @@ class Handler {
   // On the network thread, before the body is read. After a Response it never is.
   virtual std::variant<Response, BodyHandler> route(const RequestHead& head) = 0;
 
-  // On the network thread, for a request that is malformed, too large or too slow. `head` is
-  // as much of it as was read.
+  // On the network thread, for a request that is malformed, too large, too slow or one too many.
+  // `head` is as much of it as was read.
   virtual Response refuse(int status, std::string_view reason, const RequestHead& head) = 0;
 };
 

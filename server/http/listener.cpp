@@ -6,7 +6,6 @@
 #include <boost/asio/io_context.hpp>
 #include <boost/asio/post.hpp>
 #include <boost/asio/steady_timer.hpp>
-#include <boost/asio/thread_pool.hpp>
 #include <thread>
 #include <unordered_map>
 
@@ -20,8 +19,10 @@ namespace asio = boost::asio;
 using asio::ip::tcp;
 using boost::system::error_code;
 
-// Enough that a few huge prompts do not hold up the small ones. They sleep most of the time.
-constexpr int kWorkers = 4;
+// Enough that a tenant's few huge prompts do not hold up its small ones, and that its many do not
+// hold up other tenants. They sleep most of the time.
+constexpr int kWorkers = 6;
+constexpr int kWorkersPerOwner = 4;
 constexpr auto kAcceptRetryDelay = std::chrono::milliseconds(100);
 
 tcp::acceptor listen_on(asio::io_context& network, const std::string& host, int port) {
@@ -41,10 +42,11 @@ tcp::acceptor listen_on(asio::io_context& network, const std::string& host, int 
 
 class Listener::Loop {
  public:
-  Loop(const std::string& host, int port, const Limits& limits, Handler& handler, const Cors& cors)
+  Loop(const std::string& host, int port, const Limits& limits, Handler& handler, const Cors& cors,
+       const Tls* tls)
       : acceptor_(listen_on(network_, host, port)),
         port_(acceptor_.local_endpoint().port()),
-        context_{handler, limits, cors, workers_.get_executor()} {
+        context_{handler, limits, cors, tls, workers_} {
     accept();
     thread_ = std::thread([this] { network_.run(); });
   }
@@ -54,13 +56,19 @@ class Listener::Loop {
     asio::post(network_, [this] {
       acceptor_.close();
       retry_.cancel();
-      for (const auto& [number, close] : connections_) close();
+      for (const auto& [number, connection] : connections_) connection.close();
     });
     thread_.join();
-    workers_.join();
   }
 
   int port() const { return port_; }
+  ConnectionContext& context() { return context_; }
+
+  void wake_replies() {
+    asio::post(network_, [this] {
+      for (const auto& [number, connection] : connections_) connection.wake();
+    });
+  }
 
  private:
   void accept() {
@@ -68,10 +76,21 @@ class Listener::Loop {
       if (!acceptor_.is_open()) return;
       if (error) return accept_later(error);
       failing_ = false;
-      const uint64_t number = accepted_++;
-      connections_[number] = serve_connection(std::move(socket), context_,
-                                              [this, number] { connections_.erase(number); });
+      serve(std::move(socket));
       accept();
+    });
+  }
+
+  // Past the surplus too, the socket is closed unanswered.
+  void serve(tcp::socket socket) {
+    const bool is_surplus = std::ssize(connections_) - surplus_ >= context_.limits.connections;
+    if (is_surplus && surplus_ == kSurplusConnections) return;
+    const uint64_t number = accepted_++;
+    const int surplus = is_surplus ? 1 : 0;
+    surplus_ += surplus;
+    connections_[number] = serve_connection(std::move(socket), context_, is_surplus, [=, this] {
+      connections_.erase(number);
+      surplus_ -= surplus;
     });
   }
 
@@ -90,20 +109,27 @@ class Listener::Loop {
   tcp::acceptor acceptor_;
   int port_;
   asio::steady_timer retry_{network_};
-  asio::thread_pool workers_{kWorkers};
+  Workers workers_{kWorkers, kWorkersPerOwner};
   ConnectionContext context_;
-  std::unordered_map<uint64_t, CloseConnection> connections_;
+  std::unordered_map<uint64_t, ConnectionControls> connections_;
+  int surplus_ = 0;  // of those
   uint64_t accepted_ = 0;
   bool failing_ = false;
   std::thread thread_;
 };
 
 Listener::Listener(const std::string& host, int port, const Limits& limits, Handler& handler,
-                   const Cors& cors)
-    : loop_(std::make_unique<Loop>(host, port, limits, handler, cors)) {}
+                   const Cors& cors, const Tls* tls)
+    : loop_(std::make_unique<Loop>(host, port, limits, handler, cors, tls)) {}
 
 Listener::~Listener() = default;
 
 int Listener::port() const { return loop_->port(); }
+
+void Listener::end_keep_alive() { loop_->context().keeps_alive = false; }
+
+int Listener::open_requests() const { return loop_->context().open_requests; }
+
+void Listener::wake_replies() { loop_->wake_replies(); }
 
 }  // namespace ternd::http

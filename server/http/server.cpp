@@ -6,17 +6,29 @@
 
 namespace ternd {
 
+namespace {
+
+// Scrapers and probes are few, and must not use up the main port's descriptors.
+constexpr http::Limits kMetricsPortLimits{.connections = 64};
+
+}  // namespace
+
 struct Server::Parts {
-  Parts(const ServerOptions& options, Accounts& kept)
-      : accounts(kept),
-        listener(options.host, options.port, http::Limits(), router,
-                 http::Cors(options.cors_origins)) {
+  Parts(const ServerOptions& given, Accounts& kept)
+      : options(given),
+        accounts(kept),
+        tls(options.tls.are_given() ? std::make_unique<http::Tls>(options.tls) : nullptr),
+        listener(options.host, options.port, options.http_limits, router,
+                 http::Cors(options.cors_origins), tls.get()) {
     if (options.metrics_port) {
-      metrics_listener.emplace(options.host, *options.metrics_port, http::Limits(), metrics_router);
+      metrics_listener.emplace(options.host, *options.metrics_port, kMetricsPortLimits,
+                               metrics_router);
     }
   }
 
+  const ServerOptions options;
   Accounts& accounts;
+  const std::unique_ptr<http::Tls> tls;
   std::optional<api::Service> service;
   std::atomic<api::Service*> published = nullptr;  // the service, once other threads may use it
   api::Router router{api::Router::Port::kMain, accounts.directory, published};
@@ -40,11 +52,28 @@ std::optional<int> Server::metrics_port() const {
 
 void Server::serve(const ServedModel& model) {
   TERND_CHECK(!parts_->service);
-  parts_->published = &parts_->service.emplace(model, parts_->accounts);
+  parts_->published = &parts_->service.emplace(model, parts_->accounts, parts_->options);
+}
+
+void Server::reload_certificate() {
+  if (parts_->tls) parts_->tls->reload();
 }
 
 void Server::count_reload(bool succeeded) {
   parts_->service.value().metrics.count_reload(succeeded);
 }
+
+// In this order, so that no refusal leaves its connection open.
+void Server::stop_admission() {
+  parts_->listener.end_keep_alive();
+  parts_->service.value().phase = api::Service::Phase::kDraining;
+}
+
+void Server::abort_requests() {
+  parts_->service.value().phase = api::Service::Phase::kAborting;
+  parts_->listener.wake_replies();
+}
+
+int Server::open_requests() const { return parts_->listener.open_requests(); }
 
 }  // namespace ternd

@@ -5,6 +5,9 @@
 #include <string>
 #include <vector>
 
+#include "server/http/limits.h"
+#include "server/http/tls.h"
+#include "server/request_limits.h"
 #include "server/served_model.h"
 
 namespace ternd {
@@ -16,6 +19,11 @@ struct ServerOptions {
   int port = 8080;  // 0 takes a free one
   std::optional<int> metrics_port;
   std::vector<std::string> cors_origins;
+  http::TlsFiles tls;  // for `port` alone
+  http::Limits http_limits;
+  RequestLimits limits;
+  double drain_seconds = 60;
+  double stuck_seconds = 120;  // steps are planned to take half a second at most
 };
 
 // Serves the HTTP API on threads of its own, from construction to destruction.
@@ -29,11 +37,23 @@ class Server {
   int port() const;
   std::optional<int> metrics_port() const;
 
-  // Called once. `model` must outlive the Server.
+  // Called once. `model` must outlive the Server. The methods below may only follow it.
   void serve(const ServedModel& model);
 
-  // For the metrics, after the tenants were read again. Not before `serve`.
+  // Reads the certificate's files again. Throws an Error, and then keeps the old one.
+  void reload_certificate();
+
+  // For the metrics.
   void count_reload(bool succeeded);
+
+  // From now on, /health and every new request get a 503, and each reply closes its connection.
+  void stop_admission();
+
+  // Ends each unfinished completion with an error. It may only follow `stop_admission`.
+  void abort_requests();
+
+  // Those whose reply is not yet written to its end.
+  int open_requests() const;
 
  private:
   struct Parts;

@@ -33,7 +33,7 @@ Budget::~Budget() { meter.running = false; }
 void spend(size_t steps) {
   if (!meter.running) return;
   if (steps > static_cast<size_t>(meter.limits.steps - meter.steps)) {
-    fail("the template takes more than {} steps", meter.limits.steps);
+    fail("the template takes more than {} steps (limits.template_steps)", meter.limits.steps);
   }
   meter.steps += static_cast<int64_t>(steps);
 }

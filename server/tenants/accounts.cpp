@@ -15,9 +15,10 @@ TokensByTenant spent_today(const std::filesystem::path& ledger, double now) {
 }
 
 Accounts::Accounts(std::vector<Tenant> tenants, int slots, std::unique_ptr<Ledger> usage,
-                   const WallClock& clock)
+                   const WallClock& clock, int64_t queue_length)
     : directory(std::move(tenants)),
       ledger(std::move(usage)),
-      limiter(slots, ledger ? spent_today(ledger->path(), clock()) : TokensByTenant(), clock) {}
+      limiter(slots, ledger ? spent_today(ledger->path(), clock()) : TokensByTenant(), clock,
+              queue_length) {}
 
 }  // namespace ternd

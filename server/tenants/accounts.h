@@ -16,7 +16,8 @@ TokensByTenant spent_today(const std::filesystem::path& ledger, double now);
 struct Accounts {
   // What `usage` has for today counts against the daily budgets.
   Accounts(std::vector<Tenant> tenants, int slots, std::unique_ptr<Ledger> usage,
-           const WallClock& clock = unix_seconds);
+           const WallClock& clock = unix_seconds,
+           int64_t queue_length = RequestLimits().queue_length);
 
   Directory directory;
   const std::unique_ptr<Ledger> ledger;  // null if there is nowhere to keep one

@@ -77,8 +77,9 @@ Standing Limiter::Account::standing() const {
   return left;
 }
 
-Limiter::Limiter(int slots, const TokensByTenant& spent_today, WallClock clock)
-    : slots_(slots), clock_(std::move(clock)) {
+Limiter::Limiter(int slots, const TokensByTenant& spent_today, WallClock clock,
+                 int64_t queue_length)
+    : slots_(slots), queue_length_(queue_length), clock_(std::move(clock)) {
   for (const auto& [name, tokens] : spent_today) {
     accounts_[name] = {.time = clock_(), .tokens_today = tokens};
   }
@@ -121,10 +122,12 @@ Limiter::Account& Limiter::checked_account(const Tenant& tenant, int sequences) 
   }
   // A request with more choices than the queue holds is served alone, or no retry could succeed.
   const int64_t open = account.open_sequences;
-  if (open > 0 && open + sequences > slots_ + limits.queue_length) {
-    throw reached(Limit::kQueue, kBusyWaitSeconds,
-                  "This tenant's queue, of {} sequences, has no room for the request.",
-                  limits.queue_length);
+  const int64_t queue_length = limits.queue_length.value_or(queue_length_);
+  if (open > 0 && open + sequences > slots_ + queue_length) {
+    throw reached(
+        Limit::kQueue, kBusyWaitSeconds,
+        "This tenant's queue, of {} sequences, has no room for the request (limits.queue_length).",
+        queue_length);
   }
   return account;
 }

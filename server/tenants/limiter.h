@@ -8,6 +8,7 @@
 #include <string>
 
 #include "engine/error.h"
+#include "server/request_limits.h"
 #include "server/tenants/tenant.h"
 
 namespace ternd {
@@ -73,8 +74,9 @@ class Limiter {
     Standing standing_;
   };
 
-  // `spent_today` is from before this start.
-  Limiter(int slots, const TokensByTenant& spent_today, WallClock clock);
+  // `spent_today` is from before this start. `queue_length` is for tenants that have none.
+  Limiter(int slots, const TokensByTenant& spent_today, WallClock clock,
+          int64_t queue_length = RequestLimits().queue_length);
 
   // Throws what an Admission would, but takes nothing.
   void check(const Tenant& tenant, int sequences);
@@ -99,6 +101,7 @@ class Limiter {
   Account& checked_account(const Tenant& tenant, int sequences);
 
   const int slots_;
+  const int64_t queue_length_;
   const WallClock clock_;
   std::mutex mutex_;
   std::map<std::string, Account> accounts_;  // never erased, so a tenant that returns finds its own

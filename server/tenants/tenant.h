@@ -20,7 +20,8 @@ struct TenantLimits {
   std::optional<int64_t> tokens_per_minute;
   std::optional<int64_t> tokens_per_day;
   std::optional<int64_t> concurrent_requests;
-  int64_t queue_length = 2048;  // unfinished sequences, beyond one for each slot
+  // Unfinished sequences, beyond one for each slot. If it is unset, the server's limit applies.
+  std::optional<int64_t> queue_length;
 };
 
 struct Tenant {

@@ -5,6 +5,7 @@ import json
 import os
 import re
 import socket
+import ssl
 import subprocess
 import time
 from collections.abc import Callable, Mapping, Sequence
@@ -49,7 +50,8 @@ def shared_template(name: str) -> Path:
 class Server:
     """A `ternd serve` on a free port, ready once constructed. Its state is beside its log.
 
-    `key` is for `client` and for requests that bring no headers of their own.
+    `key` is for `client` and for requests that bring no headers of their own. `tls` is the client's
+    side of a server that has a certificate.
     """
 
     def __init__(
@@ -58,9 +60,11 @@ class Server:
         log_path: Path,
         env: Mapping[str, str] | None = None,
         key: str = "unused",
+        tls: ssl.SSLContext | None = None,
     ) -> None:
         self._log_path = log_path
         self._key = key
+        self._tls = tls
         self.state_dir = log_path.parent / "state"
         with log_path.open("wb") as log:
             self.process = subprocess.Popen(
@@ -71,19 +75,20 @@ class Server:
                 env=clean_environment({"STATE_DIRECTORY": str(self.state_dir), **(env or {})}),
             )
         try:
-            self.port = int(self.wait_for_log(r"listening on http://\S+:(\d+)")[1])
+            self.port = int(self.wait_for_log(r"listening on https?://\S+:(\d+)")[1])
             wait_until(self._is_healthy, "/health")
         except BaseException:
             self.process.kill()
             self.process.wait()
             raise
-        self.url = f"http://127.0.0.1:{self.port}"
+        self.url = f"{'https' if tls else 'http'}://127.0.0.1:{self.port}"
         self.client = openai.OpenAI(
             base_url=f"{self.url}/v1",
             api_key=key,
             max_retries=0,
             timeout=PATIENCE_SECONDS,
-            http_client=openai.DefaultHttpxClient(trust_env=False),  # never through a proxy
+            # Never through a proxy.
+            http_client=openai.DefaultHttpxClient(trust_env=False, verify=tls or True),
         )
 
     def stop(self) -> int:
@@ -105,7 +110,8 @@ class Server:
         return match
 
     def connect(self) -> socket.socket:
-        return socket.create_connection(("127.0.0.1", self.port), PATIENCE_SECONDS)
+        plain = socket.create_connection(("127.0.0.1", self.port), PATIENCE_SECONDS)
+        return self._tls.wrap_socket(plain, server_hostname="127.0.0.1") if self._tls else plain
 
     def request(
         self, method: str, path: str, body: Any = None, headers: Mapping[str, str] | None = None
@@ -116,6 +122,7 @@ class Server:
         if headers is None:
             headers = {"Authorization": f"Bearer {self._key}"}
         connection = http.client.HTTPConnection("127.0.0.1", self.port, timeout=PATIENCE_SECONDS)
+        connection.sock = self.connect()
         try:
             connection.request(method, path, body, {"Content-Type": "application/json", **headers})
             response = connection.getresponse()

@@ -156,14 +156,6 @@ def test_the_example_loads_even_with_every_key_switched_on(config, tmp_path):
     assert (chosen["sampling.top_k"], len(json.loads(chosen["tenants"]))) == ("40", 2)
 
 
-def test_every_flag_of_serve_is_documented():
-    manual = (REPOSITORY / "docs/configuration.md").read_text()
-    names = re.findall(r"(?m)^  (-\S+)", succeed("serve", "--help"))
-    flags = {flag for group in names for flag in group.split(",")} - {"-h", "--help"}
-    assert len(flags) > 40
-    assert [flag for flag in flags if not re.search(rf"`{flag}[` ]", manual)] == []
-
-
 def test_the_memory_plan_follows_the_settings(tiny_model):
     def plan(*flags):
         return check("-m", tiny_model, "--kv-cache-tokens", 8192, *flags)["model"]

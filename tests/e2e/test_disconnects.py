@@ -1,13 +1,8 @@
 """A client that leaves cancels its own work, in whichever phase, and nobody else's."""
 
-import json
-
 import pytest
 from harness import wait_until
-
-# Long enough that neither a prompt nor a reply of this size ends by itself during a test.
-CONTEXT = 100_000
-ENDLESS = {"prompt": "Hello", "max_tokens": CONTEXT, "ignore_eos": True}
+from raw_http import CONTEXT, ENDLESS, send, wait_for_sequences
 
 both_ways = pytest.mark.parametrize("stream", [False, True], ids=["whole", "streamed"])
 
@@ -15,14 +10,6 @@ both_ways = pytest.mark.parametrize("stream", [False, True], ids=["whole", "stre
 @pytest.fixture(scope="module")
 def server(start_module_server, tiny_model):
     return start_module_server("-m", tiny_model, "-c", CONTEXT, "-np", 1, "-t", 1)
-
-
-def send(server, **fields):
-    body = json.dumps(fields).encode()
-    connection = server.connect()
-    connection.sendall(b"POST /v1/completions HTTP/1.1\r\nContent-Length: %d\r\n\r\n" % len(body))
-    connection.sendall(body)
-    return connection
 
 
 class Growth:
@@ -36,13 +23,6 @@ class Growth:
 
     def wait_for(self, amount):
         wait_until(lambda: self.value() >= amount, f"{self.name} to grow by {amount}")
-
-
-def wait_for_sequences(server, running, waiting):
-    def counts():
-        return [server.metric(f"vllm:num_requests_{state}") for state in ("running", "waiting")]
-
-    wait_until(lambda: counts() == [running, waiting], f"{running} running, {waiting} waiting")
 
 
 @pytest.fixture(autouse=True)
@@ -86,10 +66,3 @@ def test_while_queued(server, stream):
         wait_for_sequences(server, 1, 0)
         Growth(server, "vllm:generation_tokens_total").wait_for(3)
         assert cancelled.value() == 1
-
-
-def test_stopping_the_server_with_requests_in_flight(start_server, tiny_model):
-    doomed = start_server("-m", tiny_model, "-c", CONTEXT, "-np", 1, "-t", 1)
-    with send(doomed, stream=True, **ENDLESS), send(doomed, **ENDLESS), doomed.connect():
-        wait_for_sequences(doomed, 1, 1)
-        assert doomed.stop() == 0

@@ -1,27 +1,16 @@
 """HTTP itself, over plain sockets."""
 
 import contextlib
-import http.client
 import json
 import os
 import resource
 
 import pytest
+from raw_http import post, read_response
 
 TOKENIZE = b'{"content": "1"}'
 TOKENS = {"tokens": [ord("1")]}
 STREAM = b'{"prompt": "a", "max_tokens": 3, "stream": true}'
-
-
-def post(path, body, version=b"1.1", headers=b""):
-    length = b"Content-Length: %d\r\n" % len(body)
-    return b"POST %s HTTP/%s\r\n%s%s\r\n%s" % (path, version, headers, length, body)
-
-
-def read_response(connection, method="POST"):
-    response = http.client.HTTPResponse(connection, method=method)
-    response.begin()
-    return response, response.read()
 
 
 def read_to_the_end(connection):

@@ -92,7 +92,7 @@ TEST_F(HeldEngine, MessagesStartOnceAndPing) {
 }
 
 TEST_F(HeldEngine, NothingIsSentWhileTheEngineIsStuck) {
-  service_.longest_step_seconds = 0;
+  service_.stuck_seconds = 0;
   for (const auto route : {post_chat_completions, post_responses, post_messages}) {
     const auto stream = open(route);
     while (engine_.stats().step_age_seconds == 0) std::this_thread::yield();

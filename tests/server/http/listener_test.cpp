@@ -1,67 +1,39 @@
 #include "server/http/listener.h"
 
-#include <arpa/inet.h>
 #include <gmock/gmock.h>
 #include <gtest/gtest.h>
-#include <sys/socket.h>
-#include <unistd.h>
 
 #include <atomic>
 #include <future>
 #include <list>
 #include <optional>
+#include <thread>
 
 #include "engine/error.h"
-#include "kernels/check.h"
+#include "tests/server/http/client.h"
 
 namespace ternd::http {
 namespace {
 
 using namespace std::chrono_literals;
+using test::Client;
+using test::kPatience;
 using testing::HasSubstr;
 using testing::StartsWith;
 
-constexpr auto kPatience = 60s;
-
-class Client {
- public:
-  Client(int port, std::string_view request) : socket_(socket(AF_INET, SOCK_STREAM, 0)) {
-    const timeval timeout{.tv_sec = kPatience.count()};
-    setsockopt(socket_, SOL_SOCKET, SO_RCVTIMEO, &timeout, sizeof timeout);
-    const sockaddr_in address{AF_INET, htons(port), {htonl(INADDR_LOOPBACK)}};
-    TERND_CHECK(connect(socket_, reinterpret_cast<const sockaddr*>(&address), sizeof address) == 0);
-    TERND_CHECK(send(socket_, request.data(), request.size(), 0) == std::ssize(request));
-  }
-  ~Client() { close(socket_); }
-  Client(const Client&) = delete;
-
-  // Up to `marker` at least, or with none to the end of the connection.
-  std::string read(std::string_view marker = {}) const {
-    std::string text;
-    while (marker.empty() || text.find(marker) == std::string::npos) {
-      char buffer[4096];
-      const ssize_t count = recv(socket_, buffer, sizeof buffer, 0);
-      EXPECT_GE(count, 0);
-      if (count <= 0) break;
-      text.append(buffer, count);
-    }
-    return text;
-  }
-
- private:
-  int socket_;
-};
-
-// /silent and /flood stream for ever, /block occupies a worker, and /quick needs none.
+// /silent and /flood stream for ever, /block occupies a worker, /work needs one briefly, and /quick
+// needs none. The query is the owner.
 class FakeHandler : public Handler {
  public:
   std::variant<Response, BodyHandler> route(const RequestHead& head) override {
     if (head.path == "/quick") return Response{.body = "quick"};
-    return [this, path = head.path](std::string_view, const Wake&) -> Reply {
+    const auto run = [this, path = head.path](std::string_view, const Wake&) -> Reply {
+      if (path == "/work") return Response{.body = "worked"};
       if (path != "/block") return std::make_unique<Stream>(*this, path == "/flood" ? 1 << 16 : 0);
       unblocked_.wait();
       return Response{.body = "unblocked"};
     };
+    return BodyHandler{head.query, run};
   }
 
   Response refuse(int status, std::string_view reason, const RequestHead& /*head*/) override {
@@ -110,7 +82,7 @@ class ListenerTest : public testing::Test {
 };
 
 TEST_F(ListenerTest, AStalledRequestGets408AndAnIdleConnectionJustCloses) {
-  const int port = listen({.read_timeout = 500ms});
+  const int port = listen({.header_timeout = 500ms, .body_timeout = 500ms});
   const Client idle(port, "");
   const Client in_header(port, "POST /silent HTTP/1.1\r\nContent-");
   const Client in_body(port, "POST /silent HTTP/1.1\r\nContent-Length: 9\r\n\r\nhalf");
@@ -120,7 +92,7 @@ TEST_F(ListenerTest, AStalledRequestGets408AndAnIdleConnectionJustCloses) {
 }
 
 TEST_F(ListenerTest, ASilentStreamIsKeptAlivePastTheReadTimeout) {
-  const int port = listen({.read_timeout = 500ms, .silence = 300ms});
+  const int port = listen({.header_timeout = 500ms, .body_timeout = 500ms, .silence = 300ms});
   const Client client(port, "POST /silent HTTP/1.1\r\n\r\n");
   const std::string pings = "4\r\nping\r\n4\r\nping\r\n4\r\nping\r\n";
   EXPECT_THAT(client.read(pings), HasSubstr(pings));
@@ -137,10 +109,12 @@ TEST_F(ListenerTest, AStreamIsReadNoFasterThanItsClientReads) {
   EXPECT_LT(handler_.streamed_bytes(), 64 << 20);  // more than the kernel buffers
 }
 
-TEST_F(ListenerTest, QuickRoutesAnswerWhileEveryWorkerIsBusy) {
+TEST_F(ListenerTest, QuickRoutesAndOtherOwnersAreServedWhileOneOwnerTakesAllThatItCan) {
   const int port = listen();
   std::list<Client> blocked;
-  for (int i = 0; i < 16; ++i) blocked.emplace_back(port, "POST /block HTTP/1.0\r\n\r\n");
+  for (int i = 0; i < 16; ++i) blocked.emplace_back(port, "POST /block?a HTTP/1.0\r\n\r\n");
+  while (listener_->open_requests() < 16) std::this_thread::yield();
+  EXPECT_THAT(Client(port, "POST /work?b HTTP/1.0\r\n\r\n").read(), HasSubstr("worked"));
   EXPECT_THAT(Client(port, "GET /quick HTTP/1.0\r\n\r\n").read(), HasSubstr("quick"));
   handler_.unblock();
   for (const Client& client : blocked) EXPECT_THAT(client.read(), HasSubstr("unblocked"));

@@ -1,0 +1,35 @@
+#pragma once
+
+#include <chrono>
+#include <optional>
+#include <string>
+#include <string_view>
+
+namespace ternd {
+
+// Tells systemd how the service is doing. Without $NOTIFY_SOCKET it does nothing.
+class ServiceManager {
+ public:
+  ServiceManager();
+
+  // As often as there is some. Each report gives the start more time.
+  void report_progress(std::string_view task, double fraction);
+
+  void report_ready(std::string_view status);  // after the start, and after each reload
+  void report_status(std::string_view status);
+  void report_reloading();
+  void report_stopping(std::string_view status, double seconds_needed);
+
+  // Called often. It feeds the watchdog only if the engine has had a heartbeat since it last did.
+  void feed_watchdog(double silent_seconds);
+
+ private:
+  using Clock = std::chrono::steady_clock;
+
+  std::optional<Clock::duration> feeding_interval_;
+  Clock::time_point fed_at_ = Clock::now();
+  std::string progress_;
+  Clock::time_point progress_at_;
+};
+
+}  // namespace ternd

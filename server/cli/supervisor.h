@@ -1,0 +1,49 @@
+#pragma once
+
+#include <chrono>
+#include <functional>
+#include <optional>
+#include <string>
+
+#include "engine/engine.h"
+#include "server/cli/service_manager.h"
+#include "server/cli/stop_signal.h"
+#include "server/http/server.h"
+
+namespace ternd {
+
+// What the process may take to end once a Supervisor has returned. A stuck engine never lets go.
+inline constexpr auto kLongestTeardown = std::chrono::seconds(10);
+
+// The main thread's job while a model is served: signals, the engine's health, and the drain.
+class Supervisor {
+ public:
+  struct Hooks {
+    std::function<Signal(std::chrono::milliseconds patience)> wait = wait_for_signal;
+    std::function<bool()> reload;  // returns whether all of it was applied
+  };
+
+  // Keeps all four. `status` is systemd's line for the service while all is well.
+  Supervisor(Server& server, const ServerOptions& options, const Engine& engine,
+             ServiceManager& manager, std::string status);
+
+  // Returns after a stop signal or a failure of the engine, once each request has had its reply or
+  // its error. Gives the failure's cause, if there was one.
+  std::optional<std::string> run(const Hooks& hooks);
+
+ private:
+  void watch_engine();
+  void reload(const Hooks& hooks);
+  void drain();
+  void await_requests(double seconds, const std::function<bool()>& is_hopeless);
+
+  Server& server_;
+  const ServerOptions& options_;
+  const Engine& engine_;
+  ServiceManager& manager_;
+  const std::string status_;
+  bool is_stuck_ = false;
+  std::optional<std::string> failure_;
+};
+
+}  // namespace ternd
