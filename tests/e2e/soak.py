@@ -1,0 +1,187 @@
+"""Abuses a server of its own, on loopback, for a set time. Exits with 1 if it finds a fault.
+
+    build/venv/bin/python tests/e2e/soak.py --seconds 1200 [-m MODEL.gguf] [more serve flags]
+
+64 clients of 8 tenants disconnect, read slowly and send half a request, while the settings are
+reloaded and the pool holds one context. A second server then gives each finished answer alone.
+The build is in $TERND_BUILD_DIR, or else build/.
+"""
+
+import argparse
+import asyncio
+import contextlib
+import os
+import random
+import re
+import signal
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from statistics import median
+
+from harness import BUILD_DIR, PATIENCE_SECONDS, Server, wait_until
+from soak_clients import BEHAVIOURS, CONTEXT, Client, Findings, digest
+from tenants import write_tenants
+
+CLIENTS = 64
+TENANTS = [f"t{number}" for number in range(8)]
+SLOTS = 6
+# A shorter run is still warming up.
+SECONDS_TO_JUDGE_MEMORY = 60
+MEMORY_TOLERANCE = 0.05
+FIGURES = ["generation_tokens", "prefix_cache_hits", "num_preemptions", "cancellations"]
+
+
+def write_settings(path: Path, draw: random.Random) -> None:
+    """Two tenants have limits that their clients reach. The file is replaced in one step."""
+    tenants: dict[str, dict[str, object]] = {
+        name: {"weight": draw.randint(1, 4)} for name in TENANTS
+    }
+    tenants["t0"]["limits"] = {"queue_length": draw.randint(0, 1)}
+    tenants["t1"]["limits"] = {"concurrent_requests": draw.randint(2, 4)}
+    tenants["t2"]["cache_group"] = tenants["t3"]["cache_group"] = draw.choice(["a", "b"])
+    write_tenants(path.with_suffix(".new"), ops={"admin": True}, **tenants)
+    path.with_suffix(".new").replace(path)
+
+
+@contextlib.contextmanager
+def running(folder: Path, flags: Sequence[object], faults: list[str]) -> Iterator[Server]:
+    folder.mkdir()
+    env = {"TERND_LIMITS_BODY_TIMEOUT": "1", "TERND_LIMITS_HEADER_TIMEOUT": "3600"}
+    server = Server(["-t", 1, "-c", CONTEXT, *flags], folder / "log", env, key="key-ops")
+    try:
+        yield server
+    finally:
+        if (status := server.stop()) != 0:
+            faults.append(f"the server exited with {status}: {server.log()[-4000:]}")
+        faults += re.findall(r"error: (?!not reloaded).*", server.log())
+
+
+def resident_mebibytes(server: Server) -> float:
+    pages = int(Path(f"/proc/{server.process.pid}/statm").read_text().split()[1])
+    return pages * os.sysconf("SC_PAGE_SIZE") / 2**20
+
+
+def open_sockets(server: Server) -> int:
+    count = 0
+    for entry in Path(f"/proc/{server.process.pid}/fd").iterdir():
+        with contextlib.suppress(FileNotFoundError):
+            count += os.readlink(entry).startswith("socket:")
+    return count
+
+
+async def abuse(
+    server: Server, settings: Path, seconds: float, seed: int, findings: Findings
+) -> list[float]:
+    """Gives the server's memory at each reload. Every behaviour occurs, however short the time."""
+    deadline = time.monotonic() + seconds
+    memory: list[float] = []
+
+    async def run_client(number: int) -> None:
+        draw = random.Random(f"{seed} {number}")
+        key = f"key-{TENANTS[number % len(TENANTS)]}"
+        client = Client(server.port, key, draw, findings, min(seconds / 4, 3))
+        behave = BEHAVIOURS[number // len(TENANTS) % len(BEHAVIOURS)]
+        while True:
+            try:
+                await asyncio.wait_for(behave(client), PATIENCE_SECONDS)
+            except (OSError, EOFError, ValueError, KeyError) as error:
+                return findings.faults.append(f"{behave.__name__}: {error!r}")
+            findings.counts[behave.__name__] += 1
+            if time.monotonic() > deadline:
+                return
+            behave = draw.choice(BEHAVIOURS)
+
+    async def keep_reloading() -> None:
+        draw = random.Random(seed)
+        while not memory or (time.monotonic() < deadline and server.process.poll() is None):
+            write_settings(settings, draw)
+            if draw.random() < 0.1:
+                settings.write_text("tenants: [")
+            server.process.send_signal(signal.SIGHUP)
+            findings.counts["reloads"] += 1
+            memory.append(resident_mebibytes(server))
+            await asyncio.sleep(0.5)
+
+    await asyncio.gather(keep_reloading(), *map(run_client, range(CLIENTS)))
+    return memory
+
+
+def check_nothing_is_left(server: Server) -> None:
+    """Raises an error, or times out, if something is."""
+
+    def held() -> float:
+        sequences = [
+            server.metric(f"ternd_num_requests_{state}") for state in ("running", "waiting")
+        ]
+        return sum(sequences) + server.metric("ternd_cache_pages", "in_use")
+
+    wait_until(lambda: held() == 0, "every sequence to end and free its pages")
+    wait_until(lambda: open_sockets(server) == 1, "the listener to be the only socket")
+    # This needs the whole pool, so it cannot finish if one page is lost.
+    server.post("/v1/completions", prompt=[1] * (CONTEXT - 2), max_tokens=2, ignore_eos=True)
+
+
+def check_memory(memory: list[float], is_judged: bool, faults: list[str]) -> None:
+    size = max(len(memory) // 4, 1)
+    quarters = [median(memory[start : start + size]) for start in range(0, len(memory), size)][:4]
+    print("MiB resident, by quarter:", ", ".join(f"{quarter:.1f}" for quarter in quarters))
+    if is_judged and quarters[-1] > quarters[1] * (1 + MEMORY_TOLERANCE):
+        faults.append("memory grew from the second quarter to the last")
+
+
+def check_answers(alone: Server, findings: Findings) -> None:
+    for request, digests in findings.answers.items():
+        expected = digest([alone.post(request.path, cache_prompt=False, **request.fields())])
+        if digests != {expected}:
+            findings.faults.append(f"{request} was not always answered as it is alone")
+
+
+def soak(folder: Path, flags: Sequence[object], seconds: float, seed: int = 1) -> Findings:
+    """`flags` name the model."""
+    findings = Findings()
+    settings = folder / "ternd.yaml"
+    write_settings(settings, random.Random(seed))
+    crowded = ["--config", settings, "-np", SLOTS, "--kv-cache-tokens", CONTEXT, *flags]
+    with running(folder / "crowded", crowded, findings.faults) as server:
+        memory = asyncio.run(abuse(server, settings, seconds, seed, findings))
+        try:
+            check_nothing_is_left(server)
+            for name in FIGURES:
+                findings.counts[name] = int(server.metric(f"ternd_{name}_total"))
+        except (OSError, AssertionError) as error:
+            findings.faults.append(f"afterwards: {error!r}")
+    check_memory(memory, seconds >= SECONDS_TO_JUDGE_MEMORY, findings.faults)
+    with running(folder / "alone", [*flags, "-np", 1], findings.faults) as alone:
+        check_answers(alone, findings)
+    return findings
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(
+        description=__doc__,
+        formatter_class=argparse.RawDescriptionHelpFormatter,
+        allow_abbrev=False,
+    )
+    parser.add_argument("--seconds", type=float, required=True)
+    parser.add_argument("--seed", type=int, default=1)
+    parser.add_argument("-m", "--model", help="by default, a tiny hybrid one")
+    options, flags = parser.parse_known_args()
+    with tempfile.TemporaryDirectory() as name:
+        model = options.model or Path(name) / "tiny.gguf"
+        if not options.model:
+            subprocess.run(
+                [BUILD_DIR / "tests/write_tiny_model", "qwen35", "q8_0", model], check=True
+            )
+        findings = soak(Path(name), ["-m", model, *flags], options.seconds, options.seed)
+    for what, count in sorted(findings.counts.items()):
+        print(f"{count:>10}  {what}")
+    print("\n".join(findings.faults[:20]) or "No faults.")
+    sys.exit(1 if findings.faults else 0)
+
+
+if __name__ == "__main__":
+    main()
