@@ -4,6 +4,7 @@ project(ternd VERSION 0.1.0 LANGUAGES CXX)
 option(TERND_BUILD_TESTS "Build the tests and kernel benchmarks" OFF)
 
 include(cmake/Compiler.cmake)
+include(cmake/Cuda.cmake)
 include(cmake/Units.cmake)
 
 add_subdirectory(kernels)

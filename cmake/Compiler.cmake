@@ -27,18 +27,22 @@ if(MOLD_PROGRAM AND CMAKE_BUILD_TYPE STREQUAL "Debug")
   add_link_options(-fuse-ld=mold)
 endif()
 
+function(ternd_add_cxx_options)
+  add_compile_options("$<$<COMPILE_LANGUAGE:CXX>:${ARGN}>")
+endfunction()
+
 # Equal bits for equal requests need every multiply-add to round as it is written.
-add_compile_options(-ffp-contract=off)
-add_compile_options(-Wall -Wextra -Wpedantic -Wshadow -Wno-missing-field-initializers)
+ternd_add_cxx_options(-ffp-contract=off)
+ternd_add_cxx_options(-Wall -Wextra -Wpedantic -Wshadow -Wno-missing-field-initializers)
 if(CMAKE_CXX_COMPILER_ID STREQUAL "GNU")
   # GCC 12 reports overlapping copies inside std::string's operator+ (GCC bug 105329).
-  add_compile_options(-Wno-restrict)
+  ternd_add_cxx_options(-Wno-restrict)
 endif()
 if(TERND_WERROR)
-  add_compile_options(-Werror)
+  ternd_add_cxx_options(-Werror)
 endif()
 if(TERND_SANITIZE)
-  add_compile_options(-fsanitize=${TERND_SANITIZE} -fno-sanitize-recover=all
-                      -fno-omit-frame-pointer)
+  ternd_add_cxx_options(-fsanitize=${TERND_SANITIZE} -fno-sanitize-recover=all
+                        -fno-omit-frame-pointer)
   add_link_options(-fsanitize=${TERND_SANITIZE})
 endif()

@@ -1,7 +1,8 @@
 find_package(Threads REQUIRED)
 
 file(GLOB sources CONFIGURE_DEPENDS *.cpp reference/*.cpp cpu/*.cpp)
-add_library(ternd_kernels STATIC ${sources})
+file(GLOB check_sources CONFIGURE_DEPENDS checks/*.cpp)
+add_library(ternd_kernels STATIC ${sources} ${check_sources})
 target_include_directories(ternd_kernels PUBLIC ${CMAKE_CURRENT_SOURCE_DIR}/..)
 target_link_libraries(ternd_kernels PUBLIC Threads::Threads)
 target_compile_options(ternd_kernels PRIVATE ${hot_loop_options})
@@ -18,3 +19,5 @@ if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
                  -fno-sanitize=null,nonnull-attribute,returns-nonnull-attribute)
   endif()
 endif()
+
+add_subdirectory(cuda)

@@ -1,6 +1,8 @@
 find_package(GTest REQUIRED)
 include(GoogleTest)
 
+add_subdirectory(emulator)
+
 file(GLOB support_sources CONFIGURE_DEPENDS support/*.cpp)
 add_library(test_support STATIC)
 ternd_add_sources(test_support ${support_sources} ALONE support/files.cpp)
@@ -8,8 +10,15 @@ target_link_libraries(test_support PUBLIC ternd_engine Boost::json GTest::gtest)
 set_source_files_properties(support/files.cpp PROPERTIES
                             COMPILE_DEFINITIONS TERND_SOURCE_DIR="${CMAKE_SOURCE_DIR}")
 
+# A program names a CUDA back end after the engine, which needs one.
+set(without_cuda ternd_engine ternd_cuda_absent)
+set(with_emulator ternd_engine ternd_cuda_emulated)
+
+add_executable(ternd_emulated ../server/main.cpp)
+target_link_libraries(ternd_emulated PRIVATE ternd_server ${with_emulator})
+
 add_executable(write_tiny_model tools/write_tiny_model.cpp)
-target_link_libraries(write_tiny_model PRIVATE test_support)
+target_link_libraries(write_tiny_model PRIVATE test_support ${without_cuda})
 
 # One program for each folder, named FOLDER_tests.
 function(ternd_test_program folder)
@@ -26,10 +35,11 @@ function(ternd_test_program folder)
 endfunction()
 
 ternd_test_program(kernels ternd_kernels)
-ternd_test_program(engine test_support)
-ternd_test_program(simulation test_support)
-ternd_test_program(parity test_support)
-ternd_test_program(server ternd_server test_support)
+ternd_test_program(engine test_support ${without_cuda})
+ternd_test_program(simulation test_support ${without_cuda})
+ternd_test_program(parity test_support ${without_cuda})
+ternd_test_program(cuda test_support ${with_emulator})
+ternd_test_program(server ternd_server test_support ${without_cuda})
 
 if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64" AND CMAKE_BUILD_TYPE STREQUAL "Release")
   add_test(NAME Avx2Objects.ExportNoInlineCode
@@ -42,4 +52,4 @@ add_executable(kernel_bench bench/kernel_bench.cpp)
 target_link_libraries(kernel_bench PRIVATE ternd_kernels benchmark::benchmark)
 
 add_executable(grammar_bench bench/grammar_bench.cpp)
-target_link_libraries(grammar_bench PRIVATE ternd_server test_support)
+target_link_libraries(grammar_bench PRIVATE ternd_server test_support ${without_cuda})

@@ -1,0 +1,51 @@
+#include <gtest/gtest.h>
+
+#include <cstdlib>
+#include <string>
+#include <string_view>
+
+#include "kernels/checks/check.h"
+#include "kernels/cuda/cuda_backend.h"
+#include "tests/emulator/control.h"
+
+namespace ternd {
+namespace {
+
+struct CheckRun {
+  checks::Check check;
+  emulator::Order order;
+};
+
+void PrintTo(const CheckRun& run, std::ostream* out) { *out << run.check.name; }
+
+// TERND_CHECKS is `quick`, `thorough`, or `orders`: the thorough ones in every order of threads.
+std::vector<CheckRun> check_runs() {
+  const char* variable = std::getenv("TERND_CHECKS");
+  const std::string_view asked = variable == nullptr ? "quick" : variable;
+  std::vector<CheckRun> runs;
+  using enum emulator::Order;
+  using enum checks::Depth;
+  for (const checks::Check& check : checks::all_checks(asked == "quick" ? kQuick : kThorough)) {
+    runs.push_back({check, kShuffled});
+    if (asked != "orders") continue;
+    runs.push_back({{check.name + "_forward", check.depth, check.run}, kForward});
+    runs.push_back({{check.name + "_reversed", check.depth, check.run}, kReversed});
+  }
+  return runs;
+}
+
+class EmulatedKernels : public testing::TestWithParam<CheckRun> {
+  void TearDown() override { emulator::reset(); }
+};
+
+TEST_P(EmulatedKernels, MatchTheReference) {
+  emulator::settings().order = GetParam().order;
+  emulator::settings().hides_memory = true;
+  GetParam().check.run(*cuda::make_backend(0));
+}
+
+INSTANTIATE_TEST_SUITE_P(, EmulatedKernels, testing::ValuesIn(check_runs()),
+                         [](const auto& run) { return run.param.check.name; });
+
+}  // namespace
+}  // namespace ternd

@@ -1,0 +1,63 @@
+#include "tests/emulator/control.h"
+
+#include <algorithm>
+#include <cstdlib>
+#include <initializer_list>
+#include <stdexcept>
+#include <string>
+#include <string_view>
+
+#include "tests/emulator/device.h"
+
+namespace ternd::emulator {
+namespace {
+
+const char* variable(const std::string& name) {
+  return std::getenv(("TERND_EMULATOR_" + name).c_str());
+}
+
+template <typename T>
+void read_number(const std::string& name, T& value) {
+  if (const char* text = variable(name)) value = static_cast<T>(std::stoll(text));
+}
+
+template <typename T>
+void read_choice(const std::string& name, T& value, std::initializer_list<std::string_view> words) {
+  const char* text = variable(name);
+  if (text == nullptr) return;
+  const auto* found = std::find(words.begin(), words.end(), text);
+  if (found == words.end())
+    throw std::invalid_argument("the emulator knows no " + name + " " + text);
+  value = static_cast<T>(found - words.begin());
+}
+
+Settings from_environment() {
+  Settings read;
+  read_choice("ORDER", read.order, {"forward", "reversed", "shuffled"});
+  read_choice("CONDITION", read.condition, {"working", "absent", "no_driver", "broken", "too_old"});
+  read_number("MEMORY_BYTES", read.memory_bytes);
+  read_number("MULTIPROCESSORS", read.multiprocessors);
+  read_number("FAILING_SYNCHRONIZATION", read.failing_synchronization);
+  read_number("HIDES_MEMORY", read.hides_memory);
+  return read;
+}
+
+}  // namespace
+
+Settings& settings() {
+  static Settings current = from_environment();
+  return current;
+}
+
+Counters& counters() {
+  static Counters current;
+  return current;
+}
+
+void reset() {
+  settings() = from_environment();
+  counters() = {};
+  device().failure.clear();
+}
+
+}  // namespace ternd::emulator

@@ -1,0 +1,44 @@
+#pragma once
+
+#include <cstdint>
+
+// What a test may set and see of the emulated device.
+namespace ternd::emulator {
+
+// Of blocks, warps and lanes.
+enum class Order { kForward, kReversed, kShuffled };
+
+enum class Condition {
+  kWorking,
+  kAbsent,    // there is no card
+  kNoDriver,  // nor a driver
+  kBroken,    // the driver does not match the kernel's module
+  kTooOld,    // the program has no code for it
+};
+
+// Each field starts as the environment says, in the variable TERND_EMULATOR_ and its name in
+// capitals. An enumerator is spelled like `no_driver`.
+struct Settings {
+  Order order = Order::kForward;
+  Condition condition = Condition::kWorking;
+  int64_t memory_bytes = int64_t{8} << 30;
+  int multiprocessors = 4;
+  int64_t failing_synchronization = 0;  // counted from 1; the device then stays failed
+  bool hides_memory = false;  // the host faults on device memory; slow with many allocations
+};
+
+struct Counters {
+  int64_t kernel_launches = 0;  // those in graphs apart
+  int64_t graph_launches = 0;
+  int64_t allocations = 0;  // device and pinned
+  int64_t synchronizations = 0;
+};
+
+// Neither may be used while another thread uses the device.
+Settings& settings();
+Counters& counters();
+
+// Restores both, and mends a device that has failed.
+void reset();
+
+}  // namespace ternd::emulator
