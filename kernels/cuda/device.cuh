@@ -44,6 +44,11 @@ __device__ __forceinline__ uint4 load_streaming(const uint4* from) {
   return v;
 }
 
+// A hint, which nothing waits for.
+__device__ __forceinline__ void prefetch_to_l2(const void* from) {
+  asm volatile("prefetch.global.L2 [%0];" ::"l"(from));
+}
+
 // Each of the selector's low four nibbles picks a byte of high:low. With its bit 3 set, it gives
 // that byte's sign in all eight bits.
 __device__ __forceinline__ uint32_t permute_bytes(uint32_t low, uint32_t high, uint32_t selector) {
@@ -176,6 +181,7 @@ using ptx::from_half;
 using ptx::load_matrices;
 using ptx::load_streaming;
 using ptx::permute_bytes;
+using ptx::prefetch_to_l2;
 using ptx::to_half;
 
 template <KernelParameters Parameters>

@@ -52,6 +52,9 @@ using emulator::dynamic_shared;
 
 inline uint4 load_streaming(const uint4* from) { return *from; }
 
+// It reads, so that a stray address shows.
+inline void prefetch_to_l2(const void* from) { (void)*static_cast<const volatile char*>(from); }
+
 inline uint32_t permute_bytes(uint32_t low, uint32_t high, uint32_t selector) {
   const uint64_t source = uint64_t{high} << 32 | low;
   const auto pick = [=](int place) {
