@@ -33,6 +33,10 @@ endfunction()
 
 # Equal bits for equal requests need every multiply-add to round as it is written.
 ternd_add_cxx_options(-ffp-contract=off)
+if(CMAKE_SYSTEM_PROCESSOR MATCHES "aarch64|arm64")
+  # As on x86-64, where the tests run.
+  ternd_add_cxx_options(-fsigned-char)
+endif()
 ternd_add_cxx_options(-Wall -Wextra -Wpedantic -Wshadow -Wno-missing-field-initializers)
 if(CMAKE_CXX_COMPILER_ID STREQUAL "GNU")
   # GCC 12 reports overlapping copies inside std::string's operator+ (GCC bug 105329).

@@ -41,11 +41,7 @@ ternd_test_program(parity test_support ${without_cuda})
 ternd_test_program(cuda test_support ${with_emulator})
 ternd_test_program(server ternd_server test_support ${without_cuda})
 
-if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64" AND CMAKE_BUILD_TYPE STREQUAL "Release")
-  add_test(NAME Avx2Objects.ExportNoInlineCode
-           COMMAND ${CMAKE_COMMAND} -DNM=${CMAKE_NM} -DLIBRARY=$<TARGET_FILE:ternd_kernels>
-                   -P ${CMAKE_CURRENT_SOURCE_DIR}/kernels/no_shared_code.cmake)
-endif()
+add_subdirectory(instruction_sets)
 
 find_package(benchmark REQUIRED)
 add_executable(kernel_bench bench/kernel_bench.cpp)

@@ -95,6 +95,7 @@ say "linting"
 PATH=$venv/bin:$PATH python3 tests/lint.py --jobs "$(job_count)"
 
 if $full; then
+  tests/instruction_sets/run.sh
   provide_llama_cpp
   provide_aider
   say "running the slow tests"

@@ -11,10 +11,6 @@
 #include "kernels/reference/elementwise.h"
 #include "kernels/reference/product.h"
 
-#ifdef TERND_HAS_AVX2_KERNELS
-#include "kernels/cpu/avx2/kernels.h"
-#endif
-
 namespace ternd::cpu {
 namespace {
 
@@ -110,10 +106,15 @@ void reference_delta_rule(const DeltaRule& rule) {
 
 }  // namespace
 
+MatrixKernels KernelSet::matrix(WeightType type) const {
+  return weight_format(type).is_quantized() ? integer_matrix(type) : float_matrix(type);
+}
+
 const KernelSet& reference_kernels() {
   static constexpr KernelSet kKernels = {
       .name = "scalar",
-      .matrix = for_weight_type<ReferenceMatrix>,
+      .float_matrix = for_weight_type<ReferenceMatrix>,
+      .integer_matrix = for_weight_type<ReferenceMatrix>,
       .gate_with_silu = reference::gate_with_silu,
       .gate_with_sigmoid = reference::gate_with_sigmoid,
       .hadamard = reference::hadamard,
@@ -125,27 +126,6 @@ const KernelSet& reference_kernels() {
       .attend_turbo = turbo::attend,
   };
   return kKernels;
-}
-
-const KernelSet& fastest_kernels() {
-#ifdef TERND_HAS_AVX2_KERNELS
-  static constexpr KernelSet kAvx2 = {
-      .name = "AVX2",
-      .matrix = avx2::matrix_kernels,
-      .gate_with_silu = avx2::gate_with_silu,
-      .gate_with_sigmoid = avx2::gate_with_sigmoid,
-      .hadamard = avx2::hadamard,
-      .quantize = avx2::quantize,
-      .delta_rule = avx2::delta_rule,
-      .store_key = avx2::store_key,
-      .store_value = avx2::store_value,
-      .attend = avx2::attend,
-      .attend_turbo = avx2::attend_turbo,
-  };
-  // Every processor with these two also has F16C.
-  if (__builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma")) return kAvx2;
-#endif
-  return reference_kernels();
 }
 
 }  // namespace ternd::cpu

@@ -68,7 +68,8 @@ struct DeltaRule {
 
 struct KernelSet {
   const char* name;
-  MatrixKernels (*matrix)(WeightType type);
+  MatrixKernels (*float_matrix)(WeightType type);
+  MatrixKernels (*integer_matrix)(WeightType type);
 
   // gate = silu(gate) * up, for a multiple of kPanelRows values.
   void (*gate_with_silu)(float* gate, const float* up, int count);
@@ -90,12 +91,14 @@ struct KernelSet {
 
   void (*attend)(const AttentionSpan& span, const PartialAttention& result);
   void (*attend_turbo)(const turbo::Span& span, const PartialAttention& result);
+
+  MatrixKernels matrix(WeightType type) const;
 };
 
 // Scalar code that runs anywhere, and specifies the others.
 const KernelSet& reference_kernels();
 
-// The fastest set that this processor can run.
+// The set of this process's kernel_choice().
 const KernelSet& fastest_kernels();
 
 }  // namespace ternd::cpu

@@ -52,4 +52,14 @@ static constexpr PlaneField plane_field(int bits, int quads, int plane_bits, int
 // Only `pack_panel` and `read_row` are set.
 MatrixKernels interleaved_layout(WeightType type);
 
+// With the rest from `Product`.
+template <typename Product>
+static MatrixKernels interleaved_kernels(WeightType type) {
+  MatrixKernels kernels = interleaved_layout(type);
+  kernels.activation_bytes = Product::activation_bytes;
+  kernels.prepare = Product::prepare;
+  kernels.multiply = Product::multiply;
+  return kernels;
+}
+
 }  // namespace ternd::cpu

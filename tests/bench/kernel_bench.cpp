@@ -1,11 +1,13 @@
 // The speed of single operations, with a thread for each processor. Weights and pages are far
-// larger than any cache, as a model's are.
+// larger than any cache, as a model's are. A name starts with its kernel set, as in
+// AVX2/product/Q4_K.
 #include <benchmark/benchmark.h>
 
 #include <array>
 #include <string>
 #include <thread>
 
+#include "kernels/cpu/kernel_choice.h"
 #include "tests/kernels/sequence_cache.h"
 
 namespace ternd::test {
@@ -13,8 +15,10 @@ namespace {
 
 constexpr int64_t kColdBytes = 256 << 20;
 
-Device make_device() {
-  return {cpu::fastest_kernels(), static_cast<int>(std::thread::hardware_concurrency())};
+using Kernels = const cpu::KernelSet*;
+
+Device make_device(Kernels kernels) {
+  return {*kernels, static_cast<int>(std::thread::hardware_concurrency())};
 }
 
 void report(benchmark::State& state, int64_t bytes, int64_t multiply_adds) {
@@ -23,10 +27,10 @@ void report(benchmark::State& state, int64_t bytes, int64_t multiply_adds) {
   state.counters["MAC"] = {static_cast<double>(multiply_adds), kRate};
 }
 
-void product(benchmark::State& state, WeightType type) {
+void product(benchmark::State& state, Kernels kernels, WeightType type) {
   constexpr int kSize = 4096;
   const auto tokens = static_cast<int>(state.range(0));
-  const Device device = make_device();
+  const Device device = make_device(kernels);
   const auto weights = random_rows(type, kSize, kSize);
   std::vector<Matrix> matrices(divide_up(kColdBytes, std::ssize(weights)));
   for (Matrix& matrix : matrices) matrix = device.matrix(type, weights, kSize);
@@ -39,13 +43,13 @@ void product(benchmark::State& state, WeightType type) {
   report(state, std::ssize(weights), int64_t{kSize} * kSize * tokens);
 }
 
-void attention(benchmark::State& state, CacheType type) {
+void attention(benchmark::State& state, Kernels kernels, CacheType type) {
   constexpr int kDepth = 4096;
   constexpr int kHeads = 32;
   constexpr int kHeadSize = 128;
   const auto tokens = static_cast<int>(state.range(0));
   const KvLayout layout{kHeads / static_cast<int>(state.range(1)), kHeadSize, type, type};
-  const Device device = make_device();
+  const Device device = make_device(kernels);
   const int64_t layer_bytes = kDepth / kPageTokens * layout.bytes();
   std::vector<SequenceCache> layers;
   while (std::ssize(layers) * layer_bytes < kColdBytes) {
@@ -77,21 +81,81 @@ void attention(benchmark::State& state, CacheType type) {
   report(state, layer_bytes, int64_t{2} * kDepth * queries.width * tokens);
 }
 
-void register_benchmarks() {
-  for (const WeightFormat& format : kWeightFormats) {
-    benchmark::RegisterBenchmark(("product/" + std::string(format.name)).c_str(), product,
-                                 format.type)
-        ->ArgNames({"tokens"})
-        ->ArgsProduct({{1, 2, 3, 4, 8, 16, 128}})
+// One thread's pass over the strips of a state, as DeltaNet makes it.
+void delta_rule(benchmark::State& state, Kernels kernels) {
+  constexpr int64_t kStrips = kColdBytes / kStateBlockBytes;
+  const auto tokens = static_cast<int>(state.range(0));
+  const Device device(*kernels, 1);
+  auto* strips = cpu::address<float>(device->allocate(kColdBytes));
+  std::fill_n(strips, kStrips * kStateBlockFloats, 1.0F);
+  const std::vector<float> inputs = random_floats(size_t{kDeltaHeadSize} * tokens, 1, 0.1F);
+  const std::vector<float> halves(tokens, 0.5F);
+  std::vector<float> outputs(size_t{kStateStripColumns} * tokens);
+  int64_t next = 0;
+  for ([[maybe_unused]] auto iteration : state) {
+    float* strip = strips + next * kStateBlockFloats;
+    next = (next + 1) % kStrips;
+    kernels->delta_rule({.queries = inputs.data(),
+                         .keys = inputs.data(),
+                         .values = inputs.data(),
+                         .input_stride = kDeltaHeadSize,
+                         .decays = halves.data(),
+                         .betas = halves.data(),
+                         .outputs = outputs.data(),
+                         .output_stride = kStateStripColumns,
+                         .tokens = tokens,
+                         .state = strip,
+                         .next_state = strips + next * kStateBlockFloats});
+  }
+  report(state, kStateBlockBytes, int64_t{3} * kStateBlockFloats * tokens);
+}
+
+// One thread's work on one row, which is in cache. It includes a copy, to keep the values in range.
+constexpr int kRowValues = 4096;
+using RowKernel = void (*)(Kernels kernels, float* row, const float* other);
+
+void row_kernel(benchmark::State& state, Kernels kernels, RowKernel run) {
+  const std::vector<float> inputs = random_floats(kRowValues, 1);
+  std::vector<float> row;
+  for ([[maybe_unused]] auto iteration : state) {
+    row = inputs;
+    run(kernels, row.data(), inputs.data());
+  }
+  state.SetItemsProcessed(state.iterations() * kRowValues);
+}
+
+constexpr std::pair<const char*, RowKernel> kRowKernels[] = {
+    {"silu", [](Kernels kernels, float* row,
+                const float* other) { kernels->gate_with_silu(row, other, kRowValues); }},
+    {"sigmoid", [](Kernels kernels, float* row,
+                   const float* other) { kernels->gate_with_sigmoid(row, other, kRowValues); }},
+    {"hadamard", [](Kernels kernels, float* row,
+                    const float* /*other*/) { kernels->hadamard(row, kRowValues, 1024); }},
+    {"quantize",
+     [](Kernels kernels, float* row, const float* /*other*/) {
+       int8_t integers[kRowValues];
+       kernels->quantize(row, kRowValues, integers);
+     }},
+};
+
+void register_benchmarks(Kernels kernels) {
+  const auto add = [&](const std::string& name, auto function, auto... arguments) {
+    const std::string full_name = kernels->name + ("/" + name);
+    return benchmark::RegisterBenchmark(full_name.c_str(), function, kernels, arguments...)
         ->UseRealTime();
+  };
+  for (const WeightFormat& format : kWeightFormats) {
+    add("product/" + std::string(format.name), product, format.type)
+        ->ArgNames({"tokens"})
+        ->ArgsProduct({{1, 2, 3, 4, 8, 16, 128}});
   }
   for (const CacheType type : kCacheTypes) {
-    benchmark::RegisterBenchmark(("attention/" + std::string(cache_type_name(type))).c_str(),
-                                 attention, type)
+    add("attention/" + std::string(cache_type_name(type)), attention, type)
         ->ArgNames({"tokens", "group"})
-        ->ArgsProduct({{1, 64}, {1, 2, 4, 8}})
-        ->UseRealTime();
+        ->ArgsProduct({{1, 64}, {1, 2, 4, 8}});
   }
+  add("delta_rule", delta_rule)->ArgNames({"tokens"})->ArgsProduct({{1, 4, 64}});
+  for (const auto& [name, run] : kRowKernels) add(name, row_kernel, run);
 }
 
 }  // namespace
@@ -100,6 +164,11 @@ void register_benchmarks() {
 int main(int argc, char** argv) {
   benchmark::Initialize(&argc, argv);
   if (benchmark::ReportUnrecognizedArguments(argc, argv)) return 1;
-  ternd::test::register_benchmarks();
+  // The scalar set takes seconds an iteration, so it runs only where it is the one in use.
+  for (const ternd::cpu::KernelSet* kernels : ternd::cpu::usable_kernels()) {
+    if (kernels != &ternd::cpu::reference_kernels() || kernels == &ternd::cpu::fastest_kernels()) {
+      ternd::test::register_benchmarks(kernels);
+    }
+  }
   benchmark::RunSpecifiedBenchmarks();
 }

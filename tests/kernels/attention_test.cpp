@@ -80,6 +80,16 @@ class AttentionTest : public testing::TestWithParam<Shape> {
     EXPECT_TRUE(attend(fastest_kernels(), 2, 100) == whole);
   }
 
+  // Few enough rows for an emulator, in steps that make tiles of every size.
+  void expect_equal_bits_across_a_page() const {
+    constexpr int kFirst = kPageTokens - 8;
+    constexpr int kEnd = kPageTokens + 6;
+    const auto whole = attend(fastest_kernels(), 1, kEnd, kFirst, kEnd);
+    for (const int chunk : {1, 3, 5}) {
+      EXPECT_TRUE(attend(fastest_kernels(), 1, chunk, kFirst, kEnd) == whole) << chunk;
+    }
+  }
+
   const int size_ = GetParam().head_size;
   const int kv_width_ = kKvHeads * size_;
   const int query_width_ = GetParam().group * kv_width_;
@@ -126,6 +136,8 @@ TEST_P(AttentionTest, FastKernelsMatchTheReference) {
 }
 
 TEST_P(AttentionTest, BitsDependOnNeitherChunkingNorThreads) { expect_equal_bits(); }
+
+TEST_P(AttentionTest, BitsDoNotDependOnTheTile) { expect_equal_bits_across_a_page(); }
 
 // Loud channels, a bias in all keys but every fifth, and the constants that undo
 // them. Half of a head is rotated: four fast pairs with little bias, then biased ones that turn
@@ -232,6 +244,8 @@ TEST_P(TurboAttentionTest, FastKernelsMatchTheReference) {
 }
 
 TEST_P(TurboAttentionTest, BitsDependOnNeitherChunkingNorThreads) { expect_equal_bits(); }
+
+TEST_P(TurboAttentionTest, BitsDoNotDependOnTheTile) { expect_equal_bits_across_a_page(); }
 
 std::string shape_name(const testing::TestParamInfo<Shape>& test) {
   const Shape& shape = test.param;

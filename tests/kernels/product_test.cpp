@@ -76,11 +76,11 @@ TEST_P(ProductTest, FastKernelsGiveTheReferencesBitsAtEveryBatchSize) {
 }
 
 TEST_P(ProductTest, ExtremeCodesDoNotOverflow) {
-  std::vector<float> input(size_t{5} * columns(), 1);
+  std::vector<float> input(size_t{9} * columns(), 1);
   std::fill_n(input.begin() + columns(), 2 * columns(), -1.0F);
   for (const int byte : {0x00, 0xff, 0x80, 0x7f, 0x77}) {
     const auto weights = make_rows(type(), kRows, columns(), [&] { return byte; });
-    for (const int tokens : {1, 2, 5}) {
+    for (const int tokens : {1, 2, 5, 9}) {
       const auto rows = std::span(input).first(tokens * columns());
       EXPECT_EQ(product(fastest_, weights, rows), product(reference_, weights, rows)) << byte;
     }

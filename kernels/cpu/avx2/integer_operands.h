@@ -1,7 +1,6 @@
 #pragma once
 
-#include "kernels/cpu/avx2/vector.h"
-#include "kernels/cpu/panel_layout.h"
+#include "kernels/cpu/vector/panel_codes.h"
 
 // Both sides of an integer product, in the form that its multiplications take.
 namespace ternd::cpu::avx2 {
@@ -37,15 +36,10 @@ struct IntegerFormat : PanelBlock<kType> {
   static_assert(kWide || kRunOperands <= kInt16Operands);
   static_assert(kFormat.has_min == (kFormat.code_offset == 0), "`sums` serves one or the other");
 
-  // Loops are unrolled over a step of 8 quads, after which every plane's shifts repeat.
-  static constexpr int kStepWeights = 32;
   static constexpr int kStepOperands = kStepWeights / (kWide ? 2 : 4);
   static constexpr int kSteps = kFormat.block_weights / kStepWeights;
 
   static constexpr bool kHasFactors = kFormat.sub_scale_bits > 0;
-
-  // A product goes through its columns in chunks: one block of a K-quant, or several smaller ones.
-  static constexpr int kChunkColumns = 256;
   static constexpr int kChunkBlocks = kChunkColumns / kFormat.block_weights;
 };
 
@@ -100,26 +94,6 @@ struct ActivationBlock {
     }
   }
 };
-
-// One quad of 8 rows; `half` picks rows 0 to 7 or 8 to 15. Once loops are unrolled, `index` must be
-// a constant. The quad is `step` times 8 further on.
-template <int kBits, int kQuads>
-TERND_INLINE __m256i unpack_quad(const std::byte* planes, ptrdiff_t step, int index, int half) {
-  __m256i values = _mm256_setzero_si256();
-  TERND_UNROLL
-  for (int plane = 3; plane >= 0; --plane) {
-    const int plane_bits = 1 << plane;
-    if ((kBits & plane_bits) == 0) continue;
-    const PlaneField field = plane_field(kBits, kQuads, plane_bits, index);
-    __m256i line = load_vector(planes + step * plane_bits * kLineBytes + field.line_offset +
-                               half * kLineBytes / 2);
-    if (field.position > field.shift) line = _mm256_srli_epi16(line, field.position - field.shift);
-    if (field.position < field.shift) line = _mm256_slli_epi16(line, field.shift - field.position);
-    const auto mask = static_cast<char>(((1 << plane_bits) - 1) << field.shift);
-    values = _mm256_or_si256(values, _mm256_and_si256(line, _mm256_set1_epi8(mask)));
-  }
-  return values;
-}
 
 // All of one block of a panel but its codes. The last index is the half.
 template <WeightType kType>
@@ -179,17 +153,12 @@ struct BlockFactors {
 template <WeightType kType>
 struct PackedCodes {
   using Format = IntegerFormat<kType>;
-  static constexpr WeightFormat kFormat = Format::kFormat;
 
   const std::byte* block;
 
   TERND_INLINE __m256i operand(ptrdiff_t step, int index, int half) const {
-    __m256i codes = unpack_quad<kFormat.code_bits, Format::kCodeQuads>(
-        block + Format::kCodes, step, Format::kWide ? index / 2 : index, half);
-    if constexpr (kFormat.levels != nullptr) {
-      codes =
-          _mm256_shuffle_epi8(_mm256_broadcastsi128_si256(load_half_vector(kFormat.levels)), codes);
-    }
+    const __m256i codes =
+        unpack_levels<kType>(block, step, Format::kWide ? index / 2 : index, half);
     if constexpr (!Format::kWide) return codes;
     if (index % 2 == 0) return _mm256_and_si256(codes, _mm256_set1_epi16(0xff));
     return _mm256_srli_epi16(codes, 8);

@@ -66,7 +66,7 @@ struct IntegerTile {
   static TERND_INLINE void multiply_add(__m256i& sum, __m256i weights, __m256i inputs) {
     sum = Format::kWide ? _mm256_add_epi32(sum, _mm256_madd_epi16(weights, inputs))
                         : _mm256_add_epi16(sum, _mm256_maddubs_epi16(weights, inputs));
-    pin(sum);
+    TERND_PIN(sum);
   }
 
   TERND_INLINE __m256i widen(__m256i run, ptrdiff_t sub_block, int half) const {
@@ -93,7 +93,7 @@ struct IntegerTile {
     for (int i = 0; i < 2 * kTokens; ++i) {
       __m256i& dot = dots[i / 2][i % 2];
       dot = _mm256_add_epi32(dot, widen(runs[i / 2][i % 2], sub_block, i % 2));
-      pin(dot);
+      TERND_PIN(dot);
     }
   }
 
@@ -142,7 +142,7 @@ struct IntegerProduct {
   static constexpr int kPrefetchDistance = 2048;  // bytes; 1,536 to 6,144 measure alike
 
   static int64_t activation_bytes(int columns) {
-    return int64_t{sizeof(Chunk)} * ((columns + Format::kChunkColumns - 1) / Format::kChunkColumns);
+    return int64_t{sizeof(Chunk)} * ((columns + kChunkColumns - 1) / kChunkColumns);
   }
 
   static void prepare(const float* input, int columns, int token, int tokens,

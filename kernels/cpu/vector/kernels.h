@@ -1,12 +1,13 @@
 #pragma once
 
 #include "kernels/cpu/kernel_set.h"
+#include "kernels/cpu/vector/vector.h"
 
-// The files in this folder are compiled for AVX2, FMA and F16C. They define no inline function
-// with external linkage, lest the linker hand their copy to a caller on an older processor.
-namespace ternd::cpu::avx2 {
+// The members of one instruction set's KernelSet.
+namespace ternd::cpu::TERND_ISA {
 
-MatrixKernels matrix_kernels(WeightType type);
+MatrixKernels float_kernels(WeightType type);
+MatrixKernels integer_kernels(WeightType type);
 void gate_with_silu(float* gate, const float* up, int count);
 void gate_with_sigmoid(float* values, const float* gates, int count);
 void hadamard(float* values, int count, int block);
@@ -17,4 +18,4 @@ void store_value(CacheType type, const float* value, int head_size, int slot, st
 void attend(const AttentionSpan& span, const PartialAttention& result);
 void attend_turbo(const turbo::Span& span, const PartialAttention& result);
 
-}  // namespace ternd::cpu::avx2
+}  // namespace ternd::cpu::TERND_ISA

@@ -1,15 +1,14 @@
 #include "kernels/reference/attention.h"
-#include "kernels/cpu/avx2/cache_tiles.h"
-#include "kernels/cpu/avx2/kernels.h"
-#include "kernels/cpu/avx2/softmax.h"
+#include "kernels/cpu/vector/cache_tiles.h"
+#include "kernels/cpu/vector/kernels.h"
+#include "kernels/cpu/vector/softmax.h"
 
-namespace ternd::cpu::avx2 {
+namespace ternd::cpu::TERND_ISA {
 namespace {
 
-TERND_INLINE __m128i to_finite_halves(__m256 values) {
-  values = _mm256_min_ps(values, _mm256_set1_ps(reference::kLargestCached));
-  values = _mm256_max_ps(values, _mm256_set1_ps(-reference::kLargestCached));
-  return _mm256_cvtps_ph(values, _MM_FROUND_TO_NEAREST_INT);
+TERND_INLINE void store_finite_halves(Half* halves, Floats values) {
+  values = lesser(values, splat(reference::kLargestCached));
+  store_halves(halves, greater(values, splat(-reference::kLargestCached)));
 }
 
 template <Side kSide, typename Value>
@@ -28,21 +27,19 @@ void scatter(const Value* head, int head_size, int slot, std::byte* tile) {
 }
 
 template <Side kSide>
-void store(CacheType type, const float* head, int head_size, int slot, std::byte* tile) {
+void store_head(CacheType type, const float* head, int head_size, int slot, std::byte* tile) {
   if (type == CacheType::kF16) {
     Half halves[kMaxHeadSize];
-    for (int k = 0; k < head_size; k += kLanes) {
-      _mm_storeu_si128(reinterpret_cast<__m128i*>(halves + k),
-                       to_finite_halves(_mm256_loadu_ps(head + k)));
-    }
+    for (int k = 0; k < head_size; k += kLanes) store_finite_halves(halves + k, load(head + k));
     return scatter<kSide>(halves, head_size, slot, tile);
   }
   int8_t integers[kMaxHeadSize];
   Half* scales = reinterpret_cast<Half*>(tile + kPageTokens * head_size) + slot;
   for (int k = 0; k < head_size; k += kCacheGroupValues, scales += kPageTokens) {
     const int count = smaller(kCacheGroupValues, head_size - k);
-    const float scale = quantize_group(head + k, count, integers + k);
-    *scales = static_cast<Half>(_mm_cvtsi128_si32(to_finite_halves(_mm256_set1_ps(scale))));
+    Half copies[kLanes];
+    store_finite_halves(copies, splat(quantize_group(head + k, count, integers + k)));
+    *scales = copies[0];
   }
   scatter<kSide>(integers, head_size, slot, tile);
 }
@@ -52,38 +49,35 @@ void attend_page(const AttentionSpan& span, int page, PageSoftmax& softmax, floa
   const int64_t offset = span.pages[page] * span.page_stride;
   const int64_t ahead =
       span.pages[smaller(page + 1, span.page_count - 1)] * span.page_stride - offset;
-  const CacheTile<Side::kKeys> keys(span.layout.key_type, span.keys + offset, head_size);
-  const CacheTile<Side::kValues> values(span.layout.value_type, span.values + offset, head_size);
   const auto visible = [&](int query) {
     return smaller(span.key_counts[query] - page * kPageTokens, kPageTokens);
   };
+  QueryTiles queries;
   for (int first = 0; first < span.query_count;) {
     const int rows = next_tile(span.query_count - first);
-    const int64_t tile_ahead = first + rows == span.query_count ? ahead : 0;
     // An earlier query gives the tile's later keys a weight of 0, which changes none of its sums.
-    const int slots = visible(first + rows - 1);
-    float* outputs = results + first * head_size;
-    alignas(32) float scores[kMaxTileRows][kPageTokens];
-    std::memset(scores, 0, rows * sizeof scores[0]);
-    keys.multiply({span.queries + first * head_size, head_size, scores[0], kPageTokens, head_size},
-                  rows, (slots + kStripValues - 1) / kStripValues, tile_ahead);
-    for (int row = 0; row < rows; ++row) {
-      softmax.weigh(first + row, scores[row], visible(first + row));
-    }
-    values.multiply({scores[0], kPageTokens, outputs, head_size, slots}, rows,
-                    head_size / kStripValues, tile_ahead);
+    queries.tiles[queries.count++] = {first, rows, visible(first + rows - 1)};
     first += rows;
   }
+  alignas(kCacheLineBytes) float scores[kMaxSpanQueries * kPageTokens];
+  std::memset(scores, 0, sizeof(float) * span.query_count * kPageTokens);
+  CacheTile<Side::kKeys>(span.layout.key_type, span.keys + offset, head_size, ahead)
+      .multiply(queries, span.queries, scores);
+  for (int query = 0; query < span.query_count; ++query) {
+    softmax.weigh(query, scores + query * kPageTokens, visible(query));
+  }
+  CacheTile<Side::kValues>(span.layout.value_type, span.values + offset, head_size, ahead)
+      .multiply(queries, scores, results);
 }
 
 }  // namespace
 
 void store_key(CacheType type, const float* key, int head_size, int slot, std::byte* tile) {
-  store<Side::kKeys>(type, key, head_size, slot, tile);
+  store_head<Side::kKeys>(type, key, head_size, slot, tile);
 }
 
 void store_value(CacheType type, const float* value, int head_size, int slot, std::byte* tile) {
-  store<Side::kValues>(type, value, head_size, slot, tile);
+  store_head<Side::kValues>(type, value, head_size, slot, tile);
 }
 
 void attend(const AttentionSpan& span, const PartialAttention& result) {
@@ -93,4 +87,4 @@ void attend(const AttentionSpan& span, const PartialAttention& result) {
   softmax.finish();
 }
 
-}  // namespace ternd::cpu::avx2
+}  // namespace ternd::cpu::TERND_ISA

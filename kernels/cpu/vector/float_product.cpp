@@ -1,9 +1,9 @@
-#pragma once
+#include "kernels/cpu/for_weight_type.h"
+#include "kernels/cpu/panel_layout.h"
+#include "kernels/cpu/vector/float_tile.h"
+#include "kernels/cpu/vector/kernels.h"
 
-#include "kernels/cpu/avx2/float_tile.h"
-#include "kernels/cpu/kernel_set.h"
-
-namespace ternd::cpu::avx2 {
+namespace ternd::cpu::TERND_ISA {
 namespace {
 
 // Products with F32, F16 and BF16 weights. Activations are [chunk][token][kChunkColumns] floats.
@@ -16,13 +16,12 @@ struct FloatProduct {
   struct Weights {
     const std::byte* columns;
 
-    TERND_INLINE __m256 load(int /*strip*/, ptrdiff_t k, int half) const {
-      const std::byte* bytes = columns + k * kColumnBytes + half * kColumnBytes / 2;
-      if (half == 0) __builtin_prefetch(bytes + kPrefetchBytes);
-      if constexpr (kType == WeightType::kF32) return _mm256_castsi256_ps(load_vector(bytes));
+    TERND_INLINE Floats read(int /*strip*/, ptrdiff_t k, int part) const {
+      const std::byte* bytes = columns + k * kColumnBytes + part * kColumnBytes / kParts;
+      if (part == 0) __builtin_prefetch(bytes + kPrefetchBytes);
+      if constexpr (kType == WeightType::kF32) return Floats(load_vector(bytes));
       if constexpr (kType == WeightType::kF16) return load_halves(bytes);
-      const __m256i upper_halves = _mm256_cvtepu16_epi32(load_half_vector(bytes));
-      return _mm256_castsi256_ps(_mm256_slli_epi32(upper_halves, 16));
+      return Floats(load_uint16s(bytes) << 16);
     }
   };
 
@@ -56,5 +55,18 @@ struct FloatProduct {
   }
 };
 
+template <WeightType kType>
+struct FloatMatrix {
+  static MatrixKernels table() {
+    if constexpr (!weight_format(kType).is_quantized()) {
+      return interleaved_kernels<FloatProduct<kType>>(kType);
+    }
+    return {};
+  }
+};
+
 }  // namespace
-}  // namespace ternd::cpu::avx2
+
+MatrixKernels float_kernels(WeightType type) { return for_weight_type<FloatMatrix>(type); }
+
+}  // namespace ternd::cpu::TERND_ISA

@@ -1,9 +1,9 @@
-#include "kernels/cpu/avx2/float_tile.h"
-#include "kernels/cpu/avx2/kernels.h"
-#include "kernels/cpu/avx2/softmax.h"
-#include "kernels/cpu/avx2/turbo_product.h"
+#include "kernels/cpu/vector/float_tile.h"
+#include "kernels/cpu/vector/kernels.h"
+#include "kernels/cpu/vector/softmax.h"
+#include "kernels/cpu/vector/turbo_product.h"
 
-namespace ternd::cpu::avx2 {
+namespace ternd::cpu::TERND_ISA {
 namespace {
 
 using turbo::kBlockSize;
@@ -28,45 +28,32 @@ struct Meeting {
   int head_size;
   int strips;  // that the last query sees
   float* outputs;
-  alignas(32) float scores[kMaxTurboRows][kPageTokens];
-  alignas(32) int8_t weights[kMaxTurboRows][kPageTokens];
+  alignas(Floats) float scores[kMaxTurboRows][kPageTokens];
+  alignas(Floats) int8_t weights[kMaxTurboRows][kPageTokens];
   float weight_scales[kMaxTurboRows];
   int32_t weight_sums[kMaxTurboRows];
-};
-
-struct SlotAngleSource {
-  const float* angles;
-
-  TERND_INLINE __m256 load(int strip, ptrdiff_t k, int half) const {
-    return _mm256_loadu_ps(angles + k * kPageTokens + strip * kStripValues + half * kLanes);
-  }
 };
 
 // The pairs that hardly turn within a page add one number to all its scores.
 void start_scores_with_bias(Meeting& meeting, int rows, const turbo::BiasAngles& bias) {
   const float* page = bias.pages + int64_t{meeting.tile.first / kPageTokens} * bias.width;
-  alignas(32) float turned[kMaxTurboRows][kMaxHeadSize];
+  alignas(Floats) float turned[kMaxTurboRows][kMaxHeadSize];
   for (int row = 0; row < rows; ++row) {
-    __m256 others = _mm256_setzero_ps();
-    for (int k = 0; k < bias.width; k += kLanes) {
-      const __m256 products = _mm256_loadu_ps(meeting.queries[row].bias_products + k);
-      const __m256 angles = _mm256_loadu_ps(page + k);
-      const __m256 crossed =
-          _mm256_mul_ps(_mm256_permute_ps(products, 0xb1), _mm256_movehdup_ps(angles));
-      const __m256 pairs = _mm256_fmaddsub_ps(products, _mm256_moveldup_ps(angles), crossed);
-      _mm256_store_ps(turned[row] + k, pairs);
-      if (k < bias.first_exact || k >= bias.end_exact) others = _mm256_add_ps(others, pairs);
+    Pairs others = {};
+    for (int k = 0; k < bias.width; k += sizeof(Pairs) / sizeof(float)) {
+      const Pairs pairs =
+          multiply_pairs(load_pairs(meeting.queries[row].bias_products + k), load_pairs(page + k));
+      store_pairs(turned[row] + k, pairs);
+      if (k < bias.first_exact || k >= bias.end_exact) others += pairs;
     }
-    const __m256 constant =
-        _mm256_set1_ps(meeting.queries[row].unturned_bias_product +
-                       lane_sum(_mm256_blend_ps(others, _mm256_setzero_ps(), 0xaa)));
+    const Floats constant = splat(meeting.queries[row].unturned_bias_product + lane_sum<2>(others));
     for (int slot = 0; slot < kPageTokens; slot += kLanes) {
-      _mm256_store_ps(meeting.scores[row] + slot, constant);
+      store(meeting.scores[row] + slot, constant);
     }
   }
-  const SlotAngleSource source{bias.slots + bias.first_exact * kPageTokens +
-                               meeting.tile.first % kPageTokens};
-  multiply_strips<SlotAngleSource, kMaxTurboRows>(
+  const FloatSource<kPageTokens> source{
+      bias.slots + bias.first_exact * kPageTokens + meeting.tile.first % kPageTokens, kStripValues};
+  multiply_strips<FloatSource<kPageTokens>, kMaxTurboRows>(
       {turned[0] + bias.first_exact, kMaxHeadSize, meeting.scores[0], kPageTokens,
        bias.end_exact - bias.first_exact},
       rows, source, meeting.strips);
@@ -76,9 +63,8 @@ TERND_INLINE ptrdiff_t strip_bytes(int bits, int head_size) {
   return kStripScaleBytes + kStripTokens / 8 * head_size * bits;
 }
 
-TERND_INLINE __m256 load_scales(const std::byte* strip, int half) {
-  return _mm256_mul_ps(load_halves(strip + half * kStripScaleBytes / 2),
-                       _mm256_set1_ps(turbo::kScaleUnit));
+TERND_INLINE Floats load_scales(const std::byte* strip, int part) {
+  return load_halves(strip + part * kStripScaleBytes / kParts) * turbo::kScaleUnit;
 }
 
 // The tiles of a span lie in one pool or in scratch memory, so their distance is not a pointer's.
@@ -94,22 +80,21 @@ struct AddKeyScores {
     for (int index = 0; index < meeting.strips; ++index) {
       const std::byte* strip = meeting.tile.keys + index * strip_bytes(kBits, meeting.head_size);
       __builtin_prefetch(strip + ahead);
-      __m256i sums[kRows][2];
+      Ints sums[kRows][kParts];
       multiply_blocks<kBits, kRows, sizeof(turbo::Query)>(
           {strip + kStripScaleBytes, kBits * turbo::kVectorBytes, meeting.head_size / kBlockSize,
            ahead, meeting.queries->integers},
           sums);
       TERND_UNROLL
-      for (int i = 0; i < 2 * kRows; ++i) {
-        const turbo::Query& query = meeting.queries[i >> 1];
-        float* scores = meeting.scores[i >> 1] + index * kStripTokens + (i & 1) * kLanes;
-        const __m256 dots = _mm256_cvtepi32_ps(_mm256_sub_epi32(
-            sums[i >> 1][i & 1], _mm256_set1_epi32(kLevelOffset<kBits> * query.sum)));
-        const __m256 marked = load_scales(strip, i & 1);
-        const __m256 bias = _mm256_blendv_ps(_mm256_load_ps(scores), _mm256_setzero_ps(), marked);
-        const __m256 scales = _mm256_mul_ps(_mm256_andnot_ps(_mm256_set1_ps(-0.0F), marked),
-                                            _mm256_set1_ps(query.scale));
-        _mm256_store_ps(scores, _mm256_fmadd_ps(dots, scales, bias));
+      for (int i = 0; i < kRows * kParts; ++i) {
+        const int row = i / kParts;
+        const int part = i % kParts;
+        const turbo::Query& query = meeting.queries[row];
+        float* scores = meeting.scores[row] + index * kStripTokens + part * kLanes;
+        const Floats dots = to_floats(sums[row][part] - kLevelOffset<kBits> * query.sum);
+        const Floats marked = load_scales(strip, part);
+        const Floats bias = Ints(marked) < 0 ? Floats{} : load(scores);
+        store(scores, add_product(bias, dots, magnitude(marked) * query.scale));
       }
     }
   }
@@ -125,17 +110,17 @@ struct AddValues {
     }
     const std::byte* block = meeting.tile.values + kStripScaleBytes;
     for (int k = 0; k < meeting.head_size; k += kBlockSize, block += kBits * turbo::kVectorBytes) {
-      __m256i sums[kRows][2];
+      Ints sums[kRows][kParts];
       multiply_blocks<kBits, kRows, kPageTokens>(
           {block, stride, meeting.strips, ahead, meeting.weights[0]}, sums);
       TERND_UNROLL
-      for (int i = 0; i < 2 * kRows; ++i) {
-        const int row = i >> 1;
-        float* outputs = meeting.outputs + row * meeting.head_size + k + (i & 1) * kLanes;
-        const __m256 dots = _mm256_cvtepi32_ps(_mm256_sub_epi32(
-            sums[row][i & 1], _mm256_set1_epi32(kLevelOffset<kBits> * meeting.weight_sums[row])));
-        _mm256_storeu_ps(outputs, _mm256_fmadd_ps(dots, _mm256_set1_ps(meeting.weight_scales[row]),
-                                                  _mm256_loadu_ps(outputs)));
+      for (int i = 0; i < kRows * kParts; ++i) {
+        const int row = i / kParts;
+        const int part = i % kParts;
+        float* outputs = meeting.outputs + row * meeting.head_size + k + part * kLanes;
+        const Floats dots =
+            to_floats(sums[row][part] - kLevelOffset<kBits> * meeting.weight_sums[row]);
+        store(outputs, add_product(load(outputs), dots, splat(meeting.weight_scales[row])));
       }
     }
   }
@@ -158,21 +143,18 @@ TERND_INLINE void dispatch(int bits, int rows, Meeting& meeting) {
 void round_weights(Meeting& meeting, int row, int visible) {
   float* weights = meeting.scores[row];
   const ptrdiff_t stride = strip_bytes(meeting.tile.value_bits, meeting.head_size);
-  for (int half = 0; half < 2 * meeting.strips; ++half) {
-    const __m256 scales = load_scales(meeting.tile.values + (half >> 1) * stride, half & 1);
-    float* lanes = weights + half * kLanes;
-    _mm256_store_ps(lanes, _mm256_mul_ps(_mm256_load_ps(lanes), scales));
+  for (int strip = 0; strip < meeting.strips; ++strip) {
+    TERND_UNROLL
+    for (int part = 0; part < kParts; ++part) {
+      float* lanes = weights + strip * kStripTokens + part * kLanes;
+      store(lanes, load(lanes) * load_scales(meeting.tile.values + strip * stride, part));
+    }
   }
   // The scale of a slot that was never written may be NaN.
   for (int slot = visible; slot < meeting.strips * kStripTokens; ++slot) weights[slot] = 0;
   int8_t* integers = meeting.weights[row];
   meeting.weight_scales[row] = quantize_group(weights, kPageTokens, integers);
-  const __m256i zero = _mm256_setzero_si256();
-  const __m256i quarters = _mm256_sad_epu8(
-      _mm256_add_epi8(load_vector(integers), load_vector(integers + turbo::kVectorBytes)), zero);
-  const __m128i halves =
-      _mm_add_epi32(_mm256_castsi256_si128(quarters), _mm256_extracti128_si256(quarters, 1));
-  meeting.weight_sums[row] = _mm_cvtsi128_si32(halves) + _mm_extract_epi32(halves, 2);
+  meeting.weight_sums[row] = sum_int8s(integers, kPageTokens);
 }
 
 void attend_tile(const turbo::Span& span, int index, PageSoftmax& softmax, float* outputs) {
@@ -204,4 +186,4 @@ void attend_turbo(const turbo::Span& span, const PartialAttention& result) {
   softmax.finish();
 }
 
-}  // namespace ternd::cpu::avx2
+}  // namespace ternd::cpu::TERND_ISA

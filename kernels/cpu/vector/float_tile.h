@@ -1,20 +1,20 @@
 #pragma once
 
-#include "kernels/cpu/avx2/vector.h"
+#include "kernels/cpu/vector/vector.h"
 
 // The one floating-point product, for float weights and for both halves of attention:
 //
 //   sums[row][16 * strip + lane] += inputs[row][k] * source(strip, k)[lane],  k ascending
 //
 // A lane owns its sum, so the result does not depend on the shape of the tile that computes it.
-// A Source has `load(strip, k, half)`, which gives 8 of a strip's 16 values at depth k.
-namespace ternd::cpu::avx2 {
+// A Source has `read(strip, k, part)`, which gives one vector of a strip's 16 values at depth k.
+namespace ternd::cpu::TERND_ISA {
 namespace {
 
-inline constexpr int kStripValues = 2 * kLanes;
-
-// Six rows of one strip fill 12 of the 16 registers.
+// Six rows take three quarters of the registers: with one strip, or with four that are a vector
+// each.
 inline constexpr int kMaxTileRows = 6;
+inline constexpr int kTileStrips = kParts == 1 ? 4 : 1;
 
 struct FloatOperands {
   const float* inputs;
@@ -26,15 +26,15 @@ struct FloatOperands {
 
 template <int kRows, int kStrips, typename Source>
 TERND_INLINE void multiply_tile(const FloatOperands& operands, const Source& source, int strip) {
-  constexpr int kVectors = 2 * kStrips;
+  constexpr int kVectors = kParts * kStrips;
   float* const first_sum = operands.sums + strip * kStripValues;
   const ptrdiff_t sum_stride = operands.sum_stride;
-  __m256 sums[kRows][kVectors];
+  Floats sums[kRows][kVectors];
   TERND_UNROLL
   for (int i = 0; i < kRows * kVectors; ++i) {
     const int row = i / kVectors;
     const int vector = i % kVectors;
-    sums[row][vector] = _mm256_loadu_ps(first_sum + row * sum_stride + vector * kLanes);
+    sums[row][vector] = load(first_sum + row * sum_stride + vector * kLanes);
   }
   const float* const inputs = operands.inputs;
   const ptrdiff_t input_stride = operands.input_stride;
@@ -42,13 +42,17 @@ TERND_INLINE void multiply_tile(const FloatOperands& operands, const Source& sou
   for (ptrdiff_t k = 0; k < depth; ++k) {
     TERND_UNROLL
     for (int s = 0; s < kStrips; ++s) {
-      const __m256 low = source.load(strip + s, k, 0);
-      const __m256 high = source.load(strip + s, k, 1);
+      Floats values[kParts];
+      TERND_UNROLL
+      for (int part = 0; part < kParts; ++part) values[part] = source.read(strip + s, k, part);
       TERND_UNROLL
       for (int row = 0; row < kRows; ++row) {
-        const __m256 input = _mm256_set1_ps(inputs[row * input_stride + k]);
-        sums[row][2 * s] = _mm256_fmadd_ps(low, input, sums[row][2 * s]);
-        sums[row][2 * s + 1] = _mm256_fmadd_ps(high, input, sums[row][2 * s + 1]);
+        const Floats input = splat(inputs[row * input_stride + k]);
+        TERND_UNROLL
+        for (int part = 0; part < kParts; ++part) {
+          Floats& sum = sums[row][kParts * s + part];
+          sum = add_product(sum, values[part], input);
+        }
       }
     }
   }
@@ -56,9 +60,20 @@ TERND_INLINE void multiply_tile(const FloatOperands& operands, const Source& sou
   for (int i = 0; i < kRows * kVectors; ++i) {
     const int row = i / kVectors;
     const int vector = i % kVectors;
-    _mm256_storeu_ps(first_sum + row * sum_stride + vector * kLanes, sums[row][vector]);
+    store(first_sum + row * sum_stride + vector * kLanes, sums[row][vector]);
   }
 }
+
+// Plain floats: strips are `strip_stride` apart, and depths kDepthStride.
+template <int kDepthStride>
+struct FloatSource {
+  const float* values;
+  ptrdiff_t strip_stride;
+
+  TERND_INLINE Floats read(int strip, ptrdiff_t k, int part) const {
+    return load(values + strip * strip_stride + k * kDepthStride + part * kLanes);
+  }
+};
 
 // For 1 to kMaxTileRows rows. Few rows take several strips at once, to hide the FMA's latency.
 template <typename Source, int kRows = kMaxTileRows>
@@ -66,7 +81,7 @@ void multiply_strips(const FloatOperands& operands, int rows, const Source sourc
   if constexpr (kRows > 1) {
     if (rows < kRows) return multiply_strips<Source, kRows - 1>(operands, rows, source, strips);
   }
-  constexpr int kStrips = kRows <= 2 ? 4 / kRows : 1;
+  constexpr int kStrips = kRows <= 2 && kTileStrips == 1 ? 4 / kRows : kTileStrips;
   int strip = 0;
   if constexpr (kStrips > 1) {
     for (; strip + kStrips <= strips; strip += kStrips) {
@@ -83,4 +98,4 @@ TERND_INLINE int next_tile(int left) {
 }
 
 }  // namespace
-}  // namespace ternd::cpu::avx2
+}  // namespace ternd::cpu::TERND_ISA

@@ -1,0 +1,38 @@
+#include "kernels/cpu/instruction_sets.h"
+
+#if defined(__x86_64__)
+#include <cpuid.h>
+#elif defined(__aarch64__)
+#include <sys/auxv.h>
+#endif
+
+namespace ternd::cpu {
+
+#if defined(__x86_64__)
+
+// The builtin reads XCR0 as well as CPUID. Every processor with these two also has F16C.
+bool has_avx2() {
+  __builtin_cpu_init();
+  return __builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma");
+}
+
+// Not every compiler's builtin has a name for it. Its registers are AVX2's.
+bool has_avx_vnni() {
+  unsigned eax = 0;
+  unsigned unused = 0;
+  return has_avx2() && __get_cpuid_count(7, 1, &eax, &unused, &unused, &unused) != 0 &&
+         (eax & bit_AVXVNNI) != 0;
+}
+
+bool has_avx512_vnni() {
+  return has_avx2() && __builtin_cpu_supports("avx512f") && __builtin_cpu_supports("avx512bw") &&
+         __builtin_cpu_supports("avx512vl") && __builtin_cpu_supports("avx512vnni");
+}
+
+#elif defined(__aarch64__)
+
+bool has_neon_dot_product() { return (getauxval(AT_HWCAP) & HWCAP_ASIMDDP) != 0; }
+
+#endif
+
+}  // namespace ternd::cpu

@@ -1,0 +1,27 @@
+#pragma once
+
+#include "kernels/cpu/kernel_set.h"
+
+// A set's kernels() may be called only where the build has it and the processor passes its test.
+namespace ternd::cpu {
+
+// Each test covers the operating system too, which must save the registers.
+bool has_avx2();
+bool has_avx_vnni();
+bool has_avx512_vnni();
+bool has_neon_dot_product();
+
+namespace avx2 {
+const KernelSet& kernels();
+}
+namespace avx_vnni {
+const KernelSet& kernels();
+}
+namespace avx512 {
+const KernelSet& kernels();
+}
+namespace neon {
+const KernelSet& kernels();
+}
+
+}  // namespace ternd::cpu

@@ -1,0 +1,133 @@
+#pragma once
+
+#include "kernels/cpu/vector/dot_operands.h"
+
+namespace ternd::cpu::TERND_ISA {
+namespace {
+
+// Weights to prefetch, a little with each step: a burst would fill the miss buffers and stall the
+// multiplications.
+struct WeightsAhead {
+  const std::byte* next;
+  int step_bytes;
+
+  TERND_INLINE void step() {
+    int offset = 0;
+    do {
+      __builtin_prefetch(next + offset);
+    } while ((offset += kCacheLineBytes) < step_bytes);
+    next += step_bytes;
+  }
+};
+
+// One block of 16 rows times kTokens tokens, with the arithmetic of reference::quantized_dot.
+template <typename Shape, int kTokens, typename Codes>
+struct DotTile {
+  const BlockFactors<Shape>& factors;
+  const Codes& codes;
+  const ActivationChunk<Shape>* tokens;
+  int block;  // within the chunk
+
+  TERND_INLINE void add_to(float* sums, WeightsAhead& ahead) const {
+    Sums dots = {};
+    if constexpr (Shape::kHasFactors) {
+      add_sub_blocks(dots, ahead);
+    } else {
+      add_block(dots, ahead);
+    }
+    TERND_UNROLL
+    for (int i = 0; i < kSums; ++i) {
+      const ActivationBlock<Shape>& inputs = input(i / kParts);
+      const int part = i % kParts;
+      Floats dot = factors.scales[part] * to_floats(dots[i]);
+      if constexpr (Shape::kHasMin)
+        dot = add_product(dot, factors.mins[part], min_sum(inputs, part));
+      store(sums + i * kLanes, add_product(load(sums + i * kLanes), dot, splat(inputs.scale)));
+    }
+  }
+
+ private:
+  static constexpr int kSums = kTokens * kParts;
+  using Sums = Ints[kSums];  // [token][part]
+
+  // A dot product takes some four cycles and two can start in each, so a long block with few sums
+  // spreads its quads over several copies of them. Short blocks and sub-blocks overlap anyway.
+  static constexpr int kCopies = Shape::kSteps == 1 || kSums > 4 ? 1 : kSums > 2 ? 2 : 4;
+
+  TERND_INLINE const ActivationBlock<Shape>& input(int token) const {
+    return tokens[token].blocks[block];
+  }
+
+  TERND_INLINE void start(ptrdiff_t sub_block, Sums& sums) const {
+    TERND_UNROLL
+    for (int i = 0; i < kSums; ++i) {
+      sums[i] = splat_int(Shape::kHasMin ? 0 : input(i / kParts).sums[sub_block]);
+    }
+  }
+
+  TERND_INLINE void add_quad(ptrdiff_t step, int index, Sums& sums) const {
+    Bytes weights[kParts];
+    TERND_UNROLL
+    for (int part = 0; part < kParts; ++part) weights[part] = codes.quad(step, index, part);
+    TERND_UNROLL
+    for (int token = 0; token < kTokens; ++token) {
+      const InputQuad inputs = load_input_quad(input(token).integers + step * kStepWeights, index);
+      TERND_UNROLL
+      for (int part = 0; part < kParts; ++part) {
+        Ints& sum = sums[token * kParts + part];
+        sum = add_dots(sum, weights[part], inputs);
+        TERND_PIN(sum);
+      }
+    }
+  }
+
+  TERND_INLINE void add_block(Sums& dots, WeightsAhead& ahead) const {
+    Sums copies[kCopies] = {};
+    start(0, copies[0]);
+    TERND_NO_UNROLL
+    for (ptrdiff_t step = 0; step < Shape::kSteps; ++step) {
+      ahead.step();
+      TERND_UNROLL
+      for (int index = 0; index < kStepQuads; ++index)
+        add_quad(step, index, copies[index % kCopies]);
+    }
+    TERND_UNROLL
+    for (int i = 0; i < kCopies * kSums; ++i) dots[i % kSums] += copies[i / kSums][i % kSums];
+  }
+
+  TERND_INLINE void add_sub_blocks(Sums& dots, WeightsAhead& ahead) const {
+    constexpr int kStepSubBlocks = kStepWeights / Shape::kSubWeights;
+    constexpr int kSubQuads = Shape::kSubWeights / 4;
+    TERND_NO_UNROLL
+    for (ptrdiff_t step = 0; step < Shape::kSteps; ++step) {
+      ahead.step();
+      TERND_UNROLL
+      for (int j = 0; j < kStepSubBlocks; ++j) {
+        const ptrdiff_t sub_block = step * kStepSubBlocks + j;
+        Sums sums;
+        start(sub_block, sums);
+        TERND_UNROLL
+        for (int i = 0; i < kSubQuads; ++i) add_quad(step, j * kSubQuads + i, sums);
+        TERND_UNROLL
+        for (int i = 0; i < kSums; ++i) {
+          dots[i] += sums[i] * factors.sub_scales[sub_block][i % kParts];
+          TERND_PIN(dots[i]);
+        }
+      }
+    }
+  }
+
+  // It is below 2^24, so floats hold it exactly.
+  TERND_INLINE Floats min_sum(const ActivationBlock<Shape>& inputs, int part) const {
+    if constexpr (!Shape::kHasFactors) return splat(inputs.sums[0]);
+    Floats sum = {};
+    TERND_UNROLL
+    for (int j = 0; j < Shape::kSubBlocks; ++j) {
+      sum = add_product(sum, factors.sub_mins[j][part], splat(inputs.sums[j]));
+    }
+    return sum;
+  }
+};
+
+}  // namespace
+}  // namespace ternd::cpu::TERND_ISA

@@ -1,0 +1,25 @@
+#include "kernels/cpu/vector/kernels.h"
+
+#include "kernels/cpu/instruction_sets.h"
+
+namespace ternd::cpu::TERND_ISA {
+
+const KernelSet& kernels() {
+  static constexpr KernelSet kKernels = {
+      .name = kName,
+      .float_matrix = float_kernels,
+      .integer_matrix = integer_kernels,
+      .gate_with_silu = gate_with_silu,
+      .gate_with_sigmoid = gate_with_sigmoid,
+      .hadamard = hadamard,
+      .quantize = quantize,
+      .delta_rule = delta_rule,
+      .store_key = store_key,
+      .store_value = store_value,
+      .attend = attend,
+      .attend_turbo = attend_turbo,
+  };
+  return kKernels;
+}
+
+}  // namespace ternd::cpu::TERND_ISA

@@ -1,0 +1,10 @@
+// Stands in for kernels/cpu/instruction_sets.cpp where the VNNI sets are emulated.
+#include "kernels/cpu/instruction_sets.h"
+
+namespace ternd::cpu {
+
+bool has_avx2() { return true; }
+bool has_avx_vnni() { return true; }
+bool has_avx512_vnni() { return true; }
+
+}  // namespace ternd::cpu
