@@ -45,21 +45,25 @@ provide_llama_cpp() {
   export LLAMA_CPP_BIN=$prefix/bin
 }
 
-# Unpacked rather than installed, which would start a service. Package lists of its own need no root.
-provide_prometheus() (
-  local folder=$root/build/prometheus package
-  [[ ! -x $folder/usr/bin/promtool ]] && command -v apt-get >/dev/null || return 0
-  say "unpacking Prometheus into build/prometheus"
-  mkdir -p "$folder/apt/lists/partial" && cd "$folder/apt"
-  local apt=(apt-get -qq -o Dir::State::Lists="$PWD/lists" -o Dir::Cache="$PWD")
+# unpack_packages FOLDER PACKAGE...
+# For servers, which installing would start. Each package brings the program of its name, and the
+# libraries that the system lacks. Package lists of its own need no root.
+unpack_packages() (
+  local folder=$root/build/$1 package archive
+  shift
+  has_program() { [[ -x $folder/usr/bin/$1 || -x $folder/usr/sbin/$1 ]]; }
+  ! has_program "${*: -1}" && command -v apt-get >/dev/null || return 0
+  say "unpacking $1 into ${folder#"$root/"}"
+  mkdir -p "$folder"/apt/{lists,archives}/partial && cd "$folder/apt"
+  local apt=(apt-get -qq -o Dir::State::Lists="$PWD/lists" -o Dir::Cache="$PWD"
+    -o Dir::Cache::Archives="$PWD/archives" -o Debug::NoLocking=true)
   "${apt[@]}" update || true
-  # Only some releases have promtool in a package of its own.
-  for package in prometheus promtool; do
-    [[ ! -x $folder/usr/bin/$package ]] || continue
-    if "${apt[@]}" download "$package"; then
-      dpkg-deb --extract "$package"_*.deb "$folder"
+  for package; do
+    ! has_program "$package" || continue
+    if "${apt[@]}" install --download-only --reinstall --no-install-recommends "$package"; then
+      for archive in archives/*.deb; do dpkg-deb --extract "$archive" "$folder"; done
     else
-      say "$package could not be fetched, so the test that needs it will skip"
+      say "$package could not be fetched, so the tests that need it will skip"
     fi
   done
   rm -r "$folder/apt"
@@ -84,11 +88,16 @@ case $* in
   *) die "the only flag is --full" ;;
 esac
 
+# Ubuntu's Chromium is only a snap, so there the tests of the page skip.
+browser=()
+if grep -qsx 'ID=debian' /etc/os-release; then browser=(chromium); fi
+
 cd "$root"
 install_packages ccache clang-format-14 clang-tidy git libbenchmark-dev libgmock-dev \
-  libgtest-dev openssl python3-venv shellcheck systemd
+  libgtest-dev openssl python3-venv shellcheck systemd dpkg-dev file groff-base "${browser[@]}"
 install_python_packages "$venv" tests/requirements.txt
-provide_prometheus
+unpack_packages prometheus prometheus promtool # only some releases have them apart
+unpack_packages haproxy haproxy
 
 test_build release build
 say "linting"

@@ -16,6 +16,7 @@ function trace(samples, field, top) {
   return [
     svg("path", { class: "area", d: `${line}V100H${points[0][0].toFixed(2)}Z` }),
     svg("path", { class: "line", d: line }),
+    svg("path", { class: "line dot", d: `M0 ${points.at(-1)[1]}h0` }),
   ];
 }
 

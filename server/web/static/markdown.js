@@ -2,6 +2,7 @@
 // off anywhere still renders, since a reply is shown as it arrives.
 
 import { html } from "./dom.js";
+import { highlight } from "./highlight.js";
 
 const FENCE = /^( *)(`{3,}|~{3,}) *([^`\s]*)[^`]*$/;
 const HEADING = /^(#{1,6}) +(.*)/;
@@ -63,7 +64,7 @@ function takeCode(lines) {
     "figure",
     { class: "code" },
     html("figcaption", {}, html("span", {}, language), copy),
-    html("pre", { tabindex: 0 }, html("code", {}, text)),
+    html("pre", { tabindex: 0 }, html("code", {}, ...highlight(text, language))),
   );
 }
 
