@@ -1,26 +1,14 @@
-"""/metrics, read directly and by a real Prometheus."""
+"""/metrics, read directly. test_monitoring.py has a real Prometheus read it."""
 
-import json
 import re
-import shutil
 import subprocess
-import urllib.parse
-from contextlib import closing
-from http.client import HTTPConnection
 
 import pytest
-from harness import PATIENCE_SECONDS, REPOSITORY, wait_until
+from harness import REPOSITORY
+from programs import unpacked_program
 from tenants import bearer, write_tenants
 
 PROMPT = list(range(10, 210))
-
-
-def prometheus_program(name):
-    unpacked = REPOSITORY / "build" / "prometheus" / "usr" / "bin"
-    path = shutil.which(name, path=unpacked) or shutil.which(name)
-    if not path:
-        pytest.skip(f"there is no {name}; tests/run.sh unpacks it into build/prometheus")
-    return path
 
 
 @pytest.fixture(scope="module")
@@ -102,50 +90,6 @@ def test_promtool_finds_nothing_wrong_with_our_names(used):
     lines = scrape(used).splitlines(keepends=True)
     ours = "".join(line for line in lines if re.match(r"(# \w+ )?ternd_", line))
     assert "ternd_build_info" in ours
-    command = [prometheus_program("promtool"), "check", "metrics"]
+    command = [unpacked_program("prometheus", "promtool"), "check", "metrics"]
     result = subprocess.run(command, input=ours, capture_output=True, text=True, check=False)
     assert (result.returncode, result.stdout + result.stderr) == (0, "")
-
-
-@pytest.fixture
-def query(used, tmp_path):
-    """Asks a Prometheus that scrapes the server, and gives the series of its answer."""
-    job = {
-        "job_name": "ternd",
-        "scrape_interval": "1s",
-        "authorization": {"credentials": "key-ops"},
-        "static_configs": [{"targets": [f"127.0.0.1:{used.port}"]}],
-    }
-    config, log = tmp_path / "prometheus.yaml", tmp_path / "log"
-    config.write_text(json.dumps({"scrape_configs": [job]}))
-    command = [
-        prometheus_program("prometheus"),
-        f"--config.file={config}",
-        f"--storage.tsdb.path={tmp_path / 'data'}",
-        "--web.listen-address=127.0.0.1:0",
-    ]
-
-    def port_once_ready():
-        text = log.read_text()
-        assert process.poll() is None, text
-        return "Server is ready" in text and re.search(r"address=127\.0\.0\.1:([1-9]\d*)", text)
-
-    def ask(expression):
-        with closing(HTTPConnection("127.0.0.1", port, PATIENCE_SECONDS)) as connection:
-            connection.request("GET", f"/api/v1/query?query={urllib.parse.quote(expression)}")
-            return json.load(connection.getresponse())["data"]["result"]
-
-    with log.open("w") as stderr, subprocess.Popen(command, stderr=stderr) as process:
-        try:
-            port = int(wait_until(port_once_ready, "Prometheus")[1])
-            yield ask
-        finally:
-            process.kill()
-
-
-def test_prometheus_answers_a_query_by_tenant(query):
-    series = wait_until(
-        lambda: query("sum by (tenant) (ternd_generation_tokens_total)"), "a scrape"
-    )
-    tokens = {each["metric"]["tenant"]: each["value"][1] for each in series}
-    assert tokens == {"team": "10", "solo": "5", "ops": "0"}

@@ -1,0 +1,78 @@
+# tests/fixtures/alerts_test.yml has a case for each rule.
+
+groups:
+  - name: ternd
+    rules:
+      - alert: TerndDown
+        expr: up{job="ternd"} == 0
+        for: 10m
+        labels: {severity: critical}
+        annotations:
+          summary: "{{ $labels.instance }} gives no metrics"
+          description: It is down, or is still downloading or loading its model.
+
+      - alert: TerndEngineStuck
+        expr: ternd_step_age_seconds > 60
+        labels: {severity: critical}
+        annotations:
+          summary: "A step on {{ $labels.instance }} has run for over a minute"
+          description: Look for swapping or a failed GPU, and restart it.
+
+      - alert: TerndServerErrors
+        # The series appears only with the first such error, which `increase` cannot see.
+        expr: >-
+          sum by (instance) (increase(ternd_request_errors_total{status="500"}[10m])) > 0
+          or sum by (instance) (
+            ternd_request_errors_total{status="500"} unless ternd_request_errors_total offset 10m
+          )
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.instance }} has answered with status 500"
+          description: Its log has the cause.
+
+      - alert: TerndQueueNeverEmpties
+        expr: sum by (instance) (ternd_num_requests_waiting) > 0
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: "Requests have waited on {{ $labels.instance }} for 15 minutes on end"
+          description: Raise engine.slots if the cache has room, or add a replica.
+
+      - alert: TerndSlowFirstToken
+        expr: histogram_quantile(0.95, rate(ternd_time_to_first_token_seconds_bucket[10m])) > 30
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.tenant }} waits over 30 s for the first token of one reply in 20"
+          description: Look at its queue and its cache hits.
+
+      - alert: TerndCacheTooSmall
+        expr: >-
+          rate(ternd_recomputed_tokens_total[10m]) / rate(ternd_computed_tokens_total[10m]) > 0.1
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.instance }} repeats over a tenth of its work for lack of cache"
+          description: Raise cache.memory, take a smaller cache.type, or lower engine.slots.
+
+      - alert: TerndTenantRefused
+        expr: sum by (tenant, reason) (rate(ternd_admission_rejections_total[5m])) > 0
+        for: 15m
+        labels: {severity: info}
+        annotations:
+          summary: "{{ $labels.tenant }} keeps being refused for {{ $labels.reason }}"
+          description: Raise that limit, or look for a client that is out of control.
+
+      - alert: TerndLedgerFailing
+        expr: increase(ternd_ledger_write_failures_total[10m]) > 0
+        labels: {severity: critical}
+        annotations:
+          summary: "{{ $labels.instance }} cannot record usage"
+          description: Free the disk before the rows that it holds in memory are lost.
+
+      - alert: TerndReloadFailed
+        expr: increase(ternd_config_reloads_total{result="failure"}[1h]) > 0
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.instance }} refused its new settings within the last hour"
+          description: The old keys and limits held, and a restart would fail. Its log has the cause.
