@@ -11,6 +11,8 @@ add_subdirectory(kernels)
 add_subdirectory(engine)
 add_subdirectory(server)
 
+include(cmake/Packaging.cmake)
+
 if(TERND_BUILD_TESTS)
   enable_testing()
   add_subdirectory(tests)

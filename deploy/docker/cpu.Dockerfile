@@ -1,0 +1,25 @@
+# docker build -f deploy/docker/cpu.Dockerfile -t ternd .
+
+FROM debian:12-slim AS build
+WORKDIR /src
+COPY . .
+RUN deploy/package.sh
+
+FROM debian:12-slim
+RUN --mount=from=build,source=/src/build/packages,target=/packages \
+    apt-get update \
+ && apt-get install --yes --no-install-recommends /packages/ternd_*.deb curl \
+ && rm -rf /var/lib/apt/lists/* \
+ && useradd --uid 10001 --user-group --no-create-home --no-log-init ternd \
+ && install -d -o ternd -g ternd /var/lib/ternd /var/cache/ternd
+ENV TERND_CONFIG=/etc/ternd/ternd.yaml \
+    TERND_SERVER_HOST=0.0.0.0 \
+    STATE_DIRECTORY=/var/lib/ternd \
+    CACHE_DIRECTORY=/var/cache/ternd
+USER 10001:10001
+VOLUME ["/var/lib/ternd", "/var/cache/ternd"]
+EXPOSE 8080
+# The first start downloads the model.
+HEALTHCHECK --start-period=1h CMD ["curl", "--fail", "--silent", "http://127.0.0.1:8080/health"]
+ENTRYPOINT ["ternd"]
+CMD ["serve"]

@@ -1,0 +1,8 @@
+# After a change to the tenants: docker compose exec ternd sh -c "kill -HUP 1"
+# After any other: docker compose restart ternd
+
+model:
+  path: hf:HuggingFaceTB/SmolLM2-1.7B-Instruct:Q8_0
+
+# With none, the server is open. `docker compose exec ternd ternd keygen NAME` prints an entry.
+tenants:

@@ -1,0 +1,26 @@
+#!/usr/bin/env bash
+set -euo pipefail
+# shellcheck source=deploy/build.sh
+source "$(dirname "$(readlink -f "$0")")/build.sh"
+
+usage() {
+  cat <<EOF
+Usage: deploy/package.sh [--cuda]
+
+Installs missing packages, builds ternd, and makes a .deb for this distribution in build/packages.
+--cuda builds for every supported NVIDIA GPU too, and needs NVIDIA's toolkit.
+EOF
+}
+
+case $* in
+  "") preset=release folder=build ;;
+  --cuda) preset=cuda folder=build/cuda ;;
+  -h | --help) usage && exit ;;
+  *) die "the only flag is --cuda" ;;
+esac
+
+cd "$root"
+install_packages dpkg-dev file git
+build "$preset" ternd
+cpack --config "$folder/CPackConfig.cmake" -B build/packages
+rm -r build/packages/_CPack_Packages
