@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <span>
 
 #include "kernels/half.h"
 #include "kernels/types.h"
@@ -19,6 +20,17 @@ inline constexpr int8_t kLevels2[] = {-63, -19, 19, 63};
 inline constexpr int8_t kLevels3[] = {-63, -39, -22, -7, 7, 22, 39, 63};
 inline constexpr int8_t kLevels4[] = {-63, -48, -37, -29, -22, -15, -9, -3,
                                       3,   9,   15,  22,  29,  37,  48, 63};
+
+constexpr std::span<const int8_t> levels_of(int bits) {
+  if (bits == 2) return kLevels2;
+  if (bits == 3) return kLevels3;
+  return kLevels4;
+}
+
+// The largest Lloyd-Max level, in standard deviations.
+constexpr float largest_deviation(int bits) {
+  return bits == 2 ? 1.510418F : bits == 3 ? 2.151946F : 2.732590F;
+}
 
 // A value is level * |scale| * kScaleUnit, which keeps a small head's scale a normal f16.
 // A scale's sign is no part of it: a key that still has its bias is marked by a negative one.

@@ -45,17 +45,6 @@ std::vector<float> paley_matrix(int order) {
   return matrix;
 }
 
-std::span<const int8_t> levels_of(int bits) {
-  if (bits == 2) return kLevels2;
-  if (bits == 3) return kLevels3;
-  return kLevels4;
-}
-
-// The largest Lloyd-Max level, in standard deviations.
-float largest_deviation(int bits) {
-  return bits == 2 ? 1.510418F : bits == 3 ? 2.151946F : 2.732590F;
-}
-
 // Calls visit(byte, shift, width, from) for each field of a code, which holds its bits from `from`.
 template <int kBits, typename Visit>
 [[gnu::always_inline]] inline void for_fields(int lane, int depth, const Visit& visit) {

@@ -20,6 +20,10 @@ class HeadRotation {
   explicit HeadRotation(int head_size, Hadamard hadamard = reference::hadamard);
 
   int head_size() const { return static_cast<int>(signs_.size()); }
+  int blocks() const { return blocks_; }
+  std::span<const float> signs() const { return signs_; }
+  std::span<const float> paley() const { return paley_; }
+
   void apply(float* head) const;
   void undo(float* head) const;
 
