@@ -1,6 +1,10 @@
 #pragma once
 
+#include <optional>
+
 #include "kernels/backend.h"
+#include "kernels/cuda/attention/layer.h"
+#include "kernels/cuda/attention/work_plan.h"
 #include "kernels/cuda/step.h"
 #include "kernels/cuda/stream.h"
 
@@ -18,7 +22,18 @@ class Attention {
   void attend(Rows queries, const KvLayer& cache, Rows output);
 
  private:
+  void describe_turbo(const KvLayer& cache);
+  void divide_scratch();
+  void plan();
+
   Stream& stream_;
+  const Batch* batch_ = nullptr;
+  Step step_;
+  flash::Layer layer_{};  // the one last stored
+
+  flash::WorkPlan plan_;
+  std::optional<flash::Resources> planned_for_;  // in this step
+  int mixed_size_ = 0;                           // the head size that layer_.mixing is for
 };
 
 }  // namespace ternd::cuda

@@ -1,0 +1,133 @@
+#include "kernels/cuda/attention/attention.h"
+
+#include <algorithm>
+
+#include "kernels/check.h"
+#include "kernels/reference/turbo_codec.h"
+
+namespace ternd::cuda {
+namespace {
+
+using flash::kPageStrips;
+
+flash::TileFormat tile_format(const KvLayout& layout, CacheType type, int64_t offset) {
+  return {code_bits(type), static_cast<int>(offset),
+          static_cast<int>(layout.tile_bytes(type) / kPageStrips)};
+}
+
+flash::Mixing describe_mixing(const turbo::HeadRotation& rotation) {
+  flash::Mixing mixing{.blocks = rotation.blocks()};
+  for (int k = 0; k < rotation.head_size(); ++k) {
+    if (rotation.signs()[k] < 0) mixing.negated[k / 32] |= 1U << k % 32;
+  }
+  // After its first column, the second row of Paley's matrix is positive at the squares.
+  for (int k = 0; k < mixing.blocks - 1; ++k) {
+    if (rotation.paley()[mixing.blocks + 1 + k] > 0) mixing.squares[k / 32] |= 1U << k % 32;
+  }
+  return mixing;
+}
+
+}  // namespace
+
+void Attention::begin_step(const Batch& batch, const Step& step) {
+  batch_ = &batch;
+  step_ = step;
+  planned_for_.reset();
+}
+
+void Attention::rotate_and_store(const AttentionInput& input, const KvLayer& cache) {
+  const KvLayout& layout = cache.layout;
+  TERND_CHECK(input.queries.count == step_.row_count);
+  TERND_CHECK(cache.page_stride % 16 == 0 && cache.first_page.offset % 16 == 0);
+  if (step_.row_count == 0) return;
+  layer_.heads = layout.heads;
+  layer_.group = input.queries.width / input.keys.width;
+  layer_.head_size = layout.head_size;
+  layer_.rows = step_.row_count;
+  layer_.pages = {.ids = step_.pages,
+                  .first_page = address(cache.first_page),
+                  .page_stride = cache.page_stride,
+                  .head_bytes = static_cast<int>(layout.head_bytes()),
+                  .formats = {tile_format(layout, layout.key_type, 0),
+                              tile_format(layout, layout.value_type, layout.key_bytes())}};
+  layer_.bias = {};
+  if (layout.is_turbo()) describe_turbo(cache);
+  divide_scratch();
+  plan();
+  flash::launch_store(stream_, layer_, input);
+}
+
+void Attention::attend(Rows queries, const KvLayer& cache, Rows output) {
+  if (step_.row_count == 0) return;
+  TERND_CHECK(planned_for_ && queries.count == layer_.rows &&
+              address(cache.first_page) == layer_.pages.first_page);
+  flash::launch_spans(stream_, layer_);
+  flash::launch_merge(stream_, layer_, address(output));
+}
+
+void Attention::describe_turbo(const KvLayer& cache) {
+  const TurboLayer& constants = cache.turbo;
+  const int64_t tile_bytes = cache.layout.precise_tile_bytes();
+  flash::Pages& pages = layer_.pages;
+  pages.is_turbo = true;
+  pages.pool = address(constants.pool);
+  pages.first_tile = constants.first_tile;
+  pages.precise_strip_bytes = static_cast<int>(tile_bytes / kPageStrips);
+  pages.tiles_per_tail_page = static_cast<int>(cache.page_stride / tile_bytes);
+
+  const KeyBias& bias = constants.bias;
+  layer_.bias = {.means = address<float>(bias.means),
+                 .page_angles = address<float>(bias.page_angles),
+                 .slot_angles = address<float>(bias.slot_angles),
+                 .pairs = bias.pairs.count,
+                 .pairs_adjacent = bias.pairs.adjacent,
+                 .first_exact_pair = bias.first_exact_pair,
+                 .end_exact_pair = bias.end_exact_pair,
+                 .width = bias.width()};
+  layer_.scales[flash::kKeys] = address<float>(constants.key_scales);
+  layer_.scales[flash::kValues] = address<float>(constants.value_scales);
+  if (mixed_size_ != layer_.head_size) {
+    mixed_size_ = layer_.head_size;
+    layer_.mixing = describe_mixing(turbo::HeadRotation(mixed_size_));
+  }
+}
+
+// What the step's rows need comes first, and partial results get whatever is left.
+void Attention::divide_scratch() {
+  const int64_t queries = int64_t{layer_.rows} * layer_.group;
+  const int64_t partial_bytes = layer_.partial_floats() * int64_t{sizeof(float)};
+  const int64_t spill_bytes =
+      int64_t{2} * layer_.heads * kPageStrips * layer_.pages.precise_strip_bytes;
+  const auto after = [](int64_t offset, int64_t bytes) {
+    return round_up<int64_t>(offset + bytes, 256);
+  };
+  const int64_t spills = after(0, layer_.heads * queries * layer_.query_bytes());
+  const int64_t open_spans =
+      after(spills, spill_bytes * flash::WorkPlan::most_spills(step_.row_count, step_.run_count));
+  const int64_t partials = after(
+      open_spans, partial_bytes * flash::kOpenSpansPerBlock * flash::span_blocks(stream_.device()));
+  layer_.partials_per_head = static_cast<int>(
+      std::max(queries, (Stream::kScratchBytes - partials) / partial_bytes / layer_.heads));
+
+  std::byte* scratch =
+      stream_.scratch(partials + partial_bytes * layer_.partials_per_head * layer_.heads);
+  layer_.queries = scratch;
+  layer_.pages.spills = scratch + spills;
+  layer_.open_spans = reinterpret_cast<float*>(scratch + open_spans);
+  layer_.partials = reinterpret_cast<float*>(scratch + partials);
+}
+
+// A model's layers have one shape, so they share a plan.
+void Attention::plan() {
+  const flash::Resources resources{
+      .group = layer_.group,
+      .blocks = divide_up(flash::span_blocks(stream_.device()), layer_.heads),
+      .spare_partials = layer_.partials_per_head - layer_.rows * layer_.group};
+  if (planned_for_ == resources) return;
+  planned_for_ = resources;
+  plan_.make(*batch_, resources);
+  layer_.row_plans = stream_.stage(std::span(plan_.rows()));
+  layer_.tasks = stream_.stage(std::span(plan_.tasks()));
+}
+
+}  // namespace ternd::cuda

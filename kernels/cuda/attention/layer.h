@@ -1,0 +1,134 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+
+#include "kernels/cuda/attention/work_plan.h"
+#include "kernels/cuda/stream.h"
+
+// What the three kernels of attention know of a layer and of each other.
+namespace ternd::cuda::flash {
+
+enum Side { kKeys, kValues };
+
+// The rows and columns of one operand of the tensor cores: a strip's tokens by as many dimensions.
+inline constexpr int kFragmentSide = turbo::kStripTokens;
+inline constexpr int kPageStrips = kPageTokens / turbo::kStripTokens;
+
+// Codes become halves divided by this, so that their product with any scale is a finite half.
+inline constexpr int kCodeUnit = 128;
+
+struct TileFormat {
+  int bits;
+  int offset;  // within its head
+  int strip_bytes;
+
+  bool operator==(const TileFormat&) const = default;
+};
+
+struct Pages {
+  const PageId* ids;
+  std::byte* first_page;
+  int64_t page_stride;
+  int head_bytes;
+  TileFormat formats[2];
+
+  bool is_turbo;
+  std::byte* pool;
+  std::byte* spills;  // [spill][head][side]
+  int first_tile;
+  int precise_strip_bytes;
+  int tiles_per_tail_page;
+
+  bool operator==(const Pages&) const = default;
+};
+
+// KeyBias, with a width of 0 outside a turbo cache.
+struct Bias {
+  const float* means;
+  const float* page_angles;
+  const float* slot_angles;
+  int pairs;
+  bool pairs_adjacent;
+  int first_exact_pair;
+  int end_exact_pair;
+  int width;
+
+  bool operator==(const Bias&) const = default;
+
+  constexpr int padded_width() const { return round_up(width, kFragmentSide); }
+  constexpr bool is_exact(int pair) const {
+    return pair >= first_exact_pair && pair < end_exact_pair;
+  }
+};
+
+// turbo::HeadRotation, with a bit for each sign.
+struct Mixing {
+  static constexpr int kWords = kMaxHeadSize / 32;
+
+  int blocks;
+  uint32_t negated[kWords];
+  uint32_t squares[kWords];  // modulo blocks - 1
+
+  bool operator==(const Mixing&) const = default;
+};
+
+// A prepared query is these, then its values as halves, and then its products with the key bias.
+struct alignas(16) QueryHeader {
+  float factor;    // from a product with the halves to a score, in powers of two
+  float unturned;  // what the bias that RoPE leaves alone adds to a score
+};
+
+// A partial result is a head of sums, and then these.
+struct alignas(8) Softmax {
+  float maximum;
+  float total;
+};
+
+struct Layer {
+  int heads;
+  int group;
+  int head_size;
+  int rows;
+  Pages pages;
+  Bias bias;
+  const float* scales[2];
+  Mixing mixing;
+
+  const RowPlan* row_plans;
+  const Task* tasks;
+
+  std::byte* queries;  // [head][row][member]
+  float* partials;     // [head][partials_per_head]
+  int partials_per_head;
+  float* open_spans;  // [block][level below a task's own][query]
+
+  bool operator==(const Layer&) const = default;
+
+  constexpr int query_halves() const { return head_size + bias.padded_width(); }
+  constexpr int query_bytes() const {
+    return static_cast<int>(sizeof(QueryHeader) + query_halves() * sizeof(Half));
+  }
+  constexpr std::byte* query(int head, int number) const {
+    return queries + (int64_t{head} * rows * group + number) * query_bytes();
+  }
+
+  // The padding keeps each one on a sector of 32 bytes.
+  constexpr int partial_floats() const { return head_size + 8; }
+  constexpr float* partial(int head, int number) const {
+    return partials + (int64_t{head} * partials_per_head + number) * partial_floats();
+  }
+};
+
+inline constexpr int kSpanBlocksPerMultiprocessor = 2;
+inline constexpr int kOpenSpansPerBlock = (kTopLevel - 1) * kTaskQueries;
+
+inline int span_blocks(const DeviceInfo& device) {
+  return kSpanBlocksPerMultiprocessor * device.multiprocessors;
+}
+
+void launch_store(Stream& stream, const Layer& layer, const AttentionInput& input);
+void launch_spans(Stream& stream, const Layer& layer);
+void launch_merge(Stream& stream, const Layer& layer, float* output);
+
+}  // namespace ternd::cuda::flash

@@ -1,0 +1,236 @@
+#include "kernels/cuda/attention/outputs.cuh"
+#include "kernels/cuda/attention/scores.cuh"
+
+// Flash attention over spans of pages, for decoding, verification and prompts alike.
+namespace ternd::cuda::flash {
+namespace {
+
+constexpr int kSpanThreads = kSpanWarps * kWarpLanes;
+static_assert(kSpanThreads == kTileTokens && kTaskQueries == kWarpLanes);
+
+// A tile's way up the tree. Each level has one open span, which gathers the spans of that level.
+struct Ascent {
+  int joined = 0;  // a bit for each level whose open span the result is appended to
+  int rest = 0;    // the level whose open span it then becomes; the task's own for its last tile
+
+  __device__ Ascent(const Task& task, int tile) {
+    const bool is_last = tile == task.end_tile - 1;
+    for (; rest < task.level; ++rest, tile /= kFanOut) {
+      const bool is_bounded = rest < kTopLevel - 1;
+      const int child = is_bounded ? tile % kFanOut : tile;
+      if (child > 0) joined |= 1 << rest;
+      if (!is_last && !(is_bounded && child == kFanOut - 1)) break;
+    }
+  }
+
+  __device__ bool joins(int level) const { return (joined >> level & 1) != 0; }
+};
+
+// One block's work on one task of one key head.
+class SpanWalk {
+ public:
+  __device__ SpanWalk(const Layer& layer, const Task& task, int head, int warp)
+      : layer_(layer),
+        memory_(*reinterpret_cast<TileMemory*>(dynamic_shared())),
+        task_(task),
+        head_(head),
+        warp_(warp) {}
+
+  // Spare columns repeat the last query. Nothing here is still in use by the task before.
+  __device__ __forceinline__ void start_queries() const {
+    constexpr int kQueryThreads = kSpanThreads / kTaskQueries;
+    const int column = thread_index() / kQueryThreads;
+    if (column >= octets() * kOctet) return;
+    const int index = min(column, task_.queries - 1);
+    const auto* from =
+        reinterpret_cast<const uint4*>(layer_.query(head_, task_.first_query + index));
+    const int first = thread_index() % kQueryThreads;
+    for (int i = first; i < layer_.query_halves() / 8; i += kQueryThreads) {
+      auto* columns = reinterpret_cast<uint4*>(memory_.query_columns() + i / 2);
+      start_copy(columns + 2 * column + i % 2, from + 1 + i);
+    }
+    if (first > 0) return;
+    start_copy(reinterpret_cast<uint4*>(&memory_.queries[column].header), from);
+    memory_.queries[column].position = position(index);
+  }
+
+  __device__ __forceinline__ void add_tile(int index, int turn) const {
+    const Position first = index * kTileTokens;
+    const Tile tile{.layer = layer_,
+                    .memory = memory_,
+                    .turn = turn,
+                    .warp = warp_,
+                    .octets = octets(),
+                    .first = first,
+                    .own_strip = (task_.place.position - first) / kPageTokens * kPageStrips,
+                    .tokens = position(task_.queries - 1) + 1 - first};
+    const bool has_keys = warp_ * kWarpStrips < tile.strip_count();
+    if (has_keys) find_strips(tile);
+    end_copy_group();
+    await_copies<0>();
+    if (index == task_.first_tile) {
+      __syncthreads();
+    } else {
+      __syncwarp();
+    }
+    const Ascent ascent(task_, index);
+    share_weights(tile, has_keys, ascent);
+    if (thread_index() < task_.queries) close_softmax(tile, ascent);
+#pragma unroll 1
+    for (int fragment = warp_; fragment < tile.fragments(); fragment += kSpanWarps) {
+      close_sums(tile, ascent, fragment, Outputs(tile, fragment).compute());
+    }
+  }
+
+ private:
+  __device__ int octets() const { return divide_up(task_.queries, kOctet); }
+  __device__ Position position(int query) const {
+    return task_.place.position + (task_.first_query % layer_.group + query) / layer_.group;
+  }
+
+  // The warp's own, and its page's angles.
+  __device__ __forceinline__ void find_strips(const Tile& tile) const {
+    const int page = (tile.first + warp_ * kWarpLanes) / kPageTokens;
+    const int width = layer_.bias.width;
+    for (int k = 4 * lane_index(); k < width; k += 4 * kWarpLanes) {
+      start_copy(
+          reinterpret_cast<uint4*>(memory_.page_angles(layer_, warp_) + k),
+          reinterpret_cast<const uint4*>(layer_.bias.page_angles + int64_t{page} * width + k));
+    }
+    if (lane_index() >= 2 * kWarpStrips) return;
+    const TileFinder finder{layer_, task_.place, head_, lane_index() % 2 == 0 ? kKeys : kValues};
+    const int strip = warp_ * kWarpStrips + lane_index() / 2;
+    std::byte*& found = tile.strip(finder.side, strip);
+    if (layer_.pages.is_turbo && strip >= tile.own_strip) {
+      found = finder.precise(strip % kPageStrips * kStripTokens);
+    } else if (layer_.pages.is_turbo && strip == 0 && tile.has_sink()) {
+      found = finder.sink();
+    } else {
+      const int skipped = finder.format().bits < 8 ? 0 : strip % kPageStrips;
+      found = finder.packed(page) + skipped * finder.format().strip_bytes;
+    }
+  }
+
+  // Until the first barrier, other warps may still be summing the values of the tile before.
+  __device__ __forceinline__ void share_weights(const Tile& tile, bool has_keys,
+                                                const Ascent& ascent) const {
+    Scores scores(tile);
+    Half value_scale = 0;
+    if (layer_.pages.is_turbo && thread_index() < tile.tokens) {
+      value_scale = __ldg(tile.scales(kValues, thread_index() / kStripTokens) +
+                          thread_index() % kStripTokens);
+    }
+    if (has_keys) {
+      scores.compute();
+      scores.share_maxima();
+    } else {
+      scores.share_no_maxima();
+    }
+    __syncthreads();
+    memory_.value_scales[thread_index()] = value_scale;
+    if (has_keys) {
+      scores.share_weights();
+    } else {
+      scores.share_no_weights();
+    }
+    if (thread_index() < task_.queries) share_merges(tile, ascent);
+    __syncthreads();
+  }
+
+  __device__ __forceinline__ void share_merges(const Tile& tile, const Ascent& ascent) const {
+    const int query = thread_index();
+    float maximum = Scores::tile_maximum(tile, query);
+    memory_.tile_maxima[query] = maximum;
+#pragma unroll 1
+    for (int level = 0; level < kTopLevel; ++level) {
+      if (!ascent.joins(level)) continue;
+      const float earlier = memory_.open_spans[level][query].maximum;
+      memory_.merges[level][query] = Merge::of(earlier, maximum);
+      maximum = fmaxf(earlier, maximum);
+    }
+  }
+
+  __device__ __forceinline__ void close_softmax(const Tile& tile, const Ascent& ascent) const {
+    const int query = thread_index();
+    Softmax softmax{memory_.tile_maxima[query], 0};
+#pragma unroll
+    for (const float total : tile.memory.totals[query]) softmax.total += total;
+#pragma unroll 1
+    for (int level = 0; level < kTopLevel; ++level) {
+      if (!ascent.joins(level)) continue;
+      softmax = memory_.merges[level][query](memory_.open_spans[level][query], softmax);
+    }
+    if (ascent.rest < task_.level) {
+      memory_.open_spans[ascent.rest][query] = softmax;
+    } else {
+      float* partial = open_sums(task_.level) + query * layer_.partial_floats();
+      *reinterpret_cast<Softmax*>(partial + layer_.head_size) = softmax;
+    }
+  }
+
+  // The highest open span is kept where the task's result goes.
+  __device__ float* open_sums(int level) const {
+    if (level >= task_.level - 1) return layer_.partial(head_, task_.first_partial);
+    return layer_.open_spans + (int64_t{blockIdx.x} * kOpenSpansPerBlock + level * kTaskQueries) *
+                                   layer_.partial_floats();
+  }
+
+  // A thread reads only those sums of an open span that it wrote itself.
+  __device__ __forceinline__ void close_sums(const Tile& tile, const Ascent& ascent, int fragment,
+                                             Sums sums) const {
+    const auto for_queries = [&](int level, const auto& visit) {
+      float* first = open_sums(level) + fragment * kFragmentSide + lane_index() / 4 * 2;
+#pragma unroll
+      for (int i = 0; i < 2 * kOctets; ++i) {
+        const int query = lane_query(i / 2) + i % 2;
+        if (query >= task_.queries) continue;
+        visit(query, *reinterpret_cast<float2*>(first + query * layer_.partial_floats()),
+              sums.octets[i / 2][i % 2], sums.octets[i / 2][i % 2 + 2]);
+      }
+    };
+#pragma unroll 1
+    for (int level = 0; ascent.joined >> level != 0; ++level) {
+      if (!ascent.joins(level)) continue;
+      for_queries(level, [&](int query, float2 earlier, float& even, float& odd) {
+        const Merge merge = tile.memory.merges[level][query];
+        even = merge(earlier.x, even);
+        odd = merge(earlier.y, odd);
+      });
+    }
+    for_queries(ascent.rest,
+                [](int, float2& to, float even, float odd) { to = make_float2(even, odd); });
+  }
+
+  const Layer& layer_;
+  TileMemory& memory_;
+  const Task& task_;
+  int head_;
+  int warp_;
+};
+
+__global__ void __launch_bounds__(kSpanThreads, kSpanBlocksPerMultiprocessor)
+    attend_spans(const __grid_constant__ Layer layer) {
+  // The shuffle tells the compiler that a warp's branches are uniform.
+  const int warp = __shfl_sync(kAllLanes, warp_index(), 0);
+  const int items = __ldg(&layer.tasks->list_length) * layer.heads;
+  int turn = 0;
+  for (int item = static_cast<int>(blockIdx.x); item < items; item += static_cast<int>(gridDim.x)) {
+    const Task task = layer.tasks[item / layer.heads];
+    const SpanWalk walk(layer, task, item % layer.heads, warp);
+    walk.start_queries();
+    for (int tile = task.first_tile; tile < task.end_tile; ++tile, turn ^= 1) {
+      walk.add_tile(tile, turn);
+    }
+  }
+}
+
+}  // namespace
+
+void launch_spans(Stream& stream, const Layer& layer) {
+  static_assert(TileMemory::bytes({.head_size = kMaxHeadSize, .bias = {.width = kMaxHeadSize}}) <=
+                64 << 10);
+  launch(stream, attend_spans,
+         {{span_blocks(stream.device())}, kSpanThreads, TileMemory::bytes(layer)}, layer);
+}
+
+}  // namespace ternd::cuda::flash

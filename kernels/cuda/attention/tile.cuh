@@ -1,0 +1,112 @@
+#pragma once
+
+#include "kernels/cuda/attention/fragments.cuh"
+#include "kernels/cuda/attention/softmax.cuh"
+
+// What a block shares while it takes a task's queries through one tile.
+//
+// Keys and values are the rows of every product and queries its columns, eight to an octet. So
+// decoding wastes few columns, each code is decoded once, and no column's arithmetic depends on
+// another. For the scores each warp takes two strips, and for the outputs some dimensions.
+namespace ternd::cuda::flash {
+
+inline constexpr int kOctet = 8;
+inline constexpr int kOctets = kTaskQueries / kOctet;
+inline constexpr int kTileStrips = kTileTokens / kStripTokens;
+inline constexpr int kWarpStrips = kWarpLanes / kStripTokens;
+inline constexpr int kSpanWarps = kTileStrips / kWarpStrips;
+
+// The columns of a product: [query][inner index], as halves.
+struct alignas(16) Columns {
+  uint2 lanes[kOctets][kWarpLanes];
+};
+
+// Lane 4g + t has outer indices 2g, in values 0 and 1, and 2g + 1, for queries 2t and 2t + 1.
+struct Sums {
+  float octets[kOctets][4] = {};
+};
+
+struct TaskQuery {
+  QueryHeader header;
+  Position position;
+};
+
+// Each query's columns follow it, and then each warp's page angles.
+struct alignas(16) TileMemory {
+  Columns weights[kTileStrips];
+  float maxima[kTaskQueries][kSpanWarps];
+  float totals[kTaskQueries][kSpanWarps];
+  float tile_maxima[kTaskQueries];
+  Half value_scales[kTileTokens];
+  TaskQuery queries[kTaskQueries];
+  Softmax open_spans[kTopLevel][kTaskQueries];
+  Merge merges[kTopLevel][kTaskQueries];
+  // Where each strip is, or its page if that is in planes. Tiles take the two sets in turn.
+  std::byte* strips[2][2][kTileStrips];
+
+  constexpr static int bytes(const Layer& layer) {
+    return static_cast<int>(sizeof(TileMemory) +
+                            layer.query_halves() / kFragmentSide * sizeof(Columns) +
+                            kSpanWarps * layer.bias.width * sizeof(float));
+  }
+
+  __device__ Columns* query_columns() { return reinterpret_cast<Columns*>(this + 1); }
+  __device__ float* page_angles(const Layer& layer, int warp) {
+    return reinterpret_cast<float*>(query_columns() + layer.query_halves() / kFragmentSide) +
+           warp * layer.bias.width;
+  }
+};
+
+// Strips are numbered within the tile.
+struct Tile {
+  const Layer& layer;
+  TileMemory& memory;
+  int turn;
+  int warp;
+  int octets;
+  Position first;
+  int own_strip;  // the first of the queries' own page, which may be beyond the tile
+  int tokens;     // those that the last query sees, likewise
+
+  __device__ int fragments() const { return layer.head_size / kFragmentSide; }
+  __device__ int strip_count() const { return min(kTileStrips, own_strip + kPageStrips); }
+  __device__ int bits(Side side) const { return layer.pages.formats[side].bits; }
+  __device__ std::byte*& strip(Side side, int index) const {
+    return memory.strips[turn][side][index];
+  }
+
+  __device__ bool has_sink() const { return first == 0 && own_strip > 0; }
+  __device__ bool is_planes(Side side, int index) const {
+    return bits(side) < 8 && index < own_strip && !(index == 0 && has_sink());
+  }
+
+  // Those of a turbo cache.
+  __device__ const Half* scales(Side side, int index) const {
+    if (!is_planes(side, index)) return strip_scales(strip(side, index), layer.head_size);
+    return plane_scales(strip(side, index), layer.head_size, bits(side)) +
+           index % kPageStrips * kStripTokens;
+  }
+
+  template <typename Visit>
+  __device__ __forceinline__ void for_octets(const Visit& visit) const {
+#pragma unroll
+    for (int octet = 0; octet < kOctets; ++octet) {
+      if (octet == 0 || octet < octets) visit(octet);
+    }
+  }
+
+  __device__ __forceinline__ void multiply(const Fragment& rows, const Columns& columns,
+                                           Sums& sums) const {
+    for_octets([&](int octet) {
+      const uint2 column = columns.lanes[octet][lane_index()];
+      mma_halves(sums.octets[octet], rows.pairs, column.x, column.y);
+    });
+  }
+};
+
+// The first of the lane's two queries.
+__device__ __forceinline__ int lane_query(int octet) {
+  return octet * kOctet + lane_index() % 4 * 2;
+}
+
+}  // namespace ternd::cuda::flash

@@ -1,0 +1,97 @@
+#include "kernels/cuda/attention/work_plan.h"
+
+#include <algorithm>
+#include <tuple>
+
+#include "kernels/check.h"
+
+namespace ternd::cuda::flash {
+namespace {
+
+// So that the blocks finish at about the same time.
+constexpr int kTasksPerBlock = 2;
+
+}  // namespace
+
+int WorkPlan::Piece::longest_span(int level) const {
+  return level == kTopLevel ? tiles : std::min(tiles, span_tiles(level));
+}
+
+int WorkPlan::Piece::spans(int level) const { return divide_up(tiles, longest_span(level)); }
+
+int WorkPlan::most_spills(int rows, int runs) {
+  return std::min(rows - runs, rows / kPageTokens + runs);
+}
+
+void WorkPlan::make(const Batch& batch, const Resources& resources) {
+  pieces_.clear();
+  rows_.clear();
+  tasks_.clear();
+  spills_ = partials_ = 0;
+  for (const Batch::Run& run : batch.runs) add_run(batch, run);
+  TERND_CHECK(rows_.size() == batch.positions.size());
+
+  int64_t work = 0;
+  for (const Piece& piece : pieces_) {
+    work += int64_t{piece.tiles} * divide_up(piece.rows * resources.group, kTaskQueries);
+  }
+  const int64_t longest = std::max<int64_t>(1, work / kTasksPerBlock / resources.blocks);
+  for (const Piece& piece : pieces_) {
+    const int64_t spare_spans =
+        resources.spare_partials / std::ssize(pieces_) / piece.rows / resources.group;
+    int level = kTopLevel;
+    while (piece.longest_span(level) > longest && piece.spans(level - 1) <= 1 + spare_spans)
+      --level;
+    add_tasks(piece, level, resources.group);
+  }
+  std::sort(tasks_.begin(), tasks_.end(), [](const Task& a, const Task& b) {
+    return std::tuple(b.end_tile - b.first_tile, b.queries, a.first_tile, a.first_query) <
+           std::tuple(a.end_tile - a.first_tile, a.queries, b.first_tile, b.first_query);
+  });
+  for (Task& task : tasks_) task.list_length = static_cast<int>(tasks_.size());
+}
+
+void WorkPlan::add_run(const Batch& batch, const Batch::Run& run) {
+  TERND_CHECK(run.first_row == std::ssize(rows_));
+  const int end = run.first_row + run.rows;
+  const int first_spill = spills_;
+  for (int first = run.first_row; first < end; first += pieces_.back().rows) {
+    const Position position = batch.positions[first];
+    const int rows = std::min(end - first, kPageTokens - position % kPageTokens);
+    const bool is_last = first + rows == end;
+    const int spill = is_last ? kNotSpilled : spills_++;
+    const int rescued =
+        is_last && first > run.first_row ? batch.positions[run.first_row] % kPageTokens : 0;
+    pieces_.push_back({first, rows, position / kTileTokens + 1});
+    for (int i = 0; i < rows; ++i) {
+      rows_.push_back({.place = {position + i, batch.page_tables[first], run.precise_table, spill},
+                       .rescue_spill = first_spill,
+                       .rescue_end = i == rows - 1 ? rescued : std::min(i + 1, rescued)});
+    }
+  }
+}
+
+void WorkPlan::add_tasks(const Piece& piece, int level, int group) {
+  const int queries = piece.rows * group;
+  for (int i = 0; i < piece.rows; ++i) {
+    RowPlan& row = rows_[piece.first_row + i];
+    row.level = level;
+    row.spans = piece.spans(level);
+    row.first_partial = partials_ + i * group;
+    row.partial_stride = queries;
+  }
+  const int tiles = piece.longest_span(level);
+  for (int tile = 0; tile < piece.tiles; tile += tiles, partials_ += queries) {
+    for (int query = 0; query < queries; query += kTaskQueries) {
+      tasks_.push_back({.place = rows_[piece.first_row + query / group].place,
+                        .first_query = piece.first_row * group + query,
+                        .queries = std::min(kTaskQueries, queries - query),
+                        .first_tile = tile,
+                        .end_tile = std::min(tile + tiles, piece.tiles),
+                        .level = level,
+                        .first_partial = partials_ + query});
+    }
+  }
+}
+
+}  // namespace ternd::cuda::flash

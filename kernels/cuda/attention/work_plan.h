@@ -1,0 +1,102 @@
+#pragma once
+
+#include <cstdint>
+#include <vector>
+
+#include "kernels/batch.h"
+
+// A query meets its keys in tiles at fixed positions, and the tiles' results are merged in a fixed
+// tree: kFanOut tiles in order make a span of level 1, kFanOut of those one of level 2, and all of
+// those the span of kTopLevel. A block takes a span of any level and a second kernel completes the
+// tree, so the level changes the time taken and none of the bits.
+namespace ternd::cuda::flash {
+
+inline constexpr int kTileTokens = 256;
+inline constexpr int kFanOut = 8;
+inline constexpr int kTopLevel = 3;
+inline constexpr int kTaskQueries = 32;
+
+// Below kTopLevel.
+constexpr int span_tiles(int level) {
+  return level == 0 ? 1 : level == 1 ? kFanOut : kFanOut * kFanOut;
+}
+
+// A query reads its own page of a turbo cache from a precise copy. That of a run's last page is in
+// the sequence's tail, and those of its earlier pages are spilled to scratch memory.
+inline constexpr int kNotSpilled = -1;
+
+// Where a row finds its pages.
+struct Place {
+  Position position;
+  int page_table;
+  int precise_table;
+  int spill;
+};
+
+// The queries of one key head are numbered row * group + member, and each key head has its own
+// partial results, numbered from 0.
+struct RowPlan {
+  Place place;
+  // A run that leaves its page overwrites the tail, which its first rows still need. So a row first
+  // moves the slots from its own to `rescue_end` into that spill.
+  int rescue_spill;
+  int rescue_end;
+  int level;
+  int spans;
+  int first_partial;   // of the row's first query; those of the others follow
+  int partial_stride;  // from span to span
+};
+
+// Queries whose rows are in one page, against one span. It stands for a task of each key head.
+struct Task {
+  Place place;  // of the first query
+  int first_query;
+  int queries;
+  int first_tile;
+  int end_tile;
+  int level;
+  int first_partial;
+  int list_length;
+};
+
+struct Resources {
+  int group = 0;
+  int blocks = 0;          // for each key head
+  int spare_partials = 0;  // likewise, beyond the one that every query has
+
+  bool operator==(const Resources&) const = default;
+};
+
+// Cuts a step into enough tasks to keep the blocks evenly busy, as far as there is room for their
+// results.
+class WorkPlan {
+ public:
+  static int most_spills(int rows, int runs);
+
+  void make(const Batch& batch, const Resources& resources);
+
+  const std::vector<RowPlan>& rows() const { return rows_; }
+  const std::vector<Task>& tasks() const { return tasks_; }  // the longest first
+
+ private:
+  // The rows of one run that fall in one page.
+  struct Piece {
+    int first_row;
+    int rows;
+    int tiles;
+
+    int spans(int level) const;
+    int longest_span(int level) const;
+  };
+
+  void add_run(const Batch& batch, const Batch::Run& run);
+  void add_tasks(const Piece& piece, int level, int group);
+
+  std::vector<Piece> pieces_;
+  std::vector<RowPlan> rows_;
+  std::vector<Task> tasks_;
+  int spills_ = 0;
+  int partials_ = 0;
+};
+
+}  // namespace ternd::cuda::flash
