@@ -1,0 +1,111 @@
+#include <algorithm>
+#include <cmath>
+
+#include "kernels/checks/product_cases.h"
+
+namespace ternd::checks {
+namespace {
+
+using enum WeightType;
+
+struct ExpertShape {
+  WeightType gate = kF32;
+  WeightType up = kF32;
+  WeightType down = kF32;
+  int tokens = 0;
+  int width = 0;
+  int hidden = 0;
+  int count = 0;
+  int used = 0;
+  int hadamard_block = 0;
+};
+
+Experts upload_experts(Backend& backend, const ExpertShape& shape) {
+  const int hidden_rows = shape.count * shape.hidden;
+  Experts experts{
+      upload_random_matrix(backend, shape.gate, hidden_rows, shape.width, 1),
+      upload_random_matrix(backend, shape.up, hidden_rows, shape.width, 2),
+      upload_random_matrix(backend, shape.down, shape.count * shape.width, shape.hidden, 3),
+      shape.count, shape.used};
+  if (const int block = shape.hadamard_block; block > 0) {
+    experts.gate.basis = experts.up.basis = upload_random_basis(backend, shape.width, block);
+    experts.down.basis = upload_random_basis(backend, shape.hidden, block);
+  }
+  return experts;
+}
+
+// Nearly every token wants the last expert and none the second. Token 1's logits all tie, in zeros
+// of both signs, and token 2's tie in groups.
+Values uneven_logits(const ExpertShape& shape) {
+  Values logits = random_values(int64_t{shape.tokens} * shape.count, 4, 2);
+  for (int token = 0; token < shape.tokens; ++token) {
+    const std::span row = std::span(logits).subspan(token * shape.count, shape.count);
+    row.back() += 3;
+    row[1] = -INFINITY;
+    for (float& logit : row) {
+      if (token == 1) logit = std::copysign(0.0F, logit);
+      if (token == 2) logit = std::round(logit);
+    }
+  }
+  return logits;
+}
+
+// As in a model, the output is the input, through a norm. Only what was added is compared.
+Check experts(const std::string& name, Depth depth, const ExpertShape& shape) {
+  const auto set_up = [=](Backend& backend) -> RunTokens {
+    const Experts weights = upload_experts(backend, shape);
+    const Norm norm = upload_random_norm(backend, shape.width);
+    const Rows logits = upload_rows(backend, uneven_logits(shape), shape.count);
+    const Rows residual = allocate_rows(backend, shape.tokens, shape.width);
+    const Values inputs = random_values(int64_t{shape.tokens} * shape.width, 5, 0.01F);
+    return [=, &backend](int first, int count) {
+      const Rows rows = residual.slice(first, count);
+      backend.upload(residual.buffer, inputs);
+      backend.add_experts({rows, norm}, weights, logits.slice(first, count), rows);
+      Values added = download_rows(backend, rows);
+      for (size_t i = 0; i < added.size(); ++i)
+        added[i] -= inputs[int64_t{first} * shape.width + i];
+      return added;
+    };
+  };
+  const bool is_quantized = weight_format(shape.gate).is_quantized();
+  return make_check({"experts_" + name, depth, shape.tokens,
+                     is_quantized ? 3 * kRequantizedTolerance : kFloatTolerance, set_up});
+}
+
+// They give poor choices, which must not reach beyond the weights or into another token.
+void check_damaged_logits(Backend& device) {
+  constexpr ExpertShape kShape{kQ8_0, kQ8_0, kQ8_0, 2, 32, 32, 5, 3};
+  const Experts weights = upload_experts(device, kShape);
+  const Values logits = {NAN, -NAN, INFINITY, NAN, -NAN, 1, 2, 3, 4, 5};
+  const auto last_token = [&](int first) {
+    const int count = kShape.tokens - first;
+    const Rows rows = upload_rows(device, random_values(64, 1), 32).slice(first, count);
+    device.add_experts({rows}, weights, upload_rows(device, logits, 5).slice(first, count), rows);
+    return download_rows(device, rows.slice(count - 1, 1));
+  };
+  const Rows alone = upload_rows(device, random_values(32, 1), 32);
+  device.add_experts({alone}, weights, upload_rows(device, logits, 5).slice(0, 1), alone);
+  expect_same_bits("beside damaged logits", last_token(0), last_token(1));
+}
+
+}  // namespace
+
+std::vector<Check> expert_checks() {
+  return {
+      experts("start_up", Depth::kStartUp, {kQ8_0, kQ8_0, kQ8_0, 3, 64, 32, 5, 2}),
+      experts("k_quants", Depth::kQuick, {kQ4_K, kQ4_K, kQ5_K, 20, 256, 256, 6, 3}),
+      experts("floats", Depth::kQuick, {kF32, kF32, kBF16, 45, 48, 16, 70, 8}),
+      experts("all_used", Depth::kQuick, {kQ4_0, kQ4_0, kQ8_0, 4, 96, 160, 3, 3}),
+      experts("one_used", Depth::kQuick, {kQ8_0, kQ8_0, kQ8_0, 41, 64, 32, 40, 1}),
+      experts("rotated", Depth::kThorough, {kPQ2_0, kPQ2_0, kPQ2_0, 4, 512, 512, 4, 2, 512}),
+      experts("two_types", Depth::kThorough, {kIQ3_S, kQ4_K, kF16, 18, 256, 48, 5, 2}),
+      experts("prompt", Depth::kThorough, {kQ8_0, kQ8_0, kQ5_0, 300, 96, 64, 4, 2}),
+      experts("most", Depth::kThorough, {kQ8_0, kQ8_0, kQ8_0, 4, 32, 32, 1024, 40}),
+      experts("beyond_scratch", Depth::kHardware, {kQ8_0, kQ8_0, kQ8_0, 260, 8192, 32, 9, 8}),
+      experts("full_size", Depth::kHardware, {kQ4_K, kQ4_K, kQ6_K, 512, 2048, 512, 256, 8}),
+      {"experts_damaged_logits", Depth::kQuick, check_damaged_logits},
+  };
+}
+
+}  // namespace ternd::checks

@@ -1,0 +1,76 @@
+#pragma once
+
+#include <array>
+#include <span>
+
+#include "kernels/cuda/product/operands.h"
+#include "kernels/cuda/stream.h"
+
+// Products of any number of tokens. One launch prepares their input in scratch memory, where each
+// token fills a slot, or one for each of its experts; then one for each type multiplies.
+namespace ternd::cuda {
+
+// Floats are prepared as [slot][padded width], and integers as [piece][slot][kPieceBytes]: 128 of
+// them and the scale of every 32. So a tile's part of a piece is one run of bytes, whose rows are
+// an odd number of 16 bytes apart and never share a bank.
+inline constexpr int kPieceColumns = 128;
+inline constexpr int kPieceBytes = kPieceColumns + 16;
+inline constexpr int kScaleColumns = 32;
+
+// Neighbouring slots that go through one expert's weights together.
+struct TokenTile {
+  int expert;
+  int first;
+  int count;
+};
+
+// A slot's results are that row of the output.
+struct Slots {
+  int count = 0;
+  int tile_tokens = 0;  // from `choose_tile_tokens`
+  int tile_count = 0;
+  const TokenTile* tiles = nullptr;  // null if they just divide the slots; some may be empty
+  const int32_t* of_rows = nullptr;  // [input row][copy]; null if a row's slot is its number
+
+  bool operator==(const Slots&) const = default;
+
+  constexpr TokenTile tile(int index) const {
+    if (tiles != nullptr) return tiles[index];
+    const int first = index * tile_tokens;
+    return {0, first, count - first < tile_tokens ? count - first : tile_tokens};
+  }
+};
+
+// Jobs of one type and basis, which divide a grid.
+struct BatchProducts {
+  const std::byte* activations = nullptr;
+  int columns = 0;
+  Slots slots;
+  int job_count = 0;
+  std::array<Job, kMaxJobs> jobs;
+  std::array<int, kMaxJobs> row_blocks{};  // of each job; set by the functions below
+
+  bool operator==(const BatchProducts&) const = default;
+
+  // The job of a block of rows, whose number then counts from that job's first.
+  constexpr const Job& find_job(int& row_block) const {
+    int index = 0;
+    while (row_block >= row_blocks[index]) row_block -= row_blocks[index++];
+    return jobs[index];
+  }
+};
+
+void multiply_integer_tiles(Stream& stream, BatchProducts products);
+void multiply_float_tiles(Stream& stream, BatchProducts products);
+
+// For about `tokens` that go through each of some weights, with `rows` in all.
+int choose_tile_tokens(const DeviceInfo& device, int tokens, int64_t rows);
+
+// The scratch memory that `multiply_batch` needs for each slot; a multiple of 16.
+int64_t slot_bytes(const Input& input, std::span<const Job> jobs);
+
+// At most kMaxJobs, which may run at once.
+void multiply_batch(Stream& stream, const Input& input, std::span<const Job> jobs,
+                    const Slots& slots, std::byte* scratch);
+
+}  // namespace ternd::cuda

@@ -1,0 +1,95 @@
+#include <algorithm>
+
+#include "kernels/cuda/product/batch_product.h"
+#include "kernels/cuda/product/weights.cuh"
+
+// Floating-point weights stay off the tensor cores, whose rounding one token alone would not share.
+namespace ternd::cuda {
+namespace {
+
+constexpr int kFloatWarps = 4;
+
+// A warp has kRows rows and kTokens tokens. The grid is [block of rows][tile][part of it].
+template <WeightType kType, int kRows, int kTokens>
+__global__ void __launch_bounds__(kFloatWarps* kWarpLanes)
+    multiply_floats(const __grid_constant__ BatchProducts p) {
+  const int parts = divide_up(min(p.slots.tile_tokens, p.slots.count), kTokens);
+  const int part = static_cast<int>(blockIdx.x) % parts;
+  const int block = static_cast<int>(blockIdx.x) / parts;
+  const TokenTile tile = p.slots.tile(block % p.slots.tile_count);
+  const int first_slot = tile.first + part * kTokens;
+  const int tokens = min(tile.count - part * kTokens, kTokens);
+  int row_block = block / p.slots.tile_count;
+  const Job& job = p.find_job(row_block);
+  const int first_row = (row_block * kFloatWarps + warp_index()) * kRows;
+  if (tokens <= 0 || first_row >= job.output.width) return;
+
+  // The last panel is whole, and a missing token repeats the last.
+  const int quads = divide_up(p.columns, kQuadWeights);
+  const int64_t first_quad = (int64_t{tile.expert} * job.output.width + first_row) * quads;
+  const int slot_quads = round_up(p.columns, kSegment) / kQuadWeights;
+  const float4* values = &read_as<float4>(p.activations) + int64_t{first_slot} * slot_quads;
+  [[maybe_unused]] constexpr int kUnrolled = kRows == 1 ? 8 : 1;
+  float sums[kTokens][kRows] = {};
+#pragma unroll kUnrolled
+  for (int quad = lane_index(); quad < quads; quad += kWarpLanes) {
+    float4 weights[kRows];
+#pragma unroll
+    for (int r = 0; r < kRows; ++r) {
+      weights[r] = read_quad<kType>(job.weights, first_quad + r * quads + quad);
+    }
+#pragma unroll
+    for (int token = 0; token < kTokens; ++token) {
+      const float4 four = values[min(token, tokens - 1) * slot_quads + quad];
+#pragma unroll
+      for (int r = 0; r < kRows; ++r) sums[token][r] = add_quad(weights[r], four, sums[token][r]);
+    }
+  }
+
+  // Lane i writes sum i of every 32.
+  constexpr int kSums = kRows * kTokens;
+#pragma unroll
+  for (int first = 0; first < kSums; first += kWarpLanes) {
+    float own = 0;
+#pragma unroll
+    for (int i = first; i < kSums && i < first + kWarpLanes; ++i) {
+      const float sum = warp_sum(sums[i / kRows][i % kRows]);
+      if (lane_index() == i - first) own = sum;
+    }
+    const int token = (first + lane_index()) / kRows;
+    const int row = first_row + lane_index() % kRows;
+    if (token < tokens && row < job.output.width)
+      write_sum(job.output, first_slot + token, row, own);
+  }
+}
+
+template <int kRows, int kTokens>
+void launch_floats(Stream& stream, BatchProducts& p) {
+  static_assert(kPanelRows % kRows == 0);
+  int row_blocks = 0;
+  for (int i = 0; i < p.job_count; ++i) {
+    row_blocks += p.row_blocks[i] = divide_up(p.jobs[i].output.width, kFloatWarps * kRows);
+  }
+  const int parts = divide_up(std::min(p.slots.tile_tokens, p.slots.count), kTokens);
+  const WeightType type = p.jobs[0].codec.type;
+  launch(stream,
+         type == WeightType::kF32   ? multiply_floats<WeightType::kF32, kRows, kTokens>
+         : type == WeightType::kF16 ? multiply_floats<WeightType::kF16, kRows, kTokens>
+                                    : multiply_floats<WeightType::kBF16, kRows, kTokens>,
+         {{row_blocks * p.slots.tile_count * parts}, kFloatWarps * kWarpLanes}, p);
+}
+
+}  // namespace
+
+void multiply_float_tiles(Stream& stream, BatchProducts products) {
+  int64_t sums = 0;
+  for (const Job& job : products.jobs) sums += int64_t{job.output.width} * products.slots.count;
+  // Large tiles read less, but a router's few rows need many warps to hide their latency.
+  if (products.slots.count > 4 && sums >= stream.device().multiprocessors * kFloatWarps * 8 * 8) {
+    launch_floats<8, 8>(stream, products);
+  } else {
+    launch_floats<1, 4>(stream, products);
+  }
+}
+
+}  // namespace ternd::cuda

@@ -1,0 +1,53 @@
+#include "kernels/cuda/product/operands.h"
+
+#include <cmath>
+#include <string>
+
+#include "kernels/check.h"
+#include "kernels/cuda/stream.h"
+#include "kernels/device_error.h"
+
+namespace ternd::cuda {
+
+Input make_input(const ProductInput& input) {
+  Input result{address(input.rows), input.rows.count, input.rows.width};
+  if (input.norm) {
+    result.norm_weights = address<float>(input.norm->weights);
+    result.epsilon = input.norm->epsilon;
+  }
+  return result;
+}
+
+Basis make_basis(const Matrix& matrix) {
+  if (!matrix.basis) return {};
+  const Hadamard& hadamard = *matrix.basis;
+  if (hadamard.block > kMaxThreads * kOctet) {
+    throw DeviceError("Hadamard blocks of " + std::to_string(hadamard.block) +
+                      " are not supported with CUDA (only up to " +
+                      std::to_string(kMaxThreads * kOctet) + ")");
+  }
+  Basis basis{address<float>(hadamard.signs), hadamard.block,
+              1 / std::sqrt(static_cast<float>(hadamard.block))};
+  if (hadamard.key_heads != 1 && hadamard.key_heads != hadamard.value_heads) {
+    basis.head_size = matrix.columns / hadamard.value_heads;
+    basis.key_heads = hadamard.key_heads;
+    basis.per_key_head = hadamard.value_heads / hadamard.key_heads;
+    TERND_CHECK(basis.head_size % kOctet == 0);
+  }
+  return basis;
+}
+
+Job make_job(const Matrix& matrix, const Output& output) {
+  return {codec_of(matrix.type), make_basis(matrix), address(matrix.buffer), nullptr, output};
+}
+
+GatedJobs make_gated_jobs(const Matrix& gate, const Matrix& up, const Output& output) {
+  Job first = make_job(gate, output);
+  if (first.codec.is_quantized() && gate.type == up.type && gate.basis == up.basis) {
+    first.up = address(up.buffer);
+    return {{first}, 1};
+  }
+  return {{first, make_job(up, {output.rows, output.width, nullptr, Combine::kGate})}, 2};
+}
+
+}  // namespace ternd::cuda

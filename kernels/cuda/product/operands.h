@@ -1,0 +1,111 @@
+#pragma once
+
+#include <array>
+#include <cstddef>
+#include <cstdint>
+
+#include "kernels/backend.h"
+#include "kernels/cuda/product/layout.h"
+
+// The operands of products, as kernels take them.
+namespace ternd::cuda {
+
+// A thread prepares an octet of an input's values and a warp a segment, to which rows are padded.
+inline constexpr int kOctet = 8;
+inline constexpr int kSegment = 256;
+inline constexpr int kMaxThreads = 1024;
+
+// The most products in one launch.
+inline constexpr int kMaxJobs = 4;
+
+struct Input {
+  const float* rows = nullptr;
+  int count = 0;
+  int width = 0;
+  const float* norm_weights = nullptr;
+  float epsilon = 0;
+
+  bool operator==(const Input&) const = default;
+
+  constexpr int padded_width() const { return round_up(width, kSegment); }
+  constexpr int segments() const { return divide_up(width, kSegment); }
+};
+
+// A Hadamard, or with no signs, the ordinary basis.
+struct Basis {
+  const float* signs = nullptr;
+  int block = 1;
+  float scale = 1;
+  int head_size = 0;  // 0 if no head moves
+  int key_heads = 1;
+  int per_key_head = 1;
+
+  bool operator==(const Basis&) const = default;
+};
+
+// What becomes of a sum and the value that is in its place.
+enum class Combine {
+  kReplace,
+  kAdd,
+  kGate,  // silu(value) * sum
+};
+
+struct Output {
+  float* rows = nullptr;
+  int width = 0;
+  const float* bias = nullptr;
+  Combine combine = Combine::kReplace;
+
+  bool operator==(const Output&) const = default;
+
+  constexpr int panels() const { return divide_up(width, kPanelRows); }
+};
+
+// One product. With `up`, which only quantized weights may have, it is silu(weights) * up.
+struct Job {
+  Codec codec;
+  Basis basis;
+  const std::byte* weights = nullptr;
+  const std::byte* up = nullptr;
+  Output output;
+
+  bool operator==(const Job&) const = default;
+
+  // The activations that share a scale; 0 if they stay floats.
+  constexpr int group() const { return codec.layout.block_weights; }
+};
+
+struct Choice {
+  int expert;
+  float weight;
+};
+
+// Each token's choices, in the order of the experts.
+struct Routing {
+  const float* logits = nullptr;  // null once the choices are made
+  Choice* choices = nullptr;
+  int count = 0;
+  int used = 0;
+
+  bool operator==(const Routing&) const = default;
+};
+
+Input make_input(const ProductInput& input);
+
+// Throws a DeviceError if its blocks are longer than one block of threads can transform.
+Basis make_basis(const Matrix& matrix);
+
+Job make_job(const Matrix& matrix, const Output& output);
+
+// One job, or if gate and up cannot share one, two that must run in turn.
+struct GatedJobs {
+  std::array<Job, 2> jobs;
+  int count = 0;
+
+  const Job* begin() const { return jobs.data(); }
+  const Job* end() const { return jobs.data() + count; }
+};
+
+GatedJobs make_gated_jobs(const Matrix& gate, const Matrix& up, const Output& output);
+
+}  // namespace ternd::cuda
