@@ -45,6 +45,7 @@ RunnerLimits narrowed(RunnerLimits limits, std::span<const Workload> workloads) 
   }
   limits.pages = static_cast<int>(std::min<int64_t>(limits.pages, pages));
   limits.context = context;
+  limits.host_pages = 0;
   return limits;
 }
 

@@ -174,7 +174,8 @@ void fill_with_random_blocks(WeightType type, float deviation, std::span<std::by
   }
 }
 
-gguf::File make_synthetic_model(const SyntheticSpec& spec, const MemoryOptions& options,
+gguf::File make_synthetic_model(const SyntheticSpec& spec,
+                                const std::optional<MemoryOptions>& options,
                                 int64_t available_bytes) {
   const std::vector<TensorShape> shapes = list_tensors(spec.shape);
   const auto storage = std::make_shared<Storage>();
@@ -193,8 +194,10 @@ gguf::File make_synthetic_model(const SyntheticSpec& spec, const MemoryOptions& 
     tensors.push_back({shape.name, type, shape.sizes, storage->place(shape, type, index)});
   }
   gguf::File file = gguf::File::from_memory(describe(spec.shape), std::move(tensors), storage);
-  const ModelConfig config = read_model_config(file);
-  plan_memory(memory_needs(file, config, options), config, options, available_bytes);
+  if (options) {
+    const ModelConfig config = read_model_config(file);
+    plan_memory(memory_needs(file, config, *options), config, *options, available_bytes);
+  }
 
   // A product then keeps about the size of its normalised input.
   const float deviation = 1 / std::sqrt(static_cast<float>(spec.shape.width));

@@ -24,8 +24,10 @@ void fill_with_random_blocks(WeightType type, float deviation, std::span<std::by
 
 // Random weights that take the same work as a real model's. The matrices of one type are all views
 // of one pool, little larger than the largest of them. Throws an Error, before it touches the
-// pools, if the model could not be loaded beside them.
-gguf::File make_synthetic_model(const SyntheticSpec& spec, const MemoryOptions& options,
+// pools, if the model could not be loaded beside them with `options`, which are unset if it is to
+// go to a GPU.
+gguf::File make_synthetic_model(const SyntheticSpec& spec,
+                                const std::optional<MemoryOptions>& options,
                                 int64_t available_bytes);
 
 }  // namespace ternd::bench

@@ -3,17 +3,12 @@
 #include <vector>
 
 #include "engine/calibration/layer_fit.h"
+#include "engine/model/row_allocator.h"
 #include "kernels/key_bias_angles.h"
 #include "kernels/reference/elementwise.h"
 
 namespace ternd {
 namespace {
-
-Buffer upload_new(std::span<const float> values, Backend& backend) {
-  const Buffer buffer = backend.allocate(static_cast<int64_t>(values.size_bytes()));
-  backend.upload(buffer, values);
-  return buffer;
-}
 
 std::vector<float> download(Buffer buffer, int count, Backend& backend) {
   std::vector<float> values(count);
@@ -35,11 +30,10 @@ std::vector<float> download_heads(Rows rows, const std::optional<Norm>& norm, in
 
 }  // namespace
 
-void add_neutral_constants(std::span<KvLayer> caches, const RopeConfig& rope, Buffer frequencies,
-                           int context, Backend& backend) {
+void add_neutral_constants(std::span<KvLayer> caches, const RopeConfig& rope,
+                           std::span<const float> frequencies, int context, Backend& backend) {
   KeyBias bias{.pairs = {rope.dimensions / 2, rope.pairs_adjacent}};
-  const KeyBiasAngles angles =
-      key_bias_angles(download(frequencies, bias.pairs.count, backend), context);
+  const KeyBiasAngles angles = key_bias_angles(frequencies, context);
   bias.page_angles = upload_new(angles.pages, backend);
   bias.slot_angles = upload_new(angles.slots, backend);
   int first_tile = 0;

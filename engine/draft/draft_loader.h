@@ -11,7 +11,7 @@ namespace ternd {
 
 // What a drafter adds to the memory of the target that `config` describes.
 DraftNeeds draft_needs(const DraftSource& source, const ModelConfig& config,
-                       const MemoryOptions& options);
+                       const MemoryOptions& options, int step_tokens);
 
 // The model that is drafted for.
 struct DraftTarget {

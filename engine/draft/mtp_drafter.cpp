@@ -28,18 +28,18 @@ void for_each_hidden_block(const MtpDrafter::Trunk& trunk, const Segment& segmen
 }  // namespace
 
 template <typename Allocate>
-MtpDrafter::Activations MtpDrafter::lay_out(int width, const Allocate& allocate) {
-  return {.hidden = allocate(Transformer::kStepTokens, width),
-          .previous = allocate(Transformer::kStepTokens, width),
-          .joined = allocate(Transformer::kStepTokens, 2 * width),
+MtpDrafter::Activations MtpDrafter::lay_out(int width, int step_tokens, const Allocate& allocate) {
+  return {.hidden = allocate(step_tokens, width),
+          .previous = allocate(step_tokens, width),
+          .joined = allocate(step_tokens, 2 * width),
           .lanes = allocate(kDraftLanes, width),
           .zeros = allocate(1, width)};
 }
 
-int64_t MtpDrafter::scratch_bytes(const ModelConfig& config) {
+int64_t MtpDrafter::scratch_bytes(const ModelConfig& config, int step_tokens) {
   RowCounter counter;
-  lay_out(config.width, std::ref(counter));
-  return counter.bytes + Transformer::scratch_bytes(config, 0);
+  lay_out(config.width, step_tokens, std::ref(counter));
+  return counter.bytes + Transformer::scratch_bytes(config, step_tokens, 0);
 }
 
 int MtpDrafter::state_blocks(const ModelConfig& config) {
@@ -53,15 +53,17 @@ MtpDrafter::MtpDrafter(const ModelConfig& config, MtpWeights weights, const KvLa
       input_(weights.input),
       output_norm_(weights.block.output_norm),
       backend_(backend),
-      block_(config, std::move(weights.block), trunk.pages,
-             {{trunk.pages.first.at(trunk.cache_bytes), trunk.pages.page_bytes, layout}}, 0,
-             backend),
-      scratch_(lay_out(config.width, RowAllocator{backend})) {
+      block_(config, std::move(weights.block),
+             {.backend = backend,
+              .pool = trunk.pages,
+              .caches = {{trunk.pages.first.at(trunk.cache_bytes), trunk.pages.page_bytes, layout}},
+              .step_tokens = trunk.step_tokens}),
+      scratch_(lay_out(config.width, trunk.step_tokens, RowAllocator{backend})) {
   backend.upload(scratch_.zeros.buffer, std::vector<float>(config.width));
 }
 
 void MtpDrafter::submit(const DraftPlan& plan) {
-  trunk_.pages.copy(plan.copies, backend_);
+  trunk_.mover->copy(plan.copies);
   const int rows = static_cast<int>(plan.segments.size());
   TERND_CHECK(rows <= limits_.lanes);
   batch_.clear();
@@ -89,6 +91,7 @@ void MtpDrafter::submit(const DraftPlan& plan) {
               backend_);
   }
   block_.sample(result, samples_, results_);
+  backend_.flush();
 }
 
 std::span<const DraftToken> MtpDrafter::collect() {
@@ -129,7 +132,8 @@ void MtpDrafter::add_to_batch(const Segment& segment, int outputs) {
 }
 
 Rows MtpDrafter::run_block() {
-  const Rows residual = block_.embed(batch_);
+  const Rows residual = block_.begin(batch_);
+  block_.embed(residual);
   const Rows joined = scratch_.joined.slice(0, residual.count);
   const ProductInput halves[] = {{residual, input_.embedding_norm},
                                  {scratch_.previous.slice(0, residual.count), input_.hidden_norm}};

@@ -6,6 +6,7 @@
 #include "engine/model/device_pages.h"
 #include "engine/model/follower.h"
 #include "engine/model/memory_plan.h"
+#include "engine/model/page_mover.h"
 #include "engine/model/transformer.h"
 #include "engine/runner.h"
 
@@ -16,16 +17,19 @@ namespace ternd {
 // in each page, and the trunk's last hidden vector follows the recurrent state.
 class MtpDrafter final : public Drafter, public Follower {
  public:
+  // The trunk's part on the head's device.
   struct Trunk {
     int layers = 0;
     DevicePages pages;
+    const PageMover* mover = nullptr;
+    int step_tokens = 0;
     int lead_pages = 0;
     int64_t cache_bytes = 0;  // of each page that are the trunk's
     int state_blocks = 0;     // likewise of each state
   };
 
   // `config` is ModelConfig::mtp_block's, here and below.
-  static int64_t scratch_bytes(const ModelConfig& config);
+  static int64_t scratch_bytes(const ModelConfig& config, int step_tokens);
   static int state_blocks(const ModelConfig& config);
 
   MtpDrafter(const ModelConfig& config, MtpWeights weights, const KvLayout& layout,
@@ -49,7 +53,7 @@ class MtpDrafter final : public Drafter, public Follower {
   };
 
   template <typename Allocate>
-  static Activations lay_out(int width, const Allocate& allocate);
+  static Activations lay_out(int width, int step_tokens, const Allocate& allocate);
 
   void add_to_batch(const Segment& segment, int outputs);
   Rows run_block();

@@ -24,10 +24,6 @@ struct DevicePages {
     const int64_t per_page = page_bytes / kStateBlockBytes;
     return page(state[block / per_page]).at(block % per_page * kStateBlockBytes);
   }
-
-  void copy(std::span<const PageCopy> copies, Backend& backend) const {
-    for (const PageCopy& copy : copies) backend.copy(page(copy.from), page(copy.to), page_bytes);
-  }
 };
 
 // Those of a segment's pages that hold its tokens and all before them.

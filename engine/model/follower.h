@@ -12,8 +12,8 @@ class ResidualReader {
  public:
   virtual ~ResidualReader() = default;
 
-  // What enters each layer in turn, and lastly what leaves the last one, with `layer` one past it.
-  // The rows change after the call.
+  // What enters each of the main device's layers in turn, and lastly what leaves the last one, with
+  // `layer` one past it. The rows change after the call.
   virtual void read_residual(int layer, Rows residual) = 0;
 };
 

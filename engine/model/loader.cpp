@@ -1,6 +1,8 @@
 #include "engine/model/loader.h"
 
+#include <algorithm>
 #include <cmath>
+#include <new>
 
 #include "engine/calibration/text.h"
 #include "engine/draft/draft_loader.h"
@@ -11,6 +13,7 @@
 #include "engine/model/tensor_loader.h"
 #include "engine/model/weights.h"
 #include "kernels/cpu/cpu_backend.h"
+#include "kernels/device_error.h"
 
 namespace ternd {
 namespace {
@@ -40,35 +43,100 @@ void add_drafter(const DraftSource& source, const DraftTarget& target, const Loa
   }
 }
 
-}  // namespace
-
-LoadedModel load_model(const gguf::File& file, const LoadOptions& options) {
-  const ModelPlan plan =
-      plan_model(file, options.memory, options.speculation, available_memory_bytes());
-  LoadedModel model{.config = plan.config, .memory = plan.memory, .notes = plan.notes};
-
+Devices open_devices(const LoadOptions& options, LoadedModel& model) {
+  const DeviceLayout& layout = model.memory.needs.layout;
+  if (options.gpu && !layout.is_split()) {
+    model.device = options.gpu->description();
+    return {options.gpu};
+  }
   const cpu::KernelSet& kernels =
       options.reference_kernels ? cpu::reference_kernels() : cpu::fastest_kernels();
-  auto backend = cpu::make_backend(kernels, options.threads > 0 ? options.threads : usable_cores());
-  model.device = backend->description();
+  const std::shared_ptr<Backend> cpu =
+      cpu::make_backend(kernels, options.threads > 0 ? options.threads : usable_cores());
   model.reference_kernels = &kernels == &cpu::reference_kernels();
+  model.device = cpu->description();
+  if (!options.gpu) return {cpu};
+  model.device = fmt::format("{}, with {} on {}", options.gpu->description(),
+                             describe_cpu_share(layout), model.device);
+  return {options.gpu, cpu};
+}
 
-  TensorLoader tensors(file, model.config, *backend,
+// A device with no memory of its own draws on the RAM.
+std::optional<int64_t> free_gpu_bytes(const LoadOptions& options) {
+  if (!options.gpu) return std::nullopt;
+  return options.gpu->free_bytes().value_or(available_memory_bytes());
+}
+
+// A driver rounds each allocation up, so the pool is sized again from what the weights have left.
+void shrink_pool_to_fit(const LoadOptions& options, int64_t ram_bytes, LoadedModel& model) {
+  MemoryPlan& memory = model.memory;
+  const int64_t loaded_bytes = memory.needs.weight_bytes - memory.needs.cpu.weight_bytes;
+  try {
+    const MemoryPlan now = plan_memory(memory.needs, model.config, options.memory, ram_bytes,
+                                       free_gpu_bytes(options).value() + loaded_bytes);
+    memory.pages = std::min(memory.pages, now.pages);
+    memory.context = std::min(memory.context, now.context);
+  } catch (const DoesNotFit&) {
+    // The pool cannot shrink so far, and the reserve is there to bear the difference.
+  }
+}
+
+// A system may refuse to pin memory that is free, as WSL does.
+void add_ram_tier(const RamTierSize& size, ModelRunner& runner, LoadedModel& model) {
+  const int planned = model.memory.ram_tier_pages;
+  int& pages = model.memory.ram_tier_pages;
+  for (; pages > 0; pages /= 2) {
+    try {
+      runner.add_ram_tier(pages);
+      break;
+    } catch (const std::bad_alloc&) {
+      if (!size.may_shrink) fail("the system refuses to pin so much RAM; lower --cache-ram");
+    }
+  }
+  if (pages < planned)
+    model.notes.emplace_back("the RAM tier is smaller, since the system refuses to pin more");
+}
+
+LoadedModel plan_and_load(const gguf::File& file, const LoadOptions& options) {
+  const int64_t ram_bytes = available_memory_bytes();
+  const ModelPlan plan =
+      plan_model(file, options.memory, options.speculation, ram_bytes, free_gpu_bytes(options));
+  LoadedModel model{.config = plan.config, .memory = plan.memory, .notes = plan.notes};
+  const Devices devices = open_devices(options, model);
+
+  TensorLoader tensors(file, model.config, devices, model.memory.needs.layout,
                        part_of_progress(options, 0, trunk_share(model.memory.needs)));
   const Weights weights = load_weights(model.config, tensors);
+  if (options.gpu) shrink_pool_to_fit(options, ram_bytes, model);
   model.decode_bytes = weights.step_bytes();
   const KvLayout layout = kv_layout(model.config, options.memory);
-  auto runner = std::make_unique<ModelRunner>(std::move(backend), model.config, weights, layout,
-                                              model.memory);
+  auto runner = std::make_unique<ModelRunner>(devices, model.config, weights, layout, model.memory);
   add_drafter(plan.draft, {model.config, weights, options.memory, model.memory, *runner}, options,
               model);
   if (layout.is_turbo() && options.calibrate) {
-    runner->calibrate(
-        calibration_tokens(file.metadata(), model.config.vocabulary, Transformer::kStepTokens),
-        options.on_calibration_progress);
+    runner->calibrate(calibration_tokens(file.metadata(), model.config.vocabulary,
+                                         ModelRunner::kCalibrationTokens),
+                      options.on_calibration_progress);
   }
+  add_ram_tier(options.memory.ram_tier, *runner, model);
+  devices.main->finish();
   model.runner = std::move(runner);
   return model;
+}
+
+}  // namespace
+
+LoadedModel load_model(const gguf::File& file, const LoadOptions& options) {
+  try {
+    return plan_and_load(file, options);
+  } catch (const DeviceError& error) {
+    fail("the GPU failed while the model was loading: {}", error.what());
+  } catch (const std::bad_alloc&) {
+    fail(
+        "memory ran out while the model was loading: another program may have taken some{}; "
+        "--reserve-memory leaves more free",
+        options.gpu ? " of the GPU's" : "");
+  }
 }
 
 }  // namespace ternd

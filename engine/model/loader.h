@@ -21,6 +21,7 @@ struct LoadOptions {
   bool calibrate = true;           // false leaves a turbo cache the plain codec
   std::function<void(double fraction)> on_progress;
   std::function<void(double fraction)> on_calibration_progress;
+  std::shared_ptr<Backend> gpu;  // without one, the CPU has the whole model
 };
 
 struct LoadedModel {
@@ -35,7 +36,7 @@ struct LoadedModel {
 };
 
 // Copies the weights to the device, so the files may be closed afterwards. Throws an Error for a
-// model that is damaged, unsupported or too large.
+// model that is damaged, unsupported or too large, and for a device that fails.
 LoadedModel load_model(const gguf::File& file, const LoadOptions& options);
 
 }  // namespace ternd

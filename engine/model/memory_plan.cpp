@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <string>
+#include <vector>
 
 #include "engine/error.h"
 #include "engine/model/transformer.h"
@@ -18,6 +19,10 @@ constexpr int kSmallestContext = 512;
 // The bookkeeping for each page takes memory whether or not the page is used.
 constexpr int64_t kMaxDefaultPages = 1 << 16;
 constexpr int64_t kMaxPages = 1 << 24;
+
+// For what no plan counts: graphs, staging and scratch buffers, kernels that load at their first
+// launch, and the padding of matrices.
+constexpr int64_t kGpuReserveBytes = 512 * kMebibyte;
 
 std::string mebibytes(int64_t bytes) {
   return fmt::format("{:.{}f} MiB", static_cast<double>(bytes) / kMebibyte,
@@ -66,6 +71,119 @@ std::string remedy(const MemoryOptions& options, bool weights_fit) {
   return options.key_type == CacheType::kF16 ? "lower -c, or use --kv-cache-type q8_0" : "lower -c";
 }
 
+// One memory, and what the model asks of it.
+struct Room {
+  std::string_view name;
+  int64_t available_bytes = 0;
+  int64_t model_bytes = 0;
+  int64_t page_bytes = 0;
+  std::optional<int64_t> reserve_bytes;  // the default gives way to the least that a model needs
+
+  int64_t spare_bytes() const { return available_bytes - model_bytes - reserve_bytes.value_or(0); }
+
+  int64_t default_pages() const {
+    if (page_bytes == 0) return kMaxPages;
+    const int64_t reserve = reserve_bytes ? 0 : default_reserve(available_bytes, spare_bytes());
+    return (spare_bytes() - reserve) / page_bytes;
+  }
+};
+
+// The main device's first.
+std::vector<Room> list_rooms(const MemoryNeeds& needs, const MemoryOptions& options,
+                             int64_t ram_bytes, std::optional<int64_t> gpu_bytes) {
+  const int64_t model_bytes = needs.weight_bytes + needs.scratch_bytes + needs.draft.weight_bytes +
+                              needs.draft.scratch_bytes;
+  if (!gpu_bytes) {
+    return {{"memory", ram_bytes, model_bytes, needs.total_page_bytes(), options.reserve_bytes}};
+  }
+  const Room ram{"RAM", ram_bytes, needs.cpu.weight_bytes + needs.cpu.scratch_bytes,
+                 needs.cpu.page_bytes};
+  return {
+      {"the GPU's memory", *gpu_bytes, model_bytes - ram.model_bytes,
+       needs.total_page_bytes() - ram.page_bytes, options.reserve_bytes.value_or(kGpuReserveBytes)},
+      ram};
+}
+
+void check_room(const Room& room, int64_t pages, const MemoryNeeds& needs,
+                const MemoryOptions& options) {
+  const int64_t spare_bytes = room.spare_bytes();
+  if (spare_bytes >= 0 && (room.page_bytes == 0 || spare_bytes / room.page_bytes >= pages)) return;
+  const std::string reserved =
+      room.reserve_bytes ? fmt::format(", of which {} is reserved", mebibytes(*room.reserve_bytes))
+                         : "";
+  throw DoesNotFit(
+      fmt::format("the model does not fit in {}: it needs {}, and {} for a cache of {} tokens, but "
+                  "{} is available{}",
+                  room.name, mebibytes(room.model_bytes), mebibytes(pages * room.page_bytes),
+                  (pages - needs.sequence_pages()) * kPageTokens, mebibytes(room.available_bytes),
+                  reserved),
+      remedy(options, room.available_bytes > room.model_bytes) +
+          (needs.draft.weight_bytes > 0 ? ", or do without the draft" : ""));
+}
+
+template <typename Counts>
+int64_t sum_tensor_bytes(const gguf::File& file, const Counts& counts) {
+  int64_t bytes = 0;
+  for (const gguf::Tensor& tensor : file.tensors()) {
+    if (!counts(tensor.name)) continue;
+    const WeightFormat& format = weight_format(tensor.type);
+    bytes += format.memory_row_bytes(std::ssize(tensor.data) / format.block_bytes *
+                                     format.block_weights);
+  }
+  return bytes;
+}
+
+// What some layers, and any MTP head that is their guest, keep in a pool.
+struct PoolContent {
+  PoolContent(const ModelConfig& part, const KvLayout& layout, const DraftNeeds& guest)
+      : cache_bytes(part.attention_layers() * layout.bytes() + guest.guest_page_bytes),
+        state_blocks(int64_t{part.recurrent_layers()} * part.delta_net.blocks() +
+                     guest.guest_state_blocks),
+        precise_tiles(layout.is_turbo() ? int64_t{part.attention_layers()} * layout.tiles() : 0),
+        tile_bytes(layout.precise_tile_bytes()) {}
+
+  // The smallest page with which a state and a tail take no more than so many pages.
+  int64_t page_bytes(int64_t state_pages, int64_t tail_pages) const {
+    const auto each = [](int64_t items, int64_t pages) {
+      return items > 0 ? divide_up(items, pages) : 0;
+    };
+    return std::max({cache_bytes, each(state_blocks, state_pages) * kStateBlockBytes,
+                     each(precise_tiles, tail_pages) * tile_bytes});
+  }
+
+  int64_t cache_bytes;
+  int64_t state_blocks;
+  int64_t precise_tiles;
+  int64_t tile_bytes;
+};
+
+// A split changes no count of pages, so the scheduler cannot tell that there is one.
+void plan_pages(const ModelConfig& config, const KvLayout& layout, MemoryNeeds& needs) {
+  const PoolContent whole(config, layout, needs.draft);
+  const int64_t page_bytes = whole.page_bytes(whole.state_blocks, whole.precise_tiles);
+  const auto pages = [&](int64_t items, int64_t item_bytes) {
+    return items > 0 ? static_cast<int>(divide_up(items, page_bytes / item_bytes)) : 0;
+  };
+  needs.state_pages = pages(whole.state_blocks, kStateBlockBytes);
+  needs.tail_pages = pages(whole.precise_tiles, whole.tile_bytes);
+  needs.lead_pages = layout.is_turbo() ? 1 : 0;
+
+  const PoolContent cpu(needs.layout.cpu_part(config), layout, {});
+  const PoolContent main(needs.layout.main_part(config), layout, needs.draft);
+  needs.cpu.page_bytes = cpu.page_bytes(needs.state_pages, needs.tail_pages);
+  needs.page_bytes = needs.cpu.page_bytes + main.page_bytes(needs.state_pages, needs.tail_pages);
+}
+
+int64_t cpu_scratch_bytes(const ModelConfig& config, const DeviceLayout& layout,
+                          int verified_rows) {
+  int64_t bytes =
+      layout.has_experts_apart() ? RamExperts::scratch_bytes(config, layout.step_tokens) : 0;
+  if (layout.cpu_layers > 0) {
+    bytes += Transformer::scratch_bytes(layout.cpu_part(config), layout.step_tokens, verified_rows);
+  }
+  return bytes;
+}
+
 }  // namespace
 
 KvLayout kv_layout(const ModelConfig& config, const MemoryOptions& options) {
@@ -83,73 +201,44 @@ KvLayout kv_layout(const ModelConfig& config, const MemoryOptions& options) {
 }
 
 int64_t weight_bytes(const gguf::File& file, const ModelConfig& config, ModelPart part) {
-  int64_t bytes = 0;
-  for (const gguf::Tensor& tensor : file.tensors()) {
-    if (!config.is_tensor_of(part, tensor.name)) continue;
-    const WeightFormat& format = weight_format(tensor.type);
-    bytes += format.memory_row_bytes(std::ssize(tensor.data) / format.block_bytes *
-                                     format.block_weights);
-  }
-  return bytes;
+  return sum_tensor_bytes(file,
+                          [&](std::string_view name) { return config.is_tensor_of(part, name); });
 }
 
 MemoryNeeds memory_needs(const gguf::File& file, const ModelConfig& config,
-                         const MemoryOptions& options, bool verifies, const DraftNeeds& draft) {
-  const KvLayout layout = kv_layout(config, options);
-  const int verified_rows = verifies ? Transformer::most_verified_rows(config) : 0;
-  MemoryNeeds needs{
-      .weight_bytes = weight_bytes(file, config, ModelPart::kTrunk),
-      .scratch_bytes = Transformer::scratch_bytes(config, verified_rows),
-      .page_bytes = config.attention_layers() * layout.bytes() + draft.guest_page_bytes,
-      .verified_rows = verified_rows,
-      .draft = draft};
-  if (layout.is_turbo()) needs.page_bytes = std::max(needs.page_bytes, layout.precise_tile_bytes());
-  if (const int64_t blocks =
-          int64_t{config.recurrent_layers()} * config.delta_net.blocks() + draft.guest_state_blocks;
-      blocks > 0) {
-    needs.page_bytes = std::max(needs.page_bytes, kStateBlockBytes);
-    needs.state_pages = static_cast<int>(divide_up(blocks, needs.page_bytes / kStateBlockBytes));
-  }
-  if (layout.is_turbo()) {
-    needs.lead_pages = 1;
-    needs.tail_pages =
-        static_cast<int>(divide_up<int64_t>(int64_t{config.attention_layers()} * layout.tiles(),
-                                            needs.page_bytes / layout.precise_tile_bytes()));
-  }
+                         const MemoryOptions& options, bool verifies, const DraftNeeds& draft,
+                         const DeviceLayout& layout) {
+  const int verified_rows =
+      verifies ? Transformer::most_verified_rows(config, layout.step_tokens) : 0;
+  const CpuNeeds cpu{.weight_bytes = sum_tensor_bytes(
+                         file, [&](std::string_view name) { return layout.leaves_on_cpu(name); }),
+                     .scratch_bytes = cpu_scratch_bytes(config, layout, verified_rows)};
+  MemoryNeeds needs{.weight_bytes = weight_bytes(file, config, ModelPart::kTrunk),
+                    .scratch_bytes = cpu.scratch_bytes +
+                                     Transformer::scratch_bytes(layout.main_part(config),
+                                                                layout.step_tokens, verified_rows),
+                    .verified_rows = verified_rows,
+                    .draft = draft,
+                    .layout = layout,
+                    .cpu = cpu};
+  plan_pages(config, kv_layout(config, options), needs);
   return needs;
 }
 
 MemoryPlan plan_memory(const MemoryNeeds& needs, const ModelConfig& config,
-                       const MemoryOptions& options, int64_t available_bytes) {
+                       const MemoryOptions& options, int64_t ram_bytes,
+                       std::optional<int64_t> gpu_bytes) {
   const int wanted_context = options.context.value_or(config.context);
   const int least_context = options.context.value_or(std::min(config.context, kSmallestContext));
   const std::optional<int64_t> requested = requested_pages(needs, options, least_context);
   const int64_t least_pages = requested.value_or(pages_for(least_context) + needs.sequence_pages());
 
-  const int64_t model_bytes = needs.weight_bytes + needs.scratch_bytes + needs.draft.weight_bytes +
-                              needs.draft.scratch_bytes;
-  const int64_t spare_bytes = available_bytes - model_bytes - options.reserve_bytes.value_or(0);
-  if (spare_bytes / needs.total_page_bytes() < least_pages) {
-    const std::string reserved =
-        options.reserve_bytes
-            ? fmt::format(", of which {} is reserved", mebibytes(*options.reserve_bytes))
-            : "";
-    fail(
-        "the model does not fit in memory: it needs {}, and {} for a cache of {} tokens, but {} is "
-        "available{}; {}{}",
-        mebibytes(model_bytes), mebibytes(least_pages * needs.total_page_bytes()),
-        (least_pages - needs.sequence_pages()) * kPageTokens, mebibytes(available_bytes), reserved,
-        remedy(options, available_bytes > model_bytes),
-        needs.draft.weight_bytes > 0 ? ", or do without the draft" : "");
-  }
-
-  int64_t pages = least_pages;
-  if (!requested) {
-    const int64_t reserve =
-        options.reserve_bytes ? 0 : default_reserve(available_bytes, spare_bytes);
-    const int64_t most_pages =
-        std::max(kMaxDefaultPages, pages_for(wanted_context) + needs.sequence_pages());
-    pages = std::clamp((spare_bytes - reserve) / needs.total_page_bytes(), least_pages, most_pages);
+  int64_t pages = requested.value_or(
+      std::max(kMaxDefaultPages, pages_for(wanted_context) + needs.sequence_pages()));
+  const std::vector<Room> rooms = list_rooms(needs, options, ram_bytes, gpu_bytes);
+  for (const Room& room : rooms) {
+    check_room(room, least_pages, needs, options);
+    pages = std::clamp(room.default_pages(), least_pages, pages);
   }
   const int64_t context_pages = std::min(pages - needs.sequence_pages(),
                                          pages_for(options.cache_tokens.value_or(wanted_context)));
@@ -157,6 +246,22 @@ MemoryPlan plan_memory(const MemoryNeeds& needs, const ModelConfig& config,
       .needs = needs,
       .context = static_cast<int>(std::min<int64_t>(wanted_context, context_pages * kPageTokens)),
       .pages = static_cast<int>(pages)};
+}
+
+// The tier is pinned, so the system can never take it back: a default leaves half of the RAM.
+int plan_ram_tier(const MemoryPlan& plan, const RamTierSize& size, int64_t ram_bytes) {
+  const MemoryNeeds& needs = plan.needs;
+  const int64_t spare_bytes = ram_bytes - needs.cpu.weight_bytes - needs.cpu.scratch_bytes -
+                              plan.pages * needs.cpu.page_bytes;
+  if (size.may_shrink) {
+    const int64_t bytes = std::min(size.bytes, spare_bytes / 2);
+    return static_cast<int>(std::min(bytes / needs.page_bytes, kMaxDefaultPages));
+  }
+  if (size.bytes > spare_bytes) {
+    fail("--cache-ram is {}, but only {} of RAM is available", mebibytes(size.bytes),
+         mebibytes(spare_bytes));
+  }
+  return static_cast<int>(std::min(size.bytes / needs.page_bytes, kMaxPages));
 }
 
 }  // namespace ternd

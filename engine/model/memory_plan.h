@@ -3,12 +3,21 @@
 #include <algorithm>
 #include <cstdint>
 #include <optional>
+#include <string>
+#include <utility>
 
+#include "engine/error.h"
 #include "engine/gguf/file.h"
+#include "engine/model/device_layout.h"
 #include "engine/model/model_config.h"
 #include "kernels/kv_layout.h"
 
 namespace ternd {
+
+struct RamTierSize {
+  int64_t bytes = 0;
+  bool may_shrink = true;
+};
 
 // What the user asked for. A value that is set never shrinks; an unset one shrinks to fit.
 struct MemoryOptions {
@@ -18,7 +27,12 @@ struct MemoryOptions {
   std::optional<int64_t> cache_bytes;
   std::optional<int64_t> cache_tokens;
   int slots = 1;  // `cache_tokens` comes with room for the sequence pages and a snapshot of each
-  std::optional<int64_t> reserve_bytes;  // left to the rest of the machine
+  std::optional<int64_t> reserve_bytes;  // left to the rest of the machine, or of the GPU
+
+  // These three apply only with a GPU.
+  std::optional<int> gpu_layers;  // the output head, and then the layers from the last one back
+  std::optional<int> cpu_expert_layers;
+  RamTierSize ram_tier;
 };
 
 // What a drafter takes.
@@ -33,7 +47,14 @@ struct DraftNeeds {
   int guest_state_blocks = 0;
 };
 
-// What a model takes, whatever the machine.
+// The part of a model's needs that its layout leaves to the CPU.
+struct CpuNeeds {
+  int64_t weight_bytes = 0;
+  int64_t scratch_bytes = 0;
+  int64_t page_bytes = 0;
+};
+
+// What a model takes on all its devices together, whatever their size.
 struct MemoryNeeds {
   int64_t weight_bytes = 0;
   int64_t scratch_bytes = 0;  // activations and logits of the largest step
@@ -43,6 +64,8 @@ struct MemoryNeeds {
   int tail_pages = 0;         // likewise its unfinished page
   int verified_rows = 0;      // that the scratch memory lets a step take back
   DraftNeeds draft;           // its guests are counted above too
+  DeviceLayout layout;
+  CpuNeeds cpu;
 
   // What a sequence takes however short it is.
   int sequence_pages() const {
@@ -58,6 +81,14 @@ struct MemoryPlan {
   MemoryNeeds needs;
   int context = 0;
   int pages = 0;
+  int ram_tier_pages = 0;
+};
+
+struct DoesNotFit : Error {
+  DoesNotFit(std::string what_is_short, const std::string& remedy)
+      : Error(what_is_short + "; " + remedy), figures(std::move(what_is_short)) {}
+
+  std::string figures;
 };
 
 // Throws an Error for types that cannot be combined, or cannot hold this model's heads.
@@ -68,10 +99,15 @@ int64_t weight_bytes(const gguf::File& file, const ModelConfig& config, ModelPar
 // A model that `verifies` can take back the last rows of a step.
 MemoryNeeds memory_needs(const gguf::File& file, const ModelConfig& config,
                          const MemoryOptions& options, bool verifies = false,
-                         const DraftNeeds& draft = {});
+                         const DraftNeeds& draft = {}, const DeviceLayout& layout = {});
 
 // Throws an Error with the figures, and the flags that would help, if the model does not fit.
+// With `gpu_bytes`, the main device is a GPU that has so much free.
 MemoryPlan plan_memory(const MemoryNeeds& needs, const ModelConfig& config,
-                       const MemoryOptions& options, int64_t available_bytes);
+                       const MemoryOptions& options, int64_t ram_bytes,
+                       std::optional<int64_t> gpu_bytes = {});
+
+// For a plan on a GPU. Throws an Error if a size that may not shrink does not fit.
+int plan_ram_tier(const MemoryPlan& plan, const RamTierSize& size, int64_t ram_bytes);
 
 }  // namespace ternd

@@ -222,13 +222,18 @@ int ModelConfig::recurrent_layers() const {
   return static_cast<int>(std::count(is_recurrent.begin(), is_recurrent.end(), true));
 }
 
+std::optional<int> layer_of_tensor(std::string_view name) {
+  constexpr std::string_view kPrefix = "blk.";
+  if (!name.starts_with(kPrefix)) return std::nullopt;
+  uint16_t layer = 0;
+  std::from_chars(name.data() + kPrefix.size(), name.data() + name.size(), layer);
+  return layer;
+}
+
 bool ModelConfig::is_tensor_of(ModelPart part, std::string_view name) const {
   if (part == ModelPart::kMtpHead) return name.starts_with(mtp_prefix());
-  constexpr std::string_view kPrefix = "blk.";
-  if (!name.starts_with(kPrefix)) return true;
-  int block = 0;
-  std::from_chars(name.data() + kPrefix.size(), name.data() + name.size(), block);
-  return block < layers || block >= layers + draft_layers;
+  const std::optional<int> layer = layer_of_tensor(name);
+  return !layer || *layer < layers || *layer >= layers + draft_layers;
 }
 
 std::string ModelConfig::mtp_prefix() const { return fmt::format("blk.{}.", layers); }

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -64,6 +65,9 @@ struct ModelConfig {
   // That block as a model of one layer, for a trunk that has `trunk_vocabulary` tokens.
   ModelConfig mtp_block(int trunk_vocabulary) const;
 };
+
+// The N of a name that starts with "blk.N.".
+std::optional<int> layer_of_tensor(std::string_view name);
 
 // Whether the file has a multi-token prediction block but not the trunk that it belongs to.
 bool is_only_mtp_head(const gguf::File& file, const ModelConfig& config);

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -19,9 +20,11 @@ struct ModelPlan {
   std::vector<std::string> notes;  // for the log: what was left out, and why
 };
 
-// Speculation that was not asked for gives way if the model would not fit with it. Throws an Error
-// for a model or a draft that is unsupported or too large.
+// Speculation that was not asked for gives way if the model would not fit with it. Then, on a GPU
+// with `gpu_bytes` free, experts and after them layers go to the CPU, unless the options place
+// them. Throws an Error for a model or a draft that is unsupported or too large.
 ModelPlan plan_model(const gguf::File& file, const MemoryOptions& memory,
-                     const DraftOptions& speculation, int64_t available_bytes);
+                     const DraftOptions& speculation, int64_t ram_bytes,
+                     std::optional<int64_t> gpu_bytes = {});
 
 }  // namespace ternd

@@ -9,47 +9,80 @@
 namespace ternd {
 namespace {
 
-constexpr int kCalibrationPages = Transformer::kStepTokens / kPageTokens;
+constexpr int kCalibrationPages = ModelRunner::kCalibrationTokens / kPageTokens;
+
+// What PCIe 3.0 x16 gives with pinned memory.
+constexpr double kBusBytesPerSecond = 12e9;
 
 // Calibration is the same however small the cache is, so it may need pages beyond it.
-DevicePages allocate_pool(const KvLayout& layout, const MemoryPlan& memory, Backend& backend) {
+DevicePages allocate_pool(const KvLayout& layout, const MemoryPlan& memory, int64_t page_bytes,
+                          Backend& backend) {
   const int least_pages = layout.is_turbo() ? kCalibrationPages + memory.needs.sequence_pages() : 0;
   const int pages = std::max(memory.pages, least_pages);
-  return {backend.allocate(pages * memory.needs.page_bytes), memory.needs.page_bytes, pages};
+  return {backend.allocate(pages * page_bytes), page_bytes, pages};
 }
 
-std::vector<KvLayer> lay_out_caches(const ModelConfig& config, const Weights& weights,
-                                    const KvLayout& layout, const MemoryPlan& memory, Buffer pool,
-                                    Backend& backend) {
-  std::vector<KvLayer> caches;
-  for (int layer = 0; layer < config.attention_layers(); ++layer) {
-    caches.push_back({pool.at(layer * layout.bytes()), memory.needs.page_bytes, layout});
+// The layers that `part` describes, from the model's layer `first` on. `site` has no caches yet.
+Transformer make_part(const ModelConfig& part, int first, Weights weights, const KvLayout& layout,
+                      const MemoryPlan& memory, Transformer::Site site) {
+  weights.layers.erase(weights.layers.begin(), weights.layers.begin() + first);
+  weights.layers.resize(part.layers);
+  for (int layer = 0; layer < part.attention_layers(); ++layer) {
+    site.caches.push_back(
+        {site.pool.first.at(layer * layout.bytes()), site.pool.page_bytes, layout});
   }
   if (layout.is_turbo()) {
-    add_neutral_constants(caches, config.rope, weights.rope_frequencies,
-                          std::max(memory.context, Transformer::kStepTokens), backend);
+    add_neutral_constants(site.caches, part.rope, weights.rope_frequencies,
+                          std::max(memory.context, ModelRunner::kCalibrationTokens), site.backend);
   }
-  return caches;
+  site.step_tokens = memory.needs.layout.step_tokens;
+  site.verified_rows = memory.needs.verified_rows;
+  return {part, std::move(weights), std::move(site)};
+}
+
+std::unique_ptr<RamExperts> make_ram_experts(const ModelConfig& config, const DeviceLayout& layout,
+                                             const Devices& devices) {
+  if (!layout.has_experts_apart()) return nullptr;
+  return std::make_unique<RamExperts>(config, layout.step_tokens, *devices.main, *devices.cpu);
 }
 
 }  // namespace
 
-ModelRunner::ModelRunner(std::shared_ptr<Backend> backend, const ModelConfig& config,
-                         const Weights& weights, const KvLayout& layout, const MemoryPlan& memory)
-    : backend_(std::move(backend)),
+ModelRunner::ModelRunner(Devices devices, const ModelConfig& config, const Weights& weights,
+                         const KvLayout& layout, const MemoryPlan& memory)
+    : devices_(std::move(devices)),
       limits_{.pages = memory.pages,
               .state_pages = memory.needs.state_pages,
               .context = memory.context,
-              .step_tokens = Transformer::kStepTokens,
+              .step_tokens = memory.needs.layout.step_tokens,
               .vocabulary = config.vocabulary,
               .lead_pages = memory.needs.lead_pages,
               .tail_pages = memory.needs.tail_pages,
               .verified_rows = memory.needs.verified_rows},
+      needs_(memory.needs),
       attention_layers_(config.attention_layers()),
-      pool_(allocate_pool(layout, memory, *backend_)),
-      model_(config, weights, pool_,
-             lay_out_caches(config, weights, layout, memory, pool_.first, *backend_),
-             limits_.verified_rows, *backend_) {}
+      pool_(
+          allocate_pool(layout, memory, needs_.page_bytes - needs_.cpu.page_bytes, *devices_.main)),
+      mover_(memory.pages),
+      ram_experts_(make_ram_experts(config, needs_.layout, devices_)),
+      model_(make_part(
+          needs_.layout.main_part(config), needs_.layout.cpu_layers, weights, layout, memory,
+          {.backend = *devices_.main, .pool = pool_, .ram_experts = ram_experts_.get()})) {
+  mover_.add_device(*devices_.main, pool_);
+  if (needs_.layout.cpu_layers == 0) return;
+  Backend& cpu = *devices_.cpu;
+  const DevicePages pool = allocate_pool(layout, memory, needs_.cpu.page_bytes, cpu);
+  mover_.add_device(cpu, pool);
+  cpu_layers_.emplace(
+      CpuLayers{make_part(needs_.layout.cpu_part(config), 0, weights, layout, memory, {cpu, pool}),
+                RowFerry(int64_t{limits_.step_tokens} * config.width)});
+}
+
+void ModelRunner::add_ram_tier(int pages) {
+  mover_.allocate_ram_tier(pages);
+  limits_.host_pages = pages;
+  limits_.host_copy_seconds = static_cast<double>(needs_.page_bytes) / kBusBytesPerSecond;
+}
 
 void ModelRunner::attach(std::unique_ptr<Drafter> drafter, Follower* follower) {
   drafter_ = std::move(drafter);
@@ -66,17 +99,22 @@ void ModelRunner::calibrate(std::span<const Token> tokens,
                         .state = std::span(pages).last(limits_.state_pages),
                         .tail = std::span(pages).subspan(token_pages, limits_.tail_pages)};
   int layers = 0;
-  model_.observe([&](const AttentionInput& heads, KvLayer& cache) {
-    fit_constants(heads, cache, *backend_);
+  observe([&](const AttentionInput& heads, KvLayer& cache, Backend& device) {
+    fit_constants(heads, cache, device);
     if (on_progress) on_progress(static_cast<double>(++layers) / attention_layers_);
   });
   submit({.segments = {segment}});
   collect();
-  model_.observe({});
+  observe({});
+}
+
+void ModelRunner::observe(const Transformer::Observer& observer) {
+  if (cpu_layers_) cpu_layers_->model.observe(observer);
+  model_.observe(observer);
 }
 
 void ModelRunner::submit(const StepPlan& plan) {
-  pool_.copy(plan.copies, *backend_);
+  mover_.copy(plan.copies);
   segments_ = plan.segments;
   batch_.clear();
   samples_.clear();
@@ -84,14 +122,33 @@ void ModelRunner::submit(const StepPlan& plan) {
   TERND_CHECK(std::ssize(batch_.tokens) <= limits_.step_tokens);
   TERND_CHECK(std::ssize(batch_.tentative_rows) <= limits_.verified_rows);
   results_.resize(samples_.size());
-  if (batch_.tokens.empty()) return;
-  model_.embed(batch_);
+  if (!batch_.tokens.empty()) run_batch();
+  devices_.main->flush();
+}
+
+void ModelRunner::run_batch() {
+  const Rows residual = model_.begin(batch_);
+  if (!needs_.layout.cpu_embedding) model_.embed(residual);
+  if (cpu_layers_) run_cpu_layers(residual);
   model_.sample(model_.run_layers(batch_, follower_), samples_, results_);
   if (follower_ != nullptr) follower_->follow(segments_);
 }
 
+void ModelRunner::run_cpu_layers(Rows residual) {
+  auto& [model, ferry] = *cpu_layers_;
+  const Rows own = model.begin(batch_);
+  if (needs_.layout.cpu_embedding) {
+    model.embed(own);
+  } else {
+    ferry.carry(*devices_.main, residual, *devices_.cpu, own);
+  }
+  model.run_early_layers(batch_);
+  ferry.carry(*devices_.cpu, own, *devices_.main, residual);
+}
+
 std::span<const SampledToken> ModelRunner::collect() {
-  backend_->finish();
+  if (devices_.cpu) devices_.cpu->finish();
+  devices_.main->finish();
   return results_;
 }
 
@@ -109,6 +166,8 @@ void ModelRunner::accept(std::span<const int> rows) {
   }
   if (!accepted_.runs.empty()) model_.replay(accepted_);
   if (follower_ != nullptr) follower_->accept(segments_, rows);
+  devices_.main->flush();
+  if (!accepted_.runs.empty() && cpu_layers_) cpu_layers_->model.replay(accepted_);
 }
 
 void ModelRunner::add_to_batch(const Segment& segment) {

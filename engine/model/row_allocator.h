@@ -1,13 +1,20 @@
 #pragma once
 
 #include <cstdint>
+#include <span>
 
 #include "kernels/backend.h"
 
-// Scratch memory is laid out by one function, which takes either of these, so that the memory plan
-// cannot disagree with what is allocated.
 namespace ternd {
 
+inline Buffer upload_new(std::span<const float> values, Backend& backend) {
+  const Buffer buffer = backend.allocate(static_cast<int64_t>(values.size_bytes()));
+  backend.upload(buffer, values);
+  return buffer;
+}
+
+// Scratch memory is laid out by one function, which takes this or a RowCounter, so that the memory
+// plan cannot disagree with what is allocated.
 struct RowAllocator {
   Backend& backend;
 

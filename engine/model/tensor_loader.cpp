@@ -6,6 +6,7 @@
 #include <numeric>
 
 #include "engine/error.h"
+#include "engine/model/row_allocator.h"
 #include "kernels/reference/blocks.h"
 
 namespace ternd {
@@ -26,12 +27,14 @@ int64_t element_count(const std::vector<int64_t>& shape) {
 
 }  // namespace
 
-TensorLoader::TensorLoader(const gguf::File& file, const ModelConfig& config, Backend& backend,
+TensorLoader::TensorLoader(const gguf::File& file, const ModelConfig& config,
+                           const Devices& devices, const DeviceLayout& layout,
                            std::function<void(double)> on_progress, ModelPart part)
     : file_(file),
       config_(config),
       part_(part),
-      backend_(backend),
+      devices_(devices),
+      layout_(layout),
       on_progress_(std::move(on_progress)),
       contract_(read_hadamard_contract(file.metadata())) {
   if (contract_) check_hadamard_contract(*contract_, file, config);
@@ -67,7 +70,7 @@ Matrix TensorLoader::matrix(const std::string& name, const std::vector<int64_t>&
   const gguf::Tensor& tensor = take(name, shape);
   const auto columns = static_cast<int>(shape[0]);
   const auto rows = static_cast<int>(element_count(shape) / columns / (part ? 2 : 1));
-  Matrix matrix = backend_.allocate_matrix(tensor.type, rows, columns);
+  Matrix matrix = device_of(name).allocate_matrix(tensor.type, rows, columns);
   matrix.basis = basis_of(name, columns);
   if (!part) {
     upload_rows(tensor, 0, rows, matrix, 0);
@@ -87,18 +90,21 @@ void TensorLoader::upload_rows(const gguf::Tensor& tensor, int64_t from_row, int
   for (int64_t first = 0; first < rows; first += slice_rows) {
     const auto slice = tensor.data.subspan((from_row + first) * row_bytes,
                                            std::min(slice_rows, rows - first) * row_bytes);
-    backend_.upload_rows(to, to_row + static_cast<int>(first), slice);
+    device_of(tensor.name).upload_rows(to, to_row + static_cast<int>(first), slice);
     finish_slice(tensor, slice);
   }
 }
 
 std::optional<Hadamard> TensorLoader::basis_of(const std::string& name, int columns) {
   if (!contract_ || !contract_->rotated.contains(name)) return std::nullopt;
-  if (!signs_.contains(columns)) {
-    signs_[columns] = upload(contract_->signs.empty() ? std::vector<float>(columns, 1)
-                                                      : contract_->signs.at(columns));
+  Backend& device = device_of(name);
+  std::map<int, Buffer>& signs = signs_[&device];
+  if (!signs.contains(columns)) {
+    signs[columns] = upload_new(
+        contract_->signs.empty() ? std::vector<float>(columns, 1) : contract_->signs.at(columns),
+        device);
   }
-  Hadamard basis{.signs = signs_[columns], .block = contract_->block_size};
+  Hadamard basis{.signs = signs[columns], .block = contract_->block_size};
   if (contract_->value_heads_grouped && name.ends_with(".ssm_out.weight")) {
     basis.key_heads = config_.delta_net.key_heads;
     basis.value_heads = config_.delta_net.value_heads;
@@ -114,14 +120,8 @@ std::vector<float> TensorLoader::read(const std::string& name, const std::vector
   return values;
 }
 
-Buffer TensorLoader::upload(const std::vector<float>& values) {
-  const Buffer buffer = backend_.allocate(std::ssize(values) * int64_t{sizeof(float)});
-  backend_.upload(buffer, values);
-  return buffer;
-}
-
 Buffer TensorLoader::vector(const std::string& name, int size) {
-  return upload(read(name, {size}));
+  return upload_new(read(name, {size}), device_of(name));
 }
 
 std::optional<Buffer> TensorLoader::optional_vector(const std::string& name, int size) {

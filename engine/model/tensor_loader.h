@@ -10,14 +10,15 @@
 #include <vector>
 
 #include "engine/gguf/file.h"
+#include "engine/model/device_layout.h"
 #include "engine/model/hadamard_contract.h"
 #include "engine/model/model_config.h"
 #include "kernels/backend.h"
 
 namespace ternd {
 
-// Moves a file's tensors to a device, and throws an Error for one that is missing, misshapen or not
-// finite. The file's pages are let go as it proceeds, so weights are never in memory twice.
+// Moves a file's tensors to their devices, and throws an Error for one that is missing, misshapen
+// or not finite. The file's pages are let go as it proceeds, so weights are never in memory twice.
 class TensorLoader {
  public:
   // Of a tensor whose rows alternate between two matrices, in runs of `rows`.
@@ -26,11 +27,15 @@ class TensorLoader {
     int which = 0;  // 0 or 1
   };
 
-  TensorLoader(const gguf::File& file, const ModelConfig& config, Backend& backend,
-               std::function<void(double fraction)> on_progress,
+  TensorLoader(const gguf::File& file, const ModelConfig& config, const Devices& devices,
+               const DeviceLayout& layout, std::function<void(double fraction)> on_progress,
                ModelPart part = ModelPart::kTrunk);
 
   bool has(const std::string& name) const { return file_.find_tensor(name) != nullptr; }
+
+  Backend& device_of(const std::string& name) const {
+    return layout_.leaves_on_cpu(name) ? *devices_.cpu : *devices_.main;
+  }
 
   // `shape` is [columns, rows] or [columns, rows, experts]. The matrix has the basis that the file
   // declares for it.
@@ -42,7 +47,6 @@ class TensorLoader {
 
   // For a small tensor that is worked on before it goes to the device.
   std::vector<float> read(const std::string& name, const std::vector<int64_t>& shape);
-  Buffer upload(const std::vector<float>& values);
 
   // A tensor that the model did not ask for belongs to a feature that it would silently ignore.
   void check_all_taken() const;
@@ -57,10 +61,11 @@ class TensorLoader {
   const gguf::File& file_;
   const ModelConfig& config_;
   ModelPart part_;
-  Backend& backend_;
+  Devices devices_;
+  DeviceLayout layout_;
   std::function<void(double)> on_progress_;
   std::optional<HadamardContract> contract_;
-  std::map<int, Buffer> signs_;  // by width
+  std::map<Backend*, std::map<int, Buffer>> signs_;  // by device and width
   std::set<std::string> taken_;
   int64_t total_bytes_ = 0;
   int64_t loaded_bytes_ = 0;

@@ -22,17 +22,17 @@ DeltaNetInput first_rows(const DeltaNetInput& record, int rows) {
 }  // namespace
 
 template <typename Allocate>
-Transformer::Activations Transformer::lay_out(const ModelConfig& config, int verified_rows,
-                                              const Allocate& allocate) {
-  const auto rows = [&](int width, int count = kStepTokens) { return allocate(count, width); };
+Transformer::Activations Transformer::lay_out(const ModelConfig& config, int step_tokens,
+                                              int verified_rows, const Allocate& allocate) {
+  const auto rows = [&](int width) { return allocate(step_tokens, width); };
   const StateLayout& delta_net = config.delta_net;
   const int recurrent_width = delta_net.value_heads * kDeltaHeadSize;
   const int mixed_width = delta_net.mixed_heads() * kDeltaHeadSize;
   std::vector<DeltaNetInput> records(config.recurrent_layers());
   for (DeltaNetInput& record : records) {
-    record = {.mixed = rows(mixed_width, verified_rows),
-              .alphas = rows(delta_net.value_heads, verified_rows),
-              .betas = rows(delta_net.value_heads, verified_rows)};
+    record = {.mixed = allocate(verified_rows, mixed_width),
+              .alphas = allocate(verified_rows, delta_net.value_heads),
+              .betas = allocate(verified_rows, delta_net.value_heads)};
   }
   return {
       .residual = rows(config.width),
@@ -52,58 +52,71 @@ Transformer::Activations Transformer::lay_out(const ModelConfig& config, int ver
       .shared_gates = rows(1),
       .output_residual = rows(config.width),
       .output_result = rows(std::max(config.query_width(), recurrent_width)),
-      .logits = rows(config.vocabulary, kLogitRows),
+      .logits = allocate(kLogitRows, config.vocabulary),
       .records = std::move(records),
   };
 }
 
-int Transformer::most_verified_rows(const ModelConfig& config) {
-  return config.recurrent_layers() > 0 ? kRecordedRows : kStepTokens;
+int Transformer::most_verified_rows(const ModelConfig& config, int step_tokens) {
+  return config.recurrent_layers() > 0 ? kRecordedRows : step_tokens;
 }
 
-int64_t Transformer::scratch_bytes(const ModelConfig& config, int verified_rows) {
+int64_t Transformer::scratch_bytes(const ModelConfig& config, int step_tokens, int verified_rows) {
   RowCounter counter;
-  lay_out(config, verified_rows, std::ref(counter));
+  lay_out(config, step_tokens, verified_rows, std::ref(counter));
   return counter.bytes;
 }
 
-Transformer::Transformer(const ModelConfig& config, Weights weights, const DevicePages& pool,
-                         std::vector<KvLayer> caches, int verified_rows, Backend& backend)
+Transformer::Transformer(const ModelConfig& config, Weights weights, Site site)
     : rope_(config.rope),
       weights_(std::move(weights)),
-      caches_(std::move(caches)),
-      first_state_{pool.first, pool.page_bytes, 0, config.delta_net},
-      backend_(backend),
-      scratch_(lay_out(config, verified_rows, RowAllocator{backend})) {}
+      caches_(std::move(site.caches)),
+      first_state_{site.pool.first, site.pool.page_bytes, 0, config.delta_net},
+      backend_(site.backend),
+      ram_experts_(site.ram_experts),
+      rope_frequencies_(upload_new(weights_.rope_frequencies, backend_)),
+      scratch_(lay_out(config, site.step_tokens, site.verified_rows, RowAllocator{backend_})) {}
 
-Rows Transformer::embed(const Batch& batch) {
-  const int rows = static_cast<int>(batch.tokens.size());
-  const Rows residual = scratch_.residual.slice(0, rows);
+Rows Transformer::residual_of(const Batch& batch) const {
+  return scratch_.residual.slice(0, static_cast<int>(batch.tokens.size()));
+}
+
+Rows Transformer::begin(const Batch& batch) {
+  const Rows residual = residual_of(batch);
   backend_.begin_step(batch);
-  backend_.embed(weights_.embedding, residual);
-  backend_.compute_angles(weights_.rope_frequencies, rope_magnitude(rope_),
-                          scratch_.angles.slice(0, rows));
+  backend_.compute_angles(rope_frequencies_, rope_magnitude(rope_),
+                          scratch_.angles.slice(0, residual.count));
   return residual;
 }
 
-Rows Transformer::run_layers(const Batch& batch, ResidualReader* reader) {
-  const int outputs = static_cast<int>(batch.output_rows.size());
-  const Rows residual = scratch_.residual.slice(0, static_cast<int>(batch.tokens.size()));
-  const Rows output_residual = scratch_.output_residual.slice(0, outputs);
+Transformer::Cursor Transformer::run_whole_layers(const Batch& batch, int count,
+                                                  ResidualReader* reader) {
+  const Rows residual = residual_of(batch);
   Cursor cursor{caches_.data(), first_state_, scratch_.records.data(),
                 static_cast<int>(batch.tentative_rows.size())};
-
-  const int whole_layers = static_cast<int>(weights_.layers.size()) - (reader != nullptr ? 0 : 1);
-  for (int index = 0; index < whole_layers; ++index) {
+  for (int index = 0; index < count; ++index) {
     if (reader != nullptr) reader->read_residual(index, residual);
     const LayerWeights& layer = weights_.layers[index];
     finish_layer(layer, mix(layer, residual, cursor, true), residual);
   }
+  return cursor;
+}
+
+void Transformer::run_early_layers(const Batch& batch) {
+  run_whole_layers(batch, static_cast<int>(weights_.layers.size()), nullptr);
+}
+
+Rows Transformer::run_layers(const Batch& batch, ResidualReader* reader) {
+  const int layers = static_cast<int>(weights_.layers.size());
+  const int outputs = static_cast<int>(batch.output_rows.size());
+  const Rows residual = residual_of(batch);
+  const Rows output_residual = scratch_.output_residual.slice(0, outputs);
+
+  const bool trims_last_layer = reader == nullptr && layers > 0;
+  Cursor cursor = run_whole_layers(batch, layers - (trims_last_layer ? 1 : 0), reader);
   backend_.gather_output_rows(residual, output_residual);
-  if (reader != nullptr) {
-    reader->read_residual(whole_layers, residual);
-    return output_residual;
-  }
+  if (reader != nullptr) reader->read_residual(layers, residual);
+  if (!trims_last_layer) return output_residual;
 
   // Of the last layer, later tokens need only what it stores. The rest is for output rows.
   const Rows result = mix(weights_.layers.back(), residual, cursor, outputs > 0);
@@ -156,7 +169,7 @@ Rows Transformer::attend(const AttentionWeights& weights, const ProductInput& in
                             weights.value.into(heads.values),
                             weights.gate.value_or(Linear{}).into(gates)};
   backend_.multiply(input, std::span(products).first(weights.gate && needs_result ? 4 : 3));
-  if (observer_) observer_(heads, cache);
+  if (observer_) observer_(heads, cache, backend_);
   backend_.rotate_and_store(heads, cache);
   if (needs_result) {
     backend_.attend(heads.queries, cache, attended);
@@ -195,16 +208,24 @@ void Transformer::finish_layer(const LayerWeights& layer, Rows mixer_result, Row
   const ProductInput input{residual, layer.feed_forward_norm};
   const Rows hidden = scratch_.hidden.slice(0, residual.count);
   if (layer.dense) backend_.multiply_gated(input, layer.dense->gate, layer.dense->up, hidden);
-  if (const std::optional<MixtureWeights>& mixture = layer.mixture) {
-    const Rows logits = scratch_.router_logits.slice(0, residual.count);
-    const Rows shared_gates = scratch_.shared_gates.slice(0, residual.count);
-    const std::array products{mixture->router.into(logits),
-                              mixture->shared_gate.value_or(Linear{}).into(shared_gates)};
-    backend_.multiply(input, std::span(products).first(mixture->shared_gate ? 2 : 1));
-    if (mixture->shared_gate) backend_.gate_with_sigmoid(hidden, shared_gates);
-    backend_.add_experts(input, mixture->experts, logits, residual);
-  }
+  if (layer.mixture) add_mixture(*layer.mixture, input, hidden);
   if (layer.dense) backend_.multiply({hidden}, std::array{layer.dense->down.added_to(residual)});
+}
+
+// `hidden` is the shared expert's, if there is one.
+void Transformer::add_mixture(const MixtureWeights& mixture, const ProductInput& input,
+                              Rows hidden) {
+  const Rows logits = scratch_.router_logits.slice(0, input.rows.count);
+  const Rows shared_gates = scratch_.shared_gates.slice(0, input.rows.count);
+  const std::array products{mixture.router.into(logits),
+                            mixture.shared_gate.value_or(Linear{}).into(shared_gates)};
+  backend_.multiply(input, std::span(products).first(mixture.shared_gate ? 2 : 1));
+  if (mixture.shared_gate) backend_.gate_with_sigmoid(hidden, shared_gates);
+  if (mixture.cpu_norm) {
+    ram_experts_->add(*mixture.cpu_norm, mixture.experts, logits, input.rows);
+  } else {
+    backend_.add_experts(input, mixture.experts, logits, input.rows);
+  }
 }
 
 void Transformer::sample(Rows residual, std::span<const SampleRequest> samples,

@@ -8,34 +8,46 @@
 #include "engine/model/device_pages.h"
 #include "engine/model/follower.h"
 #include "engine/model/model_config.h"
+#include "engine/model/ram_experts.h"
 #include "engine/model/weights.h"
 #include "kernels/backend.h"
 
 namespace ternd {
 
-// The forward pass of every architecture, on any back end. A layer mixes tokens by attention or by
-// recurrence, and then applies a dense network, a mixture of experts or both.
+// The forward pass of every architecture, for the layers that are on one device. A layer mixes
+// tokens by attention or by recurrence, and then applies a dense network, a mixture of experts or
+// both.
 class Transformer {
  public:
-  // Products on the CPU are at full speed well below this.
-  static constexpr int kStepTokens = 256;
+  struct Site {
+    Backend& backend;
+    DevicePages pool;
+    std::vector<KvLayer> caches;  // one for each attention layer
+    int step_tokens = 0;
+    int verified_rows = 0;
+    RamExperts* ram_experts = nullptr;  // if the experts of any layer are on another device
+  };
 
   // Tentative rows in one step. Each takes a record in every recurrent layer.
-  static int most_verified_rows(const ModelConfig& config);
+  static int most_verified_rows(const ModelConfig& config, int step_tokens);
 
-  static int64_t scratch_bytes(const ModelConfig& config, int verified_rows);
+  static int64_t scratch_bytes(const ModelConfig& config, int step_tokens, int verified_rows);
 
   // Sees an attention layer's heads before they are stored, and may change the cache's constants.
-  using Observer = std::function<void(const AttentionInput& heads, KvLayer& cache)>;
+  using Observer =
+      std::function<void(const AttentionInput& heads, KvLayer& cache, Backend& device)>;
 
-  // `caches` has one entry for each attention layer.
-  Transformer(const ModelConfig& config, Weights weights, const DevicePages& pool,
-              std::vector<KvLayer> caches, int verified_rows, Backend& backend);
+  Transformer(const ModelConfig& config, Weights weights, Site site);
 
-  // Begins a step. Gives the first layer's input, which the caller may change.
-  Rows embed(const Batch& batch);
+  // Begins a step. Gives the rows of the first layer's input, for `embed` or the caller to fill.
+  Rows begin(const Batch& batch);
+  void embed(Rows residual) { backend_.embed(weights_.embedding, residual); }
 
-  // Advances the state of the batch's sequences, and gives the residual of its output rows.
+  // For layers that others follow: advances the state of the batch's sequences, and every row of
+  // the residual.
+  void run_early_layers(const Batch& batch);
+
+  // The same for a model's last layers. Gives the residual of the batch's output rows.
   Rows run_layers(const Batch& batch, ResidualReader* reader);
 
   // Draws one sample from each of those rows.
@@ -72,20 +84,25 @@ class Transformer {
   };
 
   template <typename Allocate>
-  static Activations lay_out(const ModelConfig& config, int verified_rows,
+  static Activations lay_out(const ModelConfig& config, int step_tokens, int verified_rows,
                              const Allocate& allocate);
 
+  Rows residual_of(const Batch& batch) const;
+  Cursor run_whole_layers(const Batch& batch, int count, ResidualReader* reader);
   Rows mix(const LayerWeights& layer, Rows residual, Cursor& cursor, bool needs_result);
   Rows attend(const AttentionWeights& weights, const ProductInput& input, KvLayer& cache,
               bool needs_result);
   Rows recur(const RecurrentWeights& weights, const ProductInput& input, const Cursor& cursor);
   void finish_layer(const LayerWeights& layer, Rows mixer_result, Rows residual);
+  void add_mixture(const MixtureWeights& mixture, const ProductInput& input, Rows hidden);
 
   RopeConfig rope_;
   Weights weights_;
   std::vector<KvLayer> caches_;
   StateLayer first_state_;
   Backend& backend_;
+  RamExperts* ram_experts_;
+  Buffer rope_frequencies_;
   Activations scratch_;
   Observer observer_;
 };

@@ -7,6 +7,7 @@
 
 #include "engine/error.h"
 #include "engine/model/rope.h"
+#include "engine/model/row_allocator.h"
 
 namespace ternd {
 namespace {
@@ -18,6 +19,10 @@ struct TensorGroup {
   std::string prefix;
 
   bool has(const std::string& name) const { return tensors.has(prefix + name + ".weight"); }
+
+  Backend& device_of(const std::string& name) const {
+    return tensors.device_of(prefix + name + ".weight");
+  }
 
   Matrix matrix(const std::string& name, int rows, int columns) const {
     return tensors.matrix(prefix + name + ".weight", {columns, rows});
@@ -64,13 +69,13 @@ AttentionWeights load_attention(const TensorGroup& layer, const ModelConfig& con
 
 // The file has [channel][tap].
 Buffer load_convolution(const TensorGroup& layer, int channels) {
-  const std::vector<float> stored =
-      layer.tensors.read(layer.prefix + "ssm_conv1d.weight", {kConvolutionTaps, channels});
+  const std::string name = layer.prefix + "ssm_conv1d.weight";
+  const std::vector<float> stored = layer.tensors.read(name, {kConvolutionTaps, channels});
   std::vector<float> by_tap(stored.size());
   for (size_t i = 0; i < stored.size(); ++i) {
     by_tap[i % kConvolutionTaps * channels + i / kConvolutionTaps] = stored[i];
   }
-  return layer.tensors.upload(by_tap);
+  return upload_new(by_tap, layer.tensors.device_of(name));
 }
 
 RecurrentWeights load_recurrent(const TensorGroup& layer, const ModelConfig& config) {
@@ -126,13 +131,21 @@ LayerWeights load_layer(const TensorGroup& layer, const ModelConfig& config, boo
     weights.mixer = load_attention(layer, config);
     weights.mixer_output = layer.linear("attn_output", config.width, config.query_width());
   }
-  weights.feed_forward_norm =
-      layer.norm(config.is_hybrid ? "post_attention_norm" : "ffn_norm", config.width);
+  const std::string norm_name = config.is_hybrid ? "post_attention_norm" : "ffn_norm";
+  const std::vector<float> norm =
+      layer.tensors.read(layer.prefix + norm_name + ".weight", {config.width});
+  Backend& device = layer.device_of(norm_name);
+  weights.feed_forward_norm = {upload_new(norm, device), config.norm_epsilon};
   if (config.feed_forward > 0) weights.dense = load_feed_forward(layer, "", config.feed_forward);
   if (const int size = config.experts.shared_feed_forward; size > 0) {
     weights.dense = load_feed_forward(layer, "_shexp", size);
   }
-  if (config.experts.count > 0) weights.mixture = load_mixture(layer, config);
+  if (config.experts.count > 0) {
+    weights.mixture = load_mixture(layer, config);
+    if (Backend& other = layer.device_of("ffn_down_exps"); &other != &device) {
+      weights.mixture->cpu_norm = Norm{upload_new(norm, other), config.norm_epsilon};
+    }
+  }
   return weights;
 }
 
@@ -152,14 +165,14 @@ int64_t bytes_of(const RecurrentWeights& weights) {
       {weights.mixed.matrix, weights.gate.matrix, weights.alpha.matrix, weights.beta.matrix});
 }
 
-Buffer load_rope_frequencies(const RopeConfig& rope, TensorLoader& tensors) {
+std::vector<float> load_rope_frequencies(const RopeConfig& rope, TensorLoader& tensors) {
   const std::string name = "rope_freqs.weight";
   std::vector<float> divisors;
   if (tensors.has(name)) divisors = tensors.read(name, {rope.dimensions / 2});
   if (std::any_of(divisors.begin(), divisors.end(), [](float value) { return value <= 0; })) {
     fail("the tensor {} is damaged: it holds a factor that is not positive", name);
   }
-  return tensors.upload(rope_frequencies(rope, divisors));
+  return rope_frequencies(rope, divisors);
 }
 
 }  // namespace

@@ -47,6 +47,7 @@ struct MixtureWeights {
   Linear router;
   Experts experts;
   std::optional<Linear> shared_gate;  // scales the layer's dense network, through a sigmoid
+  std::optional<Norm> cpu_norm;       // the layer's own, where only the experts are on the CPU
 };
 
 struct LayerWeights {
@@ -60,7 +61,7 @@ struct LayerWeights {
 
 struct Weights {
   Matrix embedding;
-  Buffer rope_frequencies;
+  std::vector<float> rope_frequencies;
   std::vector<LayerWeights> layers;
   Norm output_norm;
   Linear head;  // the embedding itself, if the file has no other

@@ -4,8 +4,6 @@
 #include <gtest/gtest.h>
 
 #include <algorithm>
-#include <bit>
-#include <future>
 #include <numeric>
 #include <set>
 
@@ -13,6 +11,7 @@
 #include "engine/model/loader.h"
 #include "tests/support/fake_runner.h"
 #include "tests/support/files.h"
+#include "tests/support/generations.h"
 #include "tests/support/tiny_model.h"
 
 namespace ternd::test {
@@ -47,98 +46,6 @@ std::vector<Subject> subjects() {
                          {"qwen35", "Q8_0", "plain", kTurbo2, 298},
                          {"qwen35", "Q8_0", "plain", kTurbo3, 298, kQ8_0}});
   return all;
-}
-
-std::vector<uint32_t> bits_of(const SampledToken& sampled) {
-  std::vector<uint32_t> bits{static_cast<uint32_t>(sampled.token),
-                             std::bit_cast<uint32_t>(sampled.logprob)};
-  for (const TokenLogprob& top : std::span(sampled.top).first(sampled.top_count)) {
-    bits.push_back(top.token);
-    bits.push_back(std::bit_cast<uint32_t>(top.logprob));
-  }
-  return bits;
-}
-
-void expect_same_bits(std::span<const SampledToken> got, std::span<const SampledToken> expected) {
-  ASSERT_EQ(got.size(), expected.size());
-  for (size_t i = 0; i < got.size(); ++i) {
-    ASSERT_EQ(bits_of(got[i]), bits_of(expected[i])) << "at token " << i;
-  }
-}
-
-void expect_same_bits(const GenerationUpdate& got, const GenerationUpdate& expected) {
-  expect_same_bits(got.prompt_scores, expected.prompt_scores);
-  expect_same_bits(got.tokens, expected.tokens);
-}
-
-GenerationRequest greedy(int prompt_length, int max_tokens, uint32_t seed) {
-  return {
-      .prompt = random_tokens(prompt_length, seed), .max_tokens = max_tokens, .top_logprobs = 5};
-}
-
-GenerationRequest sampled(int prompt_length, int max_tokens, uint32_t seed) {
-  GenerationRequest request = greedy(prompt_length, max_tokens, seed);
-  request.sampling = {.temperature = 1.2F,
-                      .top_k = 100,
-                      .top_p = 0.98F,
-                      .repeat_penalty = 1.1F,
-                      .frequency_penalty = 0.2F,
-                      .seed = seed};
-  return request;
-}
-
-GenerationRequest scored(GenerationRequest request) {
-  request.score_prompt = true;
-  return request;
-}
-
-GenerationUpdate read_all(Generation generation) {
-  GenerationUpdate total;
-  while (!total.finish) append(total, generation.wait());
-  return total;
-}
-
-// Holds the first step back until every request is in, and notes the largest batch.
-class BatchingRunner : public Runner {
- public:
-  BatchingRunner(Runner& runner, std::future<void> start, size_t& most_segments)
-      : runner_(runner), start_(std::move(start)), most_segments_(most_segments) {}
-
-  const RunnerLimits& limits() const override { return runner_.limits(); }
-  std::span<const SampledToken> collect() override { return runner_.collect(); }
-
-  void submit(const StepPlan& plan) override {
-    start_.wait();
-    most_segments_ = std::max(most_segments_, plan.segments.size());
-    runner_.submit(plan);
-  }
-
- private:
-  Runner& runner_;
-  std::future<void> start_;
-  size_t& most_segments_;
-};
-
-struct Batch {
-  std::vector<GenerationUpdate> outputs;
-  EngineStats stats;
-  size_t most_segments = 0;
-};
-
-Batch run_together(Runner& runner, const std::vector<GenerationRequest>& requests) {
-  Batch batch;
-  std::promise<void> start;
-  const int context = runner.limits().context;
-  Engine engine(std::make_unique<BatchingRunner>(runner, start.get_future(), batch.most_segments),
-                {.unread_tokens = 2 * context});
-  std::vector<Generation> generations;
-  for (const GenerationRequest& request : requests) generations.push_back(engine.submit(request));
-  start.set_value();
-  for (Generation& generation : generations) {
-    batch.outputs.push_back(read_all(std::move(generation)));
-  }
-  batch.stats = engine.stats();
-  return batch;
 }
 
 // Scores `tokens` in chunks of the given sizes, over and over, on pages in falling order.
@@ -201,7 +108,7 @@ class EqualityTest : public testing::TestWithParam<Subject> {
     return output;
   }
 
-  void expect_as_if_alone(const Batch& batch, const std::vector<GenerationRequest>& requests) {
+  void expect_as_if_alone(const BatchRun& batch, const std::vector<GenerationRequest>& requests) {
     for (size_t i = 0; i < requests.size(); ++i) {
       SCOPED_TRACE(testing::Message() << "request " << i);
       expect_same_bits(batch.outputs[i], run_alone(requests[i]));
@@ -222,7 +129,7 @@ TEST_P(EqualityTest, AloneOrInABatch) {
                              scored(greedy(150, 40, 4)),
                              sampled(long_prompt(), 30, 5),
                              greedy(5, 140, 6)};
-  const Batch batch = run_together(*load(), requests);
+  const BatchRun batch = run_together(*load(), requests);
   EXPECT_GE(batch.most_segments, 4);
   expect_as_if_alone(batch, requests);
 }
@@ -262,7 +169,7 @@ TEST_P(EqualityTest, HoweverThePromptIsChunked) {
 // Both are admitted, and the first outgrows the pool before the second can finish.
 TEST_P(EqualityTest, AfterAPause) {
   const std::vector requests{greedy(70, 330, 1), scored(sampled(long_prompt(), 330, 2))};
-  const Batch batch = run_together(*load(1, context(), 2), requests);
+  const BatchRun batch = run_together(*load(1, context(), 2), requests);
   EXPECT_GT(batch.stats.preemptions, 0);
   const int64_t repeated_tokens = batch.stats.computed_tokens - (70 + long_prompt() + 2 * 329);
   EXPECT_LT(repeated_tokens, long_prompt()) << "it did not resume from the cache";
@@ -271,10 +178,10 @@ TEST_P(EqualityTest, AfterAPause) {
 
 TEST_P(EqualityTest, OnAnyNumberOfThreads) {
   const std::vector requests{scored(sampled(long_prompt(), 8, 1)), greedy(20, 8, 2)};
-  const Batch one_thread = run_together(*load(1), requests);
+  const BatchRun one_thread = run_together(*load(1), requests);
   for (const int threads : {2, 3, 5}) {
     SCOPED_TRACE(testing::Message() << threads << " threads");
-    const Batch batch = run_together(*load(threads), requests);
+    const BatchRun batch = run_together(*load(threads), requests);
     for (size_t i = 0; i < requests.size(); ++i) {
       EXPECT_EQ(batch.outputs[i].tokens.size(), 8);
       expect_same_bits(batch.outputs[i], one_thread.outputs[i]);

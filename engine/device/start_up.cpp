@@ -1,0 +1,35 @@
+#include "engine/device/start_up.h"
+
+#include <new>
+
+#include "engine/error.h"
+#include "kernels/device_error.h"
+
+namespace ternd {
+namespace {
+
+void run_at_start(const checks::Check& check, Backend& device, std::string_view name) {
+  try {
+    check.run(device);
+  } catch (const std::runtime_error& error) {
+    fail("{} failed the start-up check {}: {}; `ternd selftest` checks every kernel", name,
+         check.name, error.what());
+  }
+}
+
+}  // namespace
+
+std::unique_ptr<Backend> start_device(std::string_view name,
+                                      const std::function<std::unique_ptr<Backend>()>& make_backend,
+                                      std::span<const checks::Check> checks) {
+  try {
+    for (const checks::Check& check : checks) run_at_start(check, *make_backend(), name);
+    return make_backend();
+  } catch (const DeviceError& error) {
+    fail("{} cannot be used: {}", name, error.what());
+  } catch (const std::bad_alloc&) {
+    fail("{} cannot be used: other programs hold all of its memory", name);
+  }
+}
+
+}  // namespace ternd

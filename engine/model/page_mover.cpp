@@ -1,0 +1,50 @@
+#include "engine/model/page_mover.h"
+
+#include <algorithm>
+#include <cstdlib>
+
+namespace ternd {
+
+// A range grows at either end. While its source and its target are apart, order cannot matter.
+PageRangeCopy join_leading_copies(std::span<const PageCopy> copies, int pool_pages) {
+  const auto same_tier = [&](PageId a, PageId b) { return (a < pool_pages) == (b < pool_pages); };
+  PageRangeCopy range{copies.front().from, copies.front().to, 1};
+  const int distance = range.to - range.from;
+  for (const PageCopy& next : copies.subspan(1)) {
+    if (next.to - next.from != distance || std::abs(distance) <= range.count) break;
+    if (next.from != range.from - 1 && next.from != range.from + range.count) break;
+    if (!same_tier(next.from, range.from) || !same_tier(next.to, range.to)) break;
+    range = {std::min(range.from, next.from), std::min(range.to, next.to), range.count + 1};
+  }
+  return range;
+}
+
+void PageMover::add_device(Backend& backend, const DevicePages& pool) {
+  if (pool.page_bytes > 0) parts_.push_back({&backend, pool});
+}
+
+void PageMover::allocate_ram_tier(int pages) {
+  for (Part& part : parts_) {
+    const int64_t page_bytes = part.pool.page_bytes;
+    part.ram = {part.backend->allocate_host(pages * page_bytes), page_bytes, pages};
+  }
+}
+
+void PageMover::copy(std::span<const PageCopy> copies) const {
+  while (!copies.empty()) {
+    const PageRangeCopy range = join_leading_copies(copies, pool_pages_);
+    copies = copies.subspan(range.count);
+    for (const Part& part : parts_) {
+      part.backend->copy(place(part, range.from, range.count), place(part, range.to, range.count),
+                         range.count * part.pool.page_bytes);
+    }
+  }
+}
+
+Buffer PageMover::place(const Part& part, PageId first, int count) const {
+  if (first < pool_pages_) return part.pool.page(first);
+  TERND_CHECK(first - pool_pages_ + count <= part.ram.count);
+  return part.ram.page(first - pool_pages_);
+}
+
+}  // namespace ternd

@@ -1,0 +1,51 @@
+// With a second CPU back end in the GPU's place, no placement may change a bit.
+
+#include <gtest/gtest.h>
+
+#include "kernels/cpu/cpu_backend.h"
+#include "tests/support/placed_model.h"
+
+namespace ternd::test {
+namespace {
+
+constexpr CacheType kPlain = CacheType::kF16;
+constexpr CacheType kTurbo = CacheType::kTurbo3;
+
+const PlacedSubject kSplitSubjects[] = {
+    {"Whole", "qwen3", "Q8_0", "quiet", kTurbo, Guesser::kLookup},
+    {"TiedHead", "llama", "Q8_0", "tied-head", kPlain, Guesser::kNone, 2},
+    {"OnlyTheHead", "qwen35", "Q8_0", "quiet", kTurbo, Guesser::kLookup, 1},
+    {"NoAttentionOnTheCpu", "qwen35", "PQ2_0", "rotated+quiet", kTurbo, Guesser::kDraftModel, 2},
+    {"BothKindsOnEach", "qwen35", "Q8_0", "layers-4+mtp-trained", kTurbo, Guesser::kMtp, 3},
+    {"OnlyTheHeads", "qwen35", "Q8_0", "mtp-trained", kPlain, Guesser::kMtp, 1},
+    {"Experts", "qwen3moe", "Q4_K", "fused-experts", kPlain, Guesser::kNone, {}, 1},
+    {"LayersAndExperts", "qwen35moe", "PQ2_0", "mtp-trained+rotated", kPlain, Guesser::kMtp, 2, 99},
+};
+
+class SplitTest : public testing::TestWithParam<PlacedSubject> {
+ protected:
+  const PlacedModel model_{GetParam()};
+  const std::shared_ptr<Backend> stand_in_ = cpu::make_backend(cpu::fastest_kernels(), 1);
+};
+
+TEST_P(SplitTest, ABatchHasTheBitsOfTheCpu) {
+  const std::vector requests{scored(greedy(70, 30, 1)), sampled(5, 20, 2), greedy(50, 40, 3)};
+  const BatchRun split =
+      run_together(*model_.load(stand_in_).runner, requests, model_.speculation());
+  expect_same_bits(split, run_together(*model_.load(nullptr).runner, requests));
+  if (GetParam().guesser == Guesser::kNone) return;
+  EXPECT_GT(split.stats.accepted_tokens, 0);
+  EXPECT_LT(split.stats.accepted_tokens, split.stats.drafted_tokens);
+}
+
+TEST_P(SplitTest, ConversationsComeBackFromTheRamTier) {
+  const std::vector conversations{greedy(70, 8, 1), sampled(60, 8, 2), greedy(80, 8, 3)};
+  expect_same_bits(model_.rotate_through_ram(stand_in_, conversations),
+                   run_two_turns(*model_.load(nullptr).runner, conversations));
+}
+
+INSTANTIATE_TEST_SUITE_P(Placements, SplitTest, testing::ValuesIn(kSplitSubjects),
+                         testing::PrintToStringParamName());
+
+}  // namespace
+}  // namespace ternd::test

@@ -1,0 +1,56 @@
+#pragma once
+
+#include <memory>
+#include <optional>
+#include <ostream>
+
+#include "tests/support/generations.h"
+#include "tests/support/lone_sequence.h"
+
+namespace ternd::test {
+
+enum class Guesser { kNone, kLookup, kDraftModel, kMtp };
+
+// A tiny model, and how it is to run on a GPU.
+struct PlacedSubject {
+  const char* name;
+  const char* architecture;
+  const char* type;
+  const char* variant;
+  CacheType cache = CacheType::kF16;
+  Guesser guesser = Guesser::kNone;
+  std::optional<int> gpu_layers;
+  std::optional<int> cpu_expert_layers;
+  bool calibrate = true;
+};
+
+inline std::ostream& operator<<(std::ostream& stream, const PlacedSubject& subject) {
+  return stream << subject.name;
+}
+
+class PlacedModel {
+ public:
+  static constexpr int kContext = 2 * kPageTokens;
+
+  explicit PlacedModel(const PlacedSubject& subject);
+
+  // With room for every request. A null `gpu` is the CPU.
+  LoadedModel load(const std::shared_ptr<Backend>& gpu) const { return load(gpu, false); }
+
+  // Drafts of a fixed length, so that no clock decides whether there are any.
+  SpeculationOptions speculation() const;
+
+  // Takes conversations in turn through a pool that holds one, and expects each to come back from
+  // the RAM tier.
+  BatchRun rotate_through_ram(const std::shared_ptr<Backend>& gpu,
+                              const std::vector<GenerationRequest>& conversations) const;
+
+ private:
+  LoadedModel load(const std::shared_ptr<Backend>& gpu, bool is_tight) const;
+
+  PlacedSubject subject_;
+  TinyFile target_;
+  std::optional<TinyFile> draft_;
+};
+
+}  // namespace ternd::test
