@@ -134,7 +134,7 @@ TEST(Cache, KeepsOnlyTheLatestSnapshotUnlessAsked) {
   Cache cache({.pages = 30, .state_pages = 2});
   leave_cached(cache, text_of(3, 1));
   EXPECT_EQ(cache.pages_cached(), 3 + 2);
-  EXPECT_THAT(cache.find("", text_of(2, 1)), FieldsAre(2 * kPageTokens, 0, kNoPage));
+  EXPECT_THAT(cache.find("", text_of(2, 1)), FieldsAre(2 * kPageTokens, 0, kNoPage, false));
   leave_cached(cache, text_of(3, 2), true);
   EXPECT_EQ(resumable_pages(cache, text_of(2, 2)), 2);
 }
@@ -177,7 +177,7 @@ TEST(Cache, LeadPagesAreNoHitWithoutTheFirstPage) {
   Cache cache({.pages = 7, .lead_pages = 2, .tail_pages = 1});
   leave_cached(cache, text_of(1, 1));
   leave_cached(cache, text_of(2, 2));
-  EXPECT_THAT(cache.find("", text_of(1, 1)), FieldsAre(0, 0, kNoPage));
+  EXPECT_THAT(cache.find("", text_of(1, 1)), FieldsAre(0, 0, kNoPage, false));
   leave_cached(cache, text_of(1, 1));
   EXPECT_EQ(resumable_pages(cache, text_of(1, 1)), 1);
 }
