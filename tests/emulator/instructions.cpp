@@ -104,8 +104,8 @@ void complete_matrix_load(void* const* operands, uint32_t lanes) {
     std::array<uint16_t, 8> matrix[8];
     for (int i = 0; i < 8; ++i) {
       const void* row = of(8 * j + i).row;
-      check_shared_row(row, "ldmatrix");
-      observe_access(8 * j + i, row, sizeof(matrix[i]), false);
+      check_shared_row(row);
+      observe_access(8 * j + i, row, sizeof(matrix[i]), Access::kRead);
       std::memcpy(&matrix[i], row, sizeof(matrix[i]));
     }
     for (int lane = 0; lane < kLanes; ++lane) {

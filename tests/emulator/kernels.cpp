@@ -53,6 +53,15 @@ uintptr_t load_address() {
   return address;
 }
 
+// Bounds are whole warps, so a few more NOPs that align the function do not matter. Only x86's are
+// known.
+int launch_bound(const void* function) {
+  constexpr uint8_t kNop = 0x90;
+  int count = 0;
+  while (static_cast<const uint8_t*>(function)[-1 - count] == kNop) ++count;
+  return count < kLanes ? kMostThreads : count / kLanes * kLanes;
+}
+
 std::string readable(const std::string& mangled) {
   const std::unique_ptr<char, void (*)(void*)> text(
       abi::__cxa_demangle(mangled.c_str(), nullptr, nullptr, nullptr), std::free);
@@ -89,7 +98,7 @@ void Kernels::add(const void* function, Invoker invoke, size_t parameter_bytes) 
     return each.bytes.data() == function;
   });
   TERND_CHECK(symbol != functions_.end());  // the program must not be stripped
-  Kernel kernel{function, invoke, parameter_bytes, readable(symbol->name)};
+  Kernel kernel{function, invoke, parameter_bytes, readable(symbol->name), launch_bound(function)};
   const std::string scope = "_ZZ" + symbol->name.substr(2) + "E";
   for (const Symbol& variable : shared_variables_) {
     const bool is_own = variable.name.starts_with(scope) && variable.file == symbol->file;

@@ -10,6 +10,7 @@
 
 namespace ternd::emulator {
 
+inline constexpr int kMostThreads = 1024;
 inline constexpr size_t kSharedBytesUnasked = 48 << 10;
 
 struct Kernel {
@@ -17,6 +18,7 @@ struct Kernel {
   Invoker invoke = nullptr;
   size_t parameter_bytes = 0;
   std::string name;
+  int most_threads = 0;
   // Its own, and those of all device functions, since it may call any.
   std::vector<std::span<std::byte>> shared_variables;
   size_t static_shared_bytes = 0;  // its own

@@ -302,7 +302,7 @@ cudaError_t cudaMemcpyAsync(void* to, const void* from, size_t bytes, cudaMemcpy
 cudaError_t cudaFuncGetAttributes(cudaFuncAttributes* attributes, const void* function) {
   return kernel_call(function, [&](const Kernel& kernel) {
     *attributes = {kernel.static_shared_bytes, static_cast<int>(kernel.dynamic_shared_limit),
-                   kMostThreads};
+                   kernel.most_threads};
     return cudaSuccess;
   });
 }
@@ -321,7 +321,8 @@ cudaError_t cudaLaunchKernel(const void* function, dim3 blocks, dim3 threads, vo
                              size_t shared_bytes, cudaStream_t stream) {
   return kernel_call(function, [&](const Kernel& kernel) {
     if (!is_possible(blocks, threads)) return cudaErrorInvalidConfiguration;
-    if (kernel.parameter_bytes > kMostParameterBytes ||
+    if (static_cast<int>(threads.x) > kernel.most_threads ||
+        kernel.parameter_bytes > kMostParameterBytes ||
         shared_bytes > kernel.dynamic_shared_limit ||
         kernel.static_shared_bytes > kSharedBytesUnasked) {
       return cudaErrorInvalidValue;

@@ -68,7 +68,6 @@ struct Barrier {
 
 struct Scheduler {
   const Launch* launch = nullptr;
-  Observer* observer = nullptr;
   std::vector<std::span<std::byte>> shared;  // the dynamic part is last
   std::string failure;
   std::minstd_rand random;
@@ -85,8 +84,11 @@ struct Scheduler {
   std::array<Copies, kMostThreads> copies;
 } state;
 
-// The numbers below `count`, to be taken from the back.
-void arrange(std::vector<int>& numbers, int count) {
+constinit Observer* observer = nullptr;
+
+// The numbers below `count`, to be taken from the back. It calls no function of the library, of
+// which the linker might pick a kernel's copy that reports to the checker.
+[[gnu::flatten]] void arrange(std::vector<int>& numbers, int count) {
   numbers.resize(count);
   std::iota(numbers.begin(), numbers.end(), 0);
   if (settings().order == Order::kForward) std::reverse(numbers.begin(), numbers.end());
@@ -127,7 +129,7 @@ void enter_next_warp() {
     }
     state.votes = state.barrier.votes;
     state.barrier = {};
-    if (state.observer != nullptr) state.observer->block_barrier();
+    if (observer != nullptr) observer->block_barrier();
     release_warps();
   }
   enter_next_warp();
@@ -167,7 +169,7 @@ void run_block(unsigned index) {
   blockIdx = {index % gridDim.x, index / gridDim.x % gridDim.y, index / gridDim.x / gridDim.y};
   for (const std::span<std::byte> bytes : state.shared)
     std::memset(bytes.data(), 0xff, bytes.size());
-  if (state.observer != nullptr) state.observer->begin_block();
+  if (observer != nullptr) observer->begin_block();
   release_warps();
   enter_next_warp();
   run_next_lane(state.host);
@@ -196,16 +198,16 @@ std::string run(const Launch& launch) {
   blockDim = launch.threads;
   gridDim = launch.blocks;
 
-  if (state.observer != nullptr) state.observer->begin_launch(launch, state.shared);
+  if (observer != nullptr) observer->begin_launch(launch, state.shared);
   std::vector<int> blocks;
   arrange(blocks, static_cast<int>(gridDim.x * gridDim.y * gridDim.z));
   for (; !blocks.empty() && state.failure.empty(); blocks.pop_back()) run_block(blocks.back());
-  if (state.observer != nullptr) state.observer->end_launch();
+  if (observer != nullptr) observer->end_launch();
   if (!state.failure.empty()) recover();
   return state.failure;
 }
 
-void set_observer(Observer& observer) { state.observer = &observer; }
+void set_observer(Observer& only) { observer = &only; }
 
 bool is_on_own_stack(const void* address) { return state.fibers[threadIdx.x].holds(address); }
 
@@ -224,7 +226,7 @@ void meet(uint32_t lanes, Completion complete, void* operands) {
 
 void warp_barrier(uint32_t lanes) {
   const auto complete = [](void* const*, uint32_t met) {
-    if (state.observer != nullptr) state.observer->warp_barrier(threadIdx.x / kLanes, met);
+    if (observer != nullptr) observer->warp_barrier(threadIdx.x / kLanes, met);
   };
   meet(lanes, complete, nullptr);
 }
@@ -241,29 +243,28 @@ int block_barrier(bool vote, int line) {
 
 std::byte* dynamic_shared() { return state.shared.back().data(); }
 
-void check_shared_row(const void* row, const char* instruction) {
+void check_shared_row(const void* row) {
   const auto* first = static_cast<const std::byte*>(row);
   const auto holds = [first](std::span<std::byte> bytes) {
     return first >= bytes.data() && first + kRowBytes <= bytes.data() + bytes.size();
   };
   const bool is_aligned = reinterpret_cast<uintptr_t>(row) % kRowBytes == 0;
   if (is_aligned && std::any_of(state.shared.rbegin(), state.shared.rend(), holds)) return;
-  state.failure = instruction;
-  fail(is_aligned ? " outside shared memory" : " at a misaligned address");
+  fail(is_aligned ? "ldmatrix or cp.async outside shared memory"
+                  : "ldmatrix or cp.async at a misaligned address");
 }
 
-void observe_access(int lane, const void* address, size_t bytes, bool is_write) {
-  if (state.observer == nullptr) return;
-  state.observer->access(static_cast<int>(state.warp->first_thread) + lane, address, bytes,
-                         is_write);
+void observe_access(int lane, const void* address, size_t bytes, Access access) {
+  if (observer == nullptr) return;
+  observer->access(static_cast<int>(state.warp->first_thread) + lane, address, bytes, access);
 }
 
 void start_copy(void* to, const void* from) {
-  check_shared_row(to, "cp.async");
+  check_shared_row(to);
   if (reinterpret_cast<uintptr_t>(from) % kRowBytes != 0)
     fail("cp.async from a misaligned address");
-  observe_access(threadIdx.x % kLanes, from, kRowBytes, false);
-  observe_access(threadIdx.x % kLanes, to, kRowBytes, true);
+  observe_access(threadIdx.x % kLanes, from, kRowBytes, Access::kRead);
+  observe_access(threadIdx.x % kLanes, to, kRowBytes, Access::kWrite);
   std::memset(to, 0xff, kRowBytes);
   Copies& copies = state.copies[threadIdx.x];
   copies.pending.push_back({to, from, copies.groups});
@@ -275,17 +276,17 @@ void await_copies(int pending_groups) {
   Copies& copies = state.copies[threadIdx.x];
   auto copy = copies.pending.begin();
   for (; copy != copies.pending.end() && copy->group < copies.groups - pending_groups; ++copy) {
-    observe_access(threadIdx.x % kLanes, copy->to, kRowBytes, true);
+    observe_access(threadIdx.x % kLanes, copy->to, kRowBytes, Access::kWrite);
     std::memcpy(copy->to, copy->from, kRowBytes);
   }
   copies.pending.erase(copies.pending.begin(), copy);
 }
 
 void fail(const char* reason) {
-  state.failure += reason;
-  state.failure += ", in thread " + std::to_string(threadIdx.x) + " of block (" +
-                   std::to_string(blockIdx.x) + ", " + std::to_string(blockIdx.y) + ", " +
-                   std::to_string(blockIdx.z) + ") of " + state.launch->kernel->name;
+  if (observer != nullptr) observer->end_launch();
+  state.failure = std::string(reason) + ", in thread " + std::to_string(threadIdx.x) +
+                  " of block (" + std::to_string(blockIdx.x) + ", " + std::to_string(blockIdx.y) +
+                  ", " + std::to_string(blockIdx.z) + ") of " + state.launch->kernel->name;
   state.fibers[threadIdx.x].switch_to(state.host);
   __builtin_unreachable();
 }

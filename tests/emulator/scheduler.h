@@ -8,8 +8,6 @@
 
 namespace ternd::emulator {
 
-inline constexpr int kMostThreads = 1024;
-
 struct Launch {
   const Kernel* kernel;
   dim3 blocks;
@@ -31,10 +29,10 @@ class Observer {
   virtual void begin_block() = 0;
   virtual void block_barrier() = 0;
   virtual void warp_barrier(int warp, uint32_t lanes) = 0;
-  virtual void access(int thread, const void* address, size_t bytes, bool is_write) = 0;
+  virtual void access(int thread, const void* address, size_t bytes, Access access) = 0;
 };
 
-void set_observer(Observer& observer);
+void set_observer(Observer& only);
 
 bool is_on_own_stack(const void* address);
 

@@ -16,7 +16,15 @@
 #define __shared__ static __attribute__((abi_tag("shared")))
 #define __constant__
 #define __grid_constant__
-#define __launch_bounds__(...)
+
+// The one attribute that takes a number to where the emulator can read it: that many NOPs precede
+// the function.
+#define __launch_bounds__(...) TERND_NOPS(__VA_ARGS__, )
+#ifdef __clang__
+#define TERND_NOPS(...)
+#else
+#define TERND_NOPS(count, ...) __attribute__((patchable_function_entry((count), (count))))
+#endif
 
 #define TERND_VECTORS(name, T)                               \
   struct alignas(2 * sizeof(T)) name##2 {                    \
@@ -55,10 +63,11 @@ T shuffle(uint32_t lanes, T value, int source) {
   return value;
 }
 
-// Threads take turns, so this is atomic. The race checker does not see it.
+// Threads take turns, so this is atomic.
 template <typename T, typename Change>
 __attribute__((no_sanitize("thread"))) T update(T* address, T operand, Change change) {
   static_assert(std::is_integral_v<T>, "sums of floats would depend on the order of the threads");
+  observe_access(own_lane(), address, sizeof(T), Access::kAtomic);
   const T old = *address;
   *address = change(old, operand);
   return old;

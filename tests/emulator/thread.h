@@ -29,9 +29,13 @@ int block_barrier(bool vote, int line);
 
 std::byte* dynamic_shared();
 
-// For an instruction that moves 16 bytes of shared memory on behalf of a lane of the running warp.
-void check_shared_row(const void* row, const char* instruction);
-void observe_access(int lane, const void* address, size_t bytes, bool is_write);
+// For an instruction that moves 16 bytes of shared memory.
+void check_shared_row(const void* row);
+
+enum class Access { kRead, kWrite, kAtomic };
+
+// Tells the checker, if there is one, of an access that the compiler does not.
+void observe_access(int lane, const void* address, size_t bytes, Access access);
 
 void start_copy(void* to, const void* from);
 void commit_copies();

@@ -1,0 +1,106 @@
+#include <gmock/gmock.h>
+
+#include "tests/emulator/tests/emulated_test.h"
+
+namespace ternd::cuda {
+namespace {
+
+using testing::ElementsAre;
+
+__global__ void accumulate(Words w) { w.out[0] += w.in[0]; }
+
+__global__ void hold_a_kibibyte(Words w) {
+  __shared__ uint32_t words[256];
+  words[w.in[0]] = 1;
+  w.out[0] = words[1];
+}
+
+template <int kWarps>
+__global__ void __launch_bounds__(kWarps* kWarpLanes, 2) bounded(Words) {}
+
+class Runtime : public EmulatedTest {
+ protected:
+  Words words{upload({1}), upload({0})};
+};
+
+TEST_F(Runtime, PinnedMemoryIsReadLateAndOrdinaryMemoryAtOnce) {
+  void* pinned = nullptr;
+  ASSERT_EQ(cudaMallocHost(&pinned, sizeof(uint32_t)), cudaSuccess);
+  uint32_t ordinary = *static_cast<uint32_t*>(pinned) = 1;
+  uint32_t* both = upload({0, 0});
+  cudaMemcpyAsync(both, pinned, sizeof(uint32_t), cudaMemcpyDefault, stream);
+  cudaMemcpyAsync(both + 1, &ordinary, sizeof(uint32_t), cudaMemcpyDefault, stream);
+  ordinary = *static_cast<uint32_t*>(pinned) = 2;
+  EXPECT_THAT(download(both, 2).out, ElementsAre(2, 1));
+  EXPECT_EQ(cudaFreeHost(pinned), cudaSuccess);
+}
+
+TEST_F(Runtime, AGraphRunsOnlyWhenLaunched) {
+  cudaStreamBeginCapture(stream, cudaStreamCaptureModeThreadLocal);
+  start(accumulate, words, 1, 1);
+  cudaGraph_t graph = nullptr;
+  ASSERT_EQ(cudaStreamEndCapture(stream, &graph), cudaSuccess);
+  cudaGraphExec_t executable = nullptr;
+  cudaGraphInstantiateWithFlags(&executable, graph);
+  cudaGraphDestroy(graph);
+  for (int i = 0; i < 3; ++i) cudaGraphLaunch(executable, stream);
+  cudaGraphExecDestroy(executable);
+  EXPECT_EQ(emulator::counters().graph_launches, 3);
+  EXPECT_EQ(emulator::counters().kernel_launches, 0);
+  EXPECT_THAT(download(words.out, 1).out, ElementsAre(3));
+}
+
+TEST_F(Runtime, WaitingSpoilsACapture) {
+  cudaStreamBeginCapture(stream, cudaStreamCaptureModeThreadLocal);
+  EXPECT_EQ(cudaStreamSynchronize(stream), cudaErrorStreamCaptureUnsupported);
+  cudaGraph_t graph = nullptr;
+  EXPECT_EQ(cudaStreamEndCapture(stream, &graph), cudaErrorStreamCaptureInvalidated);
+}
+
+TEST_F(Runtime, LaunchesHaveARealDevicesLimits) {
+  EXPECT_EQ(start(accumulate, words, 0, 1), cudaErrorInvalidConfiguration);
+  EXPECT_EQ(start(accumulate, words, {1, 65536}, 1), cudaErrorInvalidConfiguration);
+  EXPECT_EQ(start(accumulate, words, 1, 1025), cudaErrorInvalidConfiguration);
+  EXPECT_EQ(start(hold_a_kibibyte, words, 1, 1, 47 << 10), cudaSuccess);
+  EXPECT_EQ(start(hold_a_kibibyte, words, 1, 1, 48 << 10), cudaErrorInvalidValue);
+
+  const auto allow = [](int bytes) {
+    return cudaFuncSetAttribute(ptx::entry_point(hold_a_kibibyte),
+                                cudaFuncAttributeMaxDynamicSharedMemorySize, bytes);
+  };
+  constexpr int kRoom = (ptx::kIsAmpere ? 98 : 63) << 10;
+  EXPECT_EQ(allow(kRoom + 1), cudaErrorInvalidValue);
+  EXPECT_EQ(allow(kRoom), cudaSuccess);
+  EXPECT_EQ(start(hold_a_kibibyte, words, 1, 1, kRoom), cudaSuccess);
+}
+
+#if defined(__x86_64__) && !defined(__clang__)
+TEST_F(Runtime, LaunchBoundsHold) {
+  EXPECT_EQ(start(bounded<3>, words, 1, 96), cudaSuccess);
+  EXPECT_EQ(start(bounded<3>, words, 1, 97), cudaErrorInvalidValue);
+}
+#endif
+
+TEST_F(Runtime, MemoryStartsAsOnesAndRunsOut) {
+  constexpr size_t kBytes = size_t{5} << 30;
+  void* first = nullptr;
+  void* second = nullptr;
+  ASSERT_EQ(cudaMalloc(&first, kBytes), cudaSuccess);
+  EXPECT_EQ(cudaMalloc(&second, kBytes), cudaErrorMemoryAllocation);
+  EXPECT_EQ(cudaGetLastError(), cudaErrorMemoryAllocation);
+  const uint32_t* last = static_cast<uint32_t*>(first) + kBytes / sizeof(uint32_t) - 1;
+  EXPECT_THAT(download(last, 1).out, ElementsAre(UINT32_MAX));
+  EXPECT_EQ(download(last, 2).error, "invalid argument");
+  cudaFree(first);
+}
+
+TEST_F(Runtime, AnInjectedFaultLasts) {
+  emulator::settings().failing_synchronization = 2;
+  EXPECT_EQ(cudaStreamSynchronize(stream), cudaSuccess);
+  EXPECT_EQ(cudaStreamSynchronize(stream), cudaErrorLaunchFailure);
+  cudaGetLastError();
+  EXPECT_EQ(start(accumulate, words, 1, 1), cudaErrorLaunchFailure);
+}
+
+}  // namespace
+}  // namespace ternd::cuda
