@@ -1,5 +1,3 @@
-option(TERND_EMULATOR_VARIANTS "Also build the CUDA kernels with the checker, and as sm_75" OFF)
-
 # The tests run where they are built, so the emulator may use what this processor has.
 include(CheckCXXSourceRuns)
 check_cxx_source_runs([[
@@ -49,18 +47,18 @@ function(ternd_add_emulated_backend name emulator)
                       -Wl,-u,_ZN5ternd6checks14product_checksEv -Wl,-u,_ZN5ternd6checks16attention_checksEv)
 endfunction()
 
-# ternd_add_emulated_tests(NAME PREFIX LIBRARY SOURCE...)
-function(ternd_add_emulated_tests name prefix library)
+# ternd_add_emulated_tests(NAME LIBRARY SOURCE...)
+function(ternd_add_emulated_tests name library)
   add_executable(${name})
   ternd_add_sources(${name} ${ARGN})
   target_compile_options(${name} PRIVATE -O0 ${no_thread_sanitizer})
   target_link_libraries(${name} PRIVATE ${library} GTest::gmock GTest::gtest_main)
-  gtest_discover_tests(${name} TEST_PREFIX ${prefix}. DISCOVERY_MODE PRE_TEST NO_PRETTY_VALUES)
 endfunction()
 
 ternd_add_emulator(emulator 86)
 ternd_add_emulated_backend(ternd_cuda_emulated emulator)
-ternd_add_emulated_tests(emulator_tests Emulator emulator ${test_sources})
+ternd_add_emulated_tests(emulator_tests emulator ${test_sources})
+add_test(NAME Emulator COMMAND emulator_tests)
 
 # The checker takes the place of the sanitizers' libraries.
 if(TERND_SANITIZE OR NOT CMAKE_CXX_COMPILER_ID STREQUAL "GNU")
@@ -70,18 +68,21 @@ endif()
 add_library(emulator_checker STATIC checker/checker.cpp checker/races.cpp)
 target_compile_options(emulator_checker PRIVATE ${emulation_options})
 target_link_libraries(emulator_checker PUBLIC emulator)
-ternd_add_emulated_tests(emulator_checker_tests Checker emulator_checker ${test_sources})
+ternd_add_emulated_tests(emulator_checker_tests emulator_checker ${test_sources})
 target_compile_options(emulator_checker_tests PRIVATE ${checker_options})
+add_test(NAME EmulatorWithChecker COMMAND emulator_checker_tests)
 
-if(TERND_EMULATOR_VARIANTS)
-  set(checks_test ${PROJECT_SOURCE_DIR}/tests/cuda/checks_test.cpp)
-  set(TERND_FOLDER_UNITS OFF)  # the folder's unit holds its other tests too
+# These compile every kernel again, so they are built only when named.
+set(checks_test ${PROJECT_SOURCE_DIR}/tests/cuda/checks_test.cpp)
+set(TERND_FOLDER_UNITS OFF)  # the folder's unit holds its other tests too
 
-  ternd_add_emulated_backend(ternd_cuda_checked emulator_checker ${checker_options})
-  ternd_add_emulated_tests(cuda_checked_tests Checked ternd_cuda_checked ${checks_test})
+ternd_add_emulated_backend(ternd_cuda_checked emulator_checker ${checker_options})
+ternd_add_emulated_tests(cuda_checked_tests ternd_cuda_checked ${checks_test})
 
-  ternd_add_emulator(emulator_sm75 75)
-  ternd_add_emulated_backend(ternd_cuda_sm75 emulator_sm75)
-  ternd_add_emulated_tests(cuda_sm75_tests Sm75 ternd_cuda_sm75 ${checks_test}
-                           ${CMAKE_CURRENT_SOURCE_DIR}/tests/instructions_test.cpp)
-endif()
+ternd_add_emulator(emulator_sm75 75)
+ternd_add_emulated_backend(ternd_cuda_sm75 emulator_sm75)
+ternd_add_emulated_tests(cuda_sm75_tests ternd_cuda_sm75 ${checks_test}
+                         ${CMAKE_CURRENT_SOURCE_DIR}/tests/instructions_test.cpp)
+
+set_target_properties(ternd_cuda_checked cuda_checked_tests emulator_sm75 ternd_cuda_sm75
+                      cuda_sm75_tests PROPERTIES EXCLUDE_FROM_ALL ON)
