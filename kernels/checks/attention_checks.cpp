@@ -191,11 +191,8 @@ void check_depth(Backend& device, const LayerShape& shape, int context,
 }
 
 void check_far_pages(Backend& device, const LayerShape& shape) {
-  constexpr int64_t kFar = int64_t{1} << 32;
-  // With less room than this, no pool reaches so far.
-  if (device.free_bytes().value_or(2 * kFar) < kFar + kFar / 16) return;
   LayerShape far = shape;
-  far.unused_bytes = kFar;
+  far.unused_bytes = int64_t{1} << 32;
   expect_same_bits("pages beyond 4 GiB", attend_in_chunks(device, far, 120, 135, 15, false),
                    attend_in_chunks(device, shape, 120, 135, 15, false));
 }

@@ -34,16 +34,17 @@ struct Fragment {
 };
 
 template <typename Word>
-__device__ __forceinline__ const Word* lane_word(const std::byte* fragments, int fragment) {
-  return reinterpret_cast<const Word*>(fragments) + lane_index() + fragment * kWarpLanes;
+__device__ __forceinline__ const Word* lane_word(const std::byte* fragments, int64_t fragment) {
+  return reinterpret_cast<const Word*>(fragments) + (fragment * kWarpLanes + lane_index());
 }
 
 struct Halves {
   static constexpr int kBatch = 8;
   using Raw = uint4;
 
-  __device__ static Raw load(std::byte* strip, int fragment, int /*head_size*/) {
-    return load_streaming(lane_word<uint4>(strip, fragment));
+  __device__ static Raw load(std::byte* strip, int64_t fragment, int /*head_size*/) {
+    // A load of read-only memory would be free to move past the barrier of `in_batches`.
+    return __ldcg(lane_word<uint4>(strip, fragment));
   }
   __device__ static Fragment decode(const Raw& raw) { return {{raw.x, raw.y, raw.z, raw.w}}; }
 };
@@ -53,7 +54,7 @@ struct Bytes {
   static constexpr int kBatch = 8;
   using Raw = uint2;
 
-  __device__ static Raw load(std::byte* strip, int fragment, int /*head_size*/) {
+  __device__ static Raw load(std::byte* strip, int64_t fragment, int /*head_size*/) {
     return __ldg(lane_word<uint2>(strip, fragment));
   }
 
@@ -81,9 +82,9 @@ struct Groups {
     Scales scales;
   };
 
-  __device__ static Raw load(std::byte* strip, int fragment, int head_size) {
-    const Half* scales = strip_scales(strip, head_size) +
-                         fragment / (kCacheGroupValues / kFragmentSide) * kStripTokens;
+  __device__ static Raw load(std::byte* strip, int64_t fragment, int head_size) {
+    static_assert(kCacheGroupValues == 2 * kFragmentSide);
+    const Half* scales = strip_scales(strip, head_size) + (fragment >> 1) * kStripTokens;
     const int index = kSide == kKeys ? lane_index() / 4 : lane_index() % 4;
     return {Bytes::load(strip, fragment, head_size),
             __ldg(reinterpret_cast<const Scales*>(scales) + index)};
@@ -121,12 +122,11 @@ struct Planes {
     uint32_t words[kBits];
   };
 
-  __device__ static Raw load(std::byte* tile, int fragment) {
+  __device__ static Raw load(std::byte* tile, int64_t fragment) {
     Raw raw;
+    const auto* words = lane_word<uint32_t>(tile, fragment * kBits);
 #pragma unroll
-    for (int bit = 0; bit < kBits; ++bit) {
-      raw.words[bit] = __ldg(lane_word<uint32_t>(tile, fragment * kBits + bit));
-    }
+    for (int bit = 0; bit < kBits; ++bit) raw.words[bit] = __ldg(words + bit * kWarpLanes);
     return raw;
   }
 
@@ -168,6 +168,7 @@ struct Planes {
 };
 
 // use(index, load(index)) for each index in [first, end), with the loads of a batch ahead of it.
+// Their index is wide so that their addresses differ by constants.
 template <int kBatch, typename Load, typename Use>
 __device__ __forceinline__ void in_batches(int first, int end, const Load& load, const Use& use) {
 #pragma unroll 1
@@ -175,11 +176,12 @@ __device__ __forceinline__ void in_batches(int first, int end, const Load& load,
     decltype(load(0)) raw[kBatch] = {};
 #pragma unroll
     for (int i = 0; i < kBatch; ++i) {
-      if (first + i < end) raw[i] = load(first + i);
+      if (i == 0 || first + i < end) raw[i] = load(int64_t{first} + i);
     }
+    __syncwarp();  // or the compiler would move each load down to its use
 #pragma unroll
     for (int i = 0; i < kBatch; ++i) {
-      if (first + i < end) use(first + i, raw[i]);
+      if (i == 0 || first + i < end) use(first + i, raw[i]);
     }
   }
 }

@@ -28,12 +28,14 @@ __device__ __forceinline__ void for_dimensions(int size, const Visit& visit) {
 
 __device__ __forceinline__ Head load_head(const float* from, int size) {
   Head head;
-  for_dimensions(size, [&](int j, int dimension) { head[j] = from[dimension]; });
+  from += lane_index();
+  for_dimensions(size, [&](int j, int) { head[j] = from[j * kWarpLanes]; });
   return head;
 }
 
 __device__ __forceinline__ void store_head(const Head& head, float* to, int size) {
-  for_dimensions(size, [&](int j, int dimension) { to[dimension] = head[j]; });
+  to += lane_index();
+  for_dimensions(size, [&](int j, int) { to[j * kWarpLanes] = head[j]; });
 }
 
 // Lets every lane read the whole head, from the warp's own shared memory.

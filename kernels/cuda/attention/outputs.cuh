@@ -29,14 +29,14 @@ class Outputs {
 
  private:
   template <typename Format>
-  __device__ __forceinline__ typename Format::Raw load(int strip) const {
+  __device__ __forceinline__ typename Format::Raw load(int64_t strip) const {
     return Format::load(tile_.strip(kValues, strip), fragment_, tile_.layer.head_size);
   }
 
   template <typename Format>
   __device__ __forceinline__ void add_plain() {
     in_batches<Format::kBatch>(
-        0, tile_.strip_count(), [&](int strip) { return load<Format>(strip); },
+        0, tile_.strip_count(), [&](int64_t strip) { return load<Format>(strip); },
         [&](int strip, const typename Format::Raw& raw) {
           Fragment rows = Format::decode(raw);
           if (strip >= tile_.own_strip) rows.keep_inner(tile_.tokens - strip * kStripTokens);
@@ -47,7 +47,7 @@ class Outputs {
   template <int kBatch>
   __device__ __forceinline__ void add_precise(int first, int end) {
     in_batches<kBatch>(
-        first, end, [&](int strip) { return load<Bytes>(strip); },
+        first, end, [&](int64_t strip) { return load<Bytes>(strip); },
         [&](int strip, const Bytes::Raw& raw) { add_scaled(Bytes::decode(raw), strip); });
   }
 
@@ -56,7 +56,7 @@ class Outputs {
     in_batches<kTileStrips / kPageStrips>(
         0, pages,
         // A page's first strip may be the sink.
-        [&](int page) {
+        [&](int64_t page) {
           return Format::load(tile_.strip(kValues, page * kPageStrips + 1), fragment_);
         },
         [&](int page, const typename Format::Raw& raw) {

@@ -23,6 +23,11 @@ inline constexpr int kLaneElements = 8;
 inline constexpr int kSignBit = 3;
 static_assert(turbo::kSinkTokens == kStripTokens);
 
+// Tells the compiler that branches on it take a whole warp.
+__device__ __forceinline__ int uniform_warp_index() {
+  return __shfl_sync(kAllLanes, warp_index(), 0);
+}
+
 // Of a value, in a strip of 16 or 8 bits.
 __device__ __forceinline__ int element_index(Side side, int token, int dimension) {
   const int outer = side == kKeys ? token : dimension % kFragmentSide;

@@ -32,7 +32,7 @@ class Scores {
   }
 
   __device__ __forceinline__ void share_maxima() const {
-    for_queries([&](int query, int octet, int c) {
+    tile_.for_queries([&](int query, int octet, int c) {
       float maximum = kMasked;
 #pragma unroll
       for (const Sums& sums : sums_) {
@@ -45,7 +45,7 @@ class Scores {
 
   // Once every warp has shared its maxima.
   __device__ __forceinline__ void share_weights() const {
-    for_queries([&](int query, int octet, int c) {
+    tile_.for_queries([&](int query, int octet, int c) {
       const float maximum = tile_maximum(tile_, query);
       float total = 0;
 #pragma unroll
@@ -94,14 +94,6 @@ class Scores {
     return value;
   }
 
-  template <typename Visit>
-  __device__ __forceinline__ void for_queries(const Visit& visit) const {
-    tile_.for_octets([&](int octet) {
-#pragma unroll
-      for (int c = 0; c < 2; ++c) visit(lane_query(octet) + c, octet, c);
-    });
-  }
-
   __device__ __forceinline__ void multiply_keys() {
     const int bits = tile_.bits(kKeys);
     if (tile_.is_planes(kKeys, first_ + 1)) {
@@ -124,7 +116,7 @@ class Scores {
     Sums sums;
     in_batches<Format::kBatch>(
         0, tile_.fragments(),
-        [&](int fragment) { return Format::load(strip, fragment, tile_.layer.head_size); },
+        [&](int64_t fragment) { return Format::load(strip, fragment, tile_.layer.head_size); },
         [&](int fragment, const typename Format::Raw& raw) {
           tile_.multiply(Format::decode(raw), tile_.memory.query_columns()[fragment], sums);
         });
@@ -135,7 +127,7 @@ class Scores {
   __device__ __forceinline__ void multiply_planes() {
     std::byte* planes = tile_.strip(kKeys, first_ + 1);
     in_batches<Format::kBatch>(
-        0, tile_.fragments(), [&](int fragment) { return Format::load(planes, fragment); },
+        0, tile_.fragments(), [&](int64_t fragment) { return Format::load(planes, fragment); },
         [&](int fragment, const typename Format::Raw& raw) {
           const typename Format::Raw own = Format::skip_strips(raw, first_ % kPageStrips);
           const Fragment rows[] = {Format::decode(own, 0), Format::decode(own, 1)};
@@ -208,7 +200,7 @@ class Scores {
   }
 
   __device__ __forceinline__ void mask(const uint32_t (&scales)[kWarpStrips]) {
-    for_queries([&](int index, int octet, int c) {
+    tile_.for_queries([&](int index, int octet, int c) {
       const TaskQuery& query = tile_.memory.queries[index];
       const int last = query.position - tile_.first - first_ * kStripTokens - lane_index() / 4 * 2;
 #pragma unroll

@@ -29,22 +29,31 @@ struct Ascent {
 // One block's work on one task of one key head.
 class SpanWalk {
  public:
-  __device__ SpanWalk(const Layer& layer, const Task& task, int head, int warp)
+  __device__ SpanWalk(const Layer& layer, const Task& task, int head, int warp, int octets)
       : layer_(layer),
         memory_(*reinterpret_cast<TileMemory*>(dynamic_shared())),
         task_(task),
         head_(head),
-        warp_(warp) {}
+        warp_(warp),
+        octets_(octets) {}
 
+  __device__ __forceinline__ void walk(int& turn) const {
+    start_queries();
+    for (int tile = task_.first_tile; tile < task_.end_tile; ++tile, turn ^= 1)
+      add_tile(tile, turn);
+  }
+
+ private:
   // Spare columns repeat the last query. Nothing here is still in use by the task before.
   __device__ __forceinline__ void start_queries() const {
     constexpr int kQueryThreads = kSpanThreads / kTaskQueries;
     const int column = thread_index() / kQueryThreads;
-    if (column >= octets() * kOctet) return;
+    if (column >= octets_ * kOctet) return;
     const int index = min(column, task_.queries - 1);
     const auto* from =
         reinterpret_cast<const uint4*>(layer_.query(head_, task_.first_query + index));
     const int first = thread_index() % kQueryThreads;
+#pragma unroll 1
     for (int i = first; i < layer_.query_halves() / 8; i += kQueryThreads) {
       auto* columns = reinterpret_cast<uint4*>(memory_.query_columns() + i / 2);
       start_copy(columns + 2 * column + i % 2, from + 1 + i);
@@ -60,7 +69,7 @@ class SpanWalk {
                     .memory = memory_,
                     .turn = turn,
                     .warp = warp_,
-                    .octets = octets(),
+                    .octets = octets_,
                     .first = first,
                     .own_strip = (task_.place.position - first) / kPageTokens * kPageStrips,
                     .tokens = position(task_.queries - 1) + 1 - first};
@@ -82,8 +91,6 @@ class SpanWalk {
     }
   }
 
- private:
-  __device__ int octets() const { return divide_up(task_.queries, kOctet); }
   __device__ Position position(int query) const {
     return task_.place.position + (task_.first_query % layer_.group + query) / layer_.group;
   }
@@ -92,6 +99,7 @@ class SpanWalk {
   __device__ __forceinline__ void find_strips(const Tile& tile) const {
     const int page = (tile.first + warp_ * kWarpLanes) / kPageTokens;
     const int width = layer_.bias.width;
+#pragma unroll 1
     for (int k = 4 * lane_index(); k < width; k += 4 * kWarpLanes) {
       start_copy(
           reinterpret_cast<uint4*>(memory_.page_angles(layer_, warp_) + k),
@@ -178,27 +186,25 @@ class SpanWalk {
   // A thread reads only those sums of an open span that it wrote itself.
   __device__ __forceinline__ void close_sums(const Tile& tile, const Ascent& ascent, int fragment,
                                              Sums sums) const {
-    const auto for_queries = [&](int level, const auto& visit) {
-      float* first = open_sums(level) + fragment * kFragmentSide + lane_index() / 4 * 2;
-#pragma unroll
-      for (int i = 0; i < 2 * kOctets; ++i) {
-        const int query = lane_query(i / 2) + i % 2;
-        if (query >= task_.queries) continue;
+    const auto for_sums = [&](int level, const auto& visit) {
+      float* first = open_sums(level) + (fragment * kFragmentSide + lane_index() / 4 * 2);
+      tile.for_queries([&](int query, int octet, int c) {
+        if (query >= task_.queries) return;
         visit(query, *reinterpret_cast<float2*>(first + query * layer_.partial_floats()),
-              sums.octets[i / 2][i % 2], sums.octets[i / 2][i % 2 + 2]);
-      }
+              sums.octets[octet][c], sums.octets[octet][c + 2]);
+      });
     };
 #pragma unroll 1
     for (int level = 0; ascent.joined >> level != 0; ++level) {
       if (!ascent.joins(level)) continue;
-      for_queries(level, [&](int query, float2 earlier, float& even, float& odd) {
+      for_sums(level, [&](int query, float2 earlier, float& even, float& odd) {
         const Merge merge = tile.memory.merges[level][query];
         even = merge(earlier.x, even);
         odd = merge(earlier.y, odd);
       });
     }
-    for_queries(ascent.rest,
-                [](int, float2& to, float even, float odd) { to = make_float2(even, odd); });
+    for_sums(ascent.rest,
+             [](int, float2& to, float even, float odd) { to = make_float2(even, odd); });
   }
 
   const Layer& layer_;
@@ -206,20 +212,21 @@ class SpanWalk {
   const Task& task_;
   int head_;
   int warp_;
+  int octets_;
 };
 
 __global__ void __launch_bounds__(kSpanThreads, kSpanBlocksPerMultiprocessor)
     attend_spans(const __grid_constant__ Layer layer) {
-  // The shuffle tells the compiler that a warp's branches are uniform.
-  const int warp = __shfl_sync(kAllLanes, warp_index(), 0);
+  const int warp = uniform_warp_index();
   const int items = __ldg(&layer.tasks->list_length) * layer.heads;
   int turn = 0;
   for (int item = static_cast<int>(blockIdx.x); item < items; item += static_cast<int>(gridDim.x)) {
     const Task task = layer.tasks[item / layer.heads];
-    const SpanWalk walk(layer, task, item % layer.heads, warp);
-    walk.start_queries();
-    for (int tile = task.first_tile; tile < task.end_tile; ++tile, turn ^= 1) {
-      walk.add_tile(tile, turn);
+    // The same arithmetic twice over, so that decoding is compiled without the other octets.
+    if (task.queries <= kOctet) {
+      SpanWalk(layer, task, item % layer.heads, warp, 1).walk(turn);
+    } else {
+      SpanWalk(layer, task, item % layer.heads, warp, divide_up(task.queries, kOctet)).walk(turn);
     }
   }
 }

@@ -180,23 +180,24 @@ __device__ __forceinline__ float even_out(const Layer& layer, Side side, Positio
 __device__ __forceinline__ void rescue_tail(const TileFinder& finder, const RowPlan& row) {
 #pragma unroll 1
   for (int slot = row.place.position % kPageTokens; slot < row.rescue_end; ++slot) {
-    TokenWriter{finder.side, finder.layer.head_size, slot}.copy_bytes(
-        finder.precise_strip(finder.tail(), slot),
-        finder.precise_strip(finder.spilled(row.rescue_spill), slot));
+    TokenWriter(finder.side, finder.layer.head_size, slot)
+        .copy_bytes(finder.precise_strip(finder.tail(), slot),
+                    finder.precise_strip(finder.spilled(row.rescue_spill), slot));
   }
 }
 
 __device__ __forceinline__ void write_token(const StoreParameters& p, const TileFinder& finder,
                                             const RowPlan& row, const Head& head, float sign) {
   const Position position = row.place.position;
-  const TokenWriter writer{finder.side, p.layer.head_size, position % kPageTokens};
+  const int slot = position % kPageTokens;
+  const TokenWriter writer(finder.side, p.layer.head_size, slot);
   const int bits = finder.format().bits;
   std::byte* tile = finder.packed(position / kPageTokens);
-  std::byte* strip = tile + writer.slot / kStripTokens * finder.format().strip_bytes;
+  std::byte* strip = tile + slot / kStripTokens * finder.format().strip_bytes;
   if (bits == 16) return writer.write_halves(head, strip);
   if (!p.layer.pages.is_turbo) return writer.write_groups(head, strip);
 
-  std::byte* precise = finder.precise(writer.slot);
+  std::byte* precise = finder.precise(slot);
   const float largest = largest_magnitude(head);
   rescue_tail(finder, row);
   writer.write_bytes(head, largest, sign, precise);
@@ -215,7 +216,7 @@ __global__ void __launch_bounds__(kStoreWarps* kWarpLanes, 4)
   float* exchange = exchanges[warp_index()];
   const Layer& layer = p.layer;
   const int row = static_cast<int>(blockIdx.x);
-  const int number = static_cast<int>(blockIdx.y) * kStoreWarps + warp_index();
+  const int number = static_cast<int>(blockIdx.y) * kStoreWarps + uniform_warp_index();
   if (number >= (2 + layer.group) * layer.heads) return;
   const int kind = min(number / layer.heads, kQueries);
   const int index = number - kind * layer.heads;

@@ -71,7 +71,7 @@ struct Tile {
   __device__ int fragments() const { return layer.head_size / kFragmentSide; }
   __device__ int strip_count() const { return min(kTileStrips, own_strip + kPageStrips); }
   __device__ int bits(Side side) const { return layer.pages.formats[side].bits; }
-  __device__ std::byte*& strip(Side side, int index) const {
+  __device__ std::byte*& strip(Side side, int64_t index) const {
     return memory.strips[turn][side][index];
   }
 
@@ -95,6 +95,15 @@ struct Tile {
     }
   }
 
+  // visit(query, octet, c) for the lane's queries, whose sums are values c and c + 2 of that octet.
+  template <typename Visit>
+  __device__ __forceinline__ void for_queries(const Visit& visit) const {
+    for_octets([&](int octet) {
+#pragma unroll
+      for (int c = 0; c < 2; ++c) visit(octet * kOctet + lane_index() % 4 * 2 + c, octet, c);
+    });
+  }
+
   __device__ __forceinline__ void multiply(const Fragment& rows, const Columns& columns,
                                            Sums& sums) const {
     for_octets([&](int octet) {
@@ -103,10 +112,5 @@ struct Tile {
     });
   }
 };
-
-// The first of the lane's two queries.
-__device__ __forceinline__ int lane_query(int octet) {
-  return octet * kOctet + lane_index() % 4 * 2;
-}
 
 }  // namespace ternd::cuda::flash

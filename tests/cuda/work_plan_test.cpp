@@ -1,0 +1,62 @@
+#include "kernels/cuda/attention/work_plan.h"
+
+#include <gtest/gtest.h>
+
+#include <random>
+#include <vector>
+
+namespace ternd::cuda::flash {
+namespace {
+
+// An H100 with two key heads of eight query heads each.
+constexpr Resources kLargeDevice{.group = 8, .blocks = 132, .spare_partials = 16000};
+
+void add_rows(Batch& batch, Position first, int rows) {
+  batch.add_run(first, std::vector<Token>(rows), {}, 0);
+}
+
+TEST(AttentionPlan, OneDeepStreamFillsALargeDevice) {
+  Batch batch;
+  add_rows(batch, 32768, 1);
+  WorkPlan plan;
+  plan.make(batch, kLargeDevice);
+  EXPECT_EQ(plan.tasks().size(), 32768 / kTileTokens + 1);
+}
+
+TEST(AttentionPlan, ADeepStreamIsStillSplitBesideADeepPrompt) {
+  Batch batch;
+  add_rows(batch, 200000, 511);
+  add_rows(batch, 262143, 1);
+  WorkPlan plan;
+  plan.make(batch, kLargeDevice);
+  EXPECT_GE(plan.rows().back().spans, 16);
+}
+
+TEST(AttentionPlan, CoversEveryTileOnceWithinItsMemory) {
+  std::mt19937 random;
+  const auto up_to = [&](int most) { return static_cast<int>(1 + random() % most); };
+  WorkPlan plan;
+  for (int trial = 0; trial < 40; ++trial) {
+    Batch batch;
+    for (int run = up_to(8); run > 0; --run) {
+      add_rows(batch, up_to(1 << up_to(18)) - 1, up_to(1 << up_to(8)));
+    }
+    const Resources resources{up_to(9), up_to(340), up_to(1 << up_to(15)) - 1};
+    plan.make(batch, resources);
+    const auto rows = static_cast<int>(batch.tokens.size());
+    std::vector<int> tiles(static_cast<size_t>(rows) * resources.group);
+    for (const Task& task : plan.tasks()) {
+      ASSERT_LE(task.first_partial + task.queries, std::ssize(tiles) + resources.spare_partials);
+      ASSERT_LT(task.place.spill, WorkPlan::most_spills(rows, static_cast<int>(batch.runs.size())));
+      for (int i = 0; i < task.queries; ++i) {
+        tiles[task.first_query + i] += task.end_tile - task.first_tile;
+      }
+    }
+    for (size_t query = 0; query < tiles.size(); ++query) {
+      ASSERT_EQ(tiles[query], batch.positions[query / resources.group] / kTileTokens + 1);
+    }
+  }
+}
+
+}  // namespace
+}  // namespace ternd::cuda::flash
