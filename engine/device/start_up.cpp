@@ -26,7 +26,7 @@ std::unique_ptr<Backend> start_device(std::string_view name,
     for (const checks::Check& check : checks) run_at_start(check, *make_backend(), name);
     return make_backend();
   } catch (const DeviceError& error) {
-    fail("{} cannot be used: {}", name, error.what());
+    fail("the GPU cannot be used: {}", error.what());
   } catch (const std::bad_alloc&) {
     fail("{} cannot be used: other programs hold all of its memory", name);
   }

@@ -11,7 +11,7 @@
 namespace ternd {
 
 // Gives a back end once every check has passed, each on one of its own. Throws
-// an Error that names the device, and the check if one fails.
+// an Error that gives the reason, and names the check if one fails.
 std::unique_ptr<Backend> start_device(std::string_view name,
                                       const std::function<std::unique_ptr<Backend>()>& make_backend,
                                       std::span<const checks::Check> checks);

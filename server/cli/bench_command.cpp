@@ -12,6 +12,7 @@
 #include "engine/bench/synthetic_model.h"
 #include "engine/error.h"
 #include "engine/host.h"
+#include "server/cli/chosen_device.h"
 #include "server/cli/model_source.h"
 #include "server/cli/running_model.h"
 #include "server/cli/setting_options.h"
@@ -71,42 +72,63 @@ void print_line(const std::string& line) {
   std::fflush(stdout);
 }
 
-constexpr std::string_view kTableRow = "{:<8}{:>8}{:>9}{:>8}{:>11}{:>20}{:>8}";
+constexpr std::string_view kTableRow = "{:<8}{:>8}{:>9}{:>8}{:>11}{:>20}{:>8}{}";
 
-void print_table_head(const Config& config, const LoadedModel& model) {
+// Of the card's memory, if all the weights are there.
+std::optional<double> rated_gigabytes_per_second(const Config& config, const LoadedModel& model) {
+  const std::optional<cuda::DeviceInfo> gpu = choose_gpu(config);
+  if (!gpu || gpu->bytes_per_second <= 0 || model.memory.needs.layout.is_split())
+    return std::nullopt;
+  return gpu->bytes_per_second / 1e9;
+}
+
+std::optional<double> bandwidth_share(const Summary& summary, std::optional<double> rated) {
+  if (!rated || !summary.gigabytes_per_second) return std::nullopt;
+  return *summary.gigabytes_per_second / *rated;
+}
+
+boost::json::value number_or_null(std::optional<double> number) {
+  return number ? boost::json::value(*number) : nullptr;
+}
+
+void print_table_head(const Config& config, const LoadedModel& model, std::optional<double> rated) {
   print_line(fmt::format("{}: {} of weights on {}; {} keys, {} values\n", config.model,
                          format_size(model.memory.needs.weight_bytes), model.device,
                          cache_type_name(config.memory.key_type),
                          cache_type_name(config.memory.value_type)));
-  print_line(
-      fmt::format(kTableRow, "test", "tokens", "streams", "depth", "tokens/s", "range", "GB/s"));
+  print_line(fmt::format(kTableRow, "test", "tokens", "streams", "depth", "tokens/s", "range",
+                         "GB/s", rated ? fmt::format("  of the rated {:.0f}", *rated) : ""));
 }
 
-void print_table_row(const Summary& summary) {
+void print_table_row(const Summary& summary, std::optional<double> rated) {
+  const std::optional<double> share = bandwidth_share(summary, rated);
   const Workload& workload = summary.workload;
   const std::optional<double> bandwidth = summary.gigabytes_per_second;
   print_line(fmt::format(kTableRow, phase_name(workload.phase), workload.tokens, workload.streams,
                          workload.depth, fmt::format("{:.1f}", summary.tokens_per_second),
                          fmt::format("{:.1f}-{:.1f}", summary.runs.front(), summary.runs.back()),
-                         bandwidth ? fmt::format("{:.1f}", *bandwidth) : "-"));
+                         bandwidth ? fmt::format("{:.1f}", *bandwidth) : "-",
+                         share ? fmt::format("{:>7.1f}%", 100 * *share) : ""));
 }
 
-boost::json::object to_json(const Summary& summary) {
-  const std::optional<double> bandwidth = summary.gigabytes_per_second;
+boost::json::object to_json(const Summary& summary, std::optional<double> rated) {
   return {{"test", phase_name(summary.workload.phase)},
           {"tokens", summary.workload.tokens},
           {"streams", summary.workload.streams},
           {"depth", summary.workload.depth},
           {"tokens_per_second", summary.tokens_per_second},
           {"runs", boost::json::array(summary.runs.begin(), summary.runs.end())},
-          {"gigabytes_per_second", bandwidth ? boost::json::value(*bandwidth) : nullptr},
+          {"gigabytes_per_second", number_or_null(summary.gigabytes_per_second)},
+          {"bandwidth_share", number_or_null(bandwidth_share(summary, rated))},
           {"cache_bytes", summary.cache_bytes}};
 }
 
-void print_json(const Config& config, const LoadedModel& model, boost::json::array results) {
+void print_json(const Config& config, const LoadedModel& model, std::optional<double> rated,
+                boost::json::array results) {
   print_line(boost::json::serialize(
       boost::json::object{{"model", config.model},
                           {"device", model.device},
+                          {"rated_gigabytes_per_second", number_or_null(rated)},
                           {"weight_bytes", model.memory.needs.weight_bytes},
                           {"key_type", cache_type_name(config.memory.key_type)},
                           {"value_type", cache_type_name(config.memory.value_type)},
@@ -114,6 +136,7 @@ void print_json(const Config& config, const LoadedModel& model, boost::json::arr
 }
 
 LoadedModel load(const BenchOptions& options, const Config& config) {
+  const bool has_gpu = choose_gpu(config).has_value();
   if (!options.synthetic) {
     if (options.layers) fail("--layers goes only with --synthetic");
     return load_weights(gguf::File::open(fetch_model(config)), config);
@@ -123,7 +146,8 @@ LoadedModel load(const BenchOptions& options, const Config& config) {
     fail("--layers: {} has only {}", spec.shape.name, spec.shape.layers);
   }
   spec.shape.layers = options.layers.value_or(spec.shape.layers);
-  return load_weights(make_synthetic_model(spec, config.memory, available_memory_bytes()), config);
+  const auto in_ram = has_gpu ? std::nullopt : std::optional(config.memory);
+  return load_weights(make_synthetic_model(spec, in_ram, available_memory_bytes()), config);
 }
 
 // A model that a variable or a file names gives way to --synthetic, as to any flag.
@@ -148,15 +172,16 @@ void run_bench(const BenchOptions& options, Config config) {
                                needs.lead_pages + needs.tail_pages};
   bench::Benchmark benchmark(std::move(model.runner), workloads);
 
-  if (!options.json) print_table_head(config, model);
+  const std::optional<double> rated = rated_gigabytes_per_second(config, model);
+  if (!options.json) print_table_head(config, model, rated);
   boost::json::array results;
   for (const Workload& workload : workloads) {
     const Summary summary =
         summarize(workload, benchmark.measure(workload, options.repetitions), traffic);
-    results.push_back(to_json(summary));
-    if (!options.json) print_table_row(summary);
+    results.push_back(to_json(summary, rated));
+    if (!options.json) print_table_row(summary, rated);
   }
-  if (options.json) print_json(config, model, std::move(results));
+  if (options.json) print_json(config, model, rated, std::move(results));
 }
 
 }  // namespace

@@ -8,6 +8,7 @@
 #include "engine/error.h"
 #include "engine/host.h"
 #include "engine/model/model_plan.h"
+#include "server/cli/chosen_device.h"
 #include "server/cli/chosen_draft.h"
 #include "server/cli/model_source.h"
 #include "server/cli/reload.h"
@@ -37,28 +38,49 @@ std::optional<fs::path> local_file(const std::string& name, const Config& config
   return hub::find_pulled(parse_hub_name(name), config.cache_dir);
 }
 
+// All of the main device's memory, and what is free now.
+struct DeviceMemory {
+  bool is_gpu = false;
+  int64_t total_bytes = 0;
+  int64_t free_bytes = 0;
+};
+
+DeviceMemory measure_device(const Config& config) {
+  const std::shared_ptr<Backend> gpu = open_gpu(config, StartUpChecks::kSkip);
+  if (!gpu) return {false, total_memory_bytes(), available_memory_bytes()};
+  return {true, choose_gpu(config).value().memory_bytes, gpu->free_bytes().value()};
+}
+
 // The server that this one will replace may hold most of the machine, so only a model that is too
 // large for all of it is an error.
 CheckedModel check_memory(const fs::path& path, const gguf::File& file, const MemoryOptions& memory,
-                          const DraftOptions& draft) {
-  const int64_t total_bytes = total_memory_bytes();
-  const int64_t free_bytes = available_memory_bytes();
-  const ModelPlan alone = plan_model(file, memory, draft, total_bytes);
+                          const DraftOptions& draft, const DeviceMemory& device) {
+  const auto plan_with = [&](int64_t device_bytes, int64_t ram_bytes) {
+    if (device.is_gpu) return plan_model(file, memory, draft, ram_bytes, device_bytes);
+    return plan_model(file, memory, draft, device_bytes);
+  };
+  const ModelPlan alone = plan_with(device.total_bytes, total_memory_bytes());
   std::optional<ModelPlan> now;
   try {
-    now = plan_model(file, memory, draft, free_bytes);
+    now = plan_with(device.free_bytes, available_memory_bytes());
   } catch (const Error&) {
     // Only the memory differs from the plan that worked.
   }
   const ModelPlan& plan = now ? *now : alone;
   for (const std::string& note : plan.notes) spdlog::warn(note);
   CheckedModel model{path, plan.memory, plan.draft.kind, now.has_value()};
-  const std::string only = fmt::format("Only {} of the machine's {} is free now",
-                                       format_size(free_bytes), format_size(total_bytes));
+  const std::string only =
+      fmt::format("Only {} of the {}'s {} is free now", format_size(device.free_bytes),
+                  device.is_gpu ? "GPU" : "machine", format_size(device.total_bytes));
   if (!now) {
     model.warning = only +
                     ", so it cannot start until the old server, or whatever holds the rest, has "
                     "stopped. The figures above are the most that it would get.";
+  } else if (device.is_gpu &&
+             now->memory.needs.cpu.weight_bytes > alone.memory.needs.cpu.weight_bytes) {
+    model.warning = only +
+                    ". Once the old server, or whatever holds the rest, has stopped, more of the "
+                    "model could be on it.";
   } else if (now->memory.context < alone.memory.context || now->notes != alone.notes) {
     model.warning = fmt::format(
         "{}. Once the old server, or whatever holds the rest, has stopped, it could have a context "
@@ -69,7 +91,7 @@ CheckedModel check_memory(const fs::path& path, const gguf::File& file, const Me
 }
 
 // Does what `serve` does, short of reading the weights.
-std::optional<CheckedModel> check_model(const Config& config) {
+std::optional<CheckedModel> check_model(const Config& config, const DeviceMemory& device) {
   const auto path = local_file(config.model, config);
   const auto draft_path = local_file(config.draft_model, config);
   if (!path || (!draft_path && !config.draft_model.empty())) return std::nullopt;
@@ -77,7 +99,7 @@ std::optional<CheckedModel> check_model(const Config& config) {
   const Tokenizer tokenizer(file.metadata());
   ChosenTemplate::load(config, file.metadata(), tokenizer);
   const ChosenDraft draft(draft_path);
-  return check_memory(*path, file, config.memory, draft.options(config));
+  return check_memory(*path, file, config.memory, draft.options(config), device);
 }
 
 void print_config_text(const Config& config, const std::optional<CheckedModel>& model) {
@@ -92,6 +114,9 @@ void print_config_text(const Config& config, const std::optional<CheckedModel>& 
     return;
   }
   const MemoryPlan& plan = model->plan;
+  if (const DeviceLayout& layout = plan.needs.layout; layout.is_split()) {
+    fmt::print("On the CPU: {}.\n", describe_cpu_share(layout));
+  }
   fmt::print("Speculation: {}.\n", describe_speculation(config, model->draft_kind, plan));
   fmt::print(
       "The settings are valid, and the model fits: {} of weights, a context of {} tokens, "
@@ -135,10 +160,10 @@ Command check_config_command() {
   const auto read_config = add_all_setting_options(command);
   command.run = [as_json, read_config] {
     const Config config = read_config();
-    check_device(config);
+    const DeviceMemory device = measure_device(config);
     check_ledger(config);
     if (config.server.tls.are_given()) const http::Tls loaded(config.server.tls);
-    (*as_json ? print_config_json : print_config_text)(config, check_model(config));
+    (*as_json ? print_config_json : print_config_text)(config, check_model(config, device));
   };
   return command;
 }

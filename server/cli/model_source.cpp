@@ -11,14 +11,6 @@ namespace {
 
 namespace fs = std::filesystem;
 
-// A container sees the host's driver under /proc, but only the device files that it was given.
-// WSL has no such files, and brings the driver's library instead.
-bool has_nvidia_gpu() {
-  std::error_code ignored;
-  return fs::exists("/dev/nvidiactl", ignored) ||
-         fs::exists("/usr/lib/wsl/lib/nvidia-smi", ignored);
-}
-
 fs::path fetch_gguf(const std::string& name, const fs::path& cache_dir) {
   if (!is_hub_name(name)) return name;
   std::optional<ProgressBar> bar;
@@ -40,13 +32,6 @@ fs::path fetch_model(const Config& config) {
 std::optional<fs::path> fetch_draft(const Config& config) {
   if (config.draft_model.empty()) return std::nullopt;
   return fetch_gguf(config.draft_model, config.cache_dir);
-}
-
-void check_device(const Config& config) {
-  if (config.device == Device::kCuda) fail("this build has no CUDA back end; pass --device cpu");
-  if (config.device == Device::kAuto && has_nvidia_gpu()) {
-    fail("this machine has an NVIDIA GPU, but this build has no CUDA back end; pass --device cpu");
-  }
 }
 
 }  // namespace ternd

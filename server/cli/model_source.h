@@ -14,7 +14,4 @@ std::filesystem::path fetch_model(const Config& config);
 // Likewise the draft file, if they name one.
 std::optional<std::filesystem::path> fetch_draft(const Config& config);
 
-// Throws an Error if the device that was asked for, or that `auto` would take, cannot be used.
-void check_device(const Config& config);
-
 }  // namespace ternd

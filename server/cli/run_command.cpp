@@ -153,7 +153,8 @@ void chat(const ServedModel& model, const RunOptions& options) {
   std::cout << '\n';
 }
 
-void run(const Config& config, RunOptions options) {
+void run(Config config, RunOptions options) {
+  config.memory.ram_tier = {};  // one conversation has no use for it
   if (!options.prompt && !isatty(STDIN_FILENO)) {
     options.prompt.emplace(std::istreambuf_iterator<char>(std::cin),
                            std::istreambuf_iterator<char>());

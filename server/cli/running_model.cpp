@@ -3,6 +3,7 @@
 #include <spdlog/spdlog.h>
 
 #include "engine/error.h"
+#include "server/cli/chosen_device.h"
 #include "server/cli/chosen_draft.h"
 #include "server/cli/model_source.h"
 #include "server/cli/progress_bar.h"
@@ -42,24 +43,36 @@ gguf::File open_model(const Config& config) {
   return gguf::File::open(fetch_model(config));
 }
 
-}  // namespace
-
-LoadedModel load_weights(const gguf::File& file, const Config& config) {
-  check_device(config);
+LoadedModel load_with_memory(const gguf::File& file, const Config& config,
+                             const MemoryOptions& memory) {
+  const std::shared_ptr<Backend> gpu = open_gpu(config, StartUpChecks::kRun);
   const ChosenDraft draft(fetch_draft(config));
   ProgressBar bar("loading");
   ProgressBar calibration_bar("calibrating the cache");
   LoadedModel model = load_model(
-      file, {.memory = config.memory,
+      file, {.memory = memory,
              .speculation = draft.options(config),
              .threads = config.threads,
              .on_progress = [&](double done) { bar.update(done); },
-             .on_calibration_progress = [&](double done) { calibration_bar.update(done); }});
+             .on_calibration_progress = [&](double done) { calibration_bar.update(done); },
+             .gpu = gpu});
   if (model.reference_kernels) {
     spdlog::warn("this processor has no AVX2, so the slow reference kernels are in use");
   }
   for (const std::string& note : model.notes) spdlog::warn(note);
+  if (const int pages = model.memory.ram_tier_pages; pages > 0) {
+    spdlog::info("RAM tier: {} tokens in {}, for idle and paused sequences",
+                 int64_t{pages} * kPageTokens, format_size(pages * model.memory.needs.page_bytes));
+  }
   return model;
+}
+
+}  // namespace
+
+LoadedModel load_weights(const gguf::File& file, const Config& config) {
+  MemoryOptions memory = config.memory;
+  memory.ram_tier = {};
+  return load_with_memory(file, config, memory);
 }
 
 ChosenTemplate ChosenTemplate::load(const Config& config, const gguf::Metadata& metadata,
@@ -84,7 +97,7 @@ RunningModel::RunningModel(const Config& config) : RunningModel(config, open_mod
 RunningModel::RunningModel(const Config& config, const gguf::File& file)
     : tokenizer_(file.metadata()),
       template_(ChosenTemplate::load(config, file.metadata(), tokenizer_)),
-      loaded_(load_weights(file, config)),
+      loaded_(load_with_memory(file, config, config.memory)),
       outline_(outline_model(loaded_.config, file.metadata())),
       engine_(std::move(loaded_.runner), config.engine),
       served_{.name = model_name(config),

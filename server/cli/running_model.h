@@ -12,7 +12,8 @@
 
 namespace ternd {
 
-// Loads the weights as the settings ask, with a progress bar.
+// Loads the weights as the settings ask, with a progress bar, but for one job: there is no RAM
+// tier.
 LoadedModel load_weights(const gguf::File& file, const Config& config);
 
 // The template that the settings name, or the model's, or else ChatML.

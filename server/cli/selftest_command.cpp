@@ -8,6 +8,7 @@
 
 #include "engine/error.h"
 #include "engine/selftest/selftest.h"
+#include "server/cli/chosen_device.h"
 #include "server/cli/llama_server.h"
 #include "server/cli/model_source.h"
 #include "server/cli/running_model.h"

@@ -7,6 +7,7 @@
 #include <string>
 #include <vector>
 
+#include "engine/device/device_choice.h"
 #include "engine/draft/draft_kind.h"
 #include "engine/engine.h"
 #include "engine/model/memory_plan.h"
@@ -17,8 +18,6 @@
 #include "server/tenants/tenant.h"
 
 namespace ternd {
-
-enum class Device { kAuto, kCpu, kCuda };
 
 // What is unset here comes from the model.
 struct SamplingOverrides {
@@ -50,12 +49,12 @@ struct Config {
   std::vector<Tenant> tenants;      // with none, the server is open
   std::vector<KeyHash> api_keys;    // from flags; their tenant is among the others
   MetricAliases metric_aliases;
-  Device device = Device::kAuto;
+  DeviceRequest device;
   int threads = 0;  // 0: the physical cores
   EngineOptions engine{.speculation = {.lookup = true}};
   DraftKind draft_kind = DraftKind::kAuto;
   std::string draft_model;  // like `model`
-  MemoryOptions memory;
+  MemoryOptions memory{.ram_tier = {int64_t{8192} << 20}};
   SamplingOverrides sampling;
   LogLevel log_level = LogLevel::kInfo;
   LogFormat log_format = LogFormat::kText;

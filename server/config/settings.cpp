@@ -80,12 +80,11 @@ boost::json::object parse_json_object(Text text) {
   return value.get_object();
 }
 
-Device parse_device(Text text) {
+DeviceRequest parse_device(Text text) {
   if (lower_case(text).starts_with("cuda:")) {
-    parse_int(text.substr(text.find(':') + 1), 0, 1023);
-    return Device::kCuda;
+    return {DeviceRequest::Kind::kCuda, parse_int(text.substr(text.find(':') + 1), 0, 1023)};
   }
-  return static_cast<Device>(parse_word(text, {"auto", "cpu", "cuda"}));
+  return {static_cast<DeviceRequest::Kind>(parse_word(text, {"auto", "cpu", "cuda"}))};
 }
 
 CacheType parse_cache_type(Config& config, Text text) {
@@ -98,19 +97,17 @@ CacheType parse_cache_type(Config& config, Text text) {
   return CacheType::kTurbo4;
 }
 
-void set_gpu_layers(Config& config, Text text) {
-  if (text != "all" && text != "auto") parse_int(text, -2, kMaxLayers);
-  config.notes.emplace_back("-ngl is ignored on the CPU");
+// llama-server also spells `auto` -1, and `all` -2.
+std::optional<int> parse_gpu_layers(Text text) {
+  if (text == "-1" || lower_case(text) == "auto") return std::nullopt;
+  if (text == "-2" || lower_case(text) == "all") return kMaxLayers;
+  return parse_int(text, 0, kMaxLayers);
 }
 
-void set_cpu_expert_layers(Config& config, Text text) {
-  parse_int(text, 0, kMaxLayers);
-  config.notes.emplace_back("--n-cpu-moe is ignored on the CPU");
-}
-
-void set_host_cache(Config& config, Text text) {
-  parse_int(text, -1, kMaxTokens);
-  config.notes.emplace_back("--cache-ram is ignored on the CPU, where the whole cache is in RAM");
+RamTierSize parse_ram_tier(Text text) {
+  const int64_t mebibytes = parse_int(text, -1, kMaxTokens);
+  if (mebibytes < 0) return {.bytes = INT64_MAX};
+  return {.bytes = mebibytes << 20, .may_shrink = false};
 }
 
 void set_batch_size(Config& config, Text text) {
@@ -252,7 +249,7 @@ constexpr Setting kSettings[] = {
     {kServer, "limits.reply_logprobs", "", "N", "",
      [](Config& c, Text v) { c.server.limits.reply_logprobs = parse_integer(v, 1, kMaxCount); }},
 
-    {kEngine, "engine.device", "-dev,--device", "NAME", "auto (the default) or cpu",
+    {kEngine, "engine.device", "-dev,--device", "NAME", "auto (the default), cpu, cuda or cuda:N",
      [](Config& c, Text v) { c.device = parse_device(v); }},
     {kEngine, "engine.threads", "-t,--threads", "N", "Threads (default: the physical cores)",
      [](Config& c, Text v) { c.threads = parse_count_or_auto(v, kMaxThreads).value_or(0); }},
@@ -275,12 +272,15 @@ constexpr Setting kSettings[] = {
      [](Config& c, Text v) { c.memory.cache_bytes = parse_size(v); }},
     {kEngine, "cache.tokens", "--kv-cache-tokens", "N", "Caps the tokens that all slots share",
      [](Config& c, Text v) { c.memory.cache_tokens = parse_int(v, 1, kMaxTokens); }},
-    {kEngine, "cache.host_memory", "-cram,--cache-ram", "MIB", "Ignored on the CPU",
-     set_host_cache},
-    {kEngine, "engine.gpu_layers", "-ngl,--gpu-layers,--n-gpu-layers", "N", "Ignored on the CPU",
-     set_gpu_layers},
-    {kEngine, "engine.cpu_expert_layers", "-ncmoe,--n-cpu-moe", "N", "Ignored on the CPU",
-     set_cpu_expert_layers},
+    {kEngine, "cache.host_memory", "-cram,--cache-ram", "MIB",
+     "With a GPU, RAM for idle and paused sequences (default: 8192, or what fits)",
+     [](Config& c, Text v) { c.memory.ram_tier = parse_ram_tier(v); }},
+    {kEngine, "engine.gpu_layers", "-ngl,--gpu-layers,--n-gpu-layers", "N",
+     "Layers on the GPU, counting the output head: a number, all or auto (the default)",
+     [](Config& c, Text v) { c.memory.gpu_layers = parse_gpu_layers(v); }},
+    {kEngine, "engine.cpu_expert_layers", "-ncmoe,--n-cpu-moe", "N",
+     "With a GPU, the CPU computes the experts of the first N layers",
+     [](Config& c, Text v) { c.memory.cpu_expert_layers = parse_int(v, 0, kMaxLayers); }},
     {kEngine, "", "-b,--batch-size", "N", "Ignored: steps are sized by time", set_batch_size},
     {kEngine, "", "-ub,--ubatch-size", "N", "Likewise", set_batch_size},
     {kEngine, "", "-ctxcp,--ctx-checkpoints", "N", "Ignored: snapshots share the cache",

@@ -3,16 +3,16 @@
 import re
 import subprocess
 
-from harness import BUILD_DIR, PATIENCE_SECONDS, clean_environment
+from harness import PATIENCE_SECONDS, PROGRAM, clean_environment
 
 
-def command_line(*arguments):
-    return [str(BUILD_DIR / "ternd"), *map(str, arguments)]
+def command_line(*arguments, program=PROGRAM):
+    return [str(program), *map(str, arguments)]
 
 
-def run(*arguments, env=None, stdin="", timeout=PATIENCE_SECONDS):
+def run(*arguments, env=None, stdin="", timeout=PATIENCE_SECONDS, program=PROGRAM):
     return subprocess.run(
-        command_line(*arguments),
+        command_line(*arguments, program=program),
         input=stdin.encode(),
         capture_output=True,
         env=clean_environment(env),

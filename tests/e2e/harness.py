@@ -17,6 +17,7 @@ import pytest
 
 REPOSITORY = Path(__file__).resolve().parents[2]
 BUILD_DIR = REPOSITORY / os.environ.get("TERND_BUILD_DIR", "build")
+PROGRAM = BUILD_DIR / "ternd"
 
 # Only a hang runs into it, even in a sanitizer build on a busy machine.
 PATIENCE_SECONDS = 180.0
@@ -61,6 +62,7 @@ class Server:
         env: Mapping[str, str] | None = None,
         key: str = "unused",
         tls: ssl.SSLContext | None = None,
+        program: Path = PROGRAM,
     ) -> None:
         self._log_path = log_path
         self._key = key
@@ -68,7 +70,7 @@ class Server:
         self.state_dir = log_path.parent / "state"
         with log_path.open("wb") as log:
             self.process = subprocess.Popen(
-                [str(BUILD_DIR / "ternd"), "serve", *map(str, arguments), "--port", "0"],
+                [str(program), "serve", *map(str, arguments), "--port", "0"],
                 stdin=subprocess.DEVNULL,
                 stdout=log,
                 stderr=log,

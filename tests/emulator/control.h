@@ -24,6 +24,7 @@ struct Settings {
   int64_t memory_bytes = int64_t{8} << 30;
   int multiprocessors = 4;
   int64_t failing_synchronization = 0;  // counted from 1; the device then stays failed
+  int64_t failing_graph_launch = 0;     // likewise
   bool hides_memory = false;  // the host faults on device memory; slow with many allocations
 };
 

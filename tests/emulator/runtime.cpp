@@ -369,7 +369,9 @@ cudaError_t cudaGraphLaunch(cudaGraphExec_t executable, cudaStream_t stream) {
   return call([&] {
     if (stream->capture) return spoil_capture();
     stream->work.emplace_back([work = executable->work] { run_all(*work); });
-    ++counters().graph_launches;
+    if (++counters().graph_launches == settings().failing_graph_launch) {
+      device().failure = "an injected fault";
+    }
     return cudaSuccess;
   });
 }

@@ -1,0 +1,203 @@
+// Whole models on the emulated GPU, through the real scheduler.
+
+#include <gtest/gtest.h>
+
+#include <cmath>
+#include <cstdlib>
+
+#include "kernels/cuda/cuda_backend.h"
+#include "tests/emulator/control.h"
+#include "tests/support/errors.h"
+#include "tests/support/placed_model.h"
+
+namespace ternd::test {
+namespace {
+
+// Of the mean difference in log-probability. A quantized product rounds its input to 8 bits, so a
+// last bit that differs can move a value by a whole step.
+double cpu_tolerance(const PlacedSubject& subject) {
+  return std::string_view(subject.type) == "F32" ? 0.005 : 0.1;
+}
+
+// TERND_CHECKS, as for the kernels, adds the slow ones.
+std::vector<PlacedSubject> with_slow(std::vector<PlacedSubject> quick,
+                                     std::initializer_list<PlacedSubject> slow) {
+  const char* asked = std::getenv("TERND_CHECKS");
+  if (asked != nullptr && std::string_view(asked) != "quick") quick.insert(quick.end(), slow);
+  return quick;
+}
+
+std::vector<PlacedSubject> batched_subjects() {
+  using enum CacheType;
+  using enum Guesser;
+  return with_slow(
+      {{"DenseTurboLookup", "qwen3", "Q8_0", "quiet", kTurbo3, kLookup},
+       {"TernaryHybridMtp", "qwen35", "PQ2_0", "rotated+mtp-trained", kF16, kMtp},
+       {"HybridExpertsInFloats", "qwen35moe", "F32", "plain"},
+       {"ExpertsPartlyInRam", "qwen3moe", "Q4_K", "plain", kQ8_0, kNone, {}, 1},
+       {"SplitDenseDraft", "llama", "Q4_0", "quiet", kF16, kDraftModel, 2}},
+      {{"DenseMixedTypes", "qwen2", "mixed", "layers-4"},
+       {"DenseLowBitTypes", "llama", "mixed-low-bit", "tied-head", kTurbo4, kNone, 2},
+       {"BonsaiTurbo", "qwen35", "PTQ1_0", "rotated-1024+quiet", kTurbo3, kLookup},
+       {"HybridDraft", "qwen35", "Q8_0", "quiet", kTurbo2, kDraftModel},
+       {"HybridExpertsTurboMtp", "qwen35moe", "Q4_K", "mtp-trained", kTurbo3, kMtp},
+       {"SplitHybridTurboMtp", "qwen35", "PQ2_0", "rotated+layers-4+mtp-trained", kTurbo3, kMtp, 3},
+       {"SplitWithExpertsInRam", "qwen35moe", "PQ2_0", "rotated+quiet", kF16, kLookup, 2, 2},
+       {"OnlyTheHead", "qwen35", "Q8_0", "quiet", kTurbo3, kLookup, 1}});
+}
+
+std::vector<PlacedSubject> rotating_subjects() {
+  using enum CacheType;
+  using enum Guesser;
+  return with_slow(
+      {{"SplitHybridTurbo", "qwen35", "PQ2_0", "rotated", kTurbo3, kNone, 2, {}, false}},
+      {{"Dense", "llama", "Q8_0", "plain"},
+       {"HybridMtp", "qwen35", "PQ2_0", "rotated+mtp-trained", kTurbo3, kMtp},
+       {"HybridExpertsDraft", "qwen35moe", "Q4_K", "quiet", kF16, kDraftModel}});
+}
+
+// The CPU scores the very text that the GPU drew, so that a near tie cannot part them.
+void expect_close_to_cpu(const PlacedModel& model, const std::vector<GenerationRequest>& requests,
+                         const BatchRun& gpu, double tolerance) {
+  std::vector<GenerationRequest> texts;
+  for (size_t i = 0; i < requests.size(); ++i) {
+    texts.push_back(scored(continued(requests[i], gpu.outputs[i])));
+    texts.back().max_tokens = 0;
+  }
+  const BatchRun cpu = run_together(*model.load(nullptr).runner, texts);
+  double difference = 0;
+  size_t count = 0;
+  for (size_t i = 0; i < requests.size(); ++i) {
+    std::vector<SampledToken> got = gpu.outputs[i].prompt_scores;
+    got.insert(got.end(), gpu.outputs[i].tokens.begin(), gpu.outputs[i].tokens.end());
+    const auto wanted = std::span(cpu.outputs[i].prompt_scores).last(got.size());
+    for (size_t k = 0; k < got.size(); ++k)
+      difference += std::abs(got[k].logprob - wanted[k].logprob);
+    count += got.size();
+  }
+  const double mean = difference / static_cast<double>(count);
+  testing::Test::RecordProperty("mean_difference", std::to_string(mean));
+  EXPECT_LT(mean, tolerance);
+}
+
+class EmulatedGpu : public testing::Test {
+ protected:
+  EmulatedGpu() { emulator::settings().order = emulator::Order::kShuffled; }
+  ~EmulatedGpu() override { emulator::reset(); }
+};
+
+class EmulatedModel : public EmulatedGpu, public testing::WithParamInterface<PlacedSubject> {
+ protected:
+  EmulatedModel() { emulator::settings().hides_memory = true; }
+
+  const PlacedModel model_{GetParam()};
+};
+
+class BatchedModel : public EmulatedModel {};
+
+TEST_P(BatchedModel, MatchesTheCpuAndHasTheSameBitsAlone) {
+  const LoadedModel gpu = model_.load(cuda::make_backend(0));
+  std::vector requests{scored(greedy(kPageTokens - 4, 12, 1)), sampled(3, 8, 2)};
+  if (GetParam().guesser == Guesser::kLookup) {
+    requests[0].sampling.logit_bias = {{requests[0].prompt[0], 100.0F}};  // so that text repeats
+  }
+  const BatchRun together = run_together(*gpu.runner, requests, model_.speculation());
+  EXPECT_EQ(together.most_segments, 2);
+  EXPECT_EQ(together.stats.accepted_tokens > 0, GetParam().guesser != Guesser::kNone);
+  expect_close_to_cpu(model_, requests, together, cpu_tolerance(GetParam()));
+
+  for (size_t i = 0; i < requests.size(); ++i) {
+    expect_same_bits(run_together(*gpu.runner, {requests[i]}).outputs[0], together.outputs[i]);
+  }
+  if (GetParam().gpu_layers != 1) {
+    EXPECT_GT(emulator::counters().graph_launches, 0);
+  }
+}
+
+INSTANTIATE_TEST_SUITE_P(, BatchedModel, testing::ValuesIn(batched_subjects()),
+                         testing::PrintToStringParamName());
+
+class RotatingModel : public EmulatedModel {};
+
+TEST_P(RotatingModel, ConversationsComeBackFromRamWithTheSameBits) {
+  const std::vector conversations{greedy(kPageTokens + 1, 3, 1), sampled(kPageTokens + 1, 3, 2)};
+  const BatchRun rotated = model_.rotate_through_ram(cuda::make_backend(0), conversations);
+  const GenerationRequest second_turn = continued(conversations[0], rotated.outputs[0]);
+  const BatchRun cold = run_together(*model_.load(cuda::make_backend(0)).runner, {second_turn});
+  expect_same_bits(rotated.outputs[conversations.size()], cold.outputs[0]);
+}
+
+INSTANTIATE_TEST_SUITE_P(, RotatingModel, testing::ValuesIn(rotating_subjects()),
+                         testing::PrintToStringParamName());
+
+class DecodingModel : public EmulatedModel {};
+
+// The first step of a shape runs as plain launches. The others here reach into a new page.
+TEST_P(DecodingModel, AStepIsOneGraphLaunchAndOneSynchronization) {
+  const LoadedModel gpu = model_.load(cuda::make_backend(0));
+  const LoneSequence sequence(*gpu.runner);
+  const std::vector<Token> text = parity_prompt(kPageTokens + 2);
+  const SampleRequest sample{.temperature = 0.8F, .top_k = 40, .top_p = 0.95F};
+  const auto step = [&](Position first, int rows) {
+    const StepPlan plan{
+        .segments = {sequence.segment(first, std::span(text).subspan(first, rows), {&sample, 1})}};
+    gpu.runner->submit(plan);
+    gpu.runner->collect();
+  };
+  constexpr Position kPrompt = kPageTokens - 3;
+  step(0, kPrompt);
+  step(kPrompt, 1);
+
+  for (Position position = kPrompt + 1; position < std::ssize(text); ++position) {
+    SCOPED_TRACE(position);
+    emulator::counters() = {};
+    step(position, 1);
+    const emulator::Counters& counted = emulator::counters();
+    EXPECT_EQ(counted.graph_launches, 1);
+    EXPECT_EQ(counted.kernel_launches, 0);
+    EXPECT_EQ(counted.synchronizations, 1);
+    EXPECT_EQ(counted.allocations, 0);
+  }
+}
+
+INSTANTIATE_TEST_SUITE_P(, DecodingModel,
+                         testing::Values(PlacedSubject{"Bonsai2",
+                                                       "qwen35",
+                                                       "PQ2_0",
+                                                       "rotated-1024",
+                                                       CacheType::kTurbo3,
+                                                       Guesser::kLookup,
+                                                       {},
+                                                       {},
+                                                       false},
+                                         PlacedSubject{"ExpertsWithMtp", "qwen35moe", "Q4_K", "mtp",
+                                                       CacheType::kF16, Guesser::kMtp}),
+                         testing::PrintToStringParamName());
+
+TEST_F(EmulatedGpu, AFaultWhileLoadingIsAnError) {
+  const PlacedModel model({"Dense", "llama", "Q8_0", "plain"});
+  const std::shared_ptr<Backend> gpu = cuda::make_backend(0);
+  emulator::settings().failing_synchronization = emulator::counters().synchronizations + 1;
+  EXPECT_THAT([&] { model.load(gpu); }, FailsWith("the GPU failed while the model was loading"));
+}
+
+TEST_F(EmulatedGpu, MemoryThatVanishesWhileLoadingIsAnError) {
+  const TinyFile file("llama", "Q8_0", "plain");
+  const LoadOptions options{
+      .on_progress = [](double) { emulator::settings().memory_bytes = 1 << 20; },
+      .gpu = cuda::make_backend(0)};
+  EXPECT_THAT([&] { load_model(file.file(), options); },
+              FailsWith("memory ran out while the model was loading"));
+}
+
+TEST_F(EmulatedGpu, ThePoolIsSizedFromWhatTheWeightsLeave) {
+  const TinyFile file("llama", "Q8_0", "plain");
+  emulator::settings().memory_bytes = 1 << 30;
+  const std::shared_ptr<Backend> gpu = cuda::make_backend(0);
+  const auto lose_memory = [](double) { emulator::settings().memory_bytes = 800 << 20; };
+  const LoadedModel model = load_model(file.file(), {.on_progress = lose_memory, .gpu = gpu});
+  EXPECT_NEAR(gpu->free_bytes().value(), 512 << 20, 64 << 20);
+}
+
+}  // namespace
+}  // namespace ternd::test

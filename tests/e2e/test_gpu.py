@@ -1,0 +1,163 @@
+"""The GPU's flags and errors, in the build of ternd whose GPU is emulated."""
+
+import json
+import re
+
+import commands
+import pytest
+from harness import BUILD_DIR, PATIENCE_SECONDS, Server
+
+EMULATED = BUILD_DIR / "tests" / "ternd_emulated"
+
+
+def on_gpu(**emulator):
+    """The options of a command, for these settings of the emulator."""
+    env = {f"TERND_EMULATOR_{name.upper()}": str(value) for name, value in emulator.items()}
+    return {"program": EMULATED, "env": {"TERND_ENGINE_DEVICE": "auto", **env}}
+
+
+def check(model, flags, **emulator):
+    """All that check-config prints."""
+    result = commands.run("check-config", "-m", model, *flags.split(), **on_gpu(**emulator))
+    assert result.returncode == 0, result.stderr
+    return result.stderr.decode() + result.stdout.decode()
+
+
+def refuse(model, flags, command="check-config", **emulator):
+    return commands.refuse(command, "-m", model, *flags.split(), **on_gpu(**emulator))
+
+
+@pytest.fixture(scope="module")
+def mixture(make_tiny_model):
+    return make_tiny_model("qwen3moe", "f32")
+
+
+def test_the_version_lists_the_back_ends():
+    assert commands.succeed("--version", **on_gpu()).endswith(
+        "back ends: cpu, cuda (the emulator)\n"
+    )
+
+
+@pytest.mark.parametrize(
+    ("flags", "condition", "reason"),
+    [
+        ("--device cuda", "absent", "shows no GPU"),
+        ("--device cuda", "no_driver", "no NVIDIA driver is installed"),
+        ("--device cuda:0", "broken", "no GPU can be used"),
+        ("--device auto", "too_old", "cannot run this ternd"),
+        ("--device cuda:1", "working", "there is no cuda:1; this machine has cuda:0"),
+        ("-ngl most", "working", "--gpu-layers"),
+        ("--cache-ram 1000000000", "working", "of RAM is available"),
+    ],
+)
+def test_a_refusal_gives_its_reason(tiny_model, flags, condition, reason):
+    assert reason in refuse(tiny_model, flags, condition=condition)
+
+
+@pytest.mark.parametrize(
+    "command", ["serve --port 0", "run -p a", "bench", "selftest", f"perplexity -f {__file__}"]
+)
+def test_no_command_falls_back_to_the_cpu(tiny_model, command):
+    name, *flags = command.split()
+    assert "no GPU can be used" in refuse(
+        tiny_model, " ".join([*flags, "--device cuda"]), name, condition="absent"
+    )
+
+
+@pytest.mark.parametrize(
+    ("flags", "share"),
+    [
+        ("", None),
+        ("-ngl all", None),
+        ("-ngl 3", None),
+        ("-ngl 2", "1 layer"),
+        ("--n-cpu-moe 99", "the experts of 2 layers"),
+        ("-ngl 2 -ncmoe 2", "1 layer and the experts of 1 more"),
+    ],
+)
+def test_the_flags_place_layers_and_experts(mixture, flags, share):
+    text = check(mixture, flags)
+    assert re.findall(r"On the CPU: (.*)\.", text) == ([share] if share else [])
+    assert "ignored" not in text
+
+
+def test_the_cpu_says_what_it_ignores(tiny_model):
+    text = check(tiny_model, "--device cpu -ngl 1 -ncmoe 1 --cache-ram 1", condition="broken")
+    assert re.findall(r"(\S+) is ignored on the CPU", text) == [
+        "-ngl",
+        "--n-cpu-moe",
+        "--cache-ram",
+    ]
+    assert "the CPU is in use, since -ngl is 0" in check(tiny_model, "-ngl 0")
+    assert "the model has no experts" in check(tiny_model, "-ncmoe 1")
+
+
+def test_a_model_that_does_not_fit_spills_loudly_or_is_told_what_would(mixture):
+    figures = refuse(mixture, "-ngl all -c 4096 --reserve-memory 900GiB")
+    needed, total = map(float, re.search(r"needs (\S+) MiB.* but (\d+) MiB", figures).groups())
+    tight = f"-c 4096 --reserve-memory {total - needed - 5}MiB"
+
+    remedies = (
+        refuse(mixture, f"{tight} -ngl all")
+        .partition("; it would fit with ")[2]
+        .split(", or with ")
+    )
+    assert [remedy.split()[0] for remedy in remedies] == ["-c", "--kv-cache-type", "--n-cpu-moe"]
+    for remedy in remedies:
+        assert "the model fits" in check(mixture, f"{tight} -ngl all {remedy}")
+    assert re.search(
+        rf"warning.* the CPU computes the experts .*{remedies[-1]}", check(mixture, tight)
+    )
+
+
+def test_a_faulty_card_fails_a_start_up_check(tiny_model):
+    line = refuse(tiny_model, "--port 0", "serve", failing_synchronization=2)
+    assert re.search(r"cuda:0 .* failed the start-up check \w+: ", line)
+
+
+def test_a_fault_in_a_step_ends_the_request_and_the_server(tiny_model, tmp_path):
+    flags = ["-m", tiny_model, "--spec-type", "none", "--cache-ram", 16]
+    server = Server(flags, tmp_path / "log", **on_gpu(failing_graph_launch=20))
+    try:
+        assert re.search(r"device: .*\(cuda:0, sm_86\)\n", server.log())
+        assert "RAM tier: 16384 tokens in 16.0 MiB" in server.log()
+        request = {"prompt": "a", "ignore_eos": True, "max_tokens": 4}
+        assert server.post("/v1/completions", **request)["usage"]["completion_tokens"] == 4
+        status, body = server.request("POST", "/v1/completions", request | {"max_tokens": 99})
+        assert (status // 100, list(body)) == (5, ["error"])
+        assert server.process.wait(PATIENCE_SECONDS) == 1
+        assert "ternd: the engine failed" in server.log()
+    finally:
+        server.stop()
+
+
+def test_bench_gives_the_share_of_the_rated_bandwidth(tiny_model):
+    flags = ["-p", 4, "-n", 3, "-np", 2, "-r", 1, "--json"]
+    report = json.loads(commands.succeed("bench", "-m", tiny_model, *flags, **on_gpu()))
+    prefill, *decodes = report["results"]
+    assert prefill["bandwidth_share"] is None
+    assert [result["streams"] for result in decodes] == [1, 2]
+    for result in decodes:
+        share = result["gigabytes_per_second"] / report["rated_gigabytes_per_second"]
+        assert result["bandwidth_share"] == pytest.approx(share)
+
+    *_, head, _, row, _ = commands.succeed(
+        "bench", "-m", tiny_model, *flags[:-1], **on_gpu()
+    ).splitlines()
+    assert head.endswith(f"GB/s  of the rated {report['rated_gigabytes_per_second']:.0f}")
+    assert row.endswith("%")
+
+
+def test_run_and_perplexity_agree_with_the_cpu(tiny_model):
+    def perplexity(device):
+        flags = f"-f {__file__} -c 64 --chunks 2 --json --device {device}".split()
+        return json.loads(commands.succeed("perplexity", "-m", tiny_model, *flags, **on_gpu()))[
+            "perplexity"
+        ]
+
+    def text(device):
+        flags = f"-p hello -n 4 --temp 0 -ngl 2 --device {device}".split()
+        return commands.succeed("run", "-m", tiny_model, *flags, **on_gpu())
+
+    assert perplexity("cuda") == pytest.approx(perplexity("cpu"), rel=0.02)
+    assert text("cuda") == text("cpu")
