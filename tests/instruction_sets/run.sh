@@ -15,8 +15,8 @@ test_set() {
   shift
   say "testing the $name kernels"
   shards=$(job_count)
-  seq 0 $((shards - 1)) | xargs --max-procs "$shards" -I SHARD \
-    env TERND_CPU_KERNELS="$name" GTEST_TOTAL_SHARDS="$shards" GTEST_SHARD_INDEX=SHARD \
+  seq 0 $((shards - 1)) | xargs --max-procs "$shards" -I {} \
+    env TERND_CPU_KERNELS="$name" GTEST_TOTAL_SHARDS="$shards" GTEST_SHARD_INDEX={} \
     "$@" --gtest_brief=1 --gtest_filter="$filter"
 }
 
@@ -37,4 +37,4 @@ say "building the kernels for aarch64"
 cmake -S tests/instruction_sets/aarch64 -B build/aarch64 -G Ninja -DTERND_WERROR=ON >/dev/null
 cmake --build build/aarch64 --parallel "$(job_count)"
 ctest --test-dir build/aarch64 --output-on-failure --no-tests=error
-test_set NEON qemu-aarch64 -cpu neoverse-n1 build/aarch64/kernels_tests
+test_set NEON qemu-aarch64 -cpu neoverse-n1 -L /usr/aarch64-linux-gnu build/aarch64/kernels_tests

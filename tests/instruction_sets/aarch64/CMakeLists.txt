@@ -22,4 +22,4 @@ ternd_add_sources(kernels_tests ${sources})
 target_include_directories(kernels_tests SYSTEM PRIVATE
                            ${gtest} ${gtest}/include ${gmock} ${gmock}/include)
 target_compile_options(kernels_tests PRIVATE -O0)
-target_link_libraries(kernels_tests PRIVATE ternd_kernels -static)
+target_link_libraries(kernels_tests PRIVATE ternd_kernels)
