@@ -13,6 +13,7 @@
 #include "engine/model/tensor_loader.h"
 #include "engine/model/weights.h"
 #include "kernels/cpu/cpu_backend.h"
+#include "kernels/cpu/kernel_choice.h"
 #include "kernels/device_error.h"
 
 namespace ternd {
@@ -53,7 +54,7 @@ Devices open_devices(const LoadOptions& options, LoadedModel& model) {
       options.reference_kernels ? cpu::reference_kernels() : cpu::fastest_kernels();
   const std::shared_ptr<Backend> cpu =
       cpu::make_backend(kernels, options.threads > 0 ? options.threads : usable_cores());
-  model.reference_kernels = &kernels == &cpu::reference_kernels();
+  model.kernel_warnings = cpu::kernel_choice().warnings;
   model.device = cpu->description();
   if (!options.gpu) return {cpu};
   model.device = fmt::format("{}, with {} on {}", options.gpu->description(),

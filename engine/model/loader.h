@@ -27,11 +27,11 @@ struct LoadOptions {
 struct LoadedModel {
   ModelConfig config;
   MemoryPlan memory;
-  std::string device;                       // for the log, such as "CPU (AVX2, 2 threads)"
-  bool reference_kernels = false;           // worth a warning: they are slow
-  int64_t decode_bytes = 0;                 // of weights that one step reads
-  DraftKind draft_kind = DraftKind::kNone;  // of the runner's drafter
-  std::vector<std::string> notes;           // for the log: what was left out, and why
+  std::string device;                        // for the log, such as "CPU (AVX2, 2 threads)"
+  std::vector<std::string> kernel_warnings;  // why slower CPU kernels are in use
+  int64_t decode_bytes = 0;                  // of weights that one step reads
+  DraftKind draft_kind = DraftKind::kNone;   // of the runner's drafter
+  std::vector<std::string> notes;            // for the log: what was left out, and why
   std::unique_ptr<Runner> runner;
 };
 

@@ -56,9 +56,7 @@ LoadedModel load_with_memory(const gguf::File& file, const Config& config,
              .on_progress = [&](double done) { bar.update(done); },
              .on_calibration_progress = [&](double done) { calibration_bar.update(done); },
              .gpu = gpu});
-  if (model.reference_kernels) {
-    spdlog::warn("this processor has no AVX2, so the slow reference kernels are in use");
-  }
+  for (const std::string& warning : model.kernel_warnings) spdlog::warn(warning);
   for (const std::string& note : model.notes) spdlog::warn(note);
   if (const int pages = model.memory.ram_tier_pages; pages > 0) {
     spdlog::info("RAM tier: {} tokens in {}, for idle and paused sequences",
