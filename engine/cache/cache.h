@@ -121,9 +121,13 @@ class Cache {
 
   int pages_in_use() const { return pool_.size() - pool_.available() - pages_cached(); }
   int pages_cached() const { return holdings_.idle_pages(); }
-  int pages_of(const std::string& tenant) const { return holdings_.pages_of(tenant); }
+  int pages_of(AccountId account, double weight) const {
+    return holdings_.pages_of(account, weight);
+  }
   int64_t evictions() const { return evictions_; }
-  int host_pages_of(const std::string& tenant) const { return host_.holdings().pages_of(tenant); }
+  int host_pages_of(AccountId account, double weight) const {
+    return host_.holdings().pages_of(account, weight);
+  }
   HostTierStats host_stats() const;
 
   // Checks every count and link, given all the leases that are not empty.

@@ -81,12 +81,6 @@ PageId Holdings::choose_eviction(AccountId taker) const {
   return chosen;
 }
 
-int Holdings::pages_of(const std::string& tenant) const {
-  const Member& member = members_.at(tenant);
-  const Account& account = accounts_[member.account];
-  return static_cast<int>(account.pages * (member.weight / account.weight));
-}
-
 bool Holdings::audit(const PagePool& pool, int unowned) const {
   std::vector<int> pages(accounts());
   for (PageId page = 0; page < pool.touched(); ++page) {

@@ -52,8 +52,10 @@ class Holdings {
   // there is no other.
   PageId choose_eviction(AccountId taker) const;
 
-  // Of a group's pages, the tenant's part by weight.
-  int pages_of(const std::string& tenant) const;
+  // Of a group's pages, the part of a member with this weight.
+  int pages_of(AccountId account, double weight) const {
+    return static_cast<int>(accounts_[account].pages * (weight / accounts_[account].weight));
+  }
 
   int accounts() const { return static_cast<int>(accounts_.size()); }
   int idle_pages(AccountId account) const { return accounts_[account].idle_pages; }

@@ -15,8 +15,9 @@ constexpr double kRecomputedPerServedToken = 0.03;
 constexpr int kLoadedPerRecomputedToken = 16;
 
 // Looking up a long prompt is not free, so one that did not fit is tried again only when some
-// sequence has moved, or this many steps have passed.
+// sequence has moved, or a few steps have passed: more for a longer prompt.
 constexpr int kRetrySteps = 4;
+constexpr int kRetriedPagesPerStep = 16;
 
 // Beyond this, a tenant's paused sequences take turns among themselves, or a crowd of users would
 // fill the pool with replies that had hardly begun.
@@ -119,7 +120,13 @@ void Admission::force_a_start() {
 }
 
 bool Admission::take_over_a_slot() {
+  double most_service = -1;  // of the tenants that could lose one
+  for (const Sequence* holder : roster_.running()) {
+    if (!policy::has_had_its_turn(*holder, step_)) continue;
+    most_service = std::max(most_service, tenant_of(*holder).service);
+  }
   for (const Share* tenant : roster_.everyone().waiting) {
+    if (tenant->service > most_service) break;
     Sequence* taker = challenger_of(*tenant);
     if (taker == nullptr) continue;
     Sequence* victim = policy::choose(
@@ -153,7 +160,8 @@ Sequence* Admission::challenger_of(const Share& tenant) const {
 
 // Returns whether it has left the queue.
 bool Admission::try_start(Sequence& sequence) {
-  const auto epoch = [this] { return roster_.changes() + step_ / kRetrySteps; };
+  const int wait = std::max(kRetrySteps, pages_for(sequence.goal()) / kRetriedPagesPerStep);
+  const auto epoch = [&] { return roster_.changes() + step_ / wait; };
   if (sequence.placement.refused_in == epoch()) return false;
   const bool has_pages = !sequence.lease.empty();
   if (!has_pages && is_backlogged()) return false;

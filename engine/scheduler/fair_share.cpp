@@ -131,6 +131,7 @@ Share& FairShare::member(Share& parent, const std::string& name) {
   if (!share) {
     share = std::make_unique<Share>();
     share->parent = &parent;
+    if (&parent == &everyone_) share->counters.name = name;
     share->serial = next_serial_++;
   }
   return *share;

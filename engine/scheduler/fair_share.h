@@ -44,7 +44,9 @@ struct Share {
   double next_clock = 0;  // scratch
   double most_service = 0;
 
-  TenantStats counters;  // a tenant's only
+  // A tenant's only.
+  TenantStats counters;
+  AccountId account = 0;  // of its latest request
 };
 
 inline Share& tenant_of(const Sequence& sequence) { return *sequence.placement.user->parent; }

@@ -19,11 +19,6 @@ std::pair<const Share*, const Share*> rivals(const Sequence& a, const Sequence& 
   return {a.placement.user, b.placement.user};
 }
 
-bool has_had_its_turn(const Placement& placement, int64_t step) {
-  return placement.charged - placement.charged_at_start >= kShortestRun ||
-         step - placement.started_at_step >= kShortestRun;
-}
-
 // Its owner has all that it asked for, and still fewer slots for its weight than the other's.
 bool is_more_modest(const Sequence& sequence, const Sequence& other) {
   const auto [modest, busy] = rivals(sequence, other);
@@ -60,10 +55,16 @@ bool is_paused_before(const Sequence& a, const Sequence& b) {
   return rank(*of_a, a) > rank(*of_b, b);
 }
 
+bool has_had_its_turn(const Sequence& holder, int64_t step) {
+  const Placement& placement = holder.placement;
+  return placement.charged - placement.charged_at_start >= kShortestRun ||
+         step - placement.started_at_step >= kShortestRun;
+}
+
 bool may_take_slot(const Sequence& taker, const Sequence& holder, int64_t step) {
   const auto [under, over] = rivals(taker, holder);
   return under->service <= over->service && under->slots_for_weight() < over->slots_for_weight() &&
-         has_had_its_turn(holder.placement, step);
+         has_had_its_turn(holder, step);
 }
 
 bool may_take_pages(const Sequence& taker, const Sequence& holder, int64_t step,

@@ -20,6 +20,9 @@ bool is_admitted_before(const Sequence& a, const Sequence& b);
 // Those without a slot go first, and then the owner with the most slots for its weight.
 bool is_paused_before(const Sequence& a, const Sequence& b);
 
+// Whether a running sequence has had its slot for long enough to lose it.
+bool has_had_its_turn(const Sequence& holder, int64_t step);
+
 // The holder's owner must have had no fewer tokens and have more slots, both for its weight, and
 // the holder must have had its turn.
 bool may_take_slot(const Sequence& taker, const Sequence& holder, int64_t step);

@@ -7,6 +7,7 @@ namespace ternd {
 void Roster::add(Sequence& sequence) {
   cache_.enroll(sequence.lease, sequence.owner());
   shares_.join(sequence);
+  tenant_of(sequence).account = sequence.lease.account;
   move(sequence, Stage::kQueued);
 }
 

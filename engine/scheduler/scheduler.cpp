@@ -115,11 +115,10 @@ void Scheduler::report(EngineStats& stats) const {
   auto entry = tenants.begin();
   for (const auto& [name, share] : shares().members) {
     TenantStats& tenant = *entry++ = share->counters;
-    tenant.name = name;
     tenant.running = share->running;
     tenant.waiting = share->sequences - share->running;
-    tenant.pages = cache_.pages_of(name);
-    tenant.host_pages = cache_.host_pages_of(name);
+    tenant.pages = cache_.pages_of(share->account, share->weight);
+    tenant.host_pages = cache_.host_pages_of(share->account, share->weight);
     stats.running += tenant.running;
     stats.waiting += tenant.waiting;
     stats.preemptions += tenant.preemptions;

@@ -33,7 +33,8 @@ class CacheShareTest : public testing::TestWithParam<int> {
   }
 
   int pages_of(const std::string& tenant) const {
-    return simulation.scheduler().cache().pages_of(tenant);
+    const std::vector<TenantStats> tenants = simulation.scheduler().stats().tenants;
+    return std::ranges::find(tenants, tenant, &TenantStats::name)->pages;
   }
 
   Simulation simulation{{.limits = {.pages = kPool,
