@@ -16,8 +16,10 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from statistics import median
 
-from versus import MB, PROMPT_TOKENS, batched_bench_speeds, existing, positive, run
+from programs import MB, existing, positive, run
+from time_peer import batched_bench_speeds
 
+PROMPT_TOKENS = 256
 BASE = "f16"
 PEER = "ik_llama.cpp q8_0"
 

@@ -1,131 +1,122 @@
 #!/usr/bin/env python3
-"""Compares ternd's speed with ik_llama.cpp's, and checks ternd's peak memory.
+"""Compares ternd's speed with ik_llama.cpp's, and with the limits of the machine.
 
     tests/bench/versus.py build/ternd PATH/TO/ik_llama.cpp/build/bin MODEL.gguf... -t 2
 
 For a file that ik_llama.cpp cannot read, OURS.gguf=THEIRS.gguf gives it another of the same shape.
 
-The two take turns, since a shared machine's speed drifts. Figures are medians over the rounds, in
-tokens a second, and a ratio is the median of the rounds' ratios.
+ternd is timed through HTTP by the client's clock, with speculation off. The peer is timed by its
+own tools, each test at the best of several settings. The two take turns, since a shared machine's
+speed drifts. Figures are medians over the rounds, in tokens a second, and a ratio is the median of
+the rounds' ratios.
 """
 
 import argparse
 import json
-import os
-import shlex
-import subprocess
 import sys
-import tempfile
 from collections.abc import Sequence
-from dataclasses import dataclass
+from contextlib import ExitStack
 from pathlib import Path
 from statistics import median
+from typing import Any
 
-PROMPT_TOKENS = 256
-STREAMS = 8
-TESTS = [f"{PROMPT_TOKENS}-token prompt", "One stream", f"{STREAMS} streams"]
-MB = 10**6
-MEMORY_ALLOWANCE = 300 * MB  # beyond the file and the cache in use
+from programs import Failed, existing, positive, run
+from time_peer import DEEP_SETTINGS, SETTINGS, best_settings, time_peer
+from time_ternd import warm_server
+from workload import EIGHT_STREAMS, ONE_STREAM, PREFILL, STREAMS, Job, Speeds, Work, work_of
 
+DEEP_TOKENS_FACTOR = 4  # a deep model is small, so its steps are short
 
-@dataclass(frozen=True)
-class Job:
-    model: Path
-    peer_model: Path
-    threads: int
-    tokens: int  # that each stream generates
+Record = dict[str, Any]
 
 
-@dataclass(frozen=True)
-class Finished:
-    stdout: str
-    stderr: str
-    peak_bytes: int
+def shares(test: str, speed: float, work: Work, limits: Record) -> dict[str, float]:
+    """Of the limits that could bind the test."""
+    found = {}
+    if test != PREFILL:
+        steps = speed / (STREAMS if test == EIGHT_STREAMS else 1)
+        found["bandwidth"] = steps * work.decode_bytes / limits["bytes_per_second"]
+    if test != ONE_STREAM:
+        products = work.prompt_products if test == PREFILL else work.decode_products
+        found["multiply_adds"] = speed * products / limits["multiply_adds_per_second"]
+    return found
 
 
-@dataclass(frozen=True)
-class TerndRun:
-    speeds: list[float]  # in the order of TESTS
-    peak_bytes: int
-    cache_bytes: int
+def summarise(
+    job: Job, test: str, ours: Sequence[Speeds], theirs: Sequence[Speeds], limits: Record
+) -> Record:
+    def side(rounds: Sequence[Speeds], work: Work) -> Record:
+        speeds = [each[test] for each in rounds]
+        # At depth, most of the work is attention's.
+        found = {} if job.is_deep else shares(test, median(speeds), work, limits)
+        return {"tokens_per_second": median(speeds), "rounds": speeds, "shares": found}
+
+    ratios = [a[test] / b[test] for a, b in zip(ours, theirs, strict=True)]
+    return {
+        "test": test,
+        "ternd": side(ours, work_of(job.model, skips_last_layer=True)),
+        "peer": side(theirs, work_of(job.peer_model, skips_last_layer=False)),
+        "ratio": {"median": median(ratios), "min": min(ratios), "max": max(ratios)},
+    }
 
 
-def run(*arguments: object) -> Finished:
-    command = [str(argument) for argument in arguments]
-    # A folder of its own, because ik_llama.cpp leaves a log file where it runs.
-    with tempfile.TemporaryDirectory() as folder:
-        out, err = Path(folder, "stdout"), Path(folder, "stderr")
-        with out.open("w") as stdout, err.open("w") as stderr:
-            process = subprocess.Popen(command, cwd=folder, stdout=stdout, stderr=stderr)
-        _, status, usage = os.wait4(process.pid, 0)
-        process.returncode = os.waitstatus_to_exitcode(status)
-        result = Finished(out.read_text(), err.read_text(errors="replace"), usage.ru_maxrss * 1024)
-    if process.returncode != 0:
-        sys.exit(f"{shlex.join(command)} failed:\n{result.stderr[-2000:]}")
-    return result
+def compare(job: Job, arguments: argparse.Namespace) -> list[Record]:
+    """One record for each of ternd's cache types."""
+    print(job.model.name, file=sys.stderr)
+    candidates = arguments.peer_flags or (DEEP_SETTINGS if job.is_deep else SETTINGS)
+    settings = best_settings(arguments.peer, job, candidates)
+    limits = json.loads(run(arguments.limits, job.threads).stdout)
+    cache_types = arguments.deep_cache_types.split(",") if job.is_deep else ["f16"]
+    ours: dict[str, list[Speeds]] = {kind: [] for kind in cache_types}
+    theirs: list[Speeds] = []
+    with ExitStack() as stack:
+        clients = [stack.enter_context(warm_server(arguments.ternd, job, kind)) for kind in ours]
+        for number in range(1, arguments.rounds + 1):
+            for client, rounds in zip(clients, ours.values(), strict=True):
+                rounds.append(client.time(job))
+            theirs.append(time_peer(arguments.peer, job, settings))
+            sides = [*ours.values(), theirs]
+            figures = ("/".join(f"{side[-1][test]:.1f}" for side in sides) for test in job.tests)
+            print(f"  round {number}:", *figures, file=sys.stderr)
+    return [
+        {
+            "model": job.model.stem,
+            "peer_model": job.peer_model.stem,
+            "prompt": job.prompt,
+            "depth": job.prompt if job.is_deep else 0,
+            "cache_type": kind,
+            "limits": limits,
+            "peer_settings": settings,
+            "tests": [summarise(job, test, rounds, theirs, limits) for test in job.tests],
+        }
+        for kind, rounds in ours.items()
+    ]
 
 
-def run_ternd(ternd: Path, job: Job) -> TerndRun:
-    flags = f"-t {job.threads} -p {PROMPT_TOKENS} -n {job.tokens} -np {STREAMS} -r 1 --device cpu"
-    finished = run(ternd, "bench", "-m", job.model, "--json", *flags.split())
-    results = json.loads(finished.stdout)["results"]
-    return TerndRun(
-        speeds=[result["tokens_per_second"] for result in results],
-        peak_bytes=finished.peak_bytes,
-        cache_bytes=max(result["cache_bytes"] for result in results),
-    )
-
-
-def batched_bench_speeds(finished: Finished) -> tuple[float, float]:
-    """Of prefill and of decoding, in the last row of llama-batched-bench's table."""
-    rows = [line.split("|") for line in finished.stderr.splitlines() if line.startswith("|")]
-    cells = dict(zip((name.strip() for name in rows[0]), rows[-1], strict=True))
-    return float(cells["S_PP t/s"]), float(cells["S_TG t/s"])
-
-
-def run_peer(folder: Path, job: Job) -> list[float]:
-    """With its weights repacked and flash attention, and like ternd after a full warm-up."""
-    prompts, tokens = f"{PROMPT_TOKENS},{PROMPT_TOKENS}", f"{job.tokens},{job.tokens}"
-    flags = f"-t {job.threads} -p {prompts} -n {tokens} -r 1 -rtr 1 -fa 1 -o json"
-    single = json.loads(run(folder / "llama-bench", "-m", job.peer_model, *flags.split()).stdout)
-    _, prefill, _, decode = (result["avg_ts"] for result in single)
-
-    flags = f"-t {job.threads} -npp 1 -ntg {tokens} -npl {STREAMS} -rtr -fa on"
-    flags += f" -c {STREAMS * (job.tokens + 1) + 256}"
-    batched = run(folder / "llama-batched-bench", "-m", job.peer_model, *flags.split())
-    return [prefill, decode, batched_bench_speeds(batched)[1]]
-
-
-def report(job: Job, ours: Sequence[TerndRun], theirs: Sequence[list[float]]) -> None:
-    model = job.model
-    peer = "ik_llama.cpp" + ("" if job.peer_model == model else f" on {job.peer_model.name}")
-    print(f"\n| {model.name} | ternd | {peer} | Ratio | Range of ratios |")
-    print("|---|--:|--:|--:|--:|")
-    for index, test in enumerate(TESTS):
-        our = [each.speeds[index] for each in ours]
-        their = [speeds[index] for speeds in theirs]
-        ratios = [a / b for a, b in zip(our, their, strict=True)]
-        figures = f"{median(our):.1f} | {median(their):.1f} | {median(ratios):.2f}"
-        print(f"| {test} | {figures} | {min(ratios):.2f}-{max(ratios):.2f} |")
-
-    peak, cache, size = max(r.peak_bytes for r in ours), ours[0].cache_bytes, model.stat().st_size
-    bound = size + cache + MEMORY_ALLOWANCE
+def print_table(record: Record) -> None:
+    title, limits = record["model"], record["limits"]
+    if record["depth"]:
+        title += f", {record['depth']:,} deep, {record['cache_type']}"
+    print(f"\n| {title} | ternd | Peer | Ratio | Bandwidth | Multiply-adds | Peer's settings |")
+    print("|---|--:|--:|--:|--:|--:|---|")
+    for result in record["tests"]:
+        sides = [result["ternd"], result["peer"]]
+        cells = [
+            result["test"],
+            *(f"{side['tokens_per_second']:.1f}" for side in sides),
+            "{median:.2f} ({min:.2f}-{max:.2f})".format(**result["ratio"]),
+            *(
+                " / ".join(f"{s['shares'][limit]:.0%}" for s in sides if limit in s["shares"])
+                for limit in ["bandwidth", "multiply_adds"]
+            ),
+            f"`{record['peer_settings'][result['test']]}`",
+        ]
+        print("|", " | ".join(cells), "|")
     print(
-        f"\nternd's peak memory is {peak // MB} MB, {'within' if peak <= bound else 'OVER'} "
-        f"{bound // MB} MB (file {size // MB} + cache {cache // MB} + {MEMORY_ALLOWANCE // MB})."
+        f"\nShares are ternd's / the peer's, of {limits['bytes_per_second'] / 1e9:.1f} GB/s and "
+        f"{limits['multiply_adds_per_second'] / 1e9:.0f} GMAC/s ({limits['instructions']}).",
+        flush=True,
     )
-
-
-def positive(text: str) -> int:
-    if int(text) < 1:
-        raise ValueError(text)
-    return int(text)
-
-
-def existing(text: str) -> Path:
-    if not Path(text).exists():
-        raise argparse.ArgumentTypeError(f"{text} does not exist")
-    return Path(text).absolute()
 
 
 def model_pair(text: str) -> tuple[Path, Path]:
@@ -133,27 +124,57 @@ def model_pair(text: str) -> tuple[Path, Path]:
     return existing(ours), existing(theirs or ours)
 
 
-def main() -> None:
+def parse_arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser(
         description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
     )
-    parser.add_argument("ternd", type=existing)
-    parser.add_argument("peer", type=existing, help="holds llama-bench and llama-batched-bench")
-    parser.add_argument("models", type=model_pair, nargs="+", metavar="OURS[=THEIRS]")
-    parser.add_argument("-t", "--threads", type=positive, required=True)
-    parser.add_argument("-n", "--tokens", type=positive, default=32, help="for each stream (32)")
-    parser.add_argument("-r", "--rounds", type=positive, default=5, help="(5)")
-    arguments = parser.parse_args()
+    add = parser.add_argument
+    add("ternd", type=existing)
+    add("peer", type=existing, help="holds llama-bench and llama-batched-bench")
+    add("models", type=model_pair, nargs="*", metavar="OURS[=THEIRS]")
+    add("-t", "--threads", type=positive, required=True)
+    add("-p", "--prompt", type=positive, default=256, help="tokens (256)")
+    add("-n", "--tokens", type=positive, default=32, help="for each stream (32)")
+    add("-r", "--rounds", type=positive, default=5, help="(5)")
+    add(
+        "--deep",
+        type=model_pair,
+        action="append",
+        default=[],
+        metavar="OURS[=THEIRS]",
+        help="a model to time on a prompt of --depth tokens, and on one stream after it",
+    )
+    add("-d", "--depth", type=positive, default=8192, help="(8192)")
+    add("--deep-cache-types", default="f16,q8_0", help="ternd's (%(default)s)")
+    add("--peer-flags", action="append", help="to try instead, as --peer-flags='-rtr -mqkv'")
+    add("--limits", type=existing, help="the machine_limits program (tests/ beside ternd)")
+    add("--json", type=Path, metavar="FILE", help="also write every figure, for versus_chart.py")
+    arguments = parser.parse_intermixed_args()
+    if not arguments.models and not arguments.deep:
+        parser.error("name a model")
+    arguments.limits = arguments.limits or arguments.ternd.parent / "tests" / "machine_limits"
+    if not arguments.limits.exists():
+        raise Failed(f"{arguments.limits} is missing; tests/run.sh builds it")
+    return arguments
 
-    for model, peer_model in arguments.models:
-        job = Job(model, peer_model, arguments.threads, arguments.tokens)
-        ours, theirs = [], []
-        for number in range(1, arguments.rounds + 1):
-            ours.append(run_ternd(arguments.ternd, job))
-            theirs.append(run_peer(arguments.peer, job))
-            pairs = (f"{a:.1f}/{b:.1f}" for a, b in zip(ours[-1].speeds, theirs[-1], strict=True))
-            print(f"round {number}:", *pairs, file=sys.stderr)
-        report(job, ours, theirs)
+
+def main() -> None:
+    arguments = parse_arguments()
+    threads, tokens = arguments.threads, arguments.tokens
+    jobs = [
+        Job(ours, theirs, threads, arguments.prompt, tokens) for ours, theirs in arguments.models
+    ] + [
+        Job(ours, theirs, threads, arguments.depth, DEEP_TOKENS_FACTOR * tokens, is_deep=True)
+        for ours, theirs in arguments.deep
+    ]
+    records: list[Record] = []
+    for job in jobs:
+        for record in compare(job, arguments):
+            print_table(record)
+            records.append(record)
+        if arguments.json:
+            document = {"threads": threads, "rounds": arguments.rounds, "models": records}
+            arguments.json.write_text(json.dumps(document, indent=1) + "\n")
 
 
 if __name__ == "__main__":
