@@ -9,6 +9,10 @@ pkg_check_modules(SYSTEMD REQUIRED IMPORTED_TARGET GLOBAL libsystemd)
 
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cpp)
 list(FILTER sources EXCLUDE REGEX "/main\\.cpp$")
+# No fuzz target reaches these, and Clang 14 cannot instrument the listener's coroutines.
+if(TERND_SANITIZE MATCHES "fuzzer")
+  list(FILTER sources EXCLUDE REGEX "/server/(cli/|http/(connection|listener|server|tls|wire))")
+endif()
 add_library(ternd_server STATIC)
 ternd_add_sources(ternd_server ${sources}
   ALONE cli/command.cpp http/connection.cpp http/listener.cpp version.cpp)

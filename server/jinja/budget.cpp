@@ -19,7 +19,7 @@ struct Meter {
 };
 
 thread_local Meter meter;
-thread_local int depth = 0;
+thread_local int guard_depth = 0;
 
 }  // namespace
 
@@ -40,11 +40,11 @@ void spend(size_t steps) {
 
 DepthGuard::DepthGuard() {
   spend(1);
-  if (depth == kMaxDepth) fail("calls or data are nested too deeply");
-  ++depth;
+  if (guard_depth == kMaxDepth) fail("calls or data are nested too deeply");
+  ++guard_depth;
 }
 
-DepthGuard::~DepthGuard() { --depth; }
+DepthGuard::~DepthGuard() { --guard_depth; }
 
 void* allocate_metered(size_t bytes) {
   if (meter.running) {

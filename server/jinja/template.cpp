@@ -11,7 +11,7 @@ Template::Template(std::string_view source) : body_(std::make_shared<Block>(pars
 
 Text Template::render(Map variables, const RenderOptions& options) const {
   Renderer renderer;
-  const CycleBreaker cycle_breaker;
+  const CycleBreaker breaker;
   try {
     const Budget budget(options.limits);
     const ScopePtr globals = make_scope(nullptr, make_globals(options.now));

@@ -1,0 +1,114 @@
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <filesystem>
+
+#include "engine/gguf/file.h"
+#include "engine/inspect/model_report.h"
+#include "engine/tokenizer/tokenizer.h"
+#include "kernels/check.h"
+#include "tests/fuzz/target.h"
+#include "tests/support/lone_sequence.h"
+#include "tests/support/tiny_vocabulary.h"
+
+namespace ternd::fuzz {
+namespace {
+
+// An input is a file's header, and zeros stand in for its tensors.
+constexpr int64_t kDataBytes = 4 << 20;
+
+std::vector<std::string> gguf_headers() {
+  std::vector<std::string> headers;
+  const auto add = [&](const char* architecture, const char* type, const char* variants) {
+    test::TinyModel model = test::tiny_model(architecture, type, variants);
+    model.vocabulary = 400;
+    model.width = model.feed_forward = model.expert_feed_forward = 128;
+    model.heads = 2;
+    model.kv_heads = model.delta_key_heads = 1;
+    model.delta_value_heads = 2;
+    const std::string file = test::read_file(test::TinyFile(model).path());
+    headers.push_back(file.substr(0, gguf::read_header(file).data_offset));
+  };
+  add("llama", "Q8_0", "plain");
+  add("qwen2", "F16", "tied-head");
+  add("qwen3moe", "Q4_0", "plain");
+  add("qwen35", "Q8_0", "mtp-trained");
+  add("qwen35", "PQ2_0", "rotated");
+  add("qwen35moe", "Q4_0", "plain");
+  return headers;
+}
+
+// A header that is accepted must also load, and take a step.
+void open_gguf(std::string_view header) {
+  static const test::TemporaryFolder folder;
+  const std::filesystem::path path = folder / "model.gguf";
+  test::write_file(path, header);
+  std::filesystem::resize_file(path, header.size() + kDataBytes);
+  const MemoryOptions memory{.context = 128, .cache_tokens = 512};
+  if (inspect_model(path, memory).problem) return;
+  const gguf::File file = gguf::File::open(path);
+  const Tokenizer tokenizer(file.metadata());
+  tokenizer.decode(tokenizer.encode("Hello, wörld! <|im_end|>", {.add_special = true}));
+  const LoadedModel model = load_model(file, {.memory = memory, .threads = 1});
+  const Token last[] = {model.config.vocabulary - 1};
+  test::LoneSequence(*model.runner).step(last);
+}
+
+Tokenizer byte_level_tokenizer(const std::string& rule) {
+  gguf::Metadata metadata;
+  test::add_tiny_vocabulary(metadata, 1000);
+  metadata.set("tokenizer.ggml.pre", rule);
+  return Tokenizer(metadata);
+}
+
+Tokenizer sentence_piece_tokenizer() {
+  enum Type : int32_t { kNormal = 1, kUnknown = 2, kControl = 3, kByte = 6 };
+  std::vector<std::string> tokens{"<unk>", "<s>", "</s>"};
+  std::vector<int32_t> types{kUnknown, kControl, kControl};
+  for (int byte = 0; byte < 256; ++byte) tokens.push_back(fmt::format("<0x{:02X}>", byte));
+  types.resize(tokens.size(), kByte);
+  tokens.insert(tokens.end(), {"aaaa", "ab", "aa", "▁a", "▁▁", "<s", "a", "b", "▁", "é"});
+  types.resize(tokens.size(), kNormal);
+  std::vector<float> scores(tokens.size());
+  std::generate(scores.begin(), scores.end(), [score = 0.0F]() mutable { return score--; });
+  gguf::Metadata metadata;
+  metadata.set("tokenizer.ggml.model", std::string("llama"));
+  metadata.set("tokenizer.ggml.tokens", std::move(tokens));
+  metadata.set("tokenizer.ggml.token_type", std::move(types));
+  metadata.set("tokenizer.ggml.scores", std::move(scores));
+  return Tokenizer(metadata);
+}
+
+// Every tokenizer gives any bytes back.
+void tokenize(std::string_view text) {
+  static const Tokenizer sentence_piece = sentence_piece_tokenizer();
+  static const Tokenizer byte_level[] = {
+      byte_level_tokenizer("gpt-2"),  byte_level_tokenizer("llama-bpe"),
+      byte_level_tokenizer("qwen2"),  byte_level_tokenizer("qwen35"),
+      byte_level_tokenizer("smollm"), byte_level_tokenizer("tekken"),
+      byte_level_tokenizer("default")};
+  const ByteRange whole[] = {{0, text.size()}};
+  for (const Tokenizer& tokenizer : byte_level) {
+    TERND_CHECK(tokenizer.decode(tokenizer.encode(text)) == text);
+    for (const Token token : tokenizer.encode(text, {.literal = whole})) {
+      TERND_CHECK(!tokenizer.is_control(token));
+    }
+  }
+  sentence_piece.encode(text, {.add_special = true});
+  // SentencePiece cannot tell its own sign for a space from a space.
+  if (text.find("▁") != std::string_view::npos) return;
+  TERND_CHECK(sentence_piece.decode(sentence_piece.encode(text, {.parse_special = false})) == text);
+}
+
+std::vector<std::string> texts() {
+  return {"It's 1234 o'clock,\r\n\t  naïve 日本語 🦙 e\u0301!",
+          "<|im_start|>aaaaab <s></s><|im_end|>", "\xf0\x9f\xa6 \xc3 \xed\xa0\x80 \xff"};
+}
+
+}  // namespace
+
+Target gguf_target() { return {"gguf", open_gguf, gguf_headers}; }
+
+Target tokenizer_target() { return {"tokenizer", tokenize, texts}; }
+
+}  // namespace ternd::fuzz
