@@ -1,6 +1,7 @@
 #include "kernels/cuda/stream.h"
 
 #include <algorithm>
+#include <map>
 #include <new>
 #include <vector>
 
@@ -14,6 +15,18 @@ namespace {
 // These hold a step of 64 sequences at full context, each with a grammar's mask.
 constexpr int64_t kStagedBytes = int64_t{8} << 20;
 constexpr int64_t kReceivedBytes = int64_t{1} << 20;
+
+// The driver rounds each large allocation up to 2 MiB, which over a model's matrices would waste
+// hundreds of MiB. So a size that keeps coming, as one does in every layer, is allocated by fours.
+constexpr int64_t kSmallestGrouped = int64_t{1} << 20;
+constexpr int64_t kLargestGrouped = int64_t{32} << 20;
+constexpr int kGroupBuffers = 4;
+constexpr int64_t kAlignment = 256;
+
+struct SizeClass {
+  int buffers = 0;
+  std::byte* group = nullptr;
+};
 
 using Memory = std::unique_ptr<void, cudaError_t (*)(void*)>;
 using Queue = std::unique_ptr<std::remove_pointer_t<cudaStream_t>, cudaError_t (*)(cudaStream_t)>;
@@ -58,6 +71,7 @@ struct Stream::State {
   DeviceInfo device;
   Queue queue = open_queue(device);
   std::vector<Memory> memory;
+  std::map<int64_t, SizeClass> size_classes;
   Launcher launcher{queue.get(), device.shared_bytes};
   std::span<std::byte> scratch{allocate(kScratchBytes, false), kScratchBytes};
   StepArena staged{kStagedBytes, [this](int64_t bytes) {
@@ -81,7 +95,16 @@ Stream::~Stream() {
 
 const DeviceInfo& Stream::device() const { return state_->device; }
 
-std::byte* Stream::allocate(int64_t bytes) { return state_->allocate(bytes, false); }
+std::byte* Stream::allocate(int64_t bytes) {
+  if (bytes < kSmallestGrouped || bytes > kLargestGrouped) return state_->allocate(bytes, false);
+  const int64_t size = round_up(bytes, kAlignment);
+  auto& [buffers, group] = state_->size_classes[size];
+  const bool is_alone = buffers < kGroupBuffers;
+  const int place = is_alone ? 0 : buffers % kGroupBuffers;
+  if (place == 0) group = state_->allocate(is_alone ? size : kGroupBuffers * size, false);
+  ++buffers;
+  return group + place * size;
+}
 
 std::byte* Stream::allocate_pinned(int64_t bytes) { return state_->allocate(bytes, true); }
 
