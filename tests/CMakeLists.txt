@@ -57,3 +57,5 @@ find_package(Threads REQUIRED)
 add_executable(machine_limits bench/machine_limits.cpp)
 target_link_libraries(machine_limits PRIVATE Threads::Threads)
 target_compile_options(machine_limits PRIVATE -O2)
+
+add_subdirectory(fuzz)

@@ -28,7 +28,9 @@ endfunction()
 set(whole_set vector/attention.cpp vector/delta_net.cpp vector/elementwise.cpp
               vector/float_product.cpp vector/kernels.cpp vector/turbo_attention.cpp)
 
-if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
+if(TERND_SANITIZE MATCHES "fuzzer")
+  # The parsers are what is fuzzed, and the scalar kernels can take a step.
+elseif(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
   set(avx2 -mavx2 -mfma -mf16c)
   ternd_add_instruction_set(avx2 FLAGS ${avx2} SOURCES avx2/product.cpp ${whole_set})
   if(TERND_VNNI_KERNELS)
