@@ -5,7 +5,8 @@
 #include "kernels/reference/product.h"
 
 // Norm, change of basis and quantization, in registers. No result depends on the number of threads,
-// which is a power of two. `exchange` is shared memory with an octet for each of them.
+// whose octets must make whole Hadamard blocks. `exchange` is shared memory with an octet for each
+// of them.
 namespace ternd::cuda {
 
 // A float with this added has its nearest integer in its low bits, if that is below 2^22.
@@ -68,8 +69,8 @@ __device__ __forceinline__ float norm_factor(const Input& input, const float* ro
   __syncthreads();
   float sum = 0;
 #pragma unroll 1
-  for (int segment = 0; segment < input.segments(); ++segment) sum += partial_sums[segment];
-  return 1 / sqrtf(sum / static_cast<float>(input.width) + input.epsilon);
+  for (int i = lane_index(); i < input.segments(); i += kWarpLanes) sum += partial_sums[i];
+  return 1 / sqrtf(warp_sum(sum) / static_cast<float>(input.width) + input.epsilon);
 }
 
 // The upper of two threads gets other - own, and the lower other + own.

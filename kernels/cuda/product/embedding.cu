@@ -35,12 +35,12 @@ __device__ __forceinline__ float4 read_weights(const Job& table, Token token, in
   const int slice = column % layout.block_weights / kSliceWeights;
   const int t = column % kSliceWeights / 4;
   Factors factors;
-  factors.read(layout, codec, record, row);
+  factors.read(layout, record, row);
   const uint32_t operands = unpack(layout, codec, read_low(layout, record, row, slice, t),
                                    read_high(layout, record, row, slice, t), slice);
-  const float scale = factors.scale * static_cast<float>(factors.sub_scale(layout, slice));
+  const float scale = factors.scale(codec) * static_cast<float>(factors.sub_scale(layout, slice));
   const float offset =
-      layout.has_min ? factors.min * static_cast<float>(factors.sub_min(layout, slice)) : 0;
+      layout.has_min ? factors.min() * static_cast<float>(factors.sub_min(layout, slice)) : 0;
   const auto weight = [&](int byte) {
     return scale * static_cast<float>(static_cast<int8_t>(operands >> 8 * byte)) + offset;
   };

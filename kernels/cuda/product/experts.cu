@@ -11,6 +11,10 @@ namespace ternd::cuda {
 namespace {
 
 constexpr int kMixThreads = 256;
+constexpr int kRouteWarps = 4;
+
+// So few are sooner routed by the block that sorts them than by a launch of their own.
+constexpr int kFewTokens = 8;
 
 struct Sorting {
   Routing routing;
@@ -22,6 +26,19 @@ struct Sorting {
 
   bool operator==(const Sorting&) const = default;
 };
+
+// For a warp.
+__device__ __forceinline__ void route_token(const Routing& routing, int token) {
+  Choice* choices = routing.choices + token * routing.used;
+  choose_experts(routing, routing.logits + int64_t{token} * routing.count, choices);
+  weigh_choices(routing.used, choices, choices);
+}
+
+__global__ void __launch_bounds__(kRouteWarps* kWarpLanes)
+    route_tokens(const __grid_constant__ Sorting p) {
+  const int token = static_cast<int>(blockIdx.x) * kRouteWarps + warp_index();
+  if (token < p.tokens) route_token(p.routing, token);
+}
 
 // The sum of the values of the lanes before this one.
 __device__ __forceinline__ int sum_before(int value) {
@@ -60,7 +77,7 @@ __device__ __forceinline__ void list_tiles(const Sorting& p, int* counts) {
   }
 }
 
-// One block routes the tokens and sorts their choices by expert. Their order within an expert
+// One block sorts the tokens' choices by expert. Their order within an expert
 // varies from run to run, and no result depends on it.
 __global__ void __launch_bounds__(kMaxThreads) sort_choices(const __grid_constant__ Sorting p) {
   const Routing& routing = p.routing;
@@ -68,10 +85,7 @@ __global__ void __launch_bounds__(kMaxThreads) sort_choices(const __grid_constan
   const int choices = p.tokens * routing.used;
   int* counts = pointer_to<int>(dynamic_shared());
   for (int expert = thread_index(); expert < routing.count; expert += threads) counts[expert] = 0;
-  for (int token = warp_index(); token < p.tokens; token += threads / kWarpLanes) {
-    route(routing, routing.logits + int64_t{token} * routing.count,
-          routing.choices + token * routing.used);
-  }
+  if (p.tokens <= kFewTokens && warp_index() < p.tokens) route_token(routing, warp_index());
   __syncthreads();
   for (int i = thread_index(); i < choices; i += threads) {
     p.slots[i] = atomicAdd(&counts[routing.choices[i].expert], 1);
@@ -99,12 +113,13 @@ __global__ void __launch_bounds__(kMixThreads) mix_results(const __grid_constant
   const int column = static_cast<int>(blockIdx.y) * kMixThreads + thread_index();
   const int64_t width = p.output.width;
   if (column >= width) return;
-  float value = p.output.rows[token * width + column];
+  const Destination destination(p.output, token, column);
+  float sum = 0;
 #pragma unroll 8
   for (int i = token * p.routing.used; i < (token + 1) * p.routing.used; ++i) {
-    value += p.routing.choices[i].weight * p.results[p.slots[i] * width + column];
+    sum = fmaf(p.routing.choices[i].weight, p.results[p.slots[i] * width + column], sum);
   }
-  p.output.rows[token * width + column] = value;
+  destination.write(p.output, sum);
 }
 
 // Hands out scratch memory, aligned for any load.
@@ -143,7 +158,7 @@ class Mixture {
     auto* hidden = room.take<float>(values);
     const Input hidden_input{hidden, experts_.used, hidden_width_};
     const GatedJobs gated = make_gated_jobs(experts_.gate, experts_.up, {hidden, values});
-    const Job down = make_job(experts_.down, {output, width_});
+    const Job down = make_job(experts_.down, {output, width_, nullptr, Combine::kAdd});
     if (gated.count > 1 || !down.codec.is_quantized() ||
         !fits_vector_product(stream_.device(), input, gated.jobs[0], choosing) ||
         !fits_vector_product(stream_.device(), hidden_input, down, chosen)) {
@@ -199,6 +214,10 @@ class Mixture {
                     tile_count,
                     room.take<TokenTile>(tile_count),
                     room.take<int32_t>(count)};
+    if (tokens > kFewTokens) {
+      launch(stream_, route_tokens, {{divide_up(tokens, kRouteWarps)}, kRouteWarps * kWarpLanes},
+             p);
+    }
     const int threads = std::min(tokens * kWarpLanes, kMaxThreads);
     launch(stream_, sort_choices, {{}, threads, experts_.count * int{sizeof(int)}}, p);
     return {count, tile_tokens, tile_count, p.tiles, p.slots};
@@ -219,7 +238,7 @@ class Mixture {
     multiply_batch(stream_, {hidden, slots.count, hidden_width_}, {&down, 1},
                    {slots.count, slots.tile_tokens, slots.tile_count, slots.tiles}, activations);
     launch(stream_, mix_results, {{input.count, divide_up(width_, kMixThreads)}, kMixThreads},
-           {routing, slots.of_rows, results, {output, width_}});
+           {routing, slots.of_rows, results, {output, width_, nullptr, Combine::kAdd}});
   }
 
   Stream& stream_;

@@ -58,8 +58,9 @@ __global__ void __launch_bounds__(kFloatWarps* kWarpLanes)
     }
     const int token = (first + lane_index()) / kRows;
     const int row = first_row + lane_index() % kRows;
-    if (token < tokens && row < job.output.width)
-      write_sum(job.output, first_slot + token, row, own);
+    if (token < tokens && row < job.output.width) {
+      Destination(job.output, first_slot + token, row).write(job.output, own);
+    }
   }
 }
 

@@ -26,25 +26,14 @@ class IntegerTile {
                                  (lane % 8 + lane / 16 * 8) * kPieceBytes + lane / 8 % 2 * 16;
     Panel panels[kPanels];
 #pragma unroll
-    for (int i = 0; i < kPanels; ++i) panels[i].start(codec, records + i * panel_stride);
-#pragma unroll
-    for (int slice = 0; slice < layout.slices(); slice += 2) {
-#pragma unroll
-      for (int i = 0; i < kPanels; ++i) {
-        panels[i].unpack_slices(codec, records + i * panel_stride, slice);
-      }
-      const int at = slice * kSliceWeights;
-#pragma unroll
-      for (int n = 0; n < kFragments; n += 2) {
-        uint32_t b[4];
-        load_matrices(b, token_row + (at / kPieceColumns * kTokens + 8 * n) * kPieceBytes +
-                             at % kPieceColumns);
-#pragma unroll
-        for (Panel& panel : panels) {
-          panel.multiply(n, b[0], b[1]);
-          panel.multiply(n + 1, b[2], b[3]);
-        }
-      }
+    for (int i = 0; i < kPanels; ++i) panels[i].start(records + i * panel_stride);
+    // Given all of a long block at once, the compiler starts more than a wide tile has registers
+    // for.
+    [[maybe_unused]] constexpr int kUnrolled = kTokens > 16 ? 1 : 2;
+#pragma unroll kUnrolled
+    for (int first = 0; first < layout.slices(); first += kPieceSlices) {
+      add_piece(codec, records, panel_stride, token_row, first, panels);
+      token_row += kTokens * kPieceBytes;
     }
     const std::byte* scales = piece + kPieceColumns + column % kPieceColumns / kScaleColumns * 4 +
                               lane % 4 * 2 * kPieceBytes;
@@ -55,7 +44,7 @@ class IntegerTile {
         const float scale = read_as<float>(scales + (8 * n + r % 2) * kPieceBytes);
 #pragma unroll
         for (int i = 0; i < kPanels; ++i) {
-          sums_[i][n][r] = fmaf(panels[i].dot(n, r), scale, sums_[i][n][r]);
+          sums_[i][n][r] = fmaf(panels[i].dot(codec, n, r), scale, sums_[i][n][r]);
         }
       }
     }
@@ -78,6 +67,7 @@ class IntegerTile {
 
  private:
   static constexpr int kFragments = kTokens / 8;
+  static constexpr int kPieceSlices = kPieceColumns / kSliceWeights;
 
   // One block of a panel, of which a lane has two rows.
   struct Panel {
@@ -90,28 +80,30 @@ class IntegerTile {
     int32_t sums[kFragments][4];
     int32_t min_sums[kFragments][4] = {};
 
-    __device__ __forceinline__ void start(const Codec& codec, const std::byte* record) {
+    __device__ __forceinline__ void start(const std::byte* record) {
       constexpr Layout layout = kLayout<kIndex>;
-      factors[0].read(layout, codec, record, lane_index() / 4);
-      factors[1].read(layout, codec, record, lane_index() / 4 + 8);
+      factors[0].read(layout, record, lane_index() / 4);
+      factors[1].read(layout, record, lane_index() / 4 + 8);
 #pragma unroll
       for (int i = 0; i < 4 * kFragments; ++i) {
         sums[i / 4][i % 4] = is_plain(layout) ? kIntegerBiasBits : 0;
       }
     }
 
+    // `first` counts from the piece, which starts at `piece_slice` of the block.
     __device__ __forceinline__ void unpack_slices(const Codec& codec, const std::byte* record,
-                                                  int first) {
+                                                  int piece_slice, int first) {
       constexpr Layout layout = kLayout<kIndex>;
 #pragma unroll
       for (int r = 0; r < 4; ++r) {
         const int slice = first + r / 2;
         const int row = lane_index() / 4 + r % 2 * 8;
         const int t = lane_index() % 4;
-        if (slice * layout.low_bits() % 8 == 0)
-          low[r % 2] = read_low(layout, record, row, slice, t);
+        if (slice * layout.low_bits() % 8 == 0) {
+          low[r % 2] = read_low(layout, record, row, piece_slice + slice, t);
+        }
         if (slice * layout.high_bits() % 8 == 0) {
-          high[r % 2] = read_high(layout, record, row, slice, t);
+          high[r % 2] = read_high(layout, record, row, piece_slice + slice, t);
         }
         operands[r] = unpack(layout, codec, low[r % 2], high[r % 2], slice);
         sub_scales[r] = factors[r % 2].sub_scale(layout, slice);
@@ -145,14 +137,41 @@ class IntegerTile {
 
     // A plain sum started at the bias, so its bits are already a float. The bias times an f16 is
     // exact, and so one fmaf rounds as a conversion and a product would.
-    __device__ __forceinline__ float dot(int n, int r) const {
+    __device__ __forceinline__ float dot(const Codec& codec, int n, int r) const {
       constexpr Layout layout = kLayout<kIndex>;
       static_assert(kLongestBlock * 128 * 127 < 1 << 22);
       const Factors& row = factors[r / 2];
-      if (!is_plain(layout)) return row.dot(layout, sums[n][r], min_sums[n][r]);
-      return fmaf(row.scale, __int_as_float(sums[n][r]), row.scale * -kIntegerBias);
+      if (!is_plain(layout)) return row.dot(layout, codec, sums[n][r], min_sums[n][r]);
+      const float scale = row.scale(codec);
+      return fmaf(scale, __int_as_float(sums[n][r]), scale * -kIntegerBias);
     }
   };
+
+  // The block's slices from `first` on that are in one piece, whose row for this lane is given.
+  __device__ __forceinline__ static void add_piece(const Codec& codec, const std::byte* records,
+                                                   int panel_stride, const std::byte* token_row,
+                                                   int first, Panel (&panels)[kPanels]) {
+    constexpr Layout layout = kLayout<kIndex>;
+#pragma unroll
+    for (int slice = 0; slice < layout.slices() && slice < kPieceSlices; slice += 2) {
+#pragma unroll
+      for (int i = 0; i < kPanels; ++i) {
+        panels[i].unpack_slices(codec, records + i * panel_stride, first, slice);
+      }
+#pragma unroll
+      for (int n = 0; n < kFragments; n += 2) {
+        uint32_t b[4];
+        load_matrices(b, token_row + 8 * n * kPieceBytes + slice * kSliceWeights);
+#pragma unroll
+        for (Panel& panel : panels) {
+          panel.multiply(n, b[0], b[1]);
+          panel.multiply(n + 1, b[2], b[3]);
+        }
+      }
+    }
+#pragma unroll
+    for (int i = 0; i < 2 * kPanels; ++i) panels[i / 2].factors[i % 2].skip(layout, kPieceSlices);
+  }
 
   float sums_[kPanels][kFragments][4] = {};
 };

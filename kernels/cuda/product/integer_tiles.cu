@@ -10,13 +10,16 @@
 namespace ternd::cuda {
 namespace {
 
-constexpr int kMaxWarps = 8;
 constexpr int kMaxStages = 8;
 constexpr int kWidestTile = 64;
 
 struct TileShape {
   Layout layout;
   int tokens = 0;
+
+  // What the registers allow.
+  constexpr int most_warps() const { return tokens == 32 && layout.sub_scale_bits > 0 ? 6 : 8; }
+  constexpr int resident_blocks() const { return tokens == kWidestTile ? 1 : 2; }
 
   // For each warp.
   constexpr int panels() const { return tokens == kWidestTile && is_plain(layout) ? 2 : 1; }
@@ -35,6 +38,9 @@ struct TileShape {
     return token_bytes() + warps * panels() * panel_bytes();
   }
 };
+
+template <int kIndex, int kTokens>
+constexpr TileShape kShape{kLayout<kIndex>, kTokens};
 
 struct IntegerProducts : BatchProducts {
   int stages = 0;
@@ -82,7 +88,7 @@ class StageLoader {
       : tokens_(&read_as<uint4>(p.activations + int64_t{work.tile.first} * kPieceBytes)),
         piece_vectors_(p.slots.count * (kPieceBytes / 16)),
         tile_vectors_(work.tile.count * (kPieceBytes / 16)) {
-    constexpr TileShape shape{kLayout<kIndex>, kTokens};
+    constexpr TileShape shape = kShape<kIndex, kTokens>;
     bytes_left_ = p.columns / shape.layout.block_weights * shape.layout.record_bytes();
     const int panels = work.job.output.panels();
 #pragma unroll
@@ -104,10 +110,10 @@ class StageLoader {
   }
 
  private:
-  static constexpr int kPanels = TileShape{kLayout<kIndex>, kTokens}.panels();
+  static constexpr int kPanels = kShape<kIndex, kTokens>.panels();
 
   __device__ __forceinline__ void copy_weights(std::byte* stage) {
-    constexpr TileShape shape{kLayout<kIndex>, kTokens};
+    constexpr TileShape shape = kShape<kIndex, kTokens>;
     constexpr int kVectors = shape.panel_bytes() / 16;
     uint4* to = pointer_to<uint4>(stage + shape.stage_bytes(warp_index())) + lane_index();
     const int own_vectors = min(bytes_left_ / 16, kVectors) - lane_index();
@@ -123,7 +129,7 @@ class StageLoader {
   }
 
   __device__ __forceinline__ void copy_tokens(uint4* to) {
-    constexpr int kPieces = TileShape{kLayout<kIndex>, kTokens}.pieces();
+    constexpr int kPieces = kShape<kIndex, kTokens>.pieces();
 #pragma unroll 1
     for (int at = thread_index(); at < tile_vectors_; at += static_cast<int>(blockDim.x)) {
 #pragma unroll
@@ -168,19 +174,33 @@ __device__ __forceinline__ void write_results(const TileShape& shape, const Warp
   const float* results = pointer_to<float>(dynamic_shared()) +
                          (warp_index() - (work.is_up ? 1 : 0)) * warp_floats + row;
   const int first = (lane_index() + (work.is_up ? kWarpLanes : 0)) / shape.rows();
+  const int step = warps * kWarpLanes / shape.rows();
+  // Several at once, since each may wait for the value that it adds to.
+  constexpr int kTogether = 4;
 #pragma unroll 1
-  for (int token = first; token < work.tile.count; token += warps * kWarpLanes / shape.rows()) {
-    const float* sum = results + token * shape.result_stride();
-    write_sum(output, work.tile.first + token, column,
-              warps == 2 ? silu(*sum) * sum[warp_floats] : *sum);
+  for (int token = first; token < work.tile.count; token += kTogether * step) {
+    Destination destinations[kTogether];
+#pragma unroll
+    for (int i = 0; i < kTogether; ++i) {
+      const int own = token + i * step;
+      if (own < work.tile.count) destinations[i] = {output, work.tile.first + own, column};
+    }
+#pragma unroll
+    for (int i = 0; i < kTogether; ++i) {
+      const int own = token + i * step;
+      if (own >= work.tile.count) break;
+      const float* sum = results + own * shape.result_stride();
+      destinations[i].write(output, warps == 2 ? silu(*sum) * sum[warp_floats] : *sum);
+    }
   }
 }
 
 // The grid is [block of rows][tile], so that blocks with the same weights run together.
 template <int kIndex, int kTokens>
-__global__ void __launch_bounds__(kMaxWarps* kWarpLanes, kTokens == kWidestTile ? 1 : 2)
+__global__ void __launch_bounds__((kShape<kIndex, kTokens>.most_warps() * kWarpLanes),
+                                  (kShape<kIndex, kTokens>.resident_blocks()))
     multiply_integers(const __grid_constant__ IntegerProducts p) {
-  constexpr TileShape shape{kLayout<kIndex>, kTokens};
+  constexpr TileShape shape = kShape<kIndex, kTokens>;
   constexpr int kBlockWeights = shape.layout.block_weights;
   // A narrow tile has too little in one block to hide its latencies.
   [[maybe_unused]] constexpr int kUnrolled = kTokens > 16               ? 1
@@ -256,10 +276,10 @@ int shared_bytes(const TileShape& shape, int warps, int stages) {
 int choose_warps(const DeviceInfo& device, BatchProducts& p, const TileShape& shape) {
   int best = 0;
   int least_cost = INT32_MAX;
-  for (int warps = kMaxWarps; warps >= 2; --warps) {
+  for (int warps = shape.most_warps(); warps >= 2; --warps) {
     if (p.jobs[0].up != nullptr && warps % 2 != 0) continue;
     // Where arithmetic is the limit, a multiprocessor's four schedulers need equal shares.
-    if (shape.tokens == kWidestTile && kMaxWarps % warps != 0) continue;
+    if (shape.tokens == kWidestTile && shape.most_warps() % warps != 0) continue;
     if (shared_bytes(shape, warps, 2) > device.shared_bytes) continue;
     const int cost = divide_up(divide_rows(p, shape, warps), device.multiprocessors) * (warps + 1);
     if (cost >= least_cost) continue;
@@ -274,7 +294,7 @@ int choose_warps(const DeviceInfo& device, BatchProducts& p, const TileShape& sh
 int choose_stages(const DeviceInfo& device, const TileShape& shape, int blocks, int warps,
                   int columns) {
   constexpr int kReservedBytes = 1024;  // of each block
-  const int resident_warps = shape.tokens == kWidestTile ? kMaxWarps : 2 * kMaxWarps;
+  const int resident_warps = shape.resident_blocks() * shape.most_warps();
   const int resident = std::min(divide_up(blocks, device.multiprocessors), resident_warps / warps);
   const int room = (device.shared_bytes + kReservedBytes) / resident - kReservedBytes;
   const int useful = divide_up(columns, shape.pieces() * kPieceColumns) + 1;

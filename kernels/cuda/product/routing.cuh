@@ -13,37 +13,68 @@ __device__ __forceinline__ uint64_t rank_of(const float* logits, int expert) {
   return uint64_t{ordered} << 32 | ~static_cast<uint32_t>(expert);
 }
 
-// A warp does what `reference::route` does, and writes the choices in the order of the experts.
-__device__ __forceinline__ void route(const Routing& routing, const float* logits,
-                                      Choice* choices) {
-  uint64_t last_rank = UINT64_MAX;
-  uint64_t highest_allowed = UINT64_MAX;
-  float largest = 0;
-  float total = 0;
-#pragma unroll 1
-  for (int place = 0; place < routing.used; ++place) {
-    uint64_t best = 0;
-#pragma unroll 4
+// No higher than the rank of the last expert to be chosen, and seldom much lower: if each lane
+// has a share of the experts, that many lanes' best reach it.
+__device__ __forceinline__ uint64_t estimate_cutoff(const Routing& routing, const float* logits) {
+  uint64_t best = 0;
+#pragma unroll 8
+  for (int expert = lane_index(); expert < routing.count; expert += kWarpLanes) {
+    const uint64_t rank = rank_of(logits, expert);
+    best = rank > best ? rank : best;
+  }
+  int better = 0;
+#pragma unroll 8
+  for (int lane = 0; lane < kWarpLanes; ++lane) better += __shfl_sync(kAllLanes, best, lane) > best;
+  const uint32_t last = __ballot_sync(kAllLanes, better == routing.used - 1);
+  return last == 0 ? 0 : __shfl_sync(kAllLanes, best, __ffs(static_cast<int>(last)) - 1);
+}
+
+// Raises the estimate past one expert at a time, until just enough reach it.
+__device__ __forceinline__ uint64_t find_cutoff(const Routing& routing, const float* logits) {
+  uint64_t cutoff = estimate_cutoff(routing, logits);
+  while (true) {
+    int reaching = 0;
+    uint64_t lowest = UINT64_MAX;
+#pragma unroll 8
     for (int expert = lane_index(); expert < routing.count; expert += kWarpLanes) {
       const uint64_t rank = rank_of(logits, expert);
-      if (rank <= highest_allowed && rank > best) best = rank;
+      reaching += rank >= cutoff;
+      lowest = rank >= cutoff && rank < lowest ? rank : lowest;
     }
-    last_rank = warp_reduce(best, [](uint64_t a, uint64_t b) { return a < b ? b : a; });
-    highest_allowed = last_rank - 1;
-    const float logit = logits[~static_cast<uint32_t>(last_rank)];
-    if (place == 0) largest = logit;
-    total += expf(logit - largest);
+    if (warp_sum(reaching) <= routing.used) return cutoff;
+    cutoff = warp_reduce(lowest, [](uint64_t a, uint64_t b) { return a < b ? a : b; }) + 1;
   }
-#pragma unroll 1
+}
+
+// A warp chooses as `reference::route` does, but in the order of the experts. Each weight is still
+// a logit.
+__device__ __forceinline__ void choose_experts(const Routing& routing, const float* logits,
+                                               Choice* choices) {
+  const uint64_t cutoff = find_cutoff(routing, logits);
+#pragma unroll 4
   for (int first = 0; first < routing.count; first += kWarpLanes) {
-    const int expert = first + lane_index();
-    const bool is_chosen = expert < routing.count && rank_of(logits, expert) >= last_rank;
+    const int expert = min(first + lane_index(), routing.count - 1);
+    const bool is_chosen = rank_of(logits, expert) >= cutoff && expert == first + lane_index();
     const uint32_t chosen = __ballot_sync(kAllLanes, is_chosen);
-    if (is_chosen) {
-      choices[__popc(chosen & ((1U << lane_index()) - 1))] = {
-          expert, expf(logits[expert] - largest) / total};
-    }
+    if (is_chosen) choices[__popc(chosen & ((1U << lane_index()) - 1))] = {expert, logits[expert]};
     choices += __popc(chosen);
+  }
+  __syncwarp();
+}
+
+// The same warp then takes their softmax. `to` may be `from`.
+__device__ __forceinline__ void weigh_choices(int used, const Choice* from, Choice* to) {
+  float largest = -INFINITY;
+#pragma unroll 1
+  for (int i = lane_index(); i < used; i += kWarpLanes) largest = fmaxf(largest, from[i].weight);
+  largest = warp_max(largest);
+  float total = 0;
+#pragma unroll 1
+  for (int i = lane_index(); i < used; i += kWarpLanes) total += expf(from[i].weight - largest);
+  total = warp_sum(total);
+#pragma unroll 1
+  for (int i = lane_index(); i < used; i += kWarpLanes) {
+    to[i] = {from[i].expert, expf(from[i].weight - largest) / total};
   }
 }
 

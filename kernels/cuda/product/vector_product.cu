@@ -1,12 +1,11 @@
 #include <algorithm>
 #include <bit>
-#include <utility>
 
 #include "kernels/check.h"
 #include "kernels/cuda/product/activations.cuh"
+#include "kernels/cuda/product/block_dots.cuh"
 #include "kernels/cuda/product/routing.cuh"
 #include "kernels/cuda/product/vector_product.h"
-#include "kernels/cuda/product/weights.cuh"
 
 // One block for each multiprocessor owns a run of a job's output panels. It asks L2 for its first
 // weights, and prepares the input in shared memory while they arrive. Then it works in rounds: all
@@ -15,26 +14,31 @@
 namespace ternd::cuda {
 namespace {
 
+// As many as leave each 80 registers, which a whole block of the widest codes needs.
+constexpr int kVectorThreads = 768;
+
 constexpr int kPrefetchStride = 64;
 
 // About as long as a block needs to prepare its input.
 constexpr double kPrefetchSeconds = 2.5e-6;
 
-// A panel of weights that goes into an output panel: its own, one of gate and up, or an expert's.
-struct alignas(16) Source {
-  const std::byte* weights;
-  int activations;  // offsets in shared memory
-  int dots;
-};
-
+// An output panel has sources: its own weights, gate and up, or one for each chosen expert. A row
+// of floats counts as a panel.
 struct VectorJob : Job {
-  int first_block = 0;
-  int blocks = 0;
   int64_t panel_bytes = 0;
   int panel_sources = 0;
-  int round_panels = 0;
   int row_blocks = 0;  // of weights
-  int dot_stride = 0;  // floats from row to row; an odd number of quads, to spread the banks
+  int dot_stride = 0;  // an odd number of quads, to spread the banks
+
+  int first_block = 0;
+  int blocks = 0;
+  int block_panels = 0;
+  int longer_blocks = 0;  // the first have one panel more
+  int round_panels = 0;
+  int prefetch_bytes = 0;  // of each source
+  int turns = 0;           // these three are a Walk's
+  int source_step = 0;
+  int turn_step = 0;
 
   // Offsets in shared memory, which starts with the prepared input.
   int scales = 0;
@@ -49,113 +53,9 @@ struct VectorProducts {
   Input input;
   Routing routing;
   std::array<VectorJob, kMaxJobs> jobs;
-  int prefetch_bytes = 0;  // of each block
 
   bool operator==(const VectorProducts&) const = default;
 };
-
-// Half a warp has a panel's 16 rows, and the block's half-warps take the turns of its sources.
-struct Walk {
-  int source_count;
-  int turns;  // in a source
-  int source;
-  int turn;
-  int source_step;
-  int turn_step;
-
-  __device__ __forceinline__ void advance() {
-    source += source_step;
-    turn += turn_step;
-    if (turn < turns) return;
-    turn -= turns;
-    ++source;
-  }
-};
-
-__device__ __forceinline__ Walk start_walk(const VectorJob& job, int source_count) {
-  const int turns = divide_up(job.row_blocks, job.codec.layout.turn_blocks());
-  const int team = thread_index() / kPanelRows;
-  const int teams = static_cast<int>(blockDim.x) / kPanelRows;
-  return {source_count, turns, team / turns, team % turns, teams / turns, teams % turns};
-}
-
-__device__ __forceinline__ uint4 load_chunk(const std::byte* bytes) {
-  return load_streaming(reinterpret_cast<const uint4*>(bytes));
-}
-
-template <int kIndex>
-__device__ __forceinline__ float block_dot(const Codec& codec, const std::byte* record, int row,
-                                           const std::byte* activations) {
-  constexpr Layout layout = kLayout<kIndex>;
-  Factors factors;
-  factors.read(layout, codec, record, row);
-  uint4 low{};
-  uint4 high{};
-  int32_t products = 0;
-  int32_t sum = 0;
-  int32_t min_sum = 0;
-#pragma unroll
-  for (int slice = 0; slice < layout.slices(); ++slice) {
-    if (slice * layout.low_bits() % 8 == 0)
-      low = load_chunk(record + low_place(layout, row, slice));
-    if (layout.has_high_word()) {
-      const uint32_t word = read_high(layout, record, row, slice, 0);
-      high = make_uint4(word, word >> 2, word >> 4, word >> 6);
-    } else if (layout.high_bits() > 0 && slice * layout.high_bits() % 8 == 0) {
-      high = load_chunk(record + high_place(layout, row, slice));
-    }
-    const uint4 values = read_as<uint4>(activations + slice * kSliceWeights);
-    const auto add = [&](uint32_t low_word, uint32_t high_word, uint32_t four_values) {
-      products = dp4a(unpack(layout, codec, low_word, high_word, slice), four_values, products);
-      if (!layout.has_min) return;
-      min_sum = dp4a(factors.sub_min(layout, slice) * kEachByte, four_values, min_sum);
-    };
-    add(low.x, high.x, values.x);
-    add(low.y, high.y, values.y);
-    add(low.z, high.z, values.z);
-    add(low.w, high.w, values.w);
-    if ((slice + 1) * kSliceWeights % layout.sub_block_weights == 0) {
-      sum += factors.sub_scale(layout, slice) * products;
-      products = 0;
-    }
-  }
-  return factors.dot(layout, sum, min_sum);
-}
-
-template <int kIndex>
-__device__ __forceinline__ void compute_dots(const VectorJob& job, Walk walk) {
-  constexpr Layout layout = kLayout<kIndex>;
-  constexpr int kBlocks = layout.turn_blocks();
-  struct alignas(kBlocks * sizeof(float)) Dots {
-    float values[kBlocks];
-  };
-  const Codec codec = job.codec;
-  std::byte* shared = dynamic_shared();
-  const Source* sources = pointer_to<Source>(shared + job.sources);
-  const int row = thread_index() % kPanelRows;
-  std::byte* row_dots = shared + row * job.dot_stride * 4;
-#pragma unroll 1
-  for (; walk.source < walk.source_count; walk.advance()) {
-    const Source source = sources[walk.source];
-    const std::byte* records = source.weights + walk.turn * (kBlocks * layout.record_bytes());
-    const std::byte* activations =
-        shared + source.activations + walk.turn * (kBlocks * layout.block_weights);
-    Dots dots;
-#pragma unroll
-    for (int i = 0; i < kBlocks; ++i) {
-      dots.values[i] = block_dot<kIndex>(codec, records + i * layout.record_bytes(), row,
-                                         activations + i * layout.block_weights);
-    }
-    pointer_to<Dots>(row_dots + source.dots)[walk.turn] = dots;
-  }
-}
-
-template <int... kIndices>
-__device__ __forceinline__ void compute_dots(const VectorJob& job, const Walk& walk,
-                                             std::integer_sequence<int, kIndices...> /*all*/) {
-  const int index = job.codec.layout_index;
-  (void)((index == kIndices && (compute_dots<kIndices>(job, walk), true)) || ...);
-}
 
 // What one block of threads does.
 class VectorBlock {
@@ -164,23 +64,19 @@ class VectorBlock {
       : p_(p), job_(job) {}
 
   __device__ __forceinline__ void run() const {
-    const bool is_quantized = job_.codec.is_quantized();
-    const int units = is_quantized ? job_.output.panels() : job_.output.width;
     const int index = static_cast<int>(blockIdx.x) - job_.first_block;
-    const int larger_shares = units % job_.blocks;
-    const int first = index * (units / job_.blocks) + min(index, larger_shares);
-    const int end = first + units / job_.blocks + (index < larger_shares ? 1 : 0);
+    const int first = index * job_.block_panels + min(index, job_.longer_blocks);
+    const int end = first + job_.block_panels + (index < job_.longer_blocks ? 1 : 0);
+    const bool is_router = routes() && warp_index() == warp_count() - 1;
 
-    if (routes()) {
-      if (warp_index() == warp_count() - 1) route(p_.routing, p_.routing.logits, shared_choices());
-    } else {
-      prefetch_vectors();
-      prefetch(first, end);
-    }
+    prefetch_vectors(index);
+    prefetch(first, end);
+    if (is_router) choose_experts(p_.routing, p_.routing.logits, shared_choices());
     prepare_input();
     __syncthreads();
-    if (routes() && index == 0) publish_choices();
-    if (is_quantized) {
+    if (is_router && index == 0)
+      weigh_choices(p_.routing.used, shared_choices(), p_.routing.choices);
+    if (job_.codec.is_quantized()) {
       multiply_panels(first, end);
     } else if (job_.codec.type == WeightType::kF32) {
       multiply_rows<WeightType::kF32>(first, end);
@@ -204,17 +100,7 @@ class VectorBlock {
   __device__ __forceinline__ Choice* shared_choices() const { return shared<Choice>(job_.choices); }
   __device__ __forceinline__ int scale_stride() const { return p_.input.segments() * kOctet; }
 
-  __device__ __forceinline__ void publish_choices() const {
-#pragma unroll 1
-    for (int i = thread_index(); i < p_.routing.used; i += threads()) {
-      p_.routing.choices[i] = shared_choices()[i];
-    }
-  }
-
-  // Source number `index`, counted from the first of this output panel.
-  __device__ __forceinline__ const std::byte* source_weights(int panel, int index) const {
-    const int part = index % job_.panel_sources;
-    panel += index / job_.panel_sources;
+  __device__ __forceinline__ const std::byte* source_weights(int panel, int part) const {
     if (routes()) {
       const int expert_panels = job_.output.panels() / p_.routing.used;
       panel =
@@ -226,22 +112,23 @@ class VectorBlock {
   }
 
   // The norm's weights and the signs, which the step's other weights have pushed out of L2.
-  __device__ __forceinline__ void prefetch_vectors() const {
-    const int index = static_cast<int>(blockIdx.x) - job_.first_block;
-    const int column = (thread_index() * job_.blocks + index) * (kPrefetchStride / 4);
+  __device__ __forceinline__ void prefetch_vectors(int block) const {
+    const int column = (thread_index() * job_.blocks + block) * (kPrefetchStride / 4);
     if (column >= p_.input.width) return;
     if (p_.input.norm_weights != nullptr) prefetch_to_l2(p_.input.norm_weights + column);
     if (job_.basis.signs != nullptr) prefetch_to_l2(job_.basis.signs + column);
   }
 
-  // The start of the weights of these panels, or rows of floats.
+  // The start of these panels' weights. The last threads go first, having the least to prepare.
   __device__ __forceinline__ void prefetch(int first, int end) const {
-    const auto unit_bytes = static_cast<int>(job_.panel_bytes);
+    const int64_t bytes = min(int64_t{job_.prefetch_bytes}, (end - first) * job_.panel_bytes);
 #pragma unroll 1
-    for (int at = thread_index() * kPrefetchStride; at < p_.prefetch_bytes;
+    for (int at = (threads() - 1 - thread_index()) * kPrefetchStride; at < bytes;
          at += threads() * kPrefetchStride) {
-      if (at / unit_bytes >= (end - first) * job_.panel_sources) break;
-      prefetch_to_l2(source_weights(first, at / unit_bytes) + at % unit_bytes);
+#pragma unroll 1
+      for (int part = 0; part < job_.panel_sources; ++part) {
+        prefetch_to_l2(source_weights(first, part) + at);
+      }
     }
   }
 
@@ -287,7 +174,7 @@ class VectorBlock {
         sum = add_quad(read_quad<kType>(weights, quad), shared<float4>(0)[quad], sum);
       }
       sum = warp_sum(sum);
-      if (lane_index() == 0) write_sum(job_.output, 0, row, sum);
+      if (lane_index() == 0) Destination(job_.output, 0, row).write(job_.output, sum);
     }
   }
 
@@ -298,15 +185,29 @@ class VectorBlock {
       const int source_count = panels * job_.panel_sources;
       list_sources(first, source_count);
       __syncthreads();
-      compute_dots(job_, start_walk(job_, source_count),
-                   std::make_integer_sequence<int, kLayoutCount>());
+      compute_dots(job_.codec, start_walk(source_count));
       // Memory would otherwise be idle between the rounds.
-      if (first + panels < end) prefetch(first + panels, end);
+      prefetch(first + panels, end);
+      const int column = first * kPanelRows + thread_index();
+      const bool writes = half_warp_index() < panels && column < job_.output.width;
+      const Destination destination = writes ? Destination(job_.output, 0, column) : Destination();
       __syncthreads();
       add_dots(source_count);
       __syncthreads();
-      write_panels(first, panels);
+      if (writes) destination.write(job_.output, combine_sources(half_warp_index(), panel_row()));
     }
+  }
+
+  __device__ __forceinline__ Walk start_walk(int source_count) const {
+    const int steps_back = static_cast<int>(blockDim.x / kPanelRows) - 1 - half_warp_index();
+    return {shared<Source>(job_.sources),
+            source_count,
+            job_.turns,
+            job_.source_step,
+            job_.turn_step,
+            job_.dot_stride,
+            -1 - steps_back / job_.turns,
+            job_.turns - 1 - steps_back % job_.turns};
   }
 
   __device__ __forceinline__ int input_row(int source) const {
@@ -320,8 +221,10 @@ class VectorBlock {
   __device__ __forceinline__ void list_sources(int first, int count) const {
 #pragma unroll 1
     for (int i = thread_index(); i < count; i += threads()) {
-      shared<Source>(job_.sources)[i] = {source_weights(first, i),
-                                         input_row(i) * p_.input.padded_width(), dots_offset(i, 0)};
+      const std::byte* weights =
+          source_weights(first + i / job_.panel_sources, i % job_.panel_sources);
+      shared<Source>(job_.sources)[i] = {weights, input_row(i) * p_.input.padded_width(),
+                                         dots_offset(i, 0)};
     }
   }
 
@@ -344,45 +247,37 @@ class VectorBlock {
     }
   }
 
-  __device__ __forceinline__ void write_panels(int first, int panels) const {
-    const int rows = min(panels * kPanelRows, job_.output.width - first * kPanelRows);
-#pragma unroll 1
-    for (int i = thread_index(); i < rows; i += threads()) {
-      const int column = first * kPanelRows + i;
-      const auto sum = [&](int part) {
-        return *shared<float>(
-            dots_offset(i / kPanelRows * job_.panel_sources + part, i % kPanelRows));
-      };
-      if (!mixes()) {
-        write_sum(job_.output, 0, column, job_.up != nullptr ? silu(sum(0)) * sum(1) : sum(0));
-        continue;
-      }
-      float value = job_.output.rows[column];
+  __device__ __forceinline__ float combine_sources(int panel, int row) const {
+    const auto source_sum = [&](int part) {
+      return *shared<float>(dots_offset(panel * job_.panel_sources + part, row));
+    };
+    if (job_.up != nullptr) return silu(source_sum(0)) * source_sum(1);
+    if (!mixes()) return source_sum(0);
+    float sum = 0;
 #pragma unroll 4
-      for (int part = 0; part < job_.panel_sources; ++part) {
-        value += p_.routing.choices[part].weight * sum(part);
-      }
-      job_.output.rows[column] = value;
+    for (int part = 0; part < job_.panel_sources; ++part) {
+      sum = fmaf(p_.routing.choices[part].weight, source_sum(part), sum);
     }
+    return sum;
   }
 
   const VectorProducts& p_;
   const VectorJob& job_;
 };
 
-__global__ void __launch_bounds__(kMaxThreads, 1)
+__global__ void __launch_bounds__(kVectorThreads, 1)
     multiply_token(const __grid_constant__ VectorProducts p) {
   int index = 0;
   while (static_cast<int>(blockIdx.x) >= p.jobs[index].first_block + p.jobs[index].blocks) ++index;
   VectorBlock(p, p.jobs[index]).run();
 }
 
-int unit_count(const Job& job) {
+int panel_count(const Job& job) {
   return job.codec.is_quantized() ? job.output.panels() : job.output.width;
 }
 
 int64_t job_bytes(const VectorJob& job) {
-  return unit_count(job) * job.panel_bytes * job.panel_sources;
+  return panel_count(job) * job.panel_bytes * job.panel_sources;
 }
 
 // Shared memory for each panel of a round.
@@ -390,7 +285,7 @@ int64_t round_panel_bytes(const VectorJob& job) {
   return job.panel_sources * (int64_t{sizeof(Source)} + int64_t{kPanelRows} * job.dot_stride * 4);
 }
 
-// All that does not depend on the grid. A row of floats counts as a panel.
+// All that does not depend on the grid.
 VectorJob describe(const Input& input, const Job& job, const Routing& routing) {
   VectorJob result{job};
   result.panel_bytes = job.codec.panel_bytes(input.width);
@@ -399,6 +294,7 @@ VectorJob describe(const Input& input, const Job& job, const Routing& routing) {
   if (job.codec.is_quantized()) {
     result.row_blocks = input.width / job.group();
     result.dot_stride = round_up(result.row_blocks, 4) | 4;
+    result.turns = divide_up(result.row_blocks, job.codec.layout.turn_blocks());
     result.scales = values;
     result.choices = values + values / kOctet;
   } else {
@@ -414,23 +310,36 @@ VectorJob describe(const Input& input, const Job& job, const Routing& routing) {
 int plan_rounds(const DeviceInfo& device, int threads, VectorJob& job) {
   if (job.codec.is_quantized()) {
     const int64_t room = device.shared_bytes * 5 / 8 - job.sources;
-    const int most = std::max(static_cast<int>(room / round_panel_bytes(job)), 1);
-    const int panels = divide_up(unit_count(job), job.blocks);
+    const int half_warps = threads / kPanelRows;
+    const int most = std::clamp(static_cast<int>(room / round_panel_bytes(job)), 1, half_warps);
+    const int panels = divide_up(panel_count(job), job.blocks);
     job.round_panels = divide_up(panels, divide_up(panels, most));
+    job.source_step = half_warps / job.turns;
+    job.turn_step = half_warps % job.turns;
   }
   job.work = job.sources + job.round_panels * job.panel_sources * int{sizeof(Source)};
   return std::max(job.work + threads * int{sizeof(Octet)},
                   job.sources + static_cast<int>(job.round_panels * round_panel_bytes(job)));
 }
 
+// One for each octet of the input, and for every 32 bytes of a block's weights.
+int choose_threads(const Input& input, int64_t block_bytes) {
+  const int64_t wanted = std::max<int64_t>(
+      {input.count * input.padded_width() / kOctet, block_bytes / 32, 2 * kWarpLanes});
+  return static_cast<int>(std::min<uint64_t>(std::bit_ceil<uint64_t>(wanted), kVectorThreads));
+}
+
 }  // namespace
 
 bool fits_vector_product(const DeviceInfo& device, const Input& input, const Job& job,
                          const Routing& routing) {
-  if (int64_t{input.count} * input.padded_width() > device.shared_bytes) return false;
+  if (int64_t{input.count} * input.padded_width() > device.shared_bytes ||
+      kVectorThreads * kOctet % job.basis.block != 0) {
+    return false;
+  }
   VectorJob described = describe(input, job, routing);
   described.blocks = 1;
-  return plan_rounds(device, kMaxThreads, described) <= device.shared_bytes;
+  return plan_rounds(device, kVectorThreads, described) <= device.shared_bytes;
 }
 
 void multiply_vector(Stream& stream, const Input& input, std::span<const Job> jobs,
@@ -444,25 +353,26 @@ void multiply_vector(Stream& stream, const Input& input, std::span<const Job> jo
     planned[i] = describe(input, jobs[i], routing);
     bytes += job_bytes(planned[i]);
   }
-  if (bytes == 0) return;
+  TERND_CHECK(bytes > 0);
 
-  // A thread for each octet of the input, and for every 32 bytes of a block's weights.
-  const int64_t wanted_threads = std::max<int64_t>(input.count * input.padded_width() / kOctet,
-                                                   bytes / device.multiprocessors / 32);
-  Geometry geometry{{0},
-                    static_cast<int>(std::bit_ceil<uint64_t>(
-                        std::clamp<int64_t>(wanted_threads, 2 * kWarpLanes, kMaxThreads)))};
+  Geometry geometry{{0}, choose_threads(input, bytes / device.multiprocessors)};
   const int64_t spare_blocks = std::max<int64_t>(device.multiprocessors - std::ssize(jobs), 0);
   for (VectorJob& job : planned) {
+    const int share = 1 + static_cast<int>(spare_blocks * job_bytes(job) / bytes);
     job.first_block = geometry.blocks.x;
-    job.blocks =
-        std::min(1 + static_cast<int>(spare_blocks * job_bytes(job) / bytes), unit_count(job));
+    job.blocks = std::min(share, panel_count(job));
+    job.block_panels = panel_count(job) / job.blocks;
+    job.longer_blocks = panel_count(job) % job.blocks;
     geometry.blocks.x += job.blocks;
     geometry.shared_bytes =
         std::max(geometry.shared_bytes, plan_rounds(device, geometry.threads, job));
   }
-  p.prefetch_bytes =
-      static_cast<int>(device.bytes_per_second * kPrefetchSeconds / geometry.blocks.x);
+  // Until a launch has made its choices, it does not know its weights.
+  const double prefetch_bytes =
+      routing.logits != nullptr ? 0 : device.bytes_per_second * kPrefetchSeconds;
+  for (VectorJob& job : planned) {
+    job.prefetch_bytes = static_cast<int>(prefetch_bytes / geometry.blocks.x / job.panel_sources);
+  }
   launch(stream, multiply_token, geometry, p);
 }
 

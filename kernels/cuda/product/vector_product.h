@@ -8,7 +8,7 @@
 // Products of one token, each a single launch that prepares its own input.
 namespace ternd::cuda {
 
-// Whether its input and the dot products of one panel fit in shared memory.
+// Whether one block of threads can hold its input and the dot products of one panel.
 bool fits_vector_product(const DeviceInfo& device, const Input& input, const Job& job,
                          const Routing& routing = {});
 
@@ -16,7 +16,7 @@ bool fits_vector_product(const DeviceInfo& device, const Input& input, const Job
 //
 // With routing there is one job, of quantized experts. If the routing has logits, the launch makes
 // the choices, and the output is the chosen experts' side by side. If not, the input has a row for
-// each choice, and their weighted products are added to the output.
+// each choice, and the output gets the weighted sum of their products.
 void multiply_vector(Stream& stream, const Input& input, std::span<const Job> jobs,
                      const Routing& routing = {});
 

@@ -46,46 +46,56 @@ __device__ __forceinline__ uint32_t unpack(const Layout& layout, const Codec& co
   return operands | move_fields(high, layout.high_bits(), slice, shift + layout.low_bits());
 }
 
-// Where in a record a row's 16 bytes for a slice are.
-__device__ __forceinline__ int low_place(const Layout& layout, int row, int slice) {
-  return slice * layout.low_bits() / 8 * kChunkBytes + 16 * row;
+// The chunks of a record that hold a slice.
+__device__ __forceinline__ int low_chunk(const Layout& layout, int slice) {
+  return slice * layout.low_bits() / 8;
 }
 
-__device__ __forceinline__ int high_place(const Layout& layout, int row, int slice) {
-  return layout.high_offset() + slice * layout.high_bits() / 8 * kChunkBytes + 16 * row;
+__device__ __forceinline__ int high_chunk(const Layout& layout, int slice) {
+  return slice * layout.high_bits() / 8;
 }
 
-// Word t of each.
+// Item `index` of the array at this offset in a record, which is in global or in shared memory.
+template <typename T, bool kIsGlobal>
+__device__ __forceinline__ T read_item(const std::byte* record, int offset, int index) {
+  const T* item = &read_as<T>(record + offset) + index;
+  return kIsGlobal ? __ldg(item) : *item;
+}
+
+// Word t of a row's part of those chunks.
 __device__ __forceinline__ uint32_t read_low(const Layout& layout, const std::byte* record, int row,
                                              int slice, int t) {
-  return read_as<uint32_t>(record + low_place(layout, row, slice) + 4 * t);
+  return read_item<uint32_t, false>(record, low_chunk(layout, slice) * kChunkBytes, 4 * row + t);
 }
 
 __device__ __forceinline__ uint32_t read_high(const Layout& layout, const std::byte* record,
                                               int row, int slice, int t) {
   if (layout.high_bits() == 0) return 0;
-  if (layout.has_high_word()) {
-    return read_as<uint32_t>(record + layout.high_offset() + 4 * row) >> 2 * t;
-  }
-  return read_as<uint32_t>(record + high_place(layout, row, slice) + 4 * t);
+  const int offset = layout.high_offset() + high_chunk(layout, slice) * kChunkBytes;
+  if (layout.has_high_word()) return read_item<uint32_t, false>(record, offset, row) >> 2 * t;
+  return read_item<uint32_t, false>(record, offset, 4 * row + t);
 }
 
 // One row's factors for one block.
-struct Factors {
-  float scale = 0;
-  float min = 0;
-  uint32_t words[4] = {};
-
-  __device__ __forceinline__ void read(const Layout& layout, const Codec& codec,
-                                       const std::byte* record, int row) {
-    scale = codec.unit * from_half(read_as<Half>(record + layout.scale_offset() + 2 * row));
-    if (layout.has_min) min = from_half(read_as<Half>(record + layout.min_offset() + 2 * row));
+class Factors {
+ public:
+  template <bool kIsGlobal = false>
+  __device__ __forceinline__ void read(const Layout& layout, const std::byte* record, int row) {
+    scale_ = read_item<Half, kIsGlobal>(record, layout.scale_offset(), row);
+    if (layout.has_min) min_ = read_item<Half, kIsGlobal>(record, layout.min_offset(), row);
 #pragma unroll
     for (int i = 0; i < 4; ++i) {
       if (i >= layout.sub_words()) break;
-      words[i] = read_as<uint32_t>(record + layout.sub_offset() + 4 * (i * kPanelRows + row));
+      words_[i] =
+          read_item<uint32_t, kIsGlobal>(record, layout.sub_offset() + i * 4 * kPanelRows, row);
     }
   }
+
+  __device__ __forceinline__ float scale(const Codec& codec) const {
+    return codec.unit * from_half(scale_);
+  }
+
+  __device__ __forceinline__ float min() const { return from_half(min_); }
 
   __device__ __forceinline__ int sub_scale(const Layout& layout, int slice) const {
     if (layout.sub_scale_bits == 0) return 1;
@@ -97,16 +107,26 @@ struct Factors {
     return field(layout, layout.sub_blocks() + slice * kSliceWeights / layout.sub_block_weights);
   }
 
+  // Slices then count from this one.
+  __device__ __forceinline__ void skip(const Layout& layout, int slices) {
+    const int bits = slices * kSliceWeights / layout.sub_block_weights * layout.sub_scale_bits;
+#pragma unroll
+    for (int i = 0; i < 4; ++i) {
+      words_[i] = __funnelshift_r(word(i + bits / 32), word(i + bits / 32 + 1), bits % 32);
+    }
+  }
+
   // The block's dot product before the activations' scale, as the scalar kernel rounds it.
-  __device__ __forceinline__ float dot(const Layout& layout, int32_t sum, int32_t min_sum) const {
-    const float scaled = scale * static_cast<float>(sum);
-    return layout.has_min ? fmaf(min, static_cast<float>(min_sum), scaled) : scaled;
+  __device__ __forceinline__ float dot(const Layout& layout, const Codec& codec, int32_t sum,
+                                       int32_t min_sum) const {
+    const float scaled = scale(codec) * static_cast<float>(sum);
+    return layout.has_min ? fmaf(min(), static_cast<float>(min_sum), scaled) : scaled;
   }
 
  private:
   // An index that is not a constant would move the array out of registers.
   __device__ __forceinline__ uint32_t word(int index) const {
-    return index == 0 ? words[0] : index == 1 ? words[1] : index == 2 ? words[2] : words[3];
+    return index == 0 ? words_[0] : index == 1 ? words_[1] : index == 2 ? words_[2] : words_[3];
   }
 
   __device__ __forceinline__ int field(const Layout& layout, int index) const {
@@ -117,6 +137,10 @@ struct Factors {
     if (layout.has_min) return static_cast<int>(value & ((1U << bits) - 1));
     return static_cast<int32_t>(value << (32 - bits)) >> (32 - bits);
   }
+
+  Half scale_ = 0;
+  Half min_ = 0;
+  uint32_t words_[4] = {};
 };
 
 // Quad number `index` of a floating-point matrix.
@@ -143,12 +167,28 @@ __device__ __forceinline__ float add_quad(float4 weights, float4 values, float s
   return fmaf(weights.w, values.w, sum);
 }
 
-__device__ __forceinline__ void write_sum(const Output& output, int token, int column, float sum) {
-  float& value = output.rows[int64_t{token} * output.width + column];
-  if (output.bias != nullptr) sum += output.bias[column];
-  if (output.combine == Combine::kAdd) sum += value;
-  if (output.combine == Combine::kGate) sum *= silu(value);
-  value = sum;
-}
+// One value of an output. What its sum is combined with is read at once, so that it may arrive
+// while the sum is being made.
+class Destination {
+ public:
+  Destination() = default;
+
+  __device__ __forceinline__ Destination(const Output& output, int token, int column)
+      : place_(output.rows + int64_t{token} * output.width + column),
+        former_(output.combine != Combine::kReplace ? *place_ : 0),
+        bias_(output.bias != nullptr ? output.bias[column] : 0) {}
+
+  __device__ __forceinline__ void write(const Output& output, float sum) const {
+    sum += bias_;
+    if (output.combine == Combine::kAdd) sum += former_;
+    if (output.combine == Combine::kGate) sum *= silu(former_);
+    *place_ = sum;
+  }
+
+ private:
+  float* place_ = nullptr;
+  float former_ = 0;
+  float bias_ = 0;
+};
 
 }  // namespace ternd::cuda
