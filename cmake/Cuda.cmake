@@ -4,7 +4,15 @@ if(NOT TERND_CUDA)
   return()
 endif()
 
+if(DEFINED ENV{CUDACXX})
+  set(CMAKE_CUDA_COMPILER $ENV{CUDACXX} CACHE FILEPATH "")
+endif()
+find_program(CMAKE_CUDA_COMPILER nvcc PATHS /usr/local/cuda/bin REQUIRED)
+set(CMAKE_CUDA_COMPILER_LAUNCHER ${CMAKE_CXX_COMPILER_LAUNCHER})
+set(CMAKE_CUDA_ARCHITECTURES 75)  # for CMake's own test of the compiler
+enable_language(CUDA)
 find_package(CUDAToolkit 12.0 REQUIRED)
+
 set(cuda_targets ${TERND_CUDA_TARGETS})
 if(NOT cuda_targets)
   set(cuda_targets 75 80 86 89 90)
@@ -22,14 +30,10 @@ if(NOT TERND_CUDA_TARGETS)
   string(APPEND cuda_target_names " compute_90")
 endif()
 
-if(NOT CMAKE_CUDA_COMPILER)
-  set(CMAKE_CUDA_COMPILER ${CUDAToolkit_NVCC_EXECUTABLE})
-endif()
-set(CMAKE_CUDA_COMPILER_LAUNCHER ${CMAKE_CXX_COMPILER_LAUNCHER})
-enable_language(CUDA)
-
-# CMake 3.25.1 does not know that nvcc has C++20.
-set(nvcc_options -std=c++20 --expt-relaxed-constexpr)
+set(CMAKE_CUDA_STANDARD 20)
+set(CMAKE_CUDA_EXTENSIONS OFF)
+set(CMAKE_CUDA20_STANDARD_COMPILE_OPTION -std=c++20)  # which CMake knows only from 3.25.2
+set(nvcc_options --expt-relaxed-constexpr)
 # Equal bits for equal requests, as on the CPU: a multiply-add is fused only where it is written so.
 list(APPEND nvcc_options -fmad=false -Xcompiler=-ffp-contract=off)
 if(TERND_WERROR)

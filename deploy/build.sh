@@ -60,6 +60,45 @@ job_count() {
   echo "${CMAKE_BUILD_PARALLEL_LEVEL:-$((jobs < 1 ? 1 : jobs > cores ? cores : jobs))}"
 }
 
+# The compute capability of each NVIDIA GPU, such as 86.
+gpu_targets() {
+  local report
+  report=$(PATH=$PATH:/usr/lib/wsl/lib nvidia-smi --query-gpu=compute_cap --format=csv,noheader \
+    2>/dev/null) || return 0
+  sed -n 's/^\([0-9]*\)\.\([0-9]\)$/\1\2/p' <<<"$report" | sort -nu
+}
+
+# find_nvcc TARGET...
+# An nvcc that has C++20 and knows them all, and whose programs the driver (if any) can run. With
+# $CUDACXX set, it tries no other.
+find_nvcc() {
+  local nvcc major newest target candidates=("$(command -v nvcc)" /usr/local/cuda*/bin/nvcc)
+  [[ -z ${CUDACXX:-} ]] || candidates=("$CUDACXX")
+  newest=$(PATH=$PATH:/usr/lib/wsl/lib nvidia-smi 2>/dev/null |
+    sed -n 's/.*CUDA Version: \([0-9]*\)\..*/\1/p')
+  for nvcc in "${candidates[@]}"; do
+    major=$("$nvcc" --version 2>/dev/null | sed -n 's/.*release \([0-9]*\)\..*/\1/p')
+    ((${major:-0} >= 12 && major <= ${newest:-major})) || continue
+    for target; do
+      grep -qx "sm_$target" <<<"$("$nvcc" --list-gpu-code)" || continue 2
+    done
+    echo "$nvcc"
+    return
+  done
+  return 1
+}
+
+# use_cuda TARGET...
+# Sets `cuda_flags` for `build`, or fails if no nvcc will do.
+use_cuda() {
+  local nvcc
+  nvcc=$(find_nvcc "$@") || return
+  local IFS=';'
+  cuda_flags=(-DTERND_CUDA=ON -DCMAKE_CUDA_COMPILER="$nvcc" -DTERND_CUDA_TARGETS="$*")
+}
+# shellcheck disable=SC2034
+cuda_flags=(-DTERND_CUDA=OFF)
+
 # build PRESET TARGET [CMAKE FLAG...]
 build() {
   local preset=$1 target=$2
@@ -70,4 +109,13 @@ build() {
       cmake --preset "$preset" --log-level=WARNING "$@" >/dev/null &&
       cmake --build --preset "$preset" --target "$target" --parallel "$(job_count)" >&2
   )
+}
+
+# run_shards COMMAND...
+# Runs a GoogleTest program in one process for each job.
+run_shards() {
+  local shards
+  shards=$(job_count)
+  seq 0 $((shards - 1)) | xargs --max-procs "$shards" -I '{shard}' \
+    env GTEST_TOTAL_SHARDS="$shards" GTEST_SHARD_INDEX='{shard}' "$@" --gtest_brief=1
 }

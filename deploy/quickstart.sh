@@ -12,6 +12,7 @@ Usage: deploy/quickstart.sh [--build-only] [flags of 'ternd serve']
 
 Installs missing packages (on Debian 12 or Ubuntu 24.04), builds build/ternd, and serves a model:
 ${default_models[0]}, unless -m, -hf or the settings name another.
+Where there is an NVIDIA GPU it builds for that, unless given --device cpu.
 EOF
 }
 
@@ -34,9 +35,30 @@ choose_default_model() {
   die "no default model can be used; name a GGUF file with -m, or a repository with -hf"
 }
 
+# Sets `cuda_flags` for the GPUs present, if there are any.
+choose_cuda() {
+  local targets
+  mapfile -t targets < <(gpu_targets)
+  if ((${#targets[@]} == 0)); then
+    [[ -e /dev/nvidiactl || -e /proc/driver/nvidia ]] || return 0
+    die "this machine has NVIDIA's driver, but nvidia-smi shows no GPU; mend that, or pass --device cpu"
+  fi
+  while ((${#targets[@]} > 0 && ${targets[0]:-0} < 75)); do targets=("${targets[@]:1}"); done
+  ((${#targets[@]} > 0)) || die "this GPU is older than the RTX 20 series (sm_75); pass --device cpu"
+  use_cuda "${targets[@]}" || die "no nvcc here can build for this GPU (${targets[*]/#/sm_}) and its driver.
+  1. Add NVIDIA's repository: https://developer.nvidia.com/cuda-downloads, installer type 'deb (network)'.
+  2. sudo apt-get install cuda-toolkit-12-8, or a later one up to the CUDA Version that nvidia-smi shows.
+  3. Run this again. If nvcc is not on the PATH or under /usr/local, name it in \$CUDACXX.
+Or pass --device cpu."
+}
+
 build_only=false
+device=${TERND_ENGINE_DEVICE:-auto}
 flags=()
 for argument; do
+  [[ ${previous:-} != --device ]] || device=$argument
+  previous=$argument
+  [[ $argument != --device=* ]] || device=${argument#*=}
   case $argument in
     -h | --help) usage && exit ;;
     --build-only) build_only=true ;;
@@ -44,17 +66,13 @@ for argument; do
   esac
 done
 
+[[ ${device,,} == cpu ]] || choose_cuda
 # shellcheck disable=SC2119
 install_packages
-build release ternd
+build release ternd "${cuda_flags[@]}"
 if $build_only; then
   say "built $ternd"
   exit
-fi
-
-if [[ -e /dev/nvidiactl || -e /usr/lib/wsl/lib/nvidia-smi ]]; then
-  say "this machine has an NVIDIA GPU, but ternd has no CUDA back end; serving on the CPU"
-  flags=(--device cpu "${flags[@]}")
 fi
 
 # This also stops at a mistyped flag before anything is downloaded.

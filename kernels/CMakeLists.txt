@@ -1,3 +1,13 @@
+# This folder also builds alone, with no library: `cmake -S kernels -B build/kernels`.
+if(CMAKE_SOURCE_DIR STREQUAL CMAKE_CURRENT_SOURCE_DIR)
+  cmake_minimum_required(VERSION 3.25)
+  project(ternd_kernels LANGUAGES CXX)
+  set(TERND_CUDA ON CACHE BOOL "")
+  set(TERND_VNNI_KERNELS OFF CACHE BOOL "")
+  include(../cmake/Compiler.cmake)
+  include(../cmake/Cuda.cmake)
+endif()
+
 find_package(Threads REQUIRED)
 
 file(GLOB sources CONFIGURE_DEPENDS *.cpp reference/*.cpp cpu/*.cpp)
@@ -10,3 +20,6 @@ target_compile_options(ternd_kernels PRIVATE ${hot_loop_options})
 include(cpu/InstructionSets.cmake)
 
 add_subdirectory(cuda)
+
+add_executable(check_gpu checks/program/main.cpp)
+target_link_libraries(check_gpu PRIVATE ternd_cuda)

@@ -47,7 +47,7 @@ def clang_flags(command: str) -> list[str]:
     flags = ["-w"]  # the build reports warnings
     words = iter(shlex.split(command))
     for word in words:
-        if word == "-isystem":
+        if word in ("-isystem", "-include"):
             flags += [word, next(words)]
         elif word.startswith(("-D", "-I", "-std=", "-m")):
             flags.append(word)
@@ -86,12 +86,15 @@ class Unit:
 
 
 def read_units() -> list[Unit]:
-    units = []
+    """A file that is built several ways counts once, and CUDA as the emulator builds it."""
+    units: dict[Path, Unit] = {}
     for entry in json.loads((BUILD / "compile_commands.json").read_text()):
+        if "/ternd_cuda.dir/" in entry["command"]:
+            continue
         path = Path(entry["file"]).resolve()
         sources = direct_includes(path) if path.parent.name == "units" else [path]
-        units.append(Unit(sources, clang_flags(entry["command"])))
-    return units
+        units.setdefault(path, Unit(sources, clang_flags(entry["command"])))
+    return list(units.values())
 
 
 def check_local_names() -> bool:
@@ -164,13 +167,15 @@ def main() -> int:
         return [path for path in files if str(path).endswith(endings)]
 
     passed = {
-        "clang-format": run_tool([CLANG_FORMAT, "--dry-run", "--Werror"], ending_in(".h", ".cpp")),
+        "clang-format": run_tool(
+            [CLANG_FORMAT, "--dry-run", "--Werror"], ending_in(".h", ".cpp", ".cuh", ".cu")
+        ),
         "ruff check": run_tool(["ruff", "check", "--quiet"], ending_in(".py")),
         "ruff format": run_tool(["ruff", "format", "--quiet", "--diff"], ending_in(".py")),
         "mypy": check_types(ending_in(".py")),
         "shellcheck": run_tool(["shellcheck", "--external-sources"], ending_in(".sh", ".ci/run")),
         "local names": check_local_names(),
-        "clang-tidy": Tidy().check_all(ending_in(".cpp"), arguments.jobs),
+        "clang-tidy": Tidy().check_all(ending_in(".cpp", ".cu"), arguments.jobs),
     }
     failed = [tool for tool, result in passed.items() if not result]
     if failed:

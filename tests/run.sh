@@ -7,10 +7,17 @@ venv=$root/build/venv
 
 usage() {
   cat <<EOF
-Usage: tests/run.sh [--full]
+Usage: tests/run.sh [--full | STAGE...]
 
-Installs what the tests need, builds, and runs the C++ tests, the end-to-end tests and the linters.
---full adds the slow tests, and runs the others again under the sanitizers.
+Installs what the tests need, and runs stages: by default the first three, and with --full all.
+  release           builds, with CUDA if there is nvcc, and runs the C++ and end-to-end tests
+  lint              the linters, after release
+  fuzz              each parser, for a few seconds
+  slow              real models and other programs' clients
+  instruction-sets  the CPU kernels that this processor cannot run
+  emulator          every CUDA check: in three orders, under the race checker, and as sm_75
+  gpu-targets       compiles for every supported GPU, and checks the machine code
+  asan, tsan        the tests of release under the sanitizers, less repetitions
 EOF
 }
 
@@ -69,24 +76,107 @@ unpack_packages() (
   rm -r "$folder/apt"
 )
 
-# test_build PRESET FOLDER [PYTEST FLAG...]
-test_build() {
-  local preset=$1 folder=$2
-  shift 2
-  build "$preset" all -DTERND_BUILD_TESTS=ON -DTERND_WERROR=ON
-  say "testing the $preset preset"
-  ctest --test-dir "$folder" --parallel "$(job_count)" --output-on-failure --no-tests=error \
-    --timeout 900 --progress
-  TERND_BUILD_DIR=$root/$folder "$venv/bin/pytest" -m "not full" \
-    --numprocesses "$(job_count)" --dist loadfile "$@"
+# build_tests PRESET TARGET
+build_tests() {
+  local flags=(-DTERND_BUILD_TESTS=ON -DTERND_WERROR=ON)
+  [[ $1 != release ]] || flags+=("${cuda_flags[@]}")
+  build "$@" "${flags[@]}"
+}
+
+# run_ctest FOLDER [FLAG...]
+run_ctest() {
+  ctest --parallel "$(job_count)" --output-on-failure --no-tests=error --timeout 900 --progress \
+    --test-dir "$@"
+}
+
+# run_pytest FOLDER [FLAG...]
+run_pytest() {
+  TERND_BUILD_DIR=$root/$1 "$venv/bin/pytest" -m "not full" --numprocesses "$(job_count)" \
+    --dist loadfile "${@:2}"
+}
+
+# A real model is too slow under a sanitizer, and the tiny ones run the same code.
+run_sanitized_pytest() { run_pytest "$1" --ignore tests/e2e/test_real_model.py; }
+
+any_of() {
+  local IFS='|'
+  echo "$*"
+}
+
+stage_release() {
+  build_tests release all
+  run_ctest build
+  run_pytest build
+}
+
+stage_lint() { PATH=$venv/bin:$PATH python3 tests/lint.py --jobs "$(job_count)"; }
+
+stage_fuzz() { tests/fuzz/run.sh 5; }
+
+stage_slow() {
+  build_tests release all
+  provide_llama_cpp
+  provide_aider
+  # One at a time, since each takes every core.
+  TERND_BUILD_DIR=$root/build "$venv/bin/pytest" -m full
+}
+
+stage_instruction-sets() { tests/instruction_sets/run.sh; }
+
+stage_emulator() {
+  build_tests release cuda_tests
+  TERND_CHECKS=orders run_shards build/tests/cuda_tests
+  for variant in checked sm75; do
+    build_tests release "cuda_${variant}_tests"
+    TERND_CHECKS=thorough run_shards "build/tests/emulator/cuda_${variant}_tests"
+  done
+}
+
+stage_gpu-targets() {
+  local nvcc
+  if ! nvcc=$(find_nvcc); then
+    say "there is no nvcc, so no machine code is checked"
+    return
+  fi
+  build cuda ternd_cuda -DCMAKE_CUDA_COMPILER="$nvcc" -DTERND_WERROR=ON
+  run_pytest build/cuda tests/e2e/test_machine_code.py
+}
+
+stage_asan() {
+  build_tests asan all
+  # These repeat the llama cases' paths through the cache, or a short case at length.
+  run_ctest build/asan -E "$(any_of '^Models/EqualityTest.*/qwen[23]_(f16|q8_0)$' \
+    'LogprobsAgree/.*_long$' '^EmulatedKernels')"
+  TERND_CHECKS=thorough run_shards build/asan/tests/cuda_tests --gtest_filter='EmulatedKernels.*'
+  run_sanitized_pytest build/asan
+}
+
+# Within each of these suites the cases differ in their arithmetic and not in their threads. Those
+# that are kept have every architecture and kind of cache among them.
+stage_tsan() {
+  local suites kept
+  suites=$(any_of LlamaCppParity LlamaCppFixture MtpParity FaultyKeysTest ^Models/EqualityTest \
+    ^Drafters/DraftEqualityTest RandomLoadTest StepTimeTest ^EmulatedKernels ^BatchedModel)
+  kept=$(any_of 'LogprobsAgree/(llama|qwen2|qwen3)_Q8_0_plain$' \
+    'LogprobsAgree/(qwen3moe|qwen35|qwen35moe)_mixed_plain$' \
+    'OnAnyNumberOfThreads/(llama_turbo4|qwen2_q8_0|qwen3_turbo2|qwen35moe_turbo3)$' \
+    '^Models/EqualityTest.*/(qwen3moe|qwen35)_f16$' \
+    '^Drafters/DraftEqualityTest.*/(DenseDraftModel_turbo3|HybridMtp_f16)$')
+  build_tests tsan all
+  run_ctest build/tsan -E "$suites"
+  run_ctest build/tsan -R "$kept"
+  run_sanitized_pytest build/tsan
 }
 
 case $* in
-  "") full=false ;;
-  --full) full=true ;;
+  "") stages=(release lint fuzz) ;;
+  --full) stages=(release lint fuzz slow instruction-sets emulator gpu-targets asan tsan) ;;
   -h | --help) usage && exit ;;
-  *) die "the only flag is --full" ;;
+  *) stages=("$@") ;;
 esac
+for stage in "${stages[@]}"; do
+  declare -F "stage_$stage" >/dev/null || die "there is no stage $stage; see --help"
+done
 
 # Ubuntu's Chromium is only a snap, so there the tests of the page skip.
 browser=()
@@ -99,20 +189,14 @@ install_python_packages "$venv" tests/requirements.txt
 unpack_packages prometheus prometheus promtool # only some releases have them apart
 unpack_packages haproxy haproxy
 
-test_build release build
-say "linting"
-PATH=$venv/bin:$PATH python3 tests/lint.py --jobs "$(job_count)"
+# For the GPU present, so that build/ternd goes on working there.
+mapfile -t targets < <(gpu_targets)
+use_cuda "${targets[@]:-86}" || say "there is no nvcc to use, so CUDA is tested only under emulation"
 
-if $full; then
-  tests/instruction_sets/run.sh
-  provide_llama_cpp
-  provide_aider
-  say "running the slow tests"
-  # One at a time, since each takes every core.
-  TERND_BUILD_DIR=$root/build "$venv/bin/pytest" -m full
-  # A real model is too slow there, and the tiny ones run the same code.
-  for sanitizer in asan tsan; do
-    test_build "$sanitizer" "build/$sanitizer" --ignore tests/e2e/test_real_model.py
-  done
-fi
+for stage in "${stages[@]}"; do
+  say "stage $stage"
+  started=$SECONDS
+  "stage_$stage"
+  say "stage $stage took $((SECONDS - started)) s"
+done
 say "all passed"

@@ -11,19 +11,15 @@
 #include "engine/engine.h"
 #include "engine/model/model_config.h"
 #include "engine/tokenizer/tokenizer.h"
+#include "kernels/checks/check.h"
 
 namespace ternd::selftest {
 
 // Enough for every check.
 inline constexpr int kContext = 256;
 
-enum class Outcome { kPassed, kFailed, kSkipped };
-
-struct Check {
-  std::string name;
-  Outcome outcome = Outcome::kSkipped;
-  std::string detail;
-};
+using checks::Outcome;
+using Check = checks::Result;
 
 // What a model's reference runtime gives for one text, with no BOS and no template.
 struct KnownAnswer {

@@ -1,8 +1,11 @@
 #pragma once
 
 #include <functional>
+#include <memory>
+#include <span>
 #include <stdexcept>
 #include <string>
+#include <string_view>
 #include <vector>
 
 #include "kernels/backend.h"
@@ -31,7 +34,24 @@ struct Check {
   std::function<void(Backend& device)> run;  // on a fresh back end; throws Failure
 };
 
-std::vector<Check> all_checks(Depth deepest);
+enum class Outcome { kPassed, kFailed, kSkipped };
+
+std::string_view outcome_name(Outcome outcome);
+
+struct Result {
+  std::string name;
+  Outcome outcome = Outcome::kSkipped;
+  std::string detail;
+};
+
+// Runs each on a new back end, and skips those for which it has no room. A DeviceError fails its
+// check and ends the run, since the device is of no further use.
+void run_checks(std::span<const Check> checks,
+                const std::function<std::unique_ptr<Backend>()>& make_device,
+                const std::function<void(const Result& result)>& report);
+
+// Those whose names hold `text`.
+std::vector<Check> all_checks(Depth deepest, std::string_view text = "");
 
 // Its parts.
 std::vector<Check> product_checks();

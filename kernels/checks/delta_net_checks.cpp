@@ -21,7 +21,8 @@ struct Piece {
 // its sequence and position.
 class RecurrentLayer {
  public:
-  RecurrentLayer(Backend& backend, StateLayout layout, int sequences, float loudness = 1)
+  RecurrentLayer(Backend& backend, StateLayout layout, int sequences, float loudness = 1,
+                 int64_t unused_bytes = 0)
       : backend_(backend),
         loudness_(loudness),
         state_{.page_stride = kBlocksPerPage * kStateBlockBytes + 256,
@@ -29,8 +30,9 @@ class RecurrentLayer {
                .layout = layout},
         state_pages_(divide_up(state_.first_block + layout.blocks(), kBlocksPerPage)),
         pages_(sequences * state_pages_) {
-    std::iota(pages_.rbegin(), pages_.rend(), 0);
-    state_.pool = backend.allocate(std::ssize(pages_) * state_.page_stride);
+    const auto first = static_cast<PageId>(divide_up(unused_bytes, state_.page_stride));
+    std::iota(pages_.rbegin(), pages_.rend(), first);
+    state_.pool = backend.allocate((first + std::ssize(pages_)) * state_.page_stride);
     Values rates = random_values(layout.value_heads, 2, 0.1F);
     for (float& rate : rates) rate = -std::abs(rate);
     weights_ = {upload_values(backend, random_values(kConvolutionTaps * mixed_width(), 1)),
@@ -52,6 +54,11 @@ class RecurrentLayer {
     backend_.delta_net({input.mixed, {}, input.alphas, input.betas}, weights_, state_,
                        std::nullopt);
     backend_.finish();
+  }
+
+  Values first_strip() {
+    const int64_t offset = pages_[0] * state_.page_stride + state_.first_block * kStateBlockBytes;
+    return download_rows(backend_, {state_.pool.at(offset), 1, kStateBlockFloats});
   }
 
  private:
@@ -139,6 +146,19 @@ void check_drafts(Backend& device, StateLayout layout) {
   expect_same_bits("DeltaNet with drafts", kept, whole);
 }
 
+// An offset that wrapped would use other pages without any harm to the outputs, so the pool
+// is also looked at.
+void check_far_states(Backend& device, StateLayout layout) {
+  const auto run = [&](int64_t unused_bytes) {
+    RecurrentLayer layer(device, layout, 1, 1, unused_bytes);
+    Values seen = layer.step({{0, 0, 3}});
+    append(seen, layer.step({{0, 3, 2}}));
+    append(seen, layer.first_strip());
+    return seen;
+  };
+  expect_same_bits("states beyond 4 GiB", run(kFarBytes), run(0));
+}
+
 }  // namespace
 
 std::vector<Check> delta_net_checks() {
@@ -153,6 +173,7 @@ std::vector<Check> delta_net_checks() {
       {"delta_net_saturated", Depth::kQuick, ragged({2, 2}, 5, 30)},
       {"delta_net_same_in_pieces", Depth::kQuick, [=](Backend& d) { check_any_cut(d, kSmall); }},
       {"delta_net_same_with_drafts", Depth::kQuick, [=](Backend& d) { check_drafts(d, kSmall); }},
+      {"delta_net_far_states", Depth::kQuick, [=](Backend& d) { check_far_states(d, kSmall); }},
       {"delta_net_full_size", Depth::kHardware, ragged(kBonsai, 200)},
       {"delta_net_full_size_in_pieces", Depth::kHardware,
        [=](Backend& d) { check_any_cut(d, kBonsai); }},

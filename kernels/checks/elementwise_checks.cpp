@@ -85,6 +85,31 @@ Values repeated_steps(Backend& backend) {
   return download_rows(backend, kept);
 }
 
+// Before a step and within one, to and from places whose offsets differ from those of other rows
+// only above their 32nd bit.
+void check_far_copies(Backend& device) {
+  constexpr int kWidth = 300;
+  const Values near_values = random_values(2 * kWidth, 1);
+  const Values far_values = random_values(2 * kWidth, 2);
+  const Rows from = upload_rows(device, far_values, kWidth);
+  const Rows back = allocate_rows(device, 2, kWidth);
+  const Rows gated_row = upload_rows(device, Values(kWidth), kWidth);
+  const Rows near{device.allocate(kFarBytes + from.bytes()), 2, kWidth};
+  const Rows far{near.buffer.at(kFarBytes), 2, kWidth};
+  device.upload(near.buffer, near_values);
+  const auto copy_row = [&](int row) {
+    device.copy(from.slice(row, 1).buffer, far.slice(row, 1).buffer, gated_row.bytes());
+    device.copy(far.slice(row, 1).buffer, back.slice(row, 1).buffer, gated_row.bytes());
+  };
+  copy_row(0);
+  device.gate_with_sigmoid(gated_row, from.slice(0, 1));
+  copy_row(1);
+  device.finish();
+  expect_same_bits("rows beyond 4 GiB", download_rows(device, far), far_values);
+  expect_same_bits("rows from beyond 4 GiB", download_rows(device, back), far_values);
+  expect_same_bits("rows 4 GiB before them", download_rows(device, near), near_values);
+}
+
 Check like_scalar(const char* name, float tolerance, Values (*compute)(Backend&)) {
   return {name, Depth::kStartUp,
           [=](Backend& device) { expect_like_reference(name, device, tolerance, compute); }};
@@ -95,8 +120,10 @@ Check like_scalar(const char* name, float tolerance, Values (*compute)(Backend&)
 std::vector<Check> elementwise_checks() {
   return {like_scalar("angles", kRounding, angles_of_far_positions),
           like_scalar("concatenate", kRounding, concatenated),
-          like_scalar("sigmoid_gates", kRounding, gated), like_scalar("gather", 0, gathered),
-          like_scalar("repeated_steps", kRounding, repeated_steps)};
+          like_scalar("sigmoid_gates", kRounding, gated),
+          like_scalar("gather", 0, gathered),
+          like_scalar("repeated_steps", kRounding, repeated_steps),
+          {"far_copies", Depth::kQuick, check_far_copies}};
 }
 
 }  // namespace ternd::checks

@@ -13,6 +13,9 @@ namespace ternd::checks {
 
 using Values = std::vector<float>;
 
+// An offset that 32 bits cannot hold.
+inline constexpr int64_t kFarBytes = int64_t{1} << 32;
+
 // Uniform in [-magnitude, magnitude].
 Values random_values(int64_t count, uint32_t seed, float magnitude = 1);
 

@@ -13,4 +13,5 @@ endif()
 
 add_library(ternd_cuda STATIC ${sources})
 target_link_libraries(ternd_cuda PUBLIC ternd_kernels PRIVATE CUDA::cudart_static)
+set_target_properties(ternd_cuda PROPERTIES OPTIMIZE_DEPENDENCIES ON)
 target_compile_definitions(ternd_cuda PRIVATE TERND_CUDA_TARGETS="${cuda_target_names}")

@@ -2,12 +2,15 @@
 
 #include <fmt/format.h>
 
+#include <algorithm>
 #include <boost/json/serialize.hpp>
 #include <cstdio>
 #include <memory>
 
 #include "engine/error.h"
+#include "engine/host.h"
 #include "engine/selftest/selftest.h"
+#include "kernels/cpu/cpu_backend.h"
 #include "server/cli/chosen_device.h"
 #include "server/cli/llama_server.h"
 #include "server/cli/model_source.h"
@@ -24,13 +27,9 @@ using selftest::Outcome;
 
 struct SelftestOptions {
   std::optional<std::string> against;
+  std::optional<std::string> only;
   bool json = false;
 };
-
-std::string_view outcome_name(Outcome outcome) {
-  if (outcome == Outcome::kSkipped) return "skipped";
-  return outcome == Outcome::kPassed ? "passed" : "failed";
-}
 
 // Text appears as the checks end, since a large model takes minutes on a CPU.
 class Report {
@@ -43,34 +42,53 @@ class Report {
       if (check.outcome == Outcome::kFailed) failed_.push_back(check.name);
       checks_.push_back(boost::json::object{
           {"name", check.name}, {"outcome", outcome}, {"detail", to_valid_utf8(check.detail)}});
-      if (!as_json_) fmt::print("{:<9}{:<20}{}\n", outcome, check.name, check.detail);
+      if (as_json_) continue;
+      const size_t width = check.detail.empty() ? 0 : std::max(kNameColumns, check.name.size() + 2);
+      fmt::print("{:<9}{:<{}}{}\n", outcome, check.name, width, check.detail);
     }
     std::fflush(stdout);
   }
 
-  // Throws an Error if a check has failed.
-  void finish(const std::string& model, bool has_reference) const {
+  // `subject` is the name of a model or a device, as `kind` says. Throws an Error if a check
+  // failed.
+  void finish(std::string_view kind, const std::string& subject, std::string_view verdict) const {
     if (as_json_) {
       const boost::json::object report{
-          {"model", to_valid_utf8(model)}, {"passed", failed_.empty()}, {"checks", checks_}};
+          {kind, to_valid_utf8(subject)}, {"passed", failed_.empty()}, {"checks", checks_}};
       fmt::print("{}\n", boost::json::serialize(report));
     } else if (failed_.empty()) {
-      fmt::print("\nPassed{}\n", has_reference
-                                     ? "."
-                                     : ", but only against itself: --against URL compares "
-                                       "it with a llama-server.");
+      fmt::print("\n{}\n", verdict);
     }
     std::fflush(stdout);
-    if (!failed_.empty()) fail("{} failed the self-test: {}", model, fmt::join(failed_, ", "));
+    if (!failed_.empty()) fail("{} failed the self-test: {}", subject, fmt::join(failed_, ", "));
   }
 
  private:
+  static constexpr size_t kNameColumns = 20;
+
   bool as_json_;
   boost::json::array checks_;
   std::vector<std::string> failed_;
 };
 
-void run_selftest(const SelftestOptions& options, const Config& config) {
+void test_kernels(const SelftestOptions& options, const Config& config) {
+  if (options.against) fail("--against compares a model; pass -m FILE or -hf OWNER/REPO");
+  const auto wanted = checks::all_checks(checks::Depth::kHardware, options.only.value_or(""));
+  if (wanted.empty()) fail("--only: no check has '{}' in its name", *options.only);
+  const std::optional<cuda::DeviceInfo> gpu = choose_gpu(config);
+  const auto make_device = [&] {
+    if (gpu) return cuda::make_backend(gpu->index);
+    return cpu::make_backend(cpu::fastest_kernels(),
+                             config.threads > 0 ? config.threads : usable_cores());
+  };
+  const std::string device = make_device()->description();
+  Report report(options.json);
+  checks::run_checks(wanted, make_device, [&](const Check& result) { report.add({result}); });
+  report.finish("device", device, fmt::format("Passed on {}.", device));
+}
+
+void test_model(const SelftestOptions& options, const Config& config) {
+  if (options.only) fail("--only picks among the checks of the kernels, which take no model");
   check_device(config);
   const gguf::File file = gguf::File::open(fetch_model(config));
   const Tokenizer tokenizer(file.metadata());
@@ -94,7 +112,11 @@ void run_selftest(const SelftestOptions& options, const Config& config) {
                  "none applies: there is one only for Ternary Bonsai 2 27B"}});
   }
   if (options.against) report.add(test.check_against(answers));
-  report.finish(config.model, known || options.against);
+  report.finish(
+      "model", config.model,
+      known || options.against
+          ? "Passed."
+          : "Passed, but only against itself: --against URL compares it with a llama-server.");
 }
 
 }  // namespace
@@ -102,19 +124,25 @@ void run_selftest(const SelftestOptions& options, const Config& config) {
 Command selftest_command() {
   const auto options = std::make_shared<SelftestOptions>();
   Command command{.name = "selftest",
-                  .summary = "Check that a model runs correctly on this machine",
+                  .summary = "Check that the kernels, or a model, run correctly on this machine",
                   .example =
+                      "ternd selftest\n"
                       "ternd selftest -m Ternary-Bonsai-2-27B-PQ2_0.gguf\n"
                       "ternd selftest -m model.gguf --against http://127.0.0.1:8081"};
   command.options = {
       {"--against", "URL", "Also compare with a llama-server that runs the same model",
        [options](const std::string& text) { options->against = text; }},
+      {"--only", "TEXT", "With no model, run only the checks whose names hold this",
+       [options](const std::string& text) { options->only = text; }},
       {"--json", "", "Print the report as JSON",
        [options](const std::string& text) { options->json = parse_boolean(text); }},
   };
   using enum Section;
   const auto read_config = add_setting_options(command, {kModel, kDownload, kEngine, kLog});
-  command.run = [options, read_config] { run_selftest(*options, read_config()); };
+  command.run = [options, read_config] {
+    const Config config = read_config();
+    (config.model.empty() ? test_kernels : test_model)(*options, config);
+  };
   return command;
 }
 

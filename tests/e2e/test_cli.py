@@ -61,7 +61,6 @@ def test_each_command_has_help_with_an_example():
         ("check-config -ctv turbo3", "keys are cached as f16 and values as turbo3"),
         ("check-config -ctk turbo3 -ctv q8_0", "keys are cached as turbo3 and values as q8_0"),
         ("check-config -ctk turbo4 -ctv turbo2", "keys are cached as turbo4 and values as turbo2"),
-        ("check-config --device cuda:0", "this build has no CUDA"),
     ],
 )
 def test_a_bad_command_line(arguments, message):

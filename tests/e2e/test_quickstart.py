@@ -17,6 +17,8 @@ STAND_INS = {
     "bin/dpkg-query": '[ "$4" = "$MISSING" ] || echo installed',
     "bin/apt-get": 'echo "apt-get $*" >>"$CALLS"',
     "bin/sudo": 'exec "$@"',
+    "bin/nvidia-smi": 'if [ $# = 0 ]; then echo "CUDA Version: 12.8"; else printf "$GPUS"; fi',
+    "bin/nvcc": 'echo "release ${NVCC:-12.4},"; printf "sm_75\\nsm_86\\nsm_89\\n"',
     "bin/cmake": 'echo "cmake $*" >>"$CALLS"',
     # Serving would not end, and no test can choose how much memory the machine has.
     "clone/build/ternd": """
@@ -49,6 +51,8 @@ def quickstart(tmp_path, hub):
         env = clean_environment(hub.env | variables)
         env["PATH"] = f"{tmp_path / 'bin'}:{env['PATH']}"
         env |= {"CALLS": str(tmp_path / "calls"), "REAL": str(BUILD_DIR / "ternd")}
+        env["CUDACXX"] = str(tmp_path / "bin/nvcc")
+        (tmp_path / "calls").touch()
         result = subprocess.run(
             ["clone/deploy/quickstart.sh", *map(str, flags)],
             cwd=tmp_path,
@@ -101,3 +105,27 @@ def test_other_faults_do_not_fall_back(quickstart, hub, flags):
 def test_a_model_from_the_settings_replaces_the_default(quickstart, hub, tiny_model):
     _, calls = quickstart(TERND_MODEL_PATH=str(tiny_model))
     assert calls[-1].startswith("serve") and "-hf" not in calls[-1] and not hub.seen
+
+
+def test_it_builds_for_the_gpus_present(quickstart, tmp_path):
+    _, calls = quickstart("--build-only", "--device", "auto", GPUS="8.9\n6.1\n8.6\n8.6\n")
+    assert calls[0].endswith(
+        f"-DTERND_CUDA=ON -DCMAKE_CUDA_COMPILER={tmp_path}/bin/nvcc -DTERND_CUDA_TARGETS=86;89"
+    )
+
+
+@pytest.mark.parametrize(
+    ("gpus", "nvcc", "advice"),
+    [
+        ("12.0", "12.4", "apt-get install cuda-toolkit"),
+        ("8.6", "11.8", "apt-get install cuda-toolkit"),
+        ("8.6", "13.0", "apt-get install cuda-toolkit"),
+        ("6.1", "12.4", "older than"),
+    ],
+)
+def test_it_stops_at_a_gpu_that_it_cannot_build_for(quickstart, gpus, nvcc, advice):
+    machine = {"GPUS": gpus, "NVCC": nvcc, "TERND_ENGINE_DEVICE": "auto"}
+    result, calls = quickstart("--build-only", **machine)
+    assert result.returncode == 1 and advice in result.stderr and not calls
+    _, calls = quickstart("--build-only", "--device=cpu", **machine)
+    assert calls[0].endswith("-DTERND_CUDA=OFF")

@@ -10,12 +10,14 @@ from pathlib import Path
 import pytest
 from commands import refuse, run, succeed
 from llama_server import llama_server
+from test_gpu import on_gpu
 
 OWN_CHECKS = dict.fromkeys(["loads", "finite", "chunked", "cached", "batched"], "passed")
 
 
-def outcomes(model, *flags):
-    result = run("selftest", "-m", model, "-t", 1, "--json", *flags)
+def outcomes(model, *flags, **options):
+    named = ["-m", model] if model else []
+    result = run("selftest", *named, "-t", 1, "--json", *flags, **options)
     report = json.loads(result.stdout)
     assert result.returncode == (0 if report["passed"] else 1)
     found = {check["name"]: check["outcome"] for check in report["checks"]}
@@ -75,6 +77,34 @@ def relay(server, error=0.0, extra_tokens=()):
 def test_a_sound_model_passes(make_tiny_model, architecture):
     found = outcomes(make_tiny_model(architecture, "q8_0"))
     assert found == OWN_CHECKS | {"known_answer": "skipped"}
+
+
+def test_with_no_model_it_checks_the_kernels_of_the_device():
+    first, _, verdict = succeed("selftest", "--only", "far_copies", **on_gpu()).splitlines()
+    assert first == "passed   far_copies" and verdict.startswith("Passed on Emulated GPU")
+    assert outcomes(None, "--only", "far_states") == {"delta_net_far_states": "passed"}
+
+
+def test_a_small_card_skips_what_reaches_past_4_gib():
+    found = outcomes(None, "--only", "far_", **on_gpu(memory_bytes=2**30))
+    assert len(found) >= 3 and set(found.values()) == {"skipped"}
+
+
+def test_a_fault_of_the_device_ends_the_checks():
+    found = outcomes(None, "--only", "delta_net", **on_gpu(failing_synchronization=4))
+    assert found == {"delta_net": "failed"}
+
+
+@pytest.mark.parametrize(
+    ("flags", "cause"),
+    [
+        ("--only nonsense", "no check has 'nonsense' in its name"),
+        ("--only gather -m a.gguf", "take no model"),
+        ("--against http://127.0.0.1:1", "pass -m FILE"),
+    ],
+)
+def test_flags_for_the_other_kind_of_check_are_refused(flags, cause):
+    assert cause in refuse("selftest", *flags.split())
 
 
 def test_the_text_says_what_was_not_checked(tiny_model):

@@ -43,8 +43,6 @@ function(ternd_add_emulated_backend name emulator)
   target_compile_options(${name} PRIVATE ${emulation_options})
   set_property(TARGET ${name} PROPERTY KERNEL_OPTIONS ${no_thread_sanitizer} ${ARGN})
   target_link_libraries(${name} PUBLIC ${emulator})
-  target_link_options(${name} INTERFACE -Wl,--unresolved-symbols=ignore-all
-                      -Wl,-u,_ZN5ternd6checks14product_checksEv -Wl,-u,_ZN5ternd6checks16attention_checksEv)
 endfunction()
 
 # ternd_add_emulated_tests(NAME LIBRARY SOURCE...)

@@ -11,13 +11,8 @@ filter='-*AttentionTest.BitsDependOn*:*AttentionTest.Reference*:*.ErrorIsThat*:*
 
 # test_set NAME COMMAND...
 test_set() {
-  local name=$1 shards
-  shift
-  say "testing the $name kernels"
-  shards=$(job_count)
-  seq 0 $((shards - 1)) | xargs --max-procs "$shards" -I {} \
-    env TERND_CPU_KERNELS="$name" GTEST_TOTAL_SHARDS="$shards" GTEST_SHARD_INDEX={} \
-    "$@" --gtest_brief=1 --gtest_filter="$filter"
+  say "testing the $1 kernels"
+  TERND_CPU_KERNELS=$1 run_shards "${@:2}" --gtest_filter="$filter"
 }
 
 if ! grep -qw avx2 /proc/cpuinfo; then
@@ -37,4 +32,4 @@ say "building the kernels for aarch64"
 cmake -S tests/instruction_sets/aarch64 -B build/aarch64 -G Ninja -DTERND_WERROR=ON >/dev/null
 cmake --build build/aarch64 --parallel "$(job_count)"
 ctest --test-dir build/aarch64 --output-on-failure --no-tests=error
-test_set NEON qemu-aarch64 -cpu neoverse-n1 -L /usr/aarch64-linux-gnu build/aarch64/kernels_tests
+test_set NEON qemu-aarch64 -cpu neoverse-n1 build/aarch64/kernels_tests

@@ -1,0 +1,50 @@
+"""The program on a machine with no NVIDIA driver, and the build on one with no toolkit."""
+
+import ctypes.util
+import subprocess
+
+import pytest
+from commands import refuse, succeed
+from harness import PROGRAM, REPOSITORY, clean_environment
+
+without_driver = pytest.mark.skipif(
+    ctypes.util.find_library("cuda") is not None, reason="this machine has NVIDIA's driver"
+)
+
+
+def has_cuda():
+    return "cuda (sm_" in succeed("--version")
+
+
+def configure(source, folder, *flags):
+    """Gives the commands that would compile it."""
+    command = ["cmake", "-S", source, "-B", folder, "-G", "Ninja", *flags]
+    subprocess.run(command, check=True, env=clean_environment({"CUDACXX": "/no/nvcc"}))
+    return (folder / "compile_commands.json").read_text()
+
+
+@without_driver
+def test_asking_for_cuda_fails_with_the_reason(tiny_model):
+    reason = "no NVIDIA driver is installed" if has_cuda() else "this build has no CUDA back end"
+    assert reason in refuse("serve", "-m", tiny_model, "--port", 0, "--device", "cuda:0")
+
+
+@without_driver
+def test_a_cuda_build_needs_no_library_of_nvidias_to_run_on_the_cpu(tiny_model):
+    if not has_cuda():
+        pytest.skip("this build has no CUDA")
+    assert "libcuda" not in subprocess.check_output(["ldd", PROGRAM], text=True)
+    assert succeed("run", "-m", tiny_model, "-p", "a", "-n", 4, "--device", "cpu")
+
+
+@pytest.mark.full
+def test_neither_the_program_nor_its_tests_need_the_toolkit(tmp_path):
+    commands = configure(REPOSITORY, tmp_path, "-DTERND_BUILD_TESTS=ON")
+    assert "absent.cpp" in commands and "delta_net.cu" in commands
+    assert "nvcc" not in commands and "CUDAToolkit" not in (tmp_path / "CMakeCache.txt").read_text()
+
+
+@pytest.mark.full
+def test_the_kernels_configure_alone(tmp_path):
+    commands = configure(REPOSITORY / "kernels", tmp_path, "-DTERND_CUDA=OFF")
+    assert "checks/program/main.cpp" in commands and "-isystem" not in commands
