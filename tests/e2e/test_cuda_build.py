@@ -1,15 +1,21 @@
 """The program on a machine with no NVIDIA driver, and the build on one with no toolkit."""
 
-import ctypes.util
+import ctypes
 import subprocess
 
 import pytest
 from commands import refuse, succeed
 from harness import PROGRAM, REPOSITORY, clean_environment
 
-without_driver = pytest.mark.skipif(
-    ctypes.util.find_library("cuda") is not None, reason="this machine has NVIDIA's driver"
-)
+
+def has_driver():
+    try:
+        return bool(ctypes.CDLL("libcuda.so.1"))
+    except OSError:
+        return False
+
+
+without_driver = pytest.mark.skipif(has_driver(), reason="this machine has NVIDIA's driver")
 
 
 def has_cuda():

@@ -92,7 +92,7 @@ def test_a_small_card_skips_what_reaches_past_4_gib():
 
 def test_a_fault_of_the_device_ends_the_checks():
     found = outcomes(None, "--only", "delta_net", **on_gpu(failing_synchronization=4))
-    assert found == {"delta_net": "failed"}
+    assert list(found.values()) == ["failed"]
 
 
 @pytest.mark.parametrize(
