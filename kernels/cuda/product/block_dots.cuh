@@ -48,9 +48,9 @@ class RowBlock {
  public:
   __device__ __forceinline__ void load(const std::byte* record, int row) {
     constexpr Layout layout = kLayout<kIndex>;
-    const uint4* chunks = &read_as<uint4>(record) + row;
+    first_chunk_ = &read_as<uint4>(record) + row;
 #pragma unroll
-    for (int i = 0; i < kChunks; ++i) chunks_[i] = load_streaming(chunks + i * kPanelRows);
+    for (int i = 0; i < kHeldChunks; ++i) chunks_[i] = load_chunk(i);
     if (layout.has_high_word())
       high_word_ = read_item<uint32_t, true>(record, layout.high_offset(), row);
     factors_.read<true>(layout, record, row);
@@ -63,7 +63,7 @@ class RowBlock {
     int32_t min_sum = 0;
 #pragma unroll
     for (int slice = 0; slice < layout.slices(); ++slice) {
-      const uint4 low = chunks_[low_chunk(layout, slice)];
+      const uint4 low = chunk(low_chunk(layout, slice));
       const uint4 high = high_words(slice);
       const uint4 values = read_as<uint4>(activations + slice * kSliceWeights);
       const auto add = [&](uint32_t low_word, uint32_t high_word, uint32_t four_values) {
@@ -86,16 +86,28 @@ class RowBlock {
  private:
   static constexpr int kChunks = kLayout<kIndex>.low_chunks() + kLayout<kIndex>.high_chunks();
 
+  // Registers hold no more. Any others are for the last slices, and are loaded on the way there.
+  static constexpr int kHeldChunks = kChunks < 10 ? kChunks : 10;
+
+  __device__ __forceinline__ uint4 load_chunk(int index) const {
+    return load_streaming(first_chunk_ + index * kPanelRows);
+  }
+
+  __device__ __forceinline__ uint4 chunk(int index) const {
+    return index < kHeldChunks ? chunks_[index] : load_chunk(index);
+  }
+
   __device__ __forceinline__ uint4 high_words(int slice) const {
     constexpr Layout layout = kLayout<kIndex>;
     if constexpr (layout.high_chunks() > 0) {
-      return chunks_[layout.low_chunks() + high_chunk(layout, slice)];
+      return chunk(layout.low_chunks() + high_chunk(layout, slice));
     } else {
       return make_uint4(high_word_, high_word_ >> 2, high_word_ >> 4, high_word_ >> 6);
     }
   }
 
-  uint4 chunks_[kChunks] = {};
+  const uint4* first_chunk_ = nullptr;
+  uint4 chunks_[kHeldChunks] = {};
   uint32_t high_word_ = 0;
   Factors factors_;
 };

@@ -14,7 +14,7 @@
 namespace ternd::cuda {
 namespace {
 
-// As many as leave each 80 registers, which a whole block of the widest codes needs.
+// As many as leave each 80 registers, which a block of wide codes needs.
 constexpr int kVectorThreads = 768;
 
 constexpr int kPrefetchStride = 64;
