@@ -31,9 +31,11 @@ class IntegerTile {
     // for.
     [[maybe_unused]] constexpr int kUnrolled = kTokens > 16 ? 1 : 2;
 #pragma unroll kUnrolled
-    for (int first = 0; first < layout.slices(); first += kPieceSlices) {
-      add_piece(codec, records, panel_stride, token_row, first, panels);
-      token_row += kTokens * kPieceBytes;
+    for (int first = 0; first < layout.slices(); first += kPartSlices) {
+      const int at = first * kSliceWeights;
+      add_part(codec, records, panel_stride,
+               token_row + at / kPieceColumns * (kTokens * kPieceBytes) + at % kPieceColumns, first,
+               panels);
     }
     const std::byte* scales = piece + kPieceColumns + column % kPieceColumns / kScaleColumns * 4 +
                               lane % 4 * 2 * kPieceBytes;
@@ -67,7 +69,7 @@ class IntegerTile {
 
  private:
   static constexpr int kFragments = kTokens / 8;
-  static constexpr int kPieceSlices = kPieceColumns / kSliceWeights;
+  static constexpr int kPartSlices = kLayout<kIndex>.sub_scale_bits > 0 ? 4 : 8;
 
   // One block of a panel, of which a lane has two rows.
   struct Panel {
@@ -90,9 +92,9 @@ class IntegerTile {
       }
     }
 
-    // `first` counts from the piece, which starts at `piece_slice` of the block.
+    // `first` counts from the part, which starts at `part_slice` of the block.
     __device__ __forceinline__ void unpack_slices(const Codec& codec, const std::byte* record,
-                                                  int piece_slice, int first) {
+                                                  int part_slice, int first) {
       constexpr Layout layout = kLayout<kIndex>;
 #pragma unroll
       for (int r = 0; r < 4; ++r) {
@@ -100,10 +102,12 @@ class IntegerTile {
         const int row = lane_index() / 4 + r % 2 * 8;
         const int t = lane_index() % 4;
         if (slice * layout.low_bits() % 8 == 0) {
-          low[r % 2] = read_low(layout, record, row, piece_slice + slice, t);
+          low[r % 2] = read_low(layout, record, row, part_slice + slice, t);
         }
         if (slice * layout.high_bits() % 8 == 0) {
-          high[r % 2] = read_high(layout, record, row, piece_slice + slice, t);
+          // Single high bits fill a chunk with two parts.
+          high[r % 2] = read_high(layout, record, row, part_slice + slice, t) >>
+                        part_slice * layout.high_bits() % 8;
         }
         operands[r] = unpack(layout, codec, low[r % 2], high[r % 2], slice);
         sub_scales[r] = factors[r % 2].sub_scale(layout, slice);
@@ -147,13 +151,13 @@ class IntegerTile {
     }
   };
 
-  // The block's slices from `first` on that are in one piece, whose row for this lane is given.
-  __device__ __forceinline__ static void add_piece(const Codec& codec, const std::byte* records,
-                                                   int panel_stride, const std::byte* token_row,
-                                                   int first, Panel (&panels)[kPanels]) {
+  // The part of a block from slice `first` on, with this lane's row of its activations.
+  __device__ __forceinline__ static void add_part(const Codec& codec, const std::byte* records,
+                                                  int panel_stride, const std::byte* token_row,
+                                                  int first, Panel (&panels)[kPanels]) {
     constexpr Layout layout = kLayout<kIndex>;
 #pragma unroll
-    for (int slice = 0; slice < layout.slices() && slice < kPieceSlices; slice += 2) {
+    for (int slice = 0; slice < layout.slices() && slice < kPartSlices; slice += 2) {
 #pragma unroll
       for (int i = 0; i < kPanels; ++i) {
         panels[i].unpack_slices(codec, records + i * panel_stride, first, slice);
@@ -170,7 +174,7 @@ class IntegerTile {
       }
     }
 #pragma unroll
-    for (int i = 0; i < 2 * kPanels; ++i) panels[i / 2].factors[i % 2].skip(layout, kPieceSlices);
+    for (int i = 0; i < 2 * kPanels; ++i) panels[i / 2].factors[i % 2].skip(layout, kPartSlices);
   }
 
   float sums_[kPanels][kFragments][4] = {};
