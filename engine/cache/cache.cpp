@@ -251,7 +251,7 @@ void Cache::restore(Lease& lease, Snapshot& snapshot, int pages_to_come) {
     // There is no room for a copy, so the snapshot itself becomes the live state.
     lease.state = snapshot.pages;
     for (const PageId page : lease.state) pool_.retain(page);
-    discard(snapshot);
+    spill(snapshot);
     return;
   }
   hold_snapshot(lease, snapshot);
@@ -274,6 +274,8 @@ void Cache::checkpoint(Lease& lease, bool keep) {
     lease.snapshot = &snapshots_.add(anchor, new_snapshot_);
     lease.snapshot->holders = 1;
     lease.snapshot->kept = keep;
+  } else if (keep) {
+    save_snapshot(anchor, lease.state, lease.account);
   }
 }
 

@@ -95,7 +95,8 @@ class Cache {
 
   // Records that `tokens`, the sequence from its start, are now computed, and publishes the pages
   // that they fill. At a page boundary it takes a snapshot, if there is room. That replaces the
-  // lease's previous one, unless that one was taken with `keep_snapshot`.
+  // lease's previous one, unless that one was taken with `keep_snapshot`. Such a one goes to RAM if
+  // the device has no room.
   void advance(Lease& lease, const std::string& scope, std::span<const Token> tokens,
                bool keep_snapshot);
 
@@ -161,6 +162,7 @@ class Cache {
   void evict_from_host(PageId page);
   PageId save(PageId page, AccountId account);
   void load(std::span<const PageId> from, std::span<const PageId> to);
+  void save_snapshot(PageId anchor, std::span<const PageId> state, AccountId account);
   void spill(Snapshot& snapshot);
   bool spill(PageId page);
   void promote(PageId copy, PageId page);
@@ -192,6 +194,7 @@ class Cache {
 
   // Scratch.
   std::vector<PageId> new_snapshot_;
+  std::vector<PageId> new_snapshot_in_host_;
   std::vector<PageId> spilled_;
   std::vector<PageId> loading_;  // the device pages for the part of a path that is in RAM
 };

@@ -73,17 +73,21 @@ void Cache::load(std::span<const PageId> from, std::span<const PageId> to) {
   host_counters_.pages_loaded += std::ssize(to);
 }
 
+void Cache::save_snapshot(PageId anchor, std::span<const PageId> state, AccountId account) {
+  if (!make_host_room(account, state_pages_)) return;
+  new_snapshot_in_host_.clear();
+  for (const PageId page : state) new_snapshot_in_host_.push_back(save(page, account));
+  snapshots_.add(anchor, new_snapshot_in_host_);
+  host_.push_idle(new_snapshot_in_host_.front(), state_pages_);
+}
+
+// Its pages keep their content until a later copy or step writes them.
 void Cache::spill(Snapshot& snapshot) {
   const AccountId account = holdings_.account_of(snapshot.pages.front());
   const PageId anchor = snapshot.anchor;
-  spilled_.clear();
-  if (make_host_room(account, state_pages_)) {
-    for (const PageId page : snapshot.pages) spilled_.push_back(save(page, account));
-  }
+  spilled_ = snapshot.pages;
   discard(snapshot);
-  if (spilled_.empty()) return;
-  snapshots_.add(anchor, spilled_);
-  host_.push_idle(spilled_.front(), state_pages_);
+  save_snapshot(anchor, spilled_, account);
 }
 
 // Its descendants in RAM are its account's and idle, so it has none if no room can be made.
