@@ -208,8 +208,13 @@ bool Admission::take_pages(Sequence& sequence, const Match& match) {
   if (!cache_.acquire(sequence.lease, match, sequence.goal(), spare)) return false;
   // Two prompts part here, so a third may as well.
   if (match.paged > match.resumable) sequence.keep_snapshot_at(match.paged);
-  if (!sequence.was_admitted()) count_lookup(sequence, match);
-  refund(sequence, match.resumable, cache_.host_stats().pages_loaded - loaded_before);
+  const int64_t loaded_pages = cache_.host_stats().pages_loaded - loaded_before;
+  const auto load_cost = static_cast<int>(loaded_pages * kPageTokens / kLoadedPerRecomputedToken);
+  if (!sequence.was_admitted()) {
+    count_lookup(sequence, match);
+    if (load_cost > 0) FairShare::add_service(sequence, load_cost);
+  }
+  refund(sequence, std::max(0, sequence.placement.furthest - match.resumable) + load_cost);
   sequence.on_admitted(now_);
   return true;
 }
@@ -227,6 +232,7 @@ bool Admission::preempt_for(const Sequence& taker) {
 }
 
 void Admission::start(Sequence& sequence) {
+  sequence.placement.refused_in = -1;  // it will grow, and longer ones count epochs differently
   sequence.placement.started_at_step = step_;
   sequence.placement.charged_at_start = sequence.placement.charged;
   policy::join_prefill(sequence, roster_.running());
@@ -238,12 +244,9 @@ void Admission::stake(Sequence& holder) {
   allowance_ -= holder.placement.staked;
 }
 
-void Admission::refund(Sequence& sequence, Position kept, int64_t loaded_pages) {
+void Admission::refund(Sequence& sequence, int lost_tokens) {
   const Position staked = std::exchange(sequence.placement.staked, 0);
-  const Position lost =
-      std::max(0, sequence.placement.furthest - kept) +
-      static_cast<Position>(loaded_pages * kPageTokens / kLoadedPerRecomputedToken);
-  allowance_ = std::min(most_allowance_, allowance_ + std::max(0, staked - lost));
+  allowance_ = std::min(most_allowance_, allowance_ + std::max(0, staked - lost_tokens));
 }
 
 void Admission::count_lookup(const Sequence& sequence, const Match& match) {

@@ -22,7 +22,7 @@ class Admission {
   void earn_allowance(int served_tokens);
 
   // For a sequence that is leaving.
-  void forget(Sequence& sequence) { refund(sequence, sequence.placement.furthest, 0); }
+  void forget(Sequence& sequence) { refund(sequence, 0); }
 
   int slots() const { return slots_; }
   const CacheMisses& misses() const { return misses_; }
@@ -50,7 +50,7 @@ class Admission {
   void start(Sequence& sequence);
 
   void stake(Sequence& holder);
-  void refund(Sequence& sequence, Position kept, int64_t loaded_pages);
+  void refund(Sequence& sequence, int lost_tokens);
   void count_lookup(const Sequence& sequence, const Match& match);
 
   int slots_;

@@ -93,6 +93,10 @@ void FairShare::count_running(const Sequence& sequence, int change) {
 void FairShare::charge(Sequence& sequence, int tokens) {
   sequence.placement.charged += tokens;
   tenant_of(sequence).counters.served_tokens += tokens;
+  add_service(sequence, tokens);
+}
+
+void FairShare::add_service(const Sequence& sequence, int tokens) {
   for (Share* share : shares_of(sequence)) {
     Share& parent = *share->parent;
     reorder(*share, [&] {

@@ -68,6 +68,9 @@ class FairShare {
   static void count_running(const Sequence& sequence, int change);
   static void charge(Sequence& sequence, int tokens);
 
+  // For work that is worth so many tokens, but serves none.
+  static void add_service(const Sequence& sequence, int tokens);
+
   // Advances the clocks, once a step's charges are in.
   void end_step(std::span<Sequence* const> running);
 

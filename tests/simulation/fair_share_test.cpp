@@ -248,5 +248,25 @@ TEST(FairShare, AFloodOfPromptsKeepsAnotherTenantsStepsShort) {
   }
 }
 
+// Its first token makes it long enough to be retried less often, so its epochs are counted anew.
+TEST(RetryTest, ARefusalIsForgottenOnceTheSequenceHasRun) {
+  for (int waited_steps = 200; waited_steps < 300; waited_steps += 10) {
+    Simulation simulation({.limits = {.pages = 81,
+                                      .context = 81 * kPageTokens,
+                                      .step_tokens = 2048,
+                                      .vocabulary = 100},
+                           .machine = {0.003, 1e-5, 1, 0, 0, 0}});
+    simulation.add(request_of(3 * kPageTokens, waited_steps, 1));
+    Client& slow = simulation.add(request_of(79 * kPageTokens, 2, 2));
+    slow.stalls_every = 1;
+    slow.stall_seconds = 1;
+    while (slow.received.tokens.empty()) ASSERT_TRUE(simulation.step());
+    simulation.add(request_of(3 * kPageTokens, 1, 3));
+    simulation.run();
+    EXPECT_EQ(simulation.scheduler().stats().preemptions, 1);
+    EXPECT_EQ(slow.received.tokens.size(), 2);
+  }
+}
+
 }  // namespace
 }  // namespace ternd::test

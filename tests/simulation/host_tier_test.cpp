@@ -99,6 +99,24 @@ TEST_P(HostTierTest, APausedSequenceResumesWithoutRecomputing) {
   EXPECT_EQ(stats().host_tier.pages_in_use, 0);
 }
 
+TEST_P(HostTierTest, ASnapshotThatBecomesALiveStateIsKeptInRam) {
+  start(-GetParam().state_pages, 100);
+  const GenerationRequest opening = request_of(3 * kPageTokens + 1, 1);
+  GenerationRequest whole = opening;
+  whole.prompt.resize(kHistoryTokens + 1);
+  serve(opening);
+  EXPECT_EQ(serve(whole).received.stats.cached_tokens, 3 * kPageTokens);
+  EXPECT_EQ(serve(opening).received.stats.cached_tokens, 3 * kPageTokens);
+}
+
+TEST_P(HostTierTest, AResumePointIsKeptInRamWhenThePoolHasNoRoomForIt) {
+  start(-GetParam().state_pages, 100);
+  GenerationRequest request = request_of(kHistoryTokens + 1, 1);
+  request.resume_points = {kHistoryTokens};
+  serve(request);
+  EXPECT_EQ(serve(request).received.stats.cached_tokens, kHistoryTokens);
+}
+
 TEST_P(HostTierTest, CancellingAPausedSequenceFreesItsRam) {
   start(0, 100);
   Client& slow = simulation->add(request_of(20, 100, 1));
@@ -200,6 +218,20 @@ TEST_F(SwapTest, TwoTenantsThatDoNotFitTogetherDoNotSwapAtEveryTurn) {
     transfers += step.transfers;
   }
   EXPECT_LT(transfers, 600);
+}
+
+TEST_F(SwapTest, ATenantPaysForWhatItLoads) {
+  std::vector<const Client*> hits;
+  for (uint32_t i = 0; i < 18; ++i) hits.push_back(&add_long("a", 1 + i % 3));
+  const Client* last = nullptr;
+  for (uint32_t seed = 4; seed < 8; ++seed) {
+    GenerationRequest request = request_of(200, 1, seed);
+    request.owner.tenant = "b";
+    last = &simulation.add(std::move(request));
+  }
+  finish_and_check(simulation);
+  EXPECT_EQ(hits.back()->received.stats.cached_tokens, kLongTokens - 1);
+  EXPECT_LT(last->token_times.back(), hits[hits.size() / 2]->token_times.back());
 }
 
 TEST_F(SwapTest, CancelledRequestsCannotPileUpCopies) {
