@@ -42,7 +42,8 @@ inline constexpr bool kIsAmpere = TERND_EMULATE_CUDA >= 80;
 template <typename Parameters>
 const void* entry_point(void (*kernel)(Parameters)) {
   const auto invoke = [](const void* function, const void* parameters) {
-    reinterpret_cast<void (*)(Parameters)>(function)(*static_cast<const Parameters*>(parameters));
+    const auto typed = reinterpret_cast<void (*)(Parameters)>(const_cast<void*>(function));
+    typed(*static_cast<const Parameters*>(parameters));
   };
   emulator::register_kernel(reinterpret_cast<const void*>(kernel), invoke, sizeof(Parameters));
   return reinterpret_cast<const void*>(kernel);

@@ -20,9 +20,9 @@ size_t round_up(size_t bytes, size_t unit) { return (bytes + unit - 1) / unit * 
 
 // Tells AddressSanitizer, if it is there, of the parts of the pages that were not asked for.
 void mark_slack(const Memory::Allocation& allocation, bool forbidden) {
-  const auto mark = [forbidden]([[maybe_unused]] std::byte* from, [[maybe_unused]] std::byte* to) {
-    forbidden ? ASAN_POISON_MEMORY_REGION(from, to - from)
-              : ASAN_UNPOISON_MEMORY_REGION(from, to - from);
+  const auto mark = [forbidden](std::byte* from, std::byte* to) {
+    ASAN_UNPOISON_MEMORY_REGION(from, to - from);
+    if (forbidden) ASAN_POISON_MEMORY_REGION(from, to - from);
   };
   mark(allocation.pages, allocation.start);
   mark(allocation.start + allocation.bytes, allocation.pages + allocation.page_bytes);

@@ -9,12 +9,11 @@
 
 #include "tests/emulator/thread.h"
 
-// What nvcc gives every .cu file without being asked.
+// What nvcc gives every .cu file without being asked, as far as the kernels use it.
 
 // The tags show in the symbol table, where the emulator looks for them.
 #define __global__ __attribute__((abi_tag("kernel")))
 #define __shared__ static __attribute__((abi_tag("shared")))
-#define __constant__
 #define __grid_constant__
 
 // The one attribute that takes a number to where the emulator can read it: that many NOPs precede
@@ -87,9 +86,6 @@ inline void __syncthreads(int line = __builtin_LINE()) {
 inline int __syncthreads_count(int vote, int line = __builtin_LINE()) {
   return ternd::emulator::block_barrier(vote != 0, line);
 }
-inline int __syncthreads_or(int vote, int line = __builtin_LINE()) {
-  return static_cast<int>(__syncthreads_count(vote, line) > 0);
-}
 inline void __syncwarp(unsigned lanes = ternd::emulator::kWholeWarp) {
   ternd::emulator::warp_barrier(lanes);
 }
@@ -126,21 +122,15 @@ inline unsigned __ballot_sync(unsigned lanes, int vote) {
   return ternd::emulator::ballot(lanes, vote != 0);
 }
 inline int __any_sync(unsigned lanes, int vote) { return __ballot_sync(lanes, vote) != 0; }
-inline int __all_sync(unsigned lanes, int vote) { return __ballot_sync(lanes, !vote) == 0; }
 
-#define TERND_ATOMIC(name, result)                                                    \
-  template <typename T>                                                               \
-  T name(T* address, std::type_identity_t<T> operand) {                               \
-    return ternd::emulator::update(address, operand,                                  \
-                                   []([[maybe_unused]] T a, T b) { return result; }); \
+#define TERND_ATOMIC(name, result)                                                     \
+  template <typename T>                                                                \
+  T name(T* address, std::type_identity_t<T> operand) {                                \
+    return ternd::emulator::update(address, operand, [](T a, T b) { return result; }); \
   }
 TERND_ATOMIC(atomicAdd, a + b)
 TERND_ATOMIC(atomicAnd, a& b)
 TERND_ATOMIC(atomicOr, a | b)
-TERND_ATOMIC(atomicMin, a < b ? a : b)
-TERND_ATOMIC(atomicMax, a < b ? b : a)
-TERND_ATOMIC(atomicInc, a >= b ? 0 : a + 1)
-TERND_ATOMIC(atomicExch, b)
 #undef TERND_ATOMIC
 
 template <typename T>
@@ -158,25 +148,16 @@ template <typename T>
 requires std::is_integral_v<T> T max(T a, T b) { return a < b ? b : a; }
 
 inline int __popc(unsigned x) { return std::popcount(x); }
-inline int __clz(int x) { return std::countl_zero(static_cast<unsigned>(x)); }
 inline int __ffs(int x) { return __builtin_ffs(x); }
 inline unsigned __funnelshift_r(unsigned low, unsigned high, unsigned shift) {
   return static_cast<unsigned>((uint64_t{high} << 32 | low) >> (shift & 31));
-}
-inline unsigned __funnelshift_l(unsigned low, unsigned high, unsigned shift) {
-  return static_cast<unsigned>((uint64_t{high} << 32 | low) << (shift & 31) >> 32);
 }
 
 inline float __uint_as_float(unsigned x) { return std::bit_cast<float>(x); }
 inline float __int_as_float(int x) { return std::bit_cast<float>(x); }
 inline unsigned __float_as_uint(float x) { return std::bit_cast<unsigned>(x); }
-inline int __float_as_int(float x) { return std::bit_cast<int>(x); }
 inline int __float2int_rn(float x) { return ternd::emulator::saturated(nearbyintf(x)); }
-inline float __int2float_rn(int x) { return static_cast<float>(x); }
-inline float __fmaf_rn(float a, float b, float c) { return fmaf(a, b, c); }
-inline float __fdividef(float a, float b) { return a / b; }
 inline void sincospif(float x, float* sine, float* cosine) {
   *sine = static_cast<float>(sin(M_PI * x));
   *cosine = static_cast<float>(cos(M_PI * x));
 }
-inline float rsqrtf(float x) { return 1 / sqrtf(x); }

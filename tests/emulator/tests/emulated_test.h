@@ -20,12 +20,7 @@ struct Words {
 using TestKernel = void (*)(Words);
 
 class EmulatedTest : public testing::Test {
- protected:
-  struct Outcome {
-    std::vector<uint32_t> out;
-    std::string error;
-  };
-
+ public:
   EmulatedTest() { cudaStreamCreateWithFlags(&stream, cudaStreamNonBlocking); }
 
   ~EmulatedTest() override {
@@ -33,6 +28,12 @@ class EmulatedTest : public testing::Test {
     for (void* allocation : allocations_) cudaFree(allocation);
     emulator::reset();
   }
+
+ protected:
+  struct Outcome {
+    std::vector<uint32_t> out;
+    std::string error;
+  };
 
   uint32_t* upload(const std::vector<uint32_t>& words) {
     void* copy = nullptr;

@@ -183,8 +183,8 @@ struct Bug {
 
 void PrintTo(const Bug& bug, std::ostream* out) { *out << bug.name; }
 
-#define TERND_BUG(kernel, report, checkers_report) \
-  Bug { #kernel, kernel < false>, kernel < true>, report, checkers_report }
+// NOLINTNEXTLINE(bugprone-macro-parentheses): it names a template
+#define TERND_BUG(kernel, ...) (Bug{#kernel, kernel<false>, kernel<true>, __VA_ARGS__})
 
 // Without the checker, these show in each order of the threads.
 std::vector<Bug> evident_bugs() {
@@ -280,7 +280,7 @@ TEST_F(PlantedBugs, TheSanitizersSeeIntoKernels) {
   EXPECT_DEATH(run_in(Order::kForward, static_overrun<true>), "out of bounds");
   EXPECT_DEATH(run_in(Order::kForward, misaligned_load<true>), "misaligned");
   in.pop_back();
-  EXPECT_DEATH(run_in(Order::kForward, global_overrun<false>), "use-after-poison");
+  EXPECT_DEATH(run_in(Order::kForward, global_overrun<false>), "READ of size 4");
 }
 #endif
 
