@@ -99,6 +99,7 @@ struct Head {
   Batch::Run run;
   int index;
   bool is_new;
+  float4* histories[kParts] = {find_history(kQuery), find_history(kKey), find_history(kValue)};
 
   // Among the query, key and value heads. Value heads are tiled over the key heads.
   __device__ int source(int part) const {
@@ -114,7 +115,7 @@ struct Head {
   }
 
   // This lane's quad of the oldest tap.
-  __device__ float4* history(int part) const {
+  __device__ float4* find_history(int part) const {
     const int head = source(part);
     return block(p.layout.strip_blocks() + head / StateLayout::kHistoriesPerBlock) +
            head % StateLayout::kHistoriesPerBlock * kPastTaps * kHeadQuads + lane_index();
@@ -125,10 +126,14 @@ struct Head {
     return (int64_t{run.first_row + token} * heads + head) * kHeadQuads + lane_index();
   }
 
-  // Before the convolution. Negative tokens are the history's.
+  // Before the convolution. Negative tokens are the history's. With a branch here, each tap would
+  // wait for the load of the one before.
   __device__ float4 input(int part, int token) const {
-    if (token >= 0) return p.mixed[quad_at(token, source(part), p.layout.mixed_heads())];
-    return is_new ? splat(0) : history(part)[(kPastTaps + token) * kHeadQuads];
+    const bool is_past = token < 0;
+    const float4* start = is_past ? histories[part] : p.mixed;
+    const int64_t now = quad_at(token, source(part), p.layout.mixed_heads());
+    const float4 quad = start[is_past ? (kPastTaps + token) * kHeadQuads : now];
+    return is_past && is_new ? splat(0) : quad;
   }
 
   __device__ float4 convolve(int part, int token) const {
@@ -182,9 +187,8 @@ struct Head {
     float4 last[kPastTaps];
 #pragma unroll
     for (int tap = 0; tap < kPastTaps; ++tap) last[tap] = input(part, run.rows - kPastTaps + tap);
-    float4* stored = history(part);
 #pragma unroll
-    for (int tap = 0; tap < kPastTaps; ++tap) stored[tap * kHeadQuads] = last[tap];
+    for (int tap = 0; tap < kPastTaps; ++tap) histories[part][tap * kHeadQuads] = last[tap];
   }
 
   // The blocks of one key head all read its history, so the last of them to finish replaces it.

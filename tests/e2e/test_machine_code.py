@@ -77,3 +77,10 @@ def test_a_ternary_loop_starts_its_loads_together(kernels):
         for loop in ternary_loops(kernel):
             loads = [i for i, each in enumerate(loop) if re.match(WIDE_LOAD, each.opcode)]
             assert count(loop[loads[0] : loads[-1]], "IDP") == 0, str(kernel)
+
+
+def test_delta_net_loads_its_taps_without_branching(kernels):
+    """Four taps and four inputs for each of three heads, which a decode step waits for once."""
+    for kernel in named(kernels, "advance_heads"):
+        stretches = " ".join(instruction.opcode for instruction in kernel.code).split("BRA")
+        assert max(len(re.findall(WIDE_LOAD, each)) for each in stretches) >= 24, str(kernel)
