@@ -75,9 +75,9 @@ find_nvcc() {
   local nvcc major newest target candidates=("$(command -v nvcc)" /usr/local/cuda*/bin/nvcc)
   [[ -z ${CUDACXX:-} ]] || candidates=("$CUDACXX")
   newest=$(PATH=$PATH:/usr/lib/wsl/lib nvidia-smi 2>/dev/null |
-    sed -n 's/.*CUDA Version: \([0-9]*\)\..*/\1/p')
+    sed -n 's/.*CUDA Version: \([0-9]*\)\..*/\1/p') || true
   for nvcc in "${candidates[@]}"; do
-    major=$("$nvcc" --version 2>/dev/null | sed -n 's/.*release \([0-9]*\)\..*/\1/p')
+    major=$("$nvcc" --version 2>/dev/null | sed -n 's/.*release \([0-9]*\)\..*/\1/p') || continue
     ((${major:-0} >= 12 && major <= ${newest:-major})) || continue
     for target; do
       grep -qx "sm_$target" <<<"$("$nvcc" --list-gpu-code)" || continue 2

@@ -103,7 +103,7 @@ struct Groups {
 
 // Byte `byte` of the halves that four codes from `first` stand for. With four bits, the codes here
 // are magnitudes.
-consteval uint32_t level_bytes(int bits, size_t first, int byte) {
+constexpr uint32_t level_bytes(int bits, size_t first, int byte) {
   const std::span<const int8_t> levels = turbo::levels_of(bits).subspan(bits == 4 ? 8 : 0);
   uint32_t bytes = 0;
   for (size_t i = first; i < first + 4 && i < levels.size(); ++i) {
@@ -139,7 +139,7 @@ struct Planes {
   __device__ static Fragment decode(const Raw& raw, int strip) {
     uint32_t codes = 0;
 #pragma unroll
-    for (int bit = 0; bit < kBits && bit < kSignBit; ++bit) {
+    for (int bit = 0; bit < (kBits < kSignBit ? kBits : kSignBit); ++bit) {
       const uint32_t word = raw.words[bit];
       codes |= (bit < strip ? word >> (strip - bit) : word << (bit - strip)) & 0x11111111U << bit;
     }

@@ -156,8 +156,9 @@ class IntegerTile {
                                                   int panel_stride, const std::byte* token_row,
                                                   int first, Panel (&panels)[kPanels]) {
     constexpr Layout layout = kLayout<kIndex>;
+    constexpr int kSlices = layout.slices() < kPartSlices ? layout.slices() : kPartSlices;
 #pragma unroll
-    for (int slice = 0; slice < layout.slices() && slice < kPartSlices; slice += 2) {
+    for (int slice = 0; slice < kSlices; slice += 2) {
 #pragma unroll
       for (int i = 0; i < kPanels; ++i) {
         panels[i].unpack_slices(codec, records + i * panel_stride, first, slice);
