@@ -37,7 +37,8 @@ int tokens_allowed(const CompletionRequest& request, std::span<const Prompt> pro
   if (wanted <= limits.reply_logprobs) return request.max_tokens;
   const int64_t fitting = (limits.reply_logprobs / per_token - echoed) / std::ssize(prompts);
   const bool has_length = request.max_tokens != std::numeric_limits<int>::max();
-  if (!has_length && fitting > 0) return static_cast<int>(fitting);
+  const bool must_exceed = fitting <= 0 || (has_length && request.ignore_end_tokens);
+  if (!must_exceed) return static_cast<int>(fitting);
   throw ApiError(400, "invalid_value",
                  fmt::format("The reply could have {} log-probabilities, which exceeds {} "
                              "(limits.reply_logprobs). Stream it, or ask for fewer.",

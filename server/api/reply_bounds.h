@@ -12,8 +12,8 @@ namespace ternd::api {
 void check_schema_size(const CompletionRequest& request, const RequestLimits& limits);
 
 // The most tokens for each choice. A reply that is not streamed is built in memory, so its
-// log-probabilities are bounded: a request that asks for more gets an ApiError, and one that sets
-// no length gets the longest that fits.
+// log-probabilities are bounded: a request that is sure to have more gets an ApiError, and any
+// other the longest length that fits, since clients set lengths that their answers never reach.
 int tokens_allowed(const CompletionRequest& request, std::span<const Prompt> prompts, int context,
                    const RequestLimits& limits);
 

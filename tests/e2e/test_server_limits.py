@@ -13,6 +13,7 @@ from harness import PATIENCE_SECONDS, clean_environment, wait_until
 from raw_http import CONTEXT, ENDLESS, post, read_response, send, wait_for_sequences
 
 HELLO = [{"role": "user", "content": "Hello"}]
+TO_END = {"ignore_eos": True}
 
 
 def variables(**limits):
@@ -53,7 +54,7 @@ def tools(size):
         ("template_steps", 400, {"messages": HELLO * 3}, {"messages": HELLO * 1000}),
         ("schema_size", 400, {"response_format": schema(900)}, {"response_format": schema(1100)}),
         ("schema_size", 400, {"tools": tools(900)}, {"tools": tools(1100)}),
-        ("reply_logprobs", 400, {"logprobs": True, "n": 60}, {"logprobs": True, "n": 61}),
+        ("reply_logprobs", 400, {"logprobs": True, "n": 60}, {"logprobs": True, "n": 61, **TO_END}),
     ],
 )
 def test_a_request_within_a_limit_and_beyond_it(strict, key, status, within, beyond):
@@ -78,6 +79,12 @@ def test_log_probabilities_are_bounded_only_in_a_whole_reply(strict):
     assert "[DONE]" in strict.post("/v1/chat/completions", stream=True, max_tokens=4, **request)
     scoring = {"prompt": [1] * 61, "echo": True, "logprobs": 1, "max_tokens": 0}
     assert strict.request("POST", "/v1/completions", scoring)[0] == 400
+
+
+def test_a_generous_max_tokens_is_no_reason_to_refuse_log_probabilities(strict):
+    request = {"messages": HELLO, "max_tokens": 65536, "logprobs": True, "top_logprobs": 19}
+    choice = strict.post("/v1/chat/completions", temperature=0, **request)["choices"][0]
+    assert 0 < len(choice["logprobs"]["content"]) <= 6
 
 
 def test_the_queue_of_an_open_server(strict):
