@@ -192,7 +192,7 @@ void check_depth(Backend& device, const LayerShape& shape, int context,
 
 void check_far_pages(Backend& device, const LayerShape& shape) {
   LayerShape far = shape;
-  far.unused_bytes = int64_t{1} << 32;
+  far.unused_bytes = kFarBytes;
   expect_same_bits("pages beyond 4 GiB", attend_in_chunks(device, far, 120, 135, 15, false),
                    attend_in_chunks(device, shape, 120, 135, 15, false));
 }

@@ -53,6 +53,7 @@ void PagedLayer::make_pool(const std::vector<int>& lengths) {
   const Buffer pool = backend_.allocate((first + count) * stride);
   backend_.upload(pool.at(first * stride),
                   Values(count * stride / sizeof(float), std::bit_cast<float>(0xffffffff)));
+  if (first > count) wrapped_.resize((count + 1) * stride / sizeof(float));
   cache_ = {pool.at(layout.bytes()), stride, layout, {.pool = pool, .first_tile = layout.tiles()}};
 }
 
@@ -117,6 +118,7 @@ void PagedLayer::append_row(const RowRange& range, Position position, Heads& hea
 }
 
 Rows PagedLayer::start(const std::vector<RowRange>& step) {
+  backend_.upload(cache_.turbo.pool, wrapped_);
   batch_.clear();
   Heads heads;
   for (const RowRange& range : step) {

@@ -65,6 +65,7 @@ class PagedLayer {
   Backend& backend_;
   LayerShape shape_;
   KvLayer cache_;
+  Values wrapped_;  // zeros for where offsets of 32 bits would put far pages
   std::vector<Sequence> sequences_;
   Values frequencies_;
   Values means_;
