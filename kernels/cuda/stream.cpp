@@ -58,6 +58,11 @@ struct Stream::State {
     void* start = nullptr;
     const size_t size = std::max<int64_t>(bytes, 1);
     const cudaError_t status = pinned ? cudaMallocHost(&start, size) : cudaMalloc(&start, size);
+    // Drivers refuse to pin memory under several codes. A failed device says so at the next wait.
+    if (pinned && status != cudaSuccess) {
+      cudaGetLastError();
+      throw std::bad_alloc();
+    }
     if (is_out_of_memory(status)) throw std::bad_alloc();
     require(status, "allocating memory");
     memory.emplace_back(start, pinned ? cudaFreeHost : cudaFree);

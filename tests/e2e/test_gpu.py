@@ -115,6 +115,15 @@ def test_a_faulty_card_fails_a_start_up_check(tiny_model):
     assert re.search(r"cuda:0 .* failed the start-up check \w+: ", line)
 
 
+def test_a_default_ram_tier_shrinks_to_what_can_be_pinned(tiny_model, tmp_path):
+    server = Server(["-m", tiny_model], tmp_path / "log", **on_gpu(pinnable_bytes=16 << 20))
+    try:
+        assert "the system refuses to pin more" in server.log()
+        assert 8 < float(re.search(r"RAM tier: \d+ tokens in (\S+) MiB", server.log())[1]) <= 16
+    finally:
+        server.stop()
+
+
 def test_a_fault_in_a_step_ends_the_request_and_the_server(tiny_model, tmp_path):
     flags = ["-m", tiny_model, "--spec-type", "none", "--cache-ram", 16]
     server = Server(flags, tmp_path / "log", **on_gpu(failing_graph_launch=20))

@@ -37,6 +37,7 @@ Settings from_environment() {
   read_choice("CONDITION", read.condition, {"working", "absent", "no_driver", "broken", "too_old"});
   read_number("MEMORY_BYTES", read.memory_bytes);
   read_number("MULTIPROCESSORS", read.multiprocessors);
+  read_number("PINNABLE_BYTES", read.pinnable_bytes);
   read_number("FAILING_SYNCHRONIZATION", read.failing_synchronization);
   read_number("FAILING_GRAPH_LAUNCH", read.failing_graph_launch);
   read_number("HIDES_MEMORY", read.hides_memory);

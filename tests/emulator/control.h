@@ -22,6 +22,7 @@ struct Settings {
   Order order = Order::kForward;
   Condition condition = Condition::kWorking;
   int64_t memory_bytes = int64_t{8} << 30;
+  int64_t pinnable_bytes = INT64_MAX;  // at once; more is an invalid argument, as under WSL
   int multiprocessors = 4;
   int64_t failing_synchronization = 0;  // counted from 1; the device then stays failed
   int64_t failing_graph_launch = 0;     // likewise

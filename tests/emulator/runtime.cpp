@@ -249,6 +249,7 @@ cudaError_t cudaMalloc(void** pointer, size_t bytes) {
 }
 
 cudaError_t cudaMallocHost(void** pointer, size_t bytes) {
+  if (static_cast<int64_t>(bytes) > settings().pinnable_bytes) return cudaErrorInvalidValue;
   return allocate(Memory::Kind::kPinned, pointer, bytes);
 }
 
