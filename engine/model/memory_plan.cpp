@@ -78,13 +78,14 @@ struct Room {
   int64_t model_bytes = 0;
   int64_t page_bytes = 0;
   std::optional<int64_t> reserve_bytes;  // the default gives way to the least that a model needs
+  int64_t tier_bytes = 0;                // of a RAM tier that was asked for
 
   int64_t spare_bytes() const { return available_bytes - model_bytes - reserve_bytes.value_or(0); }
 
   int64_t default_pages() const {
     if (page_bytes == 0) return kMaxPages;
     const int64_t reserve = reserve_bytes ? 0 : default_reserve(available_bytes, spare_bytes());
-    return (spare_bytes() - reserve) / page_bytes;
+    return (spare_bytes() - reserve - tier_bytes) / page_bytes;
   }
 };
 
@@ -96,8 +97,11 @@ std::vector<Room> list_rooms(const MemoryNeeds& needs, const MemoryOptions& opti
   if (!gpu_bytes) {
     return {{"memory", ram_bytes, model_bytes, needs.total_page_bytes(), options.reserve_bytes}};
   }
-  const Room ram{"RAM", ram_bytes, needs.cpu.weight_bytes + needs.cpu.scratch_bytes,
-                 needs.cpu.page_bytes};
+  const Room ram{.name = "RAM",
+                 .available_bytes = ram_bytes,
+                 .model_bytes = needs.cpu.weight_bytes + needs.cpu.scratch_bytes,
+                 .page_bytes = needs.cpu.page_bytes,
+                 .tier_bytes = options.ram_tier.may_shrink ? 0 : options.ram_tier.bytes};
   return {
       {"the GPU's memory", *gpu_bytes, model_bytes - ram.model_bytes,
        needs.total_page_bytes() - ram.page_bytes, options.reserve_bytes.value_or(kGpuReserveBytes)},

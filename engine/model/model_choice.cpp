@@ -130,7 +130,15 @@ std::string describe_remedies(const ModelChoice& choice) {
   if (const auto flag = smaller_cache_flag(choice)) remedies.push_back("with " + *flag);
   if (const auto flag = smaller_type_flag(choice)) remedies.push_back("with " + *flag);
   if (fits_without_draft(choice)) remedies.emplace_back("without the draft");
-  if (const auto split = choice.spill()) remedies.push_back("with " + split->placement_flags());
+  // It may be the RAM that is short, so the search starts again from the whole model on the GPU.
+  ModelChoice unplaced = choice;
+  unplaced.options.gpu_layers.reset();
+  unplaced.options.cpu_expert_layers.reset();
+  if (unplaced.try_plan()) {
+    remedies.emplace_back("without -ngl and --n-cpu-moe");
+  } else if (const auto split = unplaced.spill()) {
+    remedies.push_back("with " + split->placement_flags());
+  }
   if (remedies.empty())
     return "no split between the GPU and RAM fits either: use a smaller model, quantization or "
            "cache";

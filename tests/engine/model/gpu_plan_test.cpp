@@ -140,6 +140,17 @@ TEST_F(GpuPlanTest, WhatGoesToTheCpuMustFitInRam) {
               testing::HasSubstr("does not fit in RAM"));
 }
 
+TEST_F(GpuPlanTest, ADefaultPoolLeavesRoomForTheRamTierThatWasAskedFor) {
+  const MemoryPlan memory =
+      plan(bonsai_, {.gpu_layers = 8, .ram_tier = {8 * kGiga, false}}, 24 * kGiga).memory;
+  EXPECT_NEAR(memory.ram_tier_pages * memory.needs.page_bytes, 8 * kGiga, 8 * kMega);
+}
+
+TEST_F(GpuPlanTest, ShortRamIsRemediedByTheGpu) {
+  ram_bytes_ = 4 * kGiga;
+  EXPECT_THAT(refusal(bonsai_, {.gpu_layers = 2}, 24 * kGiga), testing::HasSubstr("without -ngl"));
+}
+
 TEST_F(GpuPlanTest, TheRamTierShrinksUnlessItWasAskedFor) {
   const auto tier_bytes = [&](RamTierSize size) {
     const MemoryPlan memory = plan(bonsai_, {.ram_tier = size}, 24 * kGiga).memory;
