@@ -152,7 +152,8 @@ TEST(SyntheticModel, IsRefusedIfItDoesNotFit) {
   for (const int64_t available_bytes : {100'000'000L, 7'000'000'000L}) {
     EXPECT_THAT(
         [&] {
-          make_synthetic_model(parse_synthetic_spec("bonsai2-27b:pq2_0"), {}, available_bytes);
+          make_synthetic_model(parse_synthetic_spec("bonsai2-27b:pq2_0"), MemoryOptions(),
+                               available_bytes);
         },
         test::FailsWith("does not fit in memory"));
   }
