@@ -19,14 +19,16 @@ def chat(server, messages=HELLO, **fields):
 
 
 def test_version():
-    assert re.fullmatch(r"ternd \d+\.\d+\.\d+ \(.+\), back ends: cpu\n", succeed("--version"))
+    back_ends = r"cpu(, cuda \(sm_\d+( sm_\d+)*\))?"
+    version = succeed("--version")
+    assert re.fullmatch(rf"ternd \d+\.\d+\.\d+ \(.+\), back ends: {back_ends}\n", version)
 
 
 def test_each_command_has_help_with_an_example():
     names = re.findall(r"(?m)^  ([a-z-]+)  ", succeed("--help").split("Subcommands:")[1])
     assert {"serve", "run", "pull", "check-config"} <= set(names)
     for name in names:
-        assert f"Example:\n  ternd {name} " in succeed(name, "--help")
+        assert re.search(rf"Example:\n  ternd {name}\s", succeed(name, "--help"))
 
 
 @pytest.mark.parametrize(
