@@ -92,6 +92,7 @@ struct MultiplyAdd {
 };
 
 // The instructions are in assembly so that the compiler can neither hoist nor merge them.
+// NOLINTBEGIN(bugprone-macro-parentheses): a type and an instruction take none
 #define TERND_REPEAT(Vector, instruction, constraint)              \
   Vector sums[kSums] = {};                                         \
   const Vector operand = {};                                       \
@@ -103,6 +104,7 @@ struct MultiplyAdd {
                    : constraint(operand));                         \
     }                                                              \
   }
+// NOLINTEND(bugprone-macro-parentheses)
 
 #if defined(__x86_64__)
 

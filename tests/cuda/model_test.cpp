@@ -83,7 +83,7 @@ void expect_close_to_cpu(const PlacedModel& model, const std::vector<GenerationR
 class EmulatedGpu : public testing::Test {
  protected:
   EmulatedGpu() { emulator::settings().order = emulator::Order::kShuffled; }
-  ~EmulatedGpu() override { emulator::reset(); }
+  void TearDown() override { emulator::reset(); }
 };
 
 class EmulatedModel : public EmulatedGpu, public testing::WithParamInterface<PlacedSubject> {
