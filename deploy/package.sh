@@ -13,14 +13,15 @@ EOF
 }
 
 case $* in
-  "") preset=release folder=build ;;
-  --cuda) preset=cuda folder=build/cuda ;;
+  "") preset=release folder=build has_cuda=OFF ;;
+  --cuda) preset=cuda folder=build/cuda has_cuda=ON ;;
   -h | --help) usage && exit ;;
   *) die "the only flag is --cuda" ;;
 esac
 
 cd "$root"
 install_packages dpkg-dev file git
-build "$preset" ternd
+# The quickstart may have set build/ up for one card.
+build "$preset" ternd -DTERND_CUDA="$has_cuda"
 cpack --config "$folder/CPackConfig.cmake" -B build/packages
 rm -r build/packages/_CPack_Packages

@@ -56,7 +56,7 @@ build_only=false
 device=${TERND_ENGINE_DEVICE:-auto}
 flags=()
 for argument; do
-  [[ ${previous:-} != --device ]] || device=$argument
+  [[ ${previous:-} != --device && ${previous:-} != -dev ]] || device=$argument
   previous=$argument
   [[ $argument != --device=* ]] || device=${argument#*=}
   case $argument in
