@@ -1,6 +1,7 @@
 // The server's routes, by relative paths, so that the page also works under a proxy's prefix.
 
-const KEY_ITEM = "ternd.key";
+// Storage is shared by an origin, where another prefix may be another server.
+const KEY_ITEM = `ternd.key:${new URL(".", location.href).pathname}`;
 
 export class ApiError extends Error {
   constructor(status, message) {

@@ -12,6 +12,7 @@ const [dialog, account] = ["key-dialog", "account"].map(byId);
 const showsStatus = () => location.hash === "#status";
 
 let currentPoll = null; // a newer one, perhaps with another key, makes it give up
+let chatTenant = null;
 
 function showView() {
   const view = showsStatus() ? "#status" : "#chat";
@@ -30,6 +31,8 @@ function askForKey(error) {
 }
 
 function showConnected(status) {
+  if (chatTenant !== null && chatTenant !== status.tenant) clearChat();
+  chatTenant = status.tenant;
   setText(byId("notice"), "");
   setText(byId("model"), status.model);
   setText(account, status.tenant);
