@@ -148,6 +148,15 @@ def test_a_wrong_key_is_asked_for_again_and_a_right_one_is_kept(page, site):
     assert page.evaluate("sessionStorage.length") == 0
 
 
+def test_another_tenants_key_starts_a_new_chat(page):
+    sign_in(page, "research")
+    ask(page, "Thank you")
+    assert page.texts(".answer") == ["You are welcome."]
+    page.click("#account")
+    sign_in(page, "ops")
+    assert page.texts(".answer") == []
+
+
 def test_a_conversation_from_the_keyboard(page):
     sign_in(page, "research")
     page.type("Fibonacci,")
