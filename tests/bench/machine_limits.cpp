@@ -10,6 +10,7 @@
 #include <cstdlib>
 #include <cstring>
 #include <functional>
+#include <limits>
 #include <memory>
 #include <optional>
 #include <thread>
@@ -28,7 +29,6 @@ namespace {
 constexpr int kTrials = 5;
 constexpr size_t kHugePageBytes = size_t{2} << 20;
 constexpr size_t kMemoryBytes = size_t{1} << 30;  // well beyond any cache
-constexpr size_t kPrefetchBytes = 2048;
 constexpr int64_t kRounds = 10'000'000;
 constexpr int kSums = 12;  // independent ones, to hide the latency
 
@@ -55,18 +55,21 @@ double best_seconds(int threads, const std::function<void(int thread)>& work) {
   return std::chrono::duration<double>(best).count();
 }
 
-// One word of each line brings in all of it.
+// One word of each line brings in all of it. kLocality is __builtin_prefetch's.
+template <size_t kPrefetchBytes, int kLocality>
 void read_lines(const uint64_t* words, size_t bytes) {
   constexpr size_t kLineWords = 64 / sizeof(uint64_t);
   uint64_t sum = 0;
   for (size_t i = 0; i < bytes / sizeof(uint64_t); i += kLineWords) {
-    __builtin_prefetch(words + i + kPrefetchBytes / sizeof(uint64_t));
+    if constexpr (kPrefetchBytes > 0) {
+      __builtin_prefetch(words + i + kPrefetchBytes / sizeof(uint64_t), 0, kLocality);
+    }
     sum += words[i];
   }
   asm volatile("" : : "r"(sum));
 }
 
-// Each thread has one sequential stream, in huge pages.
+// Each thread has one sequential stream, in huge pages. Processors differ in which prefetch helps.
 double bytes_per_second(int threads) {
   const size_t allocated = kMemoryBytes + kHugePageBytes;
   const std::unique_ptr<uint64_t, decltype(&std::free)> memory(
@@ -76,12 +79,17 @@ double bytes_per_second(int threads) {
   const size_t words = kMemoryBytes / sizeof(uint64_t) / threads;
   const size_t bytes = words * sizeof(uint64_t);
   std::vector<char> is_written(threads);
-  const double seconds = best_seconds(threads, [&](int thread) {
-    uint64_t* part = memory.get() + thread * words;
-    // By the thread that reads it, which places it on that one's memory node.
-    if (std::exchange(is_written[thread], 1) == 0) std::memset(part, 1, bytes);
-    read_lines(part, bytes);
-  });
+  double seconds = std::numeric_limits<double>::max();
+  for (const auto read :
+       {read_lines<0, 0>, read_lines<2048, 3>, read_lines<1024, 2>, read_lines<8192, 2>}) {
+    const auto work = [&](int thread) {
+      uint64_t* part = memory.get() + thread * words;
+      // By the thread that reads it, which places it on that one's memory node.
+      if (std::exchange(is_written[thread], 1) == 0) std::memset(part, 1, bytes);
+      read(part, bytes);
+    };
+    seconds = std::min(seconds, best_seconds(threads, work));
+  }
   return static_cast<double>(bytes) * threads / seconds;
 }
 

@@ -68,7 +68,7 @@ TEST_P(ProductTest, FastKernelsGiveTheReferencesBitsAtEveryBatchSize) {
   auto input = random_floats(static_cast<size_t>(columns()) * kMostTokens, 2);
   std::fill_n(input.begin() + columns(), 256, 0.0F);
   const auto expected = product(reference_, weights, input);
-  for (const int tokens : {1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 13, 64, kMostTokens}) {
+  for (const int tokens : {1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 13, 19, 24, 25, 64, kMostTokens}) {
     const std::vector<float> leading(expected.begin(), expected.begin() + tokens * kRows);
     EXPECT_EQ(product(fastest_, weights, std::span(input).first(tokens * columns())), leading)
         << tokens << " tokens";

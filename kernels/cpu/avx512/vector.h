@@ -1,5 +1,7 @@
 #pragma once
 
+#include <climits>
+
 #include "kernels/cpu/avx2/x86.h"
 
 // AVX-512 F, BW, VL and VNNI: Cascade Lake, Zen 4 and their successors. A vector is a whole strip.
@@ -13,10 +15,13 @@ inline constexpr int kSignedDotOffset = 128;
 // Enough sums for two vpdpbusd a cycle, with room for a K-quant's second set.
 inline constexpr int kDotTileTokens = 8;
 
+// Zen 4 shifts and masks on pipes that vpdpbusd does not use, so each tile may unpack for itself.
+inline constexpr int kMostPackedTokens = INT_MAX;
+
 using Floats = __m512;
 using Ints = int32_t __attribute__((vector_size(64)));
 using Bytes = __m512i;
-using InputQuad = __m512i;
+using InputQuad = const int8_t*;
 
 TERND_INLINE __m256i load_256_bits(const void* bytes) {
   return _mm256_loadu_si256(static_cast<const __m256i*>(bytes));
@@ -80,12 +85,18 @@ TERND_INLINE Bytes own_nibbles(Bytes pairs, int /*part*/) {
   return _mm512_srlv_epi32(pairs, Bytes(kShifts)) & splat_byte(0x0f);
 }
 
-TERND_INLINE InputQuad load_input_quad(const int8_t* inputs, int quad) {
-  return _mm512_set1_epi32(load_word(inputs + 4 * quad));
-}
+TERND_INLINE InputQuad load_input_quad(const int8_t* inputs, int quad) { return inputs + 4 * quad; }
 
+// GCC 12 would give the broadcast an instruction of its own, and copy the sums between registers.
 TERND_INLINE Ints add_dots(Ints sums, Bytes weights, InputQuad inputs) {
-  return Ints(_mm512_dpbusd_epi32(Bytes(sums), weights, inputs));
+#ifdef __AVX512VNNI__
+  asm("vpdpbusd %2%{1to16%}, %1, %0"
+      : "+v"(sums)
+      : "v"(weights), "m"(*reinterpret_cast<const int8_t(*)[4]>(inputs)));
+  return sums;
+#else
+  return Ints(_mm512_dpbusd_epi32(Bytes(sums), weights, _mm512_set1_epi32(load_word(inputs))));
+#endif
 }
 
 TERND_INLINE Ints add_signed_dots(Ints sums, Bytes weights, InputQuad inputs) {

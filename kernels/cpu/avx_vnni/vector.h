@@ -11,6 +11,7 @@ inline constexpr int kSignedDotOffset = 128;
 
 // 12 sums, 2 vectors of weights and a quad of inputs take 15 of the 16 registers.
 inline constexpr int kDotTileTokens = 6;
+inline constexpr int kMostPackedTokens = 2;
 
 TERND_INLINE Ints add_dots(Ints sums, Bytes weights, InputQuad inputs) {
   return Ints(_mm256_dpbusd_avx_epi32(Bytes(sums), weights, inputs));

@@ -17,6 +17,7 @@ inline constexpr int kSignedDotOffset = 0;
 
 // 16 sums, 4 vectors of weights and 4 of inputs take 24 of the 32 registers.
 inline constexpr int kDotTileTokens = 4;
+inline constexpr int kMostPackedTokens = 2;
 
 using Floats = float32x4_t;
 using Pairs = float32x4_t;

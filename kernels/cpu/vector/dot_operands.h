@@ -39,7 +39,6 @@ struct ActivationBlock {
   }
 };
 
-// A product's activations are [chunk][token].
 template <typename Shape>
 struct ActivationChunk {
   ActivationBlock<Shape> blocks[Shape::kChunkBlocks];
@@ -56,6 +55,9 @@ struct BlockFactors {
 
 template <typename Shape>
 struct UnpackedCodes {
+  static constexpr bool kIsPlainStream = false;
+  static constexpr bool kHasRaisedQuads = false;
+
   Bytes quads[Shape::kSteps][kStepQuads][kParts];
 
   TERND_INLINE Bytes quad(ptrdiff_t step, int index, int part) const {
@@ -76,7 +78,20 @@ struct PackedBlock {
   static constexpr bool kCentres = kDotsAreSigned && kFormat.code_offset == 128;
   static constexpr int kCodeOffset = kCentres ? 0 : kFormat.code_offset;
 
+  static constexpr bool kIsPlainStream = kFormat.code_bits == 8;
+
+  // Two-bit codes can be masked where they lie, which saves three shifts of four.
+  static constexpr bool kHasRaisedQuads =
+      !kDotsAreSigned && kFormat.code_bits == 2 && kFormat.levels == nullptr;
+
   const std::byte* bytes;
+
+  // `quad`, times 4 to the power of index % 4.
+  TERND_INLINE Bytes raised_quad(ptrdiff_t step, int index, int part) const {
+    const PlaneField field = plane_field(2, Layout::kCodeQuads, 2, index);
+    const std::byte* line = bytes + Layout::kCodes + 2 * step * kLineBytes + field.line_offset;
+    return load_vector(line + part * kLineBytes / kParts) & splat_byte(3 << field.position);
+  }
 
   TERND_INLINE Bytes quad(ptrdiff_t step, int index, int part) const {
     const Bytes levels = unpack_levels<kType>(bytes, step, index, part);

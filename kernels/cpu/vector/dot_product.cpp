@@ -1,15 +1,47 @@
-// Products with quantized weights, for the sets that have a dot product of bytes. One or two tokens
-// unpack the weights as they stream past. More share each chunk, unpacked once into L1.
+// Products with quantized weights, for the sets that have a dot product of bytes. Tokens go in
+// tiles, in one of two orders, and their activations lie in that order:
+//
+//   packed     [tile][chunk][token]   each tile goes through the panel, and unpacks what it reads
+//   unpacked   [chunk][token]         all tiles share each chunk, unpacked once into L1
 #include "kernels/cpu/vector/dot_tile.h"
 #include "kernels/cpu/vector/kernels.h"
 
 namespace ternd::cpu::TERND_ISA {
 namespace {
 
-constexpr int kMostPackedTokens = 2;
-constexpr int kFewestTileTokens = smaller(kMostPackedTokens + 1, (kDotTileTokens + 1) / 2);
-constexpr int kPrefetchDistance = 2048;  // bytes
-constexpr int kChunkSteps = kChunkColumns / kStepWeights;
+// Sub-scales are so dear to unpack that more tiles than this do better to share them.
+constexpr int kMostPackedTilesWithFactors = 3;
+
+constexpr int kPrefetchDistance = 8192;  // bytes
+
+// Tiles of even size: 9 tokens are 5 + 4.
+class Tiles {
+ public:
+  explicit Tiles(int tokens)
+      : count_((tokens + kDotTileTokens - 1) / kDotTileTokens),
+        short_size_(tokens / count_),
+        long_tiles_(tokens % count_) {}
+
+  int count() const { return count_; }
+  int first(int tile) const { return tile * short_size_ + smaller(tile, long_tiles_); }
+  int size(int tile) const { return tile < long_tiles_ ? short_size_ + 1 : short_size_; }
+
+  int holding(int token) const {
+    const int tile = token / (short_size_ + 1);
+    return tile < long_tiles_ ? tile : (token - long_tiles_) / short_size_;
+  }
+
+ private:
+  int count_;
+  int short_size_;
+  int long_tiles_;
+};
+
+template <typename Shape>
+constexpr int kPackedTokens = Shape::kHasFactors
+                                  ? smaller(kMostPackedTokens,
+                                            kMostPackedTilesWithFactors* kDotTileTokens)
+                                  : kMostPackedTokens;
 
 template <typename Shape>
 struct UnpackedChunk {
@@ -17,26 +49,21 @@ struct UnpackedChunk {
   UnpackedCodes<Shape> codes[Shape::kChunkBlocks];
   int blocks;
 
-  // In tiles of even size, which between them prefetch `ahead_bytes`.
-  __attribute__((noinline)) void multiply(const ActivationChunk<Shape>* inputs, int tokens,
-                                          float* sums, const std::byte* ahead,
-                                          int ahead_bytes) const {
-    const int tiles = (tokens + kDotTileTokens - 1) / kDotTileTokens;
-    const int step_bytes = (ahead_bytes - 1) / (tiles * kChunkSteps) + 1;
-    const int short_size = tokens / tiles;
-    const int long_tiles = tokens % tiles;
-    for (int tile = 0, token = 0; tile < tiles; ++tile, ahead += kChunkSteps * step_bytes) {
-      const int size = tile < long_tiles ? short_size + 1 : short_size;
-      multiply_tile(inputs + token, size, sums + token * kPanelRows, {ahead, step_bytes});
-      token += size;
+  __attribute__((noinline)) void multiply(const ActivationChunk<Shape>* inputs, const Tiles& tiles,
+                                          float* sums, WeightsAhead ahead) const {
+    for (int tile = 0; tile < tiles.count(); ++tile, ahead.next += kChunkSteps * ahead.step_bytes) {
+      const int first = tiles.first(tile);
+      multiply_tile(inputs + first, tiles.size(tile), sums + first * kPanelRows, ahead);
     }
   }
 
  private:
+  static constexpr int kFewestTokens = smaller(kPackedTokens<Shape> + 1, (kDotTileTokens + 1) / 2);
+
   template <int kTokens = kDotTileTokens>
   __attribute__((noinline)) void multiply_tile(const ActivationChunk<Shape>* inputs, int tokens,
                                                float* __restrict sums, WeightsAhead ahead) const {
-    if constexpr (kTokens > kFewestTileTokens) {
+    if constexpr (kTokens > kFewestTokens) {
       if (tokens < kTokens) return multiply_tile<kTokens - 1>(inputs, tokens, sums, ahead);
     }
     TERND_NO_UNROLL
@@ -61,25 +88,50 @@ struct DotProduct {
   using Block = PackedBlock<kType>;
   using Shape = typename Block::Shape;
   using Chunk = ActivationChunk<Shape>;
-  static constexpr int kBlockBytes = Block::Layout::kBytes;
-  static constexpr int kChunkBytes = Shape::kChunkBlocks * kBlockBytes;
 
-  static int64_t activation_bytes(int columns) {
-    return int64_t{sizeof(Chunk)} * ((columns + kChunkColumns - 1) / kChunkColumns);
-  }
+  static int64_t activation_bytes(int columns) { return sizeof(Chunk) * chunk_count(columns); }
 
   static void prepare(const float* input, int columns, int token, int tokens,
                       std::byte* activations) {
-    quantize_token(input, columns, Block::kCodeOffset, tokens,
-                   reinterpret_cast<Chunk*>(activations) + token);
+    int first = 0;
+    if (tokens <= kPackedTokens<Shape>) {
+      const Tiles tiles(tokens);
+      first = tiles.first(tiles.holding(token));
+      tokens = tiles.size(tiles.holding(token));
+    }
+    Chunk* chunks = reinterpret_cast<Chunk*>(activations) + first * chunk_count(columns);
+    quantize_token(input, columns, Block::kCodeOffset, tokens, chunks + token - first);
   }
 
   static void multiply(const std::byte* panel, int columns, const std::byte* activations,
                        int tokens, float* sums) {
     std::memset(sums, 0, sizeof(float) * kPanelRows * tokens);
     const auto* chunks = reinterpret_cast<const Chunk*>(activations);
-    const int blocks = columns / Shape::kWeights;
-    if (tokens <= kMostPackedTokens) return multiply_packed(panel, blocks, chunks, tokens, sums);
+    if constexpr (kPackedTokens<Shape> < kMaxProductTokens) {
+      if (tokens > kPackedTokens<Shape>) {
+        return multiply_unpacked(panel, columns / Shape::kWeights, chunks, tokens, sums);
+      }
+    }
+    multiply_packed(panel, columns, chunks, tokens, sums);
+  }
+
+ private:
+  static constexpr int kBlockBytes = Block::Layout::kBytes;
+  static constexpr int kChunkBytes = Shape::kChunkBlocks * kBlockBytes;
+  static_assert(kBlockBytes % Shape::kSteps == 0);
+
+  static ptrdiff_t chunk_count(int columns) {
+    return (columns + kChunkColumns - 1) / kChunkColumns;
+  }
+
+  // Between them, the tiles prefetch as much as they read.
+  static int step_bytes(const Tiles& tiles) {
+    return (kBlockBytes / Shape::kSteps - 1) / tiles.count() + 1;
+  }
+
+  static void multiply_unpacked(const std::byte* panel, int blocks, const Chunk* chunks, int tokens,
+                                float* sums) {
+    const Tiles tiles(tokens);
     UnpackedChunk<Shape> weights;
     for (int first = 0; first < blocks; first += Shape::kChunkBlocks, chunks += tokens) {
       weights.blocks = smaller(Shape::kChunkBlocks, blocks - first);
@@ -88,21 +140,36 @@ struct DotProduct {
         Block{panel}.unpack(weights.factors[b]);
         Block{panel}.unpack(weights.codes[b]);
       }
-      weights.multiply(chunks, tokens, sums, panel + kChunkBytes, kChunkBytes);
+      weights.multiply(chunks, tiles, sums, {panel + kChunkBytes, step_bytes(tiles)});
     }
   }
 
- private:
-  template <int kTokens = kMostPackedTokens>
-  __attribute__((noinline)) static void multiply_packed(const std::byte* panel, int blocks,
-                                                        const Chunk* chunks, int tokens,
-                                                        float* __restrict sums) {
-    if constexpr (kTokens > 1) {
-      if (tokens < kTokens)
-        return multiply_packed<kTokens - 1>(panel, blocks, chunks, tokens, sums);
+  static void multiply_packed(const std::byte* panel, int columns, const Chunk* chunks, int tokens,
+                              float* sums) {
+    const int blocks = columns / Shape::kWeights;
+    if (tokens <= kDotTileTokens) {
+      return multiply_tile(panel, blocks, chunks, tokens, sums,
+                           {panel + kPrefetchDistance, kBlockBytes / Shape::kSteps});
     }
-    static_assert(kBlockBytes % Shape::kSteps == 0);
-    WeightsAhead ahead{panel + kPrefetchDistance, kBlockBytes / Shape::kSteps};
+    const Tiles tiles(tokens);
+    WeightsAhead next_panel{panel + ptrdiff_t{blocks} * kBlockBytes, step_bytes(tiles)};
+    for (int tile = 0; tile < tiles.count(); ++tile) {
+      const int first = tiles.first(tile);
+      multiply_tile(panel, blocks, chunks + first * chunk_count(columns), tiles.size(tile),
+                    sums + first * kPanelRows, next_panel);
+      next_panel.next += blocks * Shape::kSteps * next_panel.step_bytes;
+    }
+  }
+
+  template <int kTokens = smaller(kMostPackedTokens, kDotTileTokens)>
+  __attribute__((noinline)) static void multiply_tile(const std::byte* panel, int blocks,
+                                                      const Chunk* chunks, int tokens,
+                                                      float* __restrict sums, WeightsAhead ahead) {
+    if constexpr (kTokens > 1) {
+      if (tokens < kTokens) {
+        return multiply_tile<kTokens - 1>(panel, blocks, chunks, tokens, sums, ahead);
+      }
+    }
     for (int first = 0; first < blocks; first += Shape::kChunkBlocks, chunks += kTokens) {
       const int count = smaller(Shape::kChunkBlocks, blocks - first);
       TERND_NO_UNROLL

@@ -5,8 +5,10 @@
 namespace ternd::cpu::TERND_ISA {
 namespace {
 
+inline constexpr int kChunkSteps = kChunkColumns / kStepWeights;
+
 // Weights to prefetch, a little with each step: a burst would fill the miss buffers and stall the
-// multiplications.
+// multiplications. They go no nearer than L2, so as to leave L1 to the activations.
 struct WeightsAhead {
   const std::byte* next;
   int step_bytes;
@@ -14,7 +16,7 @@ struct WeightsAhead {
   TERND_INLINE void step() {
     int offset = 0;
     do {
-      __builtin_prefetch(next + offset);
+      __builtin_prefetch(next + offset, 0, 2);
     } while ((offset += kCacheLineBytes) < step_bytes);
     next += step_bytes;
   }
@@ -54,6 +56,25 @@ struct DotTile {
   // spreads its quads over several copies of them. Short blocks and sub-blocks overlap anyway.
   static constexpr int kCopies = Shape::kSteps == 1 || kSums > 4 ? 1 : kSums > 2 ? 2 : 4;
 
+  // Each of four copies meets quads that are raised alike, and is lowered once.
+  static constexpr bool kIsRaised = Codes::kHasRaisedQuads && !Shape::kHasFactors && kCopies == 4;
+
+  TERND_INLINE Bytes quad(ptrdiff_t step, int index, int part) const {
+    if constexpr (kIsRaised) return codes.raised_quad(step, index, part);
+    return codes.quad(step, index, part);
+  }
+
+  TERND_INLINE void prefetch_step(ptrdiff_t step, WeightsAhead& ahead) const {
+    // One token reads plain bytes so fast that the processor's prefetcher does better undisturbed.
+    if constexpr (kTokens > 1 || !Codes::kIsPlainStream) ahead.step();
+    // The next tile's activations follow this one's, and in a long prompt they outgrow L2.
+    if constexpr (kTokens > kDotTileTokens / 2) {
+      constexpr int kStepBytes = sizeof(ActivationChunk<Shape>) * kTokens / kChunkSteps;
+      const auto* next = reinterpret_cast<const std::byte*>(tokens + kTokens);
+      prefetch(next + (block * Shape::kSteps + step) * kStepBytes, kStepBytes);
+    }
+  }
+
   TERND_INLINE const ActivationBlock<Shape>& input(int token) const {
     return tokens[token].blocks[block];
   }
@@ -68,7 +89,7 @@ struct DotTile {
   TERND_INLINE void add_quad(ptrdiff_t step, int index, Sums& sums) const {
     Bytes weights[kParts];
     TERND_UNROLL
-    for (int part = 0; part < kParts; ++part) weights[part] = codes.quad(step, index, part);
+    for (int part = 0; part < kParts; ++part) weights[part] = quad(step, index, part);
     TERND_UNROLL
     for (int token = 0; token < kTokens; ++token) {
       const InputQuad inputs = load_input_quad(input(token).integers + step * kStepWeights, index);
@@ -86,13 +107,16 @@ struct DotTile {
     start(0, copies[0]);
     TERND_NO_UNROLL
     for (ptrdiff_t step = 0; step < Shape::kSteps; ++step) {
-      ahead.step();
+      prefetch_step(step, ahead);
       TERND_UNROLL
       for (int index = 0; index < kStepQuads; ++index)
         add_quad(step, index, copies[index % kCopies]);
     }
     TERND_UNROLL
-    for (int i = 0; i < kCopies * kSums; ++i) dots[i % kSums] += copies[i / kSums][i % kSums];
+    for (int i = 0; i < kCopies * kSums; ++i) {
+      const int copy = i / kSums;
+      dots[i % kSums] += copies[copy][i % kSums] >> (kIsRaised ? 2 * copy : 0);
+    }
   }
 
   TERND_INLINE void add_sub_blocks(Sums& dots, WeightsAhead& ahead) const {
@@ -100,7 +124,7 @@ struct DotTile {
     constexpr int kSubQuads = Shape::kSubWeights / 4;
     TERND_NO_UNROLL
     for (ptrdiff_t step = 0; step < Shape::kSteps; ++step) {
-      ahead.step();
+      prefetch_step(step, ahead);
       TERND_UNROLL
       for (int j = 0; j < kStepSubBlocks; ++j) {
         const ptrdiff_t sub_block = step * kStepSubBlocks + j;
