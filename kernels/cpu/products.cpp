@@ -14,6 +14,8 @@ void write_sums(float* sums, int panel, const Rows& output, const float* bias, b
   const int count = std::min(kPanelRows, output.width - first);
   for (int token = 0; token < output.count; ++token, sums += kPanelRows) {
     float* to = &row_of(output, token)[first];
+    // The next panel's place. A prompt's rows are too many streams for the processor to follow.
+    __builtin_prefetch(to + count, 1, 2);
     if (bias != nullptr) {
       for (int i = 0; i < count; ++i) sums[i] += bias[first + i];
     }
