@@ -83,18 +83,31 @@ void Activations::change_basis(const Hadamard& basis, std::span<const float> row
   kernels_.hadamard(changed, static_cast<int>(row.size()), basis.block);
 }
 
-void Activations::multiply(int matrix, int panel, TokenGroup group, float* sums) const {
-  const Reader& reader = readers_[matrix];
-  reader.kernels.multiply(
-      address(reader.matrix.buffer) + panel * reader.panel_bytes, reader.matrix.columns,
-      copies_ + reader.offset + group.first * reader.slot_bytes, group.count, sums);
+int Activations::panels_at_once(TokenGroup group) const {
+  const auto pairs = [&](const Reader& reader) { return reader.kernels.pairs_panels(group.count); };
+  return std::ranges::any_of(readers_, pairs) ? 2 : 1;
 }
 
-void Activations::multiply_gated(int panel, TokenGroup group, float* sums) const {
-  alignas(64) float ups[kMaxProductTokens * kPanelRows];
-  multiply(0, panel, group, sums);
-  multiply(1, panel, group, ups);
-  kernels_.gate_with_silu(sums, ups, group.count * kPanelRows);
+void Activations::compute(int matrix, PanelRange panels, TokenGroup group, float* sums) const {
+  const Reader& reader = readers_[matrix];
+  const MatrixKernels& kernels = reader.kernels;
+  const auto call = [&](auto kernel, int i) {
+    kernel(address(reader.matrix.buffer) + (panels.first + i) * reader.panel_bytes,
+           reader.matrix.columns, copies_ + reader.offset + group.first * reader.slot_bytes,
+           group.count, sums + i * kPanelSums);
+  };
+  if (panels.size() == 2 && kernels.pairs_panels(group.count))
+    return call(kernels.multiply_pair, 0);
+  for (int i = 0; i < panels.size(); ++i) call(kernels.multiply, i);
+}
+
+void Activations::compute_gated(PanelRange panels, TokenGroup group, float* sums) const {
+  alignas(64) float ups[2 * kPanelSums];
+  compute(0, panels, group, sums);
+  compute(1, panels, group, ups);
+  for (int i = 0; i < panels.size(); ++i) {
+    kernels_.gate_with_silu(sums + i * kPanelSums, ups + i * kPanelSums, group.count * kPanelRows);
+  }
 }
 
 }  // namespace ternd::cpu

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <span>
 #include <vector>
 
@@ -25,6 +26,19 @@ struct TokenGroup {
   int count = 0;
 };
 
+struct PanelRange {
+  int first = 0;
+  int end = 0;
+
+  int size() const { return end - first; }
+  PanelRange after(int panels) const { return {first + panels, end + panels}; }
+};
+
+// The task'th range of `size` among so many panels.
+inline PanelRange task_range(int task, int size, int panels) {
+  return {task * size, std::min((task + 1) * size, panels)};
+}
+
 struct Slot {
   TokenGroup group;
   int index = 0;  // in the group
@@ -40,11 +54,22 @@ class Activations {
   void prepare(const ProductInput& input, std::span<const Matrix> matrices,
                std::span<const Slot> slots);
 
-  // Sets sums[token][kPanelRows] for one panel of the matrix with this index.
-  void multiply(int matrix, int panel, TokenGroup group, float* sums) const;
+  // How many panels go through the kernels together, and so belong in one task.
+  int panels_at_once(TokenGroup group) const;
 
-  // silu(matrix 0's sums) * matrix 1's.
-  void multiply_gated(int panel, TokenGroup group, float* sums) const;
+  // Calls visit(panel, sums[token][kPanelRows]) for these panels of the matrix with this index.
+  template <typename Visit>
+  void multiply(int matrix, PanelRange panels, TokenGroup group, const Visit& visit) const {
+    for_each_panel(panels, group, visit,
+                   [&](PanelRange part, float* sums) { compute(matrix, part, group, sums); });
+  }
+
+  // The same with silu(matrix 0's sums) * matrix 1's.
+  template <typename Visit>
+  void multiply_gated(PanelRange panels, TokenGroup group, const Visit& visit) const {
+    for_each_panel(panels, group, visit,
+                   [&](PanelRange part, float* sums) { compute_gated(part, group, sums); });
+  }
 
  private:
   struct Reader {
@@ -55,6 +80,22 @@ class Activations {
     int64_t offset = 0;
     bool owns_copy = false;
   };
+
+  template <typename Visit, typename Compute>
+  void for_each_panel(PanelRange panels, TokenGroup group, const Visit& visit,
+                      const Compute& compute_part) const {
+    const int step = panels_at_once(group);
+    for (int first = panels.first; first < panels.end; first += step) {
+      const PanelRange part{first, std::min(first + step, panels.end)};
+      alignas(64) float sums[2 * kPanelSums];
+      compute_part(part, sums);
+      for (int i = 0; i < part.size(); ++i) visit(first + i, sums + i * kPanelSums);
+    }
+  }
+
+  // For one panel or two.
+  void compute(int matrix, PanelRange panels, TokenGroup group, float* sums) const;
+  void compute_gated(PanelRange panels, TokenGroup group, float* sums) const;
 
   void prepare_row(const ProductInput& input, int row, std::span<const Slot> slots,
                    float* scratch) const;

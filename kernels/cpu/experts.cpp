@@ -63,15 +63,14 @@ void ExpertProducts::compute_hidden(const ProductInput& input, const Experts& ex
   const int group_tasks = divide_up(panels, task_panels);
   pool_.for_each(static_cast<int>(groups_.size()) * group_tasks, [&](int task, int /*thread*/) {
     const ExpertGroup& group = groups_[task / group_tasks];
-    const int first = task % group_tasks * task_panels;
-    for (int panel = first; panel < std::min(first + task_panels, panels); ++panel) {
-      alignas(64) float sums[kMaxProductTokens][kPanelRows];
-      activations_.multiply_gated(group.expert * panels + panel, group.slots, sums[0]);
-      for (int i = 0; i < group.slots.count; ++i) {
-        std::copy_n(sums[i], kPanelRows,
-                    &row_of(hidden, group.slots.first + i)[panel * kPanelRows]);
+    const int before = group.expert * panels;
+    const PanelRange range = task_range(task % group_tasks, task_panels, panels).after(before);
+    activations_.multiply_gated(range, group.slots, [&](int panel, const float* sums) {
+      for (int i = 0; i < group.slots.count; ++i, sums += kPanelRows) {
+        std::copy_n(sums, kPanelRows,
+                    &row_of(hidden, group.slots.first + i)[(panel - before) * kPanelRows]);
       }
-    }
+    });
   });
 }
 
@@ -80,17 +79,16 @@ void ExpertProducts::add_outputs(const Experts& experts, Rows hidden, Rows outpu
   const int panels = output.width / kPanelRows;
   const int task_panels = divide_up(panels, kDownTasksPerThread * pool_.threads());
   pool_.for_each(divide_up(panels, task_panels), [&](int task, int /*thread*/) {
-    const int end = std::min((task + 1) * task_panels, panels);
     for (const ExpertGroup& group : groups_) {
-      for (int panel = task * task_panels; panel < end; ++panel) {
-        alignas(64) float sums[kMaxProductTokens][kPanelRows];
-        activations_.multiply(0, group.expert * panels + panel, group.slots, sums[0]);
-        for (int i = 0; i < group.slots.count; ++i) {
+      const int before = group.expert * panels;
+      const PanelRange range = task_range(task, task_panels, panels).after(before);
+      activations_.multiply(0, range, group.slots, [&](int panel, const float* sums) {
+        for (int i = 0; i < group.slots.count; ++i, sums += kPanelRows) {
           const Destination to = destinations_[group.slots.first + i];
-          float* values = &row_of(output, to.row)[panel * kPanelRows];
-          for (int k = 0; k < kPanelRows; ++k) values[k] += to.weight * sums[i][k];
+          float* values = &row_of(output, to.row)[(panel - before) * kPanelRows];
+          for (int k = 0; k < kPanelRows; ++k) values[k] += to.weight * sums[k];
         }
-      }
+      });
     }
   });
 }

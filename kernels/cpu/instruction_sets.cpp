@@ -29,6 +29,9 @@ bool has_avx512_vnni() {
          __builtin_cpu_supports("avx512vl") && __builtin_cpu_supports("avx512vnni");
 }
 
+// Ice Lake starts two for each load, and Zen 4 one.
+bool has_slow_broadcasts() { return __builtin_cpu_is("intel"); }
+
 #elif defined(__aarch64__)
 
 bool has_neon_dot_product() { return (getauxval(AT_HWCAP) & HWCAP_ASIMDDP) != 0; }

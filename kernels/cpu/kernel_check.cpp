@@ -1,8 +1,8 @@
 #include "kernels/cpu/kernel_check.h"
 
 #include <algorithm>
-#include <array>
 #include <cmath>
+#include <iterator>
 #include <numeric>
 #include <random>
 #include <span>
@@ -40,15 +40,20 @@ std::vector<std::byte> random_panel(const WeightFormat& format) {
   return rows;
 }
 
+// For one panel, or with `is_pair` for two, one after the other. Tokens past kQueries repeat those.
 std::vector<float> multiply(const MatrixKernels& kernels, const std::byte* panel,
-                            std::span<const float> inputs, int tokens) {
+                            std::span<const float> inputs, int tokens, bool is_pair = false) {
   std::vector<std::byte> activations(tokens * kernels.activation_bytes(kColumns));
   for (int token = 0; token < tokens; ++token) {
-    kernels.prepare(&inputs[token * kColumns], kColumns, token, tokens, activations.data());
+    kernels.prepare(&inputs[token % kQueries * kColumns], kColumns, token, tokens,
+                    activations.data());
   }
-  alignas(64) float sums[kQueries * kPanelRows];
-  kernels.multiply(panel, kColumns, activations.data(), tokens, sums);
-  return {sums, sums + tokens * kPanelRows};
+  alignas(64) float sums[2 * kPanelSums];
+  (is_pair ? kernels.multiply_pair : kernels.multiply)(panel, kColumns, activations.data(), tokens,
+                                                       sums);
+  std::vector<float> results(sums, sums + tokens * kPanelRows);
+  if (is_pair) std::copy_n(sums + kPanelSums, tokens * kPanelRows, std::back_inserter(results));
+  return results;
 }
 
 bool products_agree(const KernelSet& kernels, const WeightFormat& format,
@@ -57,12 +62,19 @@ bool products_agree(const KernelSet& kernels, const WeightFormat& format,
   const std::vector<float> expected =
       multiply(reference_kernels().matrix(format.type), rows.data(), inputs, kQueries);
   const MatrixKernels matrix = kernels.matrix(format.type);
-  std::vector<std::byte> panel(kPanelRows * format.memory_row_bytes(kColumns));
-  matrix.pack_panel(rows.data(), kColumns, panel.data());
-  return std::ranges::all_of(std::array{1, 2, kQueries}, [&](int tokens) {
-    const std::vector<float> sums = multiply(matrix, panel.data(), inputs, tokens);
-    return std::equal(sums.begin(), sums.end(), expected.begin());
-  });
+  const int64_t panel_bytes = kPanelRows * format.memory_row_bytes(kColumns);
+  std::vector<std::byte> twins(2 * panel_bytes);
+  for (const int i : {0, 1}) matrix.pack_panel(rows.data(), kColumns, &twins[i * panel_bytes]);
+  const auto agrees = [&](int tokens, bool is_pair) {
+    const std::vector<float> sums = multiply(matrix, twins.data(), inputs, tokens, is_pair);
+    const size_t panel_sums = size_t{kPanelRows} * tokens;
+    for (size_t i = 0; i < sums.size(); ++i) {
+      if (sums[i] != expected[i % panel_sums % expected.size()]) return false;
+    }
+    return true;
+  };
+  return agrees(1, false) && agrees(2, false) && agrees(kQueries, false) &&
+         (matrix.multiply_pair == nullptr || agrees(matrix.fewest_pair_tokens, true));
 }
 
 // One page's keys and values, and queries that see them all.

@@ -18,6 +18,9 @@ inline constexpr int kPanelRows = 16;
 // Products take at most this many tokens at a time, to keep their activations in cache.
 inline constexpr int kMaxProductTokens = 128;
 
+// Room for one panel's sums.
+inline constexpr int kPanelSums = kMaxProductTokens * kPanelRows;
+
 // Products with one type of weights. The layouts of panels and activations are the kernels' own.
 struct MatrixKernels {
   // `rows` holds kPanelRows rows as GGUF stores them.
@@ -31,6 +34,15 @@ struct MatrixKernels {
   // Sets sums[token][kPanelRows], which is 64-byte aligned.
   void (*multiply)(const std::byte* panel, int columns, const std::byte* activations, int tokens,
                    float* sums);
+
+  // The same for `panel` and the next, whose sums start at kPanelSums. It is null unless that is
+  // quicker than one at a time, and takes no fewer tokens than this.
+  decltype(multiply) multiply_pair = nullptr;
+  int fewest_pair_tokens = 0;
+
+  bool pairs_panels(int tokens) const {
+    return multiply_pair != nullptr && tokens >= fewest_pair_tokens;
+  }
 };
 
 inline constexpr int kMaxSpanQueries = 48;

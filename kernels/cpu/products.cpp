@@ -63,11 +63,11 @@ void Products::embed(const Matrix& table, std::span<const Token> tokens, Rows ou
   });
 }
 
-// Calls body(panel, first row, group) for each panel and each group of the input's rows. Groups are
-// of even size, in whole tiles of four tokens where they can be.
+// Calls body(range of panels, first row, group) to cover the panels and the input's rows. Groups
+// are of even size, in whole tiles of four tokens where they can be.
 template <typename Body>
-void Products::for_each_panel(const ProductInput& input, std::span<const Matrix> matrices,
-                              int panels, const Body& body) {
+void Products::for_each_task(const ProductInput& input, std::span<const Matrix> matrices,
+                             int panels, const Body& body) {
   const int rows = input.rows.count;
   if (rows == 0) return;
   const int size = round_up(divide_up(rows, divide_up(rows, kMaxProductTokens)), 4);
@@ -78,10 +78,10 @@ void Products::for_each_panel(const ProductInput& input, std::span<const Matrix>
     activations_.prepare({input.rows.slice(first, group.count), input.norm}, matrices, slots_);
 
     const int64_t panel_work = int64_t{kPanelRows} * input.rows.width * group.count;
-    const auto task_panels = static_cast<int>(divide_up(kTaskWork, panel_work));
+    const auto task_panels = round_up(static_cast<int>(divide_up(kTaskWork, panel_work)),
+                                      activations_.panels_at_once(group));
     pool_.for_each(divide_up(panels, task_panels), [&](int task, int /*thread*/) {
-      const int end = std::min((task + 1) * task_panels, panels);
-      for (int panel = task * task_panels; panel < end; ++panel) body(panel, first, group);
+      body(task_range(task, task_panels, panels), first, group);
     });
   }
 }
@@ -94,26 +94,29 @@ void Products::multiply(const ProductInput& input, std::span<const Product> prod
     matrices_.push_back(product.matrix);
     panels += panel_count(product.matrix);
   }
-  for_each_panel(input, matrices_, panels, [&](int panel, int first, TokenGroup group) {
-    int index = 0;
-    while (panel >= panel_count(matrices_[index])) panel -= panel_count(matrices_[index++]);
-    const Product& product = products[index];
-    alignas(64) float sums[kMaxProductTokens * kPanelRows];
-    activations_.multiply(index, panel, group, sums);
-    write_sums(sums, panel, product.output.slice(first, group.count),
-               product.bias ? address<float>(*product.bias) : nullptr, product.accumulate);
+  for_each_task(input, matrices_, panels, [&](PanelRange range, int first, TokenGroup group) {
+    for (int index = 0; range.end > 0; ++index) {
+      const Product& product = products[index];
+      const int count = panel_count(product.matrix);
+      const PanelRange own{std::max(range.first, 0), std::min(range.end, count)};
+      activations_.multiply(index, own, group, [&](int panel, float* sums) {
+        write_sums(sums, panel, product.output.slice(first, group.count),
+                   product.bias ? address<float>(*product.bias) : nullptr, product.accumulate);
+      });
+      range = range.after(-count);
+    }
   });
 }
 
 void Products::multiply_gated(const ProductInput& input, const Matrix& gate, const Matrix& up,
                               Rows output) {
   TERND_CHECK(gate.rows == output.width && up.rows == output.width);
-  for_each_panel(input, std::array{gate, up}, panel_count(gate),
-                 [&](int panel, int first, TokenGroup group) {
-                   alignas(64) float sums[kMaxProductTokens * kPanelRows];
-                   activations_.multiply_gated(panel, group, sums);
-                   write_sums(sums, panel, output.slice(first, group.count), nullptr, false);
-                 });
+  const auto body = [&](PanelRange range, int first, TokenGroup group) {
+    activations_.multiply_gated(range, group, [&](int panel, float* sums) {
+      write_sums(sums, panel, output.slice(first, group.count), nullptr, false);
+    });
+  };
+  for_each_task(input, std::array{gate, up}, panel_count(gate), body);
 }
 
 }  // namespace ternd::cpu

@@ -20,8 +20,8 @@ class Products {
 
  private:
   template <typename Body>
-  void for_each_panel(const ProductInput& input, std::span<const Matrix> matrices, int panels,
-                      const Body& body);
+  void for_each_task(const ProductInput& input, std::span<const Matrix> matrices, int panels,
+                     const Body& body);
 
   const KernelSet& kernels_;
   ThreadPool& pool_;

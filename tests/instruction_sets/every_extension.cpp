@@ -6,5 +6,6 @@ namespace ternd::cpu {
 bool has_avx2() { return true; }
 bool has_avx_vnni() { return true; }
 bool has_avx512_vnni() { return true; }
+bool has_slow_broadcasts() { return true; }
 
 }  // namespace ternd::cpu

@@ -78,6 +78,25 @@ TEST_F(KernelChoiceTest, AFaultySetIsPassedOverOrRefused) {
               ThrowsMessage<std::runtime_error>(names_the_fault));
 }
 
+TEST_F(KernelChoiceTest, TheCheckCoversTheSecondPanelOfAPair) {
+  wide_.integer_matrix = [](WeightType type) {
+    cpu::MatrixKernels kernels = cpu::reference_kernels().matrix(type);
+    if (type != WeightType::kQ4_K) return kernels;
+    kernels.fewest_pair_tokens = 25;
+    kernels.multiply_pair = [](const std::byte* panel, int columns, const std::byte* activations,
+                               int tokens, float* sums) {
+      for (float* own : {sums, sums + cpu::kPanelSums}) {
+        cpu::reference_kernels()
+            .matrix(WeightType::kQ4_K)
+            .multiply(panel, columns, activations, tokens, own);
+      }
+      sums[cpu::kPanelSums + tokens * cpu::kPanelRows - 1] *= 2;
+    };
+    return kernels;
+  };
+  EXPECT_EQ(cpu::find_fault(wide_), "Q4_K products");
+}
+
 TEST_F(KernelChoiceTest, TheCheckCoversAttention) {
   wide_.attend = [](const cpu::AttentionSpan& span, const PartialAttention& result) {
     cpu::reference_kernels().attend(span, result);

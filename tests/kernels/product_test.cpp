@@ -183,6 +183,27 @@ TEST(FusedProducts, GatedProductNormalisesAndAppliesSilu) {
   }
 }
 
+// From four tokens on, some sets take the gate's panels in pairs, and from 25 on the other's too.
+TEST(FusedProducts, GatedProductGivesEachTokenItsBitsAlone) {
+  constexpr int kRows = 40;
+  const Device device(fastest_kernels(), 2);
+  const auto matrix = [&](WeightType type) {
+    return device.matrix(type, random_rows(type, kRows, kWidth), kWidth);
+  };
+  const Matrix gate = matrix(WeightType::kPQ2_0);
+  const Matrix up = matrix(WeightType::kQ4_K);
+  for (const int tokens : {5, 29}) {
+    const Rows input = device.rows(random_floats(size_t{kWidth} * tokens, 8), kWidth);
+    const Rows together = device.rows(tokens, kRows);
+    const Rows apart = device.rows(tokens, kRows);
+    device->multiply_gated({input}, gate, up, together);
+    for (int i = 0; i < tokens; ++i) {
+      device->multiply_gated({input.slice(i, 1)}, gate, up, apart.slice(i, 1));
+    }
+    EXPECT_EQ(device.read(together), device.read(apart)) << tokens << " tokens";
+  }
+}
+
 TEST(FusedProducts, SiluHoldsOverItsWholeRange) {
   std::vector<float> gate(4096);
   for (size_t i = 0; i < gate.size(); ++i) gate[i] = (static_cast<float>(i) - 2048) / 13;

@@ -3,7 +3,6 @@
 #include <immintrin.h>
 
 #include <cstdint>
-#include <cstring>
 
 #include "kernels/cpu/vector/compiler.h"
 
@@ -17,12 +16,6 @@ using Pairs = __m256;
 
 TERND_INLINE __m128i load_half_vector(const void* bytes) {
   return _mm_loadu_si128(static_cast<const __m128i*>(bytes));
-}
-
-TERND_INLINE int32_t load_word(const void* bytes) {
-  int32_t word = 0;
-  std::memcpy(&word, bytes, sizeof word);
-  return word;
 }
 
 TERND_INLINE Pairs load_pairs(const float* values) { return _mm256_loadu_ps(values); }

@@ -15,7 +15,7 @@ inline constexpr int kSignedDotOffset = 128;
 // Enough sums for two vpdpbusd a cycle, with room for a K-quant's second set.
 inline constexpr int kDotTileTokens = 8;
 
-// Zen 4 shifts and masks on pipes that vpdpbusd does not use, so each tile may unpack for itself.
+// On Zen 4 and Ice Lake, a tile unpacks for itself as quickly as it would load unpacked codes.
 inline constexpr int kMostPackedTokens = INT_MAX;
 
 using Floats = __m512;
@@ -96,6 +96,15 @@ TERND_INLINE Ints add_dots(Ints sums, Bytes weights, InputQuad inputs) {
   return sums;
 #else
   return Ints(_mm512_dpbusd_epi32(Bytes(sums), weights, _mm512_set1_epi32(load_word(inputs))));
+#endif
+}
+
+TERND_INLINE Ints add_dots(Ints sums, Bytes weights, Ints inputs) {
+#ifdef __AVX512VNNI__
+  asm("vpdpbusd %2, %1, %0" : "+v"(sums) : "v"(weights), "v"(inputs));
+  return sums;
+#else
+  return Ints(_mm512_dpbusd_epi32(Bytes(sums), weights, Bytes(inputs)));
 #endif
 }
 

@@ -1,5 +1,8 @@
 #pragma once
 
+#include <cstdint>
+#include <cstring>
+
 // A build that emulates the instructions defines these as nothing, to compile in reasonable time.
 #ifndef TERND_INLINE
 #define TERND_INLINE __attribute__((always_inline)) inline
@@ -15,3 +18,15 @@
 #endif
 
 #define TERND_NO_UNROLL _Pragma("GCC unroll 1")
+
+namespace ternd::cpu::TERND_ISA {
+namespace {
+
+TERND_INLINE int32_t load_word(const void* bytes) {
+  int32_t word = 0;
+  std::memcpy(&word, bytes, sizeof word);
+  return word;
+}
+
+}  // namespace
+}  // namespace ternd::cpu::TERND_ISA

@@ -3,6 +3,7 @@
 //
 //   packed     [tile][chunk][token]   each tile goes through the panel, and unpacks what it reads
 //   unpacked   [chunk][token]         all tiles share each chunk, unpacked once into L1
+#include "kernels/cpu/instruction_sets.h"
 #include "kernels/cpu/vector/dot_tile.h"
 #include "kernels/cpu/vector/kernels.h"
 
@@ -17,8 +18,8 @@ constexpr int kPrefetchDistance = 8192;  // bytes
 // Tiles of even size: 9 tokens are 5 + 4.
 class Tiles {
  public:
-  explicit Tiles(int tokens)
-      : count_((tokens + kDotTileTokens - 1) / kDotTileTokens),
+  explicit Tiles(int tokens, int most = kDotTileTokens)
+      : count_((tokens + most - 1) / most),
         short_size_(tokens / count_),
         long_tiles_(tokens % count_) {}
 
@@ -43,10 +44,18 @@ constexpr int kPackedTokens = Shape::kHasFactors
                                             kMostPackedTilesWithFactors* kDotTileTokens)
                                   : kMostPackedTokens;
 
+// A pair of panels with sub-scales has registers only for smaller tiles, which need the unpacked
+// order. Fewer tokens than half a tile wait for memory, and gain nothing.
 template <typename Shape>
+constexpr int kFewestPairTokens =
+    Shape::kHasFactors ? kPackedTokens<Shape> + 1 : kDotTileTokens / 2;
+
+template <typename Shape, int kPanels>
 struct UnpackedChunk {
-  BlockFactors<Shape> factors[Shape::kChunkBlocks];
-  UnpackedCodes<Shape> codes[Shape::kChunkBlocks];
+  static constexpr int kTileTokens = kPanels == 1 ? kDotTileTokens : kDotTileTokens * 3 / 4;
+
+  BlockFactors<Shape> factors[Shape::kChunkBlocks][kPanels];
+  UnpackedCodes<Shape> codes[Shape::kChunkBlocks][kPanels];
   int blocks;
 
   __attribute__((noinline)) void multiply(const ActivationChunk<Shape>* inputs, const Tiles& tiles,
@@ -58,9 +67,9 @@ struct UnpackedChunk {
   }
 
  private:
-  static constexpr int kFewestTokens = smaller(kPackedTokens<Shape> + 1, (kDotTileTokens + 1) / 2);
+  static constexpr int kFewestTokens = smaller(kPackedTokens<Shape> + 1, (kTileTokens + 1) / 2);
 
-  template <int kTokens = kDotTileTokens>
+  template <int kTokens = kTileTokens>
   __attribute__((noinline)) void multiply_tile(const ActivationChunk<Shape>* inputs, int tokens,
                                                float* __restrict sums, WeightsAhead ahead) const {
     if constexpr (kTokens > kFewestTokens) {
@@ -68,8 +77,8 @@ struct UnpackedChunk {
     }
     TERND_NO_UNROLL
     for (int b = 0; b < (Shape::kChunkBlocks == 1 ? 1 : blocks); ++b) {
-      DotTile<Shape, kTokens, UnpackedCodes<Shape>>{factors[b], codes[b], inputs, b}.add_to(sums,
-                                                                                            ahead);
+      DotTile<Shape, kPanels, kTokens, UnpackedCodes<Shape>>{factors[b], codes[b], inputs, b}
+          .add_to(sums, ahead);
     }
   }
 };
@@ -103,17 +112,24 @@ struct DotProduct {
     quantize_token(input, columns, Block::kCodeOffset, tokens, chunks + token - first);
   }
 
-  static void multiply(const std::byte* panel, int columns, const std::byte* activations,
-                       int tokens, float* sums) {
-    std::memset(sums, 0, sizeof(float) * kPanelRows * tokens);
+  template <int kPanels>
+  static void multiply_panels(const std::byte* panel, int columns, const std::byte* activations,
+                              int tokens, float* sums) {
+    for (int i = 0; i < kPanels; ++i) {
+      std::memset(sums + i * kPanelSums, 0, sizeof(float) * kPanelRows * tokens);
+    }
     const auto* chunks = reinterpret_cast<const Chunk*>(activations);
     if constexpr (kPackedTokens<Shape> < kMaxProductTokens) {
       if (tokens > kPackedTokens<Shape>) {
-        return multiply_unpacked(panel, columns / Shape::kWeights, chunks, tokens, sums);
+        return multiply_unpacked<kPanels>(panel, columns / Shape::kWeights, chunks, tokens, sums);
       }
     }
-    multiply_packed(panel, columns, chunks, tokens, sums);
+    if constexpr (kPanels == 1 || !Shape::kHasFactors) {
+      multiply_packed<kPanels>(panel, columns, chunks, tokens, sums);
+    }
   }
+
+  static constexpr auto multiply = multiply_panels<1>;
 
  private:
   static constexpr int kBlockBytes = Block::Layout::kBytes;
@@ -129,64 +145,91 @@ struct DotProduct {
     return (kBlockBytes / Shape::kSteps - 1) / tiles.count() + 1;
   }
 
+  template <int kPanels>
   static void multiply_unpacked(const std::byte* panel, int blocks, const Chunk* chunks, int tokens,
                                 float* sums) {
-    const Tiles tiles(tokens);
-    UnpackedChunk<Shape> weights;
+    UnpackedChunk<Shape, kPanels> weights;
+    const Tiles tiles(tokens, weights.kTileTokens);
+    const int panel_bytes = blocks * kBlockBytes;
     for (int first = 0; first < blocks; first += Shape::kChunkBlocks, chunks += tokens) {
       weights.blocks = smaller(Shape::kChunkBlocks, blocks - first);
       TERND_NO_UNROLL
       for (int b = 0; b < weights.blocks; ++b, panel += kBlockBytes) {
-        Block{panel}.unpack(weights.factors[b]);
-        Block{panel}.unpack(weights.codes[b]);
+        TERND_NO_UNROLL
+        for (int i = 0; i < kPanels; ++i) {
+          const Block block{panel + i * panel_bytes};
+          block.unpack(weights.factors[b][i]);
+          block.unpack(weights.codes[b][i]);
+        }
       }
-      weights.multiply(chunks, tiles, sums, {panel + kChunkBytes, step_bytes(tiles)});
+      weights.multiply(chunks, tiles, sums, {panel + kChunkBytes, step_bytes(tiles), panel_bytes});
     }
   }
 
+  template <int kPanels>
   static void multiply_packed(const std::byte* panel, int columns, const Chunk* chunks, int tokens,
                               float* sums) {
     const int blocks = columns / Shape::kWeights;
+    const int panel_bytes = blocks * kBlockBytes;
     if (tokens <= kDotTileTokens) {
-      return multiply_tile(panel, blocks, chunks, tokens, sums,
-                           {panel + kPrefetchDistance, kBlockBytes / Shape::kSteps});
+      // Nothing that looks a fixed distance ahead reaches the start of a pair's second panel.
+      const bool is_short_pair = kPanels > 1 && panel_bytes <= 4 * kPrefetchDistance;
+      const int distance = is_short_pair ? kPanels * panel_bytes : kPrefetchDistance;
+      return multiply_tile<kPanels>(panel, blocks, chunks, tokens, sums,
+                                    {panel + distance, kBlockBytes / Shape::kSteps, panel_bytes});
     }
     const Tiles tiles(tokens);
-    WeightsAhead next_panel{panel + ptrdiff_t{blocks} * kBlockBytes, step_bytes(tiles)};
+    WeightsAhead next_panels{panel + kPanels * panel_bytes, step_bytes(tiles), panel_bytes};
     for (int tile = 0; tile < tiles.count(); ++tile) {
       const int first = tiles.first(tile);
-      multiply_tile(panel, blocks, chunks + first * chunk_count(columns), tiles.size(tile),
-                    sums + first * kPanelRows, next_panel);
-      next_panel.next += blocks * Shape::kSteps * next_panel.step_bytes;
+      multiply_tile<kPanels>(panel, blocks, chunks + first * chunk_count(columns), tiles.size(tile),
+                             sums + first * kPanelRows, next_panels);
+      next_panels.next += blocks * Shape::kSteps * next_panels.step_bytes;
     }
   }
 
-  template <int kTokens = smaller(kMostPackedTokens, kDotTileTokens)>
+  template <int kPanels, int kTokens = smaller(kMostPackedTokens, kDotTileTokens)>
   __attribute__((noinline)) static void multiply_tile(const std::byte* panel, int blocks,
                                                       const Chunk* chunks, int tokens,
                                                       float* __restrict sums, WeightsAhead ahead) {
-    if constexpr (kTokens > 1) {
+    if constexpr (kTokens > (kPanels == 1 ? 1 : kFewestPairTokens<Shape>)) {
       if (tokens < kTokens) {
-        return multiply_tile<kTokens - 1>(panel, blocks, chunks, tokens, sums, ahead);
+        return multiply_tile<kPanels, kTokens - 1>(panel, blocks, chunks, tokens, sums, ahead);
       }
     }
     for (int first = 0; first < blocks; first += Shape::kChunkBlocks, chunks += kTokens) {
       const int count = smaller(Shape::kChunkBlocks, blocks - first);
       TERND_NO_UNROLL
       for (int b = 0; b < count; ++b, panel += kBlockBytes) {
-        const Block block{panel};
-        BlockFactors<Shape> factors;
-        block.unpack(factors);
-        DotTile<Shape, kTokens, Block>{factors, block, chunks, b}.add_to(sums, ahead);
+        Block codes[kPanels];
+        BlockFactors<Shape> factors[kPanels];
+        TERND_UNROLL
+        for (int i = 0; i < kPanels; ++i) {
+          codes[i] = {panel + i * ahead.panel_bytes};
+          codes[i].unpack(factors[i]);
+        }
+        DotTile<Shape, kPanels, kTokens, Block>{factors, codes, chunks, b}.add_to(sums, ahead);
       }
     }
   }
 };
 
+template <WeightType kType>
+struct DotMatrix {
+  static MatrixKernels table() {
+    MatrixKernels kernels = QuantizedMatrix<DotProduct>::Of<kType>::table();
+    // A narrower set's vectors already share each quad of inputs, among the parts of one panel.
+    if constexpr (kParts == 1 && weight_format(kType).is_quantized()) {
+      using Product = DotProduct<first_alike(kType)>;
+      if (has_slow_broadcasts()) kernels.multiply_pair = Product::template multiply_panels<2>;
+      kernels.fewest_pair_tokens = kFewestPairTokens<typename Product::Shape>;
+    }
+    return kernels;
+  }
+};
+
 }  // namespace
 
-MatrixKernels integer_kernels(WeightType type) {
-  return for_weight_type<QuantizedMatrix<DotProduct>::Of>(type);
-}
+MatrixKernels integer_kernels(WeightType type) { return for_weight_type<DotMatrix>(type); }
 
 }  // namespace ternd::cpu::TERND_ISA

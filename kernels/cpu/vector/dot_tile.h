@@ -12,24 +12,29 @@ inline constexpr int kChunkSteps = kChunkColumns / kStepWeights;
 struct WeightsAhead {
   const std::byte* next;
   int step_bytes;
+  int panel_bytes;  // from the first of a pair to the second
 
+  template <int kPanels>
   TERND_INLINE void step() {
     int offset = 0;
     do {
       __builtin_prefetch(next + offset, 0, 2);
+      if constexpr (kPanels > 1) __builtin_prefetch(next + offset + panel_bytes, 0, 2);
     } while ((offset += kCacheLineBytes) < step_bytes);
     next += step_bytes;
   }
 };
 
-// One block of 16 rows times kTokens tokens, with the arithmetic of reference::quantized_dot.
-template <typename Shape, int kTokens, typename Codes>
+// One block of each of kPanels panels times kTokens tokens, with the arithmetic of
+// reference::quantized_dot.
+template <typename Shape, int kPanels, int kTokens, typename Codes>
 struct DotTile {
-  const BlockFactors<Shape>& factors;
-  const Codes& codes;
+  const BlockFactors<Shape>* factors;  // [kPanels]
+  const Codes* codes;                  // [kPanels]
   const ActivationChunk<Shape>* tokens;
   int block;  // within the chunk
 
+  // `sums` is laid out as MatrixKernels::multiply_pair's.
   TERND_INLINE void add_to(float* sums, WeightsAhead& ahead) const {
     Sums dots = {};
     if constexpr (Shape::kHasFactors) {
@@ -39,18 +44,24 @@ struct DotTile {
     }
     TERND_UNROLL
     for (int i = 0; i < kSums; ++i) {
-      const ActivationBlock<Shape>& inputs = input(i / kParts);
+      const ActivationBlock<Shape>& inputs = input(i / kVectors);
       const int part = i % kParts;
-      Floats dot = factors.scales[part] * to_floats(dots[i]);
-      if constexpr (Shape::kHasMin)
-        dot = add_product(dot, factors.mins[part], min_sum(inputs, part));
-      store(sums + i * kLanes, add_product(load(sums + i * kLanes), dot, splat(inputs.scale)));
+      const BlockFactors<Shape>& own = factors[panel_of(i)];
+      Floats dot = own.scales[part] * to_floats(dots[i]);
+      if constexpr (Shape::kHasMin) {
+        dot = add_product(dot, own.mins[part], min_sum(own, inputs, part));
+      }
+      float* sum = sums + panel_of(i) * kPanelSums + i / kVectors * kPanelRows + part * kLanes;
+      store(sum, add_product(load(sum), dot, splat(inputs.scale)));
     }
   }
 
  private:
-  static constexpr int kSums = kTokens * kParts;
-  using Sums = Ints[kSums];  // [token][part]
+  static constexpr int kVectors = kPanels * kParts;
+  static constexpr int kSums = kTokens * kVectors;
+  using Sums = Ints[kSums];  // [token][panel][part]
+
+  static constexpr int panel_of(int sum) { return sum / kParts % kPanels; }
 
   // A dot product takes some four cycles and two can start in each, so a long block with few sums
   // spreads its quads over several copies of them. Short blocks and sub-blocks overlap anyway.
@@ -59,14 +70,15 @@ struct DotTile {
   // Each of four copies meets quads that are raised alike, and is lowered once.
   static constexpr bool kIsRaised = Codes::kHasRaisedQuads && !Shape::kHasFactors && kCopies == 4;
 
-  TERND_INLINE Bytes quad(ptrdiff_t step, int index, int part) const {
-    if constexpr (kIsRaised) return codes.raised_quad(step, index, part);
-    return codes.quad(step, index, part);
+  TERND_INLINE Bytes quad(ptrdiff_t step, int index, int vector) const {
+    const Codes& own = codes[panel_of(vector)];
+    if constexpr (kIsRaised) return own.raised_quad(step, index, vector % kParts);
+    return own.quad(step, index, vector % kParts);
   }
 
   TERND_INLINE void prefetch_step(ptrdiff_t step, WeightsAhead& ahead) const {
     // One token reads plain bytes so fast that the processor's prefetcher does better undisturbed.
-    if constexpr (kTokens > 1 || !Codes::kIsPlainStream) ahead.step();
+    if constexpr (kTokens > 1 || !Codes::kIsPlainStream) ahead.step<kPanels>();
     // The next tile's activations follow this one's, and in a long prompt they outgrow L2.
     if constexpr (kTokens > kDotTileTokens / 2) {
       constexpr int kStepBytes = sizeof(ActivationChunk<Shape>) * kTokens / kChunkSteps;
@@ -82,21 +94,30 @@ struct DotTile {
   TERND_INLINE void start(ptrdiff_t sub_block, Sums& sums) const {
     TERND_UNROLL
     for (int i = 0; i < kSums; ++i) {
-      sums[i] = splat_int(Shape::kHasMin ? 0 : input(i / kParts).sums[sub_block]);
+      sums[i] = splat_int(Shape::kHasMin ? 0 : input(i / kVectors).sums[sub_block]);
+    }
+  }
+
+  // Two panels share one broadcast.
+  TERND_INLINE auto input_quad(const int8_t* integers, int index) const {
+    if constexpr (kPanels > 1) {
+      return splat_int(load_word(integers + 4 * index));
+    } else {
+      return load_input_quad(integers, index);
     }
   }
 
   TERND_INLINE void add_quad(ptrdiff_t step, int index, Sums& sums) const {
-    Bytes weights[kParts];
+    Bytes weights[kVectors];
     TERND_UNROLL
-    for (int part = 0; part < kParts; ++part) weights[part] = quad(step, index, part);
+    for (int i = 0; i < kVectors; ++i) weights[i] = quad(step, index, i);
     TERND_UNROLL
     for (int token = 0; token < kTokens; ++token) {
-      const InputQuad inputs = load_input_quad(input(token).integers + step * kStepWeights, index);
+      const auto inputs = input_quad(input(token).integers + step * kStepWeights, index);
       TERND_UNROLL
-      for (int part = 0; part < kParts; ++part) {
-        Ints& sum = sums[token * kParts + part];
-        sum = add_dots(sum, weights[part], inputs);
+      for (int i = 0; i < kVectors; ++i) {
+        Ints& sum = sums[token * kVectors + i];
+        sum = add_dots(sum, weights[i], inputs);
         TERND_PIN(sum);
       }
     }
@@ -134,7 +155,7 @@ struct DotTile {
         for (int i = 0; i < kSubQuads; ++i) add_quad(step, j * kSubQuads + i, sums);
         TERND_UNROLL
         for (int i = 0; i < kSums; ++i) {
-          dots[i] += sums[i] * factors.sub_scales[sub_block][i % kParts];
+          dots[i] += sums[i] * factors[panel_of(i)].sub_scales[sub_block][i % kParts];
           TERND_PIN(dots[i]);
         }
       }
@@ -142,12 +163,13 @@ struct DotTile {
   }
 
   // It is below 2^24, so floats hold it exactly.
-  TERND_INLINE Floats min_sum(const ActivationBlock<Shape>& inputs, int part) const {
+  TERND_INLINE Floats min_sum(const BlockFactors<Shape>& own, const ActivationBlock<Shape>& inputs,
+                              int part) const {
     if constexpr (!Shape::kHasFactors) return splat(inputs.sums[0]);
     Floats sum = {};
     TERND_UNROLL
     for (int j = 0; j < Shape::kSubBlocks; ++j) {
-      sum = add_product(sum, factors.sub_mins[j][part], splat(inputs.sums[j]));
+      sum = add_product(sum, own.sub_mins[j][part], splat(inputs.sums[j]));
     }
     return sum;
   }
