@@ -1,7 +1,7 @@
 #!/usr/bin/env python3
 """Draws the ratios that versus.py --json wrote, as an SVG on standard output.
 
-tests/bench/versus_chart.py RESULTS.json --name llama2='Llama 2 7B, Q4_K_M' > docs/versus.svg
+tests/bench/versus_chart.py RESULTS.json --name llama2='Llama 2 7B' > docs/images/versus.svg
 """
 
 import argparse
