@@ -32,4 +32,4 @@ say "building the kernels for aarch64"
 cmake -S tests/instruction_sets/aarch64 -B build/aarch64 -G Ninja -DTERND_WERROR=ON >/dev/null
 cmake --build build/aarch64 --parallel "$(job_count)"
 ctest --test-dir build/aarch64 --output-on-failure --no-tests=error
-test_set NEON qemu-aarch64 -cpu neoverse-n1 build/aarch64/kernels_tests
+test_set NEON qemu-aarch64 -L /usr/aarch64-linux-gnu -cpu neoverse-n1 build/aarch64/kernels_tests

@@ -1,4 +1,4 @@
-# The kernels and their tests alone, for a cross compiler: they need no library of the target's.
+# The kernels and their tests alone, for a cross compiler: they need no library but its own.
 cmake_minimum_required(VERSION 3.25)
 set(CMAKE_SYSTEM_NAME Linux)
 set(CMAKE_SYSTEM_PROCESSOR aarch64)
