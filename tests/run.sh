@@ -183,8 +183,9 @@ browser=()
 if grep -qsx 'ID=debian' /etc/os-release; then browser=(chromium); fi
 
 cd "$root"
-install_packages ccache clang-format-14 clang-tidy git libbenchmark-dev libgmock-dev \
-  libgtest-dev openssl python3-venv shellcheck systemd dpkg-dev file groff-base "${browser[@]}"
+install_packages ccache clang-format-14 clang-tidy libclang-rt-dev git libbenchmark-dev \
+  libgmock-dev libgtest-dev openssl python3-venv shellcheck systemd dpkg-dev file groff-base \
+  "${browser[@]}"
 install_python_packages "$venv" tests/requirements.txt
 unpack_packages prometheus prometheus promtool # only some releases have them apart
 unpack_packages haproxy haproxy
