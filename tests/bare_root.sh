@@ -186,7 +186,7 @@ run_tests() {
   list_skips "$ctest_log" "$log" | sort -u | tee "$folder/skips.log"
   # The machine may lack a GPU, nvcc, room for many open files, and the public data, which no test
   # of numbers needs.
-  if grep -vE 'GPU|nvcc|open files|\.\./shared' "$folder/skips.log" >/dev/null ||
+  if grep -vE 'GPU|nvcc|has no CUDA|open files|\.\./shared' "$folder/skips.log" >/dev/null ||
     grep -E 'tests/(emulator|kernels|parity|simulation)/.*\.\./shared' "$folder/skips.log"; then
     die "a test skipped that should have run: see $folder/skips.log"
   fi
