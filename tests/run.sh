@@ -115,6 +115,7 @@ stage_fuzz() { tests/fuzz/run.sh 5; }
 
 stage_slow() {
   build_tests release all
+  install_packages qemu-user
   provide_llama_cpp
   provide_aider
   # One at a time, since each takes every core.
