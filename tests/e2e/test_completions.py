@@ -88,7 +88,9 @@ def test_characters_and_stop_strings_split_across_tokens(server, route, seed):
             assert generate(server, route, stream, **options | change) == expected
 
 
-def test_a_chat_stream_has_openais_form(server):
+def test_a_chat_stream_has_openais_form(start_server, tiny_model):
+    # Lookup may draft the repeated letter, depending on the step times that it has measured.
+    server = start_server("-m", tiny_model, "--alias", "tiny", "--spec-type", "none")
     body = server.post(
         "/v1/chat/completions",
         messages=HELLO,

@@ -17,10 +17,11 @@ RECORDS = json.loads((REPOSITORY / "tests/fixtures/parity/smollm2_135m.json").re
 # On the mean error of the likeliest tokens' log-probabilities.
 BOUNDS = {"F16": 0.01, "Q8_0": 0.12}
 
+# Kernel sets round differently, so a fact must not hang on a near tie between two tokens.
 FACTS = {
     "What is the capital of France?": "Paris",
     "Write a Python function that adds two numbers.": "def ",
-    "Why is the sky blue?": "scatter",
+    "Which planet is the largest in the solar system?": "Jupiter",
 }
 
 
