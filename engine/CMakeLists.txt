@@ -2,11 +2,13 @@ find_package(Boost 1.81 REQUIRED CONFIG COMPONENTS json GLOBAL)
 find_package(fmt REQUIRED GLOBAL)
 find_package(PkgConfig REQUIRED)
 pkg_check_modules(PCRE2 REQUIRED IMPORTED_TARGET GLOBAL libpcre2-8)
+# Its pkg-config file defines UTF8PROC_EXPORTS, which is for building the library itself.
+find_library(UTF8PROC_LIBRARY utf8proc REQUIRED)
 
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cpp)
 add_library(ternd_engine STATIC)
 ternd_add_sources(ternd_engine ${sources} ALONE convert/weight_codec.cpp)
-target_link_libraries(ternd_engine PUBLIC ternd_kernels fmt::fmt
+target_link_libraries(ternd_engine PUBLIC ternd_kernels fmt::fmt ${UTF8PROC_LIBRARY}
                                    PRIVATE Boost::json PkgConfig::PCRE2)
 
 # Its loops run over every weight of a model, and -O2 does not vectorise them.

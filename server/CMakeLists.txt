@@ -6,6 +6,7 @@ find_package(SQLite3 REQUIRED GLOBAL)
 find_package(yaml-cpp REQUIRED GLOBAL)
 pkg_check_modules(PROMETHEUS REQUIRED IMPORTED_TARGET GLOBAL prometheus-cpp-core)
 pkg_check_modules(SYSTEMD REQUIRED IMPORTED_TARGET GLOBAL libsystemd)
+pkg_check_modules(COMPRESSION REQUIRED IMPORTED_TARGET GLOBAL zlib libzstd)
 
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cpp)
 list(FILTER sources EXCLUDE REGEX "/main\\.cpp$")
@@ -18,6 +19,7 @@ ternd_add_sources(ternd_server ${sources}
   ALONE cli/command.cpp http/connection.cpp http/listener.cpp version.cpp)
 target_link_libraries(ternd_server
   PUBLIC ternd_engine Boost::json spdlog::spdlog PkgConfig::PROMETHEUS CLI11::CLI11
+         PkgConfig::COMPRESSION
   PRIVATE CURL::libcurl OpenSSL::SSL PkgConfig::SYSTEMD SQLite::SQLite3 yaml-cpp)
 
 add_subdirectory(web)
