@@ -32,6 +32,7 @@ struct LoadedModel {
   int64_t decode_bytes = 0;                  // of weights that one step reads
   DraftKind draft_kind = DraftKind::kNone;   // of the runner's drafter
   std::vector<std::string> notes;            // for the log: what was left out, and why
+  bool same_bits = true;                     // false if the GPU's hardware breaks that promise
   std::unique_ptr<Runner> runner;
 };
 
