@@ -52,6 +52,8 @@ struct GenerationRequest {
   std::vector<Position> resume_points;
   Owner owner;
   std::shared_ptr<const Constraint> constraint;  // on the generated tokens, if set
+  // If set, it stands for `prompt`, so that many sequences can wait with one copy of it.
+  std::shared_ptr<const std::vector<Token>> shared_prompt;
 };
 
 enum class FinishReason { kEndToken, kLength, kCancelled, kFailed };

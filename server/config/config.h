@@ -42,6 +42,7 @@ struct Config {
   std::string model_name;
   std::filesystem::path cache_dir;
   std::filesystem::path chat_template_file;
+  std::string chat_template;  // chatml, llama2, llama3, mistral or gemma; empty if none was named
   boost::json::object chat_template_kwargs;
   ReasoningDefaults reasoning;
   ServerOptions server;
@@ -50,6 +51,7 @@ struct Config {
   std::vector<KeyHash> api_keys;    // from flags; their tenant is among the others
   MetricAliases metric_aliases;
   DeviceRequest device;
+  bool tune = true;
   int threads = 0;  // 0: the physical cores
   EngineOptions engine{.speculation = {.lookup = true}};
   DraftKind draft_kind = DraftKind::kAuto;

@@ -54,7 +54,7 @@ json::value scalar_to_json(const YAML::Node& node) {
   if (bool truth = false; node.Scalar().size() > 1 && YAML::convert<bool>::decode(node, truth)) {
     return truth;
   }
-  json::error_code error;
+  boost::system::error_code error;
   json::value number = json::parse(node.Scalar(), error);
   if (!error && number.is_number()) return number;
   return json::string(node.Scalar());

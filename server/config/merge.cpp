@@ -80,6 +80,13 @@ void check_ports(const Config& config) {
        config.choices.at("metrics.port").origin, port);
 }
 
+void check_templates(const Config& config) {
+  if (config.chat_template.empty() || config.chat_template_file.empty()) return;
+  fail("{} names a chat template, and {} a file with another; give only one",
+       config.choices.at("model.chat_template").origin,
+       config.choices.at("model.chat_template_file").origin);
+}
+
 void check_tls_files(const http::TlsFiles& files) {
   if (files.certificate.empty() == files.key.empty()) return;
   fail("TLS needs both --ssl-cert-file and --ssl-key-file, which may name one file");
@@ -97,6 +104,7 @@ Config merge_config(std::vector<Assignment> flags, fs::path file) {
   apply_layer(config, std::move(flags));
   check_cache_types(config.memory);
   check_ports(config);
+  check_templates(config);
   check_tls_files(config.server.tls);
   settle_speculation(config);
   settle_tenants(config);

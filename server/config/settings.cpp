@@ -74,7 +74,7 @@ std::string parse_model(Text text) {
 }
 
 boost::json::object parse_json_object(Text text) {
-  boost::json::error_code error;
+  boost::system::error_code error;
   const boost::json::value value = boost::json::parse(text, error);
   if (error || !value.is_object()) fail("expected a JSON object, not '{}'", printable(text));
   return value.get_object();
@@ -108,6 +108,20 @@ RamTierSize parse_ram_tier(Text text) {
   const int64_t mebibytes = parse_int(text, -1, kMaxTokens);
   if (mebibytes < 0) return {.bytes = INT64_MAX};
   return {.bytes = mebibytes << 20, .may_shrink = false};
+}
+
+void set_chat_template(Config& config, Text text) {
+  if (text.find_first_of("{./") != std::string::npos) {
+    fail("expected a template's name; one of your own goes to --chat-template-file");
+  }
+  parse_word(text, {"chatml", "llama2", "llama3", "mistral", "gemma"});
+  config.chat_template = lower_case(text);
+}
+
+void set_no_tune(Config& config, Text text) {
+  if (!parse_boolean(text)) return;
+  config.tune = false;
+  config.choices["engine.tune"] = {"false", "--no-tune"};
 }
 
 void set_batch_size(Config& config, Text text) {
@@ -167,6 +181,9 @@ constexpr Setting kSettings[] = {
      "Where downloads go (default: ~/.cache/ternd)",
      [](Config& c, Text v) { c.cache_dir = parse_name(v); }, ValueKind::kPath},
 
+    {kChat, "model.chat_template", "--chat-template", "NAME",
+     "A built-in template in place of the model's: chatml, llama2, llama3, mistral or gemma",
+     set_chat_template},
     {kChat, "model.chat_template_file", "--chat-template-file", "FILE",
      "A Jinja template to use in place of the model's",
      [](Config& c, Text v) { c.chat_template_file = parse_name(v); }, ValueKind::kPath},
@@ -251,6 +268,10 @@ constexpr Setting kSettings[] = {
 
     {kEngine, "engine.device", "-dev,--device", "NAME", "auto (the default), cpu, cuda or cuda:N",
      [](Config& c, Text v) { c.device = parse_device(v); }},
+    {kEngine, "engine.tune", "--tune", "",
+     "Time the GPU's launch shapes at the first start on a card (the default)",
+     [](Config& c, Text v) { c.tune = parse_boolean(v); }},
+    {kEngine, "", "--no-tune", "", "Do not time them", set_no_tune},
     {kEngine, "engine.threads", "-t,--threads", "N", "Threads (default: the physical cores)",
      [](Config& c, Text v) { c.threads = parse_count_or_auto(v, kMaxThreads).value_or(0); }},
     {kEngine, "engine.slots", "-np,--parallel", "N", "Sequences in one step (default: 8)",

@@ -175,7 +175,7 @@ void add_api_key(Config& config, std::string_view key) {
 void set_tenants(Config& config, const std::string& text) {
   json::parse_options options;
   options.allow_invalid_utf8 = true;  // reported later, with its line
-  json::error_code error;
+  boost::system::error_code error;
   const json::value list = json::parse(text, error, {}, options);
   config.tenants = TenantsReader().read({list, ""});
 }

@@ -131,6 +131,12 @@ void Metrics::count_reload(bool succeeded) {
   (succeeded ? series_->good_reloads : series_->bad_reloads).Increment();
 }
 
+void Metrics::set_same_bits(bool is_kept) {
+  series_->in.ternd
+      .gauge("same_bits", "Whether a reply is independent of its batch on this device.")
+      .Set(is_kept ? 1 : 0);
+}
+
 TokenTotals Metrics::tokens(const std::string& tenant) { return series_->of(tenant).tokens(); }
 
 std::string Metrics::scrape(EngineStats engine) {

@@ -52,6 +52,8 @@ class Metrics {
   void count_ledger_failures(int rows);
   void count_reload(bool succeeded);
 
+  void set_same_bits(bool is_kept);
+
   TokenTotals tokens(const std::string& tenant);
 
   // Everything, in Prometheus's text format.
