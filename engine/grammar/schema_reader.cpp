@@ -157,7 +157,7 @@ const json::value* SchemaReader::resolve(const json::value& reference) const {
   if (!reference.is_string() || !reference.get_string().starts_with('#')) return nullptr;
   const std::string_view text = reference.get_string();
   policy_.spend(kCostOfComparison * text.size());
-  json::error_code error;
+  boost::system::error_code error;
   return root_.find_pointer(percent_decoded(text.substr(1)), error);
 }
 

@@ -90,4 +90,9 @@ void Meter::close(std::string_view outcome, const Usage& used) {
   }
 }
 
+void Meter::abandon(const Usage& used) {
+  if (service_.model.engine.health().failure) return close("failed", used);
+  close(service_.phase == Service::Phase::kAborting ? "shutdown" : "cancelled", used);
+}
+
 }  // namespace ternd::api

@@ -18,10 +18,13 @@ class Meter {
 
   const http::Headers& headers() const { return headers_; }  // for the reply
 
-  // Charges what is new in `so_far`. These three may not be called after `close`.
+  // Charges what is new in `so_far`. These may not be called after `close` or `abandon`.
   void charge(const Usage& so_far);
   void end_sequence() { admission_->end_sequence(); }
   void close(std::string_view outcome, const Usage& used);
+
+  // Closes an unfinished request as `failed`, `shutdown` or `cancelled`, by the server's state.
+  void abandon(const Usage& used);
 
   // Whether the ledger is done with a closed request. A wake follows when that becomes true.
   bool settled() const { return !receipt_ || receipt_->settled(); }

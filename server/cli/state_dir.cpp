@@ -7,6 +7,7 @@
 
 #include "engine/io/descriptor.h"
 #include "server/tenants/accounts.h"
+#include "server/usage/files.h"
 #include "server/usage/schema.h"
 
 namespace ternd {
@@ -47,6 +48,11 @@ void check_ledger_file(const fs::path& path) {
 }
 
 }  // namespace
+
+fs::path make_state_dir(const Config& config) {
+  create_private_folder(state_dir_of(config));
+  return config.state_dir;
+}
 
 std::unique_ptr<Ledger> open_ledger(const Config& config) {
   std::unique_ptr<Ledger> ledger;

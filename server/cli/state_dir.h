@@ -10,6 +10,9 @@
 // container or a service may have no home: that is a warning. A newer ledger is always an error.
 namespace ternd {
 
+// Creates the folder if need be, closed to other users. Throws an Error.
+std::filesystem::path make_state_dir(const Config& config);
+
 // Null after a warning.
 std::unique_ptr<Ledger> open_ledger(const Config& config);
 

@@ -19,6 +19,8 @@ struct Accounts {
            const WallClock& clock = unix_seconds,
            int64_t queue_length = RequestLimits().queue_length);
 
+  bool is_recording() const { return ledger && !ledger->is_failing(); }
+
   Directory directory;
   const std::unique_ptr<Ledger> ledger;  // null if there is nowhere to keep one
   Limiter limiter;

@@ -5,6 +5,7 @@
 #include <chrono>
 #include <utility>
 
+#include "server/usage/files.h"
 #include "server/usage/schema.h"
 
 namespace ternd {
@@ -16,13 +17,7 @@ constexpr size_t kMaxBacklog = 10'000;
 constexpr auto kWriteRetryDelay = std::chrono::seconds(5);
 
 Database open_for_writing(const fs::path& state_dir) {
-  std::error_code error;
-  // It names people and tells when they work.
-  if (fs::create_directories(state_dir, error)) {
-    fs::permissions(state_dir, fs::perms::others_all, fs::perm_options::remove, error);
-  } else if (error) {
-    fail("cannot create {}: {}", state_dir.string(), error.message());
-  }
+  create_private_folder(state_dir);
   Database database(ledger_path(state_dir), Database::Mode::kCreate);
   upgrade_ledger(database);
   return database;
@@ -116,14 +111,14 @@ void Ledger::write_backlog() {
       for (const UsageRecord& record : backlog_) insert_record(database_, record);
     });
   } catch (const Error& error) {
-    if (!std::exchange(failing_, true)) {
+    if (!failing_.exchange(true)) {
       spdlog::error("cannot write the usage ledger, and will keep trying: {}", error.what());
     }
     for (; backlog_.size() > kMaxBacklog; ++lost_records_) backlog_.pop_front();
     return;
   }
   backlog_.clear();
-  if (std::exchange(failing_, false)) {
+  if (failing_.exchange(false)) {
     spdlog::warn("the usage ledger is written again; requests lost: {}",
                  std::exchange(lost_records_, 0));
   }

@@ -64,6 +64,8 @@ class Ledger {
   // The records since the last call that could not be written at the first try.
   int take_failures() { return failures_.exchange(0); }
 
+  bool is_failing() const { return failing_; }
+
  private:
   struct Entry {
     UsageRecord record;
@@ -77,9 +79,9 @@ class Ledger {
   // The writing thread's alone.
   Database database_;
   std::deque<UsageRecord> backlog_;
-  bool failing_ = false;
   int64_t lost_records_ = 0;  // since it began to fail
 
+  std::atomic<bool> failing_ = false;
   std::atomic<int> failures_ = 0;
   std::mutex mutex_;
   std::condition_variable news_;
