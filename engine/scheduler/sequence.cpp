@@ -10,7 +10,11 @@ namespace ternd {
 namespace {
 
 GenerationRequest checked(GenerationRequest request, const RunnerLimits& limits) {
-  const auto length = std::ssize(request.prompt);
+  if (!request.shared_prompt) {
+    request.shared_prompt = std::make_shared<const std::vector<Token>>(std::move(request.prompt));
+  }
+  const std::vector<Token>& prompt = *request.shared_prompt;
+  const auto length = std::ssize(prompt);
   if (length == 0) fail("the prompt is empty");
   if (length > limits.context) {
     fail("the prompt has {} tokens, but the context holds {}", length, limits.context);
@@ -20,7 +24,7 @@ GenerationRequest checked(GenerationRequest request, const RunnerLimits& limits)
       fail("{} holds the token {}, but the vocabulary has {}", place, token, limits.vocabulary);
     }
   };
-  for (const Token token : request.prompt) check_token(token, "the prompt");
+  for (const Token token : prompt) check_token(token, "the prompt");
   for (const auto& [token, bias] : request.sampling.logit_bias) check_token(token, "logit_bias");
   if (const int top = request.top_logprobs.value_or(0); top < 0 || top > kMaxTopLogprobs) {
     fail("top_logprobs is {}, but must be from 0 to {}", top, kMaxTopLogprobs);
@@ -35,12 +39,11 @@ Sequence::Sequence(SequenceId id, GenerationRequest request, const RunnerLimits&
     : id_(id),
       request_(checked(std::move(request), limits)),
       known_(prompt_length()),
-      sampling_(request_.sampling, request_.prompt, request_.max_tokens),
+      sampling_(request_.sampling, *request_.shared_prompt, request_.max_tokens),
       cursor_(request_.constraint ? request_.constraint->start() : nullptr),
       arrived_at_(now) {
   const int longest = prompt_length() + request_.max_tokens;
-  tokens_.reserve(longest);
-  tokens_.assign(request_.prompt.begin(), request_.prompt.end());
+  tokens_.reserve(longest);  // address space only, until it is written
   lease.pages.reserve(limits.lead_pages + pages_for(longest));
   output.tokens.reserve(1);
   for (const Position point : request_.resume_points) keep_snapshot_at(point);
@@ -81,7 +84,7 @@ Position Sequence::first_sampled_row() const {
 
 SampleRequest Sequence::sample_request(Position row) const {
   if (row + 1 < prompt_length()) {
-    return {.forced = tokens_[row + 1],
+    return {.forced = tokens()[row + 1],
             .position = row + 1,
             .top_logprobs = request_.top_logprobs.value_or(0)};
   }
@@ -108,8 +111,7 @@ bool Sequence::add_draft(Token token) {
   rules.adjustments.assign(draw.adjustments.begin(), draw.adjustments.end());
   rules.allowed.assign(draw.allowed.begin(), draw.allowed.end());
   if (cursor_ && !cursor_->advance(token)) return false;
-  tokens_.push_back(token);
-  sampling_.append(tokens_);
+  push_token(token);
   return true;
 }
 
@@ -164,11 +166,18 @@ bool Sequence::is_end(Token token) const {
   return std::find(ends.begin(), ends.end(), token) != ends.end();
 }
 
+void Sequence::push_token(Token token) {
+  if (tokens_.empty()) {
+    tokens_.assign(request_.shared_prompt->begin(), request_.shared_prompt->end());
+  }
+  tokens_.push_back(token);
+  sampling_.append(tokens_);
+}
+
 void Sequence::append(const SampledToken& sampled) {
   if (drafts() == 0) {
     if (cursor_) TERND_CHECK(cursor_->advance(sampled.token));
-    tokens_.push_back(sampled.token);
-    sampling_.append(tokens_);
+    push_token(sampled.token);
   }
   ++known_;
   output.tokens.push_back(sampled);

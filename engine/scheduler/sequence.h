@@ -32,7 +32,7 @@ class Sequence {
   const std::string& scope() const { return request_.cache_scope; }
   const Owner& owner() const { return request_.owner; }
   std::span<const Token> tokens() const { return tokens_and_drafts().first(known_); }
-  int prompt_length() const { return static_cast<int>(request_.prompt.size()); }
+  int prompt_length() const { return static_cast<int>(request_.shared_prompt->size()); }
   int generated() const { return known_ - prompt_length(); }
   int tokens_left() const { return request_.max_tokens - generated(); }
   bool is_greedy() const { return request_.sampling.temperature <= 0; }
@@ -62,8 +62,10 @@ class Sequence {
   SampleRequest sample_request(Position row) const;
 
   // Drafts are guesses at its next tokens, for the coming step to verify.
-  std::span<const Token> tokens_and_drafts() const { return tokens_; }
-  int drafts() const { return static_cast<int>(tokens_.size()) - known_; }
+  std::span<const Token> tokens_and_drafts() const {
+    return tokens_.empty() ? *request_.shared_prompt : tokens_;
+  }
+  int drafts() const { return static_cast<int>(tokens_and_drafts().size()) - known_; }
 
   // How many drafts it can have. The step draws one more token, which `max_tokens` must allow.
   int room_for_drafts() const;
@@ -96,12 +98,14 @@ class Sequence {
 
   bool is_scoring() const { return request_.score_prompt && scored_ < prompt_length() - 1; }
   bool is_end(Token token) const;
+  void push_token(Token token);
   void append(const SampledToken& sampled);
   void note_prefill();
 
   SequenceId id_;
-  GenerationRequest request_;
-  std::vector<Token> tokens_;  // `known_` of them, then the drafts
+  GenerationRequest request_;  // its prompt is always `shared_prompt`
+  // `known_` of them, then the drafts. It is empty until the sequence passes its prompt.
+  std::vector<Token> tokens_;
   int known_;
   // Both are at the end of the drafts. There is no cursor without a constraint.
   SamplingState sampling_;
