@@ -27,6 +27,7 @@ struct ServedModel {
   std::string template_source;
   int slots = 0;
   ConstraintCompiler constraints;
+  bool same_bits = true;  // false if a reply on this device may depend on what runs beside it
 };
 
 }  // namespace ternd

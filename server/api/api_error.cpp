@@ -1,8 +1,8 @@
 #include "server/api/api_error.h"
 
-#include <boost/json/serialize.hpp>
 #include <boost/json/value.hpp>
 
+#include "server/text/json.h"
 #include "server/text/utf8.h"
 
 namespace ternd::api {
@@ -26,9 +26,8 @@ boost::json::object error_json(const ApiError& error) {
 }
 
 http::Response error_response(const ApiError& error, ErrorForm form) {
-  http::Response response{.status = error.status(),
-                          .headers = error.headers(),
-                          .body = boost::json::serialize(form(error))};
+  http::Response response{
+      .status = error.status(), .headers = error.headers(), .body = json_text(form(error))};
   if (error.status() == 503 && error.headers().empty()) {
     response.headers.emplace_back("Retry-After", "2");
   }

@@ -12,6 +12,7 @@ namespace ternd::api {
 // calls, each closed before the next is opened.
 class BlockEncoder : public Encoder {
  public:
+  void prepare(const CompletionRequest& request) final { json_depth_ = request.rules.json_depth; }
   void note(const Event& event) final { next(event); }
   boost::json::value whole(std::span<const Event> choices, const Usage& usage) final;
   std::string next(const Event& event) final;
@@ -19,6 +20,8 @@ class BlockEncoder : public Encoder {
 
  protected:
   enum class Kind { kReasoning, kText, kCall };
+
+  int json_depth() const { return json_depth_; }
 
   // These give events, and also build the reply. `call` is empty for the other kinds, and a block
   // that `is_cut` was ended by the limit on tokens.
@@ -36,6 +39,7 @@ class BlockEncoder : public Encoder {
 
   std::optional<Kind> open_;
   int open_call_ = 0;
+  int json_depth_ = 0;
 };
 
 }  // namespace ternd::api

@@ -79,7 +79,7 @@ json::object parse_past_arguments(const Field& arguments) {
   if (arguments.value().is_object()) return arguments.object();
   if (arguments.is_string()) {
     if (arguments.string().find_first_not_of(" \t\r\n") == std::string_view::npos) return {};
-    std::optional<json::value> parsed = try_parse_json(arguments.string());
+    std::optional<json::value> parsed = try_parse_json(arguments.string(), arguments.json_depth());
     if (parsed && parsed->is_object()) return std::move(parsed->get_object());
   }
   return {{"raw_arguments", arguments.value()}};

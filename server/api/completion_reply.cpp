@@ -1,10 +1,10 @@
 #include "server/api/completion_reply.h"
 
-#include <boost/json/serialize.hpp>
 #include <optional>
 #include <utility>
 
 #include "server/api/job.h"
+#include "server/text/json.h"
 
 namespace ternd::api {
 namespace {
@@ -32,7 +32,7 @@ class WholeReply final : public http::PendingResponse {
   http::Response take() override {
     if (error_) return error_response(*error_, encoder_->error_form());
     return {.headers = job_->headers(),
-            .body = boost::json::serialize(encoder_->whole(choices_, job_->usage()))};
+            .body = json_text(encoder_->whole(choices_, job_->usage()))};
   }
 
  private:
@@ -102,6 +102,7 @@ class StreamedReply final : public http::EventStream {
 http::Reply start_completion(const CompletionRequest& request, std::unique_ptr<Encoder> encoder,
                              const Post& post) {
   auto job = std::make_unique<Job>(request, post);
+  encoder->prepare(request);
   if (request.stream) {
     return std::make_unique<StreamedReply>(std::move(job), std::move(encoder), post.service);
   }

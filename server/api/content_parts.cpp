@@ -3,8 +3,8 @@
 #include <fmt/core.h>
 
 #include <algorithm>
-#include <boost/json/serialize.hpp>
 #include <optional>
+#include "server/text/json.h"
 
 namespace ternd::api {
 namespace {
@@ -53,7 +53,7 @@ std::string content_text(const Field& content, bool is_newest_from_user) {
   if (content.is_string()) return std::string(content.string());
   if (content && !is_list_of_parts(content)) {
     if (is_newest_from_user) content.reject("must be a string or an array of parts");
-    return boost::json::serialize(content.value());  // such as a tool's result, not yet encoded
+    return json_text(content.value());  // such as a tool's result, not yet encoded
   }
   std::string text;
   for (size_t i = 0; i < content.size(); ++i) {

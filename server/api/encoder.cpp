@@ -1,13 +1,12 @@
 #include "server/api/encoder.h"
 
 #include <fmt/core.h>
-
-#include <boost/json/serialize.hpp>
+#include "server/text/json.h"
 
 namespace ternd::api {
 
 std::string data_event(const boost::json::object& data) {
-  return "data: " + boost::json::serialize(data) + "\n\n";
+  return "data: " + json_text(data) + "\n\n";
 }
 
 std::string named_event(std::string_view name, boost::json::object data) {

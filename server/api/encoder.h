@@ -21,6 +21,9 @@ class Encoder {
  public:
   virtual ~Encoder() = default;
 
+  // Sees the request before any other method is called.
+  virtual void prepare(const CompletionRequest& /*request*/) {}
+
   // A reply that is not streamed: `note` sees each event in turn, and then `whole` gets them joined
   // into one for each choice.
   virtual void note(const Event& /*event*/) {}

@@ -1,12 +1,11 @@
 #include "server/api/field.h"
 
 #include <algorithm>
-#include <boost/json/parse.hpp>
-#include <boost/json/serialize.hpp>
 #include <cmath>
 #include <limits>
 
 #include "server/api/api_error.h"
+#include "server/text/json.h"
 #include "server/text/json_surrogates.h"
 #include "server/text/utf8.h"
 
@@ -20,7 +19,7 @@ json::value parse(std::string_view text, int max_depth, bool allow_invalid_utf8,
   json::parse_options options;
   options.max_depth = max_depth;
   options.allow_invalid_utf8 = allow_invalid_utf8;
-  return json::parse(text, error, {}, options);
+  return parse_json(text, error, options);
 }
 
 // The strict parser does not say where it stopped.
@@ -29,20 +28,13 @@ void reject_member_with_invalid_utf8(std::string_view body, int max_depth) {
   const json::value root = parse(body, max_depth, true, error);
   if (error || !root.is_object()) return;
   for (const auto& member : root.get_object()) {
-    if (!is_valid_utf8(json::serialize(member.value()))) {
+    if (!is_valid_utf8(json_text(member.value()))) {
       Field(root)[member.key()].reject("is not valid UTF-8");
     }
   }
 }
 
 }  // namespace
-
-std::optional<json::value> try_parse_json(std::string_view text, int max_depth) {
-  boost::system::error_code error;
-  json::value value = parse(text, max_depth, false, error);
-  if (error) return std::nullopt;
-  return value;
-}
 
 json::value parse_body(std::string_view body, int max_depth) {
   boost::system::error_code error;
@@ -66,18 +58,18 @@ json::value parse_body(std::string_view body, int max_depth) {
 }
 
 std::optional<double> whole_number(const json::value& value) {
-  if (!value.is_number()) return std::nullopt;
-  const auto number = value.to_number<double>();
-  if (number != std::floor(number)) return std::nullopt;
-  return number;
+  const std::optional<double> number = nearest_double(value);
+  return number && *number == std::floor(*number) ? number : std::nullopt;
 }
 
-Field::Field(const json::value* value, std::string path)
-    : value_(value != nullptr && value->is_null() ? nullptr : value), path_(std::move(path)) {}
+Field::Field(const json::value* value, std::string path, int json_depth)
+    : value_(value != nullptr && value->is_null() ? nullptr : value),
+      path_(std::move(path)),
+      json_depth_(json_depth) {}
 
 Field Field::operator[](std::string_view key) const {
   return {*this ? object().if_contains(key) : nullptr,
-          path_.empty() ? std::string(key) : fmt::format("{}.{}", path_, key)};
+          path_.empty() ? std::string(key) : fmt::format("{}.{}", path_, key), json_depth_};
 }
 
 size_t Field::size() const {
@@ -88,7 +80,7 @@ size_t Field::size() const {
 
 Field Field::item(size_t index) const {
   return {index < size() ? &value_->get_array()[index] : nullptr,
-          fmt::format("{}[{}]", path_, index)};
+          fmt::format("{}[{}]", path_, index), json_depth_};
 }
 
 const json::value& Field::value() const {
@@ -105,7 +97,7 @@ const json::object& Field::object() const {
 }
 
 std::string_view Field::string() const {
-  if (!value().is_string()) reject("must be a string");
+  if (!value().is_string() || !is_string()) reject("must be a string");
   return value_->get_string();
 }
 
@@ -121,7 +113,7 @@ bool Field::boolean_or(bool fallback) const {
 
 float Field::number_or(float fallback, RealRange range) const {
   if (!*this) return fallback;
-  const double number = value_->is_number() ? value_->to_number<double>() : std::nan("");
+  const double number = nearest_double(*value_).value_or(std::nan(""));
   if (!range.contains(number)) {
     reject(fmt::format("must be a number from {} to {}", range.min, range.max));
   }

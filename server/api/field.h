@@ -10,23 +10,23 @@
 #include "kernels/types.h"
 #include "server/config/sampling_ranges.h"
 #include "server/request_limits.h"
+#include "server/text/json.h"
 
 namespace ternd::api {
 
-inline constexpr int kJsonDepth = RequestLimits().json_depth;
-
-// Nothing if `text` is not JSON, or is nested too deeply.
-std::optional<boost::json::value> try_parse_json(std::string_view text, int max_depth = kJsonDepth);
-
 // Throws an ApiError unless `body` is a JSON object.
-boost::json::value parse_body(std::string_view body, int max_depth = kJsonDepth);
+boost::json::value parse_body(std::string_view body, int max_depth = RequestLimits().json_depth);
 
 // A place in a request's JSON, which must outlive it. A field that is absent or null is unset.
 // Each reader throws an ApiError that names the field if its value is unset, of another type or out
 // of range; those that take a `fallback` give it for an unset field.
 class Field {
  public:
-  explicit Field(const boost::json::value& root) : Field(&root, "") {}
+  explicit Field(const boost::json::value& root, int json_depth = RequestLimits().json_depth)
+      : Field(&root, "", json_depth) {}
+
+  // The limit that the body was parsed with. It also holds for JSON in its strings and its reply.
+  int json_depth() const { return json_depth_; }
 
   // The members of an unset field are unset.
   Field operator[](std::string_view key) const;
@@ -36,7 +36,9 @@ class Field {
   Field item(size_t index) const;
 
   explicit operator bool() const { return value_ != nullptr; }
-  bool is_string() const { return value_ != nullptr && value_->is_string(); }
+  bool is_string() const {
+    return value_ != nullptr && value_->is_string() && !wide_number(*value_);
+  }
   bool is_array() const { return value_ != nullptr && value_->is_array(); }
 
   const boost::json::value& value() const;
@@ -58,10 +60,11 @@ class Field {
   [[noreturn]] void reject_unsupported(std::string_view reason) const;
 
  private:
-  Field(const boost::json::value* value, std::string path);
+  Field(const boost::json::value* value, std::string path, int json_depth);
 
   const boost::json::value* value_;
   std::string path_;  // such as messages[0].role
+  int json_depth_;
 };
 
 // Nothing unless `value` is a number with no fraction.

@@ -1,19 +1,19 @@
 #include "server/api/reply_bounds.h"
 
 #include <algorithm>
-#include <boost/json/serialize.hpp>
 #include <limits>
 
 #include "server/api/api_error.h"
+#include "server/text/json.h"
 
 namespace ternd::api {
 
 void check_schema_size(const CompletionRequest& request, const RequestLimits& limits) {
   const auto* conversation = std::get_if<Conversation>(&request.input);
   const bool has_tools = conversation != nullptr && !conversation->tools.empty();
-  const size_t tool_bytes = has_tools ? boost::json::serialize(conversation->tools).size() : 0;
+  const size_t tool_bytes = has_tools ? json_text(conversation->tools).size() : 0;
   const auto& schema = request.rules.schema;
-  const size_t bytes = tool_bytes + (schema ? boost::json::serialize(*schema).size() : 0);
+  const size_t bytes = tool_bytes + (schema ? json_text(*schema).size() : 0);
   if (bytes <= limits.schema_bytes) return;
   throw ApiError(400, "invalid_value",
                  fmt::format("The tools and schemas have {} bytes, which exceeds {} "

@@ -1,7 +1,6 @@
 #include "server/cli/inspect_command.h"
 
 #include <algorithm>
-#include <boost/json/serialize.hpp>
 #include <boost/json/value.hpp>
 #include <cmath>
 #include <cstdio>
@@ -14,6 +13,7 @@
 #include "server/config/config.h"
 #include "server/config/settings.h"
 #include "server/config/values.h"
+#include "server/text/json.h"
 #include "server/text/utf8.h"
 
 namespace ternd {
@@ -186,7 +186,7 @@ void print_report_as_json(const InspectArguments& arguments, const ModelReport& 
     document["memory"] = memory_json(*report.memory, arguments.config.memory.key_type);
   }
   if (report.problem) document["problem"] = to_valid_utf8(*report.problem);
-  fmt::print("{}\n", json::serialize(document));
+  fmt::print("{}\n", json_text(document));
 }
 
 void run_inspect(const InspectArguments& arguments) {

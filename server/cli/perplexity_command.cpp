@@ -3,7 +3,6 @@
 #include <spdlog/spdlog.h>
 
 #include <algorithm>
-#include <boost/json/serialize.hpp>
 #include <climits>
 #include <memory>
 #include <random>
@@ -15,6 +14,7 @@
 #include "server/cli/running_model.h"
 #include "server/cli/setting_options.h"
 #include "server/config/values.h"
+#include "server/text/json.h"
 
 namespace ternd::perplexity {
 namespace {
@@ -159,7 +159,7 @@ void run_experiment(const Arguments& arguments, const Config& config) {
   const Experiment experiment(config, MappedFile(arguments.text).text(), arguments.chunks);
   const Evaluation evaluation = experiment.measure(arguments.baseline);
   if (!arguments.json) return print_report(config, experiment.windows(), evaluation);
-  fmt::print("{}\n", boost::json::serialize(report_json(config, experiment.windows(), evaluation)));
+  fmt::print("{}\n", json_text(report_json(config, experiment.windows(), evaluation)));
 }
 
 }  // namespace

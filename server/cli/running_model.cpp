@@ -4,9 +4,7 @@
 
 #include "engine/error.h"
 #include "server/cli/chosen_device.h"
-#include "server/cli/chosen_draft.h"
 #include "server/cli/model_source.h"
-#include "server/cli/progress_bar.h"
 #include "server/config/sampling_defaults.h"
 #include "server/config/text_file.h"
 #include "server/config/values.h"
@@ -43,35 +41,7 @@ gguf::File open_model(const Config& config) {
   return gguf::File::open(fetch_model(config));
 }
 
-LoadedModel load_with_memory(const gguf::File& file, const Config& config,
-                             const MemoryOptions& memory) {
-  const std::shared_ptr<Backend> gpu = open_gpu(config, StartUpChecks::kRun);
-  const ChosenDraft draft(fetch_draft(config));
-  ProgressBar bar("loading");
-  ProgressBar calibration_bar("calibrating the cache");
-  LoadedModel model = load_model(
-      file, {.memory = memory,
-             .speculation = draft.options(config),
-             .threads = config.threads,
-             .on_progress = [&](double done) { bar.update(done); },
-             .on_calibration_progress = [&](double done) { calibration_bar.update(done); },
-             .gpu = gpu});
-  for (const std::string& warning : model.kernel_warnings) spdlog::warn(warning);
-  for (const std::string& note : model.notes) spdlog::warn(note);
-  if (const int pages = model.memory.ram_tier_pages; pages > 0) {
-    spdlog::info("RAM tier: {} tokens in {}, for idle and paused sequences",
-                 int64_t{pages} * kPageTokens, format_size(pages * model.memory.needs.page_bytes));
-  }
-  return model;
-}
-
 }  // namespace
-
-LoadedModel load_weights(const gguf::File& file, const Config& config) {
-  MemoryOptions memory = config.memory;
-  memory.ram_tier = {};
-  return load_with_memory(file, config, memory);
-}
 
 ChosenTemplate ChosenTemplate::load(const Config& config, const gguf::Metadata& metadata,
                                     const Tokenizer& tokenizer) {
@@ -108,7 +78,8 @@ RunningModel::RunningModel(const Config& config, const gguf::File& file)
               .fim = find_fim_tokens(file.metadata()),
               .template_source = template_.source,
               .slots = config.engine.slots,
-              .constraints = ConstraintCompiler(tokenizer_)} {
+              .constraints = ConstraintCompiler(tokenizer_),
+              .same_bits = loaded_.same_bits} {
   if (template_.is_fallback) spdlog::warn("the model has no chat template, so chats use ChatML");
   const TemplateAbilities& abilities = template_.chat_template.abilities();
   if (abilities.tools && abilities.syntax == CallSyntax::kNone) {

@@ -7,14 +7,11 @@
 #include "engine/gguf/file.h"
 #include "engine/inspect/model_report.h"
 #include "engine/model/loader.h"
+#include "server/cli/model_loading.h"
 #include "server/config/config.h"
 #include "server/served_model.h"
 
 namespace ternd {
-
-// Loads the weights as the settings ask, with a progress bar, but for one job: there is no RAM
-// tier.
-LoadedModel load_weights(const gguf::File& file, const Config& config);
 
 // The template that the settings name, or the model's, or else ChatML.
 struct ChosenTemplate {

@@ -9,6 +9,7 @@
 #include "server/jinja/operators.h"
 #include "server/jinja/printing.h"
 #include "server/jinja/strings.h"
+#include "server/text/json.h"
 
 namespace ternd::jinja {
 namespace {

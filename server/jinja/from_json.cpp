@@ -3,6 +3,7 @@
 #include <boost/json/value.hpp>
 
 #include "server/jinja/map.h"
+#include "server/text/json.h"
 
 namespace ternd::jinja {
 
@@ -12,10 +13,12 @@ Value from_json(const boost::json::value& json, Origin origin) {
     case boost::json::kind::bool_: return json.get_bool();
     case boost::json::kind::int64: return json.get_int64();
     case boost::json::kind::uint64:
-      if (json.get_uint64() > INT64_MAX) return static_cast<double>(json.get_uint64());
+      if (json.get_uint64() > INT64_MAX) return Value::wide(*nearest_double(json), json_text(json));
       return Value::count(json.get_uint64());
     case boost::json::kind::double_: return json.get_double();
-    case boost::json::kind::string: return Text(json.get_string(), origin);
+    case boost::json::kind::string:
+      if (wide_number(json)) return Value::wide(*nearest_double(json), json_text(json));
+      return Text(json.get_string(), origin);
     case boost::json::kind::array: return from_json(json.get_array(), origin);
     case boost::json::kind::object: return from_json(json.get_object(), origin);
     default: return Value::none();

@@ -6,7 +6,7 @@
 
 namespace ternd::jinja {
 
-// Every string, and every key, gets the given origin. An integer past 63 bits becomes a float.
+// Every string, and every key, gets the given origin.
 Value from_json(const boost::json::value& json, Origin origin);
 Value from_json(const boost::json::array& json, Origin origin);
 Value from_json(const boost::json::object& json, Origin origin);

@@ -2,10 +2,9 @@
 
 #include <fmt/core.h>
 
-#include <cmath>
-
 #include "server/jinja/map.h"
 #include "server/jinja/strings.h"
+#include "server/text/json.h"
 
 namespace ternd::jinja {
 namespace {
@@ -58,12 +57,9 @@ void append_entries(Text& out, const Map& entries) {
 
 }  // namespace
 
-std::string float_repr(double number) {
-  if (std::isnan(number)) return "nan";
-  // fmt's shortest form turns to an exponent at the same sizes as Python's.
-  std::string digits = fmt::format("{}", number);
-  if (digits.find_first_not_of("-0123456789") == std::string::npos) digits += ".0";
-  return digits;
+std::string spell_float(const Value& number) {
+  const std::string_view spelling = number.wide_spelling();
+  return spelling.empty() ? float_repr(number.real()) : std::string(spelling);
 }
 
 void append_repr(Text& out, const Value& value) {
@@ -73,7 +69,7 @@ void append_repr(Text& out, const Value& value) {
     case Value::Kind::kNone: return out.append("None");
     case Value::Kind::kBool: return out.append(value.is_true() ? "True" : "False");
     case Value::Kind::kInt: return out.append(std::to_string(value.integer()));
-    case Value::Kind::kFloat: return out.append(float_repr(value.real()));
+    case Value::Kind::kFloat: return out.append(spell_float(value));
     case Value::Kind::kString: return append_quoted(out, value.text());
     case Value::Kind::kList:
     case Value::Kind::kView:

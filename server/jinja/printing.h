@@ -16,6 +16,7 @@ Value to_string(const Value& value);
 // The string that Python's `markupsafe.escape` gives.
 Value to_markup(const Value& value);
 
-std::string float_repr(double number);
+// Python's repr() of a float, or the digits of a wide number.
+std::string spell_float(const Value& number);
 
 }  // namespace ternd::jinja

@@ -29,8 +29,9 @@ std::string scalar_json(const Value& value) {
   if (value.kind() == Value::Kind::kInt) return std::to_string(value.integer());
   if (value.kind() != Value::Kind::kFloat) value.fail_expecting("a value that JSON can hold");
   if (std::isnan(value.real())) return "NaN";
-  if (std::isinf(value.real())) return value.real() < 0 ? "-Infinity" : "Infinity";
-  return float_repr(value.real());
+  if (std::isinf(value.real()) && value.wide_spelling().empty())
+    return value.real() < 0 ? "-Infinity" : "Infinity";
+  return spell_float(value);
 }
 
 class JsonWriter {

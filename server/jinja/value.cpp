@@ -85,6 +85,17 @@ Value Value::undefined(const Value& name) {
   return value;
 }
 
+Value Value::wide(double nearest, std::string_view spelling) {
+  Value value = nearest;
+  value.object_ = make_object<StringObject>(Text(spelling));
+  return value;
+}
+
+std::string_view Value::wide_spelling() const {
+  if (kind_ != Kind::kFloat || !object_) return {};
+  return static_cast<StringObject&>(*object_).text.view();
+}
+
 bool Value::is_true() const {
   switch (kind_) {
     case Kind::kUndefined:

@@ -49,6 +49,8 @@ class Value {
   static Value markup(Text text);  // a string that `safe` or `escape` has vouched for
   static Value group(Value label, Values members);  // a tuple with `grouper` and `list`
   static Value undefined(const Value& name);        // its errors give the name
+  // A number that 64 bits cannot hold. It prints as it was spelled, and is otherwise a float.
+  static Value wide(double nearest, std::string_view spelling);
 
   Kind kind() const { return kind_; }
   bool is_undefined() const { return kind_ == Kind::kUndefined; }
@@ -62,6 +64,7 @@ class Value {
   bool has_items() const { return kind_ >= Kind::kList && kind_ <= Kind::kGenerator; }
   bool is_true() const;
   std::string_view type_name() const;
+  std::string_view wide_spelling() const;  // empty unless it is a wide number
 
   // Each throws an Error for a value of another kind.
   int64_t integer() const;

@@ -1,28 +1,9 @@
 #include "server/tools/json_copier.h"
 
-#include <fmt/core.h>
-
 #include <utility>
+#include "server/text/json.h"
 
 namespace ternd {
-
-void append_json_escaped(std::string_view text, std::string& json) {
-  for (const char byte : text) {
-    switch (byte) {
-      case '"': json += "\\\""; break;
-      case '\\': json += "\\\\"; break;
-      case '\n': json += "\\n"; break;
-      case '\r': json += "\\r"; break;
-      case '\t': json += "\\t"; break;
-      default:
-        if (static_cast<unsigned char>(byte) < ' ') {
-          json += fmt::format("\\u{:04x}", static_cast<int>(byte));
-        } else {
-          json += byte;
-        }
-    }
-  }
-}
 
 size_t JsonCopier::read(std::string_view text, std::string& json) {
   size_t taken = 0;

@@ -6,9 +6,6 @@
 
 namespace ternd {
 
-// Appends `text` as it would stand inside a JSON string.
-void append_json_escaped(std::string_view text, std::string& json);
-
 // Copies one JSON object as it arrives, and finds its end. It mends what can be mended without
 // looking back: raw line breaks and unknown escapes in strings, and brackets left open at a tag.
 class JsonCopier {

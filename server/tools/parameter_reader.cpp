@@ -3,8 +3,7 @@
 #include <algorithm>
 #include <utility>
 
-#include "server/api/field.h"
-#include "server/tools/json_copier.h"
+#include "server/text/json.h"
 #include "server/tools/tags.h"
 
 namespace ternd {
@@ -32,8 +31,9 @@ bool can_only_be_string(std::string_view start, JsonTypes types) {
          !(first.starts_with('[') && types.has(JsonTypes::kArray));
 }
 
-bool is_json_for(std::string_view text, JsonTypes types) {
-  const std::optional<boost::json::value> value = api::try_parse_json(text);
+bool is_json_for(std::string_view text, JsonTypes types, int json_depth) {
+  std::optional<boost::json::value> value = try_parse_json(text, json_depth);
+  if (value && wide_number(*value)) value = *nearest_double(*value);
   if (!value || !types.has(JsonTypes::kString)) return value.has_value();
   return !value->is_string() && types.has(JsonTypes::of(*value));
 }
@@ -170,7 +170,7 @@ void ParameterReader::start_string(std::string& json) {
 
 void ParameterReader::end_value(std::string& json) {
   const std::string_view text = as_json_text(value_->held);
-  if (!value_->is_streaming && is_json_for(text, value_->types)) {
+  if (!value_->is_streaming && is_json_for(text, value_->types, json_depth_)) {
     json += text;
   } else {
     if (!value_->is_streaming) start_string(json);

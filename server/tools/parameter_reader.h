@@ -18,7 +18,8 @@ namespace ternd {
 class ParameterReader {
  public:
   // Keeps `schema`, that of the tool's parameters.
-  explicit ParameterReader(const boost::json::value& schema) : schema_(&schema) {}
+  ParameterReader(const boost::json::value& schema, int json_depth)
+      : schema_(&schema), json_depth_(json_depth) {}
 
   // Appends to `json`, and returns how much of `text` it took: 0 if it needs more, or is done.
   size_t read(std::string_view text, Rest rest, std::string& json);
@@ -49,6 +50,7 @@ class ParameterReader {
   void end_value(std::string& json);
 
   const boost::json::value* schema_;
+  int json_depth_;
   std::set<std::string, std::less<>> keys_;
   std::optional<Value> value_;
   bool done_ = false;

@@ -4,6 +4,8 @@
 #include <optional>
 #include <string>
 
+#include "server/request_limits.h"
+
 namespace ternd {
 
 // How a model writes a tool call.
@@ -29,6 +31,7 @@ struct ReplyRules {
   bool strict_schema = false;           // refuse, not loosen, what cannot be enforced
   std::string schema_field;             // the dialect's name for `schema`, for errors
   std::optional<int> reasoning_budget;  // in tokens
+  int json_depth = RequestLimits().json_depth;  // of a call's arguments
 };
 
 // What a rendered prompt leads the model to write.

@@ -1,10 +1,9 @@
 #include "server/tools/reply_parser.h"
 
 #include <algorithm>
-#include <boost/json/serialize.hpp>
 #include <utility>
 
-#include "server/api/field.h"
+#include "server/text/json.h"
 #include "server/tools/tags.h"
 
 namespace ternd {
@@ -13,14 +12,14 @@ namespace {
 using Kind = ReplyPiece::Kind;
 
 // Nothing unless they are an object, or the JSON text of one.
-std::optional<std::string> arguments_of(const boost::json::object& call) {
+std::optional<std::string> arguments_of(const boost::json::object& call, int json_depth) {
   const boost::json::value* given = call.if_contains("arguments");
   if (given == nullptr) given = call.if_contains("parameters");
   if (given == nullptr && call.size() > 1) return std::nullopt;
   if (given == nullptr || given->is_null()) return "{}";
-  const auto value = given->is_string() ? api::try_parse_json(given->get_string()) : *given;
+  const auto value = given->is_string() ? try_parse_json(given->get_string(), json_depth) : *given;
   if (!value || !value->is_object()) return std::nullopt;
-  return boost::json::serialize(*value);
+  return json_text(*value);
 }
 
 }  // namespace
@@ -40,6 +39,7 @@ ReplyParser::ReplyParser(const ReplyFormat& format, const ReplyRules& rules,
     : format_(format),
       allows_parallel_calls_(rules.parallel_calls),
       answers_in_json_(rules.schema.has_value()),
+      json_depth_(rules.json_depth),
       tools_(&tools),
       in_think_(format.thinking == Thinking::kOpen) {}
 
@@ -133,7 +133,7 @@ void ReplyParser::open_call(const CallOpening& opening, std::string_view markup)
     state_ = State::kObject;
   } else if (begin_call(opening.name)) {
     const bool is_json = opening.form == CallOpening::Form::kArguments;
-    if (!is_json) parameters_.emplace(*tools_->find(opening.name));
+    if (!is_json) parameters_.emplace(*tools_->find(opening.name), json_depth_);
     state_ = is_json ? State::kArguments : State::kParameters;
   }
 }
@@ -151,7 +151,7 @@ ReplyParser::Step ReplyParser::read_arguments(std::string_view text) {
   const size_t taken = copy_json(text);
   emit(Kind::kArguments, std::string_view(json_).substr(sent));
   if (!copier_.done()) return taken > 0 ? Step(taken) : std::nullopt;
-  if (!api::try_parse_json(json_)) ++failures_;
+  if (!try_parse_json(json_, json_depth_)) ++failures_;
   state_ = State::kAfterArguments;
   return taken;
 }
@@ -205,10 +205,10 @@ size_t ReplyParser::copy_json(std::string_view text) {
 }
 
 bool ReplyParser::call_from_object() {
-  const std::optional<boost::json::value> call = api::try_parse_json(json_);
+  const std::optional<boost::json::value> call = try_parse_json(json_, json_depth_ + 1);
   const boost::json::value* name = call ? call->as_object().if_contains("name") : nullptr;
   if (name == nullptr || !name->is_string() || !tools_->find(name->get_string())) return false;
-  const std::optional<std::string> arguments = arguments_of(call->get_object());
+  const std::optional<std::string> arguments = arguments_of(call->get_object(), json_depth_);
   if (arguments && begin_call(name->get_string())) {
     emit(Kind::kArguments, *arguments);
     state_ = State::kAfterCall;

@@ -95,6 +95,7 @@ class ReplyParser {
   ReplyFormat format_;
   bool allows_parallel_calls_;
   bool answers_in_json_;
+  int json_depth_;
   const ToolCatalog* tools_;
 
   State state_ = State::kStart;

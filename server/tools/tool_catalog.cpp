@@ -65,7 +65,7 @@ class TypeFinder {
     const json::value* reference = keyword_of(schema, "$ref");
     if (reference == nullptr || !reference->is_string()) return nullptr;
     const std::string_view pointer = reference->get_string();
-    json::error_code error;
+    boost::system::error_code error;
     return pointer.starts_with('#') ? root_.find_pointer(pointer.substr(1), error) : nullptr;
   }
 

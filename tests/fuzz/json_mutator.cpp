@@ -39,7 +39,7 @@ void JsonMutator::collect(std::string_view key, const json::value& value) {
 
 std::optional<std::string> JsonMutator::mutate(std::string_view text, unsigned seed) const {
   static const json::array odd_values = json::parse(kOddValues).as_array();
-  json::error_code error;
+  boost::system::error_code error;
   json::value root = json::parse(text, error);
   if (error) return std::nullopt;
   std::vector<json::value*> nodes;

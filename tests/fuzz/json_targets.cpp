@@ -40,10 +40,10 @@ std::optional<std::string> walk(const ReplyRules& rules, const ReplyFormat& form
 
 // As a reply's schema, and as a tool's.
 void follow_schema(std::string_view text) {
-  const std::optional<boost::json::value> schema = api::try_parse_json(text);
+  const std::optional<boost::json::value> schema = try_parse_json(text, RequestLimits().json_depth);
   if (!schema) return;
   const std::optional<std::string> reply = walk({.schema = schema}, {}, {}, text.size());
-  TERND_CHECK(!reply || api::try_parse_json(*reply));
+  TERND_CHECK(!reply || try_parse_json(*reply, RequestLimits().json_depth));
   const boost::json::object function{{"name", "f"}, {"parameters", *schema}};
   boost::json::array tools;
   tools.emplace_back(boost::json::object{{"type", "function"}, {"function", function}});

@@ -91,9 +91,9 @@ class MessageEncoder final : public BlockEncoder {
       events = delta("signature_delta", "signature", kSignature);
     } else if (kind_ == Kind::kText) {
       block_["text"] = text_;
-    } else if (!is_cut || try_parse_json(text_)) {
+    } else if (!is_cut || try_parse_json(text_, json_depth())) {
       const json::value arguments = json::string(text_);
-      block_["input"] = parse_past_arguments(Field(arguments));
+      block_["input"] = parse_past_arguments(Field(arguments, json_depth()));
     }
     events += named_event("content_block_stop", {{"index", content_.size()}});
     content_.emplace_back(std::exchange(block_, {}));

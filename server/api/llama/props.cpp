@@ -37,6 +37,7 @@ json::object props_json(const ServedModel& model) {
           {"chat_template", to_valid_utf8(model.template_source)},
           {"bos_token", spelling(model.tokenizer.bos())},
           {"eos_token", spelling(model.tokenizer.eos())},
+          {"same_bits", model.same_bits},
           {"build_info", version_line()}};
 }
 

@@ -31,7 +31,7 @@ int parse_max_tokens(const Field& body, int fallback, int min) {
 }
 
 RawPrompt parse_prompt(const Field& field, int vocabulary) {
-  if (!field.value().is_string() && !field.is_array()) {
+  if (!Field(field.value()).is_string() && !field.is_array()) {
     field.reject("must be a string or an array of token ids");
   }
   if (field.is_string() ? field.string().empty() : field.size() == 0) {
@@ -66,7 +66,7 @@ void check_bias_total(const Field& body, const CompletionRequest& request, size_
 std::vector<std::string> parse_stops(const Field& field) {
   std::vector<std::string> stops;
   const auto add = [&](const boost::json::value& stop) {
-    if (!stop.is_string()) field.reject("must be a string or an array of strings");
+    if (!Field(stop).is_string()) field.reject("must be a string or an array of strings");
     if (stops.size() == kMaxStops || stop.get_string().size() > kMaxStopBytes) {
       field.reject(fmt::format("may have up to {} strings of {} bytes", kMaxStops, kMaxStopBytes));
     }
@@ -88,7 +88,7 @@ CompletionRequest parse_shared_fields(const Field& body, const RequestDefaults& 
   if (salt.string_or("").size() > kMaxSaltBytes) {
     salt.reject(fmt::format("may have up to {} bytes", kMaxSaltBytes));
   }
-  CompletionRequest request;
+  CompletionRequest request{.rules = {.json_depth = body.json_depth()}};
   request.choices = body["n"].integer_or(1, 1, kMaxChoices);
   if (body["best_of"].limit_or(1, 1) > request.choices) {
     body["best_of"].reject_unsupported("choices are not ranked, so it may not exceed 'n'");

@@ -49,19 +49,20 @@ std::string CustomInput::read_text() {
   if (rest.starts_with('"')) stage_ = Stage::kDone;
   const std::string_view escaped = unread.substr(0, unread.size() - rest.size());
   read_ += escaped.size();
-  const auto text = try_parse_json(fmt::format("\"{}\"", escaped));
+  const auto text = try_parse_json(fmt::format("\"{}\"", escaped), /*max_depth=*/1);
   return std::string(text ? std::string_view(text->get_string()) : escaped);
 }
 
-std::string CustomInput::finish(bool is_cut) {
+std::string CustomInput::finish(bool is_cut, int json_depth) {
   if (stage_ != Stage::kOtherForm || is_cut) return {};
-  const auto parsed = try_parse_json(arguments_);
+  const auto parsed = try_parse_json(arguments_, json_depth);
   const boost::json::object* members = parsed ? parsed->if_object() : nullptr;
   if (members == nullptr) return arguments_;
   if (members->empty()) return {};
   const boost::json::value* input =
       members->size() == 1 ? &members->begin()->value() : members->if_contains(kInputParameter);
-  return input != nullptr && input->is_string() ? std::string(input->get_string()) : arguments_;
+  return input != nullptr && Field(*input).is_string() ? std::string(input->get_string())
+                                                       : arguments_;
 }
 
 }  // namespace ternd::api::responses

@@ -14,7 +14,7 @@ class CustomInput {
   std::string push(std::string_view part);
 
   // The rest. If the model did not keep to the one parameter, its text is still passed on.
-  std::string finish(bool is_cut);
+  std::string finish(bool is_cut, int json_depth);
 
  private:
   enum class Stage { kKey, kText, kDone, kOtherForm };

@@ -107,7 +107,8 @@ class ResponseEncoder final : public BlockEncoder {
   }
 
   std::string close_block(bool is_cut) override {
-    std::string events = form_ == &kCustomItem ? delta(custom_input_.finish(is_cut)) : "";
+    std::string events =
+        form_ == &kCustomItem ? delta(custom_input_.finish(is_cut, json_depth())) : "";
     events += text_event(form_->events, "done", {{form_->key, text_}});
     if (form_->has_content()) {
       events += text_event("content_part", "done", {{"part", part()}});

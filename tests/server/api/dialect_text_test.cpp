@@ -23,7 +23,7 @@ std::string custom_input(std::string_view arguments, bool is_cut = false) {
     responses::CustomInput input;
     std::string text = input.push(first);
     text += input.push(second);
-    return text + input.finish(is_cut);
+    return text + input.finish(is_cut, /*json_depth=*/8);
   });
 }
 

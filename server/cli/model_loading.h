@@ -1,0 +1,17 @@
+#pragma once
+
+#include "engine/gguf/file.h"
+#include "engine/model/loader.h"
+#include "server/config/config.h"
+
+namespace ternd {
+
+// Loads the weights as the settings ask, with a progress bar, and with `memory` in place of theirs.
+LoadedModel load_with_memory(const gguf::File& file, const Config& config,
+                             const MemoryOptions& memory);
+
+// Loads the weights as the settings ask, with a progress bar, but for one job: there is no RAM
+// tier.
+LoadedModel load_weights(const gguf::File& file, const Config& config);
+
+}  // namespace ternd
