@@ -6,6 +6,7 @@
 
 #include <chrono>
 #include <climits>
+#include <utility>
 
 namespace ternd::cpu {
 namespace {
@@ -85,6 +86,10 @@ void ThreadPool::run(int tasks, const void* body, Call call) {
   for (uint32_t inside = joined_.value -= kOpen; inside != 0; inside = joined_.value) {
     joined_.wait_while(inside);
   }
+  if (has_failed_) {
+    has_failed_ = false;
+    std::rethrow_exception(std::exchange(failure_, nullptr));
+  }
 }
 
 void ThreadPool::work(int thread) {
@@ -107,13 +112,22 @@ bool ThreadPool::try_join() {
 }
 
 void ThreadPool::take_tasks(int thread) {
-  for (int i = 0; i < threads(); ++i) {
-    Share& share = shares_[(thread + i) % threads()];
-    while (share.next.load(std::memory_order_relaxed) < share.end) {
-      const int task = share.next.fetch_add(1, std::memory_order_relaxed);
-      if (task < share.end) call_(body_, task, thread);
+  try {
+    for (int i = 0; i < threads(); ++i) {
+      Share& share = shares_[(thread + i) % threads()];
+      while (share.next.load(std::memory_order_relaxed) < share.end) {
+        const int task = share.next.fetch_add(1, std::memory_order_relaxed);
+        if (task < share.end) call_(body_, task, thread);
+      }
     }
+  } catch (...) {
+    if (!has_failed_.exchange(true)) failure_ = std::current_exception();
+    abandon_loop();
   }
+}
+
+void ThreadPool::abandon_loop() {
+  for (Share& share : shares_) share.next.store(share.end, std::memory_order_relaxed);
 }
 
 }  // namespace ternd::cpu

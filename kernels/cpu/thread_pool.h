@@ -2,6 +2,7 @@
 
 #include <atomic>
 #include <cstdint>
+#include <exception>
 #include <thread>
 #include <vector>
 
@@ -22,6 +23,9 @@ class ThreadPool {
 
   // Calls body(task, thread) for each task in [0, tasks). Each thread takes a contiguous share in
   // order, which keeps its reads one stream, and then helps with the others' shares.
+  //
+  // If a task throws, some others may be left out. The first exception is thrown from here, once no
+  // task is running.
   template <typename Body>
   void for_each(int tasks, const Body& body) {
     run(tasks, &body, [](const void* erased, int task, int thread) {
@@ -55,6 +59,7 @@ class ThreadPool {
   void work(int thread);
   bool try_join();
   void take_tasks(int thread);
+  void abandon_loop();
   void stop();
 
   Signal loops_;   // how many have begun
@@ -62,6 +67,8 @@ class ThreadPool {
   const void* body_ = nullptr;
   Call call_ = nullptr;
   std::atomic<bool> stopping_ = false;
+  std::atomic<bool> has_failed_ = false;
+  std::exception_ptr failure_;  // written by the thread that sets `has_failed_`
   std::vector<Share> shares_;
   std::vector<std::thread> workers_;
 };

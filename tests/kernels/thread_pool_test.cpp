@@ -5,6 +5,7 @@
 
 #include <chrono>
 #include <latch>
+#include <stdexcept>
 
 namespace ternd::cpu {
 namespace {
@@ -33,6 +34,31 @@ TEST(ThreadPool, WakesEverySleepingWorker) {
       all_inside.arrive_and_wait();
     });
     EXPECT_THAT(threads, testing::UnorderedElementsAre(0, 1, 2, 3));
+  }
+}
+
+// Each thread holds one task. That of `guilty` throws, or all of them if it is none.
+void fail_on_thread(ThreadPool& pool, int guilty, std::atomic<int>& finished) {
+  std::latch all_inside(pool.threads());
+  pool.for_each(pool.threads(), [&](int /*task*/, int thread) {
+    all_inside.arrive_and_wait();
+    if (thread == guilty || guilty < 0) throw std::length_error("a task failed");
+    std::this_thread::sleep_for(std::chrono::milliseconds(20));
+    ++finished;
+  });
+}
+
+TEST(ThreadPool, GivesTheCallerATasksExceptionOnceTheOthersHaveEnded) {
+  constexpr int kThreads = 3;
+  ThreadPool pool(kThreads);
+  for (const int guilty : {0, 2, -1}) {
+    std::atomic<int> finished = 0;
+    EXPECT_THROW(fail_on_thread(pool, guilty, finished), std::length_error);
+    EXPECT_EQ(finished, guilty < 0 ? 0 : kThreads - 1);
+
+    std::vector<int> calls(100);
+    pool.for_each(100, [&](int task, int /*thread*/) { ++calls[task]; });
+    EXPECT_THAT(calls, testing::Each(1));
   }
 }
 
