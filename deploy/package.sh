@@ -5,23 +5,46 @@ source "$(dirname "$(readlink -f "$0")")/build.sh"
 
 usage() {
   cat <<EOF
-Usage: deploy/package.sh [--cuda]
+Usage: deploy/package.sh [--cuda | --portable GPU...]
 
 Installs missing packages, builds ternd, and makes a .deb for this distribution in build/packages.
---cuda builds for every supported NVIDIA GPU too, and needs NVIDIA's toolkit.
+  --cuda              builds for every supported NVIDIA GPU too
+  --portable GPU...   makes a tarball instead, which needs nothing installed but NVIDIA's driver.
+                      A GPU is a compute capability: 86 for an RTX 3090, 89 for a 4090, 120 for a 5090
+Both need NVIDIA's toolkit.
 EOF
 }
 
-case $* in
-  "") preset=release folder=build has_cuda=OFF ;;
-  --cuda) preset=cuda folder=build/cuda has_cuda=ON ;;
-  -h | --help) usage && exit ;;
-  *) die "the only flag is --cuda" ;;
-esac
+# make_deb PRESET FOLDER HAS_CUDA
+make_deb() {
+  install_packages dpkg-dev file git
+  # The quickstart may have set build/ up for one card.
+  build "$1" ternd -DTERND_CUDA="$3"
+  cpack --config "$2/CPackConfig.cmake" -B build/packages
+  rm -r build/packages/_CPack_Packages
+}
+
+make_tarball() {
+  local gpu gpus targets=()
+  IFS=' ,;' read -ra gpus <<<"$*"
+  ((${#gpus[@]} > 0)) || die "--portable needs the GPUs to build for, such as 86 for an RTX 3090"
+  for gpu in "${gpus[@]}"; do
+    [[ ${gpu//./} =~ ^(sm_?)?([1-9][0-9]{1,2})$ ]] ||
+      die "'$gpu' is no compute capability, such as 86; see --help"
+    ((BASH_REMATCH[2] >= 75)) || die "$gpu is older than the RTX 20 series (75)"
+    targets+=("${BASH_REMATCH[2]}")
+  done
+  use_cuda "${targets[@]}" || die "no nvcc here can build for ${targets[*]/#/sm_}; name one in \$CUDACXX"
+  install_packages git
+  build release ternd "${cuda_flags[@]}"
+  deploy/portable/bundle.sh build/ternd build/packages
+}
 
 cd "$root"
-install_packages dpkg-dev file git
-# The quickstart may have set build/ up for one card.
-build "$preset" ternd -DTERND_CUDA="$has_cuda"
-cpack --config "$folder/CPackConfig.cmake" -B build/packages
-rm -r build/packages/_CPack_Packages
+case $* in
+  "") make_deb release build OFF ;;
+  --cuda) make_deb cuda build/cuda ON ;;
+  --portable | "--portable "*) make_tarball "${@:2}" ;;
+  -h | --help) usage ;;
+  *) die "it takes --cuda or --portable; see --help" ;;
+esac

@@ -11,9 +11,10 @@ Tries ternd on a bare Debian 12 system, as a new user would. It needs root, debo
 
   bootstrap    Make the system in FOLDER/bare, unless it is there
   deb FILE     In a fresh copy of it: install that package, get an answer, upgrade and purge
+  tarball FILE In a fresh copy: unpack that portable tarball, install nothing, and get an answer
   clone        In a fresh copy: clone this checkout's HEAD, run the quickstart and get an answer
   tests        In that copy: update the clone, run tests/run.sh, and check what it skipped
-  all FILE     All four
+  all FILE     All but tarball
 
 The mirror, proxies and certificates are this machine's; \$MIRROR names another mirror. \$MODEL, an
 hf: name, replaces the default model. The logs are left in FOLDER.
@@ -152,6 +153,19 @@ try_package() {
   say "the package passed"
 }
 
+try_tarball() {
+  use_fresh_copy tarball
+  cp "$1" "$system/tmp/ternd.tar.gz"
+  "${inside[@]}" tar --extract --file /tmp/ternd.tar.gz --directory /opt --strip-components 1
+  "${inside[@]}" /opt/ternd --version
+  # A private authority, such as a proxy's, is not among the tarball's.
+  find /usr/local/share/ca-certificates -name '*.crt' -exec awk 1 {} + \
+    >>"$system/opt/lib/ca-certificates.crt"
+  MODEL=${MODEL:-hf:HuggingFaceTB/SmolLM2-135M-Instruct} expect_answer \
+    HOME=/tmp setpriv --reuid=nobody --regid=nogroup --clear-groups /opt/ternd serve
+  say "the tarball passed"
+}
+
 publish_head() {
   git init --quiet --bare --initial-branch=main "$system/srv/ternd.git"
   git -C "$root" push --quiet --force "$system/srv/ternd.git" HEAD:refs/heads/main
@@ -196,7 +210,7 @@ run_tests() {
 [[ ${1:-} != -h && ${1:-} != --help ]] || { usage && exit; }
 case $#:${2:-} in
   2:bootstrap | 2:clone | 2:tests) ;;
-  3:deb | 3:all) [[ -f $3 ]] || die "there is no file $3" ;;
+  3:deb | 3:tarball | 3:all) [[ -f $3 ]] || die "there is no file $3" ;;
   *) usage >&2 && exit 1 ;;
 esac
 ((EUID == 0)) || die "it needs root"
@@ -211,6 +225,7 @@ mkdir -p "$folder" && touch "$folder/.bare_root"
 case $2 in
   bootstrap) bootstrap ;;
   deb) try_package "$3" ;;
+  tarball) try_tarball "$3" ;;
   clone) try_clone ;;
   tests) run_tests ;;
   all)

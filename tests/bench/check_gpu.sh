@@ -1,24 +1,71 @@
 #!/usr/bin/env bash
-# Checks every kernel on the GPU, and then measures it on the real models' shapes. It needs no model.
-# Usage: tests/bench/check_gpu.sh [TERND [FLAG...]], such as build/cuda/ternd --device cuda:1
-set -euo pipefail
+# Checks every kernel on the GPU, tunes it, and measures it on the real models' shapes, in under
+# eight minutes. It needs no model, and writes all that it prints to one report.
+# Usage: check_gpu.sh [TERND] [FLAG...], such as build/cuda/ternd --device cuda:1
+# $REPORT names the report, and $TOTAL_SECONDS gives a slow card more time.
+set -uo pipefail
 
-ternd=${1:-build/ternd}
-flags=(--device cuda "${@:2}")
+ternd=$(dirname "$(readlink -f "$0")")/ternd # as in the portable tarball
+[[ -x $ternd ]] || ternd=build/ternd
+if [[ ${1:--} != -* ]]; then
+  ternd=$1
+  shift
+fi
+flags=(--device cuda "$@")
+report=${REPORT:-ternd-gpu-report.txt}
+total_seconds=${TOTAL_SECONDS:-465}
+PATH=$PATH:/usr/lib/wsl/lib
 
-# A shape that does not fit the card says so, and the others are still measured.
-status=0
-measure() {
-  echo
-  "$ternd" bench -ngl all -n 128 "$@" "${flags[@]}" || status=1
+# part PERCENT NAME COMMAND...
+# Each part has its share of the time, and whatever the earlier ones have left.
+part() {
+  local name=$2 started=$SECONDS limit outcome
+  percent=$((percent + $1))
+  limit=$((total_seconds * percent / 100 - started))
+  ((limit > 0)) || limit=1
+  printf '\n==> %s\n$ %s\n' "$name" "${*:3}"
+  timeout --foreground --kill-after 3 "$limit" "${@:3}" </dev/null
+  case $? in
+    0) outcome=passed ;;
+    124) outcome="timed out" ;;
+    *) outcome="failed ($?)" ;;
+  esac
+  [[ $outcome == passed ]] || status=1
+  summary+=("$(printf '%-14s%4d s  %s' "$outcome" $((SECONDS - started)) "$name")")
 }
 
-"$ternd" --version
-"$ternd" selftest "${flags[@]}"
-measure --synthetic bonsai2-27b:pq2_0 -p 2048 -np 16
-for cache in f16 turbo3; do
-  measure --synthetic bonsai2-27b:pq2_0 -p 0 -np 1 -d 32768 --kv-cache-type "$cache"
-done
-measure --synthetic qwen36-35b-a3b:q4_k_m -p 2048 -np 16 --kv-cache-type turbo3
-measure --synthetic qwen36-35b-a3b:q4_k_m -p 0 -np 1 -d 32768 --kv-cache-type turbo3
+# measure PERCENT NAME SHAPE FLAG...
+measure() { part "$1" "$2" "$ternd" bench --synthetic "$3" -ngl all -n 128 "${@:4}" "${flags[@]}"; }
+
+check_everything() {
+  local bonsai=bonsai2-27b:pq2_0 qwen=qwen36-35b-a3b:q4_k_m turbo=(--kv-cache-type turbo3)
+  local deep=(-p 0 -np 1 -d 32768) percent=0 status=0 summary=()
+  date -u
+  uname -srm
+  grep -m 1 'model name' /proc/cpuinfo
+  grep MemTotal /proc/meminfo
+  part 2 "The driver" nvidia-smi --format=csv --query-gpu=name,driver_version,compute_cap,memory.total,memory.used,power.limit,clocks.max.sm,clocks.max.memory
+  part 1 "The build" "$ternd" --version
+  part 19 "The selftest" "$ternd" selftest "${flags[@]}"
+
+  part 10 "Bonsai 2: tuning" "$ternd" tune --synthetic "$bonsai" --seconds 20 "${flags[@]}"
+  measure 10 "Bonsai 2: speed" "$bonsai" -p 2048 -np 16
+  measure 6 "Bonsai 2: profile" "$bonsai" -p 512 -np 1 --profile
+  measure 6 "Bonsai 2: speed at depth, f16" "$bonsai" "${deep[@]}" --kv-cache-type f16
+  measure 6 "Bonsai 2: speed at depth, turbo3" "$bonsai" "${deep[@]}" "${turbo[@]}"
+
+  part 12 "Qwen3.6: tuning" "$ternd" tune --synthetic "$qwen" --seconds 20 "${flags[@]}"
+  measure 12 "Qwen3.6: speed" "$qwen" -p 2048 -np 16 "${turbo[@]}"
+  measure 8 "Qwen3.6: profile" "$qwen" -p 512 -np 1 "${turbo[@]}" --profile
+  measure 8 "Qwen3.6: speed at depth, turbo3" "$qwen" "${deep[@]}" "${turbo[@]}"
+
+  printf '\n==> Summary\n'
+  printf '%s\n' "${summary[@]}"
+  return "$status"
+}
+
+: >"$report" || exit
+check_everything 2>&1 | tee "$report"
+status=$?
+echo "The report is in $report"
 exit "$status"
