@@ -48,14 +48,30 @@ install_packages() {
     --no-install-recommends -o DPkg::Lock::Timeout=300 "${missing[@]}" >&2
 }
 
+# The memory limit, in bytes, of this process's cgroup and of each above it, under either version.
+memory_limits() {
+  local controllers path file
+  while IFS=: read -r _ controllers path; do
+    case ,$controllers, in
+      ,,) file=memory.max ;;
+      *,memory,*) file=memory.limit_in_bytes ;;
+      *) continue ;;
+    esac
+    while :; do
+      grep -shx '[0-9]\+' "/sys/fs/cgroup/$controllers$path/$file" || true
+      [[ $path == */* ]] || break
+      path=${path%/*}
+    done
+  done </proc/$$/cgroup
+}
+
 # One job for each core, while each can have the 1.5 GiB that the largest files take to compile.
 job_count() {
   local kibibytes limit jobs cores
   kibibytes=$(awk '/^MemAvailable:/ {print $2}' /proc/meminfo)
-  limit=$(cat /sys/fs/cgroup/memory.max 2>/dev/null || true)
-  if [[ $limit =~ ^[0-9]+$ ]] && ((limit / 1024 < kibibytes)); then
-    kibibytes=$((limit / 1024))
-  fi
+  for limit in $(memory_limits); do
+    ((limit / 1024 >= kibibytes)) || kibibytes=$((limit / 1024))
+  done
   jobs=$((kibibytes / (1536 * 1024)))
   cores=$(nproc)
   echo "${CMAKE_BUILD_PARALLEL_LEVEL:-$((jobs < 1 ? 1 : jobs > cores ? cores : jobs))}"

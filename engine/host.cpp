@@ -35,15 +35,54 @@ std::optional<int64_t> read_field(const fs::path& path, std::string_view name) {
   return std::nullopt;
 }
 
-// This process's cgroup (version 2) and those above it: any of them may set a limit.
-std::vector<fs::path> cgroup_folders() {
-  std::vector<fs::path> folders{"/sys/fs/cgroup"};
+bool lists(const std::string& controllers, const std::string& controller) {
+  return (',' + controllers + ',').find(',' + controller + ',') != std::string::npos;
+}
+
+// This process's cgroups and those above them: any of them may set a limit. Version 2 has one tree,
+// and version 1 a tree for each controller. In a container the tree's top is the container's own
+// cgroup, and the folders below it may not exist.
+std::vector<fs::path> cgroup_folders(const std::string& controller) {
+  const fs::path top = "/sys/fs/cgroup";
+  std::vector<fs::path> folders{top};
   std::ifstream file("/proc/self/cgroup");
-  for (std::string line; std::getline(file, line);) {
-    if (!line.starts_with("0::/")) continue;
-    for (const fs::path& part : fs::path(line.substr(4))) folders.push_back(folders.back() / part);
+  std::string id;
+  std::string controllers;
+  std::string path;
+  while (std::getline(file, id, ':') && std::getline(file, controllers, ':') &&
+         std::getline(file, path)) {
+    if (!controllers.empty() && !lists(controllers, controller)) continue;
+    folders.push_back(controllers.empty() ? top : top / controller);
+    for (const fs::path& part : fs::path(path).relative_path()) {
+      folders.push_back(folders.back() / part);
+    }
   }
   return folders;
+}
+
+// Version 1 gives a huge number for no limit. Its statistics also have the limits that are set
+// above a container's top.
+std::optional<int64_t> memory_limit(const fs::path& folder) {
+  if (const auto limit = read_number(folder / "memory.max")) return limit;
+  if (const auto limit = read_field(folder / "memory.stat", "hierarchical_memory_limit")) {
+    return limit;
+  }
+  return read_number(folder / "memory.limit_in_bytes");
+}
+
+// Cached file pages count against the limit too, but give way.
+int64_t memory_in_use(const fs::path& folder) {
+  const fs::path statistics = folder / "memory.stat";
+  return read_field(statistics, "anon").value_or(read_field(statistics, "total_rss").value_or(0));
+}
+
+// Version 2 writes "max" for no quota, and version 1 writes -1.
+std::optional<int64_t> core_quota(const fs::path& folder) {
+  int64_t quota = read_number(folder / "cpu.cfs_quota_us").value_or(0);
+  int64_t period = read_number(folder / "cpu.cfs_period_us").value_or(0);
+  std::ifstream(folder / "cpu.max") >> quota >> period;
+  if (quota <= 0 || period <= 0) return std::nullopt;
+  return quota / period;
 }
 
 int physical_cores() {
@@ -67,12 +106,9 @@ int64_t available_memory_bytes() {
   const auto kibibytes = read_field("/proc/meminfo", "MemAvailable:");
   int64_t available =
       kibibytes ? *kibibytes * 1024 : sysconf(_SC_AVPHYS_PAGES) * sysconf(_SC_PAGESIZE);
-  for (const fs::path& folder : cgroup_folders()) {
-    const auto limit = read_number(folder / "memory.max");
-    if (!limit) continue;
-    // Cached file pages count as in use, but give way.
-    const int64_t in_use = read_field(folder / "memory.stat", "anon").value_or(0);
-    available = std::min(available, *limit - in_use);
+  for (const fs::path& folder : cgroup_folders("memory")) {
+    const auto limit = memory_limit(folder);
+    if (limit) available = std::min(available, *limit - memory_in_use(folder));
   }
   return std::max<int64_t>(available, 0);
 }
@@ -80,20 +116,16 @@ int64_t available_memory_bytes() {
 int64_t total_memory_bytes() {
   const auto kibibytes = read_field("/proc/meminfo", "MemTotal:");
   int64_t total = kibibytes ? *kibibytes * 1024 : sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE);
-  for (const fs::path& folder : cgroup_folders()) {
-    total = std::min(total, read_number(folder / "memory.max").value_or(total));
+  for (const fs::path& folder : cgroup_folders("memory")) {
+    total = std::min(total, memory_limit(folder).value_or(total));
   }
   return total;
 }
 
 int usable_cores() {
   int64_t cores = physical_cores();
-  for (const fs::path& folder : cgroup_folders()) {
-    int64_t quota = 0;
-    int64_t period = 0;
-    if (std::ifstream(folder / "cpu.max") >> quota >> period && period > 0) {
-      cores = std::min(cores, quota / period);
-    }
+  for (const fs::path& folder : cgroup_folders("cpu")) {
+    cores = std::min(cores, core_quota(folder).value_or(cores));
   }
   return static_cast<int>(std::max<int64_t>(cores, 1));
 }
