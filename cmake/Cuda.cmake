@@ -8,6 +8,7 @@ if(DEFINED ENV{CUDACXX})
   set(CMAKE_CUDA_COMPILER $ENV{CUDACXX} CACHE FILEPATH "")
 endif()
 find_program(CMAKE_CUDA_COMPILER nvcc PATHS /usr/local/cuda/bin REQUIRED)
+include(${CMAKE_CURRENT_LIST_DIR}/CudaHostCompiler.cmake)
 set(CMAKE_CUDA_COMPILER_LAUNCHER ${CMAKE_CXX_COMPILER_LAUNCHER})
 set(CMAKE_CUDA_ARCHITECTURES 75)  # for CMake's own test of the compiler
 enable_language(CUDA)

@@ -1,6 +1,9 @@
 """The program on a machine with no NVIDIA driver, and the build on one with no toolkit."""
 
 import ctypes
+import os
+import re
+import shutil
 import subprocess
 
 import pytest
@@ -41,6 +44,37 @@ def test_a_cuda_build_needs_no_library_of_nvidias_to_run_on_the_cpu(tiny_model):
         pytest.skip("this build has no CUDA")
     assert "libcuda" not in subprocess.check_output(["ldd", PROGRAM], text=True)
     assert succeed("run", "-m", tiny_model, "-p", "a", "-n", 4, "--device", "cpu")
+
+
+@pytest.fixture
+def too_new_gcc(tmp_path):
+    """An environment whose gcc, which nvcc calls by default, claims to be of version 99."""
+    if not shutil.which("nvcc"):
+        pytest.skip("there is no nvcc")
+    (tmp_path / "bin").mkdir()
+    (tmp_path / "bin/gcc").write_text(
+        f'#!/bin/sh\nexec {shutil.which("gcc")} -U__GNUC__ -D__GNUC__=99 "$@"\n'
+    )
+    (tmp_path / "bin/gcc").chmod(0o755)
+    environment = clean_environment({"PATH": f"{tmp_path}/bin:{os.environ['PATH']}"})
+    environment.pop("CUDAHOSTCXX", None)
+    return environment
+
+
+def test_nvcc_gets_a_compiler_that_it_takes(too_new_gcc, tmp_path):
+    command = ["cmake", "-S", REPOSITORY / "kernels", "-B", tmp_path / "build", "-G", "Ninja"]
+    subprocess.run([*command, "-DTERND_CUDA_TARGETS=86"], check=True, env=too_new_gcc)
+    commands = (tmp_path / "build/compile_commands.json").read_text()
+    assert re.search(r"nvcc .*-ccbin=\S+/g\+\+-1\d ", commands)
+
+
+def test_the_build_names_the_compiler_to_install(too_new_gcc, tmp_path):
+    # It finds no other program outside that root.
+    flags = [f"-DCMAKE_FIND_ROOT_PATH={tmp_path}", "-DCMAKE_FIND_ROOT_PATH_MODE_PROGRAM=ONLY"]
+    script = REPOSITORY / "cmake/CudaHostCompiler.cmake"
+    command = ["cmake", "-DCMAKE_CUDA_COMPILER=nvcc", *flags, "-P", script]
+    result = subprocess.run(command, env=too_new_gcc, capture_output=True, text=True)
+    assert result.returncode == 1 and re.search(r"apt-get install g\+\+-1\d\n", result.stderr)
 
 
 @pytest.mark.full
