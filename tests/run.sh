@@ -4,6 +4,7 @@ set -euo pipefail
 source "$(dirname "$(readlink -f "$0")")/../deploy/build.sh"
 
 venv=$root/build/venv
+skipped=()
 
 usage() {
   cat <<EOF
@@ -16,7 +17,8 @@ Installs what the tests need, and runs stages: by default the first three, and w
   slow              real models and other programs' clients
   instruction-sets  the CPU kernels that this processor cannot run
   emulator          every CUDA check: in three orders, under the race checker, and as sm_75
-  gpu-targets       compiles for every supported GPU, and checks the machine code
+  gpu-targets       compiles for every supported GPU, and checks the machine code; with nvcc 12 too
+  newest-boost      compiles, with no linking, against the newest Boost
   asan, tsan        the tests of release under the sanitizers, less repetitions
 EOF
 }
@@ -38,18 +40,34 @@ provide_aider() {
   export AIDER=$root/build/aider/bin/aider
 }
 
-# The tests that compare with llama.cpp itself skip if there is none.
-provide_llama_cpp() {
-  local prefix=$root/build/llama.cpp
-  [[ -z ${LLAMA_CPP_BIN:-} ]] && command -v micromamba >/dev/null || return 0
-  if [[ ! -x $prefix/bin/llama-server ]]; then
-    say "installing llama.cpp into build/llama.cpp"
-    if ! micromamba create --quiet --yes --prefix "$prefix" -c conda-forge llama.cpp; then
-      say "llama.cpp could not be installed, so the tests that need it will skip"
-      return
-    fi
+# provide_conda FOLDER PACKAGE...
+# Installs conda-forge's packages into build/FOLDER, unless they are there. Says why if it cannot.
+provide_conda() {
+  local prefix=$root/build/$1
+  [[ ! -e $prefix/installed ]] || return 0
+  if ! command -v micromamba >/dev/null; then
+    say "there is no micromamba to install build/$1 with"
+    return 1
   fi
-  export LLAMA_CPP_BIN=$prefix/bin
+  say "installing ${*:2} into build/$1"
+  rm -rf "$prefix"
+  micromamba create --quiet --yes --prefix "$prefix" -c conda-forge "${@:2}" >&2 &&
+    touch "$prefix/installed"
+}
+
+# skip TEXT: says so now, and again at the end.
+skip() {
+  say "skipped: $1"
+  skipped+=("$1")
+}
+
+provide_llama_cpp() {
+  [[ -z ${LLAMA_CPP_BIN:-} ]] || return 0
+  if provide_conda llama.cpp llama.cpp; then
+    export LLAMA_CPP_BIN=$root/build/llama.cpp/bin
+  else
+    skip "the comparisons with llama.cpp, which is not installed"
+  fi
 }
 
 # unpack_packages FOLDER PACKAGE...
@@ -133,14 +151,41 @@ stage_emulator() {
   done
 }
 
-stage_gpu-targets() {
-  local nvcc
-  if ! nvcc=$(find_nvcc); then
-    say "there is no nvcc, so no machine code is checked"
+# check_older_nvcc VERSION TARGETS
+check_older_nvcc() {
+  local folder=build/cuda-$1
+  if ! provide_conda "nvcc-$1" "cuda-version=$1" cuda-nvcc-impl cuda-cudart-static; then
+    skip "the machine code of nvcc $1, which is not installed"
     return
   fi
-  build cuda ternd_cuda -DCMAKE_CUDA_COMPILER="$nvcc" -DTERND_WERROR=ON
-  run_pytest build/cuda tests/e2e/test_machine_code.py
+  say "building the kernels with nvcc $1"
+  cmake --preset cuda -B "$folder" --log-level=WARNING -DTERND_WERROR=ON -DTERND_CUDA_TARGETS="$2" \
+    -DCMAKE_CUDA_COMPILER="$root/build/nvcc-$1/bin/nvcc" >/dev/null
+  cmake --build "$folder" --target ternd_cuda --parallel "$(job_count)"
+  run_pytest "$folder" tests/e2e/test_machine_code.py
+}
+
+stage_gpu-targets() {
+  local nvcc
+  if nvcc=$(find_nvcc); then
+    build cuda ternd_cuda -DCMAKE_CUDA_COMPILER="$nvcc" -DTERND_WERROR=ON
+    run_pytest build/cuda tests/e2e/test_machine_code.py
+  else
+    skip "the machine code for every GPU, since this system has no nvcc"
+  fi
+  check_older_nvcc 12.4 "86;90"
+  check_older_nvcc 12.8 "86;120"
+}
+
+stage_newest-boost() {
+  # Afresh, or it would stay at whichever version was the newest at first.
+  rm -rf "$root/build/boost"
+  if ! provide_conda boost libboost-headers; then
+    skip "compiling against the newest Boost, which is not installed"
+    return
+  fi
+  build_tests release ternd_commit
+  python3 tests/tools/compile_with_boost.py build build/boost/include --jobs "$(job_count)"
 }
 
 stage_asan() {
@@ -171,7 +216,7 @@ stage_tsan() {
 
 case $* in
   "") stages=(release lint fuzz) ;;
-  --full) stages=(release lint fuzz slow instruction-sets emulator gpu-targets asan tsan) ;;
+  --full) stages=(release lint fuzz slow instruction-sets emulator gpu-targets newest-boost asan tsan) ;;
   -h | --help) usage && exit ;;
   *) stages=("$@") ;;
 esac
@@ -201,4 +246,5 @@ for stage in "${stages[@]}"; do
   "stage_$stage"
   say "stage $stage took $((SECONDS - started)) s"
 done
-say "all passed"
+for part in "${skipped[@]}"; do say "skipped: $part"; done
+say "all passed${skipped[*]:+, but for what was skipped}"
