@@ -1,9 +1,15 @@
 #include "server/cli/model_source.h"
 
+#include <spdlog/spdlog.h>
+
+#include <functional>
+#include <memory>
 #include <optional>
 
+#include "engine/draft/draft_source.h"
 #include "engine/error.h"
 #include "server/cli/progress_bar.h"
+#include "server/config/values.h"
 #include "server/hub/pull.h"
 
 namespace ternd {
@@ -11,27 +17,87 @@ namespace {
 
 namespace fs = std::filesystem;
 
-fs::path fetch_gguf(const std::string& name, const fs::path& cache_dir) {
-  if (!is_hub_name(name)) return name;
-  std::optional<ProgressBar> bar;
-  const auto show = [&](const std::string& task, int64_t done, int64_t total) {
-    if (!bar) bar.emplace(task);
-    bar->update_bytes(done, total);
-    if (done >= total) bar.reset();
-  };
-  return hub::pull(parse_hub_name(name), cache_dir, show);
+// A bar for each task in turn.
+class PullProgress {
+ public:
+  void show(const std::string& task, int64_t done, int64_t total) {
+    if (!bar_ || task != task_) bar_.emplace(task);
+    task_ = task;
+    if (task == hub::kWaitingTask) {
+      bar_->update(static_cast<double>(done) / static_cast<double>(total));
+    } else {
+      bar_->update_bytes(done, total);
+    }
+    if (done >= total) bar_.reset();
+  }
+
+ private:
+  std::optional<ProgressBar> bar_;
+  std::string task_;
+};
+
+// systemd gives up on a service that keeps failing to start, so there the hub is waited for.
+hub::PullOptions pull_options(const Config& config) {
+  const bool is_service = environment_variable("NOTIFY_SOCKET").has_value();
+  return {.cache_dir = config.cache_dir,
+          .progress = std::bind_front(&PullProgress::show, std::make_shared<PullProgress>()),
+          .patience = is_service ? hub::Patience::kEndless : hub::Patience::kLimited};
+}
+
+// A head that nobody named may not keep its model from starting.
+std::optional<fs::path> head_that_came_with(const fs::path& model, const Config& config) {
+  const bool is_wanted =
+      config.draft_kind == DraftKind::kAuto || config.draft_kind == DraftKind::kMtp;
+  if (!is_wanted || !is_hub_name(config.model)) return std::nullopt;
+  auto head = hub::find_pulled_head(parse_hub_name(config.model), config.cache_dir);
+  if (!head) return std::nullopt;
+  const gguf::File target = gguf::File::open(model);
+  const ModelConfig shape = read_model_config(target);
+  if (choose_draft(target, shape, {.kind = DraftKind::kAuto}).file) return std::nullopt;
+  try {
+    const gguf::File file = gguf::File::open_any_types(*head);
+    choose_draft(target, shape, {.kind = DraftKind::kMtp, .file = &file});
+    return head;
+  } catch (const Error& error) {
+    if (config.draft_kind == DraftKind::kMtp) throw;
+    spdlog::warn("the MTP head {} is not used: {}", head->string(), error.what());
+    return std::nullopt;
+  }
 }
 
 }  // namespace
 
 fs::path fetch_model(const Config& config) {
   if (config.model.empty()) fail("no model was named; pass -m FILE or -hf OWNER/REPO");
-  return fetch_gguf(config.model, config.cache_dir);
+  if (!is_hub_name(config.model)) return config.model;
+  return hub::pull(parse_hub_name(config.model), pull_options(config));
 }
 
 std::optional<fs::path> fetch_draft(const Config& config) {
-  if (config.draft_model.empty()) return std::nullopt;
-  return fetch_gguf(config.draft_model, config.cache_dir);
+  if (!is_hub_name(config.draft_model)) return find_draft(config);
+  // A model of random weights has no file.
+  const fs::path model = config.model.empty() ? fs::path() : fetch_model(config);
+  return hub::pull_draft(parse_hub_name(config.draft_model), {model, config.draft_kind},
+                         pull_options(config));
+}
+
+std::optional<fs::path> find_model(const Config& config) {
+  if (config.model.empty()) return std::nullopt;
+  if (!is_hub_name(config.model)) return config.model;
+  return hub::find_pulled(parse_hub_name(config.model), config.cache_dir);
+}
+
+std::optional<fs::path> find_draft(const Config& config) {
+  if (!config.draft_model.empty() && !is_hub_name(config.draft_model)) return config.draft_model;
+  const std::optional<fs::path> model = find_model(config);
+  if (!model) return std::nullopt;
+  if (config.draft_model.empty()) return head_that_came_with(*model, config);
+  return hub::find_pulled_draft(parse_hub_name(config.draft_model), {*model, config.draft_kind},
+                                config.cache_dir);
+}
+
+fs::path fetch_model_or_head(const HubName& name, const Config& config) {
+  return hub::pull_model_or_head(name, pull_options(config));
 }
 
 }  // namespace ternd

@@ -4,6 +4,7 @@
 #include <optional>
 
 #include "server/config/config.h"
+#include "server/hub/hub_name.h"
 
 namespace ternd {
 
@@ -11,7 +12,15 @@ namespace ternd {
 // Throws an Error if they name none.
 std::filesystem::path fetch_model(const Config& config);
 
-// Likewise the draft file, if they name one.
+// Likewise the draft file that they name. If they name none, the MTP head that came with an hf:
+// model, provided that it is wanted and suits the model.
 std::optional<std::filesystem::path> fetch_draft(const Config& config);
+
+// The same two, but they download nothing, and give nothing for a file that is not in the cache.
+std::optional<std::filesystem::path> find_model(const Config& config);
+std::optional<std::filesystem::path> find_draft(const Config& config);
+
+// For `ternd pull`, which also takes a repository that has only MTP heads.
+std::filesystem::path fetch_model_or_head(const HubName& name, const Config& config);
 
 }  // namespace ternd

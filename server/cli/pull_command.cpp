@@ -22,9 +22,7 @@ Command pull_command() {
        .required = true});
   const auto read_config = add_setting_options(command, {Section::kDownload, Section::kLog});
   command.run = [name, read_config] {
-    Config config = read_config();
-    config.model = to_string(*name);
-    std::puts(fetch_model(config).c_str());
+    std::puts(fetch_model_or_head(*name, read_config()).c_str());
   };
   return command;
 }

@@ -6,6 +6,7 @@
 #include <cctype>
 #include <map>
 #include <set>
+#include <tuple>
 
 #include "engine/error.h"
 #include "server/config/values.h"
@@ -25,11 +26,11 @@ struct Model {
 bool is_digit(unsigned char c) { return std::isdigit(c) != 0; }
 
 // In the order of their stems; a whole file comes before the same model in parts.
-std::vector<Model> find_models(std::span<const RemoteFile> listing) {
+std::vector<Model> find_models(std::span<const RemoteFile> listing, FileKind kind) {
   std::map<std::pair<std::string, size_t>, std::vector<RemoteFile>> groups;
   for (const RemoteFile& file : listing) {
     const std::string path = lower_case(file.path);
-    if (!path.ends_with(kExtension) || path.find("mmproj") != std::string::npos) continue;
+    if (!path.ends_with(kExtension) || kind_of_file(path) != kind) continue;
     std::string stem = file.path.substr(0, path.size() - kExtension.size());
     const size_t part_count = take_part_count(stem);
     groups[{stem, part_count}].push_back(file);
@@ -67,16 +68,46 @@ bool has_quant(const Model& model, const std::string& quant) {
   return false;
 }
 
-// The last word with a digit after a Q, F or P, as in IQ4_XS, BF16 and MXFP4; else the whole name.
-std::string quant_label(const Model& model) {
+// It has a digit after a Q, F or P, as in IQ4_XS, BF16 and MXFP4.
+bool is_quant_word(const std::string& word) {
   const auto starts_type = [](char letter, char next) {
     return std::string_view("qfpQFP").find(letter) != std::string::npos && is_digit(next);
   };
-  std::string label = model.stem.substr(model.stem.rfind('/') + 1);
-  for (const std::string& word : words_of(model.stem)) {
-    if (std::ranges::adjacent_find(word, starts_type) != word.end()) label = word;
+  return std::ranges::adjacent_find(word, starts_type) != word.end();
+}
+
+std::string file_name_of(std::string_view path) {
+  return std::string(path.substr(path.rfind('/') + 1));
+}
+
+// The last word that is a quant; else the whole name.
+std::string quant_label(const std::string& stem) {
+  std::string label = file_name_of(stem);
+  for (const std::string& word : words_of(stem)) {
+    if (is_quant_word(word)) label = word;
   }
   return label;
+}
+
+// The words that a head's name shares with its model's: 2 for "mtp-big-9b-Q8_0" and
+// "big-9b-UD-Q4_K_M". Nothing if it has one that the model lacks.
+std::optional<size_t> shared_words(const Model& head, const std::string& model_path) {
+  const auto model_words = words_of(lower_case(model_path));
+  auto words = words_of(lower_case(file_name_of(head.stem)));
+  std::erase(words, "mtp");
+  std::erase(words, lower_case(quant_label(head.stem)));
+  const auto is_shared = [&](const std::string& word) {
+    return std::ranges::count(model_words, word) > 0;
+  };
+  return std::ranges::all_of(words, is_shared) ? std::optional(words.size()) : std::nullopt;
+}
+
+[[noreturn]] void refuse_quants(const HubName& name, const std::vector<std::string>& quants,
+                                const std::vector<Model>& models) {
+  std::set<std::string> labels;
+  for (const Model& model : models) labels.insert(quant_label(model.stem));
+  fail("{} has no {} file; add one of these after a colon: {}", name.repository(),
+       fmt::join(quants, " or "), fmt::join(labels, ", "));
 }
 
 // Whether `other` only adds words to the name of `plain`, as "m-UD-Q8_0" does to "m-Q8_0".
@@ -111,10 +142,7 @@ FileChoice choose_gguf(const HubName& name, const std::vector<Model>& models) {
   for (const std::string& quant : quants) {
     if (const auto model = find_quant(name, models, quant)) return {quant, model->parts};
   }
-  std::set<std::string> labels;
-  for (const Model& model : models) labels.insert(quant_label(model));
-  fail("{} has no {} file; add one of these after a colon: {}", name.repository(),
-       fmt::join(quants, " or "), fmt::join(labels, ", "));
+  refuse_quants(name, quants, models);
 }
 
 bool is_weights(const RemoteFile& file) {
@@ -143,6 +171,14 @@ WeightType conversion_type(const HubName& name) {
 
 FileChoice choose_sources(const HubName& name, std::span<const RemoteFile> listing) {
   if (std::ranges::none_of(listing, is_weights)) {
+    if (const auto heads = find_models(listing, FileKind::kMtpHead); !heads.empty()) {
+      fail("{} has no model, only MTP heads such as {}; -md takes those", name.repository(),
+           heads.front().stem);
+    }
+    if (const auto drafters = find_models(listing, FileKind::kOtherDrafter); !drafters.empty()) {
+      fail("{} has no model, only drafters such as {}, of a kind that is not supported",
+           name.repository(), drafters.front().stem);
+    }
     fail("{} has neither GGUF nor safetensors weights", name.repository());
   }
   for (const std::string_view needed : {"config.json", "tokenizer.json"}) {
@@ -178,11 +214,63 @@ size_t take_part_count(std::string& stem) {
   return std::stoul(suffix.substr(suffix.rfind('-') + 1));
 }
 
+// "MTP" later in a name marks a model that has a head inside it, and "imatrix" beside a quant one
+// that was made with such a matrix.
+FileKind kind_of_file(std::string_view path) {
+  const std::string name = lower_case(file_name_of(path));
+  const auto words = words_of(name);
+  const auto has = [&](const char* word) { return std::ranges::count(words, word) > 0; };
+  if (lower_case(path).find("mmproj") != std::string::npos) return FileKind::kAccessory;
+  if (name.find("imatrix") != std::string::npos && std::ranges::none_of(words, is_quant_word)) {
+    return FileKind::kAccessory;
+  }
+  if (name.starts_with("mtp-")) return FileKind::kMtpHead;
+  if (has("dflash") || has("dflash2") || has("dspark") || has("eagle3")) {
+    return FileKind::kOtherDrafter;
+  }
+  return FileKind::kModel;
+}
+
+bool names_a_file(const HubName& name) {
+  return lower_case(name.quant).ends_with(kExtension) ||
+         kind_of_file(name.quant) != FileKind::kModel;
+}
+
+bool has_model(std::span<const RemoteFile> listing) {
+  return !find_models(listing, FileKind::kModel).empty() ||
+         std::ranges::any_of(listing, is_weights);
+}
+
 FileChoice choose_files(const HubName& name, std::span<const RemoteFile> listing) {
-  const std::vector<Model> models = find_models(listing);
+  std::vector<Model> models = find_models(listing, kind_of_file(name.quant));
+  if (models.empty()) models = find_models(listing, FileKind::kModel);
   FileChoice choice = models.empty() ? choose_sources(name, listing) : choose_gguf(name, models);
   for (const RemoteFile& file : choice.files) check_path(name, file.path);
   return choice;
+}
+
+std::optional<HeadChoice> choose_head(const HubName& name, std::span<const RemoteFile> listing,
+                                      const std::string& model_path) {
+  std::vector<Model> heads = find_models(listing, FileKind::kMtpHead);
+  std::erase_if(heads, [](const Model& head) { return head.parts.size() != head.part_count; });
+  if (heads.empty()) return std::nullopt;
+  const std::string quant = name.quant.empty() ? quant_label(model_path) : name.quant;
+  const auto rank = [&](const Model& head) {
+    return std::tuple(shared_words(head, model_path), has_quant(head, quant),
+                      has_quant(head, "Q8_0"), -total_size(head.parts));
+  };
+  const Model& best = *std::ranges::max_element(heads, {}, rank);
+  for (const RemoteFile& file : best.parts) check_path(name, file.path);
+  return HeadChoice{best.parts, shared_words(best, model_path).has_value()};
+}
+
+void check_quant_is_offered(const HubName& name, std::span<const RemoteFile> listing) {
+  std::vector<Model> files = find_models(listing, FileKind::kModel);
+  std::ranges::move(find_models(listing, FileKind::kMtpHead), std::back_inserter(files));
+  const auto fits = [&](const Model& file) { return has_quant(file, name.quant); };
+  if (!name.quant.empty() && std::ranges::none_of(files, fits)) {
+    refuse_quants(name, {name.quant}, files);
+  }
 }
 
 }  // namespace ternd::hub

@@ -20,8 +20,31 @@ struct FileChoice {
   std::optional<WeightType> convert_to;  // set for the latter
 };
 
-// Throws an Error that lists the choices if the repository has nothing that fits `name`.
+// What a GGUF file holds, as publishers mark it in the file's name.
+enum class FileKind { kModel, kMtpHead, kOtherDrafter, kAccessory };
+FileKind kind_of_file(std::string_view path);
+
+// Whether a file's name, and not a quant, follows the colon.
+bool names_a_file(const HubName& name);
+
+bool has_model(std::span<const RemoteFile> listing);
+
+// A model, unless another file is named. Throws an Error that lists the choices if the repository
+// has nothing that fits `name`.
 FileChoice choose_files(const HubName& name, std::span<const RemoteFile> listing);
+
+struct HeadChoice {
+  std::vector<RemoteFile> files;  // its parts in order
+  bool is_named_after_model = false;
+};
+
+// The MTP head that best suits the GGUF at `model_path`, if the repository has any: one named after
+// it, and then one of the quant in `name` or the model's, then Q8_0, then the smallest.
+std::optional<HeadChoice> choose_head(const HubName& name, std::span<const RemoteFile> listing,
+                                      const std::string& model_path);
+
+// Throws an Error that lists the choices if `name` has a quant that no model or head has.
+void check_quant_is_offered(const HubName& name, std::span<const RemoteFile> listing);
 
 // Takes "-00001-of-00003" off the end of `stem`, and gives the number of parts.
 size_t take_part_count(std::string& stem);

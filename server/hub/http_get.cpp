@@ -2,8 +2,10 @@
 
 #include <curl/curl.h>
 
+#include <algorithm>
 #include <array>
 #include <cctype>
+#include <cstdlib>
 #include <exception>
 #include <memory>
 
@@ -17,6 +19,7 @@ using Clock = std::chrono::steady_clock;
 bool is_transient(CURLcode code) {
   switch (code) {
     case CURLE_COULDNT_RESOLVE_HOST:
+    case CURLE_COULDNT_RESOLVE_PROXY:
     case CURLE_COULDNT_CONNECT:
     case CURLE_SSL_CONNECT_ERROR:
     case CURLE_OPERATION_TIMEDOUT:
@@ -58,7 +61,7 @@ class Transfer {
   GetReply perform() {
     const CURLcode code = curl_easy_perform(curl_.get());
     if (failure_) std::rethrow_exception(failure_);
-    if (code == CURLE_OK || passed_end_) return {status(), header("Link")};
+    if (code == CURLE_OK || passed_end_) return {status(), header("Link"), asked_wait()};
     if (code == CURLE_ABORTED_BY_CALLBACK) {
       throw TransientError(fmt::format("nothing arrived for {} s", request_.stall_limit.count()));
     }
@@ -101,6 +104,20 @@ class Transfer {
     const bool exists =
         curl_easy_header(curl_.get(), name, 0, CURLH_HEADER, -1, &found) == CURLHE_OK;
     return exists ? found->value : "";
+  }
+
+  // From Retry-After, or from huggingface.co's `RateLimit: "api";r=0;t=55`, whose t is the time
+  // until its count starts again. It sends that with every reply.
+  std::chrono::seconds asked_wait() const {
+    constexpr curl_off_t kYear = curl_off_t{365} * 24 * 3600;
+    curl_off_t seconds = 0;
+    curl_easy_getinfo(curl_.get(), CURLINFO_RETRY_AFTER, &seconds);
+    std::string limit = header("RateLimit");
+    std::erase(limit, ' ');
+    if (const size_t at = limit.find(";t="); at != std::string::npos && status() == 429) {
+      seconds = std::max<curl_off_t>(seconds, std::strtoll(&limit[at + 3], nullptr, 10));
+    }
+    return std::chrono::seconds(std::clamp<curl_off_t>(seconds, 0, kYear));
   }
 
   int64_t first_offset() const {

@@ -34,7 +34,8 @@ struct GetRequest {
 
 struct GetReply {
   long status = 0;
-  std::string link;  // the Link header
+  std::string link;             // the Link header
+  std::chrono::seconds wait{};  // that the server asks for before another request, if any
 };
 
 // Follows redirects. Throws an Error if no whole reply arrives.

@@ -5,15 +5,14 @@
 #include <algorithm>
 #include <fstream>
 
-#include "engine/convert/architecture.h"
-#include "engine/convert/convert.h"
 #include "engine/error.h"
+#include "engine/gguf/file.h"
 #include "engine/io/atomic_file.h"
-#include "engine/model/remote_check.h"
 #include "server/config/values.h"
 #include "server/hub/file_choice.h"
 #include "server/hub/local_file.h"
-#include "server/hub/repository.h"
+#include "server/hub/puller.h"
+#include "server/hub/remote_header.h"
 
 namespace ternd::hub {
 namespace {
@@ -25,173 +24,231 @@ fs::path repository_folder(const HubName& name, const fs::path& cache_dir) {
   return cache_dir / "models" / lower_case(name.owner) / lower_case(name.repo);
 }
 
-fs::path ref_path(const fs::path& folder, const std::string& quant) {
-  return folder / "refs" / (quant.empty() ? "@default" : lower_case(quant));
+std::string model_ref(const std::string& quant) {
+  return quant.empty() ? "@default" : lower_case(quant);
 }
 
-std::optional<fs::path> read_ref(const fs::path& folder, const std::string& quant) {
-  std::ifstream ref(ref_path(folder, quant));
+std::string head_ref(const std::string& quant) { return model_ref(quant) + "@head"; }
+
+std::optional<fs::path> read_ref(const fs::path& folder, const std::string& name) {
+  std::ifstream ref(folder / "refs" / name);
   std::string line;
   if (!std::getline(ref, line) || !fs::is_regular_file(folder / "files" / line)) return {};
   return folder / "files" / line;
 }
 
-void write_ref(const fs::path& folder, const std::string& quant, const fs::path& model) {
-  const std::string line = model.lexically_relative(folder / "files").string() + '\n';
+void write_ref(const fs::path& folder, const std::string& name, const fs::path& file) {
+  const std::string line = file.lexically_relative(folder / "files").string() + '\n';
   fs::create_directories(folder / "refs");
-  AtomicFile ref(ref_path(folder, quant));
+  AtomicFile ref(folder / "refs" / name);
   ref.write(std::as_bytes(std::span(line)));
   ref.commit();
 }
 
-int64_t total_size(const std::vector<RemoteFile>& files) {
-  int64_t bytes = 0;
-  for (const RemoteFile& file : files) bytes += file.size;
-  return bytes;
-}
-
-// Fills one repository's folder. The caller holds its lock.
-class Puller {
- public:
-  Puller(const Repository& repository, const fs::path& folder, const Progress& progress)
-      : repository_(repository), folder_(folder), progress_(progress) {}
-
-  fs::path download(const std::vector<RemoteFile>& parts) const {
-    download_all(parts, folder_ / "files", 0);
-    return folder_ / "files" / parts.front().path;
-  }
-
-  fs::path convert(const std::vector<RemoteFile>& sources, WeightType type,
-                   const std::string& repo) const {
-    // The converter names the model after its folder.
-    const fs::path source_folder = folder_ / "partial" / "sources" / repo;
-    check_architecture(sources, source_folder);
-    const int64_t source_bytes = total_size(sources);
-    const WeightFormat& format = weight_format(type);
-    const int64_t weights = source_bytes / 2;  // nearly all are published in 16 bits
-    download_all(sources, source_folder, format.row_bytes(weights));
-
-    spdlog::info("converting to {}", format.name);
-    fs::path model = folder_ / "files" / fmt::format("{}-{}.gguf", repo, format.name);
-    fs::create_directories(model.parent_path());
-    convert_model(source_folder, type, model, [&](double fraction) {
-      progress_("converting", static_cast<int64_t>(fraction * static_cast<double>(source_bytes)),
-                source_bytes);
-    });
-    fs::remove_all(source_folder.parent_path());
-    return model;
-  }
-
- private:
-  // Spares the user gigabytes of weights that could not be converted.
-  void check_architecture(const std::vector<RemoteFile>& sources, const fs::path& folder) const {
-    const RemoteFile& config = *std::ranges::find(sources, "config.json", &RemoteFile::path);
-    download_all({config}, folder, 0);
-    gguf::Metadata unused;
-    convert::convert_config(convert::Json::read(folder / config.path), unused);
-  }
-
-  // Named after the content, so that a file which has changed on the hub is never resumed.
-  fs::path partial_path(const RemoteFile& file) const {
-    const std::string checksum = file.sha256 + file.git_sha1;
-    if (!checksum.empty()) return folder_ / "partial" / checksum;
-    return folder_ / "partial" /
-           fmt::format("{}-{}", file.size, std::hash<std::string>{}(file.path));
-  }
-
-  void download_all(std::vector<RemoteFile> files, const fs::path& destination,
-                    int64_t further_bytes) const {
-    std::erase_if(files, [&](const RemoteFile& file) {
-      return matches(destination / file.path, file, progress_);
-    });
-    int64_t needed = total_size(files) + further_bytes;
-    for (const RemoteFile& file : files) needed -= size_or_zero(partial_path(file));
-    const auto free = static_cast<int64_t>(fs::space(folder_).available);
-    if (needed > free) {
-      fail("the model needs {} of disk, but {} has {} free; --cache-dir chooses another folder",
-           format_size(needed), folder_.string(), format_size(free));
-    }
-    for (const RemoteFile& file : files) download_one(file, destination / file.path);
-  }
-
-  void download_one(const RemoteFile& file, const fs::path& destination) const {
-    const fs::path partial = partial_path(file);
-    const bool resumes = size_or_zero(partial) > 0;
-    spdlog::info("{} {} ({})", resumes ? "resuming" : "downloading", file.path,
-                 format_size(file.size));
-    repository_.fetch(file, partial, progress_);
-    if (matches(partial, file, progress_)) {
-      fs::create_directories(destination.parent_path());
-      return publish_file(partial, destination);
-    }
-    fs::remove(partial);
-    if (!resumes) fail("{} arrived damaged: its checksum is not the one listed", file.path);
-    download_one(file, destination);  // the fault may have been in what an earlier run left
-  }
-
-  const Repository& repository_;
-  const fs::path& folder_;
-  const Progress& progress_;
-};
-
-// Spares the user gigabytes of weights that could not be run.
-void check_headers(const Repository& repository, const std::vector<RemoteFile>& files) {
-  std::vector<RemotePart> parts;
-  for (const RemoteFile& file : files) {
-    const auto read = [&](int64_t begin, int64_t end) { return repository.read(file, begin, end); };
-    parts.push_back({file.path, file.size, read});
-  }
-  check_remote_model(parts);
-}
-
-fs::path install(const HubName& name, const Repository& repository, const FileChoice& choice,
-                 const fs::path& folder, const Progress& progress) {
-  if (!choice.convert_to && !read_ref(folder, choice.quant))
-    check_headers(repository, choice.files);
-  std::error_code error;
-  fs::create_directories(folder / "partial", error);
-  if (error) fail("cannot create {}: {}", folder.string(), error.message());
-  const Descriptor lock = lock_file(folder / "lock");
-
-  std::optional<fs::path> model = read_ref(folder, choice.quant);
-  if (!model) {
-    const Puller puller(repository, folder, progress);
-    model = choice.convert_to ? puller.convert(choice.files, *choice.convert_to, name.repo)
-                              : puller.download(choice.files);
-    write_ref(folder, choice.quant, *model);
-  }
-  if (name.quant.empty()) write_ref(folder, "", *model);
-  return *model;
+// A cache may be from a version that took a drafter's file for the model of its quant.
+std::optional<fs::path> read_model_ref(const fs::path& folder, const std::string& quant) {
+  std::optional<fs::path> file = read_ref(folder, model_ref(quant));
+  if (!file) return std::nullopt;
+  const FileKind kind = kind_of_file(file->filename().string());
+  return kind == FileKind::kModel || kind == kind_of_file(quant) ? file : std::nullopt;
 }
 
 // For a name with no quant, whose model was pulled under a name with one.
 std::optional<fs::path> find_any_default(const fs::path& folder) {
   for (const char* quant : kDefaultQuants) {
-    if (auto model = read_ref(folder, quant)) return model;
+    if (auto model = read_model_ref(folder, quant)) return model;
   }
   return std::nullopt;
 }
 
+std::optional<int64_t> width_of_file(const fs::path& path) {
+  if (path.empty()) return std::nullopt;
+  return width_of(gguf::File::open_any_types(path).metadata());
+}
+
+bool holds_mtp_head(const gguf::File& file) {
+  return std::ranges::any_of(file.tensors(), is_of_mtp_head, &gguf::Tensor::name);
+}
+
+bool may_take_head(const HubName& name, const DraftWish& wish) {
+  return wish.kind != DraftKind::kModel && !names_a_file(name);
+}
+
+// Whether `name` stands for the model that is to be drafted for, in that quant or an unnamed one.
+// It gains nothing by guessing itself, though its own MTP head may be asked for in that way.
+bool names_the_model(const HubName& name, const DraftWish& wish, const fs::path& folder) {
+  if (wish.kind == DraftKind::kMtp) return false;
+  if (name.quant.empty()) return wish.model.string().starts_with((folder / "").string());
+  return read_model_ref(folder, name.quant) == wish.model;
+}
+
+// Brings files of one repository into the cache.
+class Installer {
+ public:
+  Installer(const HubName& name, const PullOptions& options)
+      : name_(name),
+        progress_(options.progress),
+        folder_(repository_folder(name, options.cache_dir)),
+        repository_(name.repository(), Retrier(options.patience, options.progress)) {}
+
+  // A model that is at hand is better than a wait for the hub.
+  fs::path install_model_or_use_default(bool or_head) {
+    const auto at_hand = name_.quant.empty() ? find_any_default(folder_) : std::nullopt;
+    try {
+      listing_ = at_hand ? Repository(name_.repository(), Retrier(Patience::kNone, {})).list()
+                         : repository_.list();
+    } catch (const Error& error) {
+      if (!at_hand) throw;
+      spdlog::warn("{}; using {}", error.what(), at_hand->string());
+      return *at_hand;
+    }
+    if (or_head && !names_a_file(name_) && !has_model(listing_)) {
+      if (const auto head = choose_head(name_, listing_, "")) {
+        check_headers(repository_, head->files);
+        return install_head(head->files);
+      }
+    }
+    return install_model();
+  }
+
+  fs::path install_draft(const DraftWish& wish) {
+    listing_ = repository_.list();
+    const auto head = choose_head(name_, listing_, wish.model.filename().string());
+    if (head && may_take_head(name_, wish)) {
+      // With no other choice, the loader says best what is wrong with it.
+      if (wish.kind == DraftKind::kMtp || !has_model(listing_)) {
+        check_headers(repository_, head->files);
+        return install_head(head->files);
+      }
+      if (!fault_of(*head, width_of_file(wish.model))) return install_head(head->files);
+    }
+    if (names_the_model(name_, wish, folder_)) {
+      fail("-md {} names the model itself, which has no MTP head beside it that can be used",
+           to_string(name_));
+    }
+    return install_model();
+  }
+
+ private:
+  Descriptor lock() const {
+    std::error_code error;
+    fs::create_directories(folder_ / "partial", error);
+    if (error) fail("cannot create {}: {}", folder_.string(), error.message());
+    return lock_file(folder_ / "lock");
+  }
+
+  fs::path path_of(const std::vector<RemoteFile>& parts) const {
+    return folder_ / "files" / parts.front().path;
+  }
+
+  std::optional<std::string> fault_of(const HeadChoice& head, std::optional<int64_t> width) const {
+    try {
+      if (check_headers(repository_, head.files).width == width) return std::nullopt;
+      return head.files.front().path + " is for a model of another width";
+    } catch (const TransientError&) {
+      throw;
+    } catch (const Error& error) {
+      return error.what();
+    }
+  }
+
+  // Checks the model's header too. Empty if no head beside it is of use.
+  std::vector<RemoteFile> head_beside(const FileChoice& model) const {
+    const HeaderFacts facts = check_headers(repository_, model.files);
+    const std::string& path = model.files.front().path;
+    if (facts.has_mtp_head || kind_of_file(path) != FileKind::kModel) return {};
+    const auto head = choose_head({name_.owner, name_.repo}, listing_, path);
+    if (!head || !head->is_named_after_model) return {};
+    const auto fault = fault_of(*head, facts.width);
+    if (!fault) return head->files;
+    spdlog::warn("the MTP head is not fetched: {}", *fault);
+    return {};
+  }
+
+  fs::path install_model() const {
+    const FileChoice choice = choose_files(name_, listing_);
+    std::vector<RemoteFile> head;
+    if (!choice.convert_to && !read_model_ref(folder_, choice.quant)) head = head_beside(choice);
+    const Descriptor locked = lock();
+
+    std::optional<fs::path> model = read_model_ref(folder_, choice.quant);
+    if (!model) {
+      model = choice.convert_to ? puller().convert(choice.files, *choice.convert_to, name_.repo)
+                                : download_model(choice, head);
+      write_ref(folder_, model_ref(choice.quant), *model);
+    }
+    if (name_.quant.empty()) write_ref(folder_, model_ref(""), *model);
+    return *model;
+  }
+
+  // The head is recorded before the model, which is never fetched again.
+  fs::path download_model(const FileChoice& choice, const std::vector<RemoteFile>& head) const {
+    std::vector<RemoteFile> files = choice.files;
+    files.insert(files.end(), head.begin(), head.end());
+    puller().download(files);
+    if (!head.empty()) write_ref(folder_, head_ref(choice.quant), path_of(head));
+    return path_of(choice.files);
+  }
+
+  fs::path install_head(const std::vector<RemoteFile>& parts) const {
+    check_quant_is_offered(name_, listing_);
+    const Descriptor locked = lock();
+    puller().download(parts);
+    write_ref(folder_, head_ref(name_.quant), path_of(parts));
+    return path_of(parts);
+  }
+
+  Puller puller() const { return {repository_, folder_, progress_}; }
+
+  const HubName& name_;
+  const Progress& progress_;
+  fs::path folder_;
+  Repository repository_;
+  std::vector<RemoteFile> listing_;
+};
+
 }  // namespace
 
 std::optional<fs::path> find_pulled(const HubName& name, const fs::path& cache_dir) {
-  return read_ref(repository_folder(name, cache_dir), name.quant);
+  return read_model_ref(repository_folder(name, cache_dir), name.quant);
 }
 
-fs::path pull(const HubName& name, const fs::path& cache_dir, const Progress& progress) {
-  if (const auto model = find_pulled(name, cache_dir)) return *model;
+std::optional<fs::path> find_pulled_head(const HubName& name, const fs::path& cache_dir) {
   const fs::path folder = repository_folder(name, cache_dir);
-  const Repository repository(name.repository());
-  std::vector<RemoteFile> listing;
-  try {
-    listing = repository.list();
-  } catch (const Error& error) {
-    const auto model = name.quant.empty() ? find_any_default(folder) : std::nullopt;
-    if (!model) throw;
-    spdlog::warn("{}; using {}", error.what(), model->string());
-    return *model;
+  std::optional<fs::path> head = read_ref(folder, head_ref(name.quant));
+  for (const char* quant : kDefaultQuants) {
+    if (!head && name.quant.empty()) head = read_ref(folder, head_ref(quant));
   }
-  return install(name, repository, choose_files(name, listing), folder, progress);
+  return head;
+}
+
+fs::path pull(const HubName& name, const PullOptions& options) {
+  if (const auto model = find_pulled(name, options.cache_dir)) return *model;
+  return Installer(name, options).install_model_or_use_default(false);
+}
+
+fs::path pull_model_or_head(const HubName& name, const PullOptions& options) {
+  if (const auto model = find_pulled(name, options.cache_dir)) return *model;
+  return Installer(name, options).install_model_or_use_default(true);
+}
+
+std::optional<fs::path> find_pulled_draft(const HubName& name, const DraftWish& wish,
+                                          const fs::path& cache_dir) {
+  auto head = may_take_head(name, wish) ? find_pulled_head(name, cache_dir) : std::nullopt;
+  if (head && width_of_file(*head) == width_of_file(wish.model)) return head;
+  const fs::path folder = repository_folder(name, cache_dir);
+  if (names_the_model(name, wish, folder)) return std::nullopt;
+  auto file = read_ref(folder, model_ref(name.quant));
+  if (!file || kind_of_file(file->filename().string()) == FileKind::kOtherDrafter) return {};
+  // The cache cannot tell whether the repository also has a head, which only the hub knows.
+  const bool lacks_head = wish.kind == DraftKind::kMtp && may_take_head(name, wish) &&
+                          !holds_mtp_head(gguf::File::open_any_types(*file));
+  return lacks_head ? std::nullopt : file;
+}
+
+fs::path pull_draft(const HubName& name, const DraftWish& wish, const PullOptions& options) {
+  if (const auto draft = find_pulled_draft(name, wish, options.cache_dir)) return *draft;
+  return Installer(name, options).install_draft(wish);
 }
 
 }  // namespace ternd::hub

@@ -3,8 +3,10 @@
 #include <filesystem>
 #include <optional>
 
+#include "engine/draft/draft_kind.h"
 #include "server/hub/hub_name.h"
 #include "server/hub/remote_file.h"
+#include "server/hub/retry.h"
 
 namespace ternd::hub {
 
@@ -14,6 +16,7 @@ namespace ternd::hub {
 //   files/PATH   a checked GGUF, under its path in the repository, or one that was converted
 //   refs/QUANT   one line: the PATH of that quant's first part. Written last; QUANT is in lower
 //                case, and is "@default" for a name that has none
+//   refs/QUANT@head  likewise, the MTP head that goes with it, if there is one
 //   partial/     unfinished work, which may be deleted
 //   lock
 
@@ -21,8 +24,33 @@ namespace ternd::hub {
 std::optional<std::filesystem::path> find_pulled(const HubName& name,
                                                  const std::filesystem::path& cache_dir);
 
-// Like `find_pulled`, but downloads, and if need be converts, a model that is not there.
-std::filesystem::path pull(const HubName& name, const std::filesystem::path& cache_dir,
-                           const Progress& progress);
+// The MTP head that was pulled with that model, or as a draft under the same name.
+std::optional<std::filesystem::path> find_pulled_head(const HubName& name,
+                                                      const std::filesystem::path& cache_dir);
+
+struct PullOptions {
+  std::filesystem::path cache_dir;
+  Progress progress;
+  Patience patience = Patience::kLimited;
+};
+
+// Like `find_pulled`, but downloads, and if need be converts, a model that is not there. The MTP
+// head beside it comes too, unless it has its own.
+std::filesystem::path pull(const HubName& name, const PullOptions& options);
+
+// The same, but of a repository that has no model it takes an MTP head.
+std::filesystem::path pull_model_or_head(const HubName& name, const PullOptions& options);
+
+// What is to be drafted for, and with which kind of drafter.
+struct DraftWish {
+  std::filesystem::path model;  // empty if it is in no file
+  DraftKind kind = DraftKind::kAuto;
+};
+
+// A repository's MTP head if it suits the wish, and otherwise its model, as a draft model.
+std::optional<std::filesystem::path> find_pulled_draft(const HubName& name, const DraftWish& wish,
+                                                       const std::filesystem::path& cache_dir);
+std::filesystem::path pull_draft(const HubName& name, const DraftWish& wish,
+                                 const PullOptions& options);
 
 }  // namespace ternd::hub

@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <functional>
+#include <span>
 #include <string>
 
 namespace ternd::hub {
@@ -14,7 +15,16 @@ struct RemoteFile {
   std::string git_sha1;  // of a small one, as a git blob
 };
 
+inline int64_t total_size(std::span<const RemoteFile> files) {
+  int64_t bytes = 0;
+  for (const RemoteFile& file : files) bytes += file.size;
+  return bytes;
+}
+
+// The one task that is counted in milliseconds, and not in bytes.
+inline constexpr const char* kWaitingTask = "waiting for the hub";
+
 // `task` is a word such as "downloading".
-using Progress = std::function<void(const std::string& task, int64_t done, int64_t total_bytes)>;
+using Progress = std::function<void(const std::string& task, int64_t done, int64_t total)>;
 
 }  // namespace ternd::hub

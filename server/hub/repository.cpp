@@ -5,7 +5,6 @@
 #include <algorithm>
 #include <boost/json/parse.hpp>
 #include <fstream>
-#include <thread>
 
 #include "server/config/values.h"
 #include "server/hub/local_file.h"
@@ -16,31 +15,8 @@ namespace {
 namespace fs = std::filesystem;
 namespace json = boost::json;
 
-constexpr int kRetries = 3;
-constexpr auto kFirstPause = std::chrono::milliseconds(500);
 constexpr int kMaxPages = 200;
 constexpr size_t kMaxPageBytes = 64 << 20;
-
-// Gives up once several attempts in a row have got no further, as `reached` measures it.
-void with_retries(const std::string& action, const std::function<void()>& attempt,
-                  const std::function<int64_t()>& reached) {
-  int64_t furthest = reached();
-  for (int retries = 0;; ++retries) {
-    try {
-      return attempt();
-    } catch (const TransientError& error) {
-      if (reached() > furthest) {
-        furthest = reached();
-        retries = 0;
-      }
-      if (retries == kRetries) fail("cannot {}: {}", action, error.what());
-      spdlog::debug("trying again to {}: {}", action, error.what());
-    } catch (const Error& error) {
-      fail("cannot {}: {}", action, error.what());
-    }
-    std::this_thread::sleep_for(kFirstPause * (1 << retries));
-  }
-}
 
 std::string text_field(const json::value& object, std::string_view name) {
   const json::value* field = object.is_object() ? object.get_object().if_contains(name) : nullptr;
@@ -71,7 +47,7 @@ RemoteFile read_entry(const json::value& entry) {
 }
 
 void read_page(const std::string& body, std::vector<RemoteFile>& files) {
-  json::error_code error;
+  boost::system::error_code error;
   const json::value entries = json::parse(body, error);
   if (error || !entries.is_array()) fail("the reply is not a list of files");
   for (const json::value& entry : entries.get_array()) {
@@ -116,8 +92,9 @@ std::chrono::seconds read_stall_limit() {
 
 }  // namespace
 
-Repository::Repository(std::string name)
+Repository::Repository(std::string name, Retrier retrier)
     : name_(std::move(name)),
+      retrier_(std::move(retrier)),
       endpoint_(read_endpoint()),
       token_(read_token()),
       stall_limit_(read_stall_limit()) {}
@@ -136,7 +113,7 @@ std::vector<RemoteFile> Repository::list() const {
   };
   for (int page = 0; !query.empty(); ++page) {
     if (page == kMaxPages) fail("the listing of {} does not end", name_);
-    with_retries("list " + name_, read_next_page, [] { return 0; });
+    retrier_.run("list " + name_, read_next_page, [] { return 0; });
   }
   return files;
 }
@@ -151,13 +128,13 @@ std::string Repository::read(const RemoteFile& file, int64_t begin, int64_t end)
     if (reached() < end) get(route_of(file), {reached(), end}, append);
     if (reached() < end) throw TransientError(fmt::format("it ended at byte {}", reached()));
   };
-  with_retries("read from " + name_, read_rest, reached);
+  retrier_.run("read from " + name_, read_rest, reached);
   return bytes;
 }
 
 void Repository::fetch(const RemoteFile& file, const fs::path& partial,
                        const Progress& progress) const {
-  with_retries(
+  retrier_.run(
       fmt::format("download {} from {}", file.path, name_),
       [&] { fetch_once(file, partial, progress); }, [&] { return size_or_zero(partial); });
 }
@@ -200,11 +177,12 @@ GetReply Repository::get(const std::string& route, const ByteRange& range,
                              .range = range,
                              .stall_limit = stall_limit_,
                              .on_data = std::move(on_data)});
-  if (reply.status != 200 && reply.status != 206) explain(reply.status);
+  if (reply.status != 200 && reply.status != 206) explain(reply);
   return reply;
 }
 
-void Repository::explain(long status) const {
+void Repository::explain(const GetReply& reply) const {
+  const long status = reply.status;
   switch (status) {
     case 401:
       if (!token_.empty()) fail("HF_TOKEN was not accepted (HTTP 401)");
@@ -212,11 +190,21 @@ void Repository::explain(long status) const {
     case 403:
       fail("access is denied (HTTP 403); a gated model needs its terms accepted, and HF_TOKEN");
     case 404: fail("it does not exist (HTTP 404); check the name");
-    case 429:
-      fail("too many requests (HTTP 429); try later{}", token_.empty() ? ", or set HF_TOKEN" : "");
     default: break;
   }
-  if (status >= 500) throw TransientError(fmt::format("the server failed (HTTP {})", status));
+  const std::string wait = reply.wait.count() > 0
+                               ? fmt::format(", and it asks for a wait of {} s", reply.wait.count())
+                               : "";
+  if (status == 429) {
+    throw BusyError(fmt::format("the hub has had too many requests (HTTP 429){}{}", wait,
+                                token_.empty() ? "; HF_TOKEN raises its limit" : ""),
+                    reply.wait);
+  }
+  if (status >= 500 || status == 408) {
+    const std::string message = fmt::format("the server failed (HTTP {}){}", status, wait);
+    if (wait.empty()) throw TransientError(message);
+    throw BusyError(message, reply.wait);
+  }
   fail("unexpected reply (HTTP {})", status);
 }
 

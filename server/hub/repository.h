@@ -7,6 +7,7 @@
 
 #include "server/hub/http_get.h"
 #include "server/hub/remote_file.h"
+#include "server/hub/retry.h"
 
 namespace ternd::hub {
 
@@ -14,7 +15,7 @@ namespace ternd::hub {
 // Transient failures are retried; all others throw an Error that explains them.
 class Repository {
  public:
-  explicit Repository(std::string name);
+  Repository(std::string name, Retrier retrier);
 
   std::vector<RemoteFile> list() const;
 
@@ -31,9 +32,10 @@ class Repository {
   void fetch_once(const RemoteFile& file, const std::filesystem::path& partial,
                   const Progress& progress) const;
   std::string route_of(const RemoteFile& file) const;
-  [[noreturn]] void explain(long status) const;
+  [[noreturn]] void explain(const GetReply& reply) const;
 
   std::string name_;
+  Retrier retrier_;
   std::string endpoint_;
   std::string token_;
   std::chrono::seconds stall_limit_;

@@ -4,7 +4,8 @@ import contextlib
 import hashlib
 import json
 import threading
-from dataclasses import dataclass
+import time
+from dataclasses import dataclass, field
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from urllib.parse import parse_qs, unquote, urlsplit
 
@@ -18,6 +19,7 @@ class Seen:
     path: str
     authorization: str | None
     range: str | None
+    at: float = field(default_factory=time.monotonic)
 
 
 def listing_entry(path, content):
@@ -43,6 +45,8 @@ class Handler(BaseHTTPRequestHandler):
 
     def send_listing(self, repository, query):
         hub = self.record("list", repository)
+        if hub.listing_faults:
+            return self.refuse(hub.listing_faults.pop(0))
         if hub.listing_reply:
             return self.reply(*hub.listing_reply)
         if repository not in hub.repositories:
@@ -60,8 +64,8 @@ class Handler(BaseHTTPRequestHandler):
         hub = self.record("header" if last else "file", path)
         faults = hub.header_faults if last else hub.faults
         fault = faults.pop(0) if faults else None
-        if isinstance(fault, int):
-            return self.reply(fault, b"an error page")
+        if isinstance(fault, int | tuple):
+            return self.refuse(fault)
         body = hub.repositories[repository][path]
         body = {"corrupt": body[:-1] + b"\xff", "extend": body + b"more"}.get(fault, body)
         status, headers = 200, {}
@@ -76,6 +80,10 @@ class Handler(BaseHTTPRequestHandler):
         if fault == "stall":
             hub.resume.wait()
             self.wfile.write(body[half:])
+
+    def refuse(self, fault):
+        status, headers = fault if isinstance(fault, tuple) else (fault, {})
+        self.reply(status, b"an error page", **headers)
 
     def reply(self, status, body=b"", **headers):
         self.send_response(status)
@@ -104,10 +112,11 @@ class MockHub:
     def __init__(self, cache_dir):
         self.repositories = {}  # name -> path -> content
         self.listing_reply = None  # (status, body), in place of every listing
-        # For the next downloads in turn: a status, "drop", "stall", "corrupt", "extend" or
-        # "ignore range".
+        # For the next downloads in turn: a status, a status and its headers, "drop", "stall",
+        # "corrupt", "extend" or "ignore range".
         self.faults = []
         self.header_faults = []  # the same, for ranges with an end
+        self.listing_faults = []  # statuses, with or without headers
         self.bytes_sent = 0
         self.resume = threading.Event()  # ends a stall
         self.seen = []

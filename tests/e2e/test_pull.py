@@ -5,8 +5,10 @@ import http.client
 import json
 import random
 import signal
+import socket
 import struct
 import subprocess
+import threading
 from pathlib import Path
 
 import pytest
@@ -140,6 +142,11 @@ def test_the_default_cache_folder(hub, tmp_path):
         (":f16", ["m-BF16.gguf", "mmproj-F16.gguf", "my model #1-F16.gguf"]),
         (":Q6_K", ["m-Q6_K_L.gguf", "m-UD-Q6_K.gguf", "m-Q6_K.gguf"]),
         (":UD-Q6_K", ["m-Q6_K.gguf", "sub/m-UD-Q6_K.gguf"]),
+        ("", ["mtp-n-Q4_K_M.gguf", "dflash-m-Q4_K_M.gguf", "m-Q8_0.gguf"]),
+        (":Q8_0", ["MTP/mtp-m-Q8_0.gguf", "m-dspark-Q8_0.gguf", "a-long-UD-name-Q8_0.gguf"]),
+        ("", ["eagle3-m-Q4_K_M.gguf", "m-PQ2_0-MTP-Q8_0.gguf"]),
+        (":mtp-m-Q8_0.gguf", ["m-Q8_0.gguf", "mtp-m-Q8_0.gguf"]),
+        ("", ["mtp-m-F16.gguf", "mtp-m-Q8_0.gguf"]),
         (":b-Q8_0.gguf", ["a-Q8_0.gguf", "b-Q8_0.gguf"]),
     ],
 )
@@ -162,6 +169,8 @@ def test_all_parts_of_a_split_model_are_fetched(hub):
     [
         ("", ["m-IQ4_XS.gguf", "m-BF16.gguf", "mmproj-F32.gguf"], ": BF16, IQ4_XS"),
         (":Q5_0", ["m-Q8_0.gguf"], "no Q5_0 file"),
+        (":Q8_0", ["m-F16.gguf", "mtp-m-Q8_0.gguf", "imatrix.gguf"], "colon: F16"),
+        ("", ["dflash-m-Q8_0.gguf"], "only drafters such as dflash-m-Q8_0"),
         ("", ["a-Q8_0.gguf", "b-Q8_0.gguf"], "several Q8_0 models"),
         ("", ["m-Q8_0-00001-of-00002.gguf"], "only 1 of the 2 parts"),
         ("", ["pytorch_model.bin"], "neither GGUF nor safetensors"),
@@ -190,7 +199,6 @@ def test_a_malformed_name(hub, name):
         ((401, b""), "set HF_TOKEN"),
         ((403, b""), "gated"),
         ((404, b""), "does not exist"),
-        ((429, b""), "too many requests"),
         ((503, b""), "HTTP 503"),
         ((200, b"<html>Sign in to this network</html>"), "not a list of files"),
         ((200, b'[{"type": "file", "path": "a", "size": -1}]'), "no valid size"),
@@ -200,6 +208,62 @@ def test_a_refused_listing_is_explained(hub, reply, message):
     hub.listing_reply = reply
     error = refuse("pull", REPO, env=hub.env)
     assert REPO in error and message in error
+
+
+@pytest.mark.parametrize("stage", ["listing_faults", "header_faults", "faults"])
+def test_a_busy_hub_is_tried_again(hub, stage):
+    setattr(hub, stage, [429, 408])
+    assert pull(hub).read_bytes() == CONTENT
+
+
+@pytest.mark.parametrize(
+    "fault",
+    [
+        (429, {"Retry-After": "2"}),
+        (429, {"RateLimit": '"api";r=0;t=2'}),
+        (503, {"Retry-After": "2"}),
+    ],
+)
+def test_the_hub_is_left_alone_for_as_long_as_it_asks(hub, fault):
+    hub.listing_faults = [fault]
+    assert pull(hub).read_bytes() == CONTENT
+    assert hub.seen[1].at - hub.seen[0].at >= 2
+
+
+@pytest.mark.parametrize("wait", ["86400", "Fri, 31 Dec 2100 23:59:59 GMT"])
+def test_a_wait_of_hours_is_refused_at_once(hub, wait):
+    hub.listing_faults = [(429, {"Retry-After": wait})]
+    error = refuse("pull", REPO, env=hub.env)
+    assert REPO in error and "too many requests" in error and "asks for a wait of" in error
+    assert len(hub.seen) == 1
+
+
+def test_a_service_outwaits_the_hub_and_keeps_systemd_waiting(
+    hub, start_server, tiny_model, tmp_path
+):
+    hub.repositories[REPO] = {"m-Q8_0.gguf": tiny_model.read_bytes()}
+    hub.listing_faults = [503] * 4  # one more than a command bears
+    messages = []
+    with socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM) as systemd:
+        systemd.bind(str(tmp_path / "notify"))
+        systemd.settimeout(PATIENCE_SECONDS)
+
+        def listen():
+            while not messages or "READY=1" not in messages[-1]:
+                messages.append(systemd.recv(4096).decode())
+
+        listener = threading.Thread(target=listen, daemon=True)
+        listener.start()
+        server = start_server("-hf", REPO, env=hub.env | {"NOTIFY_SOCKET": systemd.getsockname()})
+        listener.join()
+    waits = [message for message in messages if "STATUS=waiting for the hub" in message]
+    assert len(waits) >= 4 and all("EXTEND_TIMEOUT_USEC=" in message for message in waits)
+    assert "(HTTP 503); trying again in 4 s" in server.log()
+
+
+def test_a_service_does_not_wait_for_a_wrong_name(hub, tmp_path):
+    service = hub.env | {"NOTIFY_SOCKET": str(tmp_path / "notify")}
+    assert "does not exist" in refuse("serve", "-hf", "Owner/Absent", "--port", 0, env=service)
 
 
 def test_the_token_goes_to_the_hub_alone(hub):
