@@ -1,5 +1,6 @@
 """The limits of both versions of cgroups, from made-up files in a mount namespace of the test's."""
 
+import os
 import re
 import subprocess
 
@@ -9,7 +10,9 @@ from harness import PATIENCE_SECONDS, PROGRAM, REPOSITORY, clean_environment
 MIB = 1 << 20
 NO_LIMIT = 9223372036854771712  # as version 1 writes it
 IN_NAMESPACE = [
-    *("unshare", "--map-root-user", "--mount", "sh", "-ec"),
+    "unshare",
+    *(["--map-root-user"] if os.geteuid() else []),  # which a chroot would refuse
+    *("--mount", "--propagation", "private", "sh", "-ec"),
     'mount --bind "$0/tree" /sys/fs/cgroup; mount --bind "$0/own" /proc/$$/cgroup; exec "$@"',
 ]
 
