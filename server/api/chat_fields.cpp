@@ -21,11 +21,10 @@ Field member_if_object(const Field& field, std::string_view key) {
   return field && field.value().is_object() ? field[key] : Field(unset);
 }
 
-// Clients keep inventing efforts, and the first release served them all, so an unknown one is
-// unset.
+// Clients keep inventing efforts, so an unknown one is unset.
 std::optional<ReasoningEffort> parse_effort(const Field& body) {
   for (const Field& field :
-       {body["reasoning_effort"], member_if_object(body["reasoning"], "effort"),
+       {body["reasoning_effort"], body["think"], member_if_object(body["reasoning"], "effort"),
         member_if_object(body["output_config"], "effort"),
         body["chat_template_kwargs"]["reasoning_effort"]}) {
     if (!field.is_string()) continue;
@@ -37,7 +36,7 @@ std::optional<ReasoningEffort> parse_effort(const Field& body) {
 std::optional<bool> parse_thinks(const Field& body) {
   for (const Field& field :
        {body["chat_template_kwargs"]["enable_thinking"], body["enable_thinking"], body["thinking"],
-        body["reasoning"], member_if_object(body["reasoning"], "enabled")}) {
+        body["think"], body["reasoning"], member_if_object(body["reasoning"], "enabled")}) {
     if (field && field.value().is_bool()) return field.value().get_bool();
   }
   const Field type = member_if_object(body["thinking"], "type");
@@ -49,7 +48,8 @@ std::optional<bool> parse_thinks(const Field& body) {
 std::optional<int> parse_budget(const Field& body) {
   for (const Field& field :
        {body["thinking_budget_tokens"], member_if_object(body["thinking"], "budget_tokens"),
-        member_if_object(body["reasoning"], "max_tokens"), body["thinking_token_budget"]}) {
+        member_if_object(body["reasoning"], "max_tokens"), body["thinking_token_budget"],
+        body["reasoning_budget_tokens"], body["reasoning_budget"]}) {
     if (!field) continue;
     const int budget = field.limit_or(0, -1);
     return budget < 0 ? std::numeric_limits<int>::max() : budget;
@@ -91,6 +91,7 @@ json::object function_tool(const Field& function, const Field& parameters) {
   json::object entry{{"name", name.string()}};
   if (function["description"]) entry["description"] = function["description"].string();
   if (parameters) entry["parameters"] = parameters.object();
+  if (function["input_examples"]) entry["input_examples"] = function["input_examples"].value();
   if (function["strict"].boolean_or(false)) entry["strict"] = true;
   return {{"type", "function"}, {"function", std::move(entry)}};
 }
@@ -102,7 +103,8 @@ ToolChoice parse_choice_mode(const Field& mode) {
   mode.reject("must be auto, none, required or a function");
 }
 
-void keep_tools(const ToolNames& names, Conversation& conversation) {
+void keep_tools(const ToolNames& names, Conversation& conversation, ReplyRules& rules) {
+  rules.passes_other_calls = false;
   json::array& tools = conversation.tools;
   const auto is_withdrawn = [&](const json::value& tool) { return !names.contains(name_of(tool)); };
   tools.erase(std::remove_if(tools.begin(), tools.end(), is_withdrawn), tools.end());
@@ -118,6 +120,7 @@ void settle_tool_choice(const Field& field, const ReplyRules& rules, Conversatio
   if (rules.required_tool && std::ranges::none_of(conversation.tools, is_required)) {
     field.reject("names a function that is not among the tools");
   }
+  if (rules.required_tool) conversation.unlisted_tools.erase(*rules.required_tool);
 }
 
 void read_response_format(const Field& format, const Field& details, std::string_view name,

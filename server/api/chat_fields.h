@@ -1,7 +1,6 @@
 #pragma once
 
 #include <boost/json/object.hpp>
-#include <set>
 #include <string>
 #include <string_view>
 
@@ -30,10 +29,8 @@ boost::json::object function_tool(const Field& function, const Field& parameters
 // "auto", "none", "required" or its other name "any".
 ToolChoice parse_choice_mode(const Field& mode);
 
-using ToolNames = std::set<std::string, std::less<>>;
-
 // Withdraws all other tools.
-void keep_tools(const ToolNames& names, Conversation& conversation);
+void keep_tools(const ToolNames& names, Conversation& conversation, ReplyRules& rules);
 
 // To be called once `rules` and the tools are read. Refuses `field` if it requires a tool that is
 // not offered, and withdraws the tools if none may be called.

@@ -26,7 +26,8 @@ ChoiceDecoder::ChoiceDecoder(int index, const Prompt& prompt, const CompletionRe
       prompt_(&prompt),
       echo_is_due_(request.echo),
       reports_tokens_(request.top_logprobs.has_value()),
-      text_(tokenizer, request.stops, reply_tags(prompt.format)),
+      text_(tokenizer, reply_tags(prompt.format)),
+      stops_(request.stops, prompt.format.thinking),
       lines_(request.line_limits),
       parser_(prompt.format, request.rules, prompt.tools) {}
 
@@ -38,7 +39,7 @@ void ChoiceDecoder::push(const GenerationUpdate& update, std::vector<Event>& eve
     push_token(sample, events);
     if (lines_.has_cut()) return end(Finish::kLength, events);
     if (parser_.ended()) return end(Finish::kToolCalls, events);
-    if (text_.stopped()) return end(Finish::kStopString, events);
+    if (stops_.stopped()) return end(Finish::kStopString, events);
   }
   if (update.finish == FinishReason::kEndToken) end(Finish::kEndToken, events);
   if (update.finish == FinishReason::kLength) end(Finish::kLength, events);
@@ -66,7 +67,8 @@ void ChoiceDecoder::push_token(const SampledToken& sample, std::vector<Event>& e
   const size_t offset = reports_tokens_ ? text_.offset_of(sample.token) : 0;
   const size_t first_event = events.size();
   const bool was_reasoning = parser_.is_reasoning();
-  push_pieces(parser_.push(lines_.push(text_.push(sample.token), decode_seconds_)), events);
+  push_pieces(parser_.push(lines_.push(stops_.push(text_.push(sample.token)), decode_seconds_)),
+              events);
   if (was_reasoning || parser_.is_reasoning()) reasoning_tokens_ = generated_tokens_;
   if (!reports_tokens_) return;
   if (events.size() == first_event) events.push_back({.choice = index_});
@@ -92,15 +94,17 @@ void ChoiceDecoder::push_pieces(std::vector<ReplyPiece> pieces, std::vector<Even
 }
 
 void ChoiceDecoder::end(Finish finish, std::vector<Event>& events) {
+  const std::string held = stops_.finish();
+  if (stops_.stopped() && !lines_.has_cut()) finish = Finish::kStopString;
   const Rest rest = finish == Finish::kEndToken ? Rest::kNothing : Rest::kCutOff;
-  push_pieces(parser_.push(lines_.push(text_.finish(), decode_seconds_), rest), events);
+  push_pieces(parser_.push(lines_.push(held, decode_seconds_), rest), events);
   // Whatever stopped it, a client must not run half a call.
   if (finish != Finish::kLength && calls_ > 0) {
     finish = parser_.is_inside_call() ? Finish::kLength : Finish::kToolCalls;
   }
   finish_ = finish;
   events.push_back({.choice = index_, .finish = finish});
-  if (finish == Finish::kStopString) events.back().stop = text_.stop();
+  if (finish == Finish::kStopString) events.back().stop = stops_.stop();
 }
 
 }  // namespace ternd::api

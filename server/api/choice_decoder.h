@@ -8,6 +8,7 @@
 #include "server/api/completion.h"
 #include "server/api/prompt.h"
 #include "server/text/text_decoder.h"
+#include "server/tools/answer_stops.h"
 #include "server/tools/reply_parser.h"
 
 namespace ternd::api {
@@ -40,6 +41,7 @@ class ChoiceDecoder {
   bool echo_is_due_;
   bool reports_tokens_;
   TextDecoder text_;
+  AnswerStops stops_;
   LineCutter lines_;
   ReplyParser parser_;
   double decode_seconds_ = 0;

@@ -15,6 +15,8 @@
 // The request and the events that every dialect is translated to and from.
 namespace ternd::api {
 
+inline constexpr int kNoTokenLimit = std::numeric_limits<int>::max();
+
 // Continued as it is, with no template.
 using RawPrompt = std::variant<std::string, std::vector<Token>>;
 
@@ -22,7 +24,7 @@ struct CompletionRequest {
   std::variant<Conversation, std::vector<RawPrompt>> input;
   std::string input_field;  // the dialect's name for `input`, for errors
   int choices = 1;          // for each prompt; choice i draws with seed + i
-  int max_tokens = std::numeric_limits<int>::max();
+  int max_tokens = kNoTokenLimit;
   SamplingParams sampling;
   std::vector<std::string> stops;
   bool ignore_end_tokens = false;

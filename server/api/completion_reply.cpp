@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "server/api/job.h"
+#include "server/api/reply_bounds.h"
 #include "server/text/json.h"
 
 namespace ternd::api {
@@ -14,12 +15,19 @@ constexpr size_t kBytesPerRead = 32 << 10;
 
 class WholeReply final : public http::PendingResponse {
  public:
-  WholeReply(std::unique_ptr<Job> job, std::unique_ptr<Encoder> encoder)
-      : job_(std::move(job)), encoder_(std::move(encoder)), choices_(job_->choices()) {}
+  WholeReply(std::unique_ptr<Job> job, std::unique_ptr<Encoder> encoder, int alternatives,
+             const RequestLimits& limits)
+      : job_(std::move(job)),
+        encoder_(std::move(encoder)),
+        alternatives_(alternatives),
+        limits_(limits),
+        choices_(job_->choices()) {}
 
   bool poll() override {
     try {
       for (const Event& event : job_->poll()) {
+        logprobs_ += std::ssize(event.tokens) * (1 + alternatives_);
+        check_logprob_count(logprobs_, limits_);
         encoder_->note(event);
         append_event(event, choices_[event.choice]);
       }
@@ -38,6 +46,9 @@ class WholeReply final : public http::PendingResponse {
  private:
   std::unique_ptr<Job> job_;
   std::unique_ptr<Encoder> encoder_;
+  int alternatives_;  // for each token that has a log-probability
+  const RequestLimits& limits_;
+  int64_t logprobs_ = 0;
   std::vector<Event> choices_;
   std::optional<ApiError> error_;
 };
@@ -106,7 +117,8 @@ http::Reply start_completion(const CompletionRequest& request, std::unique_ptr<E
   if (request.stream) {
     return std::make_unique<StreamedReply>(std::move(job), std::move(encoder), post.service);
   }
-  return std::make_unique<WholeReply>(std::move(job), std::move(encoder));
+  return std::make_unique<WholeReply>(std::move(job), std::move(encoder),
+                                      request.top_logprobs.value_or(0), post.service.limits);
 }
 
 }  // namespace ternd::api

@@ -3,23 +3,119 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <initializer_list>
 #include <optional>
+
+#include "server/api/api_error.h"
 #include "server/text/json.h"
 
 namespace ternd::api {
 namespace {
 
-bool is_part(const boost::json::value& item) {
-  const boost::json::object* members = item.if_object();
-  return members ? members->contains("type") || members->contains("text") : item.is_string();
+namespace json = boost::json;
+
+bool is_among(std::string_view word, std::initializer_list<std::string_view> words) {
+  return std::ranges::find(words, word) != words.end();
 }
 
+bool is_part(const json::value& item) {
+  const json::object* members = item.if_object();
+  return members ? members->contains("type") || members->contains("text") : Field(item).is_string();
+}
+
+// What a JSON pointer leads to, or an empty string if that is no string.
+std::string_view string_at(const Field& part, std::string_view pointer) {
+  boost::system::error_code error;
+  const json::value* found = part ? part.value().find_pointer(pointer, error) : nullptr;
+  return found != nullptr && Field(*found).is_string() ? Field(*found).string() : "";
+}
+
+bool is_text_type(std::string_view type) { return type == "text" || type.ends_with("_text"); }
+
 std::optional<std::string_view> medium_of(std::string_view type) {
-  if (type == "document") return "file";
+  if (type == "document" || type == "resource") return "file";
+  if (type == "computer_screenshot") return "image";
   for (const std::string_view medium : {"image", "audio", "video", "file"}) {
     if (type.find(medium) != std::string_view::npos) return medium;
   }
   return std::nullopt;
+}
+
+// Data has types such as "file" too, so these count only beside the medium or its address.
+bool holds_medium(const Field& part) {
+  const std::string_view type = part_type(part);
+  if (!medium_of(type)) return false;
+  if (is_among(type, {"image_url", "audio_url", "video_url", "input_image", "input_audio",
+                      "input_video", "input_file", "computer_screenshot"})) {
+    return true;
+  }
+  const auto has = [&](std::string_view pointer) { return !string_at(part, pointer).empty(); };
+  const bool has_typed_data =
+      has("/data") && (has("/mimeType") || has("/mime_type") || has("/mediaType"));
+  return has_typed_data || has("/base64") || has("/file/file_data") || has("/file/file_id") ||
+         has("/resource/blob") || string_at(part, "/url").starts_with("data:") ||
+         is_among(string_at(part, "/source/type"), {"base64", "url", "file"});
+}
+
+// The member that holds the text of a search result or a document. Unset for any other part.
+Field quoted_body(const Field& part) {
+  static const json::value unset;
+  const std::string_view type = part_type(part);
+  const std::string_view form = string_at(part, "/source/type");
+  if (type == "search_result") return part["content"];
+  if (type == "document" && form == "text") return part["source"]["data"];
+  if (type == "document" && form == "content") return part["source"]["content"];
+  return Field(unset);
+}
+
+std::string quoted_text(const Field& part, bool is_newest_from_user) {
+  std::string text;
+  for (const char* heading : {"/title", "/source", "/context"}) {
+    append_part_text(string_at(part, heading), text);
+  }
+  append_part_text(content_text(quoted_body(part), is_newest_from_user), text);
+  return text;
+}
+
+bool is_only_text(const Field& part) {
+  if (!part || !part.value().is_object() || !part["text"].is_string()) return false;
+  if (part["type"] && !is_text_type(part_type(part))) return false;
+  return std::ranges::all_of(part.object(), [&](const json::key_value_pair& member) {
+    const bool is_bookkeeping =
+        part["type"] && is_among(member.key(), {"citations", "annotations", "logprobs", "id",
+                                                "index", "extras", "_meta", "providerOptions"});
+    return is_bookkeeping || member.value().is_null() ||
+           is_among(member.key(), {"type", "text", "cache_control"});
+  });
+}
+
+bool is_part_of_result(const Field& part) {
+  return is_only_text(part) || holds_medium(part) || quoted_body(part);
+}
+
+// Claude Code resends a failed turn for ever, unless it reads one of these phrases.
+[[noreturn]] void reject_medium(const Field& part, std::string_view medium) {
+  std::string_view phrase;
+  if (medium == "image") phrase = "Could not process image: ";
+  if (part_type(part) == "document") phrase = "The PDF specified was not valid for this server: ";
+  throw ApiError(400, "unsupported_parameter",
+                 fmt::format("{}'{}' is not supported: ternd reads text only, not {} input.",
+                             phrase, part.path(), medium),
+                 part.path());
+}
+
+void remove_encrypted(json::value& value) {
+  if (json::array* items = value.if_array()) {
+    for (json::value& item : *items) remove_encrypted(item);
+  } else if (json::object* members = value.if_object()) {
+    json::object kept;
+    for (json::key_value_pair& member : *members) {
+      if (member.key().starts_with("encrypted_")) continue;
+      remove_encrypted(member.value());
+      kept[member.key()] = std::move(member.value());
+    }
+    *members = std::move(kept);
+  }
 }
 
 }  // namespace
@@ -28,38 +124,71 @@ bool is_list_of_parts(const Field& content) {
   return content.is_array() && std::ranges::all_of(content.value().get_array(), is_part);
 }
 
+std::string_view part_type(const Field& part) {
+  return part.is_string() ? "text" : string_at(part, "/type");
+}
+
 std::string part_text(const Field& part, bool is_newest_from_user) {
   if (!part) return {};
   if (part.is_string()) return std::string(part.string());
   const std::string_view type = part["type"].string_or("text");
-  if (type == "text" || type.ends_with("_text")) {
-    return std::string(is_newest_from_user ? part["text"].string() : part["text"].string_or(""));
+  if (is_text_type(type) && (is_newest_from_user || part["text"].is_string())) {
+    return std::string(part["text"].string());
   }
   if (type == "refusal") return std::string(part["refusal"].string_or(""));
-  if (type == "search_result") return content_text(part["content"], is_newest_from_user);
-  if (type == "document") {
-    const Field source = part["source"];
-    const std::string_view form = source["type"].string_or("");
-    if (form == "text") return std::string(source["data"].string_or(""));
-    if (form == "content") return content_text(source["content"], is_newest_from_user);
-  }
+  if (quoted_body(part)) return quoted_text(part, is_newest_from_user);
   const std::optional<std::string_view> medium = medium_of(type);
-  if (!is_newest_from_user) return fmt::format("[{} omitted]", medium.value_or(type));
-  if (!medium) part["type"].reject("is not a known type of content");
-  part.reject_unsupported(fmt::format("ternd reads text only, not {} input", *medium));
+  if (is_newest_from_user) {
+    if (!medium) part["type"].reject("is not a known type of content");
+    reject_medium(part, *medium);
+  }
+  const bool is_bare = std::ranges::all_of(part.object(), [](const json::key_value_pair& member) {
+    return member.key() == "type" || member.value().is_null();
+  });
+  if (!is_bare && !holds_medium(part)) return readable_json(part.value());
+  return is_text_type(type) ? "" : fmt::format("[{} omitted]", medium.value_or(type));
+}
+
+void append_part_text(std::string_view part, std::string& text) {
+  if (!text.empty() && !part.empty()) text += '\n';
+  text += part;
 }
 
 std::string content_text(const Field& content, bool is_newest_from_user) {
   if (content.is_string()) return std::string(content.string());
   if (content && !is_list_of_parts(content)) {
     if (is_newest_from_user) content.reject("must be a string or an array of parts");
-    return json_text(content.value());  // such as a tool's result, not yet encoded
+    return json_text(content.value());
   }
   std::string text;
   for (size_t i = 0; i < content.size(); ++i) {
-    text += part_text(content.item(i), is_newest_from_user);
+    append_part_text(part_text(content.item(i), is_newest_from_user), text);
   }
   return text;
+}
+
+std::string result_text(const Field& content) {
+  if (!content) return {};
+  if (content.is_string() || holds_medium(content)) return part_text(content, false);
+  const auto is_known = [](const json::value& item) { return is_part_of_result(Field(item)); };
+  if (!content.is_array() || std::ranges::none_of(content.value().get_array(), is_known)) {
+    return json_text(content.value());
+  }
+  std::string text;
+  for (size_t i = 0; i < content.size(); ++i) {
+    append_part_text(result_part_text(content.item(i)), text);
+  }
+  return text;
+}
+
+std::string result_part_text(const Field& part) {
+  if (!part || part.is_string() || is_part_of_result(part)) return part_text(part, false);
+  return json_text(part.value());
+}
+
+std::string readable_json(json::value block) {
+  remove_encrypted(block);
+  return json_text(block);
 }
 
 size_t newest_from_user(const Field& list) {

@@ -35,6 +35,8 @@ class Field {
   size_t size() const;
   Field item(size_t index) const;
 
+  const std::string& path() const { return path_; }
+
   explicit operator bool() const { return value_ != nullptr; }
   bool is_string() const {
     return value_ != nullptr && value_->is_string() && !wide_number(*value_);

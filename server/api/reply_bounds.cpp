@@ -1,7 +1,6 @@
 #include "server/api/reply_bounds.h"
 
 #include <algorithm>
-#include <limits>
 
 #include "server/api/api_error.h"
 #include "server/text/json.h"
@@ -22,6 +21,16 @@ void check_schema_size(const CompletionRequest& request, const RequestLimits& li
                  2 * tool_bytes > bytes ? "tools" : request.rules.schema_field);
 }
 
+void check_logprob_count(int64_t count, const RequestLimits& limits) {
+  if (count <= limits.reply_logprobs) return;
+  throw ApiError(
+      400, "invalid_value",
+      fmt::format("The reply has more than {} log-probabilities (limits.reply_logprobs). "
+                  "Stream it, or ask for fewer.",
+                  limits.reply_logprobs),
+      "logprobs");
+}
+
 int tokens_allowed(const CompletionRequest& request, std::span<const Prompt> prompts, int context,
                    const RequestLimits& limits) {
   if (request.stream || !request.top_logprobs) return request.max_tokens;
@@ -32,18 +41,12 @@ int tokens_allowed(const CompletionRequest& request, std::span<const Prompt> pro
     if (request.echo) echoed += length;
     generated += std::min<int64_t>(request.max_tokens, context - length);
   }
-  const int64_t per_token = int64_t{request.choices} * (1 + *request.top_logprobs);
-  const int64_t wanted = (echoed + generated) * per_token;
-  if (wanted <= limits.reply_logprobs) return request.max_tokens;
-  const int64_t fitting = (limits.reply_logprobs / per_token - echoed) / std::ssize(prompts);
-  const bool has_length = request.max_tokens != std::numeric_limits<int>::max();
-  const bool must_exceed = fitting <= 0 || (has_length && request.ignore_end_tokens);
-  if (!must_exceed) return static_cast<int>(fitting);
-  throw ApiError(400, "invalid_value",
-                 fmt::format("The reply could have {} log-probabilities, which exceeds {} "
-                             "(limits.reply_logprobs). Stream it, or ask for fewer.",
-                             wanted, limits.reply_logprobs),
-                 "logprobs");
+  const int per_token = 1 + *request.top_logprobs;
+  const int64_t least =
+      request.ignore_end_tokens ? generated : std::min(generated, std::ssize(prompts));
+  check_logprob_count((echoed + least) * request.choices * per_token, limits);
+  return static_cast<int>(
+      std::min<int64_t>(request.max_tokens, limits.reply_logprobs / per_token + 1));
 }
 
 }  // namespace ternd::api

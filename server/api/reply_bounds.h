@@ -11,9 +11,13 @@ namespace ternd::api {
 // Throws an ApiError if the request's tools and schema are too large.
 void check_schema_size(const CompletionRequest& request, const RequestLimits& limits);
 
-// The most tokens for each choice. A reply that is not streamed is built in memory, so its
-// log-probabilities are bounded: a request that is sure to have more gets an ApiError, and any
-// other the longest length that fits, since clients set lengths that their answers never reach.
+// A reply that is not streamed is built in memory, so its log-probabilities are bounded. Throws an
+// ApiError if `count` of them, alternatives included, are too many.
+void check_logprob_count(int64_t count, const RequestLimits& limits);
+
+// The most tokens worth generating for each choice: a reply that reaches any lower figure than it
+// asked for fails check_logprob_count. Throws that ApiError at once for a request that is sure to
+// fail it. Others may start, since clients set lengths that their answers never reach.
 int tokens_allowed(const CompletionRequest& request, std::span<const Prompt> prompts, int context,
                    const RequestLimits& limits);
 

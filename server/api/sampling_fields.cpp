@@ -7,7 +7,9 @@
 #include <cmath>
 #include <limits>
 #include <map>
+#include <set>
 
+#include "server/api/completion.h"
 #include "server/http/random_id.h"
 
 namespace ternd::api {
@@ -63,6 +65,10 @@ std::vector<std::pair<Token, float>> parse_logit_bias(const Field& field, int vo
   return {biases.begin(), biases.end()};
 }
 
+int parse_token_limit(const Field& field, int min) {
+  return whole_number(field.value()) == -1 ? kNoTokenLimit : field.limit_or(0, min);
+}
+
 }  // namespace
 
 SamplingParams parse_sampling(const Field& body, const SamplingParams& defaults, int vocabulary) {
@@ -80,8 +86,49 @@ SamplingParams parse_sampling(const Field& body, const SamplingParams& defaults,
   params.frequency_penalty =
       body["frequency_penalty"].number_or(params.frequency_penalty, kAdditivePenaltyRange);
   if (const Field bias = body["logit_bias"]) params.logit_bias = parse_logit_bias(bias, vocabulary);
-  params.seed = parse_seed(body["seed"]);
+  params.seed = parse_seed(body[body["seed"] ? "seed" : "random_seed"]);
   return params;
+}
+
+void apply_sampler_list(const Field& list, SamplingParams& params) {
+  constexpr std::string_view kOrder[] = {"penalties", "top_k", "top_p", "min_p", "temperature"};
+  if (list.size() == 0) return;
+  std::set<std::string_view> named;
+  const std::string_view* latest = std::begin(kOrder);
+  for (size_t i = 0; i < list.size(); ++i) {
+    // Any other sampler is refused by its own field, unless that turns it off.
+    const std::string_view* found = std::ranges::find(kOrder, list.item(i).string());
+    if (found == std::end(kOrder)) continue;
+    if (found < latest) {
+      list.reject_unsupported("the order is penalties, top_k, top_p, min_p, temperature");
+    }
+    latest = found;
+    named.insert(*found);
+  }
+  if (!named.contains("penalties")) {
+    params.repeat_penalty = 1;
+    params.presence_penalty = params.frequency_penalty = 0;
+  }
+  if (!named.contains("top_k")) params.top_k = 0;
+  if (!named.contains("top_p")) params.top_p = 1;
+  if (!named.contains("min_p")) params.min_p = 0;
+  if (!named.contains("temperature")) params.temperature = 1;
+}
+
+int parse_max_tokens(const Field& body, std::initializer_list<std::string_view> own_names,
+                     int fallback, int min) {
+  std::optional<int> lowest;
+  for (const std::string_view name : own_names) {
+    if (!body[name]) continue;
+    const int limit = parse_token_limit(body[name], min);
+    if (!lowest) lowest = limit;
+  }
+  for (const std::string_view name : {"max_tokens", "max_completion_tokens", "max_output_tokens",
+                                      "max_new_tokens", "n_predict", "num_predict"}) {
+    if (!body[name] || std::ranges::find(own_names, name) != own_names.end()) continue;
+    lowest = std::min(lowest.value_or(kNoTokenLimit), parse_token_limit(body[name], 0));
+  }
+  return lowest.value_or(fallback);
 }
 
 }  // namespace ternd::api

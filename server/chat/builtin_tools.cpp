@@ -40,6 +40,20 @@ void append_line(std::string& text, std::string_view line) {
 
 }  // namespace
 
+std::string introduce_tool(const boost::json::value& tool) {
+  return "You can now call this function: " + spaced_json(tool);
+}
+
+void keep_listed_tools(Conversation& conversation) {
+  if (conversation.unlisted_tools.empty()) return;
+  boost::json::array listed;
+  for (const boost::json::value& tool : conversation.tools) {
+    const std::string_view name = tool.at("function").at("name").as_string();
+    if (!conversation.unlisted_tools.contains(name)) listed.push_back(tool);
+  }
+  if (!listed.empty()) conversation.tools = std::move(listed);
+}
+
 void describe_tools_in_text(Conversation& conversation) {
   if (conversation.tools.empty()) return;
   std::string list;

@@ -27,8 +27,8 @@ jinja::Template parse_template(std::string_view source) {
 
 bool ends_in_open_turn(const Conversation& conversation) {
   const std::vector<ChatMessage>& messages = conversation.messages;
-  return !messages.empty() && messages.back().role == Role::kAssistant &&
-         messages.back().tool_calls.empty();
+  return conversation.continues_answer && !messages.empty() &&
+         messages.back().role == Role::kAssistant && messages.back().tool_calls.empty();
 }
 
 bool involves_tools(const Conversation& conversation) {
@@ -47,6 +47,7 @@ bool forbids_thinking(const Conversation& conversation) {
 struct PromptText {
   jinja::Text text;
   ReplyFormat format;
+  std::string first_turn;
 };
 
 }  // namespace
@@ -73,8 +74,8 @@ class ChatTemplate::Impl {
     ChatPrompt prompt{.text = std::string(written.text.view()),
                       .tokens = tokenize(written.text),
                       .format = written.format};
-    prompt.resume_points = find_resume_points(conversation.messages, assistant_header_,
-                                              written.text, prompt.tokens, tokenizer_);
+    prompt.resume_points = find_resume_points(written.first_turn, assistant_header_, written.text,
+                                              prompt.tokens, tokenizer_);
     return prompt;
   }
 
@@ -100,15 +101,21 @@ class ChatTemplate::Impl {
     if (conversation.tools.empty()) syntax = CallSyntax::kNone;
     for (size_t i = 0; i + (continues ? 1 : 0) < conversation.messages.size(); ++i) {
       ChatMessage& message = conversation.messages[i];
-      if (message.role == Role::kAssistant) split_inline_reasoning(message);
+      if (message.role == Role::kAssistant && (knows_thinking_ || abilities_.reasoning))
+        split_inline_reasoning(message);
     }
+    keep_listed_tools(conversation);
+    if (!abilities_.late_system) fold_system_into_results(conversation.messages);
     if (builtin_tools) describe_tools_in_text(conversation);
     if (builtin_tools || !abilities_.calls) write_calls_as_text(conversation);
+    const size_t system_bytes = opening_system_bytes(conversation.messages);
     conversation.messages = shape_messages(std::move(conversation.messages), abilities_);
+    std::string first_turn = first_turn_text(conversation.messages, system_bytes);
     set_reasoning_kwargs(conversation, defaults_, abilities_.efforts);
     PromptText prompt =
         continues ? continue_turn(std::move(conversation), now) : start_turn(conversation, now);
     prompt.format.syntax = syntax;
+    prompt.first_turn = std::move(first_turn);
     return prompt;
   }
 
@@ -218,7 +225,14 @@ ChatTemplate::ChatTemplate(std::string_view source, const Tokenizer& tokenizer,
                            const ReasoningDefaults& defaults, const jinja::Limits& limits)
     : impl_(std::make_shared<Impl>(source, tokenizer, defaults, limits)) {}
 
+ChatTemplate ChatTemplate::refusing(std::string reason, const Tokenizer& tokenizer) {
+  ChatTemplate empty("", tokenizer);
+  empty.refusal_ = std::move(reason);
+  return empty;
+}
+
 ChatPrompt ChatTemplate::render(const Conversation& conversation, Clock::time_point now) const {
+  if (!refusal_.empty()) fail("{}", refusal_);
   return impl_->render(conversation, now);
 }
 

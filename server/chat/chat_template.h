@@ -22,7 +22,7 @@ struct ChatPrompt {
   ReplyFormat format;
 };
 
-// For a model that brings no template.
+// For a model that brings no template, but knows ChatML's tokens.
 std::string_view chatml_template();
 
 // Turns conversations into prompts. Immutable, and safe to use from many threads.
@@ -34,6 +34,9 @@ class ChatTemplate {
   ChatTemplate(std::string_view source, const Tokenizer& tokenizer,
                const ReasoningDefaults& defaults = {}, const jinja::Limits& limits = {});
 
+  // For a model whose format is unknown: `render` throws an Error with this reason.
+  static ChatTemplate refusing(std::string reason, const Tokenizer& tokenizer);
+
   // Only the template writes control tokens: such text in the conversation stays text. Throws an
   // Error if the template refuses the conversation or runs past a limit.
   ChatPrompt render(const Conversation& conversation, Clock::time_point now = Clock::now()) const;
@@ -44,6 +47,7 @@ class ChatTemplate {
  private:
   class Impl;
   std::shared_ptr<const Impl> impl_;
+  std::string refusal_;
 };
 
 }  // namespace ternd

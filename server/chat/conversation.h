@@ -6,6 +6,7 @@
 #include <string>
 #include <vector>
 
+#include <set>
 #include "server/chat/reasoning_effort.h"
 
 namespace ternd {
@@ -14,6 +15,8 @@ enum class Role { kSystem, kUser, kAssistant, kTool };
 
 // The only length that Mistral's templates take.
 inline constexpr size_t kCallIdLength = 9;
+
+using ToolNames = std::set<std::string, std::less<>>;
 
 struct ToolCall {
   std::string id;
@@ -39,6 +42,8 @@ struct Conversation {
   bool add_generation_prompt = true;
   std::optional<ReasoningEffort> effort;  // unset: the server's default, or else the template's
   std::optional<bool> thinks;             // likewise; kNone as the effort also turns it off
+  ToolNames unlisted_tools;  // of `tools`, those that stay out of the list that opens the prompt
+  bool continues_answer = true;  // if not, a last message from the assistant is a finished turn
 };
 
 }  // namespace ternd

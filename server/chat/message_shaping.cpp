@@ -25,12 +25,14 @@ void append_paragraph(std::string& text, std::string_view paragraph) {
 // insist that the roles alternate.
 Messages place_system_messages(Messages messages, const TemplateAbilities& abilities) {
   Messages placed;
+  const bool takes_system = abilities.system && (abilities.system_at_any_end || messages.empty() ||
+                                                 messages.back().role == Role::kUser);
   bool leading = true;
   bool follows_recast = false;
   for (ChatMessage& message : messages) {
     const bool is_system = message.role == Role::kSystem;
     leading = leading && is_system;
-    const bool recast = is_system && !(leading ? abilities.system : abilities.late_system);
+    const bool recast = is_system && !(leading ? takes_system : abilities.late_system);
     if (recast) message = {.role = Role::kUser, .content = std::move(message.content)};
     const bool may_merge = leading || recast || follows_recast;
     if (may_merge && !placed.empty() && placed.back().role == message.role) {
@@ -127,11 +129,47 @@ Messages split_parallel_calls(Messages messages) {
   return split;
 }
 
+Messages split_text_from_calls(Messages messages) {
+  Messages split;
+  for (ChatMessage& message : messages) {
+    if (!message.tool_calls.empty() && !jinja::without_leading_space(message.content).empty()) {
+      split.push_back({Role::kAssistant, std::exchange(message.content, {}),
+                       std::exchange(message.reasoning, {})});
+    }
+    split.push_back(std::move(message));
+  }
+  return split;
+}
+
 }  // namespace
+
+void fold_system_into_results(Messages& messages) {
+  Messages folded;
+  size_t awaiting = 0;  // system messages at the end of `folded` that follow a call
+  for (ChatMessage& message : messages) {
+    const bool is_system = message.role == Role::kSystem;
+    if (is_system && !folded.empty() && folded.back().role == Role::kTool) {
+      append_paragraph(folded.back().content, message.content);
+      continue;
+    }
+    if (message.role == Role::kTool) {
+      for (const ChatMessage& early : std::span(folded).last(awaiting)) {
+        append_paragraph(message.content, early.content);
+      }
+      folded.resize(folded.size() - awaiting);
+    }
+    const bool follows_call =
+        awaiting > 0 || (!folded.empty() && !folded.back().tool_calls.empty());
+    awaiting = is_system && follows_call ? awaiting + 1 : 0;
+    folded.push_back(std::move(message));
+  }
+  messages = std::move(folded);
+}
 
 Messages shape_messages(Messages messages, const TemplateAbilities& abilities) {
   messages = place_system_messages(std::move(messages), abilities);
   ensure_question(messages, abilities);
+  if (!abilities.text_beside_calls) messages = split_text_from_calls(std::move(messages));
   if (!abilities.parallel_calls) messages = split_parallel_calls(std::move(messages));
   if (!abilities.any_order) messages = alternate_turns(std::move(messages));
   if (!abilities.any_call_id) fit_call_ids(messages);

@@ -7,6 +7,11 @@
 
 namespace ternd {
 
+// For a template that takes no late system message: one that stands among calls and their results
+// joins the nearest result. As a user's turn it would end the turn in hand, and templates drop the
+// reasoning of turns that have ended.
+void fold_system_into_results(std::vector<ChatMessage>& messages);
+
 // Turns what clients send into what the template takes, with all of the text kept in order.
 std::vector<ChatMessage> shape_messages(std::vector<ChatMessage> messages,
                                         const TemplateAbilities& abilities);

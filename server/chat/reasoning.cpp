@@ -58,9 +58,12 @@ void split_inline_reasoning(ChatMessage& message) {
   const std::string_view block = after_think_tag(message.content).value_or("");
   const size_t close = block.find(tags::kThinkEnd);
   if (close == std::string_view::npos) return;
-  if (message.reasoning.empty()) {
-    const std::string_view inner = block.substr(0, close);
-    message.reasoning = inner.substr(0, inner.find_last_not_of('\n') + 1);
+  std::string_view inner = block.substr(0, close);
+  inner = inner.substr(0, inner.find_last_not_of('\n') + 1);
+  // Some clients send the same reasoning in both places.
+  if (!inner.empty() && !without_leading(message.reasoning, "\n").starts_with(inner)) {
+    if (!message.reasoning.empty()) message.reasoning += '\n';
+    message.reasoning += inner;
   }
   message.content =
       std::string(without_leading(block.substr(close + tags::kThinkEnd.size()), "\n"));

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <optional>
 
+#include <utility>
 #include "engine/error.h"
 
 namespace ternd {
@@ -18,12 +19,7 @@ std::string_view trimmed(std::string_view text) {
 
 // Where the template put the first message that is not the system's. That is a foreign range of its
 // own, or the last paragraph of one if the system prompt had to join it.
-std::optional<size_t> first_turn_offset(std::span<const ChatMessage> messages,
-                                        const jinja::Text& text) {
-  const auto first = std::find_if(messages.begin(), messages.end(), [](const ChatMessage& message) {
-    return message.role != Role::kSystem;
-  });
-  const std::string_view content = first == messages.end() ? "" : trimmed(first->content);
+std::optional<size_t> first_turn_offset(std::string_view content, const jinja::Text& text) {
   if (content.empty()) return std::nullopt;
   for (const jinja::Text::Range& range : text.foreign()) {
     std::string_view before =
@@ -77,13 +73,31 @@ std::string probe_assistant_header(const RenderProbe& render) {
   }
 }
 
-std::vector<Position> find_resume_points(std::span<const ChatMessage> messages,
+size_t opening_system_bytes(std::span<const ChatMessage> messages) {
+  size_t bytes = 0;
+  for (const ChatMessage& message : messages) {
+    if (message.role != Role::kSystem) break;
+    bytes += message.content.size() + (bytes > 0 && !message.content.empty() ? 2 : 0);
+  }
+  return bytes;
+}
+
+std::string first_turn_text(std::span<const ChatMessage> shaped, size_t system_bytes) {
+  for (const ChatMessage& message : shaped) {
+    const size_t skipped = std::min(std::exchange(system_bytes, 0), message.content.size());
+    const std::string_view text = trimmed(std::string_view(message.content).substr(skipped));
+    if (message.role != Role::kSystem && !text.empty()) return std::string(text);
+  }
+  return {};
+}
+
+std::vector<Position> find_resume_points(std::string_view first_turn,
                                          std::string_view assistant_header, const jinja::Text& text,
                                          std::span<const Token> tokens,
                                          const Tokenizer& tokenizer) {
   std::vector<Position> points;
   for (const std::optional<size_t> offset :
-       {first_turn_offset(messages, text), last_header_end(assistant_header, text.view())}) {
+       {first_turn_offset(first_turn, text), last_header_end(assistant_header, text.view())}) {
     if (offset) points.push_back(tokens_before(*offset, text.view(), tokens, tokenizer));
   }
   return points;

@@ -16,9 +16,16 @@ namespace ternd {
 // "<|im_start|>assistant\n" where "<think>\n" follows it. Empty if there is none.
 std::string probe_assistant_header(const RenderProbe& render);
 
+// The size of the leading system messages, once they are joined.
+size_t opening_system_bytes(std::span<const ChatMessage> messages);
+
+// The text that the template gets for the first turn, with whatever was joined to its end, and
+// without a system prompt of `system_bytes` that was joined to its start.
+std::string first_turn_text(std::span<const ChatMessage> shaped, size_t system_bytes);
+
 // Where a later prompt is likely to part from this one, in tokens: after the system prompt and the
-// tools, and after the last assistant header. `text` and `tokens` were made from `messages`.
-std::vector<Position> find_resume_points(std::span<const ChatMessage> messages,
+// tools, and after the last assistant header.
+std::vector<Position> find_resume_points(std::string_view first_turn,
                                          std::string_view assistant_header, const jinja::Text& text,
                                          std::span<const Token> tokens, const Tokenizer& tokenizer);
 

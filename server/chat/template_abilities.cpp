@@ -58,6 +58,7 @@ class Prober {
     const ChatMessage system{Role::kSystem, "PROBE_SYSTEM"};
     const ChatMessage late{Role::kSystem, "PROBE_LATE"};
     abilities.system = shows({system, question_}, {system.content});
+    abilities.system_at_any_end = shows({system, question_, answer_}, {system.content});
     abilities.late_system =
         shows({system, question_, answer_, late, question_},
               {system.content, answer_.content, late.content, question_.content});
@@ -74,13 +75,15 @@ class Prober {
       abilities.parallel_calls =
           shows({question_, calling({"probeOne1", "probeTwo2"})}, {"probeOne1", "probeTwo2"});
       abilities.any_call_id = shows({question_, calling({"call_1"})}, {});
+      const ChatMessage remark{Role::kAssistant, answer_.content, "", call.tool_calls};
+      abilities.text_beside_calls = shows({question_, remark, result}, {remark.content});
     }
     const std::string offer = text_of({{question_}, tools_}).value_or("");
-    abilities.tools = holds_in_order(offer, {"probeOne1"});
-    if (abilities.tools) {
+    if (holds_in_order(offer, {"probeOne1"})) {
       const std::string exchange = text_of({{question_, call, result}, tools_}).value_or(offer);
       abilities.syntax = syntax_shown_in(exchange, abilities.calls);
     }
+    abilities.tools = abilities.syntax != CallSyntax::kNone;
   }
 
   void probe_reasoning(TemplateAbilities& abilities) const {

@@ -2,12 +2,9 @@
 
 #include <spdlog/spdlog.h>
 
-#include "engine/error.h"
 #include "server/cli/chosen_device.h"
 #include "server/cli/model_source.h"
 #include "server/config/sampling_defaults.h"
-#include "server/config/text_file.h"
-#include "server/config/values.h"
 #include "server/hub/file_choice.h"
 #include "server/hub/hub_name.h"
 
@@ -20,12 +17,6 @@ std::string model_name(const Config& config) {
   std::string stem = std::filesystem::path(config.model).stem();
   hub::take_part_count(stem);
   return stem;
-}
-
-std::string read_template_file(const std::filesystem::path& path) {
-  const std::string text = read_text_file(path);
-  if (text.empty()) fail("the chat template in {} is empty", path.string());
-  return std::string(without_byte_order_mark(text));
 }
 
 MetricsOptions metrics_options(const Config& config, const LoadedModel& model) {
@@ -42,22 +33,6 @@ gguf::File open_model(const Config& config) {
 }
 
 }  // namespace
-
-ChosenTemplate ChosenTemplate::load(const Config& config, const gguf::Metadata& metadata,
-                                    const Tokenizer& tokenizer) {
-  const std::filesystem::path& file = config.chat_template_file;
-  const std::string source = file.empty() ? metadata.string("tokenizer.chat_template").value_or("")
-                                          : read_template_file(file);
-  if (source.empty())
-    return {ChatTemplate(chatml_template(), tokenizer), std::string(chatml_template()), true};
-  try {
-    return {ChatTemplate(source, tokenizer, config.reasoning, config.server.limits.rendering),
-            source};
-  } catch (const Error& error) {
-    if (!file.empty()) fail("{}: {}", file.string(), error.what());
-    fail("{}; --chat-template-file replaces the model's template", error.what());
-  }
-}
 
 // The file is closed, and its metadata freed, as soon as the model is built.
 RunningModel::RunningModel(const Config& config) : RunningModel(config, open_model(config)) {}
@@ -80,11 +55,9 @@ RunningModel::RunningModel(const Config& config, const gguf::File& file)
               .slots = config.engine.slots,
               .constraints = ConstraintCompiler(tokenizer_),
               .same_bits = loaded_.same_bits} {
-  if (template_.is_fallback) spdlog::warn("the model has no chat template, so chats use ChatML");
-  const TemplateAbilities& abilities = template_.chat_template.abilities();
-  if (abilities.tools && abilities.syntax == CallSyntax::kNone) {
-    spdlog::warn("the chat template's form of tool calls is unknown, so calls come back as text");
-  }
+  if (!template_.is_fallback) return;
+  spdlog::warn("the model has no chat template, so chats {}; --chat-template NAME gives it one",
+               template_.source.empty() ? "are refused" : "use ChatML");
 }
 
 }  // namespace ternd

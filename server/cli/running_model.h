@@ -7,22 +7,12 @@
 #include "engine/gguf/file.h"
 #include "engine/inspect/model_report.h"
 #include "engine/model/loader.h"
+#include "server/cli/chosen_template.h"
 #include "server/cli/model_loading.h"
 #include "server/config/config.h"
 #include "server/served_model.h"
 
 namespace ternd {
-
-// The template that the settings name, or the model's, or else ChatML.
-struct ChosenTemplate {
-  // Throws an Error that names the template if it does not parse.
-  static ChosenTemplate load(const Config& config, const gguf::Metadata& metadata,
-                             const Tokenizer& tokenizer);
-
-  ChatTemplate chat_template;
-  std::string source;
-  bool is_fallback = false;
-};
 
 // The model that the settings name, fetched, loaded and running in an engine.
 class RunningModel {

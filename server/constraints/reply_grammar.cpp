@@ -1,7 +1,6 @@
 #include "server/constraints/reply_grammar.h"
 
 #include <algorithm>
-#include <boost/json/serialize.hpp>
 #include <unordered_set>
 
 #include "engine/grammar/schema_compiler.h"
@@ -9,6 +8,8 @@
 #include "server/api/api_error.h"
 #include "server/constraints/arguments_grammar.h"
 #include "server/constraints/reply_text.h"
+#include "server/constraints/wide_numbers.h"
+#include "server/text/json.h"
 #include "server/tools/tags.h"
 
 namespace ternd::constraints {
@@ -37,13 +38,17 @@ Tool read_tool(const json::value& tool) {
                       fmt::format("'tool_choice' requires a call, but {}.", reason), "tool_choice");
 }
 
-[[noreturn]] void refuse_schema(std::string_view owner, const Error& error, std::string field) {
-  throw api::ApiError(400, "invalid_value",
-                      fmt::format("The schema of {} is strict, but {}.", owner, error.what()),
-                      std::move(field));
+[[noreturn]] void refuse_schema(std::string_view owner, bool is_strict, const Error& error,
+                                std::string field) {
+  throw api::ApiError(
+      400, "invalid_value",
+      fmt::format("The schema of {} {} {}.", owner,
+                  is_strict ? "is strict, but" : "cannot be used, since", error.what()),
+      std::move(field));
 }
 
-// A loose schema that cannot be compiled at all gives way to any JSON.
+// A loose tool whose schema cannot be compiled at all takes any arguments, since agents send dozens
+// of tools that their users did not write.
 class ReplyBuilder {
  public:
   ReplyBuilder(const ReplyPlan& plan, Grammar& grammar) : plan_(plan), grammar_(grammar) {}
@@ -68,30 +73,25 @@ class ReplyBuilder {
  private:
   bool uses(CallSyntax syntax) const { return plan_.format.syntax == syntax; }
 
-  SchemaPolicy& policy(bool is_strict) { return is_strict ? strict_ : loose_; }
-
-  NodeId value(const json::value& schema, SchemaPolicy& schema_policy) {
-    SchemaCompiler compiler(schema, schema_policy, grammar_);
-    return compiler.finish(compiler.value({&schema}));
-  }
-
   NodeId json_answer() {
     if (plan_.schema == nullptr) return grammar_.never();
     try {
-      return value(*plan_.schema, policy(plan_.is_schema_strict));
+      const json::value schema = without_wide_numbers(*plan_.schema);
+      SchemaCompiler compiler(schema, plan_.is_schema_strict ? strict_ : loose_answer_, grammar_);
+      return compiler.finish(compiler.value({&schema}));
     } catch (const Error& error) {
       const std::string& field = plan_.schema_field;
-      if (plan_.is_schema_strict) refuse_schema(fmt::format("'{}'", field), error, field);
-      return value(true, fallback_);
+      refuse_schema(fmt::format("'{}'", field), plan_.is_schema_strict, error, field);
     }
   }
 
   NodeId arguments(const Tool& tool) {
     const CallSyntax syntax = plan_.format.syntax;
     try {
-      return add_arguments(*tool.parameters, syntax, policy(tool.is_strict), grammar_);
+      return add_arguments(without_wide_numbers(*tool.parameters), syntax,
+                           tool.is_strict ? strict_ : loose_, grammar_);
     } catch (const Error& error) {
-      if (tool.is_strict) refuse_schema("the tool " + quote(tool.name), error, "tools");
+      if (tool.is_strict) refuse_schema("the tool " + quote(tool.name), true, error, "tools");
       if (!any_arguments_) {
         any_arguments_ =
             add_arguments(json::object{{"type", "object"}}, syntax, fallback_, grammar_);
@@ -143,9 +143,10 @@ class ReplyBuilder {
   // Free text, until something opens a call.
   NodeId prose_and_calls() {
     const NodeId start = grammar_.never();
-    const NodeId after_call =
-        grammar_.optional(plan_.allows_several_calls ? start : grammar_.never());
-    const NodeId call = grammar_.sequence({call_after_its_tag(), after_call});
+    const auto if_several = [&](NodeId more) {
+      return grammar_.optional(plan_.allows_several_calls ? more : grammar_.never());
+    };
+    const NodeId call = grammar_.sequence({call_after_its_tag(), if_several(start)});
     const auto prose_then_call = [&](const AutomatonPtr& prose) {
       return grammar_.sequence(
           {grammar_.lexeme({.automaton = prose, .may_stop = true, .takes_tags = true}), call});
@@ -154,12 +155,25 @@ class ReplyBuilder {
     if (uses(CallSyntax::kBareJson)) grammar_.add_alternative(start, python_call());
 
     // A JSON object is a call even without a tag, if its name is a tool's.
-    const NodeId object = grammar_.choice(
-        {uses(CallSyntax::kParameters) ? grammar_.never() : grammar_.sequence({named_, after_call}),
-         grammar_.sequence({other_name(), prose_then_call(reply_text().prose)})});
-    for (const AutomatonPtr& opening : {reply_text().call_start, reply_text().typed_start}) {
-      grammar_.add_alternative(
-          start, grammar_.sequence({grammar_.lexeme({.automaton = opening}), object}));
+    const NodeId after_untagged = grammar_.never();
+    const NodeId named = uses(CallSyntax::kParameters)
+                             ? grammar_.never()
+                             : grammar_.sequence({named_, if_several(after_untagged)});
+    const NodeId object = grammar_.sequence(
+        {grammar_.choice({grammar_.lexeme({.automaton = reply_text().call_start}),
+                          grammar_.lexeme({.automaton = reply_text().typed_start})}),
+         grammar_.choice(
+             {named, grammar_.sequence({other_name(), prose_then_call(reply_text().prose)})})});
+    grammar_.add_alternative(start, object);
+
+    // The parser skips the marks of a list after such a call, and looks for the next.
+    const auto mark = [&](std::string_view text) {
+      return grammar_.lexeme({.automaton = phrase({std::string(text)}), .takes_tags = true});
+    };
+    for (const NodeId next : {prose_then_call(reply_text().later_prose), object,
+                              grammar_.sequence({grammar_.choice({mark(","), mark(";")}), object}),
+                              grammar_.sequence({mark(tags::kCallEnd), start})}) {
+      grammar_.add_alternative(after_untagged, next);
     }
     return start;
   }
@@ -174,6 +188,7 @@ class ReplyBuilder {
   Grammar& grammar_;
   SchemaPolicy strict_{Mode::kStrict};
   SchemaPolicy loose_{Mode::kLoose};  // apart, so that no loose schema can fail a strict one
+  SchemaPolicy loose_answer_{Mode::kLoose};
   SchemaPolicy fallback_{Mode::kLoose};
   std::optional<NodeId> any_arguments_;
   NodeId named_ = 0;
@@ -216,10 +231,10 @@ std::string ReplyPlan::key() const {
   std::string key =
       fmt::format("{} {} {} {} {} {}", static_cast<int>(format.syntax),
                   static_cast<int>(format.thinking), requires_call, allows_several_calls,
-                  is_schema_strict, schema != nullptr ? json::serialize(*schema) : "");
+                  is_schema_strict, schema != nullptr ? json_text(*schema) : "");
   for (const Tool& tool : tools) {
-    key += fmt::format("\n{} {} {}", json::serialize(tool.name), tool.is_strict,
-                       json::serialize(*tool.parameters));
+    key += fmt::format("\n{} {} {}", json_text(json::value(tool.name)), tool.is_strict,
+                       json_text(*tool.parameters));
   }
   return key;
 }

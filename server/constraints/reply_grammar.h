@@ -37,7 +37,8 @@ struct ReplyPlan {
   std::string schema_field;
 };
 
-// Gives the root. Throws an ApiError for a strict schema that cannot be enforced.
+// Gives the root. Throws an ApiError for a strict schema that cannot be enforced, and for an
+// answer's schema that cannot be compiled.
 grammar::NodeId add_reply(const ReplyPlan& plan, grammar::Grammar& grammar);
 
 }  // namespace ternd::constraints

@@ -21,7 +21,7 @@ ReplyText make_reply_text() {
   const string parameter_end(tags::kParameterEnd);
   ReplyText text{
       .reasoning = text_until({string(tags::kThinkEnd)}, {call, function}, kAnyByte),
-      .prose = text_until({call}, {function}, kAnyByte),
+      .prose = text_until({call}, {function, parameter_end}, kAnyByte),
       .call_start = object_start(false, {R"("name")", ":", "\""}),
       .typed_start = object_start(true, {R"("name")", ":", "\""}),
       .parameter_key = text_until({">"}, {"\n"}, kCharacter),
@@ -35,6 +35,10 @@ ReplyText make_reply_text() {
         object_start(true, {R"("arguments")", ":"}), object_start(false, {R"("parameters")", ":"}),
         object_start(true, {R"("parameters")", ":"})}) {
     text.first_prose = unless_it_starts_with(*text.first_prose, *start);
+  }
+  text.later_prose = text.first_prose;
+  for (const string& mark : {string(","), string(";"), string("]"), string(tags::kCallEnd)}) {
+    text.later_prose = unless_it_starts_with(*text.later_prose, *phrase({mark}));
   }
   return text;
 }
@@ -52,7 +56,8 @@ std::shared_ptr<const grammar::TokenIndex> index_tokens(const Tokenizer& tokeniz
   return std::make_shared<grammar::TokenIndex>(
       tokenizer, std::vector{kThink, kThinkEnd, kCall, kCallEnd, kPython},
       std::vector{grammar::json_string_rest(), grammar::json_key_rest(), text.reasoning, text.prose,
-                  text.first_prose, text.parameter_key, text.parameter_text, text.parameter_line});
+                  text.first_prose, text.later_prose, text.parameter_key, text.parameter_text,
+                  text.parameter_line});
 }
 
 }  // namespace ternd::constraints

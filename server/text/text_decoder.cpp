@@ -10,8 +10,6 @@ std::string_view generated_bytes(const Tokenizer& tokenizer, Token token) {
   return silent ? std::string_view() : tokenizer.piece(token);
 }
 
-std::string TextDecoder::push(Token token) { return stops_.push(utf8_.push(bytes_of(token))); }
-
 std::string_view TextDecoder::bytes_of(Token token) const {
   const std::string_view piece = tokenizer_->piece(token);
   const bool is_tag = std::ranges::find(tags_, piece) != tags_.end();

@@ -3,11 +3,12 @@
 #include <string_view>
 
 #include "server/tools/lookahead.h"
+#include "server/tools/reply_format.h"
 #include "server/tools/tool_catalog.h"
 
 namespace ternd {
 
-// How a tool call begins. Only a declared tool can be called.
+// How a tool call begins.
 struct CallOpening {
   enum class Form {
     kNone,        // this is ordinary text
@@ -22,7 +23,8 @@ struct CallOpening {
   bool is_tagged = false;
 };
 
-// Takes from `in` all that precedes the arguments or the object.
-CallOpening take_call_opening(Lookahead& in, const ToolCatalog& tools);
+// Takes from `in` all that precedes the arguments or the object. A tool that was not offered counts
+// only in the model's own `syntax`, with nothing left out.
+CallOpening take_call_opening(Lookahead& in, const ToolCatalog& tools, CallSyntax syntax);
 
 }  // namespace ternd

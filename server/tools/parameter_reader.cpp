@@ -31,13 +31,6 @@ bool can_only_be_string(std::string_view start, JsonTypes types) {
          !(first.starts_with('[') && types.has(JsonTypes::kArray));
 }
 
-bool is_json_for(std::string_view text, JsonTypes types, int json_depth) {
-  std::optional<boost::json::value> value = try_parse_json(text, json_depth);
-  if (value && wide_number(*value)) value = *nearest_double(*value);
-  if (!value || !types.has(JsonTypes::kString)) return value.has_value();
-  return !value->is_string() && types.has(JsonTypes::of(*value));
-}
-
 }  // namespace
 
 size_t ParameterReader::read(std::string_view text, Rest rest, std::string& json) {
@@ -72,7 +65,8 @@ size_t ParameterReader::read_between_values(std::string_view text, Rest rest, st
   json += "\":";
   keys_.emplace(*key);
   const JsonTypes types = parameter_types(*schema_, *key);
-  value_ = Value{.types = types.bits != 0 ? types : JsonTypes{JsonTypes::kString}};
+  value_ = Value{.key = std::string(*key),
+                 .types = types.bits != 0 ? types : JsonTypes{JsonTypes::kString}};
   return in.taken();
 }
 
@@ -162,6 +156,15 @@ bool ParameterReader::is_inside_json_string() const {
   return first == '[' || first == '{';
 }
 
+// Where a string would do, the value is something else only if the schema allows that very value.
+bool ParameterReader::reads_as_json() const {
+  const auto value = try_parse_json(as_json_text(value_->held), json_depth_);
+  if (!value || !value_->types.has(JsonTypes::kString)) return value.has_value();
+  if (value->is_string() && !wide_number(*value)) return false;
+  return parameter_allows(*schema_, value_->key, *value) &&
+         !parameter_lists(*schema_, value_->key, value_->held);
+}
+
 void ParameterReader::start_string(std::string& json) {
   json += '"';
   append_json_escaped(value_->held, json);
@@ -169,9 +172,8 @@ void ParameterReader::start_string(std::string& json) {
 }
 
 void ParameterReader::end_value(std::string& json) {
-  const std::string_view text = as_json_text(value_->held);
-  if (!value_->is_streaming && is_json_for(text, value_->types, json_depth_)) {
-    json += text;
+  if (!value_->is_streaming && reads_as_json()) {
+    json += as_json_text(value_->held);
   } else {
     if (!value_->is_streaming) start_string(json);
     json += '"';

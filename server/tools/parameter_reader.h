@@ -30,6 +30,7 @@ class ParameterReader {
   enum class Verdict { kUndecided, kContent, kEndOfValue };
 
   struct Value {
+    std::string key;
     JsonTypes types;
     bool is_streaming = false;  // as a string, whose opening quote is sent
     std::string held;
@@ -46,6 +47,7 @@ class ParameterReader {
   Verdict judge_by_later_tags(std::string_view later, Rest rest);
   void add_content(std::string_view content, std::string& json);
   bool is_inside_json_string() const;
+  bool reads_as_json() const;
   void start_string(std::string& json);
   void end_value(std::string& json);
 

@@ -26,6 +26,7 @@ struct ReplyRules {
   ToolChoice tool_choice = ToolChoice::kAuto;
   std::optional<std::string> required_tool;  // with kRequired, the only one that may be called
   bool parallel_calls = true;
+  bool passes_other_calls = true;  // those of tools that were not offered, if any were
   std::optional<boost::json::value>
       schema;                           // of the answer; {"type": "object"} for any JSON object
   bool strict_schema = false;           // refuse, not loosen, what cannot be enforced

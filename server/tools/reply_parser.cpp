@@ -108,7 +108,8 @@ ReplyParser::Step ReplyParser::read_markup(std::string_view text) {
     note_markup();
     return in.taken();
   }
-  CallOpening opening = looks_for_calls() ? take_call_opening(in, *tools_) : CallOpening{};
+  CallOpening opening =
+      looks_for_calls() ? take_call_opening(in, *tools_, format_.syntax) : CallOpening{};
   if (must_wait(in)) return std::nullopt;
   if (opening.is_tagged && in.ran_out() && rest_ == Rest::kCutOff) {
     note_markup();
@@ -133,7 +134,7 @@ void ReplyParser::open_call(const CallOpening& opening, std::string_view markup)
     state_ = State::kObject;
   } else if (begin_call(opening.name)) {
     const bool is_json = opening.form == CallOpening::Form::kArguments;
-    if (!is_json) parameters_.emplace(*tools_->find(opening.name), json_depth_);
+    if (!is_json) parameters_.emplace(tools_->schema(opening.name), json_depth_);
     state_ = is_json ? State::kArguments : State::kParameters;
   }
 }
@@ -207,7 +208,10 @@ size_t ReplyParser::copy_json(std::string_view text) {
 bool ReplyParser::call_from_object() {
   const std::optional<boost::json::value> call = try_parse_json(json_, json_depth_ + 1);
   const boost::json::value* name = call ? call->as_object().if_contains("name") : nullptr;
-  if (name == nullptr || !name->is_string() || !tools_->find(name->get_string())) return false;
+  if (name == nullptr || !name->is_string()) return false;
+  const bool is_tagged = raw_.starts_with(tags::kCall);
+  if (!(is_tagged ? tools_->takes(name->get_string()) : tools_->offers(name->get_string())))
+    return false;
   const std::optional<std::string> arguments = arguments_of(call->get_object(), json_depth_);
   if (arguments && begin_call(name->get_string())) {
     emit(Kind::kArguments, *arguments);

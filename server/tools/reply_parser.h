@@ -33,7 +33,7 @@ std::vector<std::string_view> reply_tags(const ReplyFormat& format);
 
 // Splits a reply into reasoning, text and tool calls as it arrives, in linear time. However the
 // input is divided, the pieces join to the same result. White space beside the markup is dropped,
-// and whatever is not a call of a declared tool stays text.
+// and whatever is not a call that `tools` takes stays text.
 class ReplyParser {
  public:
   // Keeps `tools`.

@@ -11,19 +11,33 @@ namespace ternd {
 // their kin. None if the schema does not describe that parameter.
 JsonTypes parameter_types(const boost::json::value& parameters, std::string_view name);
 
+// Whether the schema's types, listed values and numeric limits let that parameter have this value.
+// What an array or an object holds is not looked at.
+bool parameter_allows(const boost::json::value& parameters, std::string_view name,
+                      const boost::json::value& value);
+
+// Whether an `enum` or a `const` of that parameter has this string.
+bool parameter_lists(const boost::json::value& parameters, std::string_view name,
+                     std::string_view text);
+
 // The tools of one request, by name.
 class ToolCatalog {
  public:
   ToolCatalog() = default;
 
-  // `tools` are in OpenAI's form.
-  explicit ToolCatalog(const boost::json::array& tools);
+  // `tools` are in OpenAI's form. If it `takes_others`, a tool that is not among them may be called
+  // too, so that the agent can tell the model of its mistake.
+  explicit ToolCatalog(const boost::json::array& tools, bool takes_others = false);
 
-  // The schema of a tool's parameters, or null if there is no such tool.
-  const boost::json::value* find(std::string_view name) const { return schemas_.if_contains(name); }
+  bool offers(std::string_view name) const { return schemas_.contains(name); }
+  bool takes(std::string_view name) const;
+
+  // That of a tool's parameters. Null, as JSON, if there is none.
+  const boost::json::value& schema(std::string_view name) const;
 
  private:
   boost::json::object schemas_;
+  bool takes_others_ = false;
 };
 
 }  // namespace ternd

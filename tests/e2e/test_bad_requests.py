@@ -24,8 +24,8 @@ BAD_ON_BOTH = {
     "seed": [0.5, 2**64, "1"],
     "n": [0, 129, 2**63, 1.5],
     "best_of": [2],
-    "max_tokens": [-1, 1.5, "9"],
-    "max_completion_tokens": [-1],
+    "max_tokens": [-2, 1.5, "9"],
+    "max_completion_tokens": [-2],
     "stop": [7, [7], [None], {}, ["a"] * 65, "a" * 1025],
     "logit_bias": [7, {"512": 1}, {"-1": 1}, {"x": 1}, {"1": 101}, {"1": "a"}, [[1]], [7]],
     "stream": ["yes"],
@@ -195,7 +195,8 @@ def test_the_edge_of_the_context(start_server, tiny_model):
 def test_a_templates_refusal(start_server, tiny_model, tmp_path):
     template = tmp_path / "template.jinja"
     template.write_text(
-        "{% if refuse %}{{ raise_exception('Not today') }}{% endif %}{{ messages[0].content }}"
+        "{% if refuse %}{{ raise_exception('Not today') }}{% endif %}"
+        "{{ messages | map(attribute='content') | join }}"
     )
     server = start_server("-m", tiny_model, "--chat-template-file", template, "-t", 1)
     server.post(CHAT, **VALID[CHAT])

@@ -58,9 +58,9 @@ QUESTION, ASKED = say("user", "Q"), turn("user", "Q")
 
 
 def test_parts_are_joined_in_any_role(render):
-    parts = [{"type": "text", "text": "a ", "cache_control": {}}, {"type": "text", "text": "b"}]
+    parts = [{"type": "text", "text": "a", "cache_control": {}}, {"type": "text", "text": "b"}]
     prompt = render(*(say(role, parts) for role in ("system", "user", "assistant", "tool")))
-    expected = turn("system", "a b") + turn("user", "a b") + answer("a b") + results("a b")
+    expected = turn("system", "a\nb") + turn("user", "a\nb") + answer("a\nb") + results("a\nb")
     assert prompt == expected + OPEN
 
 

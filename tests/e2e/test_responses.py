@@ -146,7 +146,7 @@ def test_a_history_gives_the_prompt_that_the_same_chat_does(agent):
         agent,
         [
             {"role": "system", "content": "Be brief."},
-            {"role": "user", "content": "See [image omitted]"},
+            {"role": "user", "content": "See \n[image omitted]"},
             {
                 "role": "assistant",
                 "reasoning_content": "Hm.",
@@ -156,7 +156,7 @@ def test_a_history_gives_the_prompt_that_the_same_chat_does(agent):
                     chat_call("c2", "apply_patch", input="+x"),
                 ],
             },
-            {"role": "tool", "tool_call_id": "c1", "content": "a[image omitted]"},
+            {"role": "tool", "tool_call_id": "c1", "content": "a\n[image omitted]"},
             {"role": "tool", "tool_call_id": "c2", "content": '{"ok":true}'},
             {"role": "user", "content": "More"},
             {"role": "system", "content": late},

@@ -132,11 +132,18 @@ def test_with_no_tools_on_offer_their_markup_is_text(agent, fields):
     assert choice["message"]["content"] in (f"Reading.\n\n{c}" for c in (IN_JSON, IN_PARAMETERS))
 
 
-def test_a_call_of_an_undeclared_tool_is_text_and_is_counted(agent):
+def test_a_call_outside_the_allowed_tools_is_text_and_is_counted(agent):
     before = agent.metric("ternd_tool_parse_failures_total")
-    message = agent.post(CHAT, **ask("Stray"))["choices"][0]["message"]
+    choice = {"type": "allowed_tools", "allowed_tools": {"mode": "auto", "tools": TOOLS}}
+    message = agent.post(CHAT, **ask("Stray", tool_choice=choice))["choices"][0]["message"]
     assert message["content"].startswith("<tool_call>") and "tool_calls" not in message
     assert agent.metric("ternd_tool_parse_failures_total") == before + 2
+
+
+def test_a_call_of_a_tool_that_was_not_offered_is_a_call(agent):
+    message = agent.client.chat.completions.create(**ask("Stray")).choices[0].message
+    assert [call.function.name for call in message.tool_calls] == ["erase", "erase"]
+    assert arguments_of(message)[1] == CALLS[1]
 
 
 def test_run_shows_reasoning_between_its_tags(ternd, model):
@@ -145,11 +152,14 @@ def test_run_shows_reasoning_between_its_tags(ternd, model):
     assert output == "<think>\nEasy.\n</think>\n\nIt is a program.\n"
 
 
-def test_a_template_whose_calls_cannot_be_parsed_is_used_with_a_warning(start_server, tmp_path):
-    template = "{% for tool in tools %}[{{ tool.function.name }}]{% endfor %}" + CHATML
-    server = start_server("-m", write_scripted_model(tmp_path / "m.gguf", {}, template), "-t", 1)
-    assert "form of tool calls is unknown" in server.log()
-    assert server.post("/apply-template", **ask())["prompt"].startswith("[read]<|im_start|>user")
+def test_a_template_whose_calls_cannot_be_parsed_gets_the_built_in_form(start_server, tmp_path):
+    template = "{% for tool in tools %}[{{ tool.function.name }}]{% endfor %}" + THINKING
+    model = write_scripted_model(tmp_path / "m.gguf", script(IN_JSON), template)
+    server = start_server("-m", model, "-t", 1)
+    assert server.post("/apply-template", **ask())["prompt"].startswith(
+        "<|im_start|>system\n# Tools"
+    )
+    assert arguments_of(server.client.chat.completions.create(**ask()).choices[0].message) == CALLS
 
 
 @pytest.mark.full

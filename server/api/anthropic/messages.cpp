@@ -1,9 +1,10 @@
 #include "server/api/anthropic/messages.h"
 
-#include <optional>
+#include <algorithm>
 
 #include "server/api/chat_fields.h"
 #include "server/api/content_parts.h"
+#include "server/jinja/unicode.h"
 
 namespace ternd::api::anthropic {
 namespace {
@@ -25,49 +26,79 @@ void add_system(const Field& content, Messages& messages) {
   }
 }
 
-std::string_view block_type(const Field& block) {
-  return block.is_string() ? "text" : block["type"].string_or("text");
+bool is_tool_reference(const Field& block) {
+  return part_type(block) == "tool_reference" && block["tool_name"].is_string();
+}
+
+std::string tool_result_text(const Field& content, Tools& tools) {
+  const auto refers = [](const boost::json::value& item) { return is_tool_reference(Field(item)); };
+  if (!content.is_array() || std::ranges::none_of(content.value().get_array(), refers)) {
+    return result_text(content);
+  }
+  std::string text;
+  for (size_t i = 0; i < content.size(); ++i) {
+    const Field block = content.item(i);
+    append_part_text(is_tool_reference(block) ? tools.refer_to(block["tool_name"].string())
+                                              : result_part_text(block),
+                     text);
+  }
+  return text;
 }
 
 // Templates have no place for `is_error`.
-ChatMessage tool_result(const Field& block) {
+ChatMessage tool_result(const Field& block, Tools& tools) {
   const char* prefix = block["is_error"].boolean_or(false) ? "Error: " : "";
   return {.role = Role::kTool,
-          .content = prefix + content_text(block["content"]),
+          .content = prefix + tool_result_text(block["content"], tools),
           .tool_call_id = std::string(block["tool_use_id"].string_or(""))};
 }
 
+// Claude Code puts these beside results. As a user's turn they would end the turn in hand.
+bool is_reminder(std::string_view text) {
+  return jinja::without_leading_space(text).starts_with("<system-reminder>") &&
+         jinja::without_trailing_space(text).ends_with("</system-reminder>");
+}
+
 // Results must follow their calls, so they go before whatever else the message has.
-void add_user(const Field& content, bool is_newest, Messages& messages) {
+void add_user(const Field& content, bool is_newest, Tools& tools, Messages& messages) {
   if (is_newest && !content) content.reject("is required");
   if (!content.is_array() || content.size() == 0) {
     messages.push_back({.role = Role::kUser, .content = content_text(content, is_newest)});
     return;
   }
-  std::optional<std::string> text;
+  const size_t before = messages.size();
+  std::string text;
+  bool is_from_person = false;
   for (size_t i = 0; i < content.size(); ++i) {
     const Field block = content.item(i);
-    if (block_type(block) == "tool_result") {
-      messages.push_back(tool_result(block));
+    if (part_type(block) == "tool_result") {
+      messages.push_back(tool_result(block, tools));
+    } else if (is_tool_reference(block)) {
+      append_part_text(tools.refer_to(block["tool_name"].string()), text);
     } else {
-      if (!text) text.emplace();
-      *text += part_text(block, is_newest);
+      const std::string part = part_text(block, is_newest);
+      is_from_person = is_from_person || !(part.empty() || is_reminder(part));
+      append_part_text(part, text);
     }
   }
-  if (text) messages.push_back({.role = Role::kUser, .content = std::move(*text)});
+  if (is_from_person || messages.size() == before) {
+    messages.push_back({.role = Role::kUser, .content = std::move(text)});
+  } else {
+    append_part_text(text, messages.back().content);
+  }
 }
 
-// Other blocks, such as redacted thinking, mean something only to the service that wrote them.
+// Redacted thinking means something only to the service that wrote it.
 void add_assistant_block(const Field& block, ChatMessage& turn) {
-  const std::string_view type = block_type(block);
-  if (type == "text") {
-    turn.content += part_text(block, false);
-  } else if (type == "thinking") {
-    turn.reasoning += block["thinking"].string_or("");
+  const std::string_view type = part_type(block);
+  if (type == "thinking") {
+    append_part_text(block["thinking"].string_or(""), turn.reasoning);
   } else if (type == "tool_use") {
     turn.tool_calls.push_back({.id = std::string(block["id"].string_or("")),
                                .name = std::string(block["name"].string()),
                                .arguments = parse_past_arguments(block["input"])});
+  } else if (type != "redacted_thinking") {
+    append_part_text(part_text(block, false), turn.content);
   }
 }
 
@@ -78,7 +109,7 @@ void add_assistant(const Field& content, Messages& messages) {
   }
   ChatMessage& turn = messages.back();
   if (!content.is_array()) {
-    turn.content += content_text(content);
+    append_part_text(content_text(content), turn.content);
     return;
   }
   for (size_t i = 0; i < content.size(); ++i) add_assistant_block(content.item(i), turn);
@@ -86,7 +117,7 @@ void add_assistant(const Field& content, Messages& messages) {
 
 }  // namespace
 
-Messages parse_messages(const Field& system, const Field& list) {
+Messages parse_messages(const Field& system, const Field& list, Tools& tools) {
   if (!list.value().is_array() || list.size() == 0) list.reject("must be an array of messages");
   Messages messages;
   if (system && !system.is_string() && !system.is_array()) system.reject("must be text or blocks");
@@ -96,7 +127,7 @@ Messages parse_messages(const Field& system, const Field& list) {
     const Field message = list.item(i);
     const std::string_view role = message["role"].string();
     if (role == "user") {
-      add_user(message["content"], i == newest, messages);
+      add_user(message["content"], i == newest, tools, messages);
     } else if (role == "assistant") {
       add_assistant(message["content"], messages);
     } else if (role == "system") {

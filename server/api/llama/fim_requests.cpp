@@ -1,10 +1,11 @@
 #include "server/api/llama/fim_requests.h"
 
 #include <algorithm>
-#include <limits>
 
 #include "server/api/context_overflow.h"
+#include "server/api/foreign_fields.h"
 #include "server/api/llama/fim_prompt.h"
+#include "server/api/sampling_fields.h"
 
 namespace ternd::api::llama {
 namespace {
@@ -46,8 +47,8 @@ InfillRequest parse_infill_request(const Field& body, const openai::RequestDefau
   const FimTokens& fim = require_fim(body["input_suffix"], model);
   CompletionRequest request = openai::parse_shared_fields(body, defaults);
   request.choices = body[body["n_cmpl"] ? "n_cmpl" : "n"].integer_or(1, 1, kMaxSuggestions);
-  const int limit = body["n_predict"].limit_or(body["max_tokens"].limit_or(-1, -1), -1);
-  request.max_tokens = limit < 0 ? std::numeric_limits<int>::max() : limit;
+  reject_fields_of_other_routes(body, {"echo", "logprobs", "top_logprobs"});
+  request.max_tokens = parse_max_tokens(body, {"n_predict", "max_tokens"}, kNoTokenLimit, 0);
   request.line_limits = parse_line_limits(body);
   request.end_tokens = fim_end_tokens(fim);
 

@@ -18,16 +18,20 @@ Role parse_role(const Field& field) {
 }
 
 void append_part(const Field& part, bool is_newest_from_user, ChatMessage& message) {
-  const std::string_view type = part.is_string() ? "text" : part["type"].string_or("text");
-  if (type == "thinking" || type == "reasoning") {
-    message.reasoning += part["thinking"].string_or(part["text"].string_or(""));
-  } else {
-    message.content += part_text(part, is_newest_from_user);
+  const std::string_view type = part_type(part);
+  if (message.role == Role::kAssistant && (type == "thinking" || type == "reasoning")) {
+    for (const char* key : {"thinking", "reasoning", "text", "summary"}) {
+      append_part_text(content_text(part[key]), message.reasoning);
+    }
+  } else if (type != "redacted_thinking") {
+    append_part_text(part_text(part, is_newest_from_user), message.content);
   }
 }
 
 void read_content(const Field& content, bool is_newest_from_user, ChatMessage& message) {
-  if (is_newest_from_user ? content.value().is_array() : is_list_of_parts(content)) {
+  if (message.role == Role::kTool) {
+    message.content = result_text(content);
+  } else if (is_newest_from_user ? content.value().is_array() : is_list_of_parts(content)) {
     for (size_t i = 0; i < content.size(); ++i) {
       append_part(content.item(i), is_newest_from_user, message);
     }
@@ -40,19 +44,34 @@ ToolCall parse_past_call(const Field& function, std::string_view id, bool is_in_
   const Field name = function["name"];
   return {.id = std::string(id),
           .name = std::string(is_in_last_message ? name.string() : name.string_or("unknown")),
-          .arguments = parse_past_arguments(function["arguments"])};
+          .arguments = function["input"] ? json::object{{"input", function["input"].value()}}
+                                         : parse_past_arguments(function["arguments"])};
+}
+
+// Clients repeat the same reasoning under several of these names, so the first one counts.
+std::string past_reasoning(const Field& message) {
+  for (const char* key : {"reasoning_content", "reasoning", "thinking"}) {
+    if (message[key].is_string() && !message[key].string().empty()) {
+      return std::string(message[key].string());
+    }
+  }
+  std::string text;
+  const Field details = message["reasoning_details"];
+  for (size_t i = 0; details.is_array() && i < details.size(); ++i) {
+    const Field detail = details.item(i);
+    append_part_text(content_text(detail[detail["text"] ? "text" : "summary"]), text);
+  }
+  return text;
 }
 
 void read_assistant_fields(const Field& field, bool is_last, ChatMessage& message) {
-  for (const char* key : {"reasoning_content", "reasoning"}) {
-    if (message.reasoning.empty() && field[key].is_string())
-      message.reasoning = field[key].string();
-  }
+  if (message.reasoning.empty()) message.reasoning = past_reasoning(field);
+  append_part_text(content_text(field["refusal"]), message.content);
   const Field calls = field["tool_calls"];
   for (size_t i = 0; i < calls.size(); ++i) {
     const Field call = calls.item(i);
-    message.tool_calls.push_back(
-        parse_past_call(call["function"], call["id"].string_or(""), is_last));
+    message.tool_calls.push_back(parse_past_call(call[call["custom"] ? "custom" : "function"],
+                                                 call["id"].string_or(""), is_last));
   }
   if (const Field call = field["function_call"]; call && calls.size() == 0) {
     message.tool_calls.push_back(parse_past_call(call, "", is_last));
@@ -112,7 +131,7 @@ void read_tool_choice(const Field& choice, Conversation& conversation, ReplyRule
     rules.tool_choice = parse_choice_mode(choice);
   } else if (const Field allowed = choice["allowed_tools"]) {
     rules.tool_choice = parse_choice_mode(allowed["mode"]);
-    keep_tools(allowed_names(allowed["tools"]), conversation);
+    keep_tools(allowed_names(allowed["tools"]), conversation, rules);
   } else if (choice["type"].string_or("function") == "function") {
     rules.tool_choice = ToolChoice::kRequired;
     rules.required_tool = (choice["name"] ? choice["name"] : choice["function"]["name"]).string();
@@ -126,11 +145,11 @@ void read_tool_choice(const Field& choice, Conversation& conversation, ReplyRule
 
 Conversation parse_conversation(const Field& body, const json::object& default_kwargs,
                                 ReplyRules& rules) {
-  Conversation conversation{
-      .messages = parse_messages(body["messages"]),
-      .tools = parse_tools(body["tools"]),
-      .template_kwargs = parse_template_kwargs(body, default_kwargs),
-      .add_generation_prompt = body["add_generation_prompt"].boolean_or(true)};
+  Conversation conversation{.messages = parse_messages(body["messages"]),
+                            .tools = parse_tools(body["tools"]),
+                            .template_kwargs = parse_template_kwargs(body, default_kwargs),
+                            .add_generation_prompt = body["add_generation_prompt"].boolean_or(true),
+                            .continues_answer = body["continue_final_message"].boolean_or(true)};
   if (body["functions"].size() > 0) body["functions"].reject_unsupported("send 'tools' instead");
   read_tool_choice(body["tool_choice"], conversation, rules);
   rules.parallel_calls = body["parallel_tool_calls"].boolean_or(true);

@@ -2,7 +2,10 @@
 
 #include <fmt/core.h>
 
+#include <algorithm>
+
 #include "server/api/chat_fields.h"
+#include "server/api/foreign_fields.h"
 #include "server/api/openai/messages.h"
 #include "server/api/sampling_fields.h"
 
@@ -15,20 +18,6 @@ constexpr size_t kMaxBiases = 1 << 22;  // over all sequences, since each keeps 
 constexpr size_t kMaxStops = 64;
 constexpr size_t kMaxStopBytes = 1024;
 constexpr size_t kMaxSaltBytes = 1024;
-constexpr int kDefaultTextTokens = 16;  // as OpenAI's
-
-// To ignore one of these would give the client free text where it relies on a format.
-void reject_constraints(const Field& body) {
-  for (const char* key : {"grammar", "json_schema", "structured_outputs", "guided_json",
-                          "guided_regex", "guided_choice", "guided_grammar"}) {
-    if (body[key] && body[key].value() != "")
-      body[key].reject_unsupported("send a JSON Schema in 'response_format' instead");
-  }
-}
-
-int parse_max_tokens(const Field& body, int fallback, int min) {
-  return body["max_completion_tokens"].limit_or(body["max_tokens"].limit_or(fallback, min), min);
-}
 
 RawPrompt parse_prompt(const Field& field, int vocabulary) {
   if (!Field(field.value()).is_string() && !field.is_array()) {
@@ -61,27 +50,29 @@ void check_bias_total(const Field& body, const CompletionRequest& request, size_
   }
 }
 
-}  // namespace
-
-std::vector<std::string> parse_stops(const Field& field) {
-  std::vector<std::string> stops;
+// A string or a list of them.
+void add_stops(const Field& field, std::vector<std::string>& stops) {
   const auto add = [&](const boost::json::value& stop) {
     if (!Field(stop).is_string()) field.reject("must be a string or an array of strings");
+    if (std::ranges::find(stops, std::string_view(stop.get_string())) != stops.end()) return;
     if (stops.size() == kMaxStops || stop.get_string().size() > kMaxStopBytes) {
       field.reject(fmt::format("may have up to {} strings of {} bytes", kMaxStops, kMaxStopBytes));
     }
     stops.emplace_back(stop.get_string());
   };
+  if (field.is_array() && field.size() > kMaxStops)
+    field.reject(fmt::format("may have up to {} strings", kMaxStops));
   if (field.is_array()) {
     for (const boost::json::value& stop : field.value().get_array()) add(stop);
   } else if (field) {
     add(field.value());
   }
-  return stops;
 }
 
+}  // namespace
+
 CompletionRequest parse_shared_fields(const Field& body, const RequestDefaults& defaults) {
-  reject_constraints(body);
+  reject_foreign_fields(body);
   const Field model = body["model"];
   if (model && !model.is_string()) model.reject("must be a string");
   const Field salt = body["cache_salt"];
@@ -89,12 +80,13 @@ CompletionRequest parse_shared_fields(const Field& body, const RequestDefaults& 
     salt.reject(fmt::format("may have up to {} bytes", kMaxSaltBytes));
   }
   CompletionRequest request{.rules = {.json_depth = body.json_depth()}};
-  request.choices = body["n"].integer_or(1, 1, kMaxChoices);
+  request.choices = body[body["n_cmpl"] ? "n_cmpl" : "n"].integer_or(1, 1, kMaxChoices);
   if (body["best_of"].limit_or(1, 1) > request.choices) {
     body["best_of"].reject_unsupported("choices are not ranked, so it may not exceed 'n'");
   }
   request.sampling = parse_sampling(body, defaults.sampling, defaults.vocabulary);
-  request.stops = parse_stops(body["stop"]);
+  for (const char* key : {"stop", "stop_sequences", "stopping_strings"})
+    add_stops(body[key], request.stops);
   request.ignore_end_tokens = body["ignore_eos"].boolean_or(false);
   request.reuse_cache = body["cache_prompt"].boolean_or(true);
   request.cache_salt = salt.string_or("");
@@ -109,7 +101,10 @@ CompletionRequest parse_chat_request(const Field& body, const RequestDefaults& d
   request.input = parse_conversation(body, defaults.template_kwargs, request.rules);
   request.input_field = "messages";
   check_bias_total(body, request, 1);
-  request.max_tokens = parse_max_tokens(body, request.max_tokens, 1);
+  reject_fields_of_other_routes(body, {"echo", "suffix", "n_indent", "t_max_predict_ms"});
+  request.max_tokens =
+      parse_max_tokens(body, {"max_completion_tokens", "max_tokens"}, kNoTokenLimit, 1);
+  apply_sampler_list(body["samplers"], request.sampling);
   const int top_logprobs = body["top_logprobs"].integer_or(0, 0, kMaxTopLogprobs);
   if (body["logprobs"].boolean_or(false)) {
     request.top_logprobs = top_logprobs;
@@ -120,7 +115,8 @@ CompletionRequest parse_chat_request(const Field& body, const RequestDefaults& d
   return request;
 }
 
-CompletionRequest parse_text_request(const Field& body, const RequestDefaults& defaults) {
+CompletionRequest parse_text_request(const Field& body, const RequestDefaults& defaults,
+                                     int default_tokens) {
   CompletionRequest request = parse_shared_fields(body, defaults);
   const bool starts_file = body["suffix"] && body["prompt"].value() == "";
   auto prompts = starts_file ? std::vector<RawPrompt>{std::string()}
@@ -128,7 +124,13 @@ CompletionRequest parse_text_request(const Field& body, const RequestDefaults& d
   check_bias_total(body, request, prompts.size());
   request.input = std::move(prompts);
   request.input_field = "prompt";
-  request.max_tokens = parse_max_tokens(body, kDefaultTextTokens, 0);
+  reject_fields_of_other_routes(body, {"tools", "top_logprobs", "n_indent", "t_max_predict_ms"});
+  if (!body["add_special_tokens"].boolean_or(true)) {
+    body["add_special_tokens"].reject_unsupported("send the prompt as token ids instead");
+  }
+  request.max_tokens =
+      parse_max_tokens(body, {"max_completion_tokens", "max_tokens"}, default_tokens, 0);
+  apply_sampler_list(body["samplers"], request.sampling);
   request.echo = body["echo"].boolean_or(false);
   if (body["logprobs"]) request.top_logprobs = body["logprobs"].integer(0, kMaxTopLogprobs);
   return request;

@@ -1,5 +1,9 @@
 #include "server/api/responses/input.h"
 
+#include <fmt/core.h>
+
+#include <algorithm>
+
 #include "server/api/chat_fields.h"
 #include "server/api/content_parts.h"
 
@@ -7,6 +11,8 @@ namespace ternd::api::responses {
 namespace {
 
 using Messages = std::vector<ChatMessage>;
+
+constexpr size_t kMaxOpeningMessages = 64;  // bounds the search for a first turn
 
 // One turn comes as several items: its reasoning, its text and each of its calls.
 ChatMessage& assistant_turn(Messages& messages) {
@@ -47,7 +53,72 @@ void add_call(const Field& item, boost::json::object arguments, Messages& messag
                                                  .arguments = std::move(arguments)});
 }
 
-// Any other item records the work of a hosted tool, which the model was never offered.
+void add_result(const Field& item, std::string text, Messages& messages) {
+  messages.push_back({.role = Role::kTool,
+                      .content = std::move(text),
+                      .tool_call_id = std::string(item["call_id"].string_or(""))});
+}
+
+// Codex calls a task encrypted even when a model such as ours wrote it, in plain words.
+std::string agent_part_text(const Field& part) {
+  constexpr std::string_view kCipherStart = "gAAAAA";
+  if (part_type(part) != "encrypted_content") return part_text(part, false);
+  const std::string text = content_text(part["encrypted_content"]);
+  return text.starts_with(kCipherStart) ? "[encrypted content omitted]" : text;
+}
+
+// What one of Codex's agents tells another.
+void add_agent_message(const Field& item, Messages& messages) {
+  std::string text;
+  if (item["author"]) append_part_text("From: " + content_text(item["author"]), text);
+  if (item["recipient"]) append_part_text("To: " + content_text(item["recipient"]), text);
+  const Field content = item[item["content"] ? "content" : "text"];
+  if (is_list_of_parts(content)) {
+    for (size_t i = 0; i < content.size(); ++i) {
+      append_part_text(agent_part_text(content.item(i)), text);
+    }
+  } else {
+    append_part_text(content_text(content), text);
+  }
+  messages.push_back({.role = Role::kUser, .content = std::move(text)});
+}
+
+// Before the first turn, they belong with the request's own.
+void add_tools(const Field& item, Messages& messages, ToolSet& tools) {
+  const auto is_system = [](const ChatMessage& message) { return message.role == Role::kSystem; };
+  if (messages.size() <= kMaxOpeningMessages && std::ranges::all_of(messages, is_system)) {
+    return tools.add(item["tools"]);
+  }
+  std::string text = tools.introduce(item["tools"]);
+  if (item["call_id"]) {
+    add_result(item, std::move(text), messages);
+  } else if (!text.empty()) {
+    messages.push_back({.role = Role::kSystem, .content = std::move(text)});
+  }
+}
+
+// Such as the work of a hosted tool. The model reads whatever it holds besides its bookkeeping.
+void add_other_item(const Field& item, std::string_view type, Messages& messages) {
+  boost::json::object members;
+  for (const auto& member : item.object()) {
+    const std::string_view key = member.key();
+    const bool is_picture = type == "image_generation_call" && key == "result";
+    if (is_picture || member.value().is_null() || key.starts_with("encrypted_")) continue;
+    if (key != "type" && key != "id" && key != "call_id" && key != "status")
+      members[key] = member.value();
+  }
+  if (item["call_id"] && type.ends_with("_call")) {
+    assistant_turn(messages).tool_calls.push_back(
+        {.id = std::string(item["call_id"].string()),
+         .name = std::string(type.substr(0, type.rfind('_'))),
+         .arguments = item["arguments"] ? parse_past_arguments(item["arguments"]) : members});
+  } else if (!members.empty()) {
+    std::string text = fmt::format("{}: {}", type, readable_json(std::move(members)));
+    if (type.ends_with("_call")) return add_paragraph(text, assistant_turn(messages).content);
+    messages.push_back({.role = Role::kSystem, .content = std::move(text)});
+  }
+}
+
 void add_item(const Field& item, bool is_newest_from_user, Messages& messages, ToolSet& tools) {
   const bool is_reference = item["id"] && !item["role"];
   const std::string_view type = item["type"].string_or(is_reference ? "item_reference" : "message");
@@ -59,14 +130,16 @@ void add_item(const Field& item, bool is_newest_from_user, Messages& messages, T
     add_call(item, parse_past_arguments(item["arguments"]), messages);
   } else if (type == "custom_tool_call") {
     add_call(item, {{kInputParameter, item["input"].string_or("")}}, messages);
-  } else if (type == "function_call_output" || type == "custom_tool_call_output") {
-    messages.push_back({.role = Role::kTool,
-                        .content = content_text(item["output"]),
-                        .tool_call_id = std::string(item["call_id"].string_or(""))});
+  } else if (type == "agent_message") {
+    add_agent_message(item, messages);
   } else if (type == "additional_tools" || type == "tool_search_output") {
-    tools.add(item["tools"]);
+    add_tools(item, messages, tools);
+  } else if (type.ends_with("_call_output")) {
+    add_result(item, result_text(item["output"]), messages);
   } else if (type == "item_reference") {
     item.reject_unsupported("ternd stores no items, so set 'store' to false and send each whole");
+  } else {
+    add_other_item(item, type, messages);
   }
 }
 

@@ -1,7 +1,9 @@
 #include "server/api/responses/request.h"
 
 #include "server/api/chat_fields.h"
+#include "server/api/foreign_fields.h"
 #include "server/api/responses/input.h"
+#include "server/api/sampling_fields.h"
 
 namespace ternd::api::responses {
 namespace {
@@ -20,6 +22,12 @@ void reject_unsupported_fields(const Field& body) {
   if (body["top_logprobs"].limit_or(0, 0) > 0) {
     body["top_logprobs"].reject_unsupported("log-probabilities come from /v1/chat/completions");
   }
+  const Field included = body["include"];
+  for (size_t i = 0; i < included.size(); ++i) {
+    if (included.item(i).string_or("") != "message.output_text.logprobs") continue;
+    included.item(i).reject_unsupported("log-probabilities come from /v1/chat/completions");
+  }
+  reject_fields_of_other_routes(body, {"echo", "logprobs", "n_indent", "t_max_predict_ms"});
 }
 
 ToolNames allowed_names(const Field& list) {
@@ -35,7 +43,7 @@ void read_tool_choice(const Field& choice, Conversation& conversation, ReplyRule
     rules.tool_choice = parse_choice_mode(choice);
   } else if (const std::string_view type = choice["type"].string(); type == "allowed_tools") {
     rules.tool_choice = parse_choice_mode(choice["mode"]);
-    keep_tools(allowed_names(choice["tools"]), conversation);
+    keep_tools(allowed_names(choice["tools"]), conversation, rules);
   } else if (type == "function" || type == "custom") {
     rules.tool_choice = ToolChoice::kRequired;
     rules.required_tool = flat_name(choice);
@@ -71,13 +79,15 @@ Request parse_request(const Field& body, const openai::RequestDefaults& defaults
   reject_unsupported_fields(body);
   CompletionRequest request = openai::parse_shared_fields(body, defaults);
   if (request.choices > 1) body["n"].reject_unsupported("this route gives one choice");
-  request.max_tokens = body["max_output_tokens"].limit_or(request.max_tokens, 1);
+  request.max_tokens = parse_max_tokens(body, {"max_output_tokens"}, kNoTokenLimit, 1);
+  apply_sampler_list(body["samplers"], request.sampling);
   ToolSet tools;
   tools.add(body["tools"]);
   Conversation conversation{
       .messages = parse_input(body["instructions"], body["input"], tools),
       .tools = tools.functions(),
-      .template_kwargs = parse_template_kwargs(body, defaults.template_kwargs)};
+      .template_kwargs = parse_template_kwargs(body, defaults.template_kwargs),
+      .unlisted_tools = tools.introduced()};
   read_reasoning(body, conversation, request.rules);
   const Field format = body["text"]["format"];
   read_response_format(format, format, "text.format", request.rules);

@@ -3,6 +3,8 @@
 #include <fmt/core.h>
 
 #include "server/api/chat_fields.h"
+#include "server/api/content_parts.h"
+#include "server/chat/builtin_tools.h"
 
 namespace ternd::api::responses {
 namespace {
@@ -42,7 +44,7 @@ void ToolSet::add(const Field& list) {
   for (size_t i = 0; i < list.size(); ++i) {
     const Field tool = list.item(i);
     if (tool["type"].string_or("") != "namespace") {
-      add_tool(tool, "");
+      add_tool(tool, "", "");
       continue;
     }
     const std::string_view name_space = tool["name"].string();
@@ -50,11 +52,24 @@ void ToolSet::add(const Field& list) {
       tool["name"].reject(fmt::format("may have up to {} bytes", kMaxNamespaceBytes));
     }
     const Field members = tool["tools"];
-    for (size_t j = 0; j < members.size(); ++j) add_tool(members.item(j), name_space);
+    for (size_t j = 0; j < members.size(); ++j) {
+      add_tool(members.item(j), name_space, j == 0 ? tool["description"].string_or("") : "");
+    }
   }
 }
 
-void ToolSet::add_tool(const Field& tool, std::string_view name_space) {
+std::string ToolSet::introduce(const Field& list) {
+  const size_t known = functions_.size();
+  add(list);
+  std::string text;
+  for (size_t i = known; i < functions_.size(); ++i) {
+    introduced_.emplace(functions_[i].at("function").at("name").as_string());
+    append_part_text(introduce_tool(functions_[i]), text);
+  }
+  return text;
+}
+
+void ToolSet::add_tool(const Field& tool, std::string_view name_space, std::string_view preface) {
   const std::string_view type = tool["type"].string_or("function");
   if (type != "function" && type != "custom") return;
   const ToolIdentity identity{std::string(name_space), std::string(tool["name"].string()),
@@ -63,6 +78,11 @@ void ToolSet::add_tool(const Field& tool, std::string_view name_space) {
   json::object entry = function_tool(tool, tool["parameters"]);
   json::object& function = entry["function"].as_object();
   function["name"] = flat;
+  if (!preface.empty()) {
+    std::string description(preface);
+    append_part_text(tool["description"].string_or(""), description);
+    function["description"] = description;
+  }
   if (identity.is_custom) function["parameters"] = free_text_schema(tool["format"]);
 
   const auto [found, is_new] = entries_.try_emplace(flat, Entry{identity, functions_.size()});

@@ -6,6 +6,7 @@
 #include <string_view>
 
 #include "server/api/field.h"
+#include "server/chat/conversation.h"
 
 namespace ternd::api::responses {
 
@@ -30,8 +31,13 @@ class ToolSet {
   // Leaves out hosted tools. One that is given again takes its earlier place. Throws an ApiError.
   void add(const Field& list);
 
-  // For Conversation::tools.
+  // For tools that join in the middle of a conversation. Gives the definitions that are new, which
+  // the model reads there, so that the prompt before them stays as it was.
+  std::string introduce(const Field& list);
+
+  // For Conversation::tools and Conversation::unlisted_tools.
   const boost::json::array& functions() const { return functions_; }
+  const ToolNames& introduced() const { return introduced_; }
 
   // A name that the model made up is passed on as a function's.
   ToolIdentity identify(const std::string& flat) const;
@@ -42,9 +48,10 @@ class ToolSet {
     size_t index = 0;  // in functions_
   };
 
-  void add_tool(const Field& tool, std::string_view name_space);
+  void add_tool(const Field& tool, std::string_view name_space, std::string_view preface);
 
   boost::json::array functions_;
+  ToolNames introduced_;
   std::map<std::string, Entry> entries_;  // by flat name
 };
 

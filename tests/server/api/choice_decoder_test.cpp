@@ -108,6 +108,25 @@ TEST_F(ChoiceDecoderTest, ACallThatAStopStringCutsOffEndsWithLength) {
   EXPECT_EQ(whole().finish, Finish::kLength);
 }
 
+TEST_F(ChoiceDecoderTest, StopStringsApplyOnlyToTheAnswer) {
+  const std::tuple<Thinking, const char*, const char*, const char*> cases[] = {
+      {Thinking::kOpen, "Q: a\n\nb<</think>\n\nYes Q: no", "Q: a\n\nb<", "Yes "},
+      {Thinking::kMayOpen, "\n\n<think>Q:</think>Yes\n\nno", "Q:", "Yes"},
+      {Thinking::kMayOpen, "<thin Q: no", "", "<thin "},
+      {Thinking::kMayOpen, "\n\n", "", ""}};
+  for (const auto& [thinking, reply, reasoning, answer] : cases) {
+    events_.clear();
+    prompt_.format.thinking = thinking;
+    ChoiceDecoder decoder(0, prompt_, {.stops = {"Q:", "\n\n"}}, tokenizer_);
+    GenerationUpdate update = update_of(reply);
+    update.finish = FinishReason::kLength;
+    decoder.push(update, events_);
+    EXPECT_EQ(whole().reasoning, reasoning);
+    EXPECT_EQ(whole().text, answer);
+    EXPECT_EQ(whole().finish, Finish::kStopString) << reply;
+  }
+}
+
 TEST_F(ChoiceDecoderTest, ReasoningTokensRunToTheClosingTag) {
   prompt_.format.thinking = Thinking::kMayOpen;
   ChoiceDecoder decoder(0, prompt_, {}, tokenizer_);

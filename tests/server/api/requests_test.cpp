@@ -106,10 +106,10 @@ TEST(Requests, APromptIsTextOrTokensOrAListOfThem) {
 
 TEST(Messages, PartsAreJoinedAndDeveloperIsSystem) {
   const auto messages = conversation(R"({"role": "developer", "content": [
-      {"type": "text", "text": "Be ", "cache_control": {}}, {"type": "text", "text": "brief"}]})")
+      {"type": "text", "text": "Be", "cache_control": {}}, {"type": "text", "text": "brief"}]})")
                             .messages;
   EXPECT_EQ(messages[0].role, Role::kSystem);
-  EXPECT_EQ(messages[0].content, "Be brief");
+  EXPECT_EQ(messages[0].content, "Be\nbrief");
 }
 
 TEST(Messages, ADocumentOfTextIsReadAsInTheOtherDialects) {

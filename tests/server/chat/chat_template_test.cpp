@@ -96,7 +96,8 @@ TEST_F(ChatTemplateTest, MessagesHaveOpenAisForm) {
 TEST_F(ChatTemplateTest, TheTemplateSeesTokensToolsKwargsAndTheClock) {
   const std::string source =
       "{{ bos_token }} {{ eos_token }} {{ tools|default('no tools') }} {{ effort }} "
-      "{{ messages[0].content }} {{ add_generation_prompt }} {{ strftime_now('%F') }}";
+      "{{ messages[0].content }} {{ add_generation_prompt }} {{ strftime_now('%F') }}"
+      R"({{ '<tool_call>"arguments"' if tools and tools[0] is mapping }})";  // for the probes
   Conversation conversation{.messages = {user("U")}};
   EXPECT_EQ(render(source, conversation).text,
             "<|endoftext|> <|im_end|> no tools  U True 2025-03-07");
@@ -216,6 +217,18 @@ TEST_F(ChatTemplateTest, ALateSystemMessageKeepsItsPlace) {
   for (const std::string& source : {refusing(late), drops, moves}) {
     EXPECT_EQ(text_of(source, messages), "system:S;user:U;assistant:A;user:L\n\nV\n\nM;assistant:");
   }
+}
+
+TEST_F(ChatTemplateTest, ALateSystemMessageAmongCallsAndResultsJoinsAResult) {
+  const ChatMessage call{.role = Role::kAssistant, .tool_calls = {{"1", "f"}}};
+  EXPECT_EQ(text_of(refusing("m.role == 'system' and not loop.first"),
+                    {user("U"), call, system("K"), result("1", "T"), system("L"), user("V")}),
+            "user:U;assistant:(f);tool:T\n\nK\n\nL;user:V;assistant:");
+}
+
+TEST_F(ChatTemplateTest, AThinkBlockStaysInAPastAnswerIfTheTemplateKnowsNoReasoning) {
+  EXPECT_EQ(text_of(plain_template(), {user("U"), assistant("<think>T</think>A"), user("V")}),
+            "user:U;assistant:<think>T</think>A;user:V;assistant:");
 }
 
 TEST_F(ChatTemplateTest, ATemplateWithNoSystemRoleGetsUserText) {

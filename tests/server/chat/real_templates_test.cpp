@@ -137,7 +137,15 @@ TEST_F(RealTemplates, RenderAsJinja2Does) {
       const bool uses_builtin_tools = (!conversation.tools.empty() && !chat.abilities().tools) ||
                                       (has_calls && !chat.abilities().calls);
       if (sample.outputs[i].is_null() || uses_builtin_tools) continue;
-      EXPECT_EQ(digest(text), sample.outputs[i]);
+      const auto remark = std::ranges::find_if(conversation.messages, [](const ChatMessage& m) {
+        return !m.tool_calls.empty() && !m.content.empty();
+      });
+      if (remark != conversation.messages.end() && !chat.abilities().text_beside_calls) {
+        EXPECT_THAT(render_raw(), testing::Not(testing::HasSubstr(remark->content)));
+        EXPECT_THAT(text, testing::HasSubstr(remark->content));
+      } else {
+        EXPECT_EQ(digest(text), sample.outputs[i]);
+      }
     }
   }
 }
@@ -173,6 +181,24 @@ TEST_F(RealTemplates, TakeALateSystemMessageAndContinueAnAnswer) {
   }
 }
 
+TEST_F(RealTemplates, LoseNoTextOfAnAgentsTurn) {
+  const std::vector<ChatMessage> messages = {
+      {Role::kSystem, "The rules."},
+      {Role::kUser, "The task."},
+      {Role::kAssistant, "The remark.", "", {{"call00001", "f"}}},
+      {.role = Role::kTool, .content = "The result.", .tool_call_id = "call00001"},
+      {Role::kSystem, "The reminder."}};
+  for (const Sample& sample : samples_) {
+    const ChatTemplate chat(sample.source, tokenizer_);
+    for (const json::array& tools : {json::array(), fixture_.at("tools").as_array()}) {
+      const std::string text = chat.render({.messages = messages, .tools = tools}).text;
+      for (const ChatMessage& message : messages) {
+        EXPECT_THAT(text, testing::HasSubstr(message.content)) << sample.name;
+      }
+    }
+  }
+}
+
 TEST_F(RealTemplates, ShowHowTheirModelsReply) {
   using enum CallSyntax;
   using enum Thinking;
@@ -183,7 +209,7 @@ TEST_F(RealTemplates, ShowHowTheirModelsReply) {
       {"hermes-3-tool-use", {kTaggedJson, kNever}},
       {"llama-3.1", {kBareJson, kNever}},
       {"llama-3.2", {kBareJson, kNever}},
-      {"mistral-nemo", {kNone, kNever}},
+      {"mistral-nemo", {kTaggedJson, kNever}},
       {"phi-3.5", {kTaggedJson, kNever}},
       {"qwen2.5", {kTaggedJson, kNever}},
       {"qwen3", {kTaggedJson, kMayOpen}},

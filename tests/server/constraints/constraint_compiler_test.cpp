@@ -173,6 +173,36 @@ TEST_F(ReplyConstraint, OtherSpellingsOfAnUntaggedCallDoNotEscapeAStrictTool) {
   }
 }
 
+TEST_F(ReplyConstraint, NothingBetweenTwoCallsLetsTheSecondEscapeAStrictTool) {
+  tools[0] = function_tool("edit", kEditSchema, true);
+  const std::string untagged = R"({"name": "now", "arguments": {}})";
+  const ToolCatalog catalog(tools);
+  const auto calls_edit = [&](const std::string& reply) {
+    const auto pieces = ReplyParser(format, rules, catalog).push(reply, Rest::kNothing);
+    return std::ranges::count(pieces, ReplyPiece{ReplyPiece::Kind::kCall, "edit"}) > 0;
+  };
+  for (const std::string& first : {std::string(), untagged, now_call}) {
+    for (const char* between :
+         {"", ",", " ; ", "]", "], ", "\n</tool_call>", "]</tool_call>\n", "x"}) {
+      for (const char* opening : {"{", R"({"type": "function" )", R"({"type": )", R"({"type" )"}) {
+        const std::string reply = first + between + opening + R"("name": "edit", "arguments": {}})";
+        EXPECT_FALSE(allows(reply) && calls_edit(reply)) << reply;
+      }
+    }
+  }
+  EXPECT_TRUE(allows(untagged + ", " + untagged + "\n</tool_call> Done."));
+  EXPECT_TRUE(allows(untagged + " Done, [really]."));
+}
+
+TEST_F(ReplyConstraint, ProseAfterACallCannotReopenItsLastParameter) {
+  tools = {function_tool("f", R"({"properties": {"a": {"enum": ["x"]}}})", true)};
+  format.syntax = kParameters;
+  const std::string call =
+      "<tool_call>\n<function=f>\n<parameter=a>\nx\n</parameter>\n</function>\n</tool_call>";
+  EXPECT_TRUE(allows(call + " Done."));
+  EXPECT_FALSE(allows(call + "</parameter>"));
+}
+
 TEST_F(ReplyConstraint, WithToolsAndASchemaTheReplyIsEither) {
   rules.schema = json::object{{"type", "integer"}};
   EXPECT_TRUE(allows("7"));
@@ -282,7 +312,7 @@ TEST_F(ReplyConstraint, TheBudgetClosesTheBlockAndFreesTheAnswer) {
   EXPECT_TRUE(allows("<think>" + edit_call));
 }
 
-TEST_F(ReplyConstraint, OnlyStrictSchemasAreRefused) {
+TEST_F(ReplyConstraint, OnlyALooseToolsSchemaIsNeverRefused) {
   const char* const with_pattern = R"({"properties": {"a": {"type": "string", "pattern": "x"}}})";
   rules.tool_choice = ToolChoice::kRequired;
   tools = {function_tool("a", with_pattern), function_tool("b", R"({"$ref": "#"})"),
@@ -297,7 +327,7 @@ TEST_F(ReplyConstraint, OnlyStrictSchemasAreRefused) {
   EXPECT_THAT([&] { compile(); }, FailsWith("tool 'd' is strict, but its keyword 'pattern'"));
 
   rules = {.tool_choice = ToolChoice::kNone, .schema = json::value(false)};
-  EXPECT_TRUE(allows("[]"));
+  EXPECT_THAT([&] { compile(); }, FailsWith("cannot be used, since no value satisfies it"));
   rules.strict_schema = true;
   EXPECT_THAT([&] { compile(); }, FailsWith("no value satisfies it"));
 }

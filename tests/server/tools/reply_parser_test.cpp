@@ -16,6 +16,9 @@ constexpr char kParserTools[] = R"([
     "properties": {
       "path": {"type": "string"}, "text": {"type": "string"}, "line": {"$ref": "#/$defs/count"},
       "all": {"type": "boolean"}, "list": {"type": "array"}, "mode": {"enum": ["1", "true"]},
+      "pain": {"type": ["string", "null"], "enum": ["None", "Mild", null]},
+      "ache": {"anyOf": [{"enum": ["None", "True"]}, {"type": ["null", "boolean"]}]},
+      "size": {"anyOf": [{"type": "string"}, {"type": "integer", "maximum": 9}, {"const": 20}]},
       "note": {"anyOf": [{"type": "string"}, {"type": "null"}]}, "any": {"$ref": "#/$defs/loop"}}}}}
 ])";
 
@@ -109,10 +112,28 @@ TEST_F(ReplyParserTest, AValueLosesOneNewlineAtEachEnd) {
 
 TEST_F(ReplyParserTest, TypesComeFromTheSchemaAlone) {
   const std::vector<std::array<std::string, 3>> cases = {
-      {"path", "007", R"("007")"}, {"path", "true", R"("true")"},   {"mode", "1", R"("1")"},
-      {"line", " 7 ", "7"},        {"line", "seven", R"("seven")"}, {"all", "True", "true"},
-      {"all", "false", "false"},   {"list", "[1, {}]", "[1, {}]"},  {"list", "[1,", R"("[1,")"},
-      {"note", "null", "null"},    {"note", "7", R"("7")"},         {"any", "7", "7"},
+      {"path", "007", R"("007")"},
+      {"path", "true", R"("true")"},
+      {"mode", "1", R"("1")"},
+      {"line", " 7 ", "7"},
+      {"line", "seven", R"("seven")"},
+      {"all", "True", "true"},
+      {"all", "false", "false"},
+      {"list", "[1, {}]", "[1, {}]"},
+      {"list", "[1,", R"("[1,")"},
+      {"note", "null", "null"},
+      {"note", "7", R"("7")"},
+      {"any", "7", "7"},
+      {"pain", "None", R"("None")"},
+      {"pain", "null", "null"},
+      {"ache", "None", R"("None")"},
+      {"ache", "True", R"("True")"},
+      {"ache", "False", "false"},
+      {"note", "None", "null"},
+      {"size", "9", "9"},
+      {"size", "10", R"("10")"},
+      {"size", "20", "20"},
+      {"line", "123456789012345678901234", "123456789012345678901234"},
       {"unlisted", "7", R"("7")"}};
   for (const auto& [key, value, expected] : cases) {
     EXPECT_EQ(parse(kQwenForm, edit_call(parameter(key, value))),
@@ -161,6 +182,25 @@ TEST_F(ReplyParserTest, ACallThatCannotBeReadStaysTextAndIsCounted) {
                                   R"(<tool_call>{"name": "other", "arguments": {}}</tool_call>)",
                                   R"(<tool_call>{'name': 'now'}</tool_call>)"}) {
     EXPECT_EQ(parse(kHermesForm, reply), "[" + reply + "]!");
+  }
+}
+
+TEST_F(ReplyParserTest, AToolThatWasNotOfferedIsCalledOnlyInTheModelsOwnForm) {
+  tools_ = ToolCatalog(boost::json::parse(kParserTools).as_array(), /*takes_others=*/true);
+  EXPECT_EQ(parse(kQwenForm, "<tool_call>\n<function=rm>\n" + parameter("k", "7") + "</function>"),
+            R"(rm{"k":"7"})");
+  EXPECT_EQ(parse(kHermesForm, R"(<tool_call>{"name": "rm", "arguments": {"k": 7}}</tool_call>)"),
+            R"(rm{"k": 7})");
+  EXPECT_EQ(parse(kHermesForm, R"(<tool_call>{"arguments": {"k": 2.5}, "name": "rm"})"),
+            R"(rm{"k":2.5})");
+  EXPECT_EQ(parse(kLlamaForm, R"({"name": "rm", "parameters": {}})"), "rm{}");
+  for (const std::string text :
+       {R"({"name": "Ann", "arguments": {}})", R"({"name": "Ann"})",
+        R"({"name": "Ann Lee", "parameters": {}})", R"({"parameters": {}, "name": "Ann"})",
+        "<function=rm>\n</function>"}) {
+    for (const ReplyFormat& format : {kQwenForm, kHermesForm, kLlamaForm}) {
+      EXPECT_EQ(parse(format, text), "[" + text + "]");
+    }
   }
 }
 
