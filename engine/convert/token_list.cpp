@@ -8,6 +8,7 @@
 #include "engine/error.h"
 #include "engine/io/quote.h"
 #include "engine/tokenizer/spelling.h"
+#include "engine/tokenizer/split_rules.h"
 #include "engine/tokenizer/vocabulary.h"
 
 namespace ternd::convert {
@@ -138,6 +139,9 @@ void convert_token_list(const Json& tokenizer, const Json& settings, int64_t siz
     metadata.set("tokenizer.ggml.scores", scores_from_merges(merges, list));
   } else {
     metadata.set("tokenizer.ggml.merges", spell_merges(read_merges(merges)));
+    if (scheme.composes != tokenizer::find_split_rule(scheme.pre_tokenizer).composes) {
+      metadata.set(std::string(tokenizer::kComposesKey), scheme.composes);
+    }
   }
 
   std::vector<int32_t> types;

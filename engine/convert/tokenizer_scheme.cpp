@@ -56,15 +56,15 @@ std::vector<std::string_view> split_patterns(const Json& pre_tokenizer) {
 }
 
 TokenizerScheme recognise_byte_level(const Json& file) {
-  // GGUF has no place for Qwen's NFC step. It changes nothing in text that is already composed.
-  for (const Json& step : steps_of(file["normalizer"], "normalizers")) {
+  const std::vector<Json> normalizers = steps_of(file["normalizer"], "normalizers");
+  for (const Json& step : normalizers) {
     if (step["type"].string() != "NFC") refuse_step(step);
   }
   const std::vector<std::string_view> patterns = split_patterns(file["pre_tokenizer"]);
   const bool ignore_merges = file["model"]["ignore_merges"].boolean_or(false);
   for (const tokenizer::SplitRule& rule : tokenizer::split_rules()) {
     if (rule.patterns == patterns && rule.ignore_merges == ignore_merges) {
-      return {.pre_tokenizer = rule.names[0]};
+      return {.composes = !normalizers.empty(), .pre_tokenizer = rule.names[0]};
     }
   }
   file["pre_tokenizer"].refuse(fmt::format("splits text in a way that is not supported: {}",

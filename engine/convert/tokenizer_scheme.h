@@ -10,6 +10,7 @@ namespace ternd::convert {
 struct TokenizerScheme {
   bool sentence_piece = false;     // otherwise byte-level BPE
   bool adds_space_prefix = false;  // SentencePiece only
+  bool composes = false;           // byte-level BPE only: it has an NFC step
   std::string_view pre_tokenizer = "default";
 };
 

@@ -3,6 +3,7 @@
 #include "engine/error.h"
 #include "engine/io/quote.h"
 #include "engine/tokenizer/merger.h"
+#include "engine/tokenizer/nfc.h"
 #include "engine/tokenizer/spelling.h"
 #include "engine/tokenizer/split_rules.h"
 #include "engine/tokenizer/text_encoder.h"
@@ -71,7 +72,8 @@ class ByteLevelEncoder final : public TextEncoder {
  public:
   ByteLevelEncoder(const gguf::Metadata& metadata, const Vocabulary& vocabulary)
       : vocabulary_(vocabulary),
-        rule_(find_split_rule(metadata.string("tokenizer.ggml.pre").value_or("default"))),
+        rule_(split_rule_of(metadata)),
+        composes_(metadata.boolean(kComposesKey).value_or(rule_.composes)),
         splitter_(rule_.patterns),
         merges_(metadata, vocabulary) {
     for (size_t byte = 0; byte < byte_tokens_.size(); ++byte) {
@@ -81,7 +83,8 @@ class ByteLevelEncoder final : public TextEncoder {
 
   void encode(std::string_view text, std::vector<Token>& tokens) const override {
     Scratch scratch;
-    splitter_.split(text, [&](std::string_view word) {
+    const std::string composed = composes_ ? to_nfc(text) : std::string();
+    splitter_.split(composes_ ? composed : text, [&](std::string_view word) {
       for (size_t begin = 0; begin < word.size(); begin += kMaxWordBytes) {
         encode_word(word.substr(begin, kMaxWordBytes), scratch, tokens);
       }
@@ -114,6 +117,7 @@ class ByteLevelEncoder final : public TextEncoder {
 
   const Vocabulary& vocabulary_;
   const SplitRule& rule_;
+  bool composes_;
   WordSplitter splitter_;
   MergeTable merges_;
   std::array<Token, 256> byte_tokens_;

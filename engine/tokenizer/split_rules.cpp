@@ -25,6 +25,13 @@ constexpr std::string_view kTekkenPattern =
     R"(|[^\r\n\p{L}\p{N}]?[\p{Lu}\p{Lt}\p{Lm}\p{Lo}\p{M}]+[\p{Ll}\p{Lm}\p{Lo}\p{M}]*|\p{N})"
     R"(| ?[^\s\p{L}\p{N}]+[\r\n/]*|\s*[\r\n]+|\s+(?!\S)|\s+)";
 
+constexpr std::pair<std::string_view, std::string_view> kRulesOfArchitectures[] = {
+    {"qwen2", "qwen2"},
+    {"qwen3", "qwen2"},
+    {"qwen3moe", "qwen2"},
+    {"qwen35", "qwen35"},
+    {"qwen35moe", "qwen35"}};
+
 }  // namespace
 
 std::span<const SplitRule> split_rules() {
@@ -35,8 +42,9 @@ std::span<const SplitRule> split_rules() {
        .ignore_merges = true,
        .adds_bos = true},
       {.names = {"smaug-bpe", "dbrx"}, .patterns = {kLlama3Pattern}},
-      {.names = {"qwen2", "deepseek-r1-qwen", "stablelm2", "megrez"}, .patterns = {kQwen2Pattern}},
-      {.names = {"qwen35"}, .patterns = {kQwen35Pattern}},
+      {.names = {"qwen2", "deepseek-r1-qwen"}, .patterns = {kQwen2Pattern}, .composes = true},
+      {.names = {"stablelm2", "megrez"}, .patterns = {kQwen2Pattern}},
+      {.names = {"qwen35"}, .patterns = {kQwen35Pattern}, .composes = true},
       {.names = {"smollm", "starcoder", "refact", "command-r"},
        .patterns = {kDigitPattern, kGpt2Pattern}},
       {.names = {"tekken"}, .patterns = {kTekkenPattern}, .ignore_merges = true, .adds_bos = true},
@@ -53,6 +61,19 @@ const SplitRule& find_split_rule(std::string_view name) {
     known += fmt::format("{}{}", known.empty() ? "" : ", ", rule.names[0]);
   }
   fail("pre-tokenizer {} is not supported; the supported ones are {}", quote(name), known);
+}
+
+const SplitRule& split_rule_of(const gguf::Metadata& metadata) {
+  const std::string_view name = metadata.string("tokenizer.ggml.pre").value_or("");
+  if (!name.empty()) return find_split_rule(name);
+  const std::string_view architecture = metadata.string("general.architecture").value_or("");
+  for (const auto& [known, rule] : kRulesOfArchitectures) {
+    if (known == architecture) return find_split_rule(rule);
+  }
+  fail(
+      "tokenizer.ggml.pre is missing, and models of the architecture {} split text in several "
+      "ways; convert the model again, or name its way with `gguf-new-metadata --pre-tokenizer`",
+      quote(architecture));
 }
 
 }  // namespace ternd::tokenizer

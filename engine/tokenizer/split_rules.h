@@ -4,6 +4,8 @@
 #include <string_view>
 #include <vector>
 
+#include "engine/gguf/metadata.h"
+
 namespace ternd::tokenizer {
 
 inline constexpr std::string_view kGpt2Pattern =
@@ -18,11 +20,18 @@ struct SplitRule {
   std::vector<std::string_view> patterns;
   bool ignore_merges = false;  // a word that is in the vocabulary is one token
   bool adds_bos = false;       // unless the file says otherwise
+  bool composes = false;       // text is put in NFC first; likewise
 };
+
+// GGUF has no standard key for a normaliser. The converter writes this one.
+inline constexpr std::string_view kComposesKey = "tokenizer.ggml.normalize_nfc";
 
 std::span<const SplitRule> split_rules();
 
 // Throws an Error for an unknown name.
 const SplitRule& find_split_rule(std::string_view name);
+
+// The one that the file names, or else its architecture's. Throws an Error if that leaves it open.
+const SplitRule& split_rule_of(const gguf::Metadata& metadata);
 
 }  // namespace ternd::tokenizer

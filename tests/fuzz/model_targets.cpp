@@ -5,6 +5,7 @@
 
 #include "engine/gguf/file.h"
 #include "engine/inspect/model_report.h"
+#include "engine/tokenizer/nfc.h"
 #include "engine/tokenizer/tokenizer.h"
 #include "kernels/check.h"
 #include "tests/fuzz/target.h"
@@ -79,7 +80,7 @@ Tokenizer sentence_piece_tokenizer() {
   return Tokenizer(metadata);
 }
 
-// Every tokenizer gives any bytes back.
+// Every tokenizer gives any bytes back, and Qwen's do so in composed form.
 void tokenize(std::string_view text) {
   static const Tokenizer sentence_piece = sentence_piece_tokenizer();
   static const Tokenizer byte_level[] = {
@@ -89,7 +90,9 @@ void tokenize(std::string_view text) {
       byte_level_tokenizer("default")};
   const ByteRange whole[] = {{0, text.size()}};
   for (const Tokenizer& tokenizer : byte_level) {
-    TERND_CHECK(tokenizer.decode(tokenizer.encode(text)) == text);
+    const std::string back = tokenizer.decode(tokenizer.encode(text));
+    const bool composes = tokenizer.encode("e\u0301") == tokenizer.encode("\u00e9");
+    TERND_CHECK(composes ? tokenizer::to_nfc(back) == tokenizer::to_nfc(text) : back == text);
     for (const Token token : tokenizer.encode(text, {.literal = whole})) {
       TERND_CHECK(!tokenizer.is_control(token));
     }

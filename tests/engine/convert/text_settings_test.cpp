@@ -51,8 +51,16 @@ TEST_F(ConvertText, KnowsAPreTokenizerByItsSteps) {
   EXPECT_EQ(recognised(R"({"type": "ByteLevel"})"), "gpt-2");
   EXPECT_EQ(recognised(R"({"type": "Digits", "individual_digits": true}, {"type": "ByteLevel"})"),
             "smollm");
+  const auto composes = [&] {
+    return convert().metadata().boolean("tokenizer.ggml.normalize_nfc");
+  };
+  EXPECT_EQ(recognised(split(R"(\\p{N})")), "qwen2");
+  EXPECT_EQ(composes(), false);
   patch("tokenizer.json", R"("normalizer": {"type": "NFC"})");
   EXPECT_EQ(recognised(split(R"(\\p{N})")), "qwen2");
+  EXPECT_EQ(composes(), std::nullopt);
+  EXPECT_EQ(recognised(R"({"type": "ByteLevel"})"), "gpt-2");
+  EXPECT_EQ(composes(), true);
   patch("tokenizer.json", R"("model": {"vocab": {}, "merges": [], "ignore_merges": true})");
   EXPECT_EQ(recognised(split(R"(\\p{N}{1,3})")), "llama-bpe");
 }

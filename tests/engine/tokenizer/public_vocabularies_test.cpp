@@ -24,7 +24,9 @@ class PublicVocabulary : public testing::TestWithParam<std::string> {};
 TEST_P(PublicVocabulary, GivesLlamaCppsIdsAndTheTextBack) {
   const auto path = shared_data_path("tokenizers/ggml-vocab-" + GetParam() + ".gguf");
   if (!path) GTEST_SKIP() << "llama.cpp's vocabularies are not in ../shared/data/tokenizers";
-  const Tokenizer tokenizer(gguf::File::open(*path).metadata());
+  gguf::Metadata metadata = gguf::File::open(*path).metadata();
+  metadata.set("tokenizer.ggml.normalize_nfc", false);  // llama.cpp leaves Qwen's NFC step out
+  const Tokenizer tokenizer(metadata);
   const auto texts = split(read_file(path->string() + ".inp"), "\n__ggml_vocab_test__\n");
   const auto lines = split(read_file(path->string() + ".out"), "\n");
   ASSERT_GE(texts.size(), 46);
@@ -35,6 +37,15 @@ TEST_P(PublicVocabulary, GivesLlamaCppsIdsAndTheTextBack) {
     EXPECT_EQ(tokenizer.encode(texts[i], {.parse_special = false}), expected) << texts[i];
     EXPECT_EQ(tokenizer.decode(expected), texts[i]);
   }
+}
+
+// The ids are from Hugging Face's tokenizers 0.21.4, with this vocabulary and Qwen's NFC step.
+TEST(QwenVocabulary, DecomposedTextGetsTheIdsOfComposedText) {
+  const auto path = shared_data_path("tokenizers/ggml-vocab-qwen2.gguf");
+  if (!path) GTEST_SKIP() << "llama.cpp's vocabularies are not in ../shared/data/tokenizers";
+  const Tokenizer tokenizer(gguf::File::open(*path).metadata());
+  EXPECT_THAT(tokenizer.encode("un cafe\u0301, \u1112\u1161\u11ab \u212b"),
+              testing::ElementsAre(359, 51950, 11, 61298, 79252));
 }
 
 INSTANTIATE_TEST_SUITE_P(All, PublicVocabulary,

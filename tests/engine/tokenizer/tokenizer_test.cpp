@@ -97,6 +97,20 @@ TEST(ByteLevelTokenizer, FollowsItsPreTokenizer) {
   EXPECT_THAT(pieces(byte_level("llama-bpe"), "cab"), ElementsAre("cab"));
 }
 
+TEST(ByteLevelTokenizer, WithoutAPreTokenizerOnlyQwensArchitecturesSettleIt) {
+  const auto unnamed = [](const std::string& architecture) {
+    gguf::Metadata metadata =
+        with(VocabularyBuilder().add({"1", "11"}).build("gpt2"), "merges", Strings{"1 1"});
+    metadata.set("general.architecture", architecture);
+    return metadata;
+  };
+  for (const char* architecture : {"qwen2", "qwen3", "qwen3moe", "qwen35", "qwen35moe"}) {
+    EXPECT_THAT(pieces(unnamed(architecture), "11"), ElementsAre("1", "1"));
+  }
+  EXPECT_THAT([&] { return Tokenizer(unnamed("llama")); },
+              FailsWith("tokenizer.ggml.pre is missing"));
+}
+
 TEST(ByteLevelTokenizer, KeepsInvalidBytesAndDropsThoseWithoutAToken) {
   EXPECT_THAT(pieces(byte_level(), "a\xff\xffs"), ElementsAre("a", "\xff", "\xff", "s"));
   EXPECT_THAT(pieces(byte_level(), "azb"), ElementsAre("ab"));
@@ -181,7 +195,8 @@ TEST(Tokenizer, NamesTheFaultInAVocabulary) {
   expect_refused(with(byte_level(), "token_type", std::vector{1}), "token_type has 1 entries");
   expect_refused(with(byte_level(), "merges", Strings{"ab"}), "'ab', which is not two tokens");
   expect_refused(with(byte_level(), "eos_token_id", 1000U), "eos_token_id is 1000");
-  expect_refused(VocabularyBuilder().add({"a"}).build("gpt2"), "merges is missing");
+  expect_refused(with(VocabularyBuilder().add({"a"}).build("gpt2"), "pre", std::string("gpt-2")),
+                 "merges is missing");
   expect_refused(VocabularyBuilder().add({"<0xZ0>"}, TokenType::kByte).build("llama"), "<0xZ0>");
   expect_refused(with(sentence_piece(), "token_type", std::vector(size, 7)), "unknown type 7");
   expect_refused(with(sentence_piece(), "scores", std::vector{1.0F}), "scores has 1 entries");
