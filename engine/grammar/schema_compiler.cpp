@@ -1,8 +1,24 @@
 #include "engine/grammar/schema_compiler.h"
 
+#include <algorithm>
+
 #include "engine/error.h"
+#include "engine/grammar/common_starts.h"
 
 namespace ternd::grammar {
+namespace {
+
+// The type, if the schemas say nothing else of a value.
+const boost::json::string* bare_type(const SchemaSet& schemas) {
+  const boost::json::object* schema = schemas.size() == 1 ? schemas[0]->if_object() : nullptr;
+  if (schema == nullptr || !schema->contains("type")) return nullptr;
+  const bool is_bare = std::ranges::all_of(*schema, [](const boost::json::key_value_pair& entry) {
+    return entry.key() == "type" || is_usual_annotation(entry.key());
+  });
+  return is_bare ? schema->at("type").if_string() : nullptr;
+}
+
+}  // namespace
 
 SchemaCompiler::SchemaCompiler(const boost::json::value& root, SchemaPolicy& policy,
                                Grammar& grammar)
@@ -13,7 +29,12 @@ SchemaCompiler::SchemaCompiler(const boost::json::value& root, SchemaPolicy& pol
       charged_memory_(grammar.memory()) {}
 
 NodeId SchemaCompiler::value(const SchemaSet& schemas) {
-  const auto [entry, is_new] = nodes_.try_emplace(reader_.simplified(schemas));
+  SchemaSet key = reader_.simplified(schemas);
+  // With one node for each bare type, more alternatives begin alike.
+  if (const boost::json::string* type = bare_type(key)) {
+    key = bare_types_.try_emplace(*type, key).first->second;
+  }
+  const auto [entry, is_new] = nodes_.try_emplace(std::move(key));
   if (is_new) {
     entry->second = grammar_.never();
     unfinished_.emplace_back(*entry);
@@ -38,15 +59,19 @@ NodeId SchemaCompiler::value(const Shape& shape, JsonTypes types) {
   if (types.has(kNull)) nodes.push_back(grammar_.text("null"));
   if (types.has(kArray)) nodes.push_back(array(shape));
   if (types.has(kObject)) nodes.push_back(object(shape));
-  return grammar_.choice(std::move(nodes));
+  return nodes.size() == 1 ? nodes.front() : grammar_.choice(std::move(nodes));
 }
 
 NodeId SchemaCompiler::finish(NodeId node) {
   while (!unfinished_.empty()) {
     const auto [schemas, choice] = std::move(unfinished_.back());
     unfinished_.pop_back();
+    std::vector<NodeId> alternatives;
     for (const Shape& shape : reader_.shapes(schemas)) {
-      grammar_.add_alternative(choice, value(shape, {JsonTypes::kAll}));
+      alternatives.push_back(value(shape, {JsonTypes::kAll}));
+    }
+    for (const NodeId alternative : share_common_starts(grammar_, alternatives)) {
+      grammar_.add_alternative(choice, alternative);
     }
   }
   if (!grammar_[node].is_viable()) fail("no value satisfies it");

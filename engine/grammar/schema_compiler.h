@@ -38,6 +38,7 @@ class SchemaCompiler {
   SchemaReader reader_;
   JsonSyntax json_;
   std::map<SchemaSet, NodeId> nodes_;
+  std::map<std::string_view, SchemaSet> bare_types_;      // the first schema of each
   std::vector<std::pair<SchemaSet, NodeId>> unfinished_;  // so that depth takes no stack
   std::map<bool, NodeId> open_ranges_;                    // by whether only integers are allowed
   size_t charged_memory_;

@@ -14,6 +14,7 @@ namespace json = boost::json;
 constexpr size_t kMaxCombinationDepth = 64;
 constexpr int kDiscriminatorDepth = 2;
 constexpr size_t kCostOfComparison = 32;
+constexpr size_t kCostOfShapeSet = 2 * sizeof(ShapeSet);
 
 std::string percent_decoded(std::string_view text) {
   std::string bytes;
@@ -32,8 +33,7 @@ bool is_only_reference(const json::value& schema) {
   const json::object* object = schema.if_object();
   return object != nullptr && object->contains("$ref") &&
          std::all_of(object->begin(), object->end(), [](const json::key_value_pair& entry) {
-           const std::string_view key = entry.key();
-           return key == "$ref" || key == "title" || key == "description" || key == "default";
+           return entry.key() == "$ref" || is_usual_annotation(entry.key());
          });
 }
 
@@ -172,21 +172,47 @@ std::vector<Shape> SchemaReader::merge_each(const Alternatives& alternatives) {
 // `oneOf` is the same as `anyOf` where nothing written for one branch can fit another.
 void SchemaReader::check_one_of(const Alternatives& alternatives,
                                 const std::vector<Shape>& shapes) {
+  std::map<const json::array*, ShapeSet> by_list;
+  std::map<std::pair<const json::array*, size_t>, ShapeSet> by_branch;
   for (size_t i = 0; i < shapes.size(); ++i) {
-    for (const auto& ours : alternatives[i].branches) {
-      const auto is_rival = [&](const auto& theirs) {
-        return theirs.first == ours.first && theirs.second != ours.second;
-      };
-      for (size_t j = 0; j < shapes.size(); ++j) {
-        const auto& branches = alternatives[j].branches;
-        policy_.spend(1 + branches.size());
-        if (std::any_of(branches.begin(), branches.end(), is_rival) &&
-            !excludes(shapes[i], shapes[j], kDiscriminatorDepth)) {
-          policy_.cannot_enforce("oneOf");
-        }
+    policy_.spend(kCostOfShapeSet * alternatives[i].branches.size());
+    for (const auto& branch : alternatives[i].branches) {
+      by_list[branch.first].set(i);
+      by_branch[branch].set(i);
+    }
+  }
+  if (by_list.empty()) return;
+  const TagIndex index(shapes,
+                       [this](const SchemaSet& each) -> const Tags& { return listed_tags(each); });
+  for (size_t i = 0; i < shapes.size(); ++i) {
+    ShapeSet rivals;
+    for (const auto& branch : alternatives[i].branches) {
+      rivals |= by_list[branch.first] & ~by_branch[branch];
+    }
+    rivals &= ~index.excluded_by(shapes[i]);
+    policy_.spend(shapes.size());
+    for (size_t j = 0; j < shapes.size(); ++j) {
+      if (rivals[j] && !excludes(shapes[i], shapes[j], kDiscriminatorDepth)) {
+        policy_.cannot_enforce("oneOf");
       }
     }
   }
+}
+
+const Tags& SchemaReader::listed_tags(const SchemaSet& schemas) {
+  const auto [entry, is_new] = tags_.try_emplace(simplified(schemas));
+  Tags& tags = entry->second;
+  if (is_new) {
+    const Alternatives alternatives = expand_all(entry->first);
+    const auto lists_values = [](const Alternative& alternative) {
+      return std::ranges::any_of(alternative.parts, [](const json::object* part) {
+        return part->contains("const") || part->contains("enum");
+      });
+    };
+    if (std::ranges::all_of(alternatives, lists_values)) tags = tags_of(merge_each(alternatives));
+  }
+  policy_.spend(kCostOfShapeSet * (tags ? tags->size() + 1 : 1));
+  return tags;
 }
 
 bool SchemaReader::excludes(const Shape& written, const Shape& other, int depth) {

@@ -1,12 +1,18 @@
 #pragma once
 
 #include <boost/json/value.hpp>
+#include <map>
 #include <utility>
 #include <vector>
 
 #include "engine/grammar/schema_shape.h"
+#include "engine/grammar/tag_index.h"
 
 namespace ternd::grammar {
+
+inline bool is_usual_annotation(std::string_view keyword) {
+  return keyword == "title" || keyword == "description" || keyword == "default";
+}
 
 // Resolves the references and combinations in one JSON Schema document, a level at a time.
 class SchemaReader {
@@ -37,12 +43,14 @@ class SchemaReader {
   const boost::json::value* resolve(const boost::json::value& reference) const;
   std::vector<Shape> merge_each(const Alternatives& alternatives);
   void check_one_of(const Alternatives& alternatives, const std::vector<Shape>& shapes);
+  const Tags& listed_tags(const SchemaSet& schemas);
   bool excludes(const Shape& written, const Shape& other, int depth);
   bool excludes_by_property(const Shape& written, const Shape::Property& theirs, int depth);
 
   const boost::json::value& root_;
   SchemaPolicy& policy_;
   SchemaSet path_;  // the schemas being expanded
+  std::map<SchemaSet, Tags> tags_;
 };
 
 }  // namespace ternd::grammar

@@ -346,7 +346,8 @@ bool Shape::may_admit(const json::value& value) const {
 }
 
 void SchemaPolicy::cannot_enforce(std::string_view keyword) const {
-  if (is_strict()) fail("its keyword {} cannot be enforced", quote(keyword));
+  const bool is_vital = mode_ == Mode::kLooseAnswer && (keyword == "$ref" || keyword == "type");
+  if (is_strict() || is_vital) fail("its keyword {} cannot be enforced", quote(keyword));
 }
 
 void SchemaPolicy::spend(size_t units) {

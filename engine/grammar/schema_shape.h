@@ -49,13 +49,14 @@ struct Shape {
 // enforced.
 class SchemaPolicy {
  public:
-  enum class Mode { kLoose, kStrict };
+  // kLooseAnswer is kLoose, but refuses a `$ref` or a `type` without which any JSON would do.
+  enum class Mode { kLoose, kLooseAnswer, kStrict };
 
   explicit SchemaPolicy(Mode mode) : mode_(mode) {}
 
   bool is_strict() const { return mode_ == Mode::kStrict; }
 
-  // Throws an Error if strict. Otherwise the caller goes on without the keyword.
+  // Throws an Error if the mode says so. Otherwise the caller goes on without the keyword.
   void cannot_enforce(std::string_view keyword) const;
 
   // Throws an Error once too much is spent. A unit is a byte of memory or a nanosecond or so.

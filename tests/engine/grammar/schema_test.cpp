@@ -229,5 +229,64 @@ TEST(JsonSchema, CompilingIsBounded) {
   EXPECT_NO_THROW(compiling(1000, R"({"properties": {"a": @, "b": @}})")());
 }
 
+TEST(JsonSchema, ALooseAnswerNeedsItsTypesAndReferences) {
+  for (const char* schema : {R"({"$ref": "#/nowhere"})", R"({"type": "str"})"}) {
+    EXPECT_THAT([&] { compile_schema(schema, SchemaMode::kLooseAnswer); },
+                FailsWith("cannot be enforced"));
+  }
+  expect_language(R"({"type": "string", "pattern": "a"})", {R"("b")"}, {"1"},
+                  SchemaMode::kLooseAnswer);
+}
+
+// Each @ is the number.
+std::string numbered(std::string_view form, int number) {
+  std::string text;
+  for (const char byte : form) text += byte == '@' ? std::to_string(number) : std::string{byte};
+  return text;
+}
+
+std::string one_of(std::string_view branch, int count, const std::string& last) {
+  std::string list;
+  for (int i = 0; i < count - 1; ++i) list += numbered(branch, i) + ",";
+  return R"({"oneOf": [)" + list + last + "]}";
+}
+
+TEST(JsonSchema, AOneOfMayHaveAsManyBranchesAsTheLimitSays) {
+  const std::pair<const char*, const char*> unions[] = {
+      {R"({"type": "object", "required": ["kind", "n"], "additionalProperties": false,
+           "properties": {"kind": {"const": "k@"}, "n": {"type": "integer"}, "s": {"type": "string"}}})",
+       R"({"kind": "k@", "n": 1})"},
+      {R"({"type": "object", "required": ["id", "kind"],
+           "properties": {"id": {"type": "integer", "title": "@"}, "kind": {"enum": [@]}}})",
+       R"({"id": 7, "kind": @})"},
+      {R"({"type": "object", "required": ["k@"], "additionalProperties": false,
+           "properties": {"k@": {"type": "null"}}})",
+       R"({ "k@": null})"},
+      {R"({"const": "k@", "title": "a title"})", R"("k@")"}};
+  for (const auto& [branch, reply] : unions) {
+    const auto constraint = compile_schema(one_of(branch, 1024, numbered(branch, 1023)));
+    for (const int number : {0, 600, 1023, 1024}) {
+      const std::string text = numbered(reply, number);
+      EXPECT_EQ(accepts(*constraint, json_tokenizer(), text), number < 1024) << text;
+    }
+    const std::string with_twin = one_of(branch, 50, numbered(branch, 7));
+    EXPECT_THAT([&] { compile_schema(with_twin); }, FailsWith("'oneOf'")) << branch;
+  }
+}
+
+TEST(JsonSchema, BranchesThatMayOverlapAreRefusedWhateverTheirTags) {
+  for (const char* branches :
+       {R"({"const": 1}, {"const": 1.0})", R"({"const": 0}, {"const": -0.0})",
+        R"({"properties": {"a": {"const": 1}}}, {"properties": {"a": {"const": 2}}})",
+        R"({"properties": {"a": {"const": 1}}, "required": ["a"]},
+           {"properties": {"a": {"anyOf": [{"const": 2}, {"type": "integer"}]}}})",
+        R"({"required": ["a"], "additionalProperties": true},
+           {"properties": {"b": true}, "required": ["b"]})"}) {
+    EXPECT_THAT([&] { compile_schema(fmt::format(R"({{"oneOf": [{}]}})", branches)); },
+                FailsWith("'oneOf'"))
+        << branches;
+  }
+}
+
 }  // namespace
 }  // namespace ternd::test

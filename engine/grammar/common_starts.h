@@ -1,0 +1,13 @@
+#pragma once
+
+#include <vector>
+
+#include "engine/grammar/grammar.h"
+
+namespace ternd::grammar {
+
+// Gives alternatives for the same texts, in which those that begin with the same nodes are one. A
+// matcher then reads the start of a thousand tagged objects once, and not a thousand times.
+std::vector<NodeId> share_common_starts(Grammar& grammar, const std::vector<NodeId>& alternatives);
+
+}  // namespace ternd::grammar
