@@ -46,7 +46,7 @@ bool Scheduler::prepare(double now) {
   const bool has_work = !running().empty() || cache_.waiting_transfers() > 0;
   const std::span<Sequence* const> ready = ration_.deal(running());
   sizer_.size(ready, ration_.seconds());
-  speculator_.begin(ration_.is_slight() ? ready : ready.first(0));
+  speculator_.begin(ration_.is_slight() ? ready : ready.first(0), now);
   return has_work;
 }
 

@@ -135,7 +135,10 @@ Match DraftPasses::find(const Sequence& sequence) const {
 
 bool DraftPasses::make_room(Sequence& sequence, Position length) {
   Lease& lease = lease_of(sequence);
-  if (lease.empty()) return own_cache_->acquire(lease, find(sequence), length, 0);
+  if (lease.empty()) {
+    own_cache_->enroll(lease, sequence.owner());
+    return own_cache_->acquire(lease, find(sequence), length, 0);
+  }
   if (cache().grow(lease, length)) return true;
   release(sequence);
   return false;

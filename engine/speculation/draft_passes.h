@@ -11,7 +11,8 @@
 
 namespace ternd {
 
-// Builds a Drafter's passes, lends it pages if it has a pool, and learns what passes cost.
+// Builds a Drafter's passes, lends it pages if it has a pool, and learns what passes cost. That
+// pool is divided among the tenants as the model's is.
 class DraftPasses {
  public:
   struct Reading {
@@ -22,6 +23,11 @@ class DraftPasses {
   DraftPasses(const DrafterLimits& limits, Cache& target_cache);
 
   const DrafterLimits& limits() const { return limits_; }
+
+  // In seconds, on any one clock.
+  void set_time(double now) {
+    if (own_cache_) own_cache_->set_time(now);
+  }
 
   // The tokens that the drafter must read before it can guess, if it can guess at all.
   std::optional<int> lag(Sequence& sequence);

@@ -18,7 +18,8 @@ constexpr int kExactBatchSizes = 8;
 constexpr int kShallowTokens = 1024;
 constexpr int kMostPricedDrafts = 128;
 constexpr double kPriceMemory = 0.9;
-constexpr double kLongestCountedStep = 4;  // in plain steps; a longer one has stalled
+constexpr double kLongestCountedStep = 4;     // in plain steps; a longer one has stalled
+constexpr double kLongestCountedPasses = 10;  // likewise
 
 constexpr int kLookaheadPasses = 8;
 constexpr double kProbedChance = 0.5;  // what a probe supposes of the model
@@ -53,7 +54,8 @@ Speculator::Speculator(const RunnerLimits& limits, const SpeculationOptions& opt
   }
 }
 
-void Speculator::begin(std::span<Sequence* const> running) {
+void Speculator::begin(std::span<Sequence* const> running, double now) {
+  if (passes_) passes_->set_time(now);
   bidders_.clear();
   askers_.clear();
   probed_ = nullptr;
@@ -77,6 +79,7 @@ void Speculator::begin(std::span<Sequence* const> running) {
   for (Sequence* sequence : running) {
     bidders_.push_back({Guesses(*sequence, room_for(*sequence, sequences), acceptance_)});
   }
+  ration_.begin(running);
   // What lookup offers now, it will go on offering, so that raises the price at once.
   appraise(0, 0, &DraftCost::likely);
   price_ = std::max(price_, auction_.speed());
@@ -129,8 +132,12 @@ void Speculator::observe(double seconds) {
     verify_cost_->observe(drafts_, std::max(seconds, kShortestStepSeconds), steps_);
   }
   if (bidders_.empty()) return;
+  const double verified =
+      drafts_ == 0 ? 1 : std::min(kLongestCountedStep, seconds / plain_seconds_);
   double tokens = 0;
   for (Bidder& bidder : bidders_) {
+    ration_.settle(bidder.guesses.sequence(), bidder.guesses.gained(),
+                   verified + std::min(kLongestCountedPasses, pass_seconds_ / plain_seconds_));
     tokens += bidder.guesses.gained();
     const int right = bidder.guesses.score();
     if (passes_) passes_->confirm(bidder.guesses.sequence(), std::min(right, bidder.guesses_read));
@@ -170,7 +177,7 @@ int Speculator::room_for(const Sequence& sequence, int sequences) const {
   return may_cross && cache_.has_room(sequence.lease, 2 * sequences) ? room : in_page;
 }
 
-// Those for whom the model may do better than their own text, and the least behind first.
+// Those for whom the model may do better than their own text.
 void Speculator::find_askers() {
   for (Bidder& bidder : bidders_) {
     const Guesses& guesses = bidder.guesses;
@@ -186,13 +193,29 @@ void Speculator::find_askers() {
     if (is_promising(kProbedChance) && probe_.wants(guesses.sequence())) probed_ = &bidder;
     if (bidder.asks_model || probed_ == &bidder) askers_.push_back(&bidder);
   }
-  std::sort(askers_.begin(), askers_.end(), [](const Bidder* a, const Bidder* b) {
-    return std::pair(a->lag, a) < std::pair(b->lag, b);
-  });
+  deal_lanes();
+}
+
+// Where there are too few, the parties take turns. Each party's least behind go first, and so do
+// the least behind of all who get one.
+void Speculator::deal_lanes() {
+  const auto by_lag = [](const Bidder* bidder) { return std::pair(bidder->lag, bidder); };
+  std::ranges::sort(askers_, {}, by_lag);
+  if (std::ssize(askers_) <= passes_->limits().lanes) return;
+  for (auto asker = askers_.begin(); asker != askers_.end(); ++asker) {
+    const int party = ration_.party_of(place_of(*asker));
+    const auto ahead = std::count_if(askers_.begin(), asker, [&](const Bidder* other) {
+      return ration_.party_of(place_of(other)) == party;
+    });
+    (*asker)->turn = static_cast<double>(ahead) / ration_.parties()[party].weight;
+  }
+  std::ranges::sort(askers_, {},
+                    [&](const Bidder* each) { return std::pair(each->turn, by_lag(each)); });
   for (; std::ssize(askers_) > passes_->limits().lanes; askers_.pop_back()) {
     askers_.back()->asks_model = false;
     if (askers_.back() == probed_) probed_ = nullptr;
   }
+  std::ranges::sort(askers_, {}, by_lag);
 }
 
 bool Speculator::is_worth_catching_up(const Bidder& bidder, double chance) const {
@@ -231,8 +254,9 @@ void Speculator::narrow_askers() {
   }
 
   profit_of(best);
+  priced_pass_seconds_ = best > 0 ? passes_->seconds(first) : 0;
   for (Bidder* bidder : askers_) {
-    const int won = auction_.won(static_cast<int>(bidder - bidders_.data()));
+    const int won = auction_.won(place_of(bidder));
     bidder->asks_model = bidder->asks_model && best > 0 && won > bidder->guesses.from_model();
   }
   if (probed_ != nullptr && std::exchange(probed_->asks_model, true)) {
@@ -257,17 +281,24 @@ double Speculator::appraise(int passes, double seconds, double DraftCost::*estim
       auction_.bid(i, chance, draft < options_.min_tokens);
     }
   }
-  const double profit = auction_.close({.costs = costs_,
+  const double profit = auction_.close({.ration = ration_,
+                                        .costs = costs_,
                                         .estimate = estimate,
                                         .price = price_,
                                         .longest = 1 + (spare_seconds() - seconds) / plain_seconds_,
+                                        .passes = (pass_seconds_ + seconds) / plain_seconds_,
                                         .most_drafts = limits_.step_tokens - sequences,
                                         .most_rows = limits_.verified_rows});
   return profit - price_ * seconds / plain_seconds_;
 }
 
 void Speculator::add_first_pass() {
-  passes_->begin(kCatchUpShare * spare_seconds(), options_.min_tokens > 0 ? kRequiredPassRows : 1);
+  double seconds = kCatchUpShare * spare_seconds();
+  if (ration_.is_shared()) {
+    seconds =
+        std::min(seconds, std::max(priced_pass_seconds_, ration_.spare_steps() * plain_seconds_));
+  }
+  passes_->begin(seconds, options_.min_tokens > 0 ? kRequiredPassRows : 1);
   int lane = 0;
   for (Bidder* bidder : askers_) {
     bidder->lane = lane++;

@@ -26,7 +26,7 @@ class Speculator {
              Cache& cache);
 
   // Call once the step has been sized. A step with prompt tokens has no time to spare for drafts.
-  void begin(std::span<Sequence* const> running);
+  void begin(std::span<Sequence* const> running, double now);
 
   // Null once no further pass is worth its time.
   const DraftPlan* plan_pass();
@@ -49,6 +49,7 @@ class Speculator {
     bool asks_model = false;  // in the next pass
     int lane = 0;
     int lag = 0;
+    double turn = 0;       // for a lane: its place in its party, over the party's weight
     int guesses_read = 0;  // by the drafter's deeper passes
   };
 
@@ -57,12 +58,14 @@ class Speculator {
   int room_for(const Sequence& sequence, int sequences) const;
 
   void find_askers();
+  void deal_lanes();
   bool is_worth_catching_up(const Bidder& bidder, double chance) const;
   void narrow_askers();
   double appraise(int passes, double seconds, double DraftCost::*estimate);
   void add_first_pass();
   void add_deeper_pass();
 
+  int place_of(const Bidder* bidder) const { return static_cast<int>(bidder - bidders_.data()); }
   double spare_seconds() const;
 
   RunnerLimits limits_;
@@ -88,6 +91,8 @@ class Speculator {
   int depth_ = 0;
   int drafts_ = 0;
   double pass_seconds_ = 0;
+  double priced_pass_seconds_ = 0;  // of the next pass, as it was when that was bought
+  DraftRation ration_;
   RowAuction auction_;
 };
 
