@@ -64,11 +64,11 @@ groups:
           description: Raise that limit, or look for a client that is out of control.
 
       - alert: TerndLedgerFailing
-        expr: increase(ternd_ledger_write_failures_total[10m]) > 0
+        expr: ternd_ledger_recording == 0 or increase(ternd_ledger_write_failures_total[10m]) > 0
         labels: {severity: critical}
         annotations:
           summary: "{{ $labels.instance }} cannot record usage"
-          description: Free the disk before the rows that it holds in memory are lost.
+          description: Its log has the cause, such as a full disk, a lock or a damaged file.
 
       - alert: TerndReloadFailed
         expr: increase(ternd_config_reloads_total{result="failure"}[1h]) > 0

@@ -69,7 +69,8 @@ void Meter::charge(const Usage& so_far) {
 void Meter::close(std::string_view outcome, const Usage& used) {
   charge(used);
   admission_.reset();
-  UsageRecord record{.ended_at_ms = nearest_ms(unix_seconds()),
+  const BudgetClock::Reading now = service_.accounts.clock.read();
+  UsageRecord record{.ended_at_ms = nearest_ms(now.system),
                      .request_id = head_.id,
                      .tenant = caller_.tenant->name,
                      .key_id = caller_.key_id,
@@ -83,7 +84,8 @@ void Meter::close(std::string_view outcome, const Usage& used) {
                      .reasoning_tokens = used.reasoning_tokens,
                      .queue_ms = nearest_ms(used.queue_seconds),
                      .prefill_ms = nearest_ms(used.prefill_seconds),
-                     .decode_ms = nearest_ms(used.decode_seconds)};
+                     .decode_ms = nearest_ms(used.decode_seconds),
+                     .clock_offset_ms = nearest_ms(now.budget - now.system)};
   log_request(head_, &caller_, outcome, log_details(record, sequences_));
   if (Ledger* ledger = service_.accounts.ledger.get()) {
     receipt_.emplace(*ledger, std::move(record), wake_);

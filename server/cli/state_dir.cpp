@@ -6,7 +6,6 @@
 #include <functional>
 
 #include "engine/io/descriptor.h"
-#include "server/tenants/accounts.h"
 #include "server/usage/files.h"
 #include "server/usage/schema.h"
 
@@ -20,31 +19,32 @@ const fs::path& state_dir_of(const Config& config) {
   return config.state_dir;
 }
 
-void try_state_dir(const Config& config, const std::function<void(const fs::path&)>& use) {
+// The cause, and what to do about it. Empty if `use` succeeds.
+std::string state_dir_fault(const Config& config, const std::function<void(const fs::path&)>& use) {
   try {
     use(state_dir_of(config));
+    return {};
   } catch (const NewerLedger&) {
     throw;
+  } catch (const DamagedDatabase& error) {
+    return fmt::format("{}; `ternd usage --recover --state-dir {}` saves what can be read",
+                       error.what(), config.state_dir.string());
   } catch (const Error& error) {
-    if (config.choices.contains("server.state_dir")) fail("server.state_dir: {}", error.what());
-    spdlog::warn("usage is not recorded, and a restart renews the daily budgets: {}", error.what());
+    if (config.state_dir.empty()) return error.what();
+    return fmt::format("{}; put that right, or give another folder with --state-dir", error.what());
   }
 }
 
-// What may not be looked at counts as present, so that using it reports the reason.
-bool is_absent(const fs::path& path) {
-  std::error_code error;
-  return fs::status(path, error).type() == fs::file_type::not_found;
+void try_state_dir(const Config& config, const std::function<void(const fs::path&)>& use) {
+  const std::string fault = state_dir_fault(config, use);
+  if (fault.empty()) return;
+  if (config.choices.contains("server.state_dir")) fail("server.state_dir: {}", fault);
+  if (!config.tenants.empty()) fail("tenants need the usage ledger: {}", fault);
+  spdlog::warn("usage is not recorded: {}", fault);
 }
 
 void check_writable(const fs::path& path) {
   if (access(path.c_str(), W_OK) != 0) fail_system_call("write to", path);
-}
-
-// SQLite opens a file that is damaged, or that it may not write, and fails only later.
-void check_ledger_file(const fs::path& path) {
-  spent_today(path, unix_seconds());
-  check_writable(path);
 }
 
 }  // namespace
@@ -56,11 +56,7 @@ fs::path make_state_dir(const Config& config) {
 
 std::unique_ptr<Ledger> open_ledger(const Config& config) {
   std::unique_ptr<Ledger> ledger;
-  try_state_dir(config, [&](const fs::path& folder) {
-    auto opened = std::make_unique<Ledger>(folder);
-    check_ledger_file(opened->path());
-    ledger = std::move(opened);
-  });
+  try_state_dir(config, [&](const fs::path& folder) { ledger = std::make_unique<Ledger>(folder); });
   return ledger;
 }
 
@@ -69,7 +65,8 @@ void check_ledger(const Config& config) {
     fs::path nearest = fs::absolute(folder);
     while (is_absent(nearest)) nearest = nearest.parent_path();
     check_writable(nearest / "");  // with the slash, a plain file fails too
-    if (const fs::path path = ledger_path(folder); !is_absent(path)) check_ledger_file(path);
+    inspect_ledger(folder);
+    if (const fs::path path = ledger_path(folder); !is_absent(path)) check_writable(path);
   });
 }
 

@@ -6,8 +6,8 @@
 #include "server/config/config.h"
 #include "server/usage/ledger.h"
 
-// A state folder that the settings name must be usable. The default one need not be, since a
-// container or a service may have no home: that is a warning. A newer ledger is always an error.
+// The state folder must be usable if the settings name it, or if there are tenants. Otherwise that
+// is a warning, since a container may have no home. A newer ledger is always an error.
 namespace ternd {
 
 // Creates the folder if need be, closed to other users. Throws an Error.

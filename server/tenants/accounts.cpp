@@ -1,24 +1,24 @@
 #include "server/tenants/accounts.h"
 
-#include "server/usage/report.h"
+#include <cmath>
 
 namespace ternd {
+namespace {
 
-TokensByTenant spent_today(const std::filesystem::path& ledger, double now) {
-  TokensByTenant spent;
-  const std::chrono::sys_days today(std::chrono::days(static_cast<int64_t>(now) / kSecondsPerDay));
-  const UsageReport report = read_usage(ledger, {.first_day = today, .last_day = today});
-  for (const boost::json::value& row : report.rows) {
-    spent.emplace(std::string(row.at("tenant").as_string()), row.at("charged_tokens").as_int64());
-  }
-  return spent;
+BudgetDay budgets_at(Ledger* ledger, double now) {
+  const int64_t now_ms = std::llround(now * 1000);
+  return ledger != nullptr ? ledger->budget_day(now_ms) : BudgetDay{.time_ms = now_ms};
 }
 
+}  // namespace
+
 Accounts::Accounts(std::vector<Tenant> tenants, int slots, std::unique_ptr<Ledger> usage,
-                   const WallClock& clock, int64_t queue_length)
+                   const WallClock& system_clock, int64_t queue_length)
     : directory(std::move(tenants)),
       ledger(std::move(usage)),
-      limiter(slots, ledger ? spent_today(ledger->path(), clock()) : TokensByTenant(), clock,
-              queue_length) {}
+      at_start(budgets_at(ledger.get(), system_clock())),
+      clock(static_cast<double>(at_start.time_ms) / 1000, system_clock),
+      limiter(
+          slots, at_start.spent, [this] { return clock.read().budget; }, queue_length) {}
 
 }  // namespace ternd

@@ -3,26 +3,26 @@
 #include <memory>
 #include <vector>
 
+#include "server/tenants/budget_clock.h"
 #include "server/tenants/directory.h"
 #include "server/tenants/limiter.h"
 #include "server/usage/ledger.h"
 
 namespace ternd {
 
-// What the ledger has charged on the day of `now`. Throws an Error.
-TokensByTenant spent_today(const std::filesystem::path& ledger, double now);
-
 // Who may use the server, how much, and what they have used.
 struct Accounts {
   // What `usage` has for today counts against the daily budgets.
   Accounts(std::vector<Tenant> tenants, int slots, std::unique_ptr<Ledger> usage,
-           const WallClock& clock = unix_seconds,
+           const WallClock& system_clock = unix_seconds,
            int64_t queue_length = RequestLimits().queue_length);
 
   bool is_recording() const { return ledger && !ledger->is_failing(); }
 
   Directory directory;
   const std::unique_ptr<Ledger> ledger;  // null if there is nowhere to keep one
+  const BudgetDay at_start;
+  BudgetClock clock;
   Limiter limiter;
 };
 

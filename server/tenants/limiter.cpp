@@ -50,7 +50,8 @@ void Limiter::Account::advance(double now) {
   const double seconds = std::max(now - time, 0.0);  // the clock may be set back
   recent_requests = after_refill(recent_requests, limits.requests_per_minute, seconds);
   recent_tokens = after_refill(recent_tokens, limits.tokens_per_minute, seconds);
-  if (day_of(now) > day_of(time)) tokens_today = 0;
+  if (day_of(now) > day) tokens_today = 0;
+  day = std::max(day, day_of(now));
   time = now;
 }
 
@@ -61,9 +62,7 @@ void Limiter::Account::set_limits(const TenantLimits& fresh) {
   limits = fresh;
 }
 
-double Limiter::Account::seconds_to_midnight() const {
-  return (day_of(time) + 1) * kSecondsPerDay - time;
-}
+double Limiter::Account::seconds_to_midnight() const { return (day + 1) * kSecondsPerDay - time; }
 
 Standing Limiter::Account::standing() const {
   Standing left{minute_allowance(recent_requests, limits.requests_per_minute),
@@ -80,8 +79,9 @@ Standing Limiter::Account::standing() const {
 Limiter::Limiter(int slots, const TokensByTenant& spent_today, WallClock clock,
                  int64_t queue_length)
     : slots_(slots), queue_length_(queue_length), clock_(std::move(clock)) {
+  const double now = clock_();
   for (const auto& [name, tokens] : spent_today) {
-    accounts_[name] = {.time = clock_(), .tokens_today = tokens};
+    accounts_[name] = {.time = now, .day = day_of(now), .tokens_today = tokens};
   }
 }
 

@@ -10,6 +10,7 @@
 #include "engine/error.h"
 #include "server/request_limits.h"
 #include "server/tenants/tenant.h"
+#include "server/usage/budget_day.h"
 
 namespace ternd {
 
@@ -19,8 +20,6 @@ using WallClock = std::function<double()>;
 double unix_seconds();
 
 inline constexpr int64_t kSecondsPerDay = 86400;
-
-using TokensByTenant = std::map<std::string, int64_t>;
 
 // What is left of one limit.
 struct Allowance {
@@ -90,6 +89,7 @@ class Limiter {
 
     TenantLimits limits;  // as of the latest request
     double time = 0;
+    double day = 0;  // since 1970; the latest that the clock has shown
     // Not yet refilled. Beyond its limit, it is an overdraft.
     double recent_requests = 0;
     double recent_tokens = 0;

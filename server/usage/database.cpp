@@ -2,14 +2,11 @@
 
 #include <sqlite3.h>
 
-#include "engine/error.h"
-
 namespace ternd {
 namespace {
 
 namespace json = boost::json;
 
-// How long to wait for another process's lock.
 constexpr int kPatienceMs = 3000;
 
 int bind_parameter(sqlite3_stmt* statement, int index, const json::value& value) {
@@ -34,6 +31,27 @@ json::object read_row(sqlite3_stmt* statement) {
 
 }  // namespace
 
+Database::Statement::Statement(Database& database, const std::string& text)
+    : database_(database), prepared_(nullptr, sqlite3_finalize) {
+  sqlite3_stmt* prepared = nullptr;
+  database.expect(
+      sqlite3_prepare_v2(database.connection_.get(), text.c_str(), -1, &prepared, nullptr),
+      SQLITE_OK);
+  prepared_.reset(prepared);
+}
+
+void Database::Statement::run(const json::array& parameters,
+                              const std::function<void(json::object)>& on_row) {
+  sqlite3_reset(prepared_.get());
+  int index = 0;
+  for (const json::value& value : parameters) {
+    database_.expect(bind_parameter(prepared_.get(), ++index, value), SQLITE_OK);
+  }
+  int status = SQLITE_OK;
+  while ((status = sqlite3_step(prepared_.get())) == SQLITE_ROW) on_row(read_row(prepared_.get()));
+  database_.expect(status, SQLITE_DONE);
+}
+
 Database::Database(std::filesystem::path path, Mode mode)
     : path_(std::move(path)), connection_(nullptr, sqlite3_close) {
   const int flags =
@@ -44,6 +62,10 @@ Database::Database(std::filesystem::path path, Mode mode)
   expect(status, SQLITE_OK);
   sqlite3_busy_timeout(opened, kPatienceMs);
   if (mode == Mode::kCreate) use_write_ahead_log();
+}
+
+void Database::set_patience(std::chrono::milliseconds patience) {
+  sqlite3_busy_timeout(connection_.get(), static_cast<int>(patience.count()));
 }
 
 // SQLite does not wait for this lock by itself, and two servers may start at once.
@@ -66,21 +88,16 @@ void Database::execute(const std::string& script) {
   expect(sqlite3_exec(connection_.get(), script.c_str(), nullptr, nullptr, nullptr), SQLITE_OK);
 }
 
-json::array Database::query(const std::string& statement,
-                            const std::vector<json::value>& parameters) {
-  sqlite3_stmt* prepared = nullptr;
-  expect(sqlite3_prepare_v2(connection_.get(), statement.c_str(), -1, &prepared, nullptr),
-         SQLITE_OK);
-  const std::unique_ptr<sqlite3_stmt, int (*)(sqlite3_stmt*)> owner(prepared, sqlite3_finalize);
-  int index = 0;
-  for (const json::value& value : parameters) {
-    expect(bind_parameter(prepared, ++index, value), SQLITE_OK);
-  }
+json::array Database::query(const std::string& statement, const json::array& parameters) {
   json::array rows;
-  int status = SQLITE_OK;
-  while ((status = sqlite3_step(prepared)) == SQLITE_ROW) rows.emplace_back(read_row(prepared));
-  expect(status, SQLITE_DONE);
+  Statement(*this, statement).run(parameters, [&](json::object row) {
+    rows.emplace_back(std::move(row));
+  });
   return rows;
+}
+
+int64_t Database::number(const std::string& statement, const json::array& parameters) {
+  return query(statement, parameters).at(0).as_object().begin()->value().as_int64();
 }
 
 void Database::transact(const std::function<void()>& work) {
@@ -96,7 +113,11 @@ void Database::transact(const std::function<void()>& work) {
 }
 
 void Database::expect(int status, int wanted) const {
-  if (status != wanted) fail("{}: {}", path_.string(), sqlite3_errmsg(connection_.get()));
+  if (status == wanted) return;
+  const std::string message =
+      fmt::format("{}: {}", path_.string(), sqlite3_errmsg(connection_.get()));
+  if (status == SQLITE_CORRUPT || status == SQLITE_NOTADB) throw DamagedDatabase(message);
+  throw Error(message);
 }
 
 }  // namespace ternd

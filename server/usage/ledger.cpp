@@ -2,38 +2,17 @@
 
 #include <spdlog/spdlog.h>
 
-#include <chrono>
+#include <boost/json/serialize.hpp>
 #include <utility>
 
 #include "server/usage/files.h"
-#include "server/usage/schema.h"
 
 namespace ternd {
 namespace {
 
-namespace fs = std::filesystem;
-
-constexpr size_t kMaxBacklog = 10'000;
-constexpr auto kWriteRetryDelay = std::chrono::seconds(5);
-
-Database open_for_writing(const fs::path& state_dir) {
-  create_private_folder(state_dir);
-  Database database(ledger_path(state_dir), Database::Mode::kCreate);
-  upgrade_ledger(database);
-  return database;
-}
-
-void insert_record(Database& database, const UsageRecord& record) {
-  const auto text = [](const std::string& value) { return boost::json::string(value); };
-  database.query(
-      "INSERT INTO requests (ended_at_ms, request_id, tenant, key_id, user, model, path, outcome, "
-      "prompt_tokens, cached_tokens, completion_tokens, reasoning_tokens, queue_ms, prefill_ms, "
-      "decode_ms) VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
-      {record.ended_at_ms, text(record.request_id), text(record.tenant), text(record.key_id),
-       text(record.user), text(record.model), text(record.path), text(record.outcome),
-       record.prompt_tokens, record.cached_tokens, record.completion_tokens,
-       record.reasoning_tokens, record.queue_ms, record.prefill_ms, record.decode_ms});
-}
+// Replies wait for their rows, so this is the longest that another program's lock can hold them up.
+constexpr std::chrono::seconds kLockPatience(1);
+constexpr std::chrono::seconds kRoundInterval(1);
 
 }  // namespace
 
@@ -64,8 +43,12 @@ Ledger::Receipt::~Receipt() {
 
 bool Ledger::Receipt::settled() const { return notice_->settled; }
 
-Ledger::Ledger(const fs::path& state_dir)
-    : database_(open_for_writing(state_dir)), thread_([this] { run(); }) {}
+Ledger::Ledger(const std::filesystem::path& state_dir) : writer_(state_dir) {
+  writer_.set_patience(kLockPatience);
+  claim_backlog();
+  if (!backlog_->records().empty()) keep_house(false);
+  thread_ = std::thread([this] { run(); });
+}
 
 Ledger::~Ledger() {
   {
@@ -76,52 +59,105 @@ Ledger::~Ledger() {
   thread_.join();
 }
 
+BudgetDay Ledger::budget_day(int64_t now_ms) {
+  const std::lock_guard lock(files_mutex_);
+  return read_budget_day(writer_.database(), now_ms, backlog_->records());
+}
+
+// Keeps the first that is free, and empties the others into the ledger. A server may have stopped
+// between writing its backlog and clearing it.
+void Ledger::claim_backlog() {
+  std::optional<Backlog> own;
+  for (int number = 0;; ++number) {
+    const std::filesystem::path file = Backlog::path_in(path().parent_path(), number);
+    if (own && is_absent(file)) break;
+    std::optional<Backlog> found = Backlog::claim(file);
+    if (!found) continue;
+    if (!found->records().empty() && writer_.holds(found->records().front())) found->clear();
+    if (!own) {
+      own = std::move(found);
+    } else if (!found->records().empty()) {
+      writer_.insert(found->records());
+      found->clear();
+    }
+  }
+  backlog_ = std::move(own);
+}
+
 void Ledger::run() {
   std::vector<Entry> entries;
+  Clock::time_point next_round = Clock::now() + kRoundInterval;
   for (bool is_open = true; is_open;) {
-    is_open = take(entries);
-    for (Entry& entry : entries) backlog_.push_back(std::move(entry.record));
-    if (!backlog_.empty()) write_backlog();
-    if (failing_) failures_ += static_cast<int>(entries.size());
+    is_open = take(entries, next_round);
+    const std::lock_guard lock(files_mutex_);
+    if (!entries.empty()) write_new(entries);
     for (const Entry& entry : entries) entry.notice->settle();
+    if (is_open && Clock::now() < next_round) continue;
+    keep_house(!is_open);
+    next_round = Clock::now() + kRoundInterval;
   }
-  if (failing_) {
-    spdlog::error("the usage ledger is closed; requests lost: {}",
-                  lost_records_ + std::ssize(backlog_));
+  if (backlog_->records().empty()) return;
+  if (backlog_->save()) return spdlog::warn("the usage ledger gets its backlog at the next start");
+  spdlog::error("the usage ledger's backlog cannot be stored; its columns are {}", kRecordColumns);
+  for (const UsageRecord& record : backlog_->records()) {
+    spdlog::error("not stored: {}", serialize(record_values(record)));
   }
 }
 
-// Waits until there is something to do. Returns false once the ledger is closing.
-bool Ledger::take(std::vector<Entry>& entries) {
+// Returns false once the ledger is closing.
+bool Ledger::take(std::vector<Entry>& entries, Clock::time_point deadline) {
   std::unique_lock lock(mutex_);
-  const auto has_news = [this] { return closing_ || !arrived_.empty(); };
-  if (failing_) {
-    news_.wait_for(lock, kWriteRetryDelay, has_news);
-  } else {
-    news_.wait(lock, has_news);
-  }
+  news_.wait_until(lock, deadline, [this] { return closing_ || !arrived_.empty(); });
   entries = std::exchange(arrived_, {});
   return !closing_;
 }
 
-// Only the start and the end of a failure are logged, since the log may be on the same disk.
-void Ledger::write_backlog() {
+void Ledger::write_new(std::vector<Entry>& entries) {
+  std::vector<UsageRecord> records;
+  for (Entry& entry : entries) records.push_back(std::move(entry.record));
   try {
-    database_.transact([this] {
-      for (const UsageRecord& record : backlog_) insert_record(database_, record);
-    });
-  } catch (const Error& error) {
-    if (!failing_.exchange(true)) {
-      spdlog::error("cannot write the usage ledger, and will keep trying: {}", error.what());
+    if (!failing_) {
+      writer_.set_patience(kLockPatience);
+      quiet_rounds_ = 0;
+      return writer_.insert(records);
     }
-    for (; backlog_.size() > kMaxBacklog; ++lost_records_) backlog_.pop_front();
-    return;
+  } catch (const std::exception& error) {
+    note_failure(error);
   }
-  backlog_.clear();
-  if (failing_.exchange(false)) {
-    spdlog::warn("the usage ledger is written again; requests lost: {}",
-                 std::exchange(lost_records_, 0));
+  failures_ += static_cast<int>(records.size());
+  for (UsageRecord& record : records) backlog_->add(std::move(record));
+}
+
+// What is done on the timer. It notices a move even while no request ends.
+void Ledger::keep_house(bool is_last) {
+  writer_.set_patience(is_last ? kLockPatience : std::chrono::seconds(0));
+  try {
+    Database& database = writer_.database();
+    if (!backlog_->records().empty()) {
+      writer_.insert(backlog_->records());
+      backlog_->clear();
+      quiet_rounds_ = 0;
+    }
+    if (backlog_->has_moved()) {
+      claim_backlog();
+      if (!backlog_->records().empty()) return keep_house(is_last);
+    }
+    if (failing_.exchange(false)) spdlog::warn("the usage ledger is written again");
+    // In a lull, the file is made complete by itself, for whoever copies it.
+    if (quiet_rounds_ && (*quiet_rounds_)++ > 0) {
+      quiet_rounds_.reset();
+      database.execute("PRAGMA wal_checkpoint(PASSIVE)");
+    }
+  } catch (const std::exception& error) {
+    note_failure(error);
+    backlog_->save();
   }
+}
+
+// Only the start and the end of a failure are logged, since the log may be on the same disk.
+void Ledger::note_failure(const std::exception& error) {
+  if (failing_.exchange(true)) return;
+  spdlog::error("cannot write the usage ledger, and will keep trying: {}", error.what());
 }
 
 }  // namespace ternd

@@ -1,47 +1,29 @@
 #pragma once
 
 #include <atomic>
+#include <chrono>
 #include <condition_variable>
 #include <cstdint>
-#include <deque>
 #include <filesystem>
 #include <functional>
 #include <memory>
 #include <mutex>
-#include <string>
+#include <optional>
 #include <thread>
 #include <vector>
 
-#include "server/usage/database.h"
+#include "server/usage/backlog.h"
+#include "server/usage/ledger_writer.h"
 
 namespace ternd {
 
-// One row of the ledger.
-struct UsageRecord {
-  int64_t ended_at_ms = 0;  // since 1970
-  std::string request_id;
-  std::string tenant;
-  std::string key_id;
-  std::string user;
-  std::string model;
-  std::string path;
-  std::string outcome;
-  int64_t prompt_tokens = 0;  // cached ones included
-  int64_t cached_tokens = 0;
-  int64_t completion_tokens = 0;  // reasoning included
-  int64_t reasoning_tokens = 0;
-  int64_t queue_ms = 0;
-  int64_t prefill_ms = 0;
-  int64_t decode_ms = 0;
-};
-
-// Writes records on a thread of its own, all that are waiting in one transaction. Those that
-// cannot be written are kept, up to a bound, and tried again. Thread-safe.
+// Writes records on a thread of its own, all that are waiting in one transaction. After a
+// failure they go to a backlog, which is tried again on a timer. Thread-safe.
 class Ledger {
   struct Notice;
 
  public:
-  // Tells when a record has been committed, or has failed to be.
+  // Tells when a record has been committed, or is in the backlog.
   class Receipt {
    public:
     Receipt(Ledger& ledger, UsageRecord record, std::function<void()> on_settled);
@@ -55,11 +37,15 @@ class Ledger {
     std::shared_ptr<Notice> notice_;
   };
 
-  // Creates the folder and the file if need be. Throws an Error, which may be a NewerLedger.
+  // Creates the folder and the file if need be, and takes over the backlogs of servers that have
+  // stopped. Throws an Error, which may be a NewerLedger or a DamagedDatabase.
   explicit Ledger(const std::filesystem::path& state_dir);
   ~Ledger();  // writes what is waiting
 
-  const std::filesystem::path& path() const { return database_.path(); }
+  const std::filesystem::path& path() const { return writer_.path(); }
+
+  // With the backlog. Throws an Error.
+  BudgetDay budget_day(int64_t now_ms);
 
   // The records since the last call that could not be written at the first try.
   int take_failures() { return failures_.exchange(0); }
@@ -72,14 +58,20 @@ class Ledger {
     std::shared_ptr<Notice> notice;
   };
 
-  void run();
-  bool take(std::vector<Entry>& entries);
-  void write_backlog();
+  using Clock = std::chrono::steady_clock;
 
-  // The writing thread's alone.
-  Database database_;
-  std::deque<UsageRecord> backlog_;
-  int64_t lost_records_ = 0;  // since it began to fail
+  void claim_backlog();
+  void run();
+  bool take(std::vector<Entry>& entries, Clock::time_point deadline);
+  void write_new(std::vector<Entry>& entries);
+  void keep_house(bool is_last);
+  void note_failure(const std::exception& error);
+
+  std::mutex files_mutex_;  // for these three
+  LedgerWriter writer_;
+  std::optional<Backlog> backlog_;  // always set, once constructed
+  // Since the last write, if its rows may be in the write-ahead log alone.
+  std::optional<int> quiet_rounds_;
 
   std::atomic<bool> failing_ = false;
   std::atomic<int> failures_ = 0;

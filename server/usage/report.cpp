@@ -28,7 +28,6 @@ constexpr ReportColumn kGroupColumns[] = {
 };
 
 constexpr ReportColumn kCountColumns[] = {
-    {"requests", "count(*)"},
     {"prompt_tokens", "sum(prompt_tokens)"},
     {"cached_tokens", "sum(cached_tokens)"},
     {"completion_tokens", "sum(completion_tokens)"},
@@ -43,6 +42,8 @@ const ReportColumn& group_column(std::string_view name) {
   }
   return *found;
 }
+
+}  // namespace
 
 chrono::sys_days parse_day(const std::string& text) {
   const auto fits = [](unsigned char c, char form) {
@@ -59,8 +60,6 @@ chrono::sys_days parse_day(const std::string& text) {
 int64_t start_ms(chrono::sys_days day) {
   return chrono::milliseconds(day.time_since_epoch()).count();
 }
-
-}  // namespace
 
 void UsageQuery::set(std::string_view name, const std::string& value) {
   if (name == "tenant") {
@@ -81,6 +80,8 @@ void UsageQuery::set(std::string_view name, const std::string& value) {
 }
 
 UsageReport read_usage(const std::filesystem::path& ledger, const UsageQuery& query) {
+  Database database(ledger, Database::Mode::kRead);
+  const int version = ledger_version(database);
   UsageReport report{.groups = query.groups.size()};
   std::vector<std::string> selected;
   const auto add = [&](const ReportColumn& column) {
@@ -88,16 +89,15 @@ UsageReport read_usage(const std::filesystem::path& ledger, const UsageQuery& qu
     selected.push_back(fmt::format(R"({} AS "{}")", column.expression, column.name));
   };
   for (const std::string& name : query.groups) add(group_column(name));
+  add({"requests", version < 2 ? "count(*)" : "sum(request_count)"});
   for (const ReportColumn& column : kCountColumns) add(column);
 
-  std::vector<boost::json::value> bounds{query.first_day ? start_ms(*query.first_day) : 0,
-                                         query.last_day
-                                             ? start_ms(*query.last_day + chrono::days(1))
-                                             : std::numeric_limits<int64_t>::max()};
+  boost::json::array bounds{query.first_day ? start_ms(*query.first_day) : 0,
+                            query.last_day ? start_ms(*query.last_day + chrono::days(1))
+                                           : std::numeric_limits<int64_t>::max()};
   if (query.tenant) bounds.emplace_back(boost::json::string(*query.tenant));
 
-  Database database(ledger, Database::Mode::kRead);
-  if (ledger_version(database) == 0) return report;
+  if (version == 0) return report;
   report.rows = database.query(
       fmt::format(R"(SELECT {0} FROM requests WHERE ended_at_ms >= ? AND ended_at_ms < ? {1}
                      GROUP BY "{2}" ORDER BY "{2}")",

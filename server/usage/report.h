@@ -10,6 +10,12 @@
 
 namespace ternd {
 
+// Takes YYYY-MM-DD. Throws an Error.
+std::chrono::sys_days parse_day(const std::string& text);
+
+// Since 1970.
+int64_t start_ms(std::chrono::sys_days day);
+
 struct UsageQuery {
   // Takes "tenant", "since", "until" or "by", as a flag or a URL gives it. Throws an Error.
   void set(std::string_view name, const std::string& value);

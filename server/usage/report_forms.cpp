@@ -3,10 +3,10 @@
 #include <fmt/format.h>
 
 #include <algorithm>
-#include <boost/json/serialize.hpp>
 #include <boost/json/value.hpp>
 
 #include "server/config/values.h"
+#include "server/text/json.h"
 
 namespace ternd {
 namespace {
@@ -20,7 +20,7 @@ std::vector<Cells> lines_of(const UsageReport& report) {
     Cells& cells = lines.emplace_back();
     for (const std::string& column : report.columns) {
       const boost::json::value& cell = row.at(column);
-      cells.push_back(cell.is_string() ? printable(cell.get_string()) : serialize(cell));
+      cells.push_back(cell.is_string() ? printable(cell.get_string()) : json_text(cell));
     }
   }
   return lines;
@@ -81,7 +81,7 @@ std::string usage_as_table(const UsageReport& report) {
 }
 
 std::string usage_as_json(const UsageReport& report) {
-  return serialize(boost::json::object{{"object", "list"}, {"data", report.rows}});
+  return json_text(boost::json::object{{"object", "list"}, {"data", report.rows}});
 }
 
 std::string usage_as_csv(const UsageReport& report) {

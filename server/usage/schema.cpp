@@ -26,9 +26,24 @@ constexpr const char* kMigrations[] = {
          prefill_ms INTEGER NOT NULL,
          decode_ms INTEGER NOT NULL);
        CREATE INDEX requests_by_time ON requests (ended_at_ms);)",
+    // `carried` has the tokens of rows that left on the day that they count against, and `archived`
+    // the highest id that has left, so that no id is given twice.
+    R"(ALTER TABLE requests ADD COLUMN request_count INTEGER NOT NULL DEFAULT 1;
+       ALTER TABLE requests ADD COLUMN clock_offset_ms INTEGER NOT NULL DEFAULT 0;
+       CREATE TABLE carried (
+         ended_at_ms INTEGER NOT NULL,
+         clock_offset_ms INTEGER NOT NULL,
+         tenant TEXT NOT NULL,
+         charged_tokens INTEGER NOT NULL);
+       CREATE TABLE archived (last_id INTEGER NOT NULL);
+       INSERT INTO archived VALUES (0);)",
 };
 
 constexpr int kLedgerVersion = std::size(kMigrations);
+
+// One statement, since another server may be creating the tables.
+constexpr const char* kForeignTables =
+    "SELECT count(*) FROM sqlite_schema, pragma_user_version WHERE user_version = 0";
 
 }  // namespace
 
@@ -37,8 +52,9 @@ std::filesystem::path ledger_path(const std::filesystem::path& state_dir) {
 }
 
 int ledger_version(Database& ledger) {
-  const int version = ledger.query("PRAGMA user_version")[0].at("user_version").to_number<int>();
-  if (version < 0) fail("{} is not a usage ledger", ledger.path().string());
+  const int version = static_cast<int>(ledger.number("PRAGMA user_version"));
+  const bool is_foreign = version == 0 && ledger.number(kForeignTables) > 0;
+  if (version < 0 || is_foreign) fail("{} is not a usage ledger", ledger.path().string());
   if (version > kLedgerVersion) {
     throw NewerLedger(fmt::format(
         "{} is a ledger of version {}, and this ternd knows only up to {}; use a newer ternd or "
@@ -46,6 +62,12 @@ int ledger_version(Database& ledger) {
         ledger.path().string(), version, kLedgerVersion));
   }
   return version;
+}
+
+void check_ledger_pages(Database& ledger) {
+  if (ledger.query("PRAGMA quick_check(1)").at(0).at("quick_check") != "ok") {
+    throw DamagedDatabase(ledger.path().string() + ": database disk image is malformed");
+  }
 }
 
 void upgrade_ledger(Database& ledger) {

@@ -94,7 +94,7 @@ def test_a_reply_waits_for_its_row_and_nothing_else_does(server):
         reply = pool.submit(create, model="m", prompt="a", max_tokens=1)
         server.wait_for_log("tenant=held")
         assert usage(server, "held") == []
-        # The server gives up on the lock after some seconds, and says so first.
+        # The server gives up on the lock after a second, and says so first.
         assert not reply.done() or "cannot write the usage ledger" in server.log()
         ledger.execute("COMMIT")
         reply.result()
@@ -135,10 +135,11 @@ def test_serving_goes_on_when_the_ledger_cannot_grow(start_server, tiny_model):
     assert server.metric("ternd_ledger_write_failures_total") == 2
     resource.prlimit(server.process.pid, resource.RLIMIT_FSIZE, (most, most))
     server.post("/v1/completions", prompt="a", max_tokens=1)
+    server.wait_for_log("the usage ledger is written again")
     assert [(row["tenant"], row["requests"]) for row in usage(server, "")] == [("default", 3)]
 
 
-def test_only_a_state_folder_that_was_asked_for_must_work(start_server, tiny_model, tmp_path):
+def test_a_state_folder_must_work_if_named_or_for_tenants(start_server, tiny_model, tmp_path):
     home = tmp_path / "file"
     home.touch()
     variables = {"HOME": str(home), "STATE_DIRECTORY": "", "XDG_STATE_HOME": ""}
@@ -146,9 +147,12 @@ def test_only_a_state_folder_that_was_asked_for_must_work(start_server, tiny_mod
     assert f"cannot create {home}/.local/state/ternd" in server.log()
     server.post("/v1/completions", prompt="a", max_tokens=1)
     assert server.request("GET", "/v1/usage")[1]["error"]["code"] == "no_ledger"
+    assert server.metric("ternd_ledger_recording") == 0
     assert b"usage is not recorded" in run("check-config", env=variables).stderr
     for command in (["serve", "--port", 0], ["check-config"]):
         assert "server.state_dir: " in refuse(*command, "-m", tiny_model, "--state-dir", home)
+        message = refuse(*command, "-m", tiny_model, "--api-key", "k", env=variables)
+        assert "tenants need the usage ledger" in message and "--state-dir" in message
 
 
 def test_a_ledger_that_is_absent_damaged_or_newer(tiny_model, tmp_path):

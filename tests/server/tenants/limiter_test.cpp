@@ -85,6 +85,15 @@ TEST_F(Limits, AClockThatIsSetBackGivesAndTakesNothing) {
   EXPECT_NEAR(refusal().value().wait_seconds, 60, 1e-6);
 }
 
+TEST_F(Limits, AMidnightThatComesTwiceRenewsNothing) {
+  tenant.limits.tokens_per_day = 100;
+  spend(100);
+  for (const int days : {-1, 1}) {
+    now += days * kSecondsPerDay;
+    EXPECT_TRUE(refusal());
+  }
+}
+
 TEST_F(Limits, WhatWasSpentOutlastsAChangeOfLimits) {
   tenant.limits.tokens_per_minute = 100;
   spend(150);

@@ -42,6 +42,7 @@ class LedgerFile : public testing::Test {
 
 TEST_F(LedgerFile, TheFirstVersionIsReadAndWritten) {
   write_first_version();
+  EXPECT_EQ(total("requests"), 3);
   Ledger ledger(folder.path());
   record(ledger, {.tenant = "a", .prompt_tokens = 1000});
   EXPECT_EQ(read_usage(path, {.tenant = "a"}).rows, boost::json::parse(R"([
@@ -112,9 +113,115 @@ TEST_F(LedgerFile, RowsThatFailAreCountedAndWrittenLater) {
   EXPECT_EQ(ledger.take_failures(), 2);
   EXPECT_EQ(total("requests"), 0);
   other.execute("DROP TRIGGER broken");
+  while (ledger.is_failing()) std::this_thread::sleep_for(std::chrono::milliseconds(10));
   record(ledger, {.tenant = "a"});
   EXPECT_EQ(ledger.take_failures(), 0);
   EXPECT_EQ(total("requests"), 3);
+}
+
+constexpr const char* kRefuseRows =
+    "CREATE TRIGGER broken BEFORE INSERT ON requests BEGIN SELECT RAISE(FAIL, 'no room'); END";
+
+TEST_F(LedgerFile, ALongBacklogIsFoldedAndOutlivesItsServer) {
+  constexpr int kRequests = 20'100;
+  const int64_t now = unix_ms();
+  {
+    Ledger ledger(folder.path());
+    Database(path, Database::Mode::kCreate).execute(kRefuseRows);
+    for (int i = 0; i < kRequests; ++i) {
+      Ledger::Receipt(ledger,
+                      {.ended_at_ms = now,
+                       .tenant = i % 2 ? "a" : "b",
+                       .user = std::to_string(i % 3),
+                       .prompt_tokens = 3},
+                      {});
+    }
+  }
+  Database other(path, Database::Mode::kCreate);
+  other.execute("DROP TRIGGER broken");
+  const Ledger restarted(folder.path());
+  EXPECT_EQ(total("requests"), kRequests);
+  EXPECT_EQ(total("prompt_tokens", {.tenant = "a"}), 3 * kRequests / 2);
+  EXPECT_EQ(read_usage(path, {.groups = {"user"}}).rows.at(2).at("requests"), kRequests / 3);
+  EXPECT_EQ(other.number("SELECT count(*) FROM requests WHERE outcome = 'folded'"), 6);
+}
+
+// Each attempt to write would find the fault gone, and so end it.
+TEST_F(LedgerFile, AfterAFailureANewRowWaitsForTheTimerAndItsReplyDoesNot) {
+  Ledger ledger(folder.path());
+  Database other(path, Database::Mode::kCreate);
+  int deferred = 0;
+  for (int attempt = 0; attempt < 20 && deferred == 0; ++attempt) {  // the timer may come between
+    other.execute(kRefuseRows);
+    record(ledger, {.tenant = "a"});
+    other.execute("DROP TRIGGER broken");
+    ledger.take_failures();
+    record(ledger, {.tenant = "a"});
+    deferred = ledger.take_failures();
+  }
+  EXPECT_EQ(deferred, 1);
+}
+
+TEST_F(LedgerFile, ABacklogCountsOnceHoweverOftenItsServerRestarts) {
+  const int64_t now = unix_ms();
+  { const Ledger maker(folder.path()); }
+  Database other(path, Database::Mode::kCreate);
+  other.execute(kRefuseRows);
+  const auto spent = [&] { return Ledger(folder.path()).budget_day(now).spent["a"]; };
+  {
+    Ledger first(folder.path());
+    record(first, {.ended_at_ms = now,
+                   .request_id = "1",
+                   .tenant = "a",
+                   .user = "\xff\n",
+                   .prompt_tokens = 5});
+  }
+  EXPECT_EQ(spent(), 5);
+  const std::string backlog = test::read_file(folder / "backlog-0");
+  other.execute("DROP TRIGGER broken");
+  EXPECT_EQ(spent(), 5);
+  test::write_file(folder / "backlog-1", backlog);  // as if a server had died before clearing it
+  EXPECT_EQ(spent(), 5);
+  EXPECT_EQ(total("requests"), 1);
+}
+
+TEST_F(LedgerFile, TwoServersBothFollowAMove) {
+  const int64_t now = unix_ms();
+  {
+    Ledger first(folder.path());
+    Ledger second(folder.path());
+    const auto record_on_both = [&] {
+      for (Ledger* each : {&first, &second})
+        record(*each, {.ended_at_ms = now, .tenant = "a", .prompt_tokens = 1});
+    };
+    record_on_both();
+    std::filesystem::rename(path, folder / "old.db");
+    record_on_both();
+    record_on_both();
+  }
+  EXPECT_EQ(read_usage(folder / "old.db", {}).rows.at(0).at("requests"), 2);
+  EXPECT_EQ(total("requests"), 4);
+}
+
+TEST_F(LedgerFile, AWrongClockAtARestartRenewsNoBudget) {
+  constexpr int64_t kNoonMs = 20'000 * kMsPerDay + kMsPerDay / 2;
+  Ledger ledger(folder.path());
+  const auto spend = [&](int64_t tokens, int64_t error_ms) {
+    record(ledger, {.ended_at_ms = kNoonMs + error_ms,
+                    .tenant = "a",
+                    .prompt_tokens = tokens,
+                    .clock_offset_ms = -error_ms});
+  };
+  const auto spent_at = [&](int64_t now_ms) { return ledger.budget_day(now_ms).spent["a"]; };
+  spend(1, 0);
+  EXPECT_EQ(spent_at(0), 1);
+  EXPECT_EQ(ledger.budget_day(0).time_ms, kNoonMs);
+  spend(10, 400 * kMsPerDay);
+  EXPECT_EQ(spent_at(kNoonMs), 11);
+  EXPECT_EQ(spent_at(kNoonMs + 400 * kMsPerDay), 11);
+  spend(100, -400 * kMsPerDay);
+  EXPECT_EQ(spent_at(kNoonMs), 111);
+  EXPECT_EQ(spent_at(kNoonMs + kMsPerDay), 0);
 }
 
 TEST(UsageCsv, NamesStayText) {
