@@ -1,6 +1,7 @@
 #include "engine/tokenizer/tokenizer.h"
 
 #include "engine/error.h"
+#include "engine/tokenizer/nfc.h"
 #include "engine/tokenizer/special_matcher.h"
 #include "engine/tokenizer/text_encoder.h"
 #include "engine/tokenizer/vocabulary.h"
@@ -29,6 +30,12 @@ struct Tokenizer::Parts {
     return token;
   }
 
+  std::vector<tokenizer::SpecialMatch> find_specials(std::string_view text,
+                                                     const EncodeOptions& options) const {
+    const ByteRange everything[] = {{0, text.size()}};
+    return specials.find_all(text, options.parse_special ? options.literal : everything);
+  }
+
   tokenizer::Vocabulary vocabulary;
   tokenizer::SpecialMatcher specials;
   std::unique_ptr<tokenizer::TextEncoder> encoder;
@@ -43,12 +50,9 @@ std::vector<Token> Tokenizer::encode(std::string_view text, const EncodeOptions&
   const auto encode_plain = [&](size_t begin, size_t end) {
     if (begin < end) parts_->encoder->encode(text.substr(begin, end - begin), tokens);
   };
-  const ByteRange everything[] = {{0, text.size()}};
-  const auto literal = options.parse_special ? options.literal : everything;
-
   if (options.add_special && parts_->added_bos) tokens.push_back(*parts_->added_bos);
   size_t done = 0;
-  for (const tokenizer::SpecialMatch& match : parts_->specials.find_all(text, literal)) {
+  for (const tokenizer::SpecialMatch& match : parts_->find_specials(text, options)) {
     encode_plain(done, match.range.begin);
     tokens.push_back(match.token);
     done = match.range.end;
@@ -56,6 +60,18 @@ std::vector<Token> Tokenizer::encode(std::string_view text, const EncodeOptions&
   encode_plain(done, text.size());
   if (options.add_special && parts_->added_eos) tokens.push_back(*parts_->added_eos);
   return tokens;
+}
+
+std::string Tokenizer::normalized(std::string_view text, const EncodeOptions& options) const {
+  if (!parts_->encoder->composes()) return std::string(text);
+  std::string result;
+  size_t done = 0;
+  for (const tokenizer::SpecialMatch& match : parts_->find_specials(text, options)) {
+    result += tokenizer::to_nfc(text.substr(done, match.range.begin - done));
+    result += piece(match.token);
+    done = match.range.end;
+  }
+  return result + tokenizer::to_nfc(text.substr(done));
 }
 
 std::string_view Tokenizer::piece(Token token) const {

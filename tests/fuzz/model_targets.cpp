@@ -5,7 +5,6 @@
 
 #include "engine/gguf/file.h"
 #include "engine/inspect/model_report.h"
-#include "engine/tokenizer/nfc.h"
 #include "engine/tokenizer/tokenizer.h"
 #include "kernels/check.h"
 #include "tests/fuzz/target.h"
@@ -90,9 +89,7 @@ void tokenize(std::string_view text) {
       byte_level_tokenizer("default")};
   const ByteRange whole[] = {{0, text.size()}};
   for (const Tokenizer& tokenizer : byte_level) {
-    const std::string back = tokenizer.decode(tokenizer.encode(text));
-    const bool composes = tokenizer.encode("e\u0301") == tokenizer.encode("\u00e9");
-    TERND_CHECK(composes ? tokenizer::to_nfc(back) == tokenizer::to_nfc(text) : back == text);
+    TERND_CHECK(tokenizer.decode(tokenizer.encode(text)) == tokenizer.normalized(text));
     for (const Token token : tokenizer.encode(text, {.literal = whole})) {
       TERND_CHECK(!tokenizer.is_control(token));
     }

@@ -111,6 +111,14 @@ TEST(ByteLevelTokenizer, WithoutAPreTokenizerOnlyQwensArchitecturesSettleIt) {
               FailsWith("tokenizer.ggml.pre is missing"));
 }
 
+TEST(ByteLevelTokenizer, OnlyQwensComposesAndNeverAcrossASpecialToken) {
+  const std::string text = "e\u0301<s>\u0338";
+  const Tokenizer qwen(byte_level("qwen2"));
+  EXPECT_EQ(qwen.normalized(text), "\u00e9<s>\u0338");
+  EXPECT_EQ(qwen.normalized(text, {.parse_special = false}), "\u00e9<s\u226f");
+  EXPECT_EQ(Tokenizer(byte_level("gpt-2")).normalized(text), text);
+}
+
 TEST(ByteLevelTokenizer, KeepsInvalidBytesAndDropsThoseWithoutAToken) {
   EXPECT_THAT(pieces(byte_level(), "a\xff\xffs"), ElementsAre("a", "\xff", "\xff", "s"));
   EXPECT_THAT(pieces(byte_level(), "azb"), ElementsAre("ab"));
