@@ -18,12 +18,14 @@ reasoning:
   # budget: 2048  # tokens
 
 server:
-  host: 127.0.0.1  # with no tenants, 0.0.0.0 lets in anyone who can reach this machine
+  host: 127.0.0.1  # with no tenants, other machines need a key that ternd makes; see the log
   port: 8080
+  # open: true  # with no tenants, other machines need no key either
+  # allowed_hosts: [llm.example.com]  # names for requests that have no key
   # cors_origins: [https://chat.example.com]  # web pages that may call the API
   # state_dir: /var/lib/ternd  # for the usage ledger
 
-# With none, the server is open. `ternd keygen NAME` makes a key and its hash, and SIGHUP reloads
+# With none, loopback needs no key. `ternd keygen NAME` makes a key and its hash, and SIGHUP reloads
 # this list. docs/tenants.md has the rest.
 tenants:
   # - name: research

@@ -2,6 +2,7 @@
 #
 #   GRAFANA_PASSWORD=... docker compose up --build
 #   GRAFANA_PASSWORD=... docker compose -f compose.yaml -f compose.cuda.yaml up --build
+#   docker compose exec ternd cat /var/lib/ternd/api-key    # the key, until you add tenants
 
 name: ternd
 
@@ -10,7 +11,7 @@ services:
     build:
       context: ../..
       dockerfile: deploy/docker/cpu.Dockerfile
-    ports: ["127.0.0.1:8080:8080"]  # add tenants before you publish it further
+    ports: ["127.0.0.1:8080:8080"]
     environment:
       TERND_METRICS_PORT: "9090"
     volumes:

@@ -12,6 +12,7 @@ RUN --mount=from=build,source=/src/build/packages,target=/packages \
  && rm -rf /var/lib/apt/lists/* \
  && useradd --uid 10001 --user-group --no-create-home --no-log-init ternd \
  && install -d -o ternd -g ternd /var/lib/ternd /var/cache/ternd
+# With no tenants, clients outside the container need the key in /var/lib/ternd/api-key.
 ENV TERND_CONFIG=/etc/ternd/ternd.yaml \
     TERND_SERVER_HOST=0.0.0.0 \
     STATE_DIRECTORY=/var/lib/ternd \

@@ -17,8 +17,7 @@ double seconds_since(http::Clock::time_point start) {
 GenerationRequest generation_request(const CompletionRequest& request, const Prompt& prompt,
                                      int choice, int max_tokens, const Post& post) {
   const Caller& caller = post.caller;
-  GenerationRequest generation{.prompt = prompt.tokens,
-                               .max_tokens = max_tokens,
+  GenerationRequest generation{.max_tokens = max_tokens,
                                .sampling = request.sampling,
                                .top_logprobs = request.top_logprobs,
                                .score_prompt = choice == 0 && request.echo && request.top_logprobs,
@@ -38,11 +37,20 @@ GenerationRequest generation_request(const CompletionRequest& request, const Pro
 }
 
 // A tenant that is over a limit does not get to keep a worker busy with its prompts.
-std::vector<Prompt> prepare_within_limits(const CompletionRequest& request, const Post& post) {
+const Post& within_limits(const CompletionRequest& request, const Post& post) {
   const auto* raw = std::get_if<std::vector<RawPrompt>>(&request.input);
   Meter::check(post, (raw != nullptr ? static_cast<int>(raw->size()) : 1) * request.choices);
   check_schema_size(request, post.service.limits);
-  return prepare_prompts(request, post.service.model, post.caller.tenant->name);
+  return post;
+}
+
+std::vector<Prompt> prepare_within(JobMemory& memory, const CompletionRequest& request,
+                                   const Post& post) {
+  std::vector<Prompt> prompts =
+      prepare_prompts(request, post.service.model, post.caller.tenant->name);
+  check_client_is_there(post.gone);
+  memory.add_prompts(request, prompts, post);
+  return prompts;
 }
 
 }  // namespace
@@ -51,19 +59,24 @@ Job::Job(const CompletionRequest& request, const Post& post)
     : service_(post.service),
       tenant_(post.caller.tenant->name),
       received_(post.head.received),
-      prompts_(prepare_within_limits(request, post)),
+      is_streamed_(request.stream),
+      memory_(within_limits(request, post)),
+      prompts_(prepare_within(memory_, request, post)),
       max_tokens_(tokens_allowed(request, prompts_, service_.model.engine.limits().context,
                                  service_.limits)),
       meter_(post, static_cast<int>(prompts_.size()) * request.choices) {
   const Tokenizer& tokenizer = service_.model.tokenizer;
   for (const Prompt& prompt : prompts_) {
+    const auto tokens = std::make_shared<const std::vector<Token>>(prompt.tokens);
     for (int i = 0; i < request.choices; ++i) {
       const int index = static_cast<int>(choices_.size());
-      choices_.push_back({.generation = service_.model.engine.submit(
-                              generation_request(request, prompt, i, max_tokens_, post), post.wake),
-                          .decoder = ChoiceDecoder(index, prompt, request, tokenizer),
-                          .prompt_tokens = static_cast<int>(prompt.tokens.size()),
-                          .is_first_of_prompt = i == 0});
+      GenerationRequest generation = generation_request(request, prompt, i, max_tokens_, post);
+      generation.shared_prompt = tokens;
+      choices_.push_back(
+          {.generation = service_.model.engine.submit(std::move(generation), post.wake),
+           .decoder = ChoiceDecoder(index, prompt, request, tokenizer),
+           .prompt_tokens = static_cast<int>(prompt.tokens.size()),
+           .is_first_of_prompt = i == 0});
     }
   }
   unfinished_ = choices_.size();
@@ -81,7 +94,7 @@ Job::~Job() {
   }
   Usage used = spent();
   used.generated_tokens += unread_tokens;
-  meter_.close("cancelled", used);
+  meter_.abandon(used);
 }
 
 std::vector<Event> Job::poll() {
@@ -92,6 +105,7 @@ std::vector<Event> Job::poll() {
     events.push_back(std::move(*last_event_));
     last_event_.reset();
   }
+  if (!is_streamed_) memory_.add_events(events);
   return events;
 }
 

@@ -7,6 +7,7 @@
 #include "engine/engine.h"
 #include "server/api/choice_decoder.h"
 #include "server/api/completion.h"
+#include "server/api/job_memory.h"
 #include "server/api/meter.h"
 #include "server/api/post.h"
 #include "server/api/prompt.h"
@@ -30,6 +31,7 @@ class Job {
 
   bool done() const { return unfinished_ == 0 && !last_event_; }
   size_t choices() const { return choices_.size(); }
+  size_t reply_bytes() const { return memory_.reply_bytes(); }  // 0 for a stream
   Usage usage() const;
   const http::Headers& headers() const { return meter_.headers(); }  // for the reply
 
@@ -53,6 +55,8 @@ class Job {
   Service& service_;
   std::string tenant_;
   http::Clock::time_point received_;
+  bool is_streamed_;
+  JobMemory memory_;
   std::vector<Prompt> prompts_;
   int max_tokens_;
   Meter meter_;

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "server/api/api_error.h"
 #include "server/api/field.h"
 #include "server/api/service.h"
 #include "server/http/handler.h"
@@ -14,6 +15,15 @@ struct Post {
   Field body;
   Service& service;
   const http::Wake& wake;
+  size_t body_bytes = 0;  // of memory, once it is parsed
+  std::stop_token gone;   // set once the client has left
 };
+
+// Ends the work for a client that has left.
+inline void check_client_is_there(const std::stop_token& gone) {
+  constexpr int kClientClosedRequest = 499;  // as nginx logs it
+  if (gone.stop_requested())
+    throw ApiError(kClientClosedRequest, "client_gone", "The client has left.");
+}
 
 }  // namespace ternd::api

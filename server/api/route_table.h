@@ -20,6 +20,8 @@ struct Route {
   ErrorForm errors = error_json;
   Access access = Access::kTenant;
   bool is_monitoring = false;  // also on the metrics port, and in the log only at debug level
+  bool is_slow = false;        // its `get` runs on a worker
+  bool generates = false;      // its tenant's limits apply
   bool is_polled = false;      // in the log only at debug level
 };
 
@@ -27,5 +29,8 @@ std::span<const Route> routes();
 
 // Null if there is none.
 const Route* find_route(std::string_view path);
+
+// For a path with no route: the longest one that it ends with, as when a base URL is too long.
+const Route* find_route_at_end(std::string_view path);
 
 }  // namespace ternd::api

@@ -2,6 +2,8 @@
 
 #include <spdlog/spdlog.h>
 
+#include "server/api/body_weight.h"
+#include "server/api/meter.h"
 #include "server/api/request_log.h"
 
 namespace ternd::api {
@@ -15,14 +17,35 @@ void check_method(const Route& route, const http::RequestHead& head) {
       .with_headers({{"Allow", allowed}});
 }
 
-std::string_view transport_error_code(int status) {
-  switch (status) {
-    case 408: return "request_timeout";
-    case 413:
-    case 431: return "request_too_large";
-    case 503: return "too_many_connections";
-    default: return "invalid_http";
+ApiError no_route(const std::string& path) {
+  std::string message = fmt::format("There is no route {}.", path);
+  if (const Route* meant = find_route_at_end(path); meant != nullptr && !find_route(path)) {
+    message +=
+        fmt::format(" Is /v1{} meant? A base URL ends with the port, or with /v1.", meant->path);
   }
+  return ApiError(404, "not_found", message);
+}
+
+// Gives about how much memory the body will take once it is parsed.
+size_t weigh_body(std::string_view body, const RequestLimits& limits) {
+  constexpr size_t kBytesPerValue = 32;
+  // Windows PowerShell writes files so.
+  if (body.starts_with("\xFF\xFE") || body.starts_with("\xFE\xFF")) {
+    throw ApiError(400, "invalid_json", "The body is in UTF-16, but JSON must be in UTF-8.");
+  }
+  const int64_t values = count_json_values(body);
+  if (values <= limits.json_values) return body.size() + values * kBytesPerValue;
+  throw ApiError(413, "request_too_large",
+                 fmt::format("The body has more than {} values, with each object or array counted "
+                             "as {} (limits.json_values).",
+                             limits.json_values, kValuesPerContainer));
+}
+
+// So that a tenant that would be refused anyway does not get to send its body.
+void check_tenant_limits(const http::RequestHead& head, const Caller& caller, Service& service) {
+  const boost::json::value no_body;
+  const http::Wake no_wake;
+  Meter::check({head, caller, Field(no_body), service, no_wake}, 1);
 }
 
 }  // namespace
@@ -33,19 +56,14 @@ std::variant<http::Response, http::BodyHandler> Router::route(const http::Reques
     authorize(visit);
     const Route* found = visit.route;
     if (found == nullptr || (port_ == Port::kMetrics && !found->is_monitoring)) {
-      throw ApiError(404, "not_found", fmt::format("There is no route {}.", head.path));
+      throw no_route(head.path);
     }
     check_method(*found, head);
     if (found->get_file != nullptr) return found->get_file(head);
     Service& loaded = service();
     if (!found->is_monitoring) loaded.check_open();
-    if (found->get == nullptr) {
-      return http::BodyHandler{
-          .owner = visit.caller.value().tenant->name,
-          .run = [this, head, found](std::string_view body, const http::Wake& wake) {
-            return work({head, found}, body, wake);
-          }};
-    }
+    if (found->generates) check_tenant_limits(head, visit.caller.value(), loaded);
+    if (found->get == nullptr || found->is_slow) return body_handler(visit);
     http::Response response = found->get(loaded);
     log(visit, "ok", {});
     return response;
@@ -54,20 +72,27 @@ std::variant<http::Response, http::BodyHandler> Router::route(const http::Reques
   }
 }
 
-http::Response Router::refuse(int status, std::string_view reason, const http::RequestHead& head) {
+http::Response Router::refuse(const http::Refusal& refusal, const http::RequestHead& head) {
   return reject({head, find_route(head.path)},
-                ApiError(status, std::string(transport_error_code(status)), std::string(reason)));
+                ApiError(refusal.status, refusal.code, refusal.reason));
 }
 
 void Router::authorize(Visit& visit) const {
   const Access access = visit.route != nullptr ? visit.route->access : Access::kTenant;
-  if (port_ == Port::kMetrics || access == Access::kAnyone) return;
-  visit.caller = directory_.identify(visit.head);
+  const bool is_health = access == Access::kAnyone && visit.route->is_monitoring;
+  if (port_ == Port::kMetrics || is_health) return;
+  std::optional<Caller> caller = directory_.identify(visit.head);
+  if (caller && caller->key_id.empty()) sites_.check(visit.head);
+  if (access == Access::kAnyone) return;
+  visit.caller = std::move(caller);
   if (!visit.caller) {
-    throw ApiError(401, "invalid_api_key",
-                   "The API key is missing or wrong. Send it as 'Authorization: Bearer KEY' or "
-                   "'x-api-key: KEY'.")
-        .with_headers({{"WWW-Authenticate", "Bearer"}});
+    std::string message =
+        "The API key is missing or wrong. Send it as 'Authorization: Bearer KEY' or "
+        "'x-api-key: KEY'.";
+    if (directory_.size() == 0) {
+      message += " Clients that are not on loopback need one; the server's log says where it is.";
+    }
+    throw ApiError(401, "invalid_api_key", message).with_headers({{"WWW-Authenticate", "Bearer"}});
   }
   if (access == Access::kAdmin && !visit.caller->tenant->admin) {
     throw ApiError(403, "admin_only", fmt::format("{} needs an admin's key.", visit.head.path));
@@ -80,16 +105,34 @@ Service& Router::service() const {
   return *loaded;
 }
 
-http::Reply Router::work(Visit visit, std::string_view body, const http::Wake& wake) const {
+http::BodyHandler Router::body_handler(const Visit& visit) const {
+  const Route* found = visit.route;
+  return {.owner = found->is_monitoring ? std::string(http::kMonitoring)
+                                        : visit.caller.value().tenant->name,
+          .run =
+              [this, head = visit.head, found](std::string_view body, const http::Wake& wake,
+                                               const std::stop_token& gone) {
+                return work({head, found}, body, wake, gone);
+              },
+          .has_neighbours = directory_.size() > 1};
+}
+
+http::Reply Router::work(Visit visit, std::string_view body, const http::Wake& wake,
+                         const std::stop_token& gone) const {
   try {
     authorize(visit);  // again, since a body can be slow enough to outlast its key
-    const Caller& caller = visit.caller.value();
+    Service& loaded = service();
     http::Reply reply;
     if (visit.route->post != nullptr) {
-      const boost::json::value root = parse_body(body, service().limits.json_depth);
-      reply = visit.route->post({visit.head, caller, Field(root), service(), wake});
+      const size_t bytes = weigh_body(body, loaded.limits);
+      const boost::json::value root = parse_body(body, loaded.limits.json_depth);
+      check_client_is_there(gone);
+      reply = visit.route->post(
+          {visit.head, visit.caller.value(), Field(root), loaded, wake, bytes, gone});
+    } else if (visit.route->get != nullptr) {
+      reply = visit.route->get(loaded);
     } else {
-      reply = visit.route->get_on_worker(visit.head, caller, service());
+      reply = visit.route->get_on_worker(visit.head, visit.caller.value(), loaded);
     }
     // The other kinds are jobs, which write their lines when they end.
     if (std::holds_alternative<http::Response>(reply)) log(visit, "ok", {});

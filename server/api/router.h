@@ -5,6 +5,7 @@
 
 #include "server/api/route_table.h"
 #include "server/api/service.h"
+#include "server/api/site_check.h"
 #include "server/http/handler.h"
 
 namespace ternd::api {
@@ -16,12 +17,12 @@ class Router final : public http::Handler {
   enum class Port { kMain, kMetrics };
 
   // Keeps `directory` and `service`. While that is null, every route answers 503.
-  Router(Port port, const Directory& directory, const std::atomic<Service*>& service)
-      : port_(port), directory_(directory), service_(service) {}
+  Router(Port port, const Directory& directory, const std::atomic<Service*>& service,
+         SiteCheck sites = SiteCheck())
+      : port_(port), directory_(directory), service_(service), sites_(std::move(sites)) {}
 
   std::variant<http::Response, http::BodyHandler> route(const http::RequestHead& head) override;
-  http::Response refuse(int status, std::string_view reason,
-                        const http::RequestHead& head) override;
+  http::Response refuse(const http::Refusal& refusal, const http::RequestHead& head) override;
 
  private:
   // What is known of a request so far.
@@ -33,7 +34,9 @@ class Router final : public http::Handler {
 
   void authorize(Visit& visit) const;
   Service& service() const;
-  http::Reply work(Visit visit, std::string_view body, const http::Wake& wake) const;
+  http::BodyHandler body_handler(const Visit& visit) const;
+  http::Reply work(Visit visit, std::string_view body, const http::Wake& wake,
+                   const std::stop_token& gone) const;
   http::Response reject(const Visit& visit, const ApiError& error) const;
   static void log(const Visit& visit, std::string_view outcome, const boost::json::object& details,
                   bool is_denied = false);
@@ -41,6 +44,7 @@ class Router final : public http::Handler {
   Port port_;
   const Directory& directory_;
   const std::atomic<Service*>& service_;
+  SiteCheck sites_;
 };
 
 }  // namespace ternd::api

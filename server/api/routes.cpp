@@ -26,6 +26,8 @@ namespace json = boost::json;
 
 // A few digits can stand for a token of hundreds of bytes.
 constexpr size_t kMaxTextBytes = http::Limits().body_bytes;
+// With its piece, a token of one byte takes some 25.
+constexpr size_t kMaxTokenListBytes = 2 * kMaxTextBytes;
 
 http::Response json_response(
     std::initializer_list<std::pair<json::string_view, json::value_ref>> members) {
@@ -75,6 +77,7 @@ http::Response get_metrics(Service& service) {
   const Accounts& accounts = service.accounts;
   for (const std::string& tenant : accounts.directory.names()) service.metrics.add_tenant(tenant);
   if (accounts.ledger) service.metrics.count_ledger_failures(accounts.ledger->take_failures());
+  service.metrics.set_ledger_recording(accounts.is_recording());
   return {.content_type = "text/plain; version=0.0.4; charset=utf-8",
           .body = service.metrics.scrape(service.model.engine.stats())};
 }
@@ -153,12 +156,16 @@ http::Reply post_tokenize(const Post& post) {
                               .parse_special = post.body["parse_special"].boolean_or(true)};
   const bool with_pieces = post.body["with_pieces"].boolean_or(false);
   // As one JSON value, the reply would take 200 bytes of memory for each token.
-  std::string list;
+  std::string text = R"({"tokens":[)";
   for (const Token token : tokenizer.encode(post.body["content"].string(), options)) {
-    if (!list.empty()) list += ',';
-    list += with_pieces ? token_with_piece(token, tokenizer) : std::to_string(token);
+    if (text.back() != '[') text += ',';
+    text += with_pieces ? token_with_piece(token, tokenizer) : std::to_string(token);
+    if (text.size() > kMaxTokenListBytes) {
+      post.body["content"].reject(
+          fmt::format("gives a reply of more than {} bytes; send it in parts", kMaxTokenListBytes));
+    }
   }
-  return http::Response{.body = R"({"tokens":[)" + std::move(list) + "]}"};
+  return http::Response{.body = std::move(text) + "]}"};
 }
 
 http::Reply post_detokenize(const Post& post) {

@@ -9,12 +9,12 @@ namespace ternd::api {
 
 // GET and HEAD, on the network thread.
 http::Response get_health(Service& service);
-http::Response get_metrics(Service& service);
 http::Response get_models(Service& service);
 http::Response get_model(Service& service);
 http::Response get_props(Service& service);
 
 // On a worker.
+http::Response get_metrics(Service& service);
 http::Reply post_chat_completions(const Post& post);
 http::Reply post_completions(const Post& post);
 http::Reply post_fim_completions(const Post& post);

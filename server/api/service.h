@@ -4,6 +4,7 @@
 #include <cstdint>
 #include <ctime>
 
+#include "server/http/quota.h"
 #include "server/http/server.h"
 #include "server/metrics/metrics.h"
 #include "server/served_model.h"
@@ -32,6 +33,7 @@ struct Service {
   const RequestLimits limits;
   double stuck_seconds;
   Metrics metrics;
+  http::Quota queue_memory{limits.queue_bytes};  // for unfinished jobs, by tenant
   int64_t started = std::time(nullptr);
   std::atomic<Phase> phase = Phase::kServing;
 };

@@ -28,10 +28,15 @@ void warn_of_other_changes(const Config& running, const Config& fresh) {
 }  // namespace
 
 bool reload_tenants(const std::function<Config()>& read_config, const Config& running,
-                    Directory& directory) {
+                    Accounts& accounts) {
   try {
     const Config fresh = read_config();
-    directory.replace(fresh.tenants);
+    if (!fresh.tenants.empty() && !accounts.ledger) {
+      fail(
+          "tenants need a usage ledger, and this server has none; repair the state folder and "
+          "restart");
+    }
+    accounts.directory.replace(fresh.tenants);
     warn_of_other_changes(running, fresh);
     spdlog::info("reloaded: {}", describe_tenants(fresh.tenants));
     return true;
@@ -54,7 +59,7 @@ bool reload_certificate(const Config& running, Server& server) {
 }
 
 std::string describe_tenants(const std::vector<Tenant>& tenants) {
-  if (tenants.empty()) return "no tenants, so no key is needed";
+  if (tenants.empty()) return "no tenants, so clients on loopback need no key";
   size_t keys = 0;
   for (const Tenant& tenant : tenants) keys += tenant.keys.size();
   return fmt::format("{} tenant{} with {} key{}", tenants.size(), tenants.size() == 1 ? "" : "s",

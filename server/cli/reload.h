@@ -3,14 +3,14 @@
 #include <functional>
 
 #include "server/config/config.h"
-#include "server/tenants/directory.h"
+#include "server/tenants/accounts.h"
 
 namespace ternd {
 
-// Reads the settings again, and gives `directory` their tenants. Logs what happened, and which
+// Reads the settings again, and gives `accounts` their tenants. Logs what happened, and which
 // settings differ from `running` but need a restart. Returns false if nothing was applied.
 bool reload_tenants(const std::function<Config()>& read_config, const Config& running,
-                    Directory& directory);
+                    Accounts& accounts);
 
 // Likewise for the certificate, if there is one. Its files keep their names.
 bool reload_certificate(const Config& running, Server& server);

@@ -7,6 +7,7 @@
 #include <optional>
 
 #include "server/cli/chosen_draft.h"
+#include "server/cli/network_access.h"
 #include "server/cli/progress_bar.h"
 #include "server/cli/reload.h"
 #include "server/cli/running_model.h"
@@ -21,10 +22,6 @@
 
 namespace ternd {
 namespace {
-
-bool is_loopback(const std::string& host) {
-  return host == "localhost" || host == "::1" || host.starts_with("127.");
-}
 
 std::string url_of(const std::string& host, int port, bool has_tls) {
   const bool is_ipv6 = host.find(':') != std::string::npos;
@@ -80,11 +77,6 @@ void log_addresses(const Config& config, const Server& server) {
     spdlog::info("metrics need no key at {}/metrics", url_of(host, *port, false));
   }
   spdlog::info("connections: up to {}", config.server.http_limits.connections);
-  spdlog::info("access: {}", describe_tenants(config.tenants));
-  if (config.tenants.empty() && !is_loopback(host)) {
-    spdlog::warn("anyone who can reach {} can use the model: there is no API key",
-                 main_url(config.server, server));
-  }
 }
 
 void serve(const std::function<Config()>& read_config) {
@@ -92,6 +84,7 @@ void serve(const std::function<Config()>& read_config) {
   std::signal(SIGPIPE, SIG_IGN);  // a reader of the log that goes away must not end the service
   std::signal(SIGXFSZ, SIG_IGN);  // nor must a ledger that reaches a limit on file sizes
   exit_on_stop_signal();
+  const BackgroundLog background_log;
   fit_connections(config);
   static ServiceManager manager;  // lives as long as the observer
   ProgressBar::observe_all(
@@ -102,6 +95,13 @@ void serve(const std::function<Config()>& read_config) {
   Accounts accounts(config.tenants, config.engine.slots, open_ledger(config), unix_seconds,
                     config.server.limits.queue_length);
   Server server(config.server, accounts);
+  if (config.tenants.empty() && !server.is_local()) {
+    settle_network_access(config, accounts.directory);
+  } else {
+    // Whatever reaches a loopback address was sent or passed on by this machine.
+    if (server.is_local()) accounts.directory.open_to_other_machines();
+    spdlog::info("access: {}", describe_tenants(config.tenants));
+  }
   log_addresses(config, server);
   if (accounts.ledger) spdlog::info("usage: recorded in {}", accounts.ledger->path().string());
 
@@ -114,7 +114,7 @@ void serve(const std::function<Config()>& read_config) {
 
   const auto reload = [&] {
     const bool has_certificate = reload_certificate(config, server);
-    return reload_tenants(read_config, config, accounts.directory) && has_certificate;
+    return reload_tenants(read_config, config, accounts) && has_certificate;
   };
   Supervisor supervisor(server, config.server, model->served().engine, manager,
                         fmt::format("serving {} on {}", model->served().name, url));

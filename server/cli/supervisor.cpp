@@ -5,6 +5,7 @@
 #include <thread>
 
 #include "server/config/values.h"
+#include "server/log/logging.h"
 
 namespace ternd {
 namespace {
@@ -29,6 +30,7 @@ std::optional<std::string> Supervisor::run(const Hooks& hooks) {
     signal = hooks.wait(kWatchInterval);
     if (signal == Signal::kReload) reload(hooks);
     watch_engine();
+    report_dropped_log_lines();
   }
   drain();
   return failure_;

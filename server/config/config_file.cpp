@@ -1,17 +1,14 @@
 #include "server/config/config_file.h"
 
-#include <yaml-cpp/eventhandler.h>
-#include <yaml-cpp/yaml.h>
-
 #include <algorithm>
 #include <boost/json/parse.hpp>
 #include <boost/json/serialize.hpp>
 #include <map>
-#include <sstream>
 
 #include "engine/error.h"
 #include "server/config/text_file.h"
 #include "server/config/values.h"
+#include "server/config/yaml_document.h"
 #include "server/hub/hub_name.h"
 
 namespace ternd {
@@ -96,7 +93,7 @@ class TreeReader {
 
   json::object read_members(const YAML::Node& map, const std::string& part, int depth) {
     json::object members;
-    for (const auto& entry : map) {
+    for (const auto& entry : merged_entries(map)) {
       const std::string name = entry.first.Scalar();
       const std::string inner = fmt::format("{}.{}", part, name);
       assignment_.part_origins[inner] = place_in(path_, entry.first.Mark());
@@ -113,32 +110,6 @@ class TreeReader {
   int nodes_ = 0;
 };
 
-// YAML::Load drops what follows the first document, and YAML::LoadAll never returns from a stray
-// comma.
-std::optional<YAML::Mark> find_second_document(const std::string& text) {
-  struct DocumentFinder : YAML::EventHandler {
-    using Mark = const YAML::Mark&;
-    using Text = const std::string&;
-    using Style = YAML::EmitterStyle::value;
-
-    void OnDocumentStart(Mark mark) override { start = mark; }
-    void OnDocumentEnd() override {}
-    void OnNull(Mark, YAML::anchor_t) override {}
-    void OnAlias(Mark, YAML::anchor_t) override {}
-    void OnScalar(Mark, Text, YAML::anchor_t, Text) override {}
-    void OnSequenceStart(Mark, Text, YAML::anchor_t, Style) override {}
-    void OnSequenceEnd() override {}
-    void OnMapStart(Mark, Text, YAML::anchor_t, Style) override {}
-    void OnMapEnd() override {}
-
-    YAML::Mark start;
-  } finder;
-  std::istringstream stream(text);
-  YAML::Parser parser(stream);
-  if (parser.HandleNextDocument(finder) && parser.HandleNextDocument(finder)) return finder.start;
-  return std::nullopt;
-}
-
 class ConfigReader {
  public:
   explicit ConfigReader(const fs::path& path) : path_(path) {}
@@ -148,7 +119,8 @@ class ConfigReader {
     // yaml-cpp does not end a line at a lone CR, so one comment would hide the whole file.
     if (text.find('\n') == std::string::npos) std::ranges::replace(text, '\r', '\n');
     try {
-      if (const auto extra = find_second_document(text)) {
+      outline_ = outline_yaml(text);
+      if (const auto& extra = outline_.second_document) {
         fail("{}: expected one YAML document, with nothing after it", place(*extra));
       }
       read_map(YAML::Load(text), "");
@@ -166,9 +138,22 @@ class ConfigReader {
   void read_map(const YAML::Node& map, const std::string& prefix) {
     if (map.IsNull()) return;
     if (!map.IsMap()) fail("{}: expected lines of 'key: value'", place(map.Mark()));
-    for (const auto& entry : map) {
-      read_entry(prefix + entry.first.Scalar(), entry.first.Mark(), entry.second);
+    for (const auto& [name, value] : merged_entries(map)) {
+      if (prefix.empty() && only_holds_anchors(name.Scalar(), value)) continue;
+      read_entry(prefix + name.Scalar(), name.Mark(), value);
     }
+  }
+
+  // Such as `defaults: &defaults`, or Compose's `x-defaults`.
+  bool only_holds_anchors(const std::string& key, const YAML::Node& value) const {
+    if (is_section(key) || find_setting(key) != nullptr) return false;
+    const auto is_aliased = [this](const YAML::Node& node) {
+      return outline_.aliased.contains(node.Mark().pos);
+    };
+    if (key.starts_with("x-") || is_aliased(value)) return true;
+    return value.IsMap() && value.size() > 0 &&
+           std::all_of(value.begin(), value.end(),
+                       [&](const auto& entry) { return is_aliased(entry.second); });
   }
 
   void read_entry(const std::string& key, const YAML::Mark& mark, const YAML::Node& value) {
@@ -211,6 +196,7 @@ class ConfigReader {
   }
 
   const fs::path& path_;
+  YamlOutline outline_;
   std::map<std::string, int> lines_;  // of the keys seen so far
   std::vector<Assignment> assignments_;
 };

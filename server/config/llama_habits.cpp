@@ -52,15 +52,22 @@ void ignore_no_mmap(Config& config, const std::string&) {
   config.notes.emplace_back("--no-mmap is ignored: weights are always copied out of the file");
 }
 
+std::string llama_variable(const Setting& setting) {
+  if (setting.flags == "--api-key") return "LLAMA_API_KEY";
+  if (setting.flags == "--api-key-file") return "LLAMA_ARG_API_KEY_FILE";
+  if (setting.flags == "--ssl-cert-file") return "LLAMA_ARG_SSL_CERT_FILE";
+  if (setting.flags == "--ssl-key-file") return "LLAMA_ARG_SSL_KEY_FILE";
+  return {};
+}
+
 void note_llama_variables(Config& config) {
   constexpr std::string_view kPrefix = "LLAMA_ARG_";
   for (char** entry = environ; *entry != nullptr; ++entry) {
     const std::string_view assignment = *entry;
     std::string_view name = assignment.substr(0, assignment.find('='));
-    const bool is_key = name == "LLAMA_API_KEY";
-    if (!is_key && !name.starts_with(kPrefix)) continue;
-    const Setting* setting =
-        setting_for_llama_name(is_key ? "API_KEY" : name.substr(kPrefix.size()));
+    if (!name.starts_with(kPrefix)) continue;
+    const Setting* setting = setting_for_llama_name(name.substr(kPrefix.size()));
+    if (setting != nullptr && llama_variable(*setting) == name) continue;
     config.notes.push_back(
         fmt::format("{} is ignored{}", printable(name),
                     setting != nullptr ? "; the variable is " + setting->variable() : ""));

@@ -1,6 +1,7 @@
 #include "server/config/merge.h"
 
 #include <algorithm>
+#include <cstdlib>
 
 #include "engine/error.h"
 #include "server/config/config_file.h"
@@ -14,16 +15,28 @@ namespace {
 
 namespace fs = std::filesystem;
 
+// Most variables count as unset if they are empty. These would then leave the server with no key.
+bool guards_access(const Setting& setting) {
+  return setting.key == "tenants" || setting.flags.starts_with("--api-key");
+}
+
+std::optional<Assignment> read_variable(const Setting& setting) {
+  for (const std::string& name : {setting.variable(), llama_variable(setting)}) {
+    const char* value = std::getenv(name.c_str());
+    if (value != nullptr && (*value != '\0' || guards_access(setting))) {
+      return Assignment{&setting, value, name};
+    }
+  }
+  return std::nullopt;
+}
+
 std::vector<Assignment> read_variables(const std::vector<Assignment>& flags) {
   std::vector<Assignment> assignments;
   for (const Setting& setting : settings()) {
     const bool is_replaced = setting.kind == ValueKind::kCumulative &&
                              std::ranges::count(flags, &setting, &Assignment::setting) > 0;
     if (is_replaced) continue;
-    const std::string name = setting.variable();
-    if (const auto value = environment_variable(name)) {
-      assignments.push_back({&setting, *value, name});
-    }
+    if (auto assignment = read_variable(setting)) assignments.push_back(std::move(*assignment));
   }
   return assignments;
 }

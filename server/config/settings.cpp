@@ -9,10 +9,11 @@
 #include <cmath>
 
 #include "engine/error.h"
+#include "server/config/api_keys.h"
 #include "server/config/config.h"
-#include "server/config/cors_origins.h"
 #include "server/config/llama_habits.h"
 #include "server/config/sampling_ranges.h"
+#include "server/config/sites.h"
 #include "server/config/speculation.h"
 #include "server/config/tenants.h"
 #include "server/config/values.h"
@@ -66,6 +67,12 @@ std::optional<int> parse_count_or_auto(Text text, int max) {
 std::string parse_name(Text text) {
   if (text.empty()) fail("the value is empty");
   return text;
+}
+
+// An IPv6 address is often written as in a URL.
+std::string parse_host(Text text) {
+  const bool has_brackets = text.starts_with('[') && text.ends_with(']');
+  return parse_name(has_brackets ? text.substr(1, text.size() - 2) : text);
 }
 
 std::string parse_model(Text text) {
@@ -207,7 +214,13 @@ constexpr Setting kSettings[] = {
     {kServer, "model.name", "-a,--alias", "NAME", "The model's name in replies",
      [](Config& c, Text v) { c.model_name = parse_name(v); }},
     {kServer, "server.host", "--host", "HOST", "The address to listen on (default: 127.0.0.1)",
-     [](Config& c, Text v) { c.server.host = parse_name(v); }},
+     [](Config& c, Text v) { c.server.host = parse_host(v); }},
+    {kServer, "server.open", "--open", "", "With no tenants, other machines need no key either",
+     [](Config& c, Text v) { c.server.is_open = parse_boolean(v); }},
+    {kServer, "server.allowed_hosts", "--allowed-hosts", "LIST",
+     "Further names under which the server answers requests that have no key, or *",
+     [](Config& c, Text v) { c.server.allowed_hosts = parse_allowed_hosts(v); },
+     ValueKind::kStructured},
     {kServer, "server.port", "--port", "N", "The port (default: 8080; 0 takes a free one)",
      [](Config& c, Text v) { c.server.port = parse_int(v, 0, 65535); }},
     {kServer, "server.cors_origins", "--cors-origins", "LIST",
@@ -255,6 +268,12 @@ constexpr Setting kSettings[] = {
      [](Config& c, Text v) { c.server.http_limits.connections = parse_int(v, 1, 1 << 20); }},
     {kServer, "limits.queue_length", "", "N", "",
      [](Config& c, Text v) { c.server.limits.queue_length = parse_integer(v, 0, kMaxCount); }},
+    {kServer, "limits.queue_memory", "", "SIZE", "",
+     [](Config& c, Text v) {
+       c.server.limits.queue_bytes = parse_size_within(v, 1 << 20, int64_t{1} << 40);
+     }},
+    {kServer, "limits.json_values", "", "N", "",
+     [](Config& c, Text v) { c.server.limits.json_values = parse_integer(v, 1, kMaxCount); }},
     {kServer, "limits.json_depth", "", "N", "",
      [](Config& c, Text v) { c.server.limits.json_depth = parse_int(v, 1, kMaxJsonDepth); }},
     {kServer, "limits.template_steps", "", "N", "",

@@ -10,11 +10,10 @@
 
 #include "engine/error.h"
 #include "engine/request.h"
+#include "server/config/api_keys.h"
 #include "server/config/config.h"
 #include "server/config/settings.h"
-#include "server/config/text_file.h"
 #include "server/config/values.h"
-#include "server/tenants/keys.h"
 #include "server/text/utf8.h"
 
 namespace ternd {
@@ -117,14 +116,6 @@ std::string parse_user_header(const std::string& text) {
   return name;
 }
 
-KeyHash parse_listed_hash(const std::string& text) {
-  const auto hash = parse_key_hash(lower_case(trim(text)));
-  if (!hash) {
-    fail("expected \"sha256:\" and 64 hexadecimal digits, not the key itself; see `ternd keygen`");
-  }
-  return *hash;
-}
-
 class TenantsReader {
  public:
   std::vector<Tenant> read(const TenantsPart& list) {
@@ -164,15 +155,10 @@ class TenantsReader {
   std::map<KeyHash, std::string> holders_;
 };
 
-void add_api_key(Config& config, std::string_view key) {
-  if (printable(key) != key) fail("a key has a control character; is the text in UTF-8?");
-  const auto hash = parse_key_hash(key);
-  config.api_keys.push_back(hash ? *hash : hash_key(key));
-}
-
 }  // namespace
 
 void set_tenants(Config& config, const std::string& text) {
+  if (trim(text).empty()) fail("the value is empty");
   json::parse_options options;
   options.allow_invalid_utf8 = true;  // reported later, with its line
   boost::system::error_code error;
@@ -180,21 +166,10 @@ void set_tenants(Config& config, const std::string& text) {
   config.tenants = TenantsReader().read({list, ""});
 }
 
-void add_api_keys(Config& config, const std::string& list) {
-  const std::vector<std::string_view> keys = split_list(list, ',');
-  if (keys.empty()) fail("the value is empty");
-  for (const std::string_view key : keys) add_api_key(config, key);
-}
-
-void add_api_key_file(Config& config, const std::string& path) {
-  const std::string text = read_text_file(path);
-  std::vector<std::string_view> keys = split_list(without_byte_order_mark(text), '\n');
-  std::erase_if(keys, [](std::string_view line) { return line.starts_with('#'); });
-  if (keys.empty()) fail("{} has no keys", path);
-  for (const std::string_view key : keys) add_api_key(config, key);
-}
-
 void settle_tenants(Config& config) {
+  if (config.server.is_open && !(config.api_keys.empty() && config.tenants.empty())) {
+    config.notes.emplace_back("server.open is ignored: with tenants or keys, everyone needs a key");
+  }
   if (config.api_keys.empty()) return;
   for (const Tenant& tenant : config.tenants) {
     const std::string& origin = config.choices.at("tenants").origin;

@@ -11,11 +11,7 @@ struct Config;
 // `text` is a list in JSON. Throws a PartError.
 void set_tenants(Config& config, const std::string& text);
 
-// Keys between commas, and keys on the lines of a file. Any may be given as its hash.
-void add_api_keys(Config& config, const std::string& list);
-void add_api_key_file(Config& config, const std::string& path);
-
-// Gives those keys a tenant.
+// Gives a tenant to the keys of --api-key and --api-key-file.
 void settle_tenants(Config& config);
 
 // Throws an Error for what cannot be a tenant's name or a cache group's.

@@ -2,7 +2,6 @@
 
 #include <spdlog/spdlog.h>
 
-#include <algorithm>
 #include <array>
 #include <atomic>
 #include <boost/asio/co_spawn.hpp>
@@ -11,121 +10,36 @@
 #include <boost/asio/steady_timer.hpp>
 #include <boost/asio/use_awaitable.hpp>
 #include <boost/beast/core/flat_buffer.hpp>
-#include <boost/beast/http/parser.hpp>
-#include <boost/beast/http/string_body.hpp>
-#include <boost/beast/http/write.hpp>
-#include <cctype>
-#include <sstream>
+#include <optional>
+#include <stop_token>
 
-#include "server/http/random_id.h"
+#include "server/http/addresses.h"
+#include "server/http/content_coding.h"
+#include "server/http/exchange.h"
 #include "server/http/wire.h"
 
 namespace ternd::http {
 namespace {
 
 namespace asio = boost::asio;
-namespace beast = boost::beast;
 using asio::awaitable;
 using asio::use_awaitable;
 using asio::ip::tcp;
 using boost::system::error_code;
 using Status = Transfer::Status;
-using Parser = beast::http::request_parser<beast::http::string_body>;
 
 constexpr size_t kReadBytes = 16 << 10;  // a whole TLS record, so that none stays behind unseen
 constexpr size_t kReadAheadBytes = 64 << 10;
-constexpr size_t kMaxRequestIdBytes = 128;
-constexpr auto kLinger = std::chrono::seconds(5);
+// A body of this size takes no more than a header may, so it needs no room in its owner's quota.
+constexpr size_t kSmallBodyBytes = 64 << 10;
+// Some clients close their side as soon as they have sent a request, which looks like leaving. They
+// still get a reply that takes no longer than this.
+constexpr auto kTimeUnwatched = std::chrono::milliseconds(250);
+constexpr std::chrono::milliseconds kLinger = std::chrono::seconds(5);
 constexpr std::chrono::milliseconds kSurplusTimeout = std::chrono::seconds(5);
 
 // Unwinds the coroutine of a connection that can carry nothing more.
 struct Disconnected {};
-
-// How to answer the request in hand.
-struct Exchange {
-  std::string id = random_id("req_");
-  bool is_http_1_1 = true;
-  bool omits_body = false;
-  bool keeps_alive = false;
-  Headers headers;  // for any response
-};
-
-// A client's own id goes into the log, so it must be one plain word.
-bool is_usable_id(std::string_view id) {
-  return !id.empty() && id.size() <= kMaxRequestIdBytes &&
-         std::ranges::all_of(id, [](char c) { return c > ' ' && c <= '~'; });
-}
-
-Exchange exchange_for(const beast::http::request<beast::http::string_body>& request) {
-  Exchange exchange{.is_http_1_1 = request.version() >= 11,
-                    .omits_body = request.method() == beast::http::verb::head,
-                    .keeps_alive = request.keep_alive()};
-  if (const std::string_view id = request["x-request-id"]; is_usable_id(id)) exchange.id = id;
-  return exchange;
-}
-
-RequestHead head_of(const beast::http::request_header<>& request, const std::string& id) {
-  const std::string_view target = request.target();
-  RequestHead head{.method = std::string(request.method_string()),
-                   .path = std::string(target.substr(0, target.find('?'))),
-                   .id = id,
-                   .received = Clock::now()};
-  if (head.path.size() < target.size()) head.query = target.substr(head.path.size() + 1);
-  for (const auto& field : request) {
-    std::string name(field.name_string());
-    for (char& c : name) c = static_cast<char>(std::tolower(static_cast<unsigned char>(c)));
-    head.headers.emplace_back(std::move(name), field.value());
-  }
-  return head;
-}
-
-std::string header_text(const Response& response, const Exchange& exchange) {
-  beast::http::response_header<> header;
-  header.version(exchange.is_http_1_1 ? 11 : 10);
-  header.result(response.status);
-  header.set(beast::http::field::content_type, response.content_type);
-  header.set(beast::http::field::connection, exchange.keeps_alive ? "keep-alive" : "close");
-  header.set("x-request-id", exchange.id);
-  for (const auto& [name, value] : response.headers) header.set(name, value);
-  for (const auto& [name, value] : exchange.headers) header.set(name, value);
-  std::ostringstream text;
-  text << header;
-  return text.str();
-}
-
-std::string as_chunk(std::string_view bytes, bool is_last) {
-  std::string chunk = bytes.empty() ? "" : fmt::format("{:x}\r\n{}\r\n", bytes.size(), bytes);
-  if (is_last) chunk += "0\r\n\r\n";
-  return chunk;
-}
-
-struct Refusal {
-  int status;
-  std::string reason;
-};
-
-Refusal refusal_for(error_code error, const Parser& parser, const Limits& limits) {
-  if (error == asio::error::timed_out) {
-    const bool in_body = parser.is_header_done();
-    const std::chrono::duration<double> time =
-        in_body ? limits.body_timeout : limits.header_timeout;
-    return {408, fmt::format("The {0} took more than {1} seconds (limits.{0}_timeout).",
-                             in_body ? "body" : "header", time.count())};
-  }
-  if (error == beast::http::error::body_limit) {
-    return {413, fmt::format("The body exceeds {} bytes (limits.body_size).", limits.body_bytes)};
-  }
-  if (error == beast::http::error::header_limit) {
-    return {431,
-            fmt::format("The header exceeds {} bytes (limits.header_size).", limits.header_bytes)};
-  }
-  return {400, fmt::format("The request is not valid HTTP: {}.", error.message())};
-}
-
-Refusal surplus_refusal(const Limits& limits) {
-  return {503, fmt::format("The server has {} connections already (limits.connections).",
-                           limits.connections)};
-}
 
 class OpenRequest {
  public:
@@ -144,13 +58,16 @@ class Connection : public std::enable_shared_from_this<Connection> {
       : socket_(std::move(socket)),
         wire_(socket_.native_handle(), context.tls),
         context_(context),
-        is_surplus_(is_surplus) {}
+        is_surplus_(is_surplus) {
+    if (!is_surplus) seat_.emplace(context.seats, [this] { close(); });
+  }
 
   awaitable<void> run() {
     try {
       error_code ignored;
       socket_.set_option(tcp::no_delay(true), ignored);
       socket_.non_blocking(true);
+      is_remote_ = !is_loopback(socket_.remote_endpoint(ignored).address());
       do {
         co_await serve_request();
       } while (exchange_.keeps_alive);
@@ -163,7 +80,8 @@ class Connection : public std::enable_shared_from_this<Connection> {
   }
 
   void close() {
-    closed_ = true;
+    closing_.request_stop();
+    seat_.reset();
     error_code ignored;
     socket_.close(ignored);
     deadline_.cancel();
@@ -173,88 +91,182 @@ class Connection : public std::enable_shared_from_this<Connection> {
   void wake() { news_.cancel(); }
 
  private:
+  bool is_closed() const { return closing_.stop_requested(); }
+
   awaitable<void> serve_request() {
     const Limits& limits = context_.limits;
     exchange_ = Exchange();
     Parser parser;
     parser.header_limit(limits.header_bytes);
     parser.body_limit(limits.body_bytes);
-    if (!co_await read_part(parser, is_surplus_ ? kSurplusTimeout : limits.header_timeout))
-      co_return;
-
-    const OpenRequest counted(context_.open_requests);
-    exchange_ = exchange_for(parser.get());
-    const auto route = route_of(head_of(parser.get(), exchange_.id));
-    if (const Response* response = std::get_if<Response>(&route)) {
-      exchange_.keeps_alive = exchange_.keeps_alive && parser.is_done() && !is_surplus_;
-      co_return co_await send(*response);
+    std::optional<OpenRequest> counted;
+    std::optional<Refusal> refusal;
+    try {
+      co_await read_header(parser);
+      counted.emplace(context_.open_requests);
+      co_await answer(parser);
+    } catch (const Refusal& thrown) {
+      refusal = thrown;
     }
-    if (is_surplus_) co_return co_await refuse(parser, {});
-    if (!co_await read_body(parser)) co_return;
-
-    const BodyHandler& handler = std::get<BodyHandler>(route);
-    Reply reply;
-    const std::function<void()> handle = [&, wake = waker()] {
-      const std::string body = std::move(parser.get().body());
-      reply = handler.run(body, wake);
-    };
-    co_await on_worker(handler.owner, handle);
-    co_await deliver(reply, handler.owner);
+    stop_watching();
+    if (seat_) seat_->rest();
+    if (refusal) co_await refuse(parser, *refusal);
+    counted.reset();
+    if (exchange_.keeps_alive && !parser.is_done()) {
+      const error_code error = co_await read_part(parser, limits.body_timeout);
+      if (error) throw Disconnected();
+    }
   }
 
-  std::variant<Response, BodyHandler> route_of(const RequestHead& head) {
+  awaitable<void> read_header(Parser& parser) {
+    const Limits& limits = context_.limits;
+    const error_code error =
+        co_await read_part(parser, is_surplus_ ? kSurplusTimeout : limits.header_timeout);
+    if (error && !parser.got_some()) throw Disconnected();
+    if (error) throw is_surplus_ ? surplus_refusal(limits) : refusal_for(error, parser, limits);
+    if (seat_) seat_->rest();
+    exchange_ = exchange_for(parser.get());
+    exchange_.keeps_alive = exchange_.keeps_alive && !is_surplus_;
+    watch_from_ = Clock::now() + kTimeUnwatched;
+  }
+
+  awaitable<void> answer(Parser& parser) {
+    const auto route = route_of(parser);
+    if (const Response* response = std::get_if<Response>(&route)) {
+      // A small body costs less to skip than a new connection does.
+      const bool is_small = parser.content_length().value_or(SIZE_MAX) <= kSmallBodyBytes;
+      const bool may_go_on = parser.is_done() || (is_small && !expects_continue(parser));
+      exchange_.keeps_alive = exchange_.keeps_alive && may_go_on;
+      co_return co_await send(*response);
+    }
+    const BodyHandler& handler = std::get<BodyHandler>(route);
+    take_seat(handler);
+    const Coding coding = parse_coding(parser.get()[beast::http::field::content_encoding]);
+    Quota::Hold hold(context_.in_transit, handler.owner);
+    co_await read_body(parser, hold);
+    Reply reply = co_await handle(handler, std::move(parser.get().body()), coding, hold);
+    co_await deliver(reply, handler.owner, hold);
+  }
+
+  std::variant<Response, BodyHandler> route_of(const Parser& parser) {
+    RequestHead head = head_of(parser.get(), exchange_.id);
+    head.is_remote = is_remote_;
     exchange_.headers = context_.cors.headers(head);
     if (auto response = context_.cors.preflight(head)) return std::move(*response);
     return context_.handler.route(head);
   }
 
-  awaitable<bool> read_body(Parser& parser) {
-    const bool expects = beast::iequals(parser.get()[beast::http::field::expect], "100-continue");
-    if (expects && exchange_.is_http_1_1) co_await write("HTTP/1.1 100 Continue\r\n\r\n");
-    co_return co_await read_part(parser, context_.limits.body_timeout);
+  void take_seat(const BodyHandler& handler) {
+    if (is_surplus_ && handler.owner != kMonitoring) throw surplus_refusal(context_.limits);
+    if (seat_ && !seat_->occupy(handler.owner, handler.has_neighbours)) {
+      throw share_refusal(context_.limits);
+    }
   }
 
-  // Reads the header, or else the body. False if the request was refused instead.
-  awaitable<bool> read_part(Parser& parser, Clock::duration timeout) {
+  // A body that has no room yet stays in the client, whose sending stalls.
+  awaitable<void> read_body(Parser& parser, Quota::Hold& hold) {
+    const Limits& limits = context_.limits;
+    const size_t length = parser.content_length().value_or(0);
+    if (length > kSmallBodyBytes) co_await wait_for_room(hold, length);
+    if (expects_continue(parser) && exchange_.is_http_1_1) {
+      co_await write("HTTP/1.1 100 Continue\r\n\r\n");
+    }
+    error_code error;
+    if (parser.chunked()) {
+      error = co_await read_part(parser, limits.body_timeout, kSmallBodyBytes);
+      if (!error && !parser.is_done()) co_await wait_for_room(hold, limits.body_bytes);
+    }
+    if (!error) error = co_await read_part(parser, limits.body_timeout);
+    if (error) throw refusal_for(error, parser, limits);
+    if (const size_t size = parser.get().body().size(); parser.chunked()) {
+      hold.resize(size > kSmallBodyBytes ? size : 0);
+    }
+  }
+
+  awaitable<void> wait_for_room(Quota::Hold& hold, size_t bytes) {
+    const Clock::time_point deadline = Clock::now() + context_.limits.body_timeout;
+    hold.take_in_turn(bytes, waker());
+    while (hold.is_waiting()) {
+      if (Clock::now() >= deadline) throw crowding_refusal(context_.limits);
+      co_await wait_for_news(deadline);
+    }
+  }
+
+  // Reads the header, or else the body, until it ends or exceeds `enough` bytes.
+  awaitable<error_code> read_part(Parser& parser, Clock::duration timeout,
+                                  size_t enough = SIZE_MAX) {
     const Clock::time_point deadline = Clock::now() + timeout;
     const bool wants_body = parser.is_header_done();
     error_code error;
-    while (!error && !(wants_body ? parser.is_done() : parser.is_header_done())) {
+    while (!error && !(wants_body ? parser.is_done() : parser.is_header_done()) &&
+           parser.get().body().size() <= enough) {
+      if (!parser.got_some()) skip_empty_lines();
       error = beast::http::error::need_more;
       if (buffer_.size() > 0) buffer_.consume(parser.put(buffer_.data(), error));
       if (error == beast::http::error::need_more) error = co_await receive(deadline);
     }
-    if (!error) co_return true;
-    if (!parser.got_some()) throw Disconnected();
-    co_await refuse(parser, error);
-    co_return false;
+    co_return error;
   }
 
-  // With as much of the head as was read. A surplus connection has one reason, whatever `error` is.
-  awaitable<void> refuse(const Parser& parser, error_code error) {
-    const Limits& limits = context_.limits;
-    const Refusal refusal =
-        is_surplus_ ? surplus_refusal(limits) : refusal_for(error, parser, limits);
+  // Some clients end a body with a line break that its length leaves out.
+  void skip_empty_lines() {
+    const std::string_view bytes(static_cast<const char*>(buffer_.data().data()), buffer_.size());
+    buffer_.consume(std::min(bytes.find_first_not_of("\r\n"), bytes.size()));
+  }
+
+  // With as much of the head as was read.
+  awaitable<void> refuse(Parser& parser, const Refusal& refusal) {
+    std::string().swap(parser.get().body());
     const RequestHead head = head_of(parser.get(), exchange_.id);
     exchange_.keeps_alive = false;
     exchange_.headers = context_.cors.headers(head);
-    const Response response = context_.handler.refuse(refusal.status, refusal.reason, head);
+    const Response response = context_.handler.refuse(refusal, head);
     co_await send(response);
   }
 
-  awaitable<void> deliver(Reply& reply, const std::string& owner) {
-    if (const Response* response = std::get_if<Response>(&reply))
-      co_return co_await send(*response);
-    watching_ = true;
-    watch_for_disconnect();
-    if (const auto* pending = std::get_if<std::unique_ptr<PendingResponse>>(&reply)) {
-      co_await send_when_ready(**pending, owner);
-    } else {
-      co_await send_events(*std::get<std::unique_ptr<EventStream>>(reply));
+  // `hold` has the body's bytes before, and the reply's after.
+  awaitable<Reply> handle(const BodyHandler& handler, std::string body, Coding coding,
+                          Quota::Hold& hold) {
+    size_t size = body.size();
+    const std::function<void()> measure = [&] {
+      size = decoded_size(coding, body, context_.limits.body_bytes);
+    };
+    if (body.empty()) coding = Coding::kIdentity;
+    if (coding != Coding::kIdentity) co_await on_worker(handler.owner, size, measure);
+
+    std::optional<Reply> reply;
+    const std::function<void()> run = [&, wake = waker()] {
+      if (!hold.try_take(0)) return;  // too many of the owner's replies are unread
+      std::string text = std::move(body);
+      if (coding != Coding::kIdentity) text = decode(coding, text, size);
+      const Response* response =
+          std::get_if<Response>(&reply.emplace(handler.run(text, wake, closing_.get_token())));
+      hold.resize(response != nullptr ? response->body.size() : 0);
+    };
+    while (!reply) {
+      co_await wait_for_room(hold, 0);
+      co_await on_worker(handler.owner, size, run);
     }
-    watching_ = false;
-    error_code ignored;
-    socket_.cancel(ignored);
+    co_return std::move(*reply);
+  }
+
+  awaitable<void> deliver(Reply& reply, const std::string& owner, Quota::Hold& hold) {
+    if (auto* events = std::get_if<std::unique_ptr<EventStream>>(&reply)) {
+      start_watching();
+      co_return co_await send_events(**events);
+    }
+    if (auto* pending = std::get_if<std::unique_ptr<PendingResponse>>(&reply)) {
+      start_watching();
+      while (!(*pending)->poll()) co_await wait_for_news(Clock::time_point::max());
+      const std::function<void()> take = [&] {
+        Response response = (*pending)->take();
+        hold.resize(response.body.size());
+        reply = std::move(response);
+      };
+      co_await on_worker(owner, (*pending)->bytes(), take);
+    }
+    stop_watching();
+    co_await send(std::get<Response>(reply));
   }
 
   awaitable<void> send(const Response& response) {
@@ -262,16 +274,12 @@ class Connection : public std::enable_shared_from_this<Connection> {
     head.headers.emplace_back("Content-Length", std::to_string(response.body.size()));
     exchange_.keeps_alive = exchange_.keeps_alive && context_.keeps_alive;
     std::string text = header_text(head, exchange_);
-    if (!exchange_.omits_body) text += response.body;
+    std::string_view body = response.body;
+    if (exchange_.omits_body) body = {};
+    // A small one shares its header's packet, and a large one is not copied.
+    if (body.size() <= kSmallBodyBytes) text += std::exchange(body, {});
     co_await write(text);
-  }
-
-  awaitable<void> send_when_ready(PendingResponse& pending, const std::string& owner) {
-    while (!pending.poll()) co_await wait_for_news(Clock::time_point::max());
-    Response response;
-    const std::function<void()> take = [&] { response = pending.take(); };
-    co_await on_worker(owner, take);
-    co_await send(response);
+    co_await write(body);
   }
 
   awaitable<void> send_events(EventStream& events) {
@@ -285,14 +293,6 @@ class Connection : public std::enable_shared_from_this<Connection> {
       if (chunked) bytes = as_chunk(bytes, events.done());
       co_await write(bytes);
     }
-  }
-
-  static Response event_stream_head(Headers headers, bool chunked) {
-    Response head{.content_type = "text/event-stream", .headers = std::move(headers)};
-    head.headers.emplace_back("Cache-Control", "no-cache");
-    head.headers.emplace_back("X-Accel-Buffering", "no");
-    if (chunked) head.headers.emplace_back("Transfer-Encoding", "chunked");
-    return head;
   }
 
   awaitable<std::string> next_bytes(EventStream& events) {
@@ -330,7 +330,7 @@ class Connection : public std::enable_shared_from_this<Connection> {
 
   awaitable<void> write(std::string_view bytes) {
     while (!bytes.empty()) {
-      if (closed_) throw Disconnected();
+      if (is_closed()) throw Disconnected();
       const Transfer sent = wire_.write(bytes);
       bytes.remove_prefix(sent.bytes);
       if (sent.status == Status::kMoved) {
@@ -343,21 +343,23 @@ class Connection : public std::enable_shared_from_this<Connection> {
     }
   }
 
-  // Closing with unread input resets the connection, and the client may lose the reply.
+  // Closing with unread input resets the connection, and the client may lose the reply. Many read
+  // nothing until they have sent their whole body.
   awaitable<void> linger() {
-    if (closed_) co_return;
+    if (is_closed()) co_return;
     wire_.end_output();
-    const Clock::time_point deadline = Clock::now() + kLinger;
+    const Clock::time_point deadline =
+        Clock::now() + (is_surplus_ ? kLinger : std::max(kLinger, context_.limits.body_timeout));
     for (error_code error; !error && Clock::now() < deadline;) {
       buffer_.clear();
-      error = co_await receive(deadline);
+      error = co_await receive(std::min(deadline, Clock::now() + kLinger));
     }
   }
 
   // A client that is always ready must not keep the thread from the others.
   awaitable<void> give_way() {
     co_await asio::post(socket_.get_executor(), use_awaitable);
-    if (closed_) throw Disconnected();
+    if (is_closed()) throw Disconnected();
   }
 
   // False if the deadline came first.
@@ -372,14 +374,23 @@ class Connection : public std::enable_shared_from_this<Connection> {
         need == Status::kNeedsRoom ? tcp::socket::wait_write : tcp::socket::wait_read;
     co_await socket_.async_wait(event, asio::redirect_error(use_awaitable, error));
     deadline_.expires_at(Clock::time_point::max());
-    if (closed_) throw Disconnected();
+    if (is_closed()) throw Disconnected();
     co_return error != asio::error::operation_aborted;
+  }
+
+  void start_watching() {
+    if (!is_closed() && !std::exchange(watching_, true)) watch_for_disconnect();
+  }
+
+  void stop_watching() {
+    error_code ignored;
+    if (std::exchange(watching_, false)) socket_.cancel(ignored);
   }
 
   // Only reading shows that the client has gone. What else arrives is its next request.
   void watch_for_disconnect() {
     socket_.async_wait(tcp::socket::wait_read, [this, self = shared_from_this()](error_code error) {
-      if (error || !watching_ || closed_) return;
+      if (error || !watching_ || is_closed()) return;
       if (is_buffer_full()) {
         buffer_.clear();
         exchange_.keeps_alive = false;  // so the client must send it again
@@ -401,38 +412,53 @@ class Connection : public std::enable_shared_from_this<Connection> {
   awaitable<void> wait_for_news(Clock::time_point until) {
     error_code woken;
     news_.expires_at(until);
-    if (!closed_) co_await news_.async_wait(asio::redirect_error(use_awaitable, woken));
-    if (closed_) throw Disconnected();
+    if (!is_closed()) co_await news_.async_wait(asio::redirect_error(use_awaitable, woken));
+    if (is_closed()) throw Disconnected();
   }
 
-  // It waits even if the connection closes, since `work` refers to its caller's frame.
-  awaitable<void> on_worker(const std::string& owner, const std::function<void()>& work) {
+  // It waits even if the connection closes, since `work` refers to its caller's frame. `bytes` is
+  // the size of what it works on.
+  awaitable<void> on_worker(const std::string& owner, size_t bytes,
+                            const std::function<void()>& work) {
     std::exception_ptr failure;
-    asio::steady_timer finished(socket_.get_executor(), Clock::time_point::max());
-    context_.workers.post(owner, [&, this, network = socket_.get_executor()] {
+    bool is_done = false;
+    asio::steady_timer pause(socket_.get_executor(), watch_from_);
+    const auto task = [&, this, network = socket_.get_executor()] {
       try {
-        if (!closed_) work();
+        if (!is_closed()) work();
       } catch (...) {
         failure = std::current_exception();
       }
-      asio::post(network, [&finished] { finished.cancel(); });
-    });
+      asio::post(network, [&is_done, &pause] {
+        is_done = true;
+        pause.cancel();
+      });
+    };
+    context_.workers.post(owner, task, bytes > kLargeWorkBytes);
     error_code cancelled;
-    co_await finished.async_wait(asio::redirect_error(use_awaitable, cancelled));
+    co_await pause.async_wait(asio::redirect_error(use_awaitable, cancelled));
+    if (!is_done) {
+      start_watching();
+      pause.expires_at(Clock::time_point::max());
+      co_await pause.async_wait(asio::redirect_error(use_awaitable, cancelled));
+    }
     if (failure) std::rethrow_exception(failure);
-    if (closed_) throw Disconnected();
+    if (is_closed()) throw Disconnected();
   }
 
   tcp::socket socket_;
   Wire wire_;
   ConnectionContext& context_;
   const bool is_surplus_;
+  bool is_remote_ = true;
+  std::optional<Seats::Seat> seat_;  // unless it is surplus, or closed
   beast::flat_buffer buffer_;
   asio::steady_timer deadline_{socket_.get_executor()};
   asio::steady_timer news_{socket_.get_executor()};
   Exchange exchange_;
   bool watching_ = false;
-  std::atomic<bool> closed_ = false;  // workers read it
+  Clock::time_point watch_from_;
+  std::stop_source closing_;  // workers read it
 };
 
 }  // namespace

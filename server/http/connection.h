@@ -7,6 +7,8 @@
 #include "server/http/cors.h"
 #include "server/http/handler.h"
 #include "server/http/limits.h"
+#include "server/http/quota.h"
+#include "server/http/seats.h"
 #include "server/http/tls.h"
 #include "server/http/workers.h"
 
@@ -19,6 +21,8 @@ struct ConnectionContext {
   const Cors cors;
   const Tls* const tls;  // null for plain HTTP
   Workers& workers;
+  Seats seats{limits.connections};
+  Quota in_transit{limits.bytes_in_transit()};  // bodies, and replies that are whole but not sent
   std::atomic<bool> keeps_alive = true;
   std::atomic<int> open_requests = 0;  // from before they are routed to their reply's last byte
 };
@@ -31,7 +35,7 @@ struct ConnectionControls {
 
 // Serves one request after another on the socket's executor, which has one thread. Keeps `context`.
 // `on_end` is called on that thread, and never before this returns. A connection that `is_surplus`
-// gets one response, which is a refusal unless it needs no worker.
+// gets one response, which is a refusal unless it needs no worker or is for monitoring.
 ConnectionControls serve_connection(boost::asio::ip::tcp::socket socket, ConnectionContext& context,
                                     bool is_surplus, std::function<void()> on_end);
 

@@ -23,6 +23,10 @@ std::optional<Response> Cors::preflight(const RequestHead& head) const {
   if (const auto wanted = head.header("access-control-request-headers"); !wanted.empty()) {
     response.headers.emplace_back("Access-Control-Allow-Headers", wanted);
   }
+  // Chrome asks this before it lets a public page call a private address.
+  if (!head.header("access-control-request-private-network").empty()) {
+    response.headers.emplace_back("Access-Control-Allow-Private-Network", "true");
+  }
   return response;
 }
 

@@ -23,9 +23,9 @@ class Cors {
   // The answer, if this is a preflight from an allowed origin. Browsers send it with no key.
   std::optional<Response> preflight(const RequestHead& head) const;
 
- private:
   bool allows(std::string_view origin) const;
 
+ private:
   std::vector<std::string> origins_;
 };
 

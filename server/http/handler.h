@@ -3,6 +3,7 @@
 #include <chrono>
 #include <functional>
 #include <memory>
+#include <stop_token>
 #include <string>
 #include <string_view>
 #include <utility>
@@ -23,6 +24,7 @@ struct RequestHead {
   Headers headers;    // names in lower case
   std::string id;     // sent back as x-request-id
   Clock::time_point received;
+  bool is_remote = false;  // it came from an address other than loopback's
 
   // The first value of a header, or else an empty one. `name` is in lower case.
   std::string_view header(std::string_view name) const {
@@ -50,6 +52,9 @@ class PendingResponse {
 
   // On a worker, once it is ready.
   virtual Response take() = 0;
+
+  // Roughly how much `take` has to encode.
+  virtual size_t bytes() const { return 0; }
 };
 
 // A body of server-sent events, read on the network thread and only as fast as the client takes it.
@@ -75,21 +80,33 @@ using Reply =
 // Says that a reply has news. Quick, and callable from any thread for as long as the reply exists.
 using Wake = std::function<void()>;
 
+// The owner of the requests that watch the server. No tenant has this name.
+inline constexpr std::string_view kMonitoring;
+
 struct BodyHandler {
-  std::string owner;  // whose share of the workers it uses
-  std::function<Reply(std::string_view body, const Wake& wake)> run;  // on a worker
+  std::string owner;  // whose share of the workers, the memory and the connections it uses
+  // On a worker. The body is decompressed, and `gone` is set once the client has left.
+  std::function<Reply(std::string_view body, const Wake& wake, const std::stop_token& gone)> run;
+  bool has_neighbours = false;  // other owners may need connections too
+};
+
+// Why a request is not served, for a reason of HTTP's own.
+struct Refusal {
+  int status;
+  std::string code;
+  std::string reason;
 };
 
 class Handler {
  public:
   virtual ~Handler() = default;
 
-  // On the network thread, before the body is read. After a Response it never is.
+  // On the network thread, before the body is read. After a Response nothing sees it.
   virtual std::variant<Response, BodyHandler> route(const RequestHead& head) = 0;
 
   // On the network thread, for a request that is malformed, too large, too slow or one too many.
   // `head` is as much of it as was read.
-  virtual Response refuse(int status, std::string_view reason, const RequestHead& head) = 0;
+  virtual Response refuse(const Refusal& refusal, const RequestHead& head) = 0;
 };
 
 }  // namespace ternd::http

@@ -1,11 +1,23 @@
 #pragma once
 
+#include <algorithm>
 #include <chrono>
 #include <cstddef>
 
 namespace ternd::http {
 
+// How many of the largest bodies one owner may have in memory.
+inline constexpr size_t kBodiesInTransit = 4;
+
+// A body or a reply above this size is a large task for the workers.
+inline constexpr size_t kLargeWorkBytes = 1 << 20;
+
 struct Limits {
+  // For each owner. A low limit on bodies is no reason to make it wait for a reply to be read.
+  size_t bytes_in_transit() const {
+    return kBodiesInTransit * std::max<size_t>(body_bytes, 32 << 20);
+  }
+
   size_t header_bytes = 64 << 10;
   size_t body_bytes = 32 << 20;
   // For a whole header, counted from the last reply. Above the 60 s after which load balancers drop

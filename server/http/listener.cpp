@@ -10,6 +10,7 @@
 #include <unordered_map>
 
 #include "engine/error.h"
+#include "server/http/addresses.h"
 #include "server/http/connection.h"
 
 namespace ternd::http {
@@ -19,10 +20,6 @@ namespace asio = boost::asio;
 using asio::ip::tcp;
 using boost::system::error_code;
 
-// Enough that a tenant's few huge prompts do not hold up its small ones, and that its many do not
-// hold up other tenants. They sleep most of the time.
-constexpr int kWorkers = 6;
-constexpr int kWorkersPerOwner = 4;
 constexpr auto kAcceptRetryDelay = std::chrono::milliseconds(100);
 
 tcp::acceptor listen_on(asio::io_context& network, const std::string& host, int port) {
@@ -46,6 +43,7 @@ class Listener::Loop {
        const Tls* tls)
       : acceptor_(listen_on(network_, host, port)),
         port_(acceptor_.local_endpoint().port()),
+        is_local_(is_loopback(acceptor_.local_endpoint().address())),
         context_{handler, limits, cors, tls, workers_} {
     accept();
     thread_ = std::thread([this] { network_.run(); });
@@ -62,6 +60,7 @@ class Listener::Loop {
   }
 
   int port() const { return port_; }
+  bool is_local() const { return is_local_; }
   ConnectionContext& context() { return context_; }
 
   void wake_replies() {
@@ -83,7 +82,7 @@ class Listener::Loop {
 
   // Past the surplus too, the socket is closed unanswered.
   void serve(tcp::socket socket) {
-    const bool is_surplus = std::ssize(connections_) - surplus_ >= context_.limits.connections;
+    const bool is_surplus = !context_.seats.make_room();
     if (is_surplus && surplus_ == kSurplusConnections) return;
     const uint64_t number = accepted_++;
     const int surplus = is_surplus ? 1 : 0;
@@ -108,8 +107,9 @@ class Listener::Loop {
   asio::io_context network_{1};
   tcp::acceptor acceptor_;
   int port_;
+  bool is_local_;
   asio::steady_timer retry_{network_};
-  Workers workers_{kWorkers, kWorkersPerOwner};
+  Workers workers_;
   ConnectionContext context_;
   std::unordered_map<uint64_t, ConnectionControls> connections_;
   int surplus_ = 0;  // of those
@@ -125,6 +125,8 @@ Listener::Listener(const std::string& host, int port, const Limits& limits, Hand
 Listener::~Listener() = default;
 
 int Listener::port() const { return loop_->port(); }
+
+bool Listener::is_local() const { return loop_->is_local(); }
 
 void Listener::end_keep_alive() { loop_->context().keeps_alive = false; }
 

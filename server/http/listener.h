@@ -20,6 +20,7 @@ class Listener {
   ~Listener();  // closes every connection and destroys its reply
 
   int port() const;
+  bool is_local() const;  // it listens on a loopback address
 
   // From now on each response closes its connection.
   void end_keep_alive();

@@ -31,7 +31,8 @@ struct Server::Parts {
   const std::unique_ptr<http::Tls> tls;
   std::optional<api::Service> service;
   std::atomic<api::Service*> published = nullptr;  // the service, once other threads may use it
-  api::Router router{api::Router::Port::kMain, accounts.directory, published};
+  api::Router router{api::Router::Port::kMain, accounts.directory, published,
+                     api::SiteCheck(options)};
   api::Router metrics_router{api::Router::Port::kMetrics, accounts.directory, published};
   // These call the routers, so they go first.
   http::Listener listener;
@@ -49,6 +50,8 @@ std::optional<int> Server::metrics_port() const {
   const auto& listener = parts_->metrics_listener;
   return listener ? std::optional(listener->port()) : std::nullopt;
 }
+
+bool Server::is_local() const { return parts_->listener.is_local(); }
 
 void Server::serve(const ServedModel& model) {
   TERND_CHECK(!parts_->service);

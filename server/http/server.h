@@ -19,7 +19,9 @@ struct ServerOptions {
   int port = 8080;  // 0 takes a free one
   std::optional<int> metrics_port;
   std::vector<std::string> cors_origins;
-  http::TlsFiles tls;  // for `port` alone
+  std::vector<std::string> allowed_hosts;
+  bool is_open = false;  // with no tenants, other machines need no key either
+  http::TlsFiles tls;    // for `port` alone
   http::Limits http_limits;
   RequestLimits limits;
   double drain_seconds = 60;
@@ -36,6 +38,7 @@ class Server {
 
   int port() const;
   std::optional<int> metrics_port() const;
+  bool is_local() const;  // it listens on a loopback address
 
   // Called once. `model` must outlive the Server. The methods below may only follow it.
   void serve(const ServedModel& model);

@@ -15,6 +15,19 @@ Transfer socket_result(ssize_t result, Transfer::Status if_blocked) {
   return {is_blocked ? if_blocked : Transfer::Status::kEnded};
 }
 
+// A client whose URL starts with http:// would otherwise see only a connection that was reset.
+void explain_https(int socket) {
+  constexpr std::string_view kReply =
+      "HTTP/1.1 400 Bad Request\r\nContent-Type: application/json\r\nConnection: close\r\n\r\n"
+      R"({"error":{"message":"This port speaks HTTPS: start the URL with https://.",)"
+      R"("type":"invalid_request_error","param":null,"code":"invalid_http"}})";
+  // Input that is left unread would turn the close into a reset.
+  constexpr size_t kMostDiscardedBytes = 1 << 20;
+  recv(socket, nullptr, kMostDiscardedBytes, MSG_TRUNC);
+  send(socket, kReply.data(), kReply.size(), MSG_NOSIGNAL);
+  shutdown(socket, SHUT_WR);
+}
+
 }  // namespace
 
 Wire::Wire(int socket, const Tls* tls)
@@ -52,8 +65,10 @@ Transfer Wire::tls_result(int result, size_t bytes) const {
     case SSL_ERROR_NONE: return {Transfer::Status::kMoved, bytes};
     case SSL_ERROR_WANT_READ: return {Transfer::Status::kNeedsInput};
     case SSL_ERROR_WANT_WRITE: return {Transfer::Status::kNeedsRoom};
-    default: return {Transfer::Status::kEnded};
+    default: break;
   }
+  if (ERR_GET_REASON(ERR_peek_error()) == SSL_R_HTTP_REQUEST) explain_https(socket_);
+  return {Transfer::Status::kEnded};
 }
 
 }  // namespace ternd::http

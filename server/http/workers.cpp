@@ -1,11 +1,14 @@
 #include "server/http/workers.h"
 
+#include <malloc.h>
+
+#include <system_error>
 #include <tuple>
 
 namespace ternd::http {
 
-Workers::Workers(int threads, int threads_per_owner) : threads_per_owner_(threads_per_owner) {
-  for (int i = 0; i < threads; ++i) threads_.emplace_back([this] { run(); });
+Workers::Workers(const WorkerLimits& limits) : limits_(limits) {
+  threads_.emplace_back([this] { run(); });
 }
 
 Workers::~Workers() {
@@ -17,39 +20,75 @@ Workers::~Workers() {
   for (std::thread& thread : threads_) thread.join();
 }
 
-void Workers::post(const std::string& owner, std::function<void()> task) {
+void Workers::post(const std::string& owner, std::function<void()> task, bool is_large) {
   const std::lock_guard lock(mutex_);
-  lanes_[owner].waiting.push_back(std::move(task));
-  news_.notify_one();
+  Lane& lane = lanes_[owner];
+  (is_large ? lane.large : lane.small).push_back(std::move(task));
+  hand_out_turns();
 }
 
 void Workers::run() {
   std::unique_lock lock(mutex_);
-  for (Lane* lane = next_lane(); lane != nullptr || !closing_; lane = next_lane()) {
-    if (lane == nullptr) {
-      news_.wait(lock);
-      continue;
+  while (true) {
+    news_.wait(lock, [this] { return !due_.empty() || closing_; });
+    if (due_.empty()) return;
+    const Turn turn = std::move(due_.front());
+    due_.pop_front();
+    lock.unlock();
+    turn.task();
+    // Otherwise each thread's heap would stay as large as the largest task that it has run.
+    if (turn.is_large) malloc_trim(0);
+    lock.lock();
+    --running_;
+    --turn.lane->running;
+    if (turn.is_large) {
+      --running_large_;
+      turn.lane->runs_large = false;
     }
-    const std::function<void()> task = std::move(lane->waiting.front());
-    lane->waiting.pop_front();
+    hand_out_turns();
+  }
+}
+
+void Workers::hand_out_turns() {
+  while (Lane* lane = next_lane()) {
+    const bool is_large = may_start_large(*lane);
+    auto& waiting = is_large ? lane->large : lane->small;
+    due_.push_back({lane, is_large, std::move(waiting.front())});
+    waiting.pop_front();
     lane->last_turn = ++turns_;
     ++lane->running;
-    if (next_lane() != nullptr) news_.notify_one();  // a lane that was at its limit
-    lock.unlock();
-    task();
-    lock.lock();
-    --lane->running;
+    ++running_;
+    if (is_large) {
+      ++running_large_;
+      lane->runs_large = true;
+    }
+    if (running_ > std::ssize(threads_) && !closing_) add_thread();
+    news_.notify_one();
+  }
+}
+
+void Workers::add_thread() {
+  try {
+    threads_.emplace_back([this] { run(); });
+  } catch (const std::system_error&) {
+    // The system allows no more, so the turn waits for one of those that there are.
   }
 }
 
 Workers::Lane* Workers::next_lane() {
+  if (running_ == limits_.all) return nullptr;
+  const int most_per_owner = running_ < limits_.shared ? limits_.per_owner : 1;
   const auto rank = [](const Lane& lane) { return std::tie(lane.running, lane.last_turn); };
   Lane* next = nullptr;
   for (auto& [owner, lane] : lanes_) {
-    if (lane.waiting.empty() || lane.running == threads_per_owner_) continue;
+    if (lane.running >= most_per_owner || (lane.small.empty() && !may_start_large(lane))) continue;
     if (next == nullptr || rank(lane) < rank(*next)) next = &lane;
   }
   return next;
+}
+
+bool Workers::may_start_large(const Lane& lane) const {
+  return !lane.large.empty() && !lane.runs_large && running_large_ < limits_.large;
 }
 
 }  // namespace ternd::http

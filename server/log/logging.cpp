@@ -1,8 +1,10 @@
 #include "server/log/logging.h"
 
+#include <spdlog/async.h>
 #include <spdlog/pattern_formatter.h>
 #include <spdlog/sinks/stdout_color_sinks.h>
 #include <spdlog/spdlog.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -66,7 +68,50 @@ std::string field_text(const json::value& value, bool as_json) {
   return is_word && !as_json ? std::string(text) : json_string(text);
 }
 
+// Replaces each logger with a `Logger` that has its name, its level and its sink.
+template <typename Logger, typename... More>
+void replace_loggers(const More&... more) {
+  const auto like = [&](const spdlog::logger& old) {
+    auto logger = std::make_shared<Logger>(old.name(), old.sinks().front(), more...);
+    logger->set_level(old.level());
+    return logger;
+  };
+  if (const auto events = spdlog::get(kEventLogger)) {
+    spdlog::drop(kEventLogger);
+    spdlog::register_logger(like(*events));
+  }
+  spdlog::set_default_logger(like(*spdlog::default_logger()));
+}
+
 }  // namespace
+
+BackgroundLog::BackgroundLog() {
+  // A file has no reader to wait for, and written directly it has the last lines before a crash.
+  struct stat target {};
+  if (fstat(STDERR_FILENO, &target) == 0 && S_ISREG(target.st_mode)) return;
+  constexpr size_t kQueuedLines = 4096;
+  spdlog::init_thread_pool(kQueuedLines, 1);
+  replace_loggers<spdlog::async_logger>(spdlog::thread_pool(),
+                                        spdlog::async_overflow_policy::overrun_oldest);
+}
+
+BackgroundLog::~BackgroundLog() {
+  replace_loggers<spdlog::logger>();
+  spdlog::details::registry::instance().set_tp(nullptr);
+}
+
+int64_t dropped_log_lines() {
+  const auto queue = spdlog::thread_pool();
+  return queue ? static_cast<int64_t>(queue->overrun_counter()) : 0;
+}
+
+void report_dropped_log_lines() {
+  static int64_t reported = 0;
+  if (dropped_log_lines() == reported) return;
+  spdlog::warn("{} lines of the log have been dropped, since standard error was not read in time",
+               dropped_log_lines());
+  reported = dropped_log_lines();  // this line may have dropped another
+}
 
 void start_logging(LogLevel level, LogFormat format) {
   const auto logger = make_logger("ternd", level);

@@ -2,12 +2,13 @@
 
 #include <prometheus/text_serializer.h>
 
-#include <algorithm>
 #include <array>
 #include <map>
 #include <mutex>
 #include <optional>
+#include <set>
 
+#include "server/log/logging.h"
 #include "server/metrics/engine_series.h"
 #include "server/metrics/llamacpp_series.h"
 #include "server/metrics/request_series.h"
@@ -44,20 +45,34 @@ struct Metrics::Series {
     if (options.also_as.llamacpp) llamacpp.emplace(in.llamacpp);
   }
 
-  metrics::RequestSeries& of(const std::string& tenant) {
+  // A scrape keeps the registry locked while it collects, so what the network thread counts is
+  // found without it.
+  struct TenantSeries {
+    explicit TenantSeries(const metrics::Scope& own) : requests(own) {
+      for (const char* reason : kRejectionReasons) {
+        rejected.push_back(&rejections(own.with("reason", reason)));
+      }
+    }
+
+    metrics::RequestSeries requests;
+    std::vector<metrics::Counter*> rejected;  // by Rejection
+  };
+
+  TenantSeries& all_of(const std::string& tenant) {
     const std::lock_guard lock(tenants_mutex);
     if (const auto known = tenants.find(tenant); known != tenants.end()) return known->second;
-    const metrics::Scope own = in.ternd.with("tenant", tenant);
-    for (const char* reason : kRejectionReasons) rejections(own.with("reason", reason));
-    return tenants.emplace(tenant, own).first->second;
+    return tenants.emplace(tenant, in.ternd.with("tenant", tenant)).first->second;
   }
+
+  metrics::RequestSeries& of(const std::string& tenant) { return all_of(tenant).requests; }
 
   // The engine knows only the tenants that have used it.
   void add_unseen_tenants(std::vector<TenantStats>& seen) {
+    std::set<std::string> names;
+    for (const TenantStats& tenant : seen) names.insert(tenant.name);
     const std::lock_guard lock(tenants_mutex);
     for (const auto& tenant : tenants) {
-      if (std::ranges::count(seen, tenant.first, &TenantStats::name) == 0)
-        seen.push_back({.name = tenant.first});
+      if (!names.contains(tenant.first)) seen.push_back({.name = tenant.first});
     }
   }
 
@@ -67,15 +82,22 @@ struct Metrics::Series {
   const metrics::Scopes in{registry, model_name};
 
   std::mutex tenants_mutex;
-  std::map<std::string, metrics::RequestSeries> tenants;
+  std::map<std::string, TenantSeries> tenants;
   metrics::RequestSeries everyone{in.vllm};
   std::optional<metrics::LlamaCppSeries> llamacpp;
   metrics::Counter* vllm_rejections = nullptr;
 
+  prometheus::Family<metrics::Counter>& errors = prometheus::BuildCounter()
+                                                     .Name("ternd_request_errors_total")
+                                                     .Help("Error responses.")
+                                                     .Register(registry);
+  metrics::Gauge& ledger_recording =
+      in.ternd.gauge("ledger_recording", "Whether usage is being recorded.");
   metrics::Counter& tool_parse_failures = in.ternd.counter(
       "tool_parse_failures_total", "Tool calls that could not be read as written.");
-  metrics::Counter& ledger_failures = in.ternd.counter(
-      "ledger_write_failures_total", "Rows that the usage ledger could not store.");
+  metrics::Counter& ledger_failures =
+      in.ternd.counter("ledger_write_failures_total",
+                       "Rows that the usage ledger could not store at the first try.");
   metrics::Counter& good_reloads = reloads(in.ternd, "success");
   metrics::Counter& bad_reloads = reloads(in.ternd, "failure");
 };
@@ -110,14 +132,12 @@ void Metrics::count_finish(const std::string& tenant, const FinishedChoice& choi
 }
 
 void Metrics::count_rejection(const std::string& tenant, Rejection reason) {
-  const char* name = kRejectionReasons.at(static_cast<size_t>(reason));
-  rejections(series_->in.ternd.with("tenant", tenant).with("reason", name)).Increment();
+  series_->all_of(tenant).rejected.at(static_cast<size_t>(reason))->Increment();
   if (series_->vllm_rejections != nullptr) series_->vllm_rejections->Increment();
 }
 
 void Metrics::count_error(int status) {
-  series_->in.ternd.with("status", std::to_string(status))
-      .counter("request_errors_total", "Error responses.")
+  series_->errors.Add({{"model_name", series_->model_name}, {"status", std::to_string(status)}})
       .Increment();
 }
 
@@ -131,6 +151,10 @@ void Metrics::count_reload(bool succeeded) {
   (succeeded ? series_->good_reloads : series_->bad_reloads).Increment();
 }
 
+void Metrics::set_ledger_recording(bool is_recording) {
+  series_->ledger_recording.Set(is_recording ? 1 : 0);
+}
+
 void Metrics::set_same_bits(bool is_kept) {
   series_->in.ternd
       .gauge("same_bits", "Whether a reply is independent of its batch on this device.")
@@ -142,7 +166,10 @@ TokenTotals Metrics::tokens(const std::string& tenant) { return series_->of(tena
 std::string Metrics::scrape(EngineStats engine) {
   series_->add_unseen_tenants(engine.tenants);
   prometheus::Registry copies;
-  metrics::add_engine_series({copies, series_->model_name}, engine, series_->options);
+  const metrics::Scopes in(copies, series_->model_name);
+  metrics::add_engine_series(in, engine, series_->options);
+  in.ternd.counter("log_lines_dropped_total", "Lines lost since standard error was not read.")
+      .Increment(static_cast<double>(dropped_log_lines()));
   const prometheus::TextSerializer serializer;
   return serializer.Serialize(copies.Collect()) + serializer.Serialize(series_->registry.Collect());
 }

@@ -52,6 +52,7 @@ class Metrics {
   void count_ledger_failures(int rows);
   void count_reload(bool succeeded);
 
+  void set_ledger_recording(bool is_recording);
   void set_same_bits(bool is_kept);
 
   TokenTotals tokens(const std::string& tenant);

@@ -14,7 +14,7 @@ struct Caller {
   std::string cache_scope(std::string_view salt) const;
 
   std::shared_ptr<const Tenant> tenant;  // as it was when the request came
-  std::string key_id;                    // empty on an open server
+  std::string key_id;                    // empty if it needed no key
   std::string user;                      // from the tenant's user_header
 };
 

@@ -12,9 +12,10 @@ namespace {
 
 constexpr size_t kMaxUserBytes = 256;
 
+// llama-server also takes the key alone.
 std::string_view bearer_token(std::string_view authorization) {
   constexpr std::string_view kScheme = "bearer ";
-  if (lower_case(authorization.substr(0, kScheme.size())) != kScheme) return {};
+  if (lower_case(authorization.substr(0, kScheme.size())) != kScheme) return authorization;
   return trim(authorization.substr(kScheme.size()));
 }
 
@@ -38,23 +39,30 @@ std::string end_user(const Tenant& tenant, const http::RequestHead& head) {
 }  // namespace
 
 Directory::Directory(std::vector<Tenant> tenants)
-    : tenants_(std::make_shared<const std::vector<Tenant>>(std::move(tenants))) {}
+    : tenants_(std::make_shared<const std::vector<Tenant>>(std::move(tenants))) {
+  admit_other_machines({});
+}
+
+void Directory::admit_other_machines(std::vector<KeyHash> keys) {
+  const Tenant tenant{.name = std::string(kDefaultTenant), .keys = std::move(keys), .admin = true};
+  const std::lock_guard lock(mutex_);
+  stand_in_ = std::make_shared<const std::vector<Tenant>>(1, tenant);
+}
 
 void Directory::replace(std::vector<Tenant> tenants) {
   const std::lock_guard lock(mutex_);
   // A file that is caught half written may well be empty.
   if (tenants.empty() && !tenants_->empty()) {
-    fail("there are no tenants, and only a restart can open the server to all");
+    fail("there are no tenants, and only a restart can open the server");
   }
   tenants_ = std::make_shared<const std::vector<Tenant>>(std::move(tenants));
 }
 
 std::optional<Caller> Directory::identify(const http::RequestHead& head) const {
-  const auto tenants = current();
-  if (tenants->empty()) {
-    return Caller{
-        std::make_shared<const Tenant>(Tenant{.name = std::string(kDefaultTenant), .admin = true})};
-  }
+  std::unique_lock lock(mutex_);
+  const bool has_tenants = !tenants_->empty();
+  const Tenants tenants = has_tenants ? tenants_ : stand_in_;
+  lock.unlock();
   // Some clients send both, with a placeholder in one.
   for (const std::string_view key :
        {bearer_token(head.header("authorization")), head.header("x-api-key")}) {
@@ -65,8 +73,11 @@ std::optional<Caller> Directory::identify(const http::RequestHead& head) const {
                     end_user(*tenant, head)};
     }
   }
-  return std::nullopt;
+  if (has_tenants || (head.is_remote && !is_open_)) return std::nullopt;
+  return Caller{std::shared_ptr<const Tenant>(tenants, &tenants->front())};
 }
+
+size_t Directory::size() const { return current()->size(); }
 
 std::vector<std::string> Directory::names() const {
   const auto tenants = current();
@@ -76,7 +87,7 @@ std::vector<std::string> Directory::names() const {
   return all;
 }
 
-std::shared_ptr<const std::vector<Tenant>> Directory::current() const {
+Directory::Tenants Directory::current() const {
   const std::lock_guard lock(mutex_);
   return tenants_;
 }

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <atomic>
 #include <memory>
 #include <mutex>
 #include <optional>
@@ -14,23 +15,32 @@ namespace ternd {
 // Tells from a request's headers who sent it. Thread-safe.
 class Directory {
  public:
-  // With no tenants the server is open: everyone is one admin tenant.
+  // With no tenants, every client on loopback is one admin tenant, and no other is let in.
   explicit Directory(std::vector<Tenant> tenants);
+
+  // While there are no tenants, these let the others be that tenant too: with a key, or with none.
+  void admit_other_machines(std::vector<KeyHash> keys);
+  void open_to_other_machines() { is_open_ = true; }
 
   // Callers that were identified before keep their tenant as it was. Throws an Error, and changes
   // nothing, rather than open a server that has tenants.
   void replace(std::vector<Tenant> tenants);
 
-  // Nothing if no header has a tenant's key.
+  // Nothing if it needs a key, and no header has one.
   std::optional<Caller> identify(const http::RequestHead& head) const;
 
   std::vector<std::string> names() const;
+  size_t size() const;  // 0 with no tenants
 
  private:
-  std::shared_ptr<const std::vector<Tenant>> current() const;
+  using Tenants = std::shared_ptr<const std::vector<Tenant>>;
+
+  Tenants current() const;
 
   mutable std::mutex mutex_;
-  std::shared_ptr<const std::vector<Tenant>> tenants_;
+  Tenants tenants_;
+  Tenants stand_in_;  // the one tenant of a server that has none
+  std::atomic<bool> is_open_ = false;
 };
 
 }  // namespace ternd

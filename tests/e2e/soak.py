@@ -3,7 +3,8 @@
     build/venv/bin/python tests/e2e/soak.py --seconds 1200 [-m MODEL.gguf] [more serve flags]
 
 64 clients of 8 tenants disconnect, read slowly and send half a request, while the settings are
-reloaded and the pool holds one context. A second server then gives each finished answer alone.
+reloaded and the pool holds one context. For a quarter as long again, 64 clients of a ninth tenant
+join them with the largest inputs. A second server then gives each finished answer alone.
 The build is in $TERND_BUILD_DIR, or else build/.
 """
 
@@ -22,6 +23,14 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from statistics import median
 
+from greedy_tenant import (
+    BODY_BYTES,
+    BOUND_MEBIBYTES,
+    greedy_clients,
+    is_sanitized,
+    largest_requests,
+    mebibytes,
+)
 from harness import BUILD_DIR, PATIENCE_SECONDS, Server, wait_until
 from soak_clients import BEHAVIOURS, CONTEXT, Client, Findings, digest
 from tenants import write_tenants
@@ -43,7 +52,7 @@ def write_settings(path: Path, draw: random.Random) -> None:
     tenants["t0"]["limits"] = {"queue_length": draw.randint(0, 1)}
     tenants["t1"]["limits"] = {"concurrent_requests": draw.randint(2, 4)}
     tenants["t2"]["cache_group"] = tenants["t3"]["cache_group"] = draw.choice(["a", "b"])
-    write_tenants(path.with_suffix(".new"), ops={"admin": True}, **tenants)
+    write_tenants(path.with_suffix(".new"), ops={"admin": True}, greedy={}, **tenants)
     path.with_suffix(".new").replace(path)
 
 
@@ -58,11 +67,6 @@ def running(folder: Path, flags: Sequence[object], faults: list[str]) -> Iterato
         if (status := server.stop()) != 0:
             faults.append(f"the server exited with {status}: {server.log()[-4000:]}")
         faults += re.findall(r"error: (?!not reloaded).*", server.log())
-
-
-def resident_mebibytes(server: Server) -> float:
-    pages = int(Path(f"/proc/{server.process.pid}/statm").read_text().split()[1])
-    return pages * os.sysconf("SC_PAGE_SIZE") / 2**20
 
 
 def open_sockets(server: Server) -> int:
@@ -103,11 +107,29 @@ async def abuse(
                 settings.write_text("tenants: [")
             server.process.send_signal(signal.SIGHUP)
             findings.counts["reloads"] += 1
-            memory.append(resident_mebibytes(server))
+            memory.append(mebibytes(server))
             await asyncio.sleep(0.5)
 
     await asyncio.gather(keep_reloading(), *map(run_client, range(CLIENTS)))
     return memory
+
+
+def abuse_beside_a_greedy_tenant(
+    server: Server, settings: Path, seconds: float, seed: int, findings: Findings
+) -> None:
+    is_full_size = seconds >= SECONDS_TO_JUDGE_MEMORY and not is_sanitized(server)
+    requests = largest_requests("key-greedy", CONTEXT, BODY_BYTES if is_full_size else 128 << 10)
+    before = mebibytes(server)
+    with greedy_clients(server, requests) as replies:
+        asyncio.run(abuse(server, settings, seconds / 4, seed + 1, findings))
+    for (shape, status), count in replies.items():
+        findings.counts["greedy replies"] += count
+        if status not in (200, 400, 408, 413, 503):
+            findings.faults.append(f"{shape} got {status}")
+    growth = mebibytes(server, "VmHWM") - before
+    print(f"MiB more at most, with the greedy tenant: {growth:.0f}")
+    if is_full_size and growth > BOUND_MEBIBYTES:
+        findings.faults.append(f"the greedy tenant took {growth:.0f} MiB")
 
 
 def check_nothing_is_left(server: Server) -> None:
@@ -148,6 +170,7 @@ def soak(folder: Path, flags: Sequence[object], seconds: float, seed: int = 1) -
     crowded = ["--config", settings, "-np", SLOTS, "--kv-cache-tokens", CONTEXT, *flags]
     with running(folder / "crowded", crowded, findings.faults) as server:
         memory = asyncio.run(abuse(server, settings, seconds, seed, findings))
+        abuse_beside_a_greedy_tenant(server, settings, seconds, seed, findings)
         try:
             check_nothing_is_left(server)
             for name in FIGURES:

@@ -77,6 +77,10 @@ async def read_reply(reader: asyncio.StreamReader) -> tuple[int, bytes]:
     return status, b"".join(chunks)
 
 
+def is_intended_refusal(status: int, body: bytes) -> bool:
+    return status != 200 and (status, json.loads(body)["error"]["code"]) in INTENDED_REFUSALS
+
+
 Streams = tuple[asyncio.StreamReader, asyncio.StreamWriter]
 
 
@@ -135,7 +139,8 @@ class Client:
     async def stall_in_the_body(self) -> None:
         async with self._connection() as (reader, writer):
             writer.write(self._bytes(self._any_request())[:-5])
-            if (status := (await read_reply(reader))[0]) != 408:
+            status, body = await read_reply(reader)
+            if status != 408 and not is_intended_refusal(status, body):
                 self.findings.faults.append(f"a stalled body got {status}")
 
     def _any_request(self) -> Request:
@@ -170,7 +175,7 @@ class Client:
         elif status == 200 and body.endswith(STREAM_END):
             events = body.removesuffix(STREAM_END).split(b"\n\n")
             replies = [json.loads(event[6:]) for event in events if event.startswith(b"data: ")]
-        elif status != 200 and (status, json.loads(body)["error"]["code"]) in INTENDED_REFUSALS:
+        elif is_intended_refusal(status, body):
             self.findings.counts[f"intended {status}"] += 1
             return await self._pause()
         else:

@@ -4,6 +4,7 @@ import json
 import re
 
 import pytest
+import yaml
 from commands import refuse, reserve_leaving, run, succeed
 from harness import REPOSITORY
 from tenants import key_hash
@@ -110,6 +111,10 @@ def test_paths_start_at_the_folder_of_the_file(config, tmp_path):
             f"tenants:\n- {{name: a, keys: [{HASH}]}}\n- name: b\n  keys:\n  - {HASH.upper()}",
             ":5: tenants[1].keys[0]: this key already belongs to 'a'",
         ),
+        ("server: &a {<<: *a}", ":1: not valid YAML: << merges more than 64 maps, or a map into"),
+        ("server:\n  <<: defaults", ":2: not valid YAML: << takes a map"),
+        ("base: &a {prot: 1}\nserver: {<<: *a}", ":1: unknown key 'server.prot'"),
+        ("sever: &unused {port: 1}", ":1: unknown key 'sever'"),
         ("server: {port: 1", ":1: not valid YAML"),
         ("- port", ":1: expected lines of 'key: value'"),
         (",", ":1: expected one YAML document"),
@@ -118,6 +123,39 @@ def test_paths_start_at_the_folder_of_the_file(config, tmp_path):
 )
 def test_a_fault_in_the_file_is_located(config, text, message):
     assert f"ternd.yaml{message}" in refuse("check-config", *config(text))
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        """
+defaults: &defaults
+  weight: 2
+  limits: &limits {requests_per_minute: 60, tokens_per_day: 100}
+x-admin: &admin {admin: true, weight: 5}
+tenants:
+  - {name: a, <<: *defaults}
+  - <<: [*admin, *defaults]
+    name: b
+    limits: {<<: *limits, tokens_per_day: 7}
+server: {<<: {port: 1, host: a}, port: 2}
+""",
+        """
+tenants:
+  - &first {name: a, weight: 3}
+  - &second {<<: *first, name: b, admin: true}
+  - {<<: *second, name: c}
+<<: {server: {port: 2, host: a}}
+""",
+    ],
+)
+def test_merge_keys_are_read_as_pyyaml_reads_them(config, text):
+    expected = json.loads(
+        json.dumps(yaml.safe_load(text)["tenants"]).replace("true", '"true"'), parse_int=str
+    )
+    chosen = settings(*config(text))
+    assert json.loads(chosen.pop("tenants")) == expected
+    assert chosen == {"server.port": "2", "server.host": "a"}
 
 
 def test_a_key_in_place_of_its_hash_is_not_repeated(config):

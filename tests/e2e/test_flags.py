@@ -74,11 +74,24 @@ def test_each_sampling_flag_acts_as_its_field(start_server, tiny_model, server):
     assert choices(flagged) == choices(server, **fields) != choices(server)
 
 
-def test_a_host_that_may_be_public_warns_if_there_is_no_key():
-    """It is 127.0.0.1, in a spelling that ternd does not take for loopback."""
-    flags = ["serve", "-m", "absent.gguf", "--port", 0, "--host", "0x7f000001"]
-    assert b"there is no API key" in run(*flags).stderr
-    assert b"there is no API key" not in run(*flags, "--api-key", "made-up").stderr
+def test_loopback_in_another_spelling_needs_no_key():
+    log = run("serve", "-m", "absent.gguf", "--port", 0, "--host", "0x7f000001").stderr
+    assert b"listening on" in log and b"api-key" not in log
+
+
+def test_a_template_by_name_and_the_tuners_switch():
+    def chosen(*flags):
+        report = json.loads(succeed("check-config", "--json", *flags))["settings"]
+        return {key: entry["value"] for key, entry in report.items()}
+
+    assert chosen("--chat-template", "llama2")["model.chat_template"] == "llama2"
+    assert (chosen("--tune")["engine.tune"], chosen("--no-tune")["engine.tune"]) == (
+        "true",
+        "false",
+    )
+    assert "chatml, llama2" in refuse("check-config", "--chat-template", "vicuna")
+    both = ["--chat-template", "gemma", "--chat-template-file", "chat.jinja"]
+    assert "give only one" in refuse("check-config", *both)
 
 
 @pytest.mark.parametrize(
@@ -111,7 +124,6 @@ def test_llama_servers_variables_get_their_equivalents():
         "LLAMA_ARG_N_PARALLEL": "; the variable is TERND_ENGINE_SLOTS",
         "LLAMA_ARG_N_GPU_LAYERS": "; the variable is TERND_ENGINE_GPU_LAYERS",
         "LLAMA_ARG_HF_REPO": "; the variable is TERND_MODEL_PATH",
-        "LLAMA_API_KEY": "; the variable is TERND_API_KEY",
         "LLAMA_ARG_NUMA": "",
     }
     log = run("check-config", env=dict.fromkeys(equivalents, "made-up")).stderr.decode()

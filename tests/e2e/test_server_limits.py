@@ -125,19 +125,18 @@ def idle_connections(server, count):
 
 
 def test_one_connection_too_many_is_refused_but_may_ask_for_health(start_server, tiny_model):
-    server = start_server("-m", tiny_model, "-t", 1, env=variables(connections=4))
+    server = start_server("-m", tiny_model, "-c", CONTEXT, "-t", 1, env=variables(connections=4))
 
     def tokenize():
         return server.request("POST", "/tokenize", {"content": "1"})
 
     with contextlib.ExitStack() as stack:
-        for _ in range(100):
-            if error := tokenize()[1].get("error"):
-                break
-            stack.enter_context(idle_connections(server, 1))
+        for _ in range(4):
+            assert stack.enter_context(send(server, stream=True, **ENDLESS)).recv(12)[-3:] == b"200"
+        error = tokenize()[1]["error"]
         assert error["code"] == "too_many_connections"
         assert "4 connections already (limits.connections)" in error["message"]
-        assert server.request("GET", "/health")[0] == 200
+        assert [server.request("GET", path)[0] for path in ("/health", "/metrics")] == [200, 200]
     wait_until(lambda: tokenize()[0] == 200, "room")
 
 

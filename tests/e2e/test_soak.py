@@ -7,5 +7,10 @@ from soak_clients import BEHAVIOURS
 def test_a_short_soak_finds_no_fault(make_tiny_model, tmp_path):
     findings = soak(tmp_path, ["-m", make_tiny_model("qwen35", "q8_0")], seconds=2)
     assert findings.faults == []
-    for what in ["answers", "reloads", *(behaviour.__name__ for behaviour in BEHAVIOURS)]:
+    for what in [
+        "answers",
+        "reloads",
+        "greedy replies",
+        *(behaviour.__name__ for behaviour in BEHAVIOURS),
+    ]:
         assert findings.counts[what] > 0, what

@@ -1,6 +1,5 @@
 """HTTPS, with certificates made on the spot."""
 
-import contextlib
 import json
 import shutil
 import socket
@@ -77,8 +76,8 @@ def test_plain_http_and_a_stalled_handshake_harm_nobody(secure):
     ):
         stalled.sendall(b"\x16\x03\x01")
         plain.sendall(b"GET /health HTTP/1.1\r\n\r\n")
-        with contextlib.suppress(ConnectionResetError):
-            assert b"HTTP" not in plain.recv(100)
+        response, text = read_response(plain)
+        assert response.status == 400 and b"start the URL with https://" in text
         assert secure.request("GET", "/health")[0] == 200
 
 

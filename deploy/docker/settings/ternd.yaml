@@ -4,5 +4,6 @@
 model:
   path: hf:HuggingFaceTB/SmolLM2-1.7B-Instruct:Q8_0
 
-# With none, the server is open. `docker compose exec ternd ternd keygen NAME` prints an entry.
+# With none, clients need this key: docker compose exec ternd cat /var/lib/ternd/api-key
+# `docker compose exec ternd ternd keygen NAME` prints an entry.
 tenants:

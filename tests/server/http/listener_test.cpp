@@ -1,5 +1,6 @@
 #include "server/http/listener.h"
 
+#include <fmt/core.h>
 #include <gmock/gmock.h>
 #include <gtest/gtest.h>
 
@@ -22,13 +23,18 @@ using testing::HasSubstr;
 using testing::StartsWith;
 
 // /silent and /flood stream for ever, /block occupies a worker, /work needs one briefly, and /quick
-// needs none. The query is the owner.
+// needs none. /until-gone occupies one until its client has left. The query is the owner.
 class FakeHandler : public Handler {
  public:
   std::variant<Response, BodyHandler> route(const RequestHead& head) override {
     if (head.path == "/quick") return Response{.body = "quick"};
-    const auto run = [this, path = head.path](std::string_view, const Wake&) -> Reply {
+    const auto run = [this, path = head.path](std::string_view, const Wake&,
+                                              const std::stop_token& gone) -> Reply {
       if (path == "/work") return Response{.body = "worked"};
+      if (path == "/until-gone") {
+        while (!gone.stop_requested()) std::this_thread::sleep_for(1ms);
+        return std::make_unique<Stream>(*this, 0);
+      }
       if (path != "/block") return std::make_unique<Stream>(*this, path == "/flood" ? 1 << 16 : 0);
       unblocked_.wait();
       return Response{.body = "unblocked"};
@@ -36,8 +42,8 @@ class FakeHandler : public Handler {
     return BodyHandler{head.query, run};
   }
 
-  Response refuse(int status, std::string_view reason, const RequestHead& /*head*/) override {
-    return {.status = status, .body = std::string(reason)};
+  Response refuse(const Refusal& refusal, const RequestHead& /*head*/) override {
+    return {.status = refusal.status, .body = refusal.reason};
   }
 
   bool stream_is_destroyed_within(std::chrono::seconds time) {
@@ -118,6 +124,25 @@ TEST_F(ListenerTest, QuickRoutesAndOtherOwnersAreServedWhileOneOwnerTakesAllThat
   EXPECT_THAT(Client(port, "GET /quick HTTP/1.0\r\n\r\n").read(), HasSubstr("quick"));
   handler_.unblock();
   for (const Client& client : blocked) EXPECT_THAT(client.read(), HasSubstr("unblocked"));
+}
+
+TEST_F(ListenerTest, ANewOwnerIsServedWhileSeveralTakeAllThatTheyCan) {
+  const int port = listen();
+  std::list<Client> blocked;
+  for (int i = 0; i < 32; ++i) {
+    blocked.emplace_back(port, fmt::format("POST /block?{} HTTP/1.0\r\n\r\n", i % 8));
+  }
+  while (listener_->open_requests() < 32) std::this_thread::yield();
+  EXPECT_THAT(Client(port, "POST /work?new HTTP/1.0\r\n\r\n").read(), HasSubstr("worked"));
+  handler_.unblock();
+  for (const Client& client : blocked) EXPECT_THAT(client.read(), HasSubstr("unblocked"));
+}
+
+TEST_F(ListenerTest, AWorkerIsToldThatItsClientHasGone) {
+  std::optional<Client> client(std::in_place, listen(), "POST /until-gone HTTP/1.1\r\n\r\n");
+  while (listener_->open_requests() < 1) std::this_thread::yield();
+  client.reset();
+  EXPECT_TRUE(handler_.stream_is_destroyed_within(kPatience));
 }
 
 TEST_F(ListenerTest, DestructionEndsOpenStreams) {

@@ -1,0 +1,60 @@
+#pragma once
+
+#include <cstddef>
+#include <list>
+#include <map>
+#include <mutex>
+#include <string>
+
+#include "server/http/handler.h"
+
+namespace ternd::http {
+
+// Bounds the bytes of memory that each owner holds. Thread-safe.
+class Quota {
+  struct Account;
+
+ public:
+  // Some of an owner's bytes, until it is destroyed. It starts with none.
+  class Hold {
+   public:
+    Hold(Quota& quota, const std::string& owner);
+    ~Hold();
+    Hold(const Hold&) = delete;
+    Hold& operator=(const Hold&) = delete;
+
+    // Takes `bytes` more if they fit. Even none do not fit an account that is overdrawn.
+    bool try_take(size_t bytes);
+
+    // Likewise, but if they do not fit yet it waits in line, and `wake` is called once it has them.
+    void take_in_turn(size_t bytes, Wake wake);
+    bool is_waiting() const;
+
+    // For memory that is in use already, so it may overdraw the account.
+    void resize(size_t bytes);
+
+   private:
+    bool take_if_room(size_t bytes);
+    void serve_line();
+
+    Quota& quota_;
+    Account* account_ = nullptr;
+    size_t held_ = 0;
+    size_t wanted_ = 0;
+    Wake wake_;  // set while it waits
+  };
+
+  explicit Quota(size_t bytes_per_owner) : bytes_per_owner_(bytes_per_owner) {}
+
+ private:
+  struct Account {
+    size_t held = 0;
+    std::list<Hold*> line;
+  };
+
+  const size_t bytes_per_owner_;
+  std::mutex mutex_;
+  std::map<std::string, Account> accounts_;
+};
+
+}  // namespace ternd::http
