@@ -16,7 +16,6 @@
 #include "server/cli/setting_options.h"
 #include "server/cli/state_dir.h"
 #include "server/config/values.h"
-#include "server/hub/pull.h"
 
 namespace ternd {
 namespace {
@@ -31,12 +30,6 @@ struct CheckedModel {
   bool fits_now = true;  // if not, `plan` is for all of the machine's memory
   std::string warning;   // what the memory that is in use costs it, if anything
 };
-
-std::optional<fs::path> local_file(const std::string& name, const Config& config) {
-  if (name.empty()) return std::nullopt;
-  if (!is_hub_name(name)) return name;
-  return hub::find_pulled(parse_hub_name(name), config.cache_dir);
-}
 
 // All of the main device's memory, and what is free now.
 struct DeviceMemory {
@@ -92,8 +85,8 @@ CheckedModel check_memory(const fs::path& path, const gguf::File& file, const Me
 
 // Does what `serve` does, short of reading the weights.
 std::optional<CheckedModel> check_model(const Config& config, const DeviceMemory& device) {
-  const auto path = local_file(config.model, config);
-  const auto draft_path = local_file(config.draft_model, config);
+  const auto path = find_model(config);
+  const auto draft_path = find_draft(config);
   if (!path || (!draft_path && !config.draft_model.empty())) return std::nullopt;
   const gguf::File file = gguf::File::open(*path);
   const Tokenizer tokenizer(file.metadata());
