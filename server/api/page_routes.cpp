@@ -3,11 +3,11 @@
 #include <fmt/core.h>
 
 #include <algorithm>
-#include <boost/json/serialize.hpp>
 #include <boost/json/value.hpp>
 
 #include "kernels/types.h"
 #include "server/api/api_error.h"
+#include "server/text/json.h"
 #include "server/web/files.h"
 
 namespace ternd::api {
@@ -70,7 +70,7 @@ http::Response get_status(const http::RequestHead& /*head*/, const Caller& calle
                                    {"tenant", tenant.name},
                                    {"admin", tenant.admin},
                                    {"data", std::move(data)}};
-  return {.headers = {{"Cache-Control", "no-store"}}, .body = boost::json::serialize(status)};
+  return {.headers = {{"Cache-Control", "no-store"}}, .body = json_text(status)};
 }
 
 }  // namespace ternd::api

@@ -127,8 +127,8 @@ http::Reply Router::work(Visit visit, std::string_view body, const http::Wake& w
       const size_t bytes = weigh_body(body, loaded.limits);
       const boost::json::value root = parse_body(body, loaded.limits.json_depth);
       check_client_is_there(gone);
-      reply = visit.route->post(
-          {visit.head, visit.caller.value(), Field(root), loaded, wake, bytes, gone});
+      reply = visit.route->post({visit.head, visit.caller.value(),
+                                 Field(root, loaded.limits.json_depth), loaded, wake, bytes, gone});
     } else if (visit.route->get != nullptr) {
       reply = visit.route->get(loaded);
     } else {

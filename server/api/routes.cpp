@@ -1,6 +1,5 @@
 #include "server/api/routes.h"
 
-#include <boost/json/serialize.hpp>
 #include <limits>
 
 #include "server/api/anthropic/encoder.h"
@@ -17,6 +16,7 @@
 #include "server/api/responses/encoder.h"
 #include "server/api/responses/request.h"
 #include "server/http/limits.h"
+#include "server/text/json.h"
 #include "server/text/utf8.h"
 
 namespace ternd::api {
@@ -31,7 +31,7 @@ constexpr size_t kMaxTokenListBytes = 2 * kMaxTextBytes;
 
 http::Response json_response(
     std::initializer_list<std::pair<json::string_view, json::value_ref>> members) {
-  return {.body = json::serialize(json::object(members))};
+  return {.body = json_text(json::object(members))};
 }
 
 json::object model_json(const Service& service) {
@@ -60,7 +60,7 @@ json::value piece_json(std::string_view piece) {
 
 std::string token_with_piece(Token token, const Tokenizer& tokenizer) {
   return fmt::format(R"({{"id":{},"piece":{}}})", token,
-                     json::serialize(piece_json(tokenizer.piece(token))));
+                     json_text(piece_json(tokenizer.piece(token))));
 }
 
 }  // namespace
@@ -88,12 +88,10 @@ http::Response get_models(Service& service) {
   return json_response({{"object", "list"}, {"data", std::move(models)}});
 }
 
-http::Response get_model(Service& service) {
-  return {.body = json::serialize(model_json(service))};
-}
+http::Response get_model(Service& service) { return {.body = json_text(model_json(service))}; }
 
 http::Response get_props(Service& service) {
-  return {.body = json::serialize(llama::props_json(service.model))};
+  return {.body = json_text(llama::props_json(service.model))};
 }
 
 http::Reply post_chat_completions(const Post& post) {

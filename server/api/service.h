@@ -21,7 +21,9 @@ struct Service {
         accounts(kept),
         limits(options.limits),
         stuck_seconds(options.stuck_seconds),
-        metrics(served.name, served.metrics) {}
+        metrics(served.name, served.metrics) {
+    metrics.set_same_bits(served.same_bits);
+  }
 
   bool engine_is_stuck() const { return model.engine.health().silent_seconds > stuck_seconds; }
 

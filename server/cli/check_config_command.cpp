@@ -2,7 +2,6 @@
 
 #include <spdlog/spdlog.h>
 
-#include <boost/json/serialize.hpp>
 #include <memory>
 
 #include "engine/error.h"
@@ -16,6 +15,7 @@
 #include "server/cli/setting_options.h"
 #include "server/cli/state_dir.h"
 #include "server/config/values.h"
+#include "server/text/json.h"
 
 namespace ternd {
 namespace {
@@ -138,7 +138,7 @@ void print_config_json(const Config& config, const std::optional<CheckedModel>& 
                        {"draft_weight_bytes", plan.needs.draft.weight_bytes},
                        {"draft_cache_bytes", plan.pages * plan.needs.draft.own_page_bytes}};
   }
-  fmt::print("{}\n", json::serialize(report));
+  fmt::print("{}\n", json_text(report));
 }
 
 }  // namespace

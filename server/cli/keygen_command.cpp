@@ -2,12 +2,12 @@
 
 #include <fmt/core.h>
 
-#include <boost/json/serialize.hpp>
 #include <boost/json/value.hpp>
 #include <memory>
 
 #include "server/config/tenants.h"
 #include "server/tenants/keys.h"
+#include "server/text/json.h"
 
 namespace ternd {
 namespace {
@@ -23,13 +23,13 @@ void print_new_key(const KeygenOptions& options) {
   const std::string hash = format_key_hash(hash_key(key));
   if (options.as_json) {
     const json::object report{{"tenant", options.tenant}, {"key", key}, {"hash", hash}};
-    fmt::print("{}\n", json::serialize(report));
+    fmt::print("{}\n", json_text(report));
     return;
   }
   fmt::print(
       "The key, which is not stored anywhere:\n\n{}\n\n"
       "For the configuration file:\n\ntenants:\n  - name: {}\n    keys: [\"{}\"]\n",
-      key, json::serialize(json::string(options.tenant)), hash);
+      key, json_text(json::string(options.tenant)), hash);
 }
 
 }  // namespace

@@ -2,12 +2,12 @@
 
 #include <curl/curl.h>
 
-#include <boost/json/parse.hpp>
-#include <boost/json/serialize.hpp>
 #include <memory>
 
 #include "engine/error.h"
 #include "engine/io/quote.h"
+#include "server/request_limits.h"
+#include "server/text/json.h"
 
 namespace ternd {
 namespace {
@@ -64,9 +64,9 @@ std::string post(const std::string& url, const std::string& body) {
 // The list that `read` makes of the reply. It may throw anything if the reply is of another form.
 template <typename Read>
 auto ask_server(const std::string& url, const json::object& request, Read read) {
-  const std::string reply = post(url, json::serialize(request));
+  const std::string reply = post(url, json_text(request));
   try {
-    auto list = read(json::parse(reply));
+    auto list = read(try_parse_json(reply, RequestLimits().json_depth).value());
     if (list.empty()) fail("the list is empty");
     return list;
   } catch (const std::exception&) {

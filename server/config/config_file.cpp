@@ -1,8 +1,6 @@
 #include "server/config/config_file.h"
 
 #include <algorithm>
-#include <boost/json/parse.hpp>
-#include <boost/json/serialize.hpp>
 #include <map>
 
 #include "engine/error.h"
@@ -10,6 +8,7 @@
 #include "server/config/values.h"
 #include "server/config/yaml_document.h"
 #include "server/hub/hub_name.h"
+#include "server/text/json.h"
 
 namespace ternd {
 namespace {
@@ -51,9 +50,8 @@ json::value scalar_to_json(const YAML::Node& node) {
   if (bool truth = false; node.Scalar().size() > 1 && YAML::convert<bool>::decode(node, truth)) {
     return truth;
   }
-  boost::system::error_code error;
-  json::value number = json::parse(node.Scalar(), error);
-  if (!error && number.is_number()) return number;
+  json::value number = try_parse_json(node.Scalar(), 1).value_or(nullptr);
+  if (nearest_double(number)) return number;
   return json::string(node.Scalar());
 }
 
@@ -185,7 +183,7 @@ class ConfigReader {
       return kind == ValueKind::kPath ? resolve(value.Scalar()) : value.Scalar();
     if (kind != ValueKind::kStructured && kind != ValueKind::kTextTree)
       fail("expected a single value");
-    return json::serialize(TreeReader(path_, assignment).read(value));
+    return json_text(TreeReader(path_, assignment).read(value));
   }
 
   std::string resolve(const std::string& text) const {

@@ -4,7 +4,6 @@
 #include <fmt/ranges.h>
 
 #include <algorithm>
-#include <boost/json/parse.hpp>
 #include <cctype>
 #include <cmath>
 
@@ -18,6 +17,7 @@
 #include "server/config/tenants.h"
 #include "server/config/values.h"
 #include "server/hub/hub_name.h"
+#include "server/text/json.h"
 
 namespace ternd {
 namespace {
@@ -81,9 +81,8 @@ std::string parse_model(Text text) {
 }
 
 boost::json::object parse_json_object(Text text) {
-  boost::system::error_code error;
-  const boost::json::value value = boost::json::parse(text, error);
-  if (error || !value.is_object()) fail("expected a JSON object, not '{}'", printable(text));
+  const boost::json::value value = try_parse_json(text, kMaxJsonDepth).value_or(nullptr);
+  if (!value.is_object()) fail("expected a JSON object, not '{}'", printable(text));
   return value.get_object();
 }
 

@@ -3,8 +3,6 @@
 #include <fmt/format.h>
 
 #include <algorithm>
-#include <boost/json/parse.hpp>
-#include <boost/json/serialize.hpp>
 #include <cctype>
 #include <map>
 
@@ -14,6 +12,7 @@
 #include "server/config/config.h"
 #include "server/config/settings.h"
 #include "server/config/values.h"
+#include "server/text/json.h"
 #include "server/text/utf8.h"
 
 namespace ternd {
@@ -33,7 +32,8 @@ struct TenantsPart {
   auto read(Parse parse) const {
     if (value.is_structured()) reject("expected a single value");
     try {
-      return parse(value.is_string() ? std::string(value.get_string()) : json::serialize(value));
+      return parse(value.is_string() && !wide_number(value) ? std::string(value.get_string())
+                                                            : json_text(value));
     } catch (const Error& error) {
       reject(error.what());
     }
@@ -162,7 +162,7 @@ void set_tenants(Config& config, const std::string& text) {
   json::parse_options options;
   options.allow_invalid_utf8 = true;  // reported later, with its line
   boost::system::error_code error;
-  const json::value list = json::parse(text, error, {}, options);
+  const json::value list = parse_json(text, error, options);
   config.tenants = TenantsReader().read({list, ""});
 }
 

@@ -8,9 +8,9 @@
 #include <unistd.h>
 
 #include <algorithm>
-#include <boost/json/serialize.hpp>
 #include <boost/json/value.hpp>
 
+#include "server/text/json.h"
 #include "server/text/utf8.h"
 
 namespace ternd {
@@ -28,7 +28,7 @@ spdlog::level::level_enum spdlog_level(LogLevel level) {
 }
 
 std::string json_string(std::string_view text) {
-  return serialize(json::string(to_valid_utf8(text)));
+  return json_text(json::string(to_valid_utf8(text)));
 }
 
 // The message as a JSON string.
@@ -61,7 +61,7 @@ void write_json_lines(spdlog::logger& logger, std::string_view message_flag) {
 
 // A client's text is quoted unless it is one plain word, so it cannot pass for another field.
 std::string field_text(const json::value& value, bool as_json) {
-  if (!value.is_string()) return serialize(value);
+  if (!value.is_string()) return json_text(value);
   const std::string_view text = value.get_string();
   const auto is_plain = [](char c) { return c > ' ' && c <= '~' && c != '"' && c != '='; };
   const bool is_word = !text.empty() && std::ranges::all_of(text, is_plain);

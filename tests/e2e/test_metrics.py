@@ -66,6 +66,10 @@ def test_causes_and_sizes(used):
     assert used.metric("ternd_build_info", 'device="CPU') == 1
 
 
+def test_the_cpu_keeps_the_same_bits_and_usage_is_recorded(server):
+    assert (server.metric("ternd_same_bits"), server.metric("ternd_ledger_recording")) == (1, 1)
+
+
 def test_no_end_user_becomes_a_label(used):
     assert "a-person" not in scrape(used)
 

@@ -132,7 +132,8 @@ class SupervisorTest : public testing::Test {
                            .chat_template = template_,
                            .engine = engine_,
                            .constraints = ConstraintCompiler(tokenizer_)};
-  Accounts accounts_{{}, 1, nullptr};
+  const test::TemporaryFolder state_;
+  Accounts accounts_{{}, 1, std::make_unique<Ledger>(state_.path())};
   ServerOptions options_;
   std::optional<Server> server_;
   std::future<std::optional<std::string>> outcome_;
@@ -151,6 +152,9 @@ TEST_F(SupervisorTest, AFailedEngineEndsEachRequestWithAnErrorAndThenTheServer) 
   EXPECT_THAT(whole.read(), AllOf(StartsWith("HTTP/1.0 503"), HasSubstr("engine_failed")));
   EXPECT_THAT(streamed.read(), AllOf(HasSubstr("engine_failed"), Not(HasSubstr("[DONE]"))));
   EXPECT_THAT(systemd_.take(), HasSubstr("STOPPING=1"));
+  Database ledger(accounts_.ledger->path(), Database::Mode::kRead);
+  while (ledger.query("SELECT id FROM requests").size() < 2) std::this_thread::yield();
+  EXPECT_EQ(ledger.query("SELECT id FROM requests WHERE outcome = 'failed'").size(), 2);
 }
 
 TEST_F(SupervisorTest, AStuckEngineFailsItsHealthAndStarvesTheWatchdogUntilItMoves) {
