@@ -1,7 +1,5 @@
 #include "server/api/routes.h"
 
-#include <limits>
-
 #include "server/api/anthropic/encoder.h"
 #include "server/api/anthropic/request.h"
 #include "server/api/api_error.h"
@@ -111,11 +109,9 @@ http::Reply post_completions(const Post& post) {
 
 http::Reply post_fim_completions(const Post& post) {
   const ServedModel& model = post.service.model;
-  CompletionRequest request = openai::parse_text_request(post.body, request_defaults(model));
+  CompletionRequest request =
+      openai::parse_text_request(post.body, request_defaults(model), kNoTokenLimit);
   llama::add_suffix(post.body, model, request);
-  if (!post.body["max_tokens"] && !post.body["max_completion_tokens"]) {
-    request.max_tokens = std::numeric_limits<int>::max();
-  }
   return start_completion(request, openai::make_fim_encoder(model, includes_usage(post.body)),
                           post);
 }

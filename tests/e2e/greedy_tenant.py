@@ -14,7 +14,7 @@ from harness import Server
 from raw_http import post, read_response
 
 BODY_BYTES = 32 << 20
-JSON_VALUES = 2_000_000
+JSON_VALUES = 3_000_000
 ENDLESS_SHAPES = {"a stalled upload", "the most choices"}
 # What docs/operations.md promises for one tenant, beyond the server at rest.
 BOUND_MEBIBYTES = 1536

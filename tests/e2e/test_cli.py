@@ -96,7 +96,9 @@ def test_a_request_beats_the_sampling_flags(start_server, tiny_model, server):
 
 def test_a_template_file_and_its_variables(start_server, tiny_model, tmp_path):
     template = tmp_path / "chat.jinja"
-    template.write_text("{{ greeting }} {{ messages[0].content }}", encoding="utf-8-sig")
+    template.write_text(
+        "{{ greeting }} {{ messages | map(attribute='content') | join }}", encoding="utf-8-sig"
+    )
     flags = ["-m", tiny_model, "--chat-template-file", template]
     server = start_server(*flags, "--chat-template-kwargs", '{"greeting": "Oh"}')
     assert server.post("/apply-template", messages=HELLO)["prompt"] == "Oh Hello"

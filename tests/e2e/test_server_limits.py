@@ -72,10 +72,9 @@ def test_the_header_size(strict):
 
 def test_log_probabilities_are_bounded_only_in_a_whole_reply(strict):
     request = {"messages": HELLO, "n": 2, "logprobs": True, "top_logprobs": 19, "ignore_eos": True}
-    choices = strict.post("/v1/chat/completions", **request)["choices"]
-    assert [(len(c["logprobs"]["content"]), c["finish_reason"]) for c in choices] == [
-        (3, "length")
-    ] * 2
+    choices = strict.post("/v1/chat/completions", max_tokens=3, **request)["choices"]
+    assert [len(choice["logprobs"]["content"]) for choice in choices] == [3, 3]
+    assert strict.request("POST", "/v1/chat/completions", request)[0] == 400
     assert "[DONE]" in strict.post("/v1/chat/completions", stream=True, max_tokens=4, **request)
     scoring = {"prompt": [1] * 61, "echo": True, "logprobs": 1, "max_tokens": 0}
     assert strict.request("POST", "/v1/completions", scoring)[0] == 400

@@ -80,7 +80,7 @@ def test_choices_share_their_prompt(start_shared):
 def test_tiny_messages_are_refused_before_they_are_parsed(start_shared):
     server = start_shared()
     before = memory_at_rest(server)
-    call = {"function": {"name": "f", "arguments": '{"a":[%s0]}' % ("0," * 3_000_000)}}
+    call = {"function": {"name": "f", "arguments": '{"a":[%s0]}' % ("0," * 4_000_000)}}
     in_a_call = {"messages": [{"role": "assistant", "tool_calls": [call]}]}
     for body in [tiny_messages(1_000_000), in_a_call]:
         status, reply = ask(server, "a", body, "/v1/chat/completions")
