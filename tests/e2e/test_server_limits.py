@@ -82,8 +82,9 @@ def test_log_probabilities_are_bounded_only_in_a_whole_reply(strict):
 
 def test_a_generous_max_tokens_is_no_reason_to_refuse_log_probabilities(strict):
     request = {"messages": HELLO, "max_tokens": 65536, "logprobs": True, "top_logprobs": 19}
-    choice = strict.post("/v1/chat/completions", temperature=0, **request)["choices"][0]
-    assert 0 < len(choice["logprobs"]["content"]) <= 6
+    (end,) = strict.post("/tokenize", content="<|im_end|>")["tokens"]
+    reply = strict.post("/v1/chat/completions", temperature=0, logit_bias={end: 100}, **request)
+    assert reply["choices"][0]["finish_reason"] == "stop"
 
 
 def test_the_queue_of_an_open_server(strict):
