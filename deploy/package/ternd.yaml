@@ -10,8 +10,8 @@ model:
   path: hf:HuggingFaceTB/SmolLM2-1.7B-Instruct:Q8_0
 
 server:
-  host: 127.0.0.1  # add tenants before you change it to 0.0.0.0
+  host: 127.0.0.1  # with 0.0.0.0 and no tenants, other machines need /var/lib/ternd/api-key
   port: 8080
 
-# With none, whoever can reach the port may use the model. `ternd keygen NAME` prints an entry.
+# With none, clients on this machine need no key. `ternd keygen NAME` prints an entry.
 tenants:
