@@ -23,11 +23,12 @@ Field member_if_object(const Field& field, std::string_view key) {
 
 // Clients keep inventing efforts, so an unknown one is unset.
 std::optional<ReasoningEffort> parse_effort(const Field& body) {
-  for (const Field& field :
-       {body["reasoning_effort"], body["think"], member_if_object(body["reasoning"], "effort"),
-        member_if_object(body["output_config"], "effort"),
-        body["chat_template_kwargs"]["reasoning_effort"]}) {
+  for (const Field& field : {body["reasoning_effort"], body["think"], body["reasoning"],
+                             body["thinking"], member_if_object(body["reasoning"], "effort"),
+                             member_if_object(body["output_config"], "effort"),
+                             body["chat_template_kwargs"]["reasoning_effort"]}) {
     if (!field.is_string()) continue;
+    if (field.string() == "off" || field.string() == "disabled") return ReasoningEffort::kNone;
     if (const auto effort = find_effort(field.string())) return effort;
   }
   return std::nullopt;

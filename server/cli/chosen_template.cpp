@@ -4,12 +4,19 @@
 #include "server/chat/named_templates.h"
 #include "server/config/text_file.h"
 #include "server/config/values.h"
+#include "server/jinja/unicode.h"
 #include "server/request_limits.h"
 #include "server/text/json.h"
 #include "server/text/utf8.h"
 
 namespace ternd {
 namespace {
+
+// Blank lines after a file's last statement are its editor's, and would end every prompt.
+std::string_view without_closing_blanks(std::string_view text) {
+  const std::string_view kept = jinja::without_trailing_space(text);
+  return kept.ends_with("%}") || kept.ends_with("#}") ? kept : text;
+}
 
 // Each of these parses as a template, and would put garbage into every prompt.
 void check_template_file(std::string_view text) {
@@ -21,7 +28,7 @@ void check_template_file(std::string_view text) {
   if (try_parse_json(text, RequestLimits().json_depth)) {
     fail("the file is JSON; save the chat template alone, without JSON's quotes and escapes");
   }
-  const std::string_view word = text.substr(0, text.find_last_not_of(" \t\r\n") + 1);
+  const std::string_view word = jinja::without_trailing_space(text);
   if (named_template(word)) fail("the file holds only a name; give --chat-template {}", word);
 }
 
@@ -69,7 +76,7 @@ ChosenTemplate use_template_file(const Config& config, const Tokenizer& tokenize
   const std::string text = read_text_file(config.chat_template_file);
   try {
     check_template_file(without_byte_order_mark(text));
-    return use_template(without_byte_order_mark(text), config, tokenizer);
+    return use_template(without_closing_blanks(without_byte_order_mark(text)), config, tokenizer);
   } catch (const Error& error) {
     fail("{}: {}", config.chat_template_file.string(), error.what());
   }

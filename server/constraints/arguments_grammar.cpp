@@ -53,7 +53,8 @@ class ParameterBlocks {
     const JsonTypes as_json{is_bare ? read.bits & ~JsonTypes::kString : JsonTypes::kAll};
     std::vector<NodeId> values;
     for (const Shape& shape : compiler_.shapes(schemas)) {
-      if (is_bare && shape.written_types.has(JsonTypes::kString)) values.push_back(text(shape));
+      if (is_bare && shape.written_types.has(JsonTypes::kString))
+        values.push_back(text(shape, read));
       values.push_back(closed(compiler_.value(shape, as_json)));
     }
     return grammar_.sequence({key, line_break_, grammar_.choice(values), line_break_});
@@ -61,18 +62,24 @@ class ParameterBlocks {
 
   NodeId closed(NodeId value) { return grammar_.sequence({value, line_break_, closing_tag_}); }
 
-  NodeId text(const Shape& shape) {
+  NodeId text(const Shape& shape, JsonTypes read) {
     if (shape.values) return closed(listed_text(*shape.values));
     if (shape.format != nullptr) return closed(shape.format->add(grammar_));
+    const bool may_be_misread = read.has(JsonTypes::kArray) || read.has(JsonTypes::kObject);
+    const ReplyText& texts = reply_text();
     // With so little room, a start of the closing tag could come too early to be one, and be too
     // long to be anything else.
     const Bounds length = shape.length;
     if (length.min > 0 && length.max - length.min <= std::ssize(tags::kParameterEnd)) {
       return grammar_.sequence(
-          {grammar_.lexeme({.automaton = reply_text().parameter_line, .length = length}),
+          {grammar_.lexeme(
+               {.automaton = may_be_misread ? texts.unbracketed_line : texts.parameter_line,
+                .length = length}),
            closing_tag_});
     }
-    return grammar_.lexeme({.automaton = reply_text().parameter_text, .length = length});
+    return grammar_.lexeme(
+        {.automaton = may_be_misread ? texts.unbracketed_text : texts.parameter_text,
+         .length = length});
   }
 
   NodeId listed_text(const std::vector<const boost::json::value*>& values) {

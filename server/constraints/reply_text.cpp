@@ -36,6 +36,11 @@ ReplyText make_reply_text() {
         object_start(true, {R"("parameters")", ":"})}) {
     text.first_prose = unless_it_starts_with(*text.first_prose, *start);
   }
+  const auto unbracketed = [](const AutomatonPtr& any) {
+    return unless_it_starts_with(*unless_it_starts_with(*any, *phrase({"["})), *phrase({"{"}));
+  };
+  text.unbracketed_text = unbracketed(text.parameter_text);
+  text.unbracketed_line = unbracketed(text.parameter_line);
   text.later_prose = text.first_prose;
   for (const string& mark : {string(","), string(";"), string("]"), string(tags::kCallEnd)}) {
     text.later_prose = unless_it_starts_with(*text.later_prose, *phrase({mark}));
@@ -57,7 +62,7 @@ std::shared_ptr<const grammar::TokenIndex> index_tokens(const Tokenizer& tokeniz
       tokenizer, std::vector{kThink, kThinkEnd, kCall, kCallEnd, kPython},
       std::vector{grammar::json_string_rest(), grammar::json_key_rest(), text.reasoning, text.prose,
                   text.first_prose, text.later_prose, text.parameter_key, text.parameter_text,
-                  text.parameter_line});
+                  text.parameter_line, text.unbracketed_text, text.unbracketed_line});
 }
 
 }  // namespace ternd::constraints

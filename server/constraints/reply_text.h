@@ -19,6 +19,9 @@ struct ReplyText {
   grammar::AutomatonPtr parameter_key;   // through >
   grammar::AutomatonPtr parameter_text;  // through a line break and </parameter>
   grammar::AutomatonPtr parameter_line;  // through a line break
+  // Those two, where an array or an object would do as well: they do not start as one.
+  grammar::AutomatonPtr unbracketed_text;
+  grammar::AutomatonPtr unbracketed_line;
 };
 
 const ReplyText& reply_text();

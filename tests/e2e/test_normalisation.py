@@ -185,6 +185,9 @@ def test_every_effort_in_every_spelling_maps_to_one_that_is_accepted(render, eff
     "fields",
     [
         {"reasoning_effort": "none"},
+        {"reasoning_effort": "off"},
+        {"reasoning_effort": None, "thinking": "disabled"},
+        {"think": False},
         {"thinking": {"type": "disabled"}},
         {"reasoning": {"enabled": False}},
         {"chat_template_kwargs": {"enable_thinking": False}},

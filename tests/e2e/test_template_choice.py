@@ -67,6 +67,13 @@ def test_a_model_with_chatmls_tokens_gets_chatml_within_the_limits(start_server,
     assert status == 400 and "limits.template_steps" in reply["error"]["message"]
 
 
+def test_a_file_as_an_editor_saves_it_gives_the_same_prompt(start_server, tiny_model, tmp_path):
+    template = tmp_path / "chat.jinja"
+    template.write_text(CHATML + "  \n\n\n ", encoding="utf-8-sig", newline="\r\n")
+    server = start_server("-m", tiny_model, "-t", 1, "--chat-template-file", template)
+    assert server.post("/apply-template", messages=TALK)["prompt"] == FORMATS["chatml"]
+
+
 def refusal(ternd, *flags):
     result = subprocess.run(
         [ternd, "check-config", *flags],

@@ -203,6 +203,20 @@ TEST_F(ReplyConstraint, ProseAfterACallCannotReopenItsLastParameter) {
   EXPECT_FALSE(allows(call + "</parameter>"));
 }
 
+TEST_F(ReplyConstraint, AStringParameterCannotPassForAnArrayThatBreaksItsSchema) {
+  tools = {function_tool("f", R"({"properties": {"a": {"type": ["string", "array"],
+                                  "items": {"type": "integer"}}}})",
+                         true)};
+  format.syntax = kParameters;
+  const auto allows_value = [&](std::string_view value) {
+    return allows(fmt::format(
+        "<tool_call>\n<function=f>\n<parameter=a>\n{}\n</parameter>\n</function>\n</tool_call>",
+        value));
+  };
+  for (const char* value : {"[1]", "", "a [true]"}) EXPECT_TRUE(allows_value(value)) << value;
+  for (const char* value : {"[true]", " [true]"}) EXPECT_FALSE(allows_value(value)) << value;
+}
+
 TEST_F(ReplyConstraint, WithToolsAndASchemaTheReplyIsEither) {
   rules.schema = json::object{{"type", "integer"}};
   EXPECT_TRUE(allows("7"));
