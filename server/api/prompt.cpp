@@ -3,6 +3,7 @@
 #include "server/api/api_error.h"
 #include "server/api/context_overflow.h"
 #include "server/constraints/reply_grammar.h"
+#include "server/text/piece_cursor.h"
 #include "server/text/utf8.h"
 
 namespace ternd::api {
@@ -19,20 +20,17 @@ void check_length(size_t tokens, const CompletionRequest& request, const ServedM
   }
 }
 
-// What the tokenizer added, such as BOS or SentencePiece's leading space, takes no room in `bytes`.
 std::vector<size_t> token_offsets(std::string_view bytes, const std::vector<Token>& tokens,
                                   const Tokenizer& tokenizer) {
   std::vector<size_t> offsets;
   Utf8Decoder decoder;
+  PieceCursor cursor(bytes);
   for (const Token token : tokens) {
-    std::string_view piece = tokenizer.piece(token);
-    if (!bytes.starts_with(piece) && piece.starts_with(' ')) piece.remove_prefix(1);
-    if (!bytes.starts_with(piece)) piece = {};
+    const std::string_view piece = cursor.advance(tokenizer.piece(token));
     offsets.push_back(decoder.offset_of(piece));
     decoder.push(piece);
-    bytes.remove_prefix(piece.size());
   }
-  decoder.push(bytes);
+  decoder.push(bytes.substr(cursor.offset()));
   offsets.push_back(decoder.offset_of(" "));
   return offsets;
 }

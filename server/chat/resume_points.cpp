@@ -5,6 +5,7 @@
 
 #include <utility>
 #include "engine/error.h"
+#include "server/text/piece_cursor.h"
 
 namespace ternd {
 namespace {
@@ -41,17 +42,14 @@ std::optional<size_t> last_header_end(std::string_view header, std::string_view 
 }
 
 // How many tokens end before byte `offset`. One that ends at it is left out, since other text after
-// it might merge with it. What the tokenizer added, such as BOS or a space, takes no bytes.
+// it might merge with it.
 Position tokens_before(size_t offset, std::string_view text, std::span<const Token> tokens,
                        const Tokenizer& tokenizer) {
   Position count = 0;
-  size_t end = 0;
+  PieceCursor cursor(text);
   for (const Token token : tokens) {
-    std::string_view piece = tokenizer.piece(token);
-    const std::string_view rest = text.substr(end);
-    if (!rest.starts_with(piece) && piece.starts_with(' ')) piece.remove_prefix(1);
-    if (rest.starts_with(piece)) end += piece.size();
-    if (end >= offset) break;
+    cursor.advance(tokenizer.piece(token));
+    if (cursor.offset() >= offset) break;
     ++count;
   }
   return count;

@@ -188,7 +188,7 @@ class ReplyBuilder {
   Grammar& grammar_;
   SchemaPolicy strict_{Mode::kStrict};
   SchemaPolicy loose_{Mode::kLoose};  // apart, so that no loose schema can fail a strict one
-  SchemaPolicy loose_answer_{Mode::kLoose};
+  SchemaPolicy loose_answer_{Mode::kLooseAnswer};
   SchemaPolicy fallback_{Mode::kLoose};
   std::optional<NodeId> any_arguments_;
   NodeId named_ = 0;

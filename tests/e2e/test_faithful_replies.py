@@ -62,6 +62,13 @@ def test_the_numbers_of_a_call_stay_whole(reciter):
     assert reciter.post(MESSAGES, **ask("Count", tools=tools))["content"][0]["input"] == NUMBERS
 
 
+def test_an_echo_keeps_its_offsets_after_a_letter_that_the_tokenizer_composes(server):
+    prompt = "e\u0301 123"
+    choice = server.post(TEXT, prompt=prompt, echo=True, logprobs=0, max_tokens=0)["choices"][0]
+    assert choice["text"] == prompt
+    assert choice["logprobs"]["text_offset"][-3:] == [prompt.index(digit) for digit in "123"]
+
+
 def test_a_listed_none_stays_a_string(start_server, tmp_path):
     reply = "</think><tool_call>\n<function=f>\n<parameter=pain>\nNone\n</parameter>\n</function>"
     template = shared_template("qwen3.6").read_text()

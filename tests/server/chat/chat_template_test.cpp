@@ -73,6 +73,16 @@ TEST_F(ChatTemplateTest, ResumePointsFollowTheSystemPromptAndTheLastHeader) {
   }
 }
 
+TEST_F(ChatTemplateTest, ResumePointsKeepTheirPlaceWhereTheTokenizerComposesLetters) {
+  const auto points = [&](const char* text) {
+    return render(plain_template() + "{{ '<think>' if add_generation_prompt }}",
+                  {.messages = {system(text), user(text)}})
+        .resume_points;
+  };
+  EXPECT_EQ(points("cafe\u0301 \u304b\u3099\u304b \u1112\u1161\u11ab\u1100\u1173\u11af"),
+            points("caf\u00e9 \u304c\u304b \ud55c\uae00"));
+}
+
 TEST_F(ChatTemplateTest, ASystemPromptThatJoinsTheQuestionStillEndsAtAResumePoint) {
   const ChatPrompt prompt =
       render(refusing("m.role == 'system'"), {.messages = {system("S"), user("Q")}});
