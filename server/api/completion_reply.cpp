@@ -37,6 +37,8 @@ class WholeReply final : public http::PendingResponse {
     return error_ || job_->done();
   }
 
+  size_t bytes() const override { return job_->reply_bytes(); }
+
   http::Response take() override {
     if (error_) return error_response(*error_, encoder_->error_form());
     return {.headers = job_->headers(),
