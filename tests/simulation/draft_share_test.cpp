@@ -1,25 +1,13 @@
 #include <gtest/gtest.h>
 
-#include "tests/simulation/simulation.h"
+#include "tests/simulation/model_pairs.h"
 
 namespace ternd::test {
 namespace {
 
-constexpr RunnerLimits kRoomyLimits{
-    .pages = 400, .context = 8192, .step_tokens = 256, .vocabulary = 100, .verified_rows = 256};
-
-struct Hardware {
-  const char* name;
-  Machine target;
-  Machine drafter;
-};
-
-const Hardware kHardware[] = {
-    {"SmallModel", {0.004, 0.002, 1, 5e-4, 1e-6, 1e-7}, {4e-4, 2e-4, 1, 1e-4, 1e-7, 1e-8}},
-    {"Processor", {0.07, 0.016, 1, 5e-4, 8e-6, 1e-6}, {0.005, 0.0014, 1, 4e-4, 1e-6, 2e-7}},
-    {"TiledRows", {0.07, 0.016, 4, 5e-4, 8e-6, 1e-6}, {0.005, 0.0014, 4, 4e-4, 1e-6, 2e-7}},
-    {"Accelerator", {0.01, 4e-4, 16, 1e-5, 2e-8, 1e-8}, {8e-4, 3e-5, 16, 1e-5, 2e-9, 1e-9}},
-};
+// Every row of a small model costs as much as the first.
+const ModelPair kSmallModels{
+    "SmallModel", {0.004, 0.002, 1, 5e-4, 1e-6, 1e-7}, {4e-4, 2e-4, 1, 1e-4, 1e-7, 1e-8}};
 
 // Its reply is one token over and over, so every guess at it is right.
 class OneTokenConstraint final : public Constraint {
@@ -48,7 +36,7 @@ GenerationRequest looping(const Owner& owner, Token token) {
   return request;
 }
 
-class DraftShares : public testing::TestWithParam<Hardware> {
+class DraftShares : public testing::TestWithParam<ModelPair> {
  protected:
   struct Speeds {
     double neighbour = 0;
@@ -92,10 +80,10 @@ class DraftShares : public testing::TestWithParam<Hardware> {
 
   void use_draft_model() {
     options.speculation.lookup = false;
-    options.model.drafter = DrafterLimits{.pool = kRoomyLimits, .lanes = 8};
+    options.model.drafter = DrafterLimits{.pool = kVerifyingLimits, .lanes = 8};
   }
 
-  SimulationOptions options{.limits = kRoomyLimits,
+  SimulationOptions options{.limits = kVerifyingLimits,
                             .machine = GetParam().target,
                             .speculation = {.lookup = true},
                             .drafter_machine = GetParam().drafter};
@@ -133,13 +121,15 @@ TEST_P(DraftShares, TenantsWithEquallyGoodDraftsGainAboutAsMuchAsOne) {
   EXPECT_GT(apart.neighbour + apart.other, 0.9 * (together.neighbour + together.other));
 }
 
-INSTANTIATE_TEST_SUITE_P(Machines, DraftShares, testing::ValuesIn(kHardware),
+INSTANTIATE_TEST_SUITE_P(Machines, DraftShares,
+                         testing::Values(kSmallModels, kModelPairs[0], kModelPairs[1],
+                                         kModelPairs[2]),
                          [](const auto& test) { return std::string(test.param.name); });
 
 // The neighbour has no match to offer in many steps, so its part is less than half.
 TEST(DraftRows, ThoseThatAreScarceGoByShare) {
-  SimulationOptions options{.limits = kRoomyLimits,
-                            .machine = kHardware[3].target,
+  SimulationOptions options{.limits = kVerifyingLimits,
+                            .machine = kModelPairs[2].target,
                             .speculation = {.lookup = true},
                             .model = {.copy_rate = 0.9}};
   options.limits.verified_rows = 12;
@@ -151,13 +141,13 @@ TEST(DraftRows, ThoseThatAreScarceGoByShare) {
 }
 
 SimulationOptions with_three_drafts(int pool_pages, int lanes) {
-  RunnerLimits pool = kRoomyLimits;
+  RunnerLimits pool = kVerifyingLimits;
   pool.pages = pool_pages;
-  return {.limits = kRoomyLimits,
-          .machine = kHardware[3].target,
+  return {.limits = kVerifyingLimits,
+          .machine = kModelPairs[2].target,
           .speculation = {.min_tokens = 3, .max_tokens = 3},
           .model = {.drafter = DrafterLimits{.pool = pool, .lanes = lanes}},
-          .drafter_machine = kHardware[3].drafter};
+          .drafter_machine = kModelPairs[2].drafter};
 }
 
 TEST(DraftPool, AFloodLeavesANeighbourItsPrefix) {
