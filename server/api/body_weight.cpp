@@ -19,7 +19,8 @@ int64_t count_values_in_string(std::string_view text) {
   int64_t values = 0;
   for (size_t i = 0; i < text.size(); ++i) {
     const char c = text[i];
-    if (c == ',' || c == '[' || c == '{' || (c == '\\' && text.substr(i, 4) == "\\u00")) ++values;
+    if (c == '[' || c == '{') values += kValuesPerContainer;
+    if (c == ',' || (c == '\\' && text.substr(i, 4) == "\\u00")) ++values;
   }
   return values;
 }

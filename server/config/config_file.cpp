@@ -108,6 +108,15 @@ class TreeReader {
   int nodes_ = 0;
 };
 
+// Of a syntax error, where yaml-cpp's own message would not say.
+std::string_view likely_cause(std::string_view text) {
+  const auto has = [&](std::string_view part) { return text.find(part) != std::string_view::npos; };
+  if (has("\n\t")) return "; indent with spaces, not tabs";
+  if (has("```")) return "; remove the ``` lines that were copied with it";
+  if (has("\u00A0")) return "; it has no-break spaces (U+00A0), which must be plain ones";
+  return {};
+}
+
 class ConfigReader {
  public:
   explicit ConfigReader(const fs::path& path) : path_(path) {}
@@ -123,9 +132,7 @@ class ConfigReader {
       }
       read_map(YAML::Load(text), "");
     } catch (const YAML::Exception& error) {
-      const bool has_tabs = text.find("\n\t") != std::string::npos;
-      fail("{}: not valid YAML: {}{}", place(error.mark), printable(error.msg),
-           has_tabs ? "; indent with spaces, not tabs" : "");
+      fail("{}: not valid YAML: {}{}", place(error.mark), printable(error.msg), likely_cause(text));
     }
     return assignments_;
   }

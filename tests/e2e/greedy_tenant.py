@@ -47,7 +47,13 @@ def largest_requests(key: str, context: int, size: int = BODY_BYTES) -> dict[str
     one_message = json.dumps({"messages": [{"role": "user", "content": words}]}).encode()
     choices = {"prompt": [1] * (context - 2), "n": 128, "max_tokens": 1, "cache_prompt": False}
     numbers = b'{"prompt":[%s]}' % b",".join([b"1"] * (values - 100))
+    call = b'{"function":{"name":"f","arguments":{"a":[%s]}}}' % b",".join(
+        [b'"abcdefg"'] * (values - 100)
+    )
     return {
+        "the largest call": request(
+            chat, b'{"messages":[{"role":"assistant","tool_calls":[%s]}]}' % call
+        ),
         "too many messages": request(chat, tiny_messages(size // 31)),
         "the most messages": request(chat, tiny_messages(values // 12 - 10)),
         "the most numbers": request(text, numbers.ljust(size)),

@@ -172,8 +172,16 @@ def test_the_tenant_of_the_flags_is_like_no_other(config):
     assert "use another name" in refuse("check-config", *file, "--api-key", "b")
 
 
-def test_tabs_get_a_hint(config):
-    assert "not tabs" in refuse("check-config", *config("server:\n\tport: 1\n\thost: a"))
+@pytest.mark.parametrize(
+    ("text", "hint"),
+    [
+        ("server:\n\tport: 1\n\thost: a", "not tabs"),
+        ("```yaml\nserver:\n  port: 1\n```", "remove the ``` lines"),
+        ("server:\n  port:\u00a01\n  host: a", "no-break spaces"),
+    ],
+)
+def test_what_was_pasted_gets_a_hint(config, text, hint):
+    assert hint in refuse("check-config", *config(text))
 
 
 def test_an_unreadable_file(tmp_path):

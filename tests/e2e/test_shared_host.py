@@ -126,15 +126,19 @@ def test_64_clients_with_the_largest_inputs_stay_within_the_manuals_bound(start_
     assert f"{BOUND_MEBIBYTES / 1024} GiB" in (REPOSITORY / "docs/operations.md").read_text()
     server = start_shared()
     before = memory_at_rest(server)
+    slowest = {"the longest message", "compressed", "the longest reply"}
+    earliest_end = time.monotonic() + 12  # time for every client to send its body
     with greedy_clients(server, largest_requests("key-a", CONTEXT)) as replies:
 
-        def some_are_answered():
+        def a_slow_one_is_answered():
             assert ask(server, "b")[0] == 200
             assert mebibytes(server, "VmHWM") - before < BOUND_MEBIBYTES
             time.sleep(0.2)
-            return sum(list(replies.values())) >= 4
+            return time.monotonic() > earliest_end and any(
+                shape in slowest for shape, _ in list(replies)
+            )
 
-        wait_until(some_are_answered, "four replies")
+        wait_until(a_slow_one_is_answered, "the reply to a slow request")
     assert {status for _, status in replies} <= {200, 400, 413, 503}
 
 
