@@ -11,8 +11,9 @@ struct DraftOptions {
   bool verifies = true;  // false turns all speculation off, lookup too
   DraftKind kind = DraftKind::kNone;
   const gguf::File* file = nullptr;  // a draft model or a separate MTP head
+  bool file_is_optional = false;     // it came with the model, and the user did not name it
 
-  bool is_optional() const { return kind == DraftKind::kAuto && file == nullptr; }
+  bool is_optional() const { return kind == DraftKind::kAuto && (!file || file_is_optional); }
 };
 
 // The weights that will draft.

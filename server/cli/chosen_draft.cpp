@@ -18,7 +18,8 @@ DraftOptions ChosenDraft::options(const Config& config) const {
   const bool has_source = speculation.lookup || config.draft_kind != DraftKind::kNone;
   return {.verifies = has_source && speculation.max_tokens > 0,
           .kind = config.draft_kind,
-          .file = file_ ? &*file_ : nullptr};
+          .file = file_ ? &*file_ : nullptr,
+          .file_is_optional = config.draft_model.empty()};
 }
 
 std::string describe_speculation(const Config& config, DraftKind kind, const MemoryPlan& plan) {
