@@ -76,6 +76,20 @@ Check compare_ids(std::string name, std::span<const Token> found, std::span<cons
                              same ? "" : fmt::format(", but should be {}", fmt::join(known, " "))));
 }
 
+Check compare_likelihood(std::span<const SampledToken> scores, const KnownAnswer& known) {
+  double nll = 0;
+  for (const SampledToken& sample : scores) nll -= sample.logprob;
+  nll /= static_cast<double>(scores.size());
+  const std::string found = fmt::format("mean negative log-likelihood {:.3f}", nll);
+  if (!known.mean_nll) {
+    return {"known_likelihood", Outcome::kSkipped,
+            fmt::format("{}; none is published for {}", found, known.model)};
+  }
+  return verdict("known_likelihood", std::abs(nll - *known.mean_nll) <= known.nll_tolerance,
+                 fmt::format("{}; {} gives {:.2f}, within {}", found, known.model, *known.mean_nll,
+                             known.nll_tolerance));
+}
+
 Check compare_tokenizers(std::span<const PeerAnswer> answers, const Tokenizer& tokenizer) {
   size_t count = 0;
   for (const PeerAnswer& answer : answers) {
@@ -117,20 +131,28 @@ struct Differences {
 }  // namespace
 
 std::optional<KnownAnswer> find_known_answer(const ModelConfig& config, const Tokenizer& tokenizer,
-                                             bool is_rotated) {
+                                             bool is_rotated, const gguf::File& file) {
   constexpr Token kParis = 11751;
   constexpr Token kEndOfTurn = 248046;
   const bool has_shape = config.architecture == "qwen35" && config.layers == 64 &&
                          config.width == 5120 && config.feed_forward == 17408;
   const bool has_vocabulary = tokenizer.size() == 248320 && tokenizer.piece(kParis) == " Paris" &&
                               tokenizer.piece(kEndOfTurn) == "<|im_end|>";
-  if (!has_shape || !has_vocabulary || !is_rotated) return std::nullopt;
-  return KnownAnswer{.model = "Ternary Bonsai 2 27B",
-                     .text = "The capital of France is",
-                     .tokens = {760, 6511, 314, 9338, 369},
-                     .continuation = {kParis, 13, 198, 760},
-                     .mean_nll = 2.95,
-                     .nll_tolerance = 0.15};
+  // Bonsai 2.5 is a retraining, whose files differ from Bonsai 2's only in these matrices' type.
+  const gguf::Tensor* decay = file.find_tensor("blk.0.ssm_alpha.weight");
+  if (!has_shape || !has_vocabulary || !is_rotated || !decay) return std::nullopt;
+  KnownAnswer known{.text = "The capital of France is", .tokens = {760, 6511, 314, 9338, 369}};
+  if (decay->type == WeightType::kBF16) {
+    known.model = "Ternary Bonsai 2 27B";
+    known.continuation = {kParis, 13, 198, 760};
+    known.mean_nll = 2.95;
+    known.nll_tolerance = 0.15;
+    return known;
+  }
+  if (decay->type != WeightType::kF32) return std::nullopt;
+  known.model = "Ternary Bonsai 2.5 27B";
+  known.continuation = {kParis, 13, kEndOfTurn};
+  return known;
 }
 
 Selftest::Selftest(std::unique_ptr<Runner> runner, const Tokenizer& tokenizer)
@@ -198,14 +220,9 @@ Check Selftest::check_batched(const GenerationRequest& request, const Generation
 
 std::vector<Check> Selftest::check_known_answer(const KnownAnswer& known) {
   const GenerationUpdate found = score(known.tokens, static_cast<int>(known.continuation.size()));
-  double nll = 0;
-  for (const SampledToken& sample : found.prompt_scores) nll -= sample.logprob;
-  nll /= static_cast<double>(found.prompt_scores.size());
   return {compare_ids("known_tokens", tokenizer_.encode(known.text), known.tokens),
           compare_ids("known_continuation", ids_of(found.tokens), known.continuation),
-          verdict("known_likelihood", std::abs(nll - known.mean_nll) <= known.nll_tolerance,
-                  fmt::format("mean negative log-likelihood {:.3f}; {} gives {:.2f}, within {}",
-                              nll, known.model, known.mean_nll, known.nll_tolerance))};
+          compare_likelihood(found.prompt_scores, known)};
 }
 
 std::vector<Check> Selftest::check_against(std::span<const PeerAnswer> answers) {

@@ -27,13 +27,14 @@ struct KnownAnswer {
   std::string text;
   std::vector<Token> tokens;
   std::vector<Token> continuation;  // greedy
-  double mean_nll = 0;              // of the tokens after the first, in nats
+  std::optional<double> mean_nll;   // of the tokens after the first, in nats, if it is published
   double nll_tolerance = 0;
 };
 
-// Goes by the model's shape, vocabulary and rotation, since a file's name keys may say nothing.
+// Goes by the model's shape, vocabulary, rotation and tensor types, since a file's name keys may
+// say nothing.
 std::optional<KnownAnswer> find_known_answer(const ModelConfig& config, const Tokenizer& tokenizer,
-                                             bool is_rotated);
+                                             bool is_rotated, const gguf::File& file);
 
 // What another runtime makes of one text.
 struct PeerAnswer {

@@ -104,12 +104,12 @@ void test_model(const SelftestOptions& options, const Config& config) {
   report.add(test.check_consistency());
 
   const auto known =
-      selftest::find_known_answer(model.config, tokenizer, outline.rotation_block > 0);
+      selftest::find_known_answer(model.config, tokenizer, outline.rotation_block > 0, file);
   if (known) {
     report.add(test.check_known_answer(*known));
   } else {
     report.add({{"known_answer", Outcome::kSkipped,
-                 "none applies: there is one only for Ternary Bonsai 2 27B"}});
+                 "none applies: there are some only for Ternary Bonsai 2 and 2.5 27B"}});
   }
   if (options.against) report.add(test.check_against(answers));
   report.finish(

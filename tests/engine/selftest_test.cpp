@@ -73,7 +73,7 @@ class SelftestTest : public testing::Test {
   }
 
   KnownAnswer own_answer() const {
-    KnownAnswer known{.text = "Hello world, and more", .nll_tolerance = 0.15};
+    KnownAnswer known{.text = "Hello world, and more", .mean_nll = 0, .nll_tolerance = 0.15};
     known.tokens = tokenizer_.encode(known.text);
     Engine engine(load(), {});
     Generation generation =
@@ -81,8 +81,8 @@ class SelftestTest : public testing::Test {
     GenerationUpdate all;
     while (!all.finish) test::append(all, generation.wait());
     for (const SampledToken& sample : all.tokens) known.continuation.push_back(sample.token);
-    for (const SampledToken& sample : all.prompt_scores) known.mean_nll -= sample.logprob;
-    known.mean_nll /= static_cast<double>(known.tokens.size() - 1);
+    for (const SampledToken& sample : all.prompt_scores) *known.mean_nll -= sample.logprob;
+    *known.mean_nll /= static_cast<double>(known.tokens.size() - 1);
     return known;
   }
 
@@ -116,13 +116,16 @@ TEST_F(SelftestTest, EachPartOfAKnownAnswerIsChecked) {
     change(known);
     return not_passed(test.check_known_answer(known));
   };
-  EXPECT_THAT(failures_after([](KnownAnswer& known) { known.mean_nll += 0.1; }), IsEmpty());
-  EXPECT_THAT(failures_after([](KnownAnswer& known) { known.mean_nll -= 0.2; }),
+  EXPECT_THAT(failures_after([](KnownAnswer& known) { *known.mean_nll += 0.1; }), IsEmpty());
+  EXPECT_THAT(failures_after([](KnownAnswer& known) { *known.mean_nll -= 0.2; }),
               ElementsAre("known_likelihood"));
   EXPECT_THAT(failures_after([](KnownAnswer& known) { known.text += "!"; }),
               ElementsAre("known_tokens"));
   EXPECT_THAT(failures_after([](KnownAnswer& known) { known.continuation.back() ^= 1; }),
               ElementsAre("known_continuation"));
+  KnownAnswer unpublished = right;
+  unpublished.mean_nll.reset();
+  EXPECT_EQ(test.check_known_answer(unpublished).back().outcome, Outcome::kSkipped);
 }
 
 Tokenizer tokenizer_of_bonsais_size(const std::string& token_11751) {
@@ -137,14 +140,37 @@ Tokenizer tokenizer_of_bonsais_size(const std::string& token_11751) {
   return Tokenizer(metadata);
 }
 
+gguf::File file_with_decays_of(WeightType type) {
+  return gguf::File::from_memory({}, {{"blk.0.ssm_alpha.weight", type, {5120, 48}}}, nullptr);
+}
+
+ModelConfig bonsais_shape() {
+  return {.architecture = "qwen35", .layers = 64, .width = 5120, .feed_forward = 17408};
+}
+
 TEST(KnownAnswer, NeedsBonsaisShapeVocabularyAndRotation) {
-  ModelConfig config{.architecture = "qwen35", .layers = 64, .width = 5120, .feed_forward = 17408};
+  ModelConfig config = bonsais_shape();
   const Tokenizer tokenizer = tokenizer_of_bonsais_size("ĠParis");
-  EXPECT_TRUE(find_known_answer(config, tokenizer, true));
-  EXPECT_FALSE(find_known_answer(config, tokenizer, false));
-  EXPECT_FALSE(find_known_answer(config, tokenizer_of_bonsais_size("ĠRome"), true));
+  const gguf::File file = file_with_decays_of(WeightType::kBF16);
+  EXPECT_TRUE(find_known_answer(config, tokenizer, true, file));
+  EXPECT_FALSE(find_known_answer(config, tokenizer, false, file));
+  EXPECT_FALSE(find_known_answer(config, tokenizer_of_bonsais_size("ĠRome"), true, file));
   config.layers = 8;
-  EXPECT_FALSE(find_known_answer(config, tokenizer, true));
+  EXPECT_FALSE(find_known_answer(config, tokenizer, true, file));
+}
+
+TEST(KnownAnswer, TellsBonsai2FromItsRetraining) {
+  const Tokenizer tokenizer = tokenizer_of_bonsais_size("ĠParis");
+  const auto answer_for = [&](WeightType type) {
+    return find_known_answer(bonsais_shape(), tokenizer, true, file_with_decays_of(type));
+  };
+  const KnownAnswer first = answer_for(WeightType::kBF16).value();
+  EXPECT_THAT(first.continuation, ElementsAre(11751, 13, 198, 760));
+  EXPECT_EQ(first.mean_nll, 2.95);
+  const KnownAnswer retrained = answer_for(WeightType::kF32).value();
+  EXPECT_THAT(retrained.continuation, ElementsAre(11751, 13, 248046));
+  EXPECT_EQ(retrained.mean_nll, std::nullopt);
+  EXPECT_FALSE(answer_for(WeightType::kQ8_0));
 }
 
 }  // namespace
