@@ -2,9 +2,11 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <functional>
 #include <optional>
 #include <span>
 #include <string>
+#include <vector>
 
 #include "kernels/batch.h"
 #include "kernels/kv_layout.h"
@@ -14,6 +16,9 @@
 #include "kernels/weight_format.h"
 
 namespace ternd {
+
+class Tuning;
+struct OperationTime;
 
 // A place in a device's memory, which only its back end may look into.
 struct Buffer {
@@ -40,7 +45,7 @@ struct Rows {
 // A basis that a matrix was trained in: it multiplies H(signs * P(x)) in place of x, where H is the
 // normalised Walsh-Hadamard transform of each block of values.
 struct Hadamard {
-  Buffer signs;  // one for each column
+  Buffer signs;  // one for each column, from Backend::upload_signs
   int block = 0;
   // P sends value head r * key_heads + k to k * (value_heads / key_heads) + r.
   int key_heads = 1;
@@ -70,6 +75,9 @@ struct Norm {
 struct ProductInput {
   Rows rows;
   std::optional<Norm> norm;
+  // In place of a norm, and only for `multiply`, which may then overwrite the rows: each row is
+  // first multiplied by the sigmoid of its one value here.
+  std::optional<Rows> gates;
 };
 
 // output = matrix * input + bias, or output += the same.
@@ -151,12 +159,20 @@ struct KvLayer {
   TurboLayer turbo;  // if the layout is turbo
 };
 
+// Room for the inputs of a step's tentative rows, in the order of Batch::tentative_rows.
+struct DeltaNetRecord {
+  Rows mixed;
+  Rows alphas;
+  Rows betas;
+};
+
 // One Gated DeltaNet layer's inputs, head after head in each row.
 struct DeltaNetInput {
   Rows mixed;  // queries, keys and values before their convolution, which overwrites them
   Rows gates;
   Rows alphas;  // one for each value head
   Rows betas;
+  std::optional<DeltaNetRecord> record;
 };
 
 struct DeltaNetWeights {
@@ -198,10 +214,29 @@ class Backend {
   // What is left of a device's own memory, if it has any.
   virtual std::optional<int64_t> free_bytes() const { return std::nullopt; }
 
+  // Whether the device also draws a screen, whose programs come and go with their memory.
+  virtual bool drives_display() const { return false; }
+
+  // What `work` allocates on a device with memory of its own is freed when it returns.
+  virtual void borrow_memory(const std::function<void()>& work) { work(); }
+
+  // Null if the device has no launch shapes to choose.
+  virtual Tuning* tuning() { return nullptr; }
+
+  // Between steps. Until it is set to null, each operation is in `profile` by the next `finish`.
+  virtual void set_profile(std::vector<OperationTime>* /*profile*/) {}
+
   // Uploads have read their source on return. `rows` are as GGUF stores them; `first_row` is a
   // multiple of kUploadRows, and so is their number unless they are the last.
   virtual void upload(Buffer to, std::span<const float> values) = 0;
   virtual void upload_rows(const Matrix& to, int first_row, std::span<const std::byte> rows) = 0;
+
+  // Allocates and fills a Hadamard's signs, each of which is 1 or -1.
+  virtual Buffer upload_signs(std::span<const float> signs) {
+    const Buffer buffer = allocate(static_cast<int64_t>(signs.size_bytes()));
+    upload(buffer, signs);
+    return buffer;
+  }
 
   // Waits for every operation so far.
   virtual void download(Buffer from, std::span<float> values) = 0;
@@ -223,22 +258,19 @@ class Backend {
   // The products share one pass over their input, which no output may overlap.
   virtual void multiply(const ProductInput& input, std::span<const Product> products) = 0;
 
-  // output = silu(gate * input) * (up * input).
+  // output = silu(gate * input) * (up * input). The others multiply the same input.
   virtual void multiply_gated(const ProductInput& input, const Matrix& gate, const Matrix& up,
-                              Rows output) = 0;
+                              Rows output, std::span<const Product> others) = 0;
 
   // Each token takes the experts with the largest `router_logits`, weighted by the softmax of those
   // alone. Their outputs are added to `output`, which may be the input, in the experts' order.
   virtual void add_experts(const ProductInput& input, const Experts& experts, Rows router_logits,
                            Rows output) = 0;
 
-  // values *= sigmoid(gates), with a gate for each value or one for each row.
-  virtual void gate_with_sigmoid(Rows values, Rows gates) = 0;
-
   // Advances each run's recurrent state over its rows. A run at position 0 starts from zeros.
-  // A tentative run gets its output and leaves its state as it was. To replay the rows that are
-  // accepted, give their inputs again with no output: the gates are then unused, and rows that are
-  // in no run are skipped.
+  // A tentative run gets its output and leaves its state as it was, and its inputs go to the record
+  // if there is one. To replay the rows that are accepted, give those inputs with no output: the
+  // gates are then unused, and rows that are in no run are skipped.
   virtual void delta_net(const DeltaNetInput& input, const DeltaNetWeights& weights,
                          const StateLayer& state, std::optional<Rows> output) = 0;
 
@@ -247,13 +279,12 @@ class Backend {
   virtual void rotate_and_store(const AttentionInput& input, const KvLayer& cache) = 0;
 
   // Causal attention over the pages, the step's own keys included, scaled by 1 / sqrt(head size).
-  virtual void attend(Rows queries, const KvLayer& cache, Rows output) = 0;
+  // With gates, each value of the output is multiplied by the sigmoid of its own.
+  virtual void attend(Rows queries, const KvLayer& cache, Rows output,
+                      std::optional<Rows> gates) = 0;
 
   // Copies the batch's `output_rows` of `from`, which `to` may not overlap.
   virtual void gather_output_rows(Rows from, Rows to) = 0;
-
-  // Likewise its `tentative_rows`.
-  virtual void gather_tentative_rows(Rows from, Rows to) = 0;
 
   // One request and one result for each row. May overwrite the logits.
   virtual void sample(Rows logits, std::span<const SampleRequest> requests,

@@ -37,6 +37,7 @@ void Batch::add_precise_pages(std::span<const PageId> lead, std::span<const Page
 void Batch::make_tentative() {
   Run& run = runs.back();
   run.is_tentative = true;
+  run.first_tentative = static_cast<int>(tentative_rows.size());
   for (int i = 0; i < run.rows; ++i) tentative_rows.push_back(run.first_row + i);
 }
 

@@ -16,6 +16,7 @@ struct Batch {
     int state_table = 0;        // where the pages of its recurrent state start in `pages`
     int precise_table = 0;      // likewise its lead page, which its tail pages follow
     bool is_tentative = false;  // some of its rows may be taken back
+    int first_tentative = 0;    // if so, where its rows start in `tentative_rows`
   };
 
   std::vector<Token> tokens;         // [rows]

@@ -15,6 +15,7 @@
 #include "server/cli/run_command.h"
 #include "server/cli/selftest_command.h"
 #include "server/cli/serve_command.h"
+#include "server/cli/tune_command.h"
 #include "server/cli/usage_command.h"
 #include "server/config/values.h"
 
@@ -28,6 +29,7 @@ std::vector<ternd::Command> commands() {
   all.push_back(ternd::convert_command());
   all.push_back(ternd::inspect_command());
   all.push_back(ternd::bench_command());
+  all.push_back(ternd::tune_command());
   all.push_back(ternd::perplexity_command());
   all.push_back(ternd::selftest_command());
   all.push_back(ternd::check_config_command());

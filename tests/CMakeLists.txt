@@ -53,9 +53,8 @@ target_link_libraries(grammar_bench PRIVATE ternd_server test_support ${without_
 add_executable(engine_bench bench/engine_bench.cpp)
 target_link_libraries(engine_bench PRIVATE ternd_engine benchmark::benchmark ${without_cuda})
 
-find_package(Threads REQUIRED)
 add_executable(machine_limits bench/machine_limits.cpp)
-target_link_libraries(machine_limits PRIVATE Threads::Threads)
+target_link_libraries(machine_limits PRIVATE ${without_cuda})
 target_compile_options(machine_limits PRIVATE -O2)
 
 add_subdirectory(fuzz)

@@ -74,6 +74,14 @@ std::vector<Sample> Benchmark::measure(const Workload& workload, int repetitions
   return samples;
 }
 
+// The operations' clocks are new parameters, so the first run is for the device's graphs.
+Profile Benchmark::profile(const Workload& workload, const std::vector<Backend*>& backends) {
+  recorder_->profile(backends);
+  const Sample sample = measure(workload, 1).front();
+  recorder_->profile({});
+  return make_profile(sample.operations, sample.steps, sample.seconds);
+}
+
 Sample Benchmark::prefill(const Workload& workload) {
   GenerationRequest request{.prompt = cached_prefix(0, workload.depth), .max_tokens = 1};
   append_random_tokens(request.prompt, workload.tokens, random_);
@@ -87,6 +95,7 @@ Sample Benchmark::prefill(const Workload& workload) {
     ++sample.steps;
     sample.tokens += step.tokens;
     sample.context_tokens += step.context_tokens;
+    std::ranges::copy(step.operations, std::back_inserter(sample.operations));
   }
   return sample;
 }
@@ -141,6 +150,7 @@ Sample full_decode_steps(std::span<const Step> steps, int streams) {
     sample.tokens += streams;
     sample.context_tokens += steps[i].context_tokens;
     sample.seconds += seconds_between(steps[i - 1].end, steps[i].end);
+    std::ranges::copy(steps[i].operations, std::back_inserter(sample.operations));
   }
   return sample;
 }

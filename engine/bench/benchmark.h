@@ -7,6 +7,7 @@
 #include <span>
 #include <vector>
 
+#include "engine/bench/profile.h"
 #include "engine/bench/step_recorder.h"
 #include "engine/engine.h"
 
@@ -36,6 +37,7 @@ struct Sample {
   int64_t tokens = 0;
   int64_t context_tokens = 0;  // summed over steps and streams
   double seconds = 0;
+  std::vector<OperationTime> operations;  // if it was profiled
 };
 
 // Times workloads of random tokens on an Engine of its own, scheduling and sampling included.
@@ -47,6 +49,9 @@ class Benchmark {
 
   // Runs one of those workloads once to warm up, and then `repetitions` times.
   std::vector<Sample> measure(const Workload& workload, int repetitions);
+
+  // Runs it again, with each operation of the runner's back ends timed.
+  Profile profile(const Workload& workload, const std::vector<Backend*>& backends);
 
  private:
   Sample prefill(const Workload& workload);

@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "engine/runner.h"
+#include "kernels/operation.h"
 
 namespace ternd::bench {
 
@@ -16,6 +17,7 @@ struct Step {
   int tokens = 0;
   int64_t context_tokens = 0;  // summed over the segments, their own tokens included
   Clock::time_point end;
+  std::vector<OperationTime> operations;  // if it was profiled
 };
 
 // Passes steps on to a Runner and notes what they held, so that a figure rests on the work that
@@ -33,6 +35,9 @@ class StepRecorder : public Runner {
   // No step ends while the lock is held.
   std::unique_lock<std::mutex> hold() { return std::unique_lock(mutex_); }
 
+  // From the next step on, these of the runner's back ends time their operations.
+  void profile(std::vector<Backend*> backends);
+
   // The steps that have ended since the last call.
   std::vector<Step> take_steps();
 
@@ -42,6 +47,9 @@ class StepRecorder : public Runner {
   Step current_;
   std::mutex mutex_;
   std::vector<Step> steps_;
+  std::mutex profile_mutex_;
+  std::vector<Backend*> to_profile_;
+  std::vector<Backend*> profiled_;  // in the current step
 };
 
 }  // namespace ternd::bench

@@ -10,6 +10,7 @@
 #include "engine/host.h"
 #include "engine/model/model_plan.h"
 #include "engine/model/model_runner.h"
+#include "engine/model/rehearsal.h"
 #include "engine/model/tensor_loader.h"
 #include "engine/model/weights.h"
 #include "kernels/cpu/cpu_backend.h"
@@ -68,7 +69,22 @@ std::optional<int64_t> free_gpu_bytes(const LoadOptions& options) {
   return options.gpu->free_bytes().value_or(available_memory_bytes());
 }
 
-// A driver rounds each allocation up, so the pool is sized again from what the weights have left.
+// A device that chooses its launch shapes also grows its scratch memory as steps need it.
+void rehearse_and_tune(const LoadOptions& options, const Weights& weights, const KvLayout& layout,
+                       LoadedModel& model) {
+  Backend& gpu = *options.gpu;
+  if (!options.rehearse || gpu.tuning() == nullptr) return;
+  gpu.borrow_memory([&] {
+    Rehearsal rehearsal(gpu, model.config, weights, layout, model.memory,
+                        options.tuning.when != TuningOptions::When::kNever);
+    model.tuning = tune_device(
+        gpu, [&](int tokens) { rehearsal.run_step(tokens); }, rehearsal.most_tokens(),
+        options.tuning);
+  });
+}
+
+// A driver rounds each allocation up, so the pool is sized again from what the weights and the
+// rehearsal have left.
 void shrink_pool_to_fit(const LoadOptions& options, int64_t ram_bytes, LoadedModel& model) {
   MemoryPlan& memory = model.memory;
   const int64_t loaded_bytes = memory.needs.weight_bytes - memory.needs.cpu.weight_bytes;
@@ -108,9 +124,12 @@ LoadedModel plan_and_load(const gguf::File& file, const LoadOptions& options) {
   TensorLoader tensors(file, model.config, devices, model.memory.needs.layout,
                        part_of_progress(options, 0, trunk_share(model.memory.needs)));
   const Weights weights = load_weights(model.config, tensors);
-  if (options.gpu) shrink_pool_to_fit(options, ram_bytes, model);
   model.decode_bytes = weights.step_bytes();
   const KvLayout layout = kv_layout(model.config, options.memory);
+  if (options.gpu) {
+    rehearse_and_tune(options, weights, layout, model);
+    shrink_pool_to_fit(options, ram_bytes, model);
+  }
   auto runner = std::make_unique<ModelRunner>(devices, model.config, weights, layout, model.memory);
   add_drafter(plan.draft, {model.config, weights, options.memory, model.memory, *runner}, options,
               model);
@@ -121,6 +140,8 @@ LoadedModel plan_and_load(const gguf::File& file, const LoadOptions& options) {
   }
   add_ram_tier(options.memory.ram_tier, *runner, model);
   devices.main->finish();
+  model.backends = {devices.main.get()};
+  if (devices.cpu) model.backends.push_back(devices.cpu.get());
   model.runner = std::move(runner);
   return model;
 }
@@ -129,7 +150,9 @@ LoadedModel plan_and_load(const gguf::File& file, const LoadOptions& options) {
 
 LoadedModel load_model(const gguf::File& file, const LoadOptions& options) {
   try {
-    return plan_and_load(file, options);
+    LoadOptions completed = options;
+    completed.memory.gpu_drives_display = options.gpu && options.gpu->drives_display();
+    return plan_and_load(file, completed);
   } catch (const DeviceError& error) {
     fail("the GPU failed while the model was loading: {}", error.what());
   } catch (const std::bad_alloc&) {

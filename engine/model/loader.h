@@ -10,6 +10,7 @@
 #include "engine/model/memory_plan.h"
 #include "engine/model/model_config.h"
 #include "engine/runner.h"
+#include "engine/tuning/device_tuning.h"
 
 namespace ternd {
 
@@ -19,9 +20,11 @@ struct LoadOptions {
   int threads = 0;                 // 0: the physical cores within the cgroup quota
   bool reference_kernels = false;  // the scalar kernels, even where faster ones can run
   bool calibrate = true;           // false leaves a turbo cache the plain codec
+  bool rehearse = true;  // false sizes a GPU's pool without a step, and leaves the GPU untuned
   std::function<void(double fraction)> on_progress;
   std::function<void(double fraction)> on_calibration_progress;
   std::shared_ptr<Backend> gpu;  // without one, the CPU has the whole model
+  TuningOptions tuning;
 };
 
 struct LoadedModel {
@@ -33,6 +36,8 @@ struct LoadedModel {
   DraftKind draft_kind = DraftKind::kNone;   // of the runner's drafter
   std::vector<std::string> notes;            // for the log: what was left out, and why
   bool same_bits = true;                     // false if the GPU's hardware breaks that promise
+  TuningReport tuning;
+  std::vector<Backend*> backends;  // the main one first; they last as long as the runner
   std::unique_ptr<Runner> runner;
 };
 

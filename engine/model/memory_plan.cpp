@@ -20,9 +20,11 @@ constexpr int kSmallestContext = 512;
 constexpr int64_t kMaxDefaultPages = 1 << 16;
 constexpr int64_t kMaxPages = 1 << 24;
 
-// For what no plan counts: graphs, staging and scratch buffers, kernels that load at their first
-// launch, and the padding of matrices.
+// For what no plan counts: graphs, a drafter's scratch memory and the padding of buffers.
 constexpr int64_t kGpuReserveBytes = 512 * kMebibyte;
+
+// Beyond that, for the windows and videos that a desktop may yet open.
+constexpr int64_t kDesktopReserveBytes = 768 * kMebibyte;
 
 std::string mebibytes(int64_t bytes) {
   return fmt::format("{:.{}f} MiB", static_cast<double>(bytes) / kMebibyte,
@@ -102,10 +104,11 @@ std::vector<Room> list_rooms(const MemoryNeeds& needs, const MemoryOptions& opti
                  .model_bytes = needs.cpu.weight_bytes + needs.cpu.scratch_bytes,
                  .page_bytes = needs.cpu.page_bytes,
                  .tier_bytes = options.ram_tier.may_shrink ? 0 : options.ram_tier.bytes};
-  return {
-      {"the GPU's memory", *gpu_bytes, model_bytes - ram.model_bytes,
-       needs.total_page_bytes() - ram.page_bytes, options.reserve_bytes.value_or(kGpuReserveBytes)},
-      ram};
+  const int64_t reserve_bytes = options.reserve_bytes.value_or(
+      kGpuReserveBytes + (options.gpu_drives_display ? kDesktopReserveBytes : 0));
+  return {{"the GPU's memory", *gpu_bytes, model_bytes - ram.model_bytes,
+           needs.total_page_bytes() - ram.page_bytes, reserve_bytes},
+          ram};
 }
 
 void check_room(const Room& room, int64_t pages, const MemoryNeeds& needs,

@@ -29,8 +29,9 @@ struct MemoryOptions {
   int slots = 1;  // `cache_tokens` comes with room for the sequence pages and a snapshot of each
   std::optional<int64_t> reserve_bytes;  // left to the rest of the machine, or of the GPU
 
-  // These three apply only with a GPU.
-  std::optional<int> gpu_layers;  // the output head, and then the layers from the last one back
+  // The rest apply only with a GPU.
+  bool gpu_drives_display = false;  // which makes the default reserve larger
+  std::optional<int> gpu_layers;    // the output head, and then the layers from the last one back
   std::optional<int> cpu_expert_layers;
   RamTierSize ram_tier;
 };

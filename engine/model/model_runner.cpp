@@ -4,6 +4,7 @@
 #include <numeric>
 
 #include "engine/calibration/turbo_constants.h"
+#include "engine/model/model_part.h"
 #include "kernels/check.h"
 
 namespace ternd {
@@ -22,22 +23,8 @@ DevicePages allocate_pool(const KvLayout& layout, const MemoryPlan& memory, int6
   return {backend.allocate(pages * page_bytes), page_bytes, pages};
 }
 
-// The layers that `part` describes, from the model's layer `first` on. `site` has no caches yet.
-Transformer make_part(const ModelConfig& part, int first, Weights weights, const KvLayout& layout,
-                      const MemoryPlan& memory, Transformer::Site site) {
-  weights.layers.erase(weights.layers.begin(), weights.layers.begin() + first);
-  weights.layers.resize(part.layers);
-  for (int layer = 0; layer < part.attention_layers(); ++layer) {
-    site.caches.push_back(
-        {site.pool.first.at(layer * layout.bytes()), site.pool.page_bytes, layout});
-  }
-  if (layout.is_turbo()) {
-    add_neutral_constants(site.caches, part.rope, weights.rope_frequencies,
-                          std::max(memory.context, ModelRunner::kCalibrationTokens), site.backend);
-  }
-  site.step_tokens = memory.needs.layout.step_tokens;
-  site.verified_rows = memory.needs.verified_rows;
-  return {part, std::move(weights), std::move(site)};
+int angle_context(const MemoryPlan& memory) {
+  return std::max(memory.context, ModelRunner::kCalibrationTokens);
 }
 
 std::unique_ptr<RamExperts> make_ram_experts(const ModelConfig& config, const DeviceLayout& layout,
@@ -66,16 +53,17 @@ ModelRunner::ModelRunner(Devices devices, const ModelConfig& config, const Weigh
       mover_(memory.pages),
       ram_experts_(make_ram_experts(config, needs_.layout, devices_)),
       model_(make_part(
-          needs_.layout.main_part(config), needs_.layout.cpu_layers, weights, layout, memory,
+          needs_.layout.main_part(config), needs_.layout.cpu_layers, weights, layout, needs_,
+          angle_context(memory),
           {.backend = *devices_.main, .pool = pool_, .ram_experts = ram_experts_.get()})) {
   mover_.add_device(*devices_.main, pool_);
   if (needs_.layout.cpu_layers == 0) return;
   Backend& cpu = *devices_.cpu;
   const DevicePages pool = allocate_pool(layout, memory, needs_.cpu.page_bytes, cpu);
   mover_.add_device(cpu, pool);
-  cpu_layers_.emplace(
-      CpuLayers{make_part(needs_.layout.cpu_part(config), 0, weights, layout, memory, {cpu, pool}),
-                RowFerry(int64_t{limits_.step_tokens} * config.width)});
+  cpu_layers_.emplace(CpuLayers{make_part(needs_.layout.cpu_part(config), 0, weights, layout,
+                                          needs_, angle_context(memory), {cpu, pool}),
+                                RowFerry(int64_t{limits_.step_tokens} * config.width)});
 }
 
 void ModelRunner::add_ram_tier(int pages) {

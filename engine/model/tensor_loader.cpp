@@ -100,9 +100,8 @@ std::optional<Hadamard> TensorLoader::basis_of(const std::string& name, int colu
   Backend& device = device_of(name);
   std::map<int, Buffer>& signs = signs_[&device];
   if (!signs.contains(columns)) {
-    signs[columns] = upload_new(
-        contract_->signs.empty() ? std::vector<float>(columns, 1) : contract_->signs.at(columns),
-        device);
+    signs[columns] = device.upload_signs(contract_->signs.empty() ? std::vector<float>(columns, 1)
+                                                                  : contract_->signs.at(columns));
   }
   Hadamard basis{.signs = signs[columns], .block = contract_->block_size};
   if (contract_->value_heads_grouped && name.ends_with(".ssm_out.weight")) {

@@ -13,12 +13,6 @@ namespace {
 // Eight sequences with seven guesses each, or two with the most.
 constexpr int kRecordedRows = 2 * (kMaxDraftTokens + 1);
 
-DeltaNetInput first_rows(const DeltaNetInput& record, int rows) {
-  return {.mixed = record.mixed.slice(0, rows),
-          .alphas = record.alphas.slice(0, rows),
-          .betas = record.betas.slice(0, rows)};
-}
-
 }  // namespace
 
 template <typename Allocate>
@@ -28,8 +22,8 @@ Transformer::Activations Transformer::lay_out(const ModelConfig& config, int ste
   const StateLayout& delta_net = config.delta_net;
   const int recurrent_width = delta_net.value_heads * kDeltaHeadSize;
   const int mixed_width = delta_net.mixed_heads() * kDeltaHeadSize;
-  std::vector<DeltaNetInput> records(config.recurrent_layers());
-  for (DeltaNetInput& record : records) {
+  std::vector<DeltaNetRecord> records(config.recurrent_layers());
+  for (DeltaNetRecord& record : records) {
     record = {.mixed = allocate(verified_rows, mixed_width),
               .alphas = allocate(verified_rows, delta_net.value_heads),
               .betas = allocate(verified_rows, delta_net.value_heads)};
@@ -92,8 +86,7 @@ Rows Transformer::begin(const Batch& batch) {
 Transformer::Cursor Transformer::run_whole_layers(const Batch& batch, int count,
                                                   ResidualReader* reader) {
   const Rows residual = residual_of(batch);
-  Cursor cursor{caches_.data(), first_state_, scratch_.records.data(),
-                static_cast<int>(batch.tentative_rows.size())};
+  Cursor cursor{caches_.data(), first_state_, scratch_.records.data()};
   for (int index = 0; index < count; ++index) {
     if (reader != nullptr) reader->read_residual(index, residual);
     const LayerWeights& layer = weights_.layers[index];
@@ -131,12 +124,16 @@ Rows Transformer::run_layers(const Batch& batch, ResidualReader* reader) {
 void Transformer::replay(const Batch& accepted) {
   backend_.begin_step(accepted);
   const int rows = static_cast<int>(accepted.tokens.size());
-  const DeltaNetInput* record = scratch_.records.data();
+  const DeltaNetRecord* record = scratch_.records.data();
   StateLayer state = first_state_;
   for (const LayerWeights& layer : weights_.layers) {
     const auto* weights = std::get_if<RecurrentWeights>(&layer.mixer);
     if (weights == nullptr) continue;
-    backend_.delta_net(first_rows(*record++, rows), weights->delta_net, state, std::nullopt);
+    const DeltaNetInput input{.mixed = record->mixed.slice(0, rows),
+                              .alphas = record->alphas.slice(0, rows),
+                              .betas = record->betas.slice(0, rows)};
+    backend_.delta_net(input, weights->delta_net, state, std::nullopt);
+    ++record;
     state.first_block += state.layout.blocks();
   }
 }
@@ -172,8 +169,8 @@ Rows Transformer::attend(const AttentionWeights& weights, const ProductInput& in
   if (observer_) observer_(heads, cache, backend_);
   backend_.rotate_and_store(heads, cache);
   if (needs_result) {
-    backend_.attend(heads.queries, cache, attended);
-    if (weights.gate) backend_.gate_with_sigmoid(attended, gates);
+    backend_.attend(heads.queries, cache, attended,
+                    weights.gate ? std::optional(gates) : std::nullopt);
   }
   return attended;
 }
@@ -186,17 +183,12 @@ Rows Transformer::recur(const RecurrentWeights& weights, const ProductInput& inp
       .gates = scratch_.recurrent_gates.slice(0, rows),
       .alphas = scratch_.alphas.slice(0, rows),
       .betas = scratch_.betas.slice(0, rows),
+      .record = *cursor.record,
   };
   const Rows recalled = scratch_.recalled.slice(0, rows);
   backend_.multiply(input,
                     std::array{weights.mixed.into(heads.mixed), weights.gate.into(heads.gates),
                                weights.alpha.into(heads.alphas), weights.beta.into(heads.betas)});
-  if (cursor.tentative_rows > 0) {
-    const DeltaNetInput record = first_rows(*cursor.record, cursor.tentative_rows);
-    backend_.gather_tentative_rows(heads.mixed, record.mixed);
-    backend_.gather_tentative_rows(heads.alphas, record.alphas);
-    backend_.gather_tentative_rows(heads.betas, record.betas);
-  }
   backend_.delta_net(heads, weights.delta_net, cursor.state, recalled);
   return recalled;
 }
@@ -206,25 +198,31 @@ void Transformer::finish_layer(const LayerWeights& layer, Rows mixer_result, Row
 
   // Whatever reads the residual comes before anything is added to it.
   const ProductInput input{residual, layer.feed_forward_norm};
-  const Rows hidden = scratch_.hidden.slice(0, residual.count);
-  if (layer.dense) backend_.multiply_gated(input, layer.dense->gate, layer.dense->up, hidden);
-  if (layer.mixture) add_mixture(*layer.mixture, input, hidden);
-  if (layer.dense) backend_.multiply({hidden}, std::array{layer.dense->down.added_to(residual)});
+  ProductInput hidden{scratch_.hidden.slice(0, residual.count)};
+  const Rows logits = scratch_.router_logits.slice(0, residual.count);
+  std::array<Product, 2> routing;
+  size_t routers = 0;
+  if (layer.mixture) routing[routers++] = layer.mixture->router.into(logits);
+  if (layer.mixture && layer.mixture->shared_gate) {
+    hidden.gates = scratch_.shared_gates.slice(0, residual.count);
+    routing[routers++] = layer.mixture->shared_gate->into(*hidden.gates);
+  }
+  if (layer.dense) {
+    backend_.multiply_gated(input, layer.dense->gate, layer.dense->up, hidden.rows,
+                            std::span(routing).first(routers));
+  } else {
+    backend_.multiply(input, std::span(routing).first(routers));
+  }
+  if (layer.mixture) add_experts(*layer.mixture, input, logits);
+  if (layer.dense) backend_.multiply(hidden, std::array{layer.dense->down.added_to(residual)});
 }
 
-// `hidden` is the shared expert's, if there is one.
-void Transformer::add_mixture(const MixtureWeights& mixture, const ProductInput& input,
-                              Rows hidden) {
-  const Rows logits = scratch_.router_logits.slice(0, input.rows.count);
-  const Rows shared_gates = scratch_.shared_gates.slice(0, input.rows.count);
-  const std::array products{mixture.router.into(logits),
-                            mixture.shared_gate.value_or(Linear{}).into(shared_gates)};
-  backend_.multiply(input, std::span(products).first(mixture.shared_gate ? 2 : 1));
-  if (mixture.shared_gate) backend_.gate_with_sigmoid(hidden, shared_gates);
-  if (mixture.cpu_norm) {
-    ram_experts_->add(*mixture.cpu_norm, mixture.experts, logits, input.rows);
-  } else {
+void Transformer::add_experts(const MixtureWeights& mixture, const ProductInput& input,
+                              Rows logits) {
+  if (!mixture.cpu_norm) {
     backend_.add_experts(input, mixture.experts, logits, input.rows);
+  } else if (ram_experts_ != nullptr) {
+    ram_experts_->add(*mixture.cpu_norm, mixture.experts, logits, input.rows);
   }
 }
 

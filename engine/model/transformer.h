@@ -25,7 +25,8 @@ class Transformer {
     std::vector<KvLayer> caches;  // one for each attention layer
     int step_tokens = 0;
     int verified_rows = 0;
-    RamExperts* ram_experts = nullptr;  // if the experts of any layer are on another device
+    // For the experts that are on another device. Without it they are left out, as in a rehearsal.
+    RamExperts* ram_experts = nullptr;
   };
 
   // Tentative rows in one step. Each takes a record in every recurrent layer.
@@ -72,15 +73,14 @@ class Transformer {
     Rows mixed, recurrent_gates, alphas, betas, recalled;
     Rows hidden, router_logits, shared_gates;
     Rows output_residual, output_result, logits;
-    std::vector<DeltaNetInput> records;  // each recurrent layer's input for the tentative rows
+    std::vector<DeltaNetRecord> records;  // one for each recurrent layer
   };
 
   // The parts of the pool that the next layer of each kind uses.
   struct Cursor {
     KvLayer* cache;
     StateLayer state;
-    const DeltaNetInput* record;
-    int tentative_rows;
+    const DeltaNetRecord* record;
   };
 
   template <typename Allocate>
@@ -94,7 +94,7 @@ class Transformer {
               bool needs_result);
   Rows recur(const RecurrentWeights& weights, const ProductInput& input, const Cursor& cursor);
   void finish_layer(const LayerWeights& layer, Rows mixer_result, Rows residual);
-  void add_mixture(const MixtureWeights& mixture, const ProductInput& input, Rows hidden);
+  void add_experts(const MixtureWeights& mixture, const ProductInput& input, Rows logits);
 
   RopeConfig rope_;
   Weights weights_;

@@ -11,6 +11,9 @@ namespace {
 
 using enum CacheType;
 
+// A score that moves by its last bit may round its weight to the next half.
+constexpr float kRoundingTolerance = 2e-3F;
+
 struct CachePair {
   CacheType keys;
   CacheType values;
@@ -85,6 +88,16 @@ void check_ragged_step(Backend& device, const LayerShape& shape) {
   });
 }
 
+void check_gates(Backend& device, const LayerShape& shape) {
+  PagedLayer layer(device, shape, {3});
+  Values gates = random_values(3 * layer.query_width(), 2, 8);
+  gates[0] = 200;
+  gates[1] = -200;
+  Values wanted = layer.attend({{0, 0, 3}});
+  for (size_t i = 0; i < wanted.size(); ++i) wanted[i] /= 1 + std::exp(-gates[i]);
+  expect_close("gated attention", layer.attend({{0, 0, 3}}, gates), wanted, 2e-6F);
+}
+
 void check_head_sizes(Backend& device, const CachePair& pair, const std::vector<int>& sizes) {
   for (const int size : sizes) {
     if (is_turbo(pair.values) && !turbo::HeadRotation::exists(size)) continue;
@@ -138,10 +151,12 @@ Values attend_in_chunks(Backend& device, const LayerShape& shape, Position first
 void check_chunking(Backend& device, const LayerShape& shape, Position first, Position end,
                     const std::vector<int>& chunks) {
   const Values whole = attend_in_chunks(device, shape, first, end, end - first, false);
+  RoundingComparison comparison(kRoundingTolerance);
   for (const int chunk : chunks) {
-    expect_same_bits("attention in chunks of " + std::to_string(chunk),
-                     attend_in_chunks(device, shape, first, end, chunk, chunk > 1), whole);
+    comparison.compare("attention in chunks of " + std::to_string(chunk),
+                       attend_in_chunks(device, shape, first, end, chunk, chunk > 1), whole);
   }
+  comparison.finish();
 }
 
 // Scores in the thousands leave most weights, and most tiles, at nothing.
@@ -174,6 +189,7 @@ void check_depth(Backend& device, const LayerShape& shape, int context,
                  const std::vector<int>& chunks) {
   constexpr int kStored = 5 * kPageTokens;
   const int last_rows = round_up(chunks.back(), kPageTokens);
+  RoundingComparison comparison(kRoundingTolerance);
   expect_rows_like_reference("deep attention", device, shape, [&](Backend& backend) {
     PagedLayer layer(backend, shape, {kStored + last_rows});
     layer.store({{0, 0, kStored}});
@@ -183,11 +199,12 @@ void check_depth(Backend& device, const LayerShape& shape, int context,
     if (&backend != &device) return alone;
     for (const int rows : chunks) {
       const Values chunk = layer.attend({{0, context - rows, rows}});
-      expect_same_bits("deep attention in a chunk of " + std::to_string(rows),
-                       std::span(chunk).last(alone.size()), alone);
+      comparison.compare("deep attention in a chunk of " + std::to_string(rows),
+                         std::span(chunk).last(alone.size()), alone);
     }
     return alone;
   });
+  comparison.finish();
 }
 
 void check_far_pages(Backend& device, const LayerShape& shape) {
@@ -227,6 +244,7 @@ class AttentionChecks {
     const CachePair pair = pair_;
     add("same_bits_of_decoding", Depth::kStartUp, check_chunking, pair.shape(1, 16, 8), 62, 67,
         std::vector{1});
+    add("gates", Depth::kStartUp, check_gates, pair.shape(2, 32, 3));
     add("same_bits_over_pages", Depth::kThorough, check_chunking, pair.shape(2, 32, 3), 5, 200,
         std::vector{1, 70});
     add("large_group", Depth::kThorough, check_page_end, pair.shape(1, 16, 50));

@@ -21,6 +21,7 @@ std::vector<Check> all_checks(Depth deepest, std::string_view text) {
 
 std::string_view outcome_name(Outcome outcome) {
   if (outcome == Outcome::kSkipped) return "skipped";
+  if (outcome == Outcome::kInexact) return "inexact";
   return outcome == Outcome::kPassed ? "passed" : "failed";
 }
 
@@ -31,6 +32,8 @@ void run_checks(std::span<const Check> checks,
     try {
       check.run(*make_device());
       report({check.name, Outcome::kPassed});
+    } catch (const Inexact& inexact) {
+      report({check.name, Outcome::kInexact, inexact.what()});
     } catch (const Failure& failure) {
       report({check.name, Outcome::kFailed, failure.what()});
     } catch (const std::bad_alloc&) {

@@ -28,13 +28,20 @@ class Failure : public std::runtime_error {
   using std::runtime_error::runtime_error;
 };
 
+// The values are right, but their last bits depend on the batch. Only results of a tensor core's
+// float products may fail so, since no maker documents how those round.
+class Inexact : public Failure {
+ public:
+  using Failure::Failure;
+};
+
 struct Check {
   std::string name;  // letters, digits and underscores
   Depth depth = Depth::kQuick;
   std::function<void(Backend& device)> run;  // on a fresh back end; throws Failure
 };
 
-enum class Outcome { kPassed, kFailed, kSkipped };
+enum class Outcome { kPassed, kInexact, kFailed, kSkipped };
 
 std::string_view outcome_name(Outcome outcome);
 

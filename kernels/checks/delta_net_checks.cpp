@@ -42,16 +42,21 @@ class RecurrentLayer {
   }
 
   Values step(std::initializer_list<Piece> pieces) {
-    const DeltaNetInput input = begin(pieces);
+    DeltaNetInput input = begin(pieces);
+    const auto room = [&](Rows like) {
+      return allocate_rows(backend_, static_cast<int>(batch_.tentative_rows.size()), like.width);
+    };
+    input.record = record_ = {room(input.mixed), room(input.alphas), room(input.betas)};
     const Rows output = allocate_rows(backend_, input.gates.count, input.gates.width);
     backend_.delta_net(input, weights_, state_, output);
     backend_.finish();
     return download_rows(backend_, output);
   }
 
-  void replay(const Piece& tentative, int accepted) {
-    const DeltaNetInput input = begin({tentative}, accepted);
-    backend_.delta_net({input.mixed, {}, input.alphas, input.betas}, weights_, state_,
+  // From the record of the last step, whose tentative pieces these are.
+  void replay(std::initializer_list<Piece> tentative, int accepted) {
+    begin(tentative, accepted);
+    backend_.delta_net({record_.mixed, {}, record_.alphas, record_.betas}, weights_, state_,
                        std::nullopt);
     backend_.finish();
   }
@@ -96,6 +101,7 @@ class RecurrentLayer {
   int state_pages_;
   std::vector<PageId> pages_;
   DeltaNetWeights weights_;
+  DeltaNetRecord record_;
   Batch batch_;
 };
 
@@ -133,13 +139,13 @@ void check_drafts(Backend& device, StateLayout layout) {
   constexpr int kTokens = 14;
   const Values whole = RecurrentLayer(device, layout, 1).step({{0, 0, kTokens}});
   const size_t width = whole.size() / kTokens;
-  RecurrentLayer layer(device, layout, 1);
+  RecurrentLayer layer(device, layout, 3);
   Values kept = layer.step({{0, 0, 2}});
   Position first = 2;
   for (const int accepted : {1, 5, 2}) {
-    const Values outputs = layer.step({{0, first, 5, true}});
-    layer.replay({0, first, 5}, accepted);
-    append(kept, std::span(outputs).first(accepted * width));
+    const Values outputs = layer.step({{1, 0, 6, true}, {2, 0, 1}, {0, first, 5, true}});
+    layer.replay({{1, 0, 6}, {0, first, 5}}, accepted);
+    append(kept, std::span(outputs).subspan(7 * width, accepted * width));
     first += accepted;
   }
   append(kept, layer.step({{0, first, kTokens - first}}));
@@ -169,6 +175,7 @@ std::vector<Check> delta_net_checks() {
   };
   return {
       {"delta_net", Depth::kStartUp, ragged({1, 2}, 3)},
+      {"delta_net_prompt", Depth::kStartUp, ragged({1, 1}, 17)},
       {"delta_net_ragged", Depth::kQuick, ragged({3, 9}, 19)},
       {"delta_net_saturated", Depth::kQuick, ragged({2, 2}, 5, 30)},
       {"delta_net_same_in_pieces", Depth::kQuick, [=](Backend& d) { check_any_cut(d, kSmall); }},

@@ -1,3 +1,5 @@
+#include <algorithm>
+#include <array>
 #include <cmath>
 
 #include "kernels/checks/check.h"
@@ -34,17 +36,6 @@ Values concatenated(Backend& backend) {
   return download_rows(backend, output);
 }
 
-Values gated(Backend& backend) {
-  constexpr int kWidth = 272;
-  Values gates = random_values(3 * kWidth, 2, 8);
-  gates[0] = 200;
-  gates[1] = -200;
-  const Rows values = upload_rows(backend, random_values(3 * kWidth, 1), kWidth);
-  backend.gate_with_sigmoid(values, upload_rows(backend, gates, kWidth));
-  backend.gate_with_sigmoid(values, upload_rows(backend, Values{3, -1, 0}, 1));
-  return download_rows(backend, values);
-}
-
 Values gathered(Backend& backend) {
   constexpr int kWidth = 300;
   const Token tokens[4] = {};
@@ -52,12 +43,10 @@ Values gathered(Backend& backend) {
   Batch batch;
   batch.add_run(0, tokens, pages, 1);
   batch.add_run(9, std::span(tokens).first(3), pages, 3);
-  batch.make_tentative();
   const Rows from = upload_rows(backend, random_values(7 * kWidth, 1), kWidth);
-  const Rows to = allocate_rows(backend, 7, kWidth);
+  const Rows to = allocate_rows(backend, 4, kWidth);
   backend.begin_step(batch);
-  backend.gather_output_rows(from, to.slice(0, 4));
-  backend.gather_tentative_rows(from, to.slice(4, 3));
+  backend.gather_output_rows(from, to);
   return download_rows(backend, to);
 }
 
@@ -69,6 +58,7 @@ Values repeated_steps(Backend& backend) {
   const PageId pages[1] = {};
   const Rows from = upload_rows(backend, random_values(kSteps * kWidth, 1), kWidth);
   const Rows row = allocate_rows(backend, 1, kWidth);
+  const Rows other = allocate_rows(backend, 1, kWidth);
   const Rows kept = allocate_rows(backend, kSteps, kWidth);
   const Buffer in_ram = backend.allocate_host(kept.bytes());
   for (int step = 0; step < kSteps; ++step) {
@@ -77,12 +67,33 @@ Values repeated_steps(Backend& backend) {
     batch.output_rows = {kSteps - 1 - step};
     backend.begin_step(batch);
     backend.gather_output_rows(from, row);
-    for (int turn = 0; turn < 3; ++turn) backend.gate_with_sigmoid(row, from.slice(turn, 1));
+    // The last steps have other parameters too, which a graph takes in place.
+    const Norm norm{from.slice(std::max(step, 2), 1).buffer, 1e-6F};
+    for (int turn = 0; turn < 2; ++turn) {
+      backend.concatenate(std::array{ProductInput{row, norm}}, other);
+      backend.concatenate(std::array{ProductInput{other}}, row);
+    }
     backend.copy(row.buffer, in_ram.at(step * row.bytes()), row.bytes());
     backend.finish();
   }
   backend.copy(in_ram, kept.buffer, kept.bytes());
   return download_rows(backend, kept);
+}
+
+// Within a step: more than share a launch, of many sizes, and some that read or overwrite what an
+// earlier one wrote or read.
+Values many_copies(Backend& backend) {
+  constexpr int kWidth = 20000;
+  const Rows rows = upload_rows(backend, random_values(4 * kWidth, 1), kWidth);
+  backend.concatenate(std::array{ProductInput{rows.slice(0, 1)}}, rows.slice(1, 1));
+  const auto copy = [&](int64_t from, int64_t to, int64_t floats) {
+    backend.copy(rows.buffer.at(4 * from), rows.buffer.at(4 * to), 4 * floats);
+  };
+  for (int i = 0; i < 40; ++i) copy(50 * i, 2 * kWidth + 41 * i, i);
+  copy(2 * kWidth, 3 * kWidth, kWidth);
+  copy(kWidth, 2 * kWidth + 7, 900);
+  copy(5, 2 * kWidth + 800, 300);
+  return download_rows(backend, rows);
 }
 
 // Before a step and within one, to and from places whose offsets differ from those of other rows
@@ -93,16 +104,16 @@ void check_far_copies(Backend& device) {
   const Values far_values = random_values(2 * kWidth, 2);
   const Rows from = upload_rows(device, far_values, kWidth);
   const Rows back = allocate_rows(device, 2, kWidth);
-  const Rows gated_row = upload_rows(device, Values(kWidth), kWidth);
+  const Rows other_row = upload_rows(device, Values(kWidth), kWidth);
   const Rows near{device.allocate(kFarBytes + from.bytes()), 2, kWidth};
   const Rows far{near.buffer.at(kFarBytes), 2, kWidth};
   device.upload(near.buffer, near_values);
   const auto copy_row = [&](int row) {
-    device.copy(from.slice(row, 1).buffer, far.slice(row, 1).buffer, gated_row.bytes());
-    device.copy(far.slice(row, 1).buffer, back.slice(row, 1).buffer, gated_row.bytes());
+    device.copy(from.slice(row, 1).buffer, far.slice(row, 1).buffer, other_row.bytes());
+    device.copy(far.slice(row, 1).buffer, back.slice(row, 1).buffer, other_row.bytes());
   };
   copy_row(0);
-  device.gate_with_sigmoid(gated_row, from.slice(0, 1));
+  device.concatenate(std::array{ProductInput{from.slice(0, 1)}}, other_row);
   copy_row(1);
   device.finish();
   expect_same_bits("rows beyond 4 GiB", download_rows(device, far), far_values);
@@ -120,9 +131,9 @@ Check like_scalar(const char* name, float tolerance, Values (*compute)(Backend&)
 std::vector<Check> elementwise_checks() {
   return {like_scalar("angles", kRounding, angles_of_far_positions),
           like_scalar("concatenate", kRounding, concatenated),
-          like_scalar("sigmoid_gates", kRounding, gated),
           like_scalar("gather", 0, gathered),
           like_scalar("repeated_steps", kRounding, repeated_steps),
+          like_scalar("many_copies", 0, many_copies),
           {"far_copies", Depth::kQuick, check_far_copies}};
 }
 

@@ -70,7 +70,8 @@ Check experts(const std::string& name, Depth depth, const ExpertShape& shape) {
   };
   const bool is_quantized = weight_format(shape.gate).is_quantized();
   return make_check({"experts_" + name, depth, shape.tokens,
-                     is_quantized ? 3 * kRequantizedTolerance : kFloatTolerance, set_up});
+                     is_quantized ? 3 * kRequantizedTolerance : kFloatTolerance, set_up,
+                     shape.gate == kF16 || shape.down == kF16});
 }
 
 // They give poor choices, which must not reach beyond the weights or into another token.
@@ -96,6 +97,7 @@ std::vector<Check> expert_checks() {
       experts("start_up", Depth::kStartUp, {kQ8_0, kQ8_0, kQ8_0, 3, 64, 32, 5, 2}),
       experts("k_quants", Depth::kQuick, {kQ4_K, kQ4_K, kQ5_K, 20, 256, 256, 6, 3}),
       experts("floats", Depth::kQuick, {kF32, kF32, kBF16, 45, 48, 16, 70, 8}),
+      experts("halves", Depth::kThorough, {kF16, kF16, kF16, 20, 64, 32, 6, 2}),
       experts("all_used", Depth::kQuick, {kQ4_0, kQ4_0, kQ8_0, 4, 96, 160, 3, 3}),
       experts("one_used", Depth::kQuick, {kQ8_0, kQ8_0, kQ8_0, 41, 64, 32, 40, 1}),
       experts("rotated", Depth::kThorough, {kPQ2_0, kPQ2_0, kPQ2_0, 4, 512, 512, 4, 2, 512}),

@@ -145,11 +145,13 @@ void PagedLayer::store(const std::vector<RowRange>& step) {
   backend_.finish();
 }
 
-Values PagedLayer::attend(const std::vector<RowRange>& step) {
+Values PagedLayer::attend(const std::vector<RowRange>& step, const Values& gates) {
   int rows = 0;
   for (const RowRange& range : step) rows += range.rows;
   const Rows output = allocate_rows(backend_, rows, query_width());
-  backend_.attend(start(step), cache_, output);
+  std::optional<Rows> gate_rows;
+  if (!gates.empty()) gate_rows = upload_rows(backend_, gates, query_width());
+  backend_.attend(start(step), cache_, output, gate_rows);
   backend_.finish();
   return download_rows(backend_, output);
 }

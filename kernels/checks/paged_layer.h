@@ -38,7 +38,7 @@ class PagedLayer {
   void stretch(int tokens, int length);
 
   void store(const std::vector<RowRange>& step);
-  Values attend(const std::vector<RowRange>& step);
+  Values attend(const std::vector<RowRange>& step, const Values& gates = {});
 
   int query_width() const { return shape_.group * key_width(); }
 

@@ -49,18 +49,23 @@ void run_case(const ProductCase& test, Backend& device) {
     expect_close(test.name, part(0, compared), wanted, test.tolerance);
   }
 
+  RoundingComparison rounding(test.tolerance);
+  const auto compare = [&](const std::string& what, const Values& got,
+                           std::span<const float> same) {
+    test.may_be_inexact ? rounding.compare(what, got, same) : expect_same_bits(what, got, same);
+  };
   for (int token = 0; token < std::min(test.tokens, kHardTokens); ++token) {
-    expect_same_bits(test.name + ", token " + std::to_string(token) + " alone", run(token, 1),
-                     part(token, 1));
+    compare(test.name + ", token " + std::to_string(token) + " alone", run(token, 1),
+            part(token, 1));
   }
   for (const int count : {3, 16, 29, 40}) {
     if (count >= test.tokens) break;
     for (const int first : {0, test.tokens - count}) {
-      expect_same_bits(
-          test.name + ", " + std::to_string(count) + " tokens from " + std::to_string(first),
-          run(first, count), part(first, count));
+      compare(test.name + ", " + std::to_string(count) + " tokens from " + std::to_string(first),
+              run(first, count), part(first, count));
     }
   }
+  rounding.finish();
 }
 
 }  // namespace
@@ -98,7 +103,7 @@ Hadamard upload_random_basis(Backend& backend, int columns, int block, int key_h
                              int value_heads) {
   Values signs = random_values(columns, block);
   for (float& sign : signs) sign = std::copysign(1.0F, sign);
-  return {upload_values(backend, signs), block, key_heads, value_heads};
+  return {backend.upload_signs(signs), block, key_heads, value_heads};
 }
 
 Norm upload_random_norm(Backend& backend, int width) {

@@ -36,6 +36,7 @@ struct ProductCase {
   int tokens = 0;
   float tolerance = 0;  // 0 asks for the scalar kernels' bits
   std::function<RunTokens(Backend& backend)> set_up;
+  bool may_be_inexact = false;  // its floats may go through tensor cores
 };
 
 // The tokens together must match the scalar kernels, and give the same bits alone and in batches

@@ -24,6 +24,13 @@ struct Shape {
   int columns = 0;
   std::vector<MatrixShape> matrices;
   bool has_norm = false;
+  bool has_gates = false;
+
+  bool has_halves() const {
+    return std::ranges::any_of(matrices, [](const MatrixShape& matrix) {
+      return matrix.type == kF16 || matrix.type == kBF16;
+    });
+  }
 };
 
 // Matrices with equal blocks share their basis.
@@ -48,15 +55,27 @@ ProductInput upload_input(Backend& backend, const Shape& shape) {
   ProductInput input{
       upload_rows(backend, hard_activations(shape.tokens, shape.columns), shape.columns)};
   if (shape.has_norm) input.norm = upload_random_norm(backend, shape.columns);
+  if (shape.has_gates) input.gates = upload_rows(backend, random_values(shape.tokens, 7, 4), 1);
   return input;
 }
 
-// Quantized weights give the scalar kernels' bits, unless a norm's sum comes first.
+// Gates may have overwritten the rows.
+ProductInput slice_input(Backend& backend, const Shape& shape, ProductInput input, int first,
+                         int count) {
+  if (input.gates) {
+    backend.upload(input.rows.buffer, hard_activations(shape.tokens, shape.columns));
+    input.gates = input.gates->slice(first, count);
+  }
+  input.rows = input.rows.slice(first, count);
+  return input;
+}
+
+// Quantized weights give the scalar kernels' bits, unless a norm's sum or a gate's exp comes first.
 float tolerance_of(const Shape& shape, bool is_gated) {
   const auto is_quantized = [](const MatrixShape& m) {
     return weight_format(m.type).is_quantized();
   };
-  if (shape.has_norm && std::ranges::any_of(shape.matrices, is_quantized)) {
+  if ((shape.has_norm || shape.has_gates) && std::ranges::any_of(shape.matrices, is_quantized)) {
     return kRequantizedTolerance;
   }
   if (std::ranges::all_of(shape.matrices, is_quantized)) return is_gated ? kFloatTolerance : 0;
@@ -65,6 +84,14 @@ float tolerance_of(const Shape& shape, bool is_gated) {
 
 // Every output starts as these, so that a row that is written beyond its tokens shows.
 constexpr float kFormerValue = 0.75F;
+
+void clear_outputs(Backend& backend, std::span<Product> products, int tokens) {
+  for (Product& product : products) {
+    product.output.count = tokens;
+    backend.upload(product.output.buffer,
+                   Values(int64_t{tokens + 1} * product.output.width, kFormerValue));
+  }
+}
 
 Values side_by_side(Backend& backend, std::span<const Product> products) {
   std::vector<Values> outputs;
@@ -96,30 +123,33 @@ Check products(const std::string& name, Depth depth, const Shape& shape) {
       list.push_back(product);
     }
     return [=, &backend](int first, int count) mutable {
-      for (Product& product : list) {
-        product.output.count = count;
-        backend.upload(product.output.buffer,
-                       Values(int64_t{count + 1} * product.output.width, kFormerValue));
-      }
-      backend.multiply({input.rows.slice(first, count), input.norm}, list);
+      clear_outputs(backend, list, count);
+      backend.multiply(slice_input(backend, shape, input, first, count), list);
       return side_by_side(backend, list);
     };
   };
-  return make_check({"product_" + name, depth, shape.tokens, tolerance_of(shape, false), set_up});
+  return make_check({"product_" + name, depth, shape.tokens, tolerance_of(shape, false), set_up,
+                     shape.has_halves()});
 }
 
+// Any matrices after the first two are the other products.
 Check gated(const std::string& name, Depth depth, const Shape& shape) {
   const auto set_up = [=](Backend& backend) -> RunTokens {
     const ProductInput input = upload_input(backend, shape);
-    const std::vector<Matrix> pair = upload_matrices(backend, shape);
-    const Rows output = allocate_rows(backend, shape.tokens, pair[0].rows);
-    return [=, &backend](int first, int count) {
-      backend.multiply_gated({input.rows.slice(first, count), input.norm}, pair[0], pair[1],
-                             output.slice(0, count));
-      return download_rows(backend, output.slice(0, count));
+    const std::vector<Matrix> matrices = upload_matrices(backend, shape);
+    std::vector<Product> list;
+    for (const Matrix& matrix : std::span(matrices).subspan(1)) {
+      list.push_back({matrix, allocate_rows(backend, shape.tokens + 1, matrix.rows)});
+    }
+    return [=, &backend](int first, int count) mutable {
+      clear_outputs(backend, list, count);
+      backend.multiply_gated(slice_input(backend, shape, input, first, count), matrices[0],
+                             matrices[1], list[0].output, std::span(list).subspan(1));
+      return side_by_side(backend, list);
     };
   };
-  return make_check({"gated_" + name, depth, shape.tokens, tolerance_of(shape, true), set_up});
+  return make_check({"gated_" + name, depth, shape.tokens, tolerance_of(shape, true), set_up,
+                     shape.has_halves()});
 }
 
 // Every row of a table, in another order.
@@ -177,6 +207,8 @@ std::vector<Check> mixed_checks() {
       products("start_up_prompt", Depth::kStartUp, {kPromptTokens, 128, {{kPQ2_0, 20}}}),
       products("start_up_floats", Depth::kStartUp,
                {2, 200, {{kF32, 5}, {kF16, 3}, {kBF16, 1}}, true}),
+      products("start_up_halves", Depth::kStartUp, {18, 96, {{kF16, 64}, {kBF16, 64}}}),
+      products("start_up_gates", Depth::kStartUp, {2, 64, {{kF32, 3}}, false, true}),
       gated("start_up", Depth::kStartUp, {2, 256, {{kQ6_K, 20}, {kQ6_K, 20}}}),
       embedding("start_up", Depth::kStartUp, 512, {kIQ4_XS, 3, 512}),
       products("many_types_and_bases", Depth::kQuick, {18, 512, many}),
@@ -189,6 +221,14 @@ std::vector<Check> mixed_checks() {
       gated("ternary", Depth::kQuick, {kPromptTokens, 384, {{kPQ2_0, 83, 128}, {kPQ2_0, 83, 128}}}),
       gated("two_types", Depth::kQuick, {18, 256, {{kQ4_K, 37}, {kQ5_K, 37}}}),
       gated("two_bases", Depth::kQuick, {4, 256, {{kQ8_0, 37, 64}, {kQ8_0, 37}}}),
+      gated("beside_a_router", Depth::kQuick,
+            {18, 256, {{kQ4_K, 37}, {kQ4_K, 37}, {kF32, 24}, {kF32, 1}}, true}),
+      gated("two_types_and_many_others", Depth::kQuick,
+            {4, 64, {{kQ8_0, 20}, {kQ4_0, 20}, {kF32, 2}, {kF32, 3}, {kQ8_0, 4}, {kF16, 5}}}),
+      products("gates", Depth::kQuick, {18, 512, {{kQ6_K, 20}}, false, true}),
+      products("halves", Depth::kQuick, {45, 544, {{kF16, 69}, {kBF16, 101}, {kF16, 64, 32}}}),
+      products("halves_in_many_rounds", Depth::kThorough, {2, 2304, {{kBF16, 3100}}, true}),
+      gated("halves", Depth::kQuick, {18, 288, {{kF16, 70}, {kF16, 70}}, true}),
       gated("floats", Depth::kQuick, {18, 100, {{kF16, 70}, {kF16, 70}}, true}),
   };
 }

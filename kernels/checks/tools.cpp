@@ -83,6 +83,20 @@ void expect_close(std::string_view what, std::span<const float> got, std::span<c
   }
 }
 
+void RoundingComparison::compare(std::string_view what, std::span<const float> got,
+                                 std::span<const float> wanted) {
+  expect_close(what, got, wanted, tolerance_);
+  try {
+    expect_same_bits(what, got, wanted);
+  } catch (const Failure& failure) {
+    if (!difference_) difference_ = failure.what();
+  }
+}
+
+void RoundingComparison::finish() const {
+  if (difference_) throw Inexact(*difference_);
+}
+
 Values expect_like_reference(std::string_view what, Backend& device, float tolerance,
                              const std::function<Values(Backend& backend)>& compute) {
   Values got = compute(device);

@@ -3,7 +3,9 @@
 #include <cstdint>
 #include <functional>
 #include <memory>
+#include <optional>
 #include <span>
+#include <string>
 #include <string_view>
 #include <vector>
 
@@ -34,6 +36,21 @@ void expect_same_bits(std::string_view what, std::span<const float> got,
 // `tolerance` is a share of the root mean square of `wanted`, plus that of the value itself.
 void expect_close(std::string_view what, std::span<const float> got, std::span<const float> wanted,
                   float tolerance);
+
+// Compares results of float products on tensor cores that should have the same bits. Values beyond
+// the tolerance throw a Failure at once. Lesser differences wait for `finish`, which throws
+// Inexact, so that they cannot hide a later wrong value.
+class RoundingComparison {
+ public:
+  explicit RoundingComparison(float tolerance) : tolerance_(tolerance) {}
+
+  void compare(std::string_view what, std::span<const float> got, std::span<const float> wanted);
+  void finish() const;
+
+ private:
+  float tolerance_;
+  std::optional<std::string> difference_;
+};
 
 // Runs `compute` on the device and on the scalar kernels, and gives the device's result.
 Values expect_like_reference(std::string_view what, Backend& device, float tolerance,

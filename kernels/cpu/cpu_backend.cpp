@@ -7,13 +7,17 @@
 #include "kernels/cpu/attention.h"
 #include "kernels/cpu/delta_net.h"
 #include "kernels/cpu/experts.h"
+#include "kernels/cpu/operation_timer.h"
 #include "kernels/cpu/products.h"
 #include "kernels/cpu/sampler.h"
 #include "kernels/cpu/thread_pool.h"
+#include "kernels/operation.h"
 #include "kernels/reference/elementwise.h"
 
 namespace ternd::cpu {
 namespace {
+
+using enum OperationKind;
 
 class CpuBackend final : public Backend {
  public:
@@ -40,6 +44,8 @@ class CpuBackend final : public Backend {
     return matrix;
   }
 
+  void set_profile(std::vector<OperationTime>* profile) override { timer_.set_profile(profile); }
+
   void upload(Buffer to, std::span<const float> values) override {
     std::copy(values.begin(), values.end(), address<float>(to));
   }
@@ -53,16 +59,19 @@ class CpuBackend final : public Backend {
   }
 
   void copy(Buffer from, Buffer to, int64_t bytes) override {
+    const auto timed = timer_.time([&] { return describe_copy(bytes); });
     std::memcpy(address(to), address(from), bytes);
   }
 
   void begin_step(const Batch& batch) override { batch_ = &batch; }
 
   void embed(const Matrix& table, Rows output) override {
+    const auto timed = timer_.time([&] { return describe_rows(kEmbed, output); });
     products_.embed(table, batch_->tokens, output);
   }
 
   void compute_angles(Buffer frequencies, float magnitude, Rows angles) override {
+    const auto timed = timer_.time([&] { return describe_rows(kAngles, angles); });
     pool_.for_each(angles.count, [&](int row, int /*thread*/) {
       reference::compute_angles(batch_->positions[row], address<float>(frequencies), magnitude,
                                 row_of(angles, row));
@@ -70,9 +79,10 @@ class CpuBackend final : public Backend {
   }
 
   void concatenate(std::span<const ProductInput> parts, Rows output) override {
+    const auto timed = timer_.time([&] { return describe_rows(kConcatenate, output); });
     pool_.for_each(output.count, [&](int row, int /*thread*/) {
       float* to = row_of(output, row).data();
-      for (const auto& [rows, norm] : parts) {
+      for (const auto& [rows, norm, gates] : parts) {
         const std::span<const float> from = row_of(rows, row);
         if (norm) {
           reference::rms_norm(from, address<float>(norm->weights), norm->epsilon, to);
@@ -85,50 +95,57 @@ class CpuBackend final : public Backend {
   }
 
   void multiply(const ProductInput& input, std::span<const Product> products) override {
+    const auto timed = timer_.time([&] { return describe_products(input.rows.count, products); });
+    if (input.gates) gate_with_sigmoid(input.rows, *input.gates);
     products_.multiply(input, products);
   }
 
-  void multiply_gated(const ProductInput& input, const Matrix& gate, const Matrix& up,
-                      Rows output) override {
+  void multiply_gated(const ProductInput& input, const Matrix& gate, const Matrix& up, Rows output,
+                      std::span<const Product> others) override {
+    const auto timed =
+        timer_.time([&] { return describe_gated(input.rows.count, gate, up, others); });
     products_.multiply_gated(input, gate, up, output);
+    if (!others.empty()) products_.multiply(input, others);
   }
 
   void add_experts(const ProductInput& input, const Experts& experts, Rows router_logits,
                    Rows output) override {
+    const auto timed = timer_.time([&] { return describe_experts(output.count, experts); });
     experts_.add(input, experts, router_logits, output);
-  }
-
-  void gate_with_sigmoid(Rows values, Rows gates) override {
-    pool_.for_each(values.count, [&](int row, int /*thread*/) {
-      const std::span<float> gated = row_of(values, row);
-      const float* gate = row_of(gates, row).data();
-      if (gates.width > 1) return kernels_.gate_with_sigmoid(gated.data(), gate, values.width);
-      const float factor = reference::sigmoid(*gate);
-      for (float& value : gated) value *= factor;
-    });
   }
 
   void delta_net(const DeltaNetInput& input, const DeltaNetWeights& weights,
                  const StateLayer& state, std::optional<Rows> output) override {
+    const auto timed = timer_.time([&] { return describe_delta_net(*batch_, state.layout); });
+    if (input.record) {
+      gather(input.mixed, batch_->tentative_rows, input.record->mixed);
+      gather(input.alphas, batch_->tentative_rows, input.record->alphas);
+      gather(input.betas, batch_->tentative_rows, input.record->betas);
+    }
     delta_net_.advance(*batch_, input, weights, state, output);
   }
 
   void rotate_and_store(const AttentionInput& input, const KvLayer& cache) override {
+    const auto timed = timer_.time(
+        [&] { return describe_attention(kStoreKeys, *batch_, input.queries, cache.layout); });
     attention_.rotate_and_store(*batch_, input, cache);
   }
 
-  void attend(Rows queries, const KvLayer& cache, Rows output) override {
+  void attend(Rows queries, const KvLayer& cache, Rows output, std::optional<Rows> gates) override {
+    const auto timed =
+        timer_.time([&] { return describe_attention(kAttend, *batch_, queries, cache.layout); });
     attention_.attend(*batch_, queries, cache, output);
+    if (gates) gate_with_sigmoid(output, *gates);
   }
 
-  void gather_output_rows(Rows from, Rows to) override { gather(from, batch_->output_rows, to); }
-
-  void gather_tentative_rows(Rows from, Rows to) override {
-    gather(from, batch_->tentative_rows, to);
+  void gather_output_rows(Rows from, Rows to) override {
+    const auto timed = timer_.time([&] { return describe_rows(kGather, to); });
+    gather(from, batch_->output_rows, to);
   }
 
   void sample(Rows logits, std::span<const SampleRequest> requests,
               std::span<SampledToken> results) override {
+    const auto timed = timer_.time([&] { return describe_rows(kSample, logits); });
     pool_.for_each(logits.count, [&](int row, int thread) {
       const std::span<float> values = row_of(logits, row);
       std::copy_n(values.begin(), requests[row].logits.size(), requests[row].logits.begin());
@@ -136,12 +153,23 @@ class CpuBackend final : public Backend {
     });
   }
 
-  void finish() override {}
+  void finish() override { timer_.end_step(); }
 
  private:
   void gather(Rows from, std::span<const int32_t> rows, Rows to) {
-    for (int row = 0; row < to.count; ++row)
+    for (int row = 0; row < std::ssize(rows); ++row)
       upload(to.slice(row, 1).buffer, row_of(from, rows[row]));
+  }
+
+  // With a gate for each value, or one for each row.
+  void gate_with_sigmoid(Rows values, Rows gates) {
+    pool_.for_each(values.count, [&](int row, int /*thread*/) {
+      const std::span<float> gated = row_of(values, row);
+      const float* gate = row_of(gates, row).data();
+      if (gates.width > 1) return kernels_.gate_with_sigmoid(gated.data(), gate, values.width);
+      const float factor = reference::sigmoid(*gate);
+      for (float& value : gated) value *= factor;
+    });
   }
 
   const KernelSet& kernels_;
@@ -152,6 +180,7 @@ class CpuBackend final : public Backend {
   Attention attention_;
   DeltaNet delta_net_;
   std::vector<Sampler> samplers_;
+  OperationTimer timer_;
   const Batch* batch_ = nullptr;
 };
 

@@ -11,6 +11,8 @@
 namespace ternd::cuda {
 namespace {
 
+using enum OperationKind;
+
 class CudaBackend final : public Backend {
  public:
   explicit CudaBackend(int device) : stream_(device) { try_a_kernel(); }
@@ -24,22 +26,29 @@ class CudaBackend final : public Backend {
   Buffer allocate(int64_t bytes) override { return {stream_.allocate(bytes)}; }
   Buffer allocate_host(int64_t bytes) override { return {stream_.allocate_pinned(bytes)}; }
   std::optional<int64_t> free_bytes() const override { return stream_.free_bytes(); }
+  bool drives_display() const override { return stream_.device().drives_display; }
+  void borrow_memory(const std::function<void()>& work) override { stream_.borrow_memory(work); }
+  Tuning* tuning() override { return &stream_.tuning(); }
+  void set_profile(std::vector<OperationTime>* profile) override { stream_.set_profile(profile); }
 
   Matrix allocate_matrix(WeightType type, int rows, int columns) override {
     return cuda::allocate_matrix(stream_, type, rows, columns);
   }
 
   void upload(Buffer to, std::span<const float> values) override {
-    stream_.copy(values.data(), address(to), static_cast<int64_t>(values.size_bytes()));
+    stream_.upload(std::as_bytes(values), address(to));
   }
 
   void upload_rows(const Matrix& to, int first_row, std::span<const std::byte> rows) override {
     cuda::upload_rows(stream_, to, first_row, rows);
   }
 
+  Buffer upload_signs(std::span<const float> signs) override {
+    return cuda::upload_signs(stream_, signs);
+  }
+
   void download(Buffer from, std::span<float> values) override {
-    stream_.copy(address(from), values.data(), static_cast<int64_t>(values.size_bytes()));
-    stream_.wait();
+    stream_.download(address(from), std::as_writable_bytes(values));
   }
 
   // The copy engine would cut a step's graph in two, so it takes only what comes before the step.
@@ -48,75 +57,80 @@ class CudaBackend final : public Backend {
     if (stream_.program().launches().empty() || !is_words) {
       return stream_.copy(address(from), address(to), bytes);
     }
-    copy_words(stream_, from, to, bytes);
+    stream_.begin_operation(describe_copy(bytes));
+    copier_.copy(from, to, bytes);
   }
 
   void begin_step(const Batch& batch) override {
+    batch_ = &batch;
     step_ = {.tokens = stream_.stage<Token>(batch.tokens),
              .positions = stream_.stage<Position>(batch.positions),
              .page_tables = stream_.stage<int32_t>(batch.page_tables),
              .pages = stream_.stage<PageId>(batch.pages),
              .runs = stream_.stage<Batch::Run>(batch.runs),
              .output_rows = stream_.stage<int32_t>(batch.output_rows),
-             .tentative_rows = stream_.stage<int32_t>(batch.tentative_rows),
              .row_count = static_cast<int>(batch.tokens.size()),
              .run_count = static_cast<int>(batch.runs.size())};
     attention_.begin_step(batch, step_);
   }
 
   void embed(const Matrix& table, Rows output) override {
+    stream_.begin_operation(describe_rows(kEmbed, output));
     cuda::embed(stream_, step_, table, output);
   }
 
   void compute_angles(Buffer frequencies, float magnitude, Rows angles) override {
+    stream_.begin_operation(describe_rows(kAngles, angles));
     cuda::compute_angles(stream_, step_.positions, frequencies, magnitude, angles);
   }
 
   void concatenate(std::span<const ProductInput> parts, Rows output) override {
+    stream_.begin_operation(describe_rows(kConcatenate, output));
     cuda::concatenate(stream_, parts, output);
   }
 
   void multiply(const ProductInput& input, std::span<const Product> products) override {
+    stream_.begin_operation(describe_products(input.rows.count, products));
     cuda::multiply(stream_, input, products);
   }
 
-  void multiply_gated(const ProductInput& input, const Matrix& gate, const Matrix& up,
-                      Rows output) override {
-    cuda::multiply_gated(stream_, input, gate, up, output);
+  void multiply_gated(const ProductInput& input, const Matrix& gate, const Matrix& up, Rows output,
+                      std::span<const Product> others) override {
+    stream_.begin_operation(describe_gated(input.rows.count, gate, up, others));
+    cuda::multiply_gated(stream_, input, gate, up, output, others);
   }
 
   void add_experts(const ProductInput& input, const Experts& experts, Rows router_logits,
                    Rows output) override {
+    stream_.begin_operation(describe_experts(output.count, experts));
     cuda::add_experts(stream_, input, experts, router_logits, output);
-  }
-
-  void gate_with_sigmoid(Rows values, Rows gates) override {
-    cuda::gate_with_sigmoid(stream_, values, gates);
   }
 
   void delta_net(const DeltaNetInput& input, const DeltaNetWeights& weights,
                  const StateLayer& state, std::optional<Rows> output) override {
-    delta_net_.advance(step_, input, weights, state, output);
+    const Operation operation = describe_delta_net(*batch_, state.layout);
+    stream_.begin_operation(operation);
+    delta_net_.advance(step_, operation.shape.tokens, input, weights, state, output);
   }
 
   void rotate_and_store(const AttentionInput& input, const KvLayer& cache) override {
+    stream_.begin_operation(describe_attention(kStoreKeys, *batch_, input.queries, cache.layout));
     attention_.rotate_and_store(input, cache);
   }
 
-  void attend(Rows queries, const KvLayer& cache, Rows output) override {
-    attention_.attend(queries, cache, output);
+  void attend(Rows queries, const KvLayer& cache, Rows output, std::optional<Rows> gates) override {
+    stream_.begin_operation(describe_attention(kAttend, *batch_, queries, cache.layout));
+    attention_.attend(queries, cache, output, gates);
   }
 
   void gather_output_rows(Rows from, Rows to) override {
+    stream_.begin_operation(describe_rows(kGather, to));
     gather_rows(stream_, from, step_.output_rows, to);
-  }
-
-  void gather_tentative_rows(Rows from, Rows to) override {
-    gather_rows(stream_, from, step_.tentative_rows, to);
   }
 
   void sample(Rows logits, std::span<const SampleRequest> requests,
               std::span<SampledToken> results) override {
+    stream_.begin_operation(describe_rows(kSample, logits));
     sampler_.sample(logits, requests, results);
   }
 
@@ -128,7 +142,7 @@ class CudaBackend final : public Backend {
   void try_a_kernel() {
     try {
       const Buffer words = allocate(2 * sizeof(uint32_t));
-      copy_words(stream_, words, words.at(sizeof(uint32_t)), sizeof(uint32_t));
+      copier_.copy(words, words.at(sizeof(uint32_t)), sizeof(uint32_t));
       stream_.finish();
     } catch (const DeviceError& error) {
       throw DeviceError(description() + " cannot run this ternd, which was built for " +
@@ -140,6 +154,8 @@ class CudaBackend final : public Backend {
   Attention attention_{stream_};
   DeltaNet delta_net_{stream_};
   Sampler sampler_{stream_};
+  WordCopier copier_{stream_};
+  const Batch* batch_ = nullptr;
   Step step_;
 };
 

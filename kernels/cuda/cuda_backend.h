@@ -19,6 +19,8 @@ struct DeviceInfo {
   int shared_bytes = 0;  // the most that a block may ask for
   int64_t memory_bytes = 0;
   double bytes_per_second = 0;  // the memory's rated bandwidth
+  int driver = 0;               // the CUDA version that it supports, such as 12040
+  bool drives_display = false;
 };
 
 // The architectures that this program has code for, such as "sm_86". Empty without CUDA.

@@ -3,313 +3,282 @@
 #include <vector>
 
 #include "kernels/check.h"
-#include "kernels/cuda/device.cuh"
+#include "kernels/cuda/delta_net_heads.cuh"
 
-// A block takes one value head of one run, and holds its state in registers from the first token
-// to the last. Its warps convolve a stretch of tokens side by side, all apply those tokens in
-// order, and then they normalise the outputs side by side.
+// A block takes one strip of the columns of one value head of one run, and holds it in registers
+// from the first token to the last. For short runs it also convolves its inputs, and the last block
+// of a head normalises the outputs. For a prompt, those run across tokens in launches of their own.
 namespace ternd::cuda {
+namespace delta {
 namespace {
 
 constexpr int kThreads = 256;
 constexpr int kWarps = kThreads / kWarpLanes;
 constexpr int kStretchTokens = 16;
-constexpr int kMostArrivals = 1 << 16;
+constexpr int kMostArrivals = 1 << 18;
 
-// A head is a float4 for each lane of a warp.
-constexpr int kHeadQuads = kDeltaHeadSize / 4;
-static_assert(kHeadQuads == kWarpLanes);
-
-// A thread has four columns of the state, and one quad in every kRowLanes of their rows.
+// A thread has one column of the state, and one quad in every kRowLanes of its rows.
 constexpr int kRowLanes = 8;
 constexpr int kOwnQuads = kHeadQuads / kRowLanes;
-constexpr int kOwnRows = 4 * kOwnQuads;
-constexpr int kRowsPerStrip = kOwnRows / kStateStrips;
-static_assert(kRowsPerStrip * kThreads * 4 == kStateBlockFloats);
-
-constexpr int kPastTaps = kConvolutionTaps - 1;
-
-enum Part { kQuery, kKey, kValue, kParts };
-
-struct Layer {
-  Step step;
-  const float4* mixed;
-  const float4* gates;
-  const float* alphas;
-  const float* betas;
-  float4* output;  // or null
-  const float4* convolution;
-  const float* decay_rates;
-  const float* decay_biases;
-  const float4* norm;
-  std::byte* pool;
-  int32_t* arrivals;
-  int64_t page_stride;
-  int blocks_per_page;
-  int first_block;
-  StateLayout layout;
-  float epsilon;
-
-  bool operator==(const Layer&) const = default;
-};
+constexpr int kStripQuads = kStateStripColumns / 4;
+static_assert(kThreads == kRowLanes * kStateStripColumns);
 
 struct Stretch {
   float4 inputs[kStretchTokens][kParts][kHeadQuads];
-  float4 gates[kStretchTokens][kHeadQuads];
-  float4 outputs[kStretchTokens][kHeadQuads];
+  alignas(16) float outputs[kStretchTokens][kStateStripColumns];
   float decays[kStretchTokens];
   float betas[kStretchTokens];
 };
 
-template <typename Function, typename... Quads>
-__device__ __forceinline__ float4 each(Function function, Quads... quads) {
-  return make_float4(function(quads.x...), function(quads.y...), function(quads.z...),
-                     function(quads.w...));
-}
+class StripBlock {
+ public:
+  __device__ __forceinline__ StripBlock(const Layer& p, Stretch& stretch)
+      : p_(p), sequence_{p, p.runs[blockIdx.y]}, stretch_(stretch) {}
 
-__device__ __forceinline__ float4 splat(float x) { return make_float4(x, x, x, x); }
+  __device__ __forceinline__ void run() {
+    // In memory, the threads' quads lie side by side.
+    float4* stored = sequence_.block(static_cast<int>(blockIdx.x)) + thread_index();
+#pragma unroll
+    for (int i = 0; i < kOwnQuads; ++i)
+      state_[i] = sequence_.is_new ? splat(0) : stored[i * kThreads];
 
-__device__ __forceinline__ float4 times(float4 a, float4 b) {
-  return each([](float x, float y) { return x * y; }, a, b);
-}
+#pragma unroll 1
+    for (int first = 0; first < rows(); first += kStretchTokens) {
+      const int tokens = rows() - first < kStretchTokens ? rows() - first : kStretchTokens;
+      read_inputs(first, tokens);
+      __syncthreads();
+#pragma unroll 1
+      for (int slot = 0; slot < tokens; ++slot) apply(slot);
+      __syncthreads();
+      if (p_.output != nullptr) write_outputs(first, tokens);
+    }
 
-__device__ __forceinline__ float4 multiply_add(float4 a, float4 b, float4 c) {
-  return each([](float x, float y, float z) { return fmaf(x, y, z); }, a, b, c);
-}
+    if (!sequence_.run.is_tentative) {
+#pragma unroll
+      for (int i = 0; i < kOwnQuads; ++i) stored[i * kThreads] = state_[i];
+    } else if (p_.recorded_mixed != nullptr) {
+      record_inputs();
+    }
+    if (is_last_to_arrive(arrivals() + value_head(), kStateStrips)) finish_head();
+  }
 
-__device__ __forceinline__ float4 silu_of(float4 quad) {
-  return each([](float x) { return silu(x); }, quad);
-}
-
-__device__ __forceinline__ float component(float4 quad, int index) {
-  return index == 0 ? quad.x : index == 1 ? quad.y : index == 2 ? quad.z : quad.w;
-}
-
-__device__ __forceinline__ float head_squares(float4 q) {
-  return warp_sum(fmaf(q.x, q.x, q.y * q.y) + fmaf(q.z, q.z, q.w * q.w));
-}
-
-__device__ __forceinline__ float4 sum_over_rows(float4 quad) {
-  return each([](float x) { return warp_sum<kRowLanes>(x); }, quad);
-}
-
-// A block's part of the layer. Tokens are counted from the start of its run.
-struct Head {
-  const Layer& p;
-  Batch::Run run;
-  int index;
-  bool is_new;
-  float4* histories[kParts] = {find_history(kQuery), find_history(kKey), find_history(kValue)};
+ private:
+  __device__ static int value_head() { return static_cast<int>(blockIdx.x) / kStateStrips; }
+  __device__ static int strip() { return static_cast<int>(blockIdx.x) % kStateStrips; }
+  __device__ int rows() const { return sequence_.run.rows; }
+  __device__ int key_head() const { return value_head() % p_.layout.key_heads; }
 
   // Among the query, key and value heads. Value heads are tiled over the key heads.
   __device__ int source(int part) const {
-    const int key_heads = p.layout.key_heads;
-    return part * key_heads + (part == kValue ? index : index % key_heads);
+    return part * p_.layout.key_heads + (part == kValue ? value_head() : key_head());
   }
 
-  __device__ float4* block(int number) const {
-    number += p.first_block;
-    const PageId page = p.step.pages[run.state_table + number / p.blocks_per_page];
-    return reinterpret_cast<float4*>(p.pool + page * p.page_stride +
-                                     number % p.blocks_per_page * kStateBlockBytes);
+  __device__ int64_t scalar_at(int row) const {
+    return int64_t{row} * p_.layout.value_heads + value_head();
   }
 
-  // This lane's quad of the oldest tap.
-  __device__ float4* find_history(int part) const {
-    const int head = source(part);
-    return block(p.layout.strip_blocks() + head / StateLayout::kHistoriesPerBlock) +
-           head % StateLayout::kHistoriesPerBlock * kPastTaps * kHeadQuads + lane_index();
+  __device__ int32_t* arrivals() const {
+    return p_.arrivals + blockIdx.y * (p_.layout.value_heads + p_.layout.key_heads);
   }
 
-  // Of this lane, in rows that have `heads` heads.
-  __device__ int64_t quad_at(int token, int head, int heads) const {
-    return (int64_t{run.first_row + token} * heads + head) * kHeadQuads + lane_index();
-  }
-
-  // Before the convolution. Negative tokens are the history's. With a branch here, each tap would
-  // wait for the load of the one before.
-  __device__ float4 input(int part, int token) const {
-    const bool is_past = token < 0;
-    const float4* start = is_past ? histories[part] : p.mixed;
-    const int64_t now = quad_at(token, source(part), p.layout.mixed_heads());
-    const float4 quad = start[is_past ? (kPastTaps + token) * kHeadQuads : now];
-    return is_past && is_new ? splat(0) : quad;
-  }
-
-  __device__ float4 convolve(int part, int token) const {
-    const float4* taps = p.convolution + source(part) * kHeadQuads + lane_index();
-    float4 sum = splat(0);
-#pragma unroll
-    for (int tap = 0; tap < kConvolutionTaps; ++tap) {
-      sum = multiply_add(taps[tap * p.layout.mixed_heads() * kHeadQuads],
-                         input(part, token - kPastTaps + tap), sum);
+  // The last warp has the scalars, since a decoded token leaves it nothing else to do.
+  __device__ __forceinline__ void read_inputs(int first, int tokens) const {
+    if (warp_index() == kWarps - 1 && lane_index() < tokens) {
+      const int64_t at = scalar_at(sequence_.run.first_row + first + lane_index());
+      const float x = p_.alphas[at] + p_.decay_biases[value_head()];
+      stretch_.betas[lane_index()] = sigmoid(p_.betas[at]);
+      stretch_.decays[lane_index()] =
+          expf(p_.decay_rates[value_head()] * (x > 20 ? x : log1pf(expf(x))));
     }
-    return sum;
-  }
-
-  // A warp's work. Every load comes before the first shuffle, so that they overlap.
-  __device__ void prepare(int token, int slot, Stretch& stretch) const {
-    const int64_t scalar = int64_t{run.first_row + token} * p.layout.value_heads + index;
-    const float x = p.alphas[scalar] + p.decay_biases[index];
-    const float rate = p.decay_rates[index];
-    const float beta = p.betas[scalar];
-    const float4 gate =
-        p.output != nullptr ? p.gates[quad_at(token, index, p.layout.value_heads)] : splat(0);
-    float4 parts[kParts];
-#pragma unroll
-    for (int part = 0; part < kParts; ++part) parts[part] = convolve(part, token);
-#pragma unroll
-    for (int part = 0; part < kParts; ++part) {
-      float4 quad = silu_of(parts[part]);
-      if (part != kValue) {
-        const float length = part == kQuery ? 1 / sqrtf(kDeltaHeadSize) : 1;
-        quad = times(quad, splat(length / sqrtf(head_squares(quad) + p.epsilon)));
-      }
-      stretch.inputs[slot][part][lane_index()] = quad;
-    }
-    stretch.gates[slot][lane_index()] = times(silu_of(gate), p.norm[lane_index()]);
-    if (lane_index() == 0) {
-      stretch.decays[slot] = expf(rate * (x > 20 ? x : log1pf(expf(x))));
-      stretch.betas[slot] = sigmoid(beta);
-    }
-  }
-
-  // Likewise.
-  __device__ void write_output(int token, int slot, const Stretch& stretch) const {
-    const float4 quad = stretch.outputs[slot][lane_index()];
-    const float scale = 1 / sqrtf(head_squares(quad) / kDeltaHeadSize + p.epsilon);
-    p.output[quad_at(token, index, p.layout.value_heads)] =
-        times(times(quad, splat(scale)), stretch.gates[slot][lane_index()]);
-  }
-
-  // Likewise.
-  __device__ void store_history(int part) const {
-    float4 last[kPastTaps];
-#pragma unroll
-    for (int tap = 0; tap < kPastTaps; ++tap) last[tap] = input(part, run.rows - kPastTaps + tap);
-#pragma unroll
-    for (int tap = 0; tap < kPastTaps; ++tap) histories[part][tap * kHeadQuads] = last[tap];
-  }
-
-  // The blocks of one key head all read its history, so the last of them to finish replaces it.
-  __device__ bool is_last_of_key_head() const {
-    const int key_heads = p.layout.key_heads;
-    const int sharers = divide_up(p.layout.value_heads - index % key_heads, key_heads);
-    int32_t* arrivals = p.arrivals + blockIdx.y * key_heads + index % key_heads;
-    int earlier = 0;
-    if (lane_index() == 0) {
-      __threadfence();
-      earlier = atomicAdd(arrivals, 1);
-      if (earlier == sharers - 1) *arrivals = 0;
-      __threadfence();
-    }
-    return __shfl_sync(kAllLanes, earlier, 0) == sharers - 1;
-  }
-};
-
-// In memory, the threads' rows lie side by side.
-struct State {
-  float4 rows[kOwnRows];
-
-  template <typename Visit>
-  __device__ __forceinline__ void with_stored(const Head& head, Visit visit) {
-#pragma unroll
-    for (int strip = 0; strip < kStateStrips; ++strip) {
-      float4* stored = head.block(head.index * kStateStrips + strip) + thread_index();
-#pragma unroll
-      for (int i = 0; i < kRowsPerStrip; ++i) {
-        visit(rows[strip * kRowsPerStrip + i], stored + i * kThreads);
+#pragma unroll 1
+    for (int item = warp_index(); item < tokens * kParts; item += kWarps) {
+      const int token = first + item / kParts;
+      const int head = source(item % kParts);
+      float4* to = &stretch_.inputs[item / kParts][item % kParts][lane_index()];
+      if (p_.convolved == nullptr) {
+        *to = sequence_.convolve(token, head);
+      } else {
+        start_copy(reinterpret_cast<uint4*>(to),
+                   reinterpret_cast<const uint4*>(p_.convolved + sequence_.mixed_at(token, head)));
       }
     }
+    end_copy_group();
+    await_copies<0>();
   }
 
-  // reference::delta_rule, for this thread's columns.
-  __device__ __forceinline__ void apply(int slot, Stretch& stretch) {
+  // reference::delta_rule, for this thread's column.
+  __device__ __forceinline__ void apply(int slot) {
     const int row_lane = thread_index() % kRowLanes;
-    const int columns = thread_index() / kRowLanes;
-    const auto own = [&](int part, int row) {
-      return splat(component(stretch.inputs[slot][part][row / 4 * kRowLanes + row_lane], row % 4));
+    const int column = thread_index() / kRowLanes;
+    const auto add_products = [](float4 a, float4 b, float sum) {
+      return fmaf(a.w, b.w, fmaf(a.z, b.z, fmaf(a.y, b.y, fmaf(a.x, b.x, sum))));
     };
-    float4 recalled = splat(0);
+    const auto& inputs = stretch_.inputs[slot];
+    float4 keys[kOwnQuads];
+    float recalled = 0;
 #pragma unroll
-    for (int i = 0; i < kOwnRows; ++i) recalled = multiply_add(rows[i], own(kKey, i), recalled);
-    const float decay = stretch.decays[slot];
-    const float4 delta =
-        times(splat(stretch.betas[slot]), multiply_add(splat(-decay), sum_over_rows(recalled),
-                                                       stretch.inputs[slot][kValue][columns]));
-    float4 output = splat(0);
-#pragma unroll
-    for (int i = 0; i < kOwnRows; ++i) {
-      rows[i] = multiply_add(own(kKey, i), delta, times(splat(decay), rows[i]));
-      output = multiply_add(rows[i], own(kQuery, i), output);
+    for (int i = 0; i < kOwnQuads; ++i) {
+      keys[i] = inputs[kKey][i * kRowLanes + row_lane];
+      recalled = add_products(state_[i], keys[i], recalled);
     }
-    output = sum_over_rows(output);
-    if (row_lane == 0) stretch.outputs[slot][columns] = output;
+    const float decay = stretch_.decays[slot];
+    const float value =
+        reinterpret_cast<const float*>(inputs[kValue])[strip() * kStateStripColumns + column];
+    const float delta = stretch_.betas[slot] * fmaf(-decay, warp_sum<kRowLanes>(recalled), value);
+    float output = 0;
+#pragma unroll
+    for (int i = 0; i < kOwnQuads; ++i) {
+      state_[i] = each([=](float key, float old) { return fmaf(key, delta, decay * old); }, keys[i],
+                       state_[i]);
+      output = add_products(state_[i], inputs[kQuery][i * kRowLanes + row_lane], output);
+    }
+    output = warp_sum<kRowLanes>(output);
+    if (row_lane == 0) stretch_.outputs[slot][column] = output;
   }
+
+  // The next outputs come only after another barrier.
+  __device__ __forceinline__ void write_outputs(int first, int tokens) const {
+    const int slot = thread_index() / kStripQuads;
+    if (slot >= tokens) return;
+    const int quad = thread_index() % kStripQuads;
+    p_.output[scalar_at(sequence_.run.first_row + first + slot) * kHeadQuads +
+              strip() * kStripQuads + quad] =
+        reinterpret_cast<const float4*>(stretch_.outputs[slot])[quad];
+  }
+
+  // A head's strips take its query, its key, its value and its scalars. The first value head of a
+  // key head stands for the others.
+  __device__ __forceinline__ void record_inputs() const {
+    static_assert(kStateStrips == kParts + 1);
+    const Batch::Run& run = sequence_.run;
+    if (strip() < kValue && value_head() != key_head()) return;
+#pragma unroll 1
+    for (int token = warp_index(); token < run.rows; token += kWarps) {
+      if (strip() < kParts) {
+        const int head = source(strip());
+        p_.recorded_mixed[quad_at(run.first_tentative + token, head, p_.layout.mixed_heads())] =
+            p_.mixed[sequence_.mixed_at(token, head)];
+      } else if (lane_index() == 0) {
+        const int64_t to = scalar_at(run.first_tentative + token);
+        p_.recorded_alphas[to] = p_.alphas[scalar_at(run.first_row + token)];
+        p_.recorded_betas[to] = p_.betas[scalar_at(run.first_row + token)];
+      }
+    }
+  }
+
+  // A history is replaced once every block that reads it is done.
+  __device__ __forceinline__ void finish_head() const {
+    if (p_.output != nullptr && p_.convolved == nullptr) {
+#pragma unroll 1
+      for (int token = warp_index(); token < rows(); token += kWarps) {
+        normalise_output(p_, sequence_.run.first_row + token, value_head());
+      }
+    }
+    if (sequence_.run.is_tentative) return;
+    if (warp_index() == kWarps - 1) sequence_.store_history(source(kValue));
+    const StateLayout& layout = p_.layout;
+    const int sharers = divide_up(layout.value_heads - key_head(), layout.key_heads);
+    if (is_last_to_arrive(arrivals() + layout.value_heads + key_head(), sharers) &&
+        warp_index() < kValue) {
+      sequence_.store_history(source(warp_index()));
+    }
+  }
+
+  const Layer& p_;
+  const Sequence sequence_;
+  Stretch& stretch_;
+  float4 state_[kOwnQuads];
 };
 
-__global__ void __launch_bounds__(kThreads, 1) advance_heads(const __grid_constant__ Layer p) {
+// The grid is [run][value head][strip].
+__global__ void __launch_bounds__(kThreads, 3) advance_strips(const __grid_constant__ Layer p) {
   __shared__ Stretch stretch;
-  const Batch::Run run = p.step.runs[blockIdx.y];
-  const Head head{p, run, static_cast<int>(blockIdx.x), p.step.positions[run.first_row] == 0};
-  State state;
-  state.with_stored(
-      head, [&](float4& row, const float4* stored) { row = head.is_new ? splat(0) : *stored; });
+  const LaunchScope scope(p.clock);
+  StripBlock(p, stretch).run();
+}
 
-  for (int first = 0; first < run.rows; first += kStretchTokens) {
-    const int tokens = run.rows - first < kStretchTokens ? run.rows - first : kStretchTokens;
-    for (int slot = warp_index(); slot < tokens; slot += kWarps) {
-      head.prepare(first + slot, slot, stretch);
-    }
-    __syncthreads();
-    for (int slot = 0; slot < tokens; ++slot) state.apply(slot, stretch);
-    __syncthreads();
-    // A slot's gates are read by the warp that next writes them, so no barrier follows.
-    for (int slot = warp_index(); slot < tokens && p.output != nullptr; slot += kWarps) {
-      head.write_output(first + slot, slot, stretch);
-    }
+// The last run that starts at or before the row. In a replay, the row may be beyond its end.
+__device__ __forceinline__ Batch::Run find_run(const Layer& p, int row) {
+  int first = 0;
+  for (int end = p.run_count; end - first > 1;) {
+    const int middle = (first + end) / 2;
+    (p.runs[middle].first_row <= row ? first : end) = middle;
   }
+  return p.runs[first];
+}
 
-  if (run.is_tentative) return;
-  state.with_stored(head, [](const float4& row, float4* stored) { *stored = row; });
-  if (warp_index() == kWarps - 1) head.store_history(kValue);
-  if (warp_index() == kWarps - 2 && head.is_last_of_key_head()) {
-    head.store_history(kQuery);
-    head.store_history(kKey);
+// The grid of these two is [kWarps heads][row].
+__device__ __forceinline__ int own_head() {
+  return static_cast<int>(blockIdx.y) * kWarps + warp_index();
+}
+
+__global__ void __launch_bounds__(kThreads) convolve_rows(const __grid_constant__ Layer p) {
+  const LaunchScope scope(p.clock);
+  const auto row = static_cast<int>(blockIdx.x);
+  const Sequence sequence{p, find_run(p, row)};
+  const int token = row - sequence.run.first_row;
+  if (token >= sequence.run.rows || own_head() >= p.layout.mixed_heads()) return;
+  p.convolved[sequence.mixed_at(token, own_head())] = sequence.convolve(token, own_head());
+}
+
+__global__ void __launch_bounds__(kThreads) normalise_rows(const __grid_constant__ Layer p) {
+  const LaunchScope scope(p.clock);
+  if (own_head() < p.layout.value_heads) {
+    normalise_output(p, static_cast<int>(blockIdx.x), own_head());
   }
 }
 
 }  // namespace
+}  // namespace delta
 
 DeltaNet::DeltaNet(Stream& stream) : stream_(stream) {
-  const std::vector<int32_t> zeros(kMostArrivals);
-  constexpr int64_t kBytes = kMostArrivals * sizeof(int32_t);
-  arrivals_ = reinterpret_cast<int32_t*>(stream.allocate(kBytes));
-  stream.copy(zeros.data(), arrivals_, kBytes);
+  const std::vector<std::byte> zeros(delta::kMostArrivals * sizeof(int32_t));
+  arrivals_ = reinterpret_cast<int32_t*>(stream.allocate(std::ssize(zeros)));
+  stream.upload(zeros, arrivals_);
 }
 
-void DeltaNet::advance(const Step& step, const DeltaNetInput& input, const DeltaNetWeights& weights,
-                       const StateLayer& state, std::optional<Rows> output) {
-  TERND_CHECK(step.run_count * state.layout.key_heads <= kMostArrivals);
-  launch(stream_, advance_heads,
-         {.blocks = {state.layout.value_heads, step.run_count}, .threads = kThreads},
-         {.step = step,
-          .mixed = address<float4>(input.mixed.buffer),
-          .gates = address<float4>(input.gates.buffer),
-          .alphas = address(input.alphas),
-          .betas = address(input.betas),
-          .output = output ? address<float4>(output->buffer) : nullptr,
-          .convolution = address<float4>(weights.convolution),
-          .decay_rates = address<float>(weights.decay_rates),
-          .decay_biases = address<float>(weights.decay_biases),
-          .norm = address<float4>(weights.norm.weights),
-          .pool = address(state.pool),
-          .arrivals = arrivals_,
-          .page_stride = state.page_stride,
-          .blocks_per_page = static_cast<int>(state.page_stride / kStateBlockBytes),
-          .first_block = state.first_block,
-          .layout = state.layout,
-          .epsilon = weights.norm.epsilon});
+void DeltaNet::advance(const Step& step, int most_rows, const DeltaNetInput& input,
+                       const DeltaNetWeights& weights, const StateLayer& state,
+                       std::optional<Rows> output) {
+  using namespace delta;
+  const StateLayout& layout = state.layout;
+  TERND_CHECK(step.run_count * (layout.value_heads + layout.key_heads) <= kMostArrivals);
+  const int estimate = most_rows > kStretchTokens ? 3 : 1;
+  const bool is_apart =
+      most_rows > 1 && stream_.choice(KnobId::kDeltaNetLaunches).value_or(estimate) > 1;
+  const DeltaNetRecord record = input.record.value_or(DeltaNetRecord{});
+  const Layer layer{
+      .runs = step.runs,
+      .positions = step.positions,
+      .pages = step.pages,
+      .run_count = step.run_count,
+      .mixed = address<float4>(input.mixed.buffer),
+      .convolved =
+          is_apart ? reinterpret_cast<float4*>(stream_.scratch(input.mixed.bytes())) : nullptr,
+      .gates = address<float4>(input.gates.buffer),
+      .alphas = address(input.alphas),
+      .betas = address(input.betas),
+      .output = output ? address<float4>(output->buffer) : nullptr,
+      .recorded_mixed = address<float4>(record.mixed.buffer),
+      .recorded_alphas = address(record.alphas),
+      .recorded_betas = address(record.betas),
+      .convolution = address<float4>(weights.convolution),
+      .decay_rates = address<float>(weights.decay_rates),
+      .decay_biases = address<float>(weights.decay_biases),
+      .norm = address<float4>(weights.norm.weights),
+      .pool = address(state.pool),
+      .arrivals = arrivals_,
+      .page_stride = state.page_stride,
+      .blocks_per_page = static_cast<int>(state.page_stride / kStateBlockBytes),
+      .first_block = state.first_block,
+      .layout = layout,
+      .epsilon = weights.norm.epsilon};
+  const auto each_head = [&](int heads) {
+    return Geometry{{step.row_count, divide_up(heads, kWarps)}, kThreads};
+  };
+  if (is_apart) launch(stream_, convolve_rows, each_head(layout.mixed_heads()), layer);
+  launch(stream_, advance_strips, {{layout.strip_blocks(), step.run_count}, kThreads}, layer);
+  if (is_apart && output) launch(stream_, normalise_rows, each_head(layout.value_heads), layer);
 }
 
 }  // namespace ternd::cuda

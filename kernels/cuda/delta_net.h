@@ -9,17 +9,18 @@
 
 namespace ternd::cuda {
 
-// Backend::delta_net, in one launch.
+// Backend::delta_net: one launch for short runs, and three for a prompt.
 class DeltaNet {
  public:
   explicit DeltaNet(Stream& stream);
 
-  void advance(const Step& step, const DeltaNetInput& input, const DeltaNetWeights& weights,
-               const StateLayer& state, std::optional<Rows> output);
+  // No run has more than `most_rows`.
+  void advance(const Step& step, int most_rows, const DeltaNetInput& input,
+               const DeltaNetWeights& weights, const StateLayer& state, std::optional<Rows> output);
 
  private:
   Stream& stream_;
-  int32_t* arrivals_;  // [run][key head], zero between launches
+  int32_t* arrivals_;  // [run][value head, then key head], zero between launches
 };
 
 }  // namespace ternd::cuda

@@ -49,6 +49,26 @@ __device__ __forceinline__ void prefetch_to_l2(const void* from) {
   asm volatile("prefetch.global.L2 [%0];" ::"l"(from));
 }
 
+// These two are for launches that start early, and do nothing in others or before sm_90.
+__device__ __forceinline__ void await_earlier_launch() {
+#if defined(__CUDA_ARCH__) && __CUDA_ARCH__ >= 900
+  asm volatile("griddepcontrol.wait;" ::: "memory");
+#endif
+}
+
+__device__ __forceinline__ void release_next_launch() {
+#if defined(__CUDA_ARCH__) && __CUDA_ARCH__ >= 900
+  asm volatile("griddepcontrol.launch_dependents;");
+#endif
+}
+
+// One clock for the whole device. It ticks about once a microsecond on most cards.
+__device__ __forceinline__ uint64_t nanoseconds() {
+  uint64_t time;
+  asm volatile("mov.u64 %0, %%globaltimer;" : "=l"(time));
+  return time;
+}
+
 // Each of the selector's low four nibbles picks a byte of high:low. With its bit 3 set, it gives
 // that byte's sign in all eight bits.
 __device__ __forceinline__ uint32_t permute_bytes(uint32_t low, uint32_t high, uint32_t selector) {
@@ -109,6 +129,14 @@ __device__ __forceinline__ void load_matrices(uint32_t (&m)[4], const void* row)
   }
 }
 
+// The first two of the same. The later lanes' rows are unused, but must be valid.
+__device__ __forceinline__ void load_matrices(uint32_t (&m)[2], const void* row) {
+  asm volatile("ldmatrix.sync.aligned.m8n8.x2.shared.b16 {%0, %1}, [%2];"
+               : "=r"(m[0]), "=r"(m[1])
+               : "r"(shared_address(row))
+               : "memory");
+}
+
 __device__ __forceinline__ void mma_8x8x16(int32_t& c0, int32_t& c1, uint32_t a, uint32_t b) {
   asm volatile("mma.sync.aligned.m8n8k16.row.col.s32.s8.s8.s32 {%0, %1}, {%2}, {%3}, {%0, %1};"
                : "+r"(c0), "+r"(c1)
@@ -151,6 +179,15 @@ __device__ __forceinline__ void mma_16x8x16(float (&c)[4], const uint32_t (&a)[4
       : "r"(a[0]), "r"(a[1]), "r"(a[2]), "r"(a[3]), "r"(b0), "r"(b1));
 }
 
+__device__ __forceinline__ void mma_bfloats(float (&c)[4], const uint32_t (&a)[4], uint32_t b0,
+                                            uint32_t b1) {
+  asm volatile(
+      "mma.sync.aligned.m16n8k16.row.col.f32.bf16.bf16.f32 {%0, %1, %2, %3}, {%4, %5, %6, %7}, "
+      "{%8, %9}, {%0, %1, %2, %3};"
+      : "+f"(c[0]), "+f"(c[1]), "+f"(c[2]), "+f"(c[3])
+      : "r"(a[0]), "r"(a[1]), "r"(a[2]), "r"(a[3]), "r"(b0), "r"(b1));
+}
+
 __device__ __forceinline__ void copy_async(uint4* to, const uint4* from) {
   asm volatile("cp.async.cg.shared.global [%0], [%1], 16;" ::"r"(shared_address(to)), "l"(from)
                : "memory");
@@ -187,12 +224,54 @@ using ptx::to_half;
 template <KernelParameters Parameters>
 void launch(Stream& stream, void (*kernel)(Parameters), const Geometry& geometry,
             const std::type_identity_t<Parameters>& parameters) {
-  stream.program().add(ptx::entry_point(kernel), geometry, parameters);
+  stream.add(ptx::entry_point(kernel), geometry, parameters);
 }
 
 __device__ __forceinline__ int thread_index() { return static_cast<int>(threadIdx.x); }
 __device__ __forceinline__ int lane_index() { return thread_index() % kWarpLanes; }
 __device__ __forceinline__ int warp_index() { return thread_index() / kWarpLanes; }
+__device__ __forceinline__ int warp_count() { return static_cast<int>(blockDim.x) / kWarpLanes; }
+
+// Every thread of every kernel makes one, and keeps it to its end. A launch may start while the one
+// before it still runs, so until then a thread may only prefetch weights. Since each launch waits
+// for the one before, all earlier ones have ended too.
+class LaunchScope {
+ public:
+  // `clock` is that of the kernel's parameters, and so takes no register.
+  __device__ __forceinline__ explicit LaunchScope(LaunchClock* const& clock) : clock_(clock) {
+    ptx::await_earlier_launch();
+    ptx::release_next_launch();
+    if (clock != nullptr && (threadIdx.x | blockIdx.x | blockIdx.y | blockIdx.z) == 0) {
+      clock->start = ptx::nanoseconds();
+    }
+  }
+  LaunchScope(const LaunchScope&) = delete;
+  LaunchScope& operator=(const LaunchScope&) = delete;
+
+  __device__ __forceinline__ ~LaunchScope() {
+    if (clock_ != nullptr && threadIdx.x == 0) {
+      atomicMax(&clock_->end, LaunchClock::Ticks{ptx::nanoseconds()});
+    }
+  }
+
+ private:
+  LaunchClock* const& clock_;
+};
+
+// For a whole block, which is one of `members` that share a counter. Only the last to arrive gets
+// true. It may then read with __ldcg what the others wrote, and the counter is zero again.
+__device__ __forceinline__ bool is_last_to_arrive(int32_t* counter, int members) {
+  __syncthreads();
+  if (members == 1) return true;
+  bool is_last = false;
+  if (thread_index() == 0) {
+    __threadfence();
+    is_last = atomicAdd(counter, 1) == members - 1;
+    if (is_last) *counter = 0;
+    __threadfence();
+  }
+  return __syncthreads_count(is_last) != 0;
+}
 
 __device__ __forceinline__ uint32_t pack_halves(float low, float high) {
   return to_half(low) | uint32_t{to_half(high)} << 16;

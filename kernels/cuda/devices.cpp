@@ -1,3 +1,4 @@
+#include <cstdlib>
 #include <string>
 
 #include "kernels/cuda/cuda_backend.h"
@@ -6,15 +7,24 @@
 namespace ternd::cuda {
 namespace {
 
+// Left to itself, the driver loads a kernel at its first launch, when the cache may have taken the
+// memory for it. It reads this as it starts, and no other thread is running yet.
+[[maybe_unused]] const int kLoadsEveryKernel = setenv("CUDA_MODULE_LOADING", "EAGER", 1);
+
+int driver_version() {
+  int version = 0;
+  cudaDriverGetVersion(&version);
+  return version;
+}
+
 std::string version_text(int version) {
   return std::to_string(version / 1000) + "." + std::to_string(version % 1000 / 10);
 }
 
 // The runtime gives one error for a driver that is missing and for one that is too old.
 std::string explain_driver() {
-  int driver = 0;
+  const int driver = driver_version();
   int runtime = 0;
-  cudaDriverGetVersion(&driver);
   cudaRuntimeGetVersion(&runtime);
   if (driver == 0) return "no NVIDIA driver is installed (libcuda.so.1 was not found)";
   return "the NVIDIA driver supports CUDA " + version_text(driver) +
@@ -31,15 +41,17 @@ DeviceInfo describe(int index) {
   require(cudaGetDeviceProperties(&properties, index), "describing a GPU");
   // The clock is in kHz, and data moves on both of its edges.
   const double transfers_per_second = 2e3 * attribute(cudaDevAttrMemoryClockRate);
-  return {
-      .index = index,
-      .name = properties.name,
-      .architecture = 10 * attribute(cudaDevAttrComputeCapabilityMajor) +
-                      attribute(cudaDevAttrComputeCapabilityMinor),
-      .multiprocessors = attribute(cudaDevAttrMultiProcessorCount),
-      .shared_bytes = attribute(cudaDevAttrMaxSharedMemoryPerBlockOptin),
-      .memory_bytes = static_cast<int64_t>(properties.totalGlobalMem),
-      .bytes_per_second = transfers_per_second * attribute(cudaDevAttrGlobalMemoryBusWidth) / 8};
+  return {.index = index,
+          .name = properties.name,
+          .architecture = 10 * attribute(cudaDevAttrComputeCapabilityMajor) +
+                          attribute(cudaDevAttrComputeCapabilityMinor),
+          .multiprocessors = attribute(cudaDevAttrMultiProcessorCount),
+          .shared_bytes = attribute(cudaDevAttrMaxSharedMemoryPerBlockOptin),
+          .memory_bytes = static_cast<int64_t>(properties.totalGlobalMem),
+          .bytes_per_second = transfers_per_second * attribute(cudaDevAttrGlobalMemoryBusWidth) / 8,
+          .driver = driver_version(),
+          // The driver limits a kernel's time just where a screen would freeze.
+          .drives_display = attribute(cudaDevAttrKernelExecTimeout) != 0};
 }
 
 }  // namespace

@@ -1,5 +1,7 @@
 #include "kernels/cuda/elementwise.h"
 
+#include <algorithm>
+#include <functional>
 #include <numbers>
 
 #include "kernels/cuda/block_reduce.cuh"
@@ -27,11 +29,13 @@ struct Angles {
   float* angles;
   int pairs;
   float magnitude;
+  LaunchClock* clock;
 
   bool operator==(const Angles&) const = default;
 };
 
 __global__ void __launch_bounds__(kThreads) write_angles(const __grid_constant__ Angles p) {
+  const LaunchScope scope(p.clock);
   const int pair = own_column();
   if (pair >= p.pairs) return;
   // Whole turns come off in double precision, since a float angle is coarse deep in a context.
@@ -52,11 +56,13 @@ struct Part {
   int width;
   int output_width;
   float epsilon;
+  LaunchClock* clock;
 
   bool operator==(const Part&) const = default;
 };
 
 __global__ void __launch_bounds__(kThreads) place_part(const __grid_constant__ Part p) {
+  const LaunchScope scope(p.clock);
   __shared__ float partial[kThreads / kWarpLanes];
   const float* from = p.from + own_row() * p.width;
   float* to = p.to + own_row() * p.output_width;
@@ -70,51 +76,58 @@ __global__ void __launch_bounds__(kThreads) place_part(const __grid_constant__ P
   }
 }
 
-struct Gating {
-  float* values;
-  const float* gates;
-  int width;
-  int gate_width;
-
-  bool operator==(const Gating&) const = default;
-};
-
-__global__ void __launch_bounds__(kThreads) apply_gates(const __grid_constant__ Gating p) {
-  const int k = own_column();
-  if (k >= p.width) return;
-  const float gate = p.gates[own_row() * p.gate_width + (p.gate_width > 1 ? k : 0)];
-  p.values[own_row() * p.width + k] *= sigmoid(gate);
-}
-
 struct Gather {
   const float* from;
   const int32_t* rows;
   float* to;
   int width;
+  LaunchClock* clock;
 
   bool operator==(const Gather&) const = default;
 };
 
 __global__ void __launch_bounds__(kThreads) copy_rows(const __grid_constant__ Gather p) {
+  const LaunchScope scope(p.clock);
   const int k = own_column();
   if (k < p.width) p.to[own_row() * p.width + k] = p.from[int64_t{p.rows[own_row()]} * p.width + k];
 }
 
-struct Ends {
-  const uint32_t* from;
-  uint32_t* to;
+constexpr int kCopyBlocks = 16;  // for each range
+
+struct Copies {
+  const WordCopier::Range* ranges;
+  LaunchClock* clock;
+
+  bool operator==(const Copies&) const = default;
 };
 
-struct Copy {
-  const Ends* ends;
-  int64_t words;
+// The grid is [range][part of it].
+__global__ void __launch_bounds__(kThreads) copy_ranges(const __grid_constant__ Copies p) {
+  constexpr int kTogether = 4;
+  constexpr int kStride = kCopyBlocks * kThreads;
+  const LaunchScope scope(p.clock);
+  const WordCopier::Range range = p.ranges[blockIdx.y];
+  for (int64_t first = blockIdx.x * kThreads + thread_index(); first < range.words;
+       first += kTogether * kStride) {
+    uint32_t words[kTogether] = {};
+#pragma unroll
+    for (int i = 0; i < kTogether; ++i) {
+      if (first + i * kStride < range.words) words[i] = range.from[first + i * kStride];
+    }
+#pragma unroll
+    for (int i = 0; i < kTogether; ++i) {
+      if (first + i * kStride < range.words) range.to[first + i * kStride] = words[i];
+    }
+  }
+}
 
-  bool operator==(const Copy&) const = default;
-};
+bool overlap(const uint32_t* a, int64_t a_words, const uint32_t* b, int64_t b_words) {
+  return std::less()(a, b + b_words) && std::less()(b, a + a_words);
+}
 
-__global__ void __launch_bounds__(kThreads) copy_staged(const __grid_constant__ Copy p) {
-  const int64_t word = int64_t{blockIdx.x} * kThreads + thread_index();
-  if (word < p.words) p.ends->to[word] = p.ends->from[word];
+bool depend(const WordCopier::Range& a, const WordCopier::Range& b) {
+  return overlap(a.to, a.words, b.from, b.words) || overlap(a.from, a.words, b.to, b.words) ||
+         overlap(a.to, a.words, b.to, b.words);
 }
 
 }  // namespace
@@ -140,22 +153,27 @@ void concatenate(Stream& stream, std::span<const ProductInput> parts, Rows outpu
   }
 }
 
-void gate_with_sigmoid(Stream& stream, Rows values, Rows gates) {
-  launch(stream, apply_gates, each_value(values.count, values.width),
-         {address(values), address(gates), values.width, gates.width});
-}
-
 void gather_rows(Stream& stream, Rows from, const int32_t* rows, Rows to) {
   launch(stream, copy_rows, each_value(to.count, to.width),
          {address(from), rows, address(to), to.width});
 }
 
-void copy_words(Stream& stream, Buffer from, Buffer to, int64_t bytes) {
-  const Ends ends[] = {{address<uint32_t>(from), address<uint32_t>(to)}};
-  const int64_t words = bytes / int64_t{sizeof(uint32_t)};
-  launch(stream, copy_staged,
-         {.blocks = {static_cast<int>(divide_up<int64_t>(words, kThreads))}, .threads = kThreads},
-         {stream.stage<Ends>(ends), words});
+void WordCopier::copy(Buffer from, Buffer to, int64_t bytes) {
+  const Range range{address<uint32_t>(from), address<uint32_t>(to),
+                    bytes / int64_t{sizeof(uint32_t)}};
+  const bool joins = launch_ == stream_.launch_count() && !stream_.program().launches().empty() &&
+                     count_ < kMostRanges &&
+                     std::none_of(ranges_, ranges_ + count_,
+                                  [&](const Range& earlier) { return depend(earlier, range); });
+  if (!joins) {
+    const Stream::Staged<Range> table = stream_.stage_room<Range>(kMostRanges);
+    std::fill_n(table.host, kMostRanges, Range{});
+    launch(stream_, copy_ranges, {{kCopyBlocks, kMostRanges}, kThreads}, {table.device});
+    ranges_ = table.host;
+    count_ = 0;
+    launch_ = stream_.launch_count();
+  }
+  ranges_[count_++] = range;
 }
 
 }  // namespace ternd::cuda

@@ -12,10 +12,29 @@ namespace ternd::cuda {
 void compute_angles(Stream& stream, const Position* positions, Buffer frequencies, float magnitude,
                     Rows angles);
 void concatenate(Stream& stream, std::span<const ProductInput> parts, Rows output);
-void gate_with_sigmoid(Stream& stream, Rows values, Rows gates);
 void gather_rows(Stream& stream, Rows from, const int32_t* rows, Rows to);
 
-// A copy of 32-bit words that can be part of a graph, whatever its addresses.
-void copy_words(Stream& stream, Buffer from, Buffer to, int64_t bytes);
+// Copies of 32-bit words that can be part of a graph, whatever their addresses and sizes. Those
+// that follow one another and do not depend on each other share a launch.
+class WordCopier {
+ public:
+  struct Range {
+    const uint32_t* from;
+    uint32_t* to;
+    int64_t words;
+  };
+
+  explicit WordCopier(Stream& stream) : stream_(stream) {}
+
+  void copy(Buffer from, Buffer to, int64_t bytes);
+
+ private:
+  static constexpr int kMostRanges = 32;
+
+  Stream& stream_;
+  int64_t launch_ = -1;  // the stream's count after the latest launch of copies
+  Range* ranges_ = nullptr;
+  int count_ = 0;
+};
 
 }  // namespace ternd::cuda

@@ -10,68 +10,138 @@ namespace {
 // Launching a graph costs about as much as launching this many kernels.
 constexpr size_t kFewestGraphLaunches = 4;
 
-// Graphs take device memory by the launch. This holds some fifty shapes of a 64-layer step.
-constexpr size_t kMostSeenLaunches = 32768;
+constexpr size_t kMostSeen = 8192;
 
 }  // namespace
 
 void Launcher::run(const Program& program) {
-  if (program.launches().size() < kFewestGraphLaunches) return launch_each(program);
-  const auto found = std::ranges::find(seen_, program, &Seen::program);
-  if (found == seen_.end()) {
-    launch_each(program);
-    return remember(program);
+  if (program.launches().size() >= kFewestGraphLaunches && find_graph(program)) {
+    return require(cudaGraphLaunch(graphs_.front().executable.get(), stream_), "starting a step");
   }
-  seen_.splice(seen_.begin(), seen_, found);
-  if (!found->graph) found->graph = capture(program);
-  if (found->graph) return require(cudaGraphLaunch(found->graph.get(), stream_), "starting a step");
-  seen_.clear();
-  seen_launches_ = 0;
+  allow_shared_memory(program);
   launch_each(program);
 }
 
+bool Launcher::drop_graphs() {
+  if (graphs_.empty()) return false;
+  const int64_t free_before = free_device_bytes();
+  drop_oldest(graph_launches_);
+  graph_bytes_ = std::max<int64_t>(graph_bytes_ + free_before - free_device_bytes(), 0);
+  return true;
+}
+
+bool Launcher::find_graph(const Program& program) {
+  const auto same = std::ranges::find(graphs_, program, &Graph::program);
+  if (same != graphs_.end()) {
+    graphs_.splice(graphs_.begin(), graphs_, same);
+    return true;
+  }
+  const uint64_t outline = program.outline();
+  const bool recurs = has_seen(program.fingerprint());
+  if (!has_seen(outline)) return false;
+  const auto alike = std::ranges::find(graphs_.rbegin(), graphs_.rend(), outline, &Graph::outline);
+  const bool takes_over = alike != graphs_.rend() && !(recurs && has_room());
+  return (takes_over && update_graph(std::next(alike).base(), program)) || add_graph(program);
+}
+
+// A launch of the graph that is still in flight keeps its old parameters.
+bool Launcher::update_graph(std::list<Graph>::iterator graph, const Program& program) {
+  cudaGraphExecUpdateResultInfo result{};
+  const cudaError_t status =
+      cudaGraphExecUpdate(graph->executable.get(), capture(program).get(), &result);
+  if (status == cudaErrorGraphExecUpdateFailure || is_out_of_memory(status)) {
+    cudaGetLastError();
+    graphs_.splice(graphs_.end(), graphs_, graph);
+    drop_oldest(1);
+    return false;
+  }
+  require(status, "updating a step's graph");
+  graph->program = program;
+  graphs_.splice(graphs_.begin(), graphs_, graph);
+  return true;
+}
+
+// Without room, the new graph replaces at least as many launches as it has.
+bool Launcher::add_graph(const Program& program) {
+  const int64_t free_before = free_device_bytes();
+  if (!has_room()) drop_oldest(program.launches().size());
+  cudaGraphExec_t built = nullptr;
+  cudaError_t status = cudaGraphInstantiateWithFlags(&built, capture(program).get(), 0);
+  Executable executable(status == cudaSuccess ? built : nullptr);
+  // A driver may otherwise take the memory only at the first launch.
+  if (status == cudaSuccess) status = cudaGraphUpload(built, stream_);
+  const bool fits = !is_out_of_memory(status);
+  if (fits) {
+    require(status, "building a step's graph");
+    graphs_.push_front({program, program.outline(), std::move(executable)});
+    graph_launches_ += program.launches().size();
+  } else {
+    executable.reset();
+    drop_oldest(graph_launches_);
+  }
+  const int64_t taken = free_before - free_device_bytes();
+  graph_bytes_ = std::max<int64_t>(graph_bytes_ + taken, 0);
+  if (fits && taken > 0 && graph_bytes_ >= kGraphBytes) {
+    most_graph_launches_ = std::min(most_graph_launches_, graph_launches_);
+  }
+  return fits;
+}
+
+// And remembers it.
+bool Launcher::has_seen(uint64_t hash) {
+  if (seen_.size() >= kMostSeen) seen_.clear();
+  return !seen_.insert(hash).second;
+}
+
+bool Launcher::has_room() const {
+  return graph_launches_ < most_graph_launches_ && free_device_bytes() >= kLeastFreeBytes;
+}
+
+void Launcher::drop_oldest(size_t launches) {
+  const size_t kept = graph_launches_ - std::min(launches, graph_launches_);
+  for (; graph_launches_ > kept; graphs_.pop_back()) {
+    graph_launches_ -= graphs_.back().program.launches().size();
+  }
+}
+
 // The limit belongs to the kernel, not to the launch, so it is raised once and all the way.
-void Launcher::allow_shared_memory(const Program::Launch& launch) {
-  if (launch.geometry.shared_bytes == 0 || !allowed_kernels_.insert(launch.kernel).second) return;
-  cudaFuncAttributes attributes{};
-  require(cudaFuncGetAttributes(&attributes, launch.kernel), "loading a kernel");
-  require(cudaFuncSetAttribute(launch.kernel, cudaFuncAttributeMaxDynamicSharedMemorySize,
-                               shared_bytes_ - static_cast<int>(attributes.sharedSizeBytes)),
-          "giving a kernel its shared memory");
+void Launcher::allow_shared_memory(const Program& program) {
+  for (const Program::Launch& launch : program.launches()) {
+    if (launch.geometry.shared_bytes == 0 || !allowed_kernels_.insert(launch.kernel).second)
+      continue;
+    cudaFuncAttributes attributes{};
+    require(cudaFuncGetAttributes(&attributes, launch.kernel), "loading a kernel");
+    require(cudaFuncSetAttribute(launch.kernel, cudaFuncAttributeMaxDynamicSharedMemorySize,
+                                 shared_bytes_ - static_cast<int>(attributes.sharedSizeBytes)),
+            "giving a kernel its shared memory");
+  }
 }
 
 void Launcher::launch_each(const Program& program) {
+  cudaLaunchAttribute early_start{};
+  early_start.id = cudaLaunchAttributeProgrammaticStreamSerialization;
+  early_start.val.programmaticStreamSerializationAllowed = 1;
   for (const Program::Launch& launch : program.launches()) {
-    allow_shared_memory(launch);
-    const auto& [blocks, threads, shared_bytes] = launch.geometry;
+    const auto& [blocks, threads, shared_bytes, starts_early] = launch.geometry;
+    cudaLaunchConfig_t config{};
+    config.gridDim = dim3(blocks.x, blocks.y, blocks.z);
+    config.blockDim = dim3(threads);
+    config.dynamicSmemBytes = shared_bytes;
+    config.stream = stream_;
+    config.attrs = &early_start;
+    config.numAttrs = starts_early ? 1 : 0;
     void* arguments[] = {const_cast<void*>(program.parameters(launch))};
-    require(cudaLaunchKernel(launch.kernel, dim3(blocks.x, blocks.y, blocks.z), dim3(threads),
-                             arguments, shared_bytes, stream_),
-            "launching a kernel");
+    require(cudaLaunchKernelExC(&config, launch.kernel, arguments), "launching a kernel");
   }
 }
 
-void Launcher::remember(const Program& program) {
-  seen_.push_front({program, nullptr});
-  seen_launches_ += program.launches().size();
-  while (seen_launches_ > kMostSeenLaunches) {
-    seen_launches_ -= seen_.back().program.launches().size();
-    seen_.pop_back();
-  }
-}
-
-// The program has run before, so its kernels are loaded and nothing but launches is captured.
-Launcher::Graph Launcher::capture(const Program& program) {
+Launcher::Captured Launcher::capture(const Program& program) {
+  allow_shared_memory(program);
   require(cudaStreamBeginCapture(stream_, cudaStreamCaptureModeThreadLocal), "capturing a step");
   launch_each(program);
   cudaGraph_t captured = nullptr;
   require(cudaStreamEndCapture(stream_, &captured), "capturing a step");
-  cudaGraphExec_t graph = nullptr;
-  const cudaError_t status = cudaGraphInstantiateWithFlags(&graph, captured, 0);
-  cudaGraphDestroy(captured);
-  if (is_out_of_memory(status)) return nullptr;
-  require(status, "building a step's graph");
-  return Graph(graph);
+  return {captured, cudaGraphDestroy};
 }
 
 }  // namespace ternd::cuda

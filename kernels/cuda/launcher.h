@@ -3,6 +3,7 @@
 #include <cuda_runtime_api.h>
 
 #include <cstddef>
+#include <cstdint>
 #include <list>
 #include <memory>
 #include <type_traits>
@@ -12,36 +13,60 @@
 
 namespace ternd::cuda {
 
-// Starts programs on a stream: launch by launch the first time, and as a graph from then on.
+// Starts programs on a stream, as graphs where it can.
+//
+// A program that keeps coming gets a graph of its own while there is memory for one. Any other
+// takes over the least used graph with its outline, whose parameters are replaced in place. Only a
+// program with a new outline runs launch by launch.
 class Launcher {
  public:
+  // Graphs stop growing once the driver has taken this much for them, or so little is left.
+  static constexpr int64_t kGraphBytes = int64_t{128} << 20;
+  static constexpr int64_t kLeastFreeBytes = int64_t{64} << 20;
+
   Launcher(cudaStream_t stream, int shared_bytes) : stream_(stream), shared_bytes_(shared_bytes) {}
 
   void run(const Program& program);
 
+  // Gives their memory back. False if there were none.
+  bool drop_graphs();
+
  private:
-  struct DestroyGraph {
+  struct DestroyExecutable {
     void operator()(cudaGraphExec_t graph) const { cudaGraphExecDestroy(graph); }
   };
-  using Graph = std::unique_ptr<std::remove_pointer_t<cudaGraphExec_t>, DestroyGraph>;
+  using Executable = std::unique_ptr<std::remove_pointer_t<cudaGraphExec_t>, DestroyExecutable>;
+  using Captured =
+      std::unique_ptr<std::remove_pointer_t<cudaGraph_t>, cudaError_t (*)(cudaGraph_t)>;
 
-  struct Seen {
+  struct Graph {
     Program program;
-    Graph graph;
+    uint64_t outline;
+    Executable executable;
   };
 
-  void allow_shared_memory(const Program::Launch& launch);
-  void launch_each(const Program& program);
-  void remember(const Program& program);
+  // These leave the program's graph first in the list, and give false if it has none.
+  bool find_graph(const Program& program);
+  bool update_graph(std::list<Graph>::iterator graph, const Program& program);
+  bool add_graph(const Program& program);
 
-  // Null if there is no memory for it.
-  Graph capture(const Program& program);
+  bool has_seen(uint64_t hash);
+  bool has_room() const;
+  void drop_oldest(size_t launches);
+  void allow_shared_memory(const Program& program);
+  void launch_each(const Program& program);
+  Captured capture(const Program& program);
 
   cudaStream_t stream_;
   int shared_bytes_;
   std::unordered_set<const void*> allowed_kernels_;
-  std::list<Seen> seen_;  // the latest first
-  size_t seen_launches_ = 0;
+  std::unordered_set<uint64_t> seen_;  // outlines and fingerprints
+  std::list<Graph> graphs_;            // the latest first
+  size_t graph_launches_ = 0;
+  // This bounds the host's memory, and falls to what kGraphBytes turns out to hold.
+  size_t most_graph_launches_ = 65536;
+  // As measured, since drivers charge differently, and some keep what they are given back.
+  int64_t graph_bytes_ = 0;
 };
 
 }  // namespace ternd::cuda

@@ -2,6 +2,7 @@
 
 #include <concepts>
 #include <cstddef>
+#include <cstdint>
 #include <new>
 #include <span>
 #include <type_traits>
@@ -21,12 +22,22 @@ struct Geometry {
   Extent blocks;
   int threads = 0;
   int shared_bytes = 0;  // dynamic; the stream opts in to more than 48 KiB
+  // Whether it may begin before the launch before it has ended. See LaunchScope.
+  bool starts_early = true;
 
   bool operator==(const Geometry&) const = default;
 };
 
+// When a launch began its work and when it ended.
+struct LaunchClock {
+  using Ticks = unsigned long long;  // nanoseconds, in the type that atomicMax takes
+
+  Ticks start;
+  Ticks end;
+};
+
 // A kernel takes one struct. Its operator== decides whether a graph can be replayed, since its
-// bytes may differ in their padding.
+// bytes may differ in their padding. Its last member is `LaunchClock* clock`, which `launch` sets.
 template <typename T>
 concept KernelParameters = std::is_trivially_copyable_v<T> && std::equality_comparable<T> &&
                            alignof(T) <= alignof(std::max_align_t);
@@ -46,9 +57,19 @@ class Program {
     const auto equal = [](const void* a, const void* b) {
       return *static_cast<const Parameters*>(a) == *static_cast<const Parameters*>(b);
     };
-    if (void* room = append({kernel, geometry, words_.size(), equal}, sizeof(Parameters))) {
-      new (room) Parameters(parameters);
+    new (append({kernel, geometry, words_.size(), equal}, sizeof(Parameters)))
+        Parameters(parameters);
+  }
+
+  // The parameters of the latest launch of that kernel among the last `within`, or null. They are
+  // valid until the next `add`.
+  template <KernelParameters Parameters>
+  Parameters* find_recent(const void* kernel, size_t within) {
+    for (size_t back = 1; back <= within && back <= launches_.size(); ++back) {
+      const Launch& launch = launches_[launches_.size() - back];
+      if (launch.kernel == kernel) return reinterpret_cast<Parameters*>(&words_[launch.first_word]);
     }
+    return nullptr;
   }
 
   std::span<const Launch> launches() const { return launches_; }
@@ -57,8 +78,14 @@ class Program {
 
   bool operator==(const Program& other) const;
 
+  // A hash of what a graph cannot change in place: its number of launches, and how they depend on
+  // each other.
+  uint64_t outline() const;
+
+  // A hash of the kernels and their grids.
+  uint64_t fingerprint() const;
+
  private:
-  // Null for an empty grid, which CUDA would refuse.
   void* append(const Launch& launch, size_t bytes);
 
   std::vector<Launch> launches_;

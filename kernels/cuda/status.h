@@ -2,6 +2,7 @@
 
 #include <cuda_runtime_api.h>
 
+#include <cstdint>
 #include <string>
 
 #include "kernels/device_error.h"
@@ -20,6 +21,14 @@ inline bool is_out_of_memory(cudaError_t status) {
   if (status != cudaErrorMemoryAllocation) return false;
   cudaGetLastError();
   return true;
+}
+
+// Of the thread's current device.
+inline int64_t free_device_bytes() {
+  size_t free = 0;
+  size_t total = 0;
+  require(cudaMemGetInfo(&free, &total), "measuring free memory");
+  return static_cast<int64_t>(free);
 }
 
 }  // namespace ternd::cuda

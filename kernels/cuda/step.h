@@ -14,7 +14,6 @@ struct Step {
   const PageId* pages = nullptr;
   const Batch::Run* runs = nullptr;
   const int32_t* output_rows = nullptr;
-  const int32_t* tentative_rows = nullptr;
   int row_count = 0;
   int run_count = 0;
 

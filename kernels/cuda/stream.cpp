@@ -3,8 +3,10 @@
 #include <algorithm>
 #include <map>
 #include <new>
+#include <utility>
 #include <vector>
 
+#include "kernels/cuda/launch_timer.h"
 #include "kernels/cuda/launcher.h"
 #include "kernels/cuda/status.h"
 #include "kernels/cuda/step_arena.h"
@@ -15,6 +17,12 @@ namespace {
 // These hold a step of 64 sequences at full context, each with a grammar's mask.
 constexpr int64_t kStagedBytes = int64_t{8} << 20;
 constexpr int64_t kReceivedBytes = int64_t{1} << 20;
+
+// Uploads and downloads pass through this much pinned memory.
+constexpr int64_t kTransferBytes = int64_t{8} << 20;
+
+// From this CUDA version on, a graph keeps the early starts that it captures.
+constexpr int kEarlyStartVersion = 12030;
 
 // The driver rounds each large allocation up to 2 MiB, which over a model's matrices would waste
 // hundreds of MiB. So a size that keeps coming, as one does in every layer, is allocated by fours.
@@ -53,11 +61,18 @@ Queue open_queue(const DeviceInfo& device) {
 struct Stream::State {
   explicit State(int index) : device(find_device(index)) {}
 
-  std::byte* allocate(int64_t bytes, bool pinned) {
+  // For the stream's own use.
+  std::byte* allocate(int64_t bytes, bool pinned) { return allocate(bytes, pinned, own_memory); }
+
+  std::byte* allocate(int64_t bytes, bool pinned, std::vector<Memory>& owner) {
     select(device);
     void* start = nullptr;
     const size_t size = std::max<int64_t>(bytes, 1);
-    const cudaError_t status = pinned ? cudaMallocHost(&start, size) : cudaMalloc(&start, size);
+    cudaError_t status = pinned ? cudaMallocHost(&start, size) : cudaMalloc(&start, size);
+    if (!pinned && is_out_of_memory(status)) {
+      require(cudaStreamSynchronize(queue.get()), "running a step");
+      if (launcher.drop_graphs()) status = cudaMalloc(&start, size);
+    }
     // Drivers refuse to pin memory under several codes. A failed device says so at the next wait.
     if (pinned && status != cudaSuccess) {
       cudaGetLastError();
@@ -65,7 +80,7 @@ struct Stream::State {
     }
     if (is_out_of_memory(status)) throw std::bad_alloc();
     require(status, "allocating memory");
-    memory.emplace_back(start, pinned ? cudaFreeHost : cudaFree);
+    owner.emplace_back(start, pinned ? cudaFreeHost : cudaFree);
     return static_cast<std::byte*>(start);
   }
 
@@ -75,7 +90,8 @@ struct Stream::State {
 
   DeviceInfo device;
   Queue queue = open_queue(device);
-  std::vector<Memory> memory;
+  std::vector<Memory> own_memory;
+  std::vector<Memory> given_memory;
   std::map<int64_t, SizeClass> size_classes;
   Launcher launcher{queue.get(), device.shared_bytes};
   std::span<std::byte> scratch{allocate(kScratchBytes, false), kScratchBytes};
@@ -88,6 +104,10 @@ struct Stream::State {
                        return StepArena::Place{start, start};
                      }};
   std::vector<std::pair<const std::byte*, Delivery>> deliveries;
+  std::byte* transfer = allocate(kTransferBytes, true);
+  int64_t transfer_used = 0;  // by copies that may not have run yet
+  std::optional<LaunchTimer> timer;
+  std::vector<OperationTime>* profile = nullptr;
 };
 
 Stream::Stream(int device) : state_(std::make_unique<State>(device)) {}
@@ -101,24 +121,37 @@ Stream::~Stream() {
 const DeviceInfo& Stream::device() const { return state_->device; }
 
 std::byte* Stream::allocate(int64_t bytes) {
-  if (bytes < kSmallestGrouped || bytes > kLargestGrouped) return state_->allocate(bytes, false);
+  const auto give = [&](int64_t size) {
+    return state_->allocate(size, false, state_->given_memory);
+  };
+  if (bytes < kSmallestGrouped || bytes > kLargestGrouped) return give(bytes);
   const int64_t size = round_up(bytes, kAlignment);
   auto& [buffers, group] = state_->size_classes[size];
   const bool is_alone = buffers < kGroupBuffers;
   const int place = is_alone ? 0 : buffers % kGroupBuffers;
-  if (place == 0) group = state_->allocate(is_alone ? size : kGroupBuffers * size, false);
+  if (place == 0) group = give(is_alone ? size : kGroupBuffers * size);
   ++buffers;
   return group + place * size;
 }
 
-std::byte* Stream::allocate_pinned(int64_t bytes) { return state_->allocate(bytes, true); }
+std::byte* Stream::allocate_pinned(int64_t bytes) {
+  return state_->allocate(bytes, true, state_->given_memory);
+}
 
 int64_t Stream::free_bytes() const {
   select(state_->device);
-  size_t free = 0;
-  size_t total = 0;
-  require(cudaMemGetInfo(&free, &total), "measuring free memory");
-  return static_cast<int64_t>(free);
+  return free_device_bytes();
+}
+
+void Stream::borrow_memory(const std::function<void()>& work) {
+  std::vector<Memory>& given = state_->given_memory;
+  const auto kept = std::ssize(given);
+  std::map<int64_t, SizeClass> kept_classes = std::exchange(state_->size_classes, {});
+  work();
+  finish();
+  state_->launcher.drop_graphs();
+  given.erase(given.begin() + kept, given.end());
+  state_->size_classes = std::move(kept_classes);
 }
 
 // Recorded launches and graphs may still use the old room, so it is kept.
@@ -126,15 +159,14 @@ std::byte* Stream::scratch(int64_t bytes) {
   std::span<std::byte>& room = state_->scratch;
   if (bytes > std::ssize(room)) {
     const int64_t size = round_up(bytes, kScratchBytes);
-    room = {allocate(size), static_cast<size_t>(size)};
+    room = {state_->allocate(size, false), static_cast<size_t>(size)};
   }
   return room.data();
 }
 
-const std::byte* Stream::stage_bytes(std::span<const std::byte> bytes) {
-  const StepArena::Place place = state_->staged.take(bytes.size());
-  std::ranges::copy(bytes, place.host);
-  return place.device;
+Stream::Staged<std::byte> Stream::stage_bytes(size_t bytes) {
+  const StepArena::Place place = state_->staged.take(bytes);
+  return {place.host, place.device};
 }
 
 std::byte* Stream::receive(int64_t bytes, Delivery deliver) {
@@ -143,9 +175,64 @@ std::byte* Stream::receive(int64_t bytes, Delivery deliver) {
   return place.device;
 }
 
+void Stream::begin_operation(const Operation& operation) {
+  settings_ = &tuning_.of(operation.shape);
+  if (state_->profile != nullptr) state_->timer->begin_operation(operation);
+}
+
+std::optional<int> Stream::read(Tuning::Settings& settings, KnobId knob) {
+  Tuning::Setting& setting = settings[static_cast<int>(knob)];
+  setting.was_read = true;
+  return setting.value;
+}
+
+bool Stream::starts_early() {
+  const DeviceInfo& device = state_->device;
+  return device.architecture >= 90 &&
+         std::min(device.driver, CUDART_VERSION) >= kEarlyStartVersion &&
+         choice(KnobId::kEarlyStart) != 0;
+}
+
+void Stream::set_profile(std::vector<OperationTime>* profile) {
+  if (profile != nullptr && !state_->timer) {
+    const std::vector<std::byte> zeros(LaunchTimer::kMostLaunches * sizeof(LaunchClock));
+    std::byte* clocks = state_->allocate(std::ssize(zeros), false);
+    upload(zeros, clocks);
+    state_->timer.emplace(reinterpret_cast<LaunchClock*>(clocks));
+  }
+  state_->profile = profile;
+}
+
+LaunchClock* Stream::next_clock() {
+  return state_->profile != nullptr ? state_->timer->next_clock() : nullptr;
+}
+
 void Stream::copy(const void* from, void* to, int64_t bytes) {
   flush();
   if (bytes > 0) state_->copy(from, to, bytes);
+}
+
+void Stream::upload(std::span<const std::byte> from, void* to) {
+  for (int64_t done = 0; done < std::ssize(from);) {
+    if (state_->transfer_used == kTransferBytes) wait();
+    const int64_t bytes = std::min(std::ssize(from) - done, kTransferBytes - state_->transfer_used);
+    std::byte* pinned = state_->transfer + state_->transfer_used;
+    std::copy_n(&from[done], bytes, pinned);
+    copy(pinned, static_cast<std::byte*>(to) + done, bytes);
+    state_->transfer_used += round_up(bytes, kAlignment);
+    done += bytes;
+  }
+}
+
+// Earlier uploads have left the pinned memory by the time that the queue comes to these copies.
+void Stream::download(const void* from, std::span<std::byte> to) {
+  if (to.empty()) wait();
+  for (int64_t done = 0; done < std::ssize(to); done += kTransferBytes) {
+    const int64_t bytes = std::min(std::ssize(to) - done, kTransferBytes);
+    copy(static_cast<const std::byte*>(from) + done, state_->transfer, bytes);
+    wait();
+    std::copy_n(state_->transfer, bytes, &to[done]);
+  }
 }
 
 void Stream::flush() {
@@ -161,12 +248,18 @@ void Stream::flush() {
 void Stream::wait() {
   flush();
   require(cudaStreamSynchronize(state_->queue.get()), "running a step");
+  state_->transfer_used = 0;
 }
 
 void Stream::finish() {
   wait();
   for (const auto& [bytes, deliver] : state_->deliveries) deliver(bytes);
   state_->deliveries.clear();
+  if (state_->profile != nullptr) {
+    std::vector<LaunchClock> readings(state_->timer->clocks().size());
+    download(state_->timer->clocks().data(), std::as_writable_bytes(std::span(readings)));
+    state_->timer->report(readings, *state_->profile);
+  }
   state_->staged.reset();
   state_->received.reset();
 }

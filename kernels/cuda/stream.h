@@ -1,13 +1,17 @@
 #pragma once
 
+#include <algorithm>
 #include <cstddef>
 #include <cstdint>
 #include <functional>
 #include <memory>
+#include <optional>
 #include <span>
+#include <vector>
 
 #include "kernels/backend.h"
 #include "kernels/cuda/cuda_backend.h"
+#include "kernels/cuda/knobs.h"
 #include "kernels/cuda/program.h"
 
 namespace ternd::cuda {
@@ -21,9 +25,9 @@ inline float* address(const Rows& rows) { return address<float>(rows.buffer); }
 
 // A device's memory and its one queue of work.
 //
-// Launches are recorded, and start at the next flush, copy or wait. A list of launches that has
-// been seen before runs as one CUDA graph. So that decode steps repeat, a launch's grid and
-// parameters should follow from the step's numbers of rows and runs alone: whatever depends on
+// Launches are recorded, and start at the next flush, copy or wait. A list of launches runs as one
+// CUDA graph, most cheaply if it has been seen before. So that decode steps repeat, a launch's grid
+// and parameters should follow from the step's numbers of rows and runs alone: whatever depends on
 // positions or pages is staged, and a fixed grid loops over it.
 class Stream {
  public:
@@ -39,6 +43,9 @@ class Stream {
   std::byte* allocate_pinned(int64_t bytes);
   int64_t free_bytes() const;
 
+  // As Backend::borrow_memory. Scratch and staging memory stay as large as `work` made them.
+  void borrow_memory(const std::function<void()>& work);
+
   // Room for one operation, which the next call gives out again. An operation's need must be
   // bounded by the model's shape, whatever the context: more than kScratchBytes costs an
   // allocation.
@@ -49,18 +56,60 @@ class Stream {
   // power of two, so the addresses stay the same from step to step while the lists grow.
   template <typename T>
   const T* stage(std::span<const T> values) {
-    return reinterpret_cast<const T*>(stage_bytes(std::as_bytes(values)));
+    const Staged<T> room = stage_room<T>(values.size());
+    std::ranges::copy(values, room.host);
+    return room.device;
+  }
+
+  // Likewise, for the host to fill before the next flush. Kernels may write to their copy.
+  template <typename T>
+  struct Staged {
+    T* host = nullptr;
+    T* device = nullptr;
+  };
+  template <typename T>
+  Staged<T> stage_room(size_t count) {
+    const Staged<std::byte> room = stage_bytes(count * sizeof(T));
+    return {reinterpret_cast<T*>(room.host), reinterpret_cast<T*>(room.device)};
   }
 
   // Pinned memory for kernels to write. `finish` hands it to `deliver`.
   using Delivery = std::function<void(const std::byte* bytes)>;
   std::byte* receive(int64_t bytes, Delivery deliver);
 
-  // Kernels call `launch` in device.cuh.
-  Program& program() { return program_; }
+  // The following launches are this operation's, and follow the choices for its shape.
+  void begin_operation(const Operation& operation);
+  std::optional<int> choice(KnobId knob) { return read(*settings_, knob); }
+  std::optional<int> choice(KnobId knob, const OperationShape& other) {
+    return read(tuning_.of(other), knob);
+  }
+  Tuning& tuning() { return tuning_; }
+  void set_profile(std::vector<OperationTime>* profile);
 
-  // Between device, pinned and ordinary memory. An ordinary source has been read on return.
+  // Whether the operation's launches may start early.
+  bool starts_early();
+
+  // Kernels call `launch` in device.cuh, which calls this.
+  template <KernelParameters Parameters>
+  void add(const void* kernel, Geometry geometry, Parameters parameters) {
+    // CUDA would refuse an empty grid.
+    if (geometry.blocks.x == 0 || geometry.blocks.y == 0 || geometry.blocks.z == 0) return;
+    geometry.starts_early &= !program_.launches().empty() && starts_early();
+    parameters.clock = next_clock();
+    program_.add(kernel, geometry, parameters);
+    ++launch_count_;
+  }
+
+  // Those that have not started yet.
+  Program& program() { return program_; }
+  int64_t launch_count() const { return launch_count_; }  // of all that there have been
+
+  // Between device and pinned memory.
   void copy(const void* from, void* to, int64_t bytes);
+
+  // From and to ordinary memory, by way of pinned memory. Both are done with it on return.
+  void upload(std::span<const std::byte> from, void* to);
+  void download(const void* from, std::span<std::byte> to);
 
   void flush();
   void wait();
@@ -71,9 +120,14 @@ class Stream {
  private:
   struct State;
 
-  const std::byte* stage_bytes(std::span<const std::byte> bytes);
+  static std::optional<int> read(Tuning::Settings& settings, KnobId knob);
+  Staged<std::byte> stage_bytes(size_t bytes);
+  LaunchClock* next_clock();
 
   Program program_;
+  int64_t launch_count_ = 0;
+  Tuning tuning_{list_knobs()};
+  Tuning::Settings* settings_ = &tuning_.of({});  // of the present operation
   std::unique_ptr<State> state_;
 };
 

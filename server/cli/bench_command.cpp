@@ -3,20 +3,20 @@
 #include <spdlog/spdlog.h>
 
 #include <algorithm>
-#include <boost/json/serialize.hpp>
-#include <climits>
 #include <cstdio>
 #include <memory>
 
+#include "engine/bench/machine_speed.h"
 #include "engine/bench/summary.h"
-#include "engine/bench/synthetic_model.h"
 #include "engine/error.h"
 #include "engine/host.h"
 #include "server/cli/chosen_device.h"
-#include "server/cli/model_source.h"
-#include "server/cli/running_model.h"
+#include "server/cli/model_loading.h"
+#include "server/cli/profile_report.h"
 #include "server/cli/setting_options.h"
+#include "server/cli/synthetic_option.h"
 #include "server/config/values.h"
+#include "server/text/json.h"
 
 namespace ternd {
 namespace {
@@ -32,9 +32,8 @@ struct BenchOptions {
   std::vector<int> generations = {32};
   std::vector<int> depths = {0};
   int repetitions = 3;
-  std::optional<bench::SyntheticSpec> synthetic;
-  std::string synthetic_name;
-  std::optional<int> layers;
+  std::shared_ptr<SyntheticOption> synthetic;
+  bool profile = false;
   bool json = false;
 };
 
@@ -125,45 +124,32 @@ boost::json::object to_json(const Summary& summary, std::optional<double> rated)
 
 void print_json(const Config& config, const LoadedModel& model, std::optional<double> rated,
                 boost::json::array results) {
-  print_line(boost::json::serialize(
-      boost::json::object{{"model", config.model},
-                          {"device", model.device},
-                          {"rated_gigabytes_per_second", number_or_null(rated)},
-                          {"weight_bytes", model.memory.needs.weight_bytes},
-                          {"key_type", cache_type_name(config.memory.key_type)},
-                          {"value_type", cache_type_name(config.memory.value_type)},
-                          {"results", std::move(results)}}));
+  print_line(
+      json_text(boost::json::object{{"model", config.model},
+                                    {"device", model.device},
+                                    {"rated_gigabytes_per_second", number_or_null(rated)},
+                                    {"weight_bytes", model.memory.needs.weight_bytes},
+                                    {"key_type", cache_type_name(config.memory.key_type)},
+                                    {"value_type", cache_type_name(config.memory.value_type)},
+                                    {"results", std::move(results)}}));
 }
 
-LoadedModel load(const BenchOptions& options, const Config& config) {
-  const bool has_gpu = choose_gpu(config).has_value();
-  if (!options.synthetic) {
-    if (options.layers) fail("--layers goes only with --synthetic");
-    return load_weights(gguf::File::open(fetch_model(config)), config);
-  }
-  bench::SyntheticSpec spec = *options.synthetic;
-  if (options.layers > spec.shape.layers) {
-    fail("--layers: {} has only {}", spec.shape.name, spec.shape.layers);
-  }
-  spec.shape.layers = options.layers.value_or(spec.shape.layers);
-  const auto in_ram = has_gpu ? std::nullopt : std::optional(config.memory);
-  return load_weights(make_synthetic_model(spec, in_ram, available_memory_bytes()), config);
+// Of the card if it has all the weights, and otherwise of the RAM.
+double bandwidth_for_profile(const Config& config, std::optional<double> rated) {
+  if (rated) return *rated * 1e9;
+  return bench::ram_bytes_per_second(config.threads > 0 ? config.threads : usable_cores());
 }
 
-// A model that a variable or a file names gives way to --synthetic, as to any flag.
-void name_synthetic_model(const BenchOptions& options, Config& config) {
-  const auto choice = config.choices.find("model.path");
-  if (choice != config.choices.end() && choice->second.origin.starts_with("--")) {
-    fail("give {} or --synthetic, not both", choice->second.origin);
-  }
-  config.model = "synthetic " + options.synthetic_name;
-  if (options.layers) config.model += fmt::format(" with {} layers", *options.layers);
+void print_profile(const Workload& workload, const bench::Profile& profile, double bandwidth) {
+  print_line(fmt::format("\nA step of {}, with {} stream{} at depth {}, against {:.1f} GB/s:\n{}",
+                         phase_name(workload.phase), workload.streams,
+                         workload.streams == 1 ? "" : "s", workload.depth, bandwidth / 1e9,
+                         profile_table(profile, bandwidth)));
 }
 
 void run_bench(const BenchOptions& options, Config config) {
-  if (options.synthetic) name_synthetic_model(options, config);
   const std::vector<Workload> workloads = list_workloads(options, config.engine.slots);
-  LoadedModel model = load(options, config);
+  LoadedModel model = load_weights(options.synthetic->open_model(config), config);
   if (model.draft_kind != DraftKind::kNone) {
     spdlog::info("the draft is loaded, but only steps without guesses are timed");
   }
@@ -181,6 +167,12 @@ void run_bench(const BenchOptions& options, Config config) {
     results.push_back(to_json(summary, rated));
     if (!options.json) print_table_row(summary, rated);
   }
+  const double bandwidth = options.profile ? bandwidth_for_profile(config, rated) : 0;
+  for (size_t i = 0; options.profile && i < workloads.size(); ++i) {
+    const bench::Profile profile = benchmark.profile(workloads[i], model.backends);
+    results[i].as_object()["profile"] = profile_json(profile, bandwidth);
+    if (!options.json) print_profile(workloads[i], profile, bandwidth);
+  }
   if (options.json) print_json(config, model, rated, std::move(results));
 }
 
@@ -192,7 +184,7 @@ Command bench_command() {
                   .summary = "Measure prefill, and decode with one stream and with -np streams",
                   .example =
                       "ternd bench -m model.gguf -p 256,2048 -n 32 -d 0,4096 -np 4\n"
-                      "ternd bench --synthetic bonsai2-27b:pq2_0"};
+                      "ternd bench --synthetic bonsai2-27b:pq2_0 --profile"};
   command.options = {
       {"-p,--n-prompt", "N,...", "Tokens in the prompt; 0 skips prefill (default: 256)",
        [options](const std::string& text) { options->prompts = parse_counts(text); }},
@@ -202,16 +194,12 @@ Command bench_command() {
        [options](const std::string& text) { options->depths = parse_counts(text); }},
       {"-r,--repetitions", "N", "Runs to take the median of, after a warm-up (default: 3)",
        [options](const std::string& text) { options->repetitions = parse_int(text, 1, 1000); }},
-      {"--synthetic", "SHAPE:TYPE", "Random weights in a real model's shapes, in place of a file",
-       [options](const std::string& text) {
-         options->synthetic = bench::parse_synthetic_spec(text);
-         options->synthetic_name = text;
-       }},
-      {"--layers", "N", "Fewer layers for --synthetic (default: all)",
-       [options](const std::string& text) { options->layers = parse_int(text, 1, INT_MAX); }},
+      {"--profile", "", "Also show where the time of a step goes, operation by operation",
+       [options](const std::string& text) { options->profile = parse_boolean(text); }},
       {"--json", "", "Print the report as JSON",
        [options](const std::string& text) { options->json = parse_boolean(text); }},
   };
+  options->synthetic = SyntheticOption::add_to(command);
   using enum Section;
   const auto read_config = add_setting_options(command, {kModel, kDownload, kEngine, kLog});
   command.run = [options, read_config] { run_bench(*options, read_config()); };

@@ -5,7 +5,6 @@
 #include <utility>
 
 #include "engine/device/device_choice.h"
-#include "engine/device/start_up.h"
 
 namespace ternd {
 namespace {
@@ -32,7 +31,7 @@ std::optional<cuda::DeviceInfo> choose_gpu(const Config& config) { return choose
 
 void check_device(const Config& config) { choose_for(config); }
 
-std::shared_ptr<Backend> open_gpu(const Config& config, StartUpChecks start_up) {
+StartedDevice start_gpu(const Config& config, StartUpChecks start_up) {
   const DeviceChoice choice = choose_for(config);
   if (const std::optional<cuda::DeviceInfo>& gpu = choice.gpu) {
     std::vector<checks::Check> wanted;
@@ -45,7 +44,7 @@ std::shared_ptr<Backend> open_gpu(const Config& config, StartUpChecks start_up) 
   for (const auto& [key, note] : kIgnoredOnCpu) {
     if (config.choices.contains(key)) spdlog::info(note);
   }
-  return nullptr;
+  return {};
 }
 
 }  // namespace ternd

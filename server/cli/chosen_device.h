@@ -3,7 +3,7 @@
 #include <memory>
 #include <optional>
 
-#include "kernels/backend.h"
+#include "engine/device/start_up.h"
 #include "kernels/cuda/cuda_backend.h"
 #include "server/config/config.h"
 
@@ -18,7 +18,10 @@ void check_device(const Config& config);
 
 enum class StartUpChecks { kRun, kSkip };
 
-// Starts that GPU, or else gives null and logs what the CPU ignores.
-std::shared_ptr<Backend> open_gpu(const Config& config, StartUpChecks start_up);
+// Starts that GPU, or else gives no back end and logs what the CPU ignores.
+StartedDevice start_gpu(const Config& config, StartUpChecks start_up);
+inline std::shared_ptr<Backend> open_gpu(const Config& c, StartUpChecks s) {
+  return start_gpu(c, s).backend;
+}
 
 }  // namespace ternd

@@ -7,24 +7,57 @@
 #include "server/cli/model_source.h"
 #include "server/cli/progress_bar.h"
 #include "server/config/values.h"
+#include "server/version.h"
 
 namespace ternd {
+namespace {
 
-LoadedModel load_with_memory(const gguf::File& file, const Config& config,
-                             const MemoryOptions& memory) {
-  const std::shared_ptr<Backend> gpu = open_gpu(config, StartUpChecks::kRun);
+TuningOptions tuning_options(const Config& config) {
+  const std::optional<cuda::DeviceInfo> gpu = choose_gpu(config);
+  if (!gpu) return {};
+  return {.when = config.tune ? TuningOptions::When::kFirstStart : TuningOptions::When::kNever,
+          .folder = config.cache_dir.empty() ? config.cache_dir : config.cache_dir / "tuning",
+          .identity = fmt::format("{} with {} multiprocessors, driver {}, {}", gpu->name,
+                                  gpu->multiprocessors, gpu->driver, version_line())};
+}
+
+MemoryOptions without_ram_tier(MemoryOptions memory) {
+  memory.ram_tier = {};
+  return memory;
+}
+
+LoadedModel load_and_log(const gguf::File& file, const Config& config, const MemoryOptions& memory,
+                         TuningOptions tuning) {
+  const StartedDevice gpu = start_gpu(config, StartUpChecks::kRun);
+  if (gpu.inexactness) {
+    spdlog::warn(
+        "the promise of the same bits does not hold on this GPU: its results are right, but their "
+        "last bits depend on the batch, so equal requests may get different replies ({})",
+        *gpu.inexactness);
+  }
   const ChosenDraft draft(fetch_draft(config));
   ProgressBar bar("loading");
   ProgressBar calibration_bar("calibrating the cache");
+  std::optional<ProgressBar> tuning_bar;
+  tuning.on_progress = [&](double done) {
+    if (!tuning_bar) {
+      spdlog::info("tuning the GPU for this model, for at most {} s", tuning.seconds);
+      tuning_bar.emplace("tuning");
+    }
+    tuning_bar->update(done);
+  };
   LoadedModel model = load_model(
       file, {.memory = memory,
              .speculation = draft.options(config),
              .threads = config.threads,
              .on_progress = [&](double done) { bar.update(done); },
              .on_calibration_progress = [&](double done) { calibration_bar.update(done); },
-             .gpu = gpu});
+             .gpu = gpu.backend,
+             .tuning = tuning});
+  model.same_bits = !gpu.inexactness;
   for (const std::string& warning : model.kernel_warnings) spdlog::warn(warning);
   for (const std::string& note : model.notes) spdlog::warn(note);
+  for (const std::string& note : model.tuning.notes) spdlog::warn(note);
   if (const int pages = model.memory.ram_tier_pages; pages > 0) {
     spdlog::info("RAM tier: {} tokens in {}, for idle and paused sequences",
                  int64_t{pages} * kPageTokens, format_size(pages * model.memory.needs.page_bytes));
@@ -32,10 +65,24 @@ LoadedModel load_with_memory(const gguf::File& file, const Config& config,
   return model;
 }
 
+}  // namespace
+
+LoadedModel load_with_memory(const gguf::File& file, const Config& config,
+                             const MemoryOptions& memory) {
+  return load_and_log(file, config, memory, tuning_options(config));
+}
+
 LoadedModel load_weights(const gguf::File& file, const Config& config) {
-  MemoryOptions memory = config.memory;
-  memory.ram_tier = {};
-  return load_with_memory(file, config, memory);
+  return load_with_memory(file, config, without_ram_tier(config.memory));
+}
+
+LoadedModel load_and_tune(const gguf::File& file, const Config& config, double seconds,
+                          int rounds) {
+  TuningOptions tuning = tuning_options(config);
+  tuning.when = TuningOptions::When::kAlways;
+  tuning.seconds = seconds;
+  tuning.rounds = rounds;
+  return load_and_log(file, config, without_ram_tier(config.memory), tuning);
 }
 
 }  // namespace ternd

@@ -14,4 +14,7 @@ LoadedModel load_with_memory(const gguf::File& file, const Config& config,
 // tier.
 LoadedModel load_weights(const gguf::File& file, const Config& config);
 
+// Likewise, and tunes the GPU whatever is stored for it.
+LoadedModel load_and_tune(const gguf::File& file, const Config& config, double seconds, int rounds);
+
 }  // namespace ternd

@@ -3,7 +3,6 @@
 #include <fmt/format.h>
 
 #include <algorithm>
-#include <boost/json/serialize.hpp>
 #include <cstdio>
 #include <memory>
 
@@ -17,6 +16,7 @@
 #include "server/cli/running_model.h"
 #include "server/cli/setting_options.h"
 #include "server/config/values.h"
+#include "server/text/json.h"
 #include "server/text/utf8.h"
 
 namespace ternd {
@@ -55,7 +55,7 @@ class Report {
     if (as_json_) {
       const boost::json::object report{
           {kind, to_valid_utf8(subject)}, {"passed", failed_.empty()}, {"checks", checks_}};
-      fmt::print("{}\n", boost::json::serialize(report));
+      fmt::print("{}\n", json_text(report));
     } else if (failed_.empty()) {
       fmt::print("\n{}\n", verdict);
     }
@@ -83,8 +83,15 @@ void test_kernels(const SelftestOptions& options, const Config& config) {
   };
   const std::string device = make_device()->description();
   Report report(options.json);
-  checks::run_checks(wanted, make_device, [&](const Check& result) { report.add({result}); });
-  report.finish("device", device, fmt::format("Passed on {}.", device));
+  bool is_exact = true;
+  checks::run_checks(wanted, make_device, [&](const Check& result) {
+    is_exact &= result.outcome != Outcome::kInexact;
+    report.add({result});
+  });
+  report.finish(
+      "device", device,
+      fmt::format("Passed on {}{}.", device,
+                  is_exact ? "" : ", but there the last bits of a reply depend on its batch"));
 }
 
 void test_model(const SelftestOptions& options, const Config& config) {

@@ -41,15 +41,14 @@ class IdleBackend final : public Backend {
   void compute_angles(Buffer, float, Rows) override {}
   void concatenate(std::span<const ProductInput>, Rows) override {}
   void multiply(const ProductInput&, std::span<const Product>) override {}
-  void multiply_gated(const ProductInput&, const Matrix&, const Matrix&, Rows) override {}
+  void multiply_gated(const ProductInput&, const Matrix&, const Matrix&, Rows,
+                      std::span<const Product>) override {}
   void add_experts(const ProductInput&, const Experts&, Rows, Rows) override {}
-  void gate_with_sigmoid(Rows, Rows) override {}
   void delta_net(const DeltaNetInput&, const DeltaNetWeights&, const StateLayer&,
                  std::optional<Rows>) override {}
   void rotate_and_store(const AttentionInput&, const KvLayer&) override {}
-  void attend(Rows, const KvLayer&, Rows) override {}
+  void attend(Rows, const KvLayer&, Rows, std::optional<Rows>) override {}
   void gather_output_rows(Rows, Rows) override {}
-  void gather_tentative_rows(Rows, Rows) override {}
 
  private:
   std::function<void()> on_finish_;

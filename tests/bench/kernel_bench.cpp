@@ -76,7 +76,7 @@ void attention(benchmark::State& state, Kernels kernels, CacheType type) {
     }
     const KvLayer& cache = layers[next++ % layers.size()].layer;
     device->rotate_and_store(heads, cache);
-    device->attend(queries, cache, output);
+    device->attend(queries, cache, output, {});
   }
   report(state, layer_bytes, int64_t{2} * kDepth * queries.width * tokens);
 }

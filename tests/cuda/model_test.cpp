@@ -5,6 +5,7 @@
 #include <cmath>
 #include <cstdlib>
 
+#include "engine/bench/synthetic_model.h"
 #include "kernels/cuda/cuda_backend.h"
 #include "tests/emulator/control.h"
 #include "tests/support/errors.h"
@@ -109,6 +110,7 @@ TEST_P(BatchedModel, MatchesTheCpuAndHasTheSameBitsAlone) {
   for (size_t i = 0; i < requests.size(); ++i) {
     expect_same_bits(run_together(*gpu.runner, {requests[i]}).outputs[0], together.outputs[i]);
   }
+  EXPECT_EQ(emulator::counters().pageable_copies, 0);
   if (GetParam().gpu_layers != 1) {
     EXPECT_GT(emulator::counters().graph_launches, 0);
   }
@@ -197,6 +199,30 @@ TEST_F(EmulatedGpu, ThePoolIsSizedFromWhatTheWeightsLeave) {
   const auto lose_memory = [](double) { emulator::settings().memory_bytes = 800 << 20; };
   const LoadedModel model = load_model(file.file(), {.on_progress = lose_memory, .gpu = gpu});
   EXPECT_NEAR(gpu->free_bytes().value(), 512 << 20, 64 << 20);
+}
+
+TEST_F(EmulatedGpu, ThePoolLeavesMoreOfACardThatDrivesADisplay) {
+  const TinyFile file("llama", "Q8_0", "plain");
+  emulator::settings().memory_bytes = int64_t{2} << 30;
+  emulator::settings().drives_display = true;
+  emulator::settings().skips_kernels = true;
+  const std::shared_ptr<Backend> gpu = cuda::make_backend(0);
+  const LoadedModel model = load_model(file.file(), {.gpu = gpu});
+  EXPECT_NEAR(gpu->free_bytes().value(), 1280 << 20, 8 << 20);
+}
+
+// The queries and results of 512 rows of so many heads outgrow the scratch memory.
+TEST_F(EmulatedGpu, ThePoolIsSizedAfterTheLargestStepHasTakenItsMemory) {
+  emulator::settings().skips_kernels = true;
+  emulator::settings().memory_bytes = 1 << 30;
+  const bench::Shape shape{"wide", "llama", 2, 256, 256, 128, 8, 256, 256};
+  const gguf::File file = bench::make_synthetic_model({shape, WeightType::kQ8_0}, {}, INT64_MAX);
+  const std::shared_ptr<Backend> gpu = cuda::make_backend(0);
+  const LoadedModel model = load_model(file, {.memory = {.reserve_bytes = 16 << 20}, .gpu = gpu});
+  emulator::counters() = {};
+  run_together(*model.runner, {greedy(2 * kGpuStepTokens, 1, 1)});
+  EXPECT_EQ(emulator::counters().allocations, 0);
+  EXPECT_NEAR(gpu->free_bytes().value(), 16 << 20, 2 << 20);
 }
 
 }  // namespace

@@ -2,6 +2,7 @@
 
 #include <gtest/gtest.h>
 
+#include <algorithm>
 #include <random>
 #include <vector>
 
@@ -29,7 +30,8 @@ TEST(AttentionPlan, ADeepStreamIsStillSplitBesideADeepPrompt) {
   add_rows(batch, 262143, 1);
   WorkPlan plan;
   plan.make(batch, kLargeDevice);
-  EXPECT_GE(plan.rows().back().spans, 16);
+  const auto is_the_stream = [](const Task& task) { return task.place.position == 262143; };
+  EXPECT_GE(std::ranges::count_if(plan.tasks(), is_the_stream), 16);
 }
 
 TEST(AttentionPlan, CoversEveryTileOnceWithinItsMemory) {
@@ -41,7 +43,8 @@ TEST(AttentionPlan, CoversEveryTileOnceWithinItsMemory) {
     for (int run = up_to(8); run > 0; --run) {
       add_rows(batch, up_to(1 << up_to(18)) - 1, up_to(1 << up_to(8)));
     }
-    const Resources resources{up_to(9), up_to(340), up_to(1 << up_to(15)) - 1};
+    const Resources resources{up_to(9), up_to(340), up_to(1 << up_to(15)) - 1,
+                              trial % 2 == 0 ? kNarrowTask : kWideTask};
     plan.make(batch, resources);
     const auto rows = static_cast<int>(batch.tokens.size());
     std::vector<int> tiles(static_cast<size_t>(rows) * resources.group);

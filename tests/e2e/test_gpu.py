@@ -5,15 +5,8 @@ import re
 
 import commands
 import pytest
-from harness import BUILD_DIR, PATIENCE_SECONDS, Server
-
-EMULATED = BUILD_DIR / "tests" / "ternd_emulated"
-
-
-def on_gpu(**emulator):
-    """The options of a command, for these settings of the emulator."""
-    env = {f"TERND_EMULATOR_{name.upper()}": str(value) for name, value in emulator.items()}
-    return {"program": EMULATED, "env": {"TERND_ENGINE_DEVICE": "auto", **env}}
+from emulated_gpu import on_gpu
+from harness import PATIENCE_SECONDS, Server
 
 
 def check(model, flags, **emulator):
@@ -113,6 +106,34 @@ def test_a_model_that_does_not_fit_spills_loudly_or_is_told_what_would(mixture):
 def test_a_faulty_card_fails_a_start_up_check(tiny_model):
     line = refuse(tiny_model, "--port 0", "serve", failing_synchronization=2)
     assert re.search(r"cuda:0 .* failed the start-up check \w+: ", line)
+
+
+@pytest.mark.parametrize("skews_mma", [0, 1])
+def test_a_card_that_only_rounds_by_the_batch_is_served_and_says_so(
+    tiny_model, tmp_path, skews_mma
+):
+    server = Server(["-m", tiny_model], tmp_path / "log", **on_gpu(skews_mma=skews_mma))
+    try:
+        assert server.post("/v1/completions", prompt="a", max_tokens=2)["choices"]
+        assert ("the same bits does not hold" in server.log()) == bool(skews_mma)
+        assert server.request("GET", "/props")[1]["same_bits"] is not bool(skews_mma)
+        metrics = server.request("GET", "/metrics")[1]
+        assert re.search(rf"^ternd_same_bits\S* {1 - skews_mma}$", metrics, re.M)
+    finally:
+        server.stop()
+
+
+def test_the_selftest_tells_rounding_from_a_wrong_value():
+    text = commands.succeed("selftest", "--only", "of_decoding", **on_gpu(skews_mma=1))
+    assert re.match(r"inexact +attention_f16_same_bits_of_decoding", text)
+    assert "the last bits of a reply depend on its batch" in text
+
+
+def test_a_desktop_keeps_more_of_its_card(tiny_model):
+    assert "the model fits" in check(tiny_model, "-ngl all", memory_bytes=1 << 30)
+    assert "1280 MiB is reserved" in refuse(
+        tiny_model, "-ngl all", memory_bytes=1 << 30, drives_display=1
+    )
 
 
 def test_a_default_ram_tier_shrinks_to_what_can_be_pinned(tiny_model, tmp_path):

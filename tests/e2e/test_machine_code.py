@@ -11,12 +11,15 @@ WIDE_LOAD = r"LDG\S*\.128"
 
 # The instructions of each kernel, and those that it gains from sm_80 on.
 HOT_KERNELS = {
-    "advance_heads": ([WIDE_LOAD], []),
+    "advance_strips": ([WIDE_LOAD], ["LDGSTS"]),
     "attend_spans": ([WIDE_LOAD, "HMMA"], [r"HMMA\.16816", "LDGSTS"]),
-    "merge_spans": ([], []),
+    "convolve_rows": ([WIDE_LOAD], []),
     "multiply_floats": ([WIDE_LOAD, "FFMA"], []),
+    "multiply_halves": ([WIDE_LOAD, "HMMA"], [r"HMMA\.16816"]),
     "multiply_integers": (["IMMA", "LDSM"], [r"IMMA\.168(16|32)", "LDGSTS"]),
-    "multiply_token": ([WIDE_LOAD, "IDP"], []),
+    "multiply_split": (["IMMA", "LDSM"], [r"IMMA\.168(16|32)", "LDGSTS"]),
+    "multiply_token": ([WIDE_LOAD, "IDP", "HMMA"], [r"HMMA\S*BF16"]),
+    "normalise_rows": ([WIDE_LOAD], []),
     "prepare_rows": ([], []),
     "store_heads": ([], []),
 }
@@ -80,7 +83,17 @@ def test_a_ternary_loop_starts_its_loads_together(kernels):
 
 
 def test_delta_net_loads_its_taps_without_branching(kernels):
-    """Four taps and four inputs for each of three heads, which a decode step waits for once."""
-    for kernel in named(kernels, "advance_heads"):
+    """Four taps and four inputs of the head that a warp convolves, which it waits for once."""
+    for kernel in named(kernels, "advance_strips") + named(kernels, "convolve_rows"):
         stretches = " ".join(instruction.opcode for instruction in kernel.code).split("BRA")
-        assert max(len(re.findall(WIDE_LOAD, each)) for each in stretches) >= 24, str(kernel)
+        assert max(len(re.findall(WIDE_LOAD, each)) for each in stretches) >= 8, str(kernel)
+
+
+def test_no_kernel_touches_global_memory_before_it_waits_for_the_launch_before(kernels):
+    """The compiler is free to move a load that it takes for one of constant memory."""
+    early = [kernel for kernel in kernels if kernel.target >= 90]
+    if not early:
+        pytest.skip("launches start early only from sm_90")
+    for kernel in early:
+        wait = [each.opcode for each in kernel.code].index("ACQBULK")
+        assert count(kernel.code[:wait], "LDG|STG|ATOMG|RED") == 0, str(kernel)

@@ -37,6 +37,13 @@ Settings from_environment() {
   read_choice("CONDITION", read.condition, {"working", "absent", "no_driver", "broken", "too_old"});
   read_number("MEMORY_BYTES", read.memory_bytes);
   read_number("MULTIPROCESSORS", read.multiprocessors);
+  read_number("ARCHITECTURE", read.architecture);
+  read_number("SHARED_BYTES", read.shared_bytes);
+  read_number("DRIVES_DISPLAY", read.drives_display);
+  read_number("GRAPH_BYTES_PER_LAUNCH", read.graph_bytes_per_launch);
+  read_number("KEEPS_GRAPH_MEMORY", read.keeps_graph_memory);
+  read_number("SKEWS_MMA", read.skews_mma);
+  read_number("SKIPS_KERNELS", read.skips_kernels);
   read_number("PINNABLE_BYTES", read.pinnable_bytes);
   read_number("FAILING_SYNCHRONIZATION", read.failing_synchronization);
   read_number("FAILING_GRAPH_LAUNCH", read.failing_graph_launch);
@@ -60,6 +67,7 @@ void reset() {
   settings() = from_environment();
   counters() = {};
   device().failure.clear();
+  device().most_graph_bytes = device().graph_bytes;
 }
 
 }  // namespace ternd::emulator

@@ -24,6 +24,13 @@ struct Settings {
   int64_t memory_bytes = int64_t{8} << 30;
   int64_t pinnable_bytes = INT64_MAX;  // at once; more is an invalid argument, as under WSL
   int multiprocessors = 4;
+  int architecture = 0;  // that it reports; 0 for the one whose instructions it was built with
+  int shared_bytes = 0;  // the most for a block; 0 for that architecture's
+  bool drives_display = false;
+  int64_t graph_bytes_per_launch = 0;   // taken at a graph's upload or first launch
+  bool keeps_graph_memory = false;      // for later graphs, in place of freeing it
+  bool skews_mma = false;               // a float product's last bit depends on its column
+  bool skips_kernels = false;           // for tests that only count launches
   int64_t failing_synchronization = 0;  // counted from 1; the device then stays failed
   int64_t failing_graph_launch = 0;     // likewise
   bool hides_memory = false;  // the host faults on device memory; slow with many allocations
@@ -32,8 +39,13 @@ struct Settings {
 struct Counters {
   int64_t kernel_launches = 0;  // those in graphs apart
   int64_t graph_launches = 0;
-  int64_t allocations = 0;  // device and pinned
+  int64_t launches_in_graphs = 0;
+  int64_t graph_updates = 0;
+  int64_t early_launches = 0;  // that may start before the one before has ended
+  int64_t allocations = 0;     // device and pinned
   int64_t synchronizations = 0;
+  int64_t pageable_copies = 0;   // to or from ordinary memory
+  uint64_t download_digest = 0;  // of all that has been copied from the device to the host
 };
 
 // Neither may be used while another thread uses the device.

@@ -12,7 +12,9 @@ struct Device {
   std::mutex mutex;  // held through every call of the runtime
   Memory memory;
   Kernels kernels;
-  std::string failure;  // once it is set, every call fails
+  int64_t graph_bytes = 0;
+  int64_t most_graph_bytes = 0;  // that there have been at once
+  std::string failure;           // once it is set, every call fails
 };
 
 // Never destroyed, since static objects may hold streams.

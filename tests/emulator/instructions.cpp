@@ -2,6 +2,8 @@
 
 #include <array>
 
+#include "tests/emulator/control.h"
+
 #if defined(__AVX2__) && defined(__F16C__)
 #include <immintrin.h>
 #endif
@@ -15,11 +17,13 @@ using Integers = int32_t __attribute__((vector_size(32)));
 using Floats = float __attribute__((vector_size(32)));
 
 // Element `index` of each word. A float holds a sum of 32 products of bytes exactly.
-template <typename Sum>
+template <typename Sum, bool kIsBfloat>
 Floats element(Words words, int index) {
   if constexpr (std::is_integral_v<Sum>) {
     return __builtin_convertvector(reinterpret_cast<Integers>(words << (24 - 8 * index)) >> 24,
                                    Floats);
+  } else if constexpr (kIsBfloat) {
+    return reinterpret_cast<Floats>(words >> 16 * index << 16);
   } else {
     const Words halves = words >> 16 * index & 0xffff;
 #if defined(__AVX2__) && defined(__F16C__)
@@ -53,7 +57,7 @@ Half fma_half(Half a, Half b, Half c) {
 }  // namespace
 
 // Lane 4g + t holds the same stretch of k for row g (and g + 8) of `a` and for column g of `b`.
-template <typename Sum, int kRows, int kSteps>
+template <typename Sum, int kRows, int kSteps, bool kIsBfloat>
 void complete_mma(void* const* operands, uint32_t lanes) {
   need_whole_warp(lanes);
   constexpr int kElements = std::is_integral_v<Sum> ? 4 : 2;
@@ -68,7 +72,7 @@ void complete_mma(void* const* operands, uint32_t lanes) {
         const Words words = {word(0), word(1), word(2), word(3),
                              word(4), word(5), word(6), word(7)};
         for (int e = 0; e < kElements; ++e) {
-          by_k[(4 * step + t) * kElements + e] = element<Sum>(words, e);
+          by_k[(4 * step + t) * kElements + e] = element<Sum, kIsBfloat>(words, e);
         }
       }
     }
@@ -82,6 +86,10 @@ void complete_mma(void* const* operands, uint32_t lanes) {
     for (int k = 0; k < kDepth; ++k) {
       for (int g = 0; g < 8; ++g) rows[g] += a[k][g] * b[k];
     }
+    if (!std::is_integral_v<Sum> && settings().skews_mma) {
+      constexpr float kUp = 1 + 0x1p-22F;
+      for (Floats& row : rows) row *= Floats{1, 1, kUp, kUp, 1, 1, kUp, kUp};
+    }
     for (int g = 0; g < 8; ++g) {
       for (int n = 0; n < 8; ++n) of(g, n / 2).c[2 * half + n % 2] += static_cast<Sum>(rows[g][n]);
     }
@@ -93,6 +101,7 @@ template void complete_mma<int32_t, 16, 1>(void* const*, uint32_t);
 template void complete_mma<int32_t, 16, 2>(void* const*, uint32_t);
 template void complete_mma<float, 16, 1>(void* const*, uint32_t);
 template void complete_mma<float, 16, 2>(void* const*, uint32_t);
+template void complete_mma<float, 16, 2, true>(void* const*, uint32_t);
 
 template <bool kTransposed>
 void complete_matrix_load(void* const* operands, uint32_t lanes) {

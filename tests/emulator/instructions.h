@@ -15,7 +15,7 @@ struct Fragments {
 };
 
 // c += a * b, where `a` has kRows rows and each lane has kSteps registers of `b`.
-template <typename Sum, int kRows, int kSteps>
+template <typename Sum, int kRows, int kSteps, bool kIsBfloat = false>
 void complete_mma(void* const* operands, uint32_t lanes);
 
 struct MatrixLoad {
@@ -26,10 +26,10 @@ struct MatrixLoad {
 template <bool kTransposed>
 void complete_matrix_load(void* const* operands, uint32_t lanes);
 
-template <int kRows, int kSteps, typename Sum>
+template <int kRows, int kSteps, bool kIsBfloat = false, typename Sum>
 void mma(Sum* c, Fragments<Sum> fragments) {
   for (int r = 0; r < kRows / 4; ++r) fragments.c[r] = c[r];
-  meet(kWholeWarp, complete_mma<Sum, kRows, kSteps>, &fragments);
+  meet(kWholeWarp, complete_mma<Sum, kRows, kSteps, kIsBfloat>, &fragments);
   for (int r = 0; r < kRows / 4; ++r) c[r] = fragments.c[r];
 }
 
@@ -49,7 +49,11 @@ const void* entry_point(void (*kernel)(Parameters)) {
   return reinterpret_cast<const void*>(kernel);
 }
 
+using emulator::await_earlier_launch;
 using emulator::dynamic_shared;
+using emulator::nanoseconds;
+
+inline void release_next_launch() {}
 
 inline uint4 load_streaming(const uint4* from) { return *from; }
 
@@ -90,6 +94,13 @@ void load_matrices(uint32_t (&m)[4], const void* row) {
   for (int r = 0; r < 4; ++r) m[r] = load.registers[r];
 }
 
+inline void load_matrices(uint32_t (&m)[2], const void* row) {
+  uint32_t all[4];
+  load_matrices(all, row);
+  m[0] = all[0];
+  m[1] = all[1];
+}
+
 inline void mma_8x8x16(int32_t& c0, int32_t& c1, uint32_t a, uint32_t b) {
   int32_t c[] = {c0, c1};
   emulator::mma<8, 1>(c, {{a}, {b}});
@@ -118,6 +129,11 @@ inline void mma_16x8x32(int32_t (&c)[4], const uint32_t (&a)[4], uint32_t b0, ui
 inline void mma_16x8x16(float (&c)[4], const uint32_t (&a)[4], uint32_t b0, uint32_t b1) {
   need_ampere();
   emulator::mma<16, 2>(c, {{a[0], a[1], a[2], a[3]}, {b0, b1}});
+}
+
+inline void mma_bfloats(float (&c)[4], const uint32_t (&a)[4], uint32_t b0, uint32_t b1) {
+  need_ampere();
+  emulator::mma<16, 2, true>(c, {{a[0], a[1], a[2], a[3]}, {b0, b1}});
 }
 
 inline void copy_async(uint4* to, const uint4* from) {

@@ -18,6 +18,7 @@ class Memory {
     size_t bytes;
     std::byte* pages;
     size_t page_bytes;
+    mutable bool is_written = false;  // by any kernel; only the checker sets it
 
     bool holds(const void* pointer, size_t count) const {
       const size_t offset =

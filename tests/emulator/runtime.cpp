@@ -6,6 +6,7 @@
 #include <memory>
 #include <optional>
 #include <set>
+#include <string_view>
 #include <utility>
 
 #include "tests/emulator/control.h"
@@ -19,11 +20,14 @@ using Queue = std::vector<std::function<void()>>;
 
 struct CUgraph_st {
   Queue work;
+  std::vector<bool> early_starts;  // of each launch
   bool is_spoiled = false;
 };
 
 struct CUgraphExec_st {
   std::shared_ptr<const Queue> work;
+  std::vector<bool> early_starts;
+  std::optional<int64_t> bytes;  // once it is on the device
 };
 
 struct CUstream_st {
@@ -33,8 +37,6 @@ struct CUstream_st {
 
 namespace {
 
-constexpr int kArchitecture = TERND_EMULATE_CUDA;
-constexpr size_t kMostSharedBytes = (kArchitecture < 80 ? 64 : 99) << 10;
 constexpr size_t kMostParameterBytes = 4096;
 constexpr unsigned kMostBlocksInYOrZ = 65535;
 
@@ -61,10 +63,21 @@ constexpr ErrorText kErrorTexts[] = {
     TERND_ERROR_TEXT(cudaErrorSystemDriverMismatch, "the driver's parts do not match"),
     TERND_ERROR_TEXT(cudaErrorStreamCaptureUnsupported, "not permitted during a capture"),
     TERND_ERROR_TEXT(cudaErrorStreamCaptureInvalidated, "an earlier error spoiled the capture"),
+    TERND_ERROR_TEXT(cudaErrorGraphExecUpdateFailure, "the graph cannot be updated so"),
 };
 
 thread_local cudaError_t last_error = cudaSuccess;
 thread_local cudaStream_t capturing = nullptr;
+
+int architecture() {
+  if (settings().condition == Condition::kTooOld) return 61;
+  return settings().architecture > 0 ? settings().architecture : TERND_EMULATE_CUDA;
+}
+
+int most_shared_bytes() {
+  if (settings().shared_bytes > 0) return settings().shared_bytes;
+  return (architecture() < 80 ? 64 : architecture() == 90 ? 227 : 99) << 10;
+}
 
 std::set<cudaStream_t>& streams() {
   static auto* all = new std::set<cudaStream_t>;
@@ -150,7 +163,21 @@ cudaError_t synchronize(cudaStream_t stream) {
 
 size_t free_bytes() {
   const auto total = static_cast<size_t>(settings().memory_bytes);
-  return total - std::min(total, device().memory.device_bytes());
+  const int64_t graph_bytes =
+      settings().keeps_graph_memory ? device().most_graph_bytes : device().graph_bytes;
+  return total - std::min<size_t>(total, device().memory.device_bytes() + graph_bytes);
+}
+
+cudaError_t upload(CUgraphExec_st& graph) {
+  if (graph.bytes) return cudaSuccess;
+  const int64_t bytes = std::ssize(graph.early_starts) * settings().graph_bytes_per_launch;
+  const int64_t kept =
+      settings().keeps_graph_memory ? device().most_graph_bytes - device().graph_bytes : 0;
+  if (bytes - kept > static_cast<int64_t>(free_bytes())) return cudaErrorMemoryAllocation;
+  graph.bytes = bytes;
+  device().graph_bytes += bytes;
+  device().most_graph_bytes = std::max(device().most_graph_bytes, device().graph_bytes);
+  return cudaSuccess;
 }
 
 cudaError_t allocate(Memory::Kind kind, void** pointer, size_t bytes) {
@@ -219,14 +246,14 @@ cudaError_t cudaGetDeviceProperties(cudaDeviceProp* properties, int index) {
 
 cudaError_t cudaDeviceGetAttribute(int* value, cudaDeviceAttr attribute, int index) {
   return device_call(index, [&] {
-    const int architecture = settings().condition == Condition::kTooOld ? 61 : kArchitecture;
     switch (attribute) {
       case cudaDevAttrMultiProcessorCount: *value = settings().multiprocessors; break;
       case cudaDevAttrMemoryClockRate: *value = 1'000'000; break;  // kHz
       case cudaDevAttrGlobalMemoryBusWidth: *value = 64; break;
-      case cudaDevAttrComputeCapabilityMajor: *value = architecture / 10; break;
-      case cudaDevAttrComputeCapabilityMinor: *value = architecture % 10; break;
-      case cudaDevAttrMaxSharedMemoryPerBlockOptin: *value = kMostSharedBytes; break;
+      case cudaDevAttrComputeCapabilityMajor: *value = architecture() / 10; break;
+      case cudaDevAttrComputeCapabilityMinor: *value = architecture() % 10; break;
+      case cudaDevAttrMaxSharedMemoryPerBlockOptin: *value = most_shared_bytes(); break;
+      case cudaDevAttrKernelExecTimeout: *value = settings().drives_display ? 1 : 0; break;
     }
     return cudaSuccess;
   });
@@ -288,13 +315,21 @@ cudaError_t cudaMemcpyAsync(void* to, const void* from, size_t bytes, cudaMemcpy
       return cudaErrorInvalidValue;
     }
     if (stream->capture && (source == nullptr || target == nullptr)) return spoil_capture();
+    if (source == nullptr || target == nullptr) ++counters().pageable_copies;
     if (source == nullptr) {
       queue_of(stream).emplace_back(
           [to, read = std::string(static_cast<const char*>(from), bytes)] {
             std::memcpy(to, read.data(), read.size());
           });
     } else {
-      queue_of(stream).emplace_back([=] { std::memcpy(to, from, bytes); });
+      const bool is_download = target == nullptr || target->kind == Memory::Kind::kPinned;
+      queue_of(stream).emplace_back([=] {
+        std::memcpy(to, from, bytes);
+        if (!is_download) return;
+        const std::string_view copied(static_cast<const char*>(to), bytes);
+        counters().download_digest =
+            31 * counters().download_digest + std::hash<std::string_view>()(copied);
+      });
     }
     return target == nullptr ? synchronize(stream) : cudaSuccess;
   });
@@ -310,7 +345,7 @@ cudaError_t cudaFuncGetAttributes(cudaFuncAttributes* attributes, const void* fu
 
 cudaError_t cudaFuncSetAttribute(const void* function, cudaFuncAttribute, int value) {
   return kernel_call(function, [&](Kernel& kernel) {
-    if (value < 0 || kernel.static_shared_bytes + value > kMostSharedBytes) {
+    if (value < 0 || static_cast<int>(kernel.static_shared_bytes) + value > most_shared_bytes()) {
       return cudaErrorInvalidValue;
     }
     kernel.dynamic_shared_limit = value;
@@ -318,20 +353,30 @@ cudaError_t cudaFuncSetAttribute(const void* function, cudaFuncAttribute, int va
   });
 }
 
-cudaError_t cudaLaunchKernel(const void* function, dim3 blocks, dim3 threads, void** arguments,
-                             size_t shared_bytes, cudaStream_t stream) {
+cudaError_t cudaLaunchKernelExC(const cudaLaunchConfig_t* config, const void* function,
+                                void** arguments) {
+  const dim3 blocks = config->gridDim;
+  const dim3 threads = config->blockDim;
+  const size_t shared_bytes = config->dynamicSmemBytes;
+  cudaStream_t stream = config->stream;
+  const bool starts_early =
+      config->numAttrs > 0 && config->attrs->val.programmaticStreamSerializationAllowed != 0;
   return kernel_call(function, [&](const Kernel& kernel) {
     if (!is_possible(blocks, threads)) return cudaErrorInvalidConfiguration;
     if (static_cast<int>(threads.x) > kernel.most_threads ||
         kernel.parameter_bytes > kMostParameterBytes ||
         shared_bytes > kernel.dynamic_shared_limit ||
-        kernel.static_shared_bytes > kSharedBytesUnasked) {
+        kernel.static_shared_bytes > kSharedBytesUnasked || (starts_early && architecture() < 90)) {
       return cudaErrorInvalidValue;
     }
-    Launch launch{&kernel, blocks, static_cast<int>(threads.x), shared_bytes};
+    Launch launch{&kernel, blocks, static_cast<int>(threads.x), shared_bytes, starts_early};
     launch.parameters.resize(kernel.parameter_bytes / sizeof(std::max_align_t) + 1);
     std::memcpy(launch.parameters.data(), arguments[0], kernel.parameter_bytes);
-    queue_of(stream).emplace_back([frozen = std::move(launch)] { device().failure = run(frozen); });
+    queue_of(stream).emplace_back([frozen = std::move(launch)] {
+      if (!settings().skips_kernels) device().failure = run(frozen);
+    });
+    if (stream->capture) stream->capture->early_starts.push_back(starts_early);
+    if (starts_early) ++counters().early_launches;
     if (!stream->capture) ++counters().kernel_launches;
     return cudaSuccess;
   });
@@ -361,14 +406,32 @@ cudaError_t cudaStreamEndCapture(cudaStream_t stream, cudaGraph_t* graph) {
 cudaError_t cudaGraphInstantiateWithFlags(cudaGraphExec_t* executable, cudaGraph_t graph,
                                           unsigned long long) {
   return call([&] {
-    *executable = new CUgraphExec_st{std::make_shared<const Queue>(graph->work)};
+    *executable =
+        new CUgraphExec_st{std::make_shared<const Queue>(graph->work), graph->early_starts};
     return cudaSuccess;
   });
+}
+
+// Kernels, grids and parameters may change, but not the launches' number or dependencies.
+cudaError_t cudaGraphExecUpdate(cudaGraphExec_t executable, cudaGraph_t graph,
+                                cudaGraphExecUpdateResultInfo*) {
+  return call([&] {
+    if (graph->early_starts != executable->early_starts) return cudaErrorGraphExecUpdateFailure;
+    executable->work = std::make_shared<const Queue>(graph->work);
+    ++counters().graph_updates;
+    return cudaSuccess;
+  });
+}
+
+cudaError_t cudaGraphUpload(cudaGraphExec_t executable, cudaStream_t) {
+  return call([&] { return upload(*executable); });
 }
 
 cudaError_t cudaGraphLaunch(cudaGraphExec_t executable, cudaStream_t stream) {
   return call([&] {
     if (stream->capture) return spoil_capture();
+    if (const cudaError_t status = upload(*executable); status != cudaSuccess) return status;
+    counters().launches_in_graphs += std::ssize(executable->early_starts);
     stream->work.emplace_back([work = executable->work] { run_all(*work); });
     if (++counters().graph_launches == settings().failing_graph_launch) {
       device().failure = "an injected fault";
@@ -383,6 +446,8 @@ cudaError_t cudaGraphDestroy(cudaGraph_t graph) {
 }
 
 cudaError_t cudaGraphExecDestroy(cudaGraphExec_t executable) {
+  const std::lock_guard lock(device().mutex);
+  device().graph_bytes -= executable->bytes.value_or(0);
   delete executable;
   return cudaSuccess;
 }

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <array>
 #include <bit>
+#include <chrono>
 #include <cstring>
 #include <memory>
 #include <new>
@@ -82,6 +83,7 @@ struct Scheduler {
   std::array<Fiber, kMostThreads> fibers;
   std::array<Warp, kMostThreads / kLanes> warps;
   std::array<Copies, kMostThreads> copies;
+  std::array<bool, kMostThreads> are_early;
 } state;
 
 constinit Observer* observer = nullptr;
@@ -159,7 +161,9 @@ inline void yield() {
 void run_threads() {
   while (true) {
     const Launch& launch = *state.launch;
+    state.are_early[threadIdx.x] = launch.starts_early;
     launch.kernel->invoke(launch.kernel->function, launch.parameters.data());
+    if (is_early()) fail("a thread of a launch that starts early never waits for the one before");
     state.copies[threadIdx.x].pending.clear();
     yield();
   }
@@ -208,6 +212,14 @@ std::string run(const Launch& launch) {
 }
 
 void set_observer(Observer& only) { observer = &only; }
+
+bool is_early() { return state.are_early[threadIdx.x]; }
+
+void await_earlier_launch() { state.are_early[threadIdx.x] = false; }
+
+uint64_t nanoseconds() {
+  return std::chrono::nanoseconds(std::chrono::steady_clock::now().time_since_epoch()).count();
+}
 
 bool is_on_own_stack(const void* address) { return state.fibers[threadIdx.x].holds(address); }
 

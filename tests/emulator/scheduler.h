@@ -13,6 +13,7 @@ struct Launch {
   dim3 blocks;
   int threads;
   size_t shared_bytes;
+  bool starts_early;
   std::vector<std::max_align_t> parameters;
 };
 
@@ -33,6 +34,9 @@ class Observer {
 };
 
 void set_observer(Observer& only);
+
+// Whether the running thread may still be ahead of the launch before.
+bool is_early();
 
 bool is_on_own_stack(const void* address);
 

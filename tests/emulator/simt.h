@@ -130,6 +130,7 @@ inline int __any_sync(unsigned lanes, int vote) { return __ballot_sync(lanes, vo
   }
 TERND_ATOMIC(atomicAdd, a + b)
 TERND_ATOMIC(atomicAnd, a& b)
+TERND_ATOMIC(atomicMax, a < b ? b : a)
 TERND_ATOMIC(atomicOr, a | b)
 #undef TERND_ATOMIC
 

@@ -27,6 +27,11 @@ void warp_barrier(uint32_t lanes);
 // Gives the number of threads that voted true. All must come from one line.
 int block_barrier(bool vote, int line);
 
+// A launch that starts early fails unless each of its threads calls this.
+void await_earlier_launch();
+
+uint64_t nanoseconds();
+
 std::byte* dynamic_shared();
 
 // For an instruction that moves 16 bytes of shared memory.

@@ -55,7 +55,7 @@ class AttentionTest : public testing::TestWithParam<Shape> {
            .rotation = {rotation.angles.slice(first, rows), rotation.pairs_adjacent}},
           cache.layer);
       if (attends)
-        device->attend(queries.slice(first, rows), cache.layer, output.slice(first, rows));
+        device->attend(queries.slice(first, rows), cache.layer, output.slice(first, rows), {});
       first += rows;
     }
     return device.read(output.slice(first_attended, end - first_attended));

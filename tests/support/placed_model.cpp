@@ -22,13 +22,15 @@ LoadedModel PlacedModel::load(const std::shared_ptr<Backend>& gpu, bool is_tight
   DraftOptions drafts{.verifies = subject_.guesser != Guesser::kNone};
   if (subject_.guesser == Guesser::kMtp) drafts.kind = DraftKind::kMtp;
   if (draft_) drafts = {.kind = DraftKind::kModel, .file = &draft_->file()};
+  // The largest step is slow to emulate, so only the placements that change it rehearse.
+  const bool is_split = subject_.gpu_layers || subject_.cpu_expert_layers;
   LoadedModel model = load_model(target_.file(), {.memory = memory,
                                                   .speculation = drafts,
                                                   .threads = 1,
                                                   .calibrate = subject_.calibrate,
+                                                  .rehearse = is_split,
                                                   .gpu = gpu});
-  EXPECT_EQ(model.memory.needs.cpu.weight_bytes > 0,
-            gpu && (subject_.gpu_layers || subject_.cpu_expert_layers));
+  EXPECT_EQ(model.memory.needs.cpu.weight_bytes > 0, gpu && is_split);
   return model;
 }
 

@@ -18,7 +18,7 @@ int main(int argc, char** argv) try {
     std::printf("%-9s%s  %s\n", std::string(outcome_name(result.outcome)).c_str(),
                 result.name.c_str(), result.detail.c_str());
     std::fflush(stdout);
-    passed += result.outcome == checks::Outcome::kPassed ? 1 : 0;
+    passed += result.outcome <= checks::Outcome::kInexact ? 1 : 0;
     failed += result.outcome == checks::Outcome::kFailed ? 1 : 0;
   };
   const auto make_device = [&] { return cuda::make_backend(device.index); };

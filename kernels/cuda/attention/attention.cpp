@@ -1,6 +1,7 @@
 #include "kernels/cuda/attention/attention.h"
 
 #include <algorithm>
+#include <bit>
 
 #include "kernels/check.h"
 #include "kernels/reference/turbo_codec.h"
@@ -53,16 +54,18 @@ void Attention::rotate_and_store(const AttentionInput& input, const KvLayer& cac
   layer_.bias = {};
   if (layout.is_turbo()) describe_turbo(cache);
   divide_scratch();
-  plan();
+  plan(choose_task_queries(input.queries, layout));
   flash::launch_store(stream_, layer_, input);
 }
 
-void Attention::attend(Rows queries, const KvLayer& cache, Rows output) {
+void Attention::attend(Rows queries, const KvLayer& cache, Rows output, std::optional<Rows> gates) {
   if (step_.row_count == 0) return;
   TERND_CHECK(planned_for_ && queries.count == layer_.rows &&
               address(cache.first_page) == layer_.pages.first_page);
-  flash::launch_spans(stream_, layer_);
-  flash::launch_merge(stream_, layer_, address(output));
+  flash::Layer layer = layer_;
+  layer.output = address(output);
+  layer.gates = gates ? address(*gates) : nullptr;
+  flash::launch_spans(stream_, layer, planned_for_->task_queries);
 }
 
 void Attention::describe_turbo(const KvLayer& cache) {
@@ -105,7 +108,7 @@ void Attention::divide_scratch() {
   const int64_t open_spans =
       after(spills, spill_bytes * flash::WorkPlan::most_spills(step_.row_count, step_.run_count));
   const int64_t partials = after(
-      open_spans, partial_bytes * flash::kOpenSpansPerBlock * flash::span_blocks(stream_.device()));
+      open_spans, partial_bytes * flash::kResidentOpenSpans * stream_.device().multiprocessors);
   layer_.partials_per_head = static_cast<int>(
       std::max(queries, (Stream::kScratchBytes - partials) / partial_bytes / layer_.heads));
 
@@ -117,17 +120,39 @@ void Attention::divide_scratch() {
   layer_.partials = reinterpret_cast<float*>(scratch + partials);
 }
 
+// The plan is made when the keys are stored, but the choice is that of the operation that follows.
+int Attention::choose_task_queries(Rows queries, const KvLayout& layout) {
+  constexpr int kPromptRows = 256;
+  const OperationShape shape =
+      describe_attention(OperationKind::kAttend, *batch_, queries, layout).shape;
+  if (shape.tokens * layer_.group <= flash::kNarrowTask ||
+      !fits_wide_tasks(stream_.device(), layer_)) {
+    return flash::kNarrowTask;
+  }
+  return stream_.choice(KnobId::kTaskQueries, shape)
+      .value_or(shape.tokens >= kPromptRows ? flash::kWideTask : flash::kNarrowTask);
+}
+
 // A model's layers have one shape, so they share a plan.
-void Attention::plan() {
+void Attention::plan(int task_queries) {
+  const int blocks = flash::resident_span_blocks(task_queries) * stream_.device().multiprocessors;
   const flash::Resources resources{
       .group = layer_.group,
-      .blocks = divide_up(flash::span_blocks(stream_.device()), layer_.heads),
-      .spare_partials = layer_.partials_per_head - layer_.rows * layer_.group};
+      .blocks = divide_up(blocks, layer_.heads),
+      .spare_partials = layer_.partials_per_head - layer_.rows * layer_.group,
+      .task_queries = task_queries};
   if (planned_for_ == resources) return;
   planned_for_ = resources;
   plan_.make(*batch_, resources);
   layer_.row_plans = stream_.stage(std::span(plan_.rows()));
   layer_.tasks = stream_.stage(std::span(plan_.tasks()));
+  // Rounded up, so that the launch stays the same while the context grows.
+  layer_.arrivals_per_head =
+      static_cast<int>(std::bit_ceil<unsigned>(std::max(plan_.arrivals(), 64)));
+  const int counters = layer_.arrivals_per_head * layer_.heads;
+  const Stream::Staged<int32_t> arrivals = stream_.stage_room<int32_t>(counters);
+  std::fill_n(arrivals.host, counters, 0);
+  layer_.arrivals = arrivals.device;
 }
 
 }  // namespace ternd::cuda

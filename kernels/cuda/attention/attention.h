@@ -19,12 +19,13 @@ class Attention {
   void begin_step(const Batch& batch, const Step& step);
 
   void rotate_and_store(const AttentionInput& input, const KvLayer& cache);
-  void attend(Rows queries, const KvLayer& cache, Rows output);
+  void attend(Rows queries, const KvLayer& cache, Rows output, std::optional<Rows> gates);
 
  private:
   void describe_turbo(const KvLayer& cache);
   void divide_scratch();
-  void plan();
+  int choose_task_queries(Rows queries, const KvLayout& layout);
+  void plan(int task_queries);
 
   Stream& stream_;
   const Batch* batch_ = nullptr;

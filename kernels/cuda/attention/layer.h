@@ -6,7 +6,7 @@
 #include "kernels/cuda/attention/work_plan.h"
 #include "kernels/cuda/stream.h"
 
-// What the three kernels of attention know of a layer and of each other.
+// What the two kernels of attention know of a layer and of each other.
 namespace ternd::cuda::flash {
 
 enum Side { kKeys, kValues };
@@ -102,6 +102,13 @@ struct Layer {
   float* partials;     // [head][partials_per_head]
   int partials_per_head;
   float* open_spans;  // [block][level below a task's own][query]
+  int32_t* arrivals;  // [head][arrivals_per_head], zero between launches
+  int arrivals_per_head;
+
+  // These two are set only for the spans.
+  float* output;
+  const float* gates;  // or null
+  LaunchClock* clock;
 
   bool operator==(const Layer&) const = default;
 
@@ -120,15 +127,13 @@ struct Layer {
   }
 };
 
-inline constexpr int kSpanBlocksPerMultiprocessor = 2;
-inline constexpr int kOpenSpansPerBlock = (kTopLevel - 1) * kTaskQueries;
+// For each multiprocessor.
+constexpr int resident_span_blocks(int task_queries) { return kWideTask / task_queries; }
+inline constexpr int kResidentOpenSpans = (kTopLevel - 1) * kWideTask;
 
-inline int span_blocks(const DeviceInfo& device) {
-  return kSpanBlocksPerMultiprocessor * device.multiprocessors;
-}
+bool fits_wide_tasks(const DeviceInfo& device, const Layer& layer);
 
 void launch_store(Stream& stream, const Layer& layer, const AttentionInput& input);
-void launch_spans(Stream& stream, const Layer& layer);
-void launch_merge(Stream& stream, const Layer& layer, float* output);
+void launch_spans(Stream& stream, const Layer& layer, int task_queries);
 
 }  // namespace ternd::cuda::flash

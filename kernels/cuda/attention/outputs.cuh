@@ -6,8 +6,12 @@ namespace ternd::cuda::flash {
 
 // One fragment's dimensions of a tile's values, summed by their weights. The queries' own page
 // counts whole, so that the sequence of products does not depend on how much of it is written.
+template <int kQueries>
 class Outputs {
  public:
+  using Tile = flash::Tile<kQueries>;
+  using Sums = flash::Sums<kQueries>;
+
   __device__ Outputs(const Tile& tile, int fragment) : tile_(tile), fragment_(fragment) {}
 
   __device__ __forceinline__ Sums compute() {

@@ -9,8 +9,12 @@ namespace ternd::cuda::flash {
 inline constexpr float kMasked = -std::numeric_limits<float>::infinity();
 
 // One warp's scores, in powers of two, and the weights that it makes of them.
+template <int kQueries>
 class Scores {
  public:
+  using Tile = flash::Tile<kQueries>;
+  using Sums = flash::Sums<kQueries>;
+
   __device__ explicit Scores(const Tile& tile) : tile_(tile), first_(tile.warp * kWarpStrips) {}
 
   __device__ __forceinline__ void compute() {
@@ -63,10 +67,16 @@ class Scores {
 
   // For a warp whose strips are beyond the queries' page.
   __device__ __forceinline__ void share_no_maxima() const {
-    tile_.memory.maxima[lane_index()][tile_.warp] = kMasked;
+#pragma unroll
+    for (int first = 0; first < kQueries; first += kWarpLanes) {
+      tile_.memory.maxima[first + lane_index()][tile_.warp] = kMasked;
+    }
   }
   __device__ __forceinline__ void share_no_weights() const {
-    tile_.memory.totals[lane_index()][tile_.warp] = 0;
+#pragma unroll
+    for (int first = 0; first < kQueries; first += kWarpLanes) {
+      tile_.memory.totals[first + lane_index()][tile_.warp] = 0;
+    }
   }
 
   __device__ __forceinline__ static float tile_maximum(const Tile& tile, int query) {

@@ -5,8 +5,8 @@
 
 namespace ternd::cuda::flash {
 
-// Joins the results over some keys and over those that follow. Both kernels that merge do it
-// through this alone, so that they round alike.
+// Joins the results over some keys and over those that follow. Every merge goes through
+// this, so that all round alike.
 struct alignas(8) Merge {
   float earlier_weight;
   float later_weight;

@@ -1,3 +1,4 @@
+#include "kernels/cuda/attention/merge.cuh"
 #include "kernels/cuda/attention/outputs.cuh"
 #include "kernels/cuda/attention/scores.cuh"
 
@@ -6,7 +7,7 @@ namespace ternd::cuda::flash {
 namespace {
 
 constexpr int kSpanThreads = kSpanWarps * kWarpLanes;
-static_assert(kSpanThreads == kTileTokens && kTaskQueries == kWarpLanes);
+static_assert(kSpanThreads == kTileTokens);
 
 // A tile's way up the tree. Each level has one open span, which gathers the spans of that level.
 struct Ascent {
@@ -27,8 +28,13 @@ struct Ascent {
 };
 
 // One block's work on one task of one key head.
+template <int kQueries>
 class SpanWalk {
  public:
+  using Tile = flash::Tile<kQueries>;
+  using TileMemory = flash::TileMemory<kQueries>;
+  using Scores = flash::Scores<kQueries>;
+
   __device__ SpanWalk(const Layer& layer, const Task& task, int head, int warp, int octets)
       : layer_(layer),
         memory_(*reinterpret_cast<TileMemory*>(dynamic_shared())),
@@ -46,7 +52,7 @@ class SpanWalk {
  private:
   // Spare columns repeat the last query. Nothing here is still in use by the task before.
   __device__ __forceinline__ void start_queries() const {
-    constexpr int kQueryThreads = kSpanThreads / kTaskQueries;
+    constexpr int kQueryThreads = kSpanThreads / kQueries;
     const int column = thread_index() / kQueryThreads;
     if (column >= octets_ * kOctet) return;
     const int index = min(column, task_.queries - 1);
@@ -87,7 +93,7 @@ class SpanWalk {
     if (thread_index() < task_.queries) close_softmax(tile, ascent);
 #pragma unroll 1
     for (int fragment = warp_; fragment < tile.fragments(); fragment += kSpanWarps) {
-      close_sums(tile, ascent, fragment, Outputs(tile, fragment).compute());
+      close_sums(tile, ascent, fragment, Outputs<kQueries>(tile, fragment).compute());
     }
   }
 
@@ -179,13 +185,13 @@ class SpanWalk {
   // The highest open span is kept where the task's result goes.
   __device__ float* open_sums(int level) const {
     if (level >= task_.level - 1) return layer_.partial(head_, task_.first_partial);
-    return layer_.open_spans + (int64_t{blockIdx.x} * kOpenSpansPerBlock + level * kTaskQueries) *
-                                   layer_.partial_floats();
+    return layer_.open_spans +
+           (int64_t{blockIdx.x} * (kTopLevel - 1) + level) * kQueries * layer_.partial_floats();
   }
 
   // A thread reads only those sums of an open span that it wrote itself.
   __device__ __forceinline__ void close_sums(const Tile& tile, const Ascent& ascent, int fragment,
-                                             Sums sums) const {
+                                             Sums<kQueries> sums) const {
     const auto for_sums = [&](int level, const auto& visit) {
       float* first = open_sums(level) + (fragment * kFragmentSide + lane_index() / 4 * 2);
       tile.for_queries([&](int query, int octet, int c) {
@@ -215,29 +221,53 @@ class SpanWalk {
   int octets_;
 };
 
-__global__ void __launch_bounds__(kSpanThreads, kSpanBlocksPerMultiprocessor)
+template <int kQueries>
+__global__ void __launch_bounds__(kSpanThreads, resident_span_blocks(kQueries))
     attend_spans(const __grid_constant__ Layer layer) {
+  const LaunchScope scope(layer.clock);
   const int warp = uniform_warp_index();
   const int items = __ldg(&layer.tasks->list_length) * layer.heads;
   int turn = 0;
   for (int item = static_cast<int>(blockIdx.x); item < items; item += static_cast<int>(gridDim.x)) {
     const Task task = layer.tasks[item / layer.heads];
+    const int head = item % layer.heads;
     // The same arithmetic twice over, so that decoding is compiled without the other octets.
     if (task.queries <= kOctet) {
-      SpanWalk(layer, task, item % layer.heads, warp, 1).walk(turn);
+      SpanWalk<kQueries>(layer, task, head, warp, 1).walk(turn);
     } else {
-      SpanWalk(layer, task, item % layer.heads, warp, divide_up(task.queries, kOctet)).walk(turn);
+      SpanWalk<kQueries>(layer, task, head, warp, divide_up(task.queries, kOctet)).walk(turn);
     }
   }
+  // Within that loop, the merge would leave the walk too few registers.
+  auto* exchange = reinterpret_cast<float*>(dynamic_shared()) + warp * kMaxHeadSize;
+  static_assert(sizeof(TileMemory<kQueries>) >= kSpanWarps * kMaxHeadSize * sizeof(float));
+  for (int item = static_cast<int>(blockIdx.x); item < items; item += static_cast<int>(gridDim.x)) {
+    merge_spans(layer, layer.tasks[item / layer.heads], item % layer.heads, exchange);
+  }
+}
+
+// It reads the step's own keys through the read-only cache, which is safe only if nothing writes
+// them while it runs. So it never starts early.
+template <int kQueries>
+void launch_tasks(Stream& stream, const Layer& layer) {
+  launch(stream, attend_spans<kQueries>,
+         {.blocks = {resident_span_blocks(kQueries) * stream.device().multiprocessors},
+          .threads = kSpanThreads,
+          .shared_bytes = TileMemory<kQueries>::bytes(layer),
+          .starts_early = false},
+         layer);
 }
 
 }  // namespace
 
-void launch_spans(Stream& stream, const Layer& layer) {
-  static_assert(TileMemory::bytes({.head_size = kMaxHeadSize, .bias = {.width = kMaxHeadSize}}) <=
-                64 << 10);
-  launch(stream, attend_spans,
-         {{span_blocks(stream.device())}, kSpanThreads, TileMemory::bytes(layer)}, layer);
+bool fits_wide_tasks(const DeviceInfo& device, const Layer& layer) {
+  return TileMemory<kWideTask>::bytes(layer) <= device.shared_bytes;
+}
+
+void launch_spans(Stream& stream, const Layer& layer, int task_queries) {
+  constexpr Layer kLargest{.head_size = kMaxHeadSize, .bias = {.width = kMaxHeadSize}};
+  static_assert(TileMemory<kNarrowTask>::bytes(kLargest) <= 64 << 10);
+  (task_queries == kWideTask ? launch_tasks<kWideTask> : launch_tasks<kNarrowTask>)(stream, layer);
 }
 
 }  // namespace ternd::cuda::flash

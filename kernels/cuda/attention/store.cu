@@ -29,6 +29,7 @@ struct StoreParameters {
   int rope_pairs;
   bool rope_adjacent;
   Codebook codebooks[2];
+  LaunchClock* clock;
 
   bool operator==(const StoreParameters&) const = default;
 };
@@ -213,6 +214,7 @@ __device__ __forceinline__ void write_token(const StoreParameters& p, const Tile
 __global__ void __launch_bounds__(kStoreWarps* kWarpLanes, 4)
     store_heads(const __grid_constant__ StoreParameters p) {
   __shared__ float exchanges[kStoreWarps][2 * kMaxHeadSize];
+  const LaunchScope scope(p.clock);
   float* exchange = exchanges[warp_index()];
   const Layer& layer = p.layer;
   const int row = static_cast<int>(blockIdx.x);

@@ -11,19 +11,20 @@
 namespace ternd::cuda::flash {
 
 inline constexpr int kOctet = 8;
-inline constexpr int kOctets = kTaskQueries / kOctet;
 inline constexpr int kTileStrips = kTileTokens / kStripTokens;
 inline constexpr int kWarpStrips = kWarpLanes / kStripTokens;
 inline constexpr int kSpanWarps = kTileStrips / kWarpStrips;
 
 // The columns of a product: [query][inner index], as halves.
+template <int kQueries>
 struct alignas(16) Columns {
-  uint2 lanes[kOctets][kWarpLanes];
+  uint2 lanes[kQueries / kOctet][kWarpLanes];
 };
 
 // Lane 4g + t has outer indices 2g, in values 0 and 1, and 2g + 1, for queries 2t and 2t + 1.
+template <int kQueries>
 struct Sums {
-  float octets[kOctets][4] = {};
+  float octets[kQueries / kOctet][4] = {};
 };
 
 struct TaskQuery {
@@ -32,25 +33,28 @@ struct TaskQuery {
 };
 
 // Each query's columns follow it, and then each warp's page angles.
+template <int kQueries>
 struct alignas(16) TileMemory {
-  Columns weights[kTileStrips];
-  float maxima[kTaskQueries][kSpanWarps];
-  float totals[kTaskQueries][kSpanWarps];
-  float tile_maxima[kTaskQueries];
+  Columns<kQueries> weights[kTileStrips];
+  float maxima[kQueries][kSpanWarps];
+  float totals[kQueries][kSpanWarps];
+  float tile_maxima[kQueries];
   Half value_scales[kTileTokens];
-  TaskQuery queries[kTaskQueries];
-  Softmax open_spans[kTopLevel][kTaskQueries];
-  Merge merges[kTopLevel][kTaskQueries];
+  TaskQuery queries[kQueries];
+  Softmax open_spans[kTopLevel][kQueries];
+  Merge merges[kTopLevel][kQueries];
   // Where each strip is, or its page if that is in planes. Tiles take the two sets in turn.
   std::byte* strips[2][2][kTileStrips];
 
   constexpr static int bytes(const Layer& layer) {
     return static_cast<int>(sizeof(TileMemory) +
-                            layer.query_halves() / kFragmentSide * sizeof(Columns) +
+                            layer.query_halves() / kFragmentSide * sizeof(Columns<kQueries>) +
                             kSpanWarps * layer.bias.width * sizeof(float));
   }
 
-  __device__ Columns* query_columns() { return reinterpret_cast<Columns*>(this + 1); }
+  __device__ Columns<kQueries>* query_columns() {
+    return reinterpret_cast<Columns<kQueries>*>(this + 1);
+  }
   __device__ float* page_angles(const Layer& layer, int warp) {
     return reinterpret_cast<float*>(query_columns() + layer.query_halves() / kFragmentSide) +
            warp * layer.bias.width;
@@ -58,9 +62,10 @@ struct alignas(16) TileMemory {
 };
 
 // Strips are numbered within the tile.
+template <int kQueries>
 struct Tile {
   const Layer& layer;
-  TileMemory& memory;
+  TileMemory<kQueries>& memory;
   int turn;
   int warp;
   int octets;
@@ -90,7 +95,7 @@ struct Tile {
   template <typename Visit>
   __device__ __forceinline__ void for_octets(const Visit& visit) const {
 #pragma unroll
-    for (int octet = 0; octet < kOctets; ++octet) {
+    for (int octet = 0; octet < kQueries / kOctet; ++octet) {
       if (octet == 0 || octet < octets) visit(octet);
     }
   }
@@ -104,8 +109,8 @@ struct Tile {
     });
   }
 
-  __device__ __forceinline__ void multiply(const Fragment& rows, const Columns& columns,
-                                           Sums& sums) const {
+  __device__ __forceinline__ void multiply(const Fragment& rows, const Columns<kQueries>& columns,
+                                           Sums<kQueries>& sums) const {
     for_octets([&](int octet) {
       const uint2 column = columns.lanes[octet][lane_index()];
       mma_halves(sums.octets[octet], rows.pairs, column.x, column.y);

@@ -11,6 +11,13 @@ namespace {
 // So that the blocks finish at about the same time.
 constexpr int kTasksPerBlock = 2;
 
+// In the tree above so many spans of a level. Even a lone span has one.
+int count_parents(int level, int spans) {
+  if (level >= kTopLevel - 1 || spans <= kFanOut) return 1;
+  const int parents = divide_up(spans, kFanOut);
+  return parents + count_parents(level + 1, parents);
+}
+
 }  // namespace
 
 int WorkPlan::Piece::longest_span(int level) const {
@@ -27,13 +34,13 @@ void WorkPlan::make(const Batch& batch, const Resources& resources) {
   pieces_.clear();
   rows_.clear();
   tasks_.clear();
-  spills_ = partials_ = 0;
+  spills_ = partials_ = arrivals_ = 0;
   for (const Batch::Run& run : batch.runs) add_run(batch, run);
   TERND_CHECK(rows_.size() == batch.positions.size());
 
   int64_t work = 0;
   for (const Piece& piece : pieces_) {
-    work += int64_t{piece.tiles} * divide_up(piece.rows * resources.group, kTaskQueries);
+    work += int64_t{piece.tiles} * divide_up(piece.rows * resources.group, resources.task_queries);
   }
   const int64_t longest = std::max<int64_t>(1, work / kTasksPerBlock / resources.blocks);
   for (const Piece& piece : pieces_) {
@@ -42,7 +49,7 @@ void WorkPlan::make(const Batch& batch, const Resources& resources) {
     int level = kTopLevel;
     while (piece.longest_span(level) > longest && piece.spans(level - 1) <= 1 + spare_spans)
       --level;
-    add_tasks(piece, level, resources.group);
+    add_tasks(piece, level, resources);
   }
   std::sort(tasks_.begin(), tasks_.end(), [](const Task& a, const Task& b) {
     return std::tuple(b.end_tile - b.first_tile, b.queries, a.first_tile, a.first_query) <
@@ -71,27 +78,28 @@ void WorkPlan::add_run(const Batch& batch, const Batch::Run& run) {
   }
 }
 
-void WorkPlan::add_tasks(const Piece& piece, int level, int group) {
+void WorkPlan::add_tasks(const Piece& piece, int level, const Resources& resources) {
+  const int group = resources.group;
   const int queries = piece.rows * group;
-  for (int i = 0; i < piece.rows; ++i) {
-    RowPlan& row = rows_[piece.first_row + i];
-    row.level = level;
-    row.spans = piece.spans(level);
-    row.first_partial = partials_ + i * group;
-    row.partial_stride = queries;
-  }
   const int tiles = piece.longest_span(level);
-  for (int tile = 0; tile < piece.tiles; tile += tiles, partials_ += queries) {
-    for (int query = 0; query < queries; query += kTaskQueries) {
+  const int spans = piece.spans(level);
+  for (int query = 0; query < queries; query += resources.task_queries) {
+    for (int span = 0; span < spans; ++span) {
       tasks_.push_back({.place = rows_[piece.first_row + query / group].place,
                         .first_query = piece.first_row * group + query,
-                        .queries = std::min(kTaskQueries, queries - query),
-                        .first_tile = tile,
-                        .end_tile = std::min(tile + tiles, piece.tiles),
+                        .queries = std::min(resources.task_queries, queries - query),
+                        .first_tile = span * tiles,
+                        .end_tile = std::min((span + 1) * tiles, piece.tiles),
                         .level = level,
-                        .first_partial = partials_ + query});
+                        .span = span,
+                        .spans = spans,
+                        .first_partial = partials_ + span * queries + query,
+                        .partial_stride = queries,
+                        .first_arrival = arrivals_});
     }
+    arrivals_ += count_parents(level, spans);
   }
+  partials_ += spans * queries;
 }
 
 }  // namespace ternd::cuda::flash

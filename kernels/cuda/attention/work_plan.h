@@ -7,14 +7,18 @@
 
 // A query meets its keys in tiles at fixed positions, and the tiles' results are merged in a fixed
 // tree: kFanOut tiles in order make a span of level 1, kFanOut of those one of level 2, and all of
-// those the span of kTopLevel. A block takes a span of any level and a second kernel completes the
+// those the span of kTopLevel. A block takes a span of any level and merge.cuh completes the
 // tree, so the level changes the time taken and none of the bits.
 namespace ternd::cuda::flash {
 
 inline constexpr int kTileTokens = 256;
 inline constexpr int kFanOut = 8;
 inline constexpr int kTopLevel = 3;
-inline constexpr int kTaskQueries = 32;
+
+// The most queries in a task. A wide task reads the keys and values half as often, and takes the
+// registers and the shared memory of two narrow ones.
+inline constexpr int kNarrowTask = 32;
+inline constexpr int kWideTask = 64;
 
 // Below kTopLevel.
 constexpr int span_tiles(int level) {
@@ -41,10 +45,6 @@ struct RowPlan {
   // moves the slots from its own to `rescue_end` into that spill.
   int rescue_spill;
   int rescue_end;
-  int level;
-  int spans;
-  int first_partial;   // of the row's first query; those of the others follow
-  int partial_stride;  // from span to span
 };
 
 // Queries whose rows are in one page, against one span. It stands for a task of each key head.
@@ -55,7 +55,11 @@ struct Task {
   int first_tile;
   int end_tile;
   int level;
+  int span;  // among the `spans` of its level that these queries have
+  int spans;
   int first_partial;
+  int partial_stride;  // from span to span
+  int first_arrival;   // these queries' counters: one for each parent in their tree, level by level
   int list_length;
 };
 
@@ -63,6 +67,7 @@ struct Resources {
   int group = 0;
   int blocks = 0;          // for each key head
   int spare_partials = 0;  // likewise, beyond the one that every query has
+  int task_queries = kNarrowTask;
 
   bool operator==(const Resources&) const = default;
 };
@@ -77,6 +82,7 @@ class WorkPlan {
 
   const std::vector<RowPlan>& rows() const { return rows_; }
   const std::vector<Task>& tasks() const { return tasks_; }  // the longest first
+  int arrivals() const { return arrivals_; }                 // counters for each key head
 
  private:
   // The rows of one run that fall in one page.
@@ -90,13 +96,14 @@ class WorkPlan {
   };
 
   void add_run(const Batch& batch, const Batch::Run& run);
-  void add_tasks(const Piece& piece, int level, int group);
+  void add_tasks(const Piece& piece, int level, const Resources& resources);
 
   std::vector<Piece> pieces_;
   std::vector<RowPlan> rows_;
   std::vector<Task> tasks_;
   int spills_ = 0;
   int partials_ = 0;
+  int arrivals_ = 0;
 };
 
 }  // namespace ternd::cuda::flash

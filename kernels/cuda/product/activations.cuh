@@ -30,6 +30,21 @@ struct Octet {
 #pragma unroll
     for (float& value : values) value *= factor;
   }
+
+  // Those whose bits are set.
+  __device__ __forceinline__ void negate(uint32_t bits) {
+#pragma unroll
+    for (int i = 0; i < kOctet; ++i) {
+      values[i] = __uint_as_float(__float_as_uint(values[i]) ^ (bits << (31 - i) & 0x80000000));
+    }
+  }
+
+  __device__ __forceinline__ float largest() const {
+    float magnitude = 0;
+#pragma unroll
+    for (const float value : values) magnitude = fmaxf(magnitude, fabsf(value));
+    return magnitude;
+  }
 };
 
 __device__ __forceinline__ Octet join_quads(float4 a, float4 b) {
@@ -50,12 +65,12 @@ __device__ __forceinline__ Octet read_octet(const float* row, int column, int wi
   return octet;
 }
 
-__device__ __forceinline__ int warp_count() { return static_cast<int>(blockDim.x) / kWarpLanes; }
-
-// For the whole block. `exchange` must also have a float for each segment.
-__device__ __forceinline__ float norm_factor(const Input& input, const float* row,
-                                             float4* exchange) {
+// What the norm or the gate multiplies a token's row by. For the whole block; `exchange` must also
+// have a float for each segment.
+__device__ __forceinline__ float row_factor(const Input& input, int token, float4* exchange) {
+  if (input.gates != nullptr) return sigmoid(input.gates[token]);
   if (input.norm_weights == nullptr) return 1;
+  const float* row = input.rows + int64_t{token} * input.width;
   auto* partial_sums = reinterpret_cast<float*>(exchange);
 #pragma unroll 1
   for (int segment = warp_index(); segment < input.segments(); segment += warp_count()) {
@@ -133,21 +148,19 @@ __device__ __forceinline__ int unpermuted(const Basis& basis, int column, int wi
 
 // The values from `column` on that a matrix in this basis multiplies. For the whole block.
 __device__ __forceinline__ Octet prepare_octet(const Input& input, const Basis& basis,
-                                               const float* row, int column, float norm,
+                                               const float* row, int column, float factor,
                                                bool is_active, float4* exchange) {
   Octet octet;
   if (is_active) {
     const int from = unpermuted(basis, column, input.width);
     octet = read_octet(row, from, input.width);
     Octet weights;
-    Octet signs;
+    uint32_t signs = 0;
     if (input.norm_weights != nullptr) weights = read_octet(input.norm_weights, from, input.width);
-    if (basis.signs != nullptr) signs = read_octet(basis.signs, column, input.width);
-    if (input.norm_weights != nullptr) {
-      octet.multiply(norm);
-      octet.multiply(weights);
-    }
-    if (basis.signs != nullptr) octet.multiply(signs);
+    if (basis.signs != nullptr) signs = basis.signs[column / kOctet];
+    octet.multiply(factor);
+    if (input.norm_weights != nullptr) octet.multiply(weights);
+    if (basis.signs != nullptr) octet.negate(signs);
   }
   if (basis.signs != nullptr) transform(octet, basis, is_active, exchange);
   return octet;
@@ -160,9 +173,7 @@ struct QuantizedOctet {
 
 // For a whole warp, as `reference::quantize_group` does it.
 __device__ __forceinline__ QuantizedOctet quantize(const Octet& octet, int group) {
-  float largest = 0;
-#pragma unroll
-  for (const float value : octet.values) largest = fmaxf(largest, fabsf(value));
+  float largest = octet.largest();
 #pragma unroll 1
   for (int distance = 1; distance < group / kOctet; distance *= 2) {
     largest = fmaxf(largest, __shfl_xor_sync(kAllLanes, largest, distance));

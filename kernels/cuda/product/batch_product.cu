@@ -1,9 +1,9 @@
 #include <algorithm>
 
 #include "kernels/check.h"
-#include "kernels/cuda/product/activations.cuh"
 #include "kernels/cuda/product/batch_product.h"
-#include "kernels/cuda/product/weights.cuh"
+#include "kernels/cuda/product/half_dots.cuh"
+#include "kernels/cuda/product/prefetch.cuh"
 
 namespace ternd::cuda {
 namespace {
@@ -13,6 +13,7 @@ constexpr int kPrepareThreads = 256;
 // The input as some jobs read it.
 struct Form {
   int group = 0;
+  WeightType terms = WeightType::kF32;  // or the type of its terms
   Basis basis;
   std::byte* activations = nullptr;
 
@@ -23,29 +24,47 @@ struct Preparation {
   Input input;
   Slots slots;
   std::array<Form, kMaxJobs> forms;
+  NextWeights next;
+  LaunchClock* clock = nullptr;
 
   bool operator==(const Preparation&) const = default;
 };
 
-// The grid is [form][part of a row][row].
+// The grid is [form][part of a row][row]. Blocks beyond the last row only prefetch.
 __global__ void __launch_bounds__(kMaxThreads) prepare_rows(const __grid_constant__ Preparation p) {
   const Input& input = p.input;
   const Form& form = p.forms[blockIdx.z];
   const auto token = static_cast<int>(blockIdx.x);
+  if (token >= input.count && blockIdx.y + blockIdx.z == 0) {
+    const auto threads = static_cast<int>(blockDim.x);
+    prefetch_runs(p.next, (token - input.count) * threads + thread_index(),
+                  (static_cast<int>(gridDim.x) - input.count) * threads);
+  }
+  const LaunchScope scope(p.clock);
+  if (token >= input.count) return;
   const float* row = input.rows + int64_t{token} * input.width;
   const int column = (static_cast<int>(blockIdx.y * blockDim.x) + thread_index()) * kOctet;
   const bool is_active = column < input.padded_width();
   auto* exchange = pointer_to<float4>(dynamic_shared());
   const Octet octet = prepare_octet(input, form.basis, row, column,
-                                    norm_factor(input, row, exchange), is_active, exchange);
+                                    row_factor(input, token, exchange), is_active, exchange);
   if (!is_active) return;
 
-  const QuantizedOctet quantized = form.group > 0 ? quantize(octet, form.group) : QuantizedOctet{};
+  const bool has_terms = form.terms != WeightType::kF32;
+  const QuantizedOctet quantized =
+      form.group > 0 && !has_terms ? quantize(octet, form.group) : QuantizedOctet{};
   const int copies = p.slots.count / input.count;
 #pragma unroll 1
   for (int copy = 0; copy < copies; ++copy) {
     const int64_t slot =
         p.slots.of_rows != nullptr ? p.slots.of_rows[token * copies + copy] : token;
+    if (has_terms) {
+      std::byte* segment =
+          form.activations + (slot * input.segments() + column / kSegment) * kHalfSegmentBytes;
+      const float scale = write_terms(octet, form.terms, segment);
+      if (lane_index() == 0) *pointer_to<float>(segment + 4 * kSegment) = scale;
+      continue;
+    }
     if (form.group == 0) {
       auto* quads =
           pointer_to<float4>(form.activations + (slot * input.padded_width() + column) * 4);
@@ -63,10 +82,14 @@ __global__ void __launch_bounds__(kMaxThreads) prepare_rows(const __grid_constan
   }
 }
 
-bool read_alike(const Job& a, const Job& b) { return a.group() == b.group() && a.basis == b.basis; }
+Form form_of(const Job& job, std::byte* activations = nullptr) {
+  return {job.group(), job.has_terms ? job.codec.type : WeightType::kF32, job.basis, activations};
+}
+
+bool read_alike(const Job& a, const Job& b) { return form_of(a) == form_of(b); }
 
 bool launch_alike(const Job& a, const Job& b) {
-  return a.codec == b.codec && a.basis == b.basis && (a.up == nullptr) == (b.up == nullptr);
+  return a.codec == b.codec && read_alike(a, b) && (a.up == nullptr) == (b.up == nullptr);
 }
 
 // Whether none before it is alike.
@@ -75,22 +98,47 @@ bool is_first(std::span<const Job> jobs, const Job& job, bool (*alike)(const Job
 }
 
 int64_t form_bytes(const Input& input, const Job& job) {
+  if (job.has_terms) return int64_t{input.segments()} * kHalfSegmentBytes;
   const int64_t columns = input.padded_width();
   return job.codec.is_quantized() ? columns / kPieceColumns * kPieceBytes : columns * 4;
 }
 
+// Where memory is the limit and the weights are known: the start of every panel.
+NextWeights first_weights(Stream& stream, const Input& input, std::span<const Job> jobs,
+                          const Slots& slots) {
+  constexpr int kFewTokens = 32;
+  constexpr int kPreparingNanoseconds = 2500;
+  NextWeights next;
+  if (slots.tiles != nullptr || slots.count > kFewTokens) return next;
+  int64_t panels = 0;
+  for (const Job& job : jobs) panels += job.output.panels() * (job.up != nullptr ? 2 : 1);
+  const auto bytes =
+      static_cast<int64_t>(prefetch_bytes(stream, KnobId::kEarlyPrefetch, kPreparingNanoseconds) /
+                           static_cast<double>(panels));
+  std::ranges::transform(jobs, next.begin(), [&](const Job& job) -> WeightRuns {
+    const int64_t panel_bytes = job.codec.panel_bytes(input.width);
+    const auto lines = static_cast<int>(std::min(bytes, panel_bytes) / kPrefetchStride);
+    return {job.weights, job.up, panel_bytes, job.output.panels(), 1, 0, lines};
+  });
+  return next;
+}
+
 Preparation prepare(Stream& stream, const Input& input, std::span<const Job> jobs,
                     const Slots& slots, std::byte* scratch) {
-  Preparation p{input, slots};
+  Preparation p{.input = input, .slots = slots, .next = first_weights(stream, input, jobs, slots)};
   int forms = 0;
   int threads = kPrepareThreads;
   for (const Job& job : jobs) {
     if (!is_first(jobs, job, read_alike)) continue;
-    p.forms[forms++] = {job.group(), job.basis, scratch};
+    p.forms[forms++] = form_of(job, scratch);
     scratch += form_bytes(input, job) * slots.count;
     threads = std::max(threads, job.basis.block / kOctet);
   }
-  const Extent blocks{input.count, divide_up(input.padded_width(), threads * kOctet), forms};
+  int lines = 0;
+  for (const WeightRuns& runs : p.next) lines += runs.count * runs.lines;
+  const int prefetchers = std::min(divide_up(lines, threads), stream.device().multiprocessors);
+  const Extent blocks{input.count + prefetchers, divide_up(input.padded_width(), threads * kOctet),
+                      forms};
   const int shared_bytes = std::max(threads * int{sizeof(Octet)}, input.segments() * 4);
   launch(stream, prepare_rows, {blocks, threads, shared_bytes}, p);
   return p;
@@ -111,13 +159,17 @@ void multiply_batch(Stream& stream, const Input& input, std::span<const Job> job
   for (const Job& job : jobs) {
     if (!is_first(jobs, job, launch_alike)) continue;
     const auto form = std::ranges::find_if(prepared.forms, [&](const Form& candidate) {
-      return candidate.group == job.group() && candidate.basis == job.basis;
+      return candidate == form_of(job, candidate.activations);
     });
     BatchProducts products{form->activations, input.width, slots};
     for (const Job& other : jobs) {
       if (launch_alike(job, other)) products.jobs[products.job_count++] = other;
     }
-    (job.codec.is_quantized() ? multiply_integer_tiles : multiply_float_tiles)(stream, products);
+    if (!job.codec.is_quantized()) {
+      (job.has_terms ? multiply_half_tiles : multiply_float_tiles)(stream, products);
+    } else if (!try_split_tiles(stream, products)) {
+      multiply_integer_tiles(stream, products);
+    }
   }
 }
 

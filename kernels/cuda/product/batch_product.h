@@ -17,6 +17,9 @@ inline constexpr int kPieceColumns = 128;
 inline constexpr int kPieceBytes = kPieceColumns + 16;
 inline constexpr int kScaleColumns = 32;
 
+// Terms are prepared as [slot][segment][kHalfSegmentBytes], where the scale follows them.
+inline constexpr int kHalfSegmentBytes = 4 * kSegment + 16;
+
 // Neighbouring slots that go through one expert's weights together.
 struct TokenTile {
   int expert;
@@ -41,6 +44,15 @@ struct Slots {
   }
 };
 
+// What one block of threads multiplies.
+struct TilePart {
+  const Job& job;
+  int row_block;  // counted from the job's first
+  int expert;
+  int first_slot;
+  int tokens;  // none, if it is 0 or less
+};
+
 // Jobs of one type and basis, which divide a grid.
 struct BatchProducts {
   const std::byte* activations = nullptr;
@@ -49,6 +61,7 @@ struct BatchProducts {
   int job_count = 0;
   std::array<Job, kMaxJobs> jobs;
   std::array<int, kMaxJobs> row_blocks{};  // of each job; set by the functions below
+  LaunchClock* clock = nullptr;
 
   bool operator==(const BatchProducts&) const = default;
 
@@ -58,13 +71,50 @@ struct BatchProducts {
     while (row_block >= row_blocks[index]) row_block -= row_blocks[index++];
     return jobs[index];
   }
+
+  // Of gate and up too, and for every tile.
+  constexpr int panel_count() const {
+    int panels = 0;
+    for (const Job& job : jobs) panels += job.output.panels() * (job.up != nullptr ? 2 : 1);
+    return panels * slots.tile_count;
+  }
+
+  // For a grid of [block of rows][tile][part of it], so that blocks with the same weights run
+  // together. Gives the number of blocks.
+  constexpr int divide_into_parts(int block_rows, int part_tokens) {
+    int blocks = 0;
+    for (int i = 0; i < job_count; ++i) {
+      blocks += row_blocks[i] = divide_up(jobs[i].output.width, block_rows);
+    }
+    return blocks * slots.tile_count * tile_parts(part_tokens);
+  }
+
+  constexpr TilePart find_part(int block, int part_tokens) const {
+    const int parts = tile_parts(part_tokens);
+    const int skipped = block % parts * part_tokens;
+    const TokenTile tile = slots.tile(block / parts % slots.tile_count);
+    int row_block = block / parts / slots.tile_count;
+    const Job& job = find_job(row_block);
+    const int left = tile.count - skipped;
+    return {job, row_block, tile.expert, tile.first + skipped,
+            left < part_tokens ? left : part_tokens};
+  }
+
+  constexpr int tile_parts(int part_tokens) const {
+    return divide_up(slots.tile_tokens < slots.count ? slots.tile_tokens : slots.count,
+                     part_tokens);
+  }
 };
 
 void multiply_integer_tiles(Stream& stream, BatchProducts products);
+void multiply_half_tiles(Stream& stream, BatchProducts products);
 void multiply_float_tiles(Stream& stream, BatchProducts products);
 
+// For quantized weights. False if warps should not share their rows, or cannot.
+bool try_split_tiles(Stream& stream, BatchProducts products);
+
 // For about `tokens` that go through each of some weights, with `rows` in all.
-int choose_tile_tokens(const DeviceInfo& device, int tokens, int64_t rows);
+int choose_tile_tokens(Stream& stream, int tokens, int64_t rows);
 
 // The scratch memory that `multiply_batch` needs for each slot; a multiple of 16.
 int64_t slot_bytes(const Input& input, std::span<const Job> jobs);

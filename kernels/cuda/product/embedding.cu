@@ -13,6 +13,7 @@ constexpr int kEmbedThreads = 128;
 struct Embedding {
   const Token* tokens = nullptr;
   Job table;
+  LaunchClock* clock = nullptr;
 
   bool operator==(const Embedding&) const = default;
 };
@@ -49,6 +50,7 @@ __device__ __forceinline__ float4 read_weights(const Job& table, Token token, in
 
 // The grid is [part of a row][row].
 __global__ void __launch_bounds__(kMaxThreads) embed_rows(const __grid_constant__ Embedding p) {
+  const LaunchScope scope(p.clock);
   const Token token = p.tokens[blockIdx.x];
   const Basis& basis = p.table.basis;
   const int width = p.table.output.width;
@@ -58,7 +60,7 @@ __global__ void __launch_bounds__(kMaxThreads) embed_rows(const __grid_constant_
   if (basis.signs != nullptr) {
     transform(octet, basis, column < round_up(width, kSegment),
               pointer_to<float4>(dynamic_shared()));
-    octet.multiply(read_octet(basis.signs, column, width));
+    if (column < width) octet.negate(basis.signs[column / kOctet]);
   }
   float* row = p.table.output.rows + int64_t{blockIdx.x} * width;
 #pragma unroll
@@ -71,7 +73,7 @@ __global__ void __launch_bounds__(kMaxThreads) embed_rows(const __grid_constant_
 
 void embed(Stream& stream, const Step& step, const Matrix& table, Rows output) {
   TERND_CHECK(output.width == table.columns && output.count <= step.row_count);
-  const Job job = make_job(table, {address(output), output.width});
+  const Job job = make_job(stream.device(), table, {address(output), output.width});
   const int threads = std::max(kEmbedThreads, job.basis.block / kOctet);
   const Extent blocks{output.count, divide_up(output.width, threads * kOctet)};
   launch(stream, embed_rows, {blocks, threads, threads * int{sizeof(Octet)}}, {step.tokens, job});

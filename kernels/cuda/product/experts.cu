@@ -23,6 +23,7 @@ struct Sorting {
   int tile_count = 0;
   TokenTile* tiles = nullptr;
   int32_t* slots = nullptr;  // of each choice
+  LaunchClock* clock = nullptr;
 
   bool operator==(const Sorting&) const = default;
 };
@@ -36,6 +37,7 @@ __device__ __forceinline__ void route_token(const Routing& routing, int token) {
 
 __global__ void __launch_bounds__(kRouteWarps* kWarpLanes)
     route_tokens(const __grid_constant__ Sorting p) {
+  const LaunchScope scope(p.clock);
   const int token = static_cast<int>(blockIdx.x) * kRouteWarps + warp_index();
   if (token < p.tokens) route_token(p.routing, token);
 }
@@ -80,6 +82,7 @@ __device__ __forceinline__ void list_tiles(const Sorting& p, int* counts) {
 // One block sorts the tokens' choices by expert. Their order within an expert
 // varies from run to run, and no result depends on it.
 __global__ void __launch_bounds__(kMaxThreads) sort_choices(const __grid_constant__ Sorting p) {
+  const LaunchScope scope(p.clock);
   const Routing& routing = p.routing;
   const auto threads = static_cast<int>(blockDim.x);
   const int choices = p.tokens * routing.used;
@@ -103,12 +106,14 @@ struct Mixing {
   const int32_t* slots = nullptr;
   const float* results = nullptr;  // of each slot
   Output output;
+  LaunchClock* clock = nullptr;
 
   bool operator==(const Mixing&) const = default;
 };
 
 // The grid is [part of a row][token].
 __global__ void __launch_bounds__(kMixThreads) mix_results(const __grid_constant__ Mixing p) {
+  const LaunchScope scope(p.clock);
   const auto token = static_cast<int>(blockIdx.x);
   const int column = static_cast<int>(blockIdx.y) * kMixThreads + thread_index();
   const int64_t width = p.output.width;
@@ -157,8 +162,10 @@ class Mixture {
     const Routing choosing{logits, chosen.choices, chosen.count, chosen.used};
     auto* hidden = room.take<float>(values);
     const Input hidden_input{hidden, experts_.used, hidden_width_};
-    const GatedJobs gated = make_gated_jobs(experts_.gate, experts_.up, {hidden, values});
-    const Job down = make_job(experts_.down, {output, width_, nullptr, Combine::kAdd});
+    const GatedJobs gated =
+        make_gated_jobs(stream_.device(), experts_.gate, experts_.up, {hidden, values});
+    const Job down =
+        make_job(stream_.device(), experts_.down, {output, width_, nullptr, Combine::kAdd});
     if (gated.count > 1 || !down.codec.is_quantized() ||
         !fits_vector_product(stream_.device(), input, gated.jobs[0], choosing) ||
         !fits_vector_product(stream_.device(), hidden_input, down, chosen)) {
@@ -188,8 +195,8 @@ class Mixture {
   static constexpr int64_t kPadding = 6 * Room::kAlignment;
 
   int64_t activation_bytes() const {
-    const auto bytes = [](const Matrix& matrix) {
-      const Job job = make_job(matrix, {});
+    const auto bytes = [&](const Matrix& matrix) {
+      const Job job = make_job(stream_.device(), matrix, {});
       return slot_bytes({.width = matrix.columns}, {&job, 1});
     };
     return std::max({bytes(experts_.gate), bytes(experts_.up), bytes(experts_.down)});
@@ -204,9 +211,8 @@ class Mixture {
     const int count = tokens * experts_.used;
     const int busy_experts = std::min(count, experts_.count);
     // Tiles are for twice the mean, since most of a prompt's tokens go to its busier experts.
-    const int tile_tokens =
-        choose_tile_tokens(stream_.device(), std::min(2 * count / busy_experts, tokens),
-                           int64_t{busy_experts} * 2 * hidden_width_);
+    const int tile_tokens = choose_tile_tokens(stream_, std::min(2 * count / busy_experts, tokens),
+                                               int64_t{busy_experts} * 2 * hidden_width_);
     const int tile_count = busy_experts + (count - busy_experts) / tile_tokens;
     const Sorting p{routing,
                     tokens,
@@ -231,10 +237,11 @@ class Mixture {
     auto* hidden = room.take<float>(count * hidden_width_);
     auto* results = room.take<float>(count * width_);
 
-    for (const Job& job : make_gated_jobs(experts_.gate, experts_.up, {hidden, hidden_width_})) {
+    for (const Job& job :
+         make_gated_jobs(stream_.device(), experts_.gate, experts_.up, {hidden, hidden_width_})) {
       multiply_batch(stream_, input, {&job, 1}, slots, activations);
     }
-    const Job down = make_job(experts_.down, {results, width_});
+    const Job down = make_job(stream_.device(), experts_.down, {results, width_});
     multiply_batch(stream_, {hidden, slots.count, hidden_width_}, {&down, 1},
                    {slots.count, slots.tile_tokens, slots.tile_count, slots.tiles}, activations);
     launch(stream_, mix_results, {{input.count, divide_up(width_, kMixThreads)}, kMixThreads},

@@ -1,9 +1,7 @@
-#include <algorithm>
-
 #include "kernels/cuda/product/batch_product.h"
 #include "kernels/cuda/product/weights.cuh"
 
-// Floating-point weights stay off the tensor cores, whose rounding one token alone would not share.
+// Products of several tokens with F32 weights, and with the few others that have no terms.
 namespace ternd::cuda {
 namespace {
 
@@ -13,20 +11,17 @@ constexpr int kFloatWarps = 4;
 template <WeightType kType, int kRows, int kTokens>
 __global__ void __launch_bounds__(kFloatWarps* kWarpLanes)
     multiply_floats(const __grid_constant__ BatchProducts p) {
-  const int parts = divide_up(min(p.slots.tile_tokens, p.slots.count), kTokens);
-  const int part = static_cast<int>(blockIdx.x) % parts;
-  const int block = static_cast<int>(blockIdx.x) / parts;
-  const TokenTile tile = p.slots.tile(block % p.slots.tile_count);
-  const int first_slot = tile.first + part * kTokens;
-  const int tokens = min(tile.count - part * kTokens, kTokens);
-  int row_block = block / p.slots.tile_count;
-  const Job& job = p.find_job(row_block);
-  const int first_row = (row_block * kFloatWarps + warp_index()) * kRows;
+  const LaunchScope scope(p.clock);
+  const TilePart part = p.find_part(static_cast<int>(blockIdx.x), kTokens);
+  const Job& job = part.job;
+  const int first_slot = part.first_slot;
+  const int tokens = part.tokens;
+  const int first_row = (part.row_block * kFloatWarps + warp_index()) * kRows;
   if (tokens <= 0 || first_row >= job.output.width) return;
 
   // The last panel is whole, and a missing token repeats the last.
   const int quads = divide_up(p.columns, kQuadWeights);
-  const int64_t first_quad = (int64_t{tile.expert} * job.output.width + first_row) * quads;
+  const int64_t first_quad = (int64_t{part.expert} * job.output.width + first_row) * quads;
   const int slot_quads = round_up(p.columns, kSegment) / kQuadWeights;
   const float4* values = &read_as<float4>(p.activations) + int64_t{first_slot} * slot_quads;
   [[maybe_unused]] constexpr int kUnrolled = kRows == 1 ? 8 : 1;
@@ -67,17 +62,13 @@ __global__ void __launch_bounds__(kFloatWarps* kWarpLanes)
 template <int kRows, int kTokens>
 void launch_floats(Stream& stream, BatchProducts& p) {
   static_assert(kPanelRows % kRows == 0);
-  int row_blocks = 0;
-  for (int i = 0; i < p.job_count; ++i) {
-    row_blocks += p.row_blocks[i] = divide_up(p.jobs[i].output.width, kFloatWarps * kRows);
-  }
-  const int parts = divide_up(std::min(p.slots.tile_tokens, p.slots.count), kTokens);
+  const int blocks = p.divide_into_parts(kFloatWarps * kRows, kTokens);
   const WeightType type = p.jobs[0].codec.type;
   launch(stream,
          type == WeightType::kF32   ? multiply_floats<WeightType::kF32, kRows, kTokens>
          : type == WeightType::kF16 ? multiply_floats<WeightType::kF16, kRows, kTokens>
                                     : multiply_floats<WeightType::kBF16, kRows, kTokens>,
-         {{row_blocks * p.slots.tile_count * parts}, kFloatWarps * kWarpLanes}, p);
+         {{blocks}, kFloatWarps * kWarpLanes}, p);
 }
 
 }  // namespace

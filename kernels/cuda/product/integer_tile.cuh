@@ -1,7 +1,7 @@
 #pragma once
 
 #include "kernels/cuda/product/activations.cuh"
-#include "kernels/cuda/product/batch_product.h"
+#include "kernels/cuda/product/stage_ring.cuh"
 #include "kernels/cuda/product/weights.cuh"
 
 namespace ternd::cuda {
@@ -11,19 +11,29 @@ constexpr bool is_plain(const Layout& layout) {
   return !layout.has_min && layout.sub_scale_bits == 0;
 }
 
+// Where the first token has the scale of a column, in the pieces of a tile of so many tokens.
+constexpr int scale_offset(int tokens, int column) {
+  return column / kPieceColumns * (tokens * kPieceBytes) + kPieceColumns +
+         column % kPieceColumns / kScaleColumns * 4;
+}
+
 // A warp's sums for kPanels panels and kTokens tokens, as mma fragments of 16 rows by 8 tokens.
 template <int kIndex, int kPanels, int kTokens>
 class IntegerTile {
  public:
   // Both are in shared memory. `records` has the block's record of each panel, `panel_stride`
-  // apart, and the block starts at `column` of `pieces`.
-  __device__ __forceinline__ void add_block(const Codec& codec, const std::byte* records,
-                                            int panel_stride, const std::byte* pieces, int column) {
+  // apart, and the block starts at `column` of `pieces`. Calls visit(panel, fragment, dots) with
+  // this lane's four dot products, before the activations' scales.
+  template <typename Visit>
+  __device__ __forceinline__ static void visit_dots(const Codec& codec, const std::byte* records,
+                                                    int panel_stride, const std::byte* pieces,
+                                                    int column, const Visit& visit) {
     constexpr Layout layout = kLayout<kIndex>;
     const std::byte* piece = pieces + column / kPieceColumns * (kTokens * kPieceBytes);
     const int lane = lane_index();
     const std::byte* token_row = piece + column % kPieceColumns +
-                                 (lane % 8 + lane / 16 * 8) * kPieceBytes + lane / 8 % 2 * 16;
+                                 (lane % 8 + lane / 16 * 8) % kTokens * kPieceBytes +
+                                 lane / 8 % 2 * 16;
     Panel panels[kPanels];
 #pragma unroll
     for (int i = 0; i < kPanels; ++i) panels[i].start(records + i * panel_stride);
@@ -37,19 +47,31 @@ class IntegerTile {
                token_row + at / kPieceColumns * (kTokens * kPieceBytes) + at % kPieceColumns, first,
                panels);
     }
-    const std::byte* scales = piece + kPieceColumns + column % kPieceColumns / kScaleColumns * 4 +
-                              lane % 4 * 2 * kPieceBytes;
 #pragma unroll
     for (int n = 0; n < kFragments; ++n) {
 #pragma unroll
-      for (int r = 0; r < 4; ++r) {
-        const float scale = read_as<float>(scales + (8 * n + r % 2) * kPieceBytes);
-#pragma unroll
-        for (int i = 0; i < kPanels; ++i) {
-          sums_[i][n][r] = fmaf(panels[i].dot(codec, n, r), scale, sums_[i][n][r]);
-        }
+      for (int i = 0; i < kPanels; ++i) {
+        const Panel& panel = panels[i];
+        visit(i, n,
+              {panel.dot(codec, n, 0), panel.dot(codec, n, 1), panel.dot(codec, n, 2),
+               panel.dot(codec, n, 3)});
       }
     }
+  }
+
+  // With the same arguments.
+  __device__ __forceinline__ void add_block(const Codec& codec, const std::byte* records,
+                                            int panel_stride, const std::byte* pieces, int column) {
+    const std::byte* scales =
+        pieces + scale_offset(kTokens, column) + lane_index() % 4 * 2 * kPieceBytes;
+    visit_dots(codec, records, panel_stride, pieces, column,
+               [&](int panel, int n, const float(&dots)[4]) {
+#pragma unroll
+                 for (int r = 0; r < 4; ++r) {
+                   const float scale = read_as<float>(scales + (8 * n + r % 2) * kPieceBytes);
+                   sums_[panel][n][r] = fmaf(dots[r], scale, sums_[panel][n][r]);
+                 }
+               });
   }
 
   // As [token][row], with `stride` floats to a token.
@@ -165,12 +187,12 @@ class IntegerTile {
       }
 #pragma unroll
       for (int n = 0; n < kFragments; n += 2) {
-        uint32_t b[4];
+        uint32_t b[kFragments == 1 ? 2 : 4];
         load_matrices(b, token_row + 8 * n * kPieceBytes + slice * kSliceWeights);
 #pragma unroll
         for (Panel& panel : panels) {
           panel.multiply(n, b[0], b[1]);
-          panel.multiply(n + 1, b[2], b[3]);
+          if constexpr (kFragments > 1) panel.multiply(n + 1, b[2], b[3]);
         }
       }
     }

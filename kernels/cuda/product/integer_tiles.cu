@@ -5,12 +5,10 @@
 #include "kernels/cuda/product/integer_tile.cuh"
 
 // A block has one tile of tokens, and each of its warps has panels of its own, whose whole rows it
-// walks in the scalar kernel's order. Splitting rows would change that order, so when the panels
-// are few, a deep ring of stages keeps memory busy in place of more warps.
+// walks in the scalar kernel's order. Where the panels are few, see split_tiles.cu.
 namespace ternd::cuda {
 namespace {
 
-constexpr int kMaxStages = 8;
 constexpr int kWidestTile = 64;
 
 struct TileShape {
@@ -41,26 +39,6 @@ struct TileShape {
 
 template <int kIndex, int kTokens>
 constexpr TileShape kShape{kLayout<kIndex>, kTokens};
-
-struct IntegerProducts : BatchProducts {
-  int stages = 0;
-
-  bool operator==(const IntegerProducts&) const = default;
-};
-
-__device__ __forceinline__ void await_oldest_stage(int stages) {
-  if (stages >= 8) {
-    await_copies<6>();
-  } else if (stages >= 6) {
-    await_copies<4>();
-  } else if (stages >= 4) {
-    await_copies<2>();
-  } else if (stages == 3) {
-    await_copies<1>();
-  } else {
-    await_copies<0>();
-  }
-}
 
 // A warp's place. Gate and up go to neighbouring warps.
 struct WarpWork {
@@ -206,6 +184,7 @@ __global__ void __launch_bounds__((kShape<kIndex, kTokens>.most_warps() * kWarpL
   [[maybe_unused]] constexpr int kUnrolled = kTokens > 16               ? 1
                                              : shape.stage_blocks() < 4 ? shape.stage_blocks()
                                                                         : 4;
+  const LaunchScope scope(p.clock);
   const WarpWork work = find_work(p, shape.panels());
   if (work.tile.count == 0) return;
 
@@ -241,16 +220,15 @@ __global__ void __launch_bounds__((kShape<kIndex, kTokens>.most_warps() * kWarpL
   write_results(shape, work);
 }
 
-using Kernel = void (*)(IntegerProducts);
-
 template <int kTokens, int... kIndices>
-Kernel find_kernel(int layout_index, std::integer_sequence<int, kIndices...> /*all*/) {
-  const Kernel kernels[] = {multiply_integers<kIndices, kTokens>...};
+IntegerKernel find_kernel(int layout_index, std::integer_sequence<int, kIndices...> /*all*/) {
+  const IntegerKernel kernels[] = {multiply_integers<kIndices, kTokens>...};
   return kernels[layout_index];
 }
 
-Kernel find_kernel(int layout_index, int tokens) {
+IntegerKernel find_kernel(int layout_index, int tokens) {
   constexpr auto kAll = std::make_integer_sequence<int, kLayoutCount>();
+  if (tokens == 8) return find_kernel<8>(layout_index, kAll);
   if (tokens == 16) return find_kernel<16>(layout_index, kAll);
   if (tokens == 32) return find_kernel<32>(layout_index, kAll);
   return find_kernel<kWidestTile>(layout_index, kAll);
@@ -273,14 +251,17 @@ int shared_bytes(const TileShape& shape, int warps, int stages) {
 
 // The busiest multiprocessor decides the time, and a block's copy of its tokens costs about as much
 // as one more warp.
-int choose_warps(const DeviceInfo& device, BatchProducts& p, const TileShape& shape) {
+int choose_warps(Stream& stream, BatchProducts& p, const TileShape& shape) {
+  const DeviceInfo& device = stream.device();
+  const std::optional<int> chosen = stream.choice(KnobId::kTileWarps);
   int best = 0;
   int least_cost = INT32_MAX;
   for (int warps = shape.most_warps(); warps >= 2; --warps) {
     if (p.jobs[0].up != nullptr && warps % 2 != 0) continue;
+    if (shared_bytes(shape, warps, 2) > device.shared_bytes) continue;
+    if (chosen && warps <= std::max(*chosen, 2)) return warps;
     // Where arithmetic is the limit, a multiprocessor's four schedulers need equal shares.
     if (shape.tokens == kWidestTile && shape.most_warps() % warps != 0) continue;
-    if (shared_bytes(shape, warps, 2) > device.shared_bytes) continue;
     const int cost = divide_up(divide_rows(p, shape, warps), device.multiprocessors) * (warps + 1);
     if (cost >= least_cost) continue;
     best = warps;
@@ -290,33 +271,31 @@ int choose_warps(const DeviceInfo& device, BatchProducts& p, const TileShape& sh
   return best;
 }
 
-// As many as leave room for the blocks that a multiprocessor's registers can hold.
-int choose_stages(const DeviceInfo& device, const TileShape& shape, int blocks, int warps,
-                  int columns) {
-  constexpr int kReservedBytes = 1024;  // of each block
-  const int resident_warps = shape.resident_blocks() * shape.most_warps();
-  const int resident = std::min(divide_up(blocks, device.multiprocessors), resident_warps / warps);
-  const int room = (device.shared_bytes + kReservedBytes) / resident - kReservedBytes;
-  const int useful = divide_up(columns, shape.pieces() * kPieceColumns) + 1;
-  return std::clamp(std::min(room / shape.stage_bytes(warps), useful), 2, kMaxStages);
-}
-
 }  // namespace
 
-int choose_tile_tokens(const DeviceInfo& device, int tokens, int64_t rows) {
-  if (tokens <= 32) return tokens <= 16 ? 16 : 32;
+int choose_tile_tokens(Stream& stream, int tokens, int64_t rows) {
+  // A tile wider than the tokens need, or less than a quarter of them, is never the fastest.
+  const int whole = std::min(token_class(std::max(tokens, 2)), kWidestTile);
+  if (const std::optional<int> chosen = whole > 8 ? stream.choice(KnobId::kTileTokens) : 8) {
+    return std::clamp(*chosen, std::min(token_class(tokens), 2 * kWidestTile) / 4, whole);
+  }
+  if (whole < kWidestTile) return whole;
+  const DeviceInfo& device = stream.device();
   // Few tokens in the widest tile must still give most schedulers a warp.
   const int64_t warps = rows / (2 * kPanelRows) * divide_up(tokens, kWidestTile);
   return tokens > 3 * kWidestTile || warps >= 3 * device.multiprocessors ? kWidestTile : 32;
 }
 
 void multiply_integer_tiles(Stream& stream, BatchProducts products) {
-  const DeviceInfo& device = stream.device();
   const Codec& codec = products.jobs[0].codec;
   const TileShape shape{codec.layout, products.slots.tile_tokens};
-  const int warps = choose_warps(device, products, shape);
+  const int warps = choose_warps(stream, products, shape);
   const int blocks = divide_rows(products, shape, warps);
-  const int stages = choose_stages(device, shape, blocks, warps, products.columns);
+  const int stages = choose_stages(
+      stream, {.stage_bytes = shape.stage_bytes(warps),
+               .stages = divide_up(products.columns, shape.pieces() * kPieceColumns),
+               .blocks = blocks,
+               .most_resident = shape.resident_blocks() * shape.most_warps() / warps});
   launch(stream, find_kernel(codec.layout_index, shape.tokens),
          {{blocks}, warps * kWarpLanes, shared_bytes(shape, warps, stages)}, {products, stages});
 }

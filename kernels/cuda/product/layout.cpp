@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "kernels/check.h"
+#include "kernels/cuda/product/operands.h"
 #include "kernels/cuda/product/products.h"
 #include "kernels/reference/blocks.h"
 
@@ -170,8 +171,18 @@ void upload_rows(Stream& stream, const Matrix& to, int first_row, std::span<cons
     }
     pack(0);
   }
-  stream.copy(packed.data(), address(to.buffer) + first_row / kPanelRows * panel_bytes,
-              std::ssize(packed));
+  stream.upload(packed, address(to.buffer) + first_row / kPanelRows * panel_bytes);
+}
+
+// Padded like an input's rows, so that every octet has a byte.
+Buffer upload_signs(Stream& stream, std::span<const float> signs) {
+  std::vector<std::byte> bits(round_up<size_t>(signs.size(), kSegment) / kOctet);
+  for (size_t k = 0; k < signs.size(); ++k) {
+    if (signs[k] < 0) bits[k / kOctet] |= std::byte{1} << k % kOctet;
+  }
+  const Buffer buffer{stream.allocate(std::ssize(bits))};
+  stream.upload(bits, address(buffer));
+  return buffer;
 }
 
 }  // namespace ternd::cuda

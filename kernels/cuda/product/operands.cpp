@@ -15,6 +15,10 @@ Input make_input(const ProductInput& input) {
     result.norm_weights = address<float>(input.norm->weights);
     result.epsilon = input.norm->epsilon;
   }
+  if (input.gates) {
+    TERND_CHECK(!input.norm && input.gates->width == 1);
+    result.gates = address(*input.gates);
+  }
   return result;
 }
 
@@ -26,7 +30,7 @@ Basis make_basis(const Matrix& matrix) {
                       " are not supported with CUDA (only up to " +
                       std::to_string(kMaxThreads * kOctet) + ")");
   }
-  Basis basis{address<float>(hadamard.signs), hadamard.block,
+  Basis basis{address<uint8_t>(hadamard.signs), hadamard.block,
               1 / std::sqrt(static_cast<float>(hadamard.block))};
   if (hadamard.key_heads != 1 && hadamard.key_heads != hadamard.value_heads) {
     basis.head_size = matrix.columns / hadamard.value_heads;
@@ -37,17 +41,28 @@ Basis make_basis(const Matrix& matrix) {
   return basis;
 }
 
-Job make_job(const Matrix& matrix, const Output& output) {
-  return {codec_of(matrix.type), make_basis(matrix), address(matrix.buffer), nullptr, output};
+// The matrix and the device alone decide whether it goes to the tensor cores, which round
+// differently. A few rows are better spread over many warps than gathered into panels.
+Job make_job(const DeviceInfo& device, const Matrix& matrix, const Output& output) {
+  constexpr int kFewestRows = 4 * kPanelRows;
+  const bool can_multiply = matrix.type == WeightType::kF16 ||
+                            (matrix.type == WeightType::kBF16 && device.architecture >= 80);
+  return {codec_of(matrix.type),
+          make_basis(matrix),
+          address(matrix.buffer),
+          nullptr,
+          output,
+          can_multiply && matrix.rows >= kFewestRows && matrix.columns % kHalfChunkColumns == 0};
 }
 
-GatedJobs make_gated_jobs(const Matrix& gate, const Matrix& up, const Output& output) {
-  Job first = make_job(gate, output);
+GatedJobs make_gated_jobs(const DeviceInfo& device, const Matrix& gate, const Matrix& up,
+                          const Output& output) {
+  Job first = make_job(device, gate, output);
   if (first.codec.is_quantized() && gate.type == up.type && gate.basis == up.basis) {
     first.up = address(up.buffer);
     return {{first}, 1};
   }
-  return {{first, make_job(up, {output.rows, output.width, nullptr, Combine::kGate})}, 2};
+  return {{first, make_job(device, up, {output.rows, output.width, nullptr, Combine::kGate})}, 2};
 }
 
 }  // namespace ternd::cuda

@@ -5,6 +5,7 @@
 #include <cstdint>
 
 #include "kernels/backend.h"
+#include "kernels/cuda/cuda_backend.h"
 #include "kernels/cuda/product/layout.h"
 
 // The operands of products, as kernels take them.
@@ -15,6 +16,9 @@ inline constexpr int kOctet = 8;
 inline constexpr int kSegment = 256;
 inline constexpr int kMaxThreads = 1024;
 
+// F16 and BF16 weights go to the tensor cores in chunks of so many columns.
+inline constexpr int kHalfChunkColumns = 32;
+
 // The most products in one launch.
 inline constexpr int kMaxJobs = 4;
 
@@ -24,6 +28,7 @@ struct Input {
   int width = 0;
   const float* norm_weights = nullptr;
   float epsilon = 0;
+  const float* gates = nullptr;  // one for each row; never beside a norm
 
   bool operator==(const Input&) const = default;
 
@@ -33,7 +38,7 @@ struct Input {
 
 // A Hadamard, or with no signs, the ordinary basis.
 struct Basis {
-  const float* signs = nullptr;
+  const uint8_t* signs = nullptr;  // a byte for each octet, with a bit set for each -1
   int block = 1;
   float scale = 1;
   int head_size = 0;  // 0 if no head moves
@@ -68,11 +73,12 @@ struct Job {
   const std::byte* weights = nullptr;
   const std::byte* up = nullptr;
   Output output;
+  bool has_terms = false;  // its activations are split into F16 or BF16 terms: see half_dots.cuh
 
   bool operator==(const Job&) const = default;
 
   // The activations that share a scale; 0 if they stay floats.
-  constexpr int group() const { return codec.layout.block_weights; }
+  constexpr int group() const { return has_terms ? kSegment : codec.layout.block_weights; }
 };
 
 struct Choice {
@@ -95,7 +101,7 @@ Input make_input(const ProductInput& input);
 // Throws a DeviceError if its blocks are longer than one block of threads can transform.
 Basis make_basis(const Matrix& matrix);
 
-Job make_job(const Matrix& matrix, const Output& output);
+Job make_job(const DeviceInfo& device, const Matrix& matrix, const Output& output);
 
 // One job, or if gate and up cannot share one, two that must run in turn.
 struct GatedJobs {
@@ -106,6 +112,7 @@ struct GatedJobs {
   const Job* end() const { return jobs.data() + count; }
 };
 
-GatedJobs make_gated_jobs(const Matrix& gate, const Matrix& up, const Output& output);
+GatedJobs make_gated_jobs(const DeviceInfo& device, const Matrix& gate, const Matrix& up,
+                          const Output& output);
 
 }  // namespace ternd::cuda

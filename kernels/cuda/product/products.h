@@ -12,11 +12,12 @@ namespace ternd::cuda {
 
 Matrix allocate_matrix(Stream& stream, WeightType type, int rows, int columns);
 void upload_rows(Stream& stream, const Matrix& to, int first_row, std::span<const std::byte> rows);
+Buffer upload_signs(Stream& stream, std::span<const float> signs);
 
 void embed(Stream& stream, const Step& step, const Matrix& table, Rows output);
 void multiply(Stream& stream, const ProductInput& input, std::span<const Product> products);
 void multiply_gated(Stream& stream, const ProductInput& input, const Matrix& gate, const Matrix& up,
-                    Rows output);
+                    Rows output, std::span<const Product> others);
 void add_experts(Stream& stream, const ProductInput& input, const Experts& experts,
                  Rows router_logits, Rows output);
 

@@ -24,6 +24,7 @@ struct Sampling {
   SampledToken* results;
   int vocabulary;
   int tiles;
+  LaunchClock* clock;
 
   bool operator==(const Sampling&) const = default;
 };
@@ -53,6 +54,7 @@ __device__ bool is_allowed(const Sampling& p, const Draw& draw, Token token) {
 __global__ void __launch_bounds__(kSummaryThreads)
     summarize_tiles(const __grid_constant__ Sampling p) {
   __shared__ float values[kSummaryTokens];
+  const LaunchScope scope(p.clock);
   const int64_t row = blockIdx.y;
   const Draw draw = p.draws[row];
   const Token start = static_cast<int>(blockIdx.x) * kSummaryTokens;
@@ -174,6 +176,7 @@ __device__ void report_logprobs(const RankedRow& row, Token token, int top_count
 __global__ void __launch_bounds__(kRowThreads, 1)
     choose_tokens(const __grid_constant__ Sampling p) {
   __shared__ RowShared shared;
+  const LaunchScope scope(p.clock);
   const int64_t row = blockIdx.x;
   const Draw draw = p.draws[row];
   const auto ranked = [&](const float* logits, const Tile* tiles) {
@@ -226,8 +229,7 @@ void Sampler::sample(Rows logits, std::span<const SampleRequest> requests,
     add(requests[row], logits.width);
     const std::span<float> copy = requests[row].logits;
     if (copy.empty()) continue;
-    stream_.copy(address(logits.slice(row, 1)), copy.data(),
-                 static_cast<int64_t>(copy.size_bytes()));
+    stream_.download(address(logits.slice(row, 1)), std::as_writable_bytes(copy));
   }
 
   // The kernel writes only the fields that were asked for.

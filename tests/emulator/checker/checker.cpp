@@ -20,7 +20,8 @@ bool lies_in(const void* start, size_t size, const void* address, size_t bytes) 
 
 bool is_running = false;
 
-// Fails a kernel that races in shared memory, or touches what a device could not.
+// Fails a kernel that races in shared memory or with the launch before it, or touches what a device
+// could not.
 class Checker final : public Observer {
  public:
   Checker() { set_observer(*this); }
@@ -42,7 +43,8 @@ class Checker final : public Observer {
 
   [[gnu::flatten]] void access(int thread, const void* address, size_t bytes,
                                Access access) override {
-    if (is_on_own_stack(address) || (recent_ != nullptr && recent_->holds(address, bytes))) return;
+    if (is_on_own_stack(address)) return;
+    if (recent_ != nullptr && recent_->holds(address, bytes)) return note_global(access);
     size_t first_byte = 0;
     for (const std::span<std::byte> variable : shared_) {
       if (lies_in(variable.data(), variable.size(), address, bytes)) {
@@ -56,9 +58,17 @@ class Checker final : public Observer {
     recent_ = device().memory.find(address);
     if (recent_ == nullptr) fail("an access to the host's memory, or beyond a shared variable");
     if (!recent_->holds(address, bytes)) fail("an access beyond an allocation");
+    note_global(access);
   }
 
  private:
+  void note_global(Access access) const {
+    recent_->is_written |= access != Access::kRead;
+    if (recent_->is_written && is_early()) {
+      fail("an access to memory that kernels write, before the wait for the launch before");
+    }
+  }
+
   bool is_constant(const void* address, size_t bytes) const {
     for (const dim3* index : {&threadIdx, &blockIdx, &blockDim, &gridDim}) {
       if (lies_in(index, sizeof(dim3), address, bytes)) return true;

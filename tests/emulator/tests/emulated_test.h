@@ -46,8 +46,10 @@ class EmulatedTest : public testing::Test {
   cudaError_t start(TestKernel kernel, Words words, dim3 blocks, int threads,
                     size_t shared_bytes = 0) {
     void* arguments[] = {&words};
-    return cudaLaunchKernel(ptx::entry_point(kernel), blocks, threads, arguments, shared_bytes,
-                            stream);
+    cudaLaunchAttribute early{cudaLaunchAttributeProgrammaticStreamSerialization, {1}};
+    const cudaLaunchConfig_t config{blocks, threads, shared_bytes,
+                                    stream, &early,  starts_early ? 1U : 0U};
+    return cudaLaunchKernelExC(&config, ptx::entry_point(kernel), arguments);
   }
 
   // Mends the device afterwards.
@@ -69,6 +71,7 @@ class EmulatedTest : public testing::Test {
   }
 
   cudaStream_t stream = nullptr;
+  bool starts_early = false;  // of the following launches
 
  private:
   std::vector<void*> allocations_;

@@ -219,6 +219,18 @@ std::vector<Bug> visible_bugs() {
   return bugs;
 }
 
+template <bool kWaitsFirst>
+__global__ void copy_around_the_wait(Words w) {
+  if (kWaitsFirst) ptx::await_earlier_launch();
+  const uint32_t word = w.in[thread_index()];
+  ptx::await_earlier_launch();
+  w.out[thread_index()] = word;
+}
+
+__global__ void leave_before_the_wait(Words) {
+  if (thread_index() > 0) ptx::await_earlier_launch();
+}
+
 class PlantedBugs : public EmulatedTest {
  protected:
   PlantedBugs() { std::iota(in.begin(), in.end(), 100); }
@@ -255,6 +267,28 @@ INSTANTIATE_TEST_SUITE_P(, PlantedBug, testing::ValuesIn(visible_bugs()),
 
 TEST_F(PlantedBugs, TheReversedOrderShowsARelianceOnThread0) {
   EXPECT_NE(run_in(Order::kReversed, no_barrier_after_thread_0<true>).out, reversed());
+}
+
+TEST_F(PlantedBugs, EveryThreadOfAnEarlyLaunchMustWait) {
+  EXPECT_EQ(run_in(Order::kForward, leave_before_the_wait).error, "");
+  starts_early = true;
+  emulator::settings().architecture = 90;
+  EXPECT_THAT(run_in(Order::kForward, leave_before_the_wait).error, HasSubstr("never waits"));
+}
+
+TEST_F(PlantedBugs, AnEarlyLaunchMayReadOnlyWhatNoKernelWrites) {
+  starts_early = true;
+  const auto copy_twice = [&](TestKernel second) {
+    emulator::settings().architecture = 90;
+    uint32_t* middle = upload(in);
+    uint32_t* out = upload(in);
+    start(copy_around_the_wait<false>, {upload(in), middle}, 1, kThreads);
+    start(second, {middle, out}, 1, kThreads);
+    return download(out, 1).error;
+  };
+  EXPECT_EQ(copy_twice(copy_around_the_wait<true>), "");
+  EXPECT_EQ(copy_twice(copy_around_the_wait<false>).find("before the wait") != std::string::npos,
+            kHasChecker);
 }
 
 TEST_F(PlantedBugs, TheHostCannotReadHiddenMemory) {

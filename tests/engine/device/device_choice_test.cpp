@@ -91,7 +91,10 @@ TEST_F(DeviceChoiceTest, AGpuIsChosenByItsNumber) {
 TEST(StartUp, AFailedCheckStopsItByName) {
   const auto make = [] { return cpu::make_backend(cpu::reference_kernels(), 1); };
   std::vector<checks::Check> list{{.name = "sound", .run = [](Backend&) {}}};
-  EXPECT_NE(start_device("card", make, list), nullptr);
+  EXPECT_NE(start_device("card", make, list).backend, nullptr);
+  EXPECT_EQ(start_device("card", make, list).inexactness, std::nullopt);
+  list.push_back({.name = "bits", .run = [](Backend&) { throw checks::Inexact("a last bit"); }});
+  EXPECT_EQ(start_device("card", make, list).inexactness, "bits: a last bit");
   list.push_back(
       {.name = "products", .run = [](Backend&) { throw checks::Failure("1 is not 2"); }});
   EXPECT_THAT([&] { start_device("card", make, list); },

@@ -1,0 +1,38 @@
+#pragma once
+
+#include <functional>
+#include <map>
+#include <set>
+#include <span>
+#include <vector>
+
+#include "kernels/tuning.h"
+
+// Chooses a device's launch shapes by timing them, and keeps the choices between starts.
+namespace ternd {
+
+// What each shape of operation took in a step, with the idle time before its launches.
+using ShapeSeconds = std::map<OperationShape, double>;
+
+struct TunerSetup {
+  std::function<ShapeSeconds(int tokens)> run_step;
+  std::function<double()> now;  // in seconds
+  std::vector<int> step_sizes;  // the most important first
+  double seconds = 0;           // it starts no step that would end later
+  int rounds = 1;               // through the knobs, at most
+  std::function<void(double fraction)> on_progress;
+};
+
+struct TunedStep {
+  int tokens = 0;
+  double seconds_before = 0;
+  double seconds_after = 0;
+};
+
+// Each candidate of a knob is tried on all of a step's shapes at once, and each shape keeps the one
+// with which it was fastest. Shapes in `tuned` are left alone, and those whose every knob has been
+// tried are added. Gives the steps that it finished.
+std::vector<TunedStep> tune(Tuning& tuning, const TunerSetup& setup,
+                            std::set<OperationShape>& tuned);
+
+}  // namespace ternd

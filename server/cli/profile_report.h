@@ -1,0 +1,14 @@
+#pragma once
+
+#include <boost/json/object.hpp>
+#include <string>
+
+#include "engine/bench/profile.h"
+
+// A profile as `ternd bench` prints it. Shares are of `bytes_per_second`.
+namespace ternd {
+
+std::string profile_table(const bench::Profile& profile, double bytes_per_second);
+boost::json::object profile_json(const bench::Profile& profile, double bytes_per_second);
+
+}  // namespace ternd

@@ -1,0 +1,49 @@
+#include "server/cli/synthetic_option.h"
+
+#include <climits>
+
+#include "engine/error.h"
+#include "engine/host.h"
+#include "server/cli/chosen_device.h"
+#include "server/cli/model_source.h"
+#include "server/config/values.h"
+
+namespace ternd {
+
+std::shared_ptr<SyntheticOption> SyntheticOption::add_to(Command& command) {
+  auto option = std::make_shared<SyntheticOption>();
+  command.options.push_back({"--synthetic", "SHAPE:TYPE",
+                             "Random weights in a real model's shapes, in place of a file",
+                             [option](const std::string& text) {
+                               option->spec_ = bench::parse_synthetic_spec(text);
+                               option->name_ = text;
+                             }});
+  command.options.push_back(
+      {"--layers", "N", "Fewer layers for --synthetic (default: all)",
+       [option](const std::string& text) { option->layers_ = parse_int(text, 1, INT_MAX); }});
+  return option;
+}
+
+gguf::File SyntheticOption::open_model(Config& config) const {
+  const bool has_gpu = choose_gpu(config).has_value();
+  if (!spec_) {
+    if (layers_) fail("--layers goes only with --synthetic");
+    return gguf::File::open(fetch_model(config));
+  }
+  // A model that a variable or a file names gives way to --synthetic, as to any flag.
+  const auto choice = config.choices.find("model.path");
+  if (choice != config.choices.end() && choice->second.origin.starts_with("--")) {
+    fail("give {} or --synthetic, not both", choice->second.origin);
+  }
+  config.model = "synthetic " + name_;
+  if (layers_) config.model += fmt::format(" with {} layers", *layers_);
+
+  bench::SyntheticSpec spec = *spec_;
+  if (layers_ > spec.shape.layers)
+    fail("--layers: {} has only {}", spec.shape.name, spec.shape.layers);
+  spec.shape.layers = layers_.value_or(spec.shape.layers);
+  const auto in_ram = has_gpu ? std::nullopt : std::optional(config.memory);
+  return make_synthetic_model(spec, in_ram, available_memory_bytes());
+}
+
+}  // namespace ternd

@@ -1,0 +1,68 @@
+#include "server/cli/tune_command.h"
+
+#include <fmt/format.h>
+
+#include <memory>
+
+#include "engine/error.h"
+#include "server/cli/chosen_device.h"
+#include "server/cli/model_loading.h"
+#include "server/cli/setting_options.h"
+#include "server/cli/synthetic_option.h"
+#include "server/config/values.h"
+
+namespace ternd {
+namespace {
+
+constexpr int kTuningRounds = 3;
+
+void print_choices(const Tuning& tuning) {
+  fmt::print("\n{:<40}{:>7}  {}\n", "operation", "tokens", "faster than the estimate");
+  for (const auto& [shape, settings] : tuning.shapes()) {
+    std::string choices;
+    for (size_t knob = 0; knob < settings.size(); ++knob) {
+      const auto& [value, was_read] = settings[knob];
+      if (value && was_read) choices += fmt::format(" {}={}", tuning.knobs()[knob].name, *value);
+    }
+    if (!choices.empty()) fmt::print("{:<40}{:>7} {}\n", to_string(shape), shape.tokens, choices);
+  }
+}
+
+void run_tune(const SyntheticOption& synthetic, int seconds, Config config) {
+  if (!choose_gpu(config)) fail("only a GPU has launch shapes to tune, and none is in use");
+  const gguf::File file = synthetic.open_model(config);
+  const LoadedModel model = load_and_tune(file, config, seconds, kTuningRounds);
+  if (model.tuning.steps.empty()) fail("no step could be tuned in {} s; raise --seconds", seconds);
+  fmt::print("{} on {}\n\n{:>6}{:>12}{:>12}\n", config.model, model.device, "tokens", "ms before",
+             "ms after");
+  for (const TunedStep& step : model.tuning.steps) {
+    fmt::print("{:>6}{:>12.3f}{:>12.3f}\n", step.tokens, 1e3 * step.seconds_before,
+               1e3 * step.seconds_after);
+  }
+  print_choices(*model.backends.front()->tuning());
+  if (model.tuning.store.empty())
+    fail("the choices were not kept; --cache-dir names another folder");
+  fmt::print("\nKept in {}\n", model.tuning.store.string());
+}
+
+}  // namespace
+
+Command tune_command() {
+  const auto seconds = std::make_shared<int>(180);
+  Command command{.name = "tune",
+                  .summary = "Time a GPU's launch shapes for a model, and keep the fastest",
+                  .example =
+                      "ternd tune -m model.gguf --kv-cache-type turbo3\n"
+                      "ternd tune --synthetic bonsai2-27b:pq2_0 --seconds 60"};
+  command.options = {
+      {"--seconds", "N", "The longest that it may measure (default: 180)",
+       [seconds](const std::string& text) { *seconds = parse_int(text, 1, 86400); }},
+  };
+  const auto synthetic = SyntheticOption::add_to(command);
+  using enum Section;
+  const auto read_config = add_setting_options(command, {kModel, kDownload, kEngine, kLog});
+  command.run = [=] { run_tune(*synthetic, *seconds, read_config()); };
+  return command;
+}
+
+}  // namespace ternd

@@ -1,0 +1,9 @@
+#pragma once
+
+#include "server/cli/command.h"
+
+namespace ternd {
+
+Command tune_command();
+
+}  // namespace ternd
