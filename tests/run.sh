@@ -16,7 +16,7 @@ Installs what the tests need, and runs stages: by default the first three, and w
   fuzz              each parser, for a few seconds
   slow              real models and other programs' clients
   instruction-sets  the CPU kernels that this processor cannot run
-  emulator          every CUDA check: in three orders, under the race checker, and as sm_75
+  emulator          every CUDA check: in three orders, with each tuning, under the checker, as sm_75
   gpu-targets       compiles for every supported GPU, and checks the machine code; with nvcc 12 too
   newest-boost      compiles, with no linking, against the newest Boost
   asan, tsan        the tests of release under the sanitizers, less repetitions
@@ -145,6 +145,7 @@ stage_instruction-sets() { tests/instruction_sets/run.sh; }
 stage_emulator() {
   build_tests release cuda_tests
   TERND_CHECKS=orders run_shards build/tests/cuda_tests
+  TERND_CHECKS=cards run_shards build/tests/cuda_tests --gtest_filter='TunerCandidates.*'
   for variant in checked sm75; do
     build_tests release "cuda_${variant}_tests"
     TERND_CHECKS=thorough run_shards "build/tests/emulator/cuda_${variant}_tests"
@@ -192,7 +193,7 @@ stage_asan() {
   build_tests asan all
   # These repeat the llama cases' paths through the cache, or a short case at length.
   run_ctest build/asan -E "$(any_of '^Models/EqualityTest.*/qwen[23]_(f16|q8_0)$' \
-    'LogprobsAgree/.*_long$' '^EmulatedKernels')"
+    'LogprobsAgree/.*_long$' '^EmulatedKernels' Launches.Bonsai2)"
   TERND_CHECKS=thorough run_shards build/asan/tests/cuda_tests --gtest_filter='EmulatedKernels.*'
   run_sanitized_pytest build/asan
 }
@@ -202,7 +203,8 @@ stage_asan() {
 stage_tsan() {
   local suites kept
   suites=$(any_of LlamaCppParity LlamaCppFixture MtpParity FaultyKeysTest ^Models/EqualityTest \
-    ^Drafters/DraftEqualityTest RandomLoadTest StepTimeTest ^EmulatedKernels ^BatchedModel)
+    ^Drafters/DraftEqualityTest RandomLoadTest StepTimeTest ^EmulatedKernels ^BatchedModel \
+    ^TunerCandidates Launches.Bonsai2)
   kept=$(any_of 'LogprobsAgree/(llama|qwen2|qwen3)_Q8_0_plain$' \
     'LogprobsAgree/(qwen3moe|qwen35|qwen35moe)_mixed_plain$' \
     'OnAnyNumberOfThreads/(llama_turbo4|qwen2_q8_0|qwen3_turbo2|qwen35moe_turbo3)$' \

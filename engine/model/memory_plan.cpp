@@ -23,7 +23,8 @@ constexpr int64_t kMaxPages = 1 << 24;
 // For what no plan counts: graphs, a drafter's scratch memory and the padding of buffers.
 constexpr int64_t kGpuReserveBytes = 512 * kMebibyte;
 
-// Beyond that, for the windows and videos that a desktop may yet open.
+// Beyond that, for the windows and videos that a desktop may yet open. Only a default pool
+// leaves it, and then out of half its room at most, so it never keeps a model from starting.
 constexpr int64_t kDesktopReserveBytes = 768 * kMebibyte;
 
 std::string mebibytes(int64_t bytes) {
@@ -81,13 +82,15 @@ struct Room {
   int64_t page_bytes = 0;
   std::optional<int64_t> reserve_bytes;  // the default gives way to the least that a model needs
   int64_t tier_bytes = 0;                // of a RAM tier that was asked for
+  int64_t desktop_bytes = 0;
 
   int64_t spare_bytes() const { return available_bytes - model_bytes - reserve_bytes.value_or(0); }
 
   int64_t default_pages() const {
     if (page_bytes == 0) return kMaxPages;
     const int64_t reserve = reserve_bytes ? 0 : default_reserve(available_bytes, spare_bytes());
-    return (spare_bytes() - reserve - tier_bytes) / page_bytes;
+    return (spare_bytes() - reserve - tier_bytes - std::min(desktop_bytes, spare_bytes() / 2)) /
+           page_bytes;
   }
 };
 
@@ -104,11 +107,15 @@ std::vector<Room> list_rooms(const MemoryNeeds& needs, const MemoryOptions& opti
                  .model_bytes = needs.cpu.weight_bytes + needs.cpu.scratch_bytes,
                  .page_bytes = needs.cpu.page_bytes,
                  .tier_bytes = options.ram_tier.may_shrink ? 0 : options.ram_tier.bytes};
-  const int64_t reserve_bytes = options.reserve_bytes.value_or(
-      kGpuReserveBytes + (options.gpu_drives_display ? kDesktopReserveBytes : 0));
-  return {{"the GPU's memory", *gpu_bytes, model_bytes - ram.model_bytes,
-           needs.total_page_bytes() - ram.page_bytes, reserve_bytes},
-          ram};
+  const Room gpu{.name = "the GPU's memory",
+                 .available_bytes = *gpu_bytes,
+                 .model_bytes = model_bytes - ram.model_bytes,
+                 .page_bytes = needs.total_page_bytes() - ram.page_bytes,
+                 .reserve_bytes = options.reserve_bytes.value_or(kGpuReserveBytes),
+                 .desktop_bytes = options.gpu_drives_display && !options.reserve_bytes
+                                      ? kDesktopReserveBytes
+                                      : 0};
+  return {gpu, ram};
 }
 
 void check_room(const Room& room, int64_t pages, const MemoryNeeds& needs,

@@ -11,7 +11,7 @@ constexpr double kLeastGain = 0.02;
 
 // A timing repeats its step within its part of the time, and takes each shape's best. The first run
 // of a step may be slow for building its graph.
-constexpr int kExpectedTimings = 200;
+constexpr int kExpectedTimings = 400;
 constexpr int kMostRepeats = 25;
 
 double total_seconds(const ShapeSeconds& times) {
@@ -24,30 +24,37 @@ class Search {
  public:
   Search(Tuning& tuning, const TunerSetup& setup) : tuning_(tuning), setup_(setup) {}
 
-  // Nothing if the time runs out, and then the shapes keep what has been found so far.
+  // If the time runs out, the shapes keep what has been found so far. Nothing if there is none
+  // for a single knob.
   std::optional<TunedStep> tune_step(int tokens, std::set<OperationShape>& tuned) {
     // This also brings the device up to its working clock.
     const std::optional<ShapeSeconds> survey = time(tokens);
     if (!survey) return {};
     std::map<OperationShape, Tuning::Settings> former;
     for (const auto& [shape, seconds] : *survey) {
-      if (!tuned.contains(shape)) former[shape] = tuning_.of(shape);
+      // A prompt samples only a few rows, whose shapes have a step of their own.
+      if (shape.tokens == token_class(tokens) && !tuned.contains(shape))
+        former[shape] = tuning_.of(shape);
     }
     const std::optional<ShapeSeconds> before = former.empty() ? survey : time(tokens);
     if (!before) return {};
 
-    bool has_changed = false;
-    for (int round = 0; round < setup_.rounds; ++round) {
+    const int first_change = changes_;
+    bool has_time = true;
+    bool has_tried = former.empty();
+    for (int round = 0; round < setup_.rounds && has_time; ++round) {
       const int changes_before = changes_;
-      for (int knob = 0; knob < std::ssize(tuning_.knobs()); ++knob) {
-        if (!tune_knob(tokens, knob, former)) return {};
+      for (int knob = 0; knob < std::ssize(tuning_.knobs()) && has_time; ++knob) {
+        const int timings_before = timings_;
+        has_time = tune_knob(tokens, knob, former);
+        has_tried |= has_time && timings_ > timings_before;
       }
       if (changes_ == changes_before) break;
-      has_changed = true;
     }
+    if (!has_time && !has_tried) return {};
 
     // Neighbouring launches affect each other, so the step as a whole has the last word.
-    const std::optional<ShapeSeconds> after = has_changed ? time(tokens) : before;
+    const std::optional<ShapeSeconds> after = changes_ > first_change ? time(tokens, 0) : before;
     if (!after) return {};
     const TunedStep step{tokens, total_seconds(*before), total_seconds(*after)};
     for (const auto& [shape, settings] : former) {
@@ -94,12 +101,14 @@ class Search {
     return times.has_value();
   }
 
-  std::optional<ShapeSeconds> time(int tokens) {
+  // It leaves time for so many more such steps, which is how the last timing gets its turn.
+  std::optional<ShapeSeconds> time(int tokens, int spare_steps = 1) {
+    ++timings_;
     std::optional<ShapeSeconds> best;
     const double end = setup_.now() + setup_.seconds / kExpectedTimings;
     for (int repeat = 0; repeat < kMostRepeats && (repeat == 0 || setup_.now() < end); ++repeat) {
       const double start = setup_.now();
-      if (start + longest_expected(tokens) > start_ + setup_.seconds) break;
+      if (start + (1 + spare_steps) * longest_expected(tokens) > start_ + setup_.seconds) break;
       const ShapeSeconds times = setup_.run_step(tokens);
       longest_[tokens] = std::max(longest_[tokens], setup_.now() - start);
       if (!best) best = times;
@@ -122,6 +131,7 @@ class Search {
   const double start_ = setup_.now();
   std::map<int, double> longest_;  // that a step of each size has taken
   int changes_ = 0;
+  int timings_ = 0;
 };
 
 }  // namespace

@@ -30,8 +30,8 @@ struct TunedStep {
 };
 
 // Each candidate of a knob is tried on all of a step's shapes at once, and each shape keeps the one
-// with which it was fastest. Shapes in `tuned` are left alone, and those whose every knob has been
-// tried are added. Gives the steps that it finished.
+// with which it was fastest. Shapes in `tuned` are left alone, and those of each step that it gives
+// are added. A step for which the time ran out may have had only its first knobs tried.
 std::vector<TunedStep> tune(Tuning& tuning, const TunerSetup& setup,
                             std::set<OperationShape>& tuned);
 

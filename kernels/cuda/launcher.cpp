@@ -10,12 +10,20 @@ namespace {
 // Launching a graph costs about as much as launching this many kernels.
 constexpr size_t kFewestGraphLaunches = 4;
 
+// What kGraphBytes holds with the dearest driver known. Memory that another program takes while a
+// graph is being built counts for the graph, and must not shrink the cache to nothing.
+constexpr size_t kLeastGraphLaunches = Launcher::kGraphBytes / (64 << 10);
+
+// A graph that so many runs have not used gives way to a program of another outline.
+constexpr int64_t kStaleRuns = 1024;
+
 constexpr size_t kMostSeen = 8192;
 
 }  // namespace
 
 void Launcher::run(const Program& program) {
   if (program.launches().size() >= kFewestGraphLaunches && find_graph(program)) {
+    graphs_.front().last_run = ++runs_;
     return require(cudaGraphLaunch(graphs_.front().executable.get(), stream_), "starting a step");
   }
   allow_shared_memory(program);
@@ -24,9 +32,9 @@ void Launcher::run(const Program& program) {
 
 bool Launcher::drop_graphs() {
   if (graphs_.empty()) return false;
-  const int64_t free_before = free_device_bytes();
   drop_oldest(graph_launches_);
-  graph_bytes_ = std::max<int64_t>(graph_bytes_ + free_before - free_device_bytes(), 0);
+  graph_bytes_ = 0;
+  most_graph_launches_ = kMostGraphLaunches;
   return true;
 }
 
@@ -40,7 +48,9 @@ bool Launcher::find_graph(const Program& program) {
   const bool recurs = has_seen(program.fingerprint());
   if (!has_seen(outline)) return false;
   const auto alike = std::ranges::find(graphs_.rbegin(), graphs_.rend(), outline, &Graph::outline);
-  const bool takes_over = alike != graphs_.rend() && !(recurs && has_room());
+  const auto is_stale = [&](const Graph& graph) { return runs_ - graph.last_run > kStaleRuns; };
+  const bool takes_over = alike != graphs_.rend() && (!recurs || is_stale(*alike) ||
+                                                      !(is_stale(graphs_.back()) || has_room()));
   return (takes_over && update_graph(std::next(alike).base(), program)) || add_graph(program);
 }
 
@@ -73,7 +83,7 @@ bool Launcher::add_graph(const Program& program) {
   const bool fits = !is_out_of_memory(status);
   if (fits) {
     require(status, "building a step's graph");
-    graphs_.push_front({program, program.outline(), std::move(executable)});
+    graphs_.push_front({program, program.outline(), std::move(executable), runs_});
     graph_launches_ += program.launches().size();
   } else {
     executable.reset();
@@ -82,7 +92,7 @@ bool Launcher::add_graph(const Program& program) {
   const int64_t taken = free_before - free_device_bytes();
   graph_bytes_ = std::max<int64_t>(graph_bytes_ + taken, 0);
   if (fits && taken > 0 && graph_bytes_ >= kGraphBytes) {
-    most_graph_launches_ = std::min(most_graph_launches_, graph_launches_);
+    most_graph_launches_ = std::clamp(graph_launches_, kLeastGraphLaunches, most_graph_launches_);
   }
   return fits;
 }

@@ -28,10 +28,14 @@ class Launcher {
 
   void run(const Program& program);
 
-  // Gives their memory back. False if there were none.
+  // Gives their memory back, and starts the budget afresh: what the driver keeps of it is no longer
+  // free, for whoever measures next. False if there were none.
   bool drop_graphs();
 
  private:
+  // This bounds the host's memory.
+  static constexpr size_t kMostGraphLaunches = 65536;
+
   struct DestroyExecutable {
     void operator()(cudaGraphExec_t graph) const { cudaGraphExecDestroy(graph); }
   };
@@ -43,6 +47,7 @@ class Launcher {
     Program program;
     uint64_t outline;
     Executable executable;
+    int64_t last_run;
   };
 
   // These leave the program's graph first in the list, and give false if it has none.
@@ -62,9 +67,10 @@ class Launcher {
   std::unordered_set<const void*> allowed_kernels_;
   std::unordered_set<uint64_t> seen_;  // outlines and fingerprints
   std::list<Graph> graphs_;            // the latest first
+  int64_t runs_ = 0;
   size_t graph_launches_ = 0;
-  // This bounds the host's memory, and falls to what kGraphBytes turns out to hold.
-  size_t most_graph_launches_ = 65536;
+  // It falls to what kGraphBytes turns out to hold.
+  size_t most_graph_launches_ = kMostGraphLaunches;
   // As measured, since drivers charge differently, and some keep what they are given back.
   int64_t graph_bytes_ = 0;
 };

@@ -36,12 +36,14 @@ struct DeviceMemory {
   bool is_gpu = false;
   int64_t total_bytes = 0;
   int64_t free_bytes = 0;
+  bool drives_display = false;
 };
 
 DeviceMemory measure_device(const Config& config) {
-  const std::shared_ptr<Backend> gpu = open_gpu(config, StartUpChecks::kSkip);
+  const std::shared_ptr<Backend> gpu = start_gpu(config, StartUpChecks::kSkip).backend;
   if (!gpu) return {false, total_memory_bytes(), available_memory_bytes()};
-  return {true, choose_gpu(config).value().memory_bytes, gpu->free_bytes().value()};
+  return {true, choose_gpu(config).value().memory_bytes, gpu->free_bytes().value(),
+          gpu->drives_display()};
 }
 
 // The server that this one will replace may hold most of the machine, so only a model that is too
@@ -92,7 +94,9 @@ std::optional<CheckedModel> check_model(const Config& config, const DeviceMemory
   const Tokenizer tokenizer(file.metadata());
   ChosenTemplate::load(config, file.metadata(), tokenizer);
   const ChosenDraft draft(draft_path);
-  return check_memory(*path, file, config.memory, draft.options(config), device);
+  MemoryOptions memory = config.memory;
+  memory.gpu_drives_display = device.drives_display;
+  return check_memory(*path, file, memory, draft.options(config), device);
 }
 
 void print_config_text(const Config& config, const std::optional<CheckedModel>& model) {

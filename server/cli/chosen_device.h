@@ -1,6 +1,5 @@
 #pragma once
 
-#include <memory>
 #include <optional>
 
 #include "engine/device/start_up.h"
@@ -20,8 +19,5 @@ enum class StartUpChecks { kRun, kSkip };
 
 // Starts that GPU, or else gives no back end and logs what the CPU ignores.
 StartedDevice start_gpu(const Config& config, StartUpChecks start_up);
-inline std::shared_ptr<Backend> open_gpu(const Config& c, StartUpChecks s) {
-  return start_gpu(c, s).backend;
-}
 
 }  // namespace ternd

@@ -6,6 +6,7 @@
 
 #include "kernels/checks/check.h"
 #include "kernels/cuda/cuda_backend.h"
+#include "kernels/cuda/knobs.h"
 #include "tests/emulator/control.h"
 
 namespace ternd {
@@ -41,7 +42,24 @@ class EmulatedKernels : public testing::TestWithParam<CheckRun> {
 TEST_P(EmulatedKernels, MatchTheReference) {
   emulator::settings().order = GetParam().order;
   emulator::settings().hides_memory = true;
+  // Launches then start early, which gives the checker more to find.
+  if (TERND_EMULATE_CUDA >= 80) emulator::settings().architecture = 120;
   GetParam().check.run(*cuda::make_backend(0));
+}
+
+// The estimates seldom take these, and the checker must see them too.
+TEST_P(EmulatedKernels, MatchTheReferenceWithOtherChoices) {
+  emulator::settings().order = GetParam().order;
+  const std::unique_ptr<Backend> gpu = cuda::make_backend(0);
+  using enum cuda::KnobId;
+  for (const auto& [knob, value] : {std::pair{kThreads, 384},
+                                    {kEarlyPrefetch, 5000},
+                                    {kTileSplit, 0},
+                                    {kTaskQueries, 64},
+                                    {kDeltaNetLaunches, 3}}) {
+    gpu->tuning()->set_everywhere(static_cast<int>(knob), value);
+  }
+  GetParam().check.run(*gpu);
 }
 
 INSTANTIATE_TEST_SUITE_P(, EmulatedKernels, testing::ValuesIn(check_runs()),

@@ -234,6 +234,19 @@ TEST_P(CostlyGraphs, CannotFailAStepEvenWithNoReserve) {
   EXPECT_GT(emulator::counters().kernel_launches, 0);
 }
 
+// Steps of one token have fewer launches than the others, so no graph in the full cache suits them.
+TEST_P(CostlyGraphs, ThatHaveGoneStaleMakeRoomForAnotherOutline) {
+  const LoadedModel model = load(std::nullopt);
+  run_many_shapes(*model.runner);
+  const auto alternate = [&](int steps) {
+    emulator::counters() = {};
+    for (int step = 0; step < steps; ++step) run_step(*model.runner, step % 2 == 0 ? 0 : 20000, 1);
+    return emulator::counters().graph_updates;
+  };
+  EXPECT_GT(alternate(1100), 100);
+  EXPECT_EQ(alternate(10), 0);
+}
+
 INSTANTIATE_TEST_SUITE_P(, CostlyGraphs, testing::Bool(), [](const auto& run) {
   return run.param ? "KeptByTheDriver" : "FreedByTheDriver";
 });

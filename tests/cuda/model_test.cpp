@@ -203,7 +203,7 @@ TEST_F(EmulatedGpu, ThePoolIsSizedFromWhatTheWeightsLeave) {
 
 TEST_F(EmulatedGpu, ThePoolLeavesMoreOfACardThatDrivesADisplay) {
   const TinyFile file("llama", "Q8_0", "plain");
-  emulator::settings().memory_bytes = int64_t{2} << 30;
+  emulator::settings().memory_bytes = int64_t{3} << 30;
   emulator::settings().drives_display = true;
   emulator::settings().skips_kernels = true;
   const std::shared_ptr<Backend> gpu = cuda::make_backend(0);

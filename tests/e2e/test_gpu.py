@@ -129,11 +129,13 @@ def test_the_selftest_tells_rounding_from_a_wrong_value():
     assert "the last bits of a reply depend on its batch" in text
 
 
-def test_a_desktop_keeps_more_of_its_card(tiny_model):
-    assert "the model fits" in check(tiny_model, "-ngl all", memory_bytes=1 << 30)
-    assert "1280 MiB is reserved" in refuse(
-        tiny_model, "-ngl all", memory_bytes=1 << 30, drives_display=1
-    )
+def test_a_desktop_shrinks_a_default_pool_and_never_keeps_a_model_out(tiny_model):
+    def plan(flags, drives_display):
+        return check(tiny_model, flags, memory_bytes=1 << 30, drives_display=drives_display)
+
+    assert "the model fits" in plan("-ngl all", 1)
+    assert plan("-ngl all", 1) != plan("-ngl all", 0)
+    assert plan("--cache-memory 400MiB", 1) == plan("--cache-memory 400MiB", 0)
 
 
 def test_a_default_ram_tier_shrinks_to_what_can_be_pinned(tiny_model, tmp_path):

@@ -94,7 +94,7 @@ TEST_F(TunerTest, OneDisturbedRunDoesNotDecide) {
 TEST_F(TunerTest, ItEndsInTimeAndReportsProgressAfterEveryStep) {
   const std::vector<TunedStep> steps = run({1, 16, 2048, 32}, 20);
   EXPECT_LE(now_, 20);
-  EXPECT_GT(now_, 15);
+  EXPECT_GT(now_, 10);
   EXPECT_THAT(steps, ElementsAre(testing::Field(&TunedStep::tokens, 1),
                                  testing::Field(&TunedStep::tokens, 16),
                                  testing::Field(&TunedStep::tokens, 32)));
@@ -106,9 +106,18 @@ TEST_F(TunerTest, ItEndsInTimeAndReportsProgressAfterEveryStep) {
 
 TEST_F(TunerTest, RunningOutOfTimeLeavesNoCandidateHalfTried) {
   cost_ = [](int, int width, int) { return width == 2 ? 1 : 1.1; };
-  EXPECT_THAT(run({1}, 9), IsEmpty());
+  EXPECT_THAT(run({1}, 11), IsEmpty());
   EXPECT_EQ(chosen(kShort, 1, kWidth), std::nullopt);
   EXPECT_THAT(tuned_, IsEmpty());
+}
+
+TEST_F(TunerTest, RunningOutOfTimeKeepsTheKnobsThatWereFinished) {
+  cost_ = [](int, int width, int depth) { return (width == 4 ? 0.9 : 1) * (depth == 3 ? 0.5 : 1); };
+  EXPECT_EQ(run({1}, 16).size(), 1);
+  EXPECT_LE(now_, 16);
+  EXPECT_EQ(chosen(kTall, 1, kWidth), 4);
+  EXPECT_EQ(chosen(kTall, 1, kDepth), std::nullopt);
+  EXPECT_EQ(tuned_.size(), 2);
 }
 
 TEST_F(TunerTest, ChoicesThatSlowEachOtherAreTakenBack) {

@@ -35,10 +35,13 @@ __global__ void __launch_bounds__(kMaxThreads) prepare_rows(const __grid_constan
   const Input& input = p.input;
   const Form& form = p.forms[blockIdx.z];
   const auto token = static_cast<int>(blockIdx.x);
-  if (token >= input.count && blockIdx.y + blockIdx.z == 0) {
+  if (token >= input.count) {
     const auto threads = static_cast<int>(blockDim.x);
-    prefetch_runs(p.next, (token - input.count) * threads + thread_index(),
-                  (static_cast<int>(gridDim.x) - input.count) * threads);
+    const auto parts = static_cast<int>(gridDim.y * gridDim.z);
+    const int block =
+        (token - input.count) * parts + static_cast<int>(blockIdx.z * gridDim.y + blockIdx.y);
+    prefetch_runs(p.next, block * threads + thread_index(),
+                  (static_cast<int>(gridDim.x) - input.count) * parts * threads);
   }
   const LaunchScope scope(p.clock);
   if (token >= input.count) return;
@@ -137,8 +140,8 @@ Preparation prepare(Stream& stream, const Input& input, std::span<const Job> job
   int lines = 0;
   for (const WeightRuns& runs : p.next) lines += runs.count * runs.lines;
   const int prefetchers = std::min(divide_up(lines, threads), stream.device().multiprocessors);
-  const Extent blocks{input.count + prefetchers, divide_up(input.padded_width(), threads * kOctet),
-                      forms};
+  const int parts = divide_up(input.padded_width(), threads * kOctet);
+  const Extent blocks{input.count + divide_up(prefetchers, parts * forms), parts, forms};
   const int shared_bytes = std::max(threads * int{sizeof(Octet)}, input.segments() * 4);
   launch(stream, prepare_rows, {blocks, threads, shared_bytes}, p);
   return p;
