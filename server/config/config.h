@@ -47,7 +47,7 @@ struct Config {
   ReasoningDefaults reasoning;
   ServerOptions server;
   std::filesystem::path state_dir;  // empty if none was given and there is no home
-  std::vector<Tenant> tenants;      // with none, the server is open
+  std::vector<Tenant> tenants;      // with none, loopback needs no key
   std::vector<KeyHash> api_keys;    // from flags; their tenant is among the others
   MetricAliases metric_aliases;
   DeviceRequest device;

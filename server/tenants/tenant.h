@@ -9,7 +9,7 @@
 
 namespace ternd {
 
-// The tenant of an open server, and of the keys that flags give.
+// The tenant of a server that has no others, and of the keys that flags give.
 inline constexpr std::string_view kDefaultTenant = "default";
 
 using KeyHash = std::array<unsigned char, 32>;  // SHA-256

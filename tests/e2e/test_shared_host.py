@@ -175,7 +175,7 @@ def test_nothing_is_prepared_for_clients_that_have_gone(start_shared):
 
 
 def test_other_requests_are_answered_during_a_scrape(start_server, tiny_model, tmp_path):
-    tenants = {f"t{number}": {} for number in range(500)}
+    tenants = {f"t{number}": {} for number in range(2000)}
     file = write_tenants(tmp_path / "ternd.yaml", ops={"admin": True}, **tenants)
     server = start_server("-m", tiny_model, "-t", 1, *file)
     with server.connect() as scrape, server.connect() as probe:
@@ -184,7 +184,7 @@ def test_other_requests_are_answered_during_a_scrape(start_server, tiny_model, t
             probe.sendall(b"GET /health HTTP/1.1\r\n\r\n")
             read_response(probe)
         assert select.select([scrape], [], [], 0)[0] == []
-        assert b'tenant="t499"' in read_response(scrape)[1]
+        assert b'tenant="t1999"' in read_response(scrape)[1]
 
 
 def test_a_log_that_nobody_reads_stops_nothing(tiny_model):
