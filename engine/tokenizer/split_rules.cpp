@@ -64,9 +64,9 @@ const SplitRule& find_split_rule(std::string_view name) {
 }
 
 const SplitRule& split_rule_of(const gguf::Metadata& metadata) {
-  const std::string_view name = metadata.string("tokenizer.ggml.pre").value_or("");
+  const std::string name = metadata.string("tokenizer.ggml.pre").value_or("");
   if (!name.empty()) return find_split_rule(name);
-  const std::string_view architecture = metadata.string("general.architecture").value_or("");
+  const std::string architecture = metadata.string("general.architecture").value_or("");
   for (const auto& [known, rule] : kRulesOfArchitectures) {
     if (known == architecture) return find_split_rule(rule);
   }
