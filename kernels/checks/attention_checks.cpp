@@ -242,7 +242,8 @@ class AttentionChecks {
   // For one pair of each kind.
   void add_long() {
     const CachePair pair = pair_;
-    add("same_bits_of_decoding", Depth::kStartUp, check_chunking, pair.shape(1, 16, 8), 62, 67,
+    // With a group that does not divide eight, a query changes its column of the tensor cores.
+    add("same_bits_of_decoding", Depth::kStartUp, check_chunking, pair.shape(1, 16, 7), 62, 67,
         std::vector{1});
     add("gates", Depth::kStartUp, check_gates, pair.shape(2, 32, 3));
     add("same_bits_over_pages", Depth::kThorough, check_chunking, pair.shape(2, 32, 3), 5, 200,
