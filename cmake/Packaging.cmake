@@ -5,7 +5,7 @@ install(TARGETS ternd RUNTIME DESTINATION bin)
 install(FILES systemd/ternd-nvidia.service DESTINATION lib/systemd/system)
 install(FILES LICENSE DESTINATION ${documents} RENAME copyright)
 # In the repository's layout, so that their links hold.
-install(FILES README.md DESTINATION ${documents})
+install(FILES README.md CHANGELOG.md DESTINATION ${documents})
 install(DIRECTORY config docs DESTINATION ${documents})
 install(DIRECTORY deploy/grafana deploy/haproxy deploy/kubernetes deploy/prometheus
         DESTINATION ${documents}/deploy)

@@ -68,7 +68,7 @@ strip -o "$top/libexec/ternd" "$program"
 install "$root/deploy/portable/launch.sh" "$top/ternd"
 install "$root/tests/bench/check_gpu.sh" "$top"
 cp "$root/deploy/portable/README.txt" "$top"
-cp -r "$root/config" "$root/docs" "$top"
+cp -r "$root/CHANGELOG.md" "$root/config" "$root/docs" "$top"
 # Mozilla's alone: this machine's own bundle may hold private authorities.
 awk 1 /usr/share/ca-certificates/mozilla/*.crt >"$top/lib/ca-certificates.crt"
 add_libraries
