@@ -10,8 +10,11 @@ namespace {
 
 constexpr float kRounding = 2e-6F;
 
-Values angles_of_far_positions(Backend& backend) {
+// The CPU's back end shares these three operations with the scalar one, so they are compared with
+// their formulas.
+void check_angles(Backend& device) {
   constexpr int kPairs = 48;
+  constexpr float kMagnitude = 1.25F;
   Values frequencies(kPairs);
   for (int pair = 0; pair < kPairs; ++pair)
     frequencies[pair] = std::pow(1e7F, -1.0F * pair / kPairs);
@@ -19,35 +22,66 @@ Values angles_of_far_positions(Backend& backend) {
   const std::vector<PageId> pages(1 << 14);
   Batch batch;
   for (const Position first : {0, 4095, 1'000'000}) batch.add_run(first, tokens, pages, 0);
-  const Rows angles = allocate_rows(backend, 6, 2 * kPairs);
-  backend.begin_step(batch);
-  backend.compute_angles(upload_values(backend, frequencies), 1.25F, angles);
-  return download_rows(backend, angles);
+  const Rows angles = allocate_rows(device, 6, 2 * kPairs);
+  device.begin_step(batch);
+  device.compute_angles(upload_values(device, frequencies), kMagnitude, angles);
+
+  Values wanted;
+  for (const double position : batch.positions) {
+    for (const double frequency : frequencies) {
+      wanted.push_back(static_cast<float>(kMagnitude * std::cos(position * frequency)));
+    }
+    for (const double frequency : frequencies) {
+      wanted.push_back(static_cast<float>(kMagnitude * std::sin(position * frequency)));
+    }
+  }
+  expect_close("angles", download_rows(device, angles), wanted, kRounding);
 }
 
-Values concatenated(Backend& backend) {
-  const ProductInput parts[] = {{upload_rows(backend, random_values(3 * 700, 1, 50), 700),
-                                 Norm{upload_values(backend, random_values(700, 2)), 1e-6F}},
-                                {upload_rows(backend, random_values(3 * 33, 3), 33)},
-                                {upload_rows(backend, Values(3 * 16), 16),
-                                 Norm{upload_values(backend, Values(16, 1)), 1e-6F}}};
-  const Rows output = allocate_rows(backend, 3, 700 + 33 + 16);
-  backend.concatenate(parts, output);
-  return download_rows(backend, output);
+// A part with a norm, one without, and zeros with a norm.
+void check_concatenate(Backend& device) {
+  constexpr int kRows = 3;
+  constexpr float kEpsilon = 1e-6F;
+  const Values loud = random_values(kRows * 700, 1, 50);
+  const Values weights = random_values(700, 2);
+  const Values plain = random_values(kRows * 33, 3);
+  const ProductInput parts[] = {
+      {upload_rows(device, loud, 700), Norm{upload_values(device, weights), kEpsilon}},
+      {upload_rows(device, plain, 33)},
+      {upload_rows(device, Values(kRows * 16), 16),
+       Norm{upload_values(device, Values(16, 1)), kEpsilon}}};
+  const Rows output = allocate_rows(device, kRows, 700 + 33 + 16);
+  device.concatenate(parts, output);
+
+  Values wanted;
+  for (int row = 0; row < kRows; ++row) {
+    const std::span values = std::span(loud).subspan(row * 700, 700);
+    double squares = 0;
+    for (const double value : values) squares += value * value;
+    for (int k = 0; k < 700; ++k) {
+      wanted.push_back(
+          static_cast<float>(weights[k] * values[k] / std::sqrt(squares / 700 + kEpsilon)));
+    }
+    std::copy_n(&plain[row * 33], 33, std::back_inserter(wanted));
+    wanted.resize(wanted.size() + 16);
+  }
+  expect_close("concatenate", download_rows(device, output), wanted, kRounding);
 }
 
-Values gathered(Backend& backend) {
+// The last row of a run of four, and all of a run of three.
+void check_gather(Backend& device) {
   constexpr int kWidth = 300;
   const Token tokens[4] = {};
   const PageId pages[1] = {};
   Batch batch;
   batch.add_run(0, tokens, pages, 1);
   batch.add_run(9, std::span(tokens).first(3), pages, 3);
-  const Rows from = upload_rows(backend, random_values(7 * kWidth, 1), kWidth);
-  const Rows to = allocate_rows(backend, 4, kWidth);
-  backend.begin_step(batch);
-  backend.gather_output_rows(from, to);
-  return download_rows(backend, to);
+  const Values values = random_values(7 * kWidth, 1);
+  const Rows from = upload_rows(device, values, kWidth);
+  const Rows to = allocate_rows(device, 4, kWidth);
+  device.begin_step(batch);
+  device.gather_output_rows(from, to);
+  expect_same_bits("gather", download_rows(device, to), std::span(values).last(4 * kWidth));
 }
 
 // The same operations on new indices, addresses and values, which is when a device replays a graph.
@@ -129,9 +163,9 @@ Check like_scalar(const char* name, float tolerance, Values (*compute)(Backend&)
 }  // namespace
 
 std::vector<Check> elementwise_checks() {
-  return {like_scalar("angles", kRounding, angles_of_far_positions),
-          like_scalar("concatenate", kRounding, concatenated),
-          like_scalar("gather", 0, gathered),
+  return {{"angles", Depth::kStartUp, check_angles},
+          {"concatenate", Depth::kStartUp, check_concatenate},
+          {"gather", Depth::kStartUp, check_gather},
           like_scalar("repeated_steps", kRounding, repeated_steps),
           like_scalar("many_copies", 0, many_copies),
           {"far_copies", Depth::kQuick, check_far_copies}};
