@@ -1,10 +1,13 @@
 #include "server/api/chat_fields.h"
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <algorithm>
 #include <initializer_list>
 #include <limits>
+
+#include "server/config/values.h"
 
 namespace ternd::api {
 namespace {
@@ -21,24 +24,45 @@ Field member_if_object(const Field& field, std::string_view key) {
   return field && field.value().is_object() ? field[key] : Field(unset);
 }
 
-// Clients keep inventing efforts, so an unknown one is unset.
+// Nothing unless it is a boolean, or a word for one.
+std::optional<bool> read_switch(const Field& field) {
+  if (field && field.value().is_bool()) return field.value().get_bool();
+  const std::string word = field.is_string() ? lower_case(field.string()) : "";
+  if (word == "on" || word == "enabled" || word == "true") return true;
+  if (word == "off" || word == "disabled" || word == "false") return false;
+  return std::nullopt;
+}
+
+// Nothing for a value that leaves the effort to the server.
+std::optional<ReasoningEffort> read_effort(const Field& field) {
+  if (!field || field.value().is_object() || read_switch(field).has_value()) return std::nullopt;
+  const std::string word = lower_case(field.string());
+  if (word.empty() || word == "auto" || word == "default" || word == "adaptive") {
+    return std::nullopt;
+  }
+  if (const auto effort = find_effort(word == "ultra" ? "max" : word)) return effort;
+  field.reject(fmt::format("must be one of {}", fmt::join(kEffortNames, ", ")));
+}
+
 std::optional<ReasoningEffort> parse_effort(const Field& body) {
   for (const Field& field : {body["reasoning_effort"], body["think"], body["reasoning"],
                              body["thinking"], member_if_object(body["reasoning"], "effort"),
-                             member_if_object(body["output_config"], "effort"),
-                             body["chat_template_kwargs"]["reasoning_effort"]}) {
-    if (!field.is_string()) continue;
-    if (field.string() == "off" || field.string() == "disabled") return ReasoningEffort::kNone;
-    if (const auto effort = find_effort(field.string())) return effort;
+                             member_if_object(body["output_config"], "effort")}) {
+    if (field.is_string() && read_switch(field) == false) return ReasoningEffort::kNone;
+    if (const auto effort = read_effort(field)) return effort;
   }
-  return std::nullopt;
+  // A template may know words of its own, and gets them as they are.
+  const Field variable = body["chat_template_kwargs"]["reasoning_effort"];
+  if (!variable.is_string()) return std::nullopt;
+  return read_switch(variable) == false ? ReasoningEffort::kNone : find_effort(variable.string());
 }
 
 std::optional<bool> parse_thinks(const Field& body) {
   for (const Field& field :
        {body["chat_template_kwargs"]["enable_thinking"], body["enable_thinking"], body["thinking"],
-        body["think"], body["reasoning"], member_if_object(body["reasoning"], "enabled")}) {
-    if (field && field.value().is_bool()) return field.value().get_bool();
+        body["think"], body["reasoning"], member_if_object(body["reasoning"], "enabled"),
+        body["reasoning_effort"], member_if_object(body["reasoning"], "effort")}) {
+    if (const std::optional<bool> thinks = read_switch(field)) return thinks;
   }
   const Field type = member_if_object(body["thinking"], "type");
   if (!type) return std::nullopt;
@@ -50,7 +74,7 @@ std::optional<int> parse_budget(const Field& body) {
   for (const Field& field :
        {body["thinking_budget_tokens"], member_if_object(body["thinking"], "budget_tokens"),
         member_if_object(body["reasoning"], "max_tokens"), body["thinking_token_budget"],
-        body["reasoning_budget_tokens"], body["reasoning_budget"]}) {
+        body["reasoning_budget_tokens"], body["reasoning_budget"], body["thinking_budget"]}) {
     if (!field) continue;
     const int budget = field.limit_or(0, -1);
     return budget < 0 ? std::numeric_limits<int>::max() : budget;
@@ -133,7 +157,7 @@ void read_response_format(const Field& format, const Field& details, std::string
   }
   // llama-server also takes a schema beside the type.
   const Field schema = details["schema"] ? details["schema"] : format["schema"];
-  if (!schema && !details && type == "json_schema") format.reject("needs a schema");
+  if (!schema && type == "json_schema") (details ? details : format).reject("needs a 'schema'");
   rules.schema = schema ? schema.object() : json::object{{"type", "object"}};
   rules.strict_schema = details["strict"].boolean_or(false);
   rules.schema_field = name;

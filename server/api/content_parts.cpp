@@ -89,8 +89,22 @@ bool is_only_text(const Field& part) {
   });
 }
 
+// A search tool's own data may have the type "search_result" too, with more in it.
+bool is_only_quotation(const Field& part) {
+  if (!quoted_body(part)) return false;
+  const bool has_own_source = part_type(part) == "document";
+  return std::ranges::all_of(part.object(), [&](const json::key_value_pair& member) {
+    if (member.key() == "content") return !has_own_source;
+    if (member.key() == "source" && has_own_source) return true;
+    return member.value().is_null() ||
+           is_among(member.key(), {"type", "citations", "cache_control"}) ||
+           (is_among(member.key(), {"title", "source", "context"}) &&
+            Field(member.value()).is_string());
+  });
+}
+
 bool is_part_of_result(const Field& part) {
-  return is_only_text(part) || holds_medium(part) || quoted_body(part);
+  return is_only_text(part) || holds_medium(part) || is_only_quotation(part);
 }
 
 // Claude Code resends a failed turn for ever, unless it reads one of these phrases.

@@ -7,7 +7,6 @@
 #include <cmath>
 #include <limits>
 #include <map>
-#include <set>
 
 #include "server/api/completion.h"
 #include "server/http/random_id.h"
@@ -69,6 +68,35 @@ int parse_token_limit(const Field& field, int min) {
   return whole_number(field.value()) == -1 ? kNoTokenLimit : field.limit_or(0, min);
 }
 
+struct SamplerName {
+  std::string_view word;
+  char letter;
+};
+
+// llama-server's names for the samplers that ternd has, in the order in which they run.
+constexpr SamplerName kSamplerOrder[] = {
+    {"penalties", 'e'}, {"top_k", 'k'}, {"top_p", 'p'}, {"min_p", 'm'}, {"temperature", 't'}};
+constexpr SamplerName kInfillSampler{"infill", 'i'};
+
+// That sampler drops the text whose probability is below 0.2, and `min_p` is the nearest to it.
+constexpr float kInfillMinP = 0.2f;
+
+// The list is an array of words, or a string with a letter for each.
+std::string sampler_letters(const Field& list) {
+  if (list.is_string()) return std::string(list.string());
+  std::string letters;
+  for (size_t i = 0; i < list.size(); ++i) {
+    const std::string_view word = list.item(i).string();
+    const SamplerName* found = std::ranges::find(kSamplerOrder, word, &SamplerName::word);
+    if (found != std::end(kSamplerOrder)) {
+      letters += found->letter;
+    } else {
+      letters += word == kInfillSampler.word ? kInfillSampler.letter : '?';
+    }
+  }
+  return letters;
+}
+
 }  // namespace
 
 SamplingParams parse_sampling(const Field& body, const SamplingParams& defaults, int vocabulary) {
@@ -91,28 +119,28 @@ SamplingParams parse_sampling(const Field& body, const SamplingParams& defaults,
 }
 
 void apply_sampler_list(const Field& list, SamplingParams& params) {
-  constexpr std::string_view kOrder[] = {"penalties", "top_k", "top_p", "min_p", "temperature"};
-  if (list.size() == 0) return;
-  std::set<std::string_view> named;
-  const std::string_view* latest = std::begin(kOrder);
-  for (size_t i = 0; i < list.size(); ++i) {
+  const std::string letters = sampler_letters(list);
+  if (letters.empty()) return;
+  const SamplerName* latest = std::begin(kSamplerOrder);
+  for (const char letter : letters) {
     // Any other sampler is refused by its own field, unless that turns it off.
-    const std::string_view* found = std::ranges::find(kOrder, list.item(i).string());
-    if (found == std::end(kOrder)) continue;
+    const SamplerName* found = std::ranges::find(kSamplerOrder, letter, &SamplerName::letter);
+    if (found == std::end(kSamplerOrder)) continue;
     if (found < latest) {
       list.reject_unsupported("the order is penalties, top_k, top_p, min_p, temperature");
     }
     latest = found;
-    named.insert(*found);
   }
-  if (!named.contains("penalties")) {
+  const auto lacks = [&](char letter) { return letters.find(letter) == std::string::npos; };
+  if (lacks('e')) {
     params.repeat_penalty = 1;
     params.presence_penalty = params.frequency_penalty = 0;
   }
-  if (!named.contains("top_k")) params.top_k = 0;
-  if (!named.contains("top_p")) params.top_p = 1;
-  if (!named.contains("min_p")) params.min_p = 0;
-  if (!named.contains("temperature")) params.temperature = 1;
+  if (lacks('k')) params.top_k = 0;
+  if (lacks('p')) params.top_p = 1;
+  if (lacks('m')) params.min_p = 0;
+  if (lacks('t')) params.temperature = 1;
+  if (!lacks(kInfillSampler.letter)) params.min_p = std::max(params.min_p, kInfillMinP);
 }
 
 int parse_max_tokens(const Field& body, std::initializer_list<std::string_view> own_names,

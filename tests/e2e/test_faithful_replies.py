@@ -3,6 +3,7 @@
 import json
 import re
 
+import jsonschema
 import pytest
 from agent_model import ANSWER, TEMPLATE, THOUGHT, call, chat_tool
 from harness import shared_template
@@ -108,6 +109,41 @@ def test_a_loose_format_that_cannot_be_compiled_is_refused(server, schema):
     assert status == 400 and reply["error"]["param"] == "response_format"
 
 
+def test_a_schema_in_the_wrong_place_is_refused(server):
+    schema = {"type": "integer"}
+    nested = {"type": "json_schema", "json_schema": {"schema": schema}}
+    for path, fields in {
+        CHAT: {"response_format": {"type": "json_schema", "json_schema": schema}},
+        RESPONSES: {"text": {"format": nested}},
+        MESSAGES: {"output_config": {"format": nested}},
+    }.items():
+        status, reply = server.request("POST", path, ROUTES[path] | fields | {"max_tokens": 1})
+        assert status == 400 and "needs a 'schema'" in reply["error"]["message"], path
+
+
+def test_a_strict_union_of_42_objects_whose_tag_follows_their_common_fields(server):
+    """As pydantic writes subclasses that add a tag and a field to a base class."""
+    common = {
+        "id": {"type": "integer", "minimum": 0, "maximum": 99},
+        "at": {"type": "string", "format": "date"},
+        "level": {"type": "string", "enum": ["low", "mid", "high"]},
+        "note": {"anyOf": [{"type": "string", "maxLength": 2}, {"type": "null"}]},
+    } | {flag: {"type": "boolean"} for flag in ("is_new", "is_read", "is_urgent", "is_done")}
+    events = {}
+    for i in range(42):
+        fields = common | {"type": {"const": f"event_{i}"}, f"own_{i}": {"type": "boolean"}}
+        events[f"Event{i}"] = {
+            "type": "object",
+            "properties": fields,
+            "required": list(fields),
+            "additionalProperties": False,
+        }
+    schema = {"$defs": events, "oneOf": [{"$ref": f"#/$defs/{name}"} for name in events]}
+    form = {"type": "json_schema", "json_schema": {"strict": True, "schema": schema}}
+    choice = server.post(CHAT, **ask("Hi", response_format=form))["choices"][0]
+    jsonschema.validate(json.loads(choice["message"]["content"]), schema)
+
+
 def test_a_limit_past_64_bits_still_bounds_a_number(server):
     schema = {"type": "integer", "minimum": 10**20, "maximum": 10**21}
     form = {"type": "json_schema", "json_schema": {"strict": True, "schema": schema}}
@@ -145,6 +181,13 @@ def test_a_list_of_samplers_turns_the_others_off(server):
 
     free = reply(top_k=0, top_p=1, min_p=0)
     assert reply(top_k=1, samplers=["dry", "temperature"]) == free != reply(top_k=1)
+    assert reply(top_k=1, samplers="dt") == free
+
+
+def test_the_letters_of_llama_servers_web_page_keep_every_sampler(server):
+    fields = ask("Hi", seed=1, temperature=2, top_k=5, repeat_penalty=1.5, max_tokens=16)
+    listed = server.post(CHAT, **fields, samplers="edkypmxt")
+    assert listed["choices"] == server.post(CHAT, **fields)["choices"]
 
 
 def test_a_last_answer_may_be_a_finished_turn(agent):

@@ -69,6 +69,19 @@ def test_each_limit_ends_a_suggestion_alike_streamed_and_whole(coder, fields, co
     assert last["tokens_predicted"] == reply["tokens_predicted"]
 
 
+def test_the_list_of_samplers_decides_which_apply(coder):
+    def suggestions(*samplers):
+        wild = {"temperature": 10, "top_k": 0, "top_p": 1, "min_p": 0, "seed": 1, "n_predict": 64}
+        bias = [[byte, 100] for byte in range(256)]  # still below the reply's tokens
+        replies = coder.post("/infill", **GAP, **wild, logit_bias=bias, n_cmpl=8, samplers=samplers)
+        return {reply["content"] for reply in replies}
+
+    assert suggestions("temperature") != {FILLING}
+    assert suggestions("top_k", "top_p") == {FILLING}
+    assert suggestions("infill", "temperature") == {FILLING}
+    assert suggestions("top_k", "top_p", "infill") == {FILLING}  # llama.vscode's and llama.vim's
+
+
 def test_a_marker_ends_a_suggestion(coder):
     separator, middle = coder.post("/tokenize", content="<file_sep><|fim_middle|>")["tokens"]
     bias = [[separator, 100], [middle + 1, False]]  # a reply's first token follows its cue's

@@ -187,7 +187,9 @@ def test_every_effort_in_every_spelling_maps_to_one_that_is_accepted(render, eff
         {"reasoning_effort": "none"},
         {"reasoning_effort": "off"},
         {"reasoning_effort": None, "thinking": "disabled"},
+        {"reasoning_effort": False},
         {"think": False},
+        {"enable_thinking": "false"},
         {"thinking": {"type": "disabled"}},
         {"reasoning": {"enabled": False}},
         {"chat_template_kwargs": {"enable_thinking": False}},
@@ -195,6 +197,29 @@ def test_every_effort_in_every_spelling_maps_to_one_that_is_accepted(render, eff
 )
 def test_thinking_is_turned_off_in_several_ways(render, fields):
     assert render(QUESTION, **fields) == ASKED + CLOSED
+
+
+@pytest.mark.parametrize(
+    ("effort", "meant"),
+    [("Low", "low"), ("ultra", "max"), ("", None), ("auto", None), ("default", None), ("on", None)],
+)
+def test_other_words_for_an_effort_are_understood(render, effort, meant):
+    assert render(QUESTION, reasoning_effort=effort) == render(QUESTION, reasoning_effort=meant)
+
+
+@pytest.mark.parametrize(
+    ("path", "fields", "name"),
+    [
+        ("/v1/chat/completions", {"reasoning_effort": "lwo"}, "reasoning_effort"),
+        ("/v1/chat/completions", {"reasoning_effort": 7}, "reasoning_effort"),
+        ("/v1/responses", {"reasoning": {"effort": "lwo"}}, "reasoning.effort"),
+        ("/v1/messages", {"output_config": {"effort": "lwo"}}, "output_config.effort"),
+    ],
+)
+def test_an_unknown_effort_is_refused(qwen, path, fields, name):
+    body = {"messages": [QUESTION], "input": "Q", "max_tokens": 1} | fields
+    status, reply = qwen.request("POST", path, body)
+    assert status == 400 and reply["error"]["message"].startswith(f"'{name}' must be")
 
 
 def test_flags_give_defaults_that_a_request_beats(start_server, tiny_model):

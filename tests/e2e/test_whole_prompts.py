@@ -56,6 +56,7 @@ def qwen(start_module_server, make_tiny_model):
         [{"type": "image", "name": "a.png", "size": 7}, {"type": "dir"}],
         [{"text": "a hit", "score": 0.5}],
         [{"type": "text", "text": "a line", "number": 3}],
+        [{"type": "search_result", "url": "https://a.example", "content": "a hit", "score": 0.5}],
         ["a.txt", "b.txt"],
         [],
         10**23,

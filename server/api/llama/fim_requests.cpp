@@ -49,6 +49,7 @@ InfillRequest parse_infill_request(const Field& body, const openai::RequestDefau
   request.choices = body[body["n_cmpl"] ? "n_cmpl" : "n"].integer_or(1, 1, kMaxSuggestions);
   reject_fields_of_other_routes(body, {"echo", "logprobs", "top_logprobs"});
   request.max_tokens = parse_max_tokens(body, {"n_predict", "max_tokens"}, kNoTokenLimit, 0);
+  apply_sampler_list(body["samplers"], request.sampling);
   request.line_limits = parse_line_limits(body);
   request.end_tokens = fim_end_tokens(fim);
 

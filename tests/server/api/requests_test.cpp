@@ -168,18 +168,11 @@ TEST(Messages, ToolChoiceHasSeveralForms) {
             R"([{"function":{"name":"b"}}])");
 }
 
-TEST(Requests, AnUnknownEffortIsUnset) {
-  for (const std::string effort : {R"("")", R"("auto")", R"("extreme")", "7"}) {
-    const CompletionRequest request = chat(kHello, R"(, "reasoning_effort": )" + effort);
-    EXPECT_EQ(std::get<Conversation>(request.input).effort, std::nullopt) << effort;
-  }
-}
-
 TEST(Requests, AReasoningBudgetHasSeveralSpellings) {
   for (const std::string member :
        {R"("thinking_budget_tokens": 7)", R"("thinking_token_budget": 7)",
         R"("thinking": {"type": "enabled", "budget_tokens": 7})",
-        R"("reasoning": {"max_tokens": 7})"}) {
+        R"("reasoning": {"max_tokens": 7})", R"("thinking_budget": 7)"}) {
     EXPECT_EQ(chat(kHello, "," + member).rules.reasoning_budget, 7) << member;
   }
   EXPECT_EQ(chat(kHello).rules.reasoning_budget, std::nullopt);
