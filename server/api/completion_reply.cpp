@@ -33,6 +33,7 @@ class WholeReply final : public http::PendingResponse {
       }
     } catch (const ApiError& error) {
       error_ = error;
+      job_->note_failure();
     }
     return error_ || job_->done();
   }

@@ -94,7 +94,7 @@ Job::~Job() {
   }
   Usage used = spent();
   used.generated_tokens += unread_tokens;
-  meter_.abandon(used);
+  meter_.abandon(used, has_failed_);
 }
 
 std::vector<Event> Job::poll() {

@@ -29,6 +29,9 @@ class Job {
   // the server can wait no longer. The very last event waits until the request is in the ledger.
   std::vector<Event> poll();
 
+  // For when the client is sent an error, so that it is not recorded as having left.
+  void note_failure() { has_failed_ = true; }
+
   bool done() const { return unfinished_ == 0 && !last_event_; }
   size_t choices() const { return choices_.size(); }
   size_t reply_bytes() const { return memory_.reply_bytes(); }  // 0 for a stream
@@ -62,6 +65,7 @@ class Job {
   Meter meter_;
   std::vector<Choice> choices_;
   size_t unfinished_ = 0;
+  bool has_failed_ = false;
   std::optional<Event> last_event_;
 };
 

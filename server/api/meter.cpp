@@ -92,9 +92,10 @@ void Meter::close(std::string_view outcome, const Usage& used) {
   }
 }
 
-void Meter::abandon(const Usage& used) {
+void Meter::abandon(const Usage& used, bool has_failed) {
   if (service_.model.engine.health().failure) return close("failed", used);
-  close(service_.phase == Service::Phase::kAborting ? "shutdown" : "cancelled", used);
+  if (service_.phase == Service::Phase::kAborting) return close("shutdown", used);
+  close(has_failed ? "failed" : "cancelled", used);
 }
 
 }  // namespace ternd::api

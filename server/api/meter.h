@@ -23,8 +23,9 @@ class Meter {
   void end_sequence() { admission_->end_sequence(); }
   void close(std::string_view outcome, const Usage& used);
 
-  // Closes an unfinished request as `failed`, `shutdown` or `cancelled`, by the server's state.
-  void abandon(const Usage& used);
+  // Closes an unfinished request as `failed`, `shutdown` or `cancelled`, by the server's state and
+  // by whether its client was sent an error.
+  void abandon(const Usage& used, bool has_failed);
 
   // Whether the ledger is done with a closed request. A wake follows when that becomes true.
   bool settled() const { return !receipt_ || receipt_->settled(); }

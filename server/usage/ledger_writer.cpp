@@ -64,10 +64,7 @@ void inspect_ledger(const fs::path& state_dir) {
   check_ledger_pages(ledger);
 }
 
-LedgerWriter::LedgerWriter(const fs::path& state_dir)
-    : path_(ledger_path(state_dir)),
-      logs_{Log{with_suffix(path_, "-wal"), Descriptor()},
-            Log{with_suffix(path_, "-shm"), Descriptor()}} {
+LedgerWriter::LedgerWriter(const fs::path& state_dir) : path_(ledger_path(state_dir)) {
   create_private_folder(state_dir);
   const Descriptor lock = lock_folder(state_dir);
   inspect_ledger(state_dir);
@@ -123,6 +120,12 @@ void LedgerWriter::open() {
   earlier_budgets_ = {};
   database_ = std::move(ledger);
   file_ = identify_file(path_);
+  // If the name is a link, SQLite keeps the logs beside the file that it leads to.
+  std::error_code error;
+  fs::path target = fs::canonical(path_, error);
+  if (error) target = path_;  // it has been moved again, which the next look will find
+  logs_[0].path = with_suffix(target, "-wal");
+  logs_[1].path = with_suffix(target, "-shm");
   for (Log& log : logs_) log.file = identify_file(log.path);
 }
 

@@ -95,15 +95,30 @@ def test_a_moved_ledger_keeps_its_rows_and_the_next_gets_the_rest(site, later):
     assert site.spent_after_restart() == 10 + later
 
 
+def test_a_ledger_that_is_a_link_is_not_taken_for_a_moved_one(site, tmp_path):
+    site.fill(0)
+    target = site.ledger.rename(tmp_path / "elsewhere.db")
+    site.ledger.symlink_to(target)
+    server = site.start()
+    ask(server, 3)
+    assert "was moved" not in server.log()
+    old = target.rename(tmp_path / "old.db")
+    ask(server, 2)
+    server.stop()
+    assert (len(column(old)), len(column(target))) == (6, 2)
+
+
 @pytest.mark.parametrize("pattern", ["usage.db", "usage.db-wal", "*", None])
 def test_what_is_deleted_under_a_server_is_written_again(site, pattern):
     server = site.start()
     ask(server, 3)
+    server.process.send_signal(signal.SIGSTOP)  # or it could refill a folder that is half deleted
     if pattern:
         for file in list(site.folder.glob(pattern)):
             file.unlink(missing_ok=True)
     else:
         shutil.rmtree(site.folder)
+    server.process.send_signal(signal.SIGCONT)
     ask(server, 3)
     server.process.kill()
     server.process.wait()
@@ -192,6 +207,15 @@ def test_a_request_that_a_shutdown_ends_is_recorded_as_such(start_server, tiny_m
             list(stream)
     server.process.wait()
     assert column(server.state_dir / "usage.db", "outcome") == ["shutdown"]
+
+
+def test_a_reply_that_passes_a_limit_is_not_recorded_as_cancelled(start_server, tiny_model):
+    server = start_server("-m", tiny_model, "-t", 1, env={"TERND_LIMITS_REPLY_LOGPROBS": "999"})
+    request = {"prompt": [1], "n": 128, "max_tokens": 4000, "logprobs": 0, "logit_bias": {1: 100}}
+    status, reply = server.request("POST", "/v1/completions", request)
+    assert status == 400 and "(limits.reply_logprobs)" in reply["error"]["message"]
+    server.stop()
+    assert column(server.state_dir / "usage.db", "outcome") == ["failed"]
 
 
 def test_archiving_beside_a_busy_server_loses_nothing(site, tmp_path):
