@@ -2,6 +2,7 @@
 
 import contextlib
 import gzip
+import http.client
 import json
 import re
 import socket
@@ -80,7 +81,11 @@ def greedy_clients(
 
     def keep_sending(shape: str, data: bytes) -> None:
         while not stop.is_set():
-            with contextlib.suppress(OSError), server.connect() as connection:
+            # The end of the run may cut a reply short.
+            with (
+                contextlib.suppress(OSError, http.client.IncompleteRead),
+                server.connect() as connection,
+            ):
                 open_connections.add(connection)
                 try:
                     if stop.is_set():

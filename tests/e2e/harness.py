@@ -34,8 +34,9 @@ def wait_until(condition: Callable[[], Any], what: str, timeout: float = PATIENC
 
 
 def clean_environment(extra: Mapping[str, str] | None = None) -> dict[str, str]:
-    """This process's environment, less the settings of any ternd that the user runs."""
-    kept = {name: value for name, value in os.environ.items() if not name.startswith("TERND_")}
+    """This process's environment, less the settings of any server that the user runs."""
+    prefixes = ("TERND_", "LLAMA_API_KEY", "LLAMA_ARG_")
+    kept = {name: value for name, value in os.environ.items() if not name.startswith(prefixes)}
     kept["TERND_ENGINE_DEVICE"] = "cpu"  # `auto` is an error on a machine with an NVIDIA GPU
     return kept | dict(extra or {})
 

@@ -122,6 +122,7 @@ def abuse_beside_a_greedy_tenant(
     before = mebibytes(server)
     with greedy_clients(server, requests) as replies:
         asyncio.run(abuse(server, settings, seconds / 4, seed + 1, findings))
+        wait_until(lambda: replies, "a reply to the greedy tenant")
     for (shape, status), count in replies.items():
         findings.counts["greedy replies"] += count
         if status not in (200, 400, 408, 413, 503):

@@ -32,6 +32,7 @@ class FakeHandler : public Handler {
                                               const std::stop_token& gone) -> Reply {
       if (path == "/work") return Response{.body = "worked"};
       if (path == "/until-gone") {
+        awaits_leaving_ = true;
         while (!gone.stop_requested()) std::this_thread::sleep_for(1ms);
         return std::make_unique<Stream>(*this, 0);
       }
@@ -51,6 +52,7 @@ class FakeHandler : public Handler {
   }
 
   size_t streamed_bytes() const { return streamed_bytes_; }
+  bool awaits_leaving() const { return awaits_leaving_; }
   void unblock() { unblock_.set_value(); }
 
  private:
@@ -75,6 +77,7 @@ class FakeHandler : public Handler {
   std::promise<void> unblock_;
   std::shared_future<void> unblocked_ = unblock_.get_future();
   std::atomic<size_t> streamed_bytes_ = 0;
+  std::atomic<bool> awaits_leaving_ = false;
 };
 
 class ListenerTest : public testing::Test {
@@ -140,7 +143,7 @@ TEST_F(ListenerTest, ANewOwnerIsServedWhileSeveralTakeAllThatTheyCan) {
 
 TEST_F(ListenerTest, AWorkerIsToldThatItsClientHasGone) {
   std::optional<Client> client(std::in_place, listen(), "POST /until-gone HTTP/1.1\r\n\r\n");
-  while (listener_->open_requests() < 1) std::this_thread::yield();
+  while (!handler_.awaits_leaving()) std::this_thread::yield();
   client.reset();
   EXPECT_TRUE(handler_.stream_is_destroyed_within(kPatience));
 }
