@@ -8,16 +8,17 @@ import pytest
 from emulated_gpu import on_gpu
 from harness import Server
 
+SMALL = ["-c", 64, "--kv-cache-tokens", 64, "-np", 1]
 TUNES = "tuning the GPU for this model"
 
 
 @pytest.fixture
 def start(tiny_model, tmp_path):
-    """Starts a server and gives its log. With the kernels skipped, tuning takes a moment."""
+    """Starts a server and gives its log. With most steps skipped, tuning takes a moment."""
 
     def start_once(*flags, model=tiny_model, cache=tmp_path / "cache", **emulator):
-        flags = ["-m", model, "--cache-dir", cache, "--cache-ram", 0, *flags]
-        options = on_gpu(tune=True, skips_kernels=1, **emulator)
+        flags = ["-m", model, "--cache-dir", cache, "--cache-ram", 0, *SMALL, *flags]
+        options = on_gpu(tune=True, skips_steps=1, **emulator)
         server = Server(flags, tmp_path / "log", **options)
         server.stop()
         return server.log()
@@ -53,7 +54,7 @@ def test_a_store_that_cannot_be_written_does_not_stop_the_server(start, tmp_path
 
 
 def test_tune_measures_again_and_changes_no_bit(tiny_model, tmp_path):
-    flags = ["-m", tiny_model, "--cache-dir", tmp_path, "-c", 64, "--kv-cache-tokens", 64]
+    flags = ["-m", tiny_model, "--cache-dir", tmp_path, *SMALL]
 
     def perplexity():
         more = ["-f", __file__, "--chunks", 1, "--json"]
@@ -61,7 +62,7 @@ def test_tune_measures_again_and_changes_no_bit(tiny_model, tmp_path):
 
     untuned = perplexity()
     for _ in range(2):
-        report = commands.succeed("tune", *flags, "--seconds", 5, **on_gpu(skips_kernels=1))
+        report = commands.succeed("tune", *flags, "--seconds", 60, **on_gpu(skips_steps=1))
         assert re.findall(r"^ +(\d+) +[\d.]+ +[\d.]+$", report, re.M)[:3] == ["1", "6", "16"]
     [store] = (tmp_path / "tuning").iterdir()
     assert report.endswith(f"Kept in {store}\n")

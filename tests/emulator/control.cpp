@@ -44,6 +44,7 @@ Settings from_environment() {
   read_number("KEEPS_GRAPH_MEMORY", read.keeps_graph_memory);
   read_number("SKEWS_MMA", read.skews_mma);
   read_number("SKIPS_KERNELS", read.skips_kernels);
+  read_number("SKIPS_STEPS", read.skips_steps);
   read_number("PINNABLE_BYTES", read.pinnable_bytes);
   read_number("FAILING_SYNCHRONIZATION", read.failing_synchronization);
   read_number("FAILING_GRAPH_LAUNCH", read.failing_graph_launch);

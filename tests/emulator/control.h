@@ -27,10 +27,11 @@ struct Settings {
   int architecture = 0;  // that it reports; 0 for the one whose instructions it was built with
   int shared_bytes = 0;  // the most for a block; 0 for that architecture's
   bool drives_display = false;
-  int64_t graph_bytes_per_launch = 0;   // taken at a graph's upload or first launch
-  bool keeps_graph_memory = false;      // for later graphs, in place of freeing it
-  bool skews_mma = false;               // a float product's last bit depends on its column
-  bool skips_kernels = false;           // for tests that only count launches
+  int64_t graph_bytes_per_launch = 0;  // taken at a graph's upload or first launch
+  bool keeps_graph_memory = false;     // for later graphs, in place of freeing it
+  bool skews_mma = false;              // a float product's last bit depends on its column
+  bool skips_kernels = false;          // for tests that only count launches
+  bool skips_steps = false;  // only graphs as long as a model's step, so that the checks still pass
   int64_t failing_synchronization = 0;  // counted from 1; the device then stays failed
   int64_t failing_graph_launch = 0;     // likewise
   bool hides_memory = false;  // the host faults on device memory; slow with many allocations

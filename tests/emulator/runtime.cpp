@@ -37,6 +37,7 @@ struct CUstream_st {
 
 namespace {
 
+constexpr size_t kFewestStepLaunches = 14;
 constexpr size_t kMostParameterBytes = 4096;
 constexpr unsigned kMostBlocksInYOrZ = 65535;
 
@@ -432,7 +433,9 @@ cudaError_t cudaGraphLaunch(cudaGraphExec_t executable, cudaStream_t stream) {
     if (stream->capture) return spoil_capture();
     if (const cudaError_t status = upload(*executable); status != cudaSuccess) return status;
     counters().launches_in_graphs += std::ssize(executable->early_starts);
-    stream->work.emplace_back([work = executable->work] { run_all(*work); });
+    if (!settings().skips_steps || executable->work->size() < kFewestStepLaunches) {
+      stream->work.emplace_back([work = executable->work] { run_all(*work); });
+    }
     if (++counters().graph_launches == settings().failing_graph_launch) {
       device().failure = "an injected fault";
     }
