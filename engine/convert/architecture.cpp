@@ -6,6 +6,7 @@
 
 #include "engine/error.h"
 #include "engine/io/quote.h"
+#include "kernels/kv_layout.h"
 
 namespace ternd::convert {
 namespace {
@@ -80,8 +81,10 @@ ModelShape read_shape(const Json& config) {
   shape.head_size =
       head_size.exists() ? head_size.integer(2, kMaxHeads) : shape.architecture.default_head_size;
   if (shape.head_size == 0) shape.head_size = shape.width / shape.heads;
-  if (shape.head_size == 0 || shape.head_size % 2 != 0) {
-    head_size.refuse(fmt::format("comes to {}, but must be even and positive", shape.head_size));
+  if (shape.head_size == 0 || shape.head_size % kHeadSizeMultiple != 0 ||
+      shape.head_size > kMaxHeadSize) {
+    head_size.refuse(fmt::format("comes to {}, but ternd runs only multiples of {} up to {}",
+                                 shape.head_size, kHeadSizeMultiple, kMaxHeadSize));
   }
   return shape;
 }

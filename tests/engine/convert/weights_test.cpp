@@ -218,6 +218,8 @@ TEST_F(ConvertConfig, NamesWhatIsDamagedOrUnsupported) {
   expect(R"("num_attention_heads": 0)", "num_attention_heads must be an integer");
   expect(R"("num_attention_heads": 3, "num_key_value_heads": 2)", "num_key_value_heads must div");
   expect(R"("head_dim": 15)", "head_dim comes to 15");
+  expect(R"("head_dim": 100)", "head_dim comes to 100, but ternd runs only multiples of 16");
+  expect(R"("head_dim": 272)", "head_dim comes to 272");
   expect(R"("hidden_act": "gelu")", "hidden_act is 'gelu'");
   expect(R"("use_sliding_window": true)", "use_sliding_window is true");
   expect(R"("quantization_config": {})", "quantization_config is set");
