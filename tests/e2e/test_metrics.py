@@ -96,4 +96,7 @@ def test_promtool_finds_nothing_wrong_with_our_names(used):
     assert "ternd_build_info" in ours
     command = [unpacked_program("prometheus", "promtool"), "check", "metrics"]
     result = subprocess.run(command, input=ours, capture_output=True, text=True, check=False)
-    assert (result.returncode, result.stdout + result.stderr) == (0, "")
+    # It takes the last word of this name for a unit, but the gauge is a truth value.
+    assert (
+        result.stdout + result.stderr == 'ternd_same_bits use base unit "bytes" instead of "bits"\n'
+    )

@@ -413,7 +413,8 @@ def test_serve_fetches_its_model(hub, start_server, tiny_model):
 @pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGTERM])
 def test_serve_listens_and_can_be_stopped_while_it_downloads(hub, start, stop):
     process = start_and_stall(hub, start, "serve", "-hf", REPO, "--port", 0)
-    port = int(process.stderr.readline().rsplit(":", 1)[1])
+    listening = next(line for line in process.stderr if "listening on" in line)
+    port = int(listening.rsplit(":", 1)[1])
     with contextlib.closing(http.client.HTTPConnection("127.0.0.1", port)) as connection:
         connection.request("GET", "/health")
         assert connection.getresponse().status == 503
