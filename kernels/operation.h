@@ -39,7 +39,7 @@ struct OperationShape {
   int rows = 0;     // of the weights, or the number of heads
   int columns = 0;  // of the weights, or the size of a head
 
-  auto operator<=>(const OperationShape&) const = default;
+  auto operator<=>(const OperationShape&) const = default;  // NOLINT(modernize-use-nullptr)
 };
 
 struct Operation {

@@ -115,7 +115,7 @@ Sample Benchmark::decode(const Workload& workload) {
     for (auto& request : requests) generations.push_back(engine_->submit(std::move(request)));
   }
   for (Generation& generation : generations) wait_for_finish(generation);
-  const Sample sample = full_decode_steps(recorder_->take_steps(), workload.streams);
+  Sample sample = full_decode_steps(recorder_->take_steps(), workload.streams);
   if (sample.steps == 0) {
     fail("{} streams never decoded in one step; ask for more tokens or fewer streams",
          workload.streams);
