@@ -55,8 +55,9 @@ std::vector<std::string> words_of(std::string_view stem) {
   return words;
 }
 
-// Q4_K is not found in Q4_K_M, nor F16 in BF16.
+// Q4_K is not found in Q4_K_M, nor F16 in BF16. A model whose name gives no type has none to match.
 bool has_quant(const Model& model, const std::string& quant) {
+  if (quant.empty()) return false;
   const std::string path = '/' + lower_case(model.stem) + std::string(kExtension) + '/';
   const std::string wanted = lower_case(quant);
   for (size_t at = path.find(wanted); at != std::string::npos; at = path.find(wanted, at + 1)) {

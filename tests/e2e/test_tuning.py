@@ -80,7 +80,7 @@ def test_the_cpu_has_nothing_to_tune(tiny_model):
 
 @pytest.mark.parametrize("options", [{}, on_gpu()], ids=["cpu", "cuda"])
 def test_a_profile_accounts_for_a_steps_weights_and_time(make_tiny_model, options):
-    flags = ["-m", make_tiny_model("qwen35", "q8_0"), "-p", 20, "-n", 4, "-np", 1, "-r", 1]
+    flags = ["-m", make_tiny_model("qwen35", "q8_0"), "-p", 20, "-n", 4, "-r", 1, *SMALL]
     report = json.loads(commands.succeed("bench", *flags, "--profile", "--json", **options))
     for result in report["results"]:
         profile = result["profile"]
@@ -99,7 +99,7 @@ def test_a_profile_accounts_for_a_steps_weights_and_time(make_tiny_model, option
 
 
 def test_a_profile_is_printed_as_a_table(tiny_model):
-    flags = ["-m", tiny_model, "-p", 0, "-n", 3, "-np", 1, "-r", 1, "--profile"]
+    flags = ["-m", tiny_model, "-p", 0, "-n", 3, "-r", 1, "--profile", *SMALL]
     text = commands.succeed("bench", *flags, **on_gpu())
     assert re.search(r"^operation +launches +ms +of step +MB +bandwidth +ms between$", text, re.M)
     assert re.search(r"^gated_product \d+x\d+ \w+ +2 ", text, re.M)
