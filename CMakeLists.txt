@@ -3,15 +3,15 @@ project(ternd VERSION 0.1.0 LANGUAGES CXX)
 
 option(TERND_BUILD_TESTS "Build the tests and kernel benchmarks" OFF)
 
-include(cmake/Compiler.cmake)
-include(cmake/Cuda.cmake)
-include(cmake/Units.cmake)
+include(deploy/cmake/Compiler.cmake)
+include(deploy/cmake/Cuda.cmake)
+include(deploy/cmake/Units.cmake)
 
 add_subdirectory(kernels)
 add_subdirectory(engine)
 add_subdirectory(server)
 
-include(cmake/Packaging.cmake)
+include(deploy/cmake/Packaging.cmake)
 
 if(TERND_BUILD_TESTS)
   enable_testing()

@@ -7,9 +7,9 @@ find_library(UTF8PROC_LIBRARY utf8proc REQUIRED)
 
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cpp)
 add_library(ternd_engine STATIC)
-ternd_add_sources(ternd_engine ${sources} ALONE convert/weight_codec.cpp)
-target_link_libraries(ternd_engine PUBLIC ternd_kernels fmt::fmt ${UTF8PROC_LIBRARY}
-                                   PRIVATE Boost::json PkgConfig::PCRE2)
+ternd_add_sources(ternd_engine ${sources} ALONE commands/convert/weight_codec.cpp)
+target_link_libraries(ternd_engine PUBLIC ternd_kernels Boost::json fmt::fmt ${UTF8PROC_LIBRARY}
+                                   PRIVATE PkgConfig::PCRE2)
 
 # Its loops run over every weight of a model, and -O2 does not vectorise them.
-set_source_files_properties(convert/weight_codec.cpp PROPERTIES COMPILE_OPTIONS "${hot_loop_options}")
+set_source_files_properties(commands/convert/weight_codec.cpp PROPERTIES COMPILE_OPTIONS "${hot_loop_options}")

@@ -7,7 +7,7 @@
 #include <optional>
 #include <string>
 
-#include "engine/request.h"
+#include "engine/interface/request.h"
 
 namespace ternd {
 

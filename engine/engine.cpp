@@ -9,8 +9,8 @@
 #include <unordered_map>
 #include <utility>
 
+#include "engine/base/error.h"
 #include "engine/channel.h"
-#include "engine/error.h"
 #include "engine/mailbox.h"
 #include "engine/scheduler/run_step.h"
 

@@ -7,7 +7,7 @@
 #include <vector>
 
 #include "engine/channel.h"
-#include "engine/scheduler/sequence.h"
+#include "engine/sequence/sequence.h"
 
 namespace ternd {
 

@@ -12,11 +12,11 @@ file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cpp)
 list(FILTER sources EXCLUDE REGEX "/main\\.cpp$")
 # No fuzz target reaches these, and Clang 14 cannot instrument the listener's coroutines.
 if(TERND_SANITIZE MATCHES "fuzzer")
-  list(FILTER sources EXCLUDE REGEX "/server/(cli/|http/(connection|listener|server|tls|wire))")
+  list(FILTER sources EXCLUDE REGEX "/server/(cli/|api/server|http/(connection|listener|tls|wire))")
 endif()
 add_library(ternd_server STATIC)
 ternd_add_sources(ternd_server ${sources}
-  ALONE cli/command.cpp http/connection.cpp http/listener.cpp version.cpp)
+  ALONE cli/command.cpp http/connection.cpp http/listener.cpp base/version.cpp)
 target_link_libraries(ternd_server
   PUBLIC ternd_engine Boost::json spdlog::spdlog PkgConfig::PROMETHEUS CLI11::CLI11
          PkgConfig::COMPRESSION
@@ -32,9 +32,9 @@ set_target_properties(ternd PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${CMAKE_BINARY_D
 set(commit_header ${CMAKE_CURRENT_BINARY_DIR}/generated/commit.h)
 add_custom_target(ternd_commit BYPRODUCTS ${commit_header} COMMENT "Reading the commit" VERBATIM
   COMMAND ${CMAKE_COMMAND} -DSOURCE_DIR=${CMAKE_SOURCE_DIR} -DOUTPUT=${commit_header}
-          -P ${CMAKE_SOURCE_DIR}/cmake/WriteCommit.cmake)
+          -P ${CMAKE_SOURCE_DIR}/deploy/cmake/WriteCommit.cmake)
 add_dependencies(ternd_server ternd_commit)
-set_source_files_properties(version.cpp PROPERTIES
+set_source_files_properties(base/version.cpp PROPERTIES
   COMPILE_DEFINITIONS "TERND_VERSION=\"${PROJECT_VERSION}\""
   INCLUDE_DIRECTORIES ${CMAKE_CURRENT_BINARY_DIR}/generated)
 

@@ -4,6 +4,7 @@
 #include <new>
 #include <vector>
 
+#include "engine/base/values.h"
 #include "server/cli/bench_command.h"
 #include "server/cli/check_config_command.h"
 #include "server/cli/command.h"
@@ -17,7 +18,6 @@
 #include "server/cli/serve_command.h"
 #include "server/cli/tune_command.h"
 #include "server/cli/usage_command.h"
-#include "server/config/values.h"
 
 namespace {
 

@@ -15,13 +15,14 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
 
+from lint_includes import PROJECT_INCLUDE, check_includes
+
 ROOT = Path(__file__).resolve().parent.parent
 BUILD = ROOT / os.environ.get("TERND_BUILD_DIR", "build")
 SOURCE_FOLDERS = ["kernels", "engine", "server", "tests", "deploy"]
 CLANG_FORMAT = "clang-format-14"  # other versions format differently
 CLANG_TIDY = "clang-tidy"  # the distribution's own, which can parse its standard library
 TIDY_CONFIG = ROOT / ".clang-tidy"
-PROJECT_INCLUDE = re.compile(r'^\s*#\s*include\s+"([^"]+)"', re.MULTILINE)
 # These two rely on clang-format, which starts a function's definition in the first column.
 LOCAL_NAMESPACE = re.compile(r"^namespace \{$(.*?)^\}  // namespace$", re.MULTILINE | re.DOTALL)
 FUNCTION_NAME = re.compile(r"^\w[^(\n=]*[ &*]([a-z]\w*)\(", re.MULTILINE)
@@ -166,10 +167,10 @@ def main() -> int:
     def ending_in(*endings: str) -> list[Path]:
         return [path for path in files if str(path).endswith(endings)]
 
+    cpp_files = ending_in(".h", ".cpp", ".cuh", ".cu")
     passed = {
-        "clang-format": run_tool(
-            [CLANG_FORMAT, "--dry-run", "--Werror"], ending_in(".h", ".cpp", ".cuh", ".cu")
-        ),
+        "clang-format": run_tool([CLANG_FORMAT, "--dry-run", "--Werror"], cpp_files),
+        "includes": check_includes(ROOT, cpp_files),
         "ruff check": run_tool(["ruff", "check", "--quiet"], ending_in(".py")),
         "ruff format": run_tool(["ruff", "format", "--quiet", "--diff"], ending_in(".py")),
         "mypy": check_types(ending_in(".py")),

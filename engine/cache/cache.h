@@ -7,13 +7,13 @@
 
 #include "engine/cache/copy_queue.h"
 #include "engine/cache/eviction_history.h"
-#include "engine/cache/holdings.h"
 #include "engine/cache/host_pool.h"
+#include "engine/cache/page_accounts.h"
 #include "engine/cache/page_pool.h"
 #include "engine/cache/prefix_tree.h"
 #include "engine/cache/snapshot_store.h"
-#include "engine/cache/tier_stats.h"
-#include "engine/runner.h"
+#include "engine/interface/runner.h"
+#include "engine/interface/stats.h"
 
 namespace ternd {
 

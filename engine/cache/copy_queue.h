@@ -5,7 +5,7 @@
 #include <vector>
 
 #include "engine/cache/page_map.h"
-#include "engine/runner.h"
+#include "engine/interface/runner.h"
 
 namespace ternd {
 

@@ -2,8 +2,8 @@
 
 #include <vector>
 
-#include "engine/cache/holdings.h"
-#include "engine/runner.h"
+#include "engine/cache/page_accounts.h"
+#include "engine/interface/runner.h"
 
 namespace ternd {
 

@@ -1,7 +1,7 @@
 #include "engine/draft/draft_source.h"
 
+#include "engine/base/error.h"
 #include "engine/draft/draft_vocabulary.h"
-#include "engine/error.h"
 
 namespace ternd {
 namespace {

@@ -1,8 +1,8 @@
 #pragma once
 
-#include "engine/draft/draft_kind.h"
+#include "engine/architectures/model_config.h"
 #include "engine/gguf/file.h"
-#include "engine/model/model_config.h"
+#include "engine/interface/draft_kind.h"
 
 namespace ternd {
 

@@ -4,8 +4,8 @@
 #include <string>
 #include <vector>
 
-#include "engine/error.h"
-#include "engine/io/quote.h"
+#include "engine/base/error.h"
+#include "engine/base/quote.h"
 #include "engine/tokenizer/vocabulary.h"
 
 namespace ternd {

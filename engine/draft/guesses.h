@@ -4,7 +4,7 @@
 #include <span>
 #include <vector>
 
-#include "engine/runner.h"
+#include "engine/interface/runner.h"
 
 // What the drafters share.
 namespace ternd {

@@ -3,7 +3,7 @@
 #include <memory>
 #include <vector>
 
-#include "engine/runner.h"
+#include "engine/interface/runner.h"
 
 namespace ternd {
 

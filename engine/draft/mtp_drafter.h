@@ -3,12 +3,12 @@
 #include <cstdint>
 #include <vector>
 
+#include "engine/interface/runner.h"
 #include "engine/model/device_pages.h"
-#include "engine/model/follower.h"
 #include "engine/model/memory_plan.h"
 #include "engine/model/page_mover.h"
+#include "engine/model/step_observer.h"
 #include "engine/model/transformer.h"
-#include "engine/runner.h"
 
 namespace ternd {
 

@@ -2,10 +2,10 @@
 
 #include <algorithm>
 
-#include "engine/error.h"
+#include "engine/base/error.h"
+#include "engine/base/quote.h"
+#include "engine/base/within_file.h"
 #include "engine/gguf/format.h"
-#include "engine/io/quote.h"
-#include "engine/io/within_file.h"
 #include "kernels/check.h"
 
 namespace ternd::gguf {

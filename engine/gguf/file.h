@@ -10,9 +10,9 @@
 #include <string_view>
 #include <vector>
 
+#include "engine/base/mapped_file.h"
 #include "engine/gguf/header.h"
 #include "engine/gguf/metadata.h"
-#include "engine/io/mapped_file.h"
 #include "kernels/weight_format.h"
 
 namespace ternd::gguf {

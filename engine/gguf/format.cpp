@@ -2,8 +2,8 @@
 
 #include <utility>
 
-#include "engine/error.h"
-#include "engine/io/quote.h"
+#include "engine/base/error.h"
+#include "engine/base/quote.h"
 #include "kernels/weight_format.h"
 
 namespace ternd::gguf {

@@ -4,10 +4,10 @@
 #include <cstring>
 #include <numeric>
 
-#include "engine/error.h"
+#include "engine/base/error.h"
+#include "engine/base/mapped_file.h"
+#include "engine/base/quote.h"
 #include "engine/gguf/format.h"
-#include "engine/io/mapped_file.h"
-#include "engine/io/quote.h"
 #include "kernels/types.h"
 #include "kernels/weight_format.h"
 

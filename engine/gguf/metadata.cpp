@@ -3,7 +3,7 @@
 #include <array>
 #include <type_traits>
 
-#include "engine/error.h"
+#include "engine/base/error.h"
 
 namespace ternd::gguf {
 namespace {

@@ -7,8 +7,8 @@
 #include <string>
 #include <vector>
 
+#include "engine/base/atomic_file.h"
 #include "engine/gguf/metadata.h"
-#include "engine/io/atomic_file.h"
 #include "kernels/weight_format.h"
 
 namespace ternd::gguf {

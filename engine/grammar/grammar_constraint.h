@@ -2,9 +2,9 @@
 
 #include <memory>
 
-#include "engine/grammar/constraint.h"
 #include "engine/grammar/grammar.h"
 #include "engine/grammar/token_index.h"
+#include "engine/interface/constraint.h"
 
 namespace ternd::grammar {
 

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <charconv>
 
-#include "engine/error.h"
+#include "engine/base/error.h"
 #include "engine/grammar/matcher.h"
 
 namespace ternd::grammar {

@@ -6,9 +6,9 @@
 #include <unordered_set>
 #include <utility>
 
-#include "engine/error.h"
+#include "engine/base/error.h"
+#include "engine/base/quote.h"
 #include "engine/grammar/json_syntax.h"
-#include "engine/io/quote.h"
 
 namespace ternd::grammar {
 namespace {

@@ -3,7 +3,7 @@
 #include <cstdint>
 #include <span>
 
-#include "engine/runner.h"
+#include "engine/interface/runner.h"
 #include "kernels/backend.h"
 #include "kernels/check.h"
 

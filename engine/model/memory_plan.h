@@ -6,10 +6,10 @@
 #include <string>
 #include <utility>
 
-#include "engine/error.h"
+#include "engine/architectures/model_config.h"
+#include "engine/base/error.h"
 #include "engine/gguf/file.h"
 #include "engine/model/device_layout.h"
-#include "engine/model/model_config.h"
 #include "kernels/kv_layout.h"
 
 namespace ternd {

@@ -2,7 +2,7 @@
 
 #include <utility>
 
-#include "engine/calibration/turbo_constants.h"
+#include "engine/model/calibration/turbo_constants.h"
 
 namespace ternd {
 

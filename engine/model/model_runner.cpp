@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <numeric>
 
-#include "engine/calibration/turbo_constants.h"
+#include "engine/model/calibration/turbo_constants.h"
 #include "engine/model/model_part.h"
 #include "kernels/check.h"
 

@@ -5,10 +5,10 @@
 #include <optional>
 #include <vector>
 
+#include "engine/interface/runner.h"
 #include "engine/model/memory_plan.h"
 #include "engine/model/page_mover.h"
 #include "engine/model/transformer.h"
-#include "engine/runner.h"
 #include "kernels/backend.h"
 
 namespace ternd {

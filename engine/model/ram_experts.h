@@ -2,8 +2,8 @@
 
 #include <cstdint>
 
-#include "engine/model/model_config.h"
-#include "engine/model/row_ferry.h"
+#include "engine/architectures/model_config.h"
+#include "engine/model/stage_transfer.h"
 #include "kernels/backend.h"
 
 namespace ternd {

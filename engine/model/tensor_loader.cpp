@@ -5,7 +5,7 @@
 #include <algorithm>
 #include <numeric>
 
-#include "engine/error.h"
+#include "engine/base/error.h"
 #include "engine/model/row_allocator.h"
 #include "kernels/reference/blocks.h"
 

@@ -9,10 +9,10 @@
 #include <string>
 #include <vector>
 
+#include "engine/architectures/hadamard_contract.h"
+#include "engine/architectures/model_config.h"
 #include "engine/gguf/file.h"
 #include "engine/model/device_layout.h"
-#include "engine/model/hadamard_contract.h"
-#include "engine/model/model_config.h"
 #include "kernels/backend.h"
 
 namespace ternd {

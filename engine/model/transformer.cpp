@@ -4,7 +4,7 @@
 #include <array>
 #include <functional>
 
-#include "engine/model/rope.h"
+#include "engine/architectures/rope.h"
 #include "engine/model/row_allocator.h"
 
 namespace ternd {

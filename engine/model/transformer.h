@@ -5,10 +5,10 @@
 #include <span>
 #include <vector>
 
+#include "engine/architectures/model_config.h"
 #include "engine/model/device_pages.h"
-#include "engine/model/follower.h"
-#include "engine/model/model_config.h"
 #include "engine/model/ram_experts.h"
+#include "engine/model/step_observer.h"
 #include "engine/model/weights.h"
 #include "kernels/backend.h"
 

@@ -5,8 +5,8 @@
 #include <tuple>
 #include <utility>
 
-#include "engine/error.h"
-#include "engine/model/rope.h"
+#include "engine/architectures/rope.h"
+#include "engine/base/error.h"
 #include "engine/model/row_allocator.h"
 
 namespace ternd {

@@ -3,7 +3,8 @@
 #include <cstdint>
 
 #include "engine/cache/cache.h"
-#include "engine/engine.h"
+#include "engine/interface/options.h"
+#include "engine/interface/stats.h"
 #include "engine/scheduler/growth_forecast.h"
 #include "engine/scheduler/roster.h"
 

@@ -2,7 +2,7 @@
 
 #include <span>
 
-#include "engine/scheduler/sequence.h"
+#include "engine/sequence/sequence.h"
 
 namespace ternd {
 

@@ -4,8 +4,8 @@
 #include <span>
 #include <vector>
 
-#include "engine/scheduler/fair_share.h"
-#include "engine/scheduler/sequence.h"
+#include "engine/sequence/fair_share.h"
+#include "engine/sequence/sequence.h"
 
 // Every choice between sequences: who gets a slot, who gets prefill tokens, and who is paused.
 // Two sequences are compared by their tenants, within one tenant by their users, and within one

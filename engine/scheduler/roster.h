@@ -5,8 +5,8 @@
 #include <vector>
 
 #include "engine/cache/cache.h"
-#include "engine/scheduler/fair_share.h"
-#include "engine/scheduler/sequence.h"
+#include "engine/sequence/fair_share.h"
+#include "engine/sequence/sequence.h"
 #include "engine/speculation/speculator.h"
 
 namespace ternd {

@@ -2,7 +2,7 @@
 
 #include <span>
 
-#include "engine/runner.h"
+#include "engine/interface/runner.h"
 #include "engine/scheduler/scheduler.h"
 
 namespace ternd {

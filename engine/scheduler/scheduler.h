@@ -4,13 +4,14 @@
 #include <vector>
 
 #include "engine/cache/cache.h"
-#include "engine/engine.h"
-#include "engine/runner.h"
+#include "engine/interface/options.h"
+#include "engine/interface/runner.h"
+#include "engine/interface/stats.h"
 #include "engine/scheduler/admission.h"
-#include "engine/scheduler/copy_ration.h"
 #include "engine/scheduler/roster.h"
-#include "engine/scheduler/sequence.h"
 #include "engine/scheduler/step_sizer.h"
+#include "engine/scheduler/transfer_limiter.h"
+#include "engine/sequence/sequence.h"
 #include "engine/speculation/speculator.h"
 
 namespace ternd {

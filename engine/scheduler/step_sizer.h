@@ -3,9 +3,9 @@
 #include <span>
 #include <vector>
 
-#include "engine/runner.h"
-#include "engine/scheduler/sequence.h"
-#include "engine/scheduler/step_budget.h"
+#include "engine/interface/runner.h"
+#include "engine/sequence/sequence.h"
+#include "engine/sequence/step_budget.h"
 
 namespace ternd {
 

@@ -5,9 +5,9 @@
 #include <vector>
 
 #include "engine/cache/cache.h"
-#include "engine/runner.h"
-#include "engine/scheduler/sequence.h"
-#include "engine/scheduler/step_cost.h"
+#include "engine/interface/runner.h"
+#include "engine/sequence/sequence.h"
+#include "engine/sequence/step_cost.h"
 
 namespace ternd {
 

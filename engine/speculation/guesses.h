@@ -3,8 +3,8 @@
 #include <array>
 #include <span>
 
-#include "engine/scheduler/sequence.h"
-#include "engine/speculation/acceptance.h"
+#include "engine/sequence/draft_acceptance.h"
+#include "engine/sequence/sequence.h"
 
 namespace ternd {
 

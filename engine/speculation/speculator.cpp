@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <bit>
 
-#include "engine/scheduler/step_budget.h"
+#include "engine/sequence/step_budget.h"
 #include "kernels/check.h"
 
 namespace ternd {

@@ -6,12 +6,12 @@
 #include <utility>
 #include <vector>
 
-#include "engine/runner.h"
+#include "engine/interface/options.h"
+#include "engine/interface/runner.h"
 #include "engine/speculation/draft_passes.h"
+#include "engine/speculation/draft_row_allocator.h"
+#include "engine/speculation/drafter_trial.h"
 #include "engine/speculation/guesses.h"
-#include "engine/speculation/options.h"
-#include "engine/speculation/probe.h"
-#include "engine/speculation/row_auction.h"
 
 namespace ternd {
 

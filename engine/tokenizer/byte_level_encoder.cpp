@@ -1,7 +1,7 @@
 #include <array>
 
-#include "engine/error.h"
-#include "engine/io/quote.h"
+#include "engine/base/error.h"
+#include "engine/base/quote.h"
 #include "engine/tokenizer/merger.h"
 #include "engine/tokenizer/nfc.h"
 #include "engine/tokenizer/spelling.h"

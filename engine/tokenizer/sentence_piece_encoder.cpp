@@ -2,7 +2,7 @@
 #include <bitset>
 #include <cmath>
 
-#include "engine/error.h"
+#include "engine/base/error.h"
 #include "engine/tokenizer/merger.h"
 #include "engine/tokenizer/spelling.h"
 #include "engine/tokenizer/text_encoder.h"

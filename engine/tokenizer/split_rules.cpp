@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <string>
 
-#include "engine/error.h"
-#include "engine/io/quote.h"
+#include "engine/base/error.h"
+#include "engine/base/quote.h"
 
 namespace ternd::tokenizer {
 namespace {

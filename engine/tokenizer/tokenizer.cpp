@@ -1,6 +1,6 @@
 #include "engine/tokenizer/tokenizer.h"
 
-#include "engine/error.h"
+#include "engine/base/error.h"
 #include "engine/tokenizer/nfc.h"
 #include "engine/tokenizer/special_matcher.h"
 #include "engine/tokenizer/text_encoder.h"

@@ -2,8 +2,8 @@
 
 #include <algorithm>
 
-#include "engine/error.h"
-#include "engine/io/quote.h"
+#include "engine/base/error.h"
+#include "engine/base/quote.h"
 #include "engine/tokenizer/spelling.h"
 
 namespace ternd::tokenizer {

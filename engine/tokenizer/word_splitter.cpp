@@ -8,7 +8,7 @@
 #include <string>
 #include <utility>
 
-#include "engine/error.h"
+#include "engine/base/error.h"
 #include "engine/tokenizer/spelling.h"
 #include "kernels/check.h"
 

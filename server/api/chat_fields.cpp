@@ -7,7 +7,7 @@
 #include <initializer_list>
 #include <limits>
 
-#include "server/config/values.h"
+#include "engine/base/values.h"
 
 namespace ternd::api {
 namespace {

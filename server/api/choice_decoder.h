@@ -4,12 +4,12 @@
 #include <span>
 #include <vector>
 
-#include "engine/request.h"
+#include "engine/interface/request.h"
 #include "server/api/completion.h"
 #include "server/api/prompt.h"
-#include "server/text/text_decoder.h"
-#include "server/tools/answer_stops.h"
-#include "server/tools/reply_parser.h"
+#include "server/reply/text/text_decoder.h"
+#include "server/reply/tools/answer_stops.h"
+#include "server/reply/tools/reply_parser.h"
 
 namespace ternd::api {
 

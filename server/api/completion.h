@@ -7,10 +7,10 @@
 #include <variant>
 #include <vector>
 
-#include "engine/request.h"
+#include "engine/interface/request.h"
 #include "server/api/llama/line_cutter.h"
 #include "server/chat/chat_template.h"
-#include "server/tools/reply_format.h"
+#include "server/reply/tools/reply_format.h"
 
 // The request and the events that every dialect is translated to and from.
 namespace ternd::api {

@@ -3,9 +3,9 @@
 #include <optional>
 #include <utility>
 
-#include "server/api/job.h"
+#include "engine/base/json.h"
+#include "server/api/active_completion.h"
 #include "server/api/reply_bounds.h"
-#include "server/text/json.h"
 
 namespace ternd::api {
 namespace {

@@ -6,8 +6,8 @@
 #include <initializer_list>
 #include <optional>
 
-#include "server/api/api_error.h"
-#include "server/text/json.h"
+#include "engine/base/json.h"
+#include "server/base/api_error.h"
 
 namespace ternd::api {
 namespace {

@@ -5,7 +5,7 @@
 #include <cstddef>
 #include <string>
 
-#include "server/api/api_error.h"
+#include "server/base/api_error.h"
 
 namespace ternd::api {
 

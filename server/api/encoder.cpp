@@ -1,7 +1,7 @@
 #include "server/api/encoder.h"
 
 #include <fmt/core.h>
-#include "server/text/json.h"
+#include "engine/base/json.h"
 
 namespace ternd::api {
 

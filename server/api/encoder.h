@@ -6,8 +6,8 @@
 #include <string>
 #include <string_view>
 
-#include "server/api/api_error.h"
 #include "server/api/completion.h"
+#include "server/api/error_response.h"
 
 namespace ternd::api {
 

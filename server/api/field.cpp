@@ -4,10 +4,10 @@
 #include <cmath>
 #include <limits>
 
-#include "server/api/api_error.h"
-#include "server/text/json.h"
-#include "server/text/json_surrogates.h"
-#include "server/text/utf8.h"
+#include "engine/base/json.h"
+#include "engine/base/utf8.h"
+#include "server/base/api_error.h"
+#include "server/base/json_surrogates.h"
 
 namespace ternd::api {
 namespace {

@@ -7,10 +7,10 @@
 #include <string_view>
 #include <vector>
 
+#include "engine/base/json.h"
 #include "kernels/types.h"
-#include "server/config/sampling_ranges.h"
-#include "server/request_limits.h"
-#include "server/text/json.h"
+#include "server/base/request_limits.h"
+#include "server/base/sampling_ranges.h"
 
 namespace ternd::api {
 

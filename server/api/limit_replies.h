@@ -1,6 +1,6 @@
 #pragma once
 
-#include "server/api/api_error.h"
+#include "server/base/api_error.h"
 #include "server/tenants/limiter.h"
 
 namespace ternd::api {

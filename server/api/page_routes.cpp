@@ -5,9 +5,9 @@
 #include <algorithm>
 #include <boost/json/value.hpp>
 
+#include "engine/base/json.h"
 #include "kernels/types.h"
-#include "server/api/api_error.h"
-#include "server/text/json.h"
+#include "server/base/api_error.h"
 #include "server/web/files.h"
 
 namespace ternd::api {

@@ -1,8 +1,8 @@
 #pragma once
 
-#include "server/api/api_error.h"
 #include "server/api/field.h"
 #include "server/api/service.h"
+#include "server/base/api_error.h"
 #include "server/http/handler.h"
 #include "server/tenants/caller.h"
 

@@ -1,10 +1,10 @@
 #include "server/api/prompt.h"
 
-#include "server/api/api_error.h"
+#include "engine/base/utf8.h"
 #include "server/api/context_overflow.h"
-#include "server/constraints/reply_grammar.h"
-#include "server/text/piece_cursor.h"
-#include "server/text/utf8.h"
+#include "server/base/api_error.h"
+#include "server/reply/constraints/reply_grammar.h"
+#include "server/reply/text/piece_cursor.h"
 
 namespace ternd::api {
 namespace {

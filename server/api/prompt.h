@@ -7,8 +7,8 @@
 #include <vector>
 
 #include "server/api/completion.h"
-#include "server/served_model.h"
-#include "server/tools/tool_catalog.h"
+#include "server/models/served_model.h"
+#include "server/reply/tools/tool_catalog.h"
 
 namespace ternd::api {
 

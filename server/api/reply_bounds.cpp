@@ -2,8 +2,8 @@
 
 #include <algorithm>
 
-#include "server/api/api_error.h"
-#include "server/text/json.h"
+#include "engine/base/json.h"
+#include "server/base/api_error.h"
 
 namespace ternd::api {
 

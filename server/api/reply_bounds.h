@@ -4,7 +4,7 @@
 
 #include "server/api/completion.h"
 #include "server/api/prompt.h"
-#include "server/request_limits.h"
+#include "server/base/request_limits.h"
 
 namespace ternd::api {
 

@@ -3,8 +3,8 @@
 #include <boost/json/object.hpp>
 #include <string_view>
 
+#include "server/base/logging.h"
 #include "server/http/handler.h"
-#include "server/log/logging.h"
 #include "server/tenants/caller.h"
 
 namespace ternd::api {

@@ -3,7 +3,7 @@
 #include <span>
 #include <string_view>
 
-#include "server/api/api_error.h"
+#include "server/api/error_response.h"
 #include "server/api/post.h"
 
 namespace ternd::api {

@@ -1,8 +1,9 @@
 #include "server/api/routes.h"
 
+#include "engine/base/json.h"
+#include "engine/base/utf8.h"
 #include "server/api/anthropic/encoder.h"
 #include "server/api/anthropic/request.h"
-#include "server/api/api_error.h"
 #include "server/api/completion_reply.h"
 #include "server/api/llama/fim_requests.h"
 #include "server/api/llama/infill_encoder.h"
@@ -13,9 +14,8 @@
 #include "server/api/prompt.h"
 #include "server/api/responses/encoder.h"
 #include "server/api/responses/request.h"
+#include "server/base/api_error.h"
 #include "server/http/limits.h"
-#include "server/text/json.h"
-#include "server/text/utf8.h"
 
 namespace ternd::api {
 namespace {

@@ -3,7 +3,7 @@
 #include <initializer_list>
 #include <string_view>
 
-#include "engine/request.h"
+#include "engine/interface/request.h"
 #include "server/api/field.h"
 
 namespace ternd::api {

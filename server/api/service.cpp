@@ -1,6 +1,6 @@
 #include "server/api/service.h"
 
-#include "server/api/api_error.h"
+#include "server/base/api_error.h"
 
 namespace ternd::api {
 

@@ -4,10 +4,10 @@
 #include <cstdint>
 #include <ctime>
 
+#include "server/api/server.h"
 #include "server/http/quota.h"
-#include "server/http/server.h"
 #include "server/metrics/metrics.h"
-#include "server/served_model.h"
+#include "server/models/served_model.h"
 #include "server/tenants/accounts.h"
 
 namespace ternd::api {

@@ -7,8 +7,8 @@
 #include <array>
 #include <climits>
 
-#include "server/api/api_error.h"
-#include "server/config/values.h"
+#include "engine/base/values.h"
+#include "server/base/api_error.h"
 
 namespace ternd::api {
 namespace {

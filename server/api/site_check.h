@@ -3,8 +3,8 @@
 #include <string>
 #include <vector>
 
+#include "server/api/server.h"
 #include "server/http/cors.h"
-#include "server/http/server.h"
 
 namespace ternd::api {
 

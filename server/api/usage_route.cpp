@@ -5,9 +5,9 @@
 
 #include <algorithm>
 
-#include "server/api/api_error.h"
-#include "server/config/values.h"
-#include "server/usage/report_forms.h"
+#include "engine/base/values.h"
+#include "server/base/api_error.h"
+#include "server/tenants/usage/report_forms.h"
 
 namespace ternd::api {
 namespace {

@@ -3,13 +3,13 @@
 #include <algorithm>
 #include <boost/json/value.hpp>
 
-#include "engine/error.h"
+#include "engine/base/error.h"
 #include "server/chat/builtin_tools.h"
 #include "server/chat/message_shaping.h"
 #include "server/chat/resume_points.h"
 #include "server/chat/template_variables.h"
 #include "server/jinja/template.h"
-#include "server/tools/tags.h"
+#include "server/reply/tools/tags.h"
 
 namespace ternd {
 namespace {
@@ -55,7 +55,7 @@ struct PromptText {
 class ChatTemplate::Impl {
  public:
   Impl(std::string_view source, const Tokenizer& tokenizer, const ReasoningDefaults& defaults,
-       const jinja::Limits& limits)
+       const RenderLimits& limits)
       : template_(parse_template(source)),
         tokenizer_(tokenizer),
         defaults_(defaults),
@@ -208,7 +208,7 @@ class ChatTemplate::Impl {
   jinja::Template template_;
   const Tokenizer& tokenizer_;
   ReasoningDefaults defaults_;
-  jinja::Limits limits_;
+  RenderLimits limits_;
   bool knows_thinking_;
   TemplateAbilities abilities_;
   std::string assistant_header_;
@@ -222,7 +222,7 @@ std::string_view chatml_template() {
 }
 
 ChatTemplate::ChatTemplate(std::string_view source, const Tokenizer& tokenizer,
-                           const ReasoningDefaults& defaults, const jinja::Limits& limits)
+                           const ReasoningDefaults& defaults, const RenderLimits& limits)
     : impl_(std::make_shared<Impl>(source, tokenizer, defaults, limits)) {}
 
 ChatTemplate ChatTemplate::refusing(std::string reason, const Tokenizer& tokenizer) {

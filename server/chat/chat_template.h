@@ -11,7 +11,7 @@
 #include "server/chat/reasoning.h"
 #include "server/chat/template_abilities.h"
 #include "server/jinja/budget.h"
-#include "server/tools/reply_format.h"
+#include "server/reply/tools/reply_format.h"
 
 namespace ternd {
 
@@ -32,7 +32,7 @@ class ChatTemplate {
 
   // Throws an Error, with a line number, if `source` does not parse. Keeps `tokenizer`.
   ChatTemplate(std::string_view source, const Tokenizer& tokenizer,
-               const ReasoningDefaults& defaults = {}, const jinja::Limits& limits = {});
+               const ReasoningDefaults& defaults = {}, const RenderLimits& limits = {});
 
   // For a model whose format is unknown: `render` throws an Error with this reason.
   static ChatTemplate refusing(std::string reason, const Tokenizer& tokenizer);

@@ -4,7 +4,7 @@
 #include <boost/json/value.hpp>
 #include <cstdlib>
 
-#include "server/tools/tags.h"
+#include "server/reply/tools/tags.h"
 
 namespace ternd {
 namespace {

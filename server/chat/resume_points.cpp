@@ -4,8 +4,8 @@
 #include <optional>
 
 #include <utility>
-#include "engine/error.h"
-#include "server/text/piece_cursor.h"
+#include "engine/base/error.h"
+#include "server/reply/text/piece_cursor.h"
 
 namespace ternd {
 namespace {

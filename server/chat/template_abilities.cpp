@@ -4,8 +4,8 @@
 #include <initializer_list>
 #include <optional>
 
-#include "engine/error.h"
-#include "server/tools/tags.h"
+#include "engine/base/error.h"
+#include "server/reply/tools/tags.h"
 
 namespace ternd {
 namespace {

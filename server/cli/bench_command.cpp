@@ -6,17 +6,17 @@
 #include <cstdio>
 #include <memory>
 
-#include "engine/bench/machine_speed.h"
-#include "engine/bench/summary.h"
-#include "engine/error.h"
-#include "engine/host.h"
+#include "engine/base/error.h"
+#include "engine/base/host.h"
+#include "engine/base/json.h"
+#include "engine/base/values.h"
+#include "engine/commands/bench/machine_speed.h"
+#include "engine/commands/bench/summary.h"
 #include "server/cli/chosen_device.h"
 #include "server/cli/model_loading.h"
 #include "server/cli/profile_report.h"
 #include "server/cli/setting_options.h"
 #include "server/cli/synthetic_option.h"
-#include "server/config/values.h"
-#include "server/text/json.h"
 
 namespace ternd {
 namespace {

@@ -4,9 +4,11 @@
 
 #include <memory>
 
-#include "engine/error.h"
-#include "engine/host.h"
-#include "engine/model/model_plan.h"
+#include "engine/base/error.h"
+#include "engine/base/host.h"
+#include "engine/base/json.h"
+#include "engine/base/values.h"
+#include "engine/load/model_plan.h"
 #include "server/cli/chosen_device.h"
 #include "server/cli/chosen_draft.h"
 #include "server/cli/model_source.h"
@@ -14,8 +16,6 @@
 #include "server/cli/running_model.h"
 #include "server/cli/setting_options.h"
 #include "server/cli/state_dir.h"
-#include "server/config/values.h"
-#include "server/text/json.h"
 
 namespace ternd {
 namespace {

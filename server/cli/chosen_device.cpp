@@ -4,7 +4,7 @@
 
 #include <utility>
 
-#include "engine/device/device_choice.h"
+#include "engine/load/device_choice.h"
 
 namespace ternd {
 namespace {

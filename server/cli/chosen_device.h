@@ -2,7 +2,7 @@
 
 #include <optional>
 
-#include "engine/device/start_up.h"
+#include "engine/load/start_up.h"
 #include "kernels/cuda/cuda_backend.h"
 #include "server/config/config.h"
 

@@ -4,7 +4,7 @@
 
 #include <vector>
 
-#include "server/config/values.h"
+#include "engine/base/values.h"
 
 namespace ternd {
 

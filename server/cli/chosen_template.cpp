@@ -1,13 +1,13 @@
 #include "server/cli/chosen_template.h"
 
-#include "engine/error.h"
+#include "engine/base/error.h"
+#include "engine/base/json.h"
+#include "engine/base/utf8.h"
+#include "engine/base/values.h"
+#include "server/base/request_limits.h"
 #include "server/chat/named_templates.h"
 #include "server/config/text_file.h"
-#include "server/config/values.h"
 #include "server/jinja/unicode.h"
-#include "server/request_limits.h"
-#include "server/text/json.h"
-#include "server/text/utf8.h"
 
 namespace ternd {
 namespace {

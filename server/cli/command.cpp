@@ -7,9 +7,9 @@
 #include <cctype>
 #include <map>
 
-#include "engine/error.h"
-#include "server/config/values.h"
-#include "server/version.h"
+#include "engine/base/error.h"
+#include "engine/base/values.h"
+#include "server/base/version.h"
 
 namespace ternd {
 namespace {

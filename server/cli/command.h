@@ -20,7 +20,7 @@ struct Option {
 };
 
 // A subcommand: NAME_command.h declares `Command NAME_command();`, and main.cpp lists it. Its
-// options and `run` share their state through a shared_ptr. server/config/values.h reads numbers.
+// options and `run` share their state through a shared_ptr. engine/base/values.h reads numbers.
 struct Command {
   std::string name;
   std::string summary;

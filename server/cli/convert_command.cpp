@@ -3,11 +3,11 @@
 #include <filesystem>
 #include <memory>
 
-#include "engine/convert/convert.h"
-#include "engine/error.h"
-#include "engine/io/quote.h"
+#include "engine/base/error.h"
+#include "engine/base/quote.h"
+#include "engine/base/values.h"
+#include "engine/commands/convert/convert.h"
 #include "server/cli/progress_bar.h"
-#include "server/config/values.h"
 
 namespace ternd {
 namespace {

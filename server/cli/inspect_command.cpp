@@ -6,15 +6,15 @@
 #include <cstdio>
 #include <memory>
 
-#include "engine/error.h"
-#include "engine/inspect/model_report.h"
-#include "engine/io/quote.h"
+#include "engine/base/error.h"
+#include "engine/base/json.h"
+#include "engine/base/quote.h"
+#include "engine/base/utf8.h"
+#include "engine/base/values.h"
+#include "engine/commands/inspect/model_report.h"
 #include "kernels/check.h"
 #include "server/config/config.h"
 #include "server/config/settings.h"
-#include "server/config/values.h"
-#include "server/text/json.h"
-#include "server/text/utf8.h"
 
 namespace ternd {
 namespace {

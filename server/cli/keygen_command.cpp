@@ -5,9 +5,9 @@
 #include <boost/json/value.hpp>
 #include <memory>
 
+#include "engine/base/json.h"
 #include "server/config/tenants.h"
 #include "server/tenants/keys.h"
-#include "server/text/json.h"
 
 namespace ternd {
 namespace {

@@ -4,10 +4,10 @@
 
 #include <memory>
 
-#include "engine/error.h"
-#include "engine/io/quote.h"
-#include "server/request_limits.h"
-#include "server/text/json.h"
+#include "engine/base/error.h"
+#include "engine/base/json.h"
+#include "engine/base/quote.h"
+#include "server/base/request_limits.h"
 
 namespace ternd {
 namespace {

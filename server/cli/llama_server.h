@@ -3,7 +3,7 @@
 #include <string>
 #include <vector>
 
-#include "engine/selftest/selftest.h"
+#include "engine/commands/selftest/selftest.h"
 
 namespace ternd {
 

@@ -2,12 +2,12 @@
 
 #include <spdlog/spdlog.h>
 
+#include "engine/base/values.h"
+#include "server/base/version.h"
 #include "server/cli/chosen_device.h"
 #include "server/cli/chosen_draft.h"
 #include "server/cli/model_source.h"
 #include "server/cli/progress_bar.h"
-#include "server/config/values.h"
-#include "server/version.h"
 
 namespace ternd {
 namespace {

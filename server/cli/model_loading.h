@@ -1,7 +1,7 @@
 #pragma once
 
 #include "engine/gguf/file.h"
-#include "engine/model/loader.h"
+#include "engine/load/loader.h"
 #include "server/config/config.h"
 
 namespace ternd {

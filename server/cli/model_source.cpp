@@ -6,10 +6,10 @@
 #include <memory>
 #include <optional>
 
+#include "engine/base/error.h"
+#include "engine/base/values.h"
 #include "engine/draft/draft_source.h"
-#include "engine/error.h"
 #include "server/cli/progress_bar.h"
-#include "server/config/values.h"
 #include "server/hub/pull.h"
 
 namespace ternd {

@@ -5,10 +5,10 @@
 #include <sys/file.h>
 #include <sys/stat.h>
 
-#include "engine/io/descriptor.h"
+#include "engine/base/descriptor.h"
+#include "engine/base/values.h"
 #include "server/cli/state_dir.h"
 #include "server/config/api_keys.h"
-#include "server/config/values.h"
 #include "server/tenants/keys.h"
 
 namespace ternd {

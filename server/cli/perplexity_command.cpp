@@ -7,14 +7,14 @@
 #include <memory>
 #include <random>
 
-#include "engine/error.h"
-#include "engine/perplexity/evaluation.h"
+#include "engine/base/error.h"
+#include "engine/base/json.h"
+#include "engine/base/values.h"
+#include "engine/commands/perplexity/evaluation.h"
 #include "server/cli/model_source.h"
 #include "server/cli/progress_bar.h"
 #include "server/cli/running_model.h"
 #include "server/cli/setting_options.h"
-#include "server/config/values.h"
-#include "server/text/json.h"
 
 namespace ternd::perplexity {
 namespace {

@@ -3,7 +3,7 @@
 #include <boost/json/object.hpp>
 #include <string>
 
-#include "engine/bench/profile.h"
+#include "engine/commands/bench/profile.h"
 
 // A profile as `ternd bench` prints it. Shares are of `bytes_per_second`.
 namespace ternd {

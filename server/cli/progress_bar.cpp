@@ -8,7 +8,7 @@
 #include <cstdio>
 #include <utility>
 
-#include "server/config/values.h"
+#include "engine/base/values.h"
 
 namespace ternd {
 namespace {

@@ -5,7 +5,7 @@
 
 #include <set>
 
-#include "server/config/values.h"
+#include "engine/base/values.h"
 
 namespace ternd {
 namespace {

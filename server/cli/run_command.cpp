@@ -12,13 +12,13 @@
 #include <random>
 #include <utility>
 
-#include "engine/error.h"
+#include "engine/base/error.h"
+#include "engine/base/utf8.h"
+#include "engine/base/values.h"
 #include "server/cli/running_model.h"
 #include "server/cli/setting_options.h"
-#include "server/config/values.h"
-#include "server/text/text_decoder.h"
-#include "server/text/utf8.h"
-#include "server/tools/reply_parser.h"
+#include "server/reply/text/text_decoder.h"
+#include "server/reply/tools/reply_parser.h"
 
 namespace ternd {
 namespace {

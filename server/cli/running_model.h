@@ -4,13 +4,13 @@
 #include <optional>
 #include <string>
 
+#include "engine/commands/inspect/model_report.h"
 #include "engine/gguf/file.h"
-#include "engine/inspect/model_report.h"
-#include "engine/model/loader.h"
+#include "engine/load/loader.h"
 #include "server/cli/chosen_template.h"
 #include "server/cli/model_loading.h"
 #include "server/config/config.h"
-#include "server/served_model.h"
+#include "server/models/served_model.h"
 
 namespace ternd {
 

@@ -6,18 +6,18 @@
 #include <cstdio>
 #include <memory>
 
-#include "engine/error.h"
-#include "engine/host.h"
-#include "engine/selftest/selftest.h"
+#include "engine/base/error.h"
+#include "engine/base/host.h"
+#include "engine/base/json.h"
+#include "engine/base/utf8.h"
+#include "engine/base/values.h"
+#include "engine/commands/selftest/selftest.h"
 #include "kernels/cpu/cpu_backend.h"
 #include "server/cli/chosen_device.h"
 #include "server/cli/llama_server.h"
 #include "server/cli/model_source.h"
 #include "server/cli/running_model.h"
 #include "server/cli/setting_options.h"
-#include "server/config/values.h"
-#include "server/text/json.h"
-#include "server/text/utf8.h"
 
 namespace ternd {
 namespace {

@@ -6,6 +6,9 @@
 #include <cstdlib>
 #include <optional>
 
+#include "engine/base/values.h"
+#include "server/api/server.h"
+#include "server/base/stop_signal.h"
 #include "server/cli/chosen_draft.h"
 #include "server/cli/network_access.h"
 #include "server/cli/progress_bar.h"
@@ -13,11 +16,8 @@
 #include "server/cli/running_model.h"
 #include "server/cli/setting_options.h"
 #include "server/cli/state_dir.h"
-#include "server/cli/stop_signal.h"
 #include "server/cli/supervisor.h"
-#include "server/config/values.h"
 #include "server/http/descriptors.h"
-#include "server/http/server.h"
 #include "server/tenants/accounts.h"
 
 namespace ternd {

@@ -6,10 +6,10 @@
 #include <memory>
 #include <utility>
 
-#include "engine/error.h"
+#include "engine/base/error.h"
+#include "server/base/logging.h"
 #include "server/config/merge.h"
 #include "server/hub/hub_name.h"
-#include "server/log/logging.h"
 
 namespace ternd {
 namespace {

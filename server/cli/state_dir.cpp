@@ -5,9 +5,9 @@
 
 #include <functional>
 
-#include "engine/io/descriptor.h"
-#include "server/usage/files.h"
-#include "server/usage/schema.h"
+#include "engine/base/descriptor.h"
+#include "server/tenants/usage/files.h"
+#include "server/tenants/usage/schema.h"
 
 namespace ternd {
 namespace {

@@ -4,7 +4,7 @@
 #include <memory>
 
 #include "server/config/config.h"
-#include "server/usage/ledger.h"
+#include "server/tenants/usage/ledger.h"
 
 // The state folder must be usable if the settings name it, or if there are tenants. Otherwise that
 // is a warning, since a container may have no home. A newer ledger is always an error.

@@ -4,8 +4,8 @@
 
 #include <thread>
 
-#include "server/config/values.h"
-#include "server/log/logging.h"
+#include "engine/base/values.h"
+#include "server/base/logging.h"
 
 namespace ternd {
 namespace {

@@ -6,9 +6,9 @@
 #include <string>
 
 #include "engine/engine.h"
-#include "server/cli/service_manager.h"
-#include "server/cli/stop_signal.h"
-#include "server/http/server.h"
+#include "server/api/server.h"
+#include "server/base/service_manager.h"
+#include "server/base/stop_signal.h"
 
 namespace ternd {
 

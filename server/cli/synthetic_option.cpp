@@ -2,11 +2,11 @@
 
 #include <climits>
 
-#include "engine/error.h"
-#include "engine/host.h"
+#include "engine/base/error.h"
+#include "engine/base/host.h"
+#include "engine/base/values.h"
 #include "server/cli/chosen_device.h"
 #include "server/cli/model_source.h"
-#include "server/config/values.h"
 
 namespace ternd {
 

@@ -4,7 +4,7 @@
 #include <optional>
 #include <string>
 
-#include "engine/bench/synthetic_model.h"
+#include "engine/commands/bench/synthetic_model.h"
 #include "server/cli/command.h"
 #include "server/config/config.h"
 

@@ -4,12 +4,12 @@
 
 #include <memory>
 
-#include "engine/error.h"
+#include "engine/base/error.h"
+#include "engine/base/values.h"
 #include "server/cli/chosen_device.h"
 #include "server/cli/model_loading.h"
 #include "server/cli/setting_options.h"
 #include "server/cli/synthetic_option.h"
-#include "server/config/values.h"
 
 namespace ternd {
 namespace {

@@ -2,12 +2,12 @@
 
 #include <memory>
 
-#include "engine/error.h"
+#include "engine/base/error.h"
 #include "server/cli/setting_options.h"
 #include "server/cli/state_dir.h"
-#include "server/usage/archive.h"
-#include "server/usage/recovery.h"
-#include "server/usage/report_forms.h"
+#include "server/tenants/usage/archive.h"
+#include "server/tenants/usage/recovery.h"
+#include "server/tenants/usage/report_forms.h"
 
 namespace ternd {
 namespace {

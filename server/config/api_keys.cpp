@@ -4,10 +4,10 @@
 
 #include <algorithm>
 
-#include "engine/error.h"
+#include "engine/base/error.h"
+#include "engine/base/values.h"
 #include "server/config/config.h"
 #include "server/config/text_file.h"
-#include "server/config/values.h"
 #include "server/tenants/keys.h"
 
 namespace ternd {

@@ -7,13 +7,13 @@
 #include <string>
 #include <vector>
 
-#include "engine/device/device_choice.h"
-#include "engine/draft/draft_kind.h"
 #include "engine/engine.h"
+#include "engine/interface/draft_kind.h"
+#include "engine/load/device_choice.h"
 #include "engine/model/memory_plan.h"
+#include "server/api/server.h"
+#include "server/base/logging.h"
 #include "server/chat/reasoning.h"
-#include "server/http/server.h"
-#include "server/log/logging.h"
 #include "server/metrics/options.h"
 #include "server/tenants/tenant.h"
 

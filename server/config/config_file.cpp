@@ -3,12 +3,12 @@
 #include <algorithm>
 #include <map>
 
-#include "engine/error.h"
+#include "engine/base/error.h"
+#include "engine/base/json.h"
+#include "engine/base/values.h"
 #include "server/config/text_file.h"
-#include "server/config/values.h"
 #include "server/config/yaml_document.h"
 #include "server/hub/hub_name.h"
-#include "server/text/json.h"
 
 namespace ternd {
 namespace {

@@ -4,9 +4,9 @@
 
 #include <limits>
 
-#include "engine/error.h"
+#include "engine/base/error.h"
+#include "engine/base/values.h"
 #include "server/config/settings.h"
-#include "server/config/values.h"
 
 namespace ternd {
 namespace {

@@ -3,12 +3,12 @@
 #include <algorithm>
 #include <cstdlib>
 
-#include "engine/error.h"
+#include "engine/base/error.h"
+#include "engine/base/values.h"
 #include "server/config/config_file.h"
 #include "server/config/llama_habits.h"
 #include "server/config/speculation.h"
 #include "server/config/tenants.h"
-#include "server/config/values.h"
 
 namespace ternd {
 namespace {

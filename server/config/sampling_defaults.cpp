@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <string>
 
-#include "server/config/sampling_ranges.h"
+#include "server/base/sampling_ranges.h"
 
 namespace ternd {
 

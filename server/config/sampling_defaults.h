@@ -1,7 +1,7 @@
 #pragma once
 
 #include "engine/gguf/metadata.h"
-#include "engine/request.h"
+#include "engine/interface/request.h"
 #include "server/config/config.h"
 
 namespace ternd {

@@ -7,17 +7,17 @@
 #include <cctype>
 #include <cmath>
 
-#include "engine/error.h"
+#include "engine/base/error.h"
+#include "engine/base/json.h"
+#include "engine/base/values.h"
+#include "server/base/sampling_ranges.h"
 #include "server/config/api_keys.h"
 #include "server/config/config.h"
 #include "server/config/llama_habits.h"
-#include "server/config/sampling_ranges.h"
 #include "server/config/sites.h"
 #include "server/config/speculation.h"
 #include "server/config/tenants.h"
-#include "server/config/values.h"
 #include "server/hub/hub_name.h"
-#include "server/text/json.h"
 
 namespace ternd {
 namespace {

@@ -2,8 +2,8 @@
 
 #include <algorithm>
 
-#include "engine/error.h"
-#include "server/config/values.h"
+#include "engine/base/error.h"
+#include "engine/base/values.h"
 
 namespace ternd {
 namespace {

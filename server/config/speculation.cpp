@@ -2,9 +2,9 @@
 
 #include <sstream>
 
-#include "engine/error.h"
+#include "engine/base/error.h"
+#include "engine/base/values.h"
 #include "server/config/config.h"
-#include "server/config/values.h"
 
 namespace ternd {
 namespace {

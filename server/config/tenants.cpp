@@ -6,14 +6,14 @@
 #include <cctype>
 #include <map>
 
-#include "engine/error.h"
-#include "engine/request.h"
+#include "engine/base/error.h"
+#include "engine/base/json.h"
+#include "engine/base/utf8.h"
+#include "engine/base/values.h"
+#include "engine/interface/request.h"
 #include "server/config/api_keys.h"
 #include "server/config/config.h"
 #include "server/config/settings.h"
-#include "server/config/values.h"
-#include "server/text/json.h"
-#include "server/text/utf8.h"
 
 namespace ternd {
 namespace {

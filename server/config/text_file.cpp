@@ -3,8 +3,8 @@
 #include <array>
 #include <fstream>
 
-#include "engine/error.h"
-#include "engine/io/descriptor.h"
+#include "engine/base/descriptor.h"
+#include "engine/base/error.h"
 
 namespace ternd {
 

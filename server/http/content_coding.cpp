@@ -10,7 +10,7 @@
 #include <memory>
 #include <new>
 
-#include "server/config/values.h"
+#include "engine/base/values.h"
 #include "server/http/handler.h"
 
 namespace ternd::http {

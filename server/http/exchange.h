@@ -9,7 +9,7 @@
 #include <boost/beast/http/write.hpp>
 #include <sstream>
 
-#include "server/config/values.h"
+#include "engine/base/values.h"
 #include "server/http/handler.h"
 #include "server/http/limits.h"
 #include "server/http/random_id.h"

@@ -10,12 +10,13 @@
 #include <variant>
 #include <vector>
 
+#include "server/base/headers.h"
+
 // All that the routes see of HTTP. One network thread serves every connection, so whatever it calls
 // must be quick; the rest runs on a pool of workers.
 namespace ternd::http {
 
 using Clock = std::chrono::steady_clock;
-using Headers = std::vector<std::pair<std::string, std::string>>;
 
 struct RequestHead {
   std::string method;

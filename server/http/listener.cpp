@@ -9,7 +9,7 @@
 #include <thread>
 #include <unordered_map>
 
-#include "engine/error.h"
+#include "engine/base/error.h"
 #include "server/http/addresses.h"
 #include "server/http/connection.h"
 

@@ -6,7 +6,7 @@
 #include <new>
 #include <system_error>
 
-#include "engine/error.h"
+#include "engine/base/error.h"
 
 namespace ternd::http {
 namespace {

@@ -8,8 +8,8 @@
 #include <set>
 #include <tuple>
 
-#include "engine/error.h"
-#include "server/config/values.h"
+#include "engine/base/error.h"
+#include "engine/base/values.h"
 
 namespace ternd::hub {
 namespace {

@@ -9,7 +9,7 @@
 #include <exception>
 #include <memory>
 
-#include "server/config/values.h"
+#include "engine/base/values.h"
 
 namespace ternd::hub {
 namespace {

@@ -10,7 +10,7 @@
 #include <memory>
 #include <vector>
 
-#include "engine/error.h"
+#include "engine/base/error.h"
 
 namespace ternd::hub {
 namespace {

@@ -3,7 +3,7 @@
 #include <cstdint>
 #include <filesystem>
 
-#include "engine/io/descriptor.h"
+#include "engine/base/descriptor.h"
 #include "server/hub/remote_file.h"
 
 namespace ternd::hub {

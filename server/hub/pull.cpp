@@ -5,10 +5,10 @@
 #include <algorithm>
 #include <fstream>
 
-#include "engine/error.h"
+#include "engine/base/atomic_file.h"
+#include "engine/base/error.h"
+#include "engine/base/values.h"
 #include "engine/gguf/file.h"
-#include "engine/io/atomic_file.h"
-#include "server/config/values.h"
 #include "server/hub/file_choice.h"
 #include "server/hub/local_file.h"
 #include "server/hub/puller.h"

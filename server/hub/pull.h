@@ -3,7 +3,7 @@
 #include <filesystem>
 #include <optional>
 
-#include "engine/draft/draft_kind.h"
+#include "engine/interface/draft_kind.h"
 #include "server/hub/hub_name.h"
 #include "server/hub/remote_file.h"
 #include "server/hub/retry.h"

@@ -4,11 +4,11 @@
 
 #include <algorithm>
 
-#include "engine/convert/architecture.h"
-#include "engine/convert/convert.h"
-#include "engine/error.h"
-#include "engine/io/atomic_file.h"
-#include "server/config/values.h"
+#include "engine/base/atomic_file.h"
+#include "engine/base/error.h"
+#include "engine/base/values.h"
+#include "engine/commands/convert/architecture.h"
+#include "engine/commands/convert/convert.h"
 #include "server/hub/local_file.h"
 
 namespace ternd::hub {

@@ -3,8 +3,8 @@
 #include <exception>
 #include <vector>
 
+#include "engine/architectures/remote_check.h"
 #include "engine/gguf/header.h"
-#include "engine/model/remote_check.h"
 
 namespace ternd::hub {
 

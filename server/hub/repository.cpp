@@ -6,7 +6,7 @@
 #include <boost/json/parse.hpp>
 #include <fstream>
 
-#include "server/config/values.h"
+#include "engine/base/values.h"
 #include "server/hub/local_file.h"
 
 namespace ternd::hub {

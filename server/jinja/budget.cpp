@@ -2,7 +2,7 @@
 
 #include <new>
 
-#include "engine/error.h"
+#include "engine/base/error.h"
 #include "kernels/check.h"
 
 namespace ternd::jinja {
@@ -13,7 +13,7 @@ constexpr int kMaxDepth = 1000;
 
 struct Meter {
   bool running = false;
-  Limits limits;
+  RenderLimits limits;
   int64_t steps = 0;
   int64_t memory_bytes = 0;  // below zero if values from before the budget are freed
 };
@@ -23,7 +23,7 @@ thread_local int guard_depth = 0;
 
 }  // namespace
 
-Budget::Budget(const Limits& limits) {
+Budget::Budget(const RenderLimits& limits) {
   TERND_CHECK(!meter.running);
   meter = {.running = true, .limits = limits};
 }

@@ -4,18 +4,15 @@
 #include <cstdint>
 #include <vector>
 
-namespace ternd::jinja {
+#include "server/base/request_limits.h"
 
-struct Limits {
-  int64_t steps = 50'000'000;        // a step is about one node of the syntax tree
-  int64_t memory_bytes = 256 << 20;  // all strings, containers and output alive at one time
-};
+namespace ternd::jinja {
 
 // While it lives, the calling thread throws an Error on going past `limits`. The meter belongs to
 // the thread, so that an allocator can read it and no string or list grows unseen.
 class Budget {
  public:
-  explicit Budget(const Limits& limits);
+  explicit Budget(const RenderLimits& limits);
   ~Budget();
   Budget(const Budget&) = delete;
   Budget& operator=(const Budget&) = delete;

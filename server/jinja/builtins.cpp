@@ -1,6 +1,6 @@
 #include "server/jinja/builtins.h"
 
-#include "engine/error.h"
+#include "engine/base/error.h"
 
 namespace ternd::jinja {
 namespace {

@@ -4,12 +4,12 @@
 #include <cmath>
 #include <optional>
 
-#include "engine/error.h"
+#include "engine/base/error.h"
+#include "engine/base/json.h"
 #include "server/jinja/access.h"
 #include "server/jinja/operators.h"
 #include "server/jinja/printing.h"
 #include "server/jinja/strings.h"
-#include "server/text/json.h"
 
 namespace ternd::jinja {
 namespace {

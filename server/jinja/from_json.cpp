@@ -2,8 +2,8 @@
 
 #include <boost/json/value.hpp>
 
+#include "engine/base/json.h"
 #include "server/jinja/map.h"
-#include "server/text/json.h"
 
 namespace ternd::jinja {
 

@@ -1,6 +1,6 @@
 #include <ctime>
 
-#include "engine/error.h"
+#include "engine/base/error.h"
 #include "server/jinja/builtins.h"
 #include "server/jinja/namespace.h"
 #include "server/jinja/printing.h"

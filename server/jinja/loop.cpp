@@ -1,6 +1,6 @@
 #include "server/jinja/loop.h"
 
-#include "engine/error.h"
+#include "engine/base/error.h"
 #include "server/jinja/builtins.h"
 #include "server/jinja/sequences.h"
 

@@ -4,7 +4,7 @@
 #include <bit>
 #include <functional>
 
-#include "engine/error.h"
+#include "engine/base/error.h"
 
 namespace ternd::jinja {
 namespace {

@@ -1,6 +1,6 @@
 #include "server/jinja/object.h"
 
-#include "engine/error.h"
+#include "engine/base/error.h"
 #include "kernels/check.h"
 #include "server/jinja/value.h"
 

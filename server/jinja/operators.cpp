@@ -2,7 +2,7 @@
 
 #include <cmath>
 
-#include "engine/error.h"
+#include "engine/base/error.h"
 #include "server/jinja/formatting.h"
 #include "server/jinja/printing.h"
 #include "server/jinja/sequences.h"

@@ -2,9 +2,9 @@
 
 #include <fmt/core.h>
 
+#include "engine/base/json.h"
 #include "server/jinja/map.h"
 #include "server/jinja/strings.h"
-#include "server/text/json.h"
 
 namespace ternd::jinja {
 namespace {

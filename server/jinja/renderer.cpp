@@ -1,6 +1,6 @@
 #include "server/jinja/renderer.h"
 
-#include "engine/error.h"
+#include "engine/base/error.h"
 #include "server/jinja/access.h"
 #include "server/jinja/loop.h"
 #include "server/jinja/namespace.h"

@@ -1,6 +1,6 @@
 #include <algorithm>
 
-#include "engine/error.h"
+#include "engine/base/error.h"
 #include "server/jinja/access.h"
 #include "server/jinja/builtins.h"
 #include "server/jinja/operators.h"

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <map>
 
-#include "engine/error.h"
+#include "engine/base/error.h"
 #include "server/jinja/strings.h"
 
 namespace ternd::jinja {

@@ -1,7 +1,7 @@
 #include <algorithm>
 #include <optional>
 
-#include "engine/error.h"
+#include "engine/base/error.h"
 #include "server/jinja/builtins.h"
 #include "server/jinja/formatting.h"
 #include "server/jinja/sequences.h"

@@ -1,6 +1,6 @@
 #include "server/jinja/template.h"
 
-#include "engine/error.h"
+#include "engine/base/error.h"
 #include "server/jinja/lexer.h"
 #include "server/jinja/parser.h"
 #include "server/jinja/renderer.h"

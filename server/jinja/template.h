@@ -15,7 +15,7 @@ struct Statement;
 
 struct RenderOptions {
   std::chrono::system_clock::time_point now = std::chrono::system_clock::now();  // strftime_now's
-  Limits limits;
+  RenderLimits limits;
 };
 
 // A Jinja template, read as transformers reads a chat template. Immutable, and safe to use from

@@ -3,7 +3,7 @@
 #include <cmath>
 #include <optional>
 
-#include "engine/error.h"
+#include "engine/base/error.h"
 #include "server/jinja/access.h"
 #include "server/jinja/builtins.h"
 #include "server/jinja/operators.h"

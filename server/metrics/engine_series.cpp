@@ -1,5 +1,7 @@
 #include "server/metrics/engine_series.h"
 
+#include "kernels/types.h"
+
 #include <algorithm>
 
 namespace ternd::metrics {

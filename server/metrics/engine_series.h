@@ -1,6 +1,6 @@
 #pragma once
 
-#include "engine/engine.h"
+#include "engine/interface/stats.h"
 #include "server/metrics/options.h"
 #include "server/metrics/scope.h"
 

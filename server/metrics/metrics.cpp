@@ -8,11 +8,11 @@
 #include <optional>
 #include <set>
 
-#include "server/log/logging.h"
+#include "server/base/logging.h"
+#include "server/base/version.h"
 #include "server/metrics/engine_series.h"
 #include "server/metrics/llamacpp_series.h"
 #include "server/metrics/request_series.h"
-#include "server/version.h"
 
 namespace ternd {
 namespace {

@@ -3,8 +3,8 @@
 #include <memory>
 #include <string>
 
-#include "engine/engine.h"
-#include "engine/request.h"
+#include "engine/interface/request.h"
+#include "engine/interface/stats.h"
 #include "server/metrics/options.h"
 
 namespace ternd {

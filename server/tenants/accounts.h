@@ -6,7 +6,7 @@
 #include "server/tenants/budget_clock.h"
 #include "server/tenants/directory.h"
 #include "server/tenants/limiter.h"
-#include "server/usage/ledger.h"
+#include "server/tenants/usage/ledger.h"
 
 namespace ternd {
 

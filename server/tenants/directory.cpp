@@ -2,10 +2,10 @@
 
 #include <openssl/crypto.h>
 
-#include "engine/error.h"
-#include "server/config/values.h"
+#include "engine/base/error.h"
+#include "engine/base/utf8.h"
+#include "engine/base/values.h"
 #include "server/tenants/keys.h"
-#include "server/text/utf8.h"
 
 namespace ternd {
 namespace {

@@ -7,7 +7,7 @@
 #include <charconv>
 #include <span>
 
-#include "engine/error.h"
+#include "engine/base/error.h"
 
 namespace ternd {
 namespace {

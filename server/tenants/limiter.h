@@ -7,10 +7,10 @@
 #include <optional>
 #include <string>
 
-#include "engine/error.h"
-#include "server/request_limits.h"
+#include "engine/base/error.h"
+#include "server/base/request_limits.h"
 #include "server/tenants/tenant.h"
-#include "server/usage/budget_day.h"
+#include "server/tenants/usage/budget_day.h"
 
 namespace ternd {
 

@@ -11,7 +11,7 @@ struct File {
   std::string_view content;
 };
 
-// Those of server/web/static. cmake/EmbedWebFiles.cmake writes the definition.
+// Those of server/web/static. deploy/cmake/EmbedWebFiles.cmake writes the definition.
 std::span<const File> files();
 
 }  // namespace ternd::web

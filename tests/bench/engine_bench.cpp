@@ -13,10 +13,10 @@
 #include <random>
 #include <thread>
 
-#include "engine/bench/synthetic_model.h"
+#include "engine/base/host.h"
+#include "engine/commands/bench/synthetic_model.h"
 #include "engine/engine.h"
-#include "engine/host.h"
-#include "engine/model/loader.h"
+#include "engine/load/loader.h"
 #include "tests/bench/idle_backend.h"
 
 namespace ternd::test {

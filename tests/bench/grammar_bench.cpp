@@ -9,10 +9,10 @@
 #include <cstdlib>
 #include <numeric>
 
-#include "engine/error.h"
+#include "engine/base/error.h"
 #include "engine/gguf/file.h"
 #include "server/chat/chat_template.h"
-#include "server/constraints/constraint_compiler.h"
+#include "server/reply/constraints/constraint_compiler.h"
 #include "tests/support/files.h"
 
 namespace ternd {

@@ -5,7 +5,7 @@
 #include <cstdlib>
 #include <optional>
 
-#include "engine/bench/machine_speed.h"
+#include "engine/commands/bench/machine_speed.h"
 
 #if defined(__x86_64__)
 #include <cpuid.h>

@@ -6,7 +6,7 @@
 #include <random>
 #include <set>
 
-#include "engine/bench/synthetic_model.h"
+#include "engine/commands/bench/synthetic_model.h"
 #include "engine/model/model_runner.h"
 #include "kernels/cuda/cuda_backend.h"
 #include "kernels/cuda/launcher.h"

@@ -5,7 +5,7 @@
 #include <cmath>
 #include <cstdlib>
 
-#include "engine/bench/synthetic_model.h"
+#include "engine/commands/bench/synthetic_model.h"
 #include "kernels/cuda/cuda_backend.h"
 #include "tests/emulator/control.h"
 #include "tests/support/errors.h"

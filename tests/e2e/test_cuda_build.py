@@ -71,7 +71,7 @@ def test_nvcc_gets_a_compiler_that_it_takes(too_new_gcc, tmp_path):
 def test_the_build_names_the_compiler_to_install(too_new_gcc, tmp_path):
     # It finds no other program outside that root.
     flags = [f"-DCMAKE_FIND_ROOT_PATH={tmp_path}", "-DCMAKE_FIND_ROOT_PATH_MODE_PROGRAM=ONLY"]
-    script = REPOSITORY / "cmake/CudaHostCompiler.cmake"
+    script = REPOSITORY / "deploy/cmake/CudaHostCompiler.cmake"
     command = ["cmake", "-DCMAKE_CUDA_COMPILER=nvcc", *flags, "-P", script]
     result = subprocess.run(command, env=too_new_gcc, capture_output=True, text=True)
     assert result.returncode == 1 and re.search(r"apt-get install g\+\+-1\d\n", result.stderr)

@@ -6,7 +6,7 @@
 #include "server/api/openai/requests.h"
 #include "server/api/prompt.h"
 #include "server/api/responses/request.h"
-#include "server/constraints/constraint_compiler.h"
+#include "server/reply/constraints/constraint_compiler.h"
 #include "tests/fuzz/target.h"
 #include "tests/support/constraint_walk.h"
 

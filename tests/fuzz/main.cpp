@@ -8,7 +8,7 @@
 #include <optional>
 #include <sstream>
 
-#include "engine/error.h"
+#include "engine/base/error.h"
 #include "tests/fuzz/json_mutator.h"
 #include "tests/fuzz/target.h"
 #include "tests/support/files.h"

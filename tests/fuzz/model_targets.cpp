@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <filesystem>
 
+#include "engine/commands/inspect/model_report.h"
 #include "engine/gguf/file.h"
-#include "engine/inspect/model_report.h"
 #include "engine/tokenizer/tokenizer.h"
 #include "kernels/check.h"
 #include "tests/fuzz/target.h"

@@ -8,7 +8,7 @@
 #include <set>
 
 #include "engine/engine.h"
-#include "engine/model/loader.h"
+#include "engine/load/loader.h"
 #include "tests/support/fake_runner.h"
 #include "tests/support/files.h"
 #include "tests/support/generations.h"

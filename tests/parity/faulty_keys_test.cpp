@@ -4,7 +4,7 @@
 
 #include <gtest/gtest.h>
 
-#include "engine/perplexity/evaluation.h"
+#include "engine/commands/perplexity/evaluation.h"
 #include "tests/support/fake_runner.h"
 #include "tests/support/files.h"
 #include "tests/support/tiny_model.h"

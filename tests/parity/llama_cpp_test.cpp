@@ -9,8 +9,8 @@
 #include <cmath>
 #include <functional>
 
-#include "engine/error.h"
-#include "engine/model/loader.h"
+#include "engine/base/error.h"
+#include "engine/load/loader.h"
 #include "tests/support/files.h"
 #include "tests/support/lone_sequence.h"
 #include "tests/support/tiny_model.h"

@@ -5,7 +5,7 @@
 #include <future>
 
 #include "engine/engine.h"
-#include "engine/model/loader.h"
+#include "engine/load/loader.h"
 #include "tests/support/fake_runner.h"
 #include "tests/support/lone_sequence.h"
 

@@ -7,7 +7,7 @@
 #include <semaphore>
 #include <thread>
 
-#include "engine/error.h"
+#include "engine/base/error.h"
 #include "tests/simulation/simulation.h"
 
 namespace ternd::test {

@@ -5,7 +5,7 @@
 #include <numeric>
 #include <set>
 
-#include "engine/io/quote.h"
+#include "engine/base/quote.h"
 #include "tests/support/tiny_vocabulary.h"
 
 namespace ternd::test {

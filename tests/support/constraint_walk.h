@@ -8,7 +8,7 @@
 #include <string_view>
 #include <vector>
 
-#include "engine/grammar/constraint.h"
+#include "engine/interface/constraint.h"
 #include "engine/tokenizer/tokenizer.h"
 
 namespace ternd::test {

@@ -4,7 +4,7 @@
 #include <optional>
 #include <vector>
 
-#include "engine/runner.h"
+#include "engine/interface/runner.h"
 #include "tests/support/fake_model.h"
 
 namespace ternd::test {

@@ -5,7 +5,7 @@
 #include <span>
 #include <vector>
 
-#include "engine/runner.h"
+#include "engine/interface/runner.h"
 
 namespace ternd::test {
 

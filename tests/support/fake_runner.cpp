@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <random>
 
-#include "engine/sampling/sampling_state.h"
+#include "engine/sequence/sampling_state.h"
 #include "kernels/check.h"
 
 namespace ternd::test {

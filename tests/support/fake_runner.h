@@ -5,8 +5,8 @@
 #include <optional>
 #include <vector>
 
-#include "engine/request.h"
-#include "engine/runner.h"
+#include "engine/interface/request.h"
+#include "engine/interface/runner.h"
 #include "tests/support/fake_drafter.h"
 #include "tests/support/fake_model.h"
 

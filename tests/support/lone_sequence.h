@@ -5,7 +5,7 @@
 #include <string_view>
 #include <vector>
 
-#include "engine/model/loader.h"
+#include "engine/load/loader.h"
 #include "tests/support/files.h"
 #include "tests/support/tiny_model.h"
 

@@ -7,7 +7,7 @@
 #include <set>
 #include <sstream>
 
-#include "engine/error.h"
+#include "engine/base/error.h"
 #include "tests/support/files.h"
 #include "tests/support/tiny_tensors.h"
 #include "tests/support/tiny_vocabulary.h"

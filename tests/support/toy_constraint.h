@@ -3,7 +3,7 @@
 #include <array>
 #include <vector>
 
-#include "engine/grammar/constraint.h"
+#include "engine/interface/constraint.h"
 
 namespace ternd::test {
 

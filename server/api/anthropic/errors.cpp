@@ -4,8 +4,8 @@
 
 #include <boost/json/value.hpp>
 
+#include "engine/base/utf8.h"
 #include "server/api/context_overflow.h"
-#include "server/text/utf8.h"
 
 namespace ternd::api::anthropic {
 namespace {

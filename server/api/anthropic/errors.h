@@ -2,7 +2,7 @@
 
 #include <boost/json/object.hpp>
 
-#include "server/api/api_error.h"
+#include "server/api/error_response.h"
 
 namespace ternd::api::anthropic {
 

@@ -3,7 +3,7 @@
 #include "server/api/completion.h"
 #include "server/api/field.h"
 #include "server/api/openai/requests.h"
-#include "server/served_model.h"
+#include "server/models/served_model.h"
 
 // Both throw an ApiError, also for a model that cannot fill in the middle.
 namespace ternd::api::llama {

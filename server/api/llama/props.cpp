@@ -2,8 +2,8 @@
 
 #include <boost/json/value.hpp>
 
-#include "server/text/utf8.h"
-#include "server/version.h"
+#include "engine/base/utf8.h"
+#include "server/base/version.h"
 
 namespace ternd::api::llama {
 namespace {

@@ -2,7 +2,7 @@
 
 #include <boost/json/object.hpp>
 
-#include "server/served_model.h"
+#include "server/models/served_model.h"
 
 namespace ternd::api::llama {
 

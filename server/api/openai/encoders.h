@@ -3,7 +3,7 @@
 #include <memory>
 
 #include "server/api/encoder.h"
-#include "server/served_model.h"
+#include "server/models/served_model.h"
 
 namespace ternd::api::openai {
 

@@ -4,8 +4,8 @@
 
 #include <boost/json/value.hpp>
 
-#include "server/text/text_decoder.h"
-#include "server/text/utf8.h"
+#include "engine/base/utf8.h"
+#include "server/reply/text/text_decoder.h"
 
 namespace ternd::api::openai {
 namespace {

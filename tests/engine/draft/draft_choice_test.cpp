@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "engine/draft/draft_vocabulary.h"
-#include "engine/model/model_plan.h"
+#include "engine/load/model_plan.h"
 #include "tests/support/errors.h"
 #include "tests/support/lone_sequence.h"
 

@@ -6,8 +6,8 @@
 #include <boost/json/serialize.hpp>
 #include <limits>
 
-#include "server/api/api_error.h"
 #include "server/api/router.h"
+#include "server/base/api_error.h"
 
 namespace ternd::api::openai {
 namespace {

@@ -7,7 +7,7 @@
 #include <map>
 #include <random>
 
-#include "engine/error.h"
+#include "engine/base/error.h"
 #include "server/chat/chat_template.h"
 #include "server/jinja/from_json.h"
 #include "server/jinja/template.h"

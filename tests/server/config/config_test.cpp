@@ -3,10 +3,10 @@
 
 #include <boost/json/parse.hpp>
 
-#include "engine/error.h"
+#include "engine/base/error.h"
+#include "engine/base/values.h"
 #include "server/config/merge.h"
 #include "server/config/sampling_defaults.h"
-#include "server/config/values.h"
 #include "tests/support/files.h"
 
 namespace ternd {

@@ -10,7 +10,7 @@
 #include <optional>
 #include <thread>
 
-#include "engine/error.h"
+#include "engine/base/error.h"
 #include "tests/server/http/client.h"
 
 namespace ternd::http {

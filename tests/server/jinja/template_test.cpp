@@ -15,12 +15,12 @@ namespace {
 
 using test::FailsWith;
 
-std::string render(std::string_view source, Map variables = {}, const Limits& limits = {}) {
+std::string render(std::string_view source, Map variables = {}, const RenderLimits& limits = {}) {
   const RenderOptions options{.now = test::jinja_fixture_time(), .limits = limits};
   return std::string(Template(source).render(std::move(variables), options).view());
 }
 
-auto rendering(const std::string& source, const Limits& limits = {}) {
+auto rendering(const std::string& source, const RenderLimits& limits = {}) {
   return [=] { render(source, {}, limits); };
 }
 

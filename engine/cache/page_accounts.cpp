@@ -1,0 +1,118 @@
+#include "engine/cache/page_accounts.h"
+
+#include <algorithm>
+#include <utility>
+
+namespace ternd {
+
+Holdings::Holdings(int pages) : pool_pages_(pages), account_by_page_(pages), idle_(pages) {
+  enroll({});
+}
+
+AccountId Holdings::enroll(const Owner& owner) {
+  const auto [entry, is_new] = owner.cache_group.empty()
+                                   ? private_accounts_.try_emplace(owner.tenant, accounts())
+                                   : group_accounts_.try_emplace(owner.cache_group, accounts());
+  if (is_new) {
+    accounts_.emplace_back();
+    idle_.add_line();
+  }
+  Member& member = members_[owner.tenant];
+  if (member.account != entry->second || member.weight != owner.weight) {
+    member = {entry->second, owner.weight};
+    for (Account& account : accounts_) account.weight = 0;
+    for (const auto& [name, each] : members_) accounts_[each.account].weight += each.weight;
+  }
+  return member.account;
+}
+
+void Holdings::close_lease(AccountId account) {
+  --accounts_[account].leases;
+  accounts_[account].last_used = now_;
+}
+
+void Holdings::add(PageId page, AccountId account) {
+  account_by_page_[page] = account;
+  ++accounts_[account].pages;
+}
+
+void Holdings::remove(PageId page) {
+  --accounts_[std::exchange(account_by_page_[page], kNoAccount)].pages;
+}
+
+void Holdings::push_idle(PageId page, int count) {
+  idle_.push(account_of(page), page);
+  accounts_[account_of(page)].idle_pages += count;
+  idle_pages_ += count;
+}
+
+void Holdings::remove_idle(PageId page, int count) {
+  idle_.remove(page);
+  accounts_[account_of(page)].idle_pages -= count;
+  idle_pages_ -= count;
+}
+
+int Holdings::reserved_from(AccountId taker) const {
+  const double rate = pages_per_weight(taker);
+  int reserved = 0;
+  for (AccountId holder = 0; holder < accounts(); ++holder) {
+    if (holder != taker) reserved += reserved_pages(accounts_[holder], rate);
+  }
+  return reserved;
+}
+
+bool Holdings::is_over_share(AccountId holder, AccountId taker) const {
+  return accounts_[holder].pages > accounts_[holder].weight * pages_per_weight(taker);
+}
+
+PageId Holdings::choose_eviction(AccountId taker) const {
+  const double rate = pages_per_weight(taker);
+  PageId chosen = kNoPage;
+  std::pair<bool, double> least_claim;
+  for (AccountId holder = 0; holder < accounts(); ++holder) {
+    const Account& account = accounts_[holder];
+    if (account.idle_pages == 0) continue;
+    const bool reserved = holder != taker && reserved_pages(account, rate) == account.idle_pages;
+    const std::pair claim(reserved, account.weight / account.pages);
+    if (chosen != kNoPage && least_claim <= claim) continue;
+    chosen = idle_.oldest(holder);
+    least_claim = claim;
+  }
+  return chosen;
+}
+
+bool Holdings::audit(const PagePool& pool, int unowned) const {
+  std::vector<int> pages(accounts());
+  for (PageId page = 0; page < pool.touched(); ++page) {
+    if (pool.references(page) == 0) continue;
+    if (account_of(page) == kNoAccount) {
+      --unowned;
+    } else {
+      ++pages[account_of(page)];
+    }
+  }
+  int idle_pages = 0;
+  for (AccountId account = 0; account < accounts(); ++account) {
+    if (accounts_[account].pages != pages[account]) return false;
+    idle_pages += accounts_[account].idle_pages;
+  }
+  return unowned == 0 && idle_pages == idle_pages_ && idle_.audit();
+}
+
+// An account that all its members have left has no weight, and so no share.
+double Holdings::pages_per_weight(AccountId taker) const {
+  double weight = 0;
+  for (AccountId holder = 0; holder < accounts(); ++holder) {
+    if (holder == taker || accounts_[holder].pages > 0) weight += accounts_[holder].weight;
+  }
+  return weight > 0 ? pool_pages_ / weight : 0;
+}
+
+int Holdings::reserved_pages(const Account& account, double pages_per_weight) const {
+  if (account.leases == 0 && now_ - account.last_used > kReservedSeconds) return 0;
+  const auto share = static_cast<int>(account.weight * pages_per_weight);
+  const int in_use = account.pages - account.idle_pages;
+  return std::clamp(share - in_use, 0, account.idle_pages);
+}
+
+}  // namespace ternd

@@ -1,0 +1,86 @@
+#include "engine/commands/bench/machine_speed.h"
+
+#include <sys/mman.h>
+
+#include <algorithm>
+#include <barrier>
+#include <chrono>
+#include <cstdint>
+#include <cstdlib>
+#include <cstring>
+#include <limits>
+#include <memory>
+#include <thread>
+#include <utility>
+#include <vector>
+
+namespace ternd::bench {
+namespace {
+
+constexpr int kTrials = 5;
+constexpr size_t kHugePageBytes = size_t{2} << 20;
+constexpr size_t kMemoryBytes = size_t{1} << 30;  // well beyond any cache
+
+// One word of each line brings in all of it. kLocality is __builtin_prefetch's.
+template <size_t kPrefetchBytes, int kLocality>
+void read_lines(const uint64_t* words, size_t bytes) {
+  constexpr size_t kLineWords = 64 / sizeof(uint64_t);
+  uint64_t sum = 0;
+  for (size_t i = 0; i < bytes / sizeof(uint64_t); i += kLineWords) {
+    if constexpr (kPrefetchBytes > 0) {
+      __builtin_prefetch(words + i + kPrefetchBytes / sizeof(uint64_t), 0, kLocality);
+    }
+    sum += words[i];
+  }
+  asm volatile("" : : "r"(sum));
+}
+
+}  // namespace
+
+double best_seconds(int threads, const std::function<void(int thread)>& work) {
+  std::vector<std::chrono::steady_clock::time_point> times;
+  times.reserve(kTrials + 1);
+  std::barrier between(threads,
+                       [&]() noexcept { times.push_back(std::chrono::steady_clock::now()); });
+  std::vector<std::jthread> team;
+  for (int thread = 0; thread < threads; ++thread) {
+    team.emplace_back([&, thread] {
+      between.arrive_and_wait();
+      for (int trial = 0; trial < kTrials; ++trial) {
+        work(thread);
+        between.arrive_and_wait();
+      }
+    });
+  }
+  team.clear();
+  auto best = std::chrono::steady_clock::duration::max();
+  for (int trial = 0; trial < kTrials; ++trial)
+    best = std::min(best, times[trial + 1] - times[trial]);
+  return std::chrono::duration<double>(best).count();
+}
+
+// Each thread has one sequential stream, in huge pages. Processors differ in which prefetch helps.
+double ram_bytes_per_second(int threads) {
+  const size_t allocated = kMemoryBytes + kHugePageBytes;
+  const std::unique_ptr<uint64_t, decltype(&std::free)> memory(
+      static_cast<uint64_t*>(std::aligned_alloc(kHugePageBytes, allocated)), std::free);
+  if (!memory) throw std::bad_alloc();
+  madvise(memory.get(), allocated, MADV_HUGEPAGE);
+  const size_t words = kMemoryBytes / sizeof(uint64_t) / threads;
+  const size_t bytes = words * sizeof(uint64_t);
+  std::vector<char> is_written(threads);
+  double seconds = std::numeric_limits<double>::max();
+  for (const auto read :
+       {read_lines<0, 0>, read_lines<2048, 3>, read_lines<1024, 2>, read_lines<8192, 2>}) {
+    const auto work = [&](int thread) {
+      uint64_t* part = memory.get() + thread * words;
+      // By the thread that reads it, which places it on that one's memory node.
+      if (std::exchange(is_written[thread], 1) == 0) std::memset(part, 1, bytes);
+      read(part, bytes);
+    };
+    seconds = std::min(seconds, best_seconds(threads, work));
+  }
+  return static_cast<double>(bytes) * threads / seconds;
+}
+
+}  // namespace ternd::bench

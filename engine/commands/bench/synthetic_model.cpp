@@ -1,0 +1,210 @@
+#include "engine/commands/bench/synthetic_model.h"
+
+#include <algorithm>
+#include <cctype>
+#include <cmath>
+#include <cstring>
+#include <functional>
+#include <map>
+#include <memory>
+#include <numeric>
+#include <random>
+
+#include "engine/base/error.h"
+#include "kernels/reference/blocks.h"
+
+namespace ternd::bench {
+namespace {
+
+constexpr std::string_view kMixedType = "q4_k_m";
+
+// A pool repeats after this many blocks. It is prime, so that rows do not line up with the period.
+constexpr int64_t kPeriodBlocks = 65521;
+constexpr int64_t kBlocksBetweenTensors = 977;
+
+// Inputs this small keep SiLU nearly linear. Its positive mean would otherwise build up a direction
+// that all tokens share, and they would all choose the same experts.
+constexpr float kLayerGain = 0.05F;
+
+// MXFP4's scale is one byte, a power of two.
+constexpr int kExponentBias = 128;
+
+std::string in_lower_case(std::string_view text) {
+  std::string lower(text);
+  for (char& c : lower) c = static_cast<char>(std::tolower(static_cast<unsigned char>(c)));
+  return lower;
+}
+
+std::optional<WeightType> find_type(std::string_view name) {
+  if (name == kMixedType) return std::nullopt;
+  std::string choices(kMixedType);
+  for (const WeightFormat& format : kWeightFormats) {
+    if (in_lower_case(format.name) == name) return format.type;
+    choices += ", " + in_lower_case(format.name);
+  }
+  fail("there is no type '{}'; the types are {}", name, choices);
+}
+
+bool is_matrix(const TensorShape& tensor) {
+  return tensor.role == TensorRole::kWeights || tensor.role == TensorRole::kSmallMatrix;
+}
+
+WeightType type_of(const SyntheticSpec& spec, const TensorShape& tensor) {
+  if (!is_matrix(tensor)) return WeightType::kF32;
+  if (tensor.role == TensorRole::kSmallMatrix) {
+    return spec.shape.is_rotated ? WeightType::kBF16 : WeightType::kF32;
+  }
+  if (spec.type) return *spec.type;
+  const auto is = [&](const char* part) { return tensor.name.find(part) != std::string::npos; };
+  const bool is_wide =
+      tensor.name == "output.weight" || ((is("attn_v") || is("ffn_down")) && tensor.layer % 2 == 0);
+  return is_wide ? WeightType::kQ6_K : WeightType::kQ4_K;
+}
+
+int64_t element_count(const TensorShape& tensor) {
+  return std::accumulate(tensor.sizes.begin(), tensor.sizes.end(), int64_t{1}, std::multiplies());
+}
+
+std::vector<float> random_vector(const TensorShape& tensor, uint32_t seed) {
+  using Uniform = std::uniform_real_distribution<float>;
+  std::mt19937 random(seed);
+  std::vector<float> values(element_count(tensor));
+  for (float& value : values) {
+    switch (tensor.role) {
+      case TensorRole::kLayerNorm: value = kLayerGain * Uniform(0.7F, 1.3F)(random); break;
+      case TensorRole::kBias: value = kLayerGain * Uniform(-0.1F, 0.1F)(random); break;
+      case TensorRole::kNorm: value = Uniform(0.7F, 1.3F)(random); break;
+      case TensorRole::kDecayRates: value = -std::exp(Uniform(-5, 0)(random)); break;
+      default: value = Uniform(-0.8F, 0.8F)(random);
+    }
+  }
+  return values;
+}
+
+template <typename Value>
+void store(std::byte* bytes, Value value) {
+  std::memcpy(bytes, &value, sizeof value);
+}
+
+// A floating-point block is one weight, which is its own scale.
+void set_scale(const WeightFormat& format, float scale, std::byte* block) {
+  switch (format.type) {
+    case WeightType::kF32: return store(block, scale);
+    case WeightType::kF16: return store(block, float_to_half(scale));
+    case WeightType::kBF16: return store<BFloat16>(block, std::bit_cast<uint32_t>(scale) >> 16);
+    case WeightType::kMXFP4:
+      return store<uint8_t>(block, kExponentBias + std::lround(std::log2(std::abs(scale))));
+    default: break;
+  }
+  std::byte* place = block + reference::scale_offset(format.type);
+  store(place, float_to_half(scale));
+  if (format.has_min) store(place + sizeof(Half), float_to_half(scale));
+}
+
+// Random signs centre the weights whatever the codes' mean.
+void set_scales(const WeightFormat& format, float scale, std::span<std::byte> blocks) {
+  std::mt19937 random(1);
+  std::uniform_real_distribution<float> jitter(0.7F, 1.3F);
+  for (size_t at = 0; at < blocks.size(); at += format.block_bytes) {
+    const float size = scale * jitter(random);
+    set_scale(format, random() % 2 == 0 ? size : -size, &blocks[at]);
+  }
+}
+
+float deviation_of(const WeightFormat& format, std::span<const std::byte> blocks) {
+  std::vector<float> weights(blocks.size() / format.block_bytes * format.block_weights);
+  reference::dequantize(format.type, blocks.data(), weights);
+  const double squares = std::inner_product(weights.begin(), weights.end(), weights.begin(), 0.0);
+  return static_cast<float>(std::sqrt(squares / static_cast<double>(weights.size())));
+}
+
+// All that the tensors view.
+struct Storage {
+  struct Pool {
+    int64_t size_bytes = 0;
+    std::unique_ptr<std::byte[]> bytes;
+  };
+
+  std::map<WeightType, Pool> pools;
+  std::vector<std::vector<float>> vectors;
+
+  void make_room(const TensorShape& tensor, WeightType type) {
+    if (!is_matrix(tensor)) return;
+    const WeightFormat& format = weight_format(type);
+    const int64_t bytes =
+        format.row_bytes(element_count(tensor)) + kPeriodBlocks * format.block_bytes;
+    pools[type].size_bytes = std::max(pools[type].size_bytes, bytes);
+  }
+
+  // Each matrix starts at its own place in the pool's period.
+  std::span<const std::byte> place(const TensorShape& tensor, WeightType type, int index) {
+    if (!is_matrix(tensor)) {
+      return std::as_bytes(std::span(vectors.emplace_back(random_vector(tensor, index))));
+    }
+    const WeightFormat& format = weight_format(type);
+    const int64_t first_block = index * kBlocksBetweenTensors % kPeriodBlocks;
+    return {&pools.at(type).bytes[first_block * format.block_bytes],
+            static_cast<size_t>(format.row_bytes(element_count(tensor)))};
+  }
+};
+
+}  // namespace
+
+SyntheticSpec parse_synthetic_spec(std::string_view text) {
+  const std::string lower = in_lower_case(text);
+  const size_t colon = lower.find(':');
+  const Shape& shape = find_shape(lower.substr(0, colon));
+  return {shape, find_type(colon == std::string::npos ? "" : lower.substr(colon + 1))};
+}
+
+void fill_with_random_blocks(WeightType type, float deviation, std::span<std::byte> blocks) {
+  const WeightFormat& format = weight_format(type);
+  const auto first_blocks = [&](int64_t count) {
+    return blocks.first(std::min<size_t>(blocks.size(), count * format.block_bytes));
+  };
+  const std::span<std::byte> period = first_blocks(kPeriodBlocks);
+  std::mt19937 random;
+  for (std::byte& byte : period) byte = static_cast<std::byte>(random());
+
+  const std::span<std::byte> sample = first_blocks(1024);
+  set_scales(format, 1, sample);
+  set_scales(format, deviation / deviation_of(format, sample), period);
+  for (size_t at = period.size(); at < blocks.size(); at += period.size()) {
+    std::memcpy(&blocks[at], period.data(), std::min(period.size(), blocks.size() - at));
+  }
+}
+
+gguf::File make_synthetic_model(const SyntheticSpec& spec,
+                                const std::optional<MemoryOptions>& options,
+                                int64_t available_bytes) {
+  const std::vector<TensorShape> shapes = list_tensors(spec.shape);
+  const auto storage = std::make_shared<Storage>();
+  for (const TensorShape& shape : shapes) storage->make_room(shape, type_of(spec, shape));
+  for (auto& [type, pool] : storage->pools) {
+    available_bytes -= pool.size_bytes;
+    if (available_bytes < 0)
+      fail("the model does not fit in memory: one tensor alone is too large");
+    pool.bytes = std::make_unique_for_overwrite<std::byte[]>(pool.size_bytes);
+  }
+
+  std::vector<gguf::Tensor> tensors;
+  for (int index = 0; index < std::ssize(shapes); ++index) {
+    const TensorShape& shape = shapes[index];
+    const WeightType type = type_of(spec, shape);
+    tensors.push_back({shape.name, type, shape.sizes, storage->place(shape, type, index)});
+  }
+  gguf::File file = gguf::File::from_memory(describe(spec.shape), std::move(tensors), storage);
+  if (options) {
+    const ModelConfig config = read_model_config(file);
+    plan_memory(memory_needs(file, config, *options), config, *options, available_bytes);
+  }
+
+  // A product then keeps about the size of its normalised input.
+  const float deviation = 1 / std::sqrt(static_cast<float>(spec.shape.width));
+  for (const auto& [type, pool] : storage->pools) {
+    fill_with_random_blocks(type, deviation, std::span(pool.bytes.get(), pool.size_bytes));
+  }
+  return file;
+}
+
+}  // namespace ternd::bench

@@ -1,0 +1,107 @@
+#include "engine/commands/perplexity/windows.h"
+
+#include <algorithm>
+#include <numeric>
+
+#include "engine/base/error.h"
+#include "kernels/check.h"
+
+namespace ternd::perplexity {
+namespace {
+
+// A row of logits can take a megabyte.
+constexpr int kScoredRowsPerStep = 64;
+
+class WindowReader {
+ public:
+  WindowReader(Runner& runner, int length)
+      : runner_(runner),
+        limits_(runner.limits()),
+        pages_(window_pages(limits_, length) + limits_.state_pages),
+        logits_(static_cast<size_t>(kScoredRowsPerStep) * limits_.vocabulary) {
+    TERND_CHECK(length <= limits_.context && std::ssize(pages_) <= limits_.pages);
+    std::iota(pages_.begin(), pages_.end(), 0);
+  }
+
+  // Each of these takes one step from `first` towards `end`, and returns how far it got.
+  Position prefill(std::span<const Token> window, Position first, Position end) {
+    end = std::min(end, first + limits_.step_tokens);
+    step(window, first, end, {});
+    return end;
+  }
+
+  Position score(std::span<const Token> window, Position first, Position end,
+                 const RowVisitor& visit) {
+    end = std::min(end, first + std::min(limits_.step_tokens, kScoredRowsPerStep));
+    const size_t vocabulary = limits_.vocabulary;
+    std::vector<SampleRequest> samples;
+    for (Position row = first; row < end; ++row) {
+      samples.push_back(
+          {.forced = window[row + 1],
+           .position = row + 1,
+           .logits = std::span(logits_).subspan((row - first) * vocabulary, vocabulary)});
+    }
+    step(window, first, end, samples);
+    for (const SampleRequest& sample : samples) visit(sample.logits, *sample.forced);
+    return end;
+  }
+
+ private:
+  void step(std::span<const Token> window, Position first, Position end,
+            std::span<const SampleRequest> samples) {
+    const std::span<const PageId> pages = pages_;
+    StepPlan plan;
+    plan.segments.push_back(
+        {.first = first,
+         .tokens = window.subspan(first, end - first),
+         .pages = pages.first(limits_.lead_pages + divide_up(end, kPageTokens)),
+         .state = pages.last(limits_.state_pages),
+         .samples = samples,
+         .tail = pages.last(limits_.tail_pages + limits_.state_pages).first(limits_.tail_pages)});
+    runner_.submit(plan);
+    runner_.collect();
+  }
+
+  Runner& runner_;
+  const RunnerLimits limits_;
+  std::vector<PageId> pages_;  // lead, paged, tail and state
+  std::vector<float> logits_;
+};
+
+}  // namespace
+
+Windows Windows::cut(std::vector<Token> text, int length, std::optional<int> max_count,
+                     std::optional<Token> bos) {
+  if (length < kMinLength) fail("a window takes at least {} tokens; raise -c", kMinLength);
+  if (std::ssize(text) < length) {
+    fail("the text has {} tokens, and a window takes {}; give a longer text or lower -c",
+         text.size(), length);
+  }
+  size_t count = text.size() / length;
+  if (max_count) count = std::min<size_t>(count, *max_count);
+  text.resize(count * length);
+  for (size_t i = 0; bos && i < count; ++i) text[i * length] = *bos;
+  return {std::move(text), length};
+}
+
+void run_windows(Runner& runner, const Windows& windows, const RowVisitor& visit,
+                 const Progress& on_progress) {
+  WindowReader reader(runner, windows.length);
+  const int rows = windows.length - 1;  // the last token predicts nothing
+  for (int index = 0; index < windows.count(); ++index) {
+    const auto window =
+        std::span(windows.tokens).subspan(size_t{1} * index * windows.length, windows.length);
+    for (Position done = 0; done < rows;) {
+      done = done < windows.first_scored_row()
+                 ? reader.prefill(window, done, windows.first_scored_row())
+                 : reader.score(window, done, rows, visit);
+      if (on_progress) on_progress((index + static_cast<double>(done) / rows) / windows.count());
+    }
+  }
+}
+
+int window_pages(const RunnerLimits& limits, int length) {
+  return limits.lead_pages + divide_up(length, kPageTokens) + limits.tail_pages;
+}
+
+}  // namespace ternd::perplexity

@@ -1,0 +1,21 @@
+#pragma once
+
+#include "kernels/types.h"
+
+namespace ternd {
+
+// A draft model or an MTP head drafts whenever the runner has one.
+struct SpeculationOptions {
+  bool lookup = false;  // also draft from the sequence's own text
+  // Bounds on the adaptive draft length.
+  int min_tokens = 0;
+  int max_tokens = kMaxDraftTokens;
+};
+
+struct EngineOptions {
+  int slots = 8;             // sequences in one step
+  int unread_tokens = 1024;  // a sequence pauses while its reader is this far behind
+  SpeculationOptions speculation;
+};
+
+}  // namespace ternd

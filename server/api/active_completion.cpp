@@ -1,0 +1,213 @@
+#include "server/api/active_completion.h"
+
+#include <algorithm>
+
+#include "server/api/reply_bounds.h"
+#include "server/base/api_error.h"
+
+namespace ternd::api {
+namespace {
+
+double seconds_since(http::Clock::time_point start) {
+  return std::chrono::duration<double>(http::Clock::now() - start).count();
+}
+
+// A prompt is charged once, so it is computed once: later choices take the first one's pages and
+// scores.
+GenerationRequest generation_request(const CompletionRequest& request, const Prompt& prompt,
+                                     int choice, int max_tokens, const Post& post) {
+  const Caller& caller = post.caller;
+  GenerationRequest generation{.max_tokens = max_tokens,
+                               .sampling = request.sampling,
+                               .top_logprobs = request.top_logprobs,
+                               .score_prompt = choice == 0 && request.echo && request.top_logprobs,
+                               .reuse_cache = choice > 0 || request.reuse_cache,
+                               .cache_scope = caller.cache_scope(request.cache_salt),
+                               .resume_points = prompt.resume_points,
+                               .owner = {caller.tenant->name, caller.tenant->weight, caller.user,
+                                         caller.tenant->cache_group},
+                               .constraint = prompt.constraint};
+  generation.sampling.seed += choice;
+  if (!request.ignore_end_tokens) {
+    std::vector<Token>& ends = generation.end_tokens;
+    ends = post.service.model.tokenizer.end_tokens();
+    ends.insert(ends.end(), request.end_tokens.begin(), request.end_tokens.end());
+  }
+  return generation;
+}
+
+// A tenant that is over a limit does not get to keep a worker busy with its prompts.
+const Post& within_limits(const CompletionRequest& request, const Post& post) {
+  const auto* raw = std::get_if<std::vector<RawPrompt>>(&request.input);
+  Meter::check(post, (raw != nullptr ? static_cast<int>(raw->size()) : 1) * request.choices);
+  check_schema_size(request, post.service.limits);
+  return post;
+}
+
+std::vector<Prompt> prepare_within(JobMemory& memory, const CompletionRequest& request,
+                                   const Post& post) {
+  std::vector<Prompt> prompts =
+      prepare_prompts(request, post.service.model, post.caller.tenant->name);
+  check_client_is_there(post.gone);
+  memory.add_prompts(request, prompts, post);
+  return prompts;
+}
+
+}  // namespace
+
+Job::Job(const CompletionRequest& request, const Post& post)
+    : service_(post.service),
+      tenant_(post.caller.tenant->name),
+      received_(post.head.received),
+      is_streamed_(request.stream),
+      memory_(within_limits(request, post)),
+      prompts_(prepare_within(memory_, request, post)),
+      max_tokens_(tokens_allowed(request, prompts_, service_.model.engine.limits().context,
+                                 service_.limits)),
+      meter_(post, static_cast<int>(prompts_.size()) * request.choices) {
+  const Tokenizer& tokenizer = service_.model.tokenizer;
+  for (const Prompt& prompt : prompts_) {
+    const auto tokens = std::make_shared<const std::vector<Token>>(prompt.tokens);
+    for (int i = 0; i < request.choices; ++i) {
+      const int index = static_cast<int>(choices_.size());
+      GenerationRequest generation = generation_request(request, prompt, i, max_tokens_, post);
+      generation.shared_prompt = tokens;
+      choices_.push_back(
+          {.generation = service_.model.engine.submit(std::move(generation), post.wake),
+           .decoder = ChoiceDecoder(index, prompt, request, tokenizer),
+           .prompt_tokens = static_cast<int>(prompt.tokens.size()),
+           .is_first_of_prompt = i == 0});
+    }
+  }
+  unfinished_ = choices_.size();
+}
+
+// What the engine has done is charged, whether or not the client has read it.
+Job::~Job() {
+  if (unfinished_ == 0) return;
+  int64_t unread_tokens = 0;
+  for (Choice& choice : choices_) {
+    if (choice.decoder.finish()) continue;
+    const GenerationUpdate update = choice.generation.poll();
+    choice.stats = update.stats;
+    unread_tokens += std::ssize(update.tokens);
+  }
+  Usage used = spent();
+  used.generated_tokens += unread_tokens;
+  meter_.abandon(used, has_failed_);
+}
+
+std::vector<Event> Job::poll() {
+  std::vector<Event> events;
+  if (unfinished_ > 0 && service_.phase == Service::Phase::kAborting) service_.check_open();
+  if (unfinished_ > 0) poll_engine(events);
+  if (last_event_ && meter_.settled()) {
+    events.push_back(std::move(*last_event_));
+    last_event_.reset();
+  }
+  if (!is_streamed_) memory_.add_events(events);
+  return events;
+}
+
+void Job::poll_choices(std::vector<Event>& events) {
+  std::vector<SampledToken> scores;  // new ones, of the prompt in hand
+  bool is_past_prompt = false;
+  for (Choice& choice : choices_) {
+    if (choice.is_first_of_prompt) {
+      scores.clear();
+      if (!choice.decoder.finish()) {
+        GenerationUpdate update = choice.generation.poll();
+        take(update, choice, events);
+        scores = std::move(update.prompt_scores);
+      }
+      is_past_prompt = choice.decoder.finish() || choice.decoder.generated_tokens() > 0;
+    } else if (!choice.decoder.finish()) {
+      // Its own tokens wait behind the scores.
+      GenerationUpdate update = is_past_prompt ? choice.generation.poll() : GenerationUpdate();
+      update.prompt_scores = scores;
+      take(update, choice, events);
+    }
+  }
+}
+
+void Job::poll_engine(std::vector<Event>& events) {
+  poll_choices(events);
+  if (unfinished_ > 0) return meter_.charge(spent());
+  const bool cut_short = std::ranges::any_of(
+      choices_, [](const Choice& choice) { return choice.decoder.finish() == Finish::kLength; });
+  meter_.close(cut_short ? "length" : "stop", usage());
+  last_event_ = std::move(events.back());
+  events.pop_back();
+}
+
+void Job::take(const GenerationUpdate& update, Choice& choice, std::vector<Event>& events) {
+  if (update.finish == FinishReason::kCancelled) {
+    throw ApiError(503, "shutting_down", "The server is shutting down.");
+  }
+  if (update.finish == FinishReason::kFailed) service_.check_open();  // throws
+  const int tokens_before = choice.decoder.generated_tokens();
+  choice.stats = update.stats;
+  choice.decoder.push(update, events);
+  count_tokens(choice, tokens_before);
+  if (!choice.decoder.finish()) return;
+  if (!update.finish) choice.generation.stop();
+  count_finish(choice);
+  meter_.end_sequence();
+  --unfinished_;
+}
+
+void Job::count_tokens(Choice& choice, int tokens_before) {
+  Metrics& metrics = service_.metrics;
+  int tokens = choice.decoder.generated_tokens() - tokens_before;
+  const bool ends_prefill = tokens_before == 0 && (tokens > 0 || choice.decoder.finish());
+  if (ends_prefill && choice.is_first_of_prompt)
+    metrics.count_prompt(tenant_, choice.prompt_tokens);
+  if (tokens == 0) return;
+  if (tokens_before == 0) {
+    metrics.count_first_token(tenant_, seconds_since(received_));
+    choice.last_token = http::Clock::now();
+    --tokens;
+  }
+  metrics.count_later_tokens(tenant_, tokens, seconds_since(choice.last_token));
+  choice.last_token = http::Clock::now();
+}
+
+void Job::count_finish(const Choice& choice) {
+  service_.metrics.count_tool_parse_failures(choice.decoder.failed_calls());
+  service_.metrics.count_finish(tenant_, {.hit_length = choice.decoder.finish() == Finish::kLength,
+                                          .prompt_tokens = choice.prompt_tokens,
+                                          .generated_tokens = choice.decoder.generated_tokens(),
+                                          .stats = choice.stats,
+                                          .total_seconds = seconds_since(received_)});
+}
+
+Usage Job::usage() const {
+  Usage usage;
+  for (const Choice& choice : choices_) {
+    if (choice.is_first_of_prompt) {
+      usage.prompt_tokens += choice.prompt_tokens;
+      usage.cached_tokens += choice.stats.cached_tokens;
+    }
+    usage.generated_tokens += choice.decoder.generated_tokens();
+    usage.reasoning_tokens += choice.decoder.reasoning_tokens();
+    usage.drafted_tokens += choice.stats.drafted_tokens;
+    usage.accepted_tokens += choice.stats.accepted_tokens;
+    usage.queue_seconds = std::max(usage.queue_seconds, choice.stats.queue_seconds);
+    usage.prefill_seconds = std::max(usage.prefill_seconds, choice.stats.prefill_seconds);
+    usage.decode_seconds = std::max(usage.decode_seconds, choice.stats.decode_seconds);
+  }
+  return usage;
+}
+
+// Like `usage`, but with only as much of each prompt as the engine has reached.
+Usage Job::spent() const {
+  Usage used = usage();
+  for (const Choice& choice : choices_) {
+    if (!choice.is_first_of_prompt) continue;
+    const int reached = std::max(choice.stats.prefilled_tokens, choice.stats.cached_tokens);
+    used.prompt_tokens -= choice.prompt_tokens - reached;
+  }
+  return used;
+}
+
+}  // namespace ternd::api

@@ -1,0 +1,72 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "engine/engine.h"
+#include "server/api/choice_decoder.h"
+#include "server/api/completion.h"
+#include "server/api/completion_memory.h"
+#include "server/api/meter.h"
+#include "server/api/post.h"
+#include "server/api/prompt.h"
+#include "server/http/handler.h"
+
+namespace ternd::api {
+
+// A completion request in the engine: one generation for each choice. It keeps the metrics and
+// the meter. Destroying it cancels what is unfinished.
+class Job {
+ public:
+  // Submits every choice, or throws an ApiError and submits none. Keeps the service.
+  Job(const CompletionRequest& request, const Post& post);
+  ~Job();
+  Job(const Job&) = delete;
+  Job& operator=(const Job&) = delete;
+
+  // The events since the last call. Never blocks. Throws an ApiError if the engine has failed, or
+  // the server can wait no longer. The very last event waits until the request is in the ledger.
+  std::vector<Event> poll();
+
+  // For when the client is sent an error, so that it is not recorded as having left.
+  void note_failure() { has_failed_ = true; }
+
+  bool done() const { return unfinished_ == 0 && !last_event_; }
+  size_t choices() const { return choices_.size(); }
+  size_t reply_bytes() const { return memory_.reply_bytes(); }  // 0 for a stream
+  Usage usage() const;
+  const http::Headers& headers() const { return meter_.headers(); }  // for the reply
+
+ private:
+  struct Choice {
+    Generation generation;
+    ChoiceDecoder decoder;
+    int prompt_tokens = 0;
+    bool is_first_of_prompt = false;
+    GenerationStats stats;
+    http::Clock::time_point last_token;
+  };
+
+  void poll_choices(std::vector<Event>& events);
+  void poll_engine(std::vector<Event>& events);
+  void take(const GenerationUpdate& update, Choice& choice, std::vector<Event>& events);
+  void count_tokens(Choice& choice, int tokens_before);
+  void count_finish(const Choice& choice);
+  Usage spent() const;
+
+  Service& service_;
+  std::string tenant_;
+  http::Clock::time_point received_;
+  bool is_streamed_;
+  JobMemory memory_;
+  std::vector<Prompt> prompts_;
+  int max_tokens_;
+  Meter meter_;
+  std::vector<Choice> choices_;
+  size_t unfinished_ = 0;
+  bool has_failed_ = false;
+  std::optional<Event> last_event_;
+};
+
+}  // namespace ternd::api

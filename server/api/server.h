@@ -1,0 +1,66 @@
+#pragma once
+
+#include <memory>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "server/base/request_limits.h"
+#include "server/http/limits.h"
+#include "server/http/tls.h"
+#include "server/models/served_model.h"
+
+namespace ternd {
+
+struct Accounts;
+
+struct ServerOptions {
+  std::string host = "127.0.0.1";
+  int port = 8080;  // 0 takes a free one
+  std::optional<int> metrics_port;
+  std::vector<std::string> cors_origins;
+  std::vector<std::string> allowed_hosts;
+  bool is_open = false;  // with no tenants, other machines need no key either
+  http::TlsFiles tls;    // for `port` alone
+  http::Limits http_limits;
+  RequestLimits limits;
+  double drain_seconds = 60;
+  double stuck_seconds = 120;  // steps are planned to take half a second at most
+};
+
+// Serves the HTTP API on threads of its own, from construction to destruction.
+class Server {
+ public:
+  // Listens at once, and answers 503 until there is a model. Throws an Error if it cannot.
+  // Keeps `accounts`.
+  Server(const ServerOptions& options, Accounts& accounts);
+  ~Server();  // closes every connection
+
+  int port() const;
+  std::optional<int> metrics_port() const;
+  bool is_local() const;  // it listens on a loopback address
+
+  // Called once. `model` must outlive the Server. The methods below may only follow it.
+  void serve(const ServedModel& model);
+
+  // Reads the certificate's files again. Throws an Error, and then keeps the old one.
+  void reload_certificate();
+
+  // For the metrics.
+  void count_reload(bool succeeded);
+
+  // From now on, /health and every new request get a 503, and each reply closes its connection.
+  void stop_admission();
+
+  // Ends each unfinished completion with an error. It may only follow `stop_admission`.
+  void abort_requests();
+
+  // Those whose reply is not yet written to its end.
+  int open_requests() const;
+
+ private:
+  struct Parts;
+  std::unique_ptr<Parts> parts_;
+};
+
+}  // namespace ternd

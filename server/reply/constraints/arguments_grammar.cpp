@@ -1,0 +1,128 @@
+#include "server/reply/constraints/arguments_grammar.h"
+
+#include <fmt/core.h>
+
+#include "engine/grammar/schema_compiler.h"
+#include "server/reply/constraints/reply_text.h"
+#include "server/reply/tools/tags.h"
+#include "server/reply/tools/tool_catalog.h"
+
+namespace ternd::constraints {
+namespace {
+
+using namespace grammar;
+
+constexpr Bounds kExtraKeyLength{1, 64};
+
+// Writes each value as ParameterReader will read it: a string bare, and the rest as JSON.
+class ParameterBlocks {
+ public:
+  ParameterBlocks(const boost::json::value& parameters, SchemaCompiler& compiler, Grammar& grammar)
+      : parameters_(parameters),
+        compiler_(compiler),
+        grammar_(grammar),
+        line_break_(grammar.text("\n")),
+        closing_tag_(grammar.text(tags::kParameterEnd)) {}
+
+  NodeId add(const Shape& object) {
+    std::vector<Member> members;
+    std::vector<std::string> keys;
+    for (const auto& [name, schemas, is_required] : object.properties) {
+      keys.push_back(fmt::format("{}>", name));
+      const bool is_writable = name.find_first_of(">\n") == std::string_view::npos;
+      const NodeId key = is_writable ? grammar_.text(keys.back()) : grammar_.never();
+      members.push_back({block(key, name, schemas), is_required});
+    }
+    NodeId extra = grammar_.never();
+    if (object.max_extras > 0) {
+      const NodeId key = grammar_.lexeme({.automaton = reply_text().parameter_key,
+                                          .length = kExtraKeyLength,
+                                          .except = keys.empty() ? nullptr : one_of_texts(keys)});
+      extra = block(key, "\n", object.extra_properties);  // as a name that no schema lists
+    }
+    const NodeId opening = grammar_.text(tags::kParameter);
+    return add_members(grammar_, members, extra, object.max_extras,
+                       {opening, opening, grammar_.text(tags::kFunctionEnd)});
+  }
+
+ private:
+  NodeId block(NodeId key, std::string_view name, const SchemaSet& schemas) {
+    JsonTypes read = parameter_types(parameters_, name);
+    if (read.bits == 0) read.bits = JsonTypes::kString;
+    const bool is_bare = read.has(JsonTypes::kString);
+    const JsonTypes as_json{is_bare ? read.bits & ~JsonTypes::kString : JsonTypes::kAll};
+    std::vector<NodeId> values;
+    for (const Shape& shape : compiler_.shapes(schemas)) {
+      if (is_bare && shape.written_types.has(JsonTypes::kString))
+        values.push_back(text(shape, read));
+      values.push_back(closed(compiler_.value(shape, as_json)));
+    }
+    return grammar_.sequence({key, line_break_, grammar_.choice(values), line_break_});
+  }
+
+  NodeId closed(NodeId value) { return grammar_.sequence({value, line_break_, closing_tag_}); }
+
+  NodeId text(const Shape& shape, JsonTypes read) {
+    if (shape.values) return closed(listed_text(*shape.values));
+    if (shape.format != nullptr) return closed(shape.format->add(grammar_));
+    const bool may_be_misread = read.has(JsonTypes::kArray) || read.has(JsonTypes::kObject);
+    const ReplyText& texts = reply_text();
+    // With so little room, a start of the closing tag could come too early to be one, and be too
+    // long to be anything else.
+    const Bounds length = shape.length;
+    if (length.min > 0 && length.max - length.min <= std::ssize(tags::kParameterEnd)) {
+      return grammar_.sequence(
+          {grammar_.lexeme(
+               {.automaton = may_be_misread ? texts.unbracketed_line : texts.parameter_line,
+                .length = length}),
+           closing_tag_});
+    }
+    return grammar_.lexeme(
+        {.automaton = may_be_misread ? texts.unbracketed_text : texts.parameter_text,
+         .length = length});
+  }
+
+  NodeId listed_text(const std::vector<const boost::json::value*>& values) {
+    const std::string closing = fmt::format("\n{}", tags::kParameterEnd);
+    std::vector<std::string> texts;
+    for (const boost::json::value* value : values) {
+      if (!value->is_string()) continue;
+      const std::string text(value->get_string());
+      if (reply_text().parameter_text->accepts_after(0, text + closing)) texts.push_back(text);
+    }
+    return grammar_.one_of(texts);
+  }
+
+  const boost::json::value& parameters_;
+  SchemaCompiler& compiler_;
+  Grammar& grammar_;
+  NodeId line_break_;
+  NodeId closing_tag_;
+};
+
+// Clients describe a tool that takes nothing by an empty list of properties, or by nothing at all.
+bool lists_all_parameters(const boost::json::value& parameters) {
+  const boost::json::object* schema = parameters.if_object();
+  return schema != nullptr && (schema->empty() || schema->contains("properties"));
+}
+
+}  // namespace
+
+NodeId add_arguments(const boost::json::value& parameters, CallSyntax syntax, SchemaPolicy& policy,
+                     Grammar& grammar) {
+  SchemaCompiler compiler(parameters, policy, grammar);
+  std::vector<NodeId> forms;
+  for (Shape& shape : compiler.shapes({&parameters})) {
+    if (!shape.written_types.has(JsonTypes::kObject)) continue;
+    if (shape.extra_properties.empty() && lists_all_parameters(parameters)) shape.max_extras = 0;
+    if (syntax != CallSyntax::kParameters) {
+      forms.push_back(compiler.value(shape, {JsonTypes::kObject}));
+      continue;
+    }
+    if (shape.values) policy.cannot_enforce("enum");
+    forms.push_back(ParameterBlocks(parameters, compiler, grammar).add(shape));
+  }
+  return compiler.finish(grammar.choice(forms));
+}
+
+}  // namespace ternd::constraints

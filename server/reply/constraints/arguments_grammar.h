@@ -1,0 +1,16 @@
+#pragma once
+
+#include <boost/json/value.hpp>
+
+#include "engine/grammar/grammar.h"
+#include "engine/grammar/schema_shape.h"
+#include "server/reply/tools/reply_format.h"
+
+namespace ternd::constraints {
+
+// One tool's arguments: a JSON object, or else <parameter=KEY> blocks and the </function>.
+// Throws an Error as the policy says, or if no arguments fit the schema.
+grammar::NodeId add_arguments(const boost::json::value& parameters, CallSyntax syntax,
+                              grammar::SchemaPolicy& policy, grammar::Grammar& grammar);
+
+}  // namespace ternd::constraints

@@ -1,0 +1,31 @@
+#pragma once
+
+#include <boost/json/array.hpp>
+#include <memory>
+#include <string_view>
+
+#include "engine/interface/constraint.h"
+#include "engine/tokenizer/tokenizer.h"
+#include "server/reply/tools/reply_format.h"
+
+namespace ternd {
+
+// Turns what requests ask of their replies into constraints, and keeps the latest ones. Safe to use
+// from many threads.
+class ConstraintCompiler {
+ public:
+  explicit ConstraintCompiler(const Tokenizer& tokenizer);
+
+  // Null if nothing is constrained. `tools` are in OpenAI's form, and only requests of one `tenant`
+  // share a result. Throws an ApiError for rules that cannot be kept, or if the tenant holds too
+  // many. It may take milliseconds, so it belongs on a worker thread.
+  std::shared_ptr<const Constraint> compile(const ReplyRules& rules, const ReplyFormat& format,
+                                            const boost::json::array& tools,
+                                            std::string_view tenant) const;
+
+ private:
+  class Impl;
+  std::shared_ptr<Impl> impl_;
+};
+
+}  // namespace ternd

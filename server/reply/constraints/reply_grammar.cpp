@@ -1,0 +1,246 @@
+#include "server/reply/constraints/reply_grammar.h"
+
+#include <algorithm>
+#include <unordered_set>
+
+#include "engine/base/json.h"
+#include "engine/base/quote.h"
+#include "engine/grammar/schema_compiler.h"
+#include "server/base/api_error.h"
+#include "server/reply/constraints/arguments_grammar.h"
+#include "server/reply/constraints/reply_text.h"
+#include "server/reply/constraints/wide_numbers.h"
+#include "server/reply/tools/tags.h"
+
+namespace ternd::constraints {
+namespace {
+
+namespace json = boost::json;
+using namespace grammar;
+using Mode = SchemaPolicy::Mode;
+
+constexpr int kMaxCalls = 32;  // where nothing else may be written, so that the reply ends
+constexpr int kMaxBlanksAfterReasoning = 4;
+
+Tool read_tool(const json::value& tool) {
+  static const json::value no_parameters = json::object();
+  const json::object& function = tool.at("function").as_object();
+  const json::value* parameters = function.if_contains("parameters");
+  const json::value* strict = function.if_contains("strict");
+  return {
+      .name = function.at("name").as_string(),
+      .parameters = parameters != nullptr && !parameters->is_null() ? parameters : &no_parameters,
+      .is_strict = strict != nullptr && *strict == true};
+}
+
+[[noreturn]] void refuse_tool_choice(std::string_view reason) {
+  throw api::ApiError(400, "invalid_value",
+                      fmt::format("'tool_choice' requires a call, but {}.", reason), "tool_choice");
+}
+
+[[noreturn]] void refuse_schema(std::string_view owner, bool is_strict, const Error& error,
+                                std::string field) {
+  throw api::ApiError(
+      400, "invalid_value",
+      fmt::format("The schema of {} {} {}.", owner,
+                  is_strict ? "is strict, but" : "cannot be used, since", error.what()),
+      std::move(field));
+}
+
+// A loose tool whose schema cannot be compiled at all takes any arguments, since agents send dozens
+// of tools that their users did not write.
+class ReplyBuilder {
+ public:
+  ReplyBuilder(const ReplyPlan& plan, Grammar& grammar) : plan_(plan), grammar_(grammar) {}
+
+  NodeId build() {
+    named_ = add_named_arguments();
+    const bool is_free = !plan_.requires_call && plan_.schema == nullptr;
+    const NodeId answer =
+        is_free ? prose_and_calls() : grammar_.choice({only_calls(), json_answer()});
+    if (plan_.format.thinking == Thinking::kNever) return answer;
+
+    const NodeId blanks = grammar_.lexeme(
+        {.automaton = run_of_bytes("\n "), .length = {0, is_free ? 0 : kMaxBlanksAfterReasoning}});
+    const NodeId from_reasoning = grammar_.sequence(
+        {grammar_.lexeme({.automaton = reply_text().reasoning, .takes_tags = true}), blanks,
+         answer});
+    if (plan_.format.thinking == Thinking::kOpen) return from_reasoning;
+    return grammar_.choice(
+        {grammar_.sequence({grammar_.tag(tags::kThink), from_reasoning}), answer});
+  }
+
+ private:
+  bool uses(CallSyntax syntax) const { return plan_.format.syntax == syntax; }
+
+  NodeId json_answer() {
+    if (plan_.schema == nullptr) return grammar_.never();
+    try {
+      const json::value schema = without_wide_numbers(*plan_.schema);
+      SchemaCompiler compiler(schema, plan_.is_schema_strict ? strict_ : loose_answer_, grammar_);
+      return compiler.finish(compiler.value({&schema}));
+    } catch (const Error& error) {
+      const std::string& field = plan_.schema_field;
+      refuse_schema(fmt::format("'{}'", field), plan_.is_schema_strict, error, field);
+    }
+  }
+
+  NodeId arguments(const Tool& tool) {
+    const CallSyntax syntax = plan_.format.syntax;
+    try {
+      return add_arguments(without_wide_numbers(*tool.parameters), syntax,
+                           tool.is_strict ? strict_ : loose_, grammar_);
+    } catch (const Error& error) {
+      if (tool.is_strict) refuse_schema("the tool " + quote(tool.name), true, error, "tools");
+      if (!any_arguments_) {
+        any_arguments_ =
+            add_arguments(json::object{{"type", "object"}}, syntax, fallback_, grammar_);
+      }
+      return *any_arguments_;
+    }
+  }
+
+  // A call from its tool's name on, less any closing tag.
+  NodeId add_named_arguments() {
+    const char* const key = uses(CallSyntax::kBareJson) ? "parameters" : "arguments";
+    std::vector<NodeId> calls;
+    for (const Tool& tool : plan_.tools) {
+      const std::string name = uses(CallSyntax::kParameters)
+                                   ? fmt::format("{}>\n", tool.name)
+                                   : fmt::format(R"({}, "{}": )", json_key_text(tool.name), key);
+      calls.push_back(grammar_.sequence({grammar_.text(name), arguments(tool)}));
+    }
+    const NodeId call = grammar_.choice(calls);
+    return uses(CallSyntax::kParameters) ? call : grammar_.sequence({call, grammar_.text("}")});
+  }
+
+  NodeId untagged_call() {
+    const std::string_view start =
+        uses(CallSyntax::kParameters) ? tags::kFunction : R"({"name": ")";
+    return grammar_.sequence({grammar_.text(start), named_});
+  }
+
+  NodeId call_after_its_tag() {
+    const NodeId line_break = grammar_.text("\n");
+    return grammar_.sequence(
+        {line_break, untagged_call(), line_break, grammar_.tag(tags::kCallEnd)});
+  }
+
+  // The tag is markup only at the very start of a reply.
+  NodeId python_call() {
+    if (plan_.format.thinking != Thinking::kNever) return grammar_.never();
+    return grammar_.sequence({grammar_.tag(tags::kPython), untagged_call()});
+  }
+
+  NodeId only_calls() {
+    if (uses(CallSyntax::kBareJson)) return grammar_.choice({untagged_call(), python_call()});
+    const NodeId call = grammar_.sequence({grammar_.tag(tags::kCall), call_after_its_tag()});
+    const NodeId next_call = grammar_.sequence({grammar_.text("\n"), call});
+    return grammar_.sequence(
+        {call, grammar_.repeat(next_call, {0, plan_.allows_several_calls ? kMaxCalls - 1 : 0})});
+  }
+
+  // Free text, until something opens a call.
+  NodeId prose_and_calls() {
+    const NodeId start = grammar_.never();
+    const auto if_several = [&](NodeId more) {
+      return grammar_.optional(plan_.allows_several_calls ? more : grammar_.never());
+    };
+    const NodeId call = grammar_.sequence({call_after_its_tag(), if_several(start)});
+    const auto prose_then_call = [&](const AutomatonPtr& prose) {
+      return grammar_.sequence(
+          {grammar_.lexeme({.automaton = prose, .may_stop = true, .takes_tags = true}), call});
+    };
+    grammar_.add_alternative(start, prose_then_call(reply_text().first_prose));
+    if (uses(CallSyntax::kBareJson)) grammar_.add_alternative(start, python_call());
+
+    // A JSON object is a call even without a tag, if its name is a tool's.
+    const NodeId after_untagged = grammar_.never();
+    const NodeId named = uses(CallSyntax::kParameters)
+                             ? grammar_.never()
+                             : grammar_.sequence({named_, if_several(after_untagged)});
+    const NodeId object = grammar_.sequence(
+        {grammar_.choice({grammar_.lexeme({.automaton = reply_text().call_start}),
+                          grammar_.lexeme({.automaton = reply_text().typed_start})}),
+         grammar_.choice(
+             {named, grammar_.sequence({other_name(), prose_then_call(reply_text().prose)})})});
+    grammar_.add_alternative(start, object);
+
+    // The parser skips the marks of a list after such a call, and looks for the next.
+    const auto mark = [&](std::string_view text) {
+      return grammar_.lexeme({.automaton = phrase({std::string(text)}), .takes_tags = true});
+    };
+    for (const NodeId next : {prose_then_call(reply_text().later_prose), object,
+                              grammar_.sequence({grammar_.choice({mark(","), mark(";")}), object}),
+                              grammar_.sequence({mark(tags::kCallEnd), start})}) {
+      grammar_.add_alternative(after_untagged, next);
+    }
+    return start;
+  }
+
+  NodeId other_name() {
+    std::vector<std::string> names;
+    for (const Tool& tool : plan_.tools) names.push_back(json_key_text(tool.name));
+    return grammar_.lexeme({.automaton = json_string_rest(), .except = one_of_texts(names)});
+  }
+
+  const ReplyPlan& plan_;
+  Grammar& grammar_;
+  SchemaPolicy strict_{Mode::kStrict};
+  SchemaPolicy loose_{Mode::kLoose};  // apart, so that no loose schema can fail a strict one
+  SchemaPolicy loose_answer_{Mode::kLooseAnswer};
+  SchemaPolicy fallback_{Mode::kLoose};
+  std::optional<NodeId> any_arguments_;
+  NodeId named_ = 0;
+};
+
+}  // namespace
+
+ReplyPlan::ReplyPlan(const ReplyRules& rules, const ReplyFormat& reply_format,
+                     const json::array& declared)
+    : format(reply_format),
+      requires_call(rules.tool_choice == ToolChoice::kRequired),
+      allows_several_calls(rules.parallel_calls && !rules.required_tool &&
+                           format.syntax != CallSyntax::kBareJson),
+      schema(rules.schema && !requires_call ? &*rules.schema : nullptr),
+      is_schema_strict(rules.strict_schema),
+      schema_field(rules.schema_field) {
+  if (requires_call && declared.empty()) refuse_tool_choice("there are no tools");
+  if (format.syntax == CallSyntax::kNone) {
+    if (requires_call) refuse_tool_choice("this model's calls are in a form that is not supported");
+    return;
+  }
+  if (rules.tool_choice == ToolChoice::kNone) return;
+  std::unordered_set<std::string_view> names;
+  for (const json::value& entry : declared) {
+    const Tool tool = read_tool(entry);
+    const bool is_wanted = !rules.required_tool || tool.name == *rules.required_tool;
+    if (is_wanted && names.insert(tool.name).second) tools.push_back(tool);
+  }
+  if (requires_call && tools.empty()) {
+    refuse_tool_choice(fmt::format("no tool is named {}", quote(*rules.required_tool)));
+  }
+}
+
+bool ReplyPlan::needs_grammar() const {
+  return requires_call || schema != nullptr ||
+         std::any_of(tools.begin(), tools.end(), [](const Tool& tool) { return tool.is_strict; });
+}
+
+std::string ReplyPlan::key() const {
+  std::string key =
+      fmt::format("{} {} {} {} {} {}", static_cast<int>(format.syntax),
+                  static_cast<int>(format.thinking), requires_call, allows_several_calls,
+                  is_schema_strict, schema != nullptr ? json_text(*schema) : "");
+  for (const Tool& tool : tools) {
+    key += fmt::format("\n{} {} {}", json_text(json::value(tool.name)), tool.is_strict,
+                       json_text(*tool.parameters));
+  }
+  return key;
+}
+
+NodeId add_reply(const ReplyPlan& plan, Grammar& grammar) {
+  return ReplyBuilder(plan, grammar).build();
+}
+
+}  // namespace ternd::constraints

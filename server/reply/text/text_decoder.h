@@ -1,0 +1,39 @@
+#pragma once
+
+#include <cstddef>
+#include <string>
+#include <string_view>
+#include <utility>
+#include <vector>
+
+#include "engine/base/utf8.h"
+#include "engine/tokenizer/tokenizer.h"
+
+namespace ternd {
+
+// The bytes that a generated token adds to the text: none for a control token or an end token.
+std::string_view generated_bytes(const Tokenizer& tokenizer, Token token);
+
+// Turns the tokens of one generation into valid UTF-8, as soon as each part of it is decided.
+class TextDecoder {
+ public:
+  // Keeps `tokenizer`. A control token that spells one of `tags` is text like any other.
+  explicit TextDecoder(const Tokenizer& tokenizer, std::vector<std::string_view> tags = {})
+      : tokenizer_(&tokenizer), tags_(std::move(tags)) {}
+
+  // The text that this token decides, which may be none. A character that the last token leaves
+  // unfinished is dropped.
+  std::string push(Token token) { return utf8_.push(bytes_of(token)); }
+
+  // Where the text of `token` would begin if it were pushed next, in characters.
+  size_t offset_of(Token token) const { return utf8_.offset_of(bytes_of(token)); }
+
+ private:
+  std::string_view bytes_of(Token token) const;
+
+  const Tokenizer* tokenizer_;
+  std::vector<std::string_view> tags_;
+  Utf8Decoder utf8_;
+};
+
+}  // namespace ternd

@@ -1,0 +1,46 @@
+#include "server/reply/tools/answer_stops.h"
+
+#include <utility>
+
+#include "server/reply/tools/lookahead.h"
+#include "server/reply/tools/tags.h"
+
+namespace ternd {
+
+AnswerStops::AnswerStops(std::span<const std::string> stops, Thinking thinking)
+    : matcher_(stops), place_(thinking == Thinking::kOpen ? Place::kReasoning : Place::kStart) {
+  if (thinking == Thinking::kNever) place_ = Place::kAnswer;
+}
+
+std::string AnswerStops::push(std::string_view text) {
+  if (place_ != Place::kStart) return route(text);
+  start_ += text;
+  Lookahead in(start_);
+  const bool opens = in.take_word(tags::kThink);
+  if (in.ran_out()) return {};
+  place_ = opens ? Place::kReasoning : Place::kAnswer;
+  return route(std::exchange(start_, {}));
+}
+
+std::string AnswerStops::finish() {
+  const std::string held = matcher_.push(std::exchange(start_, {}));
+  return held + matcher_.finish();
+}
+
+std::string AnswerStops::route(std::string_view text) {
+  size_t passed = 0;
+  while (place_ == Place::kReasoning && passed < text.size()) {
+    const char byte = text[passed++];
+    if (byte != tags::kThinkEnd[closing_]) closing_ = 0;
+    if (byte == tags::kThinkEnd[closing_]) ++closing_;
+    if (closing_ == tags::kThinkEnd.size()) place_ = Place::kAfterReasoning;
+  }
+  if (place_ == Place::kAfterReasoning) {
+    passed = text.find_first_not_of(kBlanks, passed);
+    if (passed != std::string_view::npos) place_ = Place::kAnswer;
+  }
+  if (place_ != Place::kAnswer) return std::string(text);
+  return std::string(text.substr(0, passed)) + matcher_.push(text.substr(passed));
+}
+
+}  // namespace ternd

@@ -1,0 +1,119 @@
+#pragma once
+
+#include <cstddef>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "server/reply/tools/call_opening.h"
+#include "server/reply/tools/json_copier.h"
+#include "server/reply/tools/parameter_reader.h"
+#include "server/reply/tools/reply_format.h"
+#include "server/reply/tools/tool_catalog.h"
+
+namespace ternd {
+
+struct ReplyPiece {
+  enum class Kind {
+    kReasoning,
+    kText,
+    kCall,       // `text` is the tool's name
+    kArguments,  // of the latest call, as JSON
+  };
+
+  Kind kind = Kind::kText;
+  std::string text;
+
+  bool operator==(const ReplyPiece&) const = default;
+};
+
+// The tags that a reply in this format may hold. A vocabulary can have them as control tokens.
+std::vector<std::string_view> reply_tags(const ReplyFormat& format);
+
+// Splits a reply into reasoning, text and tool calls as it arrives, in linear time. However the
+// input is divided, the pieces join to the same result. White space beside the markup is dropped,
+// and whatever is not a call that `tools` takes stays text.
+class ReplyParser {
+ public:
+  // Keeps `tools`.
+  ReplyParser(const ReplyFormat& format, const ReplyRules& rules, const ToolCatalog& tools);
+
+  // The pieces that `text` decides. Nothing may be pushed once `rest` was not kToCome.
+  std::vector<ReplyPiece> push(std::string_view text, Rest rest = Rest::kToCome);
+
+  bool is_reasoning() const { return in_think_ && calls_ == 0; }
+  bool is_inside_call() const {
+    return state_ == State::kParameters || state_ == State::kArguments;
+  }
+
+  // Whether a second call began where only one is allowed. Nothing from there on is passed on.
+  bool ended() const { return state_ == State::kEnded; }
+
+  int calls() const { return calls_; }
+
+  // Calls that stayed text, that the model left unfinished, or whose arguments are not JSON.
+  int failures() const { return failures_; }
+
+ private:
+  enum class State {
+    kStart,
+    kProse,
+    kParameters,
+    kArguments,
+    kAfterArguments,
+    kOtherMembers,  // of the object around the arguments
+    kObject,
+    kAfterCall,
+    kEnded,
+  };
+
+  // Each gives the bytes that it took, or nothing if it needs more.
+  using Step = std::optional<size_t>;
+  Step step(std::string_view text);
+  Step read_start(std::string_view text);
+  Step read_prose(std::string_view text);
+  Step read_markup(std::string_view text);
+  Step read_parameters(std::string_view text);
+  Step read_arguments(std::string_view text);
+  Step read_after_arguments(std::string_view text);
+  Step read_other_members(std::string_view text);
+  Step read_object(std::string_view text);
+  Step read_after_call(std::string_view text);
+
+  size_t copy_json(std::string_view text);
+  void open_call(const CallOpening& opening, std::string_view markup);
+  bool call_from_object();
+  bool begin_call(std::string_view name);
+  bool looks_for_calls() const;
+  bool must_wait(const Lookahead& in) const { return in.ran_out() && rest_ == Rest::kToCome; }
+  void note_markup();
+  void add_words(std::string_view words);
+  void add_prose(std::string_view prose);
+  void emit(ReplyPiece::Kind kind, std::string_view text);
+
+  ReplyFormat format_;
+  bool allows_parallel_calls_;
+  bool answers_in_json_;
+  int json_depth_;
+  const ToolCatalog* tools_;
+
+  State state_ = State::kStart;
+  Rest rest_ = Rest::kToCome;
+  std::string pending_;  // not yet taken
+  std::vector<ReplyPiece> pieces_;
+
+  bool in_think_;
+  bool has_words_ = false;       // in the reasoning while in_think_, and then in the text
+  bool follows_markup_ = false;  // with only white space since
+  std::string space_;            // held until it is known whether markup follows
+
+  std::optional<ParameterReader> parameters_;
+  JsonCopier copier_;
+  std::string json_;  // what copier_ has given
+  std::string raw_;   // in kObject, all of the call as it was written
+  int calls_ = 0;
+  int failures_ = 0;
+};
+
+}  // namespace ternd

@@ -1,0 +1,101 @@
+#include "server/tenants/usage/report_forms.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <boost/json/value.hpp>
+
+#include "engine/base/json.h"
+#include "engine/base/values.h"
+
+namespace ternd {
+namespace {
+
+using Cells = std::vector<std::string>;
+
+// The heading, and then each row.
+std::vector<Cells> lines_of(const UsageReport& report) {
+  std::vector<Cells> lines{report.columns};
+  for (const boost::json::value& row : report.rows) {
+    Cells& cells = lines.emplace_back();
+    for (const std::string& column : report.columns) {
+      const boost::json::value& cell = row.at(column);
+      cells.push_back(cell.is_string() ? printable(cell.get_string()) : json_text(cell));
+    }
+  }
+  return lines;
+}
+
+size_t character_count(std::string_view text) {
+  return std::ranges::count_if(text, [](unsigned char c) { return (c & 0xC0) != 0x80; });
+}
+
+// Such as "march1", "2 sept" or "9am". `text` is in lower case.
+bool is_worded_date(std::string text) {
+  constexpr std::string_view kMonths[] = {"january",   "february", "march",    "april",
+                                          "may",       "june",     "july",     "august",
+                                          "september", "october",  "november", "december"};
+  if (std::erase_if(text, [](char c) { return c >= '0' && c <= '9'; }) == 0) return false;
+  std::erase_if(text,
+                [](char c) { return std::string_view(" .,:/-").find(c) != std::string::npos; });
+  const auto is_meant = [&](std::string_view month) { return month.starts_with(text); };
+  return text == "am" || text == "pm" ||
+         (text.size() >= 3 && std::ranges::any_of(kMonths, is_meant));
+}
+
+bool reads_as_text(std::string_view name) {
+  const std::string text = lower_case(trim(name));
+  if (text.empty()) return true;
+  const bool is_formula = text.find_first_of("=+-@") == 0;
+  const bool is_number = text.find_first_of("0123456789.($") == 0 &&
+                         text.find_first_not_of("0123456789.,:/+-e%$() ") == std::string::npos;
+  return !is_formula && !is_number && !is_worded_date(text) && text != "true" && text != "false";
+}
+
+// Always quoted, since some spreadsheets split at semicolons too.
+std::string csv_name(std::string_view name) {
+  std::string field = reads_as_text(name) ? "\"" : "\"'";
+  for (const char c : name) field.append(c == '"' ? 2 : 1, c);
+  return field + '"';
+}
+
+}  // namespace
+
+std::string usage_as_table(const UsageReport& report) {
+  const std::vector<Cells> lines = lines_of(report);
+  std::vector<size_t> widths(report.columns.size());
+  for (const Cells& cells : lines) {
+    for (size_t i = 0; i < cells.size(); ++i) {
+      widths[i] = std::max(widths[i], character_count(cells[i]));
+    }
+  }
+  std::string table;
+  for (const Cells& cells : lines) {
+    for (size_t i = 0; i < cells.size(); ++i) {
+      const std::string padding(widths[i] - character_count(cells[i]), ' ');
+      table += i < report.groups ? cells[i] + padding : padding + cells[i];
+      table += i + 1 < cells.size() ? "  " : "\n";
+    }
+  }
+  return table;
+}
+
+std::string usage_as_json(const UsageReport& report) {
+  return json_text(boost::json::object{{"object", "list"}, {"data", report.rows}});
+}
+
+std::string usage_as_csv(const UsageReport& report) {
+  std::string csv;
+  for (Cells& cells : lines_of(report)) {
+    const bool is_heading = csv.empty();
+    for (size_t i = 0; i < report.groups && !is_heading; ++i) {
+      if (report.columns[i] != "day") cells[i] = csv_name(cells[i]);
+    }
+    csv += fmt::format("{}\r\n", fmt::join(cells, ","));
+  }
+  // Without a byte-order mark, Excel takes UTF-8 for the local code page.
+  const bool is_ascii = character_count(csv) == csv.size();
+  return is_ascii ? csv : std::string(kByteOrderMark) + csv;
+}
+
+}  // namespace ternd

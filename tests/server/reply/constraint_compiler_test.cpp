@@ -1,0 +1,359 @@
+#include "server/reply/constraints/constraint_compiler.h"
+
+#include <fmt/core.h>
+#include <gmock/gmock.h>
+
+#include <boost/json/parse.hpp>
+
+#include "server/reply/tools/reply_parser.h"
+#include "tests/support/constraint_walk.h"
+#include "tests/support/errors.h"
+
+namespace ternd::test {
+namespace {
+
+namespace json = boost::json;
+using enum CallSyntax;
+using enum Thinking;
+
+constexpr Token kThinkControl = 400;
+constexpr Token kThinkEndControl = 401;
+constexpr Token kCallControl = 402;
+
+constexpr char kEditSchema[] = R"({"type": "object", "required": ["path", "code"], "properties": {
+    "path": {"type": "string", "maxLength": 6},
+    "code": {"type": "string", "minLength": 2, "maxLength": 3},
+    "mode": {"enum": ["7", "a\nb"]},
+    "line": {"type": ["integer", "null"], "minimum": 1, "maximum": 9},
+    "tags": {"type": "array", "items": {"type": "string", "maxLength": 2}, "maxItems": 2}}})";
+
+json::value function_tool(const char* name, std::string_view parameters, bool is_strict = false) {
+  const json::object function{
+      {"name", name}, {"parameters", json::parse(parameters)}, {"strict", is_strict}};
+  return json::object{{"type", "function"}, {"function", function}};
+}
+
+std::string tagged_call(std::string_view name, std::string_view arguments) {
+  return fmt::format("<tool_call>\n{{\"name\": \"{}\", \"arguments\": {}}}\n</tool_call>", name,
+                     arguments);
+}
+
+class ReplyConstraint : public testing::Test {
+ protected:
+  static const Tokenizer& tokenizer() {
+    static const Tokenizer shared =
+        jumbled_tokenizer({"<think>", "</think>", "<tool_call>", "</tool_call>", "<|python_tag|>"});
+    return shared;
+  }
+
+  std::shared_ptr<const Constraint> compile(std::string_view tenant = "") const {
+    static const ConstraintCompiler compiler(tokenizer());
+    return compiler.compile(rules, format, tools, tenant);
+  }
+
+  bool allows(std::string_view reply) const { return accepts(*compile(), tokenizer(), reply); }
+
+  // The names and arguments that the parser reads back. There may be no text.
+  std::vector<std::pair<std::string, std::string>> calls_in(std::string_view reply) const {
+    const ToolCatalog catalog(tools);
+    std::vector<std::pair<std::string, std::string>> calls;
+    for (const auto& piece : ReplyParser(format, rules, catalog).push(reply, Rest::kNothing)) {
+      EXPECT_NE(piece.kind, ReplyPiece::Kind::kText);
+      if (piece.kind == ReplyPiece::Kind::kCall) calls.emplace_back(piece.text, "");
+      if (piece.kind == ReplyPiece::Kind::kArguments) calls.back().second += piece.text;
+    }
+    return calls;
+  }
+
+  ReplyRules rules{.schema_field = "response_format"};
+  ReplyFormat format{.syntax = kTaggedJson};
+  json::array tools = {function_tool("edit", kEditSchema), function_tool("now", "{}")};
+  const std::string edit_call = tagged_call("edit", R"({"path": "a.c", "code": "xy"})");
+  const std::string now_call = tagged_call("now", "{}");
+};
+
+TEST_F(ReplyConstraint, OrdinaryRequestsHaveNone) {
+  format.thinking = kOpen;
+  rules.parallel_calls = false;
+  EXPECT_EQ(compile(), nullptr);
+  tools.push_back(function_tool("strict", "{}", true));
+  rules.tool_choice = ToolChoice::kNone;
+  EXPECT_EQ(compile(), nullptr);
+}
+
+TEST_F(ReplyConstraint, IsCachedForEachTenant) {
+  rules.schema = json::object{{"maximum", 1}};
+  const auto first = compile("a");
+  EXPECT_EQ(compile("a"), first);
+  EXPECT_NE(compile("b"), first);
+  tools.clear();
+  for (int other = 2; other < 200; ++other) {
+    rules.schema = json::object{{"const", other}};
+    EXPECT_TRUE(allows(std::to_string(other)));
+  }
+  EXPECT_EQ(first.use_count(), 1);
+}
+
+TEST_F(ReplyConstraint, ATenantsUnfinishedRequestsHoldBoundedMemory) {
+  rules.schema = json::object{{"description", std::string(size_t{33} << 20, 'x')}};
+  std::vector<std::shared_ptr<const Constraint>> held(8);
+  for (auto& constraint : held) constraint = compile("greedy");
+  rules.schema = json::object{{"const", 1}};
+  EXPECT_THAT([&] { compile("greedy"); }, FailsWith("too much memory"));
+  EXPECT_NE(compile("modest"), nullptr);
+  held.pop_back();
+  EXPECT_NE(compile("greedy"), nullptr);
+}
+
+TEST_F(ReplyConstraint, ASchemaStartsAfterTheReasoning) {
+  rules.schema = json::object{{"type", "integer"}};
+  format = {.thinking = kOpen};
+  EXPECT_TRUE(allows("any \xff</thin</think>\n\n7"));
+  EXPECT_FALSE(allows("7"));
+  EXPECT_FALSE(allows("a</think>b</think>7"));
+  format.thinking = kMayOpen;
+  EXPECT_TRUE(allows("<think>a</think>7"));
+  EXPECT_TRUE(allows("7"));
+  EXPECT_FALSE(allows("a</think>7"));
+}
+
+TEST_F(ReplyConstraint, TagsMayBeControlTokensButNotInsideJson) {
+  rules.schema = json::object{{"type", "string"}};
+  format.thinking = kMayOpen;
+  const auto constraint = compile();
+  const auto cursor = constraint->start();
+  EXPECT_TRUE(cursor->advance(kThinkControl));
+  EXPECT_FALSE(cursor->advance(kCallControl));
+  EXPECT_TRUE(cursor->advance(kThinkEndControl));
+  EXPECT_TRUE(cursor->advance(kCallControl));
+  cursor->rewind(1);
+  ASSERT_TRUE(feed_bytes(*cursor, "\""));
+  EXPECT_FALSE(cursor->advance(kCallControl));
+}
+
+TEST_F(ReplyConstraint, RequiredCallsComeAloneOrInParallel) {
+  rules.tool_choice = ToolChoice::kRequired;
+  EXPECT_TRUE(allows(edit_call + "\n" + now_call));
+  EXPECT_FALSE(allows(""));
+  EXPECT_FALSE(allows("Sure." + now_call));
+  EXPECT_FALSE(allows(tagged_call("now", R"({"a": 1})")));
+  rules.parallel_calls = false;
+  EXPECT_TRUE(allows(now_call));
+  EXPECT_FALSE(allows(now_call + "\n" + now_call));
+  rules.required_tool = "edit";
+  EXPECT_TRUE(allows(edit_call));
+  EXPECT_FALSE(allows(now_call));
+}
+
+TEST_F(ReplyConstraint, StrictToolsBindOnlyOnceACallOpens) {
+  tools[0] = function_tool("edit", kEditSchema, true);
+  EXPECT_TRUE(allows(""));
+  EXPECT_TRUE(allows(R"({"name": "Ada"} and <tool> prose)"));
+  EXPECT_TRUE(allows("First " + edit_call + "\n" + now_call + " done"));
+  EXPECT_FALSE(allows("First " + tagged_call("edit", "{}")));
+  EXPECT_FALSE(allows("<tool_call>"));
+  EXPECT_FALSE(allows("<function=edit>"));
+  EXPECT_FALSE(allows(R"( { "name":"edit", "arguments": {}})"));
+  format.syntax = kBareJson;
+  EXPECT_TRUE(allows(R"(<|python_tag|>{"name": "now", "parameters": {}})"));
+  EXPECT_TRUE(allows(R"({"name": "edit", "parameters": {"path": "", "code": "ab"}})"));
+  EXPECT_FALSE(allows(R"({"name": "edit", "parameters": {}})"));
+}
+
+TEST_F(ReplyConstraint, OtherSpellingsOfAnUntaggedCallDoNotEscapeAStrictTool) {
+  tools[0] = function_tool("edit", kEditSchema, true);
+  format.syntax = kBareJson;
+  EXPECT_TRUE(allows(R"({"type": "function", "name": "now", "parameters": {}})"));
+  EXPECT_TRUE(allows(R"({"type": "fruit", "parameters": {}})"));
+  for (const char* call : {R"({"type": "function", "name": "edit", "parameters": {}})",
+                           R"({"parameters": {}, "name": "edit"})",
+                           R"({"type": "function", "arguments": {}, "name": "edit"})"}) {
+    EXPECT_EQ(calls_in(call).size(), 1U) << call;
+    EXPECT_FALSE(allows(call)) << call;
+  }
+}
+
+TEST_F(ReplyConstraint, NothingBetweenTwoCallsLetsTheSecondEscapeAStrictTool) {
+  tools[0] = function_tool("edit", kEditSchema, true);
+  const std::string untagged = R"({"name": "now", "arguments": {}})";
+  const ToolCatalog catalog(tools);
+  const auto calls_edit = [&](const std::string& reply) {
+    const auto pieces = ReplyParser(format, rules, catalog).push(reply, Rest::kNothing);
+    return std::ranges::count(pieces, ReplyPiece{ReplyPiece::Kind::kCall, "edit"}) > 0;
+  };
+  for (const std::string& first : {std::string(), untagged, now_call}) {
+    for (const char* between :
+         {"", ",", " ; ", "]", "], ", "\n</tool_call>", "]</tool_call>\n", "x"}) {
+      for (const char* opening : {"{", R"({"type": "function" )", R"({"type": )", R"({"type" )"}) {
+        const std::string reply = first + between + opening + R"("name": "edit", "arguments": {}})";
+        EXPECT_FALSE(allows(reply) && calls_edit(reply)) << reply;
+      }
+    }
+  }
+  EXPECT_TRUE(allows(untagged + ", " + untagged + "\n</tool_call> Done."));
+  EXPECT_TRUE(allows(untagged + " Done, [really]."));
+}
+
+TEST_F(ReplyConstraint, ProseAfterACallCannotReopenItsLastParameter) {
+  tools = {function_tool("f", R"({"properties": {"a": {"enum": ["x"]}}})", true)};
+  format.syntax = kParameters;
+  const std::string call =
+      "<tool_call>\n<function=f>\n<parameter=a>\nx\n</parameter>\n</function>\n</tool_call>";
+  EXPECT_TRUE(allows(call + " Done."));
+  EXPECT_FALSE(allows(call + "</parameter>"));
+}
+
+TEST_F(ReplyConstraint, AStringParameterCannotPassForAnArrayThatBreaksItsSchema) {
+  tools = {function_tool("f", R"({"properties": {"a": {"type": ["string", "array"],
+                                  "items": {"type": "integer"}}}})",
+                         true)};
+  format.syntax = kParameters;
+  const auto allows_value = [&](std::string_view value) {
+    return allows(fmt::format(
+        "<tool_call>\n<function=f>\n<parameter=a>\n{}\n</parameter>\n</function>\n</tool_call>",
+        value));
+  };
+  for (const char* value : {"[1]", "", "a [true]"}) EXPECT_TRUE(allows_value(value)) << value;
+  for (const char* value : {"[true]", " [true]"}) EXPECT_FALSE(allows_value(value)) << value;
+}
+
+TEST_F(ReplyConstraint, WithToolsAndASchemaTheReplyIsEither) {
+  rules.schema = json::object{{"type", "integer"}};
+  EXPECT_TRUE(allows("7"));
+  EXPECT_TRUE(allows(edit_call));
+  EXPECT_FALSE(allows("seven"));
+  EXPECT_FALSE(allows(edit_call + "7"));
+}
+
+TEST_F(ReplyConstraint, ParameterStringsAreRawAndTheRestIsJson) {
+  rules.tool_choice = ToolChoice::kRequired;
+  format.syntax = kParameters;
+  const auto call = [](std::string_view path, std::string_view more = "") {
+    return fmt::format(
+        "<tool_call>\n<function=edit>\n<parameter=path>\n{}\n</parameter>\n"
+        "<parameter=code>\n07\n</parameter>\n{}</function>\n</tool_call>",
+        path, more);
+  };
+  EXPECT_TRUE(allows(call("\"é\n</\n")));
+  EXPECT_TRUE(allows(call("", "<parameter=tags>\n[\"a\"]\n</parameter>\n")));
+  EXPECT_FALSE(allows(call("\"é\n</p\n")));
+  EXPECT_FALSE(allows(call("a", "<parameter=line>\n10\n</parameter>\n")));
+
+  // A full value can only go on to its closing tag.
+  const auto constraint = compile();
+  const auto cursor = constraint->start();
+  ASSERT_TRUE(feed_bytes(*cursor, "<tool_call>\n<function=edit>\n<parameter=path>\n123456"));
+  EXPECT_FALSE(cursor->advance('<'));
+  EXPECT_TRUE(feed_bytes(*cursor, "\n<"));
+  EXPECT_FALSE(cursor->advance('p'));
+}
+
+TEST_F(ReplyConstraint, TagsInsideAJsonParameterAreReadBackAsText) {
+  rules.tool_choice = ToolChoice::kRequired;
+  format.syntax = kParameters;
+  tools = {function_tool("f", R"({"properties": {"a": {"type": "array"}}})")};
+  const auto call = [](std::string_view value) {
+    return fmt::format(
+        "<tool_call>\n<function=f>\n<parameter=a>\n{}\n</parameter>\n</function>\n</tool_call>",
+        value);
+  };
+  const std::string value = R"(["\"</parameter><parameter=b>"])";
+  EXPECT_TRUE(allows(call(value)));
+  EXPECT_THAT(calls_in(call(value)),
+              testing::ElementsAre(testing::Pair("f", R"({"a":)" + value + "}")));
+  EXPECT_THAT(calls_in(call(R"(["open)")),
+              testing::ElementsAre(testing::Pair("f", R"({"a":"[\"open"})")));
+}
+
+TEST_F(ReplyConstraint, TheParserReadsBackEveryRandomCall) {
+  rules = {.tool_choice = ToolChoice::kRequired, .reasoning_budget = 3};
+  std::mt19937 random(1);
+  for (int trial = 0; trial < 90; ++trial) {
+    format = {std::array{kTaggedJson, kParameters, kBareJson}[trial % 3],
+              std::array{kNever, kMayOpen, kOpen}[trial / 3 % 3]};
+    const std::string reply = tokenizer().decode(random_reply(*compile(), tokenizer(), random));
+    SCOPED_TRACE(reply);
+    const auto calls = calls_in(reply);
+    EXPECT_FALSE(calls.empty());
+    for (const auto& [name, arguments] : calls) {
+      const json::object object = json::parse(arguments).as_object();
+      EXPECT_EQ(object.empty(), name == "now");
+      for (const char* key : {"path", "code", "mode"}) {
+        EXPECT_TRUE(!object.contains(key) || object.at(key).is_string());
+      }
+      EXPECT_TRUE(!object.contains("tags") || object.at("tags").is_array());
+    }
+  }
+}
+
+TEST_F(ReplyConstraint, MasksAreExactAroundTags) {
+  tools[0] = function_tool("edit", kEditSchema, true);
+  format = {kParameters, kMayOpen};
+  const auto constraint = compile();
+  const auto cursor = constraint->start();
+  for (const char* part :
+       {"", "<think>", "a</", "think>", "{\"name\": \"", "no", "\" <tool_call",
+        ">\n<function=edit>", "\n<parameter=path>\n", "abc\n", "</",
+        "parameter>\n<parameter=code>\n", "ab", "\n</parameter>\n</function>\n", "</tool_call>"}) {
+    ASSERT_TRUE(feed_bytes(*cursor, part)) << part;
+    ASSERT_TRUE(mask_matches_trials(*cursor, tokenizer())) << part;
+  }
+}
+
+TEST_F(ReplyConstraint, TheBudgetClosesTheBlockAndFreesTheAnswer) {
+  rules.reasoning_budget = 2;
+  format.thinking = kMayOpen;
+  const auto constraint = compile();
+  const auto cursor = constraint->start();
+  ASSERT_TRUE(feed_bytes(*cursor, "<think>a"));
+  EXPECT_TRUE(cursor->allowed().empty());
+  ASSERT_TRUE(feed_bytes(*cursor, "b"));
+  EXPECT_FALSE(cursor->advance('c'));
+  std::vector<Token> forced;
+  while (!cursor->allowed().empty()) {
+    const std::vector<Token> tokens = tokens_in(cursor->allowed(), tokenizer());
+    ASSERT_EQ(tokens.size(), 1);
+    ASSERT_TRUE(cursor->advance(forced.emplace_back(tokens[0])));
+  }
+  EXPECT_EQ(tokenizer().decode(forced), "\n</think>\n\n");
+  EXPECT_THAT(forced, testing::Contains(kThinkEndControl));
+  cursor->rewind(static_cast<int>(forced.size()) + 1);
+  EXPECT_TRUE(cursor->advance(kThinkEndControl));
+  EXPECT_TRUE(feed_bytes(*cursor, "a long answer"));
+  EXPECT_TRUE(allows("no block at all"));
+
+  rules.reasoning_budget = 20;
+  EXPECT_TRUE(allows("<think>" + edit_call));
+}
+
+TEST_F(ReplyConstraint, OnlyALooseToolsSchemaIsNeverRefused) {
+  const char* const with_pattern = R"({"properties": {"a": {"type": "string", "pattern": "x"}}})";
+  rules.tool_choice = ToolChoice::kRequired;
+  tools = {function_tool("a", with_pattern), function_tool("b", R"({"$ref": "#"})"),
+           function_tool("c", "7")};
+  EXPECT_TRUE(allows(tagged_call("a", R"({"a": "y"})")));
+  EXPECT_TRUE(allows(tagged_call("b", R"({"any": [1]})")));
+  EXPECT_TRUE(allows(tagged_call("c", "{}")));
+  format.syntax = kParameters;
+  EXPECT_TRUE(allows(
+      "<tool_call>\n<function=b>\n<parameter=k>\nv\n</parameter>\n</function>\n</tool_call>"));
+  tools.push_back(function_tool("d", with_pattern, true));
+  EXPECT_THAT([&] { compile(); }, FailsWith("tool 'd' is strict, but its keyword 'pattern'"));
+
+  rules = {.tool_choice = ToolChoice::kNone, .schema = json::value(false)};
+  EXPECT_THAT([&] { compile(); }, FailsWith("cannot be used, since no value satisfies it"));
+  rules.strict_schema = true;
+  EXPECT_THAT([&] { compile(); }, FailsWith("no value satisfies it"));
+}
+
+TEST_F(ReplyConstraint, ARequiredCallMustBePossible) {
+  rules = {.tool_choice = ToolChoice::kRequired, .required_tool = "other"};
+  EXPECT_THAT([&] { compile(); }, FailsWith("no tool is named 'other'"));
+  format.syntax = kNone;
+  EXPECT_THAT([&] { compile(); }, FailsWith("not supported"));
+  tools.clear();
+  EXPECT_THAT([&] { compile(); }, FailsWith("no tools"));
+}
+
+}  // namespace
+}  // namespace ternd::test
