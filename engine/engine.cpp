@@ -159,7 +159,7 @@ class Engine::Loop {
     return !job.empty();
   }
 
-  void start(Job job) {
+  void start(Submission job) {
     ++started_;
     Sequence& sequence = *job.sequence;
     jobs_.emplace(sequence.id(), std::move(job));
@@ -220,7 +220,7 @@ class Engine::Loop {
   // The engine thread's alone.
   std::unique_ptr<Runner> runner_;
   Scheduler scheduler_;
-  std::unordered_map<SequenceId, Job> jobs_;
+  std::unordered_map<SequenceId, Submission> jobs_;
   int64_t started_ = 0;
   int64_t cancellations_ = 0;
   bool shutting_down_ = false;

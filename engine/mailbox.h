@@ -11,7 +11,7 @@
 
 namespace ternd {
 
-struct Job {
+struct Submission {
   std::unique_ptr<Sequence> sequence;
   std::shared_ptr<Channel> channel;
 };
@@ -21,7 +21,7 @@ struct Message {
 
   Kind kind;
   SequenceId id = 0;
-  Job job;  // for kStart
+  Submission job;  // for kStart
 };
 
 // All that other threads have to tell the engine thread, which reads it between steps.

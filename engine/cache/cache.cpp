@@ -14,13 +14,13 @@ Cache::Cache(const RunnerLimits& limits)
       pool_(limits.pages),
       tree_(limits.pages + limits.host_pages),
       snapshots_(limits.pages + limits.host_pages),
-      holdings_(limits.pages),
+      accounts_(limits.pages),
       host_(limits),
       history_(limits.pages + limits.host_pages),
       copies_(limits) {}
 
 void Cache::enroll(Lease& lease, const Owner& owner) {
-  lease.account = holdings_.enroll(owner);
+  lease.account = accounts_.enroll(owner);
   host_.enroll(owner);
 }
 
@@ -59,7 +59,7 @@ bool Cache::acquire(Lease& lease, const Match& match, Position length, int spare
   const int fresh = table_size(length) - found + tail_pages_;
   if (!may_take(lease, unheld_pages_up_to(match.last) + fresh + state_pages_ + spare)) return false;
 
-  holdings_.open_lease(lease.account);
+  accounts_.open_lease(lease.account);
   lease.computed = match.resumable;
   const int in_host = hold_path(lease, match.last);
   const bool has_snapshot = found > 0 && state_pages_ > 0 && !match.is_parked;
@@ -96,7 +96,7 @@ bool Cache::grow(Lease& lease, Position length) {
 
 bool Cache::would_yield(const Lease& holder, const Lease& taker) const {
   return holder.account == taker.account || is_alone(taker) ||
-         holdings_.is_over_share(holder.account, taker.account);
+         accounts_.is_over_share(holder.account, taker.account);
 }
 
 void Cache::advance(Lease& lease, const std::string& scope, std::span<const Token> tokens,
@@ -113,12 +113,12 @@ void Cache::advance(Lease& lease, const std::string& scope, std::span<const Toke
 void Cache::release_snapshot(Lease& lease) {
   Snapshot* snapshot = std::exchange(lease.snapshot, nullptr);
   if (snapshot == nullptr || --snapshot->holders > 0) return;
-  holdings_.push_idle(snapshot->pages.front(), state_pages_);
+  accounts_.push_idle(snapshot->pages.front(), state_pages_);
 }
 
 void Cache::release(Lease& lease) {
   if (lease.empty()) return drop_parked(lease);
-  holdings_.close_lease(lease.account);
+  accounts_.close_lease(lease.account);
   if (lease.snapshot != nullptr) lease.snapshot->kept = true;
   release_snapshot(lease);
   for (const PageId page : lease.state) drop_reference(page);
@@ -132,19 +132,19 @@ void Cache::release(Lease& lease) {
 }
 
 bool Cache::is_alone(const Lease& lease) const {
-  return holdings_.leases(lease.account) == (lease.empty() ? 0 : 1);
+  return accounts_.leases(lease.account) == (lease.empty() ? 0 : 1);
 }
 
 bool Cache::has_room(const Lease& lease, int pages) const {
   if (pages <= pool_.available()) return true;
-  const int reserved = holdings_.reserved_from(lease.account);
-  return pages <= pool_.available() + holdings_.idle_pages() - reserved;
+  const int reserved = accounts_.reserved_from(lease.account);
+  return pages <= pool_.available() + accounts_.idle_pages() - reserved;
 }
 
 // Any one request must be able to finish, so an account's only lease may take reserved pages for
 // what it cannot do without.
 bool Cache::may_take(const Lease& lease, int pages) const {
-  if (is_alone(lease)) return pages <= pool_.available() + holdings_.idle_pages();
+  if (is_alone(lease)) return pages <= pool_.available() + accounts_.idle_pages();
   return has_room(lease, pages);
 }
 
@@ -187,12 +187,12 @@ void Cache::fill(std::vector<PageId>& pages, int size, AccountId account) {
   while (std::ssize(pages) < size) {
     if (pool_.available() == 0) evict(account);
     pages.push_back(pool_.allocate());
-    holdings_.add(pages.back(), account);
+    accounts_.add(pages.back(), account);
   }
 }
 
 void Cache::evict(AccountId taker) {
-  const PageId page = holdings_.choose_eviction(taker);
+  const PageId page = accounts_.choose_eviction(taker);
   TERND_CHECK(page != kNoPage);
   ++evictions_;
   Snapshot* snapshot = snapshots_.find(page);
@@ -203,23 +203,23 @@ void Cache::evict(AccountId taker) {
     history_.note_evicted(page);
     tree_.erase(page);
   }
-  holdings_.remove_idle(page, 1);
+  accounts_.remove_idle(page, 1);
   drop_reference(page);
 }
 
 void Cache::drop_reference(PageId page) {
   pool_.release(page);
-  if (pool_.references(page) == 0) holdings_.remove(page);
+  if (pool_.references(page) == 0) accounts_.remove(page);
 }
 
 void Cache::hold_page(PageId page) {
-  if (is_idle(page)) holdings_.remove_idle(page, 1);
+  if (is_idle(page)) accounts_.remove_idle(page, 1);
   pool_.retain(page);
 }
 
 void Cache::release_page(PageId page) {
   drop_reference(page);
-  if (tree_.contains(page) && pool_.references(page) == 1) holdings_.push_idle(page, 1);
+  if (tree_.contains(page) && pool_.references(page) == 1) accounts_.push_idle(page, 1);
 }
 
 // Equal prefixes give equal bits, so a page that the tree already has replaces the lease's own,
@@ -242,8 +242,8 @@ void Cache::publish(Lease& lease, int index, const std::string& scope, PageToken
   history_.note_published(scope, parent, tokens, page);
   pool_.retain(page);
   if (parent == kNoPage) return;
-  holdings_.remove(page);
-  holdings_.add(page, holdings_.account_of(parent));
+  accounts_.remove(page);
+  accounts_.add(page, accounts_.account_of(parent));
 }
 
 void Cache::restore(Lease& lease, Snapshot& snapshot, int pages_to_come) {
@@ -285,7 +285,7 @@ void Cache::copy_state(std::span<const PageId> from, std::span<const PageId> to)
 
 // A snapshot that a second sequence has come to is likely to be wanted again.
 void Cache::hold_snapshot(Lease& lease, Snapshot& snapshot) {
-  if (snapshot.holders++ == 0) holdings_.remove_idle(snapshot.pages.front(), state_pages_);
+  if (snapshot.holders++ == 0) accounts_.remove_idle(snapshot.pages.front(), state_pages_);
   snapshot.kept = true;
   lease.snapshot = &snapshot;
 }
@@ -296,7 +296,7 @@ void Cache::discard(Snapshot& snapshot) {
     for (const PageId page : snapshot.pages) host_.release(page);
     host_counters_.pages_evicted += state_pages_;
   } else {
-    holdings_.remove_idle(snapshot.pages.front(), state_pages_);
+    accounts_.remove_idle(snapshot.pages.front(), state_pages_);
     for (const PageId page : snapshot.pages) drop_reference(page);
   }
   snapshots_.remove(snapshot);

@@ -70,7 +70,7 @@ class Cache {
   void enroll(Lease& lease, const Owner& owner);
 
   // In seconds, on any one clock.
-  void set_time(double now) { holdings_.set_time(now); }
+  void set_time(double now) { accounts_.set_time(now); }
 
   // `parked` is how far the lease that it is for was computed, if that was parked.
   Match find(const std::string& scope, std::span<const Token> tokens, Position parked = 0) const;
@@ -121,9 +121,9 @@ class Cache {
   void take_issued_copies(std::vector<PageCopy>& copies) { copies_.take_issued(copies); }
 
   int pages_in_use() const { return pool_.size() - pool_.available() - pages_cached(); }
-  int pages_cached() const { return holdings_.idle_pages(); }
+  int pages_cached() const { return accounts_.idle_pages(); }
   int pages_of(AccountId account, double weight) const {
-    return holdings_.pages_of(account, weight);
+    return accounts_.pages_of(account, weight);
   }
   int64_t evictions() const { return evictions_; }
   int host_pages_of(AccountId account, double weight) const {
@@ -137,7 +137,7 @@ class Cache {
  private:
   bool is_alone(const Lease& lease) const;
   bool may_take(const Lease& lease, int pages) const;
-  bool is_idle(PageId page) const { return holdings_.idle().contains(page); }
+  bool is_idle(PageId page) const { return accounts_.idle().contains(page); }
   int unheld_pages_up_to(PageId last) const;
   int table_size(Position length) const { return lead_pages_ + pages_for(length); }
   int full_pages(Position length) const;
@@ -171,7 +171,7 @@ class Cache {
 
   bool audit_lease(const Lease& lease) const;
   bool audit_references(std::span<const Lease* const> leases) const;
-  bool audit_idle(const Holdings& holdings, PageId first) const;
+  bool audit_idle(const PageAccounts& holdings, PageId first) const;
   bool audit_host() const;
   AccountId account_of(PageId page) const;
 
@@ -184,7 +184,7 @@ class Cache {
   // Idle are the tree pages that no lease holds, and each snapshot that none holds, by its first
   // page. A lease holds a whole path and lets go from its tip, and a path is all of one account, so
   // a page is queued after all its descendants.
-  Holdings holdings_;
+  PageAccounts accounts_;
   HostPool host_;  // where all but parked pages are idle, in the same order
   EvictionHistory history_;
   int64_t evictions_ = 0;

@@ -5,10 +5,10 @@
 namespace ternd {
 
 bool Cache::audit(std::span<const Lease* const> leases) const {
-  return pool_.audit() && tree_.audit() && snapshots_.audit() && holdings_.audit(pool_) &&
+  return pool_.audit() && tree_.audit() && snapshots_.audit() && accounts_.audit(pool_) &&
          std::all_of(leases.begin(), leases.end(),
                      [this](const Lease* lease) { return audit_lease(*lease); }) &&
-         audit_references(leases) && audit_idle(holdings_, 0) && copies_.audit() && audit_host();
+         audit_references(leases) && audit_idle(accounts_, 0) && copies_.audit() && audit_host();
 }
 
 bool Cache::audit_lease(const Lease& lease) const {
@@ -56,7 +56,7 @@ bool Cache::audit_references(std::span<const Lease* const> leases) const {
 }
 
 // `first` is the id of the page that `holdings` numbers 0.
-bool Cache::audit_idle(const Holdings& holdings, PageId first) const {
+bool Cache::audit_idle(const PageAccounts& holdings, PageId first) const {
   const EvictionQueue& idle = holdings.idle();
   std::vector<bool> passed(pool_.size() + host_.size());
   for (AccountId account = 0; account < holdings.accounts(); ++account) {
@@ -101,7 +101,7 @@ bool Cache::audit_host() const {
 }
 
 AccountId Cache::account_of(PageId page) const {
-  return host_.contains(page) ? host_.account_of(page) : holdings_.account_of(page);
+  return host_.contains(page) ? host_.account_of(page) : accounts_.account_of(page);
 }
 
 }  // namespace ternd

@@ -83,7 +83,7 @@ void Cache::save_snapshot(PageId anchor, std::span<const PageId> state, AccountI
 
 // Its pages keep their content until a later copy or step writes them.
 void Cache::spill(Snapshot& snapshot) {
-  const AccountId account = holdings_.account_of(snapshot.pages.front());
+  const AccountId account = accounts_.account_of(snapshot.pages.front());
   const PageId anchor = snapshot.anchor;
   spilled_ = snapshot.pages;
   discard(snapshot);
@@ -92,7 +92,7 @@ void Cache::spill(Snapshot& snapshot) {
 
 // Its descendants in RAM are its account's and idle, so it has none if no room can be made.
 bool Cache::spill(PageId page) {
-  const AccountId account = holdings_.account_of(page);
+  const AccountId account = accounts_.account_of(page);
   PageId copy = host_.claim_mirror(page, account);
   if (copy == kNoPage) {
     if (!make_host_room(account, 1)) return false;
@@ -104,8 +104,8 @@ bool Cache::spill(PageId page) {
 }
 
 void Cache::promote(PageId copy, PageId page) {
-  holdings_.remove(page);
-  holdings_.add(page, host_.account_of(copy));
+  accounts_.remove(page);
+  accounts_.add(page, host_.account_of(copy));
   pool_.retain(page);
   rename(copy, page);
   host_.keep_as_mirror(copy, page);

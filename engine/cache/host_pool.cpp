@@ -10,7 +10,7 @@ constexpr double kPinnedShare = 0.5;
 HostPool::HostPool(const RunnerLimits& limits)
     : first_(limits.pages),
       pool_(limits.host_pages),
-      holdings_(limits.host_pages),
+      accounts_(limits.host_pages),
       mirrored_(limits.pages),
       mirrors_(limits.pages) {
   mirrored_.add_line();
@@ -19,17 +19,17 @@ HostPool::HostPool(const RunnerLimits& limits)
 PageId HostPool::allocate(AccountId account) {
   if (pool_.available() == 0) return claim_mirror(mirrored_.oldest(kMirrorLine), account);
   const PageId index = pool_.allocate();
-  holdings_.add(index, account);
+  accounts_.add(index, account);
   return first_ + index;
 }
 
 void HostPool::release(PageId page) {
-  holdings_.remove(page - first_);
+  accounts_.remove(page - first_);
   pool_.release(page - first_);
 }
 
 void HostPool::keep_as_mirror(PageId page, PageId original) {
-  holdings_.remove(page - first_);
+  accounts_.remove(page - first_);
   mirrors_[original] = page;
   mirrored_.push(kMirrorLine, original);
   ++mirror_count_;
@@ -39,20 +39,20 @@ PageId HostPool::claim_mirror(PageId original, AccountId account) {
   if (!mirrored_.contains(original)) return kNoPage;
   mirrored_.remove(original);
   --mirror_count_;
-  holdings_.add(mirrors_[original] - first_, account);
+  accounts_.add(mirrors_[original] - first_, account);
   return mirrors_[original];
 }
 
 PageId HostPool::choose_eviction(AccountId taker) const {
-  PageId index = holdings_.choose_eviction(taker);
-  if (index != kNoPage && !holdings_.is_over_share(holdings_.account_of(index), taker)) {
-    index = holdings_.idle().oldest(taker);
+  PageId index = accounts_.choose_eviction(taker);
+  if (index != kNoPage && !accounts_.is_over_share(accounts_.account_of(index), taker)) {
+    index = accounts_.idle().oldest(taker);
   }
   return index == kNoPage ? kNoPage : first_ + index;
 }
 
 bool HostPool::may_pin(AccountId account, int pages) const {
-  return holdings_.pages_in_use(account) + pages <= kPinnedShare * holdings_.share(account);
+  return accounts_.pages_in_use(account) + pages <= kPinnedShare * accounts_.share(account);
 }
 
 bool HostPool::audit(const std::vector<bool>& owned) const {
@@ -68,7 +68,7 @@ bool HostPool::audit(const std::vector<bool>& owned) const {
     if (taken[index] && (index >= pool_.touched() || pool_.references(index) != 1)) return false;
   }
   return mirrors == mirror_count_ && pool_.audit() && mirrored_.audit() &&
-         holdings_.audit(pool_, mirrors);
+         accounts_.audit(pool_, mirrors);
 }
 
 }  // namespace ternd

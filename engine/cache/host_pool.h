@@ -14,8 +14,8 @@ class HostPool {
  public:
   explicit HostPool(const RunnerLimits& limits);
 
-  // Gives the accounts the same numbers as any Holdings that has seen the same owners.
-  void enroll(const Owner& owner) { holdings_.enroll(owner); }
+  // Gives the accounts the same numbers as any PageAccounts that has seen the same owners.
+  void enroll(const Owner& owner) { accounts_.enroll(owner); }
 
   bool contains(PageId page) const { return page >= first_; }
   int size() const { return pool_.size(); }
@@ -23,7 +23,7 @@ class HostPool {
 
   PageId allocate(AccountId account);
   void release(PageId page);
-  AccountId account_of(PageId page) const { return holdings_.account_of(page - first_); }
+  AccountId account_of(PageId page) const { return accounts_.account_of(page - first_); }
 
   void keep_as_mirror(PageId page, PageId original);
 
@@ -31,8 +31,8 @@ class HostPool {
   PageId claim_mirror(PageId original, AccountId account);
 
   // `page` stands for `count` pages, which are evicted together.
-  void push_idle(PageId page, int count) { holdings_.push_idle(page - first_, count); }
-  void remove_idle(PageId page, int count) { holdings_.remove_idle(page - first_, count); }
+  void push_idle(PageId page, int count) { accounts_.push_idle(page - first_, count); }
+  void remove_idle(PageId page, int count) { accounts_.remove_idle(page - first_, count); }
 
   // The oldest idle page of whoever is furthest over their share, or else the taker's own oldest.
   // Gives kNoPage if there is neither.
@@ -42,7 +42,7 @@ class HostPool {
   bool may_pin(AccountId account, int pages) const;
 
   // Its pages are numbered from 0.
-  const Holdings& holdings() const { return holdings_; }
+  const PageAccounts& holdings() const { return accounts_; }
 
   // `owned` says, from the first page of the tier on, which ones the cache knows of.
   bool audit(const std::vector<bool>& owned) const;
@@ -52,7 +52,7 @@ class HostPool {
 
   PageId first_;
   PagePool pool_;
-  Holdings holdings_;
+  PageAccounts accounts_;
   EvictionQueue mirrored_;   // the device pages that have a mirror
   PageMap<PageId> mirrors_;  // by those
   int mirror_count_ = 0;

@@ -5,11 +5,11 @@
 
 namespace ternd {
 
-Holdings::Holdings(int pages) : pool_pages_(pages), account_by_page_(pages), idle_(pages) {
+PageAccounts::PageAccounts(int pages) : pool_pages_(pages), account_by_page_(pages), idle_(pages) {
   enroll({});
 }
 
-AccountId Holdings::enroll(const Owner& owner) {
+AccountId PageAccounts::enroll(const Owner& owner) {
   const auto [entry, is_new] = owner.cache_group.empty()
                                    ? private_accounts_.try_emplace(owner.tenant, accounts())
                                    : group_accounts_.try_emplace(owner.cache_group, accounts());
@@ -26,33 +26,33 @@ AccountId Holdings::enroll(const Owner& owner) {
   return member.account;
 }
 
-void Holdings::close_lease(AccountId account) {
+void PageAccounts::close_lease(AccountId account) {
   --accounts_[account].leases;
   accounts_[account].last_used = now_;
 }
 
-void Holdings::add(PageId page, AccountId account) {
+void PageAccounts::add(PageId page, AccountId account) {
   account_by_page_[page] = account;
   ++accounts_[account].pages;
 }
 
-void Holdings::remove(PageId page) {
+void PageAccounts::remove(PageId page) {
   --accounts_[std::exchange(account_by_page_[page], kNoAccount)].pages;
 }
 
-void Holdings::push_idle(PageId page, int count) {
+void PageAccounts::push_idle(PageId page, int count) {
   idle_.push(account_of(page), page);
   accounts_[account_of(page)].idle_pages += count;
   idle_pages_ += count;
 }
 
-void Holdings::remove_idle(PageId page, int count) {
+void PageAccounts::remove_idle(PageId page, int count) {
   idle_.remove(page);
   accounts_[account_of(page)].idle_pages -= count;
   idle_pages_ -= count;
 }
 
-int Holdings::reserved_from(AccountId taker) const {
+int PageAccounts::reserved_from(AccountId taker) const {
   const double rate = pages_per_weight(taker);
   int reserved = 0;
   for (AccountId holder = 0; holder < accounts(); ++holder) {
@@ -61,11 +61,11 @@ int Holdings::reserved_from(AccountId taker) const {
   return reserved;
 }
 
-bool Holdings::is_over_share(AccountId holder, AccountId taker) const {
+bool PageAccounts::is_over_share(AccountId holder, AccountId taker) const {
   return accounts_[holder].pages > accounts_[holder].weight * pages_per_weight(taker);
 }
 
-PageId Holdings::choose_eviction(AccountId taker) const {
+PageId PageAccounts::choose_eviction(AccountId taker) const {
   const double rate = pages_per_weight(taker);
   PageId chosen = kNoPage;
   std::pair<bool, double> least_claim;
@@ -81,7 +81,7 @@ PageId Holdings::choose_eviction(AccountId taker) const {
   return chosen;
 }
 
-bool Holdings::audit(const PagePool& pool, int unowned) const {
+bool PageAccounts::audit(const PagePool& pool, int unowned) const {
   std::vector<int> pages(accounts());
   for (PageId page = 0; page < pool.touched(); ++page) {
     if (pool.references(page) == 0) continue;
@@ -100,7 +100,7 @@ bool Holdings::audit(const PagePool& pool, int unowned) const {
 }
 
 // An account that all its members have left has no weight, and so no share.
-double Holdings::pages_per_weight(AccountId taker) const {
+double PageAccounts::pages_per_weight(AccountId taker) const {
   double weight = 0;
   for (AccountId holder = 0; holder < accounts(); ++holder) {
     if (holder == taker || accounts_[holder].pages > 0) weight += accounts_[holder].weight;
@@ -108,7 +108,7 @@ double Holdings::pages_per_weight(AccountId taker) const {
   return weight > 0 ? pool_pages_ / weight : 0;
 }
 
-int Holdings::reserved_pages(const Account& account, double pages_per_weight) const {
+int PageAccounts::reserved_pages(const Account& account, double pages_per_weight) const {
   if (account.leases == 0 && now_ - account.last_used > kReservedSeconds) return 0;
   const auto share = static_cast<int>(account.weight * pages_per_weight);
   const int in_use = account.pages - account.idle_pages;

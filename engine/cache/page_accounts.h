@@ -13,14 +13,14 @@ using AccountId = int;
 
 // Who holds each page, and so whose idle pages go first. An account is a tenant's or a cache
 // group's. Its share of the pool goes by weight, among the accounts that hold any page.
-class Holdings {
+class PageAccounts {
  public:
   // For this long after an account's last lease, its idle pages within its share are reserved: not
   // even the running sequences of other accounts may have them.
   static constexpr double kReservedSeconds = 600;
 
   // Account 0 is that of a default Owner.
-  explicit Holdings(int pages);
+  explicit PageAccounts(int pages);
 
   // Takes note of the tenant's present weight and group.
   AccountId enroll(const Owner& owner);

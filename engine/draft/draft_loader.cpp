@@ -34,8 +34,8 @@ DraftNeeds head_needs(const DraftSource& source, int vocabulary, const MemoryOpt
   const ModelConfig block = source.config.mtp_block(vocabulary);
   return {.weight_bytes = weight_bytes(*source.file, source.config, ModelPart::kMtpHead),
           .scratch_bytes = MtpDrafter::scratch_bytes(block, step_tokens),
-          .guest_page_bytes = kv_layout(block, with_draft_cache(options)).bytes(),
-          .guest_state_blocks = MtpDrafter::state_blocks(block)};
+          .shared_page_bytes = kv_layout(block, with_draft_cache(options)).bytes(),
+          .shared_state_blocks = MtpDrafter::state_blocks(block)};
 }
 
 void load_draft_model(const DraftSource& source, const DraftTarget& target,
@@ -81,8 +81,8 @@ void load_mtp_head(const DraftSource& source, const DraftTarget& target,
   auto head = std::make_unique<MtpDrafter>(block, std::move(weights),
                                            kv_layout(block, with_draft_cache(target.options)),
                                            trunk, *devices.main);
-  Follower* follower = head.get();
-  target.runner.attach(std::move(head), follower);
+  StepObserver* observer = head.get();
+  target.runner.attach(std::move(head), observer);
 }
 
 }  // namespace

@@ -15,7 +15,7 @@ namespace ternd {
 // A multi-token prediction head: one more layer, whose row p takes the token at p and the trunk's
 // hidden vector of p - 1, and predicts the token at p + 1. Its keys and values follow the trunk's
 // in each page, and the trunk's last hidden vector follows the recurrent state.
-class MtpDrafter final : public Drafter, public Follower {
+class MtpDrafter final : public Drafter, public StepObserver {
  public:
   // The trunk's part on the head's device.
   struct Trunk {

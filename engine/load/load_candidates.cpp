@@ -14,7 +14,7 @@ namespace {
 constexpr int kUsefulContext = 16384;
 
 // False once the GPU has only the output head.
-bool leave_more_to_cpu(ModelChoice& choice) {
+bool leave_more_to_cpu(LoadCandidate& choice) {
   const DeviceLayout layout = choice.layout();
   const int layers = choice.config.layers;
   if (layout.cpu_layers == layers) return false;
@@ -26,7 +26,7 @@ bool leave_more_to_cpu(ModelChoice& choice) {
   return true;
 }
 
-std::optional<ModelChoice> spill_until(ModelChoice choice, int least_context) {
+std::optional<LoadCandidate> spill_until(LoadCandidate choice, int least_context) {
   while (leave_more_to_cpu(choice)) {
     const std::optional<MemoryPlan> plan = choice.try_plan();
     if (plan && plan->context >= least_context) return choice;
@@ -35,8 +35,8 @@ std::optional<ModelChoice> spill_until(ModelChoice choice, int least_context) {
 }
 
 // The largest value that fits, for whichever flag sets the size of the cache.
-std::optional<std::string> smaller_cache_flag(const ModelChoice& choice) {
-  ModelChoice smaller = choice;
+std::optional<std::string> smaller_cache_flag(const LoadCandidate& choice) {
+  LoadCandidate smaller = choice;
   MemoryOptions& options = smaller.options;
   options.cache_bytes.reset();
   options.cache_tokens.reset();
@@ -64,7 +64,7 @@ std::optional<std::string> smaller_cache_flag(const ModelChoice& choice) {
   return smaller.try_plan() ? std::optional(flag) : std::nullopt;
 }
 
-std::optional<std::string> smaller_type_flag(ModelChoice choice) {
+std::optional<std::string> smaller_type_flag(LoadCandidate choice) {
   for (const CacheType type : {CacheType::kQ8_0, CacheType::kTurbo4, CacheType::kTurbo3}) {
     choice.options.key_type = choice.options.value_type = type;
     if (choice.try_plan()) return fmt::format("--kv-cache-type {}", cache_type_name(type));
@@ -72,14 +72,14 @@ std::optional<std::string> smaller_type_flag(ModelChoice choice) {
   return std::nullopt;
 }
 
-bool fits_without_draft(ModelChoice choice) {
+bool fits_without_draft(LoadCandidate choice) {
   choice.draft = {};
   return choice.try_plan().has_value();
 }
 
 }  // namespace
 
-DeviceLayout ModelChoice::layout() const {
+DeviceLayout LoadCandidate::layout() const {
   if (!gpu_bytes) return {};
   const int layers = config.layers;
   const int cpu_layers =
@@ -95,14 +95,14 @@ DeviceLayout ModelChoice::layout() const {
           .cpu_embedding = cpu_layers > 0 && only_embeds};
 }
 
-MemoryPlan ModelChoice::plan() const {
+MemoryPlan LoadCandidate::plan() const {
   const DeviceLayout devices = layout();
   const DraftNeeds drafter = draft_needs(draft, config, options, devices.step_tokens);
   return plan_memory(memory_needs(*file, config, options, verifies, drafter, devices), config,
                      options, ram_bytes, gpu_bytes);
 }
 
-std::optional<MemoryPlan> ModelChoice::try_plan() const {
+std::optional<MemoryPlan> LoadCandidate::try_plan() const {
   try {
     return plan();
   } catch (const Error&) {
@@ -110,12 +110,12 @@ std::optional<MemoryPlan> ModelChoice::try_plan() const {
   }
 }
 
-std::optional<ModelChoice> ModelChoice::spill() const {
+std::optional<LoadCandidate> LoadCandidate::spill() const {
   if (auto roomy = spill_until(*this, std::min(kUsefulContext, config.context))) return roomy;
   return spill_until(*this, 0);
 }
 
-std::string ModelChoice::placement_flags() const {
+std::string LoadCandidate::placement_flags() const {
   const DeviceLayout devices = layout();
   std::vector<std::string> flags;
   if (devices.cpu_layers > 0)
@@ -125,13 +125,13 @@ std::string ModelChoice::placement_flags() const {
   return fmt::format("{}", fmt::join(flags, " "));
 }
 
-std::string describe_remedies(const ModelChoice& choice) {
+std::string describe_remedies(const LoadCandidate& choice) {
   std::vector<std::string> remedies;
   if (const auto flag = smaller_cache_flag(choice)) remedies.push_back("with " + *flag);
   if (const auto flag = smaller_type_flag(choice)) remedies.push_back("with " + *flag);
   if (fits_without_draft(choice)) remedies.emplace_back("without the draft");
   // It may be the RAM that is short, so the search starts again from the whole model on the GPU.
-  ModelChoice unplaced = choice;
+  LoadCandidate unplaced = choice;
   unplaced.options.gpu_layers.reset();
   unplaced.options.cpu_expert_layers.reset();
   if (unplaced.try_plan()) {

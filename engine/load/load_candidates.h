@@ -10,7 +10,7 @@
 namespace ternd {
 
 // One way to load a model into the memory at hand, which may not fit.
-struct ModelChoice {
+struct LoadCandidate {
   const gguf::File* file = nullptr;
   ModelConfig config;
   int64_t ram_bytes = 0;
@@ -26,13 +26,13 @@ struct ModelChoice {
 
   // The first that fits of the choices that leave more to the CPU, experts before layers. One that
   // has room for a useful context is preferred.
-  std::optional<ModelChoice> spill() const;
+  std::optional<LoadCandidate> spill() const;
 
   // Such as "--n-cpu-moe 12".
   std::string placement_flags() const;
 };
 
 // For a choice that does not fit: the changes of flags, each tried, with which it would.
-std::string describe_remedies(const ModelChoice& choice);
+std::string describe_remedies(const LoadCandidate& choice);
 
 }  // namespace ternd

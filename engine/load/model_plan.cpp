@@ -7,7 +7,7 @@ namespace ternd {
 namespace {
 
 struct NotedChoice {
-  ModelChoice choice;
+  LoadCandidate choice;
   std::vector<std::string> notes;
 
   ModelPlan finish() const {
@@ -36,7 +36,7 @@ std::vector<NotedChoice> list_fallbacks(NotedChoice next, bool is_optional) {
 
 std::optional<NotedChoice> first_that_fits_split(const std::vector<NotedChoice>& fallbacks) {
   for (const NotedChoice& fallback : fallbacks) {
-    const std::optional<ModelChoice> choice = fallback.choice.spill();
+    const std::optional<LoadCandidate> choice = fallback.choice.spill();
     if (!choice) continue;
     NotedChoice split{*choice, fallback.notes};
     split.notes.push_back(fmt::format(

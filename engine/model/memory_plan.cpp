@@ -75,7 +75,7 @@ std::string remedy(const MemoryOptions& options, bool weights_fit) {
 }
 
 // One memory, and what the model asks of it.
-struct Room {
+struct DeviceMemory {
   std::string_view name;
   int64_t available_bytes = 0;
   int64_t model_bytes = 0;
@@ -95,30 +95,30 @@ struct Room {
 };
 
 // The main device's first.
-std::vector<Room> list_rooms(const MemoryNeeds& needs, const MemoryOptions& options,
-                             int64_t ram_bytes, std::optional<int64_t> gpu_bytes) {
+std::vector<DeviceMemory> list_rooms(const MemoryNeeds& needs, const MemoryOptions& options,
+                                     int64_t ram_bytes, std::optional<int64_t> gpu_bytes) {
   const int64_t model_bytes = needs.weight_bytes + needs.scratch_bytes + needs.draft.weight_bytes +
                               needs.draft.scratch_bytes;
   if (!gpu_bytes) {
     return {{"memory", ram_bytes, model_bytes, needs.total_page_bytes(), options.reserve_bytes}};
   }
-  const Room ram{.name = "RAM",
-                 .available_bytes = ram_bytes,
-                 .model_bytes = needs.cpu.weight_bytes + needs.cpu.scratch_bytes,
-                 .page_bytes = needs.cpu.page_bytes,
-                 .tier_bytes = options.ram_tier.may_shrink ? 0 : options.ram_tier.bytes};
-  const Room gpu{.name = "the GPU's memory",
-                 .available_bytes = *gpu_bytes,
-                 .model_bytes = model_bytes - ram.model_bytes,
-                 .page_bytes = needs.total_page_bytes() - ram.page_bytes,
-                 .reserve_bytes = options.reserve_bytes.value_or(kGpuReserveBytes),
-                 .desktop_bytes = options.gpu_drives_display && !options.reserve_bytes
-                                      ? kDesktopReserveBytes
-                                      : 0};
+  const DeviceMemory ram{.name = "RAM",
+                         .available_bytes = ram_bytes,
+                         .model_bytes = needs.cpu.weight_bytes + needs.cpu.scratch_bytes,
+                         .page_bytes = needs.cpu.page_bytes,
+                         .tier_bytes = options.ram_tier.may_shrink ? 0 : options.ram_tier.bytes};
+  const DeviceMemory gpu{.name = "the GPU's memory",
+                         .available_bytes = *gpu_bytes,
+                         .model_bytes = model_bytes - ram.model_bytes,
+                         .page_bytes = needs.total_page_bytes() - ram.page_bytes,
+                         .reserve_bytes = options.reserve_bytes.value_or(kGpuReserveBytes),
+                         .desktop_bytes = options.gpu_drives_display && !options.reserve_bytes
+                                              ? kDesktopReserveBytes
+                                              : 0};
   return {gpu, ram};
 }
 
-void check_room(const Room& room, int64_t pages, const MemoryNeeds& needs,
+void check_room(const DeviceMemory& room, int64_t pages, const MemoryNeeds& needs,
                 const MemoryOptions& options) {
   const int64_t spare_bytes = room.spare_bytes();
   if (spare_bytes >= 0 && (room.page_bytes == 0 || spare_bytes / room.page_bytes >= pages)) return;
@@ -150,9 +150,9 @@ int64_t sum_tensor_bytes(const gguf::File& file, const Counts& counts) {
 // What some layers, and any MTP head that is their guest, keep in a pool.
 struct PoolContent {
   PoolContent(const ModelConfig& part, const KvLayout& layout, const DraftNeeds& guest)
-      : cache_bytes(part.attention_layers() * layout.bytes() + guest.guest_page_bytes),
+      : cache_bytes(part.attention_layers() * layout.bytes() + guest.shared_page_bytes),
         state_blocks(int64_t{part.recurrent_layers()} * part.delta_net.blocks() +
-                     guest.guest_state_blocks),
+                     guest.shared_state_blocks),
         precise_tiles(layout.is_turbo() ? int64_t{part.attention_layers()} * layout.tiles() : 0),
         tile_bytes(layout.precise_tile_bytes()) {}
 
@@ -249,8 +249,8 @@ MemoryPlan plan_memory(const MemoryNeeds& needs, const ModelConfig& config,
 
   int64_t pages = requested.value_or(
       std::max(kMaxDefaultPages, pages_for(wanted_context) + needs.sequence_pages()));
-  const std::vector<Room> rooms = list_rooms(needs, options, ram_bytes, gpu_bytes);
-  for (const Room& room : rooms) {
+  const std::vector<DeviceMemory> rooms = list_rooms(needs, options, ram_bytes, gpu_bytes);
+  for (const DeviceMemory& room : rooms) {
     check_room(room, least_pages, needs, options);
     pages = std::clamp(room.default_pages(), least_pages, pages);
   }

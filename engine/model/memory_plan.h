@@ -44,8 +44,8 @@ struct DraftNeeds {
   int64_t own_page_bytes = 0;
   int own_state_pages = 0;
   // An MTP head adds to each of the target's pages, and to its state.
-  int64_t guest_page_bytes = 0;
-  int guest_state_blocks = 0;
+  int64_t shared_page_bytes = 0;
+  int shared_state_blocks = 0;
 };
 
 // The part of a model's needs that its layout leaves to the CPU.

@@ -63,7 +63,7 @@ ModelRunner::ModelRunner(Devices devices, const ModelConfig& config, const Weigh
   mover_.add_device(cpu, pool);
   cpu_layers_.emplace(CpuLayers{make_part(needs_.layout.cpu_part(config), 0, weights, layout,
                                           needs_, angle_context(memory), {cpu, pool}),
-                                RowFerry(int64_t{limits_.step_tokens} * config.width)});
+                                StageTransfer(int64_t{limits_.step_tokens} * config.width)});
 }
 
 void ModelRunner::add_ram_tier(int pages) {
@@ -72,9 +72,9 @@ void ModelRunner::add_ram_tier(int pages) {
   limits_.host_copy_seconds = static_cast<double>(needs_.page_bytes) / kBusBytesPerSecond;
 }
 
-void ModelRunner::attach(std::unique_ptr<Drafter> drafter, Follower* follower) {
+void ModelRunner::attach(std::unique_ptr<Drafter> drafter, StepObserver* observer) {
   drafter_ = std::move(drafter);
-  follower_ = follower;
+  observer_ = observer;
 }
 
 void ModelRunner::calibrate(std::span<const Token> tokens,
@@ -118,20 +118,20 @@ void ModelRunner::run_batch() {
   const Rows residual = model_.begin(batch_);
   if (!needs_.layout.cpu_embedding) model_.embed(residual);
   if (cpu_layers_) run_cpu_layers(residual);
-  model_.sample(model_.run_layers(batch_, follower_), samples_, results_);
-  if (follower_ != nullptr) follower_->follow(segments_);
+  model_.sample(model_.run_layers(batch_, observer_), samples_, results_);
+  if (observer_ != nullptr) observer_->follow(segments_);
 }
 
 void ModelRunner::run_cpu_layers(Rows residual) {
-  auto& [model, ferry] = *cpu_layers_;
+  auto& [model, transfer] = *cpu_layers_;
   const Rows own = model.begin(batch_);
   if (needs_.layout.cpu_embedding) {
     model.embed(own);
   } else {
-    ferry.carry(*devices_.main, residual, *devices_.cpu, own);
+    transfer.carry(*devices_.main, residual, *devices_.cpu, own);
   }
   model.run_early_layers(batch_);
-  ferry.carry(*devices_.cpu, own, *devices_.main, residual);
+  transfer.carry(*devices_.cpu, own, *devices_.main, residual);
 }
 
 std::span<const SampledToken> ModelRunner::collect() {
@@ -153,7 +153,7 @@ void ModelRunner::accept(std::span<const int> rows) {
     accepted_.runs.back().rows = rows[i];
   }
   if (!accepted_.runs.empty()) model_.replay(accepted_);
-  if (follower_ != nullptr) follower_->accept(segments_, rows);
+  if (observer_ != nullptr) observer_->accept(segments_, rows);
   devices_.main->flush();
   if (!accepted_.runs.empty() && cpu_layers_) cpu_layers_->model.replay(accepted_);
 }

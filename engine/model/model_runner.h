@@ -41,14 +41,14 @@ class ModelRunner final : public Runner {
   const DevicePages& pages() const { return pool_; }
   const PageMover& mover() const { return mover_; }
 
-  // `follower` is part of the drafter, if it needs to see this model's steps.
-  void attach(std::unique_ptr<Drafter> drafter, Follower* follower = nullptr);
+  // `observer` is part of the drafter, if it needs to see this model's steps.
+  void attach(std::unique_ptr<Drafter> drafter, StepObserver* observer = nullptr);
 
  private:
   // The first layers of a split model.
   struct CpuLayers {
     Transformer model;
-    RowFerry ferry;
+    StageTransfer transfer;
   };
 
   void add_to_batch(const Segment& segment);
@@ -66,7 +66,7 @@ class ModelRunner final : public Runner {
   Transformer model_;
   std::optional<CpuLayers> cpu_layers_;
   std::unique_ptr<Drafter> drafter_;
-  Follower* follower_ = nullptr;
+  StepObserver* observer_ = nullptr;
   std::vector<Segment> segments_;  // of the last step
   Batch batch_;
   Batch accepted_;

@@ -15,15 +15,15 @@ RamExperts::RamExperts(const ModelConfig& config, int step_tokens, Backend& devi
       cpu_(cpu),
       residual_(RowAllocator{cpu}(step_tokens, config.width)),
       router_logits_(RowAllocator{cpu}(step_tokens, config.experts.count)),
-      ferry_(int64_t{step_tokens} * std::max(config.width, config.experts.count)) {}
+      transfer_(int64_t{step_tokens} * std::max(config.width, config.experts.count)) {}
 
 void RamExperts::add(const Norm& norm, const Experts& experts, Rows router_logits, Rows residual) {
   const Rows rows = residual_.slice(0, residual.count);
   const Rows logits = router_logits_.slice(0, residual.count);
-  ferry_.carry(device_, residual, cpu_, rows);
-  ferry_.carry(device_, router_logits, cpu_, logits);
+  transfer_.carry(device_, residual, cpu_, rows);
+  transfer_.carry(device_, router_logits, cpu_, logits);
   cpu_.add_experts({rows, norm}, experts, logits, rows);
-  ferry_.carry(cpu_, rows, device_, residual);
+  transfer_.carry(cpu_, rows, device_, residual);
 }
 
 }  // namespace ternd

@@ -23,7 +23,7 @@ class RamExperts {
   Backend& cpu_;
   Rows residual_;
   Rows router_logits_;
-  RowFerry ferry_;
+  StageTransfer transfer_;
 };
 
 }  // namespace ternd

@@ -8,9 +8,9 @@
 namespace ternd {
 
 // Carries rows from one device to another, which makes the host wait for the first.
-class RowFerry {
+class StageTransfer {
  public:
-  explicit RowFerry(int64_t most_values) : values_(most_values) {}
+  explicit StageTransfer(int64_t most_values) : values_(most_values) {}
 
   void carry(Backend& source, Rows from, Backend& target, Rows to) {
     const std::span values = std::span(values_).first(static_cast<size_t>(from.count) * from.width);

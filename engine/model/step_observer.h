@@ -18,7 +18,7 @@ class ResidualReader {
 };
 
 // What a drafter that works from the target's hidden states is told of the target's steps.
-class Follower : public ResidualReader {
+class StepObserver : public ResidualReader {
  public:
   // Comes after the step's last operation.
   virtual void follow(std::span<const Segment> segments) = 0;

@@ -30,7 +30,7 @@ Position common_prefix(std::span<const Token> a, std::span<const Token> b) {
 }
 
 bool is_queued(const Sequence& sequence) {
-  return sequence.placement.stage == Placement::Stage::kQueued;
+  return sequence.placement.status == Placement::Status::kQueued;
 }
 
 }  // namespace
@@ -41,7 +41,7 @@ Admission::Admission(const RunnerLimits& limits, int slots, Cache& cache, Roster
       most_waiting_transfers_(2 * limits.pages),
       cache_(cache),
       roster_(roster),
-      allowance_(limits.context),
+      recompute_budget_(limits.context),
       most_allowance_(limits.context) {
   TERND_CHECK(slots_ > 0);
   TERND_CHECK(limits.pages >= pages_for_one_request(limits));
@@ -59,7 +59,8 @@ void Admission::settle(double now) {
 }
 
 void Admission::earn_allowance(int served_tokens) {
-  allowance_ = std::min(most_allowance_, allowance_ + kRecomputedPerServedToken * served_tokens);
+  recompute_budget_ =
+      std::min(most_allowance_, recompute_budget_ + kRecomputedPerServedToken * served_tokens);
   growth_.note_served(served_tokens);
 }
 
@@ -137,7 +138,7 @@ bool Admission::take_over_a_slot() {
     if (!try_start(*taker)) return false;
     if (std::ssize(roster_.running()) > slots_) {
       ++tenant_of(*victim).counters.slot_handovers;
-      roster_.move(*victim, Stage::kQueued);
+      roster_.move(*victim, Status::kQueued);
     }
     return true;
   }
@@ -147,7 +148,7 @@ bool Admission::take_over_a_slot() {
 Sequence* Admission::challenger_of(const Share& tenant) const {
   const std::span<Sequence* const> holders = roster_.holders();
   const auto is_own = [&](const Sequence* holder) {
-    return &tenant_of(*holder) == &tenant && holder->placement.stage != Stage::kBlocked;
+    return &tenant_of(*holder) == &tenant && holder->placement.status != Status::kBlocked;
   };
   const int most = kHoldersPerSlot * slots_;
   if (std::ssize(holders) < most || std::count_if(holders.begin(), holders.end(), is_own) < most) {
@@ -222,7 +223,7 @@ bool Admission::take_pages(Sequence& sequence, const Match& match) {
 bool Admission::preempt_for(const Sequence& taker) {
   const auto may_lose = [&](const Sequence& holder) {
     return cache_.would_yield(holder.lease, taker.lease) &&
-           policy::may_take_pages(taker, holder, step_, static_cast<int64_t>(allowance_));
+           policy::may_take_pages(taker, holder, step_, static_cast<int64_t>(recompute_budget_));
   };
   Sequence* victim = policy::choose(roster_.holders(), may_lose, policy::is_paused_before);
   if (victim == nullptr) return false;
@@ -236,17 +237,18 @@ void Admission::start(Sequence& sequence) {
   sequence.placement.started_at_step = step_;
   sequence.placement.charged_at_start = sequence.placement.charged;
   policy::join_prefill(sequence, roster_.running());
-  roster_.move(sequence, Stage::kRunning);
+  roster_.move(sequence, Status::kRunning);
 }
 
 void Admission::stake(Sequence& holder) {
-  holder.placement.staked = std::min(holder.computed(), static_cast<Position>(allowance_));
-  allowance_ -= holder.placement.staked;
+  holder.placement.staked = std::min(holder.computed(), static_cast<Position>(recompute_budget_));
+  recompute_budget_ -= holder.placement.staked;
 }
 
 void Admission::refund(Sequence& sequence, int lost_tokens) {
   const Position staked = std::exchange(sequence.placement.staked, 0);
-  allowance_ = std::min(most_allowance_, allowance_ + std::max(0, staked - lost_tokens));
+  recompute_budget_ =
+      std::min(most_allowance_, recompute_budget_ + std::max(0, staked - lost_tokens));
 }
 
 void Admission::count_lookup(const Sequence& sequence, const Match& match) {

@@ -29,7 +29,7 @@ class Admission {
   const CacheMisses& misses() const { return misses_; }
 
  private:
-  using Stage = Placement::Stage;
+  using Status = Placement::Status;
 
   bool has_free_slot() const { return std::ssize(roster_.running()) < slots_; }
   Sequence* head() const;
@@ -64,7 +64,7 @@ class Admission {
   int64_t step_ = 0;
   // Tokens that may yet be lost in moving pages from one owner to another. A pause stakes all that
   // its sequence has computed, and gets back what is still cached when that resumes.
-  double allowance_;
+  double recompute_budget_;
   double most_allowance_;
   GrowthForecast growth_;
   CacheMisses misses_;

@@ -11,7 +11,7 @@ constexpr double kLostPerServedToken = 0.03;
 
 // A reply that is still growing is taken to be half done.
 void GrowthForecast::note_loss(const Sequence& victim, std::span<Sequence* const> holders) {
-  if (victim.placement.stage == Placement::Stage::kBlocked) return;
+  if (victim.placement.status == Placement::Status::kBlocked) return;
   unpaid_tokens_ += victim.computed();
   for (const Sequence* holder : holders)
     reply_tokens_ = std::max(reply_tokens_, 2 * holder->generated());
@@ -48,7 +48,7 @@ int GrowthForecast::tokens_to_come(const Sequence& sequence) const {
 }
 
 int GrowthForecast::change_in_pages(const Sequence& sequence, int steps) const {
-  if (sequence.placement.stage == Placement::Stage::kBlocked) return 0;
+  if (sequence.placement.status == Placement::Status::kBlocked) return 0;
   const Position length = steps <= tokens_to_come(sequence) ? sequence.goal() + steps : 0;
   return pages_for(length) - pages_for(sequence.goal());
 }

@@ -8,7 +8,7 @@
 namespace ternd::policy {
 namespace {
 
-using Stage = Placement::Stage;
+using Status = Placement::Status;
 
 // A sequence keeps its slot for this many tokens or steps, whichever come first.
 constexpr int kShortestRun = 16;
@@ -47,9 +47,9 @@ bool is_admitted_before(const Sequence& a, const Sequence& b) {
 
 bool is_paused_before(const Sequence& a, const Sequence& b) {
   const auto rank = [](const Share& share, const Sequence& sequence) {
-    const Stage stage = sequence.placement.stage;
-    return std::tuple(stage == Stage::kBlocked, stage == Stage::kQueued, share.slots_for_weight(),
-                      share.service, share.serial, sequence.id());
+    const Status status = sequence.placement.status;
+    return std::tuple(status == Status::kBlocked, status == Status::kQueued,
+                      share.slots_for_weight(), share.service, share.serial, sequence.id());
   };
   const auto [of_a, of_b] = rivals(a, b);
   return rank(*of_a, a) > rank(*of_b, b);
@@ -70,15 +70,16 @@ bool may_take_slot(const Sequence& taker, const Sequence& holder, int64_t step) 
 bool may_take_pages(const Sequence& taker, const Sequence& holder, int64_t step,
                     int64_t allowance) {
   if (loses_to_fairness(taker, holder) && holder.computed() > allowance) return false;
-  switch (holder.placement.stage) {
-    case Stage::kRunning: return may_take_slot(taker, holder, step);
-    case Stage::kQueued: return is_admitted_before(taker, holder);
+  switch (holder.placement.status) {
+    case Status::kRunning: return may_take_slot(taker, holder, step);
+    case Status::kQueued: return is_admitted_before(taker, holder);
     default: return true;
   }
 }
 
 bool loses_to_fairness(const Sequence& taker, const Sequence& holder) {
-  return holder.placement.stage != Stage::kBlocked && taker.placement.user != holder.placement.user;
+  return holder.placement.status != Status::kBlocked &&
+         taker.placement.user != holder.placement.user;
 }
 
 // It joins the next round, not the present one, which a stream of newcomers could keep from ending.
@@ -92,7 +93,7 @@ void join_prefill(Sequence& newcomer, std::span<Sequence* const> running) {
 }
 
 // A stream gains one token a step however long the step is, so its share lies in short steps.
-bool prompts_must_be_brisk(std::span<Sequence* const> running) {
+bool needs_low_latency(std::span<Sequence* const> running) {
   return std::any_of(running.begin(), running.end(), [&](const Sequence* stream) {
     const auto asks_for_less = [stream](const Sequence* prompt) {
       return prompt->is_decoding() || is_more_modest(*stream, *prompt);

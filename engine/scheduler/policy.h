@@ -48,7 +48,7 @@ Sequence* choose(std::span<Sequence* const> candidates, Test test, Order order) 
 void join_prefill(Sequence& newcomer, std::span<Sequence* const> running);
 
 // Whether all the prompts would slow the stream of an owner that asks for less than theirs have.
-bool prompts_must_be_brisk(std::span<Sequence* const> running);
+bool needs_low_latency(std::span<Sequence* const> running);
 
 // Prompt tokens are dealt to the one whose turn it is, counting what the step has already given.
 void start_dealing(std::span<Sequence* const> prompts);

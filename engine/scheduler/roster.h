@@ -11,7 +11,7 @@
 
 namespace ternd {
 
-// Keeps each sequence's stage and the lists of sequences in agreement. It makes no choices.
+// Keeps each sequence's status and the lists of sequences in agreement. It makes no choices.
 class Roster {
  public:
   Roster(Cache& cache, Speculator& speculator) : cache_(cache), speculator_(speculator) {}
@@ -20,14 +20,14 @@ class Roster {
   void remove(Sequence& sequence);
 
   // To kQueued, kRunning or kBlocked. It keeps its pages, and must have some in order to run.
-  void move(Sequence& sequence, Placement::Stage stage);
+  void move(Sequence& sequence, Placement::Status status);
 
   // Takes its pages, and its slot if it has one.
   void preempt(Sequence& sequence);
 
   // The follower leaves the queue until the leader has computed `shared` tokens, or stops running.
   void follow(Sequence& follower, Sequence& leader, Position shared);
-  void wake_followers(Sequence& leader);
+  void wake_prefix_waiters(Sequence& leader);
 
   void end_step() { shares_.end_step(running_); }
 
@@ -41,7 +41,7 @@ class Roster {
   bool audit() const;
 
  private:
-  using Stage = Placement::Stage;
+  using Status = Placement::Status;
 
   void leave_stage(Sequence& sequence);
   void drop_holder(Sequence& sequence);

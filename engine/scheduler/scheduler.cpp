@@ -21,24 +21,24 @@ Scheduler::Scheduler(const RunnerLimits& limits, int slots, const SpeculationOpt
 }
 
 void Scheduler::add(Sequence& sequence) {
-  TERND_CHECK(sequence.placement.stage == Stage::kGone && !sequence.output.finish);
+  TERND_CHECK(sequence.placement.status == Status::kGone && !sequence.output.finish);
   roster_.add(sequence);
 }
 
 void Scheduler::remove(Sequence& sequence) {
-  TERND_CHECK(sequence.placement.stage != Stage::kGone);
+  TERND_CHECK(sequence.placement.status != Status::kGone);
   admission_.forget(sequence);
   roster_.remove(sequence);
 }
 
 void Scheduler::block(Sequence& sequence) {
-  TERND_CHECK(sequence.placement.stage == Stage::kRunning);
-  roster_.move(sequence, Stage::kBlocked);
+  TERND_CHECK(sequence.placement.status == Status::kRunning);
+  roster_.move(sequence, Status::kBlocked);
 }
 
 void Scheduler::unblock(Sequence& sequence) {
-  TERND_CHECK(sequence.placement.stage == Stage::kBlocked);
-  roster_.move(sequence, Stage::kQueued);
+  TERND_CHECK(sequence.placement.status == Status::kBlocked);
+  roster_.move(sequence, Status::kQueued);
 }
 
 bool Scheduler::prepare(double now) {
@@ -171,7 +171,7 @@ void Scheduler::advance(Sequence& sequence, int rows, std::span<const SampledTok
   const int generated_before = sequence.generated();
   sequence.on_step(results, now);
   counters_.generated_tokens += sequence.generated() - generated_before;
-  if (end >= placement.followers_wait_for) roster_.wake_followers(sequence);
+  if (end >= placement.awaited_prefix) roster_.wake_prefix_waiters(sequence);
 }
 
 void Scheduler::charge(Sequence& sequence, int rows) {

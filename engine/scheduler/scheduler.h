@@ -64,7 +64,7 @@ class Scheduler {
   bool audit() const;
 
  private:
-  using Stage = Placement::Stage;
+  using Status = Placement::Status;
 
   void add_segment(Sequence& sequence);
   void count_step();
@@ -80,7 +80,7 @@ class Scheduler {
   Roster roster_;
   Admission admission_;
   StepSizer sizer_;
-  CopyRation ration_;
+  TransferLimiter ration_;
   EngineStats counters_;  // those that are not kept by tenant
 
   StepPlan plan_;

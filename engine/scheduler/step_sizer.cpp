@@ -40,7 +40,7 @@ double StepSizer::copy_seconds(std::span<Sequence* const> running) {
     if (sequence->is_decoding()) decoding = with_next_row(decoding, *sequence);
   }
   const bool has_prompts = decoding.rows < std::ssize(running);
-  return budget_.copy_seconds(decoding, has_prompts && policy::prompts_must_be_brisk(running));
+  return budget_.copy_seconds(decoding, has_prompts && policy::needs_low_latency(running));
 }
 
 void StepSizer::size(std::span<Sequence* const> running, double copy_seconds) {
@@ -59,7 +59,7 @@ void StepSizer::size(std::span<Sequence* const> running, double copy_seconds) {
   if (prompts_.empty()) return;
   policy::start_dealing(prompts_);
   const StepAllowance allowance =
-      budget_.allow(work_, policy::prompts_must_be_brisk(running), copy_seconds);
+      budget_.allow(work_, policy::needs_low_latency(running), copy_seconds);
   if (!deal(allowance)) round_to_tiles(allowance);
   for (const Row& row : prompt_rows_) ++row.sequence->placement.prefill_served;
 }

@@ -21,7 +21,7 @@ bool gets_copies_before(const Sequence* a, const Sequence* b) {
 
 }  // namespace
 
-std::span<Sequence* const> CopyRation::deal(std::span<Sequence* const> running) {
+std::span<Sequence* const> TransferLimiter::deal(std::span<Sequence* const> running) {
   issued_ = 0;
   is_behind_ = false;
   if (cache_.waiting_transfers() == 0) return running;
@@ -52,10 +52,10 @@ std::span<Sequence* const> CopyRation::deal(std::span<Sequence* const> running) 
   return ready_;
 }
 
-bool CopyRation::is_slight() const { return !is_behind_ && seconds() <= kSlightCopySeconds; }
+bool TransferLimiter::is_slight() const { return !is_behind_ && seconds() <= kSlightCopySeconds; }
 
 // Drafts may have taken pages since, but only if nothing was left waiting.
-void CopyRation::take_copies(std::vector<PageCopy>& copies) {
+void TransferLimiter::take_copies(std::vector<PageCopy>& copies) {
   if (is_behind_) {
     cache_.take_issued_copies(copies);
   } else {
@@ -64,13 +64,13 @@ void CopyRation::take_copies(std::vector<PageCopy>& copies) {
 }
 
 // Any step may have one.
-int CopyRation::transfers_left(double seconds) const {
+int TransferLimiter::transfers_left(double seconds) const {
   const bool is_ample = seconds >= kMostTransfers * transfer_seconds_;
   const double transfers = is_ample ? kMostTransfers : std::max(1.0, seconds / transfer_seconds_);
   return static_cast<int>(transfers) - issued_;
 }
 
-bool CopyRation::issue(const Sequence& sequence, double seconds) {
+bool TransferLimiter::issue(const Sequence& sequence, double seconds) {
   const int allowed = transfers_left(seconds);
   int left = allowed;
   const bool is_ready = cache_.issue_copies(sequence.lease, left);

@@ -14,9 +14,9 @@ inline constexpr double kSlightCopySeconds = 0.005;
 
 // Spreads the copies to and from RAM over steps, so that none runs long. A running sequence sits
 // out until its pages are in place.
-class CopyRation {
+class TransferLimiter {
  public:
-  CopyRation(const RunnerLimits& limits, Cache& cache, StepSizer& sizer)
+  TransferLimiter(const RunnerLimits& limits, Cache& cache, StepSizer& sizer)
       : transfer_seconds_(limits.host_copy_seconds), cache_(cache), sizer_(sizer) {}
 
   // Issues the coming step's copies, and returns the sequences that can be in it, in their order.

@@ -11,7 +11,7 @@ struct DraftState {
   Lookup lookup;
   AcceptanceBias bias{};
   Position asked_at = 0;  // its length when the model last guessed for it
-  double credit = 0;      // see DraftRation
+  double credit = 0;      // see DraftLimiter
 
   // In the pool of a drafter that has one. That drafter's position 0 is the sequence's `origin`.
   Lease lease;

@@ -12,21 +12,21 @@ struct Share;
 
 // Where the scheduler has put a sequence.
 struct Placement {
-  enum class Stage {
-    kQueued,     // for a slot or for pages
-    kFollowing,  // until `leader` has computed the prefix that they share
+  enum class Status {
+    kQueued,          // for a slot or for pages
+    kAwaitingPrefix,  // until `leader` has computed the prefix that they share
     kRunning,
     kBlocked,  // until its reader catches up
     kGone,
   };
 
-  Stage stage = Stage::kGone;
+  Status status = Status::kGone;
   Share* user = nullptr;
   Sequence* leader = nullptr;
-  std::vector<Sequence*> followers;
-  Position followers_wait_for = 0;  // the shortest prefix that one of them shares
-  int64_t prefill_served = 0;       // tokens, on a scale common to the running prompts
-  int step_tokens = 0;              // its part of the step in flight
+  std::vector<Sequence*> prefix_waiters;
+  Position awaited_prefix = 0;  // the shortest prefix that one of them shares
+  int64_t prefill_served = 0;   // tokens, on a scale common to the running prompts
+  int step_tokens = 0;          // its part of the step in flight
 
   // When it last got a slot.
   int64_t started_at_step = 0;

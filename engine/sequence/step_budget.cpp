@@ -37,7 +37,7 @@ double StepBudget::RecentSteps<Count>::slowdown(const StepCostModel& model, doub
   return *chosen;
 }
 
-StepAllowance StepBudget::allow(const StepWork& decoding, bool brisk, double copy_seconds) {
+StepAllowance StepBudget::allow(const StepWork& decoding, bool low_latency, double copy_seconds) {
   model_.fit();
   int min_rows = kFullSpeedRows;
   double seconds = kChunkSeconds;
@@ -45,7 +45,7 @@ StepAllowance StepBudget::allow(const StepWork& decoding, bool brisk, double cop
     min_rows = decoding.rows + 1;
     if (plain_steps_.is_full() && steps_since_plain_ < kStepsBetweenPlainSteps) {
       const double plain = plain_seconds(decoding);
-      seconds = kMargin * (brisk ? kPauseDecodeSteps * plain : promised_pause_seconds(plain));
+      seconds = kMargin * (low_latency ? kPauseDecodeSteps * plain : promised_pause_seconds(plain));
     } else {
       seconds = 0;  // this step measures what plain decoding costs
     }
@@ -56,9 +56,9 @@ StepAllowance StepBudget::allow(const StepWork& decoding, bool brisk, double cop
               (seconds - copy_seconds) / prompt_steps_.slowdown(model_, kAimedQuantile)};
 }
 
-double StepBudget::copy_seconds(const StepWork& decoding, bool brisk) {
+double StepBudget::copy_seconds(const StepWork& decoding, bool low_latency) {
   if (decoding.rows == 0) return kChunkSeconds / 2;
-  if (!brisk) return kCopySecondsBesideStreams;
+  if (!low_latency) return kCopySecondsBesideStreams;
   model_.fit();
   const double spare = (kMargin * kPauseDecodeSteps - 1) * plain_seconds(decoding);
   return std::min(kCopySecondsBesideStreams, spare / 2);

@@ -27,11 +27,11 @@ class StepBudget {
   explicit StepBudget(int max_rows) : max_rows_(max_rows) {}
 
   // For a step that starts with `decoding`: one row for each sequence that is generating. A
-  // brisk step is limited by the time of plain decoding, however short that is.
-  StepAllowance allow(const StepWork& decoding, bool brisk, double copy_seconds);
+  // low_latency step is limited by the time of plain decoding, however short that is.
+  StepAllowance allow(const StepWork& decoding, bool low_latency, double copy_seconds);
 
   // How long such a step may spend on copies to and from RAM. It leaves about as much for prompts.
-  double copy_seconds(const StepWork& decoding, bool brisk);
+  double copy_seconds(const StepWork& decoding, bool low_latency);
 
   bool fits(const StepWork& work, const StepAllowance& allowance) const;
 

@@ -20,7 +20,7 @@ double Party::longest_step(double gain) const {
   return (1 + gain / sequences + credit) / kLeastSpeed;
 }
 
-void DraftRation::begin(std::span<Sequence* const> running) {
+void DraftLimiter::begin(std::span<Sequence* const> running) {
   parties_.clear();
   party_of_.clear();
   for (const Sequence* sequence : running) {
@@ -38,14 +38,14 @@ void DraftRation::begin(std::span<Sequence* const> running) {
   }
 }
 
-double DraftRation::spare_steps() const {
+double DraftLimiter::spare_steps() const {
   double longest = std::numeric_limits<double>::infinity();
   for (const Party& party : parties_) longest = std::min(longest, party.longest_step(0));
   return longest - 1;
 }
 
 // What a party costs itself is no debt to it.
-void DraftRation::settle(Sequence& sequence, int tokens, double steps) const {
+void DraftLimiter::settle(Sequence& sequence, int tokens, double steps) const {
   double& credit = sequence.speculation.credit;
   credit = std::min(kMostCredit, credit + tokens - kLeastSpeed * steps);
   if (!is_shared()) credit = std::max(credit, 0.0);

@@ -20,13 +20,13 @@ struct Party {
 
 // Drafts lengthen everybody's step, so each party is kept from falling far below the speed of plain
 // decoding. A sequence's credit is the tokens by which it is ahead of that least speed.
-class DraftRation {
+class DraftLimiter {
  public:
-  // A bidder is a place in `running`.
+  // A candidate is a place in `running`.
   void begin(std::span<Sequence* const> running);
 
   std::span<const Party> parties() const { return parties_; }
-  int party_of(int bidder) const { return party_of_[bidder]; }
+  int party_of(int candidate) const { return party_of_[candidate]; }
   bool is_shared() const { return parties_.size() > 1; }
 
   // In plain steps: what all can afford if no draft is right.

@@ -11,7 +11,7 @@ constexpr int kTokensBetweenProbes = 16;
 
 }  // namespace
 
-bool Probe::wants(const Sequence& sequence) {
+bool DrafterTrial::wants(const Sequence& sequence) {
   const Position asked_at = sequence.speculation.asked_at;
   const bool is_neglected = asked_at == 0 || sequence.goal() - asked_at >= kTokensBetweenProbes;
   if (subject_ == nullptr && rest_seconds_ == 0 && is_neglected) {
@@ -21,18 +21,20 @@ bool Probe::wants(const Sequence& sequence) {
   return subject_ == &sequence;
 }
 
-void Probe::on_pass(double seconds, bool guessed) {
+void DrafterTrial::on_pass(double seconds, bool guessed) {
   rest_seconds_ += seconds / kProbeShare;
   if (guessed && --guesses_left_ == 0) subject_ = nullptr;
 }
 
-void Probe::on_step(double seconds) { rest_seconds_ = std::max(0.0, rest_seconds_ - seconds); }
+void DrafterTrial::on_step(double seconds) {
+  rest_seconds_ = std::max(0.0, rest_seconds_ - seconds);
+}
 
-void Probe::abandon(const Sequence& sequence) {
+void DrafterTrial::abandon(const Sequence& sequence) {
   if (subject_ == &sequence) subject_ = nullptr;
 }
 
-void Probe::vindicate(const Sequence& sequence) {
+void DrafterTrial::end_as_useful(const Sequence& sequence) {
   if (subject_ == &sequence) *this = {};
 }
 

@@ -6,7 +6,7 @@ namespace ternd {
 
 // Now and then asks the model for a few guesses that are not expected to pay, since nothing else
 // would show that they have come to. It takes half a percent of the engine's time.
-class Probe {
+class DrafterTrial {
  public:
   // Whether to ask for this sequence. If a probe is due, the first that is offered gets it.
   bool wants(const Sequence& sequence);
@@ -18,7 +18,7 @@ class Probe {
   void abandon(const Sequence& sequence);
 
   // For a sequence that the model is asked for on its merits, so that no time was lost on it.
-  void vindicate(const Sequence& sequence);
+  void end_as_useful(const Sequence& sequence);
 
  private:
   const Sequence* subject_ = nullptr;

@@ -56,7 +56,7 @@ Speculator::Speculator(const RunnerLimits& limits, const SpeculationOptions& opt
 
 void Speculator::begin(std::span<Sequence* const> running, double now) {
   if (passes_) passes_->set_time(now);
-  bidders_.clear();
+  candidates_.clear();
   askers_.clear();
   probed_ = nullptr;
   verify_cost_ = nullptr;
@@ -77,12 +77,12 @@ void Speculator::begin(std::span<Sequence* const> running, double now) {
   price_ = sequences * std::max(1.0, recent_tokens_ / recent_time_);
 
   for (Sequence* sequence : running) {
-    bidders_.push_back({Guesses(*sequence, room_for(*sequence, sequences), acceptance_)});
+    candidates_.push_back({Guesses(*sequence, room_for(*sequence, sequences), acceptance_)});
   }
   ration_.begin(running);
   // What lookup offers now, it will go on offering, so that raises the price at once.
   appraise(0, 0, &DraftCost::likely);
-  price_ = std::max(price_, auction_.speed());
+  price_ = std::max(price_, row_allocator_.speed());
   if (passes_) find_askers();
 }
 
@@ -100,26 +100,27 @@ const DraftPlan* Speculator::plan_pass() {
 void Speculator::commit_pass(std::span<const DraftToken> guesses, double seconds) {
   passes_->commit(seconds);
   pass_seconds_ += seconds;
-  if (probed_ != nullptr) probe_.on_pass(seconds, probed_->asks_model);
+  if (probed_ != nullptr) trial_.on_pass(seconds, probed_->asks_model);
   probed_ = nullptr;
 
   const int block = passes_->limits().block_tokens;
   TERND_CHECK(std::ssize(guesses) == block * std::ssize(askers_));
-  for (Bidder* bidder : askers_) {
-    const auto add = [&](const DraftToken& guess) { return bidder->guesses.add(guess); };
-    bidder->asks_model = std::all_of(guesses.begin(), guesses.begin() + block, add) && block == 1;
+  for (Candidate* candidate : askers_) {
+    const auto add = [&](const DraftToken& guess) { return candidate->guesses.add(guess); };
+    candidate->asks_model =
+        std::all_of(guesses.begin(), guesses.begin() + block, add) && block == 1;
     guesses = guesses.subspan(block);
   }
-  std::erase_if(askers_, [](const Bidder* bidder) { return !bidder->asks_model; });
+  std::erase_if(askers_, [](const Candidate* candidate) { return !candidate->asks_model; });
   ++depth_;
 }
 
 void Speculator::propose() {
-  if (bidders_.empty()) return;
+  if (candidates_.empty()) return;
   appraise(0, 0, &DraftCost::hoped);
-  for (int i = 0; i < std::ssize(bidders_); ++i) {
-    Sequence& sequence = bidders_[i].guesses.sequence();
-    bidders_[i].guesses.propose(auction_.won(i));
+  for (int i = 0; i < std::ssize(candidates_); ++i) {
+    Sequence& sequence = candidates_[i].guesses.sequence();
+    candidates_[i].guesses.propose(row_allocator_.won(i));
     if (!cache_.grow(sequence.lease, sequence.goal() + sequence.drafts())) sequence.keep_drafts(0);
     drafts_ += sequence.drafts();
   }
@@ -127,29 +128,30 @@ void Speculator::propose() {
 
 void Speculator::observe(double seconds) {
   ++steps_;
-  probe_.on_step(seconds);
+  trial_.on_step(seconds);
   if (verify_cost_ != nullptr) {
     verify_cost_->observe(drafts_, std::max(seconds, kShortestStepSeconds), steps_);
   }
-  if (bidders_.empty()) return;
+  if (candidates_.empty()) return;
   const double verified =
       drafts_ == 0 ? 1 : std::min(kLongestCountedStep, seconds / plain_seconds_);
   double tokens = 0;
-  for (Bidder& bidder : bidders_) {
-    ration_.settle(bidder.guesses.sequence(), bidder.guesses.gained(),
+  for (Candidate& candidate : candidates_) {
+    ration_.settle(candidate.guesses.sequence(), candidate.guesses.gained(),
                    verified + std::min(kLongestCountedPasses, pass_seconds_ / plain_seconds_));
-    tokens += bidder.guesses.gained();
-    const int right = bidder.guesses.score();
-    if (passes_) passes_->confirm(bidder.guesses.sequence(), std::min(right, bidder.guesses_read));
+    tokens += candidate.guesses.gained();
+    const int right = candidate.guesses.score();
+    if (passes_)
+      passes_->confirm(candidate.guesses.sequence(), std::min(right, candidate.guesses_read));
   }
   const double time = std::min(kLongestCountedStep, (seconds + pass_seconds_) / plain_seconds_);
-  tokens /= static_cast<double>(bidders_.size());
+  tokens /= static_cast<double>(candidates_.size());
   recent_tokens_ = kPriceMemory * recent_tokens_ + (1 - kPriceMemory) * tokens;
   recent_time_ = kPriceMemory * recent_time_ + (1 - kPriceMemory) * time;
 }
 
 void Speculator::release(Sequence& sequence) {
-  probe_.abandon(sequence);
+  trial_.abandon(sequence);
   if (passes_) passes_->release(sequence);
 }
 
@@ -179,19 +181,19 @@ int Speculator::room_for(const Sequence& sequence, int sequences) const {
 
 // Those for whom the model may do better than their own text.
 void Speculator::find_askers() {
-  for (Bidder& bidder : bidders_) {
-    const Guesses& guesses = bidder.guesses;
+  for (Candidate& candidate : candidates_) {
+    const Guesses& guesses = candidate.guesses;
     const std::optional<int> lag = passes_->lag(guesses.sequence());
-    if (!lag) probe_.abandon(guesses.sequence());
+    if (!lag) trial_.abandon(guesses.sequence());
     if (!lag || guesses.room() == 0) continue;
-    bidder.lag = *lag;
+    candidate.lag = *lag;
     const double rival = guesses.chances().empty() ? 0 : guesses.chances().front();
     const auto is_promising = [&](double chance) {
-      return chance > rival && is_worth_catching_up(bidder, chance);
+      return chance > rival && is_worth_catching_up(candidate, chance);
     };
-    bidder.asks_model = is_promising(guesses.model_chance());
-    if (is_promising(kProbedChance) && probe_.wants(guesses.sequence())) probed_ = &bidder;
-    if (bidder.asks_model || probed_ == &bidder) askers_.push_back(&bidder);
+    candidate.asks_model = is_promising(guesses.model_chance());
+    if (is_promising(kProbedChance) && trial_.wants(guesses.sequence())) probed_ = &candidate;
+    if (candidate.asks_model || probed_ == &candidate) askers_.push_back(&candidate);
   }
   deal_lanes();
 }
@@ -199,18 +201,20 @@ void Speculator::find_askers() {
 // Where there are too few, the parties take turns. Each party's least behind go first, and so do
 // the least behind of all who get one.
 void Speculator::deal_lanes() {
-  const auto by_lag = [](const Bidder* bidder) { return std::pair(bidder->lag, bidder); };
+  const auto by_lag = [](const Candidate* candidate) {
+    return std::pair(candidate->lag, candidate);
+  };
   std::ranges::sort(askers_, {}, by_lag);
   if (std::ssize(askers_) <= passes_->limits().lanes) return;
   for (auto asker = askers_.begin(); asker != askers_.end(); ++asker) {
     const int party = ration_.party_of(place_of(*asker));
-    const auto ahead = std::count_if(askers_.begin(), asker, [&](const Bidder* other) {
+    const auto ahead = std::count_if(askers_.begin(), asker, [&](const Candidate* other) {
       return ration_.party_of(place_of(other)) == party;
     });
     (*asker)->turn = static_cast<double>(ahead) / ration_.parties()[party].weight;
   }
   std::ranges::sort(askers_, {},
-                    [&](const Bidder* each) { return std::pair(each->turn, by_lag(each)); });
+                    [&](const Candidate* each) { return std::pair(each->turn, by_lag(each)); });
   for (; std::ssize(askers_) > passes_->limits().lanes; askers_.pop_back()) {
     askers_.back()->asks_model = false;
     if (askers_.back() == probed_) probed_ = nullptr;
@@ -218,9 +222,9 @@ void Speculator::deal_lanes() {
   std::ranges::sort(askers_, {}, by_lag);
 }
 
-bool Speculator::is_worth_catching_up(const Bidder& bidder, double chance) const {
-  const Sequence& sequence = bidder.guesses.sequence();
-  const int rows = std::min(bidder.lag, invested_rows(sequence, bidder.lag));
+bool Speculator::is_worth_catching_up(const Candidate& candidate, double chance) const {
+  const Sequence& sequence = candidate.guesses.sequence();
+  const int rows = std::min(candidate.lag, invested_rows(sequence, candidate.lag));
   if (rows == 0 || options_.min_tokens > 0) return true;
   StepWork work;
   passes_->add_work(work, sequence, rows);
@@ -231,10 +235,11 @@ bool Speculator::is_worth_catching_up(const Bidder& bidder, double chance) const
 void Speculator::narrow_askers() {
   StepWork first;
   StepWork deeper;
-  for (const Bidder* bidder : askers_) {
-    if (!bidder->asks_model) continue;
-    const Sequence& sequence = bidder->guesses.sequence();
-    const int rows = std::min(bidder->lag, kRoutineLag + invested_rows(sequence, bidder->lag));
+  for (const Candidate* candidate : askers_) {
+    if (!candidate->asks_model) continue;
+    const Sequence& sequence = candidate->guesses.sequence();
+    const int rows =
+        std::min(candidate->lag, kRoutineLag + invested_rows(sequence, candidate->lag));
     passes_->add_work(first, sequence, depth_ == 0 ? rows : 1);
     passes_->add_work(deeper, sequence, 1);
   }
@@ -255,40 +260,42 @@ void Speculator::narrow_askers() {
 
   profit_of(best);
   priced_pass_seconds_ = best > 0 ? passes_->seconds(first) : 0;
-  for (Bidder* bidder : askers_) {
-    const int won = auction_.won(place_of(bidder));
-    bidder->asks_model = bidder->asks_model && best > 0 && won > bidder->guesses.from_model();
+  for (Candidate* candidate : askers_) {
+    const int won = row_allocator_.won(place_of(candidate));
+    candidate->asks_model =
+        candidate->asks_model && best > 0 && won > candidate->guesses.from_model();
   }
   if (probed_ != nullptr && std::exchange(probed_->asks_model, true)) {
-    probe_.vindicate(std::exchange(probed_, nullptr)->guesses.sequence());
+    trial_.end_as_useful(std::exchange(probed_, nullptr)->guesses.sequence());
   }
-  std::erase_if(askers_, [](const Bidder* bidder) { return !bidder->asks_model; });
+  std::erase_if(askers_, [](const Candidate* candidate) { return !candidate->asks_model; });
 }
 
 // The profit of the step if the askers had `passes` more, which took `seconds`.
 double Speculator::appraise(int passes, double seconds, double DraftCost::*estimate) {
-  const auto sequences = static_cast<int>(bidders_.size());
-  auction_.begin(sequences);
+  const auto sequences = static_cast<int>(candidates_.size());
+  row_allocator_.begin(sequences);
   for (int i = 0; i < sequences; ++i) {
-    const Guesses& guesses = bidders_[i].guesses;
-    const bool asks = passes > 0 && bidders_[i].asks_model;
+    const Guesses& guesses = candidates_[i].guesses;
+    const bool asks = passes > 0 && candidates_[i].asks_model;
     const int made = asks ? guesses.from_model() : static_cast<int>(guesses.chances().size());
     const int to_come = asks ? passes * passes_->limits().block_tokens : 0;
     const double model_chance = asks ? guesses.model_chance() : 0;
     double chance = 1;
     for (int draft = 0; draft < std::min(guesses.room(), made + to_come); ++draft) {
       chance = draft < made ? guesses.chances()[draft] : chance * model_chance;
-      auction_.bid(i, chance, draft < options_.min_tokens);
+      row_allocator_.bid(i, chance, draft < options_.min_tokens);
     }
   }
-  const double profit = auction_.close({.ration = ration_,
-                                        .costs = costs_,
-                                        .estimate = estimate,
-                                        .price = price_,
-                                        .longest = 1 + (spare_seconds() - seconds) / plain_seconds_,
-                                        .passes = (pass_seconds_ + seconds) / plain_seconds_,
-                                        .most_drafts = limits_.step_tokens - sequences,
-                                        .most_rows = limits_.verified_rows});
+  const double profit =
+      row_allocator_.close({.ration = ration_,
+                            .costs = costs_,
+                            .estimate = estimate,
+                            .price = price_,
+                            .longest = 1 + (spare_seconds() - seconds) / plain_seconds_,
+                            .passes = (pass_seconds_ + seconds) / plain_seconds_,
+                            .most_drafts = limits_.step_tokens - sequences,
+                            .most_rows = limits_.verified_rows});
   return profit - price_ * seconds / plain_seconds_;
 }
 
@@ -300,22 +307,22 @@ void Speculator::add_first_pass() {
   }
   passes_->begin(seconds, options_.min_tokens > 0 ? kRequiredPassRows : 1);
   int lane = 0;
-  for (Bidder* bidder : askers_) {
-    bidder->lane = lane++;
-    const auto [rows, guesses] = passes_->add_known(bidder->guesses.sequence(), bidder->lane);
-    bidder->asks_model = guesses;
-    if (!guesses && rows <= 1) probe_.abandon(bidder->guesses.sequence());
+  for (Candidate* candidate : askers_) {
+    candidate->lane = lane++;
+    const auto [rows, guesses] = passes_->add_known(candidate->guesses.sequence(), candidate->lane);
+    candidate->asks_model = guesses;
+    if (!guesses && rows <= 1) trial_.abandon(candidate->guesses.sequence());
   }
-  std::erase_if(askers_, [](const Bidder* bidder) { return !bidder->asks_model; });
+  std::erase_if(askers_, [](const Candidate* candidate) { return !candidate->asks_model; });
 }
 
 void Speculator::add_deeper_pass() {
   passes_->begin(0, 0);
-  for (Bidder* bidder : askers_) {
-    bidder->asks_model = passes_->add_draft(bidder->guesses.sequence(), bidder->lane);
-    bidder->guesses_read += bidder->asks_model ? 1 : 0;
+  for (Candidate* candidate : askers_) {
+    candidate->asks_model = passes_->add_draft(candidate->guesses.sequence(), candidate->lane);
+    candidate->guesses_read += candidate->asks_model ? 1 : 0;
   }
-  std::erase_if(askers_, [](const Bidder* bidder) { return !bidder->asks_model; });
+  std::erase_if(askers_, [](const Candidate* candidate) { return !candidate->asks_model; });
 }
 
 // What the promised pause still leaves beside a plain step.

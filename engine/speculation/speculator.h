@@ -44,7 +44,7 @@ class Speculator {
   bool audit(std::span<Sequence* const> running) const;
 
  private:
-  struct Bidder {
+  struct Candidate {
     Guesses guesses;
     bool asks_model = false;  // in the next pass
     int lane = 0;
@@ -59,13 +59,15 @@ class Speculator {
 
   void find_askers();
   void deal_lanes();
-  bool is_worth_catching_up(const Bidder& bidder, double chance) const;
+  bool is_worth_catching_up(const Candidate& candidate, double chance) const;
   void narrow_askers();
   double appraise(int passes, double seconds, double DraftCost::*estimate);
   void add_first_pass();
   void add_deeper_pass();
 
-  int place_of(const Bidder* bidder) const { return static_cast<int>(bidder - bidders_.data()); }
+  int place_of(const Candidate* candidate) const {
+    return static_cast<int>(candidate - candidates_.data());
+  }
   double spare_seconds() const;
 
   RunnerLimits limits_;
@@ -73,7 +75,7 @@ class Speculator {
   Cache& cache_;
   std::optional<DraftPasses> passes_;
   Acceptance acceptance_;
-  Probe probe_;
+  DrafterTrial trial_;
   std::map<std::pair<int, int>, VerifyCost> verify_costs_;  // by classes of batch size and depth
   int64_t steps_ = 0;
   // Moving means of a step's tokens for each sequence, and of its time in plain steps.
@@ -81,9 +83,9 @@ class Speculator {
   double recent_time_ = 1;
 
   // Of the present step.
-  std::vector<Bidder> bidders_;
-  std::vector<Bidder*> askers_;
-  Bidder* probed_ = nullptr;
+  std::vector<Candidate> candidates_;
+  std::vector<Candidate*> askers_;
+  Candidate* probed_ = nullptr;
   VerifyCost* verify_cost_ = nullptr;  // null if the step has prompt tokens
   std::vector<DraftCost> costs_;
   double plain_seconds_ = 0;
@@ -92,8 +94,8 @@ class Speculator {
   int drafts_ = 0;
   double pass_seconds_ = 0;
   double priced_pass_seconds_ = 0;  // of the next pass, as it was when that was bought
-  DraftRation ration_;
-  RowAuction auction_;
+  DraftLimiter ration_;
+  DraftRowAllocator row_allocator_;
 };
 
 }  // namespace ternd

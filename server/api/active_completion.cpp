@@ -44,7 +44,7 @@ const Post& within_limits(const CompletionRequest& request, const Post& post) {
   return post;
 }
 
-std::vector<Prompt> prepare_within(JobMemory& memory, const CompletionRequest& request,
+std::vector<Prompt> prepare_within(CompletionMemory& memory, const CompletionRequest& request,
                                    const Post& post) {
   std::vector<Prompt> prompts =
       prepare_prompts(request, post.service.model, post.caller.tenant->name);
@@ -55,7 +55,7 @@ std::vector<Prompt> prepare_within(JobMemory& memory, const CompletionRequest& r
 
 }  // namespace
 
-Job::Job(const CompletionRequest& request, const Post& post)
+ActiveCompletion::ActiveCompletion(const CompletionRequest& request, const Post& post)
     : service_(post.service),
       tenant_(post.caller.tenant->name),
       received_(post.head.received),
@@ -83,7 +83,7 @@ Job::Job(const CompletionRequest& request, const Post& post)
 }
 
 // What the engine has done is charged, whether or not the client has read it.
-Job::~Job() {
+ActiveCompletion::~ActiveCompletion() {
   if (unfinished_ == 0) return;
   int64_t unread_tokens = 0;
   for (Choice& choice : choices_) {
@@ -97,7 +97,7 @@ Job::~Job() {
   meter_.abandon(used, has_failed_);
 }
 
-std::vector<Event> Job::poll() {
+std::vector<Event> ActiveCompletion::poll() {
   std::vector<Event> events;
   if (unfinished_ > 0 && service_.phase == Service::Phase::kAborting) service_.check_open();
   if (unfinished_ > 0) poll_engine(events);
@@ -109,7 +109,7 @@ std::vector<Event> Job::poll() {
   return events;
 }
 
-void Job::poll_choices(std::vector<Event>& events) {
+void ActiveCompletion::poll_choices(std::vector<Event>& events) {
   std::vector<SampledToken> scores;  // new ones, of the prompt in hand
   bool is_past_prompt = false;
   for (Choice& choice : choices_) {
@@ -130,7 +130,7 @@ void Job::poll_choices(std::vector<Event>& events) {
   }
 }
 
-void Job::poll_engine(std::vector<Event>& events) {
+void ActiveCompletion::poll_engine(std::vector<Event>& events) {
   poll_choices(events);
   if (unfinished_ > 0) return meter_.charge(spent());
   const bool cut_short = std::ranges::any_of(
@@ -140,7 +140,8 @@ void Job::poll_engine(std::vector<Event>& events) {
   events.pop_back();
 }
 
-void Job::take(const GenerationUpdate& update, Choice& choice, std::vector<Event>& events) {
+void ActiveCompletion::take(const GenerationUpdate& update, Choice& choice,
+                            std::vector<Event>& events) {
   if (update.finish == FinishReason::kCancelled) {
     throw ApiError(503, "shutting_down", "The server is shutting down.");
   }
@@ -156,7 +157,7 @@ void Job::take(const GenerationUpdate& update, Choice& choice, std::vector<Event
   --unfinished_;
 }
 
-void Job::count_tokens(Choice& choice, int tokens_before) {
+void ActiveCompletion::count_tokens(Choice& choice, int tokens_before) {
   Metrics& metrics = service_.metrics;
   int tokens = choice.decoder.generated_tokens() - tokens_before;
   const bool ends_prefill = tokens_before == 0 && (tokens > 0 || choice.decoder.finish());
@@ -172,7 +173,7 @@ void Job::count_tokens(Choice& choice, int tokens_before) {
   choice.last_token = http::Clock::now();
 }
 
-void Job::count_finish(const Choice& choice) {
+void ActiveCompletion::count_finish(const Choice& choice) {
   service_.metrics.count_tool_parse_failures(choice.decoder.failed_calls());
   service_.metrics.count_finish(tenant_, {.hit_length = choice.decoder.finish() == Finish::kLength,
                                           .prompt_tokens = choice.prompt_tokens,
@@ -181,7 +182,7 @@ void Job::count_finish(const Choice& choice) {
                                           .total_seconds = seconds_since(received_)});
 }
 
-Usage Job::usage() const {
+Usage ActiveCompletion::usage() const {
   Usage usage;
   for (const Choice& choice : choices_) {
     if (choice.is_first_of_prompt) {
@@ -200,7 +201,7 @@ Usage Job::usage() const {
 }
 
 // Like `usage`, but with only as much of each prompt as the engine has reached.
-Usage Job::spent() const {
+Usage ActiveCompletion::spent() const {
   Usage used = usage();
   for (const Choice& choice : choices_) {
     if (!choice.is_first_of_prompt) continue;

@@ -17,13 +17,13 @@ namespace ternd::api {
 
 // A completion request in the engine: one generation for each choice. It keeps the metrics and
 // the meter. Destroying it cancels what is unfinished.
-class Job {
+class ActiveCompletion {
  public:
   // Submits every choice, or throws an ApiError and submits none. Keeps the service.
-  Job(const CompletionRequest& request, const Post& post);
-  ~Job();
-  Job(const Job&) = delete;
-  Job& operator=(const Job&) = delete;
+  ActiveCompletion(const CompletionRequest& request, const Post& post);
+  ~ActiveCompletion();
+  ActiveCompletion(const ActiveCompletion&) = delete;
+  ActiveCompletion& operator=(const ActiveCompletion&) = delete;
 
   // The events since the last call. Never blocks. Throws an ApiError if the engine has failed, or
   // the server can wait no longer. The very last event waits until the request is in the ledger.
@@ -59,7 +59,7 @@ class Job {
   std::string tenant_;
   http::Clock::time_point received_;
   bool is_streamed_;
-  JobMemory memory_;
+  CompletionMemory memory_;
   std::vector<Prompt> prompts_;
   int max_tokens_;
   Meter meter_;

@@ -27,13 +27,13 @@ size_t bytes_per_choice(const CompletionRequest& request, const Prompt& prompt, 
 }  // namespace
 
 // The limits on a body are what refuse a single one.
-JobMemory::JobMemory(const Post& post)
+CompletionMemory::CompletionMemory(const Post& post)
     : hold_(post.service.queue_memory, post.caller.tenant->name) {
   take(std::min(post.body_bytes, post.service.limits.queue_bytes / 4), post);
 }
 
-void JobMemory::add_prompts(const CompletionRequest& request, std::span<const Prompt> prompts,
-                            const Post& post) {
+void CompletionMemory::add_prompts(const CompletionRequest& request,
+                                   std::span<const Prompt> prompts, const Post& post) {
   const size_t vocabulary = post.service.model.tokenizer.size();
   size_t bytes = 0;
   for (const Prompt& prompt : prompts) {
@@ -45,7 +45,7 @@ void JobMemory::add_prompts(const CompletionRequest& request, std::span<const Pr
   take(bytes, post);
 }
 
-void JobMemory::add_events(std::span<const Event> events) {
+void CompletionMemory::add_events(std::span<const Event> events) {
   for (const Event& event : events) {
     reply_bytes_ +=
         event.text.size() + event.reasoning.size() + event.tokens.size() * sizeof(ScoredToken);
@@ -54,7 +54,7 @@ void JobMemory::add_events(std::span<const Event> events) {
   if (!events.empty()) hold_.resize(request_bytes_ + reply_bytes_);
 }
 
-void JobMemory::take(size_t bytes, const Post& post) {
+void CompletionMemory::take(size_t bytes, const Post& post) {
   const size_t limit = post.service.limits.queue_bytes;
   request_bytes_ += bytes;
   if (request_bytes_ > limit) {

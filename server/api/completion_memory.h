@@ -11,11 +11,11 @@ namespace ternd::api {
 
 // One job's part of the memory that its tenant's unfinished requests may take. The figures are
 // estimates from above.
-class JobMemory {
+class CompletionMemory {
  public:
   // Takes room for what is kept of the body. This and `add_prompts` throw an ApiError if there is
   // none.
-  explicit JobMemory(const Post& post);
+  explicit CompletionMemory(const Post& post);
 
   void add_prompts(const CompletionRequest& request, std::span<const Prompt> prompts,
                    const Post& post);

@@ -15,8 +15,8 @@ constexpr size_t kBytesPerRead = 32 << 10;
 
 class WholeReply final : public http::PendingResponse {
  public:
-  WholeReply(std::unique_ptr<Job> job, std::unique_ptr<Encoder> encoder, int alternatives,
-             const RequestLimits& limits)
+  WholeReply(std::unique_ptr<ActiveCompletion> job, std::unique_ptr<Encoder> encoder,
+             int alternatives, const RequestLimits& limits)
       : job_(std::move(job)),
         encoder_(std::move(encoder)),
         alternatives_(alternatives),
@@ -47,7 +47,7 @@ class WholeReply final : public http::PendingResponse {
   }
 
  private:
-  std::unique_ptr<Job> job_;
+  std::unique_ptr<ActiveCompletion> job_;
   std::unique_ptr<Encoder> encoder_;
   int alternatives_;  // for each token that has a log-probability
   const RequestLimits& limits_;
@@ -58,7 +58,8 @@ class WholeReply final : public http::PendingResponse {
 
 class StreamedReply final : public http::EventStream {
  public:
-  StreamedReply(std::unique_ptr<Job> job, std::unique_ptr<Encoder> encoder, const Service& service)
+  StreamedReply(std::unique_ptr<ActiveCompletion> job, std::unique_ptr<Encoder> encoder,
+                const Service& service)
       : job_(std::move(job)), encoder_(std::move(encoder)), service_(service) {}
 
   http::Headers headers() const override { return job_->headers(); }
@@ -102,7 +103,7 @@ class StreamedReply final : public http::EventStream {
     return std::exchange(opened_, true) ? "" : encoder_->first(job_->usage());
   }
 
-  std::unique_ptr<Job> job_;
+  std::unique_ptr<ActiveCompletion> job_;
   std::unique_ptr<Encoder> encoder_;
   const Service& service_;
   std::vector<Event> events_;
@@ -115,7 +116,7 @@ class StreamedReply final : public http::EventStream {
 
 http::Reply start_completion(const CompletionRequest& request, std::unique_ptr<Encoder> encoder,
                              const Post& post) {
-  auto job = std::make_unique<Job>(request, post);
+  auto job = std::make_unique<ActiveCompletion>(request, post);
   encoder->prepare(request);
   if (request.stream) {
     return std::make_unique<StreamedReply>(std::move(job), std::move(encoder), post.service);

@@ -38,7 +38,7 @@ class Meter {
   int sequences_;
   http::Headers headers_;
   int64_t charged_tokens_ = 0;
-  std::optional<Limiter::Admission> admission_;
+  std::optional<Limiter::Permit> admission_;
   std::optional<Ledger::Receipt> receipt_;
 };
 

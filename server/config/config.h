@@ -31,7 +31,7 @@ struct SamplingOverrides {
 };
 
 // A setting's value as it was written.
-struct Choice {
+struct SettingValue {
   std::string text;
   std::string origin;  // "--port", "TERND_SERVER_PORT" or "ternd.yaml:7"
 };
@@ -61,8 +61,8 @@ struct Config {
   LogLevel log_level = LogLevel::kInfo;
   LogFormat log_format = LogFormat::kText;
 
-  std::map<std::string, Choice> choices;  // by YAML key; only those that were set
-  std::vector<std::string> notes;         // for the log: what was given but has no effect
+  std::map<std::string, SettingValue> choices;  // by YAML key; only those that were set
+  std::vector<std::string> notes;               // for the log: what was given but has no effect
 };
 
 }  // namespace ternd

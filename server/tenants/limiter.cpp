@@ -132,7 +132,7 @@ Limiter::Account& Limiter::checked_account(const Tenant& tenant, int sequences) 
   return account;
 }
 
-Limiter::Admission::Admission(Limiter& limiter, const Tenant& tenant, int sequences)
+Limiter::Permit::Permit(Limiter& limiter, const Tenant& tenant, int sequences)
     : limiter_(limiter), sequences_(sequences) {
   const std::lock_guard lock(limiter_.mutex_);
   account_ = &limiter_.checked_account(tenant, sequences);
@@ -142,20 +142,20 @@ Limiter::Admission::Admission(Limiter& limiter, const Tenant& tenant, int sequen
   standing_ = account_->standing();
 }
 
-Limiter::Admission::~Admission() {
+Limiter::Permit::~Permit() {
   const std::lock_guard lock(limiter_.mutex_);
   account_->open_requests -= 1;
   account_->open_sequences -= sequences_;
 }
 
-void Limiter::Admission::charge(int64_t tokens) {
+void Limiter::Permit::charge(int64_t tokens) {
   const std::lock_guard lock(limiter_.mutex_);
   account_->advance(limiter_.clock_());
   account_->recent_tokens += static_cast<double>(tokens);
   account_->tokens_today += tokens;
 }
 
-void Limiter::Admission::end_sequence() {
+void Limiter::Permit::end_sequence() {
   const std::lock_guard lock(limiter_.mutex_);
   account_->open_sequences -= 1;
   sequences_ -= 1;

@@ -51,13 +51,13 @@ class Limiter {
 
  public:
   // A request's hold on its tenant's limits, until it is destroyed.
-  class Admission {
+  class Permit {
    public:
     // Takes one request and a place for each sequence, or throws a LimitReached and takes nothing.
-    Admission(Limiter& limiter, const Tenant& tenant, int sequences);
-    ~Admission();
-    Admission(const Admission&) = delete;
-    Admission& operator=(const Admission&) = delete;
+    Permit(Limiter& limiter, const Tenant& tenant, int sequences);
+    ~Permit();
+    Permit(const Permit&) = delete;
+    Permit& operator=(const Permit&) = delete;
 
     const Standing& standing() const { return standing_; }  // just after it was admitted
 
@@ -77,7 +77,7 @@ class Limiter {
   Limiter(int slots, const TokensByTenant& spent_today, WallClock clock,
           int64_t queue_length = RequestLimits().queue_length);
 
-  // Throws what an Admission would, but takes nothing.
+  // Throws what an Permit would, but takes nothing.
   void check(const Tenant& tenant, int sequences);
 
  private:

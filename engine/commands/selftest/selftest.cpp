@@ -15,7 +15,8 @@ namespace {
 constexpr int kPromptTokens = kPageTokens + 3;
 constexpr int kGeneratedTokens = 8;
 constexpr int kNeighbours = 2;
-constexpr std::string_view kSentence = "A ferry leaves the harbour at 7:45, whatever the weather. ";
+constexpr std::string_view kSentence =
+    "A transfer leaves the harbour at 7:45, whatever the weather. ";
 
 // In nats. Two runtimes that round activations to 8 bits differ by about 0.1, and a weight that is
 // read in the wrong order makes that several.

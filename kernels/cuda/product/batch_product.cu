@@ -85,40 +85,42 @@ __global__ void __launch_bounds__(kMaxThreads) prepare_rows(const __grid_constan
   }
 }
 
-Form form_of(const Job& job, std::byte* activations = nullptr) {
+Form form_of(const ProductTask& job, std::byte* activations = nullptr) {
   return {job.group(), job.has_terms ? job.codec.type : WeightType::kF32, job.basis, activations};
 }
 
-bool read_alike(const Job& a, const Job& b) { return form_of(a) == form_of(b); }
+bool read_alike(const ProductTask& a, const ProductTask& b) { return form_of(a) == form_of(b); }
 
-bool launch_alike(const Job& a, const Job& b) {
+bool launch_alike(const ProductTask& a, const ProductTask& b) {
   return a.codec == b.codec && read_alike(a, b) && (a.up == nullptr) == (b.up == nullptr);
 }
 
 // Whether none before it is alike.
-bool is_first(std::span<const Job> jobs, const Job& job, bool (*alike)(const Job&, const Job&)) {
-  return std::none_of(jobs.data(), &job, [&](const Job& other) { return alike(job, other); });
+bool is_first(std::span<const ProductTask> jobs, const ProductTask& job,
+              bool (*alike)(const ProductTask&, const ProductTask&)) {
+  return std::none_of(jobs.data(), &job,
+                      [&](const ProductTask& other) { return alike(job, other); });
 }
 
-int64_t form_bytes(const Input& input, const Job& job) {
+int64_t form_bytes(const Input& input, const ProductTask& job) {
   if (job.has_terms) return int64_t{input.segments()} * kHalfSegmentBytes;
   const int64_t columns = input.padded_width();
   return job.codec.is_quantized() ? columns / kPieceColumns * kPieceBytes : columns * 4;
 }
 
 // Where memory is the limit and the weights are known: the start of every panel.
-NextWeights first_weights(Stream& stream, const Input& input, std::span<const Job> jobs,
+NextWeights first_weights(Stream& stream, const Input& input, std::span<const ProductTask> jobs,
                           const Slots& slots) {
   constexpr int kFewTokens = 32;
   constexpr int kPreparingNanoseconds = 2500;
   NextWeights next;
   if (slots.tiles != nullptr || slots.count > kFewTokens) return next;
   int64_t panels = 0;
-  for (const Job& job : jobs) panels += job.output.panels() * (job.up != nullptr ? 2 : 1);
+  for (const ProductTask& job : jobs) panels += job.output.panels() * (job.up != nullptr ? 2 : 1);
   const auto bytes =
       static_cast<int64_t>(prefetch_bytes(stream, KnobId::kEarlyPrefetch, kPreparingNanoseconds) /
                            static_cast<double>(panels));
-  std::ranges::transform(jobs, next.begin(), [&](const Job& job) -> WeightRuns {
+  std::ranges::transform(jobs, next.begin(), [&](const ProductTask& job) -> WeightRuns {
     const int64_t panel_bytes = job.codec.panel_bytes(input.width);
     const auto lines = static_cast<int>(std::min(bytes, panel_bytes) / kPrefetchStride);
     return {job.weights, job.up, panel_bytes, job.output.panels(), 1, 0, lines};
@@ -126,12 +128,12 @@ NextWeights first_weights(Stream& stream, const Input& input, std::span<const Jo
   return next;
 }
 
-Preparation prepare(Stream& stream, const Input& input, std::span<const Job> jobs,
+Preparation prepare(Stream& stream, const Input& input, std::span<const ProductTask> jobs,
                     const Slots& slots, std::byte* scratch) {
   Preparation p{.input = input, .slots = slots, .next = first_weights(stream, input, jobs, slots)};
   int forms = 0;
   int threads = kPrepareThreads;
-  for (const Job& job : jobs) {
+  for (const ProductTask& job : jobs) {
     if (!is_first(jobs, job, read_alike)) continue;
     p.forms[forms++] = form_of(job, scratch);
     scratch += form_bytes(input, job) * slots.count;
@@ -149,23 +151,24 @@ Preparation prepare(Stream& stream, const Input& input, std::span<const Job> job
 
 }  // namespace
 
-int64_t slot_bytes(const Input& input, std::span<const Job> jobs) {
+int64_t slot_bytes(const Input& input, std::span<const ProductTask> jobs) {
   int64_t bytes = 0;
-  for (const Job& job : jobs) bytes += is_first(jobs, job, read_alike) ? form_bytes(input, job) : 0;
+  for (const ProductTask& job : jobs)
+    bytes += is_first(jobs, job, read_alike) ? form_bytes(input, job) : 0;
   return bytes;
 }
 
-void multiply_batch(Stream& stream, const Input& input, std::span<const Job> jobs,
+void multiply_batch(Stream& stream, const Input& input, std::span<const ProductTask> jobs,
                     const Slots& slots, std::byte* scratch) {
   TERND_CHECK(jobs.size() <= kMaxJobs);
   const Preparation prepared = prepare(stream, input, jobs, slots, scratch);
-  for (const Job& job : jobs) {
+  for (const ProductTask& job : jobs) {
     if (!is_first(jobs, job, launch_alike)) continue;
     const auto form = std::ranges::find_if(prepared.forms, [&](const Form& candidate) {
       return candidate == form_of(job, candidate.activations);
     });
     BatchProducts products{form->activations, input.width, slots};
-    for (const Job& other : jobs) {
+    for (const ProductTask& other : jobs) {
       if (launch_alike(job, other)) products.jobs[products.job_count++] = other;
     }
     if (!job.codec.is_quantized()) {

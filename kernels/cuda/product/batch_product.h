@@ -46,7 +46,7 @@ struct Slots {
 
 // What one block of threads multiplies.
 struct TilePart {
-  const Job& job;
+  const ProductTask& job;
   int row_block;  // counted from the job's first
   int expert;
   int first_slot;
@@ -59,14 +59,14 @@ struct BatchProducts {
   int columns = 0;
   Slots slots;
   int job_count = 0;
-  std::array<Job, kMaxJobs> jobs;
+  std::array<ProductTask, kMaxJobs> jobs;
   std::array<int, kMaxJobs> row_blocks{};  // of each job; set by the functions below
   LaunchClock* clock = nullptr;
 
   bool operator==(const BatchProducts&) const = default;
 
   // The job of a block of rows, whose number then counts from that job's first.
-  constexpr const Job& find_job(int& row_block) const {
+  constexpr const ProductTask& find_job(int& row_block) const {
     int index = 0;
     while (row_block >= row_blocks[index]) row_block -= row_blocks[index++];
     return jobs[index];
@@ -75,7 +75,7 @@ struct BatchProducts {
   // Of gate and up too, and for every tile.
   constexpr int panel_count() const {
     int panels = 0;
-    for (const Job& job : jobs) panels += job.output.panels() * (job.up != nullptr ? 2 : 1);
+    for (const ProductTask& job : jobs) panels += job.output.panels() * (job.up != nullptr ? 2 : 1);
     return panels * slots.tile_count;
   }
 
@@ -94,7 +94,7 @@ struct BatchProducts {
     const int skipped = block % parts * part_tokens;
     const TokenTile tile = slots.tile(block / parts % slots.tile_count);
     int row_block = block / parts / slots.tile_count;
-    const Job& job = find_job(row_block);
+    const ProductTask& job = find_job(row_block);
     const int left = tile.count - skipped;
     return {job, row_block, tile.expert, tile.first + skipped,
             left < part_tokens ? left : part_tokens};
@@ -117,10 +117,10 @@ bool try_split_tiles(Stream& stream, BatchProducts products);
 int choose_tile_tokens(Stream& stream, int tokens, int64_t rows);
 
 // The scratch memory that `multiply_batch` needs for each slot; a multiple of 16.
-int64_t slot_bytes(const Input& input, std::span<const Job> jobs);
+int64_t slot_bytes(const Input& input, std::span<const ProductTask> jobs);
 
 // At most kMaxJobs, which may run at once.
-void multiply_batch(Stream& stream, const Input& input, std::span<const Job> jobs,
+void multiply_batch(Stream& stream, const Input& input, std::span<const ProductTask> jobs,
                     const Slots& slots, std::byte* scratch);
 
 }  // namespace ternd::cuda

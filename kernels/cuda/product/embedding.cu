@@ -12,14 +12,14 @@ constexpr int kEmbedThreads = 128;
 
 struct Embedding {
   const Token* tokens = nullptr;
-  Job table;
+  ProductTask table;
   LaunchClock* clock = nullptr;
 
   bool operator==(const Embedding&) const = default;
 };
 
 // The table's four weights from `column` on. One row a step is too little to compile for each type.
-__device__ __forceinline__ float4 read_weights(const Job& table, Token token, int column) {
+__device__ __forceinline__ float4 read_weights(const ProductTask& table, Token token, int column) {
   const Codec& codec = table.codec;
   const int width = table.output.width;
   if (column >= width) return make_float4(0, 0, 0, 0);
@@ -73,7 +73,7 @@ __global__ void __launch_bounds__(kMaxThreads) embed_rows(const __grid_constant_
 
 void embed(Stream& stream, const Step& step, const Matrix& table, Rows output) {
   TERND_CHECK(output.width == table.columns && output.count <= step.row_count);
-  const Job job = make_job(stream.device(), table, {address(output), output.width});
+  const ProductTask job = make_job(stream.device(), table, {address(output), output.width});
   const int threads = std::max(kEmbedThreads, job.basis.block / kOctet);
   const Extent blocks{output.count, divide_up(output.width, threads * kOctet)};
   launch(stream, embed_rows, {blocks, threads, threads * int{sizeof(Octet)}}, {step.tokens, job});

@@ -164,7 +164,7 @@ class Mixture {
     const Input hidden_input{hidden, experts_.used, hidden_width_};
     const GatedJobs gated =
         make_gated_jobs(stream_.device(), experts_.gate, experts_.up, {hidden, values});
-    const Job down =
+    const ProductTask down =
         make_job(stream_.device(), experts_.down, {output, width_, nullptr, Combine::kAdd});
     if (gated.count > 1 || !down.codec.is_quantized() ||
         !fits_vector_product(stream_.device(), input, gated.jobs[0], choosing) ||
@@ -196,7 +196,7 @@ class Mixture {
 
   int64_t activation_bytes() const {
     const auto bytes = [&](const Matrix& matrix) {
-      const Job job = make_job(stream_.device(), matrix, {});
+      const ProductTask job = make_job(stream_.device(), matrix, {});
       return slot_bytes({.width = matrix.columns}, {&job, 1});
     };
     return std::max({bytes(experts_.gate), bytes(experts_.up), bytes(experts_.down)});
@@ -237,11 +237,11 @@ class Mixture {
     auto* hidden = room.take<float>(count * hidden_width_);
     auto* results = room.take<float>(count * width_);
 
-    for (const Job& job :
+    for (const ProductTask& job :
          make_gated_jobs(stream_.device(), experts_.gate, experts_.up, {hidden, hidden_width_})) {
       multiply_batch(stream_, input, {&job, 1}, slots, activations);
     }
-    const Job down = make_job(stream_.device(), experts_.down, {results, width_});
+    const ProductTask down = make_job(stream_.device(), experts_.down, {results, width_});
     multiply_batch(stream_, {hidden, slots.count, hidden_width_}, {&down, 1},
                    {slots.count, slots.tile_tokens, slots.tile_count, slots.tiles}, activations);
     launch(stream_, mix_results, {{input.count, divide_up(width_, kMixThreads)}, kMixThreads},

@@ -13,7 +13,7 @@ __global__ void __launch_bounds__(kFloatWarps* kWarpLanes)
     multiply_floats(const __grid_constant__ BatchProducts p) {
   const LaunchScope scope(p.clock);
   const TilePart part = p.find_part(static_cast<int>(blockIdx.x), kTokens);
-  const Job& job = part.job;
+  const ProductTask& job = part.job;
   const int first_slot = part.first_slot;
   const int tokens = part.tokens;
   const int first_row = (part.row_block * kFloatWarps + warp_index()) * kRows;
@@ -75,7 +75,8 @@ void launch_floats(Stream& stream, BatchProducts& p) {
 
 void multiply_float_tiles(Stream& stream, BatchProducts products) {
   int64_t sums = 0;
-  for (const Job& job : products.jobs) sums += int64_t{job.output.width} * products.slots.count;
+  for (const ProductTask& job : products.jobs)
+    sums += int64_t{job.output.width} * products.slots.count;
   // Large tiles read less, but a router's few rows need many warps to hide their latency.
   if (products.slots.count > 4 && sums >= stream.device().multiprocessors * kFloatWarps * 8 * 8) {
     launch_floats<8, 8>(stream, products);

@@ -42,7 +42,7 @@ constexpr TileShape kShape{kLayout<kIndex>, kTokens};
 
 // A warp's place. Gate and up go to neighbouring warps.
 struct WarpWork {
-  const Job& job;
+  const ProductTask& job;
   TokenTile tile;
   bool is_up;
   int first_panel;
@@ -51,7 +51,7 @@ struct WarpWork {
 __device__ __forceinline__ WarpWork find_work(const BatchProducts& p, int panels) {
   const auto block = static_cast<int>(blockIdx.x);
   int row_block = block / p.slots.tile_count;
-  const Job& job = p.find_job(row_block);
+  const ProductTask& job = p.find_job(row_block);
   const int warp = row_block * warp_count() + warp_index();
   const bool is_gated = job.up != nullptr;
   return {job, p.slots.tile(block % p.slots.tile_count), is_gated && warp % 2 == 1,

@@ -43,7 +43,7 @@ Basis make_basis(const Matrix& matrix) {
 
 // The matrix and the device alone decide whether it goes to the tensor cores, which round
 // differently. A few rows are better spread over many warps than gathered into panels.
-Job make_job(const DeviceInfo& device, const Matrix& matrix, const Output& output) {
+ProductTask make_job(const DeviceInfo& device, const Matrix& matrix, const Output& output) {
   constexpr int kFewestRows = 4 * kPanelRows;
   const bool can_multiply = matrix.type == WeightType::kF16 ||
                             (matrix.type == WeightType::kBF16 && device.architecture >= 80);
@@ -57,7 +57,7 @@ Job make_job(const DeviceInfo& device, const Matrix& matrix, const Output& outpu
 
 GatedJobs make_gated_jobs(const DeviceInfo& device, const Matrix& gate, const Matrix& up,
                           const Output& output) {
-  Job first = make_job(device, gate, output);
+  ProductTask first = make_job(device, gate, output);
   if (first.codec.is_quantized() && gate.type == up.type && gate.basis == up.basis) {
     first.up = address(up.buffer);
     return {{first}, 1};

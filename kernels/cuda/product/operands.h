@@ -67,7 +67,7 @@ struct Output {
 };
 
 // One product. With `up`, which only quantized weights may have, it is silu(weights) * up.
-struct Job {
+struct ProductTask {
   Codec codec;
   Basis basis;
   const std::byte* weights = nullptr;
@@ -75,7 +75,7 @@ struct Job {
   Output output;
   bool has_terms = false;  // its activations are split into F16 or BF16 terms: see half_dots.cuh
 
-  bool operator==(const Job&) const = default;
+  bool operator==(const ProductTask&) const = default;
 
   // The activations that share a scale; 0 if they stay floats.
   constexpr int group() const { return has_terms ? kSegment : codec.layout.block_weights; }
@@ -101,15 +101,15 @@ Input make_input(const ProductInput& input);
 // Throws a DeviceError if its blocks are longer than one block of threads can transform.
 Basis make_basis(const Matrix& matrix);
 
-Job make_job(const DeviceInfo& device, const Matrix& matrix, const Output& output);
+ProductTask make_job(const DeviceInfo& device, const Matrix& matrix, const Output& output);
 
 // One job, or if gate and up cannot share one, two that must run in turn.
 struct GatedJobs {
-  std::array<Job, 2> jobs;
+  std::array<ProductTask, 2> jobs;
   int count = 0;
 
-  const Job* begin() const { return jobs.data(); }
-  const Job* end() const { return jobs.data() + count; }
+  const ProductTask* begin() const { return jobs.data(); }
+  const ProductTask* end() const { return jobs.data() + count; }
 };
 
 GatedJobs make_gated_jobs(const DeviceInfo& device, const Matrix& gate, const Matrix& up,

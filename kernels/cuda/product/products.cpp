@@ -13,9 +13,9 @@ namespace ternd::cuda {
 namespace {
 
 // Advances the jobs' outputs as it goes, in as few passes as the scratch memory allows.
-void multiply_tokens(Stream& stream, Input input, std::span<Job> jobs) {
+void multiply_tokens(Stream& stream, Input input, std::span<ProductTask> jobs) {
   int64_t rows = 0;
-  for (const Job& job : jobs) rows += job.output.width * (job.up != nullptr ? 2 : 1);
+  for (const ProductTask& job : jobs) rows += job.output.width * (job.up != nullptr ? 2 : 1);
   const int64_t token_bytes = slot_bytes(input, jobs);
   const int64_t most_tokens = std::max<int64_t>(Stream::kScratchBytes / token_bytes, 1);
   for (int left = input.count; left > 0; left -= input.count) {
@@ -25,12 +25,12 @@ void multiply_tokens(Stream& stream, Input input, std::span<Job> jobs) {
     multiply_batch(stream, input, jobs, slots, stream.scratch(input.count * token_bytes));
     input.rows += int64_t{input.count} * input.width;
     if (input.gates != nullptr) input.gates += input.count;
-    for (Job& job : jobs) job.output.rows += int64_t{input.count} * job.output.width;
+    for (ProductTask& job : jobs) job.output.rows += int64_t{input.count} * job.output.width;
   }
 }
 
-void run_jobs(Stream& stream, const Input& input, std::span<Job> jobs) {
-  const auto fits = [&](const Job& job) {
+void run_jobs(Stream& stream, const Input& input, std::span<ProductTask> jobs) {
+  const auto fits = [&](const ProductTask& job) {
     return fits_vector_product(stream.device(), input, job);
   };
   if (input.count == 1 && std::ranges::all_of(jobs, fits)) {
@@ -41,9 +41,9 @@ void run_jobs(Stream& stream, const Input& input, std::span<Job> jobs) {
 }
 
 // As few launches as can be: the first job, if there is one, shares that of the first products.
-void run_products(Stream& stream, const ProductInput& input, std::optional<Job> first,
+void run_products(Stream& stream, const ProductInput& input, std::optional<ProductTask> first,
                   std::span<const Product> products) {
-  std::array<Job, kMaxJobs> jobs;
+  std::array<ProductTask, kMaxJobs> jobs;
   size_t count = 0;
   if (first) jobs[count++] = *first;
   for (const auto& [matrix, output, bias, accumulate] : products) {
@@ -69,7 +69,7 @@ void multiply_gated(Stream& stream, const ProductInput& input, const Matrix& gat
                     Rows output, std::span<const Product> others) {
   TERND_CHECK(gate.rows == output.width && up.rows == output.width);
   TERND_CHECK(gate.columns == input.rows.width && up.columns == input.rows.width);
-  for (const Job& job :
+  for (const ProductTask& job :
        make_gated_jobs(stream.device(), gate, up, {address(output), output.width})) {
     run_products(stream, input, job, std::exchange(others, {}));
   }

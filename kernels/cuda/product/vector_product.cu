@@ -24,7 +24,7 @@ constexpr int kLaunchingNanoseconds = 2500;
 
 // An output panel has sources: its own weights, gate and up, or one for each chosen expert. A row
 // of floats without terms counts as a panel.
-struct VectorJob : Job {
+struct VectorJob : ProductTask {
   int64_t panel_bytes = 0;
   int panel_sources = 0;
   int row_blocks = 0;  // of weights
@@ -329,7 +329,9 @@ __global__ void __launch_bounds__(kVectorThreads, 1)
   VectorBlock(p, p.jobs[index]).run();
 }
 
-int panel_count(const Job& job) { return job.group() > 0 ? job.output.panels() : job.output.width; }
+int panel_count(const ProductTask& job) {
+  return job.group() > 0 ? job.output.panels() : job.output.width;
+}
 
 int64_t job_bytes(const VectorJob& job) {
   return panel_count(job) * job.panel_bytes * job.panel_sources;
@@ -341,7 +343,7 @@ int64_t round_panel_bytes(const VectorJob& job) {
 }
 
 // All that does not depend on the grid.
-VectorJob describe(const Input& input, const Job& job, const Routing& routing) {
+VectorJob describe(const Input& input, const ProductTask& job, const Routing& routing) {
   VectorJob result{job};
   result.panel_bytes = job.codec.panel_bytes(input.width);
   result.panel_sources = job.up != nullptr ? 2 : input.count;
@@ -382,14 +384,16 @@ int plan_rounds(const DeviceInfo& device, int threads, VectorJob& job) {
 
 // The estimate is one for each octet of the input, and for every 32 bytes of a block's weights.
 // They must hold whole Hadamard blocks.
-int choose_threads(Stream& stream, const Input& input, std::span<const Job> jobs,
+int choose_threads(Stream& stream, const Input& input, std::span<const ProductTask> jobs,
                    int64_t block_bytes) {
   const int64_t wanted = std::max<int64_t>(
       {input.count * input.padded_width() / kOctet, block_bytes / 32, 2 * kWarpLanes});
   const auto estimate =
       static_cast<int>(std::min<uint64_t>(std::bit_ceil<uint64_t>(wanted), kVectorThreads));
   const int threads = stream.choice(KnobId::kThreads).value_or(estimate);
-  const auto suits = [&](const Job& job) { return threads * kOctet % job.basis.block == 0; };
+  const auto suits = [&](const ProductTask& job) {
+    return threads * kOctet % job.basis.block == 0;
+  };
   return std::ranges::all_of(jobs, suits) ? threads : estimate;
 }
 
@@ -411,7 +415,7 @@ void fetch_early(Stream& stream, std::span<VectorJob> jobs, int blocks) {
 
 }  // namespace
 
-bool fits_vector_product(const DeviceInfo& device, const Input& input, const Job& job,
+bool fits_vector_product(const DeviceInfo& device, const Input& input, const ProductTask& job,
                          const Routing& routing) {
   if (int64_t{input.count} * input.padded_width() > device.shared_bytes ||
       kVectorThreads * kOctet % job.basis.block != 0) {
@@ -422,7 +426,7 @@ bool fits_vector_product(const DeviceInfo& device, const Input& input, const Job
   return plan_rounds(device, kVectorThreads, described) <= device.shared_bytes;
 }
 
-void multiply_vector(Stream& stream, const Input& input, std::span<const Job> jobs,
+void multiply_vector(Stream& stream, const Input& input, std::span<const ProductTask> jobs,
                      const Routing& routing) {
   TERND_CHECK(jobs.size() <= kMaxJobs);
   const DeviceInfo& device = stream.device();

@@ -9,7 +9,7 @@
 namespace ternd::cuda {
 
 // Whether one block of threads can hold its input and the dot products of one panel.
-bool fits_vector_product(const DeviceInfo& device, const Input& input, const Job& job,
+bool fits_vector_product(const DeviceInfo& device, const Input& input, const ProductTask& job,
                          const Routing& routing = {});
 
 // At most kMaxJobs, of any types and bases.
@@ -17,7 +17,7 @@ bool fits_vector_product(const DeviceInfo& device, const Input& input, const Job
 // With routing there is one job, of quantized experts. If the routing has logits, the launch makes
 // the choices, and the output is the chosen experts' side by side. If not, the input has a row for
 // each choice, and the output gets the weighted sum of their products.
-void multiply_vector(Stream& stream, const Input& input, std::span<const Job> jobs,
+void multiply_vector(Stream& stream, const Input& input, std::span<const ProductTask> jobs,
                      const Routing& routing = {});
 
 }  // namespace ternd::cuda

@@ -85,8 +85,8 @@ TEST_F(LedgerFile, DaysAreUtcAndBothEndsCount) {
 TEST_F(LedgerFile, OnlyTodayCountsAgainstARestoredBudget) {
   write_first_version();
   Accounts accounts({}, 1, std::make_unique<Ledger>(folder.path()), [] { return 1767225601.0; });
-  const Limiter::Admission admission(accounts.limiter,
-                                     {.name = "a", .limits = {.tokens_per_day = 100}}, 1);
+  const Limiter::Permit admission(accounts.limiter,
+                                  {.name = "a", .limits = {.tokens_per_day = 100}}, 1);
   EXPECT_EQ(admission.standing().tokens.value().remaining, 65);
 }
 

@@ -16,7 +16,7 @@ constexpr double kNoon = 20'000.5 * kSecondsPerDay;
 
 class Limits : public testing::Test {
  protected:
-  void spend(int64_t tokens) { Limiter::Admission(limiter, tenant, 1).charge(tokens); }
+  void spend(int64_t tokens) { Limiter::Permit(limiter, tenant, 1).charge(tokens); }
 
   std::optional<LimitReached> refusal(int sequences = 1) {
     try {
@@ -74,7 +74,7 @@ TEST_F(Limits, ADayEndsAtMidnightInUtc) {
   now += 12 * 3600 - 1;
   EXPECT_EQ(refusal().value().limit, Limit::kTokensPerDay);
   now += 1;
-  EXPECT_THAT(Limiter::Admission(limiter, tenant, 1).standing().tokens,
+  EXPECT_THAT(Limiter::Permit(limiter, tenant, 1).standing().tokens,
               Optional(FieldsAre(100, 100, kSecondsPerDay)));
 }
 
@@ -98,7 +98,7 @@ TEST_F(Limits, WhatWasSpentOutlastsAChangeOfLimits) {
   tenant.limits.tokens_per_minute = 100;
   spend(150);
   tenant.limits.tokens_per_minute = 200;
-  EXPECT_EQ(Limiter::Admission(limiter, tenant, 1).standing().tokens.value().remaining, 50);
+  EXPECT_EQ(Limiter::Permit(limiter, tenant, 1).standing().tokens.value().remaining, 50);
   tenant.limits = {.tokens_per_day = 150};
   EXPECT_EQ(refusal().value().limit, Limit::kTokensPerDay);
 }
@@ -116,7 +116,7 @@ TEST_F(Limits, ALowerLimitEmptiesTheBalanceAndAddsNoDebt) {
 TEST_F(Limits, ARefusalTakesNothingAndTenantsAreApart) {
   tenant.limits = {.requests_per_minute = 2, .concurrent_requests = 1};
   {
-    const Limiter::Admission open(limiter, tenant, 1);
+    const Limiter::Permit open(limiter, tenant, 1);
     EXPECT_THROW(spend(0), LimitReached);
     EXPECT_EQ(refusal().value().limit, Limit::kConcurrency);
     EXPECT_NO_THROW(limiter.check({.name = "b", .limits = tenant.limits}, 1));
@@ -127,7 +127,7 @@ TEST_F(Limits, ARefusalTakesNothingAndTenantsAreApart) {
 TEST_F(Limits, TheQueueCountsEveryChoice) {
   tenant.limits.queue_length = 3;
   EXPECT_FALSE(refusal(100)) << "alone, a request of any size is served";
-  Limiter::Admission open(limiter, tenant, 4);
+  Limiter::Permit open(limiter, tenant, 4);
   EXPECT_FALSE(refusal(1));
   EXPECT_EQ(refusal(2).value().limit, Limit::kQueue);
   open.end_sequence();
