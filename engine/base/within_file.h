@@ -2,7 +2,7 @@
 
 #include <filesystem>
 
-#include "engine/base/error.h"
+#include "engine/base/message.h"
 
 namespace ternd {
 
@@ -12,7 +12,7 @@ auto within_file(const std::filesystem::path& path, Work&& work) {
   try {
     return work();
   } catch (const Error& error) {
-    fail("{}: {}", path.string(), error.what());
+    throw SettingError(path.string() + ": " + message_of(error));
   }
 }
 
