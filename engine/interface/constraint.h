@@ -13,14 +13,14 @@ class ConstraintCursor {
  public:
   virtual ~ConstraintCursor() = default;
 
-  // The tokens that may come next, as SampleRequest::allowed takes them: empty if all may, and
-  // otherwise at least one. Valid until the next call of any method.
+  // Returns a bit mask of the tokens that may come next, in the layout of SampleRequest::allowed.
+  // It is empty if every token may, and otherwise has a bit set. Any further call invalidates it.
   virtual std::span<const uint64_t> allowed() = 0;
 
   // Returns false, and changes nothing, if the token may not come next.
   virtual bool advance(Token token) = 0;
 
-  // Takes back the last `tokens` advances, which are at most kMaxDraftTokens.
+  // Undoes the last `tokens` calls of `advance`; `tokens` is at most kMaxDraftTokens.
   virtual void rewind(int tokens) = 0;
 };
 

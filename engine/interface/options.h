@@ -4,7 +4,7 @@
 
 namespace ternd {
 
-// A draft model or an MTP head drafts whenever the runner has one.
+// If the Runner has a draft model or an MTP head, that drafter is used without any option here.
 struct SpeculationOptions {
   bool lookup = false;  // also draft from the sequence's own text
   // Bounds on the adaptive draft length.

@@ -9,18 +9,18 @@
 
 namespace ternd {
 
-// A run of one sequence's tokens: a prompt chunk, one decode token, or drafts to verify.
+// One sequence's consecutive tokens in a step: a prompt chunk, or a decode token and its drafts.
 struct Segment {
-  Position first = 0;  // everything before it is already cached
+  Position first = 0;  // of tokens[0]; all earlier positions are already computed
   std::span<const Token> tokens;
   std::span<const PageId> pages;  // the lead pages, then those for [0, first + tokens.size())
-  // The sequence's checkpointed components, valid at `first` and advanced in place. When `first`
-  // is 0 their old content is ignored.
+  // The pages of the sequence's checkpointed state. They are valid at `first`, and the step updates
+  // them in place. When `first` is 0, their old content is ignored.
   std::span<const PageId> state;
   std::span<const SampleRequest> samples;  // for the last rows; empty in mid-prompt
-  std::span<const PageId> tail;            // RunnerLimits::tail_pages
-  // How many of the last tokens are guesses. If any are, every row is sampled, and `state` is not
-  // valid again until Runner::accept. With state or tail pages, all its rows are in one page.
+  std::span<const PageId> tail;            // see RunnerLimits::tail_pages
+  // How many of the last tokens are guesses. If any are, every row is sampled, `state` is invalid
+  // until Runner::accept, and, in a model with state or tail pages, all rows lie in one page.
   int drafts = 0;
 };
 
@@ -29,8 +29,8 @@ struct PageCopy {
   PageId to = 0;
 };
 
-// What it points to stays unchanged until the step is collected. With a RAM tier, a step may have
-// copies and no segments.
+// The memory that a plan points to must not change until the step is collected. With a RAM tier, a
+// step may have copies and no segments.
 struct StepPlan {
   std::vector<PageCopy> copies;  // done in order, before the segments
   std::vector<Segment> segments;
@@ -45,26 +45,26 @@ struct RunnerLimits {
   int context = 0;      // tokens in the longest sequence
   int step_tokens = 0;  // tokens in the largest step
   int vocabulary = 0;
-  // These come before a sequence's first page, are written with it and are shared with it.
+  // Lead pages come before a sequence's first page, and are written and shared along with it.
   int lead_pages = 0;
-  // Each live sequence has these to itself. They describe only its unfinished page, so they need no
-  // snapshot, and a rollback may not leave the page of the step's last row.
+  // Tail pages are private to each live sequence. They describe only its unfinished page, so they
+  // need no snapshot, but a rollback cannot go back past the start of the step's last page.
   int tail_pages = 0;
-  int verified_rows = 0;  // the most in one step, over all the segments that have drafts
-  // The RAM tier: ids in [pages, pages + host_pages). They appear only in copies, a step's or a
-  // pass's, and never at both ends of one. A Drafter's own pool has none.
+  int verified_rows = 0;  // the most rows in one step, summed over the segments with drafts
+  // Pages of the RAM tier have the ids [pages, pages + host_pages). They appear only in copies, and
+  // never at both ends of one. A Drafter's own pool has no RAM tier.
   int host_pages = 0;
   double host_copy_seconds = 0;  // to move one page to or from the RAM tier
 };
 
-// One sequence's part in a pass of a Drafter. Before a step, a sequence has one pass of depth 0
-// over its known tokens, and then perhaps passes of depth 1, 2, ... over the guess just made.
+// One sequence's part in a pass, which is one run of a Drafter. Before a step, a sequence has a
+// pass of depth 0 over its known tokens, then perhaps passes of depth 1, 2, ... over each guess.
 struct DraftSegment {
-  // It has one sample, for the first guess, or none if the drafter is only catching up. Depth 0
-  // advances `state`; deeper passes write `pages` and `tail` but leave `state` as it was.
+  // The segment has one sample, for the first guess, or none if the drafter is only catching up.
+  // Depth 0 advances `state`; deeper passes write `pages` and `tail` but leave `state` unchanged.
   Segment rows;
   int depth = 0;
-  int lane = 0;  // below DrafterLimits::lanes, and the sequence's own until the step is submitted
+  int lane = 0;  // indexes the drafter's per-sequence scratch; fixed until the step is submitted
 };
 
 struct DraftPlan {
@@ -74,14 +74,14 @@ struct DraftPlan {
 
 struct DraftToken {
   Token token = 0;
-  float probability = 0;  // the drafter's own, before adjustments and temperature
+  float probability = 0;  // according to the drafter, before adjustments and temperature
 };
 
 struct DrafterLimits {
   // A drafter with a pool of its own reads only what its passes give it, so it costs nothing while
-  // it is not asked, and catches up later. One without is fed by every step of its Runner and keeps
-  // its components in that one's pages: its pass of depth 0 is the one token that the step starts
-  // with, and changes no state.
+  // unused, and catches up later. A drafter without one is fed by every step of its Runner and
+  // keeps its keys and values in the Runner's pages. Its pass of depth 0 is then just the token
+  // that the step starts with, and changes no state.
   std::optional<RunnerLimits> pool;
   int lanes = 0;         // sequences that may be drafted for at once
   int block_tokens = 1;  // guesses from one sample; above 1, there is no pass of depth 1
@@ -116,12 +116,12 @@ class Runner {
   // are valid until the next `submit`.
   virtual std::span<const SampledToken> collect() = 0;
 
-  // Follows the `collect` of a step that had drafts, while its plan is unchanged and before any
-  // other work. Each segment keeps its first `rows[i]` rows, at least one and all if it had no
-  // drafts, and its state becomes what those alone would have made it. It need not wait for that.
+  // After a step with drafts, call this directly after `collect`, with the plan unchanged. Segment
+  // i keeps its first `rows[i]` rows (at least one, and all if it had no drafts), and its state
+  // becomes what those rows alone would have made it. The call may return before that work is done.
   virtual void accept(std::span<const int> /*rows*/) {}
 
-  // Null if the model has nothing to draft with. It lasts as long as the runner.
+  // Null if the model has nothing to draft with. The Runner owns the Drafter.
   virtual Drafter* drafter() { return nullptr; }
 };
 

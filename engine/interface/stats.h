@@ -7,7 +7,7 @@
 
 namespace ternd {
 
-// The RAM tier. Its other pages are free, or hold a copy of what is on the device as well.
+// Pages of the RAM tier that are neither in use nor cached are free, or duplicate a device page.
 struct HostTierStats {
   int pages = 0;
   int pages_in_use = 0;  // by paused sequences
@@ -21,21 +21,21 @@ struct TenantStats {
   std::string name;
   int running = 0;
   int waiting = 0;
-  int pages = 0;              // in use or cached; of a cache group's, its part by weight
-  int host_pages = 0;         // likewise, in the RAM tier
-  int64_t served_tokens = 0;  // counted against its share
-  int64_t preemptions = 0;
+  int pages = 0;               // in use or cached; a cache group's are divided by weight
+  int host_pages = 0;          // the same count for the RAM tier
+  int64_t served_tokens = 0;   // counted against its share
+  int64_t preemptions = 0;     // pauses that took the sequence's pages
   int64_t slot_handovers = 0;  // pauses that left the sequence its pages
   int64_t cache_query_tokens = 0;
   int64_t cache_hit_tokens = 0;
 };
 
-// The prompt tokens that the prefix cache did not supply.
+// The prompt tokens that the prefix cache did not supply, by cause.
 struct CacheMisses {
-  int64_t unseen = 0;
-  int64_t evicted = 0;      // not long ago
+  int64_t unseen = 0;       // the cache has no record of their prefix
+  int64_t evicted = 0;      // their pages were evicted recently
   int64_t no_snapshot = 0;  // their pages were there, but no checkpointed state to go with them
-  int64_t last_page = 0;    // from the page of the last token, which is always computed
+  int64_t last_page = 0;    // they share a page with the last token, which is always computed
   int64_t bypassed = 0;     // the request wanted scores, or no reuse
 };
 
@@ -50,10 +50,10 @@ struct EngineStats {
   std::array<int64_t, 13> steps_by_size{};  // up to 1, 2, 4, ... 2048 tokens, and more
   int64_t segments = 0;                     // the sequences in each step, summed
   int64_t computed_tokens = 0;
-  int64_t recomputed_tokens = 0;  // of those, the ones that a pause had lost
+  int64_t recomputed_tokens = 0;  // computed a second time, after a pause took their pages
   int64_t generated_tokens = 0;
   int64_t drafted_tokens = 0;
-  int64_t accepted_tokens = 0;  // of those drafted
+  int64_t accepted_tokens = 0;  // drafted tokens that proved right
   int64_t preemptions = 0;
   int64_t cancellations = 0;
   int64_t cache_query_tokens = 0;
