@@ -26,8 +26,12 @@ bool is_news(const GenerationUpdate& update) {
 
 }  // namespace
 
-Channel::Channel(int capacity, std::function<void()> on_update, std::function<void()> on_room)
-    : capacity_(capacity), on_room_(std::move(on_room)), on_update_(std::move(on_update)) {}
+Channel::Channel(SequenceId id, std::shared_ptr<Mailbox> mailbox, int capacity,
+                 std::function<void()> on_update)
+    : id_(id),
+      mailbox_(std::move(mailbox)),
+      capacity_(capacity),
+      on_update_(std::move(on_update)) {}
 
 bool Channel::write(GenerationUpdate& output) {
   const bool notify = is_news(output);
@@ -63,38 +67,39 @@ void Channel::write_failure(const std::string& cause) {
   write(end);
 }
 
-GenerationUpdate Channel::poll() { return take(std::unique_lock(mutex_)); }
+GenerationUpdate Channel::poll() {
+  const std::lock_guard lock(mutex_);
+  return take();
+}
 
 GenerationUpdate Channel::wait() {
   std::unique_lock lock(mutex_);
   news_.wait(lock, [this] { return is_news(unread_); });
   if (unread_.finish == FinishReason::kFailed) fail("the engine failed: {}", failure_);
-  return take(std::move(lock));
+  return take();
 }
 
-bool Channel::close() {
+void Channel::close(Message::Kind reason) {
   {
     const std::lock_guard lock(callback_mutex_);
     on_update_ = nullptr;
   }
   const std::lock_guard lock(mutex_);
-  if (unread_.finish) return false;
+  if (unread_.finish) return;
   unread_.finish = FinishReason::kCancelled;
   full_ = false;
   news_.notify_all();
-  return true;
+  mailbox_->post({.kind = reason, .id = id_});
 }
 
-GenerationUpdate Channel::take(std::unique_lock<std::mutex> lock) {
+GenerationUpdate Channel::take() {
   if (queued_at_) {
     const auto waited = std::chrono::steady_clock::now() - *queued_at_;
     unread_.stats.queue_seconds = std::chrono::duration<double>(waited).count();
   }
   GenerationUpdate update;
   transfer(unread_, update);
-  const bool was_full = std::exchange(full_, false);
-  lock.unlock();
-  if (was_full) on_room_();
+  if (std::exchange(full_, false)) mailbox_->post({.kind = Message::Kind::kResume, .id = id_});
   return update;
 }
 

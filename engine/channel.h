@@ -3,53 +3,56 @@
 #include <chrono>
 #include <condition_variable>
 #include <functional>
+#include <memory>
 #include <mutex>
 #include <optional>
 #include <string>
 
 #include "engine/interface/request.h"
+#include "engine/mailbox.h"
 
 namespace ternd {
 
 // Carries one request's output from the engine thread to its reader.
 class Channel {
  public:
-  // The writer is asked to stop at `capacity` unread tokens and scores. `on_room` tells it, from
-  // the reader's thread, when it may go on.
-  Channel(int capacity, std::function<void()> on_update, std::function<void()> on_room);
+  // `write` asks the engine thread to stop at `capacity` unread tokens and scores. The channel
+  // posts to `mailbox` when the reader has caught up, or has left.
+  Channel(SequenceId id, std::shared_ptr<Mailbox> mailbox, int capacity,
+          std::function<void()> on_update);
 
   // Moves the tokens and scores out of `output`. Returns whether there is room for more.
   bool write(GenerationUpdate& output);
 
-  // Brings the figures up to date, and wakes nobody.
+  // Updates the statistics without waking the reader.
   void write_stats(const GenerationStats& stats);
 
-  // Ends it as kFailed, unless it has ended.
+  // Ends the request as kFailed, unless it has already ended.
   void write_failure(const std::string& cause);
 
   GenerationUpdate poll();
   GenerationUpdate wait();  // throws an Error in place of kFailed
 
-  // Ends it from the reader's side; `on_update` is not called once this has returned. Returns
-  // false if it had already ended.
-  bool close();
+  // Ends the request from the reader's side. `on_update` is not called once this has returned.
+  void close(Message::Kind reason);
 
  private:
-  GenerationUpdate take(std::unique_lock<std::mutex> lock);
+  GenerationUpdate take();  // needs `mutex_` held
 
+  const SequenceId id_;
+  const std::shared_ptr<Mailbox> mailbox_;
   const int capacity_;
-  const std::function<void()> on_room_;
 
   std::mutex mutex_;
   std::condition_variable news_;
   GenerationUpdate unread_;
   std::string failure_;
   bool full_ = false;
-  // Until the first write.
+  // Set until the first write, so that a reader sees the queue time grow.
   std::optional<std::chrono::steady_clock::time_point> queued_at_ =
       std::chrono::steady_clock::now();
 
-  // A lock of its own, so that a reader may poll while it holds one that `on_update_` takes.
+  // This is separate from `mutex_`, so that a reader may poll under a lock that `on_update_` takes.
   std::mutex callback_mutex_;
   std::function<void()> on_update_;
 };

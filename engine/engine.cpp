@@ -25,32 +25,20 @@ double now() {
 
 }  // namespace
 
-class Generation::Reader {
- public:
-  Reader(SequenceId id, std::shared_ptr<Channel> channel, std::shared_ptr<Mailbox> mailbox)
-      : id_(id), channel_(std::move(channel)), mailbox_(std::move(mailbox)) {}
-  ~Reader() { end(Kind::kCancel); }
+Generation::Generation(std::shared_ptr<Channel> channel) : channel_(std::move(channel)) {}
 
-  Channel& channel() { return *channel_; }
+Generation& Generation::operator=(Generation other) noexcept {
+  channel_.swap(other.channel_);
+  return *this;
+}
 
-  void end(Kind reason) {
-    if (channel_->close()) mailbox_->post({.kind = reason, .id = id_});
-  }
+Generation::~Generation() {
+  if (channel_) channel_->close(Kind::kCancel);
+}
 
- private:
-  SequenceId id_;
-  std::shared_ptr<Channel> channel_;
-  std::shared_ptr<Mailbox> mailbox_;
-};
-
-Generation::Generation(std::unique_ptr<Reader> reader) : reader_(std::move(reader)) {}
-Generation::Generation(Generation&&) noexcept = default;
-Generation& Generation::operator=(Generation&&) noexcept = default;
-Generation::~Generation() = default;
-
-GenerationUpdate Generation::poll() { return reader_->channel().poll(); }
-GenerationUpdate Generation::wait() { return reader_->channel().wait(); }
-void Generation::stop() { reader_->end(Kind::kStop); }
+GenerationUpdate Generation::poll() { return channel_->poll(); }
+GenerationUpdate Generation::wait() { return channel_->wait(); }
+void Generation::stop() { channel_->close(Kind::kStop); }
 
 // The engine thread and all that it owns. The public methods are for other threads.
 class Engine::Loop {
@@ -76,12 +64,10 @@ class Engine::Loop {
     }
     const SequenceId id = next_id_++;
     auto sequence = std::make_unique<Sequence>(id, std::move(request), limits_, now());
-    auto channel = std::make_shared<Channel>(
-        unread_tokens_, std::move(on_update),
-        [id, mailbox = mailbox_] { mailbox->post({.kind = Kind::kResume, .id = id}); });
+    auto channel = std::make_shared<Channel>(id, mailbox_, unread_tokens_, std::move(on_update));
     ++submitted_;
-    mailbox_->post({.kind = Kind::kStart, .id = id, .job = {std::move(sequence), channel}});
-    return Generation(std::make_unique<Generation::Reader>(id, std::move(channel), mailbox_));
+    mailbox_->post({.kind = Kind::kStart, .id = id, .submission = {std::move(sequence), channel}});
+    return Generation(std::move(channel));
   }
 
   const RunnerLimits& limits() const { return limits_; }
@@ -96,7 +82,7 @@ class Engine::Loop {
 
   EngineHealth health() const {
     const std::lock_guard lock(stats_mutex_);
-    return {.silent_seconds = now() - turned_at_, .failure = failure_};
+    return {.silent_seconds = now() - heartbeat_at_, .failure = failure_};
   }
 
  private:
@@ -105,18 +91,19 @@ class Engine::Loop {
     bool idle = true;
     while (!shutting_down_) {
       mailbox_->take(messages, /*wait=*/idle);
-      turned_at_ = now();
+      heartbeat_at_ = now();
       for (Message& message : messages) {
         if (message.kind == Kind::kShutDown) shutting_down_ = true;
-        if (failure_ && message.kind == Kind::kStart) message.job.channel->write_failure(*failure_);
+        if (failure_ && message.kind == Kind::kStart)
+          message.submission.channel->write_failure(*failure_);
         unless_failed([&] { handle(message); });
       }
       idle = true;
       if (!shutting_down_) unless_failed([&] { idle = !step(); });
     }
-    for (auto& [id, job] : jobs_) {
-      job.sequence->output.finish = FinishReason::kCancelled;
-      job.channel->write(job.sequence->output);
+    for (auto& [id, active] : active_) {
+      active.sequence->output.finish = FinishReason::kCancelled;
+      active.channel->write(active.sequence->output);
     }
   }
 
@@ -132,42 +119,26 @@ class Engine::Loop {
         const std::lock_guard lock(stats_mutex_);
         failure_ = error.what();
       }
-      for (auto& [id, job] : jobs_) job.channel->write_failure(*failure_);
+      for (auto& [id, active] : active_) active.channel->write_failure(*failure_);
     }
   }
 
   void handle(Message& message) {
-    switch (message.kind) {
-      case Kind::kStart: start(std::move(message.job)); break;
-      case Kind::kResume: resume(message.id); break;
-      case Kind::kStop: drop(message.id); break;
-      case Kind::kCancel: cancellations_ += drop(message.id) ? 1 : 0; break;
-      case Kind::kShutDown: break;
-    }
+    if (message.kind == Kind::kStart) return start(std::move(message.submission));
+    const auto active = active_.find(message.id);
+    if (active == active_.end()) return;  // the request has finished since the message was posted
+    if (message.kind == Kind::kResume) return scheduler_.unblock(*active->second.sequence);
+    scheduler_.remove(*active->second.sequence);
+    active_.erase(active);
+    if (message.kind == Kind::kCancel) ++cancellations_;
   }
 
-  void resume(SequenceId id) {
-    if (const auto job = jobs_.find(id); job != jobs_.end()) {
-      scheduler_.unblock(*job->second.sequence);
-    }
-  }
-
-  // Returns false if it had already finished.
-  bool drop(SequenceId id) {
-    const auto job = jobs_.extract(id);
-    if (job) scheduler_.remove(*job.mapped().sequence);
-    return !job.empty();
-  }
-
-  void start(Submission job) {
+  void start(Submission submission) {
     ++started_;
-    Sequence& sequence = *job.sequence;
-    jobs_.emplace(sequence.id(), std::move(job));
-    if (sequence.output.finish) {
-      deliver(sequence);
-    } else {
-      scheduler_.add(sequence);
-    }
+    Sequence& sequence = *submission.sequence;
+    active_.emplace(sequence.id(), std::move(submission));
+    if (sequence.output.finish) return deliver(sequence);
+    scheduler_.add(sequence);
   }
 
   // Returns false if there was nothing to do.
@@ -185,21 +156,21 @@ class Engine::Loop {
     return true;
   }
 
-  // The coming step counts as done, since a reader that leaves during it will have used it.
+  // Counts the coming step's prompt tokens already: a reader that leaves during it has used them.
   void publish_prefill() {
     for (const Sequence* sequence : scheduler_.running()) {
       if (sequence->generated() > 0) continue;
       GenerationStats stats = sequence->output.stats;
       stats.prefilled_tokens =
           std::max(stats.prefilled_tokens, sequence->computed() + sequence->placement.step_tokens);
-      jobs_.at(sequence->id()).channel->write_stats(stats);
+      active_.at(sequence->id()).channel->write_stats(stats);
     }
   }
 
   void deliver(Sequence& sequence) {
-    const auto job = jobs_.find(sequence.id());
-    if (!job->second.channel->write(sequence.output)) scheduler_.block(sequence);
-    if (sequence.output.finish) jobs_.erase(job);
+    const auto active = active_.find(sequence.id());
+    if (!active->second.channel->write(sequence.output)) scheduler_.block(sequence);
+    if (sequence.output.finish) active_.erase(active);
   }
 
   void publish_stats(std::optional<double> step_began_at) {
@@ -215,12 +186,12 @@ class Engine::Loop {
   const std::shared_ptr<Mailbox> mailbox_ = std::make_shared<Mailbox>();
   std::atomic<SequenceId> next_id_ = 1;
   std::atomic<int64_t> submitted_ = 0;
-  std::atomic<double> turned_at_ = now();
+  std::atomic<double> heartbeat_at_ = now();
 
-  // The engine thread's alone.
+  // Only the engine thread uses these.
   std::unique_ptr<Runner> runner_;
   Scheduler scheduler_;
-  std::unordered_map<SequenceId, Submission> jobs_;
+  std::unordered_map<SequenceId, Submission> active_;
   int64_t started_ = 0;
   int64_t cancellations_ = 0;
   bool shutting_down_ = false;
@@ -229,7 +200,8 @@ class Engine::Loop {
   EngineStats stats_;
   int64_t started_in_stats_ = 0;
   std::optional<double> step_began_at_;
-  std::optional<std::string> failure_;  // the engine thread, which writes it, reads it unlocked
+  std::optional<std::string>
+      failure_;  // only the engine thread writes it, so that one reads it unlocked
 
   std::thread thread_;  // last, since it uses all the rest
 };

@@ -1,5 +1,8 @@
 #pragma once
 
+// The top of engine/ is what the server calls. An Engine runs the scheduler and a model on its own
+// thread; requests reach that thread through a Mailbox, and tokens return through a Channel each.
+
 #include <functional>
 #include <memory>
 #include <optional>
@@ -12,16 +15,19 @@
 
 namespace ternd {
 
+class Channel;
+
 struct EngineHealth {
-  double silent_seconds = 0;           // since its loop last came round, as it does even when idle
+  double silent_seconds = 0;  // since the thread's last heartbeat, which it gives even when idle
   std::optional<std::string> failure;  // what the Runner threw; every request then ends as kFailed
 };
 
 // The reader's end of one request. Dropping it cancels the request. It may outlive the Engine.
 class Generation {
  public:
-  Generation(Generation&&) noexcept;
-  Generation& operator=(Generation&&) noexcept;
+  explicit Generation(std::shared_ptr<Channel> channel);
+  Generation(Generation&&) noexcept = default;
+  Generation& operator=(Generation other) noexcept;
   ~Generation();
 
   // Takes what has arrived, which may be nothing. Never blocks.
@@ -30,17 +36,12 @@ class Generation {
   // Blocks until there is something to take. Throws an Error in place of kFailed.
   GenerationUpdate wait();
 
-  // For a reader that has seen its own reason to end, such as a stop string. Like dropping the
-  // handle, but not counted as a cancellation. If it had not finished, it does so as kCancelled.
+  // Ends the request for a reason of the reader's, such as a stop string. An unfinished request
+  // finishes as kCancelled, but unlike dropping the handle, this is not counted as a cancellation.
   void stop();
 
  private:
-  friend class Engine;
-  class Reader;
-
-  explicit Generation(std::unique_ptr<Reader> reader);
-
-  std::unique_ptr<Reader> reader_;
+  std::shared_ptr<Channel> channel_;  // null once moved from
 };
 
 // Runs requests on one thread of its own. Every method is thread-safe and none waits for a step.

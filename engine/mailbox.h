@@ -4,12 +4,14 @@
 #include <condition_variable>
 #include <memory>
 #include <mutex>
+#include <utility>
 #include <vector>
 
-#include "engine/channel.h"
 #include "engine/sequence/sequence.h"
 
 namespace ternd {
+
+class Channel;
 
 struct Submission {
   std::unique_ptr<Sequence> sequence;
@@ -21,10 +23,10 @@ struct Message {
 
   Kind kind;
   SequenceId id = 0;
-  Submission job;  // for kStart
+  Submission submission;  // for kStart
 };
 
-// All that other threads have to tell the engine thread, which reads it between steps.
+// Carries messages from other threads to the engine thread, which reads them between steps.
 class Mailbox {
  public:
   void post(Message message) {
@@ -33,8 +35,8 @@ class Mailbox {
     arrived_.notify_one();
   }
 
-  // Replaces `messages` with those that have arrived, in order. `wait` waits for the first, but
-  // not for long, so that an idle engine still has a heartbeat.
+  // Replaces `messages` with those that have arrived, in order. With `wait`, it waits for the first
+  // message, but only briefly, so that an idle engine still has a heartbeat.
   void take(std::vector<Message>& messages, bool wait) {
     constexpr auto kLongestWait = std::chrono::milliseconds(250);
     messages.clear();
