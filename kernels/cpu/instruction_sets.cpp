@@ -3,7 +3,7 @@
 #if defined(__x86_64__)
 #include <cpuid.h>
 #elif defined(__aarch64__)
-#include <sys/auxv.h>
+#include "kernels/os/os.h"
 #endif
 
 namespace ternd::cpu {
@@ -16,7 +16,7 @@ bool has_avx2() {
   return __builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma");
 }
 
-// Not every compiler's builtin has a name for it. Its registers are AVX2's.
+// Not every compiler's builtin knows AVX-VNNI. It uses AVX2's registers, so CPUID alone will do.
 bool has_avx_vnni() {
   unsigned eax = 0;
   unsigned unused = 0;
@@ -29,12 +29,12 @@ bool has_avx512_vnni() {
          __builtin_cpu_supports("avx512vl") && __builtin_cpu_supports("avx512vnni");
 }
 
-// Ice Lake starts two for each load, and Zen 4 one.
+// Ice Lake starts two dot products for each load, and Zen 4 one.
 bool has_slow_broadcasts() { return __builtin_cpu_is("intel"); }
 
 #elif defined(__aarch64__)
 
-bool has_neon_dot_product() { return (getauxval(AT_HWCAP) & HWCAP_ASIMDDP) != 0; }
+bool has_neon_dot_product() { return os::has_arm_dot_product(); }
 
 #endif
 

@@ -11,7 +11,8 @@ bool has_avx_vnni();
 bool has_avx512_vnni();
 bool has_neon_dot_product();
 
-// Whether it can start more 512-bit dot products in a cycle than it can load broadcasts for.
+// Whether the processor can start more 512-bit dot products in a cycle than it can load broadcasts
+// for.
 bool has_slow_broadcasts();
 
 namespace avx2 {

@@ -1,12 +1,9 @@
 #include "kernels/cpu/thread_pool.h"
 
-#include <linux/futex.h>
-#include <sys/syscall.h>
-#include <unistd.h>
-
 #include <chrono>
-#include <climits>
 #include <utility>
+
+#include "kernels/os/os.h"
 
 namespace ternd::cpu {
 namespace {
@@ -22,10 +19,6 @@ void relax() {
 #endif
 }
 
-void futex(std::atomic<uint32_t>& word, int operation, uint32_t value) {
-  syscall(SYS_futex, &word, operation, value, nullptr, nullptr, 0);
-}
-
 }  // namespace
 
 void ThreadPool::Signal::wait_while(uint32_t old) {
@@ -37,12 +30,12 @@ void ThreadPool::Signal::wait_while(uint32_t old) {
     }
   } while (std::chrono::steady_clock::now() < deadline);
   ++sleepers_;
-  while (value == old) futex(value, FUTEX_WAIT_PRIVATE, old);
+  while (value == old) os::wait_for_change(value, old);
   --sleepers_;
 }
 
 void ThreadPool::Signal::wake() {
-  if (sleepers_ > 0) futex(value, FUTEX_WAKE_PRIVATE, INT_MAX);
+  if (sleepers_ > 0) os::wake_all(value);
 }
 
 ThreadPool::ThreadPool(int threads) : shares_(threads) {

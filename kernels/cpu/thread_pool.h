@@ -41,13 +41,13 @@ class ThreadPool {
     int end = 0;
   };
 
-  // A word that threads wait on: they spin for a moment, then sleep on a futex.
+  // A word that threads wait on: they spin for a moment, then sleep.
   class alignas(64) Signal {
    public:
     std::atomic<uint32_t> value = 0;
 
     void wait_while(uint32_t old);
-    void wake();  // after a change of `value`
+    void wake();  // call this after a change of `value`
 
    private:
     std::atomic<int> sleepers_ = 0;
@@ -62,7 +62,7 @@ class ThreadPool {
   void abandon_loop();
   void stop();
 
-  Signal loops_;   // how many have begun
+  Signal loops_;   // the number of loops that have begun
   Signal joined_;  // workers inside the present loop, plus kOpen while others may join
   const void* body_ = nullptr;
   Call call_ = nullptr;

@@ -1,15 +1,16 @@
-#include <cstdlib>
 #include <string>
 
 #include "kernels/cuda/cuda_backend.h"
 #include "kernels/cuda/status.h"
+#include "kernels/os/os.h"
 
 namespace ternd::cuda {
 namespace {
 
 // Left to itself, the driver loads a kernel at its first launch, when the cache may have taken the
-// memory for it. It reads this as it starts, and no other thread is running yet.
-[[maybe_unused]] const int kLoadsEveryKernel = setenv("CUDA_MODULE_LOADING", "EAGER", 1);
+// memory for it. The driver reads this variable as it starts, so it is set before `main`.
+[[maybe_unused]] const bool kLoadsEveryKernel =
+    os::set_environment_variable("CUDA_MODULE_LOADING", "EAGER");
 
 int driver_version() {
   int version = 0;
