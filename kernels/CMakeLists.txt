@@ -20,5 +20,9 @@ include(cpu/InstructionSets.cmake)
 
 add_subdirectory(cuda)
 
+# A program names this, and after it one of the CUDA back ends: real, absent or emulated.
+add_library(ternd_drivers STATIC drivers/drivers.cpp cuda/cuda_driver.cpp)
+target_link_libraries(ternd_drivers PUBLIC ternd_kernels)
+
 add_executable(check_gpu checks/program/main.cpp)
-target_link_libraries(check_gpu PRIVATE ternd_cuda)
+target_link_libraries(check_gpu PRIVATE ternd_drivers ternd_cuda)

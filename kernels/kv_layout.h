@@ -13,6 +13,11 @@ inline constexpr int kHeadSizeMultiple = 16;
 inline constexpr int kMaxHeadSize = 256;
 inline constexpr int kCacheGroupValues = 32;  // share one f16 scale in q8_0; the last may be short
 
+// Keys and values are cached as one type, except that turbo values may have q8_0 keys.
+constexpr bool is_cache_pair(CacheType keys, CacheType values) {
+  return keys == values || (keys == CacheType::kQ8_0 && is_turbo(values));
+}
+
 // One layer's part of a page: for each head, a tile of keys and then a tile of values. The order
 // within a tile is the back end's choice.
 struct KvLayout {

@@ -26,7 +26,7 @@ add_subdirectory(web)
 target_link_libraries(ternd_server PRIVATE ternd_web)
 
 add_executable(ternd main.cpp)
-target_link_libraries(ternd PRIVATE ternd_server ternd_engine ternd_cuda)
+target_link_libraries(ternd PRIVATE ternd_server ternd_engine ternd_drivers ternd_cuda)
 set_target_properties(ternd PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${CMAKE_BINARY_DIR})
 
 set(commit_header ${CMAKE_CURRENT_BINARY_DIR}/generated/commit.h)

@@ -10,9 +10,9 @@ target_link_libraries(test_support PUBLIC ternd_engine Boost::json GTest::gtest)
 set_source_files_properties(support/files.cpp PROPERTIES
                             COMPILE_DEFINITIONS TERND_SOURCE_DIR="${CMAKE_SOURCE_DIR}")
 
-# A program names a CUDA back end after the engine, which needs one.
-set(without_cuda ternd_engine ternd_cuda_absent)
-set(with_emulator ternd_engine ternd_cuda_emulated)
+# A program names a CUDA back end after the list of drivers, which needs one.
+set(without_cuda ternd_engine ternd_drivers ternd_cuda_absent)
+set(with_emulator ternd_engine ternd_drivers ternd_cuda_emulated)
 
 add_executable(ternd_emulated ../server/main.cpp)
 target_link_libraries(ternd_emulated PRIVATE ternd_server ${with_emulator})

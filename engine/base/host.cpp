@@ -130,4 +130,17 @@ int usable_cores() {
   return static_cast<int>(std::max<int64_t>(cores, 1));
 }
 
+// Docker, Podman and systemd-nspawn leave a file, and Kubernetes a variable.
+bool is_container(const fs::path& root) {
+  std::error_code ignored;
+  for (const char* file : {".dockerenv", "run/.containerenv", "run/systemd/container"}) {
+    if (fs::exists(root / file, ignored)) return true;
+  }
+  std::ifstream variables(root / "proc/self/environ");
+  for (std::string variable; std::getline(variables, variable, '\0');) {
+    if (variable.starts_with("KUBERNETES_SERVICE_HOST=")) return true;
+  }
+  return false;
+}
+
 }  // namespace ternd

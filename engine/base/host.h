@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <filesystem>
 
 namespace ternd {
 
@@ -12,5 +13,8 @@ int64_t total_memory_bytes();
 
 // Physical cores that this process may run on, within its cgroup's quota.
 int usable_cores();
+
+// Whether this process runs in a container. `root` holds /proc and /run.
+bool is_container(const std::filesystem::path& root);
 
 }  // namespace ternd

@@ -1,107 +1,113 @@
 #include "engine/load/device_choice.h"
 
 #include <algorithm>
-#include <fstream>
-#include <initializer_list>
-#include <string_view>
 
-#include "engine/base/error.h"
+#include "engine/base/host.h"
+#include "engine/base/message.h"
+#include "engine/base/values.h"
+#include "kernels/check.h"
+#include "kernels/cpu/kernel_choice.h"
 #include "kernels/device_error.h"
 
 namespace ternd {
 namespace {
 
-namespace fs = std::filesystem;
-
-constexpr std::string_view kNvidiaVendor = "0x10de";
-constexpr std::string_view kDisplayClass = "0x03";  // VGA and 3D controllers, but not their audio
-
-bool any_exists(const fs::path& root, std::initializer_list<std::string_view> paths) {
-  std::error_code ignored;
-  return std::ranges::any_of(
-      paths, [&](std::string_view path) { return fs::exists(root / path, ignored); });
+std::string not_built(const Driver& driver) {
+  return fmt::format("this build has no {} back end", driver.title);
 }
 
-std::string first_word(const fs::path& path) {
-  std::string word;
-  std::ifstream(path) >> word;
-  return word;
+Device find_device(const Driver& driver, int index) try {
+  if (!driver.is_built())
+    throw SettingError(not_built(driver) + "; pass " + setting::kDevice + " cpu");
+  std::string others;
+  for (const DeviceInfo& info : driver.list()) {
+    if (info.index == index) return {&driver, info};
+    others += (others.empty() ? "" : ", ") + Device{&driver, info}.label();
+  }
+  fail("there is no {}:{}; this machine has {}", driver.name, index, others);
+} catch (const DeviceError& error) {
+  fail("no GPU can be used: {}", error.what());
 }
 
-// This needs no driver, so it finds the card after an upgrade has broken that.
-bool has_card_on_bus(const fs::path& root) {
-  std::error_code ignored;
-  for (const auto& device : fs::directory_iterator(root / "sys/bus/pci/devices", ignored)) {
-    if (first_word(device.path() / "vendor") == kNvidiaVendor &&
-        first_word(device.path() / "class").starts_with(kDisplayClass)) {
-      return true;
+// For a driver that gave no device, because it is not built or for `reason`. Returns a warning if
+// the machine has a card that was never meant for this process, and throws if it has one that was.
+std::string explain_unused_card(const Driver& driver, std::string_view reason,
+                                const std::filesystem::path& root) {
+  const CardSign sign = driver.find_cards ? driver.find_cards(root) : CardSign::kNone;
+  if (sign == CardSign::kNone) return {};
+  const std::string card = fmt::format("an {} GPU", driver.maker);
+  if (!driver.is_built()) {
+    const std::string cause = "this machine has " + card + ", but " + not_built(driver);
+    if (sign == CardSign::kDeviceFiles)
+      throw SettingError(cause + "; pass " + setting::kDevice + " cpu");
+    return "the CPU is in use: " + cause;
+  }
+  // A container sees the host's bus, but only the device files that it was given.
+  if (sign == CardSign::kOnBus && is_container(root)) {
+    return fmt::format("the CPU is in use: the host has {}, but this container was given none",
+                       card);
+  }
+  throw SettingError(fmt::format("this machine has {}, but it cannot be used: {}; ", card, reason) +
+                     setting::kDevice + " cpu does without it");
+}
+
+DeviceChoice choose_automatically(const DeviceSurvey& survey) {
+  std::vector<std::pair<const Driver*, std::string>> unusable;
+  for (const Driver& driver : survey.drivers) {
+    try {
+      if (!driver.is_built()) throw DeviceError("it is not built");
+      for (const DeviceInfo& info : driver.list()) {
+        if (!info.shares_ram) return {{&driver, info}};
+      }
+    } catch (const DeviceError& error) {
+      unusable.emplace_back(&driver, error.what());
     }
   }
-  return false;
-}
-
-// WSL has no device files, and brings the driver's tools instead.
-bool has_driver_files(const fs::path& root) {
-  return any_exists(root, {"dev/nvidiactl", "usr/lib/wsl/lib/nvidia-smi"});
-}
-
-// Docker, Podman and systemd-nspawn leave a file, and Kubernetes a variable.
-bool is_container(const fs::path& root) {
-  if (any_exists(root, {".dockerenv", "run/.containerenv", "run/systemd/container"})) return true;
-  std::ifstream variables(root / "proc/self/environ");
-  for (std::string variable; std::getline(variables, variable, '\0');) {
-    if (variable.starts_with("KUBERNETES_SERVICE_HOST=")) return true;
+  DeviceChoice cpu;
+  for (const auto& [driver, reason] : unusable) {
+    if (cpu.warning.empty()) cpu.warning = explain_unused_card(*driver, reason, survey.root);
   }
-  return false;
-}
-
-cuda::DeviceInfo find_gpu(const std::vector<cuda::DeviceInfo>& gpus, int index) {
-  std::string choices;
-  for (const cuda::DeviceInfo& gpu : gpus) {
-    if (gpu.index == index) return gpu;
-    choices += fmt::format("{}cuda:{} ({})", choices.empty() ? "" : ", ", gpu.index, gpu.name);
-  }
-  fail("there is no cuda:{}; this machine has {}", index, choices);
-}
-
-DeviceChoice choose_without_cuda(const DeviceRequest& request, const fs::path& root) {
-  if (request.kind == DeviceRequest::Kind::kCuda) {
-    fail("this build has no CUDA back end; pass --device cpu");
-  }
-  if (has_driver_files(root)) {
-    fail("this machine has an NVIDIA GPU, but this build has no CUDA back end; pass --device cpu");
-  }
-  if (!has_card_on_bus(root)) return {};
-  return {
-      .warning =
-          "the CPU is in use: this machine has an NVIDIA GPU, but this build has no CUDA back end"};
-}
-
-// A container sees the host's bus, but only the device files that it was given.
-DeviceChoice fall_back_to_cpu(const fs::path& root, std::string_view reason) {
-  if (!has_driver_files(root)) {
-    if (!has_card_on_bus(root)) return {};
-    if (is_container(root)) {
-      return {
-          .warning =
-              "the CPU is in use: the host has an NVIDIA GPU, but this container was given none"};
-    }
-  }
-  fail("this machine has an NVIDIA GPU, but it cannot be used: {}; --device cpu does without it",
-       reason);
+  return cpu;
 }
 
 }  // namespace
 
-DeviceChoice choose_device(const DeviceRequest& request, const DeviceSurvey& survey) {
-  if (request.kind == DeviceRequest::Kind::kCpu) return {};
-  if (!survey.list_gpus) return choose_without_cuda(request, survey.root);
-  try {
-    return {find_gpu(survey.list_gpus(), request.index)};
-  } catch (const DeviceError& error) {
-    if (request.kind == DeviceRequest::Kind::kCuda) fail("no GPU can be used: {}", error.what());
-    return fall_back_to_cpu(survey.root, error.what());
+DeviceRequest parse_device(std::string_view text) {
+  const std::string word = lower_case(text);
+  if (word == "auto") return {};
+  std::string names;
+  for (const Driver& driver : drivers()) {
+    const std::string name(driver.name);
+    if (word == name) return {name};
+    if (driver.is_gpu && word.starts_with(name + ':')) {
+      return {name, parse_int(text.substr(name.size() + 1), 0, 1023)};
+    }
+    names += name + ", ";
   }
+  fail("expected one of auto, {}not '{}'", names, printable(text));
 }
+
+std::string Device::label() const {
+  return fmt::format("{}:{} ({})", driver->name, info.index, info.name);
+}
+
+Device cpu_device() { return find_device(drivers().front(), 0); }
+
+DeviceChoice choose_device(const DeviceRequest& request, const DeviceSurvey& survey) {
+  if (request.driver.empty()) return choose_automatically(survey);
+  const auto driver = std::ranges::find(survey.drivers, request.driver, &Driver::name);
+  TERND_CHECK(driver != survey.drivers.end());
+  return {find_device(*driver, request.index)};
+}
+
+std::unique_ptr<Backend> open_device(const Device& device, CpuOptions options) {
+  if (!device.is_gpu()) {
+    if (options.threads <= 0) options.threads = usable_cores();
+    if (options.kernels.empty()) options.kernels = cpu::kernel_choice().kernels->name;
+  }
+  return device.driver->open(device.info.index, options);
+}
+
+const std::vector<std::string>& cpu_kernel_warnings() { return cpu::kernel_choice().warnings; }
 
 }  // namespace ternd

@@ -1,36 +1,57 @@
 #pragma once
 
 #include <filesystem>
-#include <functional>
-#include <optional>
+#include <memory>
+#include <span>
 #include <string>
+#include <string_view>
 #include <vector>
 
-#include "kernels/cuda/cuda_backend.h"
+#include "kernels/drivers/drivers.h"
 
+// Decides which device a model runs on, and opens it. The server adds one rule: with no layers
+// asked for on the GPU, it takes the CPU.
 namespace ternd {
 
 struct DeviceRequest {
-  enum class Kind { kAuto, kCpu, kCuda };
-
-  Kind kind = Kind::kAuto;
-  int index = 0;  // of the GPU
+  std::string driver;  // a Driver's name, or empty for `auto`
+  int index = 0;
 };
 
-// What there is to choose from.
+// Reads "auto", a driver's name, or the name of a GPU's driver and an index, such as "cuda:1".
+DeviceRequest parse_device(std::string_view text);
+
+struct Device {
+  const Driver* driver = nullptr;
+  DeviceInfo info;
+
+  bool is_gpu() const { return driver->is_gpu; }
+  std::string label() const;  // such as "cuda:0 (NVIDIA GeForce RTX 3090 Ti)"
+};
+
+Device cpu_device();
+
+// What there is to choose from. Tests make up their own.
 struct DeviceSurvey {
-  std::filesystem::path root = "/";  // of /sys, /dev and /proc
-  // As cuda::list_devices. Empty in a build without CUDA.
-  std::function<std::vector<cuda::DeviceInfo>()> list_gpus;
+  std::span<const Driver> drivers = ternd::drivers();
+  std::filesystem::path root = "/";  // holds /sys, /dev and /proc
 };
 
 struct DeviceChoice {
-  std::optional<cuda::DeviceInfo> gpu;  // nothing for the CPU
-  std::string warning;                  // why a card that the machine has goes unused
+  Device device = cpu_device();
+  std::string warning;  // why a card that the machine has goes unused
 };
 
-// Throws an Error with the reason if the GPU that was asked for cannot be used. To ask for `auto`
-// is to ask for any NVIDIA GPU that is present.
-DeviceChoice choose_device(const DeviceRequest& request, const DeviceSurvey& survey);
+// `auto` takes the first GPU that has memory of its own, and otherwise the CPU. Throws an Error
+// with the reason if the GPU that was asked for cannot be used. To ask for `auto` is to ask for any
+// card that is present, so a broken driver is an error too.
+DeviceChoice choose_device(const DeviceRequest& request, const DeviceSurvey& survey = {});
+
+// By default the CPU runs a thread on each usable core, and the fastest kernels that pass their
+// start-up check. Throws a DeviceError if a GPU cannot be opened.
+std::unique_ptr<Backend> open_device(const Device& device, CpuOptions options = {});
+
+// For the log: why those default kernels are slower than they might be.
+const std::vector<std::string>& cpu_kernel_warnings();
 
 }  // namespace ternd

@@ -8,13 +8,12 @@
 #include "engine/base/host.h"
 #include "engine/draft/draft_loader.h"
 #include "engine/load/calibration_text.h"
+#include "engine/load/device_choice.h"
 #include "engine/load/model_plan.h"
 #include "engine/load/rehearsal.h"
 #include "engine/model/model_runner.h"
 #include "engine/model/tensor_loader.h"
 #include "engine/model/weights.h"
-#include "kernels/cpu/cpu_backend.h"
-#include "kernels/cpu/kernel_choice.h"
 #include "kernels/device_error.h"
 
 namespace ternd {
@@ -51,11 +50,9 @@ Devices open_devices(const LoadOptions& options, LoadedModel& model) {
     model.device = options.gpu->description();
     return {options.gpu};
   }
-  const cpu::KernelSet& kernels =
-      options.reference_kernels ? cpu::reference_kernels() : cpu::fastest_kernels();
   const std::shared_ptr<Backend> cpu =
-      cpu::make_backend(kernels, options.threads > 0 ? options.threads : usable_cores());
-  model.kernel_warnings = cpu::kernel_choice().warnings;
+      open_device(cpu_device(), {options.threads, options.reference_kernels ? "scalar" : ""});
+  model.kernel_warnings = cpu_kernel_warnings();
   model.device = cpu->description();
   if (!options.gpu) return {cpu};
   model.device = fmt::format("{}, with {} on {}", options.gpu->description(),

@@ -1,27 +1,24 @@
 #pragma once
 
-#include <functional>
 #include <memory>
 #include <optional>
 #include <span>
 #include <string>
-#include <string_view>
 
-#include "kernels/backend.h"
+#include "engine/load/device_choice.h"
 #include "kernels/checks/check.h"
 
 namespace ternd {
 
 struct StartedDevice {
   std::shared_ptr<Backend> backend;
-  // Set if its results are right but their last bits depend on the batch: the check that shows it.
+  // Set if the device's results are right but their last bits depend on the batch. It names the
+  // check that showed this.
   std::optional<std::string> inexactness;
 };
 
-// Gives a back end once no check has found a wrong value, each on one of its own. Throws an Error
-// that gives the reason, and names the check if one fails.
-StartedDevice start_device(std::string_view name,
-                           const std::function<std::unique_ptr<Backend>()>& make_backend,
-                           std::span<const checks::Check> checks);
+// Opens a GPU once none of the checks, each on a fresh back end, has found a wrong value. Throws an
+// Error that gives the reason, and names the check if one fails.
+StartedDevice start_device(const Device& device, std::span<const checks::Check> checks);
 
 }  // namespace ternd

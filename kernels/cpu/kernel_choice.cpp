@@ -31,21 +31,20 @@ std::string complaint(const KernelSet& kernels) {
   return std::string("the ") + kernels.name + " kernels disagree with the scalar ones in " + *fault;
 }
 
-const KernelSet& named_kernels(std::span<const KernelSet* const> usable, std::string_view name) {
-  const std::string origin = std::string(kKernelsVariable) + "=" + std::string(name) + ": ";
-  std::string names;
-  for (const KernelSet* kernels : usable) {
-    names.append(names.empty() ? "" : ", ").append(kernels->name);
-    if (!is_called(*kernels, name)) continue;
-    const std::string wrong = complaint(*kernels);
-    if (!wrong.empty()) throw std::runtime_error(origin + wrong);
-    return *kernels;
-  }
-  throw std::runtime_error(origin + "the kernels that this build can run on this processor are " +
-                           names);
+[[noreturn]] void refuse_name(std::string_view name, const std::string& reason) {
+  throw std::runtime_error(std::string(kKernelsVariable) + "=" + std::string(name) + ": " + reason);
 }
 
 }  // namespace
+
+const KernelSet& named_kernels(std::span<const KernelSet* const> usable, std::string_view name) {
+  std::string names;
+  for (const KernelSet* kernels : usable) {
+    if (is_called(*kernels, name)) return *kernels;
+    names.append(names.empty() ? "" : ", ").append(kernels->name);
+  }
+  refuse_name(name, "the kernels that this build can run on this processor are " + names);
+}
 
 std::vector<const KernelSet*> usable_kernels() {
   std::vector<const KernelSet*> usable;
@@ -66,7 +65,11 @@ std::vector<const KernelSet*> usable_kernels() {
 }
 
 KernelChoice choose_kernels(std::span<const KernelSet* const> usable, std::string_view name) {
-  if (!name.empty()) return {&named_kernels(usable, name)};
+  if (!name.empty()) {
+    const KernelSet& kernels = named_kernels(usable, name);
+    if (const std::string wrong = complaint(kernels); !wrong.empty()) refuse_name(name, wrong);
+    return {&kernels};
+  }
   KernelChoice choice;
   if (usable.size() == 1) {
     choice.warnings.push_back(std::string("this processor has no ") + kLeastExtension +

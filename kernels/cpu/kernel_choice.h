@@ -15,6 +15,9 @@ inline constexpr char kKernelsVariable[] = "TERND_CPU_KERNELS";
 // The sets that this build has and this processor can run, from the fastest to the scalar one.
 std::vector<const KernelSet*> usable_kernels();
 
+// Throws std::runtime_error, with a line for the user, if none of them has that name.
+const KernelSet& named_kernels(std::span<const KernelSet* const> usable, std::string_view name);
+
 struct KernelChoice {
   const KernelSet* kernels = nullptr;
   std::vector<std::string> warnings;  // for the log

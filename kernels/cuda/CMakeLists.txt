@@ -2,7 +2,7 @@ add_library(ternd_cuda_absent STATIC absent/absent.cpp)
 target_link_libraries(ternd_cuda_absent PUBLIC ternd_kernels)
 
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cpp *.cu)
-list(FILTER sources EXCLUDE REGEX "/absent/absent\\.cpp$")
+list(FILTER sources EXCLUDE REGEX "/(absent/absent|cuda_driver)\\.cpp$")
 # The tests compile them again, for their emulator.
 set_target_properties(ternd_kernels PROPERTIES TERND_CUDA_SOURCES "${sources}")
 

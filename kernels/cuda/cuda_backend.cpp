@@ -18,7 +18,7 @@ class CudaBackend final : public Backend {
   explicit CudaBackend(int device) : stream_(device) { try_a_kernel(); }
 
   std::string description() const override {
-    const DeviceInfo& device = stream_.device();
+    const Gpu& device = stream_.device();
     return device.name + " (cuda:" + std::to_string(device.index) + ", sm_" +
            std::to_string(device.architecture) + ")";
   }

@@ -1,5 +1,9 @@
 #pragma once
 
+// The back end for NVIDIA's GPUs; docs/cuda.md describes it. A program links one of three
+// definitions of this header: the real one, absent/ without the toolkit, or the tests' emulated
+// one.
+
 #include <cstdint>
 #include <memory>
 #include <string>
@@ -7,11 +11,9 @@
 
 #include "kernels/backend.h"
 
-// All that the engine sees of CUDA. A program links one of three definitions: the real one, one
-// for a build without the toolkit, or the tests' emulated one.
 namespace ternd::cuda {
 
-struct DeviceInfo {
+struct Gpu {
   int index = 0;
   std::string name;
   int architecture = 0;  // 86 for sm_86
@@ -19,15 +21,15 @@ struct DeviceInfo {
   int shared_bytes = 0;  // the most that a block may ask for
   int64_t memory_bytes = 0;
   double bytes_per_second = 0;  // the memory's rated bandwidth
-  int driver = 0;               // the CUDA version that it supports, such as 12040
+  int driver = 0;               // the CUDA version that its driver supports, such as 12040
   bool drives_display = false;
 };
 
 // The architectures that this program has code for, such as "sm_86". Empty without CUDA.
 std::string built_for();
 
-// At least one. Throws a DeviceError that says why there is none.
-std::vector<DeviceInfo> list_devices();
+// Gives at least one, or throws a DeviceError that says why there is none.
+std::vector<Gpu> list_gpus();
 
 // Throws a DeviceError if the device cannot run this program's kernels. The back end may be used
 // from any thread, one at a time.

@@ -32,7 +32,7 @@ std::string explain_driver() {
          ", and this ternd was built with " + version_text(runtime) + "; update the driver";
 }
 
-DeviceInfo describe(int index) {
+Gpu describe(int index) {
   const auto attribute = [index](cudaDeviceAttr which) {
     int value = 0;
     require(cudaDeviceGetAttribute(&value, which, index), "describing a GPU");
@@ -59,13 +59,13 @@ DeviceInfo describe(int index) {
 
 std::string built_for() { return TERND_CUDA_TARGETS; }
 
-std::vector<DeviceInfo> list_devices() {
+std::vector<Gpu> list_gpus() {
   int count = 0;
   const cudaError_t status = cudaGetDeviceCount(&count);
   if (status == cudaErrorInsufficientDriver) throw DeviceError(explain_driver());
   if (status != cudaErrorNoDevice) require(status, "looking for GPUs");
   if (count == 0) throw DeviceError("the NVIDIA driver shows no GPU to this process");
-  std::vector<DeviceInfo> devices;
+  std::vector<Gpu> devices;
   for (int index = 0; index < count; ++index) devices.push_back(describe(index));
   return devices;
 }

@@ -39,17 +39,17 @@ struct SizeClass {
 using Memory = std::unique_ptr<void, cudaError_t (*)(void*)>;
 using Queue = std::unique_ptr<std::remove_pointer_t<cudaStream_t>, cudaError_t (*)(cudaStream_t)>;
 
-DeviceInfo find_device(int index) {
-  const std::vector<DeviceInfo> devices = list_devices();
+Gpu find_device(int index) {
+  const std::vector<Gpu> devices = list_gpus();
   if (index >= 0 && index < std::ssize(devices)) return devices[index];
   throw DeviceError("there is no GPU " + std::to_string(index) +
                     "; the last is cuda:" + std::to_string(devices.size() - 1));
 }
 
 // The current device belongs to the thread, and the thread that loads is not the one that steps.
-void select(const DeviceInfo& device) { require(cudaSetDevice(device.index), "opening the GPU"); }
+void select(const Gpu& device) { require(cudaSetDevice(device.index), "opening the GPU"); }
 
-Queue open_queue(const DeviceInfo& device) {
+Queue open_queue(const Gpu& device) {
   select(device);
   cudaStream_t queue = nullptr;
   require(cudaStreamCreateWithFlags(&queue, cudaStreamNonBlocking), "opening the GPU");
@@ -88,7 +88,7 @@ struct Stream::State {
     require(cudaMemcpyAsync(to, from, bytes, cudaMemcpyDefault, queue.get()), "copying memory");
   }
 
-  DeviceInfo device;
+  Gpu device;
   Queue queue = open_queue(device);
   std::vector<Memory> own_memory;
   std::vector<Memory> given_memory;
@@ -118,7 +118,7 @@ Stream::~Stream() {
   cudaStreamSynchronize(state_->queue.get());
 }
 
-const DeviceInfo& Stream::device() const { return state_->device; }
+const Gpu& Stream::device() const { return state_->device; }
 
 std::byte* Stream::allocate(int64_t bytes) {
   const auto give = [&](int64_t size) {
@@ -187,7 +187,7 @@ std::optional<int> Stream::read(Tuning::Settings& settings, KnobId knob) {
 }
 
 bool Stream::starts_early() {
-  const DeviceInfo& device = state_->device;
+  const Gpu& device = state_->device;
   return device.architecture >= 90 &&
          std::min(device.driver, CUDART_VERSION) >= kEarlyStartVersion &&
          choice(KnobId::kEarlyStart) != 0;

@@ -36,7 +36,7 @@ class Stream {
   Stream& operator=(const Stream&) = delete;
   ~Stream();
 
-  const DeviceInfo& device() const;
+  const Gpu& device() const;
 
   // Aligned to 256 bytes, and freed with the stream. Both throw std::bad_alloc.
   std::byte* allocate(int64_t bytes);

@@ -1,7 +1,7 @@
 #include "server/base/version.h"
 
 #include "commit.h"
-#include "kernels/cuda/cuda_backend.h"
+#include "kernels/drivers/drivers.h"
 
 namespace ternd {
 
@@ -9,9 +9,13 @@ std::string version_number() { return TERND_VERSION; }
 std::string version_commit() { return TERND_COMMIT; }
 
 std::string version_line() {
-  const std::string targets = cuda::built_for();
-  return "ternd " TERND_VERSION " (" TERND_COMMIT "), back ends: cpu" +
-         (targets.empty() ? "" : ", cuda (" + targets + ")");
+  std::string built;
+  for (const Driver& driver : drivers()) {
+    if (!driver.is_built()) continue;
+    built.append(built.empty() ? "" : ", ").append(driver.name);
+    if (!driver.targets.empty()) built += " (" + driver.targets + ")";
+  }
+  return "ternd " TERND_VERSION " (" TERND_COMMIT "), back ends: " + built;
 }
 
 }  // namespace ternd

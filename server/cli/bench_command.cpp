@@ -75,10 +75,9 @@ constexpr std::string_view kTableRow = "{:<8}{:>8}{:>9}{:>8}{:>11}{:>20}{:>8}{}"
 
 // Of the card's memory, if all the weights are there.
 std::optional<double> rated_gigabytes_per_second(const Config& config, const LoadedModel& model) {
-  const std::optional<cuda::DeviceInfo> gpu = choose_gpu(config);
-  if (!gpu || gpu->bytes_per_second <= 0 || model.memory.needs.layout.is_split())
-    return std::nullopt;
-  return gpu->bytes_per_second / 1e9;
+  const double rated = chosen_device(config).info.bytes_per_second;
+  if (rated <= 0 || model.memory.needs.layout.is_split()) return std::nullopt;
+  return rated / 1e9;
 }
 
 std::optional<double> bandwidth_share(const Summary& summary, std::optional<double> rated) {

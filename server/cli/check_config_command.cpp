@@ -42,8 +42,7 @@ struct DeviceMemory {
 DeviceMemory measure_device(const Config& config) {
   const std::shared_ptr<Backend> gpu = start_gpu(config, StartUpChecks::kSkip).backend;
   if (!gpu) return {false, total_memory_bytes(), available_memory_bytes()};
-  return {true, choose_gpu(config).value().memory_bytes, gpu->free_bytes().value(),
-          gpu->drives_display()};
+  return {true, chosen_device(config).info.bytes, gpu->free_bytes().value(), gpu->drives_display()};
 }
 
 // The server that this one will replace may hold most of the machine, so only a model that is too

@@ -4,8 +4,6 @@
 
 #include <utility>
 
-#include "engine/load/device_choice.h"
-
 namespace ternd {
 namespace {
 
@@ -16,10 +14,8 @@ constexpr std::pair<const char*, const char*> kIgnoredOnCpu[] = {
 };
 
 DeviceChoice choose_for(const Config& config) {
-  DeviceSurvey survey;
-  if (!cuda::built_for().empty()) survey.list_gpus = cuda::list_devices;
-  DeviceChoice choice = choose_device(config.device, survey);
-  if (choice.gpu && config.memory.gpu_layers == 0) {
+  DeviceChoice choice = choose_device(config.device);
+  if (choice.device.is_gpu() && config.memory.gpu_layers == 0) {
     return {.warning = "the CPU is in use, since -ngl is 0"};
   }
   return choice;
@@ -27,18 +23,13 @@ DeviceChoice choose_for(const Config& config) {
 
 }  // namespace
 
-std::optional<cuda::DeviceInfo> choose_gpu(const Config& config) { return choose_for(config).gpu; }
-
-void check_device(const Config& config) { choose_for(config); }
+Device chosen_device(const Config& config) { return choose_for(config).device; }
 
 StartedDevice start_gpu(const Config& config, StartUpChecks start_up) {
   const DeviceChoice choice = choose_for(config);
-  if (const std::optional<cuda::DeviceInfo>& gpu = choice.gpu) {
-    std::vector<checks::Check> wanted;
-    if (start_up == StartUpChecks::kRun) wanted = checks::all_checks(checks::Depth::kStartUp);
-    return start_device(
-        fmt::format("cuda:{} ({})", gpu->index, gpu->name),
-        [&] { return cuda::make_backend(gpu->index); }, wanted);
+  if (choice.device.is_gpu()) {
+    if (start_up == StartUpChecks::kSkip) return start_device(choice.device, {});
+    return start_device(choice.device, checks::all_checks(checks::Depth::kStartUp));
   }
   if (!choice.warning.empty()) spdlog::warn(choice.warning);
   for (const auto& [key, note] : kIgnoredOnCpu) {

@@ -13,12 +13,11 @@ namespace ternd {
 namespace {
 
 TuningOptions tuning_options(const Config& config) {
-  const std::optional<cuda::DeviceInfo> gpu = choose_gpu(config);
-  if (!gpu) return {};
+  const Device device = chosen_device(config);
+  if (!device.is_gpu()) return {};
   return {.when = config.tune ? TuningOptions::When::kFirstStart : TuningOptions::When::kNever,
           .folder = config.cache_dir.empty() ? config.cache_dir : config.cache_dir / "tuning",
-          .identity = fmt::format("{} with {} multiprocessors, driver {}, {}", gpu->name,
-                                  gpu->multiprocessors, gpu->driver, version_line())};
+          .identity = device.info.identity + ", " + version_line()};
 }
 
 MemoryOptions without_ram_tier(MemoryOptions memory) {

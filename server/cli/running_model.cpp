@@ -28,7 +28,7 @@ MetricsOptions metrics_options(const Config& config, const LoadedModel& model) {
 }
 
 gguf::File open_model(const Config& config) {
-  check_device(config);
+  chosen_device(config);  // a device that cannot be used fails before the download
   return gguf::File::open(fetch_model(config));
 }
 

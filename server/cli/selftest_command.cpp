@@ -7,12 +7,10 @@
 #include <memory>
 
 #include "engine/base/error.h"
-#include "engine/base/host.h"
 #include "engine/base/json.h"
 #include "engine/base/utf8.h"
 #include "engine/base/values.h"
 #include "engine/commands/selftest/selftest.h"
-#include "kernels/cpu/cpu_backend.h"
 #include "server/cli/chosen_device.h"
 #include "server/cli/llama_server.h"
 #include "server/cli/model_source.h"
@@ -75,12 +73,8 @@ void test_kernels(const SelftestOptions& options, const Config& config) {
   if (options.against) fail("--against compares a model; pass -m FILE or -hf OWNER/REPO");
   const auto wanted = checks::all_checks(checks::Depth::kHardware, options.only.value_or(""));
   if (wanted.empty()) fail("--only: no check has '{}' in its name", *options.only);
-  const std::optional<cuda::DeviceInfo> gpu = choose_gpu(config);
-  const auto make_device = [&] {
-    if (gpu) return cuda::make_backend(gpu->index);
-    return cpu::make_backend(cpu::fastest_kernels(),
-                             config.threads > 0 ? config.threads : usable_cores());
-  };
+  const Device chosen = chosen_device(config);
+  const auto make_device = [&] { return open_device(chosen, {config.threads}); };
   const std::string device = make_device()->description();
   Report report(options.json);
   bool is_exact = true;
@@ -96,7 +90,7 @@ void test_kernels(const SelftestOptions& options, const Config& config) {
 
 void test_model(const SelftestOptions& options, const Config& config) {
   if (options.only) fail("--only picks among the checks of the kernels, which take no model");
-  check_device(config);
+  chosen_device(config);  // a device that cannot be used fails before the download
   const gguf::File file = gguf::File::open(fetch_model(config));
   const Tokenizer tokenizer(file.metadata());
   // Asked first, so that a wrong address is reported before a long load.

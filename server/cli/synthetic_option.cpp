@@ -25,7 +25,7 @@ std::shared_ptr<SyntheticOption> SyntheticOption::add_to(Command& command) {
 }
 
 gguf::File SyntheticOption::open_model(Config& config) const {
-  const bool has_gpu = choose_gpu(config).has_value();
+  const bool has_gpu = chosen_device(config).is_gpu();
   if (!spec_) {
     if (layers_) fail("--layers goes only with --synthetic");
     return gguf::File::open(fetch_model(config));

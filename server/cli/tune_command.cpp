@@ -29,7 +29,8 @@ void print_choices(const Tuning& tuning) {
 }
 
 void run_tune(const SyntheticOption& synthetic, int seconds, Config config) {
-  if (!choose_gpu(config)) fail("only a GPU has launch shapes to tune, and none is in use");
+  if (!chosen_device(config).is_gpu())
+    fail("only a GPU has launch shapes to tune, and none is in use");
   const gguf::File file = synthetic.open_model(config);
   const LoadedModel model = load_and_tune(file, config, seconds, kTuningRounds);
   if (model.tuning.steps.empty()) fail("no step could be tuned in {} s; raise --seconds", seconds);

@@ -86,13 +86,6 @@ boost::json::object parse_json_object(Text text) {
   return value.get_object();
 }
 
-DeviceRequest parse_device(Text text) {
-  if (lower_case(text).starts_with("cuda:")) {
-    return {DeviceRequest::Kind::kCuda, parse_int(text.substr(text.find(':') + 1), 0, 1023)};
-  }
-  return {static_cast<DeviceRequest::Kind>(parse_word(text, {"auto", "cpu", "cuda"}))};
-}
-
 CacheType parse_cache_type(Config& config, Text text) {
   const std::string name = lower_case(text);
   if (const auto type = find_cache_type(name)) return *type;

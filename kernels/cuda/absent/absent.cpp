@@ -10,7 +10,7 @@ constexpr const char* kReason = "this ternd was built without CUDA";
 
 std::string built_for() { return {}; }
 
-std::vector<DeviceInfo> list_devices() { throw DeviceError(kReason); }
+std::vector<Gpu> list_gpus() { throw DeviceError(kReason); }
 
 std::unique_ptr<Backend> make_backend(int /*device*/) { throw DeviceError(kReason); }
 

@@ -131,7 +131,7 @@ struct Layer {
 constexpr int resident_span_blocks(int task_queries) { return kWideTask / task_queries; }
 inline constexpr int kResidentOpenSpans = (kTopLevel - 1) * kWideTask;
 
-bool fits_wide_tasks(const DeviceInfo& device, const Layer& layer);
+bool fits_wide_tasks(const Gpu& device, const Layer& layer);
 
 void launch_store(Stream& stream, const Layer& layer, const AttentionInput& input);
 void launch_spans(Stream& stream, const Layer& layer, int task_queries);

@@ -260,7 +260,7 @@ void launch_tasks(Stream& stream, const Layer& layer) {
 
 }  // namespace
 
-bool fits_wide_tasks(const DeviceInfo& device, const Layer& layer) {
+bool fits_wide_tasks(const Gpu& device, const Layer& layer) {
   return TileMemory<kWideTask>::bytes(layer) <= device.shared_bytes;
 }
 

@@ -252,7 +252,7 @@ int shared_bytes(const TileShape& shape, int warps, int stages) {
 // The busiest multiprocessor decides the time, and a block's copy of its tokens costs about as much
 // as one more warp.
 int choose_warps(Stream& stream, BatchProducts& p, const TileShape& shape) {
-  const DeviceInfo& device = stream.device();
+  const Gpu& device = stream.device();
   const std::optional<int> chosen = stream.choice(KnobId::kTileWarps);
   int best = 0;
   int least_cost = INT32_MAX;
@@ -280,7 +280,7 @@ int choose_tile_tokens(Stream& stream, int tokens, int64_t rows) {
     return std::clamp(*chosen, std::min(token_class(tokens), 2 * kWidestTile) / 4, whole);
   }
   if (whole < kWidestTile) return whole;
-  const DeviceInfo& device = stream.device();
+  const Gpu& device = stream.device();
   // Few tokens in the widest tile must still give most schedulers a warp.
   const int64_t warps = rows / (2 * kPanelRows) * divide_up(tokens, kWidestTile);
   return tokens > 3 * kWidestTile || warps >= 3 * device.multiprocessors ? kWidestTile : 32;

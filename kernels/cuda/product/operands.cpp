@@ -43,7 +43,7 @@ Basis make_basis(const Matrix& matrix) {
 
 // The matrix and the device alone decide whether it goes to the tensor cores, which round
 // differently. A few rows are better spread over many warps than gathered into panels.
-ProductTask make_job(const DeviceInfo& device, const Matrix& matrix, const Output& output) {
+ProductTask make_job(const Gpu& device, const Matrix& matrix, const Output& output) {
   constexpr int kFewestRows = 4 * kPanelRows;
   const bool can_multiply = matrix.type == WeightType::kF16 ||
                             (matrix.type == WeightType::kBF16 && device.architecture >= 80);
@@ -55,7 +55,7 @@ ProductTask make_job(const DeviceInfo& device, const Matrix& matrix, const Outpu
           can_multiply && matrix.rows >= kFewestRows && matrix.columns % kHalfChunkColumns == 0};
 }
 
-GatedJobs make_gated_jobs(const DeviceInfo& device, const Matrix& gate, const Matrix& up,
+GatedJobs make_gated_jobs(const Gpu& device, const Matrix& gate, const Matrix& up,
                           const Output& output) {
   ProductTask first = make_job(device, gate, output);
   if (first.codec.is_quantized() && gate.type == up.type && gate.basis == up.basis) {

@@ -101,7 +101,7 @@ Input make_input(const ProductInput& input);
 // Throws a DeviceError if its blocks are longer than one block of threads can transform.
 Basis make_basis(const Matrix& matrix);
 
-ProductTask make_job(const DeviceInfo& device, const Matrix& matrix, const Output& output);
+ProductTask make_job(const Gpu& device, const Matrix& matrix, const Output& output);
 
 // One job, or if gate and up cannot share one, two that must run in turn.
 struct GatedJobs {
@@ -112,7 +112,7 @@ struct GatedJobs {
   const ProductTask* end() const { return jobs.data() + count; }
 };
 
-GatedJobs make_gated_jobs(const DeviceInfo& device, const Matrix& gate, const Matrix& up,
+GatedJobs make_gated_jobs(const Gpu& device, const Matrix& gate, const Matrix& up,
                           const Output& output);
 
 }  // namespace ternd::cuda

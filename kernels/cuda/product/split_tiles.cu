@@ -211,7 +211,7 @@ IntegerKernel find_kernel(int layout_index, std::integer_sequence<int, kIndices.
 // As many as fit and leave most multiprocessors a block, since they share one copy of the tokens.
 // Gives 0 if none fit.
 int choose_panels(Stream& stream, const BatchProducts& p, const SplitShape& shape) {
-  const DeviceInfo& device = stream.device();
+  const Gpu& device = stream.device();
   const int least = p.jobs[0].up != nullptr ? 2 : 1;
   const int estimate = p.panel_count() * 8 / (7 * device.multiprocessors);
   const int wanted = stream.choice(KnobId::kTileWarps).value_or(estimate);
@@ -227,7 +227,7 @@ int choose_panels(Stream& stream, const BatchProducts& p, const SplitShape& shap
 bool try_split_tiles(Stream& stream, BatchProducts products) {
   // About as many warps as hide the latency of each other's shared memory and mma.
   constexpr int kEnoughWarps = 12;
-  const DeviceInfo& device = stream.device();
+  const Gpu& device = stream.device();
   const Codec& codec = products.jobs[0].codec;
   const SplitShape shape{codec.layout, products.slots.tile_tokens};
   const bool has_few = products.panel_count() < kEnoughWarps * device.multiprocessors;

@@ -43,7 +43,7 @@ struct RingNeeds {
 inline int choose_stages(Stream& stream, const RingNeeds& needs) {
   constexpr int kReservedBytes = 1024;  // of each block
   constexpr int kMostStages = 8;
-  const DeviceInfo& device = stream.device();
+  const Gpu& device = stream.device();
   const auto fitting = [&](int resident) {
     const int room = (device.shared_bytes + kReservedBytes) / resident - kReservedBytes;
     return (room - needs.fixed_bytes) / needs.stage_bytes;

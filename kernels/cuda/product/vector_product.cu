@@ -366,7 +366,7 @@ VectorJob describe(const Input& input, const ProductTask& job, const Routing& ro
 // Returns the shared memory that the job needs. Loads in flight take room in L1, which is what the
 // multiprocessor's shared memory leaves, so rounds stop short of all of it. A block of half the
 // threads leaves room for one of a launch that starts early.
-int plan_rounds(const DeviceInfo& device, int threads, VectorJob& job) {
+int plan_rounds(const Gpu& device, int threads, VectorJob& job) {
   if (job.group() > 0) {
     const int64_t room =
         device.shared_bytes * (2 * threads > kVectorThreads ? 5 : 3) / 8 - job.sources;
@@ -415,7 +415,7 @@ void fetch_early(Stream& stream, std::span<VectorJob> jobs, int blocks) {
 
 }  // namespace
 
-bool fits_vector_product(const DeviceInfo& device, const Input& input, const ProductTask& job,
+bool fits_vector_product(const Gpu& device, const Input& input, const ProductTask& job,
                          const Routing& routing) {
   if (int64_t{input.count} * input.padded_width() > device.shared_bytes ||
       kVectorThreads * kOctet % job.basis.block != 0) {
@@ -429,7 +429,7 @@ bool fits_vector_product(const DeviceInfo& device, const Input& input, const Pro
 void multiply_vector(Stream& stream, const Input& input, std::span<const ProductTask> jobs,
                      const Routing& routing) {
   TERND_CHECK(jobs.size() <= kMaxJobs);
-  const DeviceInfo& device = stream.device();
+  const Gpu& device = stream.device();
   VectorProducts p{input, routing};
   const std::span planned = std::span(p.jobs).first(jobs.size());
   int64_t bytes = 0;

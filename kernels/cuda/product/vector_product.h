@@ -9,7 +9,7 @@
 namespace ternd::cuda {
 
 // Whether one block of threads can hold its input and the dot products of one panel.
-bool fits_vector_product(const DeviceInfo& device, const Input& input, const ProductTask& job,
+bool fits_vector_product(const Gpu& device, const Input& input, const ProductTask& job,
                          const Routing& routing = {});
 
 // At most kMaxJobs, of any types and bases.

@@ -3,9 +3,9 @@
 #include <gtest/gtest.h>
 
 #include <fstream>
+#include <vector>
 
 #include "engine/load/start_up.h"
-#include "kernels/cpu/cpu_backend.h"
 #include "kernels/device_error.h"
 #include "tests/support/errors.h"
 #include "tests/support/files.h"
@@ -15,16 +15,21 @@ namespace {
 
 using test::FailsWith;
 using testing::HasSubstr;
-using enum DeviceRequest::Kind;
 
 // A machine with other makers' graphics, a build with CUDA, and no driver.
 class DeviceChoiceTest : public testing::Test {
  protected:
-  DeviceChoiceTest() { add_card("0x8086", "0x030000"); }
+  DeviceChoiceTest() {
+    add_card("0x8086", "0x030000");
+    cuda().list = []() -> std::vector<DeviceInfo> { throw DeviceError("no driver"); };
+    cuda().open = [](int, const CpuOptions&) { return std::unique_ptr<Backend>(); };
+  }
+
+  Driver& cuda() { return drivers_.at(1); }
 
   void write(const std::string& path, const std::string& text = "") const {
-    std::filesystem::create_directories((survey_.root / path).parent_path());
-    std::ofstream(survey_.root / path) << text;
+    std::filesystem::create_directories((root_ / path).parent_path());
+    std::ofstream(root_ / path) << text;
   }
 
   void add_card(const std::string& vendor, const std::string& kind) {
@@ -33,30 +38,30 @@ class DeviceChoiceTest : public testing::Test {
     write(device + "/class", kind + '\n');
   }
 
-  auto choosing(DeviceRequest request) const {
-    return [=, this] { return choose_device(request, survey_); };
+  auto choosing(const char* request) const {
+    return [=, this] { return choose_device(parse_device(request), {drivers_, root_}); };
   }
 
   // The warning that comes with the CPU.
-  std::string takes_cpu(DeviceRequest request = {kAuto}) const {
+  std::string takes_cpu(const char* request = "auto") const {
     const DeviceChoice choice = choosing(request)();
-    EXPECT_FALSE(choice.gpu);
+    EXPECT_EQ(choice.device.driver->name, "cpu");
     return choice.warning;
   }
 
   const test::TemporaryFolder folder_;
-  DeviceSurvey survey_{folder_ / "root",
-                       []() -> std::vector<cuda::DeviceInfo> { throw DeviceError("no driver"); }};
+  const std::filesystem::path root_ = folder_ / "root";
+  std::vector<Driver> drivers_{drivers().begin(), drivers().end()};
   int cards_ = 0;
 };
 
 TEST_F(DeviceChoiceTest, AutoTakesTheCpuOnlyWithNoCard) {
   add_card("0x10de", "0x040300");  // audio
   EXPECT_EQ(takes_cpu(), "");
-  EXPECT_THAT(choosing({kCuda}), FailsWith("no GPU can be used: no driver"));
+  EXPECT_THAT(choosing("cuda"), FailsWith("no GPU can be used: no driver"));
   add_card("0x10de", "0x030200");
-  EXPECT_THAT(choosing({kAuto}), FailsWith("has an NVIDIA GPU, but it cannot be used: no driver"));
-  EXPECT_EQ(takes_cpu({kCpu}), "");
+  EXPECT_THAT(choosing("auto"), FailsWith("has an NVIDIA GPU, but it cannot be used: no driver"));
+  EXPECT_EQ(takes_cpu("cpu"), "");
 }
 
 TEST_F(DeviceChoiceTest, AContainerHasOnlyTheCardsThatItWasGiven) {
@@ -67,38 +72,51 @@ TEST_F(DeviceChoiceTest, AContainerHasOnlyTheCardsThatItWasGiven) {
   write(".dockerenv");
   EXPECT_THAT(takes_cpu(), HasSubstr("this container was given none"));
   write("dev/nvidiactl");
-  EXPECT_THAT(choosing({kAuto}), FailsWith("it cannot be used"));
+  EXPECT_THAT(choosing("auto"), FailsWith("it cannot be used"));
 }
 
 TEST_F(DeviceChoiceTest, ABuildWithoutCudaRefusesOnlyACardThatHasADriver) {
-  survey_.list_gpus = nullptr;
+  cuda().open = nullptr;
   EXPECT_EQ(takes_cpu(), "");
-  EXPECT_THAT(choosing({kCuda}), FailsWith("this build has no CUDA back end"));
+  EXPECT_THAT(choosing("cuda"), FailsWith("this build has no CUDA back end"));
   add_card("0x10de", "0x030000");
   EXPECT_THAT(takes_cpu(), HasSubstr("this build has no CUDA back end"));
   write("dev/nvidiactl");
-  EXPECT_THAT(choosing({kAuto}), FailsWith("pass --device cpu"));
+  EXPECT_THAT(choosing("auto"), FailsWith("pass engine.device cpu"));
 }
 
 TEST_F(DeviceChoiceTest, AGpuIsChosenByItsNumber) {
-  survey_.list_gpus = [] { return std::vector<cuda::DeviceInfo>{{0, "First"}, {1, "Second"}}; };
-  EXPECT_EQ(choosing({kAuto})().gpu.value().name, "First");
-  EXPECT_EQ(choosing({kCuda, 1})().gpu.value().name, "Second");
-  EXPECT_THAT(choosing({kCuda, 2}),
+  cuda().list = [] { return std::vector<DeviceInfo>{{0, "First"}, {1, "Second"}}; };
+  EXPECT_EQ(choosing("auto")().device.info.name, "First");
+  EXPECT_EQ(choosing("CUDA:1")().device.info.name, "Second");
+  EXPECT_THAT(choosing("cuda:2"),
               FailsWith("no cuda:2; this machine has cuda:0 (First), cuda:1 (Second)"));
 }
 
+TEST_F(DeviceChoiceTest, AutoTriesEachDriverButTakesNoIntegratedGpu) {
+  Driver other{.name = "other", .is_gpu = true, .open = cuda().open};
+  other.list = [] { return std::vector<DeviceInfo>{{.name = "Integrated", .shares_ram = true}}; };
+  drivers_.push_back(other);
+  EXPECT_EQ(takes_cpu(), "");
+  add_card("0x10de", "0x030000");
+  drivers_.back().list = [] { return std::vector<DeviceInfo>{{.name = "Card"}}; };
+  EXPECT_EQ(choosing("auto")().device.label(), "other:0 (Card)");
+}
+
+TEST_F(DeviceChoiceTest, OnlyAGpuHasANumber) {
+  EXPECT_THAT(choosing("cpu:0"), FailsWith("expected one of auto, cpu, cuda, not 'cpu:0'"));
+}
+
 TEST(StartUp, AFailedCheckStopsItByName) {
-  const auto make = [] { return cpu::make_backend(cpu::reference_kernels(), 1); };
   std::vector<checks::Check> list{{.name = "sound", .run = [](Backend&) {}}};
-  EXPECT_NE(start_device("card", make, list).backend, nullptr);
-  EXPECT_EQ(start_device("card", make, list).inexactness, std::nullopt);
+  EXPECT_NE(start_device(cpu_device(), list).backend, nullptr);
+  EXPECT_EQ(start_device(cpu_device(), list).inexactness, std::nullopt);
   list.push_back({.name = "bits", .run = [](Backend&) { throw checks::Inexact("a last bit"); }});
-  EXPECT_EQ(start_device("card", make, list).inexactness, "bits: a last bit");
+  EXPECT_EQ(start_device(cpu_device(), list).inexactness, "bits: a last bit");
   list.push_back(
       {.name = "products", .run = [](Backend&) { throw checks::Failure("1 is not 2"); }});
-  EXPECT_THAT([&] { start_device("card", make, list); },
-              FailsWith("card failed the start-up check products: 1 is not 2"));
+  EXPECT_THAT([&] { start_device(cpu_device(), list); },
+              FailsWith("cpu:0 (CPU) failed the start-up check products: 1 is not 2"));
 }
 
 }  // namespace

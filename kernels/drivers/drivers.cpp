@@ -1,0 +1,16 @@
+#include "kernels/drivers/drivers.h"
+
+#include "kernels/cpu/cpu_driver.h"
+#include "kernels/cuda/cuda_driver.h"
+
+namespace ternd {
+
+std::span<const Driver> drivers() {
+  static const Driver kDrivers[] = {
+      cpu::driver(),
+      cuda::driver(),
+  };
+  return kDrivers;
+}
+
+}  // namespace ternd
