@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "engine/scheduler/policy.h"
+#include "engine/scheduler/pause_policy.h"
 
 namespace ternd {
 namespace {

@@ -1,9 +1,9 @@
-#include "engine/scheduler/admission.h"
+#include "engine/scheduler/slot_assigner.h"
 
 #include <algorithm>
 #include <utility>
 
-#include "engine/scheduler/policy.h"
+#include "engine/scheduler/pause_policy.h"
 #include "kernels/check.h"
 
 namespace ternd {

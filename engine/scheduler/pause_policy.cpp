@@ -1,4 +1,4 @@
-#include "engine/scheduler/policy.h"
+#include "engine/scheduler/pause_policy.h"
 
 #include <algorithm>
 #include <optional>

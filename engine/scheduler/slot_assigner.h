@@ -6,7 +6,7 @@
 #include "engine/interface/options.h"
 #include "engine/interface/stats.h"
 #include "engine/scheduler/growth_forecast.h"
-#include "engine/scheduler/roster.h"
+#include "engine/scheduler/sequence_lists.h"
 
 namespace ternd {
 

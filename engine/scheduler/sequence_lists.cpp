@@ -1,4 +1,4 @@
-#include "engine/scheduler/roster.h"
+#include "engine/scheduler/sequence_lists.h"
 
 #include <algorithm>
 
