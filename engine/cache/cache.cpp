@@ -14,28 +14,28 @@ Cache::Cache(const RunnerLimits& limits)
       pool_(limits.pages),
       tree_(limits.pages + limits.host_pages),
       snapshots_(limits.pages + limits.host_pages),
-      accounts_(limits.pages),
+      accounts_(0, limits.pages),
       host_(limits),
       history_(limits.pages + limits.host_pages),
       copies_(limits) {}
 
-void Cache::enroll(Lease& lease, const Owner& owner) {
-  lease.account = accounts_.enroll(owner);
-  host_.enroll(owner);
+void Cache::assign_account(Lease& lease, const Owner& owner) {
+  lease.account = accounts_.assign_account(owner);
+  host_.accounts.assign_account(owner);
 }
 
-Match Cache::find(const std::string& scope, std::span<const Token> tokens, Position parked) const {
+Match Cache::find(const std::string& scope, std::span<const Token> tokens, Position swapped) const {
   Match match;
-  if (0 < parked && parked < kPageTokens) match = {.resumable = parked, .is_parked = true};
+  if (0 < swapped && swapped < kPageTokens) match = {.resumable = swapped, .is_swapped = true};
   PageId page = kNoPage;
   for (int index = 0; index < full_pages(static_cast<Position>(tokens.size())); ++index) {
     page = tree_.find(scope, page, key_at(tokens, index));
     if (page == kNoPage) break;
     if (index < lead_pages_) continue;
     match.paged += kPageTokens;
-    const bool is_parked = page_start(parked) == match.paged;
-    if (is_parked || state_pages_ == 0 || snapshots_.find(page) != nullptr) {
-      match = {match.paged, is_parked ? parked : match.paged, page, is_parked};
+    const bool is_swapped = page_start(swapped) == match.paged;
+    if (is_swapped || state_pages_ == 0 || snapshots_.find(page) != nullptr) {
+      match = {match.paged, is_swapped ? swapped : match.paged, page, is_swapped};
     }
   }
   return match;
@@ -62,11 +62,11 @@ bool Cache::acquire(Lease& lease, const Match& match, Position length, int spare
   accounts_.open_lease(lease.account);
   lease.computed = match.resumable;
   const int in_host = hold_path(lease, match.last);
-  const bool has_snapshot = found > 0 && state_pages_ > 0 && !match.is_parked;
+  const bool has_snapshot = found > 0 && state_pages_ > 0 && !match.is_swapped;
   Snapshot* snapshot = has_snapshot ? snapshots_.find(match.last) : nullptr;
-  // One in RAM stays there, since the lease can be parked without it.
+  // A snapshot in RAM stays there: a pause can swap the lease out, and so does not need one.
   const bool loads_snapshot = has_snapshot && host_.contains(snapshot->pages.front());
-  if (loads_snapshot) host_.remove_idle(snapshot->pages.front(), state_pages_);
+  if (loads_snapshot) host_.accounts.remove_idle(snapshot->pages.front(), state_pages_);
   if (has_snapshot && !loads_snapshot) restore(lease, *snapshot, fresh);
 
   fill(lease.state, state_pages_, lease.account);
@@ -78,9 +78,9 @@ bool Cache::acquire(Lease& lease, const Match& match, Position length, int spare
   load_from_host(lease, match);
   if (loads_snapshot) {
     load(snapshot->pages, lease.state);
-    host_.push_idle(snapshot->pages.front(), state_pages_);
+    host_.accounts.push_idle(snapshot->pages.front(), state_pages_);
   }
-  drop_parked(lease);
+  drop_swapped(lease);
   return true;
 }
 
@@ -94,7 +94,7 @@ bool Cache::grow(Lease& lease, Position length) {
   return true;
 }
 
-bool Cache::would_yield(const Lease& holder, const Lease& taker) const {
+bool Cache::frees_pages_for(const Lease& holder, const Lease& taker) const {
   return holder.account == taker.account || is_alone(taker) ||
          accounts_.is_over_share(holder.account, taker.account);
 }
@@ -107,7 +107,7 @@ void Cache::advance(Lease& lease, const std::string& scope, std::span<const Toke
     publish(lease, index, scope, key_at(tokens, index));
   }
   lease.computed = end;
-  if (state_pages_ > 0 && end % kPageTokens == 0) checkpoint(lease, keep_snapshot);
+  if (state_pages_ > 0 && end % kPageTokens == 0) take_snapshot(lease, keep_snapshot);
 }
 
 void Cache::release_snapshot(Lease& lease) {
@@ -117,7 +117,7 @@ void Cache::release_snapshot(Lease& lease) {
 }
 
 void Cache::release(Lease& lease) {
-  if (lease.empty()) return drop_parked(lease);
+  if (lease.empty()) return drop_swapped(lease);
   accounts_.close_lease(lease.account);
   if (lease.snapshot != nullptr) lease.snapshot->kept = true;
   release_snapshot(lease);
@@ -141,8 +141,8 @@ bool Cache::has_room(const Lease& lease, int pages) const {
   return pages <= pool_.available() + accounts_.idle_pages() - reserved;
 }
 
-// Any one request must be able to finish, so an account's only lease may take reserved pages for
-// what it cannot do without.
+// Any one request must be able to finish, so an account's only lease may take other accounts'
+// reserved pages for its keys, values and live state.
 bool Cache::may_take(const Lease& lease, int pages) const {
   if (is_alone(lease)) return pages <= pool_.available() + accounts_.idle_pages();
   return has_room(lease, pages);
@@ -167,14 +167,14 @@ PageTokens Cache::key_at(std::span<const Token> tokens, int index) const {
   return tokens.subspan(page * kPageTokens).first<kPageTokens>();
 }
 
-// Returns how many of the pages are in RAM. They are the last ones.
+// Puts the tree's path to `last` into the lease, and returns how many of its last pages are in RAM.
 int Cache::hold_path(Lease& lease, PageId last) {
   int in_host = 0;
   lease.pages.resize(full_pages(lease.computed));
   for (auto page = lease.pages.rbegin(); page != lease.pages.rend(); ++page) {
     *page = std::exchange(last, tree_.parent(last));
     if (host_.contains(*page)) {
-      host_.remove_idle(*page, 1);
+      host_.accounts.remove_idle(*page, 1);
       ++in_host;
     } else {
       hold_page(*page);
@@ -196,10 +196,10 @@ void Cache::evict(AccountId taker) {
   TERND_CHECK(page != kNoPage);
   ++evictions_;
   Snapshot* snapshot = snapshots_.find(page);
-  if (snapshot != nullptr && !host_.contains(snapshot->pages.front())) spill(*snapshot);
+  if (snapshot != nullptr && !host_.contains(snapshot->pages.front())) move_to_host(*snapshot);
   if (!tree_.contains(page)) return;
-  if (!spill(page)) {
-    if (Snapshot* orphan = snapshots_.find(page)) discard(*orphan);
+  if (!move_to_host(page)) {
+    if (Snapshot* in_host = snapshots_.find(page)) discard(*in_host);
     history_.note_evicted(page);
     tree_.erase(page);
   }
@@ -222,19 +222,19 @@ void Cache::release_page(PageId page) {
   if (tree_.contains(page) && pool_.references(page) == 1) accounts_.push_idle(page, 1);
 }
 
-// Equal prefixes give equal bits, so a page that the tree already has replaces the lease's own,
-// unless it is in RAM.
+// Adds a full page to the tree. Equal prefixes give equal bits, so if the tree has the page
+// already, the lease uses that one. If that one is in RAM, the lease's page replaces it.
 void Cache::publish(Lease& lease, int index, const std::string& scope, PageTokens tokens) {
   const PageId parent = index == 0 ? kNoPage : lease.pages[index - 1];
-  const PageId twin = tree_.find(scope, parent, tokens);
-  if (host_.contains(twin)) {
-    host_.remove_idle(twin, 1);
-    promote(twin, lease.pages[index]);
+  const PageId existing = tree_.find(scope, parent, tokens);
+  if (host_.contains(existing)) {
+    host_.accounts.remove_idle(existing, 1);
+    move_to_device(existing, lease.pages[index]);
     return;
   }
-  if (twin != kNoPage) {
-    hold_page(twin);
-    drop_reference(std::exchange(lease.pages[index], twin));
+  if (existing != kNoPage) {
+    hold_page(existing);
+    drop_reference(std::exchange(lease.pages[index], existing));
     return;
   }
   const PageId page = lease.pages[index];
@@ -251,15 +251,15 @@ void Cache::restore(Lease& lease, Snapshot& snapshot, int pages_to_come) {
     // There is no room for a copy, so the snapshot itself becomes the live state.
     lease.state = snapshot.pages;
     for (const PageId page : lease.state) pool_.retain(page);
-    spill(snapshot);
+    move_to_host(snapshot);
     return;
   }
   hold_snapshot(lease, snapshot);
   fill(lease.state, state_pages_, lease.account);
-  copy_state(snapshot.pages, lease.state);
+  copies_.push(snapshot.pages, lease.state);
 }
 
-void Cache::checkpoint(Lease& lease, bool keep) {
+void Cache::take_snapshot(Lease& lease, bool keep) {
   Snapshot* previous = lease.snapshot;
   release_snapshot(lease);
   if (previous != nullptr && previous->holders == 0 && !previous->kept) discard(*previous);
@@ -270,7 +270,7 @@ void Cache::checkpoint(Lease& lease, bool keep) {
   } else if (has_room(lease, state_pages_)) {
     new_snapshot_.clear();
     fill(new_snapshot_, state_pages_, lease.account);
-    copy_state(lease.state, new_snapshot_);
+    copies_.push(lease.state, new_snapshot_);
     lease.snapshot = &snapshots_.add(anchor, new_snapshot_);
     lease.snapshot->holders = 1;
     lease.snapshot->kept = keep;
@@ -279,11 +279,7 @@ void Cache::checkpoint(Lease& lease, bool keep) {
   }
 }
 
-void Cache::copy_state(std::span<const PageId> from, std::span<const PageId> to) {
-  for (int i = 0; i < state_pages_; ++i) copies_.push(from[i], to[i]);
-}
-
-// A snapshot that a second sequence has come to is likely to be wanted again.
+// A snapshot that a second sequence has used is likely to be wanted again, so it is marked as kept.
 void Cache::hold_snapshot(Lease& lease, Snapshot& snapshot) {
   if (snapshot.holders++ == 0) accounts_.remove_idle(snapshot.pages.front(), state_pages_);
   snapshot.kept = true;
@@ -292,7 +288,7 @@ void Cache::hold_snapshot(Lease& lease, Snapshot& snapshot) {
 
 void Cache::discard(Snapshot& snapshot) {
   if (host_.contains(snapshot.pages.front())) {
-    host_.remove_idle(snapshot.pages.front(), state_pages_);
+    host_.accounts.remove_idle(snapshot.pages.front(), state_pages_);
     for (const PageId page : snapshot.pages) host_.release(page);
     host_counters_.pages_evicted += state_pages_;
   } else {

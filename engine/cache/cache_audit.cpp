@@ -6,16 +6,15 @@ namespace ternd {
 
 bool Cache::audit(std::span<const Lease* const> leases) const {
   return pool_.audit() && tree_.audit() && snapshots_.audit() && accounts_.audit(pool_) &&
-         std::all_of(leases.begin(), leases.end(),
-                     [this](const Lease* lease) { return audit_lease(*lease); }) &&
-         audit_references(leases) && audit_idle(accounts_, 0) && copies_.audit() && audit_host();
+         std::ranges::all_of(leases, [this](const Lease* lease) { return audit_lease(*lease); }) &&
+         audit_references(leases) && audit_idle(accounts_) && copies_.audit() && audit_host();
 }
 
 bool Cache::audit_lease(const Lease& lease) const {
   if (std::ssize(lease.state) != state_pages_ || std::ssize(lease.tail) != tail_pages_)
     return false;
   if (std::ssize(lease.pages) < table_size(lease.computed)) return false;
-  if (!lease.parked.pages.empty()) return false;
+  if (!lease.swapped.pages.empty()) return false;
   PageId parent = kNoPage;
   bool snapshot_on_path = lease.snapshot == nullptr;
   for (int index = 0; index < std::ssize(lease.pages); ++index) {
@@ -55,27 +54,28 @@ bool Cache::audit_references(std::span<const Lease* const> leases) const {
   return true;
 }
 
-// `first` is the id of the page that `holdings` numbers 0.
-bool Cache::audit_idle(const PageAccounts& holdings, PageId first) const {
-  const EvictionQueue& idle = holdings.idle();
+// Pages must be queued after their descendants, and in the same account.
+bool Cache::audit_idle(const PageAccounts& accounts) const {
   std::vector<bool> passed(pool_.size() + host_.size());
-  for (AccountId account = 0; account < holdings.accounts(); ++account) {
+  for (AccountId account = 0; account < accounts.accounts(); ++account) {
     int pages = 0;
-    for (PageId index = idle.oldest(account); index != kNoPage; index = idle.after(index)) {
-      const PageId page = first + index;
+    for (const auto& entry : accounts.idle().entries(account)) {
+      const PageId page = entry.page;
+      if (accounts.account_of(page) != account) return false;
       const bool in_tree = tree_.contains(page);
       if (!in_tree && snapshots_.find(page) == nullptr) return false;
       const PageId parent = in_tree ? tree_.parent(page) : kNoPage;
-      if (parent != kNoPage && (passed[parent] || account_of(parent) != account)) return false;
+      const PageAccounts& tier = host_.contains(parent) ? host_.accounts : accounts_;
+      if (parent != kNoPage && (passed[parent] || tier.account_of(parent) != account)) return false;
       passed[page] = true;
       pages += in_tree ? 1 : state_pages_;
     }
-    if (pages != holdings.idle_pages(account)) return false;
+    if (pages != accounts.idle_pages(account)) return false;
   }
   return true;
 }
 
-// Parked pages are only counted, since their leases are empty.
+// Swapped-out pages are only counted, since `audit` is not given their leases, which are empty.
 bool Cache::audit_host() const {
   const PageId first = pool_.size();
   std::vector<bool> owned(host_.size());
@@ -87,7 +87,7 @@ bool Cache::audit_host() const {
   for (PageId page = first; page < first + host_.size(); ++page) {
     const Snapshot* snapshot = snapshots_.find(page);
     const bool is_cached = tree_.contains(page) || snapshot != nullptr;
-    if (is_cached != host_.holdings().idle().contains(page - first)) return false;
+    if (is_cached != host_.accounts.idle().contains(page)) return false;
     if (snapshot != nullptr && !host_.contains(snapshot->pages.front())) return false;
     if (tree_.contains(page)) {
       own(page);
@@ -96,12 +96,8 @@ bool Cache::audit_host() const {
     }
   }
   return count == std::count(owned.begin(), owned.end(), true) &&
-         count + parked_pages_ == host_.size() - host_.available() && host_.audit(owned) &&
-         audit_idle(host_.holdings(), first);
-}
-
-AccountId Cache::account_of(PageId page) const {
-  return host_.contains(page) ? host_.account_of(page) : accounts_.account_of(page);
+         count + swapped_pages_ == host_.size() - host_.available() && host_.audit(owned) &&
+         audit_idle(host_.accounts);
 }
 
 }  // namespace ternd

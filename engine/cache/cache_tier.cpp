@@ -6,38 +6,35 @@
 
 namespace ternd {
 
-void Cache::park(Lease& lease) {
+void Cache::swap_out(Lease& lease) {
   const auto unfinished = page_table(lease, lease.computed).subspan(full_pages(lease.computed));
   const int count = static_cast<int>(unfinished.size()) + tail_pages_ + state_pages_;
+  // The prefix tree and the snapshots may hold all that it needs to resume.
   const bool is_covered = lease.computed % kPageTokens == 0 &&
                           (lease.computed == 0 || state_pages_ == 0 || lease.snapshot != nullptr);
-  if (!is_covered && host_.may_pin(lease.account, count) && make_host_room(lease.account, count)) {
-    lease.parked.computed = lease.computed;
+  if (!is_covered && host_.may_swap_out(lease.account, count) &&
+      make_host_room(lease.account, count)) {
+    lease.swapped.computed = lease.computed;
     for (const std::span<const PageId> pages : {unfinished, {lease.tail}, {lease.state}}) {
-      for (const PageId page : pages) lease.parked.pages.push_back(save(page, lease.account));
+      for (const PageId page : pages) lease.swapped.pages.push_back(save(page, lease.account));
     }
-    parked_pages_ += count;
+    swapped_pages_ += count;
   }
   release(lease);
 }
 
-void Cache::drop_parked(Lease& lease) {
-  for (const PageId page : lease.parked.pages) host_.release(page);
-  parked_pages_ -= static_cast<int>(lease.parked.pages.size());
-  lease.parked.pages.clear();
-  lease.parked.computed = 0;
-}
-
-bool Cache::issue_copies(const Lease& lease, int& transfers) {
-  return copies_.issue_for(lease.state, transfers) && copies_.issue_for(lease.tail, transfers) &&
-         copies_.issue_for(lease.pages, transfers);
+void Cache::drop_swapped(Lease& lease) {
+  for (const PageId page : lease.swapped.pages) host_.release(page);
+  swapped_pages_ -= static_cast<int>(lease.swapped.pages.size());
+  lease.swapped.pages.clear();
+  lease.swapped.computed = 0;
 }
 
 HostTierStats Cache::host_stats() const {
   HostTierStats stats = host_counters_;
   stats.pages = host_.size();
-  stats.pages_in_use = parked_pages_;
-  stats.pages_cached = host_.holdings().idle_pages();
+  stats.pages_in_use = swapped_pages_;
+  stats.pages_cached = host_.accounts.idle_pages();
   return stats;
 }
 
@@ -57,7 +54,7 @@ void Cache::evict_from_host(PageId page) {
   ++host_counters_.pages_evicted;
   history_.note_evicted(page);
   tree_.erase(page);
-  host_.remove_idle(page, 1);
+  host_.accounts.remove_idle(page, 1);
   host_.release(page);
 }
 
@@ -69,7 +66,7 @@ PageId Cache::save(PageId page, AccountId account) {
 }
 
 void Cache::load(std::span<const PageId> from, std::span<const PageId> to) {
-  for (size_t i = 0; i < to.size(); ++i) copies_.push(from[i], to[i]);
+  copies_.push(from, to);
   host_counters_.pages_loaded += std::ssize(to);
 }
 
@@ -78,34 +75,35 @@ void Cache::save_snapshot(PageId anchor, std::span<const PageId> state, AccountI
   new_snapshot_in_host_.clear();
   for (const PageId page : state) new_snapshot_in_host_.push_back(save(page, account));
   snapshots_.add(anchor, new_snapshot_in_host_);
-  host_.push_idle(new_snapshot_in_host_.front(), state_pages_);
+  host_.accounts.push_idle(new_snapshot_in_host_.front(), state_pages_);
 }
 
-// Its pages keep their content until a later copy or step writes them.
-void Cache::spill(Snapshot& snapshot) {
+// The snapshot's device pages are freed first. They keep their content until the copies have run.
+void Cache::move_to_host(Snapshot& snapshot) {
   const AccountId account = accounts_.account_of(snapshot.pages.front());
   const PageId anchor = snapshot.anchor;
-  spilled_ = snapshot.pages;
+  evicted_snapshot_ = snapshot.pages;
   discard(snapshot);
-  save_snapshot(anchor, spilled_, account);
+  save_snapshot(anchor, evicted_snapshot_, account);
 }
 
-// Its descendants in RAM are its account's and idle, so it has none if no room can be made.
-bool Cache::spill(PageId page) {
+// Returns false if RAM has no room. The page then has no descendants left, since those in RAM were
+// idle pages of the same account, which `make_host_room` may always evict.
+bool Cache::move_to_host(PageId page) {
   const AccountId account = accounts_.account_of(page);
-  PageId copy = host_.claim_mirror(page, account);
+  PageId copy = host_.take_mirror(page, account);
   if (copy == kNoPage) {
     if (!make_host_room(account, 1)) return false;
     copy = save(page, account);
   }
   rename(page, copy);
-  host_.push_idle(copy, 1);
+  host_.accounts.push_idle(copy, 1);
   return true;
 }
 
-void Cache::promote(PageId copy, PageId page) {
+void Cache::move_to_device(PageId copy, PageId page) {
   accounts_.remove(page);
-  accounts_.add(page, host_.account_of(copy));
+  accounts_.add(page, host_.accounts.account_of(copy));
   pool_.retain(page);
   rename(copy, page);
   host_.keep_as_mirror(copy, page);
@@ -117,17 +115,17 @@ void Cache::rename(PageId from, PageId to) {
   history_.note_moved(from, to);
 }
 
-// Nothing that is read from RAM becomes reusable before every device page has been found. So no
-// page is saved over one that has yet to be loaded, which would chain each copy to all before it.
+// This runs only once all the device pages are allocated. Otherwise an eviction could reuse a RAM
+// page that has yet to be loaded, and each copy would have to wait for all the copies before it.
 void Cache::load_from_host(Lease& lease, const Match& match) {
   const std::span<PageId> path = std::span(lease.pages).first(full_pages(lease.computed));
   const std::span<PageId> in_host = path.last(loading_.size());
   load(in_host, loading_);
   for (size_t i = 0; i < in_host.size(); ++i) {
-    promote(std::exchange(in_host[i], loading_[i]), loading_[i]);
+    move_to_device(std::exchange(in_host[i], loading_[i]), loading_[i]);
   }
-  if (!match.is_parked) return;
-  std::span<const PageId> saved = lease.parked.pages;
+  if (!match.is_swapped) return;
+  std::span<const PageId> saved = lease.swapped.pages;
   const auto unfinished = page_table(lease, lease.computed).subspan(path.size());
   for (const std::span<const PageId> pages : {unfinished, {lease.tail}, {lease.state}}) {
     load(saved, pages);

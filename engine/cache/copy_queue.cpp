@@ -9,21 +9,25 @@ CopyQueue::CopyQueue(const RunnerLimits& limits)
     : device_pages_(limits.pages), latest_(limits.pages + limits.host_pages) {}
 
 void CopyQueue::push(PageId from, PageId to) {
-  const Ticket ticket = first_ + std::ssize(entries_);
+  const Serial serial = first_ + std::ssize(entries_);
   entries_.push_back({.copy = {from, to},
-                      .after_from = std::exchange(latest_[from], ticket),
-                      .after_to = std::exchange(latest_[to], ticket)});
+                      .after_from = std::exchange(latest_[from], serial),
+                      .after_to = std::exchange(latest_[to], serial)});
   waiting_transfers_ += is_transfer(entries_.back().copy) ? 1 : 0;
 }
 
+void CopyQueue::push(std::span<const PageId> from, std::span<const PageId> to) {
+  for (size_t i = 0; i < to.size(); ++i) push(from[i], to[i]);
+}
+
 bool CopyQueue::issue_for(std::span<const PageId> pages, int& transfers) {
-  return std::all_of(pages.begin(), pages.end(),
-                     [&](PageId page) { return issue(latest_.get(page), transfers); });
+  return std::ranges::all_of(pages,
+                             [&](PageId page) { return issue(latest_.get(page), transfers); });
 }
 
 void CopyQueue::issue_oldest(int& transfers) {
-  const Ticket end = first_ + std::ssize(entries_);
-  for (Ticket ticket = first_; ticket < end && issue(ticket, transfers); ++ticket) {
+  const Serial end = first_ + std::ssize(entries_);
+  for (Serial serial = first_; serial < end && issue(serial, transfers); ++serial) {
   }
 }
 
@@ -42,12 +46,12 @@ void CopyQueue::take_all(std::vector<PageCopy>& copies) {
   take_issued(copies);
 }
 
-bool CopyQueue::issue(Ticket ticket, int& transfers) {
-  if (!is_waiting(ticket)) return true;
-  chain_.assign(1, ticket);
+bool CopyQueue::issue(Serial serial, int& transfers) {
+  if (!is_waiting(serial)) return true;
+  chain_.assign(1, serial);
   while (!chain_.empty()) {
     Entry& entry = entries_[chain_.back() - first_];
-    if (const Ticket earlier = is_waiting(entry.after_from) ? entry.after_from : entry.after_to;
+    if (const Serial earlier = is_waiting(entry.after_from) ? entry.after_from : entry.after_to;
         is_waiting(earlier)) {
       chain_.push_back(earlier);
       continue;

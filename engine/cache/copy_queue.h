@@ -9,53 +9,55 @@
 
 namespace ternd {
 
-// The copies that the cache has asked for and the runner has not been given. Those to or from RAM,
-// the transfers, are slow, so they may wait for a later step. A copy is issued only after every
-// earlier one that names either of its pages, so the result is that of running them all in order.
+// Holds the copies that the cache has asked for until they are issued, that is, put into a step.
+// Transfers, the copies to or from RAM, are slow and may wait for a later step. A copy is issued
+// only after every earlier copy that names either of its pages, so the result is as if all had run
+// in order. A page may therefore be freed and reused while a waiting copy still names it.
 class CopyQueue {
  public:
   explicit CopyQueue(const RunnerLimits& limits);
 
   void push(PageId from, PageId to);
+  void push(std::span<const PageId> from, std::span<const PageId> to);  // fills all of `to`
 
   int waiting_transfers() const { return waiting_transfers_; }
 
-  // Issues what must run before `pages` are used, and returns whether that was all of it. Each
-  // transfer takes one from `transfers`.
+  // Issues the copies that must run before `pages` are used, and returns whether it issued them
+  // all. `transfers` is the number of transfers still allowed, and is counted down.
   bool issue_for(std::span<const PageId> pages, int& transfers);
   void issue_oldest(int& transfers);
 
   // Replaces `copies` with those issued since the last call, in the order in which to run them.
   void take_issued(std::vector<PageCopy>& copies);
-  void take_all(std::vector<PageCopy>& copies);
+  void take_all(std::vector<PageCopy>& copies);  // issues every waiting copy first
 
   bool audit() const;
 
  private:
-  using Ticket = int64_t;  // rises from 1
+  using Serial = int64_t;  // numbers the copies, from 1
 
   struct Entry {
     PageCopy copy;
-    Ticket after_from = 0;  // the previous copy to name each page
-    Ticket after_to = 0;
+    Serial after_from = 0;  // the previous copies that named `from` and `to`
+    Serial after_to = 0;
     bool issued = false;
   };
 
   bool is_transfer(const PageCopy& copy) const {
     return copy.from >= device_pages_ || copy.to >= device_pages_;
   }
-  bool is_waiting(Ticket ticket) const {
-    return ticket >= first_ && !entries_[ticket - first_].issued;
+  bool is_waiting(Serial serial) const {
+    return serial >= first_ && !entries_[serial - first_].issued;
   }
-  bool issue(Ticket ticket, int& transfers);
+  bool issue(Serial serial, int& transfers);
 
   int device_pages_;
   std::vector<Entry> entries_;
-  Ticket first_ = 1;        // of `entries_`
-  PageMap<Ticket> latest_;  // copy to name each page
+  Serial first_ = 1;        // the serial of entries_[0]
+  PageMap<Serial> latest_;  // for each page, the last copy that named it
   int waiting_transfers_ = 0;
   std::vector<PageCopy> issued_;
-  std::vector<Ticket> chain_;  // scratch
+  std::vector<Serial> chain_;  // scratch
 };
 
 }  // namespace ternd

@@ -10,7 +10,7 @@
 namespace ternd {
 
 // Remembers prefixes that were evicted, as hashes in a table of fixed size, so that a miss can be
-// put down to its cause. Only statistics depend on it.
+// attributed to its cause. Only statistics depend on it.
 class EvictionHistory {
  public:
   using Hash = uint64_t;
@@ -28,7 +28,7 @@ class EvictionHistory {
   bool remembers(Hash prefix) const { return evicted_[prefix % evicted_.size()] == prefix; }
 
  private:
-  PageMap<Hash> prefixes_;  // that end with each page of the tree
+  PageMap<Hash> prefixes_;  // for each page of the tree, the hash of the prefix ending there
   std::vector<Hash> evicted_;
 };
 

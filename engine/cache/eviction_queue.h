@@ -1,48 +1,46 @@
 #pragma once
 
+#include <boost/intrusive/list.hpp>
 #include <vector>
 
 #include "engine/cache/page_map.h"
-#include "engine/cache/page_pool.h"
+#include "kernels/check.h"
 
 namespace ternd {
 
-// Lines of pages, each in the order in which they fell idle. Every operation but the audit takes
-// constant time.
+// Lists of pages, numbered from 0, each from its oldest page to its newest. A page is in at most
+// one list. Pages come and go in constant time, without allocating.
 class EvictionQueue {
  public:
-  explicit EvictionQueue(int pages) : links_(pages) {}
+  explicit EvictionQueue(int pages) : entries_(pages) {}
 
-  // They are numbered from 0.
-  void add_line() { lines_.emplace_back(); }
+  void add_list() { lists_.emplace_back(); }
+  bool contains(PageId page) const { return entries_.get(page).is_linked(); }
+  PageId oldest(int list) const {
+    return lists_[list].empty() ? kNoPage : lists_[list].front().page;
+  }
+  const auto& entries(int list) const { return lists_[list]; }
 
-  bool contains(PageId page) const { return links_.get(page).line != kNoLine; }
+  void push(int list, PageId page) {
+    TERND_CHECK(!contains(page));
+    entries_[page].page = page;
+    lists_[list].push_back(entries_[page]);
+  }
 
-  // Both give kNoPage past the end.
-  PageId oldest(int line) const { return lines_[line].oldest; }
-  PageId after(PageId page) const { return links_.get(page).newer; }
-
-  void push(int line, PageId page);
-  void remove(PageId page);
-
-  bool audit() const;
+  void remove(PageId page) {
+    TERND_CHECK(contains(page));
+    entries_[page].unlink();
+  }
 
  private:
-  static constexpr int kNoLine = -1;
+  using AutoUnlink = boost::intrusive::link_mode<boost::intrusive::auto_unlink>;
 
-  struct Links {
-    int line = kNoLine;
-    PageId older = kNoPage;
-    PageId newer = kNoPage;
+  struct Entry : boost::intrusive::list_base_hook<AutoUnlink> {
+    PageId page = kNoPage;
   };
 
-  struct Ends {
-    PageId oldest = kNoPage;
-    PageId newest = kNoPage;
-  };
-
-  PageMap<Links> links_;
-  std::vector<Ends> lines_;
+  PageMap<Entry> entries_;
+  std::vector<boost::intrusive::list<Entry, boost::intrusive::constant_time_size<false>>> lists_;
 };
 
 }  // namespace ternd

@@ -3,19 +3,22 @@
 #include <algorithm>
 #include <utility>
 
+#include "engine/interface/scheduling_constants.h"
+
 namespace ternd {
 
-PageAccounts::PageAccounts(int pages) : pool_pages_(pages), account_by_page_(pages), idle_(pages) {
-  enroll({});
+PageAccounts::PageAccounts(PageId first, int pages)
+    : first_(first), pool_pages_(pages), account_by_page_(first + pages), idle_(first + pages) {
+  assign_account({});
 }
 
-AccountId PageAccounts::enroll(const Owner& owner) {
+AccountId PageAccounts::assign_account(const Owner& owner) {
   const auto [entry, is_new] = owner.cache_group.empty()
                                    ? private_accounts_.try_emplace(owner.tenant, accounts())
                                    : group_accounts_.try_emplace(owner.cache_group, accounts());
   if (is_new) {
     accounts_.emplace_back();
-    idle_.add_line();
+    idle_.add_list();
   }
   Member& member = members_[owner.tenant];
   if (member.account != entry->second || member.weight != owner.weight) {
@@ -68,15 +71,15 @@ bool PageAccounts::is_over_share(AccountId holder, AccountId taker) const {
 PageId PageAccounts::choose_eviction(AccountId taker) const {
   const double rate = pages_per_weight(taker);
   PageId chosen = kNoPage;
-  std::pair<bool, double> least_claim;
+  std::pair<bool, double> lowest_rank;
   for (AccountId holder = 0; holder < accounts(); ++holder) {
     const Account& account = accounts_[holder];
     if (account.idle_pages == 0) continue;
     const bool reserved = holder != taker && reserved_pages(account, rate) == account.idle_pages;
-    const std::pair claim(reserved, account.weight / account.pages);
-    if (chosen != kNoPage && least_claim <= claim) continue;
+    const std::pair rank(reserved, account.weight / account.pages);
+    if (chosen != kNoPage && lowest_rank <= rank) continue;
     chosen = idle_.oldest(holder);
-    least_claim = claim;
+    lowest_rank = rank;
   }
   return chosen;
 }
@@ -85,10 +88,11 @@ bool PageAccounts::audit(const PagePool& pool, int unowned) const {
   std::vector<int> pages(accounts());
   for (PageId page = 0; page < pool.touched(); ++page) {
     if (pool.references(page) == 0) continue;
-    if (account_of(page) == kNoAccount) {
+    const AccountId account = account_of(first_ + page);
+    if (account == kNoAccount) {
       --unowned;
     } else {
-      ++pages[account_of(page)];
+      ++pages[account];
     }
   }
   int idle_pages = 0;
@@ -96,10 +100,10 @@ bool PageAccounts::audit(const PagePool& pool, int unowned) const {
     if (accounts_[account].pages != pages[account]) return false;
     idle_pages += accounts_[account].idle_pages;
   }
-  return unowned == 0 && idle_pages == idle_pages_ && idle_.audit();
+  return unowned == 0 && idle_pages == idle_pages_;
 }
 
-// An account that all its members have left has no weight, and so no share.
+// An account whose tenants have all moved to other accounts has no weight, and so no share.
 double PageAccounts::pages_per_weight(AccountId taker) const {
   double weight = 0;
   for (AccountId holder = 0; holder < accounts(); ++holder) {

@@ -6,6 +6,8 @@
 
 namespace ternd {
 
+inline constexpr PageId kNoPage = -1;
+
 // A value for each page of a pool. It never reallocates, and touches memory only up to the highest
 // page that was written.
 template <typename Value>
@@ -18,13 +20,14 @@ class PageMap {
     return values_[page];
   }
 
-  Value get(PageId page) const { return page < extent() ? values_[page] : Value{}; }
+  const Value& get(PageId page) const { return page < extent() ? values_[page] : default_; }
 
   // Pages from this one on have the default value.
   PageId extent() const { return static_cast<PageId>(values_.size()); }
 
  private:
   std::vector<Value> values_;
+  Value default_{};
 };
 
 }  // namespace ternd

@@ -2,11 +2,9 @@
 
 #include <vector>
 
-#include "kernels/types.h"
+#include "engine/cache/page_map.h"
 
 namespace ternd {
-
-inline constexpr PageId kNoPage = -1;
 
 // Counts references to pages. A page costs memory only once it is written, so the pool hands out
 // the page freed last, and a new one (the lowest) only when it has no other.
@@ -22,7 +20,7 @@ class PagePool {
 
   int references(PageId page) const { return references_[page]; }
 
-  // The page comes with one reference. One must be available.
+  // Returns a page with one reference. A page must be available.
   PageId allocate();
   void retain(PageId page);
   void release(PageId page);

@@ -7,7 +7,7 @@
 #include <string>
 #include <vector>
 
-#include "engine/cache/page_pool.h"
+#include "engine/cache/page_map.h"
 
 namespace ternd {
 
@@ -20,15 +20,15 @@ class PrefixTree {
  public:
   explicit PrefixTree(int pages);
 
-  // Gives kNoPage if there is none.
+  // Returns kNoPage if the tree has no such page.
   PageId find(const std::string& scope, PageId parent, PageTokens tokens) const;
 
   void insert(const std::string& scope, PageId parent, PageTokens tokens, PageId page);
 
-  // Only for a page without children.
+  // The page must have no children.
   void erase(PageId page);
 
-  // For contents that have been copied to another page.
+  // Gives a node another page, to which its contents have been copied.
   void rename(PageId from, PageId to);
 
   bool contains(PageId page) const;
@@ -52,7 +52,7 @@ class PrefixTree {
   static Key key_of(PageTokens tokens);
   Node& node_for(PageId page);
 
-  std::pmr::unsynchronized_pool_resource memory_;  // an evicted page's entry serves the next page
+  std::pmr::unsynchronized_pool_resource memory_;  // reuses the entries of evicted pages
   Scopes scopes_;
   std::vector<Node> nodes_;  // by page
 };

@@ -5,16 +5,15 @@
 #include <vector>
 
 #include "engine/cache/page_map.h"
-#include "engine/cache/page_pool.h"
 
 namespace ternd {
 
 // A copy of a sequence's checkpointed state, valid at the end of one page of the prefix tree.
 struct Snapshot {
-  PageId anchor = kNoPage;
+  PageId anchor = kNoPage;    // that page of the tree
   std::vector<PageId> pages;  // all on the device, or all in RAM, where it has no holders
   int holders = 0;            // sequences that would resume from it if they were paused
-  bool kept = false;          // otherwise it goes when its holders move on to a later one
+  bool kept = false;          // if false, it is discarded when its holders take a later snapshot
 };
 
 // Finds snapshots by page, and recycles their records.
@@ -28,7 +27,7 @@ class SnapshotStore {
   Snapshot& add(PageId anchor, std::span<const PageId> pages);
   void remove(Snapshot& snapshot);
 
-  // For a page of the tree that has been renamed, whether or not it has a snapshot.
+  // Call when a page of the tree is renamed, whether or not it has a snapshot.
   void move_anchor(PageId from, PageId to);
 
   bool audit() const;

@@ -2,27 +2,24 @@
 
 #include <algorithm>
 
+#include "engine/interface/scheduling_constants.h"
+
 namespace ternd {
-namespace {
-
-constexpr double kLostPerServedToken = 0.03;
-
-}  // namespace
 
 // A reply that is still growing is taken to be half done.
 void GrowthForecast::note_loss(const Sequence& victim, std::span<Sequence* const> holders) {
   if (victim.placement.status == Placement::Status::kBlocked) return;
-  unpaid_tokens_ += victim.computed();
+  lost_tokens_ += victim.computed();
   for (const Sequence* holder : holders)
     reply_tokens_ = std::max(reply_tokens_, 2 * holder->generated());
 }
 
 void GrowthForecast::note_served(int tokens) {
-  unpaid_tokens_ = std::max(0.0, unpaid_tokens_ - kLostPerServedToken * tokens);
-  if (unpaid_tokens_ == 0) reply_tokens_ = 0;
+  lost_tokens_ = std::max(0.0, lost_tokens_ - kRecomputedPerServedToken * tokens);
+  if (lost_tokens_ == 0) reply_tokens_ = 0;
 }
 
-// The need peaks just before one of them ends.
+// The need peaks just before one of the sequences ends.
 int GrowthForecast::pages_to_come(const Sequence& newcomer,
                                   std::span<Sequence* const> holders) const {
   if (reply_tokens_ == 0) return 0;
@@ -30,7 +27,7 @@ int GrowthForecast::pages_to_come(const Sequence& newcomer,
     steps = std::min(steps, tokens_to_come(newcomer));
     int pages = change_in_pages(newcomer, steps);
     for (const Sequence* holder : holders) {
-      // What another account lets go may stay reserved for it.
+      // Pages that another account releases may stay reserved for it, so they do not count.
       const int change = change_in_pages(*holder, steps);
       if (change > 0 || holder->lease.account == newcomer.lease.account) pages += change;
     }

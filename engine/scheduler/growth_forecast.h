@@ -6,23 +6,23 @@
 
 namespace ternd {
 
-// Agents ask for far more tokens than they use, so normally no pages are set aside for replies.
-// But once growing replies have cost some sequence its pages, admission leaves room for replies
-// as long as those, until enough has been served to make the loss small.
+// Clients ask for far more tokens than they use, so normally no pages are set aside for replies.
+// But once growing replies have cost a sequence its pages, new sequences must leave room for
+// replies of that length, until enough tokens have been served to make the loss small.
 class GrowthForecast {
  public:
   void note_loss(const Sequence& victim, std::span<Sequence* const> holders);
   void note_served(int tokens);
 
-  // The most pages, beyond those for all their known tokens, that they will need at one time while
-  // the newcomer runs.
+  // The peak number of pages, beyond those for their known tokens, that the newcomer and the
+  // holders are expected to need while the newcomer runs.
   int pages_to_come(const Sequence& newcomer, std::span<Sequence* const> holders) const;
 
  private:
   int tokens_to_come(const Sequence& sequence) const;
   int change_in_pages(const Sequence& sequence, int steps) const;
 
-  double unpaid_tokens_ = 0;
+  double lost_tokens_ = 0;
   int reply_tokens_ = 0;
 };
 

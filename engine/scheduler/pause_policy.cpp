@@ -1,126 +1,103 @@
 #include "engine/scheduler/pause_policy.h"
 
 #include <algorithm>
-#include <optional>
 #include <tuple>
 #include <utility>
 
-namespace ternd::policy {
+#include "engine/interface/scheduling_constants.h"
+#include "kernels/check.h"
+
+namespace ternd {
 namespace {
 
 using Status = Placement::Status;
 
-// A sequence keeps its slot for this many tokens or steps, whichever come first.
-constexpr int kShortestRun = 16;
-
-// The shares by which two sequences compete. They are the same if the user is.
-std::pair<const Share*, const Share*> rivals(const Sequence& a, const Sequence& b) {
-  if (&tenant_of(a) != &tenant_of(b)) return {&tenant_of(a), &tenant_of(b)};
-  return {a.placement.user, b.placement.user};
-}
-
-// Its owner has all that it asked for, and still fewer slots for its weight than the other's.
-bool is_more_modest(const Sequence& sequence, const Sequence& other) {
-  const auto [modest, busy] = rivals(sequence, other);
-  return !modest->is_waiting() && modest->slots_for_weight() < busy->slots_for_weight();
-}
-
-int64_t turns_taken(const Sequence& sequence) {
-  return (sequence.placement.prefill_served + sequence.placement.step_tokens) / kTurnTokens;
-}
-
-bool is_dealt_to_before(const Sequence* a, const Sequence* b) {
-  const auto rank = [](const Share& share, const Sequence& sequence) {
-    return std::tuple(share.service + share.dealt / share.weight, share.running, share.serial,
-                      turns_taken(sequence), sequence.id());
-  };
-  const auto [of_a, of_b] = rivals(*a, *b);
-  return rank(*of_a, *a) < rank(*of_b, *b);
-}
-
-}  // namespace
-
-bool is_admitted_before(const Sequence& a, const Sequence& b) {
-  const auto [of_a, of_b] = rivals(a, b);
-  return of_a == of_b ? a.id() < b.id() : Share::LeastServedFirst{}(of_a, of_b);
-}
-
+// Sequences with slow readers lose their pages first, and then those that have no slot. Among the
+// rest, it is the youngest sequence of the owner that has the most slots for its weight.
 bool is_paused_before(const Sequence& a, const Sequence& b) {
-  const auto rank = [](const Share& share, const Sequence& sequence) {
+  const auto rank = [](const OwnerNode& owner, const Sequence& sequence) {
     const Status status = sequence.placement.status;
     return std::tuple(status == Status::kBlocked, status == Status::kQueued,
-                      share.slots_for_weight(), share.service, share.serial, sequence.id());
+                      owner.slots_for_weight(), owner.served, owner.serial, sequence.id());
   };
-  const auto [of_a, of_b] = rivals(a, b);
+  const auto [of_a, of_b] = competing_owners(a, b);
   return rank(*of_a, a) > rank(*of_b, b);
 }
 
-bool has_had_its_turn(const Sequence& holder, int64_t step) {
-  const Placement& placement = holder.placement;
-  return placement.charged - placement.charged_at_start >= kShortestRun ||
-         step - placement.started_at_step >= kShortestRun;
-}
-
+// The holder's owner must have more slots, and have been served no less, both for its weight.
 bool may_take_slot(const Sequence& taker, const Sequence& holder, int64_t step) {
-  const auto [under, over] = rivals(taker, holder);
-  return under->service <= over->service && under->slots_for_weight() < over->slots_for_weight() &&
-         has_had_its_turn(holder, step);
+  const auto [under, over] = competing_owners(taker, holder);
+  return under->served <= over->served && under->slots_for_weight() < over->slots_for_weight() &&
+         PausePolicy::has_had_its_turn(holder, step);
 }
 
-bool may_take_pages(const Sequence& taker, const Sequence& holder, int64_t step,
-                    int64_t allowance) {
-  if (loses_to_fairness(taker, holder) && holder.computed() > allowance) return false;
-  switch (holder.placement.status) {
-    case Status::kRunning: return may_take_slot(taker, holder, step);
-    case Status::kQueued: return is_admitted_before(taker, holder);
-    default: return true;
-  }
-}
-
-bool loses_to_fairness(const Sequence& taker, const Sequence& holder) {
+// Pages that a user loses to itself, or through its own slow reader, are outside the budget.
+bool draws_on_budget(const Sequence& taker, const Sequence& holder) {
   return holder.placement.status != Status::kBlocked &&
          taker.placement.user != holder.placement.user;
 }
 
-// It joins the next round, not the present one, which a stream of newcomers could keep from ending.
-void join_prefill(Sequence& newcomer, std::span<Sequence* const> running) {
-  std::optional<int64_t> round;
-  for (const Sequence* other : running) {
-    if (other->is_decoding() || other->placement.user != newcomer.placement.user) continue;
-    if (!round || turns_taken(*other) < *round) round = turns_taken(*other);
+}  // namespace
+
+void PausePolicy::free_pages_to_grow(Sequence& sequence) {
+  if (lists_.holders().size() == 1) {
+    // The pool holds any one request, so only the snapshot can be in the way.
+    TERND_CHECK(sequence.lease.snapshot != nullptr);
+    return cache_.release_snapshot(sequence.lease);
   }
-  newcomer.placement.prefill_served = round ? (*round + 1) * kTurnTokens : 0;
+  const auto would_help = [&](const Sequence& holder) {
+    return cache_.frees_pages_for(holder.lease, sequence.lease);
+  };
+  Sequence& victim = *first_by(is_paused_before, lists_.holders(), would_help);
+  growth_.note_loss(victim, lists_.holders());
+  take_pages(sequence, victim);
 }
 
-// A stream gains one token a step however long the step is, so its share lies in short steps.
-bool needs_low_latency(std::span<Sequence* const> running) {
-  return std::any_of(running.begin(), running.end(), [&](const Sequence* stream) {
-    const auto asks_for_less = [stream](const Sequence* prompt) {
-      return prompt->is_decoding() || is_more_modest(*stream, *prompt);
-    };
-    return stream->is_decoding() && std::all_of(running.begin(), running.end(), asks_for_less);
-  });
+bool PausePolicy::free_pages_to_start(const Sequence& taker, int64_t step) {
+  const auto may_lose = [&](const Sequence& holder) {
+    if (!cache_.frees_pages_for(holder.lease, taker.lease)) return false;
+    if (draws_on_budget(taker, holder) && holder.computed() > recompute_budget_) return false;
+    if (holder.placement.status == Status::kRunning) return may_take_slot(taker, holder, step);
+    return holder.placement.status == Status::kBlocked || is_served_before(taker, holder);
+  };
+  Sequence* victim = first_by(is_paused_before, lists_.holders(), may_lose);
+  if (victim != nullptr) take_pages(taker, *victim);
+  return victim != nullptr;
 }
 
-void start_dealing(std::span<Sequence* const> prompts) {
-  for (const Sequence* prompt : prompts)
-    prompt->placement.user->dealt = tenant_of(*prompt).dealt = 0;
+void PausePolicy::free_any_pages() {
+  lists_.preempt(*first_by(is_paused_before, lists_.holders(), [](auto&) { return true; }));
 }
 
-Sequence& choose_prefill(std::span<Sequence* const> prompts) {
-  return **std::min_element(prompts.begin(), prompts.end(), is_dealt_to_before);
+Sequence* PausePolicy::choose_slot_victim(const Sequence& taker, int64_t step) const {
+  return first_by(is_paused_before, lists_.running(),
+                  [&](const Sequence& holder) { return may_take_slot(taker, holder, step); });
 }
 
-void deal_row(Sequence& prompt) {
-  ++prompt.placement.step_tokens;
-  ++prompt.placement.user->dealt;
-  ++tenant_of(prompt).dealt;
+bool PausePolicy::has_had_its_turn(const Sequence& sequence, int64_t step) {
+  const Placement& placement = sequence.placement;
+  return placement.charged - placement.charged_at_start >= kShortestRun ||
+         step - placement.started_at_step >= kShortestRun;
 }
 
-void stop_dealing(Sequence& prompt, std::vector<Sequence*>& prompts) {
-  std::erase(prompts, &prompt);
-  if (prompt.computed() + prompt.placement.step_tokens < prompt.goal()) return;
-  std::erase_if(prompts, [&](const Sequence* other) { return is_more_modest(prompt, *other); });
+void PausePolicy::note_served(int tokens) {
+  recompute_budget_ =
+      std::min(largest_budget_, recompute_budget_ + kRecomputedPerServedToken * tokens);
+  growth_.note_served(tokens);
 }
 
-}  // namespace ternd::policy
+void PausePolicy::release_recompute(Sequence& sequence, int lost_tokens) {
+  const int unused = std::exchange(sequence.placement.reserved_recompute, 0) - lost_tokens;
+  recompute_budget_ = std::min(largest_budget_, recompute_budget_ + std::max(0, unused));
+}
+
+void PausePolicy::take_pages(const Sequence& taker, Sequence& victim) {
+  if (draws_on_budget(taker, victim)) {
+    victim.placement.reserved_recompute =
+        std::min(victim.computed(), static_cast<Position>(recompute_budget_));
+    recompute_budget_ -= victim.placement.reserved_recompute;
+  }
+  lists_.preempt(victim);
+}
+
+}  // namespace ternd

@@ -1,62 +1,56 @@
 #pragma once
 
 #include <cstdint>
-#include <span>
-#include <vector>
 
-#include "engine/sequence/fair_share.h"
-#include "engine/sequence/sequence.h"
+#include "engine/cache/cache.h"
+#include "engine/scheduler/growth_forecast.h"
+#include "engine/scheduler/sequence_lists.h"
 
-// Every choice between sequences: who gets a slot, who gets prefill tokens, and who is paused.
-// Two sequences are compared by their tenants, within one tenant by their users, and within one
-// user by age.
-namespace ternd::policy {
+namespace ternd {
 
-// A prompt is given this many tokens in a row, so that its attention reads each page for many.
-inline constexpr int kTurnTokens = 16;
+// Decides who is paused when pages or slots run out. A paused sequence always resumes later.
+//
+// Taking pages from another owner wastes work, so it draws on a budget of tokens to recompute. The
+// pause reserves all that its victim has computed, and when the victim resumes, whatever was still
+// cached goes back to the budget.
+class PausePolicy {
+ public:
+  PausePolicy(const RunnerLimits& limits, Cache& cache, SequenceLists& lists)
+      : cache_(cache), lists_(lists), largest_budget_(limits.context) {}
 
-bool is_admitted_before(const Sequence& a, const Sequence& b);
+  // Frees some pages for a running sequence that cannot grow. It may pause that very sequence.
+  void free_pages_to_grow(Sequence& sequence);
 
-// Those without a slot go first, and then the owner with the most slots for its weight.
-bool is_paused_before(const Sequence& a, const Sequence& b);
+  // Frees some pages for a queued sequence, and returns false if it may take nobody's.
+  bool free_pages_to_start(const Sequence& taker, int64_t step);
 
-// Whether a running sequence has had its slot for long enough to lose it.
-bool has_had_its_turn(const Sequence& holder, int64_t step);
+  // Frees some pages when no sequence is running and the first in the queue does not fit.
+  void free_any_pages();
 
-// The holder's owner must have had no fewer tokens and have more slots, both for its weight, and
-// the holder must have had its turn.
-bool may_take_slot(const Sequence& taker, const Sequence& holder, int64_t step);
+  // Returns the running sequence that must give its slot to `taker`, or null.
+  Sequence* choose_slot_victim(const Sequence& taker, int64_t step) const;
 
-// For a taker that waits to be admitted. `allowance` is the most tokens that the holder may lose to
-// another owner.
-bool may_take_pages(const Sequence& taker, const Sequence& holder, int64_t step, int64_t allowance);
+  // Whether a running sequence has had its slot for long enough to lose it.
+  static bool has_had_its_turn(const Sequence& sequence, int64_t step);
 
-// Whether losing its pages is the price of fairness, rather than of a small pool or a slow reader.
-bool loses_to_fairness(const Sequence& taker, const Sequence& holder);
-
-// The first by `order` of the candidates that pass `test`, or null.
-template <typename Test, typename Order>
-Sequence* choose(std::span<Sequence* const> candidates, Test test, Order order) {
-  Sequence* chosen = nullptr;
-  for (Sequence* candidate : candidates) {
-    if (test(*candidate) && (chosen == nullptr || order(*candidate, *chosen))) chosen = candidate;
+  // The pages to leave free for growing replies when `newcomer` starts.
+  int pages_to_come(const Sequence& newcomer) const {
+    return growth_.pages_to_come(newcomer, lists_.holders());
   }
-  return chosen;
-}
 
-// Gives a sequence that is about to run its place in the rota of its user's prompts.
-void join_prefill(Sequence& newcomer, std::span<Sequence* const> running);
+  void note_served(int tokens);
 
-// Whether all the prompts would slow the stream of an owner that asks for less than theirs have.
-bool needs_low_latency(std::span<Sequence* const> running);
+  // Call when a sequence resumes or leaves, with the tokens that its pause really cost.
+  void release_recompute(Sequence& sequence, int lost_tokens);
 
-// Prompt tokens are dealt to the one whose turn it is, counting what the step has already given.
-void start_dealing(std::span<Sequence* const> prompts);
-Sequence& choose_prefill(std::span<Sequence* const> prompts);
-void deal_row(Sequence& prompt);
+ private:
+  void take_pages(const Sequence& taker, Sequence& victim);
 
-// Takes from `prompts` one that can have no more. If it is complete, those of busier owners go too,
-// so that its first token does not wait for them.
-void stop_dealing(Sequence& prompt, std::vector<Sequence*>& prompts);
+  Cache& cache_;
+  SequenceLists& lists_;
+  GrowthForecast growth_;
+  double largest_budget_;
+  double recompute_budget_ = largest_budget_;
+};
 
-}  // namespace ternd::policy
+}  // namespace ternd

@@ -1,9 +1,9 @@
 #include "engine/scheduler/scheduler.h"
 
 #include <algorithm>
-#include <bit>
 #include <utility>
 
+#include "engine/interface/scheduling_constants.h"
 #include "kernels/check.h"
 
 namespace ternd {
@@ -13,40 +13,41 @@ Scheduler::Scheduler(const RunnerLimits& limits, int slots, const SpeculationOpt
     : pages_(limits.pages),
       cache_(limits),
       speculator_(limits, speculation, drafter, cache_),
-      roster_(cache_, speculator_),
-      admission_(limits, slots, cache_, roster_),
+      lists_(cache_, speculator_),
+      pauses_(limits, cache_, lists_),
+      slot_assigner_(limits, slots, cache_, lists_, pauses_),
       sizer_(limits),
-      ration_(limits, cache_, sizer_) {
+      transfers_(limits, cache_, sizer_) {
   samples_.reserve(limits.step_tokens);
 }
 
 void Scheduler::add(Sequence& sequence) {
   TERND_CHECK(sequence.placement.status == Status::kGone && !sequence.output.finish);
-  roster_.add(sequence);
+  lists_.add(sequence);
 }
 
 void Scheduler::remove(Sequence& sequence) {
   TERND_CHECK(sequence.placement.status != Status::kGone);
-  admission_.forget(sequence);
-  roster_.remove(sequence);
+  pauses_.release_recompute(sequence, 0);
+  lists_.remove(sequence);
 }
 
 void Scheduler::block(Sequence& sequence) {
   TERND_CHECK(sequence.placement.status == Status::kRunning);
-  roster_.move(sequence, Status::kBlocked);
+  lists_.move(sequence, Status::kBlocked);
 }
 
 void Scheduler::unblock(Sequence& sequence) {
   TERND_CHECK(sequence.placement.status == Status::kBlocked);
-  roster_.move(sequence, Status::kQueued);
+  lists_.move(sequence, Status::kQueued);
 }
 
 bool Scheduler::prepare(double now) {
-  admission_.settle(now);
+  slot_assigner_.assign(now);
   const bool has_work = !running().empty() || cache_.waiting_transfers() > 0;
-  const std::span<Sequence* const> ready = ration_.deal(running());
-  sizer_.size(ready, ration_.seconds());
-  speculator_.begin(ration_.is_slight() ? ready : ready.first(0), now);
+  const std::span<Sequence* const> ready = transfers_.issue_for_step(running());
+  sizer_.size(ready, transfers_.seconds());
+  speculator_.begin(transfers_.is_slight() ? ready : ready.first(0), now);
   return has_work;
 }
 
@@ -59,7 +60,7 @@ const StepPlan& Scheduler::plan() {
     sizer_.add_drafts(*sequence);
     if (sequence->placement.step_tokens > 0) add_segment(*sequence);
   }
-  ration_.take_copies(plan_.copies);
+  transfers_.take_copies(plan_.copies);
   return plan_;
 }
 
@@ -83,7 +84,7 @@ std::span<const int> Scheduler::verify(std::span<const SampledToken> results) {
 std::span<Sequence* const> Scheduler::commit(std::span<const SampledToken> results, double began_at,
                                              double now) {
   if (!stepping_.empty()) {
-    if (ration_.seconds() <= kSlightCopySeconds) sizer_.observe(now - began_at);
+    if (transfers_.seconds() <= kSlightCopySeconds) sizer_.observe(now - began_at);
     count_step();
   }
   for (size_t i = 0; i < stepping_.size(); ++i) {
@@ -98,7 +99,7 @@ std::span<Sequence* const> Scheduler::commit(std::span<const SampledToken> resul
   for (Sequence* sequence : stepping_) {
     if (sequence->output.finish) remove(*sequence);
   }
-  roster_.end_step();
+  lists_.end_step();
   return stepping_;
 }
 
@@ -110,15 +111,15 @@ EngineStats Scheduler::stats() const {
 
 void Scheduler::report(EngineStats& stats) const {
   std::vector<TenantStats> tenants = std::move(stats.tenants);
-  tenants.resize(shares().members.size());
+  tenants.resize(owners().children.size());
   stats = counters_;
   auto entry = tenants.begin();
-  for (const auto& [name, share] : shares().members) {
-    TenantStats& tenant = *entry++ = share->counters;
-    tenant.running = share->running;
-    tenant.waiting = share->sequences - share->running;
-    tenant.pages = cache_.pages_of(share->account, share->weight);
-    tenant.host_pages = cache_.host_pages_of(share->account, share->weight);
+  for (const auto& [name, node] : owners().children) {
+    TenantStats& tenant = *entry++ = node->counters;
+    tenant.running = node->running;
+    tenant.waiting = node->sequences - node->running;
+    tenant.pages = cache_.accounts().pages_of(node->account, node->weight);
+    tenant.host_pages = cache_.host_accounts().pages_of(node->account, node->weight);
     stats.running += tenant.running;
     stats.waiting += tenant.waiting;
     stats.preemptions += tenant.preemptions;
@@ -130,7 +131,7 @@ void Scheduler::report(EngineStats& stats) const {
   stats.pages_in_use = cache_.pages_in_use();
   stats.pages_cached = cache_.pages_cached();
   stats.host_tier = cache_.host_stats();
-  stats.cache_misses = admission_.misses();
+  stats.cache_misses = slot_assigner_.misses();
 }
 
 void Scheduler::add_segment(Sequence& sequence) {
@@ -151,13 +152,13 @@ void Scheduler::add_segment(Sequence& sequence) {
 }
 
 void Scheduler::count_step() {
-  size_t rows = 0;
-  for (const Segment& segment : plan_.segments) rows += segment.tokens.size();
-  const size_t size_class = std::bit_width(rows - 1);
-  ++counters_.steps_by_size[std::min(size_class, counters_.steps_by_size.size() - 1)];
+  int64_t rows = 0;
+  for (const Segment& segment : plan_.segments) rows += std::ssize(segment.tokens);
+  ++counters_
+        .steps_by_size[std::min<size_t>(bits_in(rows - 1), counters_.steps_by_size.size() - 1)];
   ++counters_.steps;
   counters_.segments += std::ssize(plan_.segments);
-  counters_.computed_tokens += static_cast<int64_t>(rows);
+  counters_.computed_tokens += rows;
 }
 
 void Scheduler::advance(Sequence& sequence, int rows, std::span<const SampledToken> results,
@@ -171,18 +172,18 @@ void Scheduler::advance(Sequence& sequence, int rows, std::span<const SampledTok
   const int generated_before = sequence.generated();
   sequence.on_step(results, now);
   counters_.generated_tokens += sequence.generated() - generated_before;
-  if (end >= placement.awaited_prefix) roster_.wake_prefix_waiters(sequence);
+  if (end >= placement.awaited_prefix) lists_.wake_prefix_waiters(sequence);
 }
 
 void Scheduler::charge(Sequence& sequence, int rows) {
   const int repeated = std::clamp(sequence.placement.furthest - sequence.computed(), 0, rows);
   counters_.recomputed_tokens += repeated;
   FairShare::charge(sequence, rows - repeated);
-  admission_.earn_allowance(rows - repeated);
+  pauses_.note_served(rows - repeated);
 }
 
 bool Scheduler::audit() const {
-  return std::ssize(running()) <= admission_.slots() && roster_.audit() &&
+  return std::ssize(running()) <= slot_assigner_.slots() && lists_.audit() &&
          speculator_.audit(running());
 }
 

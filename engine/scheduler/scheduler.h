@@ -1,5 +1,8 @@
 #pragma once
 
+// engine/scheduler decides who runs in each step: who gets a slot (slot_assigner), who is paused
+// when pages or slots run out (pause_policy), and how many tokens each computes (step_sizer).
+
 #include <span>
 #include <vector>
 
@@ -27,10 +30,10 @@ class Scheduler {
   // The sequence must stay where it is until it has finished or is removed.
   void add(Sequence& sequence);
 
-  // What it has computed stays in the prefix cache.
+  // What the sequence has computed stays in the prefix cache.
   void remove(Sequence& sequence);
 
-  // For a sequence that was in the last step, and whose reader has fallen behind. It gives up its
+  // Blocks a sequence of the last step whose reader has fallen behind. The sequence gives up its
   // slot at once, and its pages when another needs them.
   void block(Sequence& sequence);
   void unblock(Sequence& sequence);
@@ -39,7 +42,7 @@ class Scheduler {
   // if every one is blocked.
   bool prepare(double now);
 
-  // Its passes come between `prepare` and `plan`.
+  // The drafter's passes run between `prepare` and `plan`.
   Speculator& speculator() { return speculator_; }
 
   const StepPlan& plan();
@@ -53,13 +56,13 @@ class Scheduler {
   std::span<Sequence* const> commit(std::span<const SampledToken> results, double began_at,
                                     double now);
 
-  // All but `cancellations` and `step_age_seconds`, which only the caller knows. `report` reuses
-  // the memory of an earlier one.
+  // These fill in everything but `cancellations` and `step_age_seconds`, which only the caller
+  // knows. `report` reuses the memory of an earlier report.
   EngineStats stats() const;
   void report(EngineStats& stats) const;
 
-  std::span<Sequence* const> running() const { return roster_.running(); }
-  const Share& shares() const { return roster_.everyone(); }
+  std::span<Sequence* const> running() const { return lists_.running(); }
+  const OwnerNode& owners() const { return lists_.root(); }
   const Cache& cache() const { return cache_; }
   bool audit() const;
 
@@ -70,23 +73,24 @@ class Scheduler {
   void count_step();
   void advance(Sequence& sequence, int rows, std::span<const SampledToken> results, double now);
 
-  // Counts the rows after `computed()` against the sequence's share, whether or not they are kept.
-  // Those that it had computed before a pause are free.
+  // Counts the rows after `computed()` against the sequence's owner, whether or not they are kept.
+  // Rows that it had computed before a pause are free.
   void charge(Sequence& sequence, int rows);
 
   int pages_;
   Cache cache_;
   Speculator speculator_;
-  Roster roster_;
-  Admission admission_;
+  SequenceLists lists_;
+  PausePolicy pauses_;
+  SlotAssigner slot_assigner_;
   StepSizer sizer_;
-  TransferLimiter ration_;
-  EngineStats counters_;  // those that are not kept by tenant
+  TransferLimiter transfers_;
+  EngineStats counters_;  // the counters that are not kept for each tenant
 
   StepPlan plan_;
   std::vector<SampleRequest> samples_;  // never reallocated: the segments point into it
   std::vector<Sequence*> stepping_;     // one for each segment
-  std::vector<int> kept_rows_;          // likewise
+  std::vector<int> kept_rows_;          // one for each segment
 };
 
 }  // namespace ternd

@@ -1,68 +1,63 @@
 #include "engine/scheduler/sequence_lists.h"
 
 #include <algorithm>
+#include <utility>
 
 namespace ternd {
 
-void Roster::add(Sequence& sequence) {
-  cache_.enroll(sequence.lease, sequence.owner());
-  shares_.join(sequence);
+void SequenceLists::add(Sequence& sequence) {
+  cache_.assign_account(sequence.lease, sequence.owner());
+  fair_share_.join(sequence);
   tenant_of(sequence).account = sequence.lease.account;
   move(sequence, Status::kQueued);
 }
 
-void Roster::remove(Sequence& sequence) {
+void SequenceLists::remove(Sequence& sequence) {
   drop_holder(sequence);
   cache_.release(sequence.lease);
   move(sequence, Status::kGone);
-  shares_.leave(sequence);
+  fair_share_.leave(sequence);
 }
 
-void Roster::move(Sequence& sequence, Status status) {
+void SequenceLists::move(Sequence& sequence, Status status) {
   ++changes_;
-  leave_stage(sequence);
+  leave_status(sequence);
   sequence.placement.status = status;
   if (status == Status::kQueued) FairShare::enqueue(sequence);
   if (status != Status::kRunning) return;
   FairShare::count_running(sequence, 1);
-  running_.insert(std::upper_bound(running_.begin(), running_.end(), &sequence, ArrivalOrder{}),
-                  &sequence);
-  if (std::count(holders_.begin(), holders_.end(), &sequence) == 0) holders_.push_back(&sequence);
+  running_.insert(std::ranges::upper_bound(running_, &sequence, ArrivalOrder{}), &sequence);
+  if (std::ranges::count(holders_, &sequence) == 0) holders_.push_back(&sequence);
 }
 
-void Roster::preempt(Sequence& sequence) {
+void SequenceLists::preempt(Sequence& sequence) {
   ++tenant_of(sequence).counters.preemptions;
   drop_holder(sequence);
-  cache_.park(sequence.lease);
+  cache_.swap_out(sequence.lease);
   if (sequence.placement.status == Status::kRunning) move(sequence, Status::kQueued);
 }
 
-void Roster::follow(Sequence& follower, Sequence& leader, Position shared) {
-  Placement& lead = leader.placement;
-  lead.awaited_prefix =
-      lead.prefix_waiters.empty() ? shared : std::min(lead.awaited_prefix, shared);
-  lead.prefix_waiters.push_back(&follower);
-  move(follower, Status::kAwaitingPrefix);
-  follower.placement.leader = &leader;
+void SequenceLists::await_prefix(Sequence& waiter, Sequence& source, Position shared) {
+  Placement& placement = source.placement;
+  placement.awaited_prefix =
+      placement.prefix_waiters.empty() ? shared : std::min(placement.awaited_prefix, shared);
+  placement.prefix_waiters.push_back(&waiter);
+  move(waiter, Status::kAwaitingPrefix);
+  waiter.placement.prefix_source = &source;
 }
 
-void Roster::wake_prefix_waiters(Sequence& leader) {
-  for (Sequence* follower : leader.placement.prefix_waiters) {
-    follower->placement.status = Status::kQueued;
-    follower->placement.leader = nullptr;
-    FairShare::enqueue(*follower);
-    ++changes_;
-  }
-  leader.placement.prefix_waiters.clear();
+void SequenceLists::wake_prefix_waiters(Sequence& source) {
+  const std::vector<Sequence*>& waiters = source.placement.prefix_waiters;
+  while (!waiters.empty()) move(*waiters.front(), Status::kQueued);
 }
 
-void Roster::leave_stage(Sequence& sequence) {
+void SequenceLists::leave_status(Sequence& sequence) {
   Placement& placement = sequence.placement;
   switch (placement.status) {
     case Status::kQueued: FairShare::dequeue(sequence); break;
     case Status::kAwaitingPrefix:
-      std::erase(placement.leader->placement.prefix_waiters, &sequence);
-      placement.leader = nullptr;
+      std::erase(std::exchange(placement.prefix_source, nullptr)->placement.prefix_waiters,
+                 &sequence);
       break;
     case Status::kRunning:
       FairShare::count_running(sequence, -1);
@@ -75,18 +70,19 @@ void Roster::leave_stage(Sequence& sequence) {
   }
 }
 
-void Roster::drop_holder(Sequence& sequence) {
+void SequenceLists::drop_holder(Sequence& sequence) {
   if (sequence.lease.empty()) return;
   ++changes_;
   std::erase(holders_, &sequence);
 }
 
-bool Roster::audit() const {
+bool SequenceLists::audit() const {
   for (const Sequence* sequence : running_) {
     if (sequence->placement.status != Status::kRunning || sequence->lease.empty()) return false;
-    for (const Sequence* follower : sequence->placement.prefix_waiters) {
-      const Placement& placement = follower->placement;
-      if (placement.status != Status::kAwaitingPrefix || placement.leader != sequence) return false;
+    for (const Sequence* waiter : sequence->placement.prefix_waiters) {
+      const Placement& placement = waiter->placement;
+      if (placement.status != Status::kAwaitingPrefix || placement.prefix_source != sequence)
+        return false;
     }
   }
   std::vector<const Lease*> leases;
@@ -98,7 +94,7 @@ bool Roster::audit() const {
       return false;
     leases.push_back(&sequence->lease);
   }
-  return shares_.audit() && cache_.audit(leases);
+  return fair_share_.audit() && cache_.audit(leases);
 }
 
 }  // namespace ternd

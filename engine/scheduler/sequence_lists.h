@@ -11,29 +11,41 @@
 
 namespace ternd {
 
+// Returns the first in `order` of the candidates that pass `test`, or null.
+template <typename Order, typename Test>
+Sequence* first_by(Order order, std::span<Sequence* const> candidates, Test test) {
+  Sequence* first = nullptr;
+  for (Sequence* candidate : candidates) {
+    if (test(*candidate) && (first == nullptr || order(*candidate, *first))) first = candidate;
+  }
+  return first;
+}
+
 // Keeps each sequence's status and the lists of sequences in agreement. It makes no choices.
-class Roster {
+class SequenceLists {
  public:
-  Roster(Cache& cache, Speculator& speculator) : cache_(cache), speculator_(speculator) {}
+  SequenceLists(Cache& cache, Speculator& speculator) : cache_(cache), speculator_(speculator) {}
 
   void add(Sequence& sequence);
   void remove(Sequence& sequence);
 
-  // To kQueued, kRunning or kBlocked. It keeps its pages, and must have some in order to run.
+  // Changes a sequence's status. The sequence keeps its pages, and must have some in order to run.
   void move(Sequence& sequence, Placement::Status status);
 
-  // Takes its pages, and its slot if it has one.
+  // Takes a sequence's pages, and its slot if it has one.
   void preempt(Sequence& sequence);
 
-  // The follower leaves the queue until the leader has computed `shared` tokens, or stops running.
-  void follow(Sequence& follower, Sequence& leader, Position shared);
-  void wake_prefix_waiters(Sequence& leader);
+  // The waiter leaves the queue until `source` has computed `shared` tokens, or stops running.
+  void await_prefix(Sequence& waiter, Sequence& source, Position shared);
+  void wake_prefix_waiters(Sequence& source);
 
-  void end_step() { shares_.end_step(running_); }
+  void end_step() { fair_share_.end_step(running_); }
 
   std::span<Sequence* const> running() const { return running_; }  // in order of arrival
-  std::span<Sequence* const> holders() const { return holders_; }  // of pages, running or not
-  const Share& everyone() const { return shares_.everyone(); }
+  std::span<Sequence* const> holders() const {
+    return holders_;
+  }  // all that have pages, running or not
+  const OwnerNode& root() const { return fair_share_.root(); }
 
   // Rises whenever a sequence moves or loses its pages.
   int64_t changes() const { return changes_; }
@@ -43,12 +55,12 @@ class Roster {
  private:
   using Status = Placement::Status;
 
-  void leave_stage(Sequence& sequence);
+  void leave_status(Sequence& sequence);
   void drop_holder(Sequence& sequence);
 
   Cache& cache_;
   Speculator& speculator_;
-  FairShare shares_;
+  FairShare fair_share_;
   std::vector<Sequence*> running_;
   std::vector<Sequence*> holders_;
   int64_t changes_ = 0;

@@ -1,8 +1,11 @@
 #include "engine/scheduler/step_sizer.h"
 
 #include <algorithm>
+#include <optional>
+#include <tuple>
 
-#include "engine/scheduler/pause_policy.h"
+#include "engine/interface/scheduling_constants.h"
+#include "engine/sequence/fair_share.h"
 
 namespace ternd {
 namespace {
@@ -25,6 +28,36 @@ StepWork with_next_row(StepWork work, const Sequence& sequence) {
   return work;
 }
 
+// Whether the sequence's owner has nothing queued, and fewer slots for its weight than the other's.
+bool is_lighter_owner(const Sequence& sequence, const Sequence& other) {
+  const auto [light, heavy] = competing_owners(sequence, other);
+  return !light->is_waiting() && light->slots_for_weight() < heavy->slots_for_weight();
+}
+
+// A stream gains one token a step however long the step is, so its fair share is short steps. It
+// gets them if its owner is lighter than the owner of every prompt.
+bool needs_low_latency(std::span<Sequence* const> running) {
+  return std::ranges::any_of(running, [&](const Sequence* stream) {
+    return stream->is_decoding() && std::ranges::all_of(running, [stream](const Sequence* other) {
+             return other->is_decoding() || is_lighter_owner(*stream, *other);
+           });
+  });
+}
+
+int64_t turns_taken(const Sequence& sequence) {
+  return (sequence.placement.prefill_served + sequence.placement.step_tokens) / kTurnTokens;
+}
+
+// The next turn goes to the least served owner, counting the rows that it already has in this step.
+bool gets_rows_before(const Sequence* a, const Sequence* b) {
+  const auto rank = [](const OwnerNode& owner, const Sequence& sequence) {
+    return std::tuple(owner.served + owner.planned_rows / owner.weight, owner.running, owner.serial,
+                      turns_taken(sequence), sequence.id());
+  };
+  const auto [of_a, of_b] = competing_owners(*a, *b);
+  return rank(*of_a, *a) < rank(*of_b, *b);
+}
+
 }  // namespace
 
 StepSizer::StepSizer(const RunnerLimits& limits)
@@ -34,13 +67,23 @@ StepSizer::StepSizer(const RunnerLimits& limits)
   prompt_rows_.reserve(limits.step_tokens);
 }
 
+// It joins the next round, not the present one, which a stream of newcomers could keep from ending.
+void StepSizer::join_turns(Sequence& newcomer, std::span<Sequence* const> running) {
+  std::optional<int64_t> round;
+  for (const Sequence* other : running) {
+    if (other->is_decoding() || other->placement.user != newcomer.placement.user) continue;
+    if (!round || turns_taken(*other) < *round) round = turns_taken(*other);
+  }
+  newcomer.placement.prefill_served = round ? (*round + 1) * kTurnTokens : 0;
+}
+
 double StepSizer::copy_seconds(std::span<Sequence* const> running) {
   StepWork decoding;
   for (const Sequence* sequence : running) {
     if (sequence->is_decoding()) decoding = with_next_row(decoding, *sequence);
   }
   const bool has_prompts = decoding.rows < std::ssize(running);
-  return budget_.copy_seconds(decoding, has_prompts && policy::needs_low_latency(running));
+  return budget_.copy_seconds(decoding, has_prompts && needs_low_latency(running));
 }
 
 void StepSizer::size(std::span<Sequence* const> running, double copy_seconds) {
@@ -53,14 +96,13 @@ void StepSizer::size(std::span<Sequence* const> running, double copy_seconds) {
       sequence->placement.step_tokens = 1;
     } else {
       prompts_.push_back(sequence);
+      sequence->placement.user->planned_rows = tenant_of(*sequence).planned_rows = 0;
     }
   }
   decoding_ = work_.rows;
   if (prompts_.empty()) return;
-  policy::start_dealing(prompts_);
-  const StepAllowance allowance =
-      budget_.allow(work_, policy::needs_low_latency(running), copy_seconds);
-  if (!deal(allowance)) round_to_tiles(allowance);
+  const StepLimit limit = budget_.allow(work_, needs_low_latency(running), copy_seconds);
+  if (!add_prompt_rows(limit)) round_to_tiles(limit);
   for (const Row& row : prompt_rows_) ++row.sequence->placement.prefill_served;
 }
 
@@ -74,27 +116,33 @@ void StepSizer::add_drafts(Sequence& sequence) {
 void StepSizer::observe(double seconds) { budget_.observe(work_, work_.rows - decoding_, seconds); }
 
 // Returns whether the prompts got all that they could take.
-bool StepSizer::deal(const StepAllowance& allowance) {
+bool StepSizer::add_prompt_rows(const StepLimit& limit) {
   while (!prompts_.empty()) {
-    Sequence& sequence = policy::choose_prefill(prompts_);
+    Sequence& sequence = **std::ranges::min_element(prompts_, gets_rows_before);
     const Position end = chunk_end(sequence);
-    for (int turn = 0; turn < policy::kTurnTokens && next_row(sequence) < end; ++turn) {
+    for (int turn = 0; turn < kTurnTokens && next_row(sequence) < end; ++turn) {
       const StepWork larger = with_next_row(work_, sequence);
-      if (!budget_.fits(larger, allowance)) return false;
+      if (!budget_.fits(larger, limit)) return false;
       prompt_rows_.push_back({&sequence, work_});
       work_ = larger;
-      policy::deal_row(sequence);
+      ++sequence.placement.step_tokens;
+      ++sequence.placement.user->planned_rows;
+      ++tenant_of(sequence).planned_rows;
     }
-    if (next_row(sequence) == end) policy::stop_dealing(sequence, prompts_);
+    if (next_row(sequence) == end) std::erase(prompts_, &sequence);
+    if (next_row(sequence) < sequence.goal()) continue;
+    // The prompt is complete, and its first token should not wait for heavier owners' prompts.
+    std::erase_if(prompts_,
+                  [&](const Sequence* other) { return is_lighter_owner(sequence, *other); });
   }
   return true;
 }
 
-void StepSizer::round_to_tiles(StepAllowance allowance) {
+void StepSizer::round_to_tiles(StepLimit limit) {
   // Three rows take nearly as long as four, and the budget's margin covers the difference.
-  if (work_.rows == kSmallTile - 1 && work_.rows > allowance.min_rows) {
-    allowance.min_rows = kSmallTile;
-    deal(allowance);
+  if (work_.rows == kSmallTile - 1 && work_.rows > limit.min_rows) {
+    limit.min_rows = kSmallTile;
+    add_prompt_rows(limit);
     return;
   }
   for (const int tile : {kLargeTile, kSmallTile}) {

@@ -15,13 +15,16 @@ class StepSizer {
  public:
   explicit StepSizer(const RunnerLimits& limits);
 
-  // How long their next step may spend on copies to and from RAM.
+  // Gives a sequence that is about to run its place in the turns of its user's prompts.
+  static void join_turns(Sequence& newcomer, std::span<Sequence* const> running);
+
+  // How long the next step may spend on copies to and from RAM.
   double copy_seconds(std::span<Sequence* const> running);
 
-  // Sets each one's `placement.step_tokens`, which may be 0 for some prompts but never for all.
+  // Sets each sequence's `placement.step_tokens`. Some prompts may get none, but never all.
   void size(std::span<Sequence* const> running, double copy_seconds);
 
-  // Adds rows for the drafts that a sequence has been given since.
+  // Adds rows for the drafts that a sequence has been given since `size`.
   void add_drafts(Sequence& sequence);
 
   // Takes the time of the step that was sized last.
@@ -33,8 +36,8 @@ class StepSizer {
     StepWork work_before;
   };
 
-  bool deal(const StepAllowance& allowance);
-  void round_to_tiles(StepAllowance allowance);
+  bool add_prompt_rows(const StepLimit& limit);
+  void round_to_tiles(StepLimit limit);
   Position chunk_end(const Sequence& sequence) const;
 
   bool has_state_;
@@ -42,8 +45,8 @@ class StepSizer {
   StepBudget budget_;
   StepWork work_;
   int decoding_ = 0;                // sequences
-  std::vector<Sequence*> prompts_;  // that can take more tokens
-  std::vector<Row> prompt_rows_;    // in the order dealt
+  std::vector<Sequence*> prompts_;  // those that can take more rows
+  std::vector<Row> prompt_rows_;    // in the order in which they were added
 };
 
 }  // namespace ternd

@@ -9,23 +9,20 @@
 
 namespace ternd {
 
-// This much is within the margins that steps and drafts leave, and passes for noise.
-inline constexpr double kSlightCopySeconds = 0.005;
-
-// Spreads the copies to and from RAM over steps, so that none runs long. A running sequence sits
-// out until its pages are in place.
+// Spreads the copies to and from RAM over steps, so that none runs long. A running sequence skips
+// steps until its pages are in place.
 class TransferLimiter {
  public:
   TransferLimiter(const RunnerLimits& limits, Cache& cache, StepSizer& sizer)
       : transfer_seconds_(limits.host_copy_seconds), cache_(cache), sizer_(sizer) {}
 
   // Issues the coming step's copies, and returns the sequences that can be in it, in their order.
-  std::span<Sequence* const> deal(std::span<Sequence* const> running);
+  std::span<Sequence* const> issue_for_step(std::span<Sequence* const> running);
 
-  // Of the transfers that were issued.
+  // The time that the issued transfers will take.
   double seconds() const { return issued_ * transfer_seconds_; }
 
-  // Whether they were all that waited, and too few to matter to the time of the step.
+  // Whether no transfer is left waiting, and the issued ones are too few to affect the step's time.
   bool is_slight() const;
 
   void take_copies(std::vector<PageCopy>& copies);
@@ -40,7 +37,7 @@ class TransferLimiter {
   int issued_ = 0;
   bool is_behind_ = false;
   std::vector<Sequence*> ready_;
-  std::vector<Sequence*> in_turn_;  // scratch
+  std::vector<Sequence*> by_priority_;  // scratch
 };
 
 }  // namespace ternd

@@ -11,7 +11,7 @@ constexpr std::array<int, Evidence::kGrades - 1> kStrengthGrades{2, 3, 4, 6, 8, 
 constexpr std::array<float, Evidence::kGrades - 1> kProbabilityGrades{0.1F,  0.2F, 0.35F, 0.5F,
                                                                       0.65F, 0.8F, 0.93F};
 
-// Starting points, each worth kStartingTrials observations.
+// The initial rates. Each counts as kStartingTrials observations.
 constexpr double kStartingRates[Evidence::kSources][Evidence::kGrades] = {
     {0.15, 0.3, 0.45, 0.6, 0.7, 0.8, 0.9, 0.95},
     {0.2, 0.3, 0.4, 0.55, 0.65, 0.8, 0.9, 0.97},
@@ -27,7 +27,7 @@ constexpr double kLargestBias = 4;
 
 template <typename Value>
 int grade_of(const std::array<Value, Evidence::kGrades - 1>& starts, Value value) {
-  return static_cast<int>(std::upper_bound(starts.begin(), starts.end(), value) - starts.begin());
+  return static_cast<int>(std::ranges::upper_bound(starts, value) - starts.begin());
 }
 
 }  // namespace

@@ -11,23 +11,23 @@ struct Evidence {
 
   static Evidence of_match(int strength);
   static Evidence of_model(float probability, bool greedy);
-  // For a guess that the model is yet to make.
+  // Describes a guess that the drafter has not made yet.
   static Evidence before_asking(bool greedy) { return {kUnaskedModel, greedy ? 0 : 1}; }
 
   Source source = kLookup;
-  int grade = 0;
+  int grade = 0;  // a bucket of the match's length, or of the drafter's probability
 };
 
-// How much likelier one sequence's guesses are than everybody's, in log-odds for each source.
+// For each source, the log-odds by which one sequence's guesses beat the engine's average.
 using AcceptanceBias = std::array<double, Evidence::kSources>;
 
-// Learns the chance that a guess is right, given that those before it were. The rates are the
-// engine's, so that a new request starts from what the others have shown.
+// Learns the chance that a guess is right, given that the guesses before it were. All requests
+// share the rates, so that a new request starts from what the others have shown.
 class Acceptance {
  public:
   Acceptance();
 
-  // Always above 0 and below 1.
+  // The result is always above 0 and below 1.
   double chance(const Evidence& evidence, const AcceptanceBias& bias) const;
 
   void observe(const Evidence& evidence, bool right, AcceptanceBias& bias);

@@ -8,145 +8,144 @@
 namespace ternd {
 namespace {
 
-// A user without sequences is kept so that its debt is, but anyone can make up names.
+// An absent user's count is kept, but only up to a limit, since clients can make up any names.
 constexpr int kAbsentUsers = 256;
 
 constexpr double kNobody = std::numeric_limits<double>::infinity();
 
-std::array<Share*, 2> shares_of(const Sequence& sequence) {
+std::array<OwnerNode*, 2> owners_of(const Sequence& sequence) {
   return {sequence.placement.user, &tenant_of(sequence)};
 }
 
-// Changes what a share is ordered by, without allocating.
+// Changes a node's sort key, and keeps its parent's `waiting` sorted without allocating.
 template <typename Change>
-void reorder(Share& share, Change change) {
-  auto entry = share.parent->waiting.extract(&share);
+void reorder(OwnerNode& node, Change change) {
+  auto entry = node.parent->waiting.extract(&node);
   change();
-  share.parent->waiting.insert(std::move(entry));
+  node.parent->waiting.insert(std::move(entry));
 }
 
-void forget_absent_users(Share& tenant) {
-  if (std::ssize(tenant.members) <= 2 * tenant.sequences + kAbsentUsers) return;
-  std::erase_if(tenant.members, [](const auto& user) { return user.second->sequences == 0; });
+void forget_absent_users(OwnerNode& tenant) {
+  if (std::ssize(tenant.children) <= 2 * tenant.sequences + kAbsentUsers) return;
+  std::erase_if(tenant.children, [](const auto& user) { return user.second->sequences == 0; });
 }
 
-double least_waiting_service(const Share& parent) {
-  return parent.waiting.empty() ? kNobody : (*parent.waiting.begin())->service;
+double least_served_waiting(const OwnerNode& parent) {
+  return parent.waiting.empty() ? kNobody : (*parent.waiting.begin())->served;
 }
 
-void advance_clock(Share& parent) {
-  parent.clock = std::max(parent.clock, std::min(parent.next_clock, parent.most_service));
+void raise_floor(OwnerNode& parent) {
+  parent.floor = std::max(parent.floor, std::min(parent.next_floor, parent.most_served));
 }
 
-bool audit_share(const Share& share) {
-  if (share.members.empty()) return std::ssize(share.queue) + share.running <= share.sequences;
+bool audit_node(const OwnerNode& node) {
+  if (node.children.empty()) return std::ssize(node.queue) + node.running <= node.sequences;
   size_t waiting = 0;
-  for (const auto& [name, member] : share.members) {
-    if (!audit_share(*member)) return false;
-    if (share.waiting.contains(member.get()) != member->is_waiting()) return false;
-    if (member->is_waiting() && member->service < share.clock) return false;
-    waiting += member->is_waiting() ? 1 : 0;
+  for (const auto& [name, child] : node.children) {
+    if (!audit_node(*child)) return false;
+    if (node.waiting.contains(child.get()) != child->is_waiting()) return false;
+    if (child->is_waiting() && child->served < node.floor) return false;
+    waiting += child->is_waiting() ? 1 : 0;
   }
-  return waiting == share.waiting.size();
+  return waiting == node.waiting.size();
 }
 
 }  // namespace
 
-bool Share::LeastServedFirst::operator()(const Share* a, const Share* b) const {
-  return std::tie(a->service, a->running, a->serial) < std::tie(b->service, b->running, b->serial);
+bool OwnerNode::LeastServedFirst::operator()(const OwnerNode* a, const OwnerNode* b) const {
+  return std::tie(a->served, a->running, a->serial) < std::tie(b->served, b->running, b->serial);
 }
 
 void FairShare::join(Sequence& sequence) {
-  if (everyone_.sequences++ == 0) start_afresh();
-  Share& tenant = member(everyone_, sequence.owner().tenant);
+  if (root_.sequences++ == 0) reset_counts();
+  OwnerNode& tenant = child(root_, sequence.owner().tenant);
   tenant.weight = sequence.owner().weight;
   forget_absent_users(tenant);
-  sequence.placement.user = &member(tenant, sequence.owner().user);
-  for (Share* share : shares_of(sequence)) ++share->sequences;
+  sequence.placement.user = &child(tenant, sequence.owner().user);
+  for (OwnerNode* node : owners_of(sequence)) ++node->sequences;
 }
 
 void FairShare::leave(Sequence& sequence) {
-  --everyone_.sequences;
-  for (Share* share : shares_of(sequence)) --share->sequences;
+  --root_.sequences;
+  for (OwnerNode* node : owners_of(sequence)) --node->sequences;
   sequence.placement.user = nullptr;
 }
 
 void FairShare::enqueue(Sequence& sequence) {
   sequence.placement.user->queue.insert(&sequence);
-  for (Share* share : shares_of(sequence)) {
-    reorder(*share, [share] { share->service = std::max(share->service, share->parent->clock); });
-    share->parent->waiting.insert(share);
+  for (OwnerNode* node : owners_of(sequence)) {
+    reorder(*node, [node] { node->served = std::max(node->served, node->parent->floor); });
+    node->parent->waiting.insert(node);
   }
 }
 
 void FairShare::dequeue(Sequence& sequence) {
   sequence.placement.user->queue.erase(&sequence);
-  for (Share* share : shares_of(sequence)) {
-    if (!share->is_waiting()) share->parent->waiting.erase(share);
+  for (OwnerNode* node : owners_of(sequence)) {
+    if (!node->is_waiting()) node->parent->waiting.erase(node);
   }
 }
 
 void FairShare::count_running(const Sequence& sequence, int change) {
-  for (Share* share : shares_of(sequence)) reorder(*share, [&] { share->running += change; });
+  for (OwnerNode* node : owners_of(sequence)) reorder(*node, [&] { node->running += change; });
 }
 
 void FairShare::charge(Sequence& sequence, int tokens) {
   sequence.placement.charged += tokens;
   tenant_of(sequence).counters.served_tokens += tokens;
-  add_service(sequence, tokens);
+  add_served(sequence, tokens);
 }
 
-void FairShare::add_service(const Sequence& sequence, int tokens) {
-  for (Share* share : shares_of(sequence)) {
-    Share& parent = *share->parent;
-    reorder(*share, [&] {
-      share->service = std::max(share->service, parent.clock) + tokens / share->weight;
-    });
-    parent.most_service = std::max(parent.most_service, share->service);
+void FairShare::add_served(const Sequence& sequence, int tokens) {
+  for (OwnerNode* node : owners_of(sequence)) {
+    OwnerNode& parent = *node->parent;
+    reorder(*node,
+            [&] { node->served = std::max(node->served, parent.floor) + tokens / node->weight; });
+    parent.most_served = std::max(parent.most_served, node->served);
   }
 }
 
-// A running prompt wants more too: it would take the whole step if it could.
+// An owner wants more if it has a queued sequence, or a running prompt, which could fill any step.
 void FairShare::end_step(std::span<Sequence* const> running) {
-  everyone_.next_clock = least_waiting_service(everyone_);
+  root_.next_floor = least_served_waiting(root_);
   for (const Sequence* sequence : running) {
-    tenant_of(*sequence).next_clock = least_waiting_service(tenant_of(*sequence));
+    tenant_of(*sequence).next_floor = least_served_waiting(tenant_of(*sequence));
   }
   for (const Sequence* sequence : running) {
     if (sequence->is_decoding()) continue;
-    for (const Share* share : shares_of(*sequence)) {
-      share->parent->next_clock = std::min(share->parent->next_clock, share->service);
+    for (const OwnerNode* node : owners_of(*sequence)) {
+      node->parent->next_floor = std::min(node->parent->next_floor, node->served);
     }
   }
-  advance_clock(everyone_);
-  for (const Sequence* sequence : running) advance_clock(tenant_of(*sequence));
+  raise_floor(root_);
+  for (const Sequence* sequence : running) raise_floor(tenant_of(*sequence));
 }
 
-Sequence& FairShare::first_of(const Share& share) {
-  const Share* first = &share;
+Sequence& FairShare::first_of(const OwnerNode& node) {
+  const OwnerNode* first = &node;
   while (first->queue.empty()) first = *first->waiting.begin();
   return **first->queue.begin();
 }
 
-bool FairShare::audit() const { return audit_share(everyone_); }
+bool FairShare::audit() const { return audit_node(root_); }
 
-Share& FairShare::member(Share& parent, const std::string& name) {
-  std::unique_ptr<Share>& share = parent.members[name];
-  if (!share) {
-    share = std::make_unique<Share>();
-    share->parent = &parent;
-    if (&parent == &everyone_) share->counters.name = name;
-    share->serial = next_serial_++;
+OwnerNode& FairShare::child(OwnerNode& parent, const std::string& name) {
+  std::unique_ptr<OwnerNode>& node = parent.children[name];
+  if (!node) {
+    node = std::make_unique<OwnerNode>();
+    node->parent = &parent;
+    if (&parent == &root_) node->counters.name = name;
+    node->serial = next_serial_++;
   }
-  return *share;
+  return *node;
 }
 
-// Whenever the engine has been empty, which also keeps the counts small enough to be exact.
-void FairShare::start_afresh() {
-  everyone_.clock = everyone_.most_service = 0;
-  for (const auto& [name, tenant] : everyone_.members) {
-    tenant->service = tenant->clock = tenant->most_service = 0;
-    tenant->members.clear();
+// This runs whenever the engine has been empty, which keeps the counts small enough to be exact.
+void FairShare::reset_counts() {
+  root_.floor = root_.most_served = 0;
+  for (const auto& [name, tenant] : root_.children) {
+    tenant->served = tenant->floor = tenant->most_served = 0;
+    tenant->children.clear();
   }
 }
 

@@ -6,6 +6,7 @@
 #include <set>
 #include <span>
 #include <string>
+#include <utility>
 
 #include "engine/interface/stats.h"
 #include "engine/sequence/sequence.h"
@@ -16,50 +17,65 @@ struct ArrivalOrder {
   bool operator()(const Sequence* a, const Sequence* b) const { return a->id() < b->id(); }
 };
 
-// A claim on the engine. The engine's members are its tenants, and a tenant's are its end users.
-struct Share {
+// A node in the tree of owners. The root is the engine, its children are the tenants, and a
+// tenant's children are its end users.
+struct OwnerNode {
   struct LeastServedFirst {
-    bool operator()(const Share* a, const Share* b) const;
+    bool operator()(const OwnerNode* a, const OwnerNode* b) const;
   };
 
   double slots_for_weight() const { return running / weight; }
   bool is_waiting() const { return !queue.empty() || !waiting.empty(); }
 
-  Share* parent = nullptr;
+  OwnerNode* parent = nullptr;
   int64_t serial = 0;
   double weight = 1;
-  double service = 0;  // tokens over weight, on its parent's clock
-  int dealt = 0;       // prompt tokens in the step being planned
+  double served = 0;     // tokens computed for it, over its weight; comparable among siblings
+  int planned_rows = 0;  // prompt tokens in the step being planned
   int sequences = 0;
   int running = 0;
 
-  std::set<Sequence*, ArrivalOrder> queue;  // a user's only
+  std::set<Sequence*, ArrivalOrder> queue;  // only an end user has one
 
-  std::map<std::string, std::unique_ptr<Share>> members;
-  std::set<Share*, LeastServedFirst> waiting;  // the members with a queued sequence
-  // The least service among the members that want more than they get. Nobody may be behind it, so
-  // there is no credit for wanting nothing. When all are content it jumps ahead of all, so there is
-  // no debt for using what nobody wanted.
-  double clock = 0;
-  double next_clock = 0;  // scratch
-  double most_service = 0;
+  std::map<std::string, std::unique_ptr<OwnerNode>> children;
+  std::set<OwnerNode*, LeastServedFirst> waiting;  // the children with a queued sequence
+  // The least `served` among the children that want more than they get. A child below the floor is
+  // raised to it, so being absent earns no credit. When no child wants more, the floor rises to the
+  // most served, so using an idle engine leaves no debt.
+  double floor = 0;
+  double next_floor = 0;  // scratch
+  double most_served = 0;
 
-  // A tenant's only.
+  // Only a tenant uses these.
   TenantStats counters;
   AccountId account = 0;  // of its latest request
 };
 
-inline Share& tenant_of(const Sequence& sequence) { return *sequence.placement.user->parent; }
+inline OwnerNode& tenant_of(const Sequence& sequence) { return *sequence.placement.user->parent; }
 
-// The queue for slots, ordered by weighted virtual token counts: the least served tenant, its
-// least served user, and that one's oldest sequence. No operation passes over the queue.
+// Returns the two nodes by which two sequences are compared: their tenants if those differ, and
+// otherwise their end users, which may be one and the same.
+inline std::pair<const OwnerNode*, const OwnerNode*> competing_owners(const Sequence& a,
+                                                                      const Sequence& b) {
+  if (&tenant_of(a) != &tenant_of(b)) return {&tenant_of(a), &tenant_of(b)};
+  return {a.placement.user, b.placement.user};
+}
+
+// The order of the queue: by the least served tenant, then its least served user, then by age.
+inline bool is_served_before(const Sequence& a, const Sequence& b) {
+  const auto [of_a, of_b] = competing_owners(a, b);
+  return of_a == of_b ? a.id() < b.id() : OwnerNode::LeastServedFirst{}(of_a, of_b);
+}
+
+// Counts the tokens served to each owner, and keeps the queue for slots in the order of
+// `is_served_before`. No operation takes time in proportion to the queue's length.
 class FairShare {
  public:
   FairShare() = default;
   FairShare(const FairShare&) = delete;
   FairShare& operator=(const FairShare&) = delete;
 
-  // A sequence may be queued, run and be charged only between these two.
+  // A sequence may be queued, run and be charged only between `join` and `leave`.
   void join(Sequence& sequence);
   void leave(Sequence& sequence);
 
@@ -68,24 +84,24 @@ class FairShare {
   static void count_running(const Sequence& sequence, int change);
   static void charge(Sequence& sequence, int tokens);
 
-  // For work that is worth so many tokens, but serves none.
-  static void add_service(const Sequence& sequence, int tokens);
+  // Charges for work other than computing tokens, which the statistics do not count as served.
+  static void add_served(const Sequence& sequence, int tokens);
 
-  // Advances the clocks, once a step's charges are in.
+  // Raises the floors. Call it after a step's charges.
   void end_step(std::span<Sequence* const> running);
 
-  // The head of the queue within a share that is waiting.
-  static Sequence& first_of(const Share& share);
+  // Returns the first queued sequence under a node, which must have one.
+  static Sequence& first_of(const OwnerNode& node);
 
-  const Share& everyone() const { return everyone_; }
+  const OwnerNode& root() const { return root_; }
 
   bool audit() const;
 
  private:
-  Share& member(Share& parent, const std::string& name);
-  void start_afresh();
+  OwnerNode& child(OwnerNode& parent, const std::string& name);
+  void reset_counts();
 
-  Share everyone_;
+  OwnerNode root_;
   int64_t next_serial_ = 0;
 };
 

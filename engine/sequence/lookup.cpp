@@ -11,7 +11,7 @@ constexpr size_t kExpectedReplyTokens = 2048;
 constexpr size_t kMostEntries = size_t{1} << 19;
 constexpr int kLongestCompared = 32;
 
-// Text that is being copied with small changes goes on just past where a long match broke.
+// When text is copied with small changes, the copy resumes just past where a long match ended.
 constexpr int kCopyStrength = 6;
 constexpr int kLongestChange = 8;
 constexpr int kResumedStrength = 4;

@@ -15,7 +15,7 @@ namespace ternd {
 class Lookup {
  public:
   struct Match {
-    Position next = 0;  // of the token that followed it
+    Position next = 0;  // the position of the token that followed the match
     int strength = 0;   // about the number of tokens that match; 0 if there is no match
   };
 
@@ -28,11 +28,11 @@ class Lookup {
   // Reads one more token of `text`, and finds the match that ends with it.
   void advance(std::span<const Token> text);
 
-  // The token `ahead` places past the end. A match that runs into the end repeats.
+  // Guesses the token `ahead` places past the end. If the source reaches the end, it repeats.
   Token guess(std::span<const Token> text, int ahead) const;
 
  private:
-  static constexpr std::array kOrders{1, 2, 4, 8};
+  static constexpr std::array kOrders{1, 2, 4, 8};  // the lengths of the indexed n-grams
 
   template <typename Visit>
   void insert_next(std::span<const Token> text, const Visit& visit_earlier);
@@ -43,8 +43,8 @@ class Lookup {
   std::vector<Position> ends_;
   Position length_ = 0;
   Match match_;
-  Position copy_broke_at_ = 0;  // in the source of the last long match
-  Position resume_until_ = 0;
+  Position copy_broke_at_ = 0;  // where the last long match ended, in its source
+  Position resume_until_ = 0;   // the text length up to which that copy may be picked up again
 };
 
 }  // namespace ternd

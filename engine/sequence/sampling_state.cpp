@@ -23,7 +23,7 @@ SamplingState::SamplingState(const SamplingParams& params, std::span<const Token
   adjustments_.reserve(most);
   tallies_.reserve(most);
 
-  // In token order, every addition falls at the end of the list.
+  // The changes are sorted by token, so that each is appended to the list and nothing is shifted.
   std::vector<std::pair<Token, Tally>> changes;
   for (const auto& [token, bias] : params.logit_bias) changes.push_back({token, {.bias = bias}});
   for (const Token token : prompt.last(std::min(window_, length_))) {

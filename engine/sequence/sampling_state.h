@@ -12,7 +12,7 @@ namespace ternd {
 // list depends on the parameters and the tokens alone, so a pause cannot change it.
 class SamplingState {
  public:
-  // `params` must outlive it. It allocates nothing more for the next `max_tokens` tokens.
+  // `params` must outlive this object, which allocates nothing for the next `max_tokens` tokens.
   SamplingState(const SamplingParams& params, std::span<const Token> prompt, int max_tokens);
 
   // `tokens` is the whole sequence, ending with the token that was just generated.
@@ -21,7 +21,7 @@ class SamplingState {
   // Undoes `append(tokens)`.
   void retract(std::span<const Token> tokens);
 
-  // For the next token. Its adjustments are valid until the next `append` or `retract`.
+  // Says how to draw the next token. The result is valid until the next `append` or `retract`.
   SampleRequest request() const;
 
  private:

@@ -62,18 +62,8 @@ std::span<const Token> Sequence::reusable_tokens() const {
   return tokens().first(page_start(is_scoring() ? scored_ : goal() - 1));
 }
 
-void Sequence::keep_snapshot_at(Position position) {
-  const Position boundary = page_start(position);
-  const auto place = std::lower_bound(kept_snapshots_.begin(), kept_snapshots_.end(), boundary);
-  if (place == kept_snapshots_.end() || *place != boundary) kept_snapshots_.insert(place, boundary);
-}
-
-bool Sequence::keeps_snapshot_at(Position boundary) const {
-  return std::binary_search(kept_snapshots_.begin(), kept_snapshots_.end(), boundary);
-}
-
 Position Sequence::next_kept_snapshot() const {
-  const auto next = std::upper_bound(kept_snapshots_.begin(), kept_snapshots_.end(), computed());
+  const auto next = kept_snapshots_.upper_bound(computed());
   return next == kept_snapshots_.end() ? goal() : std::min(*next, goal());
 }
 
@@ -162,8 +152,7 @@ void Sequence::on_step(std::span<const SampledToken> results, double now) {
 }
 
 bool Sequence::is_end(Token token) const {
-  const std::vector<Token>& ends = request_.end_tokens;
-  return std::find(ends.begin(), ends.end(), token) != ends.end();
+  return std::ranges::count(request_.end_tokens, token) > 0;
 }
 
 void Sequence::push_token(Token token) {
@@ -184,7 +173,7 @@ void Sequence::append(const SampledToken& sampled) {
   if (is_end(sampled.token)) output.finish = FinishReason::kEndToken;
 }
 
-// A pause may undo part of the prompt, but the figure never falls.
+// A pause may undo part of the prompt, but the reported count never falls.
 void Sequence::note_prefill() {
   int& prefilled = output.stats.prefilled_tokens;
   prefilled = std::max(prefilled, std::min(computed(), prompt_length()));

@@ -1,8 +1,12 @@
 #pragma once
 
+// engine/sequence holds one request's progress, and what both the scheduler and speculation need to
+// know in order to plan for it: its owner's fair share, and how long steps take and may take.
+
 #include <cstdint>
 #include <memory>
 #include <optional>
+#include <set>
 #include <span>
 #include <string>
 #include <vector>
@@ -10,17 +14,61 @@
 #include "engine/cache/cache.h"
 #include "engine/interface/request.h"
 #include "engine/interface/runner.h"
-#include "engine/sequence/draft_state.h"
-#include "engine/sequence/placement.h"
+#include "engine/sequence/draft_acceptance.h"
+#include "engine/sequence/lookup.h"
 #include "engine/sequence/sampling_state.h"
 
 namespace ternd {
 
 using SequenceId = int64_t;  // rises in order of arrival
 
-// One request's progress. It has tokens known and tokens computed, and each step narrows the gap:
-// prefill, decoding, a prefix hit and resuming after a pause differ only in how wide that is.
-// Times are seconds on any one clock.
+class Sequence;
+struct OwnerNode;
+
+// The scheduler's record of a sequence.
+struct Placement {
+  enum class Status {
+    kQueued,          // for a slot or for pages
+    kAwaitingPrefix,  // until `prefix_source` has computed the prefix that they share
+    kRunning,
+    kBlocked,  // until its reader catches up
+    kGone,
+  };
+
+  Status status = Status::kGone;
+  OwnerNode* user = nullptr;
+  Sequence* prefix_source = nullptr;
+  std::vector<Sequence*> prefix_waiters;  // the sequences whose `prefix_source` is this one
+  Position awaited_prefix = 0;            // the shortest prefix that any of them waits for
+  int64_t prefill_served = 0;  // prompt rows, on a scale common to its user's running prompts
+  int step_tokens = 0;         // its rows in the present step
+
+  int64_t charged = 0;           // tokens counted against its owner
+  int64_t charged_at_start = 0;  // `charged` when it last got a slot
+  int64_t started_at_step = 0;   // the step at which it last got a slot
+
+  // The highest position that this sequence has computed. Rows below it are not charged twice.
+  Position furthest = 0;
+  Position reserved_recompute = 0;  // see PausePolicy
+  int64_t refused_epoch = -1;       // when it last did not fit; see SlotAssigner::try_start
+};
+
+// Speculation's record of a sequence.
+struct DraftState {
+  Lookup lookup;
+  AcceptanceBias bias{};
+  Position drafted_at = 0;  // the sequence's length when the drafter last guessed for it
+  double credit = 0;        // see DraftLimiter
+
+  // These are for a drafter with a pool of its own, whose position 0 is the sequence's `origin`.
+  Lease lease;
+  Position origin = 0;
+  Position readable_from = 0;  // past any token that is not in the drafter's vocabulary
+};
+
+// One request's progress. Some of its tokens are known, fewer are computed, and each step narrows
+// the gap: prefill, decoding, a prefix hit and resuming after a pause differ only in how wide the
+// gap is. Times are seconds on any one clock.
 class Sequence {
  public:
   // Throws an Error for a request that the model cannot take.
@@ -38,19 +86,18 @@ class Sequence {
   bool is_greedy() const { return request_.sampling.temperature <= 0; }
   Position computed() const { return lease.computed; }
 
-  // How far it must be computed before it gains a token, or ends without one.
+  // The position up to which it must be computed before it gains a token, or ends without one.
   Position goal() const;
 
   bool is_decoding() const { return generated() > 0 && computed() + 1 == goal(); }
   bool was_admitted() const { return admitted_at_.has_value(); }
 
-  // The prefix that it may take from the cache: never the last row, nor one that is yet to be
-  // scored.
+  // The prefix that may come from the cache. It excludes the last row, and rows yet to be scored.
   std::span<const Token> reusable_tokens() const;
 
   // Asks that checkpointed state be kept at the page boundary at or before `position`.
-  void keep_snapshot_at(Position position);
-  bool keeps_snapshot_at(Position boundary) const;
+  void keep_snapshot_at(Position position) { kept_snapshots_.insert(page_start(position)); }
+  bool keeps_snapshot_at(Position boundary) const { return kept_snapshots_.contains(boundary); }
 
   // The first such boundary past `computed()`, or else the goal.
   Position next_kept_snapshot() const;
@@ -58,7 +105,7 @@ class Sequence {
   // Rows from this one on need logits.
   Position first_sampled_row() const;
 
-  // What it points to is valid until the sequence gains or loses a token or a draft.
+  // The result points to memory that is valid until the sequence gains or loses a token or a draft.
   SampleRequest sample_request(Position row) const;
 
   // Drafts are guesses at its next tokens, for the coming step to verify.
@@ -70,7 +117,7 @@ class Sequence {
   // How many drafts it can have. The step draws one more token, which `max_tokens` must allow.
   int room_for_drafts() const;
 
-  // Refuses a token that breaks the constraint, and an end token, after which no row is of use.
+  // Returns false for a token that breaks the constraint, and for an end token: nothing follows it.
   bool add_draft(Token token);
   void keep_drafts(int count);
 
@@ -78,7 +125,7 @@ class Sequence {
   // equal what was sampled.
   void verify_drafts(std::span<const SampledToken> results);
 
-  // Call when it has been given a lease.
+  // Call when its lease has been filled.
   void on_admitted(double now);
 
   // Takes the results of a step, less those of rejected drafts, once the lease has advanced.
@@ -87,10 +134,10 @@ class Sequence {
   Lease lease;
   Placement placement;
   DraftState speculation;
-  GenerationUpdate output;  // its owner takes the tokens and scores away
+  GenerationUpdate output;  // the engine moves the tokens and scores out after each step
 
  private:
-  // What the row before a draft is sampled with.
+  // The penalties and the mask with which the row before a draft is sampled.
   struct DraftRules {
     std::vector<LogitAdjustment> adjustments;
     std::vector<uint64_t> allowed;
@@ -104,15 +151,15 @@ class Sequence {
 
   SequenceId id_;
   GenerationRequest request_;  // its prompt is always `shared_prompt`
-  // `known_` of them, then the drafts. It is empty until the sequence passes its prompt.
+  // The `known_` tokens, then the drafts. It stays empty while the sequence is only its prompt.
   std::vector<Token> tokens_;
   int known_;
-  // Both are at the end of the drafts. There is no cursor without a constraint.
+  // These two have advanced over the drafts as well. Without a constraint, the cursor is null.
   SamplingState sampling_;
   std::unique_ptr<ConstraintCursor> cursor_;
-  std::vector<DraftRules> draft_rules_;   // at least one for each draft
-  std::vector<Position> kept_snapshots_;  // sorted
-  int scored_ = 0;                        // rows of the prompt whose scores were reported
+  std::vector<DraftRules> draft_rules_;  // at least one for each draft
+  std::set<Position> kept_snapshots_;
+  int scored_ = 0;  // rows of the prompt whose scores were reported
   double arrived_at_;
   std::optional<double> admitted_at_;
 };

@@ -5,26 +5,15 @@
 namespace ternd {
 namespace {
 
-// While anyone is generating, a step takes at most the longer of these.
-constexpr double kPauseSeconds = 0.1;
-constexpr double kPauseDecodeSteps = 3;
-// The promise is about the slowest of hundreds of noisy steps, so three in four are kept within
-// this share of it.
+// The limit applies to the slowest of hundreds of noisy steps, so steps are sized to keep three in
+// four of them within this share of it.
 constexpr double kMargin = 0.6;
 constexpr double kAimedQuantile = 0.75;
-
-// Otherwise prompts go in chunks of the longer of these.
-constexpr double kChunkSeconds = 0.5;
-constexpr int kFullSpeedRows = 64;
 
 constexpr int kStepsBetweenPlainSteps = 32;
 constexpr int kGrowth = 2;  // how far beyond the largest step so far the model is trusted
 
 }  // namespace
-
-double promised_pause_seconds(double plain_step_seconds) {
-  return std::max(kPauseSeconds, kPauseDecodeSteps * plain_step_seconds);
-}
 
 template <int Count>
 double StepBudget::RecentSteps<Count>::slowdown(const StepCostModel& model, double quantile) const {
@@ -37,15 +26,15 @@ double StepBudget::RecentSteps<Count>::slowdown(const StepCostModel& model, doub
   return *chosen;
 }
 
-StepAllowance StepBudget::allow(const StepWork& decoding, bool low_latency, double copy_seconds) {
+StepLimit StepBudget::allow(const StepWork& decoding, bool low_latency, double copy_seconds) {
   model_.fit();
-  int min_rows = kFullSpeedRows;
-  double seconds = kChunkSeconds;
+  int min_rows = kPromptStepRows;
+  double seconds = kPromptStepSeconds;
   if (decoding.rows > 0) {
     min_rows = decoding.rows + 1;
     if (plain_steps_.is_full() && steps_since_plain_ < kStepsBetweenPlainSteps) {
       const double plain = plain_seconds(decoding);
-      seconds = kMargin * (low_latency ? kPauseDecodeSteps * plain : promised_pause_seconds(plain));
+      seconds = kMargin * (low_latency ? kStepLimitPlainSteps * plain : step_limit_seconds(plain));
     } else {
       seconds = 0;  // this step measures what plain decoding costs
     }
@@ -57,21 +46,21 @@ StepAllowance StepBudget::allow(const StepWork& decoding, bool low_latency, doub
 }
 
 double StepBudget::copy_seconds(const StepWork& decoding, bool low_latency) {
-  if (decoding.rows == 0) return kChunkSeconds / 2;
+  if (decoding.rows == 0) return kPromptStepSeconds / 2;
   if (!low_latency) return kCopySecondsBesideStreams;
   model_.fit();
-  const double spare = (kMargin * kPauseDecodeSteps - 1) * plain_seconds(decoding);
+  const double spare = (kMargin * kStepLimitPlainSteps - 1) * plain_seconds(decoding);
   return std::min(kCopySecondsBesideStreams, spare / 2);
 }
 
-// Too high a figure would break the promise, so this takes the lowest evidence.
+// An overestimate would let steps overrun their limit, so this trusts the fastest recent step.
 double StepBudget::plain_seconds(const StepWork& decoding) const {
   return model_.predict(decoding) * std::min(1.0, plain_steps_.slowdown(model_, 0));
 }
 
-bool StepBudget::fits(const StepWork& work, const StepAllowance& allowance) const {
-  if (work.rows > allowance.max_rows) return false;
-  return work.rows <= allowance.min_rows || model_.predict(work) < allowance.predicted_seconds;
+bool StepBudget::fits(const StepWork& work, const StepLimit& limit) const {
+  if (work.rows > limit.max_rows) return false;
+  return work.rows <= limit.min_rows || model_.predict(work) < limit.predicted_seconds;
 }
 
 void StepBudget::observe(const StepWork& work, int prompt_rows, double seconds) {

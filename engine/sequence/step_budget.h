@@ -1,39 +1,41 @@
 #pragma once
 
+#include <algorithm>
 #include <array>
 #include <cstdint>
 
+#include "engine/interface/scheduling_constants.h"
 #include "engine/sequence/step_cost.h"
 
 namespace ternd {
 
-// The longest that a step may take while anyone is generating.
-double promised_pause_seconds(double plain_step_seconds);
-
-// Copies may add this much to any step of plain decoding, and it stays within the margin.
-inline constexpr double kCopySecondsBesideStreams = 0.025;
+// The longest that a step may take while any sequence is generating. A plain step is one of
+// decoding alone, with no prompt tokens and no drafts.
+inline double step_limit_seconds(double plain_step_seconds) {
+  return std::max(kStepLimitSeconds, kStepLimitPlainSteps * plain_step_seconds);
+}
 
 // How large a step that holds prompt tokens may be.
-struct StepAllowance {
+struct StepLimit {
   int min_rows = 0;  // allowed whatever they cost
   int max_rows = 0;
   double predicted_seconds = 0;  // on the cost model's scale
 };
 
-// Turns the promised pauses into step sizes. The cost model says how steps compare; the last few
-// steps say how fast the machine is now.
+// Turns the limits on a step's time into limits on its size. The cost model says how steps compare
+// with one another, and the last few steps say how fast the machine is now.
 class StepBudget {
  public:
   explicit StepBudget(int max_rows) : max_rows_(max_rows) {}
 
-  // For a step that starts with `decoding`: one row for each sequence that is generating. A
-  // low_latency step is limited by the time of plain decoding, however short that is.
-  StepAllowance allow(const StepWork& decoding, bool low_latency, double copy_seconds);
+  // `decoding` has one row for each generating sequence. With `low_latency`, the step is limited to
+  // kStepLimitPlainSteps even if that is less than kStepLimitSeconds.
+  StepLimit allow(const StepWork& decoding, bool low_latency, double copy_seconds);
 
-  // How long such a step may spend on copies to and from RAM. It leaves about as much for prompts.
+  // How long such a step may spend on copies to and from RAM. About as much is left for prompts.
   double copy_seconds(const StepWork& decoding, bool low_latency);
 
-  bool fits(const StepWork& work, const StepAllowance& allowance) const;
+  bool fits(const StepWork& work, const StepLimit& limit) const;
 
   // Drafts count as prompt rows.
   void observe(const StepWork& work, int prompt_rows, double seconds);
@@ -64,7 +66,7 @@ class StepBudget {
   int largest_rows_ = 0;
   int64_t steps_since_plain_ = 0;
   StepCostModel model_;
-  RecentSteps<5> plain_steps_;  // decoding, with one prompt token at most
+  RecentSteps<5> plain_steps_;  // steps of decoding, with at most one prompt row
   RecentSteps<9> prompt_steps_;
 };
 

@@ -1,7 +1,6 @@
 #include "engine/sequence/step_cost.h"
 
 #include <algorithm>
-#include <bit>
 #include <numeric>
 
 namespace ternd {
@@ -16,8 +15,8 @@ constexpr int kSweeps = 100;
 
 }  // namespace
 
-// The first two to four rows, by weight type, are multiplied in the time that reading the weights
-// takes anyway.
+// The two `max` terms are there because the first two to four rows, by weight type, are multiplied
+// in the time that reading the weights takes anyway.
 StepCostModel::Terms StepCostModel::terms_of(const StepWork& work) {
   return {1,
           static_cast<double>(work.rows),
@@ -30,11 +29,8 @@ StepCostModel::Terms StepCostModel::terms_of(const StepWork& work) {
 
 // Rows go by powers of two, and mean depths by powers of four.
 int StepCostModel::class_of(const StepWork& work) {
-  const auto bits = [](int64_t value) {
-    return static_cast<int>(std::bit_width(static_cast<uint64_t>(value)));
-  };
-  const int rows = bits(work.rows - 1);
-  const int depth = divide_up(bits(work.attended_pairs / work.rows / kShallowDepth), 2);
+  const int rows = bits_in(work.rows - 1);
+  const int depth = divide_up(bits_in(work.attended_pairs / work.rows / kShallowDepth), 2);
   return std::min(rows, kRowClasses - 1) * kDepthClasses + std::min(depth, kDepthClasses - 1);
 }
 
@@ -58,7 +54,7 @@ void StepCostModel::observe(const StepWork& work, double seconds) {
   }
 }
 
-// Projected coordinate descent, from the previous prices.
+// Projected coordinate descent, from the previous coefficients.
 void StepCostModel::fit() {
   Moments total;
   for (const Moments& moments : classes_) {
@@ -74,15 +70,16 @@ void StepCostModel::fit() {
     for (int i = 0; i < kTerms; ++i) {
       const Terms& row = total.products[i];
       if (row[i] == 0) continue;
-      const double explained = std::inner_product(row.begin(), row.end(), prices_.begin(), 0.0);
-      prices_[i] = std::max(0.0, prices_[i] + (total.sums[i] - explained) / row[i]);
+      const double explained =
+          std::inner_product(row.begin(), row.end(), coefficients_.begin(), 0.0);
+      coefficients_[i] = std::max(0.0, coefficients_[i] + (total.sums[i] - explained) / row[i]);
     }
   }
 }
 
 double StepCostModel::predict(const StepWork& work) const {
   const Terms terms = terms_of(work);
-  return std::inner_product(terms.begin(), terms.end(), prices_.begin(), 0.0);
+  return std::inner_product(terms.begin(), terms.end(), coefficients_.begin(), 0.0);
 }
 
 }  // namespace ternd

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <array>
+#include <bit>
 #include <cstdint>
 
 #include "kernels/types.h"
@@ -10,12 +11,15 @@ namespace ternd {
 // Keeps a coarse clock from reporting a free step.
 inline constexpr double kShortestStepSeconds = 1e-7;
 
+// Puts a count into a class, by powers of two.
+constexpr int bits_in(int64_t value) { return static_cast<int>(std::bit_width<uint64_t>(value)); }
+
 // What a step's time depends on.
 struct StepWork {
   int rows = 0;
   int sampled_rows = 0;
-  int64_t cached_tokens = 0;   // that attention reads: each segment's first position
-  int64_t attended_pairs = 0;  // of a row and a position up to its own
+  int64_t cached_tokens = 0;   // earlier tokens that attention reads, summed over the segments
+  int64_t attended_pairs = 0;  // (row, position) pairs that attention scores
 
   void add_row(Position position, bool starts_segment, bool sampled) {
     ++rows;
@@ -25,17 +29,17 @@ struct StepWork {
   }
 };
 
-// Learns the time of a step as a sum of terms with non-negative prices, by least squares on the
-// error relative to the measured time. That error is below 1 for any step that stalled, however
-// long, so outliers hardly count.
+// Learns the time of a step as a sum of terms with non-negative coefficients, by least squares on
+// the error relative to the measured time. For a step that stalled, however long, that error is
+// below 1, so outliers hardly count.
 class StepCostModel {
  public:
   void observe(const StepWork& work, double seconds);
 
-  // Brings the prices up to date. It takes some microseconds, so it is not part of `observe`.
+  // Updates the coefficients. It takes some microseconds, so it is not part of `observe`.
   void fit();
 
-  // In seconds; 0 until something has been observed and fitted.
+  // Returns seconds, or 0 until something has been observed and fitted.
   double predict(const StepWork& work) const;
 
  private:
@@ -45,7 +49,7 @@ class StepCostModel {
   static constexpr int kClasses = kRowClasses * kDepthClasses;
   using Terms = std::array<double, kTerms>;
 
-  // The normal equations: products * prices = sums.
+  // The normal equations: products * coefficients = sums.
   struct Moments {
     std::array<Terms, kTerms> products{};
     Terms sums{};
@@ -56,10 +60,10 @@ class StepCostModel {
   static int class_of(const StepWork& work);
   double weight_of(const Moments& moments) const;
 
-  // A step displaces only steps of about its own size and depth, so that an hour of decoding does
-  // not erase what prompts cost.
+  // Steps are grouped in classes by size and depth. A new step displaces only older steps of its
+  // own class, so that an hour of decoding does not erase what prompts cost.
   std::array<Moments, kClasses> classes_{};
-  Terms prices_{};
+  Terms coefficients_{};
   int64_t steps_ = 0;
 };
 

@@ -7,37 +7,37 @@
 
 namespace ternd {
 
-// The sequences of one tenant in a step, or of one of its end users.
-struct Party {
-  const Share* user = nullptr;
-  double weight = 0;
+// The sequences that one end user has in a step. A tenant that names no users has a single user.
+struct RunningUser {
+  const OwnerNode* node = nullptr;
+  double weight = 0;  // its tenant's weight, divided among that tenant's running users
   int sequences = 0;
-  double credit = 0;  // the mean of theirs
+  double credit = 0;  // the mean over its sequences
 
-  // The longest step that it can afford, in plain steps, if its drafts yield so many tokens.
+  // The longest step that it can afford, in plain steps, if its drafts yield `gain` tokens.
   double longest_step(double gain) const;
 };
 
-// Drafts lengthen everybody's step, so each party is kept from falling far below the speed of plain
-// decoding. A sequence's credit is the tokens by which it is ahead of that least speed.
+// Drafts lengthen the step for everybody in it, so this keeps each user at kNeighbourSpeed of plain
+// decoding or better. A sequence's credit is the number of tokens by which it is ahead of that.
 class DraftLimiter {
  public:
-  // A candidate is a place in `running`.
+  // Starts a step. A `candidate` below is an index into `running`.
   void begin(std::span<Sequence* const> running);
 
-  std::span<const Party> parties() const { return parties_; }
-  int party_of(int candidate) const { return party_of_[candidate]; }
-  bool is_shared() const { return parties_.size() > 1; }
+  std::span<const RunningUser> users() const { return users_; }
+  int user_of(int candidate) const { return user_of_[candidate]; }
+  bool is_shared() const { return users_.size() > 1; }
 
-  // In plain steps: what all can afford if no draft is right.
+  // The extra time, in plain steps, that every user can afford even if no draft is right.
   double spare_steps() const;
 
-  // Takes what a step gave a sequence, and its time in plain steps.
-  void settle(Sequence& sequence, int tokens, double steps) const;
+  // Updates a sequence's credit with the tokens that it gained and the time taken, in plain steps.
+  void record_step(Sequence& sequence, int tokens, double steps) const;
 
  private:
-  std::vector<Party> parties_;
-  std::vector<int> party_of_;
+  std::vector<RunningUser> users_;
+  std::vector<int> user_of_;
 };
 
 }  // namespace ternd

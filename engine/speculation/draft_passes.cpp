@@ -6,8 +6,8 @@
 namespace ternd {
 namespace {
 
-// A drafter that is far behind starts this far from the end, or up to half as far again. Starts are
-// evenly spaced, so that the next turn of a chat finds this one's pages.
+// A drafter reads only the end of a long text: this many tokens, or up to half as many again. The
+// possible starts are evenly spaced, so that the next turn of a chat finds this turn's pages.
 constexpr int kWindowTokens = 1024;
 
 constexpr int kPassGrowth = 4;  // how far beyond the largest pass so far its cost is trusted
@@ -59,15 +59,15 @@ void DraftPasses::begin(double seconds, int min_rows) {
   work_ = {};
   plan_.segments.clear();
   samples_.clear();
-  passing_.clear();
+  sequences_.clear();
 }
 
-DraftPasses::Reading DraftPasses::add_known(Sequence& sequence, int lane) {
+DraftPasses::Progress DraftPasses::add_known(Sequence& sequence, int lane) {
   const Position length = window_length(sequence);
   if (!make_room(sequence, length)) return {};
   const Position first = lease_of(sequence).computed;
   if (!can_read(sequence, first, length)) return {};
-  const int rows = deal_rows(first, length);
+  const int rows = fit_rows(first, length);
   if (rows > 0) add_segment(sequence, first, first + rows, lane);
   return {rows, first + rows == length};
 }
@@ -84,7 +84,7 @@ bool DraftPasses::add_draft(Sequence& sequence, int lane) {
 
 const DraftPlan* DraftPasses::plan() {
   if (plan_.segments.empty()) return nullptr;
-  cache().take_copies(plan_.copies);
+  cache().copies().take_all(plan_.copies);
   return &plan_;
 }
 
@@ -92,14 +92,14 @@ void DraftPasses::commit(double seconds) {
   cost_.observe(work_, std::max(seconds, kShortestStepSeconds));
   cost_.fit();
   largest_rows_ = std::max(largest_rows_, work_.rows);
-  for (size_t i = 0; i < passing_.size(); ++i) {
+  for (size_t i = 0; i < sequences_.size(); ++i) {
     const DraftSegment& segment = plan_.segments[i];
     if (!own_cache_ || segment.depth > 0) continue;
-    advance(*passing_[i], segment.rows.first + static_cast<Position>(segment.rows.tokens.size()));
+    advance(*sequences_[i], segment.rows.first + static_cast<Position>(segment.rows.tokens.size()));
   }
 }
 
-// Checkpointed state stayed behind the guesses, so a drafter that has any reads them again.
+// Deeper passes do not advance checkpointed state, so a drafter with such state must read again.
 void DraftPasses::confirm(Sequence& sequence, int guesses) {
   const Lease& lease = sequence.speculation.lease;
   if (guesses == 0 || lease.empty() || limits_.pool->state_pages > 0) return;
@@ -136,7 +136,7 @@ Match DraftPasses::find(const Sequence& sequence) const {
 bool DraftPasses::make_room(Sequence& sequence, Position length) {
   Lease& lease = lease_of(sequence);
   if (lease.empty()) {
-    own_cache_->enroll(lease, sequence.owner());
+    own_cache_->assign_account(lease, sequence.owner());
     return own_cache_->acquire(lease, find(sequence), length, 0);
   }
   if (cache().grow(lease, length)) return true;
@@ -156,7 +156,7 @@ bool DraftPasses::can_read(Sequence& sequence, Position first, Position end) con
 
 // Checkpointed state is saved where a pass ends on a page boundary, so a long catch-up stops at
 // the last one.
-int DraftPasses::deal_rows(Position first, Position end) {
+int DraftPasses::fit_rows(Position first, Position end) {
   const int step_tokens = own_cache_ ? limits_.pool->step_tokens : limits_.lanes;
   const int most = std::min(step_tokens, std::max(min_rows_, kPassGrowth * largest_rows_));
   const Position boundary = page_start(end - 1);
@@ -190,7 +190,7 @@ void DraftPasses::add_segment(Sequence& sequence, Position first, Position end, 
                      .samples = std::span(samples_).subspan(earlier_samples),
                      .tail = lease.tail};
   plan_.segments.push_back({.rows = rows, .depth = sequence.drafts(), .lane = lane});
-  passing_.push_back(&sequence);
+  sequences_.push_back(&sequence);
 }
 
 void DraftPasses::advance(Sequence& sequence, Position end) {

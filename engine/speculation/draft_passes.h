@@ -11,20 +11,19 @@
 
 namespace ternd {
 
-// Builds a Drafter's passes, lends it pages if it has a pool, and learns what passes cost. That
-// pool is divided among the tenants as the model's is.
+// Builds a Drafter's passes and learns what they cost. If the drafter has a pool of its own, this
+// manages it with a Cache, which divides it among the tenants as the model's pool is divided.
 class DraftPasses {
  public:
-  struct Reading {
+  struct Progress {
     int rows = 0;
-    bool guesses = false;  // it reaches the last known token
+    bool guesses = false;  // the pass reaches the last known token, and so yields a guess
   };
 
   DraftPasses(const DrafterLimits& limits, Cache& target_cache);
 
   const DrafterLimits& limits() const { return limits_; }
 
-  // In seconds, on any one clock.
   void set_time(double now) {
     if (own_cache_) own_cache_->set_time(now);
   }
@@ -36,24 +35,24 @@ class DraftPasses {
   void add_work(StepWork& work, const Sequence& sequence, int rows) const;
   double seconds(const StepWork& work) const { return cost_.predict(work); }
 
-  // The pass is kept within `seconds`, but may have `min_rows` whatever they cost.
+  // Starts a pass. It is kept within `seconds`, but may have `min_rows` whatever they cost.
   void begin(double seconds, int min_rows);
 
-  // For depth 0.
-  Reading add_known(Sequence& sequence, int lane);
+  // Adds to a pass of depth 0 as many of the sequence's unread tokens as fit.
+  Progress add_known(Sequence& sequence, int lane);
 
-  // For a deeper pass, over the sequence's last draft. Returns false if there is no room.
+  // Adds the sequence's last draft to a deeper pass. Returns false if there is no room.
   bool add_draft(Sequence& sequence, int lane);
 
   // Null if the pass is empty.
   const DraftPlan* plan();
   void commit(double seconds);
 
-  // Call once a step has added tokens to the sequence, the first `guesses` of which the drafter
-  // read as its own.
+  // Call after a step. `guesses` is how many of the sequence's new tokens the drafter has already
+  // read, as guesses of its own.
   void confirm(Sequence& sequence, int guesses);
 
-  // What the drafter has read stays in its prefix cache.
+  // Frees the sequence's pages. What the drafter has read stays in its prefix cache.
   void release(Sequence& sequence);
 
   bool audit(std::span<Sequence* const> running) const;
@@ -65,7 +64,7 @@ class DraftPasses {
   Match find(const Sequence& sequence) const;
   bool make_room(Sequence& sequence, Position length);
   bool can_read(Sequence& sequence, Position first, Position end) const;
-  int deal_rows(Position first, Position end);
+  int fit_rows(Position first, Position end);
   void add_segment(Sequence& sequence, Position first, Position end, int lane);
   void advance(Sequence& sequence, Position end);
 
@@ -80,7 +79,7 @@ class DraftPasses {
   StepWork work_;
   DraftPlan plan_;
   std::vector<SampleRequest> samples_;  // never reallocated: the segments point into it
-  std::vector<Sequence*> passing_;      // one for each segment
+  std::vector<Sequence*> sequences_;    // one for each segment
 };
 
 }  // namespace ternd

@@ -8,50 +8,50 @@
 
 namespace ternd {
 
-// Gives a step's rows to the parties by their shares, and within each to the likeliest drafts: as
-// many as are worth their time, and as every party can afford.
+// Decides which drafts get rows in a step. Rows go to the users by their weights, and within a user
+// to the likeliest drafts, for as long as they are worth their time and every user can afford it.
 class DraftRowAllocator {
  public:
-  struct Terms {
-    const DraftLimiter& ration;
+  struct Conditions {
+    const DraftLimiter& limiter;
     std::span<const DraftCost> costs;
-    double DraftCost::*estimate = &DraftCost::likely;
-    double price = 0;    // the tokens that the time of one plain step otherwise yields
-    double longest = 0;  // step allowed, in plain steps
-    double passes = 0;   // the time of the drafter's, likewise
+    double DraftCost::*estimate = &DraftCost::expected;
+    double tokens_per_step = 0;  // what the time of one plain step yields without these drafts
+    double longest = 0;          // the longest step allowed, in plain steps
+    double passes = 0;           // the time of the drafter's passes, in plain steps
     int most_drafts = 0;
     int most_rows = 0;  // counting one more for each candidate that gets any
   };
 
   void begin(int candidates);
 
-  // For a candidate's next draft, with the chance that it and all before it are right. Required
-  // drafts get their rows whatever they cost.
-  void bid(int candidate, double chance, bool required);
+  // Offers a candidate's next draft, with the chance that it and all its earlier drafts are right.
+  // A required draft gets its row whatever that costs.
+  void offer(int candidate, double chance, bool required);
 
-  // Returns the tokens that the drafts are expected to gain, less the price of their time.
-  double close(const Terms& terms);
+  // Returns the tokens expected of the drafts, less what their time would otherwise have yielded.
+  double allocate(const Conditions& conditions);
 
-  int won(int candidate) const { return won_[candidate]; }
+  int granted(int candidate) const { return granted_[candidate]; }
 
   // The step's expected tokens, over its time in plain steps.
   double speed() const { return speed_; }
 
  private:
-  struct Bid {
+  struct Offer {
     bool required = false;
     double chance = 0;
-    double claim = 0;  // rows go to the highest
+    double priority = 0;  // rows go to the highest
     int candidate = 0;
   };
 
-  void sort_bids();
-  void rank_by_share(const DraftLimiter& ration);
-  bool all_can_afford(const DraftLimiter& ration, double steps) const;
+  void sort_offers();
+  void rank_by_share(const DraftLimiter& limiter);
+  bool all_can_afford(const DraftLimiter& limiter, double steps) const;
 
-  std::vector<Bid> bids_;
-  std::vector<int> won_;
-  std::vector<double> gains_;  // by party: the tokens expected of its drafts
+  std::vector<Offer> offers_;
+  std::vector<int> granted_;
+  std::vector<double> gains_;  // for each user, the tokens expected of its drafts
   double speed_ = 0;
 };
 

@@ -2,27 +2,28 @@
 
 #include <algorithm>
 
+#include "engine/interface/scheduling_constants.h"
+
 namespace ternd {
 namespace {
 
-constexpr int kProbeGuesses = 6;
-constexpr double kProbeShare = 0.005;
-constexpr int kTokensBetweenProbes = 16;
+constexpr int kTrialGuesses = 6;
+constexpr int kTokensBetweenTrials = 16;
 
 }  // namespace
 
 bool DrafterTrial::wants(const Sequence& sequence) {
-  const Position asked_at = sequence.speculation.asked_at;
-  const bool is_neglected = asked_at == 0 || sequence.goal() - asked_at >= kTokensBetweenProbes;
-  if (subject_ == nullptr && rest_seconds_ == 0 && is_neglected) {
+  const Position drafted_at = sequence.speculation.drafted_at;
+  const bool is_due = drafted_at == 0 || sequence.goal() - drafted_at >= kTokensBetweenTrials;
+  if (subject_ == nullptr && rest_seconds_ == 0 && is_due) {
     subject_ = &sequence;
-    guesses_left_ = kProbeGuesses;
+    guesses_left_ = kTrialGuesses;
   }
   return subject_ == &sequence;
 }
 
 void DrafterTrial::on_pass(double seconds, bool guessed) {
-  rest_seconds_ += seconds / kProbeShare;
+  rest_seconds_ += seconds / kTrialTimeShare;
   if (guessed && --guesses_left_ == 0) subject_ = nullptr;
 }
 

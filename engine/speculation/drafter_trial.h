@@ -4,26 +4,26 @@
 
 namespace ternd {
 
-// Now and then asks the model for a few guesses that are not expected to pay, since nothing else
-// would show that they have come to. It takes half a percent of the engine's time.
+// A trial occasionally runs a drafter that seems not to help, because nothing else would show that
+// it has become useful. Trials take kTrialTimeShare of the engine's time.
 class DrafterTrial {
  public:
-  // Whether to ask for this sequence. If a probe is due, the first that is offered gets it.
+  // Whether to run the drafter for this sequence. A trial that is due goes to the first caller.
   bool wants(const Sequence& sequence);
 
   void on_pass(double seconds, bool guessed);
   void on_step(double seconds);
 
-  // For a sequence that has left, or that the drafter cannot catch up with.
+  // Call for a sequence that has left, or that the drafter cannot catch up with.
   void abandon(const Sequence& sequence);
 
-  // For a sequence that the model is asked for on its merits, so that no time was lost on it.
+  // Call when the drafter would have run for the sequence anyway, so the trial has cost nothing.
   void end_as_useful(const Sequence& sequence);
 
  private:
   const Sequence* subject_ = nullptr;
   int guesses_left_ = 0;
-  double rest_seconds_ = 0;  // of steps, before the next may start
+  double rest_seconds_ = 0;  // the time that steps must take before the next trial may start
 };
 
 }  // namespace ternd

@@ -16,22 +16,22 @@ Guesses::Guesses(Sequence& sequence, int room, Acceptance& acceptance)
   while (count_ < room) add_chance(Evidence::of_match(lookup.match().strength + count_));
 }
 
-double Guesses::model_chance() const {
+double Guesses::drafter_chance() const {
   return acceptance_->chance(Evidence::before_asking(sequence_->is_greedy()),
                              sequence_->speculation.bias);
 }
 
 bool Guesses::add(const DraftToken& guess) {
-  count_ = from_model_;
-  model_guesses_[from_model_++] = guess;
-  sequence_->speculation.asked_at = length_;
+  count_ = from_drafter_;
+  drafter_guesses_[from_drafter_++] = guess;
+  sequence_->speculation.drafted_at = length_;
   if (!sequence_->add_draft(guess.token)) return false;
   add_chance(Evidence::of_model(guess.probability, sequence_->is_greedy()));
   return count_ < room_;
 }
 
 void Guesses::propose(int count) {
-  if (from_model_ > 0) return sequence_->keep_drafts(count);
+  if (from_drafter_ > 0) return sequence_->keep_drafts(count);
   const Lookup& lookup = sequence_->speculation.lookup;
   for (int i = 0; i < count; ++i) {
     if (!sequence_->add_draft(lookup.guess(sequence_->tokens(), i))) return;
@@ -44,8 +44,8 @@ int Guesses::score() {
   const bool greedy = sequence_->is_greedy();
   AcceptanceBias& bias = sequence_->speculation.bias;
   int right = 0;
-  for (; right < from_model_ && right <= last; ++right) {
-    const DraftToken& guess = model_guesses_[right];
+  for (; right < from_drafter_ && right <= last; ++right) {
+    const DraftToken& guess = drafter_guesses_[right];
     const bool is_right = guess.token == added[right];
     acceptance_->observe(Evidence::of_model(guess.probability, greedy), is_right, bias);
     acceptance_->observe(Evidence::before_asking(greedy), is_right, bias);
@@ -59,7 +59,7 @@ void Guesses::add_chance(const Evidence& evidence) {
   chances_[count_++] = before * acceptance_->chance(evidence, sequence_->speculation.bias);
 }
 
-void follow_text(Sequence& sequence, Acceptance& acceptance) {
+void update_lookup(Sequence& sequence, Acceptance& acceptance) {
   const std::span<const Token> text = sequence.tokens();
   Lookup& lookup = sequence.speculation.lookup;
   const Position prompt = sequence.prompt_length();

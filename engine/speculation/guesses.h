@@ -8,7 +8,7 @@
 
 namespace ternd {
 
-// One sequence's candidates for a step's drafts: from its own text, until the model makes any.
+// One sequence's possible drafts for a step. They come from lookup, unless the drafter adds any.
 class Guesses {
  public:
   // `room` is the most drafts that it may have.
@@ -16,23 +16,23 @@ class Guesses {
 
   Sequence& sequence() const { return *sequence_; }
   int room() const { return room_; }
-  int from_model() const { return from_model_; }
-  int gained() const { return sequence_->goal() - length_; }  // tokens, in the step
+  int from_drafter() const { return from_drafter_; }
+  int gained() const { return sequence_->goal() - length_; }  // tokens that the step added
 
-  // For each, the chance that it and all before it are right.
+  // For each guess, the chance that it and all earlier guesses are right.
   std::span<const double> chances() const { return std::span(chances_).first(count_); }
 
-  // The chance that the model's next guess will be right.
-  double model_chance() const;
+  // The chance that the drafter's next guess will be right.
+  double drafter_chance() const;
 
-  // Adds the model's guess to the sequence's drafts. Returns whether another may follow.
+  // Adds the drafter's guess to the sequence's drafts. Returns whether another may follow.
   bool add(const DraftToken& guess);
 
-  // Leaves the sequence with the first `count` as its drafts, or fewer if it refuses one.
+  // Makes the first `count` guesses the sequence's drafts, or fewer if the sequence refuses one.
   void propose(int count);
 
-  // Once the step has added its tokens, learns from the model's guesses that they bear on, verified
-  // or not. Returns how many of those were right and are not the sequence's last token.
+  // Compares the drafter's guesses, verified or not, with the tokens that the step added, and
+  // learns from that. Returns how many were right, not counting the sequence's last token.
   int score();
 
  private:
@@ -43,13 +43,13 @@ class Guesses {
   Position length_;  // of the sequence before the step
   int room_;
   int count_ = 0;
-  int from_model_ = 0;  // includes a last one that the sequence refused
+  int from_drafter_ = 0;  // guesses, including a last one that the sequence refused
   std::array<double, kMaxDraftTokens> chances_{};
-  std::array<DraftToken, kMaxDraftTokens> model_guesses_{};
+  std::array<DraftToken, kMaxDraftTokens> drafter_guesses_{};
 };
 
 // Brings the sequence's lookup up to date, and learns from what it would have guessed. A long
 // prompt takes several calls.
-void follow_text(Sequence& sequence, Acceptance& acceptance);
+void update_lookup(Sequence& sequence, Acceptance& acceptance);
 
 }  // namespace ternd

@@ -1,5 +1,9 @@
 #pragma once
 
+// engine/speculation decides how many tokens to guess in each step, for whom, and from what source,
+// by measuring what guesses cost and how often they are right. The drafters are in engine/draft.
+
+#include <functional>
 #include <map>
 #include <optional>
 #include <span>
@@ -15,20 +19,20 @@
 
 namespace ternd {
 
-// Decides the drafts of each step. Time has a price: the tokens that it has lately been yielding. A
-// pass of the drafter, or a row for a draft, is bought if it is expected to yield more than that.
+// Decides the drafts of each step. It runs a pass of the drafter, or gives a draft a row, only if
+// that is expected to yield more tokens than the same time has lately been yielding.
 //
 // A step goes: `begin`, any number of `plan_pass` and `commit_pass`, `propose`, `observe`.
 class Speculator {
  public:
-  // `drafter` may be null. `cache` is the target's.
+  // `drafter` may be null. `cache` is the main model's.
   Speculator(const RunnerLimits& limits, const SpeculationOptions& options, const Drafter* drafter,
              Cache& cache);
 
   // Call once the step has been sized. A step with prompt tokens has no time to spare for drafts.
   void begin(std::span<Sequence* const> running, double now);
 
-  // Null once no further pass is worth its time.
+  // Returns null once no further pass is worth its time.
   const DraftPlan* plan_pass();
   void commit_pass(std::span<const DraftToken> guesses, double seconds);
 
@@ -38,7 +42,7 @@ class Speculator {
   // Takes the time of the step without its passes, once the sequences have their new tokens.
   void observe(double seconds);
 
-  // For a sequence that stops running.
+  // Call when a sequence stops running.
   void release(Sequence& sequence);
 
   bool audit(std::span<Sequence* const> running) const;
@@ -46,10 +50,10 @@ class Speculator {
  private:
   struct Candidate {
     Guesses guesses;
-    bool asks_model = false;  // in the next pass
+    bool uses_drafter = false;  // in the next pass
     int lane = 0;
-    int lag = 0;
-    double turn = 0;       // for a lane: its place in its party, over the party's weight
+    int lag = 0;           // tokens that the drafter has yet to read
+    double turn = 0;       // orders the claims to lanes: its rank within its user, over the weight
     int guesses_read = 0;  // by the drafter's deeper passes
   };
 
@@ -57,13 +61,14 @@ class Speculator {
   VerifyCost& cost_of(std::span<Sequence* const> batch);
   int room_for(const Sequence& sequence, int sequences) const;
 
-  void find_askers();
-  void deal_lanes();
+  void choose_drafting();
+  void assign_lanes();
   bool is_worth_catching_up(const Candidate& candidate, double chance) const;
-  void narrow_askers();
-  double appraise(int passes, double seconds, double DraftCost::*estimate);
+  void drop_unprofitable();
+  double net_gain(int passes, double seconds, double DraftCost::*estimate);
   void add_first_pass();
   void add_deeper_pass();
+  void prune_drafting() { std::erase_if(drafting_, std::not_fn(&Candidate::uses_drafter)); }
 
   int place_of(const Candidate* candidate) const {
     return static_cast<int>(candidate - candidates_.data());
@@ -82,19 +87,19 @@ class Speculator {
   double recent_tokens_ = 1;
   double recent_time_ = 1;
 
-  // Of the present step.
+  // The rest describes the present step.
   std::vector<Candidate> candidates_;
-  std::vector<Candidate*> askers_;
-  Candidate* probed_ = nullptr;
+  std::vector<Candidate*> drafting_;  // those in the drafter's next pass
+  Candidate* on_trial_ = nullptr;
   VerifyCost* verify_cost_ = nullptr;  // null if the step has prompt tokens
   std::vector<DraftCost> costs_;
   double plain_seconds_ = 0;
-  double price_ = 0;  // tokens for the time of a plain step
+  double tokens_per_step_ = 0;  // what the time of one plain step is expected to yield
   int depth_ = 0;
   int drafts_ = 0;
   double pass_seconds_ = 0;
-  double priced_pass_seconds_ = 0;  // of the next pass, as it was when that was bought
-  DraftLimiter ration_;
+  double expected_pass_seconds_ = 0;  // of the next pass, as predicted when it was decided on
+  DraftLimiter limiter_;
   DraftRowAllocator row_allocator_;
 };
 

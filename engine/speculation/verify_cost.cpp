@@ -18,17 +18,17 @@ constexpr int kRememberedSamples = 8;
 constexpr double kLargestSurprise = 1.3;  // beyond this, a step is taken to have stalled
 constexpr double kBaselinePull = 0.3;
 
-// As shares of what one sequence's plain row costs.
+// The first two are fractions of what one sequence's row costs in a plain step.
 constexpr double kLeastRowCost = 0.01;
-constexpr double kHopedFirstRowCost = 0.25;
-constexpr double kHopedShare = 0.6;  // of the rise that the neighbouring ratios suggest
+constexpr double kOptimisticFirstRowCost = 0.25;
+constexpr double kOptimisticShare = 0.6;  // of the rise that the neighbouring ratios suggest
 constexpr int kTileRows = 4;
 
 double damped(double surprise, double weight) {
   return std::pow(std::clamp(surprise, 1 / kLargestSurprise, kLargestSurprise), weight);
 }
 
-// Fills in one figure for the counts that are not `known`, from the nearest that are.
+// Calls `fill` for each number of drafts, with the nearest `known` ones below and above, or 0.
 template <typename Known, typename Fill>
 void interpolate(int count, const Known& known, const Fill& fill) {
   int below = 0;
@@ -61,13 +61,13 @@ void VerifyCost::Ratio::add(double sample, int64_t now) {
 }
 
 bool VerifyCost::has_baseline(int64_t now) const {
-  return level_count_ >= kBaselineSteps && now - last_step_at_ < kBaselineLifetime &&
+  return plain_count_ >= kBaselineSteps && now - last_step_at_ < kBaselineLifetime &&
          steps_since_plain_ < kStepsBetweenBaselines;
 }
 
 double VerifyCost::plain_seconds() const {
-  std::array<double, kLevels> sorted = levels_;
-  const auto count = std::clamp<int64_t>(level_count_, 1, kLevels);
+  std::array<double, kPlainTimes> sorted = plain_times_;
+  const auto count = std::clamp<int64_t>(plain_count_, 1, kPlainTimes);
   const auto middle = sorted.begin() + (count - 1) / 2;
   std::nth_element(sorted.begin(), middle, sorted.begin() + count);
   return *middle;
@@ -92,45 +92,46 @@ void VerifyCost::estimate(int sequences, int64_t now, std::vector<DraftCost>& co
   };
   interpolate(count, is_measured, [&](int drafts, int below, int above) {
     DraftCost& cost = costs[drafts];
-    cost.likely = at_least(drafts, ratio(below) + slope(below, above, row) * (drafts - below));
+    cost.expected = at_least(drafts, ratio(below) + slope(below, above, row) * (drafts - below));
   });
   const auto is_fresh = [&](int drafts) { return ratios_[drafts].is_fresh(now); };
   interpolate(count, is_fresh, [&](int drafts, int below, int above) {
     DraftCost& cost = costs[drafts];
-    const double rise = slope(below, above, kHopedFirstRowCost * row / kHopedShare);
-    cost.hoped = at_least(drafts, ratio(below) + kHopedShare * rise * (drafts - below));
+    const double rise = slope(below, above, kOptimisticFirstRowCost * row / kOptimisticShare);
+    cost.optimistic = at_least(drafts, ratio(below) + kOptimisticShare * rise * (drafts - below));
     // No row costs more than the mean of those before it, unless it begins a tile.
-    cost.most = ratio(below) * (sequences + drafts) / (sequences + below);
-    cost.most = std::max(cost.most, ratio(below) + kTileRows * slope(below, 0, 0));
-    if (above > 0) cost.most = std::min(cost.most, ratio(above));
-    if (ratios_[drafts].samples >= kTrustedSamples) cost.most = std::min(cost.most, ratio(drafts));
-    cost.likely = std::min(cost.likely, at_least(drafts, cost.most));
+    cost.pessimistic = ratio(below) * (sequences + drafts) / (sequences + below);
+    cost.pessimistic = std::max(cost.pessimistic, ratio(below) + kTileRows * slope(below, 0, 0));
+    if (above > 0) cost.pessimistic = std::min(cost.pessimistic, ratio(above));
+    if (ratios_[drafts].samples >= kTrustedSamples)
+      cost.pessimistic = std::min(cost.pessimistic, ratio(drafts));
+    cost.expected = std::min(cost.expected, at_least(drafts, cost.pessimistic));
   });
 }
 
 void VerifyCost::observe(int drafts, double seconds, int64_t now) {
-  if (now - last_step_at_ >= kBaselineLifetime) level_count_ = 0;
+  if (now - last_step_at_ >= kBaselineLifetime) plain_count_ = 0;
   last_step_at_ = now;
   if (drafts == 0) return observe_plain(seconds);
   ++steps_since_plain_;
-  if (level_count_ == 0 || drafts >= std::ssize(ratios_)) return;
+  if (plain_count_ == 0 || drafts >= std::ssize(ratios_)) return;
   Ratio& ratio = ratios_[drafts];
   const double plain = plain_seconds();
-  if (ratio.samples >= kTrustedSamples) add_level(seconds / ratio.value);
+  if (ratio.samples >= kTrustedSamples) add_plain_time(seconds / ratio.value);
   ratio.add(seconds / plain, now);
 }
 
-// After a run of steps with drafts, the level rests on the ratios alone, and they may all have
-// drifted together.
+// After a run of steps with drafts, the plain time has been inferred from the ratios alone. Those
+// may all have drifted together, so a real plain step corrects them.
 void VerifyCost::observe_plain(double seconds) {
-  if (steps_since_plain_ >= kLevels && level_count_ > 0) {
+  if (steps_since_plain_ >= kPlainTimes && plain_count_ > 0) {
     const double correction = damped(plain_seconds() / seconds, kBaselinePull);
     for (Ratio& ratio : ratios_) ratio.value = std::max(1.0, ratio.value * correction);
     ratios_.front().value = 1;
-    for (double& level : levels_) level /= correction;
+    for (double& time : plain_times_) time /= correction;
   }
   steps_since_plain_ = 0;
-  add_level(seconds);
+  add_plain_time(seconds);
 }
 
 }  // namespace ternd

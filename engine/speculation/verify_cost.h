@@ -6,16 +6,16 @@
 
 namespace ternd {
 
-// What a step with some number of drafts costs, in plain steps. The three differ where that number
-// has not been measured lately.
+// What a step with some number of drafts costs, in plain steps. The three estimates differ if that
+// number of drafts has not been timed lately.
 struct DraftCost {
-  double hoped = 1;  // low enough that drafts in hand get it measured
-  double likely = 1;
-  double most = 1;
+  double optimistic = 1;  // low enough that available drafts are tried, and so timed
+  double expected = 1;
+  double pessimistic = 1;  // what the step's time limit is checked against
 };
 
 // Learns how drafts lengthen the steps of one size and depth of batch. It assumes no formula: by
-// device and weight type, rows are free, or dear, or paid for a tile at a time. `now` counts steps.
+// device and weight type, rows are free, costly, or paid for a tile at a time. `now` counts steps.
 class VerifyCost {
  public:
   explicit VerifyCost(int most_drafts) : ratios_(most_drafts + 1) {}
@@ -24,13 +24,13 @@ class VerifyCost {
   bool has_baseline(int64_t now) const;
   double plain_seconds() const;
 
-  // For 0, 1, ... drafts beside `sequences` plain rows, up to about twice the most yet measured.
+  // Fills `costs` for 0, 1, ... drafts beside `sequences` rows, up to twice the most yet timed.
   void estimate(int sequences, int64_t now, std::vector<DraftCost>& costs) const;
 
   void observe(int drafts, double seconds, int64_t now);
 
  private:
-  static constexpr int kLevels = 5;
+  static constexpr int kPlainTimes = 5;
 
   struct Ratio {
     double value = 1;
@@ -42,13 +42,13 @@ class VerifyCost {
   };
 
   void observe_plain(double seconds);
-  void add_level(double seconds) { levels_[level_count_++ % kLevels] = seconds; }
+  void add_plain_time(double seconds) { plain_times_[plain_count_++ % kPlainTimes] = seconds; }
 
-  // The time of a plain step, as each of the last steps implies it. This follows the machine's
-  // drift, and leaves to the ratios only what the drafts add.
-  std::array<double, kLevels> levels_{};
-  int64_t level_count_ = 0;
-  std::vector<Ratio> ratios_;  // by the number of drafts
+  // The time of a plain step, as implied by each of the last few steps. These follow the machine's
+  // changes of speed, so that the ratios reflect only what drafts add.
+  std::array<double, kPlainTimes> plain_times_{};
+  int64_t plain_count_ = 0;
+  std::vector<Ratio> ratios_;  // a step's time over a plain step's, by the number of drafts
   int64_t last_step_at_ = 0;
   int steps_since_plain_ = 0;
 };

@@ -1,6 +1,7 @@
 #include <gmock/gmock.h>
 #include <gtest/gtest.h>
 
+#include "engine/interface/scheduling_constants.h"
 #include "tests/simulation/simulation.h"
 
 namespace ternd::test {
@@ -88,7 +89,7 @@ TEST_P(CacheShareTest, RunningSequencesMayUseTheShareOfATenantLongAbsent) {
   };
   for (uint32_t seed = 1; seed <= 3; ++seed) cached_tokens({"quiet"}, seed);
   const int beside_a_reserve = running_at_once();
-  simulation.add({.prompt = {1}, .owner = {"busy"}}, PageAccounts::kReservedSeconds + 1);
+  simulation.add({.prompt = {1}, .owner = {"busy"}}, kReservedSeconds + 1);
   simulation.run();
   EXPECT_GT(running_at_once(), beside_a_reserve);
 }

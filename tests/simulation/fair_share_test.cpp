@@ -215,7 +215,7 @@ TEST(FairShare, UsersThatHaveLeftAreForgotten) {
     simulation.add({.prompt = {1}, .owner = {"team", 1, std::to_string(user)}});
     simulation.step();
   }
-  EXPECT_LT(simulation.scheduler().shares().members.at("team")->members.size(), 300);
+  EXPECT_LT(simulation.scheduler().owners().children.at("team")->children.size(), 300);
 }
 
 TEST(FairShare, ACrowdOfUsersDoesNotFillThePool) {

@@ -35,20 +35,17 @@ TEST(PagePool, FreesAPageWithItsLastReference) {
 
 TEST(EvictionQueue, KeepsItsOrderThroughRemovals) {
   EvictionQueue queue(10);
-  queue.add_line();
-  queue.add_line();
+  queue.add_list();
+  queue.add_list();
   queue.push(1, 3);
   for (const PageId page : {5, 2, 7, 0, 9}) queue.push(0, page);
   for (const PageId page : {5, 7, 9}) queue.remove(page);
   queue.push(0, 5);
   std::vector<PageId> order;
-  for (PageId page = queue.oldest(0); page != kNoPage; page = queue.after(page)) {
-    order.push_back(page);
-  }
+  for (const auto& entry : queue.entries(0)) order.push_back(entry.page);
   EXPECT_THAT(order, ElementsAre(2, 0, 5));
   EXPECT_EQ(queue.oldest(1), 3);
   EXPECT_FALSE(queue.contains(7));
-  EXPECT_TRUE(queue.audit());
 }
 
 TEST(PrefixTree, MatchesOnlyTheSameScopeParentAndTokens) {
@@ -146,7 +143,7 @@ TEST(Cache, AHitCopiesTheSnapshot) {
   Lease second;
   ASSERT_TRUE(cache.acquire(second, cache.find("", text_of(1, 1)), kPageTokens + 1, 0));
   std::vector<PageCopy> copies;
-  cache.take_copies(copies);
+  cache.copies().take_all(copies);
   EXPECT_THAT(copies, ElementsAre(FieldsAre(first.state[0], snapshot),
                                   FieldsAre(snapshot, second.state[0])));
 }

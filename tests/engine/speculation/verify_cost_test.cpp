@@ -22,7 +22,7 @@ class VerifyCostTest : public testing::Test {
   void expect_true_costs(double tolerance) {
     cost.estimate(1, now, costs);
     for (int drafts = 0; drafts <= 8; ++drafts) {
-      EXPECT_NEAR(costs[drafts].likely / ratio(drafts), 1, tolerance) << drafts << " drafts";
+      EXPECT_NEAR(costs[drafts].expected / ratio(drafts), 1, tolerance) << drafts << " drafts";
     }
   }
 
@@ -55,8 +55,8 @@ TEST_F(VerifyCostTest, AllowsThatAnUnmeasuredRowCostsAsMuchAsAnyOther) {
   cost.observe(3, 0.05, ++now);
   cost.estimate(1, now, costs);
   ASSERT_EQ(costs.size(), 8);
-  EXPECT_DOUBLE_EQ(costs[7].most, 2);
-  EXPECT_LT(costs[7].hoped, 1.1);
+  EXPECT_DOUBLE_EQ(costs[7].pessimistic, 2);
+  EXPECT_LT(costs[7].optimistic, 1.1);
 }
 
 }  // namespace

@@ -1,0 +1,31 @@
+#pragma once
+
+// The figures that docs/scheduling.md and docs/speculation.md promise. Change them together.
+namespace ternd {
+
+// While any sequence is generating, a step takes at most the longer of these two.
+inline constexpr double kStepLimitSeconds = 0.1;
+inline constexpr double kStepLimitPlainSteps = 3;
+
+// A step of prompts alone takes the longer of these two.
+inline constexpr double kPromptStepSeconds = 0.5;
+inline constexpr int kPromptStepRows = 64;
+
+// Copies to and from RAM may lengthen a step by this much while any sequence is generating.
+inline constexpr double kCopySecondsBesideStreams = 0.025;
+inline constexpr double kSlightCopySeconds = 0.005;  // a step with more copies has no drafts
+
+inline constexpr int kTurnTokens = 16;   // a prompt gets this many consecutive rows of a step
+inline constexpr int kShortestRun = 16;  // tokens or steps for which a sequence keeps its slot
+inline constexpr int kBegunSequencesPerSlot = 3;  // of one tenant, among which its users alternate
+
+inline constexpr double kRecomputedPerServedToken = 0.03;  // the work that pauses may waste
+inline constexpr int kLoadedPerRecomputedToken = 16;  // tokens from RAM that count as one computed
+
+inline constexpr double kReservedSeconds = 600;  // for which an absent tenant keeps its cache share
+inline constexpr double kSwappedHostShare = 0.5;  // of a tenant's RAM, for its paused sequences
+
+inline constexpr double kNeighbourSpeed = 0.9;    // of plain decoding; aimed at to guarantee 0.8
+inline constexpr double kTrialTimeShare = 0.005;  // of the engine's time, to test an idle drafter
+
+}  // namespace ternd
