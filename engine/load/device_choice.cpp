@@ -6,7 +6,7 @@
 #include "engine/base/message.h"
 #include "engine/base/values.h"
 #include "kernels/check.h"
-#include "kernels/cpu/kernel_choice.h"
+#include "kernels/checks/cpu_kernels.h"
 #include "kernels/device_error.h"
 
 namespace ternd {
@@ -103,11 +103,11 @@ DeviceChoice choose_device(const DeviceRequest& request, const DeviceSurvey& sur
 std::unique_ptr<Backend> open_device(const Device& device, CpuOptions options) {
   if (!device.is_gpu()) {
     if (options.threads <= 0) options.threads = usable_cores();
-    if (options.kernels.empty()) options.kernels = cpu::kernel_choice().kernels->name;
+    if (options.kernels.empty()) options.kernels = checks::kernel_choice().kernels->name;
   }
   return device.driver->open(device.info.index, options);
 }
 
-const std::vector<std::string>& cpu_kernel_warnings() { return cpu::kernel_choice().warnings; }
+const std::vector<std::string>& cpu_kernel_warnings() { return checks::kernel_choice().warnings; }
 
 }  // namespace ternd

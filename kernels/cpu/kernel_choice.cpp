@@ -6,16 +6,11 @@
 #include <stdexcept>
 
 #include "kernels/cpu/instruction_sets.h"
-#include "kernels/cpu/kernel_check.h"
 
 namespace ternd::cpu {
 namespace {
 
-#ifdef __aarch64__
-constexpr char kLeastExtension[] = "NEON dot product";
-#else
-constexpr char kLeastExtension[] = "AVX2";
-#endif
+constexpr char kKernelsVariable[] = "TERND_CPU_KERNELS";
 
 bool is_called(const KernelSet& kernels, std::string_view name) {
   return std::ranges::equal(
@@ -23,19 +18,16 @@ bool is_called(const KernelSet& kernels, std::string_view name) {
       [](unsigned char a, unsigned char b) { return std::tolower(a) == std::tolower(b); });
 }
 
-// Empty for a sound set.
-std::string complaint(const KernelSet& kernels) {
-  if (&kernels == &reference_kernels()) return {};
-  const std::optional<std::string> fault = find_fault(kernels);
-  if (!fault) return {};
-  return std::string("the ") + kernels.name + " kernels disagree with the scalar ones in " + *fault;
+}  // namespace
+
+std::string_view requested_kernels() {
+  const char* name = std::getenv(kKernelsVariable);
+  return name != nullptr ? name : "";
 }
 
-[[noreturn]] void refuse_name(std::string_view name, const std::string& reason) {
+void refuse_kernels(std::string_view name, const std::string& reason) {
   throw std::runtime_error(std::string(kKernelsVariable) + "=" + std::string(name) + ": " + reason);
 }
-
-}  // namespace
 
 const KernelSet& named_kernels(std::span<const KernelSet* const> usable, std::string_view name) {
   std::string names;
@@ -43,7 +35,7 @@ const KernelSet& named_kernels(std::span<const KernelSet* const> usable, std::st
     if (is_called(*kernels, name)) return *kernels;
     names.append(names.empty() ? "" : ", ").append(kernels->name);
   }
-  refuse_name(name, "the kernels that this build can run on this processor are " + names);
+  refuse_kernels(name, "the kernels that this build can run on this processor are " + names);
 }
 
 std::vector<const KernelSet*> usable_kernels() {
@@ -64,34 +56,10 @@ std::vector<const KernelSet*> usable_kernels() {
   return usable;
 }
 
-KernelChoice choose_kernels(std::span<const KernelSet* const> usable, std::string_view name) {
-  if (!name.empty()) {
-    const KernelSet& kernels = named_kernels(usable, name);
-    if (const std::string wrong = complaint(kernels); !wrong.empty()) refuse_name(name, wrong);
-    return {&kernels};
-  }
-  KernelChoice choice;
-  if (usable.size() == 1) {
-    choice.warnings.push_back(std::string("this processor has no ") + kLeastExtension +
-                              ", so the slow reference kernels are in use");
-  }
-  for (const KernelSet* kernels : usable) {
-    choice.kernels = kernels;
-    const std::string wrong = complaint(*kernels);
-    if (wrong.empty()) break;
-    choice.warnings.push_back(wrong + ", so slower ones are in use");
-  }
-  return choice;
+const KernelSet& fastest_kernels() {
+  const std::vector<const KernelSet*> usable = usable_kernels();
+  const std::string_view name = requested_kernels();
+  return name.empty() ? *usable.front() : named_kernels(usable, name);
 }
-
-const KernelChoice& kernel_choice() {
-  static const KernelChoice kChoice = [] {
-    const char* name = std::getenv(kKernelsVariable);
-    return choose_kernels(usable_kernels(), name != nullptr ? name : "");
-  }();
-  return kChoice;
-}
-
-const KernelSet& fastest_kernels() { return *kernel_choice().kernels; }
 
 }  // namespace ternd::cpu

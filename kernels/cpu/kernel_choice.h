@@ -7,27 +7,20 @@
 
 #include "kernels/cpu/kernel_set.h"
 
+// The kernel sets that there are to choose from. kernels/checks/cpu_kernels.h picks one for a
+// model.
 namespace ternd::cpu {
-
-// Names the set to use, in either case, whatever else the processor could run.
-inline constexpr char kKernelsVariable[] = "TERND_CPU_KERNELS";
 
 // The sets that this build has and this processor can run, from the fastest to the scalar one.
 std::vector<const KernelSet*> usable_kernels();
 
-// Throws std::runtime_error, with a line for the user, if none of them has that name.
+// The name of the set that TERND_CPU_KERNELS asks for, or nothing.
+std::string_view requested_kernels();
+
+// Throws std::runtime_error, with a line for the user that blames that variable.
+[[noreturn]] void refuse_kernels(std::string_view name, const std::string& reason);
+
+// The name may be in either case. It is refused if no usable set has it.
 const KernelSet& named_kernels(std::span<const KernelSet* const> usable, std::string_view name);
-
-struct KernelChoice {
-  const KernelSet* kernels = nullptr;
-  std::vector<std::string> warnings;  // for the log
-};
-
-// The set called `name`, or with no name the first that agrees with the scalar kernels. Throws
-// std::runtime_error, with a line for the user, if the named set is not usable or disagrees.
-KernelChoice choose_kernels(std::span<const KernelSet* const> usable, std::string_view name);
-
-// Made once, from the processor and kKernelsVariable.
-const KernelChoice& kernel_choice();
 
 }  // namespace ternd::cpu

@@ -6,12 +6,12 @@
 #include <array>
 #include <cmath>
 
-#include "kernels/cpu/kernel_check.h"
+#include "kernels/checks/cpu_kernels.h"
 
 namespace ternd::test {
 namespace {
 
-using cpu::choose_kernels;
+using checks::choose_kernels;
 using cpu::KernelSet;
 using testing::ElementsAre;
 using testing::HasSubstr;
@@ -49,7 +49,7 @@ class KernelChoiceTest : public testing::Test {
 
 TEST_F(KernelChoiceTest, TakesTheFastestUnlessAnotherIsNamed) {
   for (const auto& [name, index] : {std::pair{"", 0}, {"narrow", 1}, {"SCALAR", 2}}) {
-    const cpu::KernelChoice choice = choose_kernels(usable_, name);
+    const checks::KernelChoice choice = choose_kernels(usable_, name);
     EXPECT_EQ(choice.kernels, usable_[index]);
     EXPECT_THAT(choice.warnings, IsEmpty());
   }
@@ -62,7 +62,7 @@ TEST_F(KernelChoiceTest, AnUnusableNameIsAnErrorThatListsTheOthers) {
 }
 
 TEST_F(KernelChoiceTest, WarnsWhenOnlyTheScalarSetIsUsable) {
-  const cpu::KernelChoice choice = choose_kernels(std::span(usable_).last(1), "");
+  const checks::KernelChoice choice = choose_kernels(std::span(usable_).last(1), "");
   EXPECT_EQ(choice.kernels, &cpu::reference_kernels());
   EXPECT_THAT(choice.warnings, ElementsAre(HasSubstr("slow reference kernels")));
 }
@@ -71,7 +71,7 @@ TEST_F(KernelChoiceTest, AFaultySetIsPassedOverOrRefused) {
   damage_products();
   const auto names_the_fault =
       HasSubstr("Wide kernels disagree with the scalar ones in Q6_K products");
-  const cpu::KernelChoice choice = choose_kernels(usable_, "");
+  const checks::KernelChoice choice = choose_kernels(usable_, "");
   EXPECT_EQ(choice.kernels, &narrow_);
   EXPECT_THAT(choice.warnings, ElementsAre(names_the_fault));
   EXPECT_THAT([&] { choose_kernels(usable_, "wide"); },
@@ -94,7 +94,7 @@ TEST_F(KernelChoiceTest, TheCheckCoversTheSecondPanelOfAPair) {
     };
     return kernels;
   };
-  EXPECT_EQ(cpu::find_fault(wide_), "Q4_K products");
+  EXPECT_EQ(checks::find_fault(wide_), "Q4_K products");
 }
 
 TEST_F(KernelChoiceTest, TheCheckCoversAttention) {
@@ -102,18 +102,18 @@ TEST_F(KernelChoiceTest, TheCheckCoversAttention) {
     cpu::reference_kernels().attend(span, result);
     if (span.layout.key_type == CacheType::kQ8_0) result.outputs[0] = NAN;
   };
-  EXPECT_EQ(cpu::find_fault(wide_), "q8_0 attention");
+  EXPECT_EQ(checks::find_fault(wide_), "q8_0 attention");
   narrow_.attend_turbo = [](const turbo::Span& span, const PartialAttention& result) {
     turbo::attend(span, result);
     if (span.tiles->value_bits == 3) result.totals[0] *= 2;
   };
-  EXPECT_EQ(cpu::find_fault(narrow_), "turbo3 attention");
+  EXPECT_EQ(checks::find_fault(narrow_), "turbo3 attention");
 }
 
-// Otherwise the other tests would quietly run on a slower set.
+// Otherwise a model would run on a slower set than the other tests here have tried.
 TEST(UsableKernels, AllAgreeWithTheScalarOnes) {
   for (const KernelSet* kernels : cpu::usable_kernels()) {
-    EXPECT_EQ(cpu::find_fault(*kernels), std::nullopt) << kernels->name;
+    EXPECT_EQ(checks::find_fault(*kernels), std::nullopt) << kernels->name;
   }
 }
 
