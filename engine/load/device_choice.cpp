@@ -3,9 +3,7 @@
 #include <algorithm>
 
 #include "engine/base/host.h"
-#include "engine/base/message.h"
 #include "engine/base/values.h"
-#include "kernels/check.h"
 #include "kernels/checks/cpu_kernels.h"
 #include "kernels/device_error.h"
 
@@ -31,8 +29,8 @@ Device find_device(const Driver& driver, int index) try {
 
 // For a driver that gave no device, because it is not built or for `reason`. Returns a warning if
 // the machine has a card that was never meant for this process, and throws if it has one that was.
-std::string explain_unused_card(const Driver& driver, std::string_view reason,
-                                const std::filesystem::path& root) {
+std::optional<Message> explain_unused_card(const Driver& driver, std::string_view reason,
+                                           const std::filesystem::path& root) {
   const CardSign sign = driver.find_cards ? driver.find_cards(root) : CardSign::kNone;
   if (sign == CardSign::kNone) return {};
   const std::string card = fmt::format("an {} GPU", driver.maker);
@@ -65,7 +63,7 @@ DeviceChoice choose_automatically(const DeviceSurvey& survey) {
   }
   DeviceChoice cpu;
   for (const auto& [driver, reason] : unusable) {
-    if (cpu.warning.empty()) cpu.warning = explain_unused_card(*driver, reason, survey.root);
+    if (!cpu.warning) cpu.warning = explain_unused_card(*driver, reason, survey.root);
   }
   return cpu;
 }
@@ -94,10 +92,12 @@ std::string Device::label() const {
 Device cpu_device() { return find_device(drivers().front(), 0); }
 
 DeviceChoice choose_device(const DeviceRequest& request, const DeviceSurvey& survey) {
-  if (request.driver.empty()) return choose_automatically(survey);
-  const auto driver = std::ranges::find(survey.drivers, request.driver, &Driver::name);
-  TERND_CHECK(driver != survey.drivers.end());
-  return {find_device(*driver, request.index)};
+  const auto named = std::ranges::find(survey.drivers, request.driver, &Driver::name);
+  DeviceChoice choice = named == survey.drivers.end()
+                            ? choose_automatically(survey)
+                            : DeviceChoice{find_device(*named, request.index)};
+  if (request.has_gpu_layers || !choice.device.is_gpu()) return choice;
+  return {.warning = "the CPU is in use, since " + setting::kGpuLayers + " is 0"};
 }
 
 std::unique_ptr<Backend> open_device(const Device& device, CpuOptions options) {

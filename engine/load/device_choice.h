@@ -2,20 +2,22 @@
 
 #include <filesystem>
 #include <memory>
+#include <optional>
 #include <span>
 #include <string>
 #include <string_view>
 #include <vector>
 
+#include "engine/base/message.h"
 #include "kernels/drivers/drivers.h"
 
-// Decides which device a model runs on, and opens it. The server adds one rule: with no layers
-// asked for on the GPU, it takes the CPU.
+// Decides which device a model runs on, and opens it.
 namespace ternd {
 
 struct DeviceRequest {
   std::string driver;  // a Driver's name, or empty for `auto`
   int index = 0;
+  bool has_gpu_layers = true;  // if not, a GPU that could be used is passed over
 };
 
 // Reads "auto", a driver's name, or the name of a GPU's driver and an index, such as "cuda:1".
@@ -39,7 +41,7 @@ struct DeviceSurvey {
 
 struct DeviceChoice {
   Device device = cpu_device();
-  std::string warning;  // why a card that the machine has goes unused
+  std::optional<Message> warning;  // why a card that the machine has goes unused
 };
 
 // `auto` takes the first GPU that has memory of its own, and otherwise the CPU. Throws an Error

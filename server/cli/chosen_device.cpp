@@ -4,6 +4,8 @@
 
 #include <utility>
 
+#include "server/config/flag_names.h"
+
 namespace ternd {
 namespace {
 
@@ -14,11 +16,7 @@ constexpr std::pair<const char*, const char*> kIgnoredOnCpu[] = {
 };
 
 DeviceChoice choose_for(const Config& config) {
-  DeviceChoice choice = choose_device(config.device);
-  if (choice.device.is_gpu() && config.memory.gpu_layers == 0) {
-    return {.warning = "the CPU is in use, since -ngl is 0"};
-  }
-  return choice;
+  return choose_device({config.device.driver, config.device.index, config.memory.gpu_layers != 0});
 }
 
 }  // namespace
@@ -31,7 +29,7 @@ StartedDevice start_gpu(const Config& config, StartUpChecks start_up) {
     if (start_up == StartUpChecks::kSkip) return start_device(choice.device, {});
     return start_device(choice.device, checks::all_checks(checks::Depth::kStartUp));
   }
-  if (!choice.warning.empty()) spdlog::warn(choice.warning);
+  if (choice.warning) spdlog::warn(with_flags(*choice.warning));
   for (const auto& [key, note] : kIgnoredOnCpu) {
     if (config.choices.contains(key)) spdlog::info(note);
   }

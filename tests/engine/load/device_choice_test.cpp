@@ -46,7 +46,7 @@ class DeviceChoiceTest : public testing::Test {
   std::string takes_cpu(const char* request = "auto") const {
     const DeviceChoice choice = choosing(request)();
     EXPECT_EQ(choice.device.driver->name, "cpu");
-    return choice.warning;
+    return choice.warning.value_or("").text();
   }
 
   const test::TemporaryFolder folder_;
@@ -91,6 +91,13 @@ TEST_F(DeviceChoiceTest, AGpuIsChosenByItsNumber) {
   EXPECT_EQ(choosing("CUDA:1")().device.info.name, "Second");
   EXPECT_THAT(choosing("cuda:2"),
               FailsWith("no cuda:2; this machine has cuda:0 (First), cuda:1 (Second)"));
+}
+
+TEST_F(DeviceChoiceTest, AGpuWithNoLayersIsPassedOver) {
+  cuda().list = [] { return std::vector<DeviceInfo>{{0, "Card"}}; };
+  const DeviceChoice choice = choose_device({"cuda", 0, false}, {drivers_, root_});
+  EXPECT_FALSE(choice.device.is_gpu());
+  EXPECT_EQ(choice.warning.value().text(), "the CPU is in use, since engine.gpu_layers is 0");
 }
 
 TEST_F(DeviceChoiceTest, AutoTriesEachDriverButTakesNoIntegratedGpu) {
