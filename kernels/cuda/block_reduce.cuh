@@ -4,8 +4,8 @@
 
 namespace ternd::cuda {
 
-// Over all of a block's kThreads threads, which get the same bits. `partial` is shared memory with
-// a place for each warp, and is free again on return.
+// Combines the values of all of a block's kThreads threads, which all get the same bits. `partial`
+// is shared memory with a place for each warp, and is free again on return.
 template <int kThreads, typename T, typename Combine>
 __device__ __forceinline__ T block_reduce(T value, T* partial, Combine combine) {
   constexpr int kWarps = kThreads / kWarpLanes;

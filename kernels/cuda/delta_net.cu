@@ -68,7 +68,8 @@ class StripBlock {
   __device__ int rows() const { return sequence_.run.rows; }
   __device__ int key_head() const { return value_head() % p_.layout.key_heads; }
 
-  // Among the query, key and value heads. Value heads are tiled over the key heads.
+  // The head that a part is read from, numbered among the query, key and value heads together.
+  // Value heads are tiled over the key heads.
   __device__ int source(int part) const {
     return part * p_.layout.key_heads + (part == kValue ? value_head() : key_head());
   }
@@ -81,7 +82,8 @@ class StripBlock {
     return p_.arrivals + blockIdx.y * (p_.layout.value_heads + p_.layout.key_heads);
   }
 
-  // The last warp has the scalars, since a decoded token leaves it nothing else to do.
+  // The last warp computes the decays and betas, since a decoded token leaves it nothing else to
+  // do.
   __device__ __forceinline__ void read_inputs(int first, int tokens) const {
     if (warp_index() == kWarps - 1 && lane_index() < tokens) {
       const int64_t at = scalar_at(sequence_.run.first_row + first + lane_index());
@@ -136,7 +138,7 @@ class StripBlock {
     if (row_lane == 0) stretch_.outputs[slot][column] = output;
   }
 
-  // The next outputs come only after another barrier.
+  // No thread overwrites these outputs before the next barrier.
   __device__ __forceinline__ void write_outputs(int first, int tokens) const {
     const int slot = thread_index() / kStripQuads;
     if (slot >= tokens) return;
@@ -146,8 +148,8 @@ class StripBlock {
         reinterpret_cast<const float4*>(stretch_.outputs[slot])[quad];
   }
 
-  // A head's strips take its query, its key, its value and its scalars. The first value head of a
-  // key head stands for the others.
+  // A head's four strips record its query, its key, its value and its scalars. Only the first value
+  // head of a key head records the query and the key.
   __device__ __forceinline__ void record_inputs() const {
     static_assert(kStateStrips == kParts + 1);
     const Batch::Run& run = sequence_.run;
@@ -207,7 +209,7 @@ __device__ __forceinline__ Batch::Run find_run(const Layer& p, int row) {
   return p.runs[first];
 }
 
-// The grid of these two is [kWarps heads][row].
+// The grid of the next two kernels is [kWarps heads][row].
 __device__ __forceinline__ int own_head() {
   return static_cast<int>(blockIdx.y) * kWarps + warp_index();
 }
@@ -245,7 +247,7 @@ void DeltaNet::advance(const Step& step, int most_rows, const DeltaNetInput& inp
   TERND_CHECK(step.run_count * (layout.value_heads + layout.key_heads) <= kMostArrivals);
   const int estimate = most_rows > kStretchTokens ? 3 : 1;
   const bool is_apart =
-      most_rows > 1 && stream_.choice(KnobId::kDeltaNetLaunches).value_or(estimate) > 1;
+      most_rows > 1 && stream_.tuned(KnobId::kDeltaNetLaunches).value_or(estimate) > 1;
   const DeltaNetRecord record = input.record.value_or(DeltaNetRecord{});
   const Layer layer{
       .runs = step.runs,

@@ -26,7 +26,7 @@ struct Layer {
   const float* alphas;
   const float* betas;
   float4* output;          // or null
-  float4* recorded_mixed;  // these three, or null
+  float4* recorded_mixed;  // this and the next two are null without a record
   float* recorded_alphas;
   float* recorded_betas;
   const float4* convolution;
@@ -65,12 +65,13 @@ __device__ __forceinline__ float head_squares(float4 q) {
   return warp_sum(fmaf(q.x, q.x, q.y * q.y) + fmaf(q.z, q.z, q.w * q.w));
 }
 
-// Of this lane, in rows that have `heads` heads.
+// The index of this lane's quad, in rows that have `heads` heads.
 __device__ __forceinline__ int64_t quad_at(int row, int head, int heads) {
   return (int64_t{row} * heads + head) * kHeadQuads + lane_index();
 }
 
-// From the recurrence's raw output, which other blocks of the launch may have written, in place.
+// Normalises and gates the recurrence's output in place. Other blocks of this launch may have
+// written it.
 __device__ __forceinline__ void normalise_output(const Layer& p, int row, int value_head) {
   const int64_t at = quad_at(row, value_head, p.layout.value_heads);
   const float4 quad = __ldcg(p.output + at);
@@ -103,8 +104,8 @@ struct Sequence {
     return quad_at(run.first_row + token, head, p.layout.mixed_heads());
   }
 
-  // Before the convolution. Negative tokens are the history's. With a branch here, each tap would
-  // wait for the load of the one before.
+  // A token's input to the convolution. Negative tokens come from the history. With a branch here,
+  // each tap would wait for the load of the one before.
   __device__ float4 input(const float4* past, int token, int head) const {
     const bool is_past = token < 0;
     const float4* start = is_past ? past : p.mixed;
@@ -112,7 +113,7 @@ struct Sequence {
     return is_past && is_new ? splat(0) : quad;
   }
 
-  // With the activation, and the norm of a query or a key.
+  // The result has been through the activation and, for a query or a key, the norm.
   __device__ float4 convolve(int token, int head) const {
     const float4* past = history(head);
     const float4* taps = p.convolution + head * kHeadQuads + lane_index();

@@ -35,7 +35,7 @@ __device__ __forceinline__ uint32_t shared_address(const void* pointer) {
   return static_cast<uint32_t>(__cvta_generic_to_shared(pointer));
 }
 
-// For what no kernel writes and each launch reads once: it takes no room in L1.
+// Loads data that no kernel writes and each launch reads once, without keeping it in L1.
 __device__ __forceinline__ uint4 load_streaming(const uint4* from) {
   uint4 v;
   asm("ld.global.nc.L1::no_allocate.v4.u32 {%0, %1, %2, %3}, [%4];"
@@ -106,7 +106,7 @@ __device__ __forceinline__ uint32_t fma_halves(uint32_t a, uint32_t b, uint32_t 
   return c;
 }
 
-// Within 2 units in the last place; 0 where the result would be subnormal.
+// The result is within 2 units in the last place, and is 0 where it would be subnormal.
 __device__ __forceinline__ float fast_exp2(float x) {
   asm("ex2.approx.ftz.f32 %0, %0;" : "+f"(x));
   return x;
@@ -129,7 +129,7 @@ __device__ __forceinline__ void load_matrices(uint32_t (&m)[4], const void* row)
   }
 }
 
-// The first two of the same. The later lanes' rows are unused, but must be valid.
+// Loads only the first two of those matrices. The later lanes' rows are unused, but must be valid.
 __device__ __forceinline__ void load_matrices(uint32_t (&m)[2], const void* row) {
   asm volatile("ldmatrix.sync.aligned.m8n8.x2.shared.b16 {%0, %1}, [%2];"
                : "=r"(m[0]), "=r"(m[1])
@@ -232,9 +232,9 @@ __device__ __forceinline__ int lane_index() { return thread_index() % kWarpLanes
 __device__ __forceinline__ int warp_index() { return thread_index() / kWarpLanes; }
 __device__ __forceinline__ int warp_count() { return static_cast<int>(blockDim.x) / kWarpLanes; }
 
-// Every thread of every kernel makes one, and keeps it to its end. A launch may start while the one
-// before it still runs, so until then a thread may only prefetch weights. Since each launch waits
-// for the one before, all earlier ones have ended too.
+// Every thread of every kernel makes a LaunchScope, and keeps it to its end. A launch may start
+// while the one before it still runs, so before making it a thread may only prefetch weights. Since
+// each launch waits for the one before, all earlier ones have ended too.
 class LaunchScope {
  public:
   // `clock` is that of the kernel's parameters, and so takes no register.
@@ -258,8 +258,9 @@ class LaunchScope {
   LaunchClock* const& clock_;
 };
 
-// For a whole block, which is one of `members` that share a counter. Only the last to arrive gets
-// true. It may then read with __ldcg what the others wrote, and the counter is zero again.
+// All threads of a block call this, in each of the `members` blocks that share a counter. Only the
+// last to arrive gets true. It may then read with __ldcg what the others wrote, and the counter is
+// zero again.
 __device__ __forceinline__ bool is_last_to_arrive(int32_t* counter, int members) {
   __syncthreads();
   if (members == 1) return true;
@@ -291,7 +292,7 @@ __device__ __forceinline__ void mma_bytes(int32_t (&c)[4], const uint32_t (&a)[4
   }
 }
 
-// The first 16 columns of the same.
+// The same product for an `a` of only 16 columns.
 __device__ __forceinline__ void mma_bytes(int32_t (&c)[4], uint32_t a0, uint32_t a1, uint32_t b) {
   if constexpr (ptx::kIsAmpere) {
     ptx::mma_16x8x16(c, a0, a1, b);
@@ -301,8 +302,8 @@ __device__ __forceinline__ void mma_bytes(int32_t (&c)[4], uint32_t a0, uint32_t
   }
 }
 
-// Likewise for halves: register r of a starts at column 2t + 8 (r / 2), and b at rows 2t and 2t
-// + 8.
+// c += a * b for halves. Register r of a starts at column 2t + 8 (r / 2), and b0 and b1 start at
+// rows 2t and 2t + 8.
 __device__ __forceinline__ void mma_halves(float (&c)[4], const uint32_t (&a)[4], uint32_t b0,
                                            uint32_t b1) {
   if constexpr (ptx::kIsAmpere) {
@@ -313,8 +314,8 @@ __device__ __forceinline__ void mma_halves(float (&c)[4], const uint32_t (&a)[4]
   }
 }
 
-// From global to shared memory. It has arrived once `await_copies` covers its group, and other
-// threads see it after a barrier that follows that.
+// Copies from global to shared memory. The data has arrived once `await_copies` covers its group,
+// and other threads see it after a barrier that follows that.
 __device__ __forceinline__ void start_copy(uint4* to, const uint4* from) {
   if constexpr (ptx::kIsAmpere) {
     ptx::copy_async(to, from);
@@ -333,7 +334,7 @@ __device__ __forceinline__ void await_copies() {
   if constexpr (ptx::kIsAmpere) ptx::wait_group<kPending>();
 }
 
-// Over each kLanes neighbouring lanes, all of which get the same bits.
+// Combines the values of each kLanes neighbouring lanes, all of which get the same bits.
 template <int kLanes = kWarpLanes, typename T, typename Combine>
 __device__ __forceinline__ T warp_reduce(T value, Combine combine) {
 #pragma unroll

@@ -166,7 +166,7 @@ void WordCopier::copy(Buffer from, Buffer to, int64_t bytes) {
                      std::none_of(ranges_, ranges_ + count_,
                                   [&](const Range& earlier) { return depend(earlier, range); });
   if (!joins) {
-    const Stream::Staged<Range> table = stream_.stage_room<Range>(kMostRanges);
+    const Stream::Staged<Range> table = stream_.stage_array<Range>(kMostRanges);
     std::fill_n(table.host, kMostRanges, Range{});
     launch(stream_, copy_ranges, {{kCopyBlocks, kMostRanges}, kThreads}, {table.device});
     ranges_ = table.host;

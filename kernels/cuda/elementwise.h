@@ -14,8 +14,9 @@ void compute_angles(Stream& stream, const Position* positions, Buffer frequencie
 void concatenate(Stream& stream, std::span<const ProductInput> parts, Rows output);
 void gather_rows(Stream& stream, Rows from, const int32_t* rows, Rows to);
 
-// Copies of 32-bit words that can be part of a graph, whatever their addresses and sizes. Those
-// that follow one another and do not depend on each other share a launch.
+// Copies 32-bit words with a kernel, so that the copies can be part of a graph whatever their
+// addresses and sizes. Copies that follow one another and do not depend on each other share a
+// launch.
 class WordCopier {
  public:
   struct Range {

@@ -24,15 +24,14 @@ inline std::vector<Knob> list_knobs() {
   return {
       // Whether a launch may begin before the one before it has ended, from sm_90 on.
       {"early_start", {0, 1}},
-      // Of a block of a one-token product.
+      // The threads in a block of a one-token product.
       {"threads", {256, 384, 512, 768}},
       // Nanoseconds of the memory's bandwidth: how much of its weights a product asks L2 for before
       // it needs them, and how much the launch before it asks for on its behalf.
       {"own_prefetch", {0, 1250, 2500, 5000}},
       {"early_prefetch", {0, 1250, 2500, 5000}},
-      // Of a product of several tokens: the tokens of a block, whether several warps share each
-      // row,
-      // the panels of rows that a block takes at a time, and the depth of its ring of loads.
+      // For a product of several tokens: the tokens of a block, whether several warps share each
+      // row, the panels of rows that a block takes at a time, and the depth of its ring of loads.
       {"tile_tokens", {8, 16, 32, 64}},
       {"tile_split", {0, 1}},
       {"tile_warps", {1, 2, 4, 6, 8}},

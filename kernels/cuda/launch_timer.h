@@ -28,7 +28,7 @@ class LaunchTimer {
     return clocks_ + launches_++;
   }
 
-  // Those that the step has used.
+  // The clocks that the step has used.
   std::span<const LaunchClock> clocks() const { return {clocks_, launches_}; }
 
   // Ends the step. Time in which two launches overlap counts for the earlier.

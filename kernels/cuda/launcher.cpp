@@ -10,11 +10,12 @@ namespace {
 // Launching a graph costs about as much as launching this many kernels.
 constexpr size_t kFewestGraphLaunches = 4;
 
-// What kGraphBytes holds with the dearest driver known. Memory that another program takes while a
-// graph is being built counts for the graph, and must not shrink the cache to nothing.
+// The launches that kGraphBytes holds with the driver that is known to charge most. Memory that
+// another program takes while a graph is being built counts for the graph, and must not shrink the
+// cache to nothing.
 constexpr size_t kLeastGraphLaunches = Launcher::kGraphBytes / (64 << 10);
 
-// A graph that so many runs have not used gives way to a program of another outline.
+// A graph that so many runs have not used gives way to a program of another topology.
 constexpr int64_t kStaleRuns = 1024;
 
 constexpr size_t kMostSeen = 8192;
@@ -44,14 +45,16 @@ bool Launcher::find_graph(const Program& program) {
     graphs_.splice(graphs_.begin(), graphs_, same);
     return true;
   }
-  const uint64_t outline = program.outline();
+  const uint64_t topology = program.topology();
   const bool recurs = has_seen(program.fingerprint());
-  if (!has_seen(outline)) return false;
-  const auto alike = std::ranges::find(graphs_.rbegin(), graphs_.rend(), outline, &Graph::outline);
+  if (!has_seen(topology)) return false;
+  const auto alike =
+      std::ranges::find(graphs_.rbegin(), graphs_.rend(), topology, &Graph::topology);
   const auto is_stale = [&](const Graph& graph) { return runs_ - graph.last_run > kStaleRuns; };
   const bool takes_over = alike != graphs_.rend() && (!recurs || is_stale(*alike) ||
                                                       !(is_stale(graphs_.back()) || has_room()));
-  return (takes_over && update_graph(std::next(alike).base(), program)) || add_graph(program);
+  return (takes_over && update_graph(std::next(alike).base(), program)) ||
+         add_graph(program, topology);
 }
 
 // A launch of the graph that is still in flight keeps its old parameters.
@@ -71,8 +74,8 @@ bool Launcher::update_graph(std::list<Graph>::iterator graph, const Program& pro
   return true;
 }
 
-// Without room, the new graph replaces at least as many launches as it has.
-bool Launcher::add_graph(const Program& program) {
+// If graphs have used up their memory, the new graph replaces at least as many launches as it has.
+bool Launcher::add_graph(const Program& program, uint64_t topology) {
   const int64_t free_before = free_device_bytes();
   if (!has_room()) drop_oldest(program.launches().size());
   cudaGraphExec_t built = nullptr;
@@ -83,7 +86,7 @@ bool Launcher::add_graph(const Program& program) {
   const bool fits = !is_out_of_memory(status);
   if (fits) {
     require(status, "building a step's graph");
-    graphs_.push_front({program, program.outline(), std::move(executable), runs_});
+    graphs_.push_front({program, topology, std::move(executable), runs_});
     graph_launches_ += program.launches().size();
   } else {
     executable.reset();
@@ -97,7 +100,7 @@ bool Launcher::add_graph(const Program& program) {
   return fits;
 }
 
-// And remembers it.
+// Also records the hash as seen.
 bool Launcher::has_seen(uint64_t hash) {
   if (seen_.size() >= kMostSeen) seen_.clear();
   return !seen_.insert(hash).second;

@@ -15,9 +15,9 @@ namespace ternd::cuda {
 
 // Starts programs on a stream, as graphs where it can.
 //
-// A program that keeps coming gets a graph of its own while there is memory for one. Any other
-// takes over the least used graph with its outline, whose parameters are replaced in place. Only a
-// program with a new outline runs launch by launch.
+// A program that recurs gets a graph of its own while there is memory for one. Any other takes over
+// the least used graph with its topology, whose parameters are replaced in place. Only a program
+// with a new topology runs launch by launch.
 class Launcher {
  public:
   // Graphs stop growing once the driver has taken this much for them, or so little is left.
@@ -28,8 +28,8 @@ class Launcher {
 
   void run(const Program& program);
 
-  // Gives their memory back, and starts the budget afresh: what the driver keeps of it is no longer
-  // free, for whoever measures next. False if there were none.
+  // Frees all graphs and resets their budget, since whatever the driver keeps of their memory will
+  // not count as free in the next measurement. Returns false if there were no graphs.
   bool drop_graphs();
 
  private:
@@ -45,7 +45,7 @@ class Launcher {
 
   struct Graph {
     Program program;
-    uint64_t outline;
+    uint64_t topology;
     Executable executable;
     int64_t last_run;
   };
@@ -53,7 +53,7 @@ class Launcher {
   // These leave the program's graph first in the list, and give false if it has none.
   bool find_graph(const Program& program);
   bool update_graph(std::list<Graph>::iterator graph, const Program& program);
-  bool add_graph(const Program& program);
+  bool add_graph(const Program& program, uint64_t topology);
 
   bool has_seen(uint64_t hash);
   bool has_room() const;
@@ -65,13 +65,14 @@ class Launcher {
   cudaStream_t stream_;
   int shared_bytes_;
   std::unordered_set<const void*> allowed_kernels_;
-  std::unordered_set<uint64_t> seen_;  // outlines and fingerprints
+  std::unordered_set<uint64_t> seen_;  // topologies and fingerprints
   std::list<Graph> graphs_;            // the latest first
   int64_t runs_ = 0;
   size_t graph_launches_ = 0;
-  // It falls to what kGraphBytes turns out to hold.
+  // This limit falls to the number of launches that kGraphBytes turns out to hold.
   size_t most_graph_launches_ = kMostGraphLaunches;
-  // As measured, since drivers charge differently, and some keep what they are given back.
+  // The graphs' memory is measured, since drivers charge differently, and some keep what they are
+  // given back.
   int64_t graph_bytes_ = 0;
 };
 

@@ -7,7 +7,7 @@
 namespace ternd::cuda {
 namespace {
 
-// As FNV-1a does with bytes.
+// This is FNV-1a, over words in place of bytes.
 constexpr uint64_t kEmptyHash = 0xcbf29ce484222325;
 uint64_t hash_in(uint64_t hash, uint64_t value) { return (hash ^ value) * 0x100000001b3; }
 
@@ -31,7 +31,7 @@ bool Program::operator==(const Program& other) const {
   });
 }
 
-uint64_t Program::outline() const {
+uint64_t Program::topology() const {
   uint64_t hash = kEmptyHash;
   for (const Launch& launch : launches_) hash = hash_in(hash, launch.geometry.starts_early ? 1 : 2);
   return hash;

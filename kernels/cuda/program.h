@@ -80,7 +80,7 @@ class Program {
 
   // A hash of what a graph cannot change in place: its number of launches, and how they depend on
   // each other.
-  uint64_t outline() const;
+  uint64_t topology() const;
 
   // A hash of the kernels and their grids.
   uint64_t fingerprint() const;

@@ -16,14 +16,14 @@ inline void require(cudaError_t status, const char* doing) {
                     " (" + cudaGetErrorName(status) + ")");
 }
 
-// The one error that leaves the device usable. It is cleared.
+// This is the one error that leaves the device usable, so it is cleared.
 inline bool is_out_of_memory(cudaError_t status) {
   if (status != cudaErrorMemoryAllocation) return false;
   cudaGetLastError();
   return true;
 }
 
-// Of the thread's current device.
+// Measures the thread's current device.
 inline int64_t free_device_bytes() {
   size_t free = 0;
   size_t total = 0;

@@ -26,14 +26,14 @@ class StepArena {
   }
 
   Place take(size_t bytes) {
-    const auto room = static_cast<int64_t>(std::bit_ceil(std::max(bytes, kLeastRoom)));
+    const auto size = static_cast<int64_t>(std::bit_ceil(std::max(bytes, kLeastBytes)));
     auto chunk = std::ranges::find_if(
-        chunks_, [room](const Chunk& each) { return each.capacity - each.taken >= room; });
+        chunks_, [size](const Chunk& each) { return each.capacity - each.taken >= size; });
     if (chunk == chunks_.end()) {
-      const int64_t capacity = std::max(room, chunk_bytes_);
+      const int64_t capacity = std::max(size, chunk_bytes_);
       chunk = chunks_.insert(chunk, {allocate_(capacity), capacity});
     }
-    return chunk->at(std::exchange(chunk->taken, chunk->taken + room));
+    return chunk->at(std::exchange(chunk->taken, chunk->taken + size));
   }
 
   // Calls send(place, bytes) for what has been taken since the last call.
@@ -50,7 +50,7 @@ class StepArena {
   }
 
  private:
-  static constexpr size_t kLeastRoom = 1024;
+  static constexpr size_t kLeastBytes = 1024;
 
   struct Chunk {
     Place start;

@@ -25,7 +25,8 @@ constexpr int64_t kTransferBytes = int64_t{8} << 20;
 constexpr int kEarlyStartVersion = 12030;
 
 // The driver rounds each large allocation up to 2 MiB, which over a model's matrices would waste
-// hundreds of MiB. So a size that keeps coming, as one does in every layer, is allocated by fours.
+// hundreds of MiB. So a size that recurs, as one does in every layer, is allocated four buffers at
+// a time.
 constexpr int64_t kSmallestGrouped = int64_t{1} << 20;
 constexpr int64_t kLargestGrouped = int64_t{32} << 20;
 constexpr int kGroupBuffers = 4;
@@ -61,7 +62,7 @@ Queue open_queue(const Gpu& device) {
 struct Stream::State {
   explicit State(int index) : device(find_device(index)) {}
 
-  // For the stream's own use.
+  // Allocates for the stream's own use.
   std::byte* allocate(int64_t bytes, bool pinned) { return allocate(bytes, pinned, own_memory); }
 
   std::byte* allocate(int64_t bytes, bool pinned, std::vector<Memory>& owner) {
@@ -154,14 +155,14 @@ void Stream::borrow_memory(const std::function<void()>& work) {
   state_->size_classes = std::move(kept_classes);
 }
 
-// Recorded launches and graphs may still use the old room, so it is kept.
+// Recorded launches and graphs may still use the old scratch memory, so it is kept.
 std::byte* Stream::scratch(int64_t bytes) {
-  std::span<std::byte>& room = state_->scratch;
-  if (bytes > std::ssize(room)) {
+  std::span<std::byte>& memory = state_->scratch;
+  if (bytes > std::ssize(memory)) {
     const int64_t size = round_up(bytes, kScratchBytes);
-    room = {state_->allocate(size, false), static_cast<size_t>(size)};
+    memory = {state_->allocate(size, false), static_cast<size_t>(size)};
   }
-  return room.data();
+  return memory.data();
 }
 
 Stream::Staged<std::byte> Stream::stage_bytes(size_t bytes) {
@@ -190,7 +191,7 @@ bool Stream::starts_early() {
   const Gpu& device = state_->device;
   return device.architecture >= 90 &&
          std::min(device.driver, CUDART_VERSION) >= kEarlyStartVersion &&
-         choice(KnobId::kEarlyStart) != 0;
+         tuned(KnobId::kEarlyStart) != 0;
 }
 
 void Stream::set_profile(std::vector<OperationTime>* profile) {

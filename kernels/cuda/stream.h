@@ -38,7 +38,8 @@ class Stream {
 
   const Gpu& device() const;
 
-  // Aligned to 256 bytes, and freed with the stream. Both throw std::bad_alloc.
+  // The memory is aligned to 256 bytes, and freed with the stream. Both functions throw
+  // std::bad_alloc.
   std::byte* allocate(int64_t bytes);
   std::byte* allocate_pinned(int64_t bytes);
   int64_t free_bytes() const;
@@ -46,31 +47,33 @@ class Stream {
   // As Backend::borrow_memory. Scratch and staging memory stay as large as `work` made them.
   void borrow_memory(const std::function<void()>& work);
 
-  // Room for one operation, which the next call gives out again. An operation's need must be
+  // Memory for one operation, which the next call gives out again. An operation's need must be
   // bounded by the model's shape, whatever the context: more than kScratchBytes costs an
   // allocation.
   static constexpr int64_t kScratchBytes = int64_t{64} << 20;
   std::byte* scratch(int64_t bytes);
 
-  // A copy on the device, for the launches from now until `finish`. Its room is rounded up to a
-  // power of two, so the addresses stay the same from step to step while the lists grow.
+  // Copies values to the device, for the launches from now until `finish`. The copy's size is
+  // rounded up to a power of two, so the addresses stay the same from step to step while the lists
+  // grow.
   template <typename T>
   const T* stage(std::span<const T> values) {
-    const Staged<T> room = stage_room<T>(values.size());
-    std::ranges::copy(values, room.host);
-    return room.device;
+    const Staged<T> staged = stage_array<T>(values.size());
+    std::ranges::copy(values, staged.host);
+    return staged.device;
   }
 
-  // Likewise, for the host to fill before the next flush. Kernels may write to their copy.
+  // Staged memory that the host fills in itself, before the next flush. Kernels may write to their
+  // copy.
   template <typename T>
   struct Staged {
     T* host = nullptr;
     T* device = nullptr;
   };
   template <typename T>
-  Staged<T> stage_room(size_t count) {
-    const Staged<std::byte> room = stage_bytes(count * sizeof(T));
-    return {reinterpret_cast<T*>(room.host), reinterpret_cast<T*>(room.device)};
+  Staged<T> stage_array(size_t count) {
+    const Staged<std::byte> staged = stage_bytes(count * sizeof(T));
+    return {reinterpret_cast<T*>(staged.host), reinterpret_cast<T*>(staged.device)};
   }
 
   // Pinned memory for kernels to write. `finish` hands it to `deliver`.
@@ -79,8 +82,8 @@ class Stream {
 
   // The following launches are this operation's, and follow the choices for its shape.
   void begin_operation(const Operation& operation);
-  std::optional<int> choice(KnobId knob) { return read(*settings_, knob); }
-  std::optional<int> choice(KnobId knob, const OperationShape& other) {
+  std::optional<int> tuned(KnobId knob) { return read(*settings_, knob); }
+  std::optional<int> tuned(KnobId knob, const OperationShape& other) {
     return read(tuning_.of(other), knob);
   }
   Tuning& tuning() { return tuning_; }
@@ -100,14 +103,15 @@ class Stream {
     ++launch_count_;
   }
 
-  // Those that have not started yet.
+  // The launches that have not started yet.
   Program& program() { return program_; }
-  int64_t launch_count() const { return launch_count_; }  // of all that there have been
+  int64_t launch_count() const { return launch_count_; }  // since the stream was made
 
-  // Between device and pinned memory.
+  // Copies between device and pinned memory.
   void copy(const void* from, void* to, int64_t bytes);
 
-  // From and to ordinary memory, by way of pinned memory. Both are done with it on return.
+  // These copy from and to ordinary memory, by way of pinned memory. The ordinary memory is free
+  // for other use when they return.
   void upload(std::span<const std::byte> from, void* to);
   void download(const void* from, std::span<std::byte> to);
 

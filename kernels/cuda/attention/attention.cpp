@@ -129,7 +129,7 @@ int Attention::choose_task_queries(Rows queries, const KvLayout& layout) {
       !fits_wide_tasks(stream_.device(), layer_)) {
     return flash::kNarrowTask;
   }
-  return stream_.choice(KnobId::kTaskQueries, shape)
+  return stream_.tuned(KnobId::kTaskQueries, shape)
       .value_or(shape.tokens >= kPromptRows ? flash::kWideTask : flash::kNarrowTask);
 }
 
@@ -150,7 +150,7 @@ void Attention::plan(int task_queries) {
   layer_.arrivals_per_head =
       static_cast<int>(std::bit_ceil<unsigned>(std::max(plan_.arrivals(), 64)));
   const int counters = layer_.arrivals_per_head * layer_.heads;
-  const Stream::Staged<int32_t> arrivals = stream_.stage_room<int32_t>(counters);
+  const Stream::Staged<int32_t> arrivals = stream_.stage_array<int32_t>(counters);
   std::fill_n(arrivals.host, counters, 0);
   layer_.arrivals = arrivals.device;
 }

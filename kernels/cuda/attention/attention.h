@@ -1,5 +1,8 @@
 #pragma once
 
+// Attention over the paged cache. store.cu writes a step's keys and values, work_plan.h cuts the
+// step into tasks, and spans.cu runs those as flash attention.
+
 #include <optional>
 
 #include "kernels/backend.h"
@@ -15,7 +18,7 @@ class Attention {
  public:
   explicit Attention(Stream& stream) : stream_(stream) {}
 
-  // Both last until the next step.
+  // Both arguments must last until the next step.
   void begin_step(const Batch& batch, const Step& step);
 
   void rotate_and_store(const AttentionInput& input, const KvLayer& cache);

@@ -58,7 +58,7 @@ class TokenWriter {
     write_codes(scaled, 1, strip);
   }
 
-  // In these two, `sign` goes to the scale.
+  // In these two functions, the scale takes the given `sign`.
   __device__ void write_bytes(const Head& head, float largest, float sign, std::byte* strip) const {
     write_codes(head, byte_multiplier(largest), strip);
     write_scale(sign * (largest / 127), strip_scales(strip, size_) + token_);
@@ -87,7 +87,7 @@ class TokenWriter {
                 plane_scales(tile, size_, bits) + slot_);
   }
 
-  // From one strip of 8 bits to another. Each lane moves just what it would write.
+  // Copies the token from one strip of 8 bits to another. Each lane moves just what it would write.
   __device__ void copy_bytes(std::byte* from, std::byte* to) const {
     std::byte codes[kLaneValues] = {};
     for_dimensions(size_, [&](int j, int) { codes[j] = (from + element_)[j * kStride]; });
@@ -96,7 +96,7 @@ class TokenWriter {
   }
 
  private:
-  // From one of a lane's values to the next.
+  // The elements from one of a lane's values to the next.
   static constexpr int kStride = kWarpLanes * kStripTokens;
 
   __device__ static int stored_code(int level, int bits) {

@@ -2,8 +2,9 @@
 
 #include "kernels/cuda/attention/pages.cuh"
 
-// From the bytes of a page to operands of f16, in registers. Each format loads a lane's `Raw` share
-// of a fragment and decodes it apart, so that kBatch loads can be on their way at once.
+// Turns the bytes of a page into f16 operands in registers. Each format loads a lane's `Raw` share
+// of a fragment and decodes it in a separate call, so that kBatch loads can be on their way at
+// once.
 namespace ternd::cuda::flash {
 
 struct Fragment {
@@ -49,7 +50,7 @@ struct Halves {
   __device__ static Fragment decode(const Raw& raw) { return {{raw.x, raw.y, raw.z, raw.w}}; }
 };
 
-// Without their scales.
+// Codes of 8 bits, without their scales.
 struct Bytes {
   static constexpr int kBatch = 8;
   using Raw = uint2;
@@ -58,7 +59,8 @@ struct Bytes {
     return __ldg(lane_word<uint2>(strip, fragment));
   }
 
-  // Under 0x64 a byte is the half 1024 + 128 + code, which is then divided by 128, less 9.
+  // With 0x64 as its high byte, a byte becomes the half 1024 + 128 + code, which is then divided by
+  // 128, less 9.
   __device__ static Fragment decode(const Raw& raw) {
     static_assert(kCodeUnit == 128);
     Fragment fragment;
@@ -168,7 +170,7 @@ struct Planes {
 };
 
 // use(index, load(index)) for each index in [first, end), with the loads of a batch ahead of it.
-// Their index is wide so that their addresses differ by constants.
+// The index has 64 bits so that the loads' addresses differ by constants.
 template <int kBatch, typename Load, typename Use>
 __device__ __forceinline__ void in_batches(int first, int end, const Load& load, const Use& use) {
 #pragma unroll 1

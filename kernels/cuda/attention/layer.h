@@ -73,13 +73,14 @@ struct Mixing {
   bool operator==(const Mixing&) const = default;
 };
 
-// A prepared query is these, then its values as halves, and then its products with the key bias.
+// A prepared query is this header, then its values as halves, and then its products with the key
+// bias.
 struct alignas(16) QueryHeader {
   float factor;    // from a product with the halves to a score, in powers of two
   float unturned;  // what the bias that RoPE leaves alone adds to a score
 };
 
-// A partial result is a head of sums, and then these.
+// A partial result is a head of sums, and then this struct.
 struct alignas(8) Softmax {
   float maximum;
   float total;
@@ -105,7 +106,7 @@ struct Layer {
   int32_t* arrivals;  // [head][arrivals_per_head], zero between launches
   int arrivals_per_head;
 
-  // These two are set only for the spans.
+  // These two are set only for `launch_spans`.
   float* output;
   const float* gates;  // or null
   LaunchClock* clock;
@@ -120,14 +121,14 @@ struct Layer {
     return queries + (int64_t{head} * rows * group + number) * query_bytes();
   }
 
-  // The padding keeps each one on a sector of 32 bytes.
+  // The padding keeps each partial result on a sector of 32 bytes.
   constexpr int partial_floats() const { return head_size + 8; }
   constexpr float* partial(int head, int number) const {
     return partials + (int64_t{head} * partials_per_head + number) * partial_floats();
   }
 };
 
-// For each multiprocessor.
+// The blocks that one multiprocessor holds at once.
 constexpr int resident_span_blocks(int task_queries) { return kWideTask / task_queries; }
 inline constexpr int kResidentOpenSpans = (kTopLevel - 1) * kWideTask;
 

@@ -11,7 +11,7 @@ struct Partial {
   Head sums;
   Softmax softmax;
 
-  // Other blocks of this launch may have written it.
+  // Other blocks of this launch may have written the result.
   __device__ static Partial load(const float* from, int size) {
     Partial partial;
     for_dimensions(size, [&](int j, int dimension) { partial.sums[j] = __ldcg(from + dimension); });
@@ -34,7 +34,7 @@ struct Partial {
   }
 };
 
-// For a warp.
+// One warp merges `count` partial results in order.
 __device__ __forceinline__ Partial fold(const float* first, int64_t stride, int count, int size) {
   constexpr int kBatch = kFanOut / 2;
   Partial joined = Partial::load(first, size);
@@ -53,7 +53,7 @@ __device__ __forceinline__ Partial fold(const float* first, int64_t stride, int 
   return joined;
 }
 
-// Likewise. `query` is numbered among those of its key head.
+// One warp writes a query's output. `query` is numbered among those of its key head.
 __device__ __forceinline__ void write_output(const Layer& layer, int head, int query, Partial& root,
                                              float* exchange) {
   const int size = layer.head_size;
@@ -78,8 +78,8 @@ __device__ __forceinline__ void write_output(const Layer& layer, int head, int q
   store_head(root.sums, layer.output + at, size);
 }
 
-// For a block that has written a task's results. `exchange` is shared memory for a head, which is
-// this warp's own from the first barrier on.
+// A block calls this once it has written a task's results. `exchange` is shared memory for a head,
+// which is this warp's own from the first barrier on.
 __device__ __forceinline__ void merge_spans(const Layer& layer, const Task& task, int head,
                                             float* exchange) {
   int32_t* counters = layer.arrivals + head * layer.arrivals_per_head + task.first_arrival;

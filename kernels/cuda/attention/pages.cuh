@@ -28,7 +28,7 @@ __device__ __forceinline__ int uniform_warp_index() {
   return __shfl_sync(kAllLanes, warp_index(), 0);
 }
 
-// Of a value, in a strip of 16 or 8 bits.
+// The index of a value in a strip of 16 or 8 bits.
 __device__ __forceinline__ int element_index(Side side, int token, int dimension) {
   const int outer = side == kKeys ? token : dimension % kFragmentSide;
   const int inner = side == kKeys ? dimension % kFragmentSide : token;

@@ -47,7 +47,7 @@ class Scores {
     });
   }
 
-  // Once every warp has shared its maxima.
+  // Call this once every warp has shared its maxima.
   __device__ __forceinline__ void share_weights() const {
     tile_.for_queries([&](int query, int octet, int c) {
       const float maximum = tile_maximum(tile_, query);
@@ -65,7 +65,7 @@ class Scores {
     });
   }
 
-  // For a warp whose strips are beyond the queries' page.
+  // These two are for a warp whose strips are beyond the queries' page.
   __device__ __forceinline__ void share_no_maxima() const {
 #pragma unroll
     for (int first = 0; first < kQueries; first += kWarpLanes) {
@@ -87,7 +87,7 @@ class Scores {
   }
 
  private:
-  // It cancels in the end, and keeps small weights clear of f16's subnormal numbers.
+  // This factor cancels in the end, and keeps small weights clear of f16's subnormal numbers.
   static constexpr float kLargestWeight = 0x1p14F;
 
   // A word of scales has those of the lane's two tokens.

@@ -101,7 +101,7 @@ class SpanWalk {
     return task_.place.position + (task_.first_query % layer_.group + query) / layer_.group;
   }
 
-  // The warp's own, and its page's angles.
+  // Finds the warp's own strips, and starts to copy its page's angles.
   __device__ __forceinline__ void find_strips(const Tile& tile) const {
     const int page = (tile.first + warp_ * kWarpLanes) / kPageTokens;
     const int width = layer_.bias.width;
@@ -231,7 +231,7 @@ __global__ void __launch_bounds__(kSpanThreads, resident_span_blocks(kQueries))
   for (int item = static_cast<int>(blockIdx.x); item < items; item += static_cast<int>(gridDim.x)) {
     const Task task = layer.tasks[item / layer.heads];
     const int head = item % layer.heads;
-    // The same arithmetic twice over, so that decoding is compiled without the other octets.
+    // Both branches do the same arithmetic, so that decoding is compiled without the other octets.
     if (task.queries <= kOctet) {
       SpanWalk<kQueries>(layer, task, head, warp, 1).walk(turn);
     } else {
@@ -246,8 +246,8 @@ __global__ void __launch_bounds__(kSpanThreads, resident_span_blocks(kQueries))
   }
 }
 
-// It reads the step's own keys through the read-only cache, which is safe only if nothing writes
-// them while it runs. So it never starts early.
+// The kernel reads the step's own keys through the read-only cache, which is safe only if nothing
+// writes them while it runs. So it never starts early.
 template <int kQueries>
 void launch_tasks(Stream& stream, const Layer& layer) {
   launch(stream, attend_spans<kQueries>,

@@ -165,8 +165,8 @@ __device__ __forceinline__ Head centre_key(const Layer& layer, const Inputs& inp
 }
 
 // Gives -1 for a key that keeps its bias, and otherwise 1.
-__device__ __forceinline__ float even_out(const Layer& layer, Side side, Position position,
-                                          Inputs& inputs, float* exchange) {
+__device__ __forceinline__ float centre_and_scale(const Layer& layer, Side side, Position position,
+                                                  Inputs& inputs, float* exchange) {
   Head centred = side == kKeys ? centre_key(layer, inputs, position, exchange) : inputs.head;
   for_dimensions(layer.head_size, [&](int j, int) {
     const float inverse = 1 / inputs.scales[j];
@@ -178,12 +178,12 @@ __device__ __forceinline__ float even_out(const Layer& layer, Side side, Positio
   return 1;
 }
 
-__device__ __forceinline__ void rescue_tail(const TileFinder& finder, const RowPlan& row) {
+__device__ __forceinline__ void spill_tail(const TileFinder& finder, const RowPlan& row) {
 #pragma unroll 1
-  for (int slot = row.place.position % kPageTokens; slot < row.rescue_end; ++slot) {
+  for (int slot = row.place.position % kPageTokens; slot < row.tail_end; ++slot) {
     TokenWriter(finder.side, finder.layer.head_size, slot)
         .copy_bytes(finder.precise_strip(finder.tail(), slot),
-                    finder.precise_strip(finder.spilled(row.rescue_spill), slot));
+                    finder.precise_strip(finder.spilled(row.tail_spill), slot));
   }
 }
 
@@ -200,7 +200,7 @@ __device__ __forceinline__ void write_token(const StoreParameters& p, const Tile
 
   std::byte* precise = finder.precise(slot);
   const float largest = largest_magnitude(head);
-  rescue_tail(finder, row);
+  spill_tail(finder, row);
   writer.write_bytes(head, largest, sign, precise);
   const bool is_sink = position < turbo::kSinkTokens;
   if (is_sink || bits == turbo::kPreciseBits) {
@@ -236,7 +236,7 @@ __global__ void __launch_bounds__(kStoreWarps* kWarpLanes, 4)
       unturned = multiply_bias(layer, inputs, exchange, products);
       for_dimensions(layer.head_size, [&](int j, int) { inputs.head[j] *= inputs.scales[j]; });
     } else {
-      sign = even_out(layer, side, plan.place.position, inputs, exchange);
+      sign = centre_and_scale(layer, side, plan.place.position, inputs, exchange);
     }
     apply_mixing(inputs.head, layer, exchange);
   }

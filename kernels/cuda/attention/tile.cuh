@@ -32,7 +32,8 @@ struct TaskQuery {
   Position position;
 };
 
-// Each query's columns follow it, and then each warp's page angles.
+// In shared memory, this struct is followed by the queries' columns, and then each warp's page
+// angles.
 template <int kQueries>
 struct alignas(16) TileMemory {
   Columns<kQueries> weights[kTileStrips];
@@ -71,7 +72,7 @@ struct Tile {
   int octets;
   Position first;
   int own_strip;  // the first of the queries' own page, which may be beyond the tile
-  int tokens;     // those that the last query sees, likewise
+  int tokens;     // how many the last query sees, which may also reach beyond the tile
 
   __device__ int fragments() const { return layer.head_size / kFragmentSide; }
   __device__ int strip_count() const { return min(kTileStrips, own_strip + kPageStrips); }
@@ -85,7 +86,7 @@ struct Tile {
     return bits(side) < 8 && index < own_strip && !(index == 0 && has_sink());
   }
 
-  // Those of a turbo cache.
+  // A strip's scales in a turbo cache.
   __device__ const Half* scales(Side side, int index) const {
     if (!is_planes(side, index)) return strip_scales(strip(side, index), layer.head_size);
     return plane_scales(strip(side, index), layer.head_size, bits(side)) +

@@ -8,10 +8,10 @@
 namespace ternd::cuda::flash {
 namespace {
 
-// So that the blocks finish at about the same time.
+// Each block gets several tasks, so that the blocks finish at about the same time.
 constexpr int kTasksPerBlock = 2;
 
-// In the tree above so many spans of a level. Even a lone span has one.
+// Counts the nodes of the tree above so many spans of a level. Even a lone span has a parent.
 int count_parents(int level, int spans) {
   if (level >= kTopLevel - 1 || spans <= kFanOut) return 1;
   const int parents = divide_up(spans, kFanOut);
@@ -67,13 +67,13 @@ void WorkPlan::add_run(const Batch& batch, const Batch::Run& run) {
     const int rows = std::min(end - first, kPageTokens - position % kPageTokens);
     const bool is_last = first + rows == end;
     const int spill = is_last ? kNotSpilled : spills_++;
-    const int rescued =
+    const int tail_slots =
         is_last && first > run.first_row ? batch.positions[run.first_row] % kPageTokens : 0;
     pieces_.push_back({first, rows, position / kTileTokens + 1});
     for (int i = 0; i < rows; ++i) {
       rows_.push_back({.place = {position + i, batch.page_tables[first], run.precise_table, spill},
-                       .rescue_spill = first_spill,
-                       .rescue_end = i == rows - 1 ? rescued : std::min(i + 1, rescued)});
+                       .tail_spill = first_spill,
+                       .tail_end = i == rows - 1 ? tail_slots : std::min(i + 1, tail_slots)});
     }
   }
 }

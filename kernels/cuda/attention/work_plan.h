@@ -20,13 +20,13 @@ inline constexpr int kTopLevel = 3;
 inline constexpr int kNarrowTask = 32;
 inline constexpr int kWideTask = 64;
 
-// Below kTopLevel.
+// The tiles in a span of a level below kTopLevel.
 constexpr int span_tiles(int level) {
   return level == 0 ? 1 : level == 1 ? kFanOut : kFanOut * kFanOut;
 }
 
-// A query reads its own page of a turbo cache from a precise copy. That of a run's last page is in
-// the sequence's tail, and those of its earlier pages are spilled to scratch memory.
+// A query reads its own page of a turbo cache from a precise copy. The copy of a run's last page is
+// in the sequence's tail, and the copies of its earlier pages are spilled to scratch memory.
 inline constexpr int kNotSpilled = -1;
 
 // Where a row finds its pages.
@@ -42,9 +42,9 @@ struct Place {
 struct RowPlan {
   Place place;
   // A run that leaves its page overwrites the tail, which its first rows still need. So a row first
-  // moves the slots from its own to `rescue_end` into that spill.
-  int rescue_spill;
-  int rescue_end;
+  // moves the slots from its own to `tail_end` into that spill.
+  int tail_spill;
+  int tail_end;
 };
 
 // Queries whose rows are in one page, against one span. It stands for a task of each key head.
@@ -66,7 +66,7 @@ struct Task {
 struct Resources {
   int group = 0;
   int blocks = 0;          // for each key head
-  int spare_partials = 0;  // likewise, beyond the one that every query has
+  int spare_partials = 0;  // for each key head, beyond the one that every query has
   int task_queries = kNarrowTask;
 
   bool operator==(const Resources&) const = default;

@@ -31,7 +31,7 @@ struct Octet {
     for (float& value : values) value *= factor;
   }
 
-  // Those whose bits are set.
+  // Negates the values whose bits are set.
   __device__ __forceinline__ void negate(uint32_t bits) {
 #pragma unroll
     for (int i = 0; i < kOctet; ++i) {
@@ -51,7 +51,7 @@ __device__ __forceinline__ Octet join_quads(float4 a, float4 b) {
   return {{a.x, a.y, a.z, a.w, b.x, b.y, b.z, b.w}};
 }
 
-// Zeros beyond the row's width.
+// Values beyond the row's width are zeros.
 __device__ __forceinline__ Octet read_octet(const float* row, int column, int width) {
   if (column + kOctet <= width && reinterpret_cast<uintptr_t>(row) % sizeof(float4) == 0) {
     const auto* quads = reinterpret_cast<const float4*>(row + column);
@@ -65,8 +65,8 @@ __device__ __forceinline__ Octet read_octet(const float* row, int column, int wi
   return octet;
 }
 
-// What the norm or the gate multiplies a token's row by. For the whole block; `exchange` must also
-// have a float for each segment.
+// What the norm or the gate multiplies a token's row by. The whole block calls this, and `exchange`
+// must also have a float for each segment.
 __device__ __forceinline__ float row_factor(const Input& input, int token, float4* exchange) {
   if (input.gates != nullptr) return sigmoid(input.gates[token]);
   if (input.norm_weights == nullptr) return 1;
@@ -146,7 +146,7 @@ __device__ __forceinline__ int unpermuted(const Basis& basis, int column, int wi
   return column + (from - head) * basis.head_size;
 }
 
-// The values from `column` on that a matrix in this basis multiplies. For the whole block.
+// The values from `column` on that a matrix in this basis multiplies. The whole block calls this.
 __device__ __forceinline__ Octet prepare_octet(const Input& input, const Basis& basis,
                                                const float* row, int column, float factor,
                                                bool is_active, float4* exchange) {
@@ -171,7 +171,7 @@ struct QuantizedOctet {
   float scale;
 };
 
-// For a whole warp, as `reference::quantize_group` does it.
+// A whole warp quantizes as `reference::quantize_group` does.
 __device__ __forceinline__ QuantizedOctet quantize(const Octet& octet, int group) {
   float largest = octet.largest();
 #pragma unroll 1

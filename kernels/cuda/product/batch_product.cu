@@ -10,7 +10,7 @@ namespace {
 
 constexpr int kPrepareThreads = 256;
 
-// The input as some jobs read it.
+// The input as some tasks read it.
 struct Form {
   int group = 0;
   WeightType terms = WeightType::kF32;  // or the type of its terms
@@ -23,7 +23,7 @@ struct Form {
 struct Preparation {
   Input input;
   Slots slots;
-  std::array<Form, kMaxJobs> forms;
+  std::array<Form, kMaxTasks> forms;
   NextWeights next;
   LaunchClock* clock = nullptr;
 
@@ -85,8 +85,9 @@ __global__ void __launch_bounds__(kMaxThreads) prepare_rows(const __grid_constan
   }
 }
 
-Form form_of(const ProductTask& job, std::byte* activations = nullptr) {
-  return {job.group(), job.has_terms ? job.codec.type : WeightType::kF32, job.basis, activations};
+Form form_of(const ProductTask& task, std::byte* activations = nullptr) {
+  return {task.group(), task.has_terms ? task.codec.type : WeightType::kF32, task.basis,
+          activations};
 }
 
 bool read_alike(const ProductTask& a, const ProductTask& b) { return form_of(a) == form_of(b); }
@@ -95,49 +96,50 @@ bool launch_alike(const ProductTask& a, const ProductTask& b) {
   return a.codec == b.codec && read_alike(a, b) && (a.up == nullptr) == (b.up == nullptr);
 }
 
-// Whether none before it is alike.
-bool is_first(std::span<const ProductTask> jobs, const ProductTask& job,
+// Whether no earlier task is like this one.
+bool is_first(std::span<const ProductTask> tasks, const ProductTask& task,
               bool (*alike)(const ProductTask&, const ProductTask&)) {
-  return std::none_of(jobs.data(), &job,
-                      [&](const ProductTask& other) { return alike(job, other); });
+  return std::none_of(tasks.data(), &task,
+                      [&](const ProductTask& other) { return alike(task, other); });
 }
 
-int64_t form_bytes(const Input& input, const ProductTask& job) {
-  if (job.has_terms) return int64_t{input.segments()} * kHalfSegmentBytes;
+int64_t form_bytes(const Input& input, const ProductTask& task) {
+  if (task.has_terms) return int64_t{input.segments()} * kHalfSegmentBytes;
   const int64_t columns = input.padded_width();
-  return job.codec.is_quantized() ? columns / kPieceColumns * kPieceBytes : columns * 4;
+  return task.codec.is_quantized() ? columns / kPieceColumns * kPieceBytes : columns * 4;
 }
 
-// Where memory is the limit and the weights are known: the start of every panel.
-NextWeights first_weights(Stream& stream, const Input& input, std::span<const ProductTask> jobs,
+// The weights to prefetch: the start of every panel, if memory is the limit and no routing has yet
+// to pick the weights.
+NextWeights first_weights(Stream& stream, const Input& input, std::span<const ProductTask> tasks,
                           const Slots& slots) {
   constexpr int kFewTokens = 32;
   constexpr int kPreparingNanoseconds = 2500;
   NextWeights next;
   if (slots.tiles != nullptr || slots.count > kFewTokens) return next;
   int64_t panels = 0;
-  for (const ProductTask& job : jobs) panels += job.output.panels() * (job.up != nullptr ? 2 : 1);
+  for (const ProductTask& task : tasks) panels += task.weight_panels();
   const auto bytes =
       static_cast<int64_t>(prefetch_bytes(stream, KnobId::kEarlyPrefetch, kPreparingNanoseconds) /
                            static_cast<double>(panels));
-  std::ranges::transform(jobs, next.begin(), [&](const ProductTask& job) -> WeightRuns {
-    const int64_t panel_bytes = job.codec.panel_bytes(input.width);
+  std::ranges::transform(tasks, next.begin(), [&](const ProductTask& task) -> WeightRuns {
+    const int64_t panel_bytes = task.codec.panel_bytes(input.width);
     const auto lines = static_cast<int>(std::min(bytes, panel_bytes) / kPrefetchStride);
-    return {job.weights, job.up, panel_bytes, job.output.panels(), 1, 0, lines};
+    return {task.weights, task.up, panel_bytes, task.output.panels(), 1, 0, lines};
   });
   return next;
 }
 
-Preparation prepare(Stream& stream, const Input& input, std::span<const ProductTask> jobs,
+Preparation prepare(Stream& stream, const Input& input, std::span<const ProductTask> tasks,
                     const Slots& slots, std::byte* scratch) {
-  Preparation p{.input = input, .slots = slots, .next = first_weights(stream, input, jobs, slots)};
+  Preparation p{.input = input, .slots = slots, .next = first_weights(stream, input, tasks, slots)};
   int forms = 0;
   int threads = kPrepareThreads;
-  for (const ProductTask& job : jobs) {
-    if (!is_first(jobs, job, read_alike)) continue;
-    p.forms[forms++] = form_of(job, scratch);
-    scratch += form_bytes(input, job) * slots.count;
-    threads = std::max(threads, job.basis.block / kOctet);
+  for (const ProductTask& task : tasks) {
+    if (!is_first(tasks, task, read_alike)) continue;
+    p.forms[forms++] = form_of(task, scratch);
+    scratch += form_bytes(input, task) * slots.count;
+    threads = std::max(threads, task.basis.block / kOctet);
   }
   int lines = 0;
   for (const WeightRuns& runs : p.next) lines += runs.count * runs.lines;
@@ -151,28 +153,28 @@ Preparation prepare(Stream& stream, const Input& input, std::span<const ProductT
 
 }  // namespace
 
-int64_t slot_bytes(const Input& input, std::span<const ProductTask> jobs) {
+int64_t slot_bytes(const Input& input, std::span<const ProductTask> tasks) {
   int64_t bytes = 0;
-  for (const ProductTask& job : jobs)
-    bytes += is_first(jobs, job, read_alike) ? form_bytes(input, job) : 0;
+  for (const ProductTask& task : tasks)
+    bytes += is_first(tasks, task, read_alike) ? form_bytes(input, task) : 0;
   return bytes;
 }
 
-void multiply_batch(Stream& stream, const Input& input, std::span<const ProductTask> jobs,
+void multiply_batch(Stream& stream, const Input& input, std::span<const ProductTask> tasks,
                     const Slots& slots, std::byte* scratch) {
-  TERND_CHECK(jobs.size() <= kMaxJobs);
-  const Preparation prepared = prepare(stream, input, jobs, slots, scratch);
-  for (const ProductTask& job : jobs) {
-    if (!is_first(jobs, job, launch_alike)) continue;
+  TERND_CHECK(tasks.size() <= kMaxTasks);
+  const Preparation prepared = prepare(stream, input, tasks, slots, scratch);
+  for (const ProductTask& task : tasks) {
+    if (!is_first(tasks, task, launch_alike)) continue;
     const auto form = std::ranges::find_if(prepared.forms, [&](const Form& candidate) {
-      return candidate == form_of(job, candidate.activations);
+      return candidate == form_of(task, candidate.activations);
     });
     BatchProducts products{form->activations, input.width, slots};
-    for (const ProductTask& other : jobs) {
-      if (launch_alike(job, other)) products.jobs[products.job_count++] = other;
+    for (const ProductTask& other : tasks) {
+      if (launch_alike(task, other)) products.tasks[products.task_count++] = other;
     }
-    if (!job.codec.is_quantized()) {
-      (job.has_terms ? multiply_half_tiles : multiply_float_tiles)(stream, products);
+    if (!task.codec.is_quantized()) {
+      (task.has_terms ? multiply_half_tiles : multiply_float_tiles)(stream, products);
     } else if (!try_split_tiles(stream, products)) {
       multiply_integer_tiles(stream, products);
     }

@@ -46,45 +46,45 @@ struct Slots {
 
 // What one block of threads multiplies.
 struct TilePart {
-  const ProductTask& job;
-  int row_block;  // counted from the job's first
+  const ProductTask& task;
+  int row_block;  // counted from the task's first
   int expert;
   int first_slot;
   int tokens;  // none, if it is 0 or less
 };
 
-// Jobs of one type and basis, which divide a grid.
+// Tasks of one type and basis, which divide a grid.
 struct BatchProducts {
   const std::byte* activations = nullptr;
   int columns = 0;
   Slots slots;
-  int job_count = 0;
-  std::array<ProductTask, kMaxJobs> jobs;
-  std::array<int, kMaxJobs> row_blocks{};  // of each job; set by the functions below
+  int task_count = 0;
+  std::array<ProductTask, kMaxTasks> tasks;
+  std::array<int, kMaxTasks> row_blocks{};  // of each task; set by the functions below
   LaunchClock* clock = nullptr;
 
   bool operator==(const BatchProducts&) const = default;
 
-  // The job of a block of rows, whose number then counts from that job's first.
-  constexpr const ProductTask& find_job(int& row_block) const {
+  // The task of a block of rows, whose number then counts from that task's first.
+  constexpr const ProductTask& find_task(int& row_block) const {
     int index = 0;
     while (row_block >= row_blocks[index]) row_block -= row_blocks[index++];
-    return jobs[index];
+    return tasks[index];
   }
 
-  // Of gate and up too, and for every tile.
+  // The panels of all tasks, once for every tile.
   constexpr int panel_count() const {
     int panels = 0;
-    for (const ProductTask& job : jobs) panels += job.output.panels() * (job.up != nullptr ? 2 : 1);
+    for (const ProductTask& task : tasks) panels += task.weight_panels();
     return panels * slots.tile_count;
   }
 
-  // For a grid of [block of rows][tile][part of it], so that blocks with the same weights run
-  // together. Gives the number of blocks.
+  // Lays the grid out as [block of rows][tile][part of it], so that blocks with the same weights
+  // run together. Gives the number of blocks.
   constexpr int divide_into_parts(int block_rows, int part_tokens) {
     int blocks = 0;
-    for (int i = 0; i < job_count; ++i) {
-      blocks += row_blocks[i] = divide_up(jobs[i].output.width, block_rows);
+    for (int i = 0; i < task_count; ++i) {
+      blocks += row_blocks[i] = divide_up(tasks[i].output.width, block_rows);
     }
     return blocks * slots.tile_count * tile_parts(part_tokens);
   }
@@ -94,9 +94,9 @@ struct BatchProducts {
     const int skipped = block % parts * part_tokens;
     const TokenTile tile = slots.tile(block / parts % slots.tile_count);
     int row_block = block / parts / slots.tile_count;
-    const ProductTask& job = find_job(row_block);
+    const ProductTask& task = find_task(row_block);
     const int left = tile.count - skipped;
-    return {job, row_block, tile.expert, tile.first + skipped,
+    return {task, row_block, tile.expert, tile.first + skipped,
             left < part_tokens ? left : part_tokens};
   }
 
@@ -110,17 +110,19 @@ void multiply_integer_tiles(Stream& stream, BatchProducts products);
 void multiply_half_tiles(Stream& stream, BatchProducts products);
 void multiply_float_tiles(Stream& stream, BatchProducts products);
 
-// For quantized weights. False if warps should not share their rows, or cannot.
+// Multiplies quantized weights. Returns false, and does nothing, if warps should not share their
+// rows, or cannot.
 bool try_split_tiles(Stream& stream, BatchProducts products);
 
-// For about `tokens` that go through each of some weights, with `rows` in all.
+// Chooses a tile's width, when about `tokens` go through each matrix and the matrices have `rows`
+// in all.
 int choose_tile_tokens(Stream& stream, int tokens, int64_t rows);
 
 // The scratch memory that `multiply_batch` needs for each slot; a multiple of 16.
-int64_t slot_bytes(const Input& input, std::span<const ProductTask> jobs);
+int64_t slot_bytes(const Input& input, std::span<const ProductTask> tasks);
 
-// At most kMaxJobs, which may run at once.
-void multiply_batch(Stream& stream, const Input& input, std::span<const ProductTask> jobs,
+// There are at most kMaxTasks tasks, and they may run at once.
+void multiply_batch(Stream& stream, const Input& input, std::span<const ProductTask> tasks,
                     const Slots& slots, std::byte* scratch);
 
 }  // namespace ternd::cuda

@@ -86,7 +86,8 @@ class RowBlock {
  private:
   static constexpr int kChunks = kLayout<kIndex>.low_chunks() + kLayout<kIndex>.high_chunks();
 
-  // Registers hold no more. Any others are for the last slices, and are loaded on the way there.
+  // Registers hold no more chunks. Any others are for the last slices, and are loaded on the way
+  // there.
   static constexpr int kHeldChunks = kChunks < 10 ? kChunks : 10;
 
   __device__ __forceinline__ uint4 load_chunk(int index) const {

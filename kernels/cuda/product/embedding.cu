@@ -73,10 +73,10 @@ __global__ void __launch_bounds__(kMaxThreads) embed_rows(const __grid_constant_
 
 void embed(Stream& stream, const Step& step, const Matrix& table, Rows output) {
   TERND_CHECK(output.width == table.columns && output.count <= step.row_count);
-  const ProductTask job = make_job(stream.device(), table, {address(output), output.width});
-  const int threads = std::max(kEmbedThreads, job.basis.block / kOctet);
+  const ProductTask task = make_task(stream.device(), table, {address(output), output.width});
+  const int threads = std::max(kEmbedThreads, task.basis.block / kOctet);
   const Extent blocks{output.count, divide_up(output.width, threads * kOctet)};
-  launch(stream, embed_rows, {blocks, threads, threads * int{sizeof(Octet)}}, {step.tokens, job});
+  launch(stream, embed_rows, {blocks, threads, threads * int{sizeof(Octet)}}, {step.tokens, task});
 }
 
 }  // namespace ternd::cuda

@@ -13,7 +13,8 @@ namespace {
 constexpr int kMixThreads = 256;
 constexpr int kRouteWarps = 4;
 
-// So few are sooner routed by the block that sorts them than by a launch of their own.
+// Up to this many tokens are routed by the block that sorts them, which is quicker than a launch of
+// their own.
 constexpr int kFewTokens = 8;
 
 struct Sorting {
@@ -28,9 +29,9 @@ struct Sorting {
   bool operator==(const Sorting&) const = default;
 };
 
-// For a warp.
+// One warp chooses and weighs a token's experts.
 __device__ __forceinline__ void route_token(const Routing& routing, int token) {
-  Choice* choices = routing.choices + token * routing.used;
+  ExpertChoice* choices = routing.choices + token * routing.used;
   choose_experts(routing, routing.logits + int64_t{token} * routing.count, choices);
   weigh_choices(routing.used, choices, choices);
 }
@@ -101,18 +102,18 @@ __global__ void __launch_bounds__(kMaxThreads) sort_choices(const __grid_constan
   }
 }
 
-struct Mixing {
+struct WeightedSum {
   Routing routing;
   const int32_t* slots = nullptr;
   const float* results = nullptr;  // of each slot
   Output output;
   LaunchClock* clock = nullptr;
 
-  bool operator==(const Mixing&) const = default;
+  bool operator==(const WeightedSum&) const = default;
 };
 
 // The grid is [part of a row][token].
-__global__ void __launch_bounds__(kMixThreads) mix_results(const __grid_constant__ Mixing p) {
+__global__ void __launch_bounds__(kMixThreads) mix_results(const __grid_constant__ WeightedSum p) {
   const LaunchScope scope(p.clock);
   const auto token = static_cast<int>(blockIdx.x);
   const int column = static_cast<int>(blockIdx.y) * kMixThreads + thread_index();
@@ -128,11 +129,11 @@ __global__ void __launch_bounds__(kMixThreads) mix_results(const __grid_constant
 }
 
 // Hands out scratch memory, aligned for any load.
-class Room {
+class ScratchAllocator {
  public:
   static constexpr int64_t kAlignment = 256;
 
-  explicit Room(std::byte* first) : next_(first) {}
+  explicit ScratchAllocator(std::byte* first) : next_(first) {}
 
   template <typename T>
   T* take(int64_t count) {
@@ -153,21 +154,24 @@ class Mixture {
         width_(experts.down.rows / experts.count),
         hidden_width_(experts.down.columns) {}
 
-  // In two launches, if the experts allow it.
+  // Runs one token in two launches. Returns false, and does nothing, if the experts do not allow
+  // it.
   bool try_add_token(const Input& input, const float* logits, float* output) const {
     const int values = experts_.used * hidden_width_;
-    Room room(stream_.scratch(experts_.used * int64_t{sizeof(Choice)} + Room::kAlignment +
-                              values * int64_t{sizeof(float)}));
-    const Routing chosen{nullptr, room.take<Choice>(experts_.used), experts_.count, experts_.used};
+    ScratchAllocator scratch(stream_.scratch(experts_.used * int64_t{sizeof(ExpertChoice)} +
+                                             ScratchAllocator::kAlignment +
+                                             values * int64_t{sizeof(float)}));
+    const Routing chosen{nullptr, scratch.take<ExpertChoice>(experts_.used), experts_.count,
+                         experts_.used};
     const Routing choosing{logits, chosen.choices, chosen.count, chosen.used};
-    auto* hidden = room.take<float>(values);
+    auto* hidden = scratch.take<float>(values);
     const Input hidden_input{hidden, experts_.used, hidden_width_};
-    const GatedJobs gated =
-        make_gated_jobs(stream_.device(), experts_.gate, experts_.up, {hidden, values});
+    const GatedTasks gated =
+        make_gated_tasks(stream_.device(), experts_.gate, experts_.up, {hidden, values});
     const ProductTask down =
-        make_job(stream_.device(), experts_.down, {output, width_, nullptr, Combine::kAdd});
+        make_task(stream_.device(), experts_.down, {output, width_, nullptr, Combine::kAdd});
     if (gated.count > 1 || !down.codec.is_quantized() ||
-        !fits_vector_product(stream_.device(), input, gated.jobs[0], choosing) ||
+        !fits_vector_product(stream_.device(), input, gated.tasks[0], choosing) ||
         !fits_vector_product(stream_.device(), hidden_input, down, chosen)) {
       return false;
     }
@@ -176,7 +180,7 @@ class Mixture {
     return true;
   }
 
-  // In as few passes as the scratch memory allows.
+  // Runs the tokens in as few passes as the scratch memory allows.
   void add_tokens(Input input, const float* logits, float* output) const {
     const int64_t token_bytes = experts_.used * choice_bytes();
     const int64_t most = std::max<int64_t>((Stream::kScratchBytes - kPadding) / token_bytes, 1);
@@ -184,7 +188,8 @@ class Mixture {
         divide_up(input.count, static_cast<int>(divide_up<int64_t>(input.count, most)));
     for (int left = input.count; left > 0; left -= input.count) {
       input.count = std::min(left, pass_tokens);
-      add_pass(input, logits, output, Room(stream_.scratch(input.count * token_bytes + kPadding)));
+      add_pass(input, logits, output,
+               ScratchAllocator(stream_.scratch(input.count * token_bytes + kPadding)));
       input.rows += int64_t{input.count} * input.width;
       logits += int64_t{input.count} * experts_.count;
       output += int64_t{input.count} * width_;
@@ -192,22 +197,22 @@ class Mixture {
   }
 
  private:
-  static constexpr int64_t kPadding = 6 * Room::kAlignment;
+  static constexpr int64_t kPadding = 6 * ScratchAllocator::kAlignment;
 
   int64_t activation_bytes() const {
     const auto bytes = [&](const Matrix& matrix) {
-      const ProductTask job = make_job(stream_.device(), matrix, {});
-      return slot_bytes({.width = matrix.columns}, {&job, 1});
+      const ProductTask task = make_task(stream_.device(), matrix, {});
+      return slot_bytes({.width = matrix.columns}, {&task, 1});
     };
     return std::max({bytes(experts_.gate), bytes(experts_.up), bytes(experts_.down)});
   }
 
   int64_t choice_bytes() const {
-    return int64_t{sizeof(Choice) + sizeof(TokenTile) + sizeof(int32_t)} + activation_bytes() +
-           (hidden_width_ + width_) * int64_t{sizeof(float)};
+    return int64_t{sizeof(ExpertChoice) + sizeof(TokenTile) + sizeof(int32_t)} +
+           activation_bytes() + (hidden_width_ + width_) * int64_t{sizeof(float)};
   }
 
-  Slots sort(const Routing& routing, int tokens, Room& room) const {
+  Slots sort(const Routing& routing, int tokens, ScratchAllocator& scratch) const {
     const int count = tokens * experts_.used;
     const int busy_experts = std::min(count, experts_.count);
     // Tiles are for twice the mean, since most of a prompt's tokens go to its busier experts.
@@ -218,8 +223,8 @@ class Mixture {
                     tokens,
                     tile_tokens,
                     tile_count,
-                    room.take<TokenTile>(tile_count),
-                    room.take<int32_t>(count)};
+                    scratch.take<TokenTile>(tile_count),
+                    scratch.take<int32_t>(count)};
     if (tokens > kFewTokens) {
       launch(stream_, route_tokens, {{divide_up(tokens, kRouteWarps)}, kRouteWarps * kWarpLanes},
              p);
@@ -229,19 +234,20 @@ class Mixture {
     return {count, tile_tokens, tile_count, p.tiles, p.slots};
   }
 
-  void add_pass(const Input& input, const float* logits, float* output, Room room) const {
+  void add_pass(const Input& input, const float* logits, float* output,
+                ScratchAllocator scratch) const {
     const int64_t count = input.count * experts_.used;
-    const Routing routing{logits, room.take<Choice>(count), experts_.count, experts_.used};
-    const Slots slots = sort(routing, input.count, room);
-    auto* activations = room.take<std::byte>(count * activation_bytes());
-    auto* hidden = room.take<float>(count * hidden_width_);
-    auto* results = room.take<float>(count * width_);
+    const Routing routing{logits, scratch.take<ExpertChoice>(count), experts_.count, experts_.used};
+    const Slots slots = sort(routing, input.count, scratch);
+    auto* activations = scratch.take<std::byte>(count * activation_bytes());
+    auto* hidden = scratch.take<float>(count * hidden_width_);
+    auto* results = scratch.take<float>(count * width_);
 
-    for (const ProductTask& job :
-         make_gated_jobs(stream_.device(), experts_.gate, experts_.up, {hidden, hidden_width_})) {
-      multiply_batch(stream_, input, {&job, 1}, slots, activations);
+    for (const ProductTask& task :
+         make_gated_tasks(stream_.device(), experts_.gate, experts_.up, {hidden, hidden_width_})) {
+      multiply_batch(stream_, input, {&task, 1}, slots, activations);
     }
-    const ProductTask down = make_job(stream_.device(), experts_.down, {results, width_});
+    const ProductTask down = make_task(stream_.device(), experts_.down, {results, width_});
     multiply_batch(stream_, {hidden, slots.count, hidden_width_}, {&down, 1},
                    {slots.count, slots.tile_tokens, slots.tile_count, slots.tiles}, activations);
     launch(stream_, mix_results, {{input.count, divide_up(width_, kMixThreads)}, kMixThreads},

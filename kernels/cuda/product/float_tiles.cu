@@ -13,15 +13,15 @@ __global__ void __launch_bounds__(kFloatWarps* kWarpLanes)
     multiply_floats(const __grid_constant__ BatchProducts p) {
   const LaunchScope scope(p.clock);
   const TilePart part = p.find_part(static_cast<int>(blockIdx.x), kTokens);
-  const ProductTask& job = part.job;
+  const ProductTask& task = part.task;
   const int first_slot = part.first_slot;
   const int tokens = part.tokens;
   const int first_row = (part.row_block * kFloatWarps + warp_index()) * kRows;
-  if (tokens <= 0 || first_row >= job.output.width) return;
+  if (tokens <= 0 || first_row >= task.output.width) return;
 
   // The last panel is whole, and a missing token repeats the last.
   const int quads = divide_up(p.columns, kQuadWeights);
-  const int64_t first_quad = (int64_t{part.expert} * job.output.width + first_row) * quads;
+  const int64_t first_quad = (int64_t{part.expert} * task.output.width + first_row) * quads;
   const int slot_quads = round_up(p.columns, kSegment) / kQuadWeights;
   const float4* values = &read_as<float4>(p.activations) + int64_t{first_slot} * slot_quads;
   [[maybe_unused]] constexpr int kUnrolled = kRows == 1 ? 8 : 1;
@@ -31,7 +31,7 @@ __global__ void __launch_bounds__(kFloatWarps* kWarpLanes)
     float4 weights[kRows];
 #pragma unroll
     for (int r = 0; r < kRows; ++r) {
-      weights[r] = read_quad<kType>(job.weights, first_quad + r * quads + quad);
+      weights[r] = read_quad<kType>(task.weights, first_quad + r * quads + quad);
     }
 #pragma unroll
     for (int token = 0; token < kTokens; ++token) {
@@ -53,8 +53,8 @@ __global__ void __launch_bounds__(kFloatWarps* kWarpLanes)
     }
     const int token = (first + lane_index()) / kRows;
     const int row = first_row + lane_index() % kRows;
-    if (token < tokens && row < job.output.width) {
-      Destination(job.output, first_slot + token, row).write(job.output, own);
+    if (token < tokens && row < task.output.width) {
+      Destination(task.output, first_slot + token, row).write(task.output, own);
     }
   }
 }
@@ -63,7 +63,7 @@ template <int kRows, int kTokens>
 void launch_floats(Stream& stream, BatchProducts& p) {
   static_assert(kPanelRows % kRows == 0);
   const int blocks = p.divide_into_parts(kFloatWarps * kRows, kTokens);
-  const WeightType type = p.jobs[0].codec.type;
+  const WeightType type = p.tasks[0].codec.type;
   launch(stream,
          type == WeightType::kF32   ? multiply_floats<WeightType::kF32, kRows, kTokens>
          : type == WeightType::kF16 ? multiply_floats<WeightType::kF16, kRows, kTokens>
@@ -75,8 +75,8 @@ void launch_floats(Stream& stream, BatchProducts& p) {
 
 void multiply_float_tiles(Stream& stream, BatchProducts products) {
   int64_t sums = 0;
-  for (const ProductTask& job : products.jobs)
-    sums += int64_t{job.output.width} * products.slots.count;
+  for (const ProductTask& task : products.tasks)
+    sums += int64_t{task.output.width} * products.slots.count;
   // Large tiles read less, but a router's few rows need many warps to hide their latency.
   if (products.slots.count > 4 && sums >= stream.device().multiprocessors * kFloatWarps * 8 * 8) {
     launch_floats<8, 8>(stream, products);

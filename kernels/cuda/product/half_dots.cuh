@@ -18,7 +18,7 @@ inline constexpr int kFragmentTokens = 4;
 inline constexpr int kTermBytes = 2 * kHalfChunkColumns;
 inline constexpr int kSegmentChunks = kSegment / kHalfChunkColumns;
 
-// Rounded to nearest, and then widened again in `value`, which keeps the rest.
+// Gives `value` rounded to the type, and leaves the remainder in `value`.
 __device__ __forceinline__ uint32_t take_term(WeightType type, float& value) {
   if (type == WeightType::kF16) {
     const Half half = to_half(value);
@@ -30,7 +30,7 @@ __device__ __forceinline__ uint32_t take_term(WeightType type, float& value) {
   return bits;
 }
 
-// For a warp with a segment. Gives the factor that undoes its scaling.
+// One warp writes a segment's terms. Gives the factor that undoes its scaling.
 __device__ __forceinline__ float write_terms(Octet octet, WeightType type, std::byte* segment) {
   // The largest magnitude goes to [2^14, 2^15), the top of the range of F16.
   const auto exponent = static_cast<int>(__float_as_uint(warp_max(octet.largest())) >> 23);
@@ -102,7 +102,7 @@ class HalfDots {
     }
   }
 
-  // No job has BF16 terms on a device that cannot multiply them.
+  // No task has BF16 terms on a device that cannot multiply them.
   __device__ __forceinline__ static void multiply(float (&c)[4], const uint32_t (&a)[4],
                                                   uint32_t b0, uint32_t b1) {
     if constexpr (kType == WeightType::kBF16 && ptx::kIsAmpere) {

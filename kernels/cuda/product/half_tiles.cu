@@ -17,7 +17,7 @@ __global__ void __launch_bounds__(kHalfWarps* kWarpLanes)
   constexpr int kFragments = kTokens / kFragmentTokens;
   const LaunchScope scope(p.clock);
   const TilePart part = p.find_part(static_cast<int>(blockIdx.x), kTokens);
-  const Output& output = part.job.output;
+  const Output& output = part.task.output;
   const int first_row = (part.row_block * kHalfWarps + warp_index()) * kPanels * kPanelRows;
   if (part.tokens <= 0 || first_row >= output.width) return;
 
@@ -25,7 +25,7 @@ __global__ void __launch_bounds__(kHalfWarps* kWarpLanes)
   const int row_bytes = 2 * p.columns;
   const int panel_stride = first_row + kPanelRows < output.width ? kPanelRows * row_bytes : 0;
   const std::byte* rows =
-      part.job.weights + (int64_t{part.expert} * output.width + first_row) * row_bytes;
+      part.task.weights + (int64_t{part.expert} * output.width + first_row) * row_bytes;
   const int slot_stride = divide_up(p.columns, kSegment) * kHalfSegmentBytes;
   const std::byte* segment = p.activations + int64_t{part.first_slot} * slot_stride;
   const auto of_token = [&](int token) {
@@ -68,7 +68,7 @@ template <int kPanels, int kTokens>
 void launch_halves(Stream& stream, BatchProducts& p) {
   const int blocks = p.divide_into_parts(kHalfWarps * kPanels * kPanelRows, kTokens);
   launch(stream,
-         p.jobs[0].codec.type == WeightType::kF16
+         p.tasks[0].codec.type == WeightType::kF16
              ? multiply_halves<WeightType::kF16, kPanels, kTokens>
              : multiply_halves<WeightType::kBF16, kPanels, kTokens>,
          {{blocks}, kHalfWarps * kWarpLanes}, p);

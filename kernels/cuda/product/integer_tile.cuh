@@ -21,9 +21,9 @@ constexpr int scale_offset(int tokens, int column) {
 template <int kIndex, int kPanels, int kTokens>
 class IntegerTile {
  public:
-  // Both are in shared memory. `records` has the block's record of each panel, `panel_stride`
-  // apart, and the block starts at `column` of `pieces`. Calls visit(panel, fragment, dots) with
-  // this lane's four dot products, before the activations' scales.
+  // `records` and `pieces` are in shared memory. `records` has the block's record of each panel,
+  // `panel_stride` apart, and the block starts at `column` of `pieces`. Calls visit(panel,
+  // fragment, dots) with this lane's four dot products, before the activations' scales.
   template <typename Visit>
   __device__ __forceinline__ static void visit_dots(const Codec& codec, const std::byte* records,
                                                     int panel_stride, const std::byte* pieces,
@@ -37,8 +37,8 @@ class IntegerTile {
     Panel panels[kPanels];
 #pragma unroll
     for (int i = 0; i < kPanels; ++i) panels[i].start(records + i * panel_stride);
-    // Given all of a long block at once, the compiler starts more than a wide tile has registers
-    // for.
+    // If a long block were unrolled whole, the compiler would start more work than a wide tile has
+    // registers for.
     [[maybe_unused]] constexpr int kUnrolled = kTokens > 16 ? 1 : 2;
 #pragma unroll kUnrolled
     for (int first = 0; first < layout.slices(); first += kPartSlices) {
@@ -59,7 +59,7 @@ class IntegerTile {
     }
   }
 
-  // With the same arguments.
+  // Adds a block to the sums. The arguments are those of `visit_dots`.
   __device__ __forceinline__ void add_block(const Codec& codec, const std::byte* records,
                                             int panel_stride, const std::byte* pieces, int column) {
     const std::byte* scales =
@@ -74,7 +74,7 @@ class IntegerTile {
                });
   }
 
-  // As [token][row], with `stride` floats to a token.
+  // Stores the sums as [token][row], with `stride` floats to a token.
   __device__ __forceinline__ void store(float* to, int stride) const {
     to += lane_index() % 4 * 2 * stride + lane_index() / 4;
 #pragma unroll

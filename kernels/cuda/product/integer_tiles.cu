@@ -15,11 +15,11 @@ struct TileShape {
   Layout layout;
   int tokens = 0;
 
-  // What the registers allow.
+  // These two are what the registers allow.
   constexpr int most_warps() const { return tokens == 32 && layout.sub_scale_bits > 0 ? 6 : 8; }
   constexpr int resident_blocks() const { return tokens == kWidestTile ? 1 : 2; }
 
-  // For each warp.
+  // These are for each warp.
   constexpr int panels() const { return tokens == kWidestTile && is_plain(layout) ? 2 : 1; }
   constexpr int rows() const { return panels() * kPanelRows; }
   constexpr int result_stride() const { return rows() + 4; }
@@ -42,7 +42,7 @@ constexpr TileShape kShape{kLayout<kIndex>, kTokens};
 
 // A warp's place. Gate and up go to neighbouring warps.
 struct WarpWork {
-  const ProductTask& job;
+  const ProductTask& task;
   TokenTile tile;
   bool is_up;
   int first_panel;
@@ -51,10 +51,10 @@ struct WarpWork {
 __device__ __forceinline__ WarpWork find_work(const BatchProducts& p, int panels) {
   const auto block = static_cast<int>(blockIdx.x);
   int row_block = block / p.slots.tile_count;
-  const ProductTask& job = p.find_job(row_block);
+  const ProductTask& task = p.find_task(row_block);
   const int warp = row_block * warp_count() + warp_index();
-  const bool is_gated = job.up != nullptr;
-  return {job, p.slots.tile(block % p.slots.tile_count), is_gated && warp % 2 == 1,
+  const bool is_gated = task.up != nullptr;
+  return {task, p.slots.tile(block % p.slots.tile_count), is_gated && warp % 2 == 1,
           (is_gated ? warp / 2 : warp) * panels};
 }
 
@@ -68,13 +68,13 @@ class StageLoader {
         tile_vectors_(work.tile.count * (kPieceBytes / 16)) {
     constexpr TileShape shape = kShape<kIndex, kTokens>;
     bytes_left_ = p.columns / shape.layout.block_weights * shape.layout.record_bytes();
-    const int panels = work.job.output.panels();
+    const int panels = work.task.output.panels();
 #pragma unroll
     for (int i = 0; i < kPanels; ++i) {
       // A warp beyond the last panel repeats it, and writes nothing.
       const int64_t panel =
           int64_t{work.tile.expert} * panels + min(work.first_panel + i, panels - 1);
-      const std::byte* matrix = work.is_up ? work.job.up : work.job.weights;
+      const std::byte* matrix = work.is_up ? work.task.up : work.task.weights;
       weights_[i] = &read_as<uint4>(matrix + panel * bytes_left_) + lane_index();
     }
   }
@@ -126,7 +126,7 @@ class StageLoader {
   int bytes_left_;  // of a panel
 };
 
-// The places of a tile's missing tokens, which are multiplied too.
+// Zeroes the places of a tile's missing tokens, which are multiplied too.
 __device__ __forceinline__ void clear_missing(const TileShape& shape, int tokens, int stages) {
   const int piece_vectors = shape.tokens * kPieceBytes / 16;
 #pragma unroll 1
@@ -141,19 +141,20 @@ __device__ __forceinline__ void clear_missing(const TileShape& shape, int tokens
   }
 }
 
-// From every warp's results in shared memory. The warps of gate and up take tokens in turn.
+// Writes out the results that every warp has left in shared memory. The warps of gate and up take
+// tokens in turn.
 __device__ __forceinline__ void write_results(const TileShape& shape, const WarpWork& work) {
-  const int warps = work.job.up != nullptr ? 2 : 1;
+  const int warps = work.task.up != nullptr ? 2 : 1;
   const int warp_floats = shape.result_bytes() / 4;
   const int row = lane_index() % shape.rows();
   const int column = work.first_panel * kPanelRows + row;
-  const Output output = work.job.output;
+  const Output output = work.task.output;
   if (column >= output.width) return;
   const float* results = pointer_to<float>(dynamic_shared()) +
                          (warp_index() - (work.is_up ? 1 : 0)) * warp_floats + row;
   const int first = (lane_index() + (work.is_up ? kWarpLanes : 0)) / shape.rows();
   const int step = warps * kWarpLanes / shape.rows();
-  // Several at once, since each may wait for the value that it adds to.
+  // Several results are written at once, since each may wait for the value that it adds to.
   constexpr int kTogether = 4;
 #pragma unroll 1
   for (int token = first; token < work.tile.count; token += kTogether * step) {
@@ -209,7 +210,7 @@ __global__ void __launch_bounds__((kShape<kIndex, kTokens>.most_warps() * kWarpL
     const int blocks = min(left, shape.stage_blocks());
 #pragma unroll kUnrolled
     for (int b = 0; b < blocks; ++b) {
-      tile.add_block(p.jobs[0].codec, records + b * shape.layout.record_bytes(),
+      tile.add_block(p.tasks[0].codec, records + b * shape.layout.record_bytes(),
                      shape.panel_bytes(), stage, b * kBlockWeights);
     }
   }
@@ -237,10 +238,10 @@ IntegerKernel find_kernel(int layout_index, int tokens) {
 // Returns the number of blocks.
 int divide_rows(BatchProducts& p, const TileShape& shape, int warps) {
   int row_blocks = 0;
-  for (int i = 0; i < p.job_count; ++i) {
-    const int job_warps = divide_up(p.jobs[i].output.panels(), shape.panels());
+  for (int i = 0; i < p.task_count; ++i) {
+    const int task_warps = divide_up(p.tasks[i].output.panels(), shape.panels());
     row_blocks += p.row_blocks[i] =
-        divide_up(job_warps, p.jobs[i].up != nullptr ? warps / 2 : warps);
+        divide_up(task_warps, p.tasks[i].up != nullptr ? warps / 2 : warps);
   }
   return row_blocks * p.slots.tile_count;
 }
@@ -253,11 +254,11 @@ int shared_bytes(const TileShape& shape, int warps, int stages) {
 // as one more warp.
 int choose_warps(Stream& stream, BatchProducts& p, const TileShape& shape) {
   const Gpu& device = stream.device();
-  const std::optional<int> chosen = stream.choice(KnobId::kTileWarps);
+  const std::optional<int> chosen = stream.tuned(KnobId::kTileWarps);
   int best = 0;
   int least_cost = INT32_MAX;
   for (int warps = shape.most_warps(); warps >= 2; --warps) {
-    if (p.jobs[0].up != nullptr && warps % 2 != 0) continue;
+    if (p.tasks[0].up != nullptr && warps % 2 != 0) continue;
     if (shared_bytes(shape, warps, 2) > device.shared_bytes) continue;
     if (chosen && warps <= std::max(*chosen, 2)) return warps;
     // Where arithmetic is the limit, a multiprocessor's four schedulers need equal shares.
@@ -276,7 +277,7 @@ int choose_warps(Stream& stream, BatchProducts& p, const TileShape& shape) {
 int choose_tile_tokens(Stream& stream, int tokens, int64_t rows) {
   // A tile wider than the tokens need, or less than a quarter of them, is never the fastest.
   const int whole = std::min(token_class(std::max(tokens, 2)), kWidestTile);
-  if (const std::optional<int> chosen = whole > 8 ? stream.choice(KnobId::kTileTokens) : 8) {
+  if (const std::optional<int> chosen = whole > 8 ? stream.tuned(KnobId::kTileTokens) : 8) {
     return std::clamp(*chosen, std::min(token_class(tokens), 2 * kWidestTile) / 4, whole);
   }
   if (whole < kWidestTile) return whole;
@@ -287,7 +288,7 @@ int choose_tile_tokens(Stream& stream, int tokens, int64_t rows) {
 }
 
 void multiply_integer_tiles(Stream& stream, BatchProducts products) {
-  const Codec& codec = products.jobs[0].codec;
+  const Codec& codec = products.tasks[0].codec;
   const TileShape shape{codec.layout, products.slots.tile_tokens};
   const int warps = choose_warps(stream, products, shape);
   const int blocks = divide_rows(products, shape, warps);

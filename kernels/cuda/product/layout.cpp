@@ -13,7 +13,7 @@
 namespace ternd::cuda {
 namespace {
 
-// Enough to be worth a thread.
+// Packing this many bytes is worth a thread.
 constexpr int64_t kPackTaskBytes = 128 << 10;
 constexpr unsigned kMaxPackThreads = 16;
 
@@ -174,7 +174,7 @@ void upload_rows(Stream& stream, const Matrix& to, int first_row, std::span<cons
   stream.upload(packed, address(to.buffer) + first_row / kPanelRows * panel_bytes);
 }
 
-// Padded like an input's rows, so that every octet has a byte.
+// The signs are padded like an input's rows, so that every octet has a byte.
 Buffer upload_signs(Stream& stream, std::span<const float> signs) {
   std::vector<std::byte> bits(round_up<size_t>(signs.size(), kSegment) / kOctet);
   for (size_t k = 0; k < signs.size(); ++k) {

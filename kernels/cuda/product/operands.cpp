@@ -43,7 +43,7 @@ Basis make_basis(const Matrix& matrix) {
 
 // The matrix and the device alone decide whether it goes to the tensor cores, which round
 // differently. A few rows are better spread over many warps than gathered into panels.
-ProductTask make_job(const Gpu& device, const Matrix& matrix, const Output& output) {
+ProductTask make_task(const Gpu& device, const Matrix& matrix, const Output& output) {
   constexpr int kFewestRows = 4 * kPanelRows;
   const bool can_multiply = matrix.type == WeightType::kF16 ||
                             (matrix.type == WeightType::kBF16 && device.architecture >= 80);
@@ -55,14 +55,14 @@ ProductTask make_job(const Gpu& device, const Matrix& matrix, const Output& outp
           can_multiply && matrix.rows >= kFewestRows && matrix.columns % kHalfChunkColumns == 0};
 }
 
-GatedJobs make_gated_jobs(const Gpu& device, const Matrix& gate, const Matrix& up,
-                          const Output& output) {
-  ProductTask first = make_job(device, gate, output);
+GatedTasks make_gated_tasks(const Gpu& device, const Matrix& gate, const Matrix& up,
+                            const Output& output) {
+  ProductTask first = make_task(device, gate, output);
   if (first.codec.is_quantized() && gate.type == up.type && gate.basis == up.basis) {
     first.up = address(up.buffer);
     return {{first}, 1};
   }
-  return {{first, make_job(device, up, {output.rows, output.width, nullptr, Combine::kGate})}, 2};
+  return {{first, make_task(device, up, {output.rows, output.width, nullptr, Combine::kGate})}, 2};
 }
 
 }  // namespace ternd::cuda

@@ -20,7 +20,7 @@ inline constexpr int kMaxThreads = 1024;
 inline constexpr int kHalfChunkColumns = 32;
 
 // The most products in one launch.
-inline constexpr int kMaxJobs = 4;
+inline constexpr int kMaxTasks = 4;
 
 struct Input {
   const float* rows = nullptr;
@@ -36,7 +36,7 @@ struct Input {
   constexpr int segments() const { return divide_up(width, kSegment); }
 };
 
-// A Hadamard, or with no signs, the ordinary basis.
+// A Hadamard as kernels take it. Without signs, it is the ordinary basis.
 struct Basis {
   const uint8_t* signs = nullptr;  // a byte for each octet, with a bit set for each -1
   int block = 1;
@@ -79,9 +79,11 @@ struct ProductTask {
 
   // The activations that share a scale; 0 if they stay floats.
   constexpr int group() const { return has_terms ? kSegment : codec.layout.block_weights; }
+
+  constexpr int weight_panels() const { return output.panels() * (up != nullptr ? 2 : 1); }
 };
 
-struct Choice {
+struct ExpertChoice {
   int expert;
   float weight;
 };
@@ -89,7 +91,7 @@ struct Choice {
 // Each token's choices, in the order of the experts.
 struct Routing {
   const float* logits = nullptr;  // null once the choices are made
-  Choice* choices = nullptr;
+  ExpertChoice* choices = nullptr;
   int count = 0;
   int used = 0;
 
@@ -98,21 +100,21 @@ struct Routing {
 
 Input make_input(const ProductInput& input);
 
-// Throws a DeviceError if its blocks are longer than one block of threads can transform.
+// Throws a DeviceError if the Hadamard's blocks are longer than one block of threads can transform.
 Basis make_basis(const Matrix& matrix);
 
-ProductTask make_job(const Gpu& device, const Matrix& matrix, const Output& output);
+ProductTask make_task(const Gpu& device, const Matrix& matrix, const Output& output);
 
-// One job, or if gate and up cannot share one, two that must run in turn.
-struct GatedJobs {
-  std::array<ProductTask, 2> jobs;
+// One task, or if gate and up cannot share one, two that must run in turn.
+struct GatedTasks {
+  std::array<ProductTask, 2> tasks;
   int count = 0;
 
-  const ProductTask* begin() const { return jobs.data(); }
-  const ProductTask* end() const { return jobs.data() + count; }
+  const ProductTask* begin() const { return tasks.data(); }
+  const ProductTask* end() const { return tasks.data() + count; }
 };
 
-GatedJobs make_gated_jobs(const Gpu& device, const Matrix& gate, const Matrix& up,
-                          const Output& output);
+GatedTasks make_gated_tasks(const Gpu& device, const Matrix& gate, const Matrix& up,
+                            const Output& output);
 
 }  // namespace ternd::cuda

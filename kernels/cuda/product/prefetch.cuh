@@ -9,7 +9,7 @@ namespace ternd::cuda {
 
 inline constexpr int kPrefetchStride = 64;
 
-// A product reads a job's weights as runs of panels, all at once and each from its start.
+// A product reads a task's weights as runs of panels, all at once and each from its start.
 struct WeightRuns {
   const std::byte* weights = nullptr;
   const std::byte* up = nullptr;  // or null
@@ -22,14 +22,14 @@ struct WeightRuns {
   bool operator==(const WeightRuns&) const = default;
 };
 
-using NextWeights = std::array<WeightRuns, kMaxJobs>;
+using NextWeights = std::array<WeightRuns, kMaxTasks>;
 
 // The bytes that the memory delivers in the nanoseconds that a knob gives.
 inline double prefetch_bytes(Stream& stream, KnobId knob, int estimate) {
-  return stream.device().bytes_per_second * 1e-9 * stream.choice(knob).value_or(estimate);
+  return stream.device().bytes_per_second * 1e-9 * stream.tuned(knob).value_or(estimate);
 }
 
-// For thread number `thread` of the `threads` that share the work.
+// Prefetches the share of thread number `thread` among `threads`.
 __device__ __forceinline__ void prefetch_runs(const NextWeights& next, int thread, int threads) {
 #pragma unroll 1
   for (const WeightRuns& runs : next) {

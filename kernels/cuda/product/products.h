@@ -1,5 +1,8 @@
 #pragma once
 
+// The Backend's operations on weights. layout.h says how weights are stored, vector_product.h
+// multiplies one token, and batch_product.h multiplies several.
+
 #include <cstddef>
 #include <span>
 
@@ -7,7 +10,6 @@
 #include "kernels/cuda/step.h"
 #include "kernels/cuda/stream.h"
 
-// The Backend's operations on weights.
 namespace ternd::cuda {
 
 Matrix allocate_matrix(Stream& stream, WeightType type, int rows, int columns);

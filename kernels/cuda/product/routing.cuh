@@ -5,16 +5,16 @@
 
 namespace ternd::cuda {
 
-// Larger for a larger logit, then for a lower expert. NaN has a place in this order too, so it
-// gives a poor choice but a valid one.
+// The rank is larger for a larger logit, then for a lower expert. NaN has a place in this order
+// too, so it gives a poor choice but a valid one.
 __device__ __forceinline__ uint64_t rank_of(const float* logits, int expert) {
   const uint32_t bits = __float_as_uint(logits[expert] + 0.0F);  // -0 becomes 0
   const uint32_t ordered = bits >> 31 != 0 ? ~bits : bits | 0x80000000;
   return uint64_t{ordered} << 32 | ~static_cast<uint32_t>(expert);
 }
 
-// No higher than the rank of the last expert to be chosen, and seldom much lower: if each lane
-// has a share of the experts, that many lanes' best reach it.
+// The estimate is no higher than the rank of the last expert to be chosen, and seldom much lower.
+// Each lane has a share of the experts, and the best ranks of `used` lanes reach the estimate.
 __device__ __forceinline__ uint64_t estimate_cutoff(const Routing& routing, const float* logits) {
   uint64_t best = 0;
 #pragma unroll 8
@@ -49,7 +49,7 @@ __device__ __forceinline__ uint64_t find_cutoff(const Routing& routing, const fl
 // A warp chooses as `reference::route` does, but in the order of the experts. Each weight is still
 // a logit.
 __device__ __forceinline__ void choose_experts(const Routing& routing, const float* logits,
-                                               Choice* choices) {
+                                               ExpertChoice* choices) {
   const uint64_t cutoff = find_cutoff(routing, logits);
 #pragma unroll 4
   for (int first = 0; first < routing.count; first += kWarpLanes) {
@@ -63,7 +63,8 @@ __device__ __forceinline__ void choose_experts(const Routing& routing, const flo
 }
 
 // The same warp then takes their softmax. `to` may be `from`.
-__device__ __forceinline__ void weigh_choices(int used, const Choice* from, Choice* to) {
+__device__ __forceinline__ void weigh_choices(int used, const ExpertChoice* from,
+                                              ExpertChoice* to) {
   float largest = -INFINITY;
 #pragma unroll 1
   for (int i = lane_index(); i < used; i += kWarpLanes) largest = fmaxf(largest, from[i].weight);

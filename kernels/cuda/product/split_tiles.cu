@@ -69,7 +69,7 @@ class SplitBlock {
   __device__ __forceinline__ static int panels() { return warp_count() / kWays; }
   __device__ __forceinline__ static int own_panel() { return thread_index() / kPanelThreads; }
   __device__ __forceinline__ static int member() { return thread_index() % kPanelThreads; }
-  __device__ __forceinline__ bool is_gated() const { return part_.job.up != nullptr; }
+  __device__ __forceinline__ bool is_gated() const { return part_.task.up != nullptr; }
   __device__ __forceinline__ int row_blocks() const {
     constexpr int kBlockWeights = kLayout<kIndex>.block_weights;
     return p_.columns / kBlockWeights;
@@ -95,9 +95,10 @@ class SplitBlock {
     constexpr int kRecordBytes = shape.layout.record_bytes();
     const int first = stage * shape.stage_blocks();
     const int blocks = min(row_blocks() - first, shape.stage_blocks());
-    const int all_panels = part_.job.output.panels();
+    const int all_panels = part_.task.output.panels();
     const int64_t panel = int64_t{part_.expert} * all_panels + min(output_panel(), all_panels - 1);
-    const std::byte* matrix = is_gated() && own_panel() % 2 == 1 ? part_.job.up : part_.job.weights;
+    const std::byte* matrix =
+        is_gated() && own_panel() % 2 == 1 ? part_.task.up : part_.task.weights;
     auto* records = pointer_to<uint4>(ring(place) + shape.stage_bytes(own_panel()));
 #pragma unroll 1
     for (int at = member(); at < blocks * (kRecordBytes / 16); at += kPanelThreads) {
@@ -118,7 +119,7 @@ class SplitBlock {
     end_copy_group();
   }
 
-  // Their places are multiplied too.
+  // The places of missing tokens are multiplied too, so they must hold zeros.
   __device__ __forceinline__ void clear_missing_tokens() const {
     constexpr SplitShape shape{kLayout<kIndex>, kTokens};
 #pragma unroll 1
@@ -142,7 +143,7 @@ class SplitBlock {
       if (b >= blocks) break;
       auto* to = reinterpret_cast<float4*>(dots(own_panel()) + b * kFragments * kPanelThreads);
       IntegerTile<kIndex, 1, kTokens>::visit_dots(
-          p_.jobs[0].codec, records + b * shape.layout.record_bytes(), 0, stage,
+          p_.tasks[0].codec, records + b * shape.layout.record_bytes(), 0, stage,
           b * shape.layout.block_weights, [&](int /*panel*/, int n, const float(&four)[4]) {
             to[n * kWarpLanes + lane_index()] = make_float4(four[0], four[1], four[2], four[3]);
           });
@@ -169,7 +170,7 @@ class SplitBlock {
     }
   }
 
-  // By way of shared memory as [token][row], in place of the dot products.
+  // The results pass through shared memory as [token][row], in place of the dot products.
   __device__ __forceinline__ void write_results() const {
     __syncthreads();
 #pragma unroll
@@ -177,7 +178,7 @@ class SplitBlock {
       dots(own_panel())[(8 * n + own_token()) * kPanelRows + own_row()] = sums_[n];
     }
     __syncthreads();
-    const Output& output = part_.job.output;
+    const Output& output = part_.task.output;
     const int column = output_panel() * kPanelRows + member() % kPanelRows;
     if (column >= output.width || (is_gated() && own_panel() % 2 == 1)) return;
 #pragma unroll
@@ -208,13 +209,13 @@ IntegerKernel find_kernel(int layout_index, std::integer_sequence<int, kIndices.
   return kernels[layout_index];
 }
 
-// As many as fit and leave most multiprocessors a block, since they share one copy of the tokens.
-// Gives 0 if none fit.
+// A block takes as many panels as fit and still leave most multiprocessors a block, since its
+// panels share one copy of the tokens. Gives 0 if none fit.
 int choose_panels(Stream& stream, const BatchProducts& p, const SplitShape& shape) {
   const Gpu& device = stream.device();
-  const int least = p.jobs[0].up != nullptr ? 2 : 1;
+  const int least = p.tasks[0].up != nullptr ? 2 : 1;
   const int estimate = p.panel_count() * 8 / (7 * device.multiprocessors);
-  const int wanted = stream.choice(KnobId::kTileWarps).value_or(estimate);
+  const int wanted = stream.tuned(KnobId::kTileWarps).value_or(estimate);
   for (int panels = kMostPanels; panels >= least; panels /= 2) {
     const bool fits = shape.shared_bytes(panels, 2) <= device.shared_bytes;
     if (fits && panels <= std::max(wanted, least)) return panels;
@@ -228,14 +229,14 @@ bool try_split_tiles(Stream& stream, BatchProducts products) {
   // About as many warps as hide the latency of each other's shared memory and mma.
   constexpr int kEnoughWarps = 12;
   const Gpu& device = stream.device();
-  const Codec& codec = products.jobs[0].codec;
+  const Codec& codec = products.tasks[0].codec;
   const SplitShape shape{codec.layout, products.slots.tile_tokens};
   const bool has_few = products.panel_count() < kEnoughWarps * device.multiprocessors;
-  if (shape.tokens > 16 || stream.choice(KnobId::kTileSplit).value_or(has_few) == 0) return false;
+  if (shape.tokens > 16 || stream.tuned(KnobId::kTileSplit).value_or(has_few) == 0) return false;
   const int panels = choose_panels(stream, products, shape);
   if (panels == 0) return false;
 
-  const int rows = panels * kPanelRows / (products.jobs[0].up != nullptr ? 2 : 1);
+  const int rows = panels * kPanelRows / (products.tasks[0].up != nullptr ? 2 : 1);
   const int blocks = products.divide_into_parts(rows, shape.tokens);
   const int stages =
       choose_stages(stream, {.fixed_bytes = shape.dot_bytes(panels),

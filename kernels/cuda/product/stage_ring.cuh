@@ -39,7 +39,8 @@ struct RingNeeds {
   int most_resident = 0;  // blocks that a multiprocessor's registers can hold
 };
 
-// At least two, which must fit. The estimate is as many as leave room for the resident blocks.
+// Gives at least two stages, which must fit. The estimate is as many as leave room for the resident
+// blocks.
 inline int choose_stages(Stream& stream, const RingNeeds& needs) {
   constexpr int kReservedBytes = 1024;  // of each block
   constexpr int kMostStages = 8;
@@ -50,7 +51,7 @@ inline int choose_stages(Stream& stream, const RingNeeds& needs) {
   };
   const int resident =
       std::min(divide_up(needs.blocks, device.multiprocessors), needs.most_resident);
-  const int wanted = stream.choice(KnobId::kTileStages).value_or(fitting(resident));
+  const int wanted = stream.tuned(KnobId::kTileStages).value_or(fitting(resident));
   return std::clamp(std::min({wanted, fitting(1), needs.stages + 1}), 2, kMostStages);
 }
 

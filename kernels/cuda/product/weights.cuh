@@ -107,7 +107,7 @@ class Factors {
     return field(layout, layout.sub_blocks() + slice * kSliceWeights / layout.sub_block_weights);
   }
 
-  // Slices then count from this one.
+  // Drops the factors of so many slices, so that later calls count from the next.
   __device__ __forceinline__ void skip(const Layout& layout, int slices) {
     const int bits = slices * kSliceWeights / layout.sub_block_weights * layout.sub_scale_bits;
 #pragma unroll

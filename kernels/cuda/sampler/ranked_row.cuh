@@ -9,12 +9,13 @@
 
 namespace ternd::cuda {
 
-// A logit above its token's complement: a larger rank is likelier, and ties go to the lower token.
+// A logit in the high half, and its token's complement in the low half. A larger rank is likelier,
+// and ties go to the lower token.
 using Rank = unsigned long long;
 
 inline constexpr float kBanned = -INFINITY;
 
-// Of -FLT_MAX. Every token that is not banned has at least this rank.
+// The rank of -FLT_MAX. Every token that is not banned has at least this rank.
 inline constexpr Rank kLowestRank = Rank{0x00800000} << 32;
 
 // Adding zero makes one value of the two zeros.
@@ -165,7 +166,7 @@ struct RankedRow {
     return Larger()(prefix, kLowestRank);
   }
 
-  // The digit at which the counts from the top reach `count`, or else 0. A warp's work.
+  // One warp finds the digit at which the counts from the top reach `count`, or else 0.
   __device__ void find_digit(int count) const {
     constexpr int kLaneDigits = kRankDigits / kWarpLanes;
     const int highest = kRankDigits - 1 - lane_index() * kLaneDigits;

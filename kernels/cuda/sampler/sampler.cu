@@ -29,20 +29,20 @@ struct Sampling {
   bool operator==(const Sampling&) const = default;
 };
 
-// A warp's work, from each lane's tokens `first`, `first` + 32, ...
+// One warp summarises a tile. Each lane has the tokens `first`, `first` + 32, ...
 __device__ Tile summarize(const float (&logits)[kLaneTokens], Token first, SamplingNoise noise) {
   Rank best = 0;
-  uint32_t loudest = 0;
+  uint32_t inverted_bits = 0;
 #pragma unroll
   for (int i = 0; i < kLaneTokens; ++i) {
     best = Larger()(best, rank_of(logits[i], first + i * kWarpLanes));
-    loudest = Larger()(loudest, ~noise.bits(first + i * kWarpLanes));
+    inverted_bits = Larger()(inverted_bits, ~noise.bits(first + i * kWarpLanes));
   }
   best = warp_reduce(best, Larger());
   float mass = 0;
 #pragma unroll
   for (const float logit : logits) mass += logit == kBanned ? 0 : expf(logit - logit_of(best));
-  return {best, warp_sum(mass), ~warp_reduce(loudest, Larger())};
+  return {best, warp_sum(mass), ~warp_reduce(inverted_bits, Larger())};
 }
 
 __device__ bool is_allowed(const Sampling& p, const Draw& draw, Token token) {
@@ -241,15 +241,15 @@ void Sampler::sample(Rows logits, std::span<const SampleRequest> requests,
 
   const int tiles = divide_up(logits.width, kTileTokens);
   const int64_t all_tiles = int64_t{logits.count} * tiles;
-  auto* room = reinterpret_cast<Tile*>(
+  auto* memory = reinterpret_cast<Tile*>(
       stream_.scratch(2 * all_tiles * int64_t{sizeof(Tile)} + logits.bytes()));
   const Sampling sampling{.logits = address(logits),
                           .draws = stream_.stage<Draw>(draws_),
                           .adjustments = stream_.stage<LogitAdjustment>(adjustments_),
                           .masks = stream_.stage<uint64_t>(masks_),
-                          .adjusted = reinterpret_cast<float*>(room + 2 * all_tiles),
-                          .own_tiles = room,
-                          .adjusted_tiles = room + all_tiles,
+                          .adjusted = reinterpret_cast<float*>(memory + 2 * all_tiles),
+                          .own_tiles = memory,
+                          .adjusted_tiles = memory + all_tiles,
                           .results = received,
                           .vocabulary = logits.width,
                           .tiles = tiles};

@@ -1,5 +1,8 @@
 #pragma once
 
+// Sampling on the device, so that only the chosen tokens return to the host. ranked_row.cuh answers
+// questions about a row's likeliest tokens, and sampler.cu draws from them.
+
 #include <cstdint>
 #include <span>
 #include <vector>
