@@ -1,5 +1,9 @@
 #pragma once
 
+// kernels/ does a model's arithmetic, and needs only the standard library. This header has the
+// operations that a model is written in, and its neighbours have the layouts that all devices
+// share. Each subfolder is a back end, or specifies or checks one.
+
 #include <cstddef>
 #include <cstdint>
 #include <functional>
@@ -75,8 +79,8 @@ struct Norm {
 struct ProductInput {
   Rows rows;
   std::optional<Norm> norm;
-  // In place of a norm, and only for `multiply`, which may then overwrite the rows: each row is
-  // first multiplied by the sigmoid of its one value here.
+  // Each row is first multiplied by the sigmoid of its one value here. Gates take the place of a
+  // norm, and only `multiply` accepts them, which may then overwrite the rows.
   std::optional<Rows> gates;
 };
 
@@ -159,7 +163,7 @@ struct KvLayer {
   TurboLayer turbo;  // if the layout is turbo
 };
 
-// Room for the inputs of a step's tentative rows, in the order of Batch::tentative_rows.
+// Memory for the inputs of a step's tentative rows, in the order of Batch::tentative_rows.
 struct DeltaNetRecord {
   Rows mixed;
   Rows alphas;
@@ -197,7 +201,7 @@ struct StateLayer {
 // or on the number of threads. Any call may throw DeviceError.
 class Backend {
  public:
-  // A multiple of any back end's row interleave.
+  // Every back end interleaves rows in groups whose size divides this.
   static constexpr int kUploadRows = 16;
 
   virtual ~Backend() = default;
@@ -208,10 +212,10 @@ class Backend {
   virtual Buffer allocate(int64_t bytes) = 0;
   virtual Matrix allocate_matrix(WeightType type, int rows, int columns) = 0;
 
-  // RAM, which only `copy` may touch.
+  // Allocates RAM, which only `copy` may touch.
   virtual Buffer allocate_host(int64_t bytes) { return allocate(bytes); }
 
-  // What is left of a device's own memory, if it has any.
+  // The free part of the device's own memory, or nothing if it uses the RAM.
   virtual std::optional<int64_t> free_bytes() const { return std::nullopt; }
 
   // Whether the device also draws a screen, whose programs come and go with their memory.
@@ -223,7 +227,8 @@ class Backend {
   // Null if the device has no launch shapes to choose.
   virtual Tuning* tuning() { return nullptr; }
 
-  // Between steps. Until it is set to null, each operation is in `profile` by the next `finish`.
+  // Call this between steps. Until it is set to null, each operation's time is added to `profile`
+  // by the next `finish`.
   virtual void set_profile(std::vector<OperationTime>* /*profile*/) {}
 
   // Uploads have read their source on return. `rows` are as GGUF stores them; `first_row` is a
@@ -258,7 +263,7 @@ class Backend {
   // The products share one pass over their input, which no output may overlap.
   virtual void multiply(const ProductInput& input, std::span<const Product> products) = 0;
 
-  // output = silu(gate * input) * (up * input). The others multiply the same input.
+  // output = silu(gate * input) * (up * input). The `others` are plain products of the same input.
   virtual void multiply_gated(const ProductInput& input, const Matrix& gate, const Matrix& up,
                               Rows output, std::span<const Product> others) = 0;
 
@@ -286,7 +291,7 @@ class Backend {
   // Copies the batch's `output_rows` of `from`, which `to` may not overlap.
   virtual void gather_output_rows(Rows from, Rows to) = 0;
 
-  // One request and one result for each row. May overwrite the logits.
+  // Each row has one request and one result. The logits may be overwritten.
   virtual void sample(Rows logits, std::span<const SampleRequest> requests,
                       std::span<SampledToken> results) = 0;
 

@@ -14,7 +14,7 @@ struct Batch {
     int first_row = 0;
     int rows = 0;
     int state_table = 0;        // where the pages of its recurrent state start in `pages`
-    int precise_table = 0;      // likewise its lead page, which its tail pages follow
+    int precise_table = 0;      // where its lead page is in `pages`; its tail pages follow
     bool is_tentative = false;  // some of its rows may be taken back
     int first_tentative = 0;    // if so, where its rows start in `tentative_rows`
   };
@@ -24,8 +24,8 @@ struct Batch {
   std::vector<int32_t> page_tables;  // [rows]: where the row's sequence starts in `pages`
   std::vector<PageId> pages;
   std::vector<Run> runs;
-  std::vector<int32_t> output_rows;     // those that get logits, ascending
-  std::vector<int32_t> tentative_rows;  // those of the tentative runs, ascending
+  std::vector<int32_t> output_rows;     // the rows that get logits, ascending
+  std::vector<int32_t> tentative_rows;  // the rows of the tentative runs, ascending
 
   void clear();
 
@@ -37,7 +37,7 @@ struct Batch {
   // Gives the last run the pages that a turbo cache needs.
   void add_precise_pages(std::span<const PageId> lead, std::span<const PageId> tail);
 
-  // Marks the last run, which has at most kMaxDraftTokens + 1 rows.
+  // Marks the last run as tentative. It may have at most kMaxDraftTokens + 1 rows.
   void make_tentative();
 };
 

@@ -16,7 +16,7 @@ constexpr std::string_view cache_type_name(CacheType type) {
   return kNames[static_cast<int>(type)];
 }
 
-// Of each value, without its scale.
+// The bits that each value takes, not counting its scale.
 constexpr int code_bits(CacheType type) {
   constexpr int kBits[] = {16, 8, 4, 3, 2};
   return kBits[static_cast<int>(type)];

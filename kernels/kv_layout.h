@@ -28,7 +28,7 @@ struct KvLayout {
 
   bool operator==(const KvLayout&) const = default;
 
-  // The keys are then turbo codes too, of 8 bits if their type is q8_0.
+  // With turbo values the keys are turbo codes too, which have 8 bits if their type is q8_0.
   constexpr bool is_turbo() const { return ternd::is_turbo(value_type); }
 
   constexpr int64_t tile_bytes(CacheType type) const {

@@ -52,7 +52,7 @@ struct OperationTime {
   Operation operation;
   int launches = 0;
   double seconds = 0;
-  double idle_seconds = 0;  // before its launches, since the launch before each
+  double idle_seconds = 0;  // the gaps before its launches
 };
 
 // Steps of about as many tokens count as one shape: 1, 8, 16, 32 and so on.
@@ -61,7 +61,7 @@ int token_class(int tokens);
 // Such as "product 5120x17408 PQ2_0".
 std::string to_string(const OperationShape& shape);
 
-// For an operation that only reads or writes these rows.
+// Describes an operation that only reads or writes these rows.
 Operation describe_rows(OperationKind kind, Rows rows);
 Operation describe_copy(int64_t bytes);
 
@@ -72,7 +72,7 @@ Operation describe_gated(int tokens, const Matrix& gate, const Matrix& up,
 // Its bytes are those of the experts that the tokens would reach if they chose at random.
 Operation describe_experts(int tokens, const Experts& experts);
 
-// The tokens of these are those of the batch's longest run.
+// The shapes of these two count the tokens of the batch's longest run.
 Operation describe_delta_net(const Batch& batch, const StateLayout& layout);
 Operation describe_attention(OperationKind kind, const Batch& batch, Rows queries,
                              const KvLayout& layout);

@@ -30,14 +30,14 @@ class Tuning {
 
   const std::vector<Knob>& knobs() const { return knobs_; }
 
-  // These stay at their address as long as this does.
+  // The settings keep their address for as long as the Tuning lasts.
   Settings& of(const OperationShape& shape) {
     return shapes_.try_emplace(shape, initial_).first->second;
   }
 
   const std::map<OperationShape, Settings>& shapes() const { return shapes_; }
 
-  // For every shape, including those that are yet to come.
+  // Sets a knob for every shape, including those that are yet to come.
   void set_everywhere(int knob, std::optional<int> value) {
     initial_[knob].value = value;
     for (auto& [shape, settings] : shapes_) settings[knob].value = value;

@@ -63,7 +63,7 @@ struct WeightFormat {
     return columns / block_weights * block_bytes;
   }
 
-  // The same in a device's memory, which is never less.
+  // A row's bytes in a device's memory, which are never fewer than in a file.
   constexpr int64_t memory_row_bytes(int64_t columns) const {
     if (!is_quantized()) return row_bytes(columns);
     const int factor_bits = (has_min ? 2 : 1) * (16 + sub_blocks() * sub_scale_bits);
@@ -71,8 +71,8 @@ struct WeightFormat {
   }
 };
 
-// Each is a format's values plus its code offset. In the IQ3 formats, a code is the rank of a
-// codebook's magnitude, plus 8 if it is negated.
+// Each table holds a format's values plus its code offset. In the IQ3 formats, a code is the rank
+// of a codebook's magnitude, plus 8 if it is negated.
 inline constexpr uint8_t kSignLevels[16] = {0, 2};
 inline constexpr uint8_t kIQ4Levels[16] = {1,   24,  45,  63,  79,  93,  106, 118,
                                            129, 141, 153, 166, 181, 197, 217, 241};

@@ -16,7 +16,7 @@ fs::path folder_of(const fs::path& path) {
   return path.has_parent_path() ? path.parent_path() : ".";
 }
 
-// The only way for an ordinary user to refer to a file that has no name.
+// This link is the only way for an ordinary user to refer to a file that has no name.
 std::string proc_link(const Descriptor& file) {
   return fmt::format("/proc/self/fd/{}", file.get());
 }

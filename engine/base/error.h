@@ -1,5 +1,8 @@
 #pragma once
 
+// This folder has what all of the engine and the server use: errors, text, JSON, readers of typed
+// values, files and facts about the host. The engine makes its system calls only here.
+
 #include <fmt/core.h>
 
 #include <stdexcept>

@@ -17,14 +17,14 @@ namespace {
 
 namespace fs = std::filesystem;
 
-// Nothing for a missing file, or for a word such as "max".
+// Gives nothing for a missing file, or for a word such as "max".
 std::optional<int64_t> read_number(const fs::path& path) {
   int64_t number = 0;
   if (std::ifstream(path) >> number) return number;
   return std::nullopt;
 }
 
-// From a file of "name number" lines.
+// Reads a file of "name number" lines.
 std::optional<int64_t> read_field(const fs::path& path, std::string_view name) {
   std::ifstream file(path);
   std::string word;
@@ -70,7 +70,7 @@ std::optional<int64_t> memory_limit(const fs::path& folder) {
   return read_number(folder / "memory.limit_in_bytes");
 }
 
-// Cached file pages count against the limit too, but give way.
+// Cached file pages count against the limit too, but the kernel evicts them on demand.
 int64_t memory_in_use(const fs::path& folder) {
   const fs::path statistics = folder / "memory.stat";
   return read_field(statistics, "anon").value_or(read_field(statistics, "total_rss").value_or(0));

@@ -10,7 +10,7 @@ namespace ternd {
 // what exceeds `max_bytes` becomes "...".
 std::string excerpt(std::string_view text, size_t max_bytes = 100);
 
-// The same, between single quotes.
+// An excerpt between single quotes.
 std::string quote(std::string_view text);
 
 }  // namespace ternd

@@ -41,7 +41,7 @@ std::string lower_case(std::string_view text);
 // `text` with control characters replaced, so that a message that quotes it stays on one line.
 std::string printable(std::string_view text);
 
-// Nothing for a variable that is unset or empty.
+// Gives nothing for a variable that is unset or empty.
 std::optional<std::string> environment_variable(const std::string& name);
 
 }  // namespace ternd

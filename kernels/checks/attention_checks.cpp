@@ -56,7 +56,7 @@ void expect_row_close(const std::string& what, std::span<const float> got,
          what + ": the error is " + std::to_string(std::sqrt(error / energy)) + " of its length");
 }
 
-// Row by row, since the outputs shrink as the context grows.
+// Compares row by row, since the outputs shrink as the context grows.
 void expect_rows_like_reference(const std::string& what, Backend& device, const LayerShape& shape,
                                 const std::function<Values(Backend& backend)>& compute) {
   const Values got = compute(device);
@@ -219,7 +219,7 @@ class AttentionChecks {
   explicit AttentionChecks(std::vector<Check>& checks, const CachePair& pair)
       : checks_(checks), pair_(pair) {}
 
-  // For every pair of types.
+  // These checks run for every pair of types.
   void add_common() {
     const CachePair pair = pair_;
     std::vector<int> sizes;
@@ -239,7 +239,7 @@ class AttentionChecks {
         std::vector{1, 7, 100});
   }
 
-  // For one pair of each kind.
+  // These checks run for one plain pair and one turbo pair.
   void add_long() {
     const CachePair pair = pair_;
     // With a group that does not divide eight, a query changes its column of the tensor cores.

@@ -37,7 +37,8 @@ void run_checks(std::span<const Check> checks,
     } catch (const Failure& failure) {
       report({check.name, Outcome::kFailed, failure.what()});
     } catch (const std::bad_alloc&) {
-      // A device with no room even for these could pass without having computed anything.
+      // A start-up check is never skipped, or a full device could pass without having computed
+      // anything.
       const Outcome outcome = check.depth == Depth::kStartUp ? Outcome::kFailed : Outcome::kSkipped;
       report({check.name, outcome, "the device has too little free memory"});
     } catch (const DeviceError& error) {

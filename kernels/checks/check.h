@@ -1,5 +1,9 @@
 #pragma once
 
+// Checks that compare any back end with the scalar kernels, and need no model. `ternd selftest`
+// runs them on the device present, each start runs the quickest, and the tests run them on the
+// emulator.
+
 #include <functional>
 #include <memory>
 #include <span>
@@ -10,11 +14,9 @@
 
 #include "kernels/backend.h"
 
-// Checks of a back end against the scalar kernels, which need no model. `ternd selftest` runs them
-// on the device present, and the tests under the emulator.
 namespace ternd::checks {
 
-// Each includes those before it.
+// How much is checked. Each depth includes those before it.
 enum class Depth {
   kStartUp,   // every kind of instruction and kernel once: 0.1 s of the scalar kernels in all
   kQuick,     // ragged sizes and extreme values, for the commonest types
@@ -51,16 +53,16 @@ struct Result {
   std::string detail;
 };
 
-// Runs each on a new back end, and skips those for which it has no room. A DeviceError fails its
-// check and ends the run, since the device is of no further use.
+// Runs each check on a new back end, and skips those for which the device has too little memory. A
+// DeviceError fails its check and ends the run, since the device is of no further use.
 void run_checks(std::span<const Check> checks,
                 const std::function<std::unique_ptr<Backend>()>& make_device,
                 const std::function<void(const Result& result)>& report);
 
-// Those whose names hold `text`.
+// The checks down to that depth whose names hold `text`.
 std::vector<Check> all_checks(Depth deepest, std::string_view text = "");
 
-// Its parts.
+// The groups that `all_checks` is made of.
 std::vector<Check> product_checks();
 std::vector<Check> attention_checks();
 std::vector<Check> elementwise_checks();

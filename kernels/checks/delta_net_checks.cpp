@@ -21,10 +21,10 @@ struct Piece {
 // its sequence and position.
 class RecurrentLayer {
  public:
-  RecurrentLayer(Backend& backend, StateLayout layout, int sequences, float loudness = 1,
+  RecurrentLayer(Backend& backend, StateLayout layout, int sequences, float magnitude = 1,
                  int64_t unused_bytes = 0)
       : backend_(backend),
-        loudness_(loudness),
+        magnitude_(magnitude),
         state_{.page_stride = kBlocksPerPage * kStateBlockBytes + 256,
                .first_block = 2,
                .layout = layout},
@@ -53,7 +53,7 @@ class RecurrentLayer {
     return download_rows(backend_, output);
   }
 
-  // From the record of the last step, whose tentative pieces these are.
+  // Replays the accepted rows of the last step's tentative pieces, from that step's record.
   void replay(std::initializer_list<Piece> tentative, int accepted) {
     begin(tentative, accepted);
     backend_.delta_net({record_.mixed, {}, record_.alphas, record_.betas}, weights_, state_,
@@ -89,14 +89,14 @@ class RecurrentLayer {
     Values values;
     for (size_t row = 0; row < batch_.tokens.size(); ++row) {
       const uint32_t seed = (batch_.positions[row] * 64 + batch_.tokens[row]) * 4 + kind;
-      const Values more = random_values(width, seed, 2 * loudness_);
+      const Values more = random_values(width, seed, 2 * magnitude_);
       values.insert(values.end(), more.begin(), more.end());
     }
     return upload_rows(backend_, values, width);
   }
 
   Backend& backend_;
-  float loudness_;
+  float magnitude_;
   StateLayer state_;
   int state_pages_;
   std::vector<PageId> pages_;
@@ -110,9 +110,9 @@ void append(Values& to, std::span<const float> more) {
 }
 
 // Runs that are new, shorter than the convolution, and `longest`; then a state is started again.
-void check_ragged_runs(Backend& device, StateLayout layout, int longest, float loudness) {
-  expect_like_reference("DeltaNet", device, kTolerance * loudness, [&](Backend& backend) {
-    RecurrentLayer layer(backend, layout, 3, loudness);
+void check_ragged_runs(Backend& device, StateLayout layout, int longest, float magnitude) {
+  expect_like_reference("DeltaNet", device, kTolerance * magnitude, [&](Backend& backend) {
+    RecurrentLayer layer(backend, layout, 3, magnitude);
     Values outputs = layer.step({{0, 0, longest}, {1, 0, 1}});
     append(outputs, layer.step({{1, 1, 1}, {2, 0, 2}, {0, longest, 2}}));
     append(outputs, layer.step({{0, 0, 1}, {2, 2, 3}, {1, 2, 2}}));
@@ -170,8 +170,8 @@ void check_far_states(Backend& device, StateLayout layout) {
 std::vector<Check> delta_net_checks() {
   constexpr StateLayout kSmall{.key_heads = 2, .value_heads = 4};
   constexpr StateLayout kBonsai{.key_heads = 16, .value_heads = 48};
-  const auto ragged = [](StateLayout layout, int longest, float loudness = 1) {
-    return [=](Backend& device) { check_ragged_runs(device, layout, longest, loudness); };
+  const auto ragged = [](StateLayout layout, int longest, float magnitude = 1) {
+    return [=](Backend& device) { check_ragged_runs(device, layout, longest, magnitude); };
   };
   return {
       {"delta_net", Depth::kStartUp, ragged({1, 2}, 3)},

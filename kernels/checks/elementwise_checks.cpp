@@ -114,7 +114,7 @@ Values repeated_steps(Backend& backend) {
   return download_rows(backend, kept);
 }
 
-// Within a step: more than share a launch, of many sizes, and some that read or overwrite what an
+// One step has more copies than fit in a launch, of many sizes. Some read or overwrite what an
 // earlier one wrote or read.
 Values many_copies(Backend& backend) {
   constexpr int kWidth = 20000;
@@ -130,8 +130,8 @@ Values many_copies(Backend& backend) {
   return download_rows(backend, rows);
 }
 
-// Before a step and within one, to and from places whose offsets differ from those of other rows
-// only above their 32nd bit.
+// Copies before a step and within one, to and from places whose offsets differ from those of other
+// rows only above their 32nd bit.
 void check_far_copies(Backend& device) {
   constexpr int kWidth = 300;
   const Values near_values = random_values(2 * kWidth, 1);

@@ -74,7 +74,7 @@ Check experts(const std::string& name, Depth depth, const ExpertShape& shape) {
                      shape.gate == kF16 || shape.down == kF16});
 }
 
-// They give poor choices, which must not reach beyond the weights or into another token.
+// Damaged logits choose poor experts, but must not reach beyond the weights or into another token.
 void check_damaged_logits(Backend& device) {
   constexpr ExpertShape kShape{kQ8_0, kQ8_0, kQ8_0, 2, 32, 32, 5, 3};
   const Experts weights = upload_experts(device, kShape);

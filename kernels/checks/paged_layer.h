@@ -27,14 +27,14 @@ struct RowRange {
 };
 
 // The second attention layer of a made-up model, with a cache whose pages are scattered and start
-// as NaN. Its channels differ in loudness, most keys have a bias, and a turbo cache knows both.
+// as NaN. Its channels differ in magnitude, most keys have a bias, and a turbo cache knows both.
 class PagedLayer {
  public:
   // Sequence s may grow to lengths[s] tokens.
   PagedLayer(Backend& backend, const LayerShape& shape, const std::vector<int>& lengths);
 
-  // Makes that many tokens of sequence 0, a multiple of a page, go on for `length` by repeating
-  // each page but the first. The rest of the sequence follows them.
+  // Stretches the first `tokens` of sequence 0, which are whole pages, to `length` tokens by
+  // repeating each page but the first. The rest of the sequence follows them.
   void stretch(int tokens, int length);
 
   void store(const std::vector<RowRange>& step);

@@ -91,7 +91,7 @@ Matrix upload_random_matrix(Backend& backend, WeightType type, int rows, int col
     write_factors(format, factors[b], factors[b + 1], &bytes[b * format.block_bytes]);
   }
 
-  // In two parts, as a large one would come.
+  // The matrix is uploaded in two parts, as a large one would be.
   const Matrix matrix = backend.allocate_matrix(type, rows, columns);
   const int split = rows > Backend::kUploadRows ? Backend::kUploadRows : 0;
   backend.upload_rows(matrix, split, std::span(bytes).subspan(split * row_bytes));

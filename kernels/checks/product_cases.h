@@ -9,13 +9,14 @@
 // What the checks of products and of experts share.
 namespace ternd::checks {
 
-// Of sums of floats in another order, or through another exp.
+// The tolerance for floats that are summed in another order, or go through another exp.
 inline constexpr float kFloatTolerance = 2e-5F;
 
-// Where such a difference comes before a quantization, and may move an activation by a step.
+// The tolerance where such a difference comes before a quantization, which may then round an
+// activation the other way.
 inline constexpr float kRequantizedTolerance = 2e-2F;
 
-// Random, but that the codes of every 16th row are one extreme byte.
+// The matrix is random, except that the codes of every 16th row are all one extreme byte.
 Matrix upload_random_matrix(Backend& backend, WeightType type, int rows, int columns,
                             uint32_t seed);
 
@@ -24,7 +25,8 @@ Hadamard upload_random_basis(Backend& backend, int columns, int block, int key_h
 
 Norm upload_random_norm(Backend& backend, int width);
 
-// Random, but that tokens 1 to 5 are all 1, all -1, zero, tiny and dominated by one value.
+// The values are random, except that tokens 1 to 5 are all 1, all -1, zero, tiny and dominated by
+// one value.
 Values hard_activations(int tokens, int width);
 
 // Gives each token's results in turn, for these tokens of a case.

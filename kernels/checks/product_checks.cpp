@@ -8,7 +8,7 @@ namespace {
 
 using enum WeightType;
 
-// More than any device gives a narrower tile, and not a multiple of any.
+// Every device takes its widest tile for this many tokens, and no tile divides them.
 constexpr int kPromptTokens = 197;
 
 struct MatrixShape {
@@ -82,7 +82,7 @@ float tolerance_of(const Shape& shape, bool is_gated) {
   return kFloatTolerance * (shape.columns > 4096 ? 5.0F : 1.0F);
 }
 
-// Every output starts as these, so that a row that is written beyond its tokens shows.
+// Every output starts as this value, so that a write beyond the last token shows.
 constexpr float kFormerValue = 0.75F;
 
 void clear_outputs(Backend& backend, std::span<Product> products, int tokens) {

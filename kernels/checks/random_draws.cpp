@@ -24,7 +24,7 @@ std::vector<LogitAdjustment> make_adjustments(int size, std::mt19937& random) {
   return adjustments;
 }
 
-// It may be shorter than the row, and has full, empty, sparse and dense words.
+// The mask may be shorter than the row, and has full, empty, sparse and dense words.
 std::vector<uint64_t> make_mask(int size, std::mt19937& random) {
   const int covered = pick(random, {size, 1 + size / 2});
   std::vector<uint64_t> words(divide_up(covered, 64));

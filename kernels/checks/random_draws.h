@@ -21,7 +21,7 @@ class RandomDraw {
  public:
   RandomDraw(int size, int trial, std::mt19937& random);
 
-  // It points into this.
+  // The request points into this object.
   SampleRequest request() const;
 
  private:

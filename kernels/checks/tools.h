@@ -18,7 +18,7 @@ using Values = std::vector<float>;
 // An offset that 32 bits cannot hold.
 inline constexpr int64_t kFarBytes = int64_t{1} << 32;
 
-// Uniform in [-magnitude, magnitude].
+// The values are uniform in [-magnitude, magnitude].
 Values random_values(int64_t count, uint32_t seed, float magnitude = 1);
 
 Buffer upload_values(Backend& backend, std::span<const float> values);

@@ -161,7 +161,7 @@ class CpuBackend final : public Backend {
       upload(to.slice(row, 1).buffer, row_of(from, rows[row]));
   }
 
-  // With a gate for each value, or one for each row.
+  // There is a gate for each value, or one for each row.
   void gate_with_sigmoid(Rows values, Rows gates) {
     pool_.for_each(values.count, [&](int row, int /*thread*/) {
       const std::span<float> gated = row_of(values, row);

@@ -1,5 +1,8 @@
 #pragma once
 
+// The CPU's back end. The files here spread each operation over a pool of threads, which call the
+// kernels of one instruction set (kernel_set.h). The subfolders hold those kernels.
+
 #include <memory>
 
 #include "kernels/backend.h"
@@ -7,7 +10,7 @@
 
 namespace ternd::cpu {
 
-// Its operations are done when they return.
+// The back end's operations are complete when they return.
 std::unique_ptr<Backend> make_backend(const KernelSet& kernels, int threads);
 
 }  // namespace ternd::cpu

@@ -25,7 +25,7 @@ Floats load(const float* source) {
 
 constexpr Floats broadcast(float value) { return Floats{value, value, value, value}; }
 
-// Each gives `bound` for a NaN.
+// These functions give `bound` for a NaN.
 Floats at_least(Floats values, Floats bound) { return values > bound ? values : bound; }
 Floats at_most(Floats values, Floats bound) { return values < bound ? values : bound; }
 

@@ -19,7 +19,7 @@ struct Rank {
   // The place that follows every token whose logit is `logit` or more.
   static constexpr Rank below(float logit) { return {logit, std::numeric_limits<Token>::max()}; }
 
-  // Follows every token but the banned ones.
+  // The place that follows every token but the banned ones.
   static constexpr Rank last() { return below(std::numeric_limits<float>::lowest()); }
 
   constexpr Rank next() const { return {logit, token + 1}; }
@@ -44,7 +44,7 @@ class LogitRow {
   Rank first() const;
 
   // The first `count` tokens, or all that are not banned if those are fewer. The last of them comes
-  // last, and the rest are in no order. Valid until the next call.
+  // last, and the rest are in no order. The span is valid until the next call.
   std::span<Rank> top(int count);
 
   // The sum of exp(logit - peak) over the tokens before `end`, added in one fixed order.

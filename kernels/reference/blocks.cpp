@@ -195,7 +195,7 @@ struct Layout {
   void (*decode_fields)(const uint8_t* bytes, Block& block) = nullptr;  // all but scale and min
 };
 
-// By type id, because a model has hundreds of millions of blocks.
+// This table is indexed by type id, because a model has hundreds of millions of blocks.
 constexpr auto kLayouts = [] {
   using enum WeightType;
   std::array<Layout, static_cast<size_t>(kPTQ1_0) + 1> layouts{};

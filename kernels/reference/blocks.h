@@ -25,8 +25,8 @@ float load_float(WeightType type, const std::byte* bytes);
 // the scale is a one-byte exponent, which `decode_block` rounds to f16.
 int scale_offset(WeightType type);
 
-// False if a block's scale or min, or a floating-point weight, is infinite or NaN. So is an MXFP4
-// scale above f16's range.
+// False if a block's scale or min, or a floating-point weight, is infinite or NaN. An MXFP4 scale
+// above f16's range counts as infinite.
 bool is_finite(WeightType type, std::span<const std::byte> blocks);
 
 // `bytes` is one block as GGUF stores it.

@@ -8,7 +8,7 @@ namespace ternd::reference {
 // last's.
 void convolve(float* head, const float* weights, int tap_stride, float* history);
 
-// What is kept of the state: exp(rate * softplus(alpha + bias)).
+// The share of the state that a token keeps: exp(rate * softplus(alpha + bias)).
 float state_decay(float alpha, float rate, float bias);
 
 struct DeltaToken {

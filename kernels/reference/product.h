@@ -1,5 +1,8 @@
 #pragma once
 
+// This folder has plain scalar code for each operation. It is the specification that every faster
+// kernel is checked against, so a new operation or weight type is written here first.
+
 #include <cstddef>
 #include <cstdint>
 #include <span>

@@ -33,7 +33,7 @@ std::vector<Candidate> sorted_candidates(std::span<const float> logits) {
   return candidates;
 }
 
-// Relative to the first candidate's.
+// The sum of the candidates' probabilities, relative to that of the first.
 double total_mass(const std::vector<Candidate>& candidates) {
   double mass = 0;
   for (const Candidate& each : candidates) mass += std::exp(each.logit - candidates[0].logit);

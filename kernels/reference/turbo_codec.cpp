@@ -62,7 +62,8 @@ template <int kBits, typename Visit>
   }
 }
 
-// The same for every code of a token, as visit(dimension, byte of the strip, shift, width, from).
+// Visits the fields of every code of a token, as visit(dimension, byte of the strip, shift, width,
+// from).
 template <int kBits, typename Visit>
 void for_token_fields(Side side, int head_size, int token, const Visit& visit) {
   for (int first = 0; first < head_size; first += kBlockSize) {
@@ -129,7 +130,7 @@ void HeadRotation::mix_blocks(float* head, bool transposed) const {
   std::copy_n(mixed, head_size(), head);
 }
 
-// Eight sums, so that the compiler may use vectors.
+// It keeps eight partial sums, so that the compiler may use vectors.
 float squared_length(std::span<const float> values) {
   float sums[8] = {};
   for (size_t k = 0; k < values.size(); k += 8) {

@@ -36,7 +36,7 @@ class HeadRotation {
   std::vector<float> paley_;  // [blocks][blocks], normalised
 };
 
-// For a multiple of 8 values.
+// The number of values must be a multiple of 8.
 float squared_length(std::span<const float> values);
 
 // Codes a rotated head in 2 to 4 bits, and gives the factor for its levels that keeps its length.
@@ -58,7 +58,7 @@ enum class Side { kKeys, kValues };
 inline constexpr int kBlockSize = 16;
 inline constexpr int kVectorBytes = 32;
 
-// These take the slot within one tile of strips.
+// In these two functions, `slot` is the token's place within the tile.
 void write_token(Side side, int bits, std::span<const uint8_t> codes, float factor, int slot,
                  std::byte* tile);
 

@@ -93,7 +93,7 @@ void test_model(const SelftestOptions& options, const Config& config) {
   chosen_device(config);  // a device that cannot be used fails before the download
   const gguf::File file = gguf::File::open(fetch_model(config));
   const Tokenizer tokenizer(file.metadata());
-  // Asked first, so that a wrong address is reported before a long load.
+  // The peer is asked first, so that a wrong address is reported before a long load.
   std::vector<selftest::PeerAnswer> answers;
   if (options.against) answers = ask_llama_server(*options.against);
 

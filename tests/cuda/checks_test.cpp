@@ -47,7 +47,7 @@ TEST_P(EmulatedKernels, MatchTheReference) {
   GetParam().check.run(*cuda::make_backend(0));
 }
 
-// The estimates seldom take these, and the checker must see them too.
+// The estimates seldom take these settings, and the checker must see them too.
 TEST_P(EmulatedKernels, MatchTheReferenceWithOtherChoices) {
   emulator::settings().order = GetParam().order;
   const std::unique_ptr<Backend> gpu = cuda::make_backend(0);

@@ -5,7 +5,7 @@
 // What a test may set and see of the emulated device.
 namespace ternd::emulator {
 
-// Of blocks, warps and lanes.
+// The order in which blocks, warps and lanes run.
 enum class Order { kForward, kReversed, kShuffled };
 
 enum class Condition {
@@ -33,12 +33,12 @@ struct Settings {
   bool skips_kernels = false;          // for tests that only count launches
   bool skips_steps = false;  // only graphs as long as a model's step, so that the checks still pass
   int64_t failing_synchronization = 0;  // counted from 1; the device then stays failed
-  int64_t failing_graph_launch = 0;     // likewise
+  int64_t failing_graph_launch = 0;     // also counted from 1
   bool hides_memory = false;  // the host faults on device memory; slow with many allocations
 };
 
 struct Counters {
-  int64_t kernel_launches = 0;  // those in graphs apart
+  int64_t kernel_launches = 0;  // not counting those in graphs
   int64_t graph_launches = 0;
   int64_t launches_in_graphs = 0;
   int64_t graph_updates = 0;
@@ -49,11 +49,11 @@ struct Counters {
   uint64_t download_digest = 0;  // of all that has been copied from the device to the host
 };
 
-// Neither may be used while another thread uses the device.
+// Neither settings nor counters may be used while another thread uses the device.
 Settings& settings();
 Counters& counters();
 
-// Restores both, and mends a device that has failed.
+// Restores the settings and the counters, and mends a device that has failed.
 void reset();
 
 }  // namespace ternd::emulator

@@ -6,7 +6,7 @@
 #include "kernels/check.h"
 
 #ifdef __x86_64__
-// Every shuffle costs 32 of these. swapcontext makes a system call, and Boost.Context saves the
+// Every shuffle costs 32 switches. swapcontext makes a system call, and Boost.Context saves the
 // floating-point state, which kernels cannot change. The jump predicts better than a return would.
 extern "C" void ternd_switch_stacks(void** from, void* const* to);
 asm(R"(

@@ -19,7 +19,7 @@ class Fiber {
 
   bool holds(const void* address) const { return address >= stack_ && address < top_; }
 
-  // From this one, which is running.
+  // Switches from this fiber, which must be running.
   void switch_to(Fiber& next);
 
  private:

@@ -17,7 +17,7 @@
 namespace ternd::emulator {
 namespace {
 
-// As simt.h's tags are mangled.
+// These are simt.h's tags, as the compiler mangles them.
 constexpr std::string_view kKernelTag = "B6kernel";
 constexpr std::string_view kSharedTag = "B6shared";
 

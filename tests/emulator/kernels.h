@@ -19,7 +19,7 @@ struct Kernel {
   size_t parameter_bytes = 0;
   std::string name;
   int most_threads = 0;
-  // Its own, and those of all device functions, since it may call any.
+  // The kernel's own variables, and those of all device functions, since it may call any.
   std::vector<std::span<std::byte>> shared_variables;
   size_t static_shared_bytes = 0;  // its own
   size_t dynamic_shared_limit = 0;

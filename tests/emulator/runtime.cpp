@@ -104,7 +104,7 @@ cudaError_t remember(cudaError_t error) {
   return error;
 }
 
-// What releases something does so even on a failed device, as the end of the process would.
+// A call that releases something does so even on a failed device, as the end of the process would.
 template <typename Body>
 cudaError_t release_call(Body body) {
   const std::lock_guard lock(device().mutex);

@@ -5,7 +5,7 @@
 #include <cstddef>
 #include <cstdint>
 
-// The running thread's. Blocks have one dimension.
+// These describe the running thread. Blocks have one dimension.
 extern dim3 threadIdx, blockIdx, blockDim, gridDim;
 
 // What the intrinsics and instructions ask of the scheduler.

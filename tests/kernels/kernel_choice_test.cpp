@@ -26,7 +26,7 @@ class KernelChoiceTest : public testing::Test {
     narrow_.name = "Narrow";
   }
 
-  // The last bit of one sum, and only for two tokens.
+  // Changes the last bit of one sum, and only for two tokens.
   void damage_products() {
     wide_.integer_matrix = [](WeightType type) {
       cpu::MatrixKernels kernels = cpu::reference_kernels().matrix(type);

@@ -18,8 +18,8 @@ constexpr int kNeighbours = 2;
 constexpr std::string_view kSentence =
     "A transfer leaves the harbour at 7:45, whatever the weather. ";
 
-// In nats. Two runtimes that round activations to 8 bits differ by about 0.1, and a weight that is
-// read in the wrong order makes that several.
+// The limit is in nats. Two runtimes that round activations to 8 bits differ by about 0.1, and a
+// weight that is read in the wrong order makes that several.
 constexpr double kPeerTolerance = 0.3;
 
 Check verdict(std::string name, bool passed, std::string detail) {
@@ -97,10 +97,10 @@ Check compare_tokenizers(std::span<const PeerAnswer> answers, const Tokenizer& t
     const std::vector<Token> ours = tokenizer.encode(answer.text, {.add_special = true});
     const std::vector<Token>& theirs = answer.tokens;
     if (ours != theirs) {
-      const auto parting = std::mismatch(ours.begin(), ours.end(), theirs.begin(), theirs.end());
+      const auto difference = std::mismatch(ours.begin(), ours.end(), theirs.begin(), theirs.end());
       return verdict("peer_tokens", false,
                      fmt::format("the ids of {} differ from token {} on", quote(answer.text),
-                                 parting.first - ours.begin()));
+                                 difference.first - ours.begin()));
     }
     count += ours.size();
   }
@@ -112,7 +112,7 @@ struct Differences {
   double sum = 0;
   int count = 0;
   int positions = 0;
-  int strangers = 0;  // positions at which the peer's likeliest token is not among ours
+  int misses = 0;  // positions at which the peer's likeliest token is not among ours
 
   void add(std::span<const TokenLogprob> theirs, const SampledToken& sample) {
     const auto ours = std::span(sample.top).first(sample.top_count);
@@ -122,7 +122,7 @@ struct Differences {
       });
       // A token that is not on our list is no likelier than the last that is.
       sum += std::abs(their.logprob - (our != ours.end() ? *our : sample.top.back()).logprob);
-      if (our == ours.end() && &their == &theirs.front()) ++strangers;
+      if (our == ours.end() && &their == &theirs.front()) ++misses;
       ++count;
     }
     ++positions;
@@ -244,11 +244,11 @@ Check Selftest::compare_logprobs(std::span<const PeerAnswer> answers) {
   const double mean = differences.sum / differences.count;
   std::string detail = fmt::format("a mean difference of {:.3f} over {} positions; the limit is {}",
                                    mean, differences.positions, kPeerTolerance);
-  if (differences.strangers > 0) {
+  if (differences.misses > 0) {
     detail += fmt::format("; at {}, the peer's likeliest token is not among ternd's {} likeliest",
-                          differences.strangers, kMaxTopLogprobs);
+                          differences.misses, kMaxTopLogprobs);
   }
-  return verdict("peer_logprobs", mean <= kPeerTolerance && differences.strangers == 0, detail);
+  return verdict("peer_logprobs", mean <= kPeerTolerance && differences.misses == 0, detail);
 }
 
 GenerationUpdate Selftest::score(std::vector<Token> prompt, int max_tokens) {

@@ -1,5 +1,8 @@
 #pragma once
 
+// The checks of `ternd selftest` that need a model: it must agree with itself however it is run,
+// and with a published answer or another runtime. The checks of kernels are in kernels/checks.
+
 #include <memory>
 #include <optional>
 #include <span>
@@ -15,7 +18,7 @@
 
 namespace ternd::selftest {
 
-// Enough for every check.
+// A context of this many tokens is enough for every check.
 inline constexpr int kContext = 256;
 
 using checks::Outcome;
@@ -31,8 +34,8 @@ struct KnownAnswer {
   double nll_tolerance = 0;
 };
 
-// Goes by the model's shape, vocabulary, rotation and tensor types, since a file's name keys may
-// say nothing.
+// Recognises a model by its shape, vocabulary, rotation and tensor types, since a file's name keys
+// may say nothing.
 std::optional<KnownAnswer> find_known_answer(const ModelConfig& config, const Tokenizer& tokenizer,
                                              bool is_rotated, const gguf::File& file);
 
@@ -48,13 +51,13 @@ struct PeerAnswer {
   std::vector<Prediction> predictions;
 };
 
-// Runs checks on an Engine of its own. Keeps `tokenizer`.
+// Runs checks on an Engine of its own. The tokenizer must outlive it.
 class Selftest {
  public:
   // Throws an Error if the runner's context is less than kContext.
   Selftest(std::unique_ptr<Runner> runner, const Tokenizer& tokenizer);
 
-  // That results are finite, and the same bits however they are computed.
+  // Checks that results are finite, and the same bits however they are computed.
   std::vector<Check> check_consistency();
 
   std::vector<Check> check_known_answer(const KnownAnswer& known);
@@ -66,7 +69,7 @@ class Selftest {
   Check check_batched(const GenerationRequest& request, const GenerationUpdate& alone);
   Check compare_logprobs(std::span<const PeerAnswer> answers);
 
-  // With log-probabilities for the prompt too.
+  // Generates a reply, with log-probabilities for the prompt too.
   GenerationUpdate score(std::vector<Token> prompt, int max_tokens);
 
   const Tokenizer& tokenizer_;

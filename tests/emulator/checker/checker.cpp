@@ -7,7 +7,7 @@
 #include "tests/emulator/checker/races.h"
 #include "tests/emulator/device.h"
 
-// From the linker. What lies between them is code, constants and initialised data.
+// The linker defines these. What lies between them is code, constants and initialised data.
 extern "C" char __executable_start[], __bss_start[];
 
 namespace ternd::emulator {
