@@ -4,9 +4,9 @@
 
 #include "server/cli/chosen_device.h"
 #include "server/cli/model_source.h"
-#include "server/config/sampling_defaults.h"
 #include "server/hub/file_choice.h"
 #include "server/hub/hub_name.h"
+#include "server/models/sampling_defaults.h"
 
 namespace ternd {
 namespace {

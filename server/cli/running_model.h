@@ -7,9 +7,9 @@
 #include "engine/commands/inspect/model_report.h"
 #include "engine/gguf/file.h"
 #include "engine/load/loader.h"
-#include "server/cli/chosen_template.h"
 #include "server/cli/model_loading.h"
 #include "server/config/config.h"
+#include "server/models/chosen_template.h"
 #include "server/models/served_model.h"
 
 namespace ternd {

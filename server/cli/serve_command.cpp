@@ -8,6 +8,7 @@
 
 #include "engine/base/values.h"
 #include "server/api/server.h"
+#include "server/base/process.h"
 #include "server/base/stop_signal.h"
 #include "server/cli/chosen_draft.h"
 #include "server/cli/network_access.h"
@@ -17,7 +18,6 @@
 #include "server/cli/setting_options.h"
 #include "server/cli/state_dir.h"
 #include "server/cli/supervisor.h"
-#include "server/http/descriptors.h"
 #include "server/tenants/accounts.h"
 
 namespace ternd {

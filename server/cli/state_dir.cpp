@@ -6,7 +6,7 @@
 #include <functional>
 
 #include "engine/base/descriptor.h"
-#include "server/tenants/usage/files.h"
+#include "server/base/files.h"
 #include "server/tenants/usage/schema.h"
 
 namespace ternd {

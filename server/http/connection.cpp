@@ -16,7 +16,7 @@
 #include "server/http/addresses.h"
 #include "server/http/content_coding.h"
 #include "server/http/exchange.h"
-#include "server/http/wire.h"
+#include "server/http/stream.h"
 
 namespace ternd::http {
 namespace {

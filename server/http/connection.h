@@ -4,11 +4,11 @@
 #include <boost/asio/ip/tcp.hpp>
 #include <functional>
 
+#include "server/http/connection_limiter.h"
 #include "server/http/cors.h"
 #include "server/http/handler.h"
 #include "server/http/limits.h"
 #include "server/http/quota.h"
-#include "server/http/seats.h"
 #include "server/http/tls.h"
 #include "server/http/workers.h"
 

@@ -6,8 +6,8 @@
 #include <chrono>
 #include <thread>
 
+#include "server/base/files.h"
 #include "server/tenants/usage/budget_day.h"
-#include "server/tenants/usage/files.h"
 #include "server/tenants/usage/schema.h"
 
 namespace ternd {

@@ -11,7 +11,7 @@
 #include <sstream>
 #include <tuple>
 
-#include "server/tenants/usage/files.h"
+#include "server/base/files.h"
 
 namespace ternd {
 namespace {

@@ -5,7 +5,7 @@
 #include <boost/json/serialize.hpp>
 #include <utility>
 
-#include "server/tenants/usage/files.h"
+#include "server/base/files.h"
 
 namespace ternd {
 namespace {

@@ -6,8 +6,8 @@
 #include <sys/stat.h>
 
 #include "engine/base/atomic_file.h"
+#include "server/base/files.h"
 #include "server/tenants/usage/backlog.h"
-#include "server/tenants/usage/files.h"
 #include "server/tenants/usage/ledger_writer.h"
 #include "server/tenants/usage/schema.h"
 

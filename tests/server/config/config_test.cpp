@@ -6,7 +6,7 @@
 #include "engine/base/error.h"
 #include "engine/base/values.h"
 #include "server/config/merge.h"
-#include "server/config/sampling_defaults.h"
+#include "server/models/sampling_defaults.h"
 #include "tests/support/files.h"
 
 namespace ternd {

@@ -1,4 +1,4 @@
-#include "server/http/wire.h"
+#include "server/http/stream.h"
 
 #include <openssl/err.h>
 #include <openssl/ssl.h>

@@ -1,4 +1,4 @@
-#include "server/cli/chosen_template.h"
+#include "server/models/chosen_template.h"
 
 #include "engine/base/error.h"
 #include "engine/base/json.h"

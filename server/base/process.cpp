@@ -1,4 +1,4 @@
-#include "server/http/descriptors.h"
+#include "server/base/process.h"
 
 #include <sys/resource.h>
 

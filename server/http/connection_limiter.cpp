@@ -1,4 +1,4 @@
-#include "server/http/seats.h"
+#include "server/http/connection_limiter.h"
 
 #include <utility>
 

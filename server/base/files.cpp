@@ -1,4 +1,4 @@
-#include "server/tenants/usage/files.h"
+#include "server/base/files.h"
 
 #include <fcntl.h>
 #include <sys/file.h>

@@ -1,4 +1,4 @@
-#include "server/config/sampling_defaults.h"
+#include "server/models/sampling_defaults.h"
 
 #include <algorithm>
 #include <string>
