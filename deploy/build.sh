@@ -18,11 +18,11 @@ build_packages() {
     libzstd-dev prometheus-cpp-dev zlib1g-dev
   # Each of libcurl's builds will do, and installing one removes the others.
   is_installed libcurl4-gnutls-dev || echo libcurl4-openssl-dev
-  # Debian 12's default Boost is 1.74, which has no JSON library.
+  # Debian 12's default Boost is 1.74, which has no JSON or URL library.
   if grep -qs 'CODENAME=bookworm' /etc/os-release; then
-    echo libboost1.81-dev libboost-json1.81-dev
+    echo libboost1.81-dev libboost-json1.81-dev libboost-url1.81-dev
   else
-    echo libboost-dev libboost-json-dev
+    echo libboost-dev libboost-json-dev libboost-url-dev
   fi
 }
 

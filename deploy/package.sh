@@ -18,8 +18,8 @@ EOF
 # make_deb PRESET FOLDER HAS_CUDA
 make_deb() {
   install_packages dpkg-dev file git
-  # The quickstart may have set build/ up for one card.
-  build "$1" ternd -DTERND_CUDA="$3"
+  # An earlier build may have set the folder up for one card, or without systemd.
+  build "$1" ternd -DTERND_CUDA="$3" -DTERND_SYSTEMD=ON
   cpack --config "$2/CPackConfig.cmake" -B build/packages
   rm -r build/packages/_CPack_Packages
 }
@@ -36,7 +36,7 @@ make_tarball() {
   done
   use_cuda "${targets[@]}" || die "no nvcc here can build for ${targets[*]/#/sm_}; name one in \$CUDACXX"
   install_packages git
-  build release ternd "${cuda_flags[@]}"
+  build release ternd "${cuda_flags[@]}" -DTERND_SYSTEMD=ON
   deploy/portable/bundle.sh build/ternd build/packages
 }
 

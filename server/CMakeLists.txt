@@ -1,3 +1,6 @@
+option(TERND_SYSTEMD "Report to systemd through libsystemd, and install the units" ON)
+
+find_package(Boost 1.81 REQUIRED CONFIG COMPONENTS url GLOBAL)
 find_package(CLI11 REQUIRED GLOBAL)
 find_package(CURL REQUIRED GLOBAL)
 find_package(OpenSSL REQUIRED GLOBAL)
@@ -5,22 +8,28 @@ find_package(spdlog REQUIRED GLOBAL)
 find_package(SQLite3 REQUIRED GLOBAL)
 find_package(yaml-cpp REQUIRED GLOBAL)
 pkg_check_modules(PROMETHEUS REQUIRED IMPORTED_TARGET GLOBAL prometheus-cpp-core)
-pkg_check_modules(SYSTEMD REQUIRED IMPORTED_TARGET GLOBAL libsystemd)
 pkg_check_modules(COMPRESSION REQUIRED IMPORTED_TARGET GLOBAL zlib libzstd)
 
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cpp)
 list(FILTER sources EXCLUDE REGEX "/main\\.cpp$")
 # No fuzz target reaches these, and Clang 14 cannot instrument the listener's coroutines.
 if(TERND_SANITIZE MATCHES "fuzzer")
-  list(FILTER sources EXCLUDE REGEX "/server/(cli/|api/server|http/(connection|listener|tls|wire))")
+  list(FILTER sources EXCLUDE REGEX "/server/(cli/|api/server|http/(connection|listener|stream|tls))")
 endif()
 add_library(ternd_server STATIC)
 ternd_add_sources(ternd_server ${sources}
-  ALONE cli/command.cpp http/connection.cpp http/listener.cpp base/version.cpp)
+  ALONE cli/command.cpp http/connection.cpp http/listener.cpp http/stream.cpp
+        base/service_manager.cpp base/version.cpp)
 target_link_libraries(ternd_server
   PUBLIC ternd_engine Boost::json spdlog::spdlog PkgConfig::PROMETHEUS CLI11::CLI11
          PkgConfig::COMPRESSION
-  PRIVATE CURL::libcurl OpenSSL::SSL PkgConfig::SYSTEMD SQLite::SQLite3 yaml-cpp)
+  PRIVATE Boost::url CURL::libcurl OpenSSL::SSL SQLite::SQLite3 yaml-cpp)
+
+if(TERND_SYSTEMD)
+  pkg_check_modules(SYSTEMD REQUIRED IMPORTED_TARGET GLOBAL libsystemd)
+  target_link_libraries(ternd_server PRIVATE PkgConfig::SYSTEMD)
+  set_source_files_properties(base/service_manager.cpp PROPERTIES COMPILE_DEFINITIONS TERND_SYSTEMD)
+endif()
 
 add_subdirectory(web)
 target_link_libraries(ternd_server PRIVATE ternd_web)
@@ -43,6 +52,6 @@ set_source_files_properties(cli/command.cpp PROPERTIES COMPILE_OPTIONS -O0)
 
 # Asio uses fences, which GCC warns that ThreadSanitizer does not model.
 if(TERND_SANITIZE MATCHES "thread" AND CMAKE_CXX_COMPILER_ID STREQUAL "GNU")
-  set_source_files_properties(http/connection.cpp http/listener.cpp
+  set_source_files_properties(http/connection.cpp http/listener.cpp http/stream.cpp
                               PROPERTIES COMPILE_OPTIONS -Wno-tsan)
 endif()

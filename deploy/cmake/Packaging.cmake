@@ -2,7 +2,6 @@
 set(documents share/doc/ternd)
 
 install(TARGETS ternd RUNTIME DESTINATION bin)
-install(FILES systemd/ternd-nvidia.service DESTINATION lib/systemd/system)
 install(FILES LICENSE DESTINATION ${documents} RENAME copyright)
 # In the repository's layout, so that their links hold.
 install(FILES README.md CHANGELOG.md DESTINATION ${documents})
@@ -13,9 +12,18 @@ install(DIRECTORY deploy/grafana deploy/haproxy deploy/kubernetes deploy/prometh
 install(CODE "set(program [[$<TARGET_FILE:ternd>]])
               set(source [[${PROJECT_SOURCE_DIR}]])
               set(staging [[${PROJECT_BINARY_DIR}/install-staging]])")
-install(SCRIPT deploy/cmake/InstallService.cmake)
+# The unit waits to be told that the server is ready, which a program without libsystemd cannot do.
+if(TERND_SYSTEMD)
+  install(FILES systemd/ternd-nvidia.service DESTINATION lib/systemd/system)
+  install(SCRIPT deploy/cmake/InstallService.cmake)
+endif()
 install(SCRIPT deploy/cmake/InstallManual.cmake)
 install(CODE [[file(REMOVE_RECURSE ${staging})]])  # after sudo, it would be root's
+
+# The package's scripts manage the unit.
+if(NOT TERND_SYSTEMD)
+  return()
+endif()
 
 set(CPACK_GENERATOR DEB)
 set(CPACK_PACKAGE_CONTACT "ternd <root@localhost>" CACHE STRING "The package's maintainer")

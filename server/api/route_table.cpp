@@ -42,7 +42,7 @@ constexpr Route kRoutes[] = {
 std::span<const Route> routes() { return kRoutes; }
 
 const Route* find_route(std::string_view path) {
-  // Anthropic's clients add one of their own to a base URL that may have it already.
+  // Anthropic's clients add /v1 to a base URL that may have it already.
   if (path.starts_with("/v1/v1/")) path.remove_prefix(3);
   if (path.starts_with("/v1/") || path == "/v1") path.remove_prefix(3);
   if (path.ends_with('/')) path.remove_suffix(1);

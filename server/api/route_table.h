@@ -10,7 +10,7 @@ namespace ternd::api {
 
 enum class Access { kAnyone, kTenant, kAdmin };
 
-// It has one of the four functions.
+// A route sets exactly one of the four functions.
 struct Route {
   std::string_view path;  // without /v1; one that ends in a slash takes anything after it
   http::Response (*get_file)(const http::RequestHead&) = nullptr;
@@ -27,10 +27,10 @@ struct Route {
 
 std::span<const Route> routes();
 
-// Null if there is none.
+// Gives null if the path has no route.
 const Route* find_route(std::string_view path);
 
-// For a path with no route: the longest one that it ends with, as when a base URL is too long.
+// Gives the longest route that `path` ends with, as a hint for a client whose base URL is too long.
 const Route* find_route_at_end(std::string_view path);
 
 }  // namespace ternd::api

@@ -29,7 +29,7 @@ ApiError no_route(const std::string& path) {
 // Gives about how much memory the body will take once it is parsed.
 size_t weigh_body(std::string_view body, const RequestLimits& limits) {
   constexpr size_t kBytesPerValue = 32;
-  // Windows PowerShell writes files so.
+  // Windows PowerShell writes files in UTF-16.
   if (body.starts_with("\xFF\xFE") || body.starts_with("\xFE\xFF")) {
     throw ApiError(400, "invalid_json", "The body is in UTF-16, but JSON must be in UTF-8.");
   }
@@ -41,7 +41,7 @@ size_t weigh_body(std::string_view body, const RequestLimits& limits) {
                              limits.json_values, kValuesPerContainer));
 }
 
-// So that a tenant that would be refused anyway does not get to send its body.
+// Runs before the body is read, so that a tenant that would be refused anyway need not send it.
 void check_tenant_limits(const http::RequestHead& head, const Caller& caller, Service& service) {
   const boost::json::value no_body;
   const http::Wake no_wake;
@@ -114,7 +114,7 @@ http::BodyHandler Router::body_handler(const Visit& visit) const {
                                                const std::stop_token& gone) {
                 return work({head, found}, body, wake, gone);
               },
-          .has_neighbours = directory_.size() > 1};
+          .has_other_owners = directory_.size() > 1};
 }
 
 http::Reply Router::work(Visit visit, std::string_view body, const http::Wake& wake,
@@ -134,7 +134,7 @@ http::Reply Router::work(Visit visit, std::string_view body, const http::Wake& w
     } else {
       reply = visit.route->get_on_worker(visit.head, visit.caller.value(), loaded);
     }
-    // The other kinds are jobs, which write their lines when they end.
+    // The other kinds of reply are completions, which write their own lines when they end.
     if (std::holds_alternative<http::Response>(reply)) log(visit, "ok", {});
     return reply;
   } catch (const ApiError& error) {

@@ -16,7 +16,7 @@ class Router final : public http::Handler {
   // The metrics port has only the routes for monitoring, and needs no key.
   enum class Port { kMain, kMetrics };
 
-  // Keeps `directory` and `service`. While that is null, every route answers 503.
+  // Borrows `directory` and `service`. While `service` is null, every route answers 503.
   Router(Port port, const Directory& directory, const std::atomic<Service*>& service,
          SiteCheck sites = SiteCheck())
       : port_(port), directory_(directory), service_(service), sites_(std::move(sites)) {}

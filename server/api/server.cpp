@@ -34,7 +34,7 @@ struct Server::Parts {
   api::Router router{api::Router::Port::kMain, accounts.directory, published,
                      api::SiteCheck(options)};
   api::Router metrics_router{api::Router::Port::kMetrics, accounts.directory, published};
-  // These call the routers, so they go first.
+  // The listeners call the routers, so they are destroyed first.
   http::Listener listener;
   std::optional<http::Listener> metrics_listener;
 };
@@ -66,7 +66,7 @@ void Server::count_reload(bool succeeded) {
   parts_->service.value().metrics.count_reload(succeeded);
 }
 
-// In this order, so that no refusal leaves its connection open.
+// Keep-alive ends first, so that no refusal leaves its connection open.
 void Server::stop_admission() {
   parts_->listener.end_keep_alive();
   parts_->service.value().phase = api::Service::Phase::kDraining;

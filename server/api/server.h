@@ -1,5 +1,8 @@
 #pragma once
 
+// server/api turns HTTP requests into work for the engine, and its tokens into replies. The Server
+// owns the listeners, route_table.cpp lists the routes, and each dialect has a folder.
+
 #include <memory>
 #include <optional>
 #include <string>
@@ -21,18 +24,18 @@ struct ServerOptions {
   std::vector<std::string> cors_origins;
   std::vector<std::string> allowed_hosts;
   bool is_open = false;  // with no tenants, other machines need no key either
-  http::TlsFiles tls;    // for `port` alone
+  http::TlsFiles tls;    // the metrics port never has TLS
   http::Limits http_limits;
   RequestLimits limits;
   double drain_seconds = 60;
-  double stuck_seconds = 120;  // steps are planned to take half a second at most
+  double stuck_seconds = 120;  // without progress, after which the engine counts as stuck
 };
 
 // Serves the HTTP API on threads of its own, from construction to destruction.
 class Server {
  public:
   // Listens at once, and answers 503 until there is a model. Throws an Error if it cannot.
-  // Keeps `accounts`.
+  // Borrows `accounts`.
   Server(const ServerOptions& options, Accounts& accounts);
   ~Server();  // closes every connection
 
@@ -46,7 +49,7 @@ class Server {
   // Reads the certificate's files again. Throws an Error, and then keeps the old one.
   void reload_certificate();
 
-  // For the metrics.
+  // Counts a reload of the settings in the metrics.
   void count_reload(bool succeeded);
 
   // From now on, /health and every new request get a 503, and each reply closes its connection.
@@ -55,7 +58,7 @@ class Server {
   // Ends each unfinished completion with an error. It may only follow `stop_admission`.
   void abort_requests();
 
-  // Those whose reply is not yet written to its end.
+  // Counts the requests whose reply is not yet written to its end.
   int open_requests() const;
 
  private:

@@ -1,25 +1,17 @@
 #include "server/api/site_check.h"
 
-#include <arpa/inet.h>
-#include <unistd.h>
-
 #include <algorithm>
-#include <array>
-#include <climits>
+#include <boost/url/ipv4_address.hpp>
+#include <boost/url/ipv6_address.hpp>
 
 #include "engine/base/values.h"
 #include "server/base/api_error.h"
+#include "server/base/process.h"
 
 namespace ternd::api {
 namespace {
 
-std::string name_of_this_machine() {
-  std::array<char, HOST_NAME_MAX + 1> name{};
-  gethostname(name.data(), HOST_NAME_MAX);
-  return lower_case(name.data());
-}
-
-// Less the port, an IPv6 address's brackets and a final dot.
+// Gives the name without the port, an IPv6 address's brackets and a final dot.
 std::string name_in_host(std::string_view host) {
   if (host.starts_with('[')) return std::string(host.substr(1, host.find(']') - 1));
   host = host.substr(0, host.find(':'));
@@ -28,9 +20,7 @@ std::string name_in_host(std::string_view host) {
 }
 
 bool is_ip_address(const std::string& name) {
-  in6_addr address{};
-  return inet_pton(AF_INET, name.c_str(), &address) == 1 ||
-         inet_pton(AF_INET6, name.c_str(), &address) == 1;
+  return boost::urls::parse_ipv4_address(name) || boost::urls::parse_ipv6_address(name);
 }
 
 bool is_origin_of(std::string_view host, std::string_view origin) {
@@ -40,10 +30,11 @@ bool is_origin_of(std::string_view host, std::string_view origin) {
 
 }  // namespace
 
-// None of these names can be had from a registrar. Containers know their host by the last two.
+// Nobody can register any of the names that are added here. Containers know their host by the last
+// two.
 SiteCheck::SiteCheck(const ServerOptions& options)
     : cors_(options.cors_origins), hosts_(options.allowed_hosts) {
-  const std::string machine = name_of_this_machine();
+  const std::string machine = lower_case(host_name());
   hosts_.insert(hosts_.end(), {lower_case(options.host), machine, machine + ".local", "localhost",
                                "*.localhost", "host.docker.internal", "host.containers.internal"});
 }

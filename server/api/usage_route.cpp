@@ -1,9 +1,8 @@
 #include "server/api/usage_route.h"
 
-#include <curl/curl.h>
 #include <spdlog/spdlog.h>
 
-#include <algorithm>
+#include <boost/url/pct_string_view.hpp>
 
 #include "engine/base/values.h"
 #include "server/base/api_error.h"
@@ -12,14 +11,13 @@
 namespace ternd::api {
 namespace {
 
+// Boost's parser of whole queries would refuse what curl sends unescaped, such as a name in UTF-8.
 std::string unescape_query_part(std::string_view part) {
-  std::string text(part);
-  std::ranges::replace(text, '+', ' ');
-  int size = 0;
-  const std::unique_ptr<char, void (*)(void*)> bytes(
-      curl_easy_unescape(nullptr, text.c_str(), 0, &size), curl_free);
-  if (!bytes) throw std::bad_alloc();
-  return {bytes.get(), static_cast<size_t>(size)};
+  const auto escaped = boost::urls::make_pct_string_view(part);
+  if (!escaped) return std::string(part);  // its % stands for itself
+  boost::urls::encoding_opts form;
+  form.space_as_plus = true;
+  return escaped->decode(form);
 }
 
 UsageQuery parse_usage_query(std::string_view text) {

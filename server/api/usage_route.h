@@ -6,7 +6,7 @@
 
 namespace ternd::api {
 
-// The caller's totals from the ledger, or everyone's for an admin. On a worker.
+// Gives the caller's totals from the ledger, or everyone's for an admin. It runs on a worker.
 http::Response get_usage(const http::RequestHead& head, const Caller& caller, Service& service);
 
 }  // namespace ternd::api

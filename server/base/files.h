@@ -1,33 +1,57 @@
 #pragma once
 
+// server/base holds what every other folder of the server may use: the log, ApiError, limits,
+// signals and the service manager. The server's system calls are all here, most in this file and
+// process.h.
+
+#include <cstdint>
 #include <filesystem>
+#include <string>
 #include <string_view>
 
 #include "engine/base/descriptor.h"
 
-// What the ledger needs of the file system. Failures throw an Error.
+// Unless a function says otherwise, a failure throws an Error that names the file and the cause.
 namespace ternd {
 
-// A folder that it creates is closed to other users, since the ledger names people and tells when
-// they work.
-void create_private_folder(const std::filesystem::path& folder);
+// Reads the whole of a small file or pipe.
+std::string read_text_file(const std::filesystem::path& path);
 
-// Waits until no other ternd is opening or replacing the ledger there, and keeps them waiting while
-// the result lives.
-Descriptor lock_folder(const std::filesystem::path& folder);
-
-// What may not be looked at counts as present, so that using it reports the reason.
+// A file that may not be looked at counts as present, so that using it reports the reason.
 bool is_absent(const std::filesystem::path& path);
 
-// Whether the path still leads to the file.
+// Gives 0 for a file that does not exist.
+int64_t size_or_zero(const std::filesystem::path& path);
+
+void check_writable(const std::filesystem::path& path);
+
+// If it has to create the folder, it closes it to other users.
+void create_private_folder(const std::filesystem::path& folder);
+
+// Writes `secret` into a file that only its owner can read, unless the file has content already.
+void write_secret_once(const std::filesystem::path& path, std::string_view secret);
+
+void copy_owner_and_mode(const std::filesystem::path& from, const std::filesystem::path& to);
+
+// Opens for reading and writing. An error says "cannot ACTION PATH".
+Descriptor open_or_create(const std::filesystem::path& path, int mode,
+                          std::string_view action = "open");
+
+// These locks exclude other processes, and last until the descriptor is closed.
+bool try_lock_file(const Descriptor& file, const std::filesystem::path& path);
+void lock_file(const Descriptor& file, const std::filesystem::path& path);
+[[nodiscard]] Descriptor lock_folder(const std::filesystem::path& folder);
+bool is_locked(const std::filesystem::path& path);
+
+// These give false and set errno if they fail.
+bool reserve_disk(const Descriptor& file, size_t offset, size_t bytes);
+bool write_at(const Descriptor& file, size_t offset, std::string_view bytes);
+bool truncate_file(const Descriptor& file, size_t bytes);
+
+// Gives a descriptor that only serves to recognise the file after a rename. Closing it releases
+// none of the process's locks on that file.
+Descriptor identify_file(const std::filesystem::path& path);
 bool is_file_at(const Descriptor& file, const std::filesystem::path& path);
-
-// False once it is deleted.
-bool has_name(const Descriptor& file);
-
-std::filesystem::path with_suffix(std::filesystem::path path, std::string_view suffix);
-
-// A free name beside the ledger, such as usage.damaged-1.db.
-std::filesystem::path name_beside(const std::filesystem::path& ledger, std::string_view label);
+bool is_deleted(const Descriptor& file);
 
 }  // namespace ternd

@@ -12,6 +12,7 @@
 
 #include "engine/base/json.h"
 #include "engine/base/utf8.h"
+#include "server/base/process.h"
 
 namespace ternd {
 namespace {
@@ -123,7 +124,7 @@ void start_logging(LogLevel level, LogFormat format) {
     spdlog::register_logger(events);
   } else {
     // On a terminal, a line first erases any progress bar.
-    logger->set_pattern(isatty(STDERR_FILENO) ? "\r\033[K%T %^%l%$: %v" : "%Y-%m-%d %T.%e %l: %v");
+    logger->set_pattern(is_terminal(stderr) ? "\r\033[K%T %^%l%$: %v" : "%Y-%m-%d %T.%e %l: %v");
   }
   spdlog::set_default_logger(logger);
 }

@@ -27,7 +27,7 @@ class BackgroundLog {
 
 int64_t dropped_log_lines();
 
-// Logs that count if it has grown. From one thread.
+// Logs the number of dropped lines if it has grown. Only one thread may call it.
 void report_dropped_log_lines();
 
 // A line for programs to read: "NAME key=value ...", or in JSON one member for each field.

@@ -1,24 +1,53 @@
 #include "server/base/process.h"
 
+#include <malloc.h>
+#include <sys/ioctl.h>
 #include <sys/resource.h>
+#include <unistd.h>
 
 #include <algorithm>
+#include <array>
+#include <climits>
+#include <cstring>
+#include <ctime>
 
-#include "server/http/limits.h"
+namespace ternd {
 
-namespace ternd::http {
+bool is_terminal(std::FILE* stream) { return isatty(fileno(stream)) != 0; }
 
-int make_room_for_connections(int connections) {
-  // The metrics port, the ledger, the model's files and the GPU's driver.
-  constexpr rlim_t kOtherFiles = 384;
-  constexpr rlim_t kReserved = kSurplusConnections + kOtherFiles;
-  const rlim_t wanted = connections + kReserved;
-  rlimit files{};
-  getrlimit(RLIMIT_NOFILE, &files);
-  const rlimit raised{std::clamp(wanted, files.rlim_cur, files.rlim_max), files.rlim_max};
-  const rlim_t allowed = setrlimit(RLIMIT_NOFILE, &raised) == 0 ? raised.rlim_cur : files.rlim_cur;
-  if (allowed >= wanted) return connections;
-  return std::min(connections, static_cast<int>(allowed - std::min(kReserved, allowed / 2)));
+size_t terminal_columns() {
+  winsize size{};
+  return ioctl(STDERR_FILENO, TIOCGWINSZ, &size) == 0 && size.ws_col > 0 ? size.ws_col : 80;
 }
 
-}  // namespace ternd::http
+std::string host_name() {
+  std::array<char, HOST_NAME_MAX + 1> name{};
+  gethostname(name.data(), HOST_NAME_MAX);
+  return name.data();
+}
+
+std::vector<std::string> environment_names() {
+  std::vector<std::string> names;
+  for (char** entry = environ; *entry != nullptr; ++entry) {
+    names.emplace_back(*entry, std::strcspn(*entry, "="));
+  }
+  return names;
+}
+
+double seconds_since_boot() {
+  timespec time{};
+  clock_gettime(CLOCK_BOOTTIME, &time);
+  return static_cast<double>(time.tv_sec) + static_cast<double>(time.tv_nsec) * 1e-9;
+}
+
+int64_t raise_open_file_limit(int64_t wanted) {
+  rlimit files{};
+  getrlimit(RLIMIT_NOFILE, &files);
+  const rlimit raised{std::clamp<rlim_t>(wanted, files.rlim_cur, files.rlim_max), files.rlim_max};
+  if (setrlimit(RLIMIT_NOFILE, &raised) == 0) files = raised;
+  return static_cast<int64_t>(std::min<rlim_t>(files.rlim_cur, wanted));
+}
+
+void release_free_memory() { malloc_trim(0); }
+
+}  // namespace ternd

@@ -1,9 +1,30 @@
 #pragma once
 
-namespace ternd::http {
+#include <cstdint>
+#include <cstdio>
+#include <string>
+#include <vector>
 
-// Raises the process's limit on open files as far as `connections` need and the hard limit allows.
-// Gives the number of connections, up to that, for which there is then room.
-int make_room_for_connections(int connections);
+// What the server asks the system about its own process and machine.
+namespace ternd {
 
-}  // namespace ternd::http
+bool is_terminal(std::FILE* stream);
+
+// The width of the terminal on standard error.
+size_t terminal_columns();
+
+std::string host_name();
+
+std::vector<std::string> environment_names();
+
+// Seconds on a clock that nobody can set. It runs while the machine sleeps.
+double seconds_since_boot();
+
+// Raises the limit on open files toward `wanted`, as far as the hard limit allows, and gives the
+// lesser of the two.
+int64_t raise_open_file_limit(int64_t wanted);
+
+// Gives the heap's unused pages back to the system.
+void release_free_memory();
+
+}  // namespace ternd

@@ -1,7 +1,9 @@
 #include "server/base/service_manager.h"
 
 #include <fmt/core.h>
+#ifdef TERND_SYSTEMD
 #include <systemd/sd-daemon.h>
+#endif
 
 #include <cstdint>
 
@@ -10,10 +12,16 @@
 namespace ternd {
 namespace {
 
-// Some of the start reports no progress, such as a driver compiling kernels for a new card.
+// Parts of the start report no progress, as when a driver compiles kernels for a new card.
 constexpr double kSecondsAfterProgress = 300;
 constexpr auto kProgressInterval = std::chrono::seconds(1);
 constexpr int kFeedingsPerTimeout = 8;
+
+#ifndef TERND_SYSTEMD
+// A build without libsystemd installs no unit, so it has nobody to tell.
+void sd_notify(int /*unset_environment*/, const char* /*state*/) {}
+int sd_watchdog_enabled(int /*unset_environment*/, uint64_t* /*timeout*/) { return 0; }
+#endif
 
 void notify_systemd(std::string_view assignments, std::string_view status) {
   sd_notify(0, fmt::format("{}STATUS={}", assignments, printable(status)).c_str());

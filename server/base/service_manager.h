@@ -7,12 +7,13 @@
 
 namespace ternd {
 
-// Tells systemd how the service is doing. Without $NOTIFY_SOCKET it does nothing.
+// Tells systemd how the service is doing. It does nothing without $NOTIFY_SOCKET, or in a build
+// without libsystemd.
 class ServiceManager {
  public:
   ServiceManager();
 
-  // As often as there is some. Each report gives the start more time.
+  // May be called at any rate. Each report makes systemd wait longer for the start.
   void report_progress(std::string_view task, double fraction);
 
   void report_ready(std::string_view status);  // after the start, and after each reload

@@ -42,10 +42,12 @@ void handle_signal(int number) {
 
 }  // namespace
 
-void exit_on_stop_signal() {
+void install_signal_handlers() {
   signal_event = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
   if (signal_event < 0) fail("the limit on open files is too low to start");
   for (const int number : {SIGINT, SIGTERM, SIGHUP}) handle_signal(number);
+  std::signal(SIGPIPE, SIG_IGN);  // a reader of the log that goes away must not end the service
+  std::signal(SIGXFSZ, SIG_IGN);  // nor must a ledger that reaches a limit on file sizes
 }
 
 void keep_next_stop_signal() { keeps_stop = true; }

@@ -1,4 +1,4 @@
-#include "server/cli/check_config_command.h"
+#include "server/cli/commands.h"
 
 #include <spdlog/spdlog.h>
 
@@ -91,7 +91,7 @@ std::optional<CheckedModel> check_model(const Config& config, const DeviceMemory
   if (!path || (!draft_path && !config.draft_model.empty())) return std::nullopt;
   const gguf::File file = gguf::File::open(*path);
   const Tokenizer tokenizer(file.metadata());
-  ChosenTemplate::load(config, file.metadata(), tokenizer);
+  ChosenTemplate::load(config.chat, config.server.limits.rendering, file.metadata(), tokenizer);
   const ChosenDraft draft(draft_path);
   MemoryOptions memory = config.memory;
   memory.gpu_drives_display = device.drives_display;

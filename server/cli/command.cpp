@@ -16,164 +16,145 @@ namespace {
 
 using Names = std::vector<std::string>;
 
+// CLI11 would read -ngl as three flags, and would take the argument after --key= for its value.
+// Padding makes the first a long name, and gives the second a value. It is not valid UTF-8, so it
+// can be taken out again wherever the argument ends up.
+constexpr const char* kPadding = "-\xFF";
+
+std::string padded(std::string argument) {
+  if (!argument.starts_with('-')) return argument;
+  const bool is_short_with_number = argument.size() > 2 && std::isdigit(argument[2] & 0xFF) != 0;
+  if (argument.size() > 2 && std::isalpha(argument[1] & 0xFF) != 0 && !is_short_with_number) {
+    argument.insert(1, kPadding);
+  }
+  return argument.ends_with('=') ? argument + kPadding : argument;
+}
+
+std::string unpadded(const std::string& text) {
+  return CLI::detail::find_and_replace(text, kPadding, "");
+}
+
 Names names_of(const Option& option) { return CLI::detail::split(option.names, ','); }
 
-// A name such as -ngl, which CLI11 would read as three flags.
-bool is_long_short_name(const std::string& name) {
-  return name.size() > 2 && name[0] == '-' && name[1] != '-';
-}
-
-bool looks_like_flag(const std::string& argument) {
-  return argument.size() > 1 && argument[0] == '-' &&
-         (argument[1] == '-' || std::isalpha(static_cast<unsigned char>(argument[1])));
-}
-
-// Shows every name of an option, including those that CLI11 was not told of.
+// Shows an option's names as its table row has them, without the padding.
 class HelpFormatter : public CLI::Formatter {
  public:
   HelpFormatter() { column_width(36); }
 
-  void describe(const CLI::Option* parsed, const Option& option) { options_[parsed] = &option; }
-
   std::string make_option_name(const CLI::Option* parsed, bool is_positional) const override {
-    const auto found = options_.find(parsed);
-    if (found == options_.end()) return Formatter::make_option_name(parsed, is_positional);
-    return found->second->names;
+    const auto found = names.find(parsed);
+    return found != names.end() ? found->second
+                                : Formatter::make_option_name(parsed, is_positional);
   }
 
   std::string make_option_opts(const CLI::Option* parsed) const override {
-    const auto found = options_.find(parsed);
-    if (found == options_.end() || parsed->get_positional()) return "";
-    return " " + found->second->value_name;
+    return parsed->get_positional() ? "" : " " + parsed->get_type_name();
   }
 
- private:
-  std::map<const CLI::Option*, const Option*> options_;
+  std::map<const CLI::Option*, std::string> names;
 };
 
+CLI::Option* add_option(CLI::App& app, const Option& option) {
+  Names names = names_of(option);
+  for (std::string name : names_of(option)) {
+    if (!name.starts_with('-') || name.starts_with("--")) continue;
+    if (name.size() > 2) std::erase(names, name);
+    names.push_back(name.insert(1, kPadding));  // a short name too, for -c=1024
+  }
+  const std::string list = CLI::detail::join(names, ",");
+  CLI::Option* parsed = option.value_name.empty() ? app.add_flag(list) : app.add_option(list);
+  if (option.value_name.starts_with('[')) parsed->expected(0, 1)->default_str("true");
+  if (parsed->nonpositional()) parsed->take_all()->group(option.group);
+  if (option.help.empty()) parsed->group("");
+  return parsed->description(option.help)->type_name(option.value_name)->required(option.required);
+}
+
 void set_option(const Option& option, const std::string& value) {
+  const Names names = names_of(option);
+  const auto is_long = [](const std::string& name) { return name.starts_with("--"); };
+  const auto long_name = std::ranges::find_if(names, is_long);
+  const std::string& name = long_name == names.end() ? names[0] : *long_name;
+  if (option.value_name.empty() && value != "true") fail("{} takes no value", name);
   try {
     option.set(value);
   } catch (const Error& error) {
-    const Names names = names_of(option);
-    const auto long_name =
-        std::ranges::find_if(names, [](const std::string& name) { return name.starts_with("--"); });
-    fail("{}: {}", long_name == names.end() ? names[0] : *long_name, error.what());
+    fail("{}: {}", name, error.what());
   }
 }
 
-void add_option(CLI::App& app, const Option& option, HelpFormatter& formatter) {
-  Names names = names_of(option);
-  for (std::string& name : names) {
-    if (is_long_short_name(name)) name.insert(0, "-");
-  }
-  CLI::Option* parsed = app.add_option(CLI::detail::join(names, ","));
-  parsed->description(option.help);
-  parsed->each([&option](const std::string& value) { set_option(option, value); });
-  if (parsed->nonpositional()) parsed->take_all()->group(option.group);
-  if (option.help.empty()) parsed->group("");
-  parsed->required(option.required);
-  formatter.describe(parsed, option);
-}
-
-const Option& find_option(const Command& command, const std::string& flag) {
+// Names only the flag, since its value may be a key.
+void refuse_unknown_flags(const Command& command, const Names& unused) {
   Names documented;
   for (const Option& option : command.options) {
-    const Names names = names_of(option);
-    if (std::ranges::count(names, flag) > 0) return option;
-    if (!option.help.empty()) documented.insert(documented.end(), names.begin(), names.end());
+    if (!option.help.empty()) std::ranges::copy(names_of(option), std::back_inserter(documented));
   }
-  const auto nearest = nearest_name(flag, documented);
-  if (nearest) fail("unknown flag {}; did you mean {}?", printable(flag), *nearest);
-  fail("unknown flag {}; see `ternd {} --help`", printable(flag), command.name);
+  for (const std::string& argument : unused) {
+    if (!argument.starts_with('-') || argument == "--") continue;
+    const std::string flag = printable(unpadded(argument.substr(0, argument.find('='))));
+    const auto nearest = nearest_name(flag, documented);
+    if (nearest) fail("unknown flag {}; did you mean {}?", flag, *nearest);
+    fail("unknown flag {}; see `ternd {} --help`", flag, command.name);
+  }
 }
 
-// Splits "--port=80" and "-t4".
-std::pair<std::string, std::optional<std::string>> split_flag(const std::string& argument) {
-  const size_t equals = argument.find('=');
-  if (equals != std::string::npos) return {argument.substr(0, equals), argument.substr(equals + 1)};
-  if (is_long_short_name(argument) && std::isdigit(static_cast<unsigned char>(argument[2]))) {
-    return {argument.substr(0, 2), argument.substr(2)};
+// Gives false if the arguments asked for help or the version, which it has then printed.
+bool parse_arguments(CLI::App& app, const Command& command,
+                     std::span<const std::string> arguments) {
+  Names reversed;  // CLI11 takes them from the back
+  std::transform(arguments.rbegin(), arguments.rend(), std::back_inserter(reversed), padded);
+  try {
+    app.parse(reversed);
+    return true;
+  } catch (const CLI::Success& request) {
+    app.exit(request);
+    return false;
+  } catch (const CLI::ParseError& error) {
+    refuse_unknown_flags(command, app.remaining());
+    if (dynamic_cast<const CLI::ArgumentMismatch*>(&error) == nullptr)
+      throw Error(unpadded(error.what()));
+    const std::string& flag = arguments.back();  // any other flag would have taken the next one
+    fail("{} needs a value: {}", flag, app.get_option(padded(flag))->get_type_name());
   }
-  return {argument, std::nullopt};
 }
 
-// Spells each flag as CLI11 knows it, followed by exactly one value.
-Names normalize(const Command& command, const Names& arguments) {
-  Names result{command.name};
-  for (auto next = arguments.begin() + 1; next != arguments.end();) {
-    const std::string& argument = *next++;
-    if (argument == "-h" || argument == "--help") return {command.name, "--help"};
-    if (argument == "--") {
-      result.insert(result.end(), next - 1, arguments.end());
-      break;
-    }
-    if (!looks_like_flag(argument)) {
-      result.push_back(argument);
-      continue;
-    }
-    auto [flag, value] = split_flag(argument);
-    const Option& option = find_option(command, flag);
-    if (option.value_name.empty()) {
-      if (value) fail("{} takes no value", flag);
-      value = "true";
-    } else if (!value) {
-      const bool is_optional = !option.implied_value.empty();
-      const bool follows = next != arguments.end() && !(is_optional && looks_like_flag(*next));
-      if (!follows && !is_optional) fail("{} needs a value: {}", flag, option.value_name);
-      value = follows ? *next++ : option.implied_value;
-    }
-    result.push_back(is_long_short_name(flag) ? "-" + flag : flag);
-    result.push_back(*value);
+void run_subcommand(const Command& command, std::span<const std::string> arguments) {
+  CLI::App app(command.summary, "ternd " + command.name);
+  app.footer("Example:\n  " + CLI::detail::find_and_replace(command.example, "\n", "\n  "));
+  const auto formatter = std::make_shared<HelpFormatter>();
+  app.formatter(formatter);
+  std::vector<const CLI::Option*> parsed;
+  for (const Option& option : command.options) {
+    formatter->names[parsed.emplace_back(add_option(app, option))] = option.names;
   }
-  return result;
-}
-
-const Command& find_command(std::span<const Command> commands, const std::string& name) {
-  Names names;
-  for (const Command& command : commands) {
-    if (command.name == name) return command;
-    names.push_back(command.name);
+  if (!parse_arguments(app, command, arguments)) return;
+  for (size_t i = 0; i < parsed.size(); ++i) {
+    for (const std::string& value : parsed[i]->results())
+      set_option(command.options[i], unpadded(value));
   }
-  const auto nearest = nearest_name(name, names);
-  if (nearest) fail("unknown command '{}'; did you mean '{}'?", printable(name), *nearest);
-  fail("expected a command ({}), not '{}'", CLI::detail::join(names, ", "), printable(name));
-}
-
-std::string example_footer(const std::string& example) {
-  return "Example:\n  " + CLI::detail::find_and_replace(example, "\n", "\n  ");
+  command.run();
 }
 
 }  // namespace
 
-void run_command_line(std::span<const Command> commands, std::vector<std::string> arguments) {
+void run_command_line(std::span<const Command> commands, std::span<const std::string> arguments) {
+  const std::string name = arguments.empty() ? "--help" : arguments[0];
   CLI::App app("Serves a language model to many clients at once.", "ternd");
-  const auto formatter = std::make_shared<HelpFormatter>();
-  app.formatter(formatter);
+  app.formatter(std::make_shared<HelpFormatter>());
   app.set_version_flag("--version", version_line(), "Print the version and exit");
-  for (const Command& command : commands) {
-    CLI::App* parsed = app.add_subcommand(command.name, command.summary);
-    parsed->footer(example_footer(command.example));
-    for (const Option& option : command.options) add_option(*parsed, option, *formatter);
-  }
   app.footer("`ternd COMMAND --help` gives its flags and an example.");
-
-  if (arguments.empty()) arguments = {"--help"};
-  const bool asks_about_program =
-      arguments[0] == "-h" || arguments[0] == "--help" || arguments[0] == "--version";
-  const Command* command = asks_about_program ? nullptr : &find_command(commands, arguments[0]);
-  if (command) arguments = normalize(*command, arguments);
-
-  std::ranges::reverse(arguments);  // CLI11 takes them from the back
-  try {
-    app.parse(arguments);
-  } catch (const CLI::Success& request) {
-    app.exit(request);
-    return;
-  } catch (const CLI::ParseError& error) {
-    throw Error(error.what());
+  Names names;
+  for (const Command& command : commands) {
+    if (command.name == name) return run_subcommand(command, arguments.subspan(1));
+    app.add_subcommand(command.name, command.summary);
+    names.push_back(command.name);
   }
-  if (command) command->run();
+  if (name == "-h" || name == "--help" || name == "--version") {
+    parse_arguments(app, {}, {&name, 1});
+    return;
+  }
+  const auto nearest = nearest_name(name, names);
+  if (nearest) fail("unknown command '{}'; did you mean '{}'?", printable(name), *nearest);
+  fail("expected a command ({}), not '{}'", CLI::detail::join(names, ", "), printable(name));
 }
 
 }  // namespace ternd

@@ -9,18 +9,18 @@ namespace ternd {
 
 // A flag or a positional argument.
 struct Option {
-  std::string names;       // "-ngl,--gpu-layers"; one name with no dash makes it positional
-  std::string value_name;  // "FILE"; empty for a switch, whose value is "true"
-  std::string help;        // empty keeps it out of --help
+  std::string names;  // "-ngl,--gpu-layers"; one name with no dash makes it positional
+  // Such as "FILE". It is empty for a switch, and in brackets if the value may be left out. Without
+  // a value, `set` is given "true".
+  std::string value_name;
+  std::string help;  // empty keeps it out of --help
   // Called for each use. An Error that it throws gets the flag's name put before it.
   std::function<void(const std::string& value)> set;
   bool required = false;
-  std::string implied_value;  // if set, the value may be left out
   std::string group = "Options";
 };
 
-// A subcommand: NAME_command.h declares `Command NAME_command();`, and main.cpp lists it. Its
-// options and `run` share their state through a shared_ptr. engine/base/values.h reads numbers.
+// A subcommand. Its options and `run` share their state through a shared_ptr.
 struct Command {
   std::string name;
   std::string summary;
@@ -31,6 +31,6 @@ struct Command {
 
 // Runs the command that `arguments` name, or prints help or the version. Throws an Error for
 // arguments that it cannot read.
-void run_command_line(std::span<const Command> commands, std::vector<std::string> arguments);
+void run_command_line(std::span<const Command> commands, std::span<const std::string> arguments);
 
 }  // namespace ternd

@@ -1,4 +1,4 @@
-#include "server/cli/convert_command.h"
+#include "server/cli/commands.h"
 
 #include <filesystem>
 #include <memory>

@@ -1,4 +1,4 @@
-#include "server/cli/inspect_command.h"
+#include "server/cli/commands.h"
 
 #include <algorithm>
 #include <boost/json/value.hpp>

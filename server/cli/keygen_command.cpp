@@ -1,4 +1,4 @@
-#include "server/cli/keygen_command.h"
+#include "server/cli/commands.h"
 
 #include <fmt/core.h>
 

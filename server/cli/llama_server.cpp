@@ -61,7 +61,8 @@ std::string post(const std::string& url, const std::string& body) {
   return reply;
 }
 
-// The list that `read` makes of the reply. It may throw anything if the reply is of another form.
+// Gives the list that `read` makes of the reply. `read` may throw anything if the reply has another
+// form.
 template <typename Read>
 auto ask_server(const std::string& url, const json::object& request, Read read) {
   const std::string reply = post(url, json_text(request));

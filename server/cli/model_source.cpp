@@ -2,7 +2,6 @@
 
 #include <spdlog/spdlog.h>
 
-#include <functional>
 #include <memory>
 #include <optional>
 
@@ -10,6 +9,7 @@
 #include "engine/base/values.h"
 #include "engine/draft/draft_source.h"
 #include "server/cli/progress_bar.h"
+#include "server/config/flag_names.h"
 #include "server/hub/pull.h"
 
 namespace ternd {
@@ -17,34 +17,29 @@ namespace {
 
 namespace fs = std::filesystem;
 
-// A bar for each task in turn.
-class PullProgress {
- public:
-  void show(const std::string& task, int64_t done, int64_t total) {
-    if (!bar_ || task != task_) bar_.emplace(task);
-    task_ = task;
+hub::Progress bar_for_each_task() {
+  return [bar = std::make_shared<std::optional<ProgressBar>>()](const std::string& task,
+                                                                int64_t done, int64_t total) {
+    if (!*bar || (*bar)->label() != task) bar->emplace(task);
     if (task == hub::kWaitingTask) {
-      bar_->update(static_cast<double>(done) / static_cast<double>(total));
+      (*bar)->update(static_cast<double>(done) / static_cast<double>(total));
     } else {
-      bar_->update_bytes(done, total);
+      (*bar)->update_bytes(done, total);
     }
-    if (done >= total) bar_.reset();
-  }
+    if (done >= total) bar->reset();
+  };
+}
 
- private:
-  std::optional<ProgressBar> bar_;
-  std::string task_;
-};
-
-// systemd gives up on a service that keeps failing to start, so there the hub is waited for.
+// systemd gives up on a service that keeps failing to start, so a service waits for the hub without
+// end.
 hub::PullOptions pull_options(const Config& config) {
   const bool is_service = environment_variable("NOTIFY_SOCKET").has_value();
   return {.cache_dir = config.cache_dir,
-          .progress = std::bind_front(&PullProgress::show, std::make_shared<PullProgress>()),
+          .progress = bar_for_each_task(),
           .patience = is_service ? hub::Patience::kEndless : hub::Patience::kLimited};
 }
 
-// A head that nobody named may not keep its model from starting.
+// An MTP head that the user did not name must not keep its model from starting.
 std::optional<fs::path> head_that_came_with(const fs::path& model, const Config& config) {
   const bool is_wanted =
       config.draft_kind == DraftKind::kAuto || config.draft_kind == DraftKind::kMtp;
@@ -60,7 +55,7 @@ std::optional<fs::path> head_that_came_with(const fs::path& model, const Config&
     return head;
   } catch (const Error& error) {
     if (config.draft_kind == DraftKind::kMtp) throw;
-    spdlog::warn("the MTP head {} is not used: {}", head->string(), error.what());
+    spdlog::warn("the MTP head {} is not used: {}", head->string(), with_flags(message_of(error)));
     return std::nullopt;
   }
 }
@@ -97,7 +92,7 @@ std::optional<fs::path> find_draft(const Config& config) {
 }
 
 fs::path fetch_model_or_head(const HubName& name, const Config& config) {
-  return hub::pull_model_or_head(name, pull_options(config));
+  return hub::pull(name, pull_options(config), hub::Wanted::kModelOrHead);
 }
 
 }  // namespace ternd

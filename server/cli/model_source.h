@@ -12,11 +12,12 @@ namespace ternd {
 // Throws an Error if they name none.
 std::filesystem::path fetch_model(const Config& config);
 
-// Likewise the draft file that they name. If they name none, the MTP head that came with an hf:
-// model, provided that it is wanted and suits the model.
+// The draft file that the settings name, downloaded if need be. If they name none, it is the MTP
+// head that came with an hf: model, provided that it is wanted and suits the model.
 std::optional<std::filesystem::path> fetch_draft(const Config& config);
 
-// The same two, but they download nothing, and give nothing for a file that is not in the cache.
+// These two give the same files but download nothing, so they give nothing for a file that is not
+// in the cache.
 std::optional<std::filesystem::path> find_model(const Config& config);
 std::optional<std::filesystem::path> find_draft(const Config& config);
 

@@ -1,4 +1,4 @@
-#include "server/cli/perplexity_command.h"
+#include "server/cli/commands.h"
 
 #include <spdlog/spdlog.h>
 

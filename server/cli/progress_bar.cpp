@@ -1,14 +1,13 @@
 #include "server/cli/progress_bar.h"
 
 #include <fmt/core.h>
-#include <sys/ioctl.h>
-#include <unistd.h>
 
 #include <algorithm>
 #include <cstdio>
 #include <utility>
 
 #include "engine/base/values.h"
+#include "server/base/process.h"
 
 namespace ternd {
 namespace {
@@ -19,17 +18,12 @@ constexpr const char* kEraseLine = "\r\033[K";
 
 ProgressBar::Observer progress_observer;
 
-size_t terminal_columns() {
-  winsize size{};
-  return ioctl(STDERR_FILENO, TIOCGWINSZ, &size) == 0 && size.ws_col > 0 ? size.ws_col : 80;
-}
-
 }  // namespace
 
 void ProgressBar::observe_all(Observer observer) { progress_observer = std::move(observer); }
 
 ProgressBar::ProgressBar(std::string label)
-    : label_(std::move(label)), on_terminal_(isatty(STDERR_FILENO) != 0) {}
+    : label_(std::move(label)), on_terminal_(is_terminal(stderr)) {}
 
 ProgressBar::~ProgressBar() { erase(); }
 

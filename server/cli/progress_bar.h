@@ -15,13 +15,15 @@ class ProgressBar {
  public:
   using Observer = std::function<void(std::string_view label, double fraction)>;
 
-  // Hears of every bar's every update, on a terminal or not, until it is replaced.
+  // `observer` is told of each update of every bar, even where standard error is no terminal.
   static void observe_all(Observer observer);
 
   explicit ProgressBar(std::string label);
   ~ProgressBar();
   ProgressBar(const ProgressBar&) = delete;
   ProgressBar& operator=(const ProgressBar&) = delete;
+
+  const std::string& label() const { return label_; }
 
   void update(double fraction);
 

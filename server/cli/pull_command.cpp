@@ -1,4 +1,4 @@
-#include "server/cli/pull_command.h"
+#include "server/cli/commands.h"
 
 #include <cstdio>
 #include <memory>

@@ -12,7 +12,8 @@ namespace ternd {
 bool reload_tenants(const std::function<Config()>& read_config, const Config& running,
                     Accounts& accounts);
 
-// Likewise for the certificate, if there is one. Its files keep their names.
+// Reads the certificate's files again, if there is one, under the names that they had at the start.
+// Logs what happened, and returns false if the old certificate stays.
 bool reload_certificate(const Config& running, Server& server);
 
 // Such as "2 tenants with 3 keys".

@@ -1,7 +1,6 @@
-#include "server/cli/run_command.h"
+#include "server/cli/commands.h"
 
 #include <spdlog/spdlog.h>
-#include <unistd.h>
 
 #include <atomic>
 #include <climits>
@@ -15,6 +14,7 @@
 #include "engine/base/error.h"
 #include "engine/base/utf8.h"
 #include "engine/base/values.h"
+#include "server/base/process.h"
 #include "server/cli/running_model.h"
 #include "server/cli/setting_options.h"
 #include "server/reply/text/text_decoder.h"
@@ -74,7 +74,7 @@ class ReplyPrinter {
     }
   }
 
-  bool is_terminal_ = isatty(STDOUT_FILENO) != 0;
+  bool is_terminal_ = is_terminal(stdout);
   bool shows_reasoning_ = false;
   ChatMessage reply_{.role = Role::kAssistant};
 };
@@ -155,7 +155,7 @@ void chat(const ServedModel& model, const RunOptions& options) {
 
 void run(Config config, RunOptions options) {
   config.memory.ram_tier = {};  // one conversation has no use for it
-  if (!options.prompt && !isatty(STDIN_FILENO)) {
+  if (!options.prompt && !is_terminal(stdin)) {
     options.prompt.emplace(std::istreambuf_iterator<char>(std::cin),
                            std::istreambuf_iterator<char>());
   }

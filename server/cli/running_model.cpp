@@ -39,7 +39,8 @@ RunningModel::RunningModel(const Config& config) : RunningModel(config, open_mod
 
 RunningModel::RunningModel(const Config& config, const gguf::File& file)
     : tokenizer_(file.metadata()),
-      template_(ChosenTemplate::load(config, file.metadata(), tokenizer_)),
+      template_(ChosenTemplate::load(config.chat, config.server.limits.rendering, file.metadata(),
+                                     tokenizer_)),
       loaded_(load_with_memory(file, config, config.memory)),
       outline_(outline_model(loaded_.config, file.metadata())),
       engine_(std::move(loaded_.runner), config.engine),
@@ -48,7 +49,7 @@ RunningModel::RunningModel(const Config& config, const gguf::File& file)
               .chat_template = template_.chat_template,
               .engine = engine_,
               .sampling = sampling_defaults(config.sampling, file.metadata()),
-              .template_kwargs = config.chat_template_kwargs,
+              .template_kwargs = config.chat.kwargs,
               .metrics = metrics_options(config, loaded_),
               .fim = find_fim_tokens(file.metadata()),
               .template_source = template_.source,

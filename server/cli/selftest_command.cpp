@@ -1,4 +1,4 @@
-#include "server/cli/selftest_command.h"
+#include "server/cli/commands.h"
 
 #include <fmt/format.h>
 

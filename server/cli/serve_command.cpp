@@ -1,8 +1,8 @@
-#include "server/cli/serve_command.h"
+#include "server/cli/commands.h"
 
 #include <spdlog/spdlog.h>
 
-#include <csignal>
+#include <algorithm>
 #include <cstdlib>
 #include <optional>
 
@@ -35,7 +35,12 @@ std::string main_url(const ServerOptions& options, const Server& server) {
 
 void fit_connections(Config& config) {
   int& connections = config.server.http_limits.connections;
-  const int fitting = http::make_room_for_connections(connections);
+  // The other files are those of the metrics port, the ledger, the model and the GPU's driver.
+  constexpr int64_t kReserved = http::kSurplusConnections + 384;
+  const int64_t files = raise_open_file_limit(connections + kReserved);
+  if (files == connections + kReserved) return;
+  const int fitting =
+      std::min(connections, static_cast<int>(files - std::min(kReserved, files / 2)));
   if (fitting < connections && config.choices.contains("limits.connections")) {
     fail("limits.connections: the hard limit on open files (ulimit -Hn) leaves room for only {}",
          fitting);
@@ -81,16 +86,14 @@ void log_addresses(const Config& config, const Server& server) {
 
 void serve(const std::function<Config()>& read_config) {
   Config config = read_config();
-  std::signal(SIGPIPE, SIG_IGN);  // a reader of the log that goes away must not end the service
-  std::signal(SIGXFSZ, SIG_IGN);  // nor must a ledger that reaches a limit on file sizes
-  exit_on_stop_signal();
+  install_signal_handlers();
   const BackgroundLog background_log;
   fit_connections(config);
   static ServiceManager manager;  // lives as long as the observer
   ProgressBar::observe_all(
       [](std::string_view task, double fraction) { manager.report_progress(task, fraction); });
 
-  // It goes last, so that the ledger is written even if a stuck engine never lets go.
+  // The model is destroyed last, so that the ledger is written even if a stuck engine never stops.
   std::optional<RunningModel> model;
   Accounts accounts(config.tenants, config.engine.slots, open_ledger(config), unix_seconds,
                     config.server.limits.queue_length);

@@ -42,7 +42,6 @@ Option option_for(const Setting& setting, const std::shared_ptr<Flags>& flags) {
               [&setting, flags](const std::string& value) {
                 flags->assignments.push_back({&setting, value, setting.long_flag()});
               },
-          .implied_value = std::string(setting.implied_value),
           .group = heading(setting.section)};
 }
 

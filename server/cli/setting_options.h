@@ -14,7 +14,7 @@ namespace ternd {
 std::function<Config()> add_setting_options(Command& command,
                                             std::initializer_list<Section> sections);
 
-// Those of `serve`.
+// Adds the flags of every section, as `serve` takes them.
 std::function<Config()> add_all_setting_options(Command& command);
 
 }  // namespace ternd

@@ -1,11 +1,9 @@
 #include "server/cli/state_dir.h"
 
 #include <spdlog/spdlog.h>
-#include <unistd.h>
 
 #include <functional>
 
-#include "engine/base/descriptor.h"
 #include "server/base/files.h"
 #include "server/tenants/usage/schema.h"
 
@@ -19,32 +17,23 @@ const fs::path& state_dir_of(const Config& config) {
   return config.state_dir;
 }
 
-// The cause, and what to do about it. Empty if `use` succeeds.
-std::string state_dir_fault(const Config& config, const std::function<void(const fs::path&)>& use) {
+void try_state_dir(const Config& config, const std::function<void(const fs::path&)>& use) {
+  std::string fault;  // the cause, and what to do about it
   try {
-    use(state_dir_of(config));
-    return {};
+    return use(state_dir_of(config));
   } catch (const NewerLedger&) {
     throw;
   } catch (const DamagedDatabase& error) {
-    return fmt::format("{}; `ternd usage --recover --state-dir {}` saves what can be read",
-                       error.what(), config.state_dir.string());
+    fault = fmt::format("{}; `ternd usage --recover --state-dir {}` saves what can be read",
+                        error.what(), config.state_dir.string());
   } catch (const Error& error) {
-    if (config.state_dir.empty()) return error.what();
-    return fmt::format("{}; put that right, or give another folder with --state-dir", error.what());
+    fault = error.what();
+    if (!config.state_dir.empty())
+      fault += "; put that right, or give another folder with --state-dir";
   }
-}
-
-void try_state_dir(const Config& config, const std::function<void(const fs::path&)>& use) {
-  const std::string fault = state_dir_fault(config, use);
-  if (fault.empty()) return;
   if (config.choices.contains("server.state_dir")) fail("server.state_dir: {}", fault);
   if (!config.tenants.empty()) fail("tenants need the usage ledger: {}", fault);
   spdlog::warn("usage is not recorded: {}", fault);
-}
-
-void check_writable(const fs::path& path) {
-  if (access(path.c_str(), W_OK) != 0) fail_system_call("write to", path);
 }
 
 }  // namespace

@@ -13,13 +13,13 @@ namespace ternd {
 // Creates the folder if need be, closed to other users. Throws an Error.
 std::filesystem::path make_state_dir(const Config& config);
 
-// Null after a warning.
+// Gives null if the folder is unusable and that is only a warning.
 std::unique_ptr<Ledger> open_ledger(const Config& config);
 
-// Foresees what `open_ledger` would say, and creates nothing.
+// Fails or warns as `open_ledger` would, but creates nothing.
 void check_ledger(const Config& config);
 
-// Throws an Error if there is none.
+// Gives the ledger's path, or throws an Error if there is no ledger.
 std::filesystem::path existing_ledger(const Config& config);
 
 }  // namespace ternd

@@ -12,7 +12,7 @@
 
 namespace ternd {
 
-// What the process may take to end once a Supervisor has returned. A stuck engine never lets go.
+// How long the process may take to end once a Supervisor has returned. A stuck engine never stops.
 inline constexpr auto kLongestTeardown = std::chrono::seconds(10);
 
 // The main thread's job while a model is served: signals, the engine's health, and the drain.
@@ -23,7 +23,7 @@ class Supervisor {
     std::function<bool()> reload;  // returns whether all of it was applied
   };
 
-  // Keeps all four. `status` is systemd's line for the service while all is well.
+  // Borrows the first four. `status` is systemd's line for the service while all is well.
   Supervisor(Server& server, const ServerOptions& options, const Engine& engine,
              ServiceManager& manager, std::string status);
 

@@ -1,4 +1,4 @@
-#include "server/cli/tune_command.h"
+#include "server/cli/commands.h"
 
 #include <fmt/format.h>
 

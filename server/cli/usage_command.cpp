@@ -1,4 +1,4 @@
-#include "server/cli/usage_command.h"
+#include "server/cli/commands.h"
 
 #include <memory>
 

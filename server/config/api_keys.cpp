@@ -6,8 +6,8 @@
 
 #include "engine/base/error.h"
 #include "engine/base/values.h"
+#include "server/base/files.h"
 #include "server/config/config.h"
-#include "server/config/text_file.h"
 #include "server/tenants/keys.h"
 
 namespace ternd {
@@ -21,7 +21,8 @@ KeyHash hash_given_key(std::string_view key) {
   return lower_case(key).starts_with("sha256:") ? parse_listed_hash(key) : hash_key(key);
 }
 
-// Web pages and word processors add these to what is copied from them.
+// Web pages and word processors add invisible characters and curly quotes to what is copied from
+// them.
 void check_for_pasted_characters(std::string_view key) {
   while (!key.empty()) {
     utf8proc_int32_t code = 0;
@@ -67,7 +68,7 @@ std::string_view key_on_line(std::string_view line) {
 
 }  // namespace
 
-// An empty one is most often a secret that failed to expand.
+// An empty list is most often a secret that failed to expand.
 void add_api_keys(Config& config, const std::string& list) {
   if (split_list(list, ',').empty()) fail("the value is empty");
   for (size_t begin = 0; begin <= list.size();) {
@@ -93,7 +94,7 @@ std::vector<KeyHash> read_key_file(const std::filesystem::path& path) {
   std::string_view rest = text;
   for (int number = 1; !rest.empty(); ++number) {
     const size_t end = std::min(rest.find_first_of("\r\n"), rest.size());
-    // Files that were joined each bring their own mark.
+    // Files that were joined each bring their own byte-order mark.
     const std::string_view line = trim(without_byte_order_mark(rest.substr(0, end)));
     rest.remove_prefix(std::min(end + (rest.substr(end, 2) == "\r\n" ? 2 : 1), rest.size()));
     if (line.empty() || line.starts_with('#')) continue;

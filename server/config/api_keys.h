@@ -7,19 +7,20 @@
 
 #include "server/tenants/tenant.h"
 
-// No message of these quotes a key. Any key may be given as its hash.
+// No error from these functions quotes a key. Any key may be given as its hash.
 namespace ternd {
 
 struct Config;
 
-// Keys between commas, and keys on the lines of a file.
+// `list` has keys between commas, and the file has one on each line.
 void add_api_keys(Config& config, const std::string& list);
 void add_api_key_file(Config& config, const std::string& path);
 
-// At least one. Throws an Error that gives the number of a line that could mean two things.
+// Gives at least one key. Throws an Error that gives the number of a line that could mean two
+// things.
 std::vector<KeyHash> read_key_file(const std::filesystem::path& path);
 
-// From "sha256:HEX", in either case. Throws an Error.
+// Reads "sha256:HEX", in either case. Throws an Error.
 KeyHash parse_listed_hash(std::string_view text);
 
 }  // namespace ternd

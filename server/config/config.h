@@ -1,6 +1,8 @@
 #pragma once
 
-#include <boost/json/object.hpp>
+// server/config merges flags, TERND_* variables and the YAML file into one Config, which holds the
+// other folders' options. settings.cpp has a row for each setting.
+
 #include <filesystem>
 #include <map>
 #include <optional>
@@ -13,22 +15,12 @@
 #include "engine/model/memory_plan.h"
 #include "server/api/server.h"
 #include "server/base/logging.h"
-#include "server/chat/reasoning.h"
 #include "server/metrics/options.h"
+#include "server/models/chosen_template.h"
+#include "server/models/sampling_defaults.h"
 #include "server/tenants/tenant.h"
 
 namespace ternd {
-
-// What is unset here comes from the model.
-struct SamplingOverrides {
-  std::optional<float> temperature;
-  std::optional<int> top_k;
-  std::optional<float> top_p;
-  std::optional<float> min_p;
-  std::optional<float> repeat_penalty;
-  std::optional<float> presence_penalty;
-  std::optional<float> frequency_penalty;
-};
 
 // A setting's value as it was written.
 struct SettingValue {
@@ -41,21 +33,18 @@ struct Config {
   std::string model;  // a path or an hf: name; empty if none was given
   std::string model_name;
   std::filesystem::path cache_dir;
-  std::filesystem::path chat_template_file;
-  std::string chat_template;  // chatml, llama2, llama3, mistral or gemma; empty if none was named
-  boost::json::object chat_template_kwargs;
-  ReasoningDefaults reasoning;
+  TemplateOptions chat;
   ServerOptions server;
   std::filesystem::path state_dir;  // empty if none was given and there is no home
   std::vector<Tenant> tenants;      // with none, loopback needs no key
-  std::vector<KeyHash> api_keys;    // from flags; their tenant is among the others
+  std::vector<KeyHash> api_keys;    // from --api-key and --api-key-file; `tenants` has them too
   MetricAliases metric_aliases;
   DeviceRequest device;
   bool tune = true;
   int threads = 0;  // 0: the physical cores
   EngineOptions engine{.speculation = {.lookup = true}};
   DraftKind draft_kind = DraftKind::kAuto;
-  std::string draft_model;  // like `model`
+  std::string draft_model;  // a path or an hf: name; empty if none was given
   MemoryOptions memory{.ram_tier = {int64_t{8192} << 20}};
   SamplingOverrides sampling;
   LogLevel log_level = LogLevel::kInfo;

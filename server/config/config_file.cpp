@@ -6,7 +6,7 @@
 #include "engine/base/error.h"
 #include "engine/base/json.h"
 #include "engine/base/values.h"
-#include "server/config/text_file.h"
+#include "server/base/files.h"
 #include "server/config/yaml_document.h"
 #include "server/hub/hub_name.h"
 
@@ -108,7 +108,7 @@ class TreeReader {
   int nodes_ = 0;
 };
 
-// Of a syntax error, where yaml-cpp's own message would not say.
+// Guesses the cause of a syntax error, where yaml-cpp's own message would not tell it.
 std::string_view likely_cause(std::string_view text) {
   const auto has = [&](std::string_view part) { return text.find(part) != std::string_view::npos; };
   if (has("\n\t")) return "; indent with spaces, not tabs";
@@ -149,7 +149,7 @@ class ConfigReader {
     }
   }
 
-  // Such as `defaults: &defaults`, or Compose's `x-defaults`.
+  // An entry such as `defaults: &defaults`, or Compose's `x-defaults`, is no setting.
   bool only_holds_anchors(const std::string& key, const YAML::Node& value) const {
     if (is_section(key) || find_setting(key) != nullptr) return false;
     const auto is_aliased = [this](const YAML::Node& node) {

@@ -5,6 +5,7 @@
 
 #include "engine/base/error.h"
 #include "engine/base/values.h"
+#include "kernels/kv_layout.h"
 #include "server/config/config_file.h"
 #include "server/config/llama_habits.h"
 #include "server/config/speculation.h"
@@ -15,7 +16,8 @@ namespace {
 
 namespace fs = std::filesystem;
 
-// Most variables count as unset if they are empty. These would then leave the server with no key.
+// Most variables count as unset if they are empty. For these settings, that would leave the server
+// with no key.
 bool guards_access(const Setting& setting) {
   return setting.key == "tenants" || setting.flags.starts_with("--api-key");
 }
@@ -41,7 +43,8 @@ std::vector<Assignment> read_variables(const std::vector<Assignment>& flags) {
   return assignments;
 }
 
-// Not an error: Kubernetes sets TERND_PORT by itself, beside a Service named ternd.
+// Such a variable is no error, since Kubernetes sets TERND_PORT by itself, beside a Service named
+// ternd.
 void note_variables_named_after_flags(Config& config) {
   for (const Setting& setting : settings()) {
     const std::string name = variable_name(setting.long_flag());
@@ -66,7 +69,7 @@ void apply_layer(Config& config, std::vector<Assignment> layer) {
   }
 }
 
-// Empty if there is no home folder either.
+// Gives an empty path if neither variable is set and there is no home folder.
 fs::path default_folder(const std::string& systemd_variable, const std::string& xdg_variable,
                         const fs::path& in_home) {
   if (const auto folders = environment_variable(systemd_variable)) {
@@ -78,8 +81,7 @@ fs::path default_folder(const std::string& systemd_variable, const std::string& 
 }
 
 void check_cache_types(const MemoryOptions& memory) {
-  if (memory.key_type == memory.value_type) return;
-  if (memory.key_type == CacheType::kQ8_0 && is_turbo(memory.value_type)) return;
+  if (is_cache_pair(memory.key_type, memory.value_type)) return;
   fail(
       "keys are cached as {} and values as {}; they must match, so use --kv-cache-type, unless the "
       "keys are q8_0 and the values turbo",
@@ -94,7 +96,7 @@ void check_ports(const Config& config) {
 }
 
 void check_templates(const Config& config) {
-  if (config.chat_template.empty() || config.chat_template_file.empty()) return;
+  if (config.chat.name.empty() || config.chat.file.empty()) return;
   fail("{} names a chat template, and {} a file with another; give only one",
        config.choices.at("model.chat_template").origin,
        config.choices.at("model.chat_template_file").origin);

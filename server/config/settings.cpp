@@ -5,6 +5,7 @@
 
 #include <algorithm>
 #include <cctype>
+#include <climits>
 #include <cmath>
 
 #include "engine/base/error.h"
@@ -13,7 +14,6 @@
 #include "server/base/sampling_ranges.h"
 #include "server/config/api_keys.h"
 #include "server/config/config.h"
-#include "server/config/llama_habits.h"
 #include "server/config/sites.h"
 #include "server/config/speculation.h"
 #include "server/config/tenants.h"
@@ -49,7 +49,7 @@ size_t parse_size_within(Text text, int64_t min, int64_t max) {
        printable(text));
 }
 
-// The place of `text` among `words`.
+// Gives the index of `text` among `words`.
 size_t parse_word(Text text, std::initializer_list<std::string_view> words) {
   const auto* found = std::ranges::find(words, lower_case(text));
   if (found != words.end()) return found - words.begin();
@@ -58,7 +58,7 @@ size_t parse_word(Text text, std::initializer_list<std::string_view> words) {
   fail("expected one of {}not '{}'", expected, printable(text));
 }
 
-// Nothing where the choice is left to us, which llama-server spells -1 or 0.
+// Gives nothing where the choice is left to us, which llama-server spells -1 or 0.
 std::optional<int> parse_count_or_auto(Text text, int max) {
   if (text == "0" || text == "-1" || lower_case(text) == "auto") return std::nullopt;
   return parse_int(text, 1, max);
@@ -114,7 +114,7 @@ void set_chat_template(Config& config, Text text) {
     fail("expected a template's name; one of your own goes to --chat-template-file");
   }
   parse_word(text, {"chatml", "llama2", "llama3", "mistral", "gemma"});
-  config.chat_template = lower_case(text);
+  config.chat.name = lower_case(text);
 }
 
 void set_no_tune(Config& config, Text text) {
@@ -123,9 +123,36 @@ void set_no_tune(Config& config, Text text) {
   config.choices["engine.tune"] = {"false", "--no-tune"};
 }
 
-void set_batch_size(Config& config, Text text) {
+void ignore_batch_size(Config& config, Text text) {
   parse_int(text, 1, kMaxTokens);
   config.notes.emplace_back("-b and -ub are ignored: steps are sized by the time that they take");
+}
+
+void ignore_reasoning_format(Config& config, Text text) {
+  if (text != "auto" && text != "deepseek") {
+    fail(
+        "reasoning always comes apart from the answer, as with 'deepseek', so '{}' cannot be "
+        "served; --reasoning off stops the model from thinking",
+        printable(text));
+  }
+  config.notes.emplace_back("--reasoning-format is ignored: reasoning is in reasoning_content");
+}
+
+void ignore_projector(Config& config, Text) {
+  config.notes.emplace_back("--mmproj and --no-mmproj are ignored: ternd reads text only");
+}
+
+void ignore_checkpoints(Config& config, Text text) {
+  parse_int(text, 0, INT_MAX);
+  config.notes.emplace_back("--ctx-checkpoints is ignored: snapshots share --cache-memory");
+}
+
+void ignore_memory_lock(Config& config, Text) {
+  config.notes.emplace_back("--mlock is ignored: systemd's MemorySwapMax=0 keeps ternd in RAM");
+}
+
+void ignore_no_mmap(Config& config, Text) {
+  config.notes.emplace_back("--no-mmap is ignored: weights are always copied out of the file");
 }
 
 void set_flash_attention(Config& config, Text text) {
@@ -134,18 +161,18 @@ void set_flash_attention(Config& config, Text text) {
 }
 
 void set_reasoning_mode(Config& config, Text text) {
-  config.reasoning.thinks.reset();
-  if (lower_case(text) != "auto") config.reasoning.thinks = parse_boolean(text);
+  config.chat.reasoning.thinks.reset();
+  if (lower_case(text) != "auto") config.chat.reasoning.thinks = parse_boolean(text);
 }
 
 void set_reasoning_budget(Config& config, Text text) {
   const int tokens = parse_int(text, -1, kMaxTokens);
-  config.reasoning.budget = tokens < 0 ? std::nullopt : std::optional(tokens);
+  config.chat.reasoning.budget = tokens < 0 ? std::nullopt : std::optional(tokens);
 }
 
 void set_reasoning_effort(Config& config, Text text) {
-  config.reasoning.effort = find_effort(lower_case(text));
-  if (config.reasoning.effort || lower_case(text) == "default") return;
+  config.chat.reasoning.effort = find_effort(lower_case(text));
+  if (config.chat.reasoning.effort || lower_case(text) == "default") return;
   fail("expected one of {}, not '{}'", fmt::join(kEffortNames, ", "), printable(text));
 }
 
@@ -185,10 +212,10 @@ constexpr Setting kSettings[] = {
      set_chat_template},
     {kChat, "model.chat_template_file", "--chat-template-file", "FILE",
      "A Jinja template to use in place of the model's",
-     [](Config& c, Text v) { c.chat_template_file = parse_name(v); }, ValueKind::kPath},
+     [](Config& c, Text v) { c.chat.file = parse_name(v); }, ValueKind::kPath},
     {kChat, "model.chat_template_kwargs", "--chat-template-kwargs", "JSON",
      "Further variables for the template",
-     [](Config& c, Text v) { c.chat_template_kwargs = parse_json_object(v); },
+     [](Config& c, Text v) { c.chat.kwargs = parse_json_object(v); },
      ValueKind::kStructured},
     {kChat, "", "--jinja", "", "Accepted; always so", always_on},
     {kChat, "reasoning.mode", "-rea,--reasoning", "MODE",
@@ -313,14 +340,13 @@ constexpr Setting kSettings[] = {
     {kEngine, "engine.cpu_expert_layers", "-ncmoe,--n-cpu-moe", "N",
      "With a GPU, the CPU computes the experts of the first N layers",
      [](Config& c, Text v) { c.memory.cpu_expert_layers = parse_int(v, 0, kMaxLayers); }},
-    {kEngine, "", "-b,--batch-size", "N", "Ignored: steps are sized by time", set_batch_size},
-    {kEngine, "", "-ub,--ubatch-size", "N", "Likewise", set_batch_size},
+    {kEngine, "", "-b,--batch-size", "N", "Ignored: steps are sized by time", ignore_batch_size},
+    {kEngine, "", "-ub,--ubatch-size", "N", "Likewise", ignore_batch_size},
     {kEngine, "", "-ctxcp,--ctx-checkpoints", "N", "Ignored: snapshots share the cache",
      ignore_checkpoints},
     {kEngine, "", "--mlock", "", "Ignored", ignore_memory_lock},
     {kEngine, "", "--no-mmap", "", "Ignored: weights are always copied", ignore_no_mmap},
-    {kEngine, "", "-fa,--flash-attn", "[on]", "Accepted; always so", set_flash_attention,
-     ValueKind::kPlain, "on"},
+    {kEngine, "", "-fa,--flash-attn", "[on]", "Accepted; always so", set_flash_attention},
     {kEngine, "", "-sm,--split-mode", "none", "Accepted; always so", set_split_mode},
     {kEngine, "speculation.draft_model", "-md,--model-draft", "FILE",
      "A smaller model, or an MTP head, that guesses tokens: a GGUF file or an hf: name",

@@ -19,7 +19,7 @@ enum class ValueKind {
   kPlain,
   kPath,        // in a file, relative to that file's folder
   kStructured,  // JSON text; in a file, also YAML
-  kTextTree,    // likewise, but the YAML's scalars all stay text, as they were typed
+  kTextTree,    // like kStructured, but the YAML's scalars all stay text, as they were typed
   kCumulative,  // each use of its flag adds to it
 };
 
@@ -28,17 +28,16 @@ struct Setting {
   Section section;
   std::string_view key;         // "server.port"; empty for one that has only a flag
   std::string_view flags;       // "-c,--ctx-size"; empty for one that has only a key
-  std::string_view value_name;  // empty for a switch
+  std::string_view value_name;  // empty for a switch; in brackets if it may be left out
   std::string_view help;        // empty keeps it out of --help
   void (*apply)(Config& config, const std::string& value);  // throws an Error for a bad value
   ValueKind kind = ValueKind::kPlain;
-  std::string_view implied_value;  // for a flag whose value may be left out
 
   std::string long_flag() const;  // empty if it has none
   std::string variable() const;   // from the key, or else from the flag
 };
 
-// Of two settings that overlap, the narrower comes later.
+// Settings are applied in this order, so of two that overlap, the narrower one comes later.
 std::span<const Setting> settings();
 
 // TERND_SERVER_PORT for "server.port", TERND_API_KEY for "--api-key".
@@ -60,8 +59,8 @@ struct Assignment {
   const Setting* setting;
   std::string value;
   std::string origin;  // "--port", "TERND_SERVER_PORT" or "ternd.yaml:7"
-  std::string key;     // if the origin does not name the setting
-  std::map<std::string, std::string> part_origins;  // of a structured value in a file
+  std::string key;     // set only if `origin` does not name the setting
+  std::map<std::string, std::string> part_origins;  // the line of each part of a structured value
 };
 
 }  // namespace ternd

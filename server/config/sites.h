@@ -9,7 +9,8 @@ namespace ternd {
 // as a browser would send them. Throws an Error for anything else.
 std::vector<std::string> parse_cors_origins(const std::string& text);
 
-// Likewise for names in a Host header. One may start with "*.", and "*" stands for all.
+// Reads a list of the same form, of names that a Host header may have. One may start with "*.", and
+// "*" stands for all.
 std::vector<std::string> parse_allowed_hosts(const std::string& text);
 
 }  // namespace ternd

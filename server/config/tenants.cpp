@@ -27,7 +27,7 @@ constexpr int64_t kMaxLimit = 1'000'000'000'000'000;  // exact as a double
 struct TenantsPart {
   [[noreturn]] void reject(const std::string& message) const { throw PartError(path, message); }
 
-  // What `parse` makes of a single value.
+  // Gives what `parse` makes of a single value.
   template <typename Parse>
   auto read(Parse parse) const {
     if (value.is_structured()) reject("expected a single value");
@@ -51,7 +51,7 @@ struct TenantsPart {
     return parts;
   }
 
-  // Nothing for a member that is absent or has no value.
+  // Gives nothing for a member that is absent or has no value.
   std::optional<TenantsPart> operator[](std::string_view name) const {
     const json::value* member = value.get_object().if_contains(name);
     if (member == nullptr || member->is_null()) return std::nullopt;

@@ -6,7 +6,7 @@ namespace ternd {
 
 struct Config;
 
-// No message of these quotes a key.
+// No error from these functions quotes a key.
 
 // `text` is a list in JSON. Throws a PartError.
 void set_tenants(Config& config, const std::string& text);

@@ -5,48 +5,49 @@
 namespace ternd::http {
 namespace {
 
-// Without it, newcomers to a full listener would evict each other before any had been heard.
+// A new connection is safe from eviction for this long. Otherwise newcomers to a full listener
+// would evict each other before any had sent its request.
 constexpr auto kTimeToSpeak = std::chrono::seconds(1);
 
 }  // namespace
 
-Seats::Seat::Seat(Seats& seats, std::function<void()> evict)
-    : seats_(seats),
+ConnectionLimiter::Entry::Entry(ConnectionLimiter& limiter, std::function<void()> evict)
+    : limiter_(limiter),
       evict_(std::move(evict)),
       safe_until_(Clock::now() + kTimeToSpeak),
-      place_(seats.spare_.insert(seats.spare_.end(), this)) {}
+      place_(limiter.idle_.insert(limiter.idle_.end(), this)) {}
 
-Seats::Seat::~Seat() { leave(); }
+ConnectionLimiter::Entry::~Entry() { uncount(); }
 
-void Seats::Seat::rest() {
-  leave();
+void ConnectionLimiter::Entry::mark_idle() {
+  uncount();
   safe_until_ = {};
-  place_ = seats_.spare_.insert(seats_.spare_.end(), this);
+  place_ = limiter_.idle_.insert(limiter_.idle_.end(), this);
 }
 
-bool Seats::Seat::occupy(const std::string& owner, bool has_neighbours) {
-  int& count = seats_.occupied_by_owner_[owner];
-  if (has_neighbours && count >= seats_.count_ - seats_.occupied_) return false;
-  leave();
+bool ConnectionLimiter::Entry::assign(const std::string& owner, bool has_other_owners) {
+  int& count = limiter_.assigned_by_owner_[owner];
+  if (has_other_owners && count >= limiter_.limit_ - limiter_.assigned_) return false;
+  uncount();
   owners_count_ = &count;
   ++count;
-  ++seats_.occupied_;
+  ++limiter_.assigned_;
   return true;
 }
 
-void Seats::Seat::leave() {
+void ConnectionLimiter::Entry::uncount() {
   if (owners_count_ == nullptr) {
-    seats_.spare_.erase(place_);
+    limiter_.idle_.erase(place_);
     return;
   }
   --*std::exchange(owners_count_, nullptr);
-  --seats_.occupied_;
+  --limiter_.assigned_;
 }
 
-bool Seats::make_room() {
-  if (occupied_ + std::ssize(spare_) < count_) return true;
-  if (spare_.empty() || Clock::now() < spare_.front()->safe_until_) return false;
-  const std::function<void()> evict = std::move(spare_.front()->evict_);
+bool ConnectionLimiter::make_room() {
+  if (assigned_ + std::ssize(idle_) < limit_) return true;
+  if (idle_.empty() || Clock::now() < idle_.front()->safe_until_) return false;
+  const std::function<void()> evict = std::move(idle_.front()->evict_);
   evict();
   return true;
 }

@@ -9,48 +9,49 @@
 
 namespace ternd::http {
 
-// Shares a listener's connections, so that neither an owner's requests nor anybody's idle
+// Shares a listener's connections, so that neither one owner's requests nor anybody's idle
 // connections can keep others out. For the network thread only.
-class Seats {
+class ConnectionLimiter {
  public:
-  // One connection's place, until it is destroyed. It starts spare: with no owner's request.
-  class Seat {
+  // Counts one connection, until it is destroyed. A connection is idle, and may be evicted, except
+  // while it is assigned to the owner of a request.
+  class Entry {
    public:
-    // `evict` must destroy the seat.
-    Seat(Seats& seats, std::function<void()> evict);
-    ~Seat();
-    Seat(const Seat&) = delete;
-    Seat& operator=(const Seat&) = delete;
+    // `evict` must destroy the entry.
+    Entry(ConnectionLimiter& limiter, std::function<void()> evict);
+    ~Entry();
+    Entry(const Entry&) = delete;
+    Entry& operator=(const Entry&) = delete;
 
-    // Makes it spare, and the last of those to be evicted.
-    void rest();
+    // Of all the idle connections, this one will be evicted last.
+    void mark_idle();
 
-    // Keeps a spare one from eviction until `rest`. An owner that has neighbours is refused once it
-    // has as many as it would leave them.
-    bool occupy(const std::string& owner, bool has_neighbours);
+    // Gives false if there are other owners, and this one already has as many connections as are
+    // left for them.
+    bool assign(const std::string& owner, bool has_other_owners);
 
    private:
-    friend class Seats;
+    friend class ConnectionLimiter;
 
-    void leave();
+    void uncount();
 
-    Seats& seats_;
+    ConnectionLimiter& limiter_;
     std::function<void()> evict_;
     Clock::time_point safe_until_;
-    std::list<Seat*>::iterator place_;  // while it is spare
-    int* owners_count_ = nullptr;       // while it is not
+    std::list<Entry*>::iterator place_;  // while it is idle
+    int* owners_count_ = nullptr;        // while it is assigned
   };
 
-  explicit Seats(int count) : count_(count) {}
+  explicit ConnectionLimiter(int limit) : limit_(limit) {}
 
-  // Whether there is room for one more, if need be at the cost of the one that is spare longest.
+  // Gives whether one more connection fits. If need be, it evicts the one that is idle longest.
   bool make_room();
 
  private:
-  const int count_;
-  int occupied_ = 0;
-  std::map<std::string, int> occupied_by_owner_;
-  std::list<Seat*> spare_;
+  const int limit_;
+  int assigned_ = 0;
+  std::map<std::string, int> assigned_by_owner_;
+  std::list<Entry*> idle_;
 };
 
 }  // namespace ternd::http

@@ -9,7 +9,7 @@ namespace ternd::http {
 
 enum class Coding { kIdentity, kGzip, kZstd };  // kGzip also stands for deflate
 
-// From the value of Content-Encoding.
+// `name` is the value of Content-Encoding.
 Coding parse_coding(std::string_view name);
 
 // Keeps none of the bytes, and stops as soon as they exceed `limit`.

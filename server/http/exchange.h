@@ -14,7 +14,8 @@
 #include "server/http/limits.h"
 #include "server/http/random_id.h"
 
-// Between Beast's messages and ours. It is all inline, so that only one file compiles Beast.
+// Converts between Beast's messages and ours. It is all inline, so that only connection.cpp has to
+// compile these parts of Beast.
 namespace ternd::http {
 
 namespace beast = boost::beast;
@@ -26,7 +27,7 @@ struct Exchange {
   bool is_http_1_1 = true;
   bool omits_body = false;
   bool keeps_alive = false;
-  Headers headers;  // for any response
+  Headers headers;  // added to whatever response is sent
 };
 
 // A client's own id goes into the log, so it must be one plain word.
@@ -45,7 +46,7 @@ inline Exchange exchange_for(const beast::http::request<beast::http::string_body
 }
 
 // A client that takes the server for a proxy sends a whole URL, and a base URL that ends in a slash
-// often gives two.
+// often leads to a doubled slash.
 inline std::string path_of(std::string_view target) {
   target = target.substr(0, target.find('?'));
   if (target.starts_with("http://") || target.starts_with("https://")) {
@@ -85,12 +86,6 @@ inline std::string header_text(const Response& response, const Exchange& exchang
   std::ostringstream text;
   text << header;
   return text.str();
-}
-
-inline std::string as_chunk(std::string_view bytes, bool is_last) {
-  std::string chunk = bytes.empty() ? "" : fmt::format("{:x}\r\n{}\r\n", bytes.size(), bytes);
-  if (is_last) chunk += "0\r\n\r\n";
-  return chunk;
 }
 
 inline Response event_stream_head(Headers headers, bool chunked) {
@@ -140,7 +135,7 @@ inline Refusal share_refusal(const Limits& limits) {
                   limits.connections)};
 }
 
-inline Refusal crowding_refusal(const Limits& limits) {
+inline Refusal quota_refusal(const Limits& limits) {
   return {503, "queue_full",
           fmt::format("This tenant's other bodies and unread replies left no room in its {} bytes "
                       "for too long (limits.body_timeout).",

@@ -12,8 +12,8 @@
 
 #include "server/base/headers.h"
 
-// All that the routes see of HTTP. One network thread serves every connection, so whatever it calls
-// must be quick; the rest runs on a pool of workers.
+// This is all that the routes see of HTTP. One network thread serves every connection, so whatever
+// it calls must be quick; the rest runs on a pool of workers.
 namespace ternd::http {
 
 using Clock = std::chrono::steady_clock;
@@ -48,10 +48,11 @@ class PendingResponse {
  public:
   virtual ~PendingResponse() = default;
 
-  // Whether it is ready. On the network thread, at first and after each wake.
+  // Gives whether the response is ready. Called on the network thread, at first and after each
+  // wake.
   virtual bool poll() = 0;
 
-  // On a worker, once it is ready.
+  // Called on a worker, once the response is ready.
   virtual Response take() = 0;
 
   // Roughly how much `take` has to encode.
@@ -78,17 +79,18 @@ class EventStream {
 using Reply =
     std::variant<Response, std::unique_ptr<PendingResponse>, std::unique_ptr<EventStream>>;
 
-// Says that a reply has news. Quick, and callable from any thread for as long as the reply exists.
+// Tells the connection to look at its reply again. It is quick, and any thread may call it for as
+// long as the reply exists.
 using Wake = std::function<void()>;
 
-// The owner of the requests that watch the server. No tenant has this name.
+// The owner of requests such as /health and /metrics. Its name is empty, which no tenant's is.
 inline constexpr std::string_view kMonitoring;
 
 struct BodyHandler {
   std::string owner;  // whose share of the workers, the memory and the connections it uses
-  // On a worker. The body is decompressed, and `gone` is set once the client has left.
+  // Called on a worker. The body has been decompressed, and `gone` is set once the client has left.
   std::function<Reply(std::string_view body, const Wake& wake, const std::stop_token& gone)> run;
-  bool has_neighbours = false;  // other owners may need connections too
+  bool has_other_owners = false;  // if so, this owner may not take every connection
 };
 
 // Why a request is not served, for a reason of HTTP's own.
@@ -102,11 +104,12 @@ class Handler {
  public:
   virtual ~Handler() = default;
 
-  // On the network thread, before the body is read. After a Response nothing sees it.
+  // Called on the network thread, before the body is read. If it gives a Response, the body is
+  // discarded.
   virtual std::variant<Response, BodyHandler> route(const RequestHead& head) = 0;
 
-  // On the network thread, for a request that is malformed, too large, too slow or one too many.
-  // `head` is as much of it as was read.
+  // Called on the network thread, for a request that is malformed, too large, too slow or one too
+  // many. `head` is as much of it as was read.
   virtual Response refuse(const Refusal& refusal, const RequestHead& head) = 0;
 };
 

@@ -80,9 +80,9 @@ class Listener::Loop {
     });
   }
 
-  // Past the surplus too, the socket is closed unanswered.
+  // If even the surplus connections are used up, the socket is closed unanswered.
   void serve(tcp::socket socket) {
-    const bool is_surplus = !context_.seats.make_room();
+    const bool is_surplus = !context_.connections.make_room();
     if (is_surplus && surplus_ == kSurplusConnections) return;
     const uint64_t number = accepted_++;
     const int surplus = is_surplus ? 1 : 0;
@@ -93,7 +93,8 @@ class Listener::Loop {
     });
   }
 
-  // Out of descriptors or memory, the client stays in the backlog and a retry at once would spin.
+  // When descriptors or memory run out, the client stays in the backlog, so an immediate retry
+  // would spin.
   void accept_later(error_code error) {
     if (!std::exchange(failing_, true)) {
       spdlog::warn("cannot accept connections for now: {}", error.message());
@@ -112,7 +113,7 @@ class Listener::Loop {
   Workers workers_;
   ConnectionContext context_;
   std::unordered_map<uint64_t, ConnectionControls> connections_;
-  int surplus_ = 0;  // of those
+  int surplus_ = 0;  // how many of `connections_` are beyond the limit
   uint64_t accepted_ = 0;
   bool failing_ = false;
   std::thread thread_;

@@ -1,5 +1,8 @@
 #pragma once
 
+// server/http speaks HTTP/1.1 and TLS, and shares connections, memory and worker threads among the
+// owners of requests. It knows no routes: those are behind the Handler of handler.h.
+
 #include <memory>
 #include <string>
 
@@ -13,7 +16,7 @@ namespace ternd::http {
 // Accepts connections and serves them on threads of its own, from construction to destruction.
 class Listener {
  public:
-  // Port 0 takes a free one. Keeps `handler`, and `tls` if there is one. Throws an Error if it
+  // Port 0 takes a free one. Borrows `handler`, and `tls` if there is one. Throws an Error if it
   // cannot listen.
   Listener(const std::string& host, int port, const Limits& limits, Handler& handler,
            const Cors& cors = {}, const Tls* tls = nullptr);
@@ -25,10 +28,10 @@ class Listener {
   // From now on each response closes its connection.
   void end_keep_alive();
 
-  // Those that the handler has been asked about, and whose reply is not yet written to its end.
+  // Counts the requests whose header has been read, and whose reply is not yet written to its end.
   int open_requests() const;
 
-  // Has every unfinished reply looked at again.
+  // Makes each connection poll its unfinished reply again.
   void wake_replies();
 
  private:

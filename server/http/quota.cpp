@@ -47,7 +47,7 @@ bool Quota::Hold::take_if_room(size_t bytes) {
   return true;
 }
 
-// One that fits may pass one that does not, so that a huge request holds up no ordinary ones.
+// A hold that fits may pass one that does not, so that a huge request holds up no ordinary ones.
 void Quota::Hold::serve_line() {
   account_->line.remove_if([](Hold* waiting) {
     if (!waiting->take_if_room(waiting->wanted_)) return false;

@@ -15,7 +15,7 @@ class Quota {
   struct Account;
 
  public:
-  // Some of an owner's bytes, until it is destroyed. It starts with none.
+  // Holds some of an owner's bytes, until it is destroyed. It starts with none.
   class Hold {
    public:
     Hold(Quota& quota, const std::string& owner);
@@ -23,14 +23,14 @@ class Quota {
     Hold(const Hold&) = delete;
     Hold& operator=(const Hold&) = delete;
 
-    // Takes `bytes` more if they fit. Even none do not fit an account that is overdrawn.
+    // Takes `bytes` more if they fit. On an overdrawn account it fails even for 0.
     bool try_take(size_t bytes);
 
-    // Likewise, but if they do not fit yet it waits in line, and `wake` is called once it has them.
+    // Takes `bytes` more, at once or after a wait in line. `wake` is called when such a wait ends.
     void take_in_turn(size_t bytes, Wake wake);
     bool is_waiting() const;
 
-    // For memory that is in use already, so it may overdraw the account.
+    // Records memory that is in use already, and so may overdraw the account.
     void resize(size_t bytes);
 
    private:

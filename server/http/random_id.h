@@ -6,7 +6,7 @@
 
 namespace ternd::http {
 
-// From any thread. Not for secrets.
+// Any thread may call it. The bits are not fit for secrets.
 uint64_t random_bits();
 
 // `prefix` and 32 random hexadecimal digits.

@@ -26,9 +26,7 @@ std::shared_ptr<SSL_CTX> load_context(const TlsFiles& files) {
   SSL_CTX* context = owner.get();
   if (context == nullptr) throw std::bad_alloc();
   SSL_CTX_set_min_proto_version(context, TLS1_2_VERSION);
-  // HTTP has its own framing, and many clients close without TLS's farewell.
-  SSL_CTX_set_options(context, SSL_OP_NO_RENEGOTIATION | SSL_OP_IGNORE_UNEXPECTED_EOF);
-  SSL_CTX_set_mode(context, SSL_MODE_ENABLE_PARTIAL_WRITE | SSL_MODE_RELEASE_BUFFERS);
+  SSL_CTX_set_options(context, SSL_OP_NO_RENEGOTIATION);
   // OpenSSL would ask for a passphrase on the terminal, and wait.
   SSL_CTX_set_default_passwd_cb(context, [](char*, int, int, void*) { return -1; });
   ERR_clear_error();
@@ -55,11 +53,10 @@ void Tls::reload() {
   context_.swap(fresh);
 }
 
-TlsSession Tls::accept(int socket) const {
+TlsSession Tls::new_session() const {
   const std::lock_guard lock(mutex_);
   TlsSession session(SSL_new(context_.get()), SSL_free);
-  if (!session || SSL_set_fd(session.get(), socket) != 1) throw std::bad_alloc();
-  SSL_set_accept_state(session.get());
+  if (!session) throw std::bad_alloc();
   return session;
 }
 

@@ -9,7 +9,7 @@ struct ssl_ctx_st;
 
 namespace ternd::http {
 
-// Both are PEM, and may be one file.
+// Both files are PEM, and they may be the same file.
 struct TlsFiles {
   std::filesystem::path certificate;  // followed by its chain
   std::filesystem::path key;
@@ -28,8 +28,8 @@ class Tls {
   // Reads the files again, for later sessions. If it throws an Error, nothing has changed.
   void reload();
 
-  // The server's side of a socket. The handshake is part of the first read.
-  TlsSession accept(int socket) const;
+  // The state of one connection, with the certificate as it is now.
+  TlsSession new_session() const;
 
  private:
   const TlsFiles files_;

@@ -1,9 +1,9 @@
 #include "server/http/workers.h"
 
-#include <malloc.h>
-
 #include <system_error>
 #include <tuple>
+
+#include "server/base/process.h"
 
 namespace ternd::http {
 
@@ -37,7 +37,7 @@ void Workers::run() {
     lock.unlock();
     turn.task();
     // Otherwise each thread's heap would stay as large as the largest task that it has run.
-    if (turn.is_large) malloc_trim(0);
+    if (turn.is_large) release_free_memory();
     lock.lock();
     --running_;
     --turn.lane->running;
@@ -71,7 +71,7 @@ void Workers::add_thread() {
   try {
     threads_.emplace_back([this] { run(); });
   } catch (const std::system_error&) {
-    // The system allows no more, so the turn waits for one of those that there are.
+    // The system allows no more threads, so the task waits for one that exists.
   }
 }
 

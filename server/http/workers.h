@@ -16,7 +16,7 @@ namespace ternd::http {
 struct WorkerLimits {
   int shared = 6;     // beyond these, only an owner with no running task may start one
   int per_owner = 4;  // so that an owner's few slow tasks do not hold up its quick ones
-  int large = 3;      // each of another owner, since one can take hundreds of megabytes
+  int large = 3;      // at most one for each owner; such a task can take hundreds of megabytes
   int all = 32;
 };
 
@@ -27,10 +27,11 @@ class Workers {
   explicit Workers(const WorkerLimits& limits = {});
   ~Workers();  // runs what is waiting first
 
-  // From any thread. One owner's tasks of one size start in order. `task` must not throw.
+  // Any thread may call it. One owner's tasks of one size start in order. `task` must not throw.
   void post(const std::string& owner, std::function<void()> task, bool is_large = false);
 
  private:
+  // One owner's waiting tasks.
   struct Lane {
     std::deque<std::function<void()>> small;
     std::deque<std::function<void()>> large;
@@ -55,7 +56,7 @@ class Workers {
   std::mutex mutex_;
   std::condition_variable news_;
   std::map<std::string, Lane> lanes_;
-  std::deque<Turn> due_;  // they count as running
+  std::deque<Turn> due_;  // tasks that wait only for a thread to wake; they count as running
   int running_ = 0;
   int running_large_ = 0;
   uint64_t turns_ = 0;

@@ -25,7 +25,7 @@ struct Model {
 
 bool is_digit(unsigned char c) { return std::isdigit(c) != 0; }
 
-// In the order of their stems; a whole file comes before the same model in parts.
+// Gives the models in the order of their stems. A whole file comes before the same model in parts.
 std::vector<Model> find_models(std::span<const RemoteFile> listing, FileKind kind) {
   std::map<std::pair<std::string, size_t>, std::vector<RemoteFile>> groups;
   for (const RemoteFile& file : listing) {
@@ -69,7 +69,7 @@ bool has_quant(const Model& model, const std::string& quant) {
   return false;
 }
 
-// It has a digit after a Q, F or P, as in IQ4_XS, BF16 and MXFP4.
+// A quant has a digit after a Q, F or P, as in IQ4_XS, BF16 and MXFP4.
 bool is_quant_word(const std::string& word) {
   const auto starts_type = [](char letter, char next) {
     return std::string_view("qfpQFP").find(letter) != std::string::npos && is_digit(next);
@@ -81,7 +81,7 @@ std::string file_name_of(std::string_view path) {
   return std::string(path.substr(path.rfind('/') + 1));
 }
 
-// The last word that is a quant; else the whole name.
+// Gives the last word that is a quant, or else the whole name.
 std::string quant_label(const std::string& stem) {
   std::string label = file_name_of(stem);
   for (const std::string& word : words_of(stem)) {
@@ -90,8 +90,8 @@ std::string quant_label(const std::string& stem) {
   return label;
 }
 
-// The words that a head's name shares with its model's: 2 for "mtp-big-9b-Q8_0" and
-// "big-9b-UD-Q4_K_M". Nothing if it has one that the model lacks.
+// Counts the words that a head's name shares with its model's: 2 for "mtp-big-9b-Q8_0" and
+// "big-9b-UD-Q4_K_M". Gives nothing if the head's name has a word that the model's lacks.
 std::optional<size_t> shared_words(const Model& head, const std::string& model_path) {
   const auto model_words = words_of(lower_case(model_path));
   auto words = words_of(lower_case(file_name_of(head.stem)));

@@ -17,7 +17,7 @@ inline constexpr const char* kDefaultQuants[] = {"Q4_K_M", "PQ2_0", "Q8_0"};
 struct FileChoice {
   std::string quant;
   std::vector<RemoteFile> files;         // a GGUF's parts in order, or a converter's input
-  std::optional<WeightType> convert_to;  // set for the latter
+  std::optional<WeightType> convert_to;  // set if `files` are a converter's input
 };
 
 // What a GGUF file holds, as publishers mark it in the file's name.
@@ -29,8 +29,8 @@ bool names_a_file(const HubName& name);
 
 bool has_model(std::span<const RemoteFile> listing);
 
-// A model, unless another file is named. Throws an Error that lists the choices if the repository
-// has nothing that fits `name`.
+// Chooses a model, unless `name` names another kind of file. Throws an Error that lists the choices
+// if the repository has nothing that fits `name`.
 FileChoice choose_files(const HubName& name, std::span<const RemoteFile> listing);
 
 struct HeadChoice {

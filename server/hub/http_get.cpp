@@ -4,7 +4,6 @@
 
 #include <algorithm>
 #include <array>
-#include <cctype>
 #include <cstdlib>
 #include <exception>
 #include <memory>
@@ -83,7 +82,7 @@ class Transfer {
     set(CURLOPT_RANGE, fmt::format("{}-{}", range.begin, last).c_str());
   }
 
-  // libcurl reads none of these by itself.
+  // libcurl reads none of these variables by itself.
   void trust_configured_authorities() {
     for (const char* name : {"SSL_CERT_FILE", "REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE"}) {
       if (const auto file = environment_variable(name)) set(CURLOPT_CAINFO, file->c_str());
@@ -106,8 +105,8 @@ class Transfer {
     return exists ? found->value : "";
   }
 
-  // From Retry-After, or from huggingface.co's `RateLimit: "api";r=0;t=55`, whose t is the time
-  // until its count starts again. It sends that with every reply.
+  // Reads the wait from Retry-After, or from huggingface.co's `RateLimit: "api";r=0;t=55`, whose t
+  // is the time until its count starts again. It sends that with every reply.
   std::chrono::seconds asked_wait() const {
     constexpr curl_off_t kYear = curl_off_t{365} * 24 * 3600;
     curl_off_t seconds = 0;
@@ -169,14 +168,5 @@ class Transfer {
 }  // namespace
 
 GetReply http_get(const GetRequest& request) { return Transfer(request).perform(); }
-
-std::string encode_url_path(std::string_view path) {
-  std::string encoded;
-  for (const unsigned char c : path) {
-    const bool is_plain = std::isalnum(c) || c == '/' || c == '-' || c == '_' || c == '.';
-    encoded += is_plain ? std::string(1, static_cast<char>(c)) : fmt::format("%{:02X}", c);
-  }
-  return encoded;
-}
 
 }  // namespace ternd::hub

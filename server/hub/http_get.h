@@ -35,13 +35,10 @@ struct GetRequest {
 struct GetReply {
   long status = 0;
   std::string link;             // the Link header
-  std::chrono::seconds wait{};  // that the server asks for before another request, if any
+  std::chrono::seconds wait{};  // how long the server asks us to wait before another request
 };
 
 // Follows redirects. Throws an Error if no whole reply arrives.
 GetReply http_get(const GetRequest& request);
-
-// Percent-encodes all that is not plain in a URL's path.
-std::string encode_url_path(std::string_view path);
 
 }  // namespace ternd::hub

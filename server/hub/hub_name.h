@@ -17,10 +17,10 @@ struct HubName {
 // Whether `text` starts with "hf:".
 bool is_hub_name(std::string_view text);
 
-// From "owner/repo[:quant]", with or without "hf:". Throws an Error for anything else.
+// Reads "owner/repo[:quant]", with or without "hf:". Throws an Error for anything else.
 HubName parse_hub_name(std::string_view text);
 
-// With "hf:".
+// The result starts with "hf:".
 std::string to_string(const HubName& name);
 
 }  // namespace ternd

@@ -9,8 +9,8 @@
 #include "engine/base/error.h"
 #include "engine/base/values.h"
 #include "engine/gguf/file.h"
+#include "server/base/files.h"
 #include "server/hub/file_choice.h"
-#include "server/hub/local_file.h"
 #include "server/hub/puller.h"
 #include "server/hub/remote_header.h"
 
@@ -45,7 +45,7 @@ void write_ref(const fs::path& folder, const std::string& name, const fs::path& 
   ref.commit();
 }
 
-// A cache may be from a version that took a drafter's file for the model of its quant.
+// In a stored cache, a quant's ref may name a drafter's file. Such a ref counts as absent.
 std::optional<fs::path> read_model_ref(const fs::path& folder, const std::string& quant) {
   std::optional<fs::path> file = read_ref(folder, model_ref(quant));
   if (!file) return std::nullopt;
@@ -53,7 +53,7 @@ std::optional<fs::path> read_model_ref(const fs::path& folder, const std::string
   return kind == FileKind::kModel || kind == kind_of_file(quant) ? file : std::nullopt;
 }
 
-// For a name with no quant, whose model was pulled under a name with one.
+// A name with no quant can use a model that was pulled under one of the default quants.
 std::optional<fs::path> find_any_default(const fs::path& folder) {
   for (const char* quant : kDefaultQuants) {
     if (auto model = read_model_ref(folder, quant)) return model;
@@ -75,7 +75,7 @@ bool may_take_head(const HubName& name, const DraftWish& wish) {
 }
 
 // Whether `name` stands for the model that is to be drafted for, in that quant or an unnamed one.
-// It gains nothing by guessing itself, though its own MTP head may be asked for in that way.
+// A model gains nothing by drafting for itself, though such a name may ask for its own MTP head.
 bool names_the_model(const HubName& name, const DraftWish& wish, const fs::path& folder) {
   if (wish.kind == DraftKind::kMtp) return false;
   if (name.quant.empty()) return wish.model.string().starts_with((folder / "").string());
@@ -92,7 +92,7 @@ class Installer {
         repository_(name.repository(), Retrier(options.patience, options.progress)) {}
 
   // A model that is at hand is better than a wait for the hub.
-  fs::path install_model_or_use_default(bool or_head) {
+  fs::path install_model_or_use_default(Wanted wanted) {
     const auto at_hand = name_.quant.empty() ? find_any_default(folder_) : std::nullopt;
     try {
       listing_ = at_hand ? Repository(name_.repository(), Retrier(Patience::kNone, {})).list()
@@ -102,7 +102,7 @@ class Installer {
       spdlog::warn("{}; using {}", error.what(), at_hand->string());
       return *at_hand;
     }
-    if (or_head && !names_a_file(name_) && !has_model(listing_)) {
+    if (wanted == Wanted::kModelOrHead && !names_a_file(name_) && !has_model(listing_)) {
       if (const auto head = choose_head(name_, listing_, "")) {
         check_headers(repository_, head->files);
         return install_head(head->files);
@@ -134,7 +134,12 @@ class Installer {
     std::error_code error;
     fs::create_directories(folder_ / "partial", error);
     if (error) fail("cannot create {}: {}", folder_.string(), error.message());
-    return lock_file(folder_ / "lock");
+    const fs::path path = folder_ / "lock";
+    Descriptor file = open_or_create(path, 0666);
+    if (try_lock_file(file, path)) return file;
+    spdlog::info("waiting for another download into {}", folder_.string());
+    lock_file(file, path);
+    return file;
   }
 
   fs::path path_of(const std::vector<RemoteFile>& parts) const {
@@ -152,7 +157,8 @@ class Installer {
     }
   }
 
-  // Checks the model's header too. Empty if no head beside it is of use.
+  // Gives the parts of a usable MTP head beside the model, or none. It checks the model's header
+  // too.
   std::vector<RemoteFile> head_beside(const FileChoice& model) const {
     const HeaderFacts facts = check_headers(repository_, model.files);
     const std::string& path = model.files.front().path;
@@ -222,14 +228,9 @@ std::optional<fs::path> find_pulled_head(const HubName& name, const fs::path& ca
   return head;
 }
 
-fs::path pull(const HubName& name, const PullOptions& options) {
+fs::path pull(const HubName& name, const PullOptions& options, Wanted wanted) {
   if (const auto model = find_pulled(name, options.cache_dir)) return *model;
-  return Installer(name, options).install_model_or_use_default(false);
-}
-
-fs::path pull_model_or_head(const HubName& name, const PullOptions& options) {
-  if (const auto model = find_pulled(name, options.cache_dir)) return *model;
-  return Installer(name, options).install_model_or_use_default(true);
+  return Installer(name, options).install_model_or_use_default(wanted);
 }
 
 std::optional<fs::path> find_pulled_draft(const HubName& name, const DraftWish& wish,

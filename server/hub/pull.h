@@ -1,5 +1,8 @@
 #pragma once
 
+// server/hub downloads models from huggingface.co into a cache: it chooses a repository's files,
+// checks their headers first, resumes and verifies downloads, and converts safetensors.
+
 #include <filesystem>
 #include <optional>
 
@@ -16,7 +19,7 @@ namespace ternd::hub {
 //   files/PATH   a checked GGUF, under its path in the repository, or one that was converted
 //   refs/QUANT   one line: the PATH of that quant's first part. Written last; QUANT is in lower
 //                case, and is "@default" for a name that has none
-//   refs/QUANT@head  likewise, the MTP head that goes with it, if there is one
+//   refs/QUANT@head  the PATH of the MTP head that goes with it, if there is one
 //   partial/     unfinished work, which may be deleted
 //   lock
 
@@ -34,12 +37,13 @@ struct PullOptions {
   Patience patience = Patience::kLimited;
 };
 
-// Like `find_pulled`, but downloads, and if need be converts, a model that is not there. The MTP
-// head beside it comes too, unless it has its own.
-std::filesystem::path pull(const HubName& name, const PullOptions& options);
+// With kModelOrHead, a repository that has no model gives its MTP head.
+enum class Wanted { kModel, kModelOrHead };
 
-// The same, but of a repository that has no model it takes an MTP head.
-std::filesystem::path pull_model_or_head(const HubName& name, const PullOptions& options);
+// Like `find_pulled`, but downloads, and if need be converts, a model that is not there. An MTP
+// head that lies beside the model is downloaded too, unless the model has one inside it.
+std::filesystem::path pull(const HubName& name, const PullOptions& options,
+                           Wanted wanted = Wanted::kModel);
 
 // What is to be drafted for, and with which kind of drafter.
 struct DraftWish {

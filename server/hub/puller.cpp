@@ -1,19 +1,64 @@
 #include "server/hub/puller.h"
 
+#include <fmt/ranges.h>
+#include <openssl/evp.h>
 #include <spdlog/spdlog.h>
 
 #include <algorithm>
+#include <fstream>
+#include <memory>
 
 #include "engine/base/atomic_file.h"
 #include "engine/base/error.h"
 #include "engine/base/values.h"
 #include "engine/commands/convert/architecture.h"
 #include "engine/commands/convert/convert.h"
-#include "server/hub/local_file.h"
+#include "server/base/files.h"
 
 namespace ternd::hub {
+namespace {
 
 namespace fs = std::filesystem;
+
+// The checksum of `prefix` followed by the file.
+std::string hex_digest(const EVP_MD* algorithm, const std::string& prefix, const fs::path& path,
+                       const Progress& progress) {
+  const std::unique_ptr<EVP_MD_CTX, void (*)(EVP_MD_CTX*)> context(EVP_MD_CTX_new(),
+                                                                   EVP_MD_CTX_free);
+  if (!context || !EVP_DigestInit(context.get(), algorithm)) fail("cannot start a checksum");
+  EVP_DigestUpdate(context.get(), prefix.data(), prefix.size());
+
+  const int64_t total = size_or_zero(path);
+  std::ifstream file(path, std::ios::binary);
+  std::vector<char> block(1 << 20);
+  for (int64_t done = 0; done < total;) {
+    file.read(block.data(), std::ssize(block));
+    if (file.gcount() == 0) fail_system_call("read", path);
+    EVP_DigestUpdate(context.get(), block.data(), file.gcount());
+    done += file.gcount();
+    progress("checking", done, total);
+  }
+
+  std::vector<unsigned char> digest(EVP_MD_size(algorithm));
+  EVP_DigestFinal(context.get(), digest.data(), nullptr);
+  return fmt::format("{:02x}", fmt::join(digest, ""));
+}
+
+// Whether the file at `path` has the size of `expected` and, if it has one, the checksum.
+bool matches(const fs::path& path, const RemoteFile& expected, const Progress& progress) {
+  if (!fs::exists(path) || size_or_zero(path) != expected.size) return false;
+  if (!expected.sha256.empty()) {
+    return hex_digest(EVP_sha256(), "", path, progress) == expected.sha256;
+  }
+  if (!expected.git_sha1.empty()) {
+    const std::string blob_header = fmt::format("blob {}", expected.size) + '\0';
+    return hex_digest(EVP_sha1(), blob_header, path, progress) == expected.git_sha1;
+  }
+  spdlog::warn("the hub gives no checksum for {}, so only its size is checked", expected.path);
+  return true;
+}
+
+}  // namespace
 
 void Puller::download(const std::vector<RemoteFile>& files) const {
   download_all(files, folder_ / "files", 0);
@@ -49,7 +94,8 @@ void Puller::check_architecture(const std::vector<RemoteFile>& sources,
   convert::convert_config(convert::Json::read(folder / config.path), unused);
 }
 
-// Named after the content, so that a file which has changed on the hub is never resumed.
+// A partial file is named after its content, so that a file which has changed on the hub is never
+// resumed.
 fs::path Puller::partial_path(const RemoteFile& file) const {
   const std::string checksum = file.sha256 + file.git_sha1;
   if (!checksum.empty()) return folder_ / "partial" / checksum;

@@ -11,8 +11,8 @@ namespace ternd::hub {
 struct RemoteFile {
   std::string path;
   int64_t size = 0;
-  std::string sha256;    // of a large file
-  std::string git_sha1;  // of a small one, as a git blob
+  std::string sha256;    // set for a large file
+  std::string git_sha1;  // set for a small file, which is hashed as a git blob
 };
 
 inline int64_t total_size(std::span<const RemoteFile> files) {

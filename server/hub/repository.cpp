@@ -4,10 +4,12 @@
 
 #include <algorithm>
 #include <boost/json/parse.hpp>
+#include <boost/url/encode.hpp>
+#include <boost/url/rfc/unreserved_chars.hpp>
 #include <fstream>
 
 #include "engine/base/values.h"
-#include "server/hub/local_file.h"
+#include "server/base/files.h"
 
 namespace ternd::hub {
 namespace {
@@ -23,7 +25,8 @@ std::string text_field(const json::value& object, std::string_view name) {
   return field && field->is_string() ? std::string(field->get_string()) : "";
 }
 
-// Empty for anything else: the hub masks the checksums of a gated repository.
+// Gives an empty string for anything but a checksum, since the hub masks the checksums of a gated
+// repository.
 std::string hex_or_empty(const std::string& text, size_t digits) {
   const std::string hex = lower_case(text);
   const bool is_hex = hex.find_first_not_of("0123456789abcdef") == std::string::npos;
@@ -55,7 +58,7 @@ void read_page(const std::string& body, std::vector<RemoteFile>& files) {
   }
 }
 
-// From `<https://host/path?query>; rel="next"`. Only the query is used, so that the token stays
+// Reads `<https://host/path?query>; rel="next"`. Only the query is used, so that the token stays
 // with the endpoint whatever host the link names.
 std::string next_page_query(const std::string& link) {
   const size_t relation = link.find("rel=\"next\"");
@@ -167,7 +170,8 @@ void Repository::fetch_once(const RemoteFile& file, const fs::path& partial,
 }
 
 std::string Repository::route_of(const RemoteFile& file) const {
-  return fmt::format("{}/resolve/main/{}", name_, encode_url_path(file.path));
+  constexpr auto kPlain = boost::urls::unreserved_chars + '/';
+  return fmt::format("{}/resolve/main/{}", name_, boost::urls::encode(file.path, kPlain));
 }
 
 GetReply Repository::get(const std::string& route, const ByteRange& range,

@@ -19,7 +19,7 @@ class Repository {
 
   std::vector<RemoteFile> list() const;
 
-  // Exactly those bytes of `file`.
+  // Gives exactly the bytes of `file` from `begin` up to `end`.
   std::string read(const RemoteFile& file, int64_t begin, int64_t end) const;
 
   // Adds to `partial` what it lacks of `file`. The content is not checked.

@@ -11,7 +11,7 @@
 
 namespace ternd::hub {
 
-// The hub works, and asks to be tried later.
+// The hub is working, but asks us to try again later.
 class BusyError : public TransientError {
  public:
   BusyError(const std::string& message, std::chrono::seconds asked)
@@ -28,7 +28,7 @@ enum class Patience {
 
 class Retrier {
  public:
-  // `progress` hears of each wait as it passes.
+  // `progress` is told how far each wait has come.
   Retrier(Patience patience, Progress progress)
       : patience_(patience), progress_(std::move(progress)) {}
 

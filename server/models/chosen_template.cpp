@@ -4,21 +4,25 @@
 #include "engine/base/json.h"
 #include "engine/base/utf8.h"
 #include "engine/base/values.h"
+#include "server/base/files.h"
 #include "server/base/request_limits.h"
 #include "server/chat/named_templates.h"
-#include "server/config/text_file.h"
 #include "server/jinja/unicode.h"
 
 namespace ternd {
 namespace {
 
-// Blank lines after a file's last statement are its editor's, and would end every prompt.
+constexpr const char* kNoTemplate =
+    "the model has no chat template; start ternd with --chat-template NAME (chatml, llama2, "
+    "llama3, mistral or gemma) or --chat-template-file";
+
+// Editors add blank lines after a file's last statement, and those would end every prompt.
 std::string_view without_closing_blanks(std::string_view text) {
   const std::string_view kept = jinja::without_trailing_space(text);
   return kept.ends_with("%}") || kept.ends_with("#}") ? kept : text;
 }
 
-// Each of these parses as a template, and would put garbage into every prompt.
+// Each file that this refuses would parse as a template, and would put garbage into every prompt.
 void check_template_file(std::string_view text) {
   if (text.empty()) fail("the chat template is empty");
   if (text.find('\0') != std::string_view::npos) {
@@ -32,8 +36,9 @@ void check_template_file(std::string_view text) {
   if (named_template(word)) fail("the file holds only a name; give --chat-template {}", word);
 }
 
-// A template that refuses the probes says so to each client too, and may only need a variable.
-void check_keeps_text(const ChatTemplate& chat_template, const Config& config) {
+// A template that refuses a probe is let pass: it may only need a variable from the request, and
+// each client is shown its refusal.
+void check_keeps_text(const ChatTemplate& chat_template, const boost::json::object& kwargs) {
   const ChatMessage question{Role::kUser, "Is \"1 < 2\" True?\n\n  It's caf\u00e9 & C:\\dir."};
   const std::vector<ChatMessage> probes[] = {{question},
                                              {{Role::kSystem, "The system's text."},
@@ -43,9 +48,7 @@ void check_keeps_text(const ChatTemplate& chat_template, const Config& config) {
   for (const std::vector<ChatMessage>& messages : probes) {
     std::string prompt;
     try {
-      prompt = chat_template
-                   .render({.messages = messages, .template_kwargs = config.chat_template_kwargs})
-                   .text;
+      prompt = chat_template.render({.messages = messages, .template_kwargs = kwargs}).text;
     } catch (const Error&) {
       continue;
     }
@@ -65,47 +68,30 @@ bool knows_chatml(const Tokenizer& tokenizer) {
   return found >= 2;
 }
 
-ChosenTemplate use_template(std::string_view source, const Config& config,
-                            const Tokenizer& tokenizer) {
-  const ChatTemplate parsed(source, tokenizer, config.reasoning, config.server.limits.rendering);
-  check_keeps_text(parsed, config);
-  return {parsed, std::string(source)};
-}
-
-ChosenTemplate use_template_file(const Config& config, const Tokenizer& tokenizer) {
-  const std::string text = read_text_file(config.chat_template_file);
-  try {
-    check_template_file(without_byte_order_mark(text));
-    return use_template(without_closing_blanks(without_byte_order_mark(text)), config, tokenizer);
-  } catch (const Error& error) {
-    fail("{}: {}", config.chat_template_file.string(), error.what());
-  }
-}
-
-ChosenTemplate use_fallback_template(const Config& config, const Tokenizer& tokenizer) {
-  ChosenTemplate chosen =
-      knows_chatml(tokenizer)
-          ? use_template(chatml_template(), config, tokenizer)
-          : ChosenTemplate{ChatTemplate::refusing(
-                "the model has no chat template; start ternd with --chat-template NAME (chatml, "
-                "llama2, llama3, mistral or gemma) or --chat-template-file",
-                tokenizer)};
-  chosen.is_fallback = true;
-  return chosen;
-}
-
 }  // namespace
 
-ChosenTemplate ChosenTemplate::load(const Config& config, const gguf::Metadata& metadata,
-                                    const Tokenizer& tokenizer) {
-  if (!config.chat_template_file.empty()) return use_template_file(config, tokenizer);
-  if (!config.chat_template.empty()) {
-    return use_template(named_template(config.chat_template).value(), config, tokenizer);
+ChosenTemplate ChosenTemplate::load(const TemplateOptions& options, const RenderLimits& limits,
+                                    const gguf::Metadata& metadata, const Tokenizer& tokenizer) {
+  const auto use = [&](std::string_view source, bool is_fallback = false) {
+    const ChatTemplate parsed(source, tokenizer, options.reasoning, limits);
+    check_keeps_text(parsed, options.kwargs);
+    return ChosenTemplate{parsed, std::string(source), is_fallback};
+  };
+  if (!options.file.empty()) {
+    const std::string text = read_text_file(options.file);
+    try {
+      check_template_file(without_byte_order_mark(text));
+      return use(without_closing_blanks(without_byte_order_mark(text)));
+    } catch (const Error& error) {
+      fail("{}: {}", options.file.string(), error.what());
+    }
   }
+  if (!options.name.empty()) return use(named_template(options.name).value());
   const std::string source = metadata.string("tokenizer.chat_template").value_or("");
-  if (source.empty()) return use_fallback_template(config, tokenizer);
+  if (source.empty() && knows_chatml(tokenizer)) return use(chatml_template(), true);
+  if (source.empty()) return {ChatTemplate::refusing(kNoTemplate, tokenizer), "", true};
   try {
-    return use_template(source, config, tokenizer);
+    return use(source);
   } catch (const Error& error) {
     fail("{}; --chat-template or --chat-template-file replaces the model's template", error.what());
   }

@@ -1,5 +1,8 @@
 #pragma once
 
+// server/tenants tells from a request's key who sent it, and holds each tenant to its limits.
+// usage/ keeps the ledger, an SQLite file with a row for each finished request.
+
 #include <memory>
 #include <vector>
 

@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <cmath>
-#include <ctime>
 
 namespace ternd {
 namespace {
@@ -10,12 +9,6 @@ namespace {
 constexpr double kLargestDrift = 0.05;  // seconds in a second
 
 }  // namespace
-
-double seconds_since_boot() {
-  timespec time{};
-  clock_gettime(CLOCK_BOOTTIME, &time);
-  return static_cast<double>(time.tv_sec) + static_cast<double>(time.tv_nsec) * 1e-9;
-}
 
 BudgetClock::BudgetClock(double start, WallClock system, WallClock steady)
     : system_(std::move(system)), steady_(std::move(steady)), read_at_(steady_()), time_(start) {}

@@ -2,18 +2,16 @@
 
 #include <mutex>
 
+#include "server/base/process.h"
 #include "server/tenants/limiter.h"
 
 namespace ternd {
-
-// Seconds on a clock that nobody can set. It runs while the machine sleeps.
-double seconds_since_boot();
 
 // The time by which limits are renewed. It never jumps: when the system's clock does, it runs a
 // little fast or slow until the two have their midnights together again. Thread-safe.
 class BudgetClock {
  public:
-  // Both in seconds since 1970.
+  // Both times are in seconds since 1970.
   struct Reading {
     double system = 0;
     double budget = 0;

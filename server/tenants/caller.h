@@ -10,7 +10,8 @@ namespace ternd {
 
 // Who sent a request.
 struct Caller {
-  // Equal for two requests only if they have the same tenant or cache group, and the same salt.
+  // Two requests get the same scope, and so share cached prefixes, only if they have the same
+  // tenant or cache group, and the same salt.
   std::string cache_scope(std::string_view salt) const;
 
   std::shared_ptr<const Tenant> tenant;  // as it was when the request came

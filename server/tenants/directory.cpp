@@ -46,7 +46,7 @@ Directory::Directory(std::vector<Tenant> tenants)
 void Directory::admit_other_machines(std::vector<KeyHash> keys) {
   const Tenant tenant{.name = std::string(kDefaultTenant), .keys = std::move(keys), .admin = true};
   const std::lock_guard lock(mutex_);
-  stand_in_ = std::make_shared<const std::vector<Tenant>>(1, tenant);
+  implicit_tenant_ = std::make_shared<const std::vector<Tenant>>(1, tenant);
 }
 
 void Directory::replace(std::vector<Tenant> tenants) {
@@ -61,9 +61,9 @@ void Directory::replace(std::vector<Tenant> tenants) {
 std::optional<Caller> Directory::identify(const http::RequestHead& head) const {
   std::unique_lock lock(mutex_);
   const bool has_tenants = !tenants_->empty();
-  const Tenants tenants = has_tenants ? tenants_ : stand_in_;
+  const Tenants tenants = has_tenants ? tenants_ : implicit_tenant_;
   lock.unlock();
-  // Some clients send both, with a placeholder in one.
+  // Some clients send both headers, with a placeholder in one.
   for (const std::string_view key :
        {bearer_token(head.header("authorization")), head.header("x-api-key")}) {
     if (key.empty()) continue;

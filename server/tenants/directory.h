@@ -18,7 +18,8 @@ class Directory {
   // With no tenants, every client on loopback is one admin tenant, and no other is let in.
   explicit Directory(std::vector<Tenant> tenants);
 
-  // While there are no tenants, these let the others be that tenant too: with a key, or with none.
+  // While there are no tenants, these let other machines be that tenant too: with a key, or with
+  // none.
   void admit_other_machines(std::vector<KeyHash> keys);
   void open_to_other_machines() { is_open_ = true; }
 
@@ -26,7 +27,7 @@ class Directory {
   // nothing, rather than open a server that has tenants.
   void replace(std::vector<Tenant> tenants);
 
-  // Nothing if it needs a key, and no header has one.
+  // Gives nothing if the request needs a key, and no header has a valid one.
   std::optional<Caller> identify(const http::RequestHead& head) const;
 
   std::vector<std::string> names() const;
@@ -39,7 +40,7 @@ class Directory {
 
   mutable std::mutex mutex_;
   Tenants tenants_;
-  Tenants stand_in_;  // the one tenant of a server that has none
+  Tenants implicit_tenant_;  // the one tenant of a server that has none
   std::atomic<bool> is_open_ = false;
 };
 

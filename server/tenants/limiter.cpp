@@ -29,7 +29,7 @@ double after_change(double spent, PerMinute from, PerMinute to) {
   return std::min(spent, static_cast<double>(*to) + overdraft);
 }
 
-// Until the balance is one whole request or token; not positive if it is already.
+// Gives the seconds until one whole request or token is available, or at most 0 if one is already.
 double wait_for_one(double spent, PerMinute limit) {
   return limit ? (spent + 1 - static_cast<double>(*limit)) / per_second(*limit) : 0;
 }

@@ -28,6 +28,7 @@ struct Allowance {
   double reset_seconds = 0;  // until all of it is back
 };
 
+// What a tenant has left, as a reply's headers report it.
 struct Standing {
   std::optional<Allowance> requests;
   std::optional<Allowance> tokens;  // of the minute or the day, whichever has less left
@@ -73,11 +74,12 @@ class Limiter {
     Standing standing_;
   };
 
-  // `spent_today` is from before this start. `queue_length` is for tenants that have none.
+  // `spent_today` was spent before this process started. `queue_length` is for tenants that set
+  // none.
   Limiter(int slots, const TokensByTenant& spent_today, WallClock clock,
           int64_t queue_length = RequestLimits().queue_length);
 
-  // Throws what an Permit would, but takes nothing.
+  // Throws what a Permit would, but takes nothing.
   void check(const Tenant& tenant, int sequences);
 
  private:
@@ -90,7 +92,7 @@ class Limiter {
     TenantLimits limits;  // as of the latest request
     double time = 0;
     double day = 0;  // since 1970; the latest that the clock has shown
-    // Not yet refilled. Beyond its limit, it is an overdraft.
+    // What was spent and is not yet refilled. Any amount beyond the limit is an overdraft.
     double recent_requests = 0;
     double recent_tokens = 0;
     int64_t tokens_today = 0;

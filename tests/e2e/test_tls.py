@@ -62,6 +62,51 @@ def test_bodies_larger_than_the_sockets_buffers_in_both_directions(secure):
         assert len(json.loads(read_response(connection)[1])["choices"]) == 24
 
 
+def test_requests_that_arrive_together_or_in_pieces(secure):
+    """The server drops an idle connection's buffers, and must lose no byte that was in them."""
+    health = b"GET /health HTTP/1.1\r\n\r\n"
+    incoming, outgoing = ssl.MemoryBIO(), ssl.MemoryBIO()
+    client = ssl.create_default_context()
+    client.check_hostname, client.verify_mode = False, ssl.CERT_NONE
+    session = client.wrap_bio(incoming, outgoing)
+    with socket.create_connection(("127.0.0.1", secure.port), PATIENCE_SECONDS) as plain:
+
+        def complete(operation):
+            while True:
+                try:
+                    return operation()
+                except ssl.SSLWantReadError:
+                    plain.sendall(outgoing.read())
+                    received = plain.recv(65536)
+                    assert received
+                    incoming.write(received)
+
+        def await_replies(count):
+            text = b""
+            while text.count(b"HTTP/1.1 200") < count:
+                text += complete(session.read)
+
+        complete(session.do_handshake)
+        for _ in range(4):  # a record each, behind the end of the handshake
+            session.write(health)
+        records = outgoing.read()
+        plain.sendall(records[:-9])
+        await_replies(3)
+        assert secure.request("GET", "/health")[0] == 200
+        plain.sendall(records[-9:])
+        await_replies(1)
+
+
+def test_a_stalled_request_gets_its_408(start_server, tiny_model, files):
+    trust = ssl.create_default_context(cafile=files["old"][0])
+    env = {"TERND_LIMITS_BODY_TIMEOUT": "0.2"}
+    server = start_server("-m", tiny_model, "-t", 1, *flags(*files["old"]), env=env, tls=trust)
+    with server.connect() as connection:
+        connection.sendall(post(b"/tokenize", b"{}")[:-1])
+        assert read_response(connection)[0].status == 408
+        assert connection.recv(1) == b""
+
+
 def test_a_disconnect_cancels(secure):
     with send(secure, **ENDLESS):
         wait_for_sequences(secure, 1, 0)

@@ -1,7 +1,5 @@
 #include "server/tenants/usage/archive.h"
 
-#include <fcntl.h>
-
 #include <boost/algorithm/string/replace.hpp>
 #include <chrono>
 #include <thread>
@@ -25,7 +23,8 @@ void check_is_apart(const std::filesystem::path& archive, const std::filesystem:
   }
 }
 
-// The condition that `other` has the very same row, with the same id, as the table `requests`.
+// Gives the SQL condition that `other` has the very same row, with the same id, as the table
+// `requests`.
 std::string is_also_in(std::string_view other) {
   std::string own(kRecordColumns);
   boost::algorithm::replace_all(own, ", ", ", requests.");
@@ -37,9 +36,7 @@ std::string is_also_in(std::string_view other) {
 // The ledger is only read, so a server goes on writing.
 void copy_rows(const std::filesystem::path& ledger, int64_t before_ms,
                const std::filesystem::path& path) {
-  if (!Descriptor(open(path.c_str(), O_WRONLY | O_CREAT | O_CLOEXEC, 0600)).is_open()) {
-    fail_system_call("write to", path);
-  }
+  open_or_create(path, 0600, "write to");
   Database archive(path, Database::Mode::kCreateSingleFile);
   upgrade_ledger(archive);
   check_ledger_pages(archive);

@@ -1,8 +1,5 @@
 #include "server/tenants/usage/backlog.h"
 
-#include <fcntl.h>
-#include <sys/file.h>
-
 #include <boost/json/parse.hpp>
 #include <boost/json/serialize.hpp>
 #include <fstream>
@@ -18,7 +15,7 @@ namespace {
 
 constexpr size_t kWholeRecords = 10'000;
 constexpr size_t kMostTotals = 5'000;
-constexpr off_t kReservedBytes = 256 << 10;
+constexpr size_t kReservedBytes = 256 << 10;
 constexpr size_t kRoomToAppend = 32 << 10;  // after a rewrite, so that few records cause one
 
 // Anyone can make up users' names, so those are the first detail to go.
@@ -35,7 +32,8 @@ void add_to_total(UsageRecord& total, const UsageRecord& record) {
   total.clock_offset_ms = record.clock_offset_ms;
 }
 
-// The first `whole` records, and then totals by all that a report or a budget tells apart.
+// Keeps the first `whole` records as they are, and sums the rest into one total for each group that
+// a report or a budget can tell apart.
 std::vector<UsageRecord> folded(const std::vector<UsageRecord>& records, size_t whole,
                                 Users users) {
   using Text = std::string_view;
@@ -77,14 +75,9 @@ std::filesystem::path Backlog::path_in(const std::filesystem::path& folder, int 
 }
 
 std::optional<Backlog> Backlog::claim(const std::filesystem::path& path) {
-  Descriptor file(open(path.c_str(), O_RDWR | O_CREAT | O_CLOEXEC, 0660));
-  if (!file.is_open()) fail_system_call("open", path);
-  if (flock(file.get(), LOCK_EX | LOCK_NB) != 0) {
-    if (errno == EWOULDBLOCK) return std::nullopt;
-    fail_system_call("lock", path);
-  }
-  errno = posix_fallocate(file.get(), 0, kReservedBytes);
-  if (errno != 0) fail_system_call("make room in", path);
+  Descriptor file = open_or_create(path, 0660);
+  if (!try_lock_file(file, path)) return std::nullopt;
+  if (!reserve_disk(file, 0, kReservedBytes)) fail_system_call("make room in", path);
   Backlog backlog(path, std::move(file));
   backlog.read();
   return backlog;
@@ -111,7 +104,7 @@ void Backlog::add(UsageRecord record) {
 
 void Backlog::clear() {
   records_ = {};
-  is_saved_ = write("", 0, 0) && ftruncate(file_.get(), kReservedBytes) == 0;
+  is_saved_ = write("", 0, 0) && truncate_file(file_, kReservedBytes);
 }
 
 bool Backlog::save() {
@@ -141,17 +134,15 @@ void Backlog::read() {
 
 // The room is taken first, so that a full disk leaves the file as it was.
 bool Backlog::write(const std::string& text, size_t offset, size_t spare_bytes) {
-  const size_t size = text.size() + 1;
-  const auto start = static_cast<off_t>(offset);
-  if (posix_fallocate(file_.get(), start, static_cast<off_t>(size + spare_bytes)) != 0 ||
-      pwrite(file_.get(), text.c_str(), size, start) != static_cast<ssize_t>(size)) {
+  const std::string_view ended(text.c_str(), text.size() + 1);  // with its zero byte
+  if (!reserve_disk(file_, offset, ended.size() + spare_bytes) || !write_at(file_, offset, ended)) {
     return false;
   }
   saved_bytes_ = offset + text.size();
   return true;
 }
 
-// With as much detail as there is room for.
+// Writes all records again, with as much detail as there is room for.
 void Backlog::rewrite() {
   is_saved_ = write(backlog_text(records_), 0, kRoomToAppend) ||
               write(backlog_text(folded(records_, 1, Users::kKept)), 0, kRoomToAppend) ||

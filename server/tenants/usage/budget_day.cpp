@@ -9,7 +9,7 @@ constexpr std::string_view kCharges =
     "SELECT ended_at_ms, clock_offset_ms, tenant, "
     "prompt_tokens - cached_tokens + completion_tokens AS charged_tokens FROM main.requests";
 
-// The budgets' time, given the last row's.
+// Gives the time on the budgets' clock, from the end and the offset of the last row.
 int64_t time_after(int64_t ended_at_ms, int64_t offset_ms, int64_t now_ms) {
   const int64_t counted_at_ms = ended_at_ms + offset_ms;
   const int64_t today = now_ms / kMsPerDay;
@@ -28,7 +28,7 @@ int64_t budget_time_ms(Database& ledger, int64_t now_ms) {
   return now_ms;
 }
 
-// The condition that a row is today's by either clock.
+// Gives the SQL condition that a row is today's by either clock.
 std::string counts_today(int64_t now_ms, int64_t budget_ms) {
   return fmt::format("(ended_at_ms / {0} = {1} OR (ended_at_ms + clock_offset_ms) / {0} = {2})",
                      kMsPerDay, now_ms / kMsPerDay, budget_ms / kMsPerDay);

@@ -18,8 +18,8 @@ struct BudgetDay {
   TokensByTenant spent;
 };
 
-// The day of the last row goes on, unless the clock has reached a later date than that row has.
-// `unwritten` are rows that the ledger is yet to get.
+// The budget day of the last row continues, unless the clock has reached a later date than that
+// row's. `unwritten` are rows that the ledger is yet to get.
 BudgetDay read_budget_day(Database& ledger, int64_t now_ms,
                           std::span<const UsageRecord> unwritten = {});
 

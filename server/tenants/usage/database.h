@@ -52,13 +52,13 @@ class Database {
   // How long to wait for another connection's lock; 3 seconds at first.
   void set_patience(std::chrono::milliseconds patience);
 
-  // Any number of statements.
+  // Runs any number of statements.
   void execute(const std::string& script);
 
-  // One statement, and all its rows.
+  // Runs one statement, and gives all its rows.
   boost::json::array query(const std::string& statement, const boost::json::array& parameters = {});
 
-  // The first column of the first row.
+  // Runs one statement, and gives the first column of its first row.
   int64_t number(const std::string& statement, const boost::json::array& parameters = {});
 
   // Keeps all that `work` writes, or none of it.

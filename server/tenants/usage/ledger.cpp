@@ -16,7 +16,7 @@ constexpr std::chrono::seconds kRoundInterval(1);
 
 }  // namespace
 
-struct Ledger::Notice {
+struct Ledger::ReceiptState {
   void settle() {
     const std::lock_guard lock(mutex);
     settled = true;
@@ -29,24 +29,24 @@ struct Ledger::Notice {
 };
 
 Ledger::Receipt::Receipt(Ledger& ledger, UsageRecord record, std::function<void()> on_settled)
-    : notice_(std::make_shared<Notice>()) {
-  notice_->on_settled = std::move(on_settled);
+    : state_(std::make_shared<ReceiptState>()) {
+  state_->on_settled = std::move(on_settled);
   const std::lock_guard lock(ledger.mutex_);
-  ledger.arrived_.push_back({std::move(record), notice_});
+  ledger.arrived_.push_back({std::move(record), state_});
   ledger.news_.notify_one();
 }
 
 Ledger::Receipt::~Receipt() {
-  const std::lock_guard lock(notice_->mutex);
-  notice_->on_settled = nullptr;
+  const std::lock_guard lock(state_->mutex);
+  state_->on_settled = nullptr;
 }
 
-bool Ledger::Receipt::settled() const { return notice_->settled; }
+bool Ledger::Receipt::settled() const { return state_->settled; }
 
 Ledger::Ledger(const std::filesystem::path& state_dir) : writer_(state_dir) {
   writer_.set_patience(kLockPatience);
   claim_backlog();
-  if (!backlog_->records().empty()) keep_house(false);
+  if (!backlog_->records().empty()) maintain(false);
   thread_ = std::thread([this] { run(); });
 }
 
@@ -64,8 +64,8 @@ BudgetDay Ledger::budget_day(int64_t now_ms) {
   return read_budget_day(writer_.database(), now_ms, backlog_->records());
 }
 
-// Keeps the first that is free, and empties the others into the ledger. A server may have stopped
-// between writing its backlog and clearing it.
+// Keeps the first backlog that is free, and empties the others into the ledger. A server may have
+// stopped between writing its backlog and clearing it.
 void Ledger::claim_backlog() {
   std::optional<Backlog> own;
   for (int number = 0;; ++number) {
@@ -91,9 +91,9 @@ void Ledger::run() {
     is_open = take(entries, next_round);
     const std::lock_guard lock(files_mutex_);
     if (!entries.empty()) write_new(entries);
-    for (const Entry& entry : entries) entry.notice->settle();
+    for (const Entry& entry : entries) entry.receipt->settle();
     if (is_open && Clock::now() < next_round) continue;
-    keep_house(!is_open);
+    maintain(!is_open);
     next_round = Clock::now() + kRoundInterval;
   }
   if (backlog_->records().empty()) return;
@@ -128,8 +128,8 @@ void Ledger::write_new(std::vector<Entry>& entries) {
   for (UsageRecord& record : records) backlog_->add(std::move(record));
 }
 
-// What is done on the timer. It notices a move even while no request ends.
-void Ledger::keep_house(bool is_last) {
+// Runs on the timer: it retries the backlog, and notices a moved file even while no request ends.
+void Ledger::maintain(bool is_last) {
   writer_.set_patience(is_last ? kLockPatience : std::chrono::seconds(0));
   try {
     Database& database = writer_.database();
@@ -140,7 +140,7 @@ void Ledger::keep_house(bool is_last) {
     }
     if (backlog_->has_moved()) {
       claim_backlog();
-      if (!backlog_->records().empty()) return keep_house(is_last);
+      if (!backlog_->records().empty()) return maintain(is_last);
     }
     if (failing_.exchange(false)) spdlog::warn("the usage ledger is written again");
     // In a lull, the file is made complete by itself, for whoever copies it.

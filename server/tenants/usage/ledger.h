@@ -20,7 +20,7 @@ namespace ternd {
 // Writes records on a thread of its own, all that are waiting in one transaction. After a
 // failure they go to a backlog, which is tried again on a timer. Thread-safe.
 class Ledger {
-  struct Notice;
+  struct ReceiptState;
 
  public:
   // Tells when a record has been committed, or is in the backlog.
@@ -34,7 +34,7 @@ class Ledger {
     bool settled() const;
 
    private:
-    std::shared_ptr<Notice> notice_;
+    std::shared_ptr<ReceiptState> state_;
   };
 
   // Creates the folder and the file if need be, and takes over the backlogs of servers that have
@@ -44,10 +44,10 @@ class Ledger {
 
   const std::filesystem::path& path() const { return writer_.path(); }
 
-  // With the backlog. Throws an Error.
+  // Counts the backlog's records too. Throws an Error.
   BudgetDay budget_day(int64_t now_ms);
 
-  // The records since the last call that could not be written at the first try.
+  // Counts the records since the last call that could not be written at the first try.
   int take_failures() { return failures_.exchange(0); }
 
   bool is_failing() const { return failing_; }
@@ -55,7 +55,7 @@ class Ledger {
  private:
   struct Entry {
     UsageRecord record;
-    std::shared_ptr<Notice> notice;
+    std::shared_ptr<ReceiptState> receipt;
   };
 
   using Clock = std::chrono::steady_clock;
@@ -64,13 +64,13 @@ class Ledger {
   void run();
   bool take(std::vector<Entry>& entries, Clock::time_point deadline);
   void write_new(std::vector<Entry>& entries);
-  void keep_house(bool is_last);
+  void maintain(bool is_last);
   void note_failure(const std::exception& error);
 
-  std::mutex files_mutex_;  // for these three
+  std::mutex files_mutex_;  // guards the next three members
   LedgerWriter writer_;
   std::optional<Backlog> backlog_;  // always set, once constructed
-  // Since the last write, if its rows may be in the write-ahead log alone.
+  // Rounds of `maintain` since the last write, while its rows may be in the write-ahead log alone.
   std::optional<int> quiet_rounds_;
 
   std::atomic<bool> failing_ = false;

@@ -1,6 +1,5 @@
 #include "server/tenants/usage/ledger_writer.h"
 
-#include <fcntl.h>
 #include <spdlog/spdlog.h>
 
 #include <algorithm>
@@ -14,15 +13,6 @@ namespace ternd {
 namespace {
 
 namespace fs = std::filesystem;
-
-Descriptor identify_file(const fs::path& path) {
-  return Descriptor(open(path.c_str(), O_PATH | O_CLOEXEC));
-}
-
-bool has_bytes(const fs::path& path) {
-  std::error_code error;
-  return fs::file_size(path, error) > 0 && !error;
-}
 
 void complete_moved_file(Database& ledger) {
   if (ledger.number("PRAGMA wal_checkpoint(FULL)") != 0) {
@@ -38,7 +28,8 @@ fs::path copy_deleted_file(Database& ledger) {
   try {
     ledger.query("VACUUM INTO ?", {boost::json::string(copy.string())});
   } catch (const Error&) {
-    unlink(copy.c_str());
+    std::error_code ignored;
+    fs::remove(copy, ignored);
     throw;
   }
   return copy;
@@ -49,7 +40,7 @@ fs::path copy_deleted_file(Database& ledger) {
 void inspect_ledger(const fs::path& state_dir) {
   const fs::path path = ledger_path(state_dir);
   if (is_absent(path)) {
-    if (!has_bytes(with_suffix(path, "-wal"))) return;
+    if (size_or_zero(with_suffix(path, "-wal")) == 0) return;
     fail(
         "{0} is gone, but its latest rows are still in {0}-wal; put it back, or move that file "
         "beside it as NAME-wal",
@@ -65,7 +56,7 @@ void inspect_ledger(const fs::path& state_dir) {
 }
 
 LedgerWriter::LedgerWriter(const fs::path& state_dir) : path_(ledger_path(state_dir)) {
-  create_private_folder(state_dir);
+  create_private_folder(state_dir);  // the ledger names people, and tells when they work
   const Descriptor lock = lock_folder(state_dir);
   inspect_ledger(state_dir);
   open();
@@ -99,7 +90,7 @@ Database& LedgerWriter::database() {
   if (!database_ || !is_in_place()) {
     create_private_folder(path_.parent_path());
     const Descriptor lock = lock_folder(path_.parent_path());
-    if (database_) let_go();
+    if (database_) close_old_file();
     open();
   }
   database_->set_patience(patience_);
@@ -114,7 +105,7 @@ bool LedgerWriter::is_in_place() const {
 void LedgerWriter::open() {
   Database ledger(path_, Database::Mode::kCreate);
   // SQLite opens a file that it may not write, and fails only later.
-  if (access(path_.c_str(), W_OK) != 0) fail_system_call("write to", path_);
+  check_writable(path_);
   upgrade_ledger(ledger);
   if (!earlier_budgets_.spent.empty()) carry_budgets(ledger, earlier_budgets_, unix_ms());
   earlier_budgets_ = {};
@@ -129,16 +120,16 @@ void LedgerWriter::open() {
   for (Log& log : logs_) log.file = identify_file(log.path);
 }
 
-// The log stays behind under the ledger's name, with the latest rows, and would be taken for that
-// of the next file there.
-void LedgerWriter::let_go() {
+// When the file is moved or deleted, its write-ahead log stays behind with the latest rows. SQLite
+// would take that log for the next file's, so its rows are saved and it is removed.
+void LedgerWriter::close_old_file() {
   database_->set_patience(patience_);
   std::optional<fs::path> copy;
   try {
-    if (has_name(file_)) {
-      complete_moved_file(*database_);
-    } else {
+    if (is_deleted(file_)) {
       copy = copy_deleted_file(*database_);
+    } else {
+      complete_moved_file(*database_);
     }
     earlier_budgets_ = read_budget_day(*database_, unix_ms());
   } catch (const DamagedDatabase& error) {
@@ -146,7 +137,7 @@ void LedgerWriter::let_go() {
   }
   database_.reset();
   for (const Log& log : logs_) {
-    if (is_file_at(log.file, log.path)) unlink(log.path.c_str());
+    if (std::error_code ignored; is_file_at(log.file, log.path)) fs::remove(log.path, ignored);
   }
   if (!copy) return;
   const fs::path home = is_absent(path_) ? path_ : *copy;

@@ -15,8 +15,8 @@ namespace ternd {
 // Changes nothing, and passes a folder that has no ledger.
 void inspect_ledger(const std::filesystem::path& state_dir);
 
-// The writer's hold on the ledger. It keeps to the ledger's name, whatever becomes of the file that
-// had it. Failures throw an Error.
+// Writes to whichever file has the ledger's name, even after the first one is moved or deleted.
+// Failures throw an Error.
 class LedgerWriter {
  public:
   // Creates the folder and the file if need be.
@@ -27,7 +27,7 @@ class LedgerWriter {
   // How long to wait for another program's lock.
   void set_patience(std::chrono::milliseconds patience) { patience_ = patience; }
 
-  // All of them or none.
+  // Inserts all the records, or none.
   void insert(std::span<const UsageRecord> records);
 
   bool holds(const UsageRecord& record);
@@ -44,13 +44,13 @@ class LedgerWriter {
 
   bool is_in_place() const;
   void open();
-  void let_go();
+  void close_old_file();
 
   std::filesystem::path path_;
   std::chrono::milliseconds patience_{0};
   std::optional<Database> database_;  // empty while a new file cannot be made
-  BudgetDay earlier_budgets_;         // for that file
-  // These descriptors only tell files apart. Closing one releases none of SQLite's locks.
+  BudgetDay earlier_budgets_;         // to be carried into the new file
+  // These come from `identify_file`, so closing one releases none of SQLite's locks.
   Descriptor file_;
   std::array<Log, 2> logs_;
 };

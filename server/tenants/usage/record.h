@@ -33,7 +33,7 @@ inline constexpr std::string_view kRecordColumns =
     "cached_tokens, completion_tokens, reasoning_tokens, queue_ms, prefill_ms, decode_ms, "
     "request_count, clock_offset_ms";
 
-// In the order of kRecordColumns.
+// Gives the values in the order of kRecordColumns.
 boost::json::array record_values(const UsageRecord& record);
 
 // Throws a std::exception for values of another number or type.
@@ -41,7 +41,7 @@ UsageRecord record_from_values(const boost::json::value& values);
 
 inline constexpr int64_t kMsPerDay = 86'400'000;
 
-// The system's clock.
+// Milliseconds since 1970, by the system's clock.
 int64_t unix_ms();
 
 }  // namespace ternd

@@ -1,9 +1,6 @@
 #include "server/tenants/usage/recovery.h"
 
-#include <fcntl.h>
 #include <fmt/format.h>
-#include <sys/file.h>
-#include <sys/stat.h>
 
 #include "engine/base/atomic_file.h"
 #include "server/base/files.h"
@@ -19,16 +16,13 @@ constexpr int64_t kStepsPerDoubling = 256;
 constexpr int64_t kHighestId = int64_t{1} << 48;
 
 void check_no_server_runs(const std::filesystem::path& state_dir) {
-  for (int number = 0;; ++number) {
-    const Descriptor file(open(Backlog::path_in(state_dir, number).c_str(), O_RDONLY | O_CLOEXEC));
-    if (!file.is_open()) return;
-    if (flock(file.get(), LOCK_EX | LOCK_NB) != 0) {
-      fail("a server is using {}; stop it first", state_dir.string());
-    }
+  for (int number = 0; exists(Backlog::path_in(state_dir, number)); ++number) {
+    if (!is_locked(Backlog::path_in(state_dir, number))) continue;
+    fail("a server is using {}; stop it first", state_dir.string());
   }
 }
 
-// Copies a table's rows, between the damaged pages too.
+// Copies a table's rows, including those that lie between damaged pages.
 class TableSalvage {
  public:
   TableSalvage(Database& from, Database& to, std::string table)
@@ -111,15 +105,6 @@ int64_t salvage_rows(const std::filesystem::path& from, const std::filesystem::p
   return fresh.number("SELECT count(*) FROM requests");
 }
 
-// The command is often run as root, and the server is not.
-void copy_owner(const std::filesystem::path& from, const std::filesystem::path& to) {
-  struct stat status {};
-  if (stat(from.c_str(), &status) != 0 || chown(to.c_str(), status.st_uid, status.st_gid) != 0 ||
-      chmod(to.c_str(), status.st_mode & 0777) != 0) {
-    fail_system_call("set the owner of", to);
-  }
-}
-
 bool is_ledger_sound(const std::filesystem::path& state_dir) {
   try {
     inspect_ledger(state_dir);
@@ -137,13 +122,14 @@ std::optional<Recovery> recover_ledger(const std::filesystem::path& state_dir) {
   check_no_server_runs(state_dir);
   const std::filesystem::path path = ledger_path(state_dir);
   const std::filesystem::path fresh = with_suffix(path, ".new");
-  unlink(fresh.c_str());
+  std::error_code error;
+  std::filesystem::remove(fresh, error);
   Recovery recovery{salvage_rows(path, fresh), name_beside(path, "damaged")};
-  copy_owner(path, fresh);
-  // A link, so that the ledger's name is never free for a server to begin afresh.
-  if (link(path.c_str(), recovery.damaged_file.c_str()) != 0) {
-    fail_system_call("create", recovery.damaged_file);
-  }
+  copy_owner_and_mode(path, fresh);  // the command is often run as root, and the server is not
+  // The old file is linked, not renamed, so that the ledger's name is never free for a server to
+  // begin afresh.
+  create_hard_link(path, recovery.damaged_file, error);
+  if (error) fail("cannot create {}: {}", recovery.damaged_file.string(), error.message());
   for (const char* suffix : {"-wal", "-shm"}) {
     const std::filesystem::path log = with_suffix(path, suffix);
     if (!is_absent(log)) publish_file(log, with_suffix(recovery.damaged_file, suffix));

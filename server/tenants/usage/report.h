@@ -13,7 +13,7 @@ namespace ternd {
 // Takes YYYY-MM-DD. Throws an Error.
 std::chrono::sys_days parse_day(const std::string& text);
 
-// Since 1970.
+// Gives the start of the day, in milliseconds since 1970.
 int64_t start_ms(std::chrono::sys_days day);
 
 struct UsageQuery {

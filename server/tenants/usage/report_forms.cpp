@@ -13,7 +13,7 @@ namespace {
 
 using Cells = std::vector<std::string>;
 
-// The heading, and then each row.
+// Gives the heading, and then each row.
 std::vector<Cells> lines_of(const UsageReport& report) {
   std::vector<Cells> lines{report.columns};
   for (const boost::json::value& row : report.rows) {
@@ -30,7 +30,8 @@ size_t character_count(std::string_view text) {
   return std::ranges::count_if(text, [](unsigned char c) { return (c & 0xC0) != 0x80; });
 }
 
-// Such as "march1", "2 sept" or "9am". `text` is in lower case.
+// Spreadsheets read a date or a time into text such as "march1", "2 sept" or "9am". `text` is in
+// lower case.
 bool is_worded_date(std::string text) {
   constexpr std::string_view kMonths[] = {"january",   "february", "march",    "april",
                                           "may",       "june",     "july",     "august",
@@ -52,7 +53,7 @@ bool reads_as_text(std::string_view name) {
   return !is_formula && !is_number && !is_worded_date(text) && text != "true" && text != "false";
 }
 
-// Always quoted, since some spreadsheets split at semicolons too.
+// A name is always quoted, since some spreadsheets split at semicolons too.
 std::string csv_name(std::string_view name) {
   std::string field = reads_as_text(name) ? "\"" : "\"'";
   for (const char c : name) field.append(c == '"' ? 2 : 1, c);

@@ -41,7 +41,7 @@ constexpr const char* kMigrations[] = {
 
 constexpr int kLedgerVersion = std::size(kMigrations);
 
-// One statement, since another server may be creating the tables.
+// This is a single statement, since another server may be creating the tables.
 constexpr const char* kForeignTables =
     "SELECT count(*) FROM sqlite_schema, pragma_user_version WHERE user_version = 0";
 
@@ -49,6 +49,18 @@ constexpr const char* kForeignTables =
 
 std::filesystem::path ledger_path(const std::filesystem::path& state_dir) {
   return state_dir / "usage.db";
+}
+
+std::filesystem::path with_suffix(std::filesystem::path path, std::string_view suffix) {
+  return path += suffix;
+}
+
+std::filesystem::path name_beside(const std::filesystem::path& ledger, std::string_view label) {
+  for (int number = 1;; ++number) {
+    auto path =
+        std::filesystem::path(ledger).replace_extension(fmt::format("{}-{}.db", label, number));
+    if (std::error_code ignored; !exists(path, ignored)) return path;
+  }
 }
 
 int ledger_version(Database& ledger) {

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <filesystem>
+#include <string_view>
 
 #include "engine/base/error.h"
 #include "server/tenants/usage/database.h"
@@ -14,7 +15,13 @@ struct NewerLedger : Error {
 
 std::filesystem::path ledger_path(const std::filesystem::path& state_dir);
 
-// 0 for an empty file. Throws a NewerLedger.
+// Gives the name of one of the ledger's companions, such as usage.db-wal.
+std::filesystem::path with_suffix(std::filesystem::path path, std::string_view suffix);
+
+// Gives a free name beside the ledger, such as usage.damaged-1.db.
+std::filesystem::path name_beside(const std::filesystem::path& ledger, std::string_view label);
+
+// Gives 0 for an empty file. Throws a NewerLedger.
 int ledger_version(Database& ledger);
 
 // Reads all of the file. Throws a DamagedDatabase.

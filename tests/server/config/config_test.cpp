@@ -38,7 +38,7 @@ TEST(ConfigFile, TemplateVariablesKeepTheirTypes) {
 model:
   chat_template_kwargs: {think: false, quoted: "false", n: 3, x: 0.5, answer: y, list: [a, ~]}
 )");
-  EXPECT_EQ(config.chat_template_kwargs,
+  EXPECT_EQ(config.chat.kwargs,
             boost::json::parse(
                 R"({"think":false,"quoted":"false","n":3,"x":0.5,"answer":"y","list":["a",null]})")
                 .get_object());

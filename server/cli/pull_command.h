@@ -1,9 +1,0 @@
-#pragma once
-
-#include "server/cli/command.h"
-
-namespace ternd {
-
-Command pull_command();
-
-}  // namespace ternd
