@@ -1,8 +1,8 @@
 #include "server/metrics/engine_series.h"
 
-#include "kernels/types.h"
-
 #include <algorithm>
+
+#include "kernels/types.h"
 
 namespace ternd::metrics {
 namespace {
@@ -34,7 +34,7 @@ void add_drafts(const Scope& in, const EngineStats& engine) {
         engine.accepted_tokens);
 }
 
-// For one tenant, or for the whole engine.
+// `stats` are those of one tenant, or of the whole engine.
 template <typename Stats>
 void add_load(const Scope& in, const Stats& stats) {
   level(in, "num_requests_running", "Sequences that hold a slot.", stats.running);

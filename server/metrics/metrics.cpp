@@ -45,8 +45,8 @@ struct Metrics::Series {
     if (options.also_as.llamacpp) llamacpp.emplace(in.llamacpp);
   }
 
-  // A scrape keeps the registry locked while it collects, so what the network thread counts is
-  // found without it.
+  // A scrape keeps the registry locked while it collects, so the series that the network thread
+  // adds to are looked up once, here.
   struct TenantSeries {
     explicit TenantSeries(const metrics::Scope& own) : requests(own) {
       for (const char* reason : kRejectionReasons) {

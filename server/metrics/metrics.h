@@ -1,5 +1,8 @@
 #pragma once
 
+// server/metrics keeps the Prometheus series: those that requests add to, and copies of the
+// engine's totals. Each has a ternd_ name, and many have vLLM's or llama-server's name too.
+
 #include <memory>
 #include <string>
 
@@ -38,7 +41,8 @@ class Metrics {
   Metrics(const std::string& model_name, const MetricsOptions& options);
   ~Metrics();
 
-  // Starts its series at zero, so that `rate` sees its first request. It may be called again.
+  // Starts the tenant's series at zero, so that `rate` sees its first request. It may be called
+  // again.
   void add_tenant(const std::string& tenant);
 
   void count_prompt(const std::string& tenant, int tokens);
@@ -57,7 +61,7 @@ class Metrics {
 
   TokenTotals tokens(const std::string& tenant);
 
-  // Everything, in Prometheus's text format.
+  // Gives every series, in Prometheus's text format.
   std::string scrape(EngineStats engine);
 
  private:
