@@ -20,6 +20,7 @@ import sys
 import tempfile
 import time
 from collections.abc import Iterator, Sequence
+from concurrent import futures
 from pathlib import Path
 from statistics import median
 
@@ -120,9 +121,17 @@ def abuse_beside_a_greedy_tenant(
     is_full_size = seconds >= SECONDS_TO_JUDGE_MEMORY and not is_sanitized(server)
     requests = largest_requests("key-greedy", CONTEXT, BODY_BYTES if is_full_size else 128 << 10)
     before = mebibytes(server)
-    with greedy_clients(server, requests) as replies:
-        asyncio.run(abuse(server, settings, seconds / 4, seed + 1, findings))
+    answers = findings.counts["answers"]
+    with futures.ThreadPoolExecutor(1) as thread, greedy_clients(server, requests) as replies:
+        honest = thread.submit(
+            asyncio.run, abuse(server, settings, seconds / 4, seed + 1, findings)
+        )
+        # A sanitizer makes the greedy requests so costly that the honest clients would need many
+        # minutes to finish beside them. There the greedy ones leave once both sides were answered.
+        futures.wait([honest], seconds / 4 if is_sanitized(server) else None)
         wait_until(lambda: replies, "a reply to the greedy tenant")
+        wait_until(lambda: honest.done() or findings.counts["answers"] > answers, "an answer")
+    honest.result()
     for (shape, status), count in replies.items():
         findings.counts["greedy replies"] += count
         if status not in (200, 400, 408, 413, 503):
