@@ -40,13 +40,13 @@ inline constexpr SettingName kPerplexityBaseline{"perplexity.baseline"};
 }  // namespace setting
 
 // One line for the user, made of text and settings: "lower " + setting::kContext.
-struct Message {
-  Message() = default;
-  Message(const char* text) : parts{std::string(text)} {}
-  Message(std::string text) : parts{std::move(text)} {}
-  Message(SettingName setting) : parts{setting} {}
+struct UserMessage {
+  UserMessage() = default;
+  UserMessage(const char* text) : parts{std::string(text)} {}
+  UserMessage(std::string text) : parts{std::move(text)} {}
+  UserMessage(SettingName setting) : parts{setting} {}
 
-  bool operator==(const Message&) const = default;
+  bool operator==(const UserMessage&) const = default;
 
   // Each setting is written as `spell` gives it, which by default is as its key.
   std::string text(const std::function<std::string(SettingName)>& spell = {}) const {
@@ -61,19 +61,19 @@ struct Message {
   std::vector<std::variant<std::string, SettingName>> parts;
 };
 
-inline Message operator+(Message start, const Message& end) {
+inline UserMessage operator+(UserMessage start, const UserMessage& end) {
   start.parts.insert(start.parts.end(), end.parts.begin(), end.parts.end());
   return start;
 }
 
 // An Error whose message may name settings.
 struct SettingError : Error {
-  explicit SettingError(Message line) : Error(line.text()), message(std::move(line)) {}
+  explicit SettingError(UserMessage line) : Error(line.text()), message(std::move(line)) {}
 
-  Message message;
+  UserMessage message;
 };
 
-inline Message message_of(const std::exception& error) {
+inline UserMessage message_of(const std::exception& error) {
   const auto* with_settings = dynamic_cast<const SettingError*>(&error);
   return with_settings != nullptr ? with_settings->message : error.what();
 }

@@ -7,7 +7,7 @@
 
 namespace ternd {
 
-std::string with_flags(const Message& message) {
+std::string with_flags(const UserMessage& message) {
   // Flags that are better known by their short form, and flags that only one command has.
   static constexpr std::pair<SettingName, std::string_view> kPreferred[] = {
       {setting::kModel, "-m"},
