@@ -29,8 +29,8 @@ Device find_device(const Driver& driver, int index) try {
 
 // For a driver that gave no device, because it is not built or for `reason`. Returns a warning if
 // the machine has a card that was never meant for this process, and throws if it has one that was.
-std::optional<Message> explain_unused_card(const Driver& driver, std::string_view reason,
-                                           const std::filesystem::path& root) {
+std::optional<UserMessage> explain_unused_card(const Driver& driver, std::string_view reason,
+                                               const std::filesystem::path& root) {
   const CardSign sign = driver.find_cards ? driver.find_cards(root) : CardSign::kNone;
   if (sign == CardSign::kNone) return {};
   const std::string card = fmt::format("an {} GPU", driver.maker);

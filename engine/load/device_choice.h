@@ -41,7 +41,7 @@ struct DeviceSurvey {
 
 struct DeviceChoice {
   Device device = cpu_device();
-  std::optional<Message> warning;  // why a card that the machine has goes unused
+  std::optional<UserMessage> warning;  // why a card that the machine has goes unused
 };
 
 // `auto` takes the first GPU that has memory of its own, and otherwise the CPU. Throws an Error
