@@ -1,6 +1,7 @@
 #include "engine/load/device_choice.h"
 
 #include <algorithm>
+#include <new>
 
 #include "engine/base/host.h"
 #include "engine/base/values.h"
@@ -109,5 +110,26 @@ std::unique_ptr<Backend> open_device(const Device& device, CpuOptions options) {
 }
 
 const std::vector<std::string>& cpu_kernel_warnings() { return checks::kernel_choice().warnings; }
+
+StartedDevice start_device(const Device& device, std::span<const checks::Check> checks) try {
+  StartedDevice started;
+  for (const checks::Check& check : checks) {
+    const std::unique_ptr<Backend> backend = open_device(device);
+    try {
+      check.run(*backend);
+    } catch (const checks::Inexact& error) {
+      if (!started.inexactness) started.inexactness = check.name + ": " + error.what();
+    } catch (const std::runtime_error& error) {
+      fail("{} failed the start-up check {}: {}; `ternd selftest` checks every kernel",
+           device.label(), check.name, error.what());
+    }
+  }
+  started.backend = open_device(device);
+  return started;
+} catch (const DeviceError& error) {
+  fail("the GPU cannot be used: {}", error.what());
+} catch (const std::bad_alloc&) {
+  fail("{} cannot be used: other programs hold all of its memory", device.label());
+}
 
 }  // namespace ternd

@@ -9,9 +9,10 @@
 #include <vector>
 
 #include "engine/base/message.h"
+#include "kernels/checks/check.h"
 #include "kernels/drivers/drivers.h"
 
-// Decides which device a model runs on, and opens it.
+// Decides which device a model runs on, and opens it once it has passed its start-up checks.
 namespace ternd {
 
 struct DeviceRequest {
@@ -55,5 +56,16 @@ std::unique_ptr<Backend> open_device(const Device& device, CpuOptions options = 
 
 // For the log: why those default kernels are slower than they might be.
 const std::vector<std::string>& cpu_kernel_warnings();
+
+struct StartedDevice {
+  std::shared_ptr<Backend> backend;
+  // Set if the device's results are right but their last bits depend on the batch. It names the
+  // check that showed this.
+  std::optional<std::string> inexactness;
+};
+
+// Opens a GPU once none of the checks, each on a fresh back end, has found a wrong value. Throws an
+// Error that gives the reason, and names the check if one fails.
+StartedDevice start_device(const Device& device, std::span<const checks::Check> checks);
 
 }  // namespace ternd

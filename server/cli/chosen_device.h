@@ -1,7 +1,6 @@
 #pragma once
 
 #include "engine/load/device_choice.h"
-#include "engine/load/start_up.h"
 #include "server/config/config.h"
 
 namespace ternd {

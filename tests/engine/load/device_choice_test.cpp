@@ -5,7 +5,6 @@
 #include <fstream>
 #include <vector>
 
-#include "engine/load/start_up.h"
 #include "kernels/device_error.h"
 #include "tests/support/errors.h"
 #include "tests/support/files.h"
