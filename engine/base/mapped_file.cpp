@@ -5,19 +5,12 @@
 #include <sys/stat.h>
 
 #include <algorithm>
-#include <cstdint>
+#include <functional>
 
 #include "engine/base/descriptor.h"
 #include "kernels/check.h"
 
 namespace ternd {
-namespace {
-
-uintptr_t address(std::span<const std::byte> range) {
-  return reinterpret_cast<uintptr_t>(range.data());
-}
-
-}  // namespace
 
 MappedFile::MappedFile(const std::filesystem::path& path) {
   // Without O_NONBLOCK, opening a named pipe would wait for a writer.
@@ -38,8 +31,8 @@ MappedFile::~MappedFile() {
 }
 
 bool MappedFile::contains(std::span<const std::byte> range) const {
-  return address(range) >= address(bytes_) &&
-         address(range) + range.size() <= address(bytes_) + bytes_.size();
+  return std::less_equal()(bytes_.data(), range.data()) &&
+         std::less_equal()(range.data() + range.size(), bytes_.data() + bytes_.size());
 }
 
 void MappedFile::release(std::span<const std::byte> range) const {
@@ -47,7 +40,7 @@ void MappedFile::release(std::span<const std::byte> range) const {
   TERND_CHECK(contains(range));  // the same advice would erase any other memory
   // A fault also maps its neighbours, up to a huge page of them, so those go too.
   constexpr size_t kHugePageBytes = 2 << 20;
-  const size_t offset = address(range) - address(bytes_);
+  const size_t offset = range.data() - bytes_.data();
   const size_t first =
       std::max<size_t>(offset / kHugePageBytes, 1) * kHugePageBytes - kHugePageBytes;
   const size_t end = std::min(offset + range.size() + kHugePageBytes, bytes_.size());

@@ -65,13 +65,13 @@ Check check_finite(std::span<const SampledToken> samples) {
 
 Check compare_bits(std::string name, std::span<const SampledToken> samples,
                    std::span<const SampledToken> alone, std::string_view how) {
-  const bool same = std::equal(samples.begin(), samples.end(), alone.begin(), alone.end());
+  const bool same = std::ranges::equal(samples, alone);
   return verdict(std::move(name), same,
                  fmt::format("{} bits {}", same ? "the same" : "different", how));
 }
 
 Check compare_ids(std::string name, std::span<const Token> found, std::span<const Token> known) {
-  const bool same = std::equal(found.begin(), found.end(), known.begin(), known.end());
+  const bool same = std::ranges::equal(found, known);
   return verdict(std::move(name), same,
                  fmt::format("ids {}{}", fmt::join(found, " "),
                              same ? "" : fmt::format(", but should be {}", fmt::join(known, " "))));
@@ -117,9 +117,7 @@ struct Differences {
   void add(std::span<const TokenLogprob> theirs, const SampledToken& sample) {
     const auto ours = std::span(sample.top).first(sample.top_count);
     for (const TokenLogprob& their : theirs) {
-      const auto our = std::find_if(ours.begin(), ours.end(), [&](const TokenLogprob& each) {
-        return each.token == their.token;
-      });
+      const auto our = std::ranges::find(ours, their.token, &TokenLogprob::token);
       // A token that is not on our list is no likelier than the last that is.
       sum += std::abs(their.logprob - (our != ours.end() ? *our : sample.top.back()).logprob);
       if (our == ours.end() && &their == &theirs.front()) ++misses;
