@@ -5,8 +5,8 @@
 #include <utility>
 #include <vector>
 
+#include "engine/grammar/discriminator_index.h"
 #include "engine/grammar/schema_shape.h"
-#include "engine/grammar/tag_index.h"
 
 namespace ternd::grammar {
 

@@ -6,7 +6,7 @@
 
 #include "server/api/field.h"
 #include "server/chat/conversation.h"
-#include "server/reply/tools/reply_format.h"
+#include "server/reply/reply_format.h"
 
 // Readers for what the chat dialects have in common. They throw an ApiError.
 namespace ternd::api {

@@ -7,9 +7,9 @@
 #include "engine/interface/request.h"
 #include "server/api/completion.h"
 #include "server/api/prompt.h"
+#include "server/reply/text/answer_stops.h"
 #include "server/reply/text/text_decoder.h"
-#include "server/reply/tools/answer_stops.h"
-#include "server/reply/tools/reply_parser.h"
+#include "server/reply/tool_calls/reply_parser.h"
 
 namespace ternd::api {
 

@@ -8,9 +8,9 @@
 #include <vector>
 
 #include "engine/interface/request.h"
-#include "server/api/llama/line_cutter.h"
 #include "server/chat/chat_template.h"
-#include "server/reply/tools/reply_format.h"
+#include "server/reply/reply_format.h"
+#include "server/reply/text/line_cutter.h"
 
 // The request and the events that every dialect is translated to and from.
 namespace ternd::api {

@@ -1,10 +1,10 @@
 #include "server/api/prompt.h"
 
 #include "engine/base/utf8.h"
+#include "engine/tokenizer/piece_cursor.h"
 #include "server/api/context_overflow.h"
 #include "server/base/api_error.h"
 #include "server/reply/constraints/reply_grammar.h"
-#include "server/reply/text/piece_cursor.h"
 
 namespace ternd::api {
 namespace {

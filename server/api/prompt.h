@@ -8,7 +8,7 @@
 
 #include "server/api/completion.h"
 #include "server/models/served_model.h"
-#include "server/reply/tools/tool_catalog.h"
+#include "server/reply/tool_calls/tool_catalog.h"
 
 namespace ternd::api {
 

@@ -2,8 +2,8 @@
 
 #include <spdlog/spdlog.h>
 
-#include "server/api/body_weight.h"
 #include "server/api/meter.h"
+#include "server/api/request_body.h"
 #include "server/api/request_log.h"
 
 namespace ternd::api {

@@ -9,7 +9,7 @@
 #include "server/chat/resume_points.h"
 #include "server/chat/template_variables.h"
 #include "server/jinja/template.h"
-#include "server/reply/tools/tags.h"
+#include "server/reply/tags.h"
 
 namespace ternd {
 namespace {

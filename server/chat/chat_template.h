@@ -11,7 +11,7 @@
 #include "server/chat/reasoning.h"
 #include "server/chat/template_abilities.h"
 #include "server/jinja/budget.h"
-#include "server/reply/tools/reply_format.h"
+#include "server/reply/reply_format.h"
 
 namespace ternd {
 

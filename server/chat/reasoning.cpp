@@ -4,7 +4,7 @@
 #include <boost/json/value.hpp>
 #include <cstdlib>
 
-#include "server/reply/tools/tags.h"
+#include "server/reply/tags.h"
 
 namespace ternd {
 namespace {

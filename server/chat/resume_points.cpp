@@ -5,7 +5,7 @@
 
 #include <utility>
 #include "engine/base/error.h"
-#include "server/reply/text/piece_cursor.h"
+#include "engine/tokenizer/piece_cursor.h"
 
 namespace ternd {
 namespace {

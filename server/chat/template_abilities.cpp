@@ -5,7 +5,7 @@
 #include <optional>
 
 #include "engine/base/error.h"
-#include "server/reply/tools/tags.h"
+#include "server/reply/tags.h"
 
 namespace ternd {
 namespace {

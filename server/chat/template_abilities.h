@@ -5,7 +5,7 @@
 #include <vector>
 
 #include "server/chat/conversation.h"
-#include "server/reply/tools/reply_format.h"
+#include "server/reply/reply_format.h"
 
 namespace ternd {
 

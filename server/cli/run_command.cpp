@@ -18,7 +18,7 @@
 #include "server/cli/running_model.h"
 #include "server/cli/setting_options.h"
 #include "server/reply/text/text_decoder.h"
-#include "server/reply/tools/reply_parser.h"
+#include "server/reply/tool_calls/reply_parser.h"
 
 namespace ternd {
 namespace {

@@ -2,10 +2,10 @@
 #include <random>
 
 #include "kernels/check.h"
-#include "server/api/anthropic/request.h"
-#include "server/api/openai/requests.h"
+#include "server/api/anthropic/dialect.h"
+#include "server/api/openai/dialect.h"
 #include "server/api/prompt.h"
-#include "server/api/responses/request.h"
+#include "server/api/responses/dialect.h"
 #include "server/reply/constraints/constraint_compiler.h"
 #include "tests/fuzz/target.h"
 #include "tests/support/constraint_walk.h"

@@ -4,7 +4,7 @@
 #include "kernels/check.h"
 #include "server/jinja/from_json.h"
 #include "server/jinja/template.h"
-#include "server/reply/tools/reply_parser.h"
+#include "server/reply/tool_calls/reply_parser.h"
 #include "tests/fuzz/target.h"
 #include "tests/support/files.h"
 

@@ -1,4 +1,4 @@
-#include "server/api/anthropic/request.h"
+#include "server/api/anthropic/dialect.h"
 
 #include "server/api/anthropic/messages.h"
 #include "server/api/chat_fields.h"

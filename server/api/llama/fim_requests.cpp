@@ -1,4 +1,4 @@
-#include "server/api/llama/fim_requests.h"
+#include "server/api/llama/dialect.h"
 
 #include <algorithm>
 

@@ -1,4 +1,4 @@
-#include "server/api/responses/request.h"
+#include "server/api/responses/dialect.h"
 
 #include "server/api/chat_fields.h"
 #include "server/api/foreign_fields.h"

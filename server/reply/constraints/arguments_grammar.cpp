@@ -3,9 +3,9 @@
 #include <fmt/core.h>
 
 #include "engine/grammar/schema_compiler.h"
-#include "server/reply/constraints/reply_text.h"
-#include "server/reply/tools/tags.h"
-#include "server/reply/tools/tool_catalog.h"
+#include "server/reply/constraints/text_automata.h"
+#include "server/reply/tags.h"
+#include "server/reply/tool_calls/tool_catalog.h"
 
 namespace ternd::constraints {
 namespace {

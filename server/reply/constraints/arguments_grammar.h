@@ -4,7 +4,7 @@
 
 #include "engine/grammar/grammar.h"
 #include "engine/grammar/schema_shape.h"
-#include "server/reply/tools/reply_format.h"
+#include "server/reply/reply_format.h"
 
 namespace ternd::constraints {
 

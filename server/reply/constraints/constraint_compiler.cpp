@@ -10,7 +10,7 @@
 #include "server/base/api_error.h"
 #include "server/reply/constraints/reasoning_budget.h"
 #include "server/reply/constraints/reply_grammar.h"
-#include "server/reply/constraints/reply_text.h"
+#include "server/reply/constraints/text_automata.h"
 
 namespace ternd {
 namespace {

@@ -6,7 +6,7 @@
 
 #include "engine/interface/constraint.h"
 #include "engine/tokenizer/tokenizer.h"
-#include "server/reply/tools/reply_format.h"
+#include "server/reply/reply_format.h"
 
 namespace ternd {
 

@@ -6,7 +6,7 @@
 #include <utility>
 
 #include "engine/grammar/history.h"
-#include "server/reply/tools/tags.h"
+#include "server/reply/tags.h"
 
 namespace ternd::constraints {
 namespace {

@@ -4,7 +4,7 @@
 
 #include "engine/grammar/token_index.h"
 #include "engine/interface/constraint.h"
-#include "server/reply/tools/reply_format.h"
+#include "server/reply/reply_format.h"
 
 namespace ternd::constraints {
 

@@ -8,9 +8,9 @@
 #include "engine/grammar/schema_compiler.h"
 #include "server/base/api_error.h"
 #include "server/reply/constraints/arguments_grammar.h"
-#include "server/reply/constraints/reply_text.h"
+#include "server/reply/constraints/text_automata.h"
 #include "server/reply/constraints/wide_numbers.h"
-#include "server/reply/tools/tags.h"
+#include "server/reply/tags.h"
 
 namespace ternd::constraints {
 namespace {

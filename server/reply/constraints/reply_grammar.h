@@ -6,7 +6,7 @@
 #include <vector>
 
 #include "engine/grammar/grammar.h"
-#include "server/reply/tools/reply_format.h"
+#include "server/reply/reply_format.h"
 
 namespace ternd::constraints {
 

@@ -1,8 +1,8 @@
 #include <gtest/gtest.h>
 
 #include "server/api/llama/fim_prompt.h"
-#include "server/api/llama/line_cutter.h"
 #include "server/api/responses/custom_input.h"
+#include "server/reply/text/line_cutter.h"
 #include "tests/server/chat/chat_tokenizer.h"
 
 namespace ternd::api {

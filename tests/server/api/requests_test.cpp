@@ -1,4 +1,4 @@
-#include "server/api/openai/requests.h"
+#include "server/api/openai/dialect.h"
 
 #include <gmock/gmock.h>
 #include <gtest/gtest.h>

@@ -5,7 +5,7 @@
 
 #include <boost/json/parse.hpp>
 
-#include "server/reply/tools/reply_parser.h"
+#include "server/reply/tool_calls/reply_parser.h"
 #include "tests/support/constraint_walk.h"
 #include "tests/support/errors.h"
 

@@ -1,4 +1,4 @@
-#include "server/reply/tools/reply_parser.h"
+#include "server/reply/tool_calls/reply_parser.h"
 
 #include <gtest/gtest.h>
 

@@ -6,11 +6,11 @@
 #include <string_view>
 #include <vector>
 
-#include "server/reply/tools/call_opening.h"
-#include "server/reply/tools/json_copier.h"
-#include "server/reply/tools/parameter_reader.h"
-#include "server/reply/tools/reply_format.h"
-#include "server/reply/tools/tool_catalog.h"
+#include "server/reply/reply_format.h"
+#include "server/reply/tool_calls/json_copier.h"
+#include "server/reply/tool_calls/parameter_reader.h"
+#include "server/reply/tool_calls/recognise_call.h"
+#include "server/reply/tool_calls/tool_catalog.h"
 
 namespace ternd {
 

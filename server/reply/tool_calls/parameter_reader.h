@@ -7,8 +7,8 @@
 #include <string>
 #include <string_view>
 
-#include "server/reply/tools/lookahead.h"
-#include "server/reply/tools/tool_catalog.h"
+#include "server/reply/lookahead.h"
+#include "server/reply/tool_calls/tool_catalog.h"
 
 namespace ternd {
 

@@ -4,7 +4,7 @@
 
 #include "server/api/completion.h"
 #include "server/api/field.h"
-#include "server/api/openai/requests.h"
+#include "server/api/openai/dialect.h"
 #include "server/api/responses/tool_set.h"
 
 namespace ternd::api::responses {

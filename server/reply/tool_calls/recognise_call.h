@@ -2,9 +2,9 @@
 
 #include <string_view>
 
-#include "server/reply/tools/lookahead.h"
-#include "server/reply/tools/reply_format.h"
-#include "server/reply/tools/tool_catalog.h"
+#include "server/reply/lookahead.h"
+#include "server/reply/reply_format.h"
+#include "server/reply/tool_calls/tool_catalog.h"
 
 namespace ternd {
 

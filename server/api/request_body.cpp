@@ -1,4 +1,4 @@
-#include "server/api/body_weight.h"
+#include "server/api/request_body.h"
 
 #include <algorithm>
 

@@ -5,8 +5,8 @@
 #include <string>
 #include <string_view>
 
+#include "server/reply/reply_format.h"
 #include "server/reply/text/stop_matcher.h"
-#include "server/reply/tools/reply_format.h"
 
 namespace ternd {
 

@@ -1,10 +1,10 @@
-#include "server/reply/tools/parameter_reader.h"
+#include "server/reply/tool_calls/parameter_reader.h"
 
 #include <algorithm>
 #include <utility>
 
 #include "engine/base/json.h"
-#include "server/reply/tools/tags.h"
+#include "server/reply/tags.h"
 
 namespace ternd {
 namespace {

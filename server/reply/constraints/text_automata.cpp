@@ -1,7 +1,7 @@
-#include "server/reply/constraints/reply_text.h"
+#include "server/reply/constraints/text_automata.h"
 
 #include "engine/grammar/json_syntax.h"
-#include "server/reply/tools/tags.h"
+#include "server/reply/tags.h"
 
 namespace ternd::constraints {
 namespace {

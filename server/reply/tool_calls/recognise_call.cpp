@@ -1,8 +1,8 @@
-#include "server/reply/tools/call_opening.h"
+#include "server/reply/tool_calls/recognise_call.h"
 
 #include <initializer_list>
 
-#include "server/reply/tools/tags.h"
+#include "server/reply/tags.h"
 
 namespace ternd {
 namespace {

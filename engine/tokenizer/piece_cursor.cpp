@@ -1,4 +1,4 @@
-#include "server/reply/text/piece_cursor.h"
+#include "engine/tokenizer/piece_cursor.h"
 
 #include <algorithm>
 

@@ -1,4 +1,4 @@
-#include "server/reply/tools/tool_catalog.h"
+#include "server/reply/tool_calls/tool_catalog.h"
 
 #include <algorithm>
 #include <cctype>

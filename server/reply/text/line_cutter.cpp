@@ -1,4 +1,4 @@
-#include "server/api/llama/line_cutter.h"
+#include "server/reply/text/line_cutter.h"
 
 #include <utility>
 

@@ -1,4 +1,4 @@
-#include "server/reply/tools/json_copier.h"
+#include "server/reply/tool_calls/json_copier.h"
 
 #include <utility>
 #include "engine/base/json.h"

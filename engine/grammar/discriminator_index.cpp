@@ -1,4 +1,4 @@
-#include "engine/grammar/tag_index.h"
+#include "engine/grammar/discriminator_index.h"
 
 #include <fmt/core.h>
 

@@ -1,9 +1,9 @@
-#include "server/reply/tools/answer_stops.h"
+#include "server/reply/text/answer_stops.h"
 
 #include <utility>
 
-#include "server/reply/tools/lookahead.h"
-#include "server/reply/tools/tags.h"
+#include "server/reply/lookahead.h"
+#include "server/reply/tags.h"
 
 namespace ternd {
 

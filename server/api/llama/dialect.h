@@ -2,7 +2,7 @@
 
 #include "server/api/completion.h"
 #include "server/api/field.h"
-#include "server/api/openai/requests.h"
+#include "server/api/openai/dialect.h"
 #include "server/models/served_model.h"
 
 // Both throw an ApiError, also for a model that cannot fill in the middle.

@@ -1,4 +1,4 @@
-#include "server/reply/tools/lookahead.h"
+#include "server/reply/lookahead.h"
 
 #include <algorithm>
 

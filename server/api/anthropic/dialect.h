@@ -2,7 +2,7 @@
 
 #include "server/api/completion.h"
 #include "server/api/field.h"
-#include "server/api/openai/requests.h"
+#include "server/api/openai/dialect.h"
 
 namespace ternd::api::anthropic {
 
