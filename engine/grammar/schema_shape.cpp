@@ -8,6 +8,7 @@
 
 #include "engine/base/error.h"
 #include "engine/base/quote.h"
+#include "engine/base/utf8.h"
 #include "engine/grammar/json_syntax.h"
 
 namespace ternd::grammar {
@@ -339,10 +340,7 @@ bool Shape::may_admit(const json::value& value) const {
   }
   if (value.is_number()) return range.holds(number_of(value));
   if (value.is_array()) return item_count.hold(std::ssize(value.get_array()));
-  if (!value.is_string()) return true;
-  const json::string& text = value.get_string();
-  return length.hold(
-      std::count_if(text.begin(), text.end(), [](char byte) { return (byte & 0xc0) != 0x80; }));
+  return !value.is_string() || length.hold(static_cast<int64_t>(utf8_length(value.get_string())));
 }
 
 void SchemaPolicy::cannot_enforce(std::string_view keyword) const {

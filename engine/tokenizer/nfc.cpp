@@ -6,6 +6,7 @@
 #include <array>
 #include <vector>
 
+#include "engine/base/utf8.h"
 #include "kernels/check.h"
 
 namespace ternd::tokenizer {
@@ -66,19 +67,17 @@ std::string to_nfc(std::string_view text) {
   result.reserve(text.size());
   CodePoints cluster;
   while (!text.empty()) {
-    utf8proc_int32_t point = 0;
+    // ASCII that is followed by ASCII cannot change, and is copied like an invalid byte.
     const bool is_settled = is_ascii_at(text, 0) && is_ascii_at(text, 1);
-    const auto length = is_settled ? 0
-                                   : utf8proc_iterate(reinterpret_cast<const uint8_t*>(text.data()),
-                                                      std::ssize(text), &point);
-    if (length <= 0 || begins_cluster(point)) flush_composed(cluster, result);
-    if (length <= 0) {
+    const auto [code, bytes] = is_settled ? Character{} : first_character(text);
+    const auto point = static_cast<utf8proc_int32_t>(code);
+    if (bytes.empty() || begins_cluster(point)) flush_composed(cluster, result);
+    if (bytes.empty()) {
       result += text.front();
-      text.remove_prefix(1);
     } else {
       append_decomposed(point, cluster);
-      text.remove_prefix(length);
     }
+    text.remove_prefix(std::max<size_t>(bytes.size(), 1));
   }
   flush_composed(cluster, result);
   return result;

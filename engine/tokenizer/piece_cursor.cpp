@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "engine/base/utf8.h"
 #include "engine/tokenizer/nfc.h"
 
 namespace ternd {
@@ -37,11 +38,10 @@ bool PieceCursor::take(char byte) {
 }
 
 void PieceCursor::compose_run() {
-  const auto byte_at = [this](size_t at) { return static_cast<unsigned char>(text_[at]); };
   run_begin_ = place_.offset;
-  while (run_begin_ > 0 && (byte_at(run_begin_) & 0xC0) == 0x80) --run_begin_;
+  while (run_begin_ > 0 && is_continuation_byte(text_[run_begin_])) --run_begin_;
   run_end_ = place_.offset + 1;
-  while (run_end_ < text_.size() && byte_at(run_end_) >= 0x80) ++run_end_;
+  while (run_end_ < text_.size() && static_cast<uint8_t>(text_[run_end_]) >= 0x80) ++run_end_;
   composed_ = tokenizer::to_nfc(text_.substr(run_begin_, run_end_ - run_begin_));
 }
 

@@ -3,6 +3,7 @@
 #include <cmath>
 
 #include "engine/base/error.h"
+#include "engine/base/utf8.h"
 #include "engine/tokenizer/merger.h"
 #include "engine/tokenizer/spelling.h"
 #include "engine/tokenizer/text_encoder.h"
@@ -68,7 +69,7 @@ class SentencePieceEncoder final : public TextEncoder {
     uint32_t end = 0;
     do {
       const uint32_t begin = end;
-      end += std::max<size_t>(1, character_length(text.substr(begin)));
+      end += std::max<size_t>(1, first_character(text.substr(begin)).bytes.size());
       characters.push_back({begin, end, vocabulary_.find(text.substr(begin, end - begin))});
     } while (end < std::min(text.size(), kMaxWordBytes) && pairs_in_tokens_[byte_pair(text, end)]);
     return text.substr(0, end);

@@ -1,9 +1,10 @@
 #include "engine/tokenizer/spelling.h"
 
 #include <array>
-#include <bit>
 #include <charconv>
 #include <cstdint>
+
+#include "engine/base/utf8.h"
 
 namespace ternd::tokenizer {
 namespace {
@@ -22,34 +23,13 @@ constexpr auto kByteOfCodePoint = [] {
 
 }  // namespace
 
-size_t character_length(std::string_view text) {
-  if (text.empty()) return 0;
-  const auto lead = static_cast<uint8_t>(text[0]);
-  if (lead < 0x80) return 1;
-  const size_t length = std::countl_one(lead);
-  if (length < 2 || length > 4 || length > text.size()) return 0;
-  uint32_t code_point = lead & (0x7f >> length);
-  for (size_t i = 1; i < length; ++i) {
-    if ((text[i] & 0xc0) != 0x80) return 0;
-    code_point = code_point << 6 | (text[i] & 0x3f);
-  }
-  constexpr uint32_t kFirstOfLength[] = {0, 0, 0x80, 0x800, 0x10000};
-  const bool is_surrogate = code_point >= 0xd800 && code_point < 0xe000;
-  return code_point < kFirstOfLength[length] || code_point > 0x10ffff || is_surrogate ? 0 : length;
-}
-
 std::string byte_level_bytes(std::string_view spelling) {
   std::string bytes;
-  for (size_t i = 0; i < spelling.size(); ++i) {
-    if (character_length(spelling.substr(i)) == 2) {
-      const size_t code_point = (spelling[i] & 0x1f) << 6 | (spelling[i + 1] & 0x3f);
-      if (code_point < kByteOfCodePoint.size() && kByteOfCodePoint[code_point] >= 0) {
-        bytes += static_cast<char>(kByteOfCodePoint[code_point]);
-        ++i;
-        continue;
-      }
-    }
-    bytes += spelling[i];
+  while (!spelling.empty()) {
+    const auto [code, character] = first_character(spelling);
+    const bool is_mapped = code < kByteOfCodePoint.size() && kByteOfCodePoint[code] >= 0;
+    bytes += is_mapped ? static_cast<char>(kByteOfCodePoint[code]) : spelling[0];
+    spelling.remove_prefix(is_mapped ? character.size() : 1);
   }
   return bytes;
 }

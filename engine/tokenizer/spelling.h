@@ -1,6 +1,5 @@
 #pragma once
 
-#include <cstddef>
 #include <optional>
 #include <string>
 #include <string_view>
@@ -9,9 +8,6 @@
 namespace ternd::tokenizer {
 
 inline constexpr std::string_view kSpaceMark = "\u2581";
-
-// The length of the UTF-8 character that starts `text`, or 0 if no valid one does.
-size_t character_length(std::string_view text);
 
 // Byte-level BPE gives each byte a printable character. Other characters stand for themselves.
 std::string byte_level_bytes(std::string_view spelling);

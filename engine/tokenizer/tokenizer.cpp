@@ -96,12 +96,4 @@ std::optional<Token> Tokenizer::eos() const { return parts_->vocabulary.eos(); }
 bool Tokenizer::adds_bos() const { return parts_->added_bos.has_value(); }
 const std::vector<Token>& Tokenizer::end_tokens() const { return parts_->vocabulary.end_tokens(); }
 
-std::vector<ByteRange> Tokenizer::find_control_text(std::string_view text) const {
-  std::vector<ByteRange> ranges;
-  for (const tokenizer::SpecialMatch& match : parts_->specials.find_all(text, {})) {
-    if (is_control(match.token)) ranges.push_back(match.range);
-  }
-  return ranges;
-}
-
 }  // namespace ternd

@@ -1,6 +1,5 @@
 #pragma once
 
-#include <cstddef>
 #include <memory>
 #include <optional>
 #include <span>
@@ -8,16 +7,11 @@
 #include <string_view>
 #include <vector>
 
+#include "engine/base/utf8.h"
 #include "engine/gguf/metadata.h"
 #include "kernels/types.h"
 
 namespace ternd {
-
-// Bytes [begin, end) of a text.
-struct ByteRange {
-  size_t begin = 0;
-  size_t end = 0;
-};
 
 struct EncodeOptions {
   bool add_special = false;   // add BOS and EOS, if the model asks for them
@@ -53,9 +47,6 @@ class Tokenizer {
 
   // Every token that ends a generation: end of sequence, of turn and of message.
   const std::vector<Token>& end_tokens() const;
-
-  // Where `encode` would find control tokens in this text.
-  std::vector<ByteRange> find_control_text(std::string_view text) const;
 
  private:
   struct Parts;

@@ -9,7 +9,7 @@
 #include <utility>
 
 #include "engine/base/error.h"
-#include "engine/tokenizer/spelling.h"
+#include "engine/base/utf8.h"
 #include "kernels/check.h"
 
 namespace ternd::tokenizer {
@@ -33,15 +33,9 @@ std::string with_unicode_spaces(std::string_view pattern) {
   return result;
 }
 
-size_t valid_prefix_length(std::string_view text) {
-  size_t length = 0;
-  while (const size_t step = character_length(text.substr(length))) length += step;
-  return length;
-}
-
 size_t invalid_prefix_length(std::string_view text) {
   size_t length = 0;
-  while (length < text.size() && character_length(text.substr(length)) == 0) ++length;
+  while (length < text.size() && first_character(text.substr(length)).bytes.empty()) ++length;
   return length;
 }
 
@@ -102,7 +96,7 @@ WordSplitter::~WordSplitter() = default;
 void WordSplitter::split(std::string_view text, const WordSink& on_word) const {
   Search search;
   while (!text.empty()) {
-    const size_t valid = valid_prefix_length(text);
+    const size_t valid = valid_utf8_prefix(text);
     const size_t invalid = invalid_prefix_length(text.substr(valid));
     split_valid(text.substr(0, valid), 0, search, on_word);
     if (invalid > 0) on_word(text.substr(valid, invalid));

@@ -194,10 +194,7 @@ class ChatTemplate::Impl {
   }
 
   std::vector<Token> tokenize(const jinja::Text& text) const {
-    std::vector<ByteRange> literal;
-    for (const jinja::Text::Range& range : text.foreign())
-      literal.push_back({range.begin, range.end});
-    std::vector<Token> tokens = tokenizer_.encode(text.view(), {.literal = literal});
+    std::vector<Token> tokens = tokenizer_.encode(text.view(), {.literal = text.foreign()});
     const std::optional<Token> bos = tokenizer_.bos();
     if (bos && tokenizer_.adds_bos() && (tokens.empty() || tokens.front() != *bos)) {
       tokens.insert(tokens.begin(), *bos);

@@ -22,7 +22,7 @@ std::string_view trimmed(std::string_view text) {
 // own, or the last paragraph of one if the system prompt had to join it.
 std::optional<size_t> first_turn_offset(std::string_view content, const jinja::Text& text) {
   if (content.empty()) return std::nullopt;
-  for (const jinja::Text::Range& range : text.foreign()) {
+  for (const ByteRange& range : text.foreign()) {
     std::string_view before =
         jinja::without_trailing_space(text.view().substr(range.begin, range.end - range.begin));
     if (!before.ends_with(content)) continue;

@@ -22,7 +22,9 @@ std::string normalize_newlines(std::string_view source) {
   return result;
 }
 
-bool is_name_character(char32_t code) { return code == '_' || is_digit(code) || is_letter(code); }
+bool is_name_character(char32_t code) {
+  return code == '_' || is_letter_or_number(code) || is_mark(code);
+}
 
 // The size of a tag such as `{%- raw` at the start of `text`, up to its closing, or zero.
 size_t match_bare_tag(std::string_view text, std::string_view name) {

@@ -156,8 +156,6 @@ bool consists_of(std::string_view text) {
   return !text.empty() && !any_character(text, [](char32_t code) { return !predicate(code); });
 }
 
-bool is_letter_or_digit(char32_t code) { return is_letter(code) || is_digit(code); }
-
 bool is_ascii(std::string_view text) {
   return !any_character(text, [](char32_t code) { return code >= 0x80; });
 }
@@ -177,7 +175,7 @@ constexpr NamedBuiltin kStringMethods[] = {
     {"find", find<Side::kLeft>},
     {"format", format_method},
     {"index", index<Side::kLeft>},
-    {"isalnum", classify<consists_of<is_letter_or_digit>>},
+    {"isalnum", classify<consists_of<is_letter_or_number>>},
     {"isalpha", classify<consists_of<is_letter>>},
     {"isascii", classify<is_ascii>},
     {"isdecimal", classify<consists_of<is_digit>>},

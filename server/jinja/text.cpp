@@ -40,7 +40,7 @@ void Text::append(const Text& source, size_t begin, size_t end) {
   const size_t base = size();
   bytes_.append(source.view().substr(begin, end - begin));
   auto range = std::partition_point(source.foreign_.begin(), source.foreign_.end(),
-                                    [&](const Range& r) { return r.end <= begin; });
+                                    [&](const ByteRange& r) { return r.end <= begin; });
   for (; range != source.foreign_.end() && range->begin < end; ++range) {
     mark_foreign(base + std::max(range->begin, begin) - begin,
                  base + std::min(range->end, end) - begin);
@@ -50,7 +50,7 @@ void Text::append(const Text& source, size_t begin, size_t end) {
 void Text::append_rewritten(const Text& source, const Rewrite& rewrite) {
   const std::string_view bytes = source.view();
   size_t done = 0;
-  for (const Range& range : source.foreign_) {
+  for (const ByteRange& range : source.foreign_) {
     rewrite_run(*this, bytes.substr(done, range.begin - done), Origin::kTemplate, rewrite);
     rewrite_run(*this, bytes.substr(range.begin, range.end - range.begin), Origin::kForeign,
                 rewrite);

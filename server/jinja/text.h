@@ -16,10 +16,6 @@ enum class Origin { kTemplate, kForeign };
 // strings is built from these few, so the record survives whatever a template does to a message.
 class Text {
  public:
-  struct Range {
-    size_t begin;
-    size_t end;
-  };
   // Appends what a character becomes.
   using Rewrite = std::function<void(Character character, std::string& out)>;
 
@@ -33,7 +29,7 @@ class Text {
   bool empty() const { return bytes_.empty(); }
 
   // Sorted, and apart from each other.
-  std::span<const Range> foreign() const { return foreign_; }
+  std::span<const ByteRange> foreign() const { return foreign_; }
 
   // The source of an append is never this text itself.
   void append(std::string_view bytes, Origin origin = Origin::kTemplate);
@@ -47,7 +43,7 @@ class Text {
   void mark_foreign(size_t begin, size_t end);
 
   std::basic_string<char, std::char_traits<char>, MeteredAllocator<char>> bytes_;
-  MeteredVector<Range> foreign_;
+  MeteredVector<ByteRange> foreign_;
 };
 
 }  // namespace ternd::jinja

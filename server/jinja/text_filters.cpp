@@ -95,7 +95,7 @@ Value count_words(const Value& value) {
   Text words;
   words.append_rewritten(to_string(value).text(), [](Character character, std::string& out) {
     const char32_t code = character.code;
-    out += is_letter(code) || is_digit(code) || code == '_' ? 'w' : ' ';
+    out += is_letter_or_number(code) || code == '_' ? 'w' : ' ';
   });
   return Value::count(split(words, nullptr, -1).size());
 }
@@ -104,9 +104,9 @@ Text quote_for_url(const Value& value, bool in_query) {
   Text quoted;
   quoted.append_rewritten(to_string(value).text(), [&](Character character, std::string& out) {
     const char32_t code = character.code;
-    const bool is_mark = std::u32string_view(U"_.-~").find(code) != std::string_view::npos;
-    if (is_mark || is_digit(code) || (code < 0x80 && is_letter(code)) ||
-        (code == '/' && !in_query)) {
+    const bool is_safe =
+        std::u32string_view(in_query ? U"_.-~" : U"_.-~/").find(code) != std::string_view::npos;
+    if (is_safe || (code < 0x80 && is_letter_or_number(code))) {
       out += character.bytes;
     } else if (code == ' ' && in_query) {
       out += '+';

@@ -3,6 +3,7 @@
 #include <cmath>
 
 #include "engine/base/error.h"
+#include "engine/base/json.h"
 #include "server/jinja/printing.h"
 #include "server/jinja/sequences.h"
 
@@ -11,11 +12,8 @@ namespace {
 
 void append_json_character(Character character, bool ensure_ascii, std::string& out) {
   const uint32_t code = character.code;
-  if (code >= ' ' && code != '"' && code != '\\' && (code < 0x7F || !ensure_ascii)) {
-    out += character.bytes;
-  } else if (const size_t at = std::u32string_view(U"\"\\\b\f\n\r\t").find(code);
-             at != std::string::npos) {
-    out += {'\\', "\"\\bfnrt"[at]};
+  if (code < 0x7F || !ensure_ascii) {
+    append_json_escaped(character.bytes, out);
   } else if (code <= 0xFFFF) {
     out += fmt::format("\\u{:04x}", code);
   } else {

@@ -157,11 +157,6 @@ TEST(SpecialTokens, ControlTextThatTouchesALiteralRangeStaysText) {
   EXPECT_THAT(encode("<s>", {{1, 1}}), ElementsAre("<s>"));
 }
 
-TEST(SpecialTokens, ControlTextIsLocated) {
-  EXPECT_THAT(Tokenizer(byte_level()).find_control_text("a<s><b><|im_end|>"),
-              ElementsAre(testing::FieldsAre(1, 4), testing::FieldsAre(7, 17)));
-}
-
 TEST(SpecialTokens, BosAndEosAreAddedAsTheModelAsks) {
   const auto encode = [](const gguf::Metadata& metadata) {
     return pieces(metadata, "a", {.add_special = true});
