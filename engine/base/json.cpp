@@ -70,7 +70,7 @@ void append_json_string(std::string_view text, std::string& out) {
   out += '"';
 }
 
-void append_json_object(const json::object& object, std::string& out) {
+void append_json(const json::object& object, std::string& out) {
   out += '{';
   for (const json::key_value_pair& member : object) {
     if (&member != object.begin()) out += ',';
@@ -81,7 +81,7 @@ void append_json_object(const json::object& object, std::string& out) {
   out += '}';
 }
 
-void append_json_array(const json::array& array, std::string& out) {
+void append_json(const json::array& array, std::string& out) {
   out += '[';
   for (const json::value& item : array) {
     if (&item != array.begin()) out += ',';
@@ -92,8 +92,8 @@ void append_json_array(const json::array& array, std::string& out) {
 
 void append_json(const json::value& value, std::string& out) {
   switch (value.kind()) {
-    case json::kind::object: return append_json_object(value.get_object(), out);
-    case json::kind::array: return append_json_array(value.get_array(), out);
+    case json::kind::object: return append_json(value.get_object(), out);
+    case json::kind::array: return append_json(value.get_array(), out);
     case json::kind::string:
       if (!wide_number(value)) return append_json_string(value.get_string(), out);
       out += *wide_number(value);
@@ -106,6 +106,13 @@ void append_json(const json::value& value, std::string& out) {
     case json::kind::bool_: out += value.get_bool() ? "true" : "false"; break;
     case json::kind::null: out += "null"; break;
   }
+}
+
+template <typename Json>
+std::string text_of(const Json& value) {
+  std::string text;
+  append_json(value, text);
+  return text;
 }
 
 }  // namespace
@@ -144,23 +151,9 @@ std::optional<double> nearest_double(const json::value& value) {
   return std::strtod(std::string(*spelling).c_str(), nullptr);
 }
 
-std::string json_text(const json::value& value) {
-  std::string text;
-  append_json(value, text);
-  return text;
-}
-
-std::string json_text(const json::object& object) {
-  std::string text;
-  append_json_object(object, text);
-  return text;
-}
-
-std::string json_text(const json::array& array) {
-  std::string text;
-  append_json_array(array, text);
-  return text;
-}
+std::string json_text(const json::value& value) { return text_of(value); }
+std::string json_text(const json::object& object) { return text_of(object); }
+std::string json_text(const json::array& array) { return text_of(array); }
 
 void append_json_escaped(std::string_view text, std::string& json) {
   constexpr std::string_view kShortened = "\"\\\b\f\n\r\t";

@@ -20,8 +20,7 @@ std::string_view name_of(const json::value& tool) {
 
 // Some clients send `reasoning` or `thinking` as a boolean or a word.
 Field member_if_object(const Field& field, std::string_view key) {
-  static const json::value unset;
-  return field && field.value().is_object() ? field[key] : Field(unset);
+  return field.is_object() ? field[key] : Field();
 }
 
 // Nothing unless it is a boolean, or a word for one.
@@ -35,13 +34,13 @@ std::optional<bool> read_switch(const Field& field) {
 
 // Nothing for a value that leaves the effort to the server.
 std::optional<ReasoningEffort> read_effort(const Field& field) {
-  if (!field || field.value().is_object() || read_switch(field).has_value()) return std::nullopt;
+  if (!field || field.is_object() || read_switch(field).has_value()) return std::nullopt;
   const std::string word = lower_case(field.string());
   if (word.empty() || word == "auto" || word == "default" || word == "adaptive") {
     return std::nullopt;
   }
   if (const auto effort = find_effort(word == "ultra" ? "max" : word)) return effort;
-  field.reject(fmt::format("must be one of {}", fmt::join(kEffortNames, ", ")));
+  field.refuse(fmt::format("must be one of {}", fmt::join(kEffortNames, ", ")));
 }
 
 std::optional<ReasoningEffort> parse_effort(const Field& body) {
@@ -101,7 +100,7 @@ void read_reasoning(const Field& body, Conversation& conversation, ReplyRules& r
 
 json::object parse_past_arguments(const Field& arguments) {
   if (!arguments) return {};
-  if (arguments.value().is_object()) return arguments.object();
+  if (arguments.is_object()) return arguments.object();
   if (arguments.is_string()) {
     if (arguments.string().find_first_not_of(" \t\r\n") == std::string_view::npos) return {};
     std::optional<json::value> parsed = try_parse_json(arguments.string(), arguments.json_depth());
@@ -112,7 +111,7 @@ json::object parse_past_arguments(const Field& arguments) {
 
 json::object function_tool(const Field& function, const Field& parameters) {
   const Field name = function["name"];
-  if (name.string().empty()) name.reject("must not be empty");
+  if (name.string().empty()) name.refuse("must not be empty");
   json::object entry{{"name", name.string()}};
   if (function["description"]) entry["description"] = function["description"].string();
   if (parameters) entry["parameters"] = parameters.object();
@@ -125,7 +124,7 @@ ToolChoice parse_choice_mode(const Field& mode) {
   if (!mode || mode.value() == "auto") return ToolChoice::kAuto;
   if (mode.value() == "none") return ToolChoice::kNone;
   if (mode.value() == "required" || mode.value() == "any") return ToolChoice::kRequired;
-  mode.reject("must be auto, none, required or a function");
+  mode.refuse("must be auto, none, required or a function");
 }
 
 void keep_tools(const ToolNames& names, Conversation& conversation, ReplyRules& rules) {
@@ -138,12 +137,12 @@ void keep_tools(const ToolNames& names, Conversation& conversation, ReplyRules& 
 void settle_tool_choice(const Field& field, const ReplyRules& rules, Conversation& conversation) {
   if (rules.tool_choice == ToolChoice::kNone) conversation.tools.clear();
   if (rules.tool_choice != ToolChoice::kRequired) return;
-  if (conversation.tools.empty()) field.reject("requires a call, but there are no tools");
+  if (conversation.tools.empty()) field.refuse("requires a call, but there are no tools");
   const auto is_required = [&](const json::value& tool) {
     return name_of(tool) == *rules.required_tool;
   };
   if (rules.required_tool && std::ranges::none_of(conversation.tools, is_required)) {
-    field.reject("names a function that is not among the tools");
+    field.refuse("names a function that is not among the tools");
   }
   if (rules.required_tool) conversation.unlisted_tools.erase(*rules.required_tool);
 }
@@ -153,11 +152,11 @@ void read_response_format(const Field& format, const Field& details, std::string
   const std::string_view type = format["type"].string_or("text");
   if (type == "text") return;
   if (type != "json_object" && type != "json_schema") {
-    format.reject("must have the type text, json_object or json_schema");
+    format.refuse("must have the type text, json_object or json_schema");
   }
   // llama-server also takes a schema beside the type.
-  const Field schema = details["schema"] ? details["schema"] : format["schema"];
-  if (!schema && type == "json_schema") (details ? details : format).reject("needs a 'schema'");
+  const Field schema = details["schema"].or_else(format["schema"]);
+  if (!schema && type == "json_schema") details.or_else(format).refuse("needs a 'schema'");
   rules.schema = schema ? schema.object() : json::object{{"type", "object"}};
   rules.strict_schema = details["strict"].boolean_or(false);
   rules.schema_field = name;

@@ -59,13 +59,12 @@ bool holds_medium(const Field& part) {
 
 // The member that holds the text of a search result or a document. Unset for any other part.
 Field quoted_body(const Field& part) {
-  static const json::value unset;
   const std::string_view type = part_type(part);
   const std::string_view form = string_at(part, "/source/type");
   if (type == "search_result") return part["content"];
   if (type == "document" && form == "text") return part["source"]["data"];
   if (type == "document" && form == "content") return part["source"]["content"];
-  return Field(unset);
+  return Field();
 }
 
 std::string quoted_text(const Field& part, bool is_newest_from_user) {
@@ -78,7 +77,7 @@ std::string quoted_text(const Field& part, bool is_newest_from_user) {
 }
 
 bool is_only_text(const Field& part) {
-  if (!part || !part.value().is_object() || !part["text"].is_string()) return false;
+  if (!part.is_object() || !part["text"].is_string()) return false;
   if (part["type"] && !is_text_type(part_type(part))) return false;
   return std::ranges::all_of(part.object(), [&](const json::key_value_pair& member) {
     const bool is_bookkeeping =
@@ -108,7 +107,7 @@ bool is_part_of_result(const Field& part) {
 }
 
 // Claude Code resends a failed turn for ever, unless it reads one of these phrases.
-[[noreturn]] void reject_medium(const Field& part, std::string_view medium) {
+[[noreturn]] void refuse_medium(const Field& part, std::string_view medium) {
   std::string_view phrase;
   if (medium == "image") phrase = "Could not process image: ";
   if (part_type(part) == "document") phrase = "The PDF specified was not valid for this server: ";
@@ -153,8 +152,8 @@ std::string part_text(const Field& part, bool is_newest_from_user) {
   if (quoted_body(part)) return quoted_text(part, is_newest_from_user);
   const std::optional<std::string_view> medium = medium_of(type);
   if (is_newest_from_user) {
-    if (!medium) part["type"].reject("is not a known type of content");
-    reject_medium(part, *medium);
+    if (!medium) part["type"].refuse("is not a known type of content");
+    refuse_medium(part, *medium);
   }
   const bool is_bare = std::ranges::all_of(part.object(), [](const json::key_value_pair& member) {
     return member.key() == "type" || member.value().is_null();
@@ -171,13 +170,11 @@ void append_part_text(std::string_view part, std::string& text) {
 std::string content_text(const Field& content, bool is_newest_from_user) {
   if (content.is_string()) return std::string(content.string());
   if (content && !is_list_of_parts(content)) {
-    if (is_newest_from_user) content.reject("must be a string or an array of parts");
+    if (is_newest_from_user) content.refuse("must be a string or an array of parts");
     return json_text(content.value());
   }
   std::string text;
-  for (size_t i = 0; i < content.size(); ++i) {
-    append_part_text(part_text(content.item(i), is_newest_from_user), text);
-  }
+  for (const Field& part : content) append_part_text(part_text(part, is_newest_from_user), text);
   return text;
 }
 
@@ -189,9 +186,7 @@ std::string result_text(const Field& content) {
     return json_text(content.value());
   }
   std::string text;
-  for (size_t i = 0; i < content.size(); ++i) {
-    append_part_text(result_part_text(content.item(i)), text);
-  }
+  for (const Field& part : content) append_part_text(result_part_text(part), text);
   return text;
 }
 

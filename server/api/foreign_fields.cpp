@@ -112,44 +112,43 @@ bool is_neutral(const Field& field, Neutral neutral) {
 }
 
 // Ollama's. Those named num_*, but for the reply's length, say only how to load a model.
-void reject_ollama_options(const Field& options) {
-  if (!options || !options.value().is_object()) return;
+void refuse_ollama_options(const Field& options) {
+  if (!options.is_object()) return;
   for (const auto& option : options.object()) {
     if (option.key().starts_with("num_") && option.key() != "num_predict") continue;
     const Field field = options[option.key()];
-    if (field) field.reject_unsupported("send it beside 'messages' or 'prompt' instead");
+    if (field) field.refuse_unsupported("send it beside 'messages' or 'prompt' instead");
   }
 }
 
 }  // namespace
 
-void reject_foreign_fields(const Field& body) {
+void refuse_foreign_fields(const Field& body) {
   for (const ForeignField& foreign : kForeignFields) {
     const Field field = body[foreign.name];
     if (is_neutral(field, foreign.neutral)) continue;
-    field.reject_unsupported("ternd cannot change a reply in this way, so leave it out");
+    field.refuse_unsupported("ternd cannot change a reply in this way, so leave it out");
   }
   for (const std::string_view name : kForeignConstraints) {
     if (is_neutral(body[name], kNoNumber)) continue;
-    body[name].reject_unsupported("send a JSON Schema in 'response_format' instead");
+    body[name].refuse_unsupported("send a JSON Schema in 'response_format' instead");
   }
   const Field form = body["reasoning_format"];
   if (const std::string_view name = form.string_or("auto"); name != "auto" && name != "deepseek") {
-    form.reject_unsupported("reasoning always comes apart from the answer");
+    form.refuse_unsupported("reasoning always comes apart from the answer");
   }
-  const Field modalities = body["modalities"];
-  for (size_t i = 0; i < modalities.size(); ++i) {
-    if (modalities.item(i).string() != "text")
-      modalities.reject_unsupported("ternd writes text only");
+  for (const Field& modality : body["modalities"]) {
+    if (modality.string() != "text")
+      body["modalities"].refuse_unsupported("ternd writes text only");
   }
-  reject_ollama_options(body["options"]);
+  refuse_ollama_options(body["options"]);
 }
 
-void reject_fields_of_other_routes(const Field& body,
+void refuse_fields_of_other_routes(const Field& body,
                                    std::initializer_list<std::string_view> names) {
   for (const std::string_view name : names) {
     if (!is_neutral(body[name], kZeroOrLess))
-      body[name].reject_unsupported("only other routes take it");
+      body[name].refuse_unsupported("only other routes take it");
   }
 }
 

@@ -11,10 +11,10 @@
 namespace ternd::api {
 
 // Those that no route honours.
-void reject_foreign_fields(const Field& body);
+void refuse_foreign_fields(const Field& body);
 
 // Those that only other routes honour. Their neutral values are false, and 0 or less.
-void reject_fields_of_other_routes(const Field& body,
+void refuse_fields_of_other_routes(const Field& body,
                                    std::initializer_list<std::string_view> names);
 
 }  // namespace ternd::api

@@ -155,7 +155,7 @@ http::Reply post_tokenize(const Post& post) {
     if (text.back() != '[') text += ',';
     text += with_pieces ? token_with_piece(token, tokenizer) : std::to_string(token);
     if (text.size() > kMaxTokenListBytes) {
-      post.body["content"].reject(
+      post.body["content"].refuse(
           fmt::format("gives a reply of more than {} bytes; send it in parts", kMaxTokenListBytes));
     }
   }
@@ -168,7 +168,7 @@ http::Reply post_detokenize(const Post& post) {
   const std::vector<Token> tokens = field.tokens(tokenizer.size());
   size_t bytes = 0;
   for (const Token token : tokens) bytes += tokenizer.piece(token).size();
-  if (bytes > kMaxTextBytes) field.reject(fmt::format("may spell up to {} bytes", kMaxTextBytes));
+  if (bytes > kMaxTextBytes) field.refuse(fmt::format("may spell up to {} bytes", kMaxTextBytes));
   return json_response({{"content", to_valid_utf8(tokenizer.decode(tokens))}});
 }
 

@@ -23,7 +23,7 @@ uint64_t parse_seed(const Field& field) {
   if (field.value().is_uint64()) return field.value().get_uint64();
   boost::system::error_code error;
   const auto seed = field.value().to_number<int64_t>(error);
-  if (error) field.reject("must be an integer of at most 64 bits");
+  if (error) field.refuse("must be an integer of at most 64 bits");
   // llama-server's clients ask for a random seed with -1.
   return seed == -1 ? http::random_bits() : static_cast<uint64_t>(seed);
 }
@@ -38,7 +38,7 @@ std::optional<double> token_in_key(std::string_view key) {
 float parse_bias(const json::value& bias, const Field& field) {
   if (bias.is_bool() && !bias.get_bool()) return -std::numeric_limits<float>::infinity();
   if (!bias.is_number() || std::abs(bias.to_number<double>()) > kMaxBias) {
-    field.reject(fmt::format("must have biases from -{0} to {0}, or false", kMaxBias));
+    field.refuse(fmt::format("must have biases from -{0} to {0}, or false", kMaxBias));
   }
   return static_cast<float>(bias.to_number<double>());
 }
@@ -48,14 +48,14 @@ std::vector<std::pair<Token, float>> parse_logit_bias(const Field& field, int vo
   std::map<Token, float> biases;
   const auto add = [&](std::optional<double> token, const json::value& bias) {
     if (!token || *token < 0 || *token >= vocabulary) {
-      field.reject(fmt::format("must have token ids from 0 to {}", vocabulary - 1));
+      field.refuse(fmt::format("must have token ids from 0 to {}", vocabulary - 1));
     }
     biases[static_cast<Token>(*token)] = parse_bias(bias, field);
   };
   if (field.is_array()) {
     for (const json::value& item : field.value().get_array()) {
       const json::array* pair = item.if_array();
-      if (pair == nullptr || pair->size() != 2) field.reject("must have [token id, bias] pairs");
+      if (pair == nullptr || pair->size() != 2) field.refuse("must have [token id, bias] pairs");
       add(whole_number(pair->front()), pair->back());
     }
   } else {
@@ -85,8 +85,8 @@ constexpr float kInfillMinP = 0.2f;
 std::string sampler_letters(const Field& list) {
   if (list.is_string()) return std::string(list.string());
   std::string letters;
-  for (size_t i = 0; i < list.size(); ++i) {
-    const std::string_view word = list.item(i).string();
+  for (const Field& item : list) {
+    const std::string_view word = item.string();
     const SamplerName* found = std::ranges::find(kSamplerOrder, word, &SamplerName::word);
     if (found != std::end(kSamplerOrder)) {
       letters += found->letter;
@@ -114,7 +114,7 @@ SamplingParams parse_sampling(const Field& body, const SamplingParams& defaults,
   params.frequency_penalty =
       body["frequency_penalty"].number_or(params.frequency_penalty, kAdditivePenaltyRange);
   if (const Field bias = body["logit_bias"]) params.logit_bias = parse_logit_bias(bias, vocabulary);
-  params.seed = parse_seed(body[body["seed"] ? "seed" : "random_seed"]);
+  params.seed = parse_seed(body["seed"].or_else(body["random_seed"]));
   return params;
 }
 
@@ -127,7 +127,7 @@ void apply_sampler_list(const Field& list, SamplingParams& params) {
     const SamplerName* found = std::ranges::find(kSamplerOrder, letter, &SamplerName::letter);
     if (found == std::end(kSamplerOrder)) continue;
     if (found < latest) {
-      list.reject_unsupported("the order is penalties, top_k, top_p, min_p, temperature");
+      list.refuse_unsupported("the order is penalties, top_k, top_p, min_p, temperature");
     }
     latest = found;
   }

@@ -5,6 +5,7 @@
 #include "server/api/anthropic/dialect.h"
 #include "server/api/openai/dialect.h"
 #include "server/api/prompt.h"
+#include "server/api/request_body.h"
 #include "server/api/responses/dialect.h"
 #include "server/reply/constraints/constraint_compiler.h"
 #include "tests/fuzz/target.h"

@@ -18,6 +18,9 @@ struct Json::Document {
   json::value root;
 };
 
+Json::Json(const std::shared_ptr<const Document>& document)
+    : JsonCursor(&document->root), document_(document) {}
+
 Json Json::parse(std::string_view text, const fs::path& source) {
   within_file(source, [&] { refuse_lfs_pointer(text); });
   boost::system::error_code error;
@@ -25,8 +28,7 @@ Json Json::parse(std::string_view text, const fs::path& source) {
       json::parse(text, error, json::make_shared_resource<json::monotonic_resource>());
   if (error) fail("{}: invalid JSON: {}", source.string(), error.message());
   if (!root.is_object()) fail("{}: the JSON is not an object", source.string());
-  const auto document = std::make_shared<const Document>(Document{source, std::move(root)});
-  return {document, &document->root, ""};
+  return Json(std::make_shared<const Document>(Document{source, std::move(root)}));
 }
 
 Json Json::read(const fs::path& path) { return parse(MappedFile(path).text(), path); }
@@ -36,75 +38,34 @@ Json Json::read_if_exists(const fs::path& path) {
   return fs::exists(path, ignored) ? read(path) : parse("{}", path);
 }
 
-bool Json::exists() const { return value_ != nullptr && !value_->is_null(); }
-bool Json::is_string() const { return exists() && value_->is_string(); }
-bool Json::is_array() const { return exists() && value_->is_array(); }
-bool Json::is_object() const { return exists() && value_->is_object(); }
-
-Json Json::operator[](std::string_view key) const {
-  if (!exists()) return member(key, nullptr);
-  expect(is_object(), "an object");
-  return member(key, value_->get_object().if_contains(key));
-}
-
 std::vector<Json> Json::elements() const {
   std::vector<Json> result;
-  if (!exists()) return result;
-  expect(is_array(), "an array");
-  result.reserve(value_->get_array().size());
-  for (const json::value& element : value_->get_array()) {
-    result.push_back({document_, &element, fmt::format("{}[{}]", field_, result.size())});
-  }
+  for (Json element : *this) result.push_back(std::move(element));
   return result;
 }
 
 std::vector<std::pair<std::string_view, Json>> Json::members() const {
   std::vector<std::pair<std::string_view, Json>> result;
   if (!exists()) return result;
-  expect(is_object(), "an object");
-  result.reserve(value_->get_object().size());
-  for (const auto& entry : value_->get_object()) {
-    result.emplace_back(entry.key(), member(entry.key(), &entry.value()));
-  }
+  for (const auto& entry : object()) result.emplace_back(entry.key(), (*this)[entry.key()]);
   return result;
 }
 
-std::string_view Json::string() const {
-  expect(is_string(), "a string");
-  return value_->get_string();
-}
-
 int64_t Json::integer(int64_t min, int64_t max) const {
-  if (exists() && value_->is_int64()) {
-    const int64_t number = value_->get_int64();
-    if (number >= min && number <= max) return number;
-  }
-  refuse(exists() ? fmt::format("must be an integer from {} to {}", min, max) : "is missing");
+  const int64_t* number = value().if_int64();
+  if (number != nullptr && *number >= min && *number <= max) return *number;
+  refuse(fmt::format("must be an integer from {} to {}", min, max));
 }
 
 double Json::real(double min, double max) const {
-  expect(exists() && value_->is_number(), "a number");
-  const auto number = value_->to_number<double>();
+  if (!value().is_number()) refuse("must be a number");
+  const auto number = value().to_number<double>();
   if (number < min || number > max) refuse(fmt::format("must be from {} to {}", min, max));
   return number;
 }
 
-bool Json::boolean_or(bool fallback) const {
-  if (!exists()) return fallback;
-  expect(value_->is_bool(), "true or false");
-  return value_->get_bool();
-}
-
 void Json::refuse(std::string_view problem) const {
-  fail("{}: {} {}", document_->source.string(), excerpt(field_), problem);
-}
-
-Json Json::member(std::string_view key, const json::value* value) const {
-  return {document_, value, (field_.empty() ? "" : field_ + ".").append(key)};
-}
-
-void Json::expect(bool condition, std::string_view kind) const {
-  if (!condition) refuse(exists() ? fmt::format("must be {}", kind) : "is missing");
+  fail("{}: {} {}", document_->source.string(), excerpt(path()), problem);
 }
 
 }  // namespace ternd::convert

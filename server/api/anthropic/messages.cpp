@@ -21,9 +21,7 @@ void add_system_text(std::string text, Messages& messages) {
 
 void add_system(const Field& content, Messages& messages) {
   if (!content.is_array()) return add_system_text(content_text(content), messages);
-  for (size_t i = 0; i < content.size(); ++i) {
-    add_system_text(part_text(content.item(i), false), messages);
-  }
+  for (const Field& block : content) add_system_text(part_text(block, false), messages);
 }
 
 bool is_tool_reference(const Field& block) {
@@ -36,8 +34,7 @@ std::string tool_result_text(const Field& content, Tools& tools) {
     return result_text(content);
   }
   std::string text;
-  for (size_t i = 0; i < content.size(); ++i) {
-    const Field block = content.item(i);
+  for (const Field& block : content) {
     append_part_text(is_tool_reference(block) ? tools.refer_to(block["tool_name"].string())
                                               : result_part_text(block),
                      text);
@@ -61,7 +58,7 @@ bool is_reminder(std::string_view text) {
 
 // Results must follow their calls, so they go before whatever else the message has.
 void add_user(const Field& content, bool is_newest, Tools& tools, Messages& messages) {
-  if (is_newest && !content) content.reject("is required");
+  if (is_newest && !content) content.refuse("is required");
   if (!content.is_array() || content.size() == 0) {
     messages.push_back({.role = Role::kUser, .content = content_text(content, is_newest)});
     return;
@@ -69,8 +66,7 @@ void add_user(const Field& content, bool is_newest, Tools& tools, Messages& mess
   const size_t before = messages.size();
   std::string text;
   bool is_from_person = false;
-  for (size_t i = 0; i < content.size(); ++i) {
-    const Field block = content.item(i);
+  for (const Field& block : content) {
     if (part_type(block) == "tool_result") {
       messages.push_back(tool_result(block, tools));
     } else if (is_tool_reference(block)) {
@@ -108,23 +104,19 @@ void add_assistant(const Field& content, Messages& messages) {
     messages.push_back({.role = Role::kAssistant});
   }
   ChatMessage& turn = messages.back();
-  if (!content.is_array()) {
-    append_part_text(content_text(content), turn.content);
-    return;
-  }
-  for (size_t i = 0; i < content.size(); ++i) add_assistant_block(content.item(i), turn);
+  if (!content.is_array()) return append_part_text(content_text(content), turn.content);
+  for (const Field& block : content) add_assistant_block(block, turn);
 }
 
 }  // namespace
 
 Messages parse_messages(const Field& system, const Field& list, Tools& tools) {
-  if (!list.value().is_array() || list.size() == 0) list.reject("must be an array of messages");
+  if (!list.value().is_array() || list.size() == 0) list.refuse("must be an array of messages");
   Messages messages;
-  if (system && !system.is_string() && !system.is_array()) system.reject("must be text or blocks");
+  if (system && !system.is_string() && !system.is_array()) system.refuse("must be text or blocks");
   add_system(system, messages);
   const size_t newest = newest_from_user(list);
-  for (size_t i = 0; i < list.size(); ++i) {
-    const Field message = list.item(i);
+  for (const Field& message : list) {
     const std::string_view role = message["role"].string();
     if (role == "user") {
       add_user(message["content"], i == newest, tools, messages);
@@ -133,10 +125,10 @@ Messages parse_messages(const Field& system, const Field& list, Tools& tools) {
     } else if (role == "system") {
       add_system(message["content"], messages);
     } else {
-      message["role"].reject("must be user, assistant or system");
+      message["role"].refuse("must be user, assistant or system");
     }
   }
-  if (messages.empty()) list.reject("must have some content");
+  if (messages.empty()) list.refuse("must have some content");
   return messages;
 }
 

@@ -15,7 +15,7 @@ void read_tool_choice(const Field& choice, ReplyRules& rules) {
   } else if (type == "any" || type == "tool") {
     rules.tool_choice = ToolChoice::kRequired;
   } else if (type != "auto") {
-    choice["type"].reject("must be auto, any, tool or none");
+    choice["type"].refuse("must be auto, any, tool or none");
   }
   if (type == "tool") rules.required_tool = choice["name"].string();
   rules.parallel_calls = !choice["disable_parallel_tool_use"].boolean_or(false);
@@ -31,8 +31,8 @@ void read_output_format(const Field& body, ReplyRules& rules) {
 
 CompletionRequest parse_request(const Field& body, const openai::RequestDefaults& defaults) {
   CompletionRequest request = openai::parse_shared_fields(body, defaults);
-  if (request.choices > 1) body["n"].reject_unsupported("this route gives one choice");
-  reject_fields_of_other_routes(
+  if (request.choices > 1) body["n"].refuse_unsupported("this route gives one choice");
+  refuse_fields_of_other_routes(
       body, {"echo", "logprobs", "top_logprobs", "n_indent", "t_max_predict_ms"});
   request.max_tokens = parse_max_tokens(body, {"max_tokens"}, kNoTokenLimit, 0);
   apply_sampler_list(body["samplers"], request.sampling);

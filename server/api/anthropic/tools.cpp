@@ -18,8 +18,7 @@ bool has_built_in_schema(std::string_view type) {
 
 Tools::Tools(const Field& list) {
   bool relies_on_hosted_search = false;
-  for (size_t i = 0; i < list.size(); ++i) {
-    const Field tool = list.item(i);
+  for (const Field& tool : list) {
     const std::string_view type = tool["type"].string_or("custom");
     if (type == "custom" || tool["input_schema"]) {
       functions_.emplace_back(function_tool(tool, tool["input_schema"]));
@@ -27,7 +26,7 @@ Tools::Tools(const Field& list) {
       deferred_.emplace(tool["name"].string());
       unseen_.emplace(tool["name"].string(), functions_.size() - 1);
     } else if (has_built_in_schema(type)) {
-      tool["type"].reject_unsupported("the model needs the tool's 'input_schema'");
+      tool["type"].refuse_unsupported("the model needs the tool's 'input_schema'");
     }
     relies_on_hosted_search = relies_on_hosted_search || type.starts_with("tool_search_tool_");
   }

@@ -13,14 +13,13 @@ namespace {
 constexpr int kMaxSuggestions = 16;
 
 const FimTokens& require_fim(const Field& field, const ServedModel& model) {
-  if (!model.fim) field.reject_unsupported("this model has no fill-in-the-middle tokens");
+  if (!model.fim) field.refuse_unsupported("this model has no fill-in-the-middle tokens");
   return *model.fim;
 }
 
 std::vector<ExtraFile> parse_extra_files(const Field& list) {
   std::vector<ExtraFile> files;
-  for (size_t i = 0; i < list.size(); ++i) {
-    const Field file = list.item(i);
+  for (const Field& file : list) {
     files.push_back({file["filename"].string_or("snippet"), file["text"].string()});
   }
   return files;
@@ -46,8 +45,8 @@ InfillRequest parse_infill_request(const Field& body, const openai::RequestDefau
                                    const ServedModel& model) {
   const FimTokens& fim = require_fim(body["input_suffix"], model);
   CompletionRequest request = openai::parse_shared_fields(body, defaults);
-  request.choices = body[body["n_cmpl"] ? "n_cmpl" : "n"].integer_or(1, 1, kMaxSuggestions);
-  reject_fields_of_other_routes(body, {"echo", "logprobs", "top_logprobs"});
+  request.choices = body["n_cmpl"].or_else(body["n"]).integer_or(1, 1, kMaxSuggestions);
+  refuse_fields_of_other_routes(body, {"echo", "logprobs", "top_logprobs"});
   request.max_tokens = parse_max_tokens(body, {"n_predict", "max_tokens"}, kNoTokenLimit, 0);
   apply_sampler_list(body["samplers"], request.sampling);
   request.line_limits = parse_line_limits(body);
@@ -65,11 +64,11 @@ InfillRequest parse_infill_request(const Field& body, const openai::RequestDefau
 
 void add_suffix(const Field& body, const ServedModel& model, CompletionRequest& request) {
   const FimTokens& fim = require_fim(body["suffix"], model);
-  if (request.echo) body["echo"].reject_unsupported("it cannot be used with 'suffix'");
+  if (request.echo) body["echo"].refuse_unsupported("it cannot be used with 'suffix'");
   const auto context = static_cast<size_t>(model.engine.limits().context);
   for (RawPrompt& prompt : std::get<std::vector<RawPrompt>>(request.input)) {
     const std::string* prefix = std::get_if<std::string>(&prompt);
-    if (prefix == nullptr) body["prompt"].reject("must be text when there is a 'suffix'");
+    if (prefix == nullptr) body["prompt"].refuse("must be text when there is a 'suffix'");
     std::vector<Token> tokens =
         gap_prompt({*prefix, body["suffix"].string_or("")}, fim, model.tokenizer);
     // At once, lest a huge suffix be tokenized again for each prompt.

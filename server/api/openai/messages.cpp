@@ -14,7 +14,7 @@ Role parse_role(const Field& field) {
   if (role == "user") return Role::kUser;
   if (role == "assistant") return Role::kAssistant;
   if (role == "tool" || role == "function") return Role::kTool;
-  field.reject("must be system, developer, user, assistant or tool");
+  field.refuse("must be system, developer, user, assistant or tool");
 }
 
 void append_part(const Field& part, bool is_newest_from_user, ChatMessage& message) {
@@ -32,9 +32,7 @@ void read_content(const Field& content, bool is_newest_from_user, ChatMessage& m
   if (message.role == Role::kTool) {
     message.content = result_text(content);
   } else if (is_newest_from_user ? content.value().is_array() : is_list_of_parts(content)) {
-    for (size_t i = 0; i < content.size(); ++i) {
-      append_part(content.item(i), is_newest_from_user, message);
-    }
+    for (const Field& part : content) append_part(part, is_newest_from_user, message);
   } else {
     message.content = content_text(content, is_newest_from_user);
   }
@@ -55,11 +53,11 @@ std::string past_reasoning(const Field& message) {
       return std::string(message[key].string());
     }
   }
-  std::string text;
   const Field details = message["reasoning_details"];
-  for (size_t i = 0; details.is_array() && i < details.size(); ++i) {
-    const Field detail = details.item(i);
-    append_part_text(content_text(detail[detail["text"] ? "text" : "summary"]), text);
+  if (!details.is_array()) return {};
+  std::string text;
+  for (const Field& detail : details) {
+    append_part_text(content_text(detail["text"].or_else(detail["summary"])), text);
   }
   return text;
 }
@@ -68,9 +66,8 @@ void read_assistant_fields(const Field& field, bool is_last, ChatMessage& messag
   if (message.reasoning.empty()) message.reasoning = past_reasoning(field);
   append_part_text(content_text(field["refusal"]), message.content);
   const Field calls = field["tool_calls"];
-  for (size_t i = 0; i < calls.size(); ++i) {
-    const Field call = calls.item(i);
-    message.tool_calls.push_back(parse_past_call(call[call["custom"] ? "custom" : "function"],
+  for (const Field& call : calls) {
+    message.tool_calls.push_back(parse_past_call(call["custom"].or_else(call["function"]),
                                                  call["id"].string_or(""), is_last));
   }
   if (const Field call = field["function_call"]; call && calls.size() == 0) {
@@ -79,11 +76,10 @@ void read_assistant_fields(const Field& field, bool is_last, ChatMessage& messag
 }
 
 std::vector<ChatMessage> parse_messages(const Field& list) {
-  if (!list.value().is_array() || list.size() == 0) list.reject("must be an array of messages");
+  if (!list.value().is_array() || list.size() == 0) list.refuse("must be an array of messages");
   std::vector<ChatMessage> messages;
   const size_t newest = newest_from_user(list);
-  for (size_t i = 0; i < list.size(); ++i) {
-    const Field field = list.item(i);
+  for (const Field& field : list) {
     ChatMessage& message = messages.emplace_back(ChatMessage{.role = parse_role(field["role"])});
     read_content(field["content"], i == newest, message);
     message.name = field["name"].string_or("");
@@ -104,13 +100,12 @@ json::object without_nulls(const json::object& members) {
 
 json::array parse_tools(const Field& list) {
   json::array tools;
-  for (size_t i = 0; i < list.size(); ++i) {
-    const Field tool = list.item(i);
+  for (const Field& tool : list) {
     if (tool["type"].string_or("function") != "function") {
-      tool["type"].reject_unsupported("every tool must be a function");
+      tool["type"].refuse_unsupported("every tool must be a function");
     }
     const Field function = tool["function"];
-    if (function["name"].string().empty()) function["name"].reject("must not be empty");
+    if (function["name"].string().empty()) function["name"].refuse("must not be empty");
     json::object entry = tool.object();
     entry["function"] = without_nulls(function.object());
     tools.emplace_back(std::move(entry));
@@ -120,21 +115,19 @@ json::array parse_tools(const Field& list) {
 
 ToolNames allowed_names(const Field& allowed) {
   ToolNames names;
-  for (size_t i = 0; i < allowed.size(); ++i) {
-    names.emplace(allowed.item(i)["function"]["name"].string());
-  }
+  for (const Field& tool : allowed) names.emplace(tool["function"]["name"].string());
   return names;
 }
 
 void read_tool_choice(const Field& choice, Conversation& conversation, ReplyRules& rules) {
-  if (!choice || !choice.value().is_object()) {
+  if (!choice.is_object()) {
     rules.tool_choice = parse_choice_mode(choice);
   } else if (const Field allowed = choice["allowed_tools"]) {
     rules.tool_choice = parse_choice_mode(allowed["mode"]);
     keep_tools(allowed_names(allowed["tools"]), conversation, rules);
   } else if (choice["type"].string_or("function") == "function") {
     rules.tool_choice = ToolChoice::kRequired;
-    rules.required_tool = (choice["name"] ? choice["name"] : choice["function"]["name"]).string();
+    rules.required_tool = choice["name"].or_else(choice["function"]["name"]).string();
   } else {
     rules.tool_choice = parse_choice_mode(choice["type"]);
   }
@@ -150,7 +143,7 @@ Conversation parse_conversation(const Field& body, const json::object& default_k
                             .template_kwargs = parse_template_kwargs(body, default_kwargs),
                             .add_generation_prompt = body["add_generation_prompt"].boolean_or(true),
                             .continues_answer = body["continue_final_message"].boolean_or(true)};
-  if (body["functions"].size() > 0) body["functions"].reject_unsupported("send 'tools' instead");
+  if (body["functions"].size() > 0) body["functions"].refuse_unsupported("send 'tools' instead");
   read_tool_choice(body["tool_choice"], conversation, rules);
   rules.parallel_calls = body["parallel_tool_calls"].boolean_or(true);
   read_reasoning(body, conversation, rules);

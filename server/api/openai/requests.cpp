@@ -21,10 +21,10 @@ constexpr size_t kMaxSaltBytes = 1024;
 
 RawPrompt parse_prompt(const Field& field, int vocabulary) {
   if (!Field(field.value()).is_string() && !field.is_array()) {
-    field.reject("must be a string or an array of token ids");
+    field.refuse("must be a string or an array of token ids");
   }
   if (field.is_string() ? field.string().empty() : field.size() == 0) {
-    field.reject("must not be empty");
+    field.refuse("must not be empty");
   }
   if (field.is_string()) return std::string(field.string());
   return field.tokens(vocabulary);
@@ -34,18 +34,16 @@ std::vector<RawPrompt> parse_prompts(const Field& field, int choices, int vocabu
   const bool is_list = field.is_array() && (field.item(0).is_string() || field.item(0).is_array());
   if (!is_list) return {parse_prompt(field, vocabulary)};
   if (field.size() * choices > kMaxSequences) {
-    field.reject(fmt::format("times 'n' may give up to {} choices", kMaxSequences));
+    field.refuse(fmt::format("times 'n' may give up to {} choices", kMaxSequences));
   }
   std::vector<RawPrompt> prompts;
-  for (size_t i = 0; i < field.size(); ++i) {
-    prompts.push_back(parse_prompt(field.item(i), vocabulary));
-  }
+  for (const Field& item : field) prompts.push_back(parse_prompt(item, vocabulary));
   return prompts;
 }
 
 void check_bias_total(const Field& body, const CompletionRequest& request, size_t prompts) {
   if (request.sampling.logit_bias.size() * request.choices * prompts > kMaxBiases) {
-    body["logit_bias"].reject(
+    body["logit_bias"].refuse(
         fmt::format("times the number of choices may have up to {} entries", kMaxBiases));
   }
 }
@@ -53,15 +51,15 @@ void check_bias_total(const Field& body, const CompletionRequest& request, size_
 // A string or a list of them.
 void add_stops(const Field& field, std::vector<std::string>& stops) {
   const auto add = [&](const boost::json::value& stop) {
-    if (!Field(stop).is_string()) field.reject("must be a string or an array of strings");
+    if (!Field(stop).is_string()) field.refuse("must be a string or an array of strings");
     if (std::ranges::find(stops, std::string_view(stop.get_string())) != stops.end()) return;
     if (stops.size() == kMaxStops || stop.get_string().size() > kMaxStopBytes) {
-      field.reject(fmt::format("may have up to {} strings of {} bytes", kMaxStops, kMaxStopBytes));
+      field.refuse(fmt::format("may have up to {} strings of {} bytes", kMaxStops, kMaxStopBytes));
     }
     stops.emplace_back(stop.get_string());
   };
   if (field.is_array() && field.size() > kMaxStops)
-    field.reject(fmt::format("may have up to {} strings", kMaxStops));
+    field.refuse(fmt::format("may have up to {} strings", kMaxStops));
   if (field.is_array()) {
     for (const boost::json::value& stop : field.value().get_array()) add(stop);
   } else if (field) {
@@ -72,17 +70,17 @@ void add_stops(const Field& field, std::vector<std::string>& stops) {
 }  // namespace
 
 CompletionRequest parse_shared_fields(const Field& body, const RequestDefaults& defaults) {
-  reject_foreign_fields(body);
+  refuse_foreign_fields(body);
   const Field model = body["model"];
-  if (model && !model.is_string()) model.reject("must be a string");
+  if (model && !model.is_string()) model.refuse("must be a string");
   const Field salt = body["cache_salt"];
   if (salt.string_or("").size() > kMaxSaltBytes) {
-    salt.reject(fmt::format("may have up to {} bytes", kMaxSaltBytes));
+    salt.refuse(fmt::format("may have up to {} bytes", kMaxSaltBytes));
   }
   CompletionRequest request{.rules = {.json_depth = body.json_depth()}};
-  request.choices = body[body["n_cmpl"] ? "n_cmpl" : "n"].integer_or(1, 1, kMaxChoices);
+  request.choices = body["n_cmpl"].or_else(body["n"]).integer_or(1, 1, kMaxChoices);
   if (body["best_of"].limit_or(1, 1) > request.choices) {
-    body["best_of"].reject_unsupported("choices are not ranked, so it may not exceed 'n'");
+    body["best_of"].refuse_unsupported("choices are not ranked, so it may not exceed 'n'");
   }
   request.sampling = parse_sampling(body, defaults.sampling, defaults.vocabulary);
   for (const char* key : {"stop", "stop_sequences", "stopping_strings"})
@@ -101,7 +99,7 @@ CompletionRequest parse_chat_request(const Field& body, const RequestDefaults& d
   request.input = parse_conversation(body, defaults.template_kwargs, request.rules);
   request.input_field = "messages";
   check_bias_total(body, request, 1);
-  reject_fields_of_other_routes(body, {"echo", "suffix", "n_indent", "t_max_predict_ms"});
+  refuse_fields_of_other_routes(body, {"echo", "suffix", "n_indent", "t_max_predict_ms"});
   request.max_tokens =
       parse_max_tokens(body, {"max_completion_tokens", "max_tokens"}, kNoTokenLimit, 1);
   apply_sampler_list(body["samplers"], request.sampling);
@@ -109,9 +107,9 @@ CompletionRequest parse_chat_request(const Field& body, const RequestDefaults& d
   if (body["logprobs"].boolean_or(false)) {
     request.top_logprobs = top_logprobs;
   } else if (top_logprobs > 0) {
-    body["top_logprobs"].reject("needs 'logprobs' to be true");
+    body["top_logprobs"].refuse("needs 'logprobs' to be true");
   }
-  if (body["audio"]) body["audio"].reject_unsupported("ternd writes text only");
+  if (body["audio"]) body["audio"].refuse_unsupported("ternd writes text only");
   return request;
 }
 
@@ -124,9 +122,9 @@ CompletionRequest parse_text_request(const Field& body, const RequestDefaults& d
   check_bias_total(body, request, prompts.size());
   request.input = std::move(prompts);
   request.input_field = "prompt";
-  reject_fields_of_other_routes(body, {"tools", "top_logprobs", "n_indent", "t_max_predict_ms"});
+  refuse_fields_of_other_routes(body, {"tools", "top_logprobs", "n_indent", "t_max_predict_ms"});
   if (!body["add_special_tokens"].boolean_or(true)) {
-    body["add_special_tokens"].reject_unsupported("send the prompt as token ids instead");
+    body["add_special_tokens"].refuse_unsupported("send the prompt as token ids instead");
   }
   request.max_tokens =
       parse_max_tokens(body, {"max_completion_tokens", "max_tokens"}, default_tokens, 0);

@@ -37,7 +37,7 @@ void add_message(const Field& item, bool is_newest_from_user, Messages& messages
   } else if (role == "system" || role == "developer") {
     messages.push_back({.role = Role::kSystem, .content = std::move(text)});
   } else {
-    item["role"].reject("must be system, developer, user or assistant");
+    item["role"].refuse("must be system, developer, user or assistant");
   }
 }
 
@@ -72,11 +72,9 @@ void add_agent_message(const Field& item, Messages& messages) {
   std::string text;
   if (item["author"]) append_part_text("From: " + content_text(item["author"]), text);
   if (item["recipient"]) append_part_text("To: " + content_text(item["recipient"]), text);
-  const Field content = item[item["content"] ? "content" : "text"];
+  const Field content = item["content"].or_else(item["text"]);
   if (is_list_of_parts(content)) {
-    for (size_t i = 0; i < content.size(); ++i) {
-      append_part_text(agent_part_text(content.item(i)), text);
-    }
+    for (const Field& part : content) append_part_text(agent_part_text(part), text);
   } else {
     append_part_text(content_text(content), text);
   }
@@ -137,7 +135,7 @@ void add_item(const Field& item, bool is_newest_from_user, Messages& messages, T
   } else if (type.ends_with("_call_output")) {
     add_result(item, result_text(item["output"]), messages);
   } else if (type == "item_reference") {
-    item.reject_unsupported("ternd stores no items, so set 'store' to false and send each whole");
+    item.refuse_unsupported("ternd stores no items, so set 'store' to false and send each whole");
   } else {
     add_other_item(item, type, messages);
   }
@@ -154,10 +152,10 @@ Messages parse_input(const Field& instructions, const Field& input, ToolSet& too
     messages.push_back({.role = Role::kUser, .content = std::string(input.string())});
     return messages;
   }
-  if (!input.is_array()) input.reject("must be a string or an array of items");
+  if (!input.is_array()) input.refuse("must be a string or an array of items");
   const size_t newest = newest_from_user(input);
   for (size_t i = 0; i < input.size(); ++i) add_item(input.item(i), i == newest, messages, tools);
-  if (messages.empty()) input.reject("must have a message");
+  if (messages.empty()) input.refuse("must have a message");
   return messages;
 }
 

@@ -10,30 +10,29 @@ namespace {
 
 namespace json = boost::json;
 
-void reject_unsupported_fields(const Field& body) {
+void refuse_unsupported_fields(const Field& body) {
   for (const char* key : {"previous_response_id", "conversation", "prompt"}) {
     if (body[key] && body[key].value() != "") {
-      body[key].reject_unsupported("ternd stores nothing, so send the whole history as 'input'");
+      body[key].refuse_unsupported("ternd stores nothing, so send the whole history as 'input'");
     }
   }
   if (body["background"].boolean_or(false)) {
-    body["background"].reject_unsupported("ternd stores nothing, so no reply can be fetched later");
+    body["background"].refuse_unsupported("ternd stores nothing, so no reply can be fetched later");
   }
   if (body["top_logprobs"].limit_or(0, 0) > 0) {
-    body["top_logprobs"].reject_unsupported("log-probabilities come from /v1/chat/completions");
+    body["top_logprobs"].refuse_unsupported("log-probabilities come from /v1/chat/completions");
   }
-  const Field included = body["include"];
-  for (size_t i = 0; i < included.size(); ++i) {
-    if (included.item(i).string_or("") != "message.output_text.logprobs") continue;
-    included.item(i).reject_unsupported("log-probabilities come from /v1/chat/completions");
+  for (const Field& item : body["include"]) {
+    if (item.string_or("") != "message.output_text.logprobs") continue;
+    item.refuse_unsupported("log-probabilities come from /v1/chat/completions");
   }
-  reject_fields_of_other_routes(body, {"echo", "logprobs", "n_indent", "t_max_predict_ms"});
+  refuse_fields_of_other_routes(body, {"echo", "logprobs", "n_indent", "t_max_predict_ms"});
 }
 
 ToolNames allowed_names(const Field& list) {
   ToolNames names;
-  for (size_t i = 0; i < list.size(); ++i) {
-    if (list.item(i)["name"]) names.insert(flat_name(list.item(i)));
+  for (const Field& tool : list) {
+    if (tool["name"]) names.insert(flat_name(tool));
   }
   return names;
 }
@@ -48,7 +47,7 @@ void read_tool_choice(const Field& choice, Conversation& conversation, ReplyRule
     rules.tool_choice = ToolChoice::kRequired;
     rules.required_tool = flat_name(choice);
   } else {
-    choice.reject_unsupported("ternd has no hosted tools");
+    choice.refuse_unsupported("ternd has no hosted tools");
   }
   settle_tool_choice(choice, rules, conversation);
 }
@@ -76,9 +75,9 @@ json::object repeated_settings(const Field& body, const SamplingParams& sampling
 }  // namespace
 
 Request parse_request(const Field& body, const openai::RequestDefaults& defaults) {
-  reject_unsupported_fields(body);
+  refuse_unsupported_fields(body);
   CompletionRequest request = openai::parse_shared_fields(body, defaults);
-  if (request.choices > 1) body["n"].reject_unsupported("this route gives one choice");
+  if (request.choices > 1) body["n"].refuse_unsupported("this route gives one choice");
   request.max_tokens = parse_max_tokens(body, {"max_output_tokens"}, kNoTokenLimit, 1);
   apply_sampler_list(body["samplers"], request.sampling);
   ToolSet tools;

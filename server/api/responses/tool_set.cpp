@@ -41,15 +41,14 @@ std::string flat_name(const Field& field) {
 }
 
 void ToolSet::add(const Field& list) {
-  for (size_t i = 0; i < list.size(); ++i) {
-    const Field tool = list.item(i);
+  for (const Field& tool : list) {
     if (tool["type"].string_or("") != "namespace") {
       add_tool(tool, "", "");
       continue;
     }
     const std::string_view name_space = tool["name"].string();
     if (name_space.size() > kMaxNamespaceBytes) {
-      tool["name"].reject(fmt::format("may have up to {} bytes", kMaxNamespaceBytes));
+      tool["name"].refuse(fmt::format("may have up to {} bytes", kMaxNamespaceBytes));
     }
     const Field members = tool["tools"];
     for (size_t j = 0; j < members.size(); ++j) {
@@ -86,7 +85,7 @@ void ToolSet::add_tool(const Field& tool, std::string_view name_space, std::stri
   if (identity.is_custom) function["parameters"] = free_text_schema(tool["format"]);
 
   const auto [found, is_new] = entries_.try_emplace(flat, Entry{identity, functions_.size()});
-  if (found->second.identity != identity) tool["name"].reject("clashes with another tool's");
+  if (found->second.identity != identity) tool["name"].refuse("clashes with another tool's");
   if (is_new) functions_.emplace_back(nullptr);
   functions_[found->second.index] = std::move(entry);
 }

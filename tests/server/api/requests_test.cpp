@@ -6,6 +6,7 @@
 #include <boost/json/serialize.hpp>
 #include <limits>
 
+#include "server/api/request_body.h"
 #include "server/api/router.h"
 #include "server/base/api_error.h"
 

@@ -7,6 +7,7 @@
 #include <thread>
 
 #include "server/api/anthropic/encoder.h"
+#include "server/api/request_body.h"
 #include "server/api/responses/encoder.h"
 #include "server/api/routes.h"
 #include "tests/server/chat/chat_tokenizer.h"
