@@ -123,7 +123,7 @@ void refuse_ollama_options(const Field& options) {
 
 }  // namespace
 
-void refuse_foreign_fields(const Field& body) {
+void refuse_foreign_fields(const Field& body, std::span<const std::string_view> of_other_routes) {
   for (const ForeignField& foreign : kForeignFields) {
     const Field field = body[foreign.name];
     if (is_neutral(field, foreign.neutral)) continue;
@@ -142,11 +142,7 @@ void refuse_foreign_fields(const Field& body) {
       body["modalities"].refuse_unsupported("ternd writes text only");
   }
   refuse_ollama_options(body["options"]);
-}
-
-void refuse_fields_of_other_routes(const Field& body,
-                                   std::initializer_list<std::string_view> names) {
-  for (const std::string_view name : names) {
+  for (const std::string_view name : of_other_routes) {
     if (!is_neutral(body[name], kZeroOrLess))
       body[name].refuse_unsupported("only other routes take it");
   }

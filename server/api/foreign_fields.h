@@ -1,20 +1,15 @@
 #pragma once
 
-#include <initializer_list>
+#include <span>
 #include <string_view>
 
 #include "server/api/field.h"
 
-// Fields with which other servers' clients change a reply, and which ternd cannot honour. To ignore
-// one would give the client something else than it asked for, so each throws an ApiError, unless
-// its value is empty or leaves the reply as it is.
 namespace ternd::api {
 
-// Those that no route honours.
-void refuse_foreign_fields(const Field& body);
-
-// Those that only other routes honour. Their neutral values are false, and 0 or less.
-void refuse_fields_of_other_routes(const Field& body,
-                                   std::initializer_list<std::string_view> names);
+// Throws an ApiError for a field that would change the reply on another server, and that ternd
+// cannot honour, or honours only on other routes. Ignoring it would give the client something that
+// it did not ask for. A value that is empty, or would leave the reply as it is, passes.
+void refuse_foreign_fields(const Field& body, std::span<const std::string_view> of_other_routes);
 
 }  // namespace ternd::api

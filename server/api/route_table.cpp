@@ -1,6 +1,6 @@
 #include "server/api/route_table.h"
 
-#include "server/api/anthropic/errors.h"
+#include "server/api/anthropic/dialect.h"
 #include "server/api/page_routes.h"
 #include "server/api/routes.h"
 #include "server/api/usage_route.h"

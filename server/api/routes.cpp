@@ -3,17 +3,11 @@
 #include "engine/base/json.h"
 #include "engine/base/utf8.h"
 #include "server/api/anthropic/dialect.h"
-#include "server/api/anthropic/encoder.h"
 #include "server/api/completion_reply.h"
 #include "server/api/llama/dialect.h"
-#include "server/api/llama/infill_encoder.h"
-#include "server/api/llama/props.h"
 #include "server/api/openai/dialect.h"
-#include "server/api/openai/encoders.h"
-#include "server/api/openai/messages.h"
 #include "server/api/prompt.h"
 #include "server/api/responses/dialect.h"
-#include "server/api/responses/encoder.h"
 #include "server/base/api_error.h"
 #include "server/http/limits.h"
 
@@ -40,7 +34,7 @@ json::object model_json(const Service& service) {
           {"max_model_len", service.model.engine.limits().context}};
 }
 
-openai::RequestDefaults request_defaults(const ServedModel& model) {
+RequestDefaults request_defaults(const ServedModel& model) {
   return {model.sampling, model.template_kwargs, model.tokenizer.size()};
 }
 

@@ -8,7 +8,6 @@
 #include <limits>
 #include <map>
 
-#include "server/api/completion.h"
 #include "server/http/random_id.h"
 
 namespace ternd::api {
@@ -64,10 +63,6 @@ std::vector<std::pair<Token, float>> parse_logit_bias(const Field& field, int vo
   return {biases.begin(), biases.end()};
 }
 
-int parse_token_limit(const Field& field, int min) {
-  return whole_number(field.value()) == -1 ? kNoTokenLimit : field.limit_or(0, min);
-}
-
 struct SamplerName {
   std::string_view word;
   char letter;
@@ -97,27 +92,7 @@ std::string sampler_letters(const Field& list) {
   return letters;
 }
 
-}  // namespace
-
-SamplingParams parse_sampling(const Field& body, const SamplingParams& defaults, int vocabulary) {
-  SamplingParams params = defaults;
-  params.temperature = body["temperature"].number_or(params.temperature, kTemperatureRange);
-  params.top_k = std::clamp(body["top_k"].limit_or(params.top_k, -1), 0, vocabulary);
-  params.top_p = body["top_p"].number_or(params.top_p, kProbabilityRange);
-  params.min_p = body["min_p"].number_or(params.min_p, kProbabilityRange);
-  for (const char* key : {"repetition_penalty", "repeat_penalty"}) {
-    params.repeat_penalty = body[key].number_or(params.repeat_penalty, kRepeatPenaltyRange);
-  }
-  params.repeat_last_n = body["repeat_last_n"].limit_or(params.repeat_last_n, -1);
-  params.presence_penalty =
-      body["presence_penalty"].number_or(params.presence_penalty, kAdditivePenaltyRange);
-  params.frequency_penalty =
-      body["frequency_penalty"].number_or(params.frequency_penalty, kAdditivePenaltyRange);
-  if (const Field bias = body["logit_bias"]) params.logit_bias = parse_logit_bias(bias, vocabulary);
-  params.seed = parse_seed(body["seed"].or_else(body["random_seed"]));
-  return params;
-}
-
+// Turns off the samplers that llama-server's `samplers` leaves out.
 void apply_sampler_list(const Field& list, SamplingParams& params) {
   const std::string letters = sampler_letters(list);
   if (letters.empty()) return;
@@ -143,20 +118,26 @@ void apply_sampler_list(const Field& list, SamplingParams& params) {
   if (!lacks(kInfillSampler.letter)) params.min_p = std::max(params.min_p, kInfillMinP);
 }
 
-int parse_max_tokens(const Field& body, std::initializer_list<std::string_view> own_names,
-                     int fallback, int min) {
-  std::optional<int> lowest;
-  for (const std::string_view name : own_names) {
-    if (!body[name]) continue;
-    const int limit = parse_token_limit(body[name], min);
-    if (!lowest) lowest = limit;
+}  // namespace
+
+SamplingParams parse_sampling(const Field& body, const SamplingParams& defaults, int vocabulary) {
+  SamplingParams params = defaults;
+  params.temperature = body["temperature"].number_or(params.temperature, kTemperatureRange);
+  params.top_k = std::clamp(body["top_k"].limit_or(params.top_k, -1), 0, vocabulary);
+  params.top_p = body["top_p"].number_or(params.top_p, kProbabilityRange);
+  params.min_p = body["min_p"].number_or(params.min_p, kProbabilityRange);
+  for (const char* key : {"repetition_penalty", "repeat_penalty"}) {
+    params.repeat_penalty = body[key].number_or(params.repeat_penalty, kRepeatPenaltyRange);
   }
-  for (const std::string_view name : {"max_tokens", "max_completion_tokens", "max_output_tokens",
-                                      "max_new_tokens", "n_predict", "num_predict"}) {
-    if (!body[name] || std::ranges::find(own_names, name) != own_names.end()) continue;
-    lowest = std::min(lowest.value_or(kNoTokenLimit), parse_token_limit(body[name], 0));
-  }
-  return lowest.value_or(fallback);
+  params.repeat_last_n = body["repeat_last_n"].limit_or(params.repeat_last_n, -1);
+  params.presence_penalty =
+      body["presence_penalty"].number_or(params.presence_penalty, kAdditivePenaltyRange);
+  params.frequency_penalty =
+      body["frequency_penalty"].number_or(params.frequency_penalty, kAdditivePenaltyRange);
+  if (const Field bias = body["logit_bias"]) params.logit_bias = parse_logit_bias(bias, vocabulary);
+  params.seed = parse_seed(body["seed"].or_else(body["random_seed"]));
+  apply_sampler_list(body["samplers"], params);
+  return params;
 }
 
 }  // namespace ternd::api

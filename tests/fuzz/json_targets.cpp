@@ -74,7 +74,7 @@ void prepare(const api::CompletionRequest& request) {
 void read_request(std::string_view text) {
   const boost::json::value root = api::parse_body(text);
   const api::Field body(root);
-  const api::openai::RequestDefaults defaults{.vocabulary = jumbled().size()};
+  const api::RequestDefaults defaults{.vocabulary = jumbled().size()};
   if (body["prompt"]) return prepare(api::openai::parse_text_request(body, defaults));
   if (body["input"]) return prepare(api::responses::parse_request(body, defaults).completion);
   if (body["system"]) return prepare(api::anthropic::parse_request(body, defaults));

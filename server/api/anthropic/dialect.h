@@ -1,12 +1,22 @@
 #pragma once
 
-#include "server/api/completion.h"
-#include "server/api/field.h"
-#include "server/api/openai/dialect.h"
+// Anthropic's Messages API: /v1/messages and /v1/messages/count_tokens. This folder reads its
+// requests into a CompletionRequest, and writes events and errors in its form.
+
+#include <memory>
+#include <string>
+
+#include "server/api/common_fields.h"
+#include "server/api/encoder.h"
 
 namespace ternd::api::anthropic {
 
-// Of /v1/messages and /v1/messages/count_tokens. Throws an ApiError.
-CompletionRequest parse_request(const Field& body, const openai::RequestDefaults& defaults);
+// Throws an ApiError.
+CompletionRequest parse_request(const Field& body, const RequestDefaults& defaults);
+
+std::unique_ptr<Encoder> make_encoder(std::string model_name);
+
+// The dialect's ErrorForm.
+boost::json::object error_json(const ApiError& error);
 
 }  // namespace ternd::api::anthropic

@@ -1,8 +1,7 @@
-#include "server/api/anthropic/encoder.h"
+#include "server/api/anthropic/dialect.h"
 
 #include <utility>
 
-#include "server/api/anthropic/errors.h"
 #include "server/api/block_encoder.h"
 #include "server/api/chat_fields.h"
 #include "server/http/random_id.h"

@@ -1,4 +1,4 @@
-#include "server/api/anthropic/errors.h"
+#include "server/api/anthropic/dialect.h"
 
 #include <fmt/core.h>
 

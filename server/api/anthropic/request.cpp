@@ -2,8 +2,6 @@
 
 #include "server/api/anthropic/messages.h"
 #include "server/api/chat_fields.h"
-#include "server/api/foreign_fields.h"
-#include "server/api/sampling_fields.h"
 
 namespace ternd::api::anthropic {
 namespace {
@@ -29,13 +27,12 @@ void read_output_format(const Field& body, ReplyRules& rules) {
 
 }  // namespace
 
-CompletionRequest parse_request(const Field& body, const openai::RequestDefaults& defaults) {
-  CompletionRequest request = openai::parse_shared_fields(body, defaults);
+CompletionRequest parse_request(const Field& body, const RequestDefaults& defaults) {
+  CompletionRequest request = parse_common_fields(
+      body, defaults,
+      {.max_tokens_names = {"max_tokens"},
+       .refused = {"echo", "logprobs", "top_logprobs", "n_indent", "t_max_predict_ms"}});
   if (request.choices > 1) body["n"].refuse_unsupported("this route gives one choice");
-  refuse_fields_of_other_routes(
-      body, {"echo", "logprobs", "top_logprobs", "n_indent", "t_max_predict_ms"});
-  request.max_tokens = parse_max_tokens(body, {"max_tokens"}, kNoTokenLimit, 0);
-  apply_sampler_list(body["samplers"], request.sampling);
   Tools tools(body["tools"]);
   Conversation conversation{
       .messages = parse_messages(body["system"], body["messages"], tools),

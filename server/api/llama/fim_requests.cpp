@@ -3,9 +3,7 @@
 #include <algorithm>
 
 #include "server/api/context_overflow.h"
-#include "server/api/foreign_fields.h"
 #include "server/api/llama/fim_prompt.h"
-#include "server/api/sampling_fields.h"
 
 namespace ternd::api::llama {
 namespace {
@@ -41,14 +39,14 @@ size_t prompt_room(const ServedModel& model) {
 
 }  // namespace
 
-InfillRequest parse_infill_request(const Field& body, const openai::RequestDefaults& defaults,
+InfillRequest parse_infill_request(const Field& body, const RequestDefaults& defaults,
                                    const ServedModel& model) {
   const FimTokens& fim = require_fim(body["input_suffix"], model);
-  CompletionRequest request = openai::parse_shared_fields(body, defaults);
+  CompletionRequest request =
+      parse_common_fields(body, defaults,
+                          {.max_tokens_names = {"n_predict", "max_tokens"},
+                           .refused = {"echo", "logprobs", "top_logprobs"}});
   request.choices = body["n_cmpl"].or_else(body["n"]).integer_or(1, 1, kMaxSuggestions);
-  refuse_fields_of_other_routes(body, {"echo", "logprobs", "top_logprobs"});
-  request.max_tokens = parse_max_tokens(body, {"n_predict", "max_tokens"}, kNoTokenLimit, 0);
-  apply_sampler_list(body["samplers"], request.sampling);
   request.line_limits = parse_line_limits(body);
   request.end_tokens = fim_end_tokens(fim);
 

@@ -1,6 +1,4 @@
-#include "server/api/llama/infill_encoder.h"
-
-#include "server/api/llama/timings.h"
+#include "server/api/llama/dialect.h"
 
 namespace ternd::api::llama {
 namespace {

@@ -1,4 +1,4 @@
-#include "server/api/llama/props.h"
+#include "server/api/llama/dialect.h"
 
 #include <boost/json/value.hpp>
 

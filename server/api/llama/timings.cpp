@@ -1,4 +1,4 @@
-#include "server/api/llama/timings.h"
+#include "server/api/llama/dialect.h"
 
 #include <boost/json/value.hpp>
 

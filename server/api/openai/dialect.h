@@ -1,27 +1,33 @@
 #pragma once
 
-#include <boost/json/object.hpp>
+// OpenAI's /v1/chat/completions and /v1/completions, and Mistral's /v1/fim/completions. This folder
+// reads their requests into a CompletionRequest, and writes events as their choices.
 
-#include "server/api/completion.h"
-#include "server/api/field.h"
+#include <memory>
+
+#include "server/api/common_fields.h"
+#include "server/api/encoder.h"
+#include "server/models/served_model.h"
 
 namespace ternd::api::openai {
 
-inline constexpr int kDefaultTextTokens = 16;  // as OpenAI's
+inline constexpr int kDefaultTextTokens = 16;  // OpenAI's default for /v1/completions
 
-// What a request is read against.
-struct RequestDefaults {
-  SamplingParams sampling;
-  boost::json::object template_kwargs;
-  int vocabulary = 0;
-};
-
-// What every route takes under the same names: sampling, `n`, `stop`, `stream` and the cache's.
-CompletionRequest parse_shared_fields(const Field& body, const RequestDefaults& defaults);
-
-// Of /v1/chat/completions and /v1/completions. Both throw an ApiError.
+// The parsers throw an ApiError.
 CompletionRequest parse_chat_request(const Field& body, const RequestDefaults& defaults);
 CompletionRequest parse_text_request(const Field& body, const RequestDefaults& defaults,
                                      int default_tokens = kDefaultTextTokens);
+
+// Reads a chat request's messages, tools and template variables, which override `default_kwargs`.
+// What the request asks of calls and reasoning goes into `rules`.
+Conversation parse_conversation(const Field& body, const boost::json::object& default_kwargs,
+                                ReplyRules& rules);
+
+// The encoders keep `model`. With `include_usage`, a stream ends with a chunk of usage alone.
+std::unique_ptr<Encoder> make_chat_encoder(const ServedModel& model, bool include_usage);
+std::unique_ptr<Encoder> make_text_encoder(const ServedModel& model, bool include_usage);
+
+// Writes what chat does, but with `content` in every delta: Continue appends it without checking.
+std::unique_ptr<Encoder> make_fim_encoder(const ServedModel& model, bool include_usage);
 
 }  // namespace ternd::api::openai

@@ -1,10 +1,10 @@
-#include "server/api/openai/encoders.h"
+#include "server/api/openai/dialect.h"
 
 #include <boost/json/value.hpp>
 #include <ctime>
 #include <set>
 
-#include "server/api/llama/timings.h"
+#include "server/api/llama/dialect.h"
 #include "server/api/openai/logprobs.h"
 #include "server/http/random_id.h"
 

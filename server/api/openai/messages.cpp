@@ -1,4 +1,4 @@
-#include "server/api/openai/messages.h"
+#include "server/api/openai/dialect.h"
 
 #include "server/api/chat_fields.h"
 #include "server/api/content_parts.h"

@@ -1,10 +1,13 @@
 #pragma once
 
-#include <boost/json/object.hpp>
+// OpenAI's Responses API: /v1/responses, with nothing stored between requests. This folder reads
+// its input items and tools into a CompletionRequest, and writes events as its output items.
 
-#include "server/api/completion.h"
-#include "server/api/field.h"
-#include "server/api/openai/dialect.h"
+#include <memory>
+#include <string_view>
+
+#include "server/api/common_fields.h"
+#include "server/api/encoder.h"
 #include "server/api/responses/tool_set.h"
 
 namespace ternd::api::responses {
@@ -15,7 +18,11 @@ struct Request {
   boost::json::object settings;  // the fields that a response repeats
 };
 
-// Of /v1/responses. Throws an ApiError.
-Request parse_request(const Field& body, const openai::RequestDefaults& defaults);
+// Throws an ApiError.
+Request parse_request(const Field& body, const RequestDefaults& defaults);
+
+// `tools` and `settings` come from the Request.
+std::unique_ptr<Encoder> make_encoder(std::string_view model_name, ToolSet tools,
+                                      boost::json::object settings);
 
 }  // namespace ternd::api::responses

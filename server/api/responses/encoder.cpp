@@ -1,4 +1,4 @@
-#include "server/api/responses/encoder.h"
+#include "server/api/responses/dialect.h"
 
 #include <fmt/core.h>
 

@@ -1,9 +1,7 @@
 #include "server/api/responses/dialect.h"
 
 #include "server/api/chat_fields.h"
-#include "server/api/foreign_fields.h"
 #include "server/api/responses/input.h"
-#include "server/api/sampling_fields.h"
 
 namespace ternd::api::responses {
 namespace {
@@ -26,7 +24,6 @@ void refuse_unsupported_fields(const Field& body) {
     if (item.string_or("") != "message.output_text.logprobs") continue;
     item.refuse_unsupported("log-probabilities come from /v1/chat/completions");
   }
-  refuse_fields_of_other_routes(body, {"echo", "logprobs", "n_indent", "t_max_predict_ms"});
 }
 
 ToolNames allowed_names(const Field& list) {
@@ -74,12 +71,14 @@ json::object repeated_settings(const Field& body, const SamplingParams& sampling
 
 }  // namespace
 
-Request parse_request(const Field& body, const openai::RequestDefaults& defaults) {
+Request parse_request(const Field& body, const RequestDefaults& defaults) {
   refuse_unsupported_fields(body);
-  CompletionRequest request = openai::parse_shared_fields(body, defaults);
+  CompletionRequest request =
+      parse_common_fields(body, defaults,
+                          {.max_tokens_names = {"max_output_tokens"},
+                           .least_max_tokens = 1,
+                           .refused = {"echo", "logprobs", "n_indent", "t_max_predict_ms"}});
   if (request.choices > 1) body["n"].refuse_unsupported("this route gives one choice");
-  request.max_tokens = parse_max_tokens(body, {"max_output_tokens"}, kNoTokenLimit, 1);
-  apply_sampler_list(body["samplers"], request.sampling);
   ToolSet tools;
   tools.add(body["tools"]);
   Conversation conversation{

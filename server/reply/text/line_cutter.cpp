@@ -2,7 +2,7 @@
 
 #include <utility>
 
-namespace ternd::api {
+namespace ternd {
 
 std::string LineCutter::push(std::string_view text, double decode_seconds) {
   std::string kept;
@@ -25,4 +25,4 @@ std::string LineCutter::push(std::string_view text, double decode_seconds) {
   return kept;
 }
 
-}  // namespace ternd::api
+}  // namespace ternd

@@ -5,7 +5,7 @@
 #include <string>
 #include <string_view>
 
-namespace ternd::api {
+namespace ternd {
 
 // How far a suggestion in an editor may run past its first line.
 struct LineLimits {
@@ -31,4 +31,4 @@ class LineCutter {
   bool has_cut_ = false;
 };
 
-}  // namespace ternd::api
+}  // namespace ternd

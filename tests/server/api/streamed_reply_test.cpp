@@ -6,9 +6,9 @@
 #include <sstream>
 #include <thread>
 
-#include "server/api/anthropic/encoder.h"
+#include "server/api/anthropic/dialect.h"
 #include "server/api/request_body.h"
-#include "server/api/responses/encoder.h"
+#include "server/api/responses/dialect.h"
 #include "server/api/routes.h"
 #include "tests/server/chat/chat_tokenizer.h"
 #include "tests/support/fake_runner.h"

@@ -1,0 +1,31 @@
+#pragma once
+
+#include <string_view>
+#include <vector>
+
+#include "server/api/completion.h"
+#include "server/api/field.h"
+
+namespace ternd::api {
+
+// What the model and the server's settings contribute to the reading of a request.
+struct RequestDefaults {
+  SamplingParams sampling;
+  boost::json::object template_kwargs;
+  int vocabulary = 0;
+};
+
+// How one route differs in the fields that all routes have.
+struct RouteFields {
+  std::vector<std::string_view> max_tokens_names;  // the first that is set wins
+  int default_max_tokens = kNoTokenLimit;
+  int least_max_tokens = 0;
+  std::vector<std::string_view> refused;  // fields that only other routes honour
+};
+
+// Reads what every generating route takes: sampling, the limit on tokens, `n`, `stop`, `stream`,
+// `response_format` and the cache's fields. Throws an ApiError.
+CompletionRequest parse_common_fields(const Field& body, const RequestDefaults& defaults,
+                                      const RouteFields& route);
+
+}  // namespace ternd::api
