@@ -1,9 +1,9 @@
 #include "engine/tokenizer/spelling.h"
 
 #include <array>
-#include <charconv>
 #include <cstdint>
 
+#include "engine/base/digits.h"
 #include "engine/base/utf8.h"
 
 namespace ternd::tokenizer {
@@ -47,11 +47,7 @@ std::optional<char> fallback_byte(std::string_view spelling) {
   if (spelling.size() != 6 || !spelling.starts_with("<0x") || spelling[5] != '>') {
     return std::nullopt;
   }
-  uint8_t byte = 0;
-  if (std::from_chars(&spelling[3], &spelling[5], byte, 16).ptr != &spelling[5]) {
-    return std::nullopt;
-  }
-  return static_cast<char>(byte);
+  return read_digits<uint8_t>(spelling.substr(3, 2), 16);
 }
 
 }  // namespace ternd::tokenizer

@@ -14,10 +14,6 @@ namespace {
 
 namespace json = boost::json;
 
-std::string_view name_of(const json::value& tool) {
-  return tool.at("function").at("name").as_string();
-}
-
 // Some clients send `reasoning` or `thinking` as a boolean or a word.
 Field member_if_object(const Field& field, std::string_view key) {
   return field.is_object() ? field[key] : Field();
@@ -98,6 +94,13 @@ void read_reasoning(const Field& body, Conversation& conversation, ReplyRules& r
   rules.reasoning_budget = parse_budget(body);
 }
 
+ChatMessage& assistant_turn(std::vector<ChatMessage>& messages) {
+  if (messages.empty() || messages.back().role != Role::kAssistant) {
+    messages.push_back({.role = Role::kAssistant});
+  }
+  return messages.back();
+}
+
 json::object parse_past_arguments(const Field& arguments) {
   if (!arguments) return {};
   if (arguments.is_object()) return arguments.object();
@@ -130,7 +133,9 @@ ToolChoice parse_choice_mode(const Field& mode) {
 void keep_tools(const ToolNames& names, Conversation& conversation, ReplyRules& rules) {
   rules.passes_other_calls = false;
   json::array& tools = conversation.tools;
-  const auto is_withdrawn = [&](const json::value& tool) { return !names.contains(name_of(tool)); };
+  const auto is_withdrawn = [&](const json::value& tool) {
+    return !names.contains(tool_name(tool));
+  };
   tools.erase(std::remove_if(tools.begin(), tools.end(), is_withdrawn), tools.end());
 }
 
@@ -139,7 +144,7 @@ void settle_tool_choice(const Field& field, const ReplyRules& rules, Conversatio
   if (rules.tool_choice != ToolChoice::kRequired) return;
   if (conversation.tools.empty()) field.refuse("requires a call, but there are no tools");
   const auto is_required = [&](const json::value& tool) {
-    return name_of(tool) == *rules.required_tool;
+    return tool_name(tool) == *rules.required_tool;
   };
   if (rules.required_tool && std::ranges::none_of(conversation.tools, is_required)) {
     field.refuse("names a function that is not among the tools");

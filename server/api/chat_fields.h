@@ -1,8 +1,8 @@
 #pragma once
 
 #include <boost/json/object.hpp>
-#include <string>
 #include <string_view>
+#include <vector>
 
 #include "server/api/field.h"
 #include "server/chat/conversation.h"
@@ -17,6 +17,9 @@ boost::json::object parse_template_kwargs(const Field& body, boost::json::object
 // Whether to think, how hard and for how many tokens, in any dialect's spelling. What the request
 // leaves open stays unset, and is filled in when the prompt is prepared.
 void read_reasoning(const Field& body, Conversation& conversation, ReplyRules& rules);
+
+// Returns the last message if it is the assistant's, and else adds one: a turn may come in parts.
+ChatMessage& assistant_turn(std::vector<ChatMessage>& messages);
 
 // Takes an object, JSON text or nothing. Anything else is kept as one parameter, `raw_arguments`:
 // what a model once got wrong must still render, or every later turn would fail.

@@ -8,6 +8,7 @@
 
 #include "engine/base/json.h"
 #include "server/base/api_error.h"
+#include "server/chat/conversation.h"
 
 namespace ternd::api {
 namespace {
@@ -70,9 +71,9 @@ Field quoted_body(const Field& part) {
 std::string quoted_text(const Field& part, bool is_newest_from_user) {
   std::string text;
   for (const char* heading : {"/title", "/source", "/context"}) {
-    append_part_text(string_at(part, heading), text);
+    append_line(text, string_at(part, heading));
   }
-  append_part_text(content_text(quoted_body(part), is_newest_from_user), text);
+  append_line(text, content_text(quoted_body(part), is_newest_from_user));
   return text;
 }
 
@@ -162,11 +163,6 @@ std::string part_text(const Field& part, bool is_newest_from_user) {
   return is_text_type(type) ? "" : fmt::format("[{} omitted]", medium.value_or(type));
 }
 
-void append_part_text(std::string_view part, std::string& text) {
-  if (!text.empty() && !part.empty()) text += '\n';
-  text += part;
-}
-
 std::string content_text(const Field& content, bool is_newest_from_user) {
   if (content.is_string()) return std::string(content.string());
   if (content && !is_list_of_parts(content)) {
@@ -174,7 +170,7 @@ std::string content_text(const Field& content, bool is_newest_from_user) {
     return json_text(content.value());
   }
   std::string text;
-  for (const Field& part : content) append_part_text(part_text(part, is_newest_from_user), text);
+  for (const Field& part : content) append_line(text, part_text(part, is_newest_from_user));
   return text;
 }
 
@@ -186,7 +182,7 @@ std::string result_text(const Field& content) {
     return json_text(content.value());
   }
   std::string text;
-  for (const Field& part : content) append_part_text(result_part_text(part), text);
+  for (const Field& part : content) append_line(text, result_part_text(part));
   return text;
 }
 

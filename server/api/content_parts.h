@@ -18,9 +18,6 @@ std::string_view part_type(const Field& part);
 
 std::string part_text(const Field& part, bool is_newest_from_user);
 
-// Each part starts a line, as in llama-server.
-void append_part_text(std::string_view part, std::string& text);
-
 // Of a string, of an array of parts, or of nothing. In history, other JSON stands for itself.
 std::string content_text(const Field& content, bool is_newest_from_user = false);
 

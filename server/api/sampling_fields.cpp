@@ -3,11 +3,11 @@
 #include <fmt/core.h>
 
 #include <algorithm>
-#include <charconv>
 #include <cmath>
 #include <limits>
 #include <map>
 
+#include "engine/base/digits.h"
 #include "server/http/random_id.h"
 
 namespace ternd::api {
@@ -25,13 +25,6 @@ uint64_t parse_seed(const Field& field) {
   if (error) field.refuse("must be an integer of at most 64 bits");
   // llama-server's clients ask for a random seed with -1.
   return seed == -1 ? http::random_bits() : static_cast<uint64_t>(seed);
-}
-
-std::optional<double> token_in_key(std::string_view key) {
-  Token token = 0;
-  const auto [end, error] = std::from_chars(key.data(), key.data() + key.size(), token);
-  if (error != std::errc() || end != key.data() + key.size()) return std::nullopt;
-  return token;
 }
 
 float parse_bias(const json::value& bias, const Field& field) {
@@ -58,7 +51,7 @@ std::vector<std::pair<Token, float>> parse_logit_bias(const Field& field, int vo
       add(whole_number(pair->front()), pair->back());
     }
   } else {
-    for (const auto& member : field.object()) add(token_in_key(member.key()), member.value());
+    for (const auto& member : field.object()) add(read_digits<Token>(member.key()), member.value());
   }
   return {biases.begin(), biases.end()};
 }

@@ -33,11 +33,6 @@ std::string spaced_json(const Json& value) {
   return std::string(to_json(jinja::from_json(value, jinja::Origin::kForeign), style).view());
 }
 
-void append_line(std::string& text, std::string_view line) {
-  if (!text.empty()) text += '\n';
-  text += line;
-}
-
 }  // namespace
 
 std::string introduce_tool(const boost::json::value& tool) {
@@ -48,8 +43,7 @@ void keep_listed_tools(Conversation& conversation) {
   if (conversation.unlisted_tools.empty()) return;
   boost::json::array listed;
   for (const boost::json::value& tool : conversation.tools) {
-    const std::string_view name = tool.at("function").at("name").as_string();
-    if (!conversation.unlisted_tools.contains(name)) listed.push_back(tool);
+    if (!conversation.unlisted_tools.contains(tool_name(tool))) listed.push_back(tool);
   }
   if (!listed.empty()) conversation.tools = std::move(listed);
 }

@@ -1,12 +1,11 @@
 #pragma once
 
-#include <boost/json/array.hpp>
-#include <boost/json/object.hpp>
+#include <boost/json/value.hpp>
 #include <optional>
-#include <string>
-#include <vector>
-
 #include <set>
+#include <string>
+#include <string_view>
+#include <vector>
 #include "server/chat/reasoning_effort.h"
 
 namespace ternd {
@@ -45,5 +44,19 @@ struct Conversation {
   ToolNames unlisted_tools;  // of `tools`, those that stay out of the list that opens the prompt
   bool continues_answer = true;  // if not, a last message from the assistant is a finished turn
 };
+
+// `tool` is an entry of Conversation::tools.
+inline std::string_view tool_name(const boost::json::value& tool) {
+  return tool.at("function").at("name").as_string();
+}
+
+// These add a separator only between two texts that are not empty.
+inline void append_line(std::string& text, std::string_view line) {
+  text.append(text.empty() || line.empty() ? "" : "\n").append(line);
+}
+
+inline void append_paragraph(std::string& text, std::string_view paragraph) {
+  text.append(text.empty() || paragraph.empty() ? "" : "\n\n").append(paragraph);
+}
 
 }  // namespace ternd

@@ -16,11 +16,6 @@ namespace {
 
 using Messages = std::vector<ChatMessage>;
 
-void append_paragraph(std::string& text, std::string_view paragraph) {
-  if (!text.empty() && !paragraph.empty()) text += "\n\n";
-  text += paragraph;
-}
-
 // A system message that becomes user text joins the user messages beside it, since many templates
 // insist that the roles alternate.
 Messages place_system_messages(Messages messages, const TemplateAbilities& abilities) {

@@ -61,10 +61,8 @@ void split_inline_reasoning(ChatMessage& message) {
   std::string_view inner = block.substr(0, close);
   inner = inner.substr(0, inner.find_last_not_of('\n') + 1);
   // Some clients send the same reasoning in both places.
-  if (!inner.empty() && !without_leading(message.reasoning, "\n").starts_with(inner)) {
-    if (!message.reasoning.empty()) message.reasoning += '\n';
-    message.reasoning += inner;
-  }
+  if (!without_leading(message.reasoning, "\n").starts_with(inner))
+    append_line(message.reasoning, inner);
   message.content =
       std::string(without_leading(block.substr(close + tags::kThinkEnd.size()), "\n"));
 }

@@ -1,7 +1,6 @@
 #include "server/jinja/access.h"
 
-#include <charconv>
-
+#include "engine/base/digits.h"
 #include "server/jinja/builtins.h"
 #include "server/jinja/sequences.h"
 #include "server/jinja/strings.h"
@@ -24,10 +23,8 @@ Value get_own_item(const Value& value, const Value& key) {
 }
 
 Value index_or_name(const Value& step) {
-  const std::string_view text = step.view();
-  uint32_t index = 0;
-  const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), index);
-  return error == std::errc() && end == text.data() + text.size() ? Value::count(index) : step;
+  const std::optional<uint32_t> index = read_digits<uint32_t>(step.view());
+  return index ? Value::count(*index) : step;
 }
 
 }  // namespace

@@ -12,6 +12,13 @@ namespace ternd::jinja {
 // A filter, test or method. `self` is what it is applied to.
 using Builtin = Value (*)(const Value& self, const Arguments& arguments);
 
+// Makes a Builtin of a function that takes only `self`.
+template <auto function>
+Value no_arguments(const Value& self, const Arguments& arguments) {
+  arguments.expect_none();
+  return function(self);
+}
+
 struct NamedBuiltin {
   std::string_view name;
   Builtin function;

@@ -22,13 +22,11 @@ Value count_items(const Value& self, const Arguments& arguments) {
                                     [&](const Value& item) { return equal(item, wanted); }));
 }
 
-Value copy(const Value& self, const Arguments& arguments) {
-  arguments.expect_none();
+Value copy(const Value& self) {
   return self.is_dict() ? Value(self.entries()) : Value(self.items());
 }
 
-Value clear(const Value& self, const Arguments& arguments) {
-  arguments.expect_none();
+Value clear(const Value& self) {
   self.object()->clear();
   return Value::none();
 }
@@ -72,8 +70,7 @@ Value remove(const Value& self, const Arguments& arguments) {
   return Value::none();
 }
 
-Value reverse_in_place(const Value& self, const Arguments& arguments) {
-  arguments.expect_none();
+Value reverse_in_place(const Value& self) {
   Values& items = self.mutable_items();
   spend(items.size() / 8);
   std::reverse(items.begin(), items.end());
@@ -93,17 +90,13 @@ Value get(const Value& self, const Arguments& arguments) {
 }
 
 template <Value Map::Entry::*part>
-Value entry_parts(const Value& self, const Arguments& arguments) {
-  arguments.expect_none();
+Value entry_parts(const Value& self) {
   Values parts;
   for (const Map::Entry& entry : self.entries()) parts.push_back(entry.*part);
   return {std::move(parts), Value::Kind::kView};
 }
 
-Value entry_pairs(const Value& self, const Arguments& arguments) {
-  arguments.expect_none();
-  return {pairs_of(self.entries()), Value::Kind::kView};
-}
+Value entry_pairs(const Value& self) { return {pairs_of(self.entries()), Value::Kind::kView}; }
 
 Value update(const Value& self, const Arguments& arguments) {
   for (const Map::Entry& entry : map_from(arguments)) {
@@ -131,24 +124,24 @@ Value set_default(const Value& self, const Arguments& arguments) {
 constexpr NamedBuiltin kTupleMethods[] = {{"count", count_items}, {"index", index_of_item}};
 
 constexpr NamedBuiltin kListMethods[] = {
-    {"append", append},      {"clear", clear},
-    {"copy", copy},          {"count", count_items},
-    {"extend", extend},      {"index", index_of_item},
-    {"insert", insert},      {"pop", pop_item},
-    {"remove", remove},      {"reverse", reverse_in_place},
+    {"append", append},           {"clear", no_arguments<clear>},
+    {"copy", no_arguments<copy>}, {"count", count_items},
+    {"extend", extend},           {"index", index_of_item},
+    {"insert", insert},           {"pop", pop_item},
+    {"remove", remove},           {"reverse", no_arguments<reverse_in_place>},
     {"sort", sort_in_place},
 };
 
 constexpr NamedBuiltin kDictMethods[] = {
-    {"clear", clear},
-    {"copy", copy},
+    {"clear", no_arguments<clear>},
+    {"copy", no_arguments<copy>},
     {"get", get},
-    {"items", entry_pairs},
-    {"keys", entry_parts<&Map::Entry::key>},
+    {"items", no_arguments<entry_pairs>},
+    {"keys", no_arguments<entry_parts<&Map::Entry::key>>},
     {"pop", pop_key},
     {"setdefault", set_default},
     {"update", update},
-    {"values", entry_parts<&Map::Entry::value>},
+    {"values", no_arguments<entry_parts<&Map::Entry::value>>},
 };
 
 }  // namespace

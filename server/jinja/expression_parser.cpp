@@ -1,7 +1,8 @@
 #include "server/jinja/expression_parser.h"
 
 #include <algorithm>
-#include <charconv>
+
+#include "engine/base/digits.h"
 
 namespace ternd::jinja {
 namespace {
@@ -51,11 +52,8 @@ bool at_bare_argument(const Cursor& cursor) {
 
 template <typename Number, typename... Base>
 Number parse_digits(std::string_view digits, int line, Base... base) {
-  Number number{};
-  const char* end = digits.data() + digits.size();
-  const auto [stop, error] = std::from_chars(digits.data(), end, number, base...);
-  if (error != std::errc() || stop != end) fail_at(line, "the number is malformed or too large");
-  return number;
+  if (const auto number = read_digits<Number>(digits, base...)) return *number;
+  fail_at(line, "the number is malformed or too large");
 }
 
 }  // namespace

@@ -1,8 +1,8 @@
 #include "server/jinja/lexer.h"
 
 #include <algorithm>
-#include <charconv>
 
+#include "engine/base/digits.h"
 #include "engine/base/error.h"
 #include "server/jinja/unicode.h"
 
@@ -235,12 +235,11 @@ class Lexer {
 
   char32_t read_code_point(size_t size, int base) {
     const std::string_view digits = advance(size);
-    uint32_t code = 0;
-    const char* end = std::from_chars(digits.data(), digits.data() + digits.size(), code, base).ptr;
-    if (static_cast<size_t>(end - digits.data()) != size || code > 0x10FFFF) {
+    const std::optional<uint32_t> code = read_digits<uint32_t>(digits, base);
+    if (!code || digits.size() != size || *code > 0x10FFFF) {
       fail_at(line_, "the string has a malformed escape");
     }
-    return code;
+    return *code;
   }
 
   std::string_view source_;

@@ -1,5 +1,3 @@
-#include "server/jinja/parser.h"
-
 #include <fmt/core.h>
 
 #include <algorithm>
@@ -7,6 +5,7 @@
 
 #include "server/jinja/cursor.h"
 #include "server/jinja/expression_parser.h"
+#include "server/jinja/syntax.h"
 
 namespace ternd::jinja {
 namespace {

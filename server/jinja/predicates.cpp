@@ -8,12 +8,6 @@
 namespace ternd::jinja {
 namespace {
 
-template <bool (*predicate)(const Value&)>
-Value unary(const Value& self, const Arguments& arguments) {
-  arguments.expect_none();
-  return predicate(self);
-}
-
 template <Operator op>
 Value binary(const Value& self, const Arguments& arguments) {
   return apply(op, self, arguments.only("other"));
@@ -67,30 +61,30 @@ Value is_same_as(const Value& self, const Arguments& arguments) {
 }
 
 constexpr NamedBuiltin kTests[] = {
-    {"boolean", unary<is_kind<Value::Kind::kBool>>},
-    {"callable", unary<is_callable>},
-    {"defined", unary<is_defined>},
+    {"boolean", no_arguments<is_kind<Value::Kind::kBool>>},
+    {"callable", no_arguments<is_callable>},
+    {"defined", no_arguments<is_defined>},
     {"divisibleby", is_divisible_by},
-    {"escaped", unary<is_escaped>},
-    {"even", unary<has_parity<0>>},
-    {"false", unary<is_constant<false>>},
-    {"filter", unary<names_builtin<find_filter>>},
-    {"float", unary<is_kind<Value::Kind::kFloat>>},
+    {"escaped", no_arguments<is_escaped>},
+    {"even", no_arguments<has_parity<0>>},
+    {"false", no_arguments<is_constant<false>>},
+    {"filter", no_arguments<names_builtin<find_filter>>},
+    {"float", no_arguments<is_kind<Value::Kind::kFloat>>},
     {"in", binary<Operator::kIn>},
-    {"integer", unary<is_kind<Value::Kind::kInt>>},
-    {"iterable", unary<is_iterable>},
-    {"lower", unary<is_lower_case>},
-    {"mapping", unary<is_kind<Value::Kind::kDict>>},
-    {"none", unary<is_kind<Value::Kind::kNone>>},
-    {"number", unary<is_number>},
-    {"odd", unary<has_parity<1>>},
+    {"integer", no_arguments<is_kind<Value::Kind::kInt>>},
+    {"iterable", no_arguments<is_iterable>},
+    {"lower", no_arguments<is_lower_case>},
+    {"mapping", no_arguments<is_kind<Value::Kind::kDict>>},
+    {"none", no_arguments<is_kind<Value::Kind::kNone>>},
+    {"number", no_arguments<is_number>},
+    {"odd", no_arguments<has_parity<1>>},
     {"sameas", is_same_as},
-    {"sequence", unary<is_sequence>},
-    {"string", unary<is_kind<Value::Kind::kString>>},
-    {"test", unary<names_builtin<find_test>>},
-    {"true", unary<is_constant<true>>},
-    {"undefined", unary<is_kind<Value::Kind::kUndefined>>},
-    {"upper", unary<is_upper_case>},
+    {"sequence", no_arguments<is_sequence>},
+    {"string", no_arguments<is_kind<Value::Kind::kString>>},
+    {"test", no_arguments<names_builtin<find_test>>},
+    {"true", no_arguments<is_constant<true>>},
+    {"undefined", no_arguments<is_kind<Value::Kind::kUndefined>>},
+    {"upper", no_arguments<is_upper_case>},
 
     {"==", binary<Operator::kEqual>},
     {"eq", binary<Operator::kEqual>},

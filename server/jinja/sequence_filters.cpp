@@ -27,24 +27,14 @@ Arguments forwarded(const Arguments& arguments, size_t count) {
           arguments.keywords};
 }
 
-Value length(const Value& self, const Arguments& arguments) {
-  arguments.expect_none();
-  return Value::count(length_of(self));
-}
-
-Value list(const Value& self, const Arguments& arguments) {
-  arguments.expect_none();
-  return items_of(self);
-}
+Value length(const Value& self) { return Value::count(length_of(self)); }
 
 template <int64_t index>
-Value end_item(const Value& self, const Arguments& arguments) {
-  arguments.expect_none();
+Value end_item(const Value& self) {
   return get_item(self.is_list_or_tuple() || self.is_string() ? self : items_of(self), index);
 }
 
-Value reverse(const Value& self, const Arguments& arguments) {
-  arguments.expect_none();
+Value reverse(const Value& self) {
   Values items = items_of(self);
   std::reverse(items.begin(), items.end());
   if (self.is_string()) return join(items, {});
@@ -52,8 +42,7 @@ Value reverse(const Value& self, const Arguments& arguments) {
                                                 : generator(std::move(items));
 }
 
-Value pairs(const Value& self, const Arguments& arguments) {
-  arguments.expect_none();
+Value pairs(const Value& self) {
   return generator(self.is_undefined() ? Values() : pairs_of(self.entries()));
 }
 
@@ -224,21 +213,21 @@ Value columns(const Value& self, const Arguments& arguments) {
 
 constexpr NamedBuiltin kSequenceFilters[] = {
     {"batch", batch},
-    {"count", length},
+    {"count", no_arguments<length>},
     {"dictsort", sort_dict},
-    {"first", end_item<0>},
+    {"first", no_arguments<end_item<0>>},
     {"groupby", group_by},
-    {"items", pairs},
+    {"items", no_arguments<pairs>},
     {"join", join_filter},
-    {"last", end_item<-1>},
-    {"length", length},
-    {"list", list},
+    {"last", no_arguments<end_item<-1>>},
+    {"length", no_arguments<length>},
+    {"list", no_arguments<items_of>},
     {"map", map},
     {"max", extreme<Operator::kGreater>},
     {"min", extreme<Operator::kLess>},
     {"reject", select<Subject::kItem, false>},
     {"rejectattr", select<Subject::kAttribute, false>},
-    {"reverse", reverse},
+    {"reverse", no_arguments<reverse>},
     {"select", select<Subject::kItem, true>},
     {"selectattr", select<Subject::kAttribute, true>},
     {"slice", columns},

@@ -126,4 +126,7 @@ struct Statement {
   std::variant<Output, Do, If, For, Set, Capture, With, MacroDefinition, CallBlock, Flow> node;
 };
 
+// Builds a template's syntax tree (parser.cpp). Throws an Error that gives the line.
+Block parse(std::string_view source);
+
 }  // namespace ternd::jinja

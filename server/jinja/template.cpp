@@ -2,8 +2,8 @@
 
 #include "engine/base/error.h"
 #include "server/jinja/lexer.h"
-#include "server/jinja/parser.h"
 #include "server/jinja/renderer.h"
+#include "server/jinja/syntax.h"
 
 namespace ternd::jinja {
 

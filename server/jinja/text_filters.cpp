@@ -16,12 +16,6 @@ Value transform(const Value& self, const Arguments& arguments) {
   return change(to_string(self).text());
 }
 
-template <Value (*convert_value)(const Value&)>
-Value convert(const Value& self, const Arguments& arguments) {
-  arguments.expect_none();
-  return convert_value(self);
-}
-
 Value mark_safe(const Value& value) { return Value::markup(to_string(value).text()); }
 Value force_escape(const Value& value) { return to_markup(to_string(value).text()); }
 
@@ -132,21 +126,21 @@ Value url_encode(const Value& value) {
 constexpr NamedBuiltin kTextFilters[] = {
     {"capitalize", transform<capitalize>},
     {"center", center},
-    {"e", convert<to_markup>},
-    {"escape", convert<to_markup>},
-    {"forceescape", convert<force_escape>},
+    {"e", no_arguments<to_markup>},
+    {"escape", no_arguments<to_markup>},
+    {"forceescape", no_arguments<force_escape>},
     {"format", format},
     {"indent", indent},
     {"lower", transform<lower>},
     {"replace", replace_filter},
-    {"safe", convert<mark_safe>},
-    {"string", convert<to_string>},
+    {"safe", no_arguments<mark_safe>},
+    {"string", no_arguments<to_string>},
     {"title", transform<title_case>},
     {"trim", trim},
     {"truncate", truncate},
     {"upper", transform<upper>},
-    {"urlencode", convert<url_encode>},
-    {"wordcount", convert<count_words>},
+    {"urlencode", no_arguments<url_encode>},
+    {"wordcount", no_arguments<count_words>},
 };
 
 }  // namespace

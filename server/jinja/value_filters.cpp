@@ -1,8 +1,8 @@
 #include <algorithm>
-#include <charconv>
 #include <cmath>
 #include <optional>
 
+#include "engine/base/digits.h"
 #include "engine/base/error.h"
 #include "server/jinja/access.h"
 #include "server/jinja/builtins.h"
@@ -20,14 +20,6 @@ std::string bare_number(const Text& text) {
   if (digits.starts_with('+')) digits.erase(0, 1);
   std::erase(digits, '_');
   return digits;
-}
-
-template <typename Number, typename... Base>
-std::optional<Number> read_digits(std::string_view digits, Base... base) {
-  Number number{};
-  const char* end = digits.data() + digits.size();
-  const auto [stop, error] = std::from_chars(digits.data(), end, number, base...);
-  return error == std::errc() && stop == end ? std::optional(number) : std::nullopt;
 }
 
 std::optional<int64_t> parse_integer(const Text& text, int64_t base) {

@@ -35,9 +35,8 @@ std::string tool_result_text(const Field& content, Tools& tools) {
   }
   std::string text;
   for (const Field& block : content) {
-    append_part_text(is_tool_reference(block) ? tools.refer_to(block["tool_name"].string())
-                                              : result_part_text(block),
-                     text);
+    append_line(text, is_tool_reference(block) ? tools.refer_to(block["tool_name"].string())
+                                               : result_part_text(block));
   }
   return text;
 }
@@ -70,17 +69,17 @@ void add_user(const Field& content, bool is_newest, Tools& tools, Messages& mess
     if (part_type(block) == "tool_result") {
       messages.push_back(tool_result(block, tools));
     } else if (is_tool_reference(block)) {
-      append_part_text(tools.refer_to(block["tool_name"].string()), text);
+      append_line(text, tools.refer_to(block["tool_name"].string()));
     } else {
       const std::string part = part_text(block, is_newest);
       is_from_person = is_from_person || !(part.empty() || is_reminder(part));
-      append_part_text(part, text);
+      append_line(text, part);
     }
   }
   if (is_from_person || messages.size() == before) {
     messages.push_back({.role = Role::kUser, .content = std::move(text)});
   } else {
-    append_part_text(text, messages.back().content);
+    append_line(messages.back().content, text);
   }
 }
 
@@ -88,23 +87,18 @@ void add_user(const Field& content, bool is_newest, Tools& tools, Messages& mess
 void add_assistant_block(const Field& block, ChatMessage& turn) {
   const std::string_view type = part_type(block);
   if (type == "thinking") {
-    append_part_text(block["thinking"].string_or(""), turn.reasoning);
+    append_line(turn.reasoning, block["thinking"].string_or(""));
   } else if (type == "tool_use") {
     turn.tool_calls.push_back({.id = std::string(block["id"].string_or("")),
                                .name = std::string(block["name"].string()),
                                .arguments = parse_past_arguments(block["input"])});
   } else if (type != "redacted_thinking") {
-    append_part_text(part_text(block, false), turn.content);
+    append_line(turn.content, part_text(block, false));
   }
 }
 
-// Consecutive messages of the assistant are one turn.
-void add_assistant(const Field& content, Messages& messages) {
-  if (messages.empty() || messages.back().role != Role::kAssistant) {
-    messages.push_back({.role = Role::kAssistant});
-  }
-  ChatMessage& turn = messages.back();
-  if (!content.is_array()) return append_part_text(content_text(content), turn.content);
+void add_assistant(const Field& content, ChatMessage& turn) {
+  if (!content.is_array()) return append_line(turn.content, content_text(content));
   for (const Field& block : content) add_assistant_block(block, turn);
 }
 
@@ -121,7 +115,7 @@ Messages parse_messages(const Field& system, const Field& list, Tools& tools) {
     if (role == "user") {
       add_user(message["content"], i == newest, tools, messages);
     } else if (role == "assistant") {
-      add_assistant(message["content"], messages);
+      add_assistant(message["content"], assistant_turn(messages));
     } else if (role == "system") {
       add_system(message["content"], messages);
     } else {

@@ -21,10 +21,10 @@ void append_part(const Field& part, bool is_newest_from_user, ChatMessage& messa
   const std::string_view type = part_type(part);
   if (message.role == Role::kAssistant && (type == "thinking" || type == "reasoning")) {
     for (const char* key : {"thinking", "reasoning", "text", "summary"}) {
-      append_part_text(content_text(part[key]), message.reasoning);
+      append_line(message.reasoning, content_text(part[key]));
     }
   } else if (type != "redacted_thinking") {
-    append_part_text(part_text(part, is_newest_from_user), message.content);
+    append_line(message.content, part_text(part, is_newest_from_user));
   }
 }
 
@@ -57,14 +57,14 @@ std::string past_reasoning(const Field& message) {
   if (!details.is_array()) return {};
   std::string text;
   for (const Field& detail : details) {
-    append_part_text(content_text(detail["text"].or_else(detail["summary"])), text);
+    append_line(text, content_text(detail["text"].or_else(detail["summary"])));
   }
   return text;
 }
 
 void read_assistant_fields(const Field& field, bool is_last, ChatMessage& message) {
   if (message.reasoning.empty()) message.reasoning = past_reasoning(field);
-  append_part_text(content_text(field["refusal"]), message.content);
+  append_line(message.content, content_text(field["refusal"]));
   const Field calls = field["tool_calls"];
   for (const Field& call : calls) {
     message.tool_calls.push_back(parse_past_call(call["custom"].or_else(call["function"]),

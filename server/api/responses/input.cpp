@@ -14,24 +14,11 @@ using Messages = std::vector<ChatMessage>;
 
 constexpr size_t kMaxOpeningMessages = 64;  // bounds the search for a first turn
 
-// One turn comes as several items: its reasoning, its text and each of its calls.
-ChatMessage& assistant_turn(Messages& messages) {
-  if (messages.empty() || messages.back().role != Role::kAssistant) {
-    messages.push_back({.role = Role::kAssistant});
-  }
-  return messages.back();
-}
-
-void add_paragraph(std::string_view paragraph, std::string& text) {
-  if (!text.empty() && !paragraph.empty()) text += "\n\n";
-  text += paragraph;
-}
-
 void add_message(const Field& item, bool is_newest_from_user, Messages& messages) {
   const std::string_view role = item["role"].string();
   std::string text = content_text(item["content"], is_newest_from_user);
   if (role == "assistant") {
-    add_paragraph(text, assistant_turn(messages).content);
+    append_paragraph(assistant_turn(messages).content, text);
   } else if (role == "user") {
     messages.push_back({.role = Role::kUser, .content = std::move(text)});
   } else if (role == "system" || role == "developer") {
@@ -44,7 +31,7 @@ void add_message(const Field& item, bool is_newest_from_user, Messages& messages
 // What another service encrypted is lost, but its summary is not.
 void add_reasoning(const Field& item, Messages& messages) {
   const std::string text = content_text(item[item["content"].size() > 0 ? "content" : "summary"]);
-  if (!text.empty()) add_paragraph(text, assistant_turn(messages).reasoning);
+  if (!text.empty()) append_paragraph(assistant_turn(messages).reasoning, text);
 }
 
 void add_call(const Field& item, boost::json::object arguments, Messages& messages) {
@@ -70,13 +57,13 @@ std::string agent_part_text(const Field& part) {
 // What one of Codex's agents tells another.
 void add_agent_message(const Field& item, Messages& messages) {
   std::string text;
-  if (item["author"]) append_part_text("From: " + content_text(item["author"]), text);
-  if (item["recipient"]) append_part_text("To: " + content_text(item["recipient"]), text);
+  if (item["author"]) append_line(text, "From: " + content_text(item["author"]));
+  if (item["recipient"]) append_line(text, "To: " + content_text(item["recipient"]));
   const Field content = item["content"].or_else(item["text"]);
   if (is_list_of_parts(content)) {
-    for (const Field& part : content) append_part_text(agent_part_text(part), text);
+    for (const Field& part : content) append_line(text, agent_part_text(part));
   } else {
-    append_part_text(content_text(content), text);
+    append_line(text, content_text(content));
   }
   messages.push_back({.role = Role::kUser, .content = std::move(text)});
 }
@@ -112,7 +99,7 @@ void add_other_item(const Field& item, std::string_view type, Messages& messages
          .arguments = item["arguments"] ? parse_past_arguments(item["arguments"]) : members});
   } else if (!members.empty()) {
     std::string text = fmt::format("{}: {}", type, readable_json(std::move(members)));
-    if (type.ends_with("_call")) return add_paragraph(text, assistant_turn(messages).content);
+    if (type.ends_with("_call")) return append_paragraph(assistant_turn(messages).content, text);
     messages.push_back({.role = Role::kSystem, .content = std::move(text)});
   }
 }

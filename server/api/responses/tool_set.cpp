@@ -3,7 +3,6 @@
 #include <fmt/core.h>
 
 #include "server/api/chat_fields.h"
-#include "server/api/content_parts.h"
 #include "server/chat/builtin_tools.h"
 
 namespace ternd::api::responses {
@@ -62,8 +61,8 @@ std::string ToolSet::introduce(const Field& list) {
   add(list);
   std::string text;
   for (size_t i = known; i < functions_.size(); ++i) {
-    introduced_.emplace(functions_[i].at("function").at("name").as_string());
-    append_part_text(introduce_tool(functions_[i]), text);
+    introduced_.emplace(tool_name(functions_[i]));
+    append_line(text, introduce_tool(functions_[i]));
   }
   return text;
 }
@@ -79,7 +78,7 @@ void ToolSet::add_tool(const Field& tool, std::string_view name_space, std::stri
   function["name"] = flat;
   if (!preface.empty()) {
     std::string description(preface);
-    append_part_text(tool["description"].string_or(""), description);
+    append_line(description, tool["description"].string_or(""));
     function["description"] = description;
   }
   if (identity.is_custom) function["parameters"] = free_text_schema(tool["format"]);

@@ -9,7 +9,6 @@
 #include "server/base/api_error.h"
 #include "server/reply/constraints/arguments_grammar.h"
 #include "server/reply/constraints/text_automata.h"
-#include "server/reply/constraints/wide_numbers.h"
 #include "server/reply/tags.h"
 
 namespace ternd::constraints {
@@ -31,6 +30,27 @@ Tool read_tool(const json::value& tool) {
       .name = function.at("name").as_string(),
       .parameters = parameters != nullptr && !parameters->is_null() ? parameters : &no_parameters,
       .is_strict = strict != nullptr && *strict == true};
+}
+
+void narrow_numbers(json::value& value, bool is_listed) {
+  if (json::object* members = value.if_object()) {
+    for (auto& member : *members) {
+      narrow_numbers(member.value(),
+                     is_listed || member.key() == "enum" || member.key() == "const");
+    }
+  } else if (json::array* items = value.if_array()) {
+    for (json::value& item : *items) narrow_numbers(item, is_listed);
+  } else if (wide_number(value)) {
+    if (is_listed) fail("it lists a number that does not fit in 64 bits");
+    value = *nearest_double(value);
+  }
+}
+
+// Grammars know no wide numbers, so each becomes a double. Throws an Error if `enum` or `const`
+// lists one, because the model would then be made to write it wrongly.
+json::value without_wide_numbers(json::value schema) {
+  narrow_numbers(schema, false);
+  return schema;
 }
 
 [[noreturn]] void refuse_tool_choice(std::string_view reason) {
