@@ -1,9 +1,26 @@
 #include "engine/grammar/json_types.h"
 
+#include <charconv>
 #include <cmath>
 #include <utility>
 
 namespace ternd {
+namespace {
+
+std::string percent_decoded(std::string_view text) {
+  std::string bytes;
+  for (size_t i = 0; i < text.size(); ++i) {
+    auto byte = static_cast<uint8_t>(text[i]);
+    if (byte == '%' && i + 2 < text.size()) {
+      const char* const end = text.data() + i + 3;
+      if (std::from_chars(end - 2, end, byte, 16).ptr == end) i += 2;
+    }
+    bytes += static_cast<char>(byte);
+  }
+  return bytes;
+}
+
+}  // namespace
 
 JsonTypes::Bit JsonTypes::of(const boost::json::value& value) {
   using boost::json::kind;
@@ -33,6 +50,13 @@ std::span<const boost::json::value> one_or_many(const boost::json::value* value)
   if (value == nullptr) return {};
   if (!value->is_array()) return {value, 1};
   return {value->get_array().data(), value->get_array().size()};
+}
+
+const boost::json::value* follow_reference(const boost::json::value& root,
+                                           const boost::json::value& reference) {
+  if (!reference.is_string() || !reference.get_string().starts_with('#')) return nullptr;
+  boost::system::error_code error;
+  return root.find_pointer(percent_decoded(reference.get_string().subview(1)), error);
 }
 
 }  // namespace ternd

@@ -30,4 +30,8 @@ struct JsonTypes {
 // The items of an array, or else the one value, or nothing for a null pointer.
 std::span<const boost::json::value> one_or_many(const boost::json::value* value);
 
+// The target of a `$ref`. Null unless it is a JSON pointer into `root`: nothing is ever fetched.
+const boost::json::value* follow_reference(const boost::json::value& root,
+                                           const boost::json::value& reference);
+
 }  // namespace ternd

@@ -1,7 +1,6 @@
 #include "engine/grammar/schema_reader.h"
 
 #include <algorithm>
-#include <charconv>
 
 #include "engine/base/error.h"
 #include "engine/grammar/matcher.h"
@@ -15,19 +14,6 @@ constexpr size_t kMaxCombinationDepth = 64;
 constexpr int kDiscriminatorDepth = 2;
 constexpr size_t kCostOfComparison = 32;
 constexpr size_t kCostOfShapeSet = 2 * sizeof(ShapeSet);
-
-std::string percent_decoded(std::string_view text) {
-  std::string bytes;
-  for (size_t i = 0; i < text.size(); ++i) {
-    auto byte = static_cast<uint8_t>(text[i]);
-    if (byte == '%' && i + 2 < text.size()) {
-      const char* const end = text.data() + i + 3;
-      if (std::from_chars(end - 2, end, byte, 16).ptr == end) i += 2;
-    }
-    bytes += static_cast<char>(byte);
-  }
-  return bytes;
-}
 
 bool is_only_reference(const json::value& schema) {
   const json::object* object = schema.if_object();
@@ -152,13 +138,10 @@ SchemaReader::Alternatives SchemaReader::combine(const Alternatives& left,
   return alternatives;
 }
 
-// Null unless it is a JSON pointer into this document. Nothing is ever fetched.
 const json::value* SchemaReader::resolve(const json::value& reference) const {
-  if (!reference.is_string() || !reference.get_string().starts_with('#')) return nullptr;
-  const std::string_view text = reference.get_string();
-  policy_.spend(kCostOfComparison * text.size());
-  boost::system::error_code error;
-  return root_.find_pointer(percent_decoded(text.substr(1)), error);
+  const json::string* text = reference.if_string();
+  if (text != nullptr && text->starts_with('#')) policy_.spend(kCostOfComparison * text->size());
+  return follow_reference(root_, reference);
 }
 
 std::vector<Shape> SchemaReader::merge_each(const Alternatives& alternatives) {

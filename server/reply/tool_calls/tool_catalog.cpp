@@ -105,10 +105,7 @@ class TypeFinder {
 
   const json::value* referent(const json::value& schema) const {
     const json::value* reference = keyword_of(schema, "$ref");
-    if (reference == nullptr || !reference->is_string()) return nullptr;
-    const std::string_view pointer = reference->get_string();
-    boost::system::error_code error;
-    return pointer.starts_with('#') ? root_.find_pointer(pointer.substr(1), error) : nullptr;
+    return reference != nullptr ? follow_reference(root_, *reference) : nullptr;
   }
 
   const json::value& root_;

@@ -12,9 +12,11 @@ namespace {
 constexpr char kParserTools[] = R"([
   {"function": {"name": "now"}},
   {"function": {"name": "edit", "parameters": {
-    "$defs": {"count": {"type": "integer"}, "loop": {"$ref": "#/$defs/loop"}},
+    "$defs": {"count": {"type": "integer"}, "loop": {"$ref": "#/$defs/loop"},
+              "zip code": {"type": "string"}},
     "properties": {
       "path": {"type": "string"}, "text": {"type": "string"}, "line": {"$ref": "#/$defs/count"},
+      "zip": {"$ref": "#/$defs/zip%20code"},
       "all": {"type": "boolean"}, "list": {"type": "array"}, "mode": {"enum": ["1", "true"]},
       "pain": {"type": ["string", "null"], "enum": ["None", "Mild", null]},
       "ache": {"anyOf": [{"enum": ["None", "True"]}, {"type": ["null", "boolean"]}]},
@@ -116,6 +118,7 @@ TEST_F(ReplyParserTest, TypesComeFromTheSchemaAlone) {
       {"path", "true", R"("true")"},
       {"mode", "1", R"("1")"},
       {"line", " 7 ", "7"},
+      {"zip", "90210", R"("90210")"},
       {"line", "seven", R"("seven")"},
       {"all", "True", "true"},
       {"all", "false", "false"},
