@@ -12,20 +12,20 @@
 namespace ternd {
 
 // Each decimal becomes the nearest double. A number that neither a 64-bit integer nor a double can
-// stand for becomes a wide number: a string, marked by a byte that UTF-8 never has.
+// hold is called wide. It is kept as a string that starts with a byte that UTF-8 never has.
 boost::json::value parse_json(std::string_view text, boost::system::error_code& error,
                               const boost::json::parse_options& options);
 
-// Nothing if `text` is not JSON, or is nested too deeply.
+// Returns nothing if `text` is not JSON, or is nested too deeply.
 std::optional<boost::json::value> try_parse_json(std::string_view text, int max_depth);
 
-// How a wide number was written. Nothing for any other value.
+// Returns the spelling of a wide number, and nothing for any other value.
 std::optional<std::string_view> wide_number(const boost::json::value& value);
 
-// The double nearest to a number, wide or not. Nothing for any other value.
+// Returns the double nearest to a number, wide or not, and nothing for any other value.
 std::optional<double> nearest_double(const boost::json::value& value);
 
-// Compact, and otherwise as Python's json.dumps writes it with ensure_ascii off.
+// Writes JSON with no spaces, and otherwise as Python's json.dumps does with ensure_ascii off.
 std::string json_text(const boost::json::value& value);
 std::string json_text(const boost::json::object& object);
 std::string json_text(const boost::json::array& array);
@@ -33,7 +33,7 @@ std::string json_text(const boost::json::array& array);
 // Appends `text` as it would stand inside a JSON string.
 void append_json_escaped(std::string_view text, std::string& json);
 
-// Python's repr().
+// Spells a number as Python's repr() does.
 std::string float_repr(double number);
 
 }  // namespace ternd

@@ -19,7 +19,7 @@ constexpr int64_t kMaxParts = 99'999;  // the file names have five digits
 struct Split {
   int64_t index = 0;
   int64_t count = 1;
-  std::optional<int64_t> tensors;  // of all parts
+  std::optional<int64_t> tensors;  // the number in all parts together
 
   std::string suffix() const { return fmt::format("-{:05}-of-{:05}.gguf", index + 1, count); }
 };
@@ -51,7 +51,7 @@ Part read_part(const fs::path& path) {
   return part;
 }
 
-// Part `index` of the model that the file at `path` belongs to.
+// Reads part `index` of the model that the file at `path` belongs to.
 Part read_sibling(const fs::path& path, const Split& known, int64_t index) {
   std::string name = path.string();
   if (!name.ends_with(known.suffix())) {

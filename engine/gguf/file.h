@@ -1,5 +1,8 @@
 #pragma once
 
+// This folder reads and writes GGUF, the file format of models: typed metadata, then tensors. It
+// checks a file's structure, and knows nothing of what the keys and tensors mean.
+
 #include <cstddef>
 #include <cstdint>
 #include <filesystem>
@@ -31,7 +34,7 @@ class File {
   // of a split model stands for the whole.
   static File open(const std::filesystem::path& path);
 
-  // The same, but tensors of a type without kernels are set aside instead of refused.
+  // Like `open`, but a tensor whose type has no kernels is set aside instead of refused.
   static File open_any_types(const std::filesystem::path& path);
 
   // A model that is in no file. `keep_alive` owns the tensors' data, which may overlap.
@@ -41,7 +44,7 @@ class File {
   const Metadata& metadata() const { return metadata_; }
   const std::vector<Tensor>& tensors() const { return tensors_; }
   const Tensor* find_tensor(std::string_view name) const;
-  int64_t size_bytes() const;  // of all parts; from memory, of all tensors
+  int64_t size_bytes() const;  // the files' size, or else that of the tensors in memory
   int version() const { return version_; }
   int parts() const { return static_cast<int>(parts_.size()); }
 
@@ -59,7 +62,7 @@ class File {
 
   int version_ = 0;
   Metadata metadata_;
-  std::vector<MappedFile> parts_;  // none if from memory
+  std::vector<MappedFile> parts_;  // empty for a model from memory
   std::shared_ptr<const void> memory_;
   std::vector<Tensor> tensors_;
   std::vector<TensorEntry> unsupported_tensors_;

@@ -14,8 +14,8 @@
 namespace ternd::gguf {
 namespace {
 
-// Far above any real model's. In a file of many gigabytes, a damaged count could otherwise fit the
-// file and still exhaust the memory.
+// These limits are far above what any real model needs. In a file of many gigabytes, a damaged
+// count could otherwise fit the file and still exhaust the memory.
 constexpr uint64_t kMaxHeaderBytes = 128 << 20;
 constexpr uint64_t kMaxKeys = 1 << 16;
 constexpr uint64_t kMaxTensors = 1 << 18;
@@ -184,7 +184,7 @@ void check_layout(Header& header, uint64_t alignment, uint64_t file_bytes) {
 }
 
 // A file's last tensor may lack its padding.
-bool fills_its_room(const WeightFormat& format, const TensorEntry& tensor, uint64_t alignment) {
+bool fills_its_space(const WeightFormat& format, const TensorEntry& tensor, uint64_t alignment) {
   if (tensor.shape[0] % format.block_weights != 0) return false;
   const uint64_t bytes = bytes_as(format, tensor);
   return bytes <= tensor.bytes && round_up(bytes, alignment) == round_up(tensor.bytes, alignment);
@@ -221,7 +221,7 @@ void resolve_type_42(std::span<Header> parts) {
     for (TensorEntry& tensor : part.tensors) {
       if (tensor.type_id != kType42) continue;
       std::erase_if(meanings, [&](const WeightFormat* format) {
-        return !fills_its_room(*format, tensor, alignment);
+        return !fills_its_space(*format, tensor, alignment);
       });
       if (meanings.empty()) {
         fail(

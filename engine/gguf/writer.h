@@ -28,7 +28,7 @@ class Writer {
   Writer(const std::filesystem::path& path, const Metadata& metadata,
          std::span<const TensorDeclaration> tensors);
 
-  // The tensors' data in the order declared, without padding, in pieces of any size.
+  // Takes the tensors' data in the order declared, without padding, in pieces of any size.
   void write(std::span<const std::byte> data);
 
   // All the data must have been written.
@@ -41,7 +41,7 @@ class Writer {
   uint64_t alignment_;
   std::vector<uint64_t> tensor_bytes_;
   size_t current_tensor_ = 0;
-  uint64_t current_bytes_ = 0;  // written of the current tensor
+  uint64_t current_bytes_ = 0;  // how much of the current tensor is written
 };
 
 }  // namespace ternd::gguf

@@ -9,7 +9,7 @@ namespace {
 
 using State = Automaton::State;
 
-// Each state is the longest end of the text so far that begins one of the patterns.
+// Builds text_until(). A state stands for the longest suffix of the text that begins a pattern.
 class PatternSearch {
  public:
   PatternSearch(const std::vector<std::string>& ends, const std::vector<std::string>& forbidden,
@@ -22,12 +22,12 @@ class PatternSearch {
   }
 
   Automaton build() && {
-    WideCharacters wide(automaton_, 0);
+    MultiByteCharacters multi_byte(automaton_, 0);
     for (const auto& [matched, state] : states_) {
       if (state == Automaton::kRefused || automaton_.accepts(state)) continue;
       for (int byte = 0; byte < 0x80; ++byte) add_edge(matched, state, static_cast<char>(byte));
       if (counts_) {
-        wide.add_from(state, uncounted(matched) + 1);
+        multi_byte.add_from(state, uncounted(matched) + 1);
       } else {
         automaton_.add_range(state, 0x80, 0xff, 0);
       }
@@ -54,7 +54,7 @@ class PatternSearch {
     automaton_.add_bytes(from, {&byte, 1}, to, weight);
   }
 
-  // Bytes are counted once they can no longer be part of an end.
+  // How many bytes at the end of `text` have no weight yet, because they may begin one of `ends_`.
   int uncounted(std::string_view text) const {
     const auto begins = [&](std::string_view end) { return end.starts_with(text); };
     while (!text.empty() && std::none_of(ends_.begin(), ends_.end(), begins)) text.remove_prefix(1);
@@ -110,7 +110,7 @@ bool Automaton::accepts_after(State state, std::string_view bytes) const {
 }
 
 // The ranges leave out overlong forms, surrogates and everything above U+10FFFF.
-WideCharacters::WideCharacters(Automaton& automaton, State to) : automaton_(automaton) {
+MultiByteCharacters::MultiByteCharacters(Automaton& automaton, State to) : automaton_(automaton) {
   const auto before = [&](State after, int first = 0x80, int last = 0xbf) {
     const State state = automaton.add_state();
     automaton.add_range(state, first, last, after);
@@ -124,7 +124,7 @@ WideCharacters::WideCharacters(Automaton& automaton, State to) : automaton_(auto
             {0xf1, 0xf3, 0, before(two)}, {0xf4, 0xf4, 0, before(two, 0x80, 0x8f)}};
 }
 
-void WideCharacters::add_from(State from, int weight) {
+void MultiByteCharacters::add_from(State from, int weight) {
   for (const Automaton::Edge& lead : leads_) {
     automaton_.add_range(from, lead.first, lead.last, lead.target, weight);
   }

@@ -18,7 +18,7 @@ class Automaton {
   static constexpr State kRefused = -1;
 
   struct Edge {
-    uint8_t first;  // to `last`, inclusive
+    uint8_t first;  // the edge takes the bytes from `first` to `last`, inclusive
     uint8_t last;
     uint8_t weight;
     State target;
@@ -44,7 +44,7 @@ class Automaton {
     return nullptr;
   }
 
-  // These also take kRefused, and stay there.
+  // These accept kRefused as a state, and never leave it.
   State next(State state, uint8_t byte) const;
   State next(State state, std::string_view bytes) const;
   bool accepts_after(State state, std::string_view bytes) const;
@@ -60,10 +60,10 @@ class Automaton {
 
 using AutomatonPtr = std::shared_ptr<const Automaton>;
 
-// Reads any well-formed UTF-8 character of two bytes or more, and then goes to one state.
-class WideCharacters {
+// Adds edges that read any valid UTF-8 character of two bytes or more, and end in the state `to`.
+class MultiByteCharacters {
  public:
-  WideCharacters(Automaton& automaton, Automaton::State to);
+  MultiByteCharacters(Automaton& automaton, Automaton::State to);
 
   void add_from(Automaton::State from, int weight);
 
@@ -72,24 +72,26 @@ class WideCharacters {
   std::vector<Automaton::Edge> leads_;
 };
 
-// Exactly these texts, of which there is at least one.
+// Accepts exactly these texts, of which there must be at least one.
 AutomatonPtr one_of_texts(std::span<const std::string> texts);
 
-// Any number of these bytes, each of weight 1.
+// Accepts any number of these bytes, each of weight 1.
 AutomatonPtr run_of_bytes(std::string_view bytes);
 
-// These words in order, each after any white space.
+// Accepts these words in order, each after any white space.
 AutomatonPtr phrase(const std::vector<std::string>& words);
 
-// Those of `texts` that do not begin with one of `start`. From each state, some text must be left.
+// Accepts what `texts` does, unless it begins with something that `start` accepts. The caller makes
+// sure that every state can still reach an accepting one.
 AutomatonPtr unless_it_starts_with(const Automaton& texts, const Automaton& start);
 
 enum class TextUnit {
-  kAnyByte,    // weighs nothing
-  kCharacter,  // of well-formed UTF-8; each before the end weighs 1
+  kAnyByte,    // any bytes, each of weight 0
+  kCharacter,  // valid UTF-8; each character before the ending has weight 1
 };
 
-// Text up to and including the first of `ends`, with none of `forbidden` in it. All are ASCII.
+// Accepts text up to and including the first of `ends`, with none of `forbidden` in it. The strings
+// in both lists must be ASCII.
 AutomatonPtr text_until(const std::vector<std::string>& ends,
                         const std::vector<std::string>& forbidden, TextUnit unit);
 

@@ -7,7 +7,7 @@ ByteTrie::ByteTrie(std::vector<Entry> entries) : nodes_(1) {
             [](const Entry& a, const Entry& b) { return a.text < b.text; });
   for (const Entry& entry : entries) ids_.push_back(entry.id);
 
-  // For each node, where the entries that pass through it end. They begin at its first id.
+  // The sorted entries that pass through a node run from its `first_id` to this `end`.
   struct Extent {
     int32_t end;
     uint32_t depth;

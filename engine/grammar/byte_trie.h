@@ -24,12 +24,12 @@ class ByteTrie {
     uint8_t byte = 0;
   };
 
-  // It keeps none of the texts.
+  // The trie does not refer to the entries' texts once it is built.
   explicit ByteTrie(std::vector<Entry> entries = {});
 
   const Node& root() const { return nodes_[0]; }
 
-  // Those whose byte is `least` or more, in order.
+  // The children whose byte is `least` or more, in order.
   std::span<const Node> children(const Node& node, int least) const {
     const auto all = std::span(nodes_).subspan(node.first_child, node.child_count);
     return {std::partition_point(all.begin(), all.end(),
@@ -37,7 +37,7 @@ class ByteTrie {
             all.end()};
   }
 
-  // Of the texts that end at this node.
+  // The ids of the texts that end at this node.
   std::span<const int32_t> ids(const Node& node) const {
     return std::span(ids_).subspan(node.first_id, node.id_count);
   }

@@ -11,7 +11,8 @@ using Remainder = std::vector<NodeId>;
 
 constexpr NodeId kNoMoreNodes = -1;
 
-// Opens sequences. A choice stays closed, since it may yet be given alternatives.
+// Flattens sequences until the next node is of another kind. An any_of node is left whole, since it
+// may yet be given alternatives.
 NodeId first_node(const Grammar& grammar, Remainder& rest) {
   while (!rest.empty()) {
     const Grammar::Node& node = grammar[rest.back()];
@@ -22,7 +23,7 @@ NodeId first_node(const Grammar& grammar, Remainder& rest) {
   return kNoMoreNodes;
 }
 
-// In the order of their first members.
+// The groups come in the order of their first members.
 std::vector<std::vector<Remainder>> group_by_first_node(const Grammar& grammar,
                                                         std::vector<Remainder> rests) {
   std::vector<std::vector<Remainder>> groups;
@@ -35,7 +36,7 @@ std::vector<std::vector<Remainder>> group_by_first_node(const Grammar& grammar,
   return groups;
 }
 
-// The members of `group` have the same first node. Each call has fewer of them than its caller.
+// The members of `group` have the same first node. Each recursive call gets fewer members.
 NodeId join_group(Grammar& grammar, std::vector<Remainder> group) {
   std::vector<NodeId> parts;
   while (group.size() > 1 && !group.front().empty()) {
@@ -45,7 +46,7 @@ NodeId join_group(Grammar& grammar, std::vector<Remainder> group) {
     if (groups.size() > 1) {
       std::vector<NodeId> branches;
       for (auto& each : groups) branches.push_back(join_group(grammar, std::move(each)));
-      parts.push_back(grammar.choice(std::move(branches)));
+      parts.push_back(grammar.any_of(std::move(branches)));
       return grammar.sequence(std::move(parts));
     }
     group = std::move(groups.front());

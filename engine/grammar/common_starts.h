@@ -6,8 +6,9 @@
 
 namespace ternd::grammar {
 
-// Gives alternatives for the same texts, in which those that begin with the same nodes are one. A
-// matcher then reads the start of a thousand tagged objects once, and not a thousand times.
+// Returns alternatives for the same texts, in which those that begin with the same nodes are
+// merged. A matcher then reads the start of a thousand similar objects once, and not a thousand
+// times.
 std::vector<NodeId> share_common_starts(Grammar& grammar, const std::vector<NodeId>& alternatives);
 
 }  // namespace ternd::grammar

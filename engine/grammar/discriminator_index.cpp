@@ -8,7 +8,7 @@ namespace ternd::grammar {
 namespace {
 
 // 1 equals 1.0, and what arrays and objects hold is not looked at.
-std::string tag_text(const boost::json::value& value) {
+std::string comparable_text(const boost::json::value& value) {
   if (value.is_structured()) return value.is_array() ? "[" : "{";
   return value.is_number() ? fmt::format("{}", value.to_number<double>() + 0.0) : spell_json(value);
 }
@@ -19,36 +19,36 @@ bool is_written_by_properties(const Shape& shape) {
 
 }  // namespace
 
-Tags tags_of(std::span<const Shape> shapes) {
-  std::vector<std::string> tags;
+ListedValues listed_values_of(std::span<const Shape> shapes) {
+  std::vector<std::string> listed;
   for (const Shape& shape : shapes) {
     if (!shape.values) return std::nullopt;
-    for (const boost::json::value* value : *shape.values) tags.push_back(tag_text(*value));
+    for (const boost::json::value* value : *shape.values) listed.push_back(comparable_text(*value));
   }
-  return tags;
+  return listed;
 }
 
-void TagIndex::Tagged::add(size_t shape, const Tags& tags) {
-  if (!tags) return;
+void DiscriminatorIndex::ShapesByValue::add(size_t shape, const ListedValues& listed) {
+  if (!listed) return;
   shapes.set(shape);
-  for (const std::string& tag : *tags) by_tag[tag].set(shape);
+  for (const std::string& text : *listed) by_value[text].set(shape);
 }
 
-ShapeSet TagIndex::Tagged::without_any_of(const Tags& tags) const {
-  if (!tags) return {};
+ShapeSet DiscriminatorIndex::ShapesByValue::without_any_of(const ListedValues& listed) const {
+  if (!listed) return {};
   ShapeSet others = shapes;
-  for (const std::string& tag : *tags) others &= ~by_tag.at(tag);
+  for (const std::string& text : *listed) others &= ~by_value.at(text);
   return others;
 }
 
-TagIndex::TagIndex(std::span<const Shape> shapes, TagReader read_tags)
-    : read_tags_(std::move(read_tags)) {
+DiscriminatorIndex::DiscriminatorIndex(std::span<const Shape> shapes, ValueReader read_values)
+    : read_values_(std::move(read_values)) {
   for (size_t i = 0; i < shapes.size(); ++i) {
-    values_.add(i, tags_of({&shapes[i], 1}));
+    values_.add(i, listed_values_of({&shapes[i], 1}));
     if (!is_written_by_properties(shapes[i])) continue;
     for (const Shape::Property& property : shapes[i].properties) {
       PropertyUse& use = properties_[property.name];
-      use.values.add(i, read_tags_(property.schemas));
+      use.values.add(i, read_values_(property.schemas));
       use.requiring.set(i, property.is_required);
     }
   }
@@ -57,7 +57,7 @@ TagIndex::TagIndex(std::span<const Shape> shapes, TagReader read_tags)
   }
 }
 
-void TagIndex::note_rarest_property(size_t index, const Shape& shape) {
+void DiscriminatorIndex::note_rarest_property(size_t index, const Shape& shape) {
   PropertyUse* rarest = nullptr;
   for (const Shape::Property& property : shape.properties) {
     PropertyUse& use = properties_.at(property.name);
@@ -70,16 +70,16 @@ void TagIndex::note_rarest_property(size_t index, const Shape& shape) {
   requiring_any_.set(index);
 }
 
-ShapeSet TagIndex::excluded_by(const Shape& written) const {
-  if (written.values) return values_.without_any_of(tags_of({&written, 1}));
+ShapeSet DiscriminatorIndex::excluded_by(const Shape& written) const {
+  if (written.values) return values_.without_any_of(listed_values_of({&written, 1}));
   if (written.written_types.bits != JsonTypes::kObject) return {};
   ShapeSet by_value;
-  const Tags& extras = read_tags_(written.extra_properties);
+  const ListedValues& extras = read_values_(written.extra_properties);
   const bool is_closed = written.max_extras == 0 || (extras && extras->empty());
   ShapeSet by_absence = is_closed ? requiring_any_ : ShapeSet();
   for (const Shape::Property& property : written.properties) {
     const PropertyUse& use = properties_.at(property.name);
-    const ShapeSet differing = use.values.without_any_of(read_tags_(property.schemas));
+    const ShapeSet differing = use.values.without_any_of(read_values_(property.schemas));
     by_value |= property.is_required ? differing : differing & use.requiring;
     by_absence &= ~use.known_by;
   }

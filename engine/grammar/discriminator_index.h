@@ -16,43 +16,42 @@ namespace ternd::grammar {
 
 using ShapeSet = std::bitset<Matcher::kMaxReadings>;  // by a shape's place among the alternatives
 
-// The only values that something can be, in a form in which equal values are equal; or nothing if
-// they are not listed.
-using Tags = std::optional<std::vector<std::string>>;
+// The values that `enum` and `const` allow, spelled so that equal values have equal text. It is
+// unset if the schemas do not list their values.
+using ListedValues = std::optional<std::vector<std::string>>;
 
-Tags tags_of(std::span<const Shape> shapes);
+ListedValues listed_values_of(std::span<const Shape> shapes);
 
-// Tells the usual unions' alternatives apart without comparing every pair: by their listed values,
-// by those of a property, or by a required property that the others lack.
-class TagIndex {
+// Proves most alternatives of a `oneOf` distinct without comparing every pair: by their listed
+// values, by those of a property, or by a required property that the others lack.
+class DiscriminatorIndex {
  public:
-  using TagReader = std::function<const Tags&(const SchemaSet&)>;
+  using ValueReader = std::function<const ListedValues&(const SchemaSet&)>;
 
-  TagIndex(std::span<const Shape> shapes, TagReader read_tags);
+  DiscriminatorIndex(std::span<const Shape> shapes, ValueReader read_values);
 
-  // Takes one of the shapes, and gives those that nothing written for it can fit. There may be
-  // others.
+  // Returns shapes that no value written for `written` can fit. The set may be incomplete.
   ShapeSet excluded_by(const Shape& written) const;
 
  private:
-  struct Tagged {
-    void add(size_t shape, const Tags& tags);
-    ShapeSet without_any_of(const Tags& tags) const;
+  struct ShapesByValue {
+    void add(size_t shape, const ListedValues& listed);
+    ShapeSet without_any_of(const ListedValues& listed) const;
 
     ShapeSet shapes;
-    std::map<std::string, ShapeSet> by_tag;
+    std::map<std::string, ShapeSet> by_value;
   };
 
   struct PropertyUse {
-    Tagged values;
+    ShapesByValue values;
     ShapeSet requiring;
-    ShapeSet known_by;  // shapes that require no rarer property
+    ShapeSet known_by;  // the shapes whose rarest required property is this one
   };
 
   void note_rarest_property(size_t index, const Shape& shape);
 
-  TagReader read_tags_;
-  Tagged values_;
+  ValueReader read_values_;
+  ShapesByValue values_;
   std::map<std::string_view, PropertyUse> properties_;
   ShapeSet requiring_any_;
 };

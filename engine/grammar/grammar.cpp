@@ -30,8 +30,8 @@ NodeId Grammar::sequence(std::vector<NodeId> parts) {
   return add({.kind = Kind::kSequence, .children = std::move(parts), .missing = count});
 }
 
-NodeId Grammar::choice(std::vector<NodeId> alternatives) {
-  return add({.kind = Kind::kChoice, .children = std::move(alternatives), .missing = 1});
+NodeId Grammar::any_of(std::vector<NodeId> alternatives) {
+  return add({.kind = Kind::kAnyOf, .children = std::move(alternatives), .missing = 1});
 }
 
 NodeId Grammar::repeat(NodeId node, Bounds repeats) {
@@ -42,9 +42,9 @@ NodeId Grammar::repeat(NodeId node, Bounds repeats) {
               .missing = repeats.min > 0 ? 1 : 0});
 }
 
-void Grammar::add_alternative(NodeId choice, NodeId alternative) {
-  nodes_[choice].children.push_back(alternative);
-  await(choice, alternative);
+void Grammar::add_alternative(NodeId parent, NodeId alternative) {
+  nodes_[parent].children.push_back(alternative);
+  track_viability(parent, alternative);
 }
 
 size_t Grammar::memory() const {
@@ -57,11 +57,11 @@ NodeId Grammar::add(Node node) {
   const auto id = static_cast<NodeId>(nodes_.size());
   nodes_.push_back(std::move(node));
   waiting_.emplace_back();
-  for (const NodeId child : nodes_[id].children) await(id, child);
+  for (const NodeId child : nodes_[id].children) track_viability(id, child);
   return id;
 }
 
-void Grammar::await(NodeId parent, NodeId child) {
+void Grammar::track_viability(NodeId parent, NodeId child) {
   if (!nodes_[child].is_viable()) {
     waiting_[child].push_back(parent);
     return;

@@ -1,5 +1,8 @@
 #pragma once
 
+// This folder decides which tokens may come next in a constrained reply. SchemaCompiler turns a
+// JSON Schema into a Grammar, Matcher follows it byte by byte, and make_constraint gives masks.
+
 #include <cstddef>
 #include <cstdint>
 #include <limits>
@@ -27,7 +30,7 @@ struct Bounds {
 struct Lexeme {
   AutomatonPtr automaton;
   Bounds length;
-  AutomatonPtr except;      // if set, texts to leave out
+  AutomatonPtr except;      // if set, the texts that it accepts are not allowed
   bool may_stop = false;    // the whole output may end anywhere in it
   bool takes_tags = false;  // a control token that spells a tag may start in it
 };
@@ -36,14 +39,14 @@ struct Lexeme {
 // depend on them. No node may reach itself, and no repeated node may end, without reading a byte.
 class Grammar {
  public:
-  enum class Kind : uint8_t { kLexeme, kSequence, kChoice, kRepeat };
+  enum class Kind : uint8_t { kLexeme, kSequence, kAnyOf, kRepeat };
 
   struct Node {
     Kind kind;
     std::vector<NodeId> children;
     Lexeme lexeme;
     Bounds repeats;
-    int32_t missing = 0;  // children that must yet become viable before it does
+    int32_t missing = 0;  // how many more children must become viable before this node is
 
     // Whether some finite text matches it. Only such nodes are entered, so there is no dead end.
     bool is_viable() const { return missing <= 0; }
@@ -54,22 +57,23 @@ class Grammar {
   NodeId tag(std::string_view text);  // text that may also be a control token
   NodeId one_of(const std::vector<std::string>& texts);
   NodeId sequence(std::vector<NodeId> parts);
-  NodeId choice(std::vector<NodeId> alternatives);
-  NodeId optional(NodeId node) { return choice({node, sequence({})}); }
+  NodeId any_of(std::vector<NodeId> alternatives);
+  NodeId optional(NodeId node) { return any_of({node, sequence({})}); }
   NodeId repeat(NodeId node, Bounds repeats);
 
-  // It matches nothing until it is given alternatives, which is how a node comes to hold itself.
-  NodeId never() { return choice({}); }
-  void add_alternative(NodeId choice, NodeId alternative);
+  // Makes a node that matches nothing until add_alternative() is called on it. Recursive grammars
+  // are built in this way.
+  NodeId never() { return any_of({}); }
+  void add_alternative(NodeId parent, NodeId alternative);
 
   const Node& operator[](NodeId id) const { return nodes_[id]; }
 
-  // Roughly, in bytes.
+  // An estimate of the grammar's size, in bytes.
   size_t memory() const;
 
  private:
   NodeId add(Node node);
-  void await(NodeId parent, NodeId child);
+  void track_viability(NodeId parent, NodeId child);
 
   std::vector<Node> nodes_;
   std::vector<std::vector<NodeId>> waiting_;  // by node, the parents to tell once it is viable

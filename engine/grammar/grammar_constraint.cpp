@@ -10,12 +10,12 @@
 namespace ternd::grammar {
 namespace {
 
-// A search that would take more steps ends with the tokens that it has found. Following one of
-// those takes no longer than finding it did, so the limit on an advance never refuses it.
+// A search for tokens stops after this many steps, with the tokens that it has found. Following one
+// of them takes no longer than finding it did, so the limit on an advance never refuses it.
 constexpr int64_t kMaxMaskWork = 400'000;
 constexpr int64_t kMaxAdvanceWork = 4 * kMaxMaskWork;
 
-// Of all readings together. It bounds the memory of a grammar that is both recursive and ambiguous.
+// Bounds the sum of all readings' depths, and so the memory of a recursive, ambiguous grammar.
 constexpr int kMaxTotalDepth = 1 << 16;
 
 // Every reading is followed by itself, so that allowed() and advance() drop the same ones when a
@@ -59,8 +59,8 @@ class GrammarCursor final : public ConstraintCursor {
            });
   }
 
-  // A reply also ends where the vocabulary cannot spell what must follow. One with no end token
-  // goes on freely from there.
+  // A reply may also end where the vocabulary cannot spell what must follow. If the vocabulary has
+  // no end token, the reply goes on unconstrained from there.
   bool may_end_with(Token token) {
     if (index_.role(token) != Role::kEnd && !end_tokens().empty()) return false;
     if (is_complete()) return true;
@@ -76,7 +76,7 @@ class GrammarCursor final : public ConstraintCursor {
     if (role != Role::kText && role != Role::kTag) return;
     work_limit_ = matcher_.work() + kMaxAdvanceWork;
     for (const Reading& reading : history_.current()) {
-      if (is_out_of_time() || next_.size() == Matcher::kMaxReadings) break;
+      if (is_over_work_limit() || next_.size() == Matcher::kMaxReadings) break;
       if (reading.node == Reading::kFinished) continue;
       if (role == Role::kTag && !lexeme_of(reading).takes_tags) continue;
       const Matcher::Mark mark = matcher_.mark();
@@ -104,14 +104,14 @@ class GrammarCursor final : public ConstraintCursor {
     return next_.size() > before;
   }
 
-  bool is_out_of_time() const { return matcher_.work() > work_limit_; }
+  bool is_over_work_limit() const { return matcher_.work() > work_limit_; }
 
-  // All but the end tokens.
+  // Fills `mask_` with the allowed tokens, except for end tokens.
   void find_tokens() {
     mask_.clear();
     work_limit_ = matcher_.work() + kMaxMaskWork;
     for (const Reading& reading : history_.current()) {
-      if (is_out_of_time()) break;
+      if (is_over_work_limit()) break;
       if (reading.node == Reading::kFinished) continue;
       const Matcher::Mark mark = matcher_.mark();
       if (lexeme_of(reading).takes_tags) find_tags(reading);
@@ -151,7 +151,8 @@ class GrammarCursor final : public ConstraintCursor {
     return !lexeme.except->accepts_after(reading.except_state, within);
   }
 
-  // Visits the ids at and below `node` that `run`, which has read the way to it, can read on to.
+  // Visits the ids at and below `node` that the grammar allows. `run` has read the bytes up to
+  // `node`.
   template <typename Visit>
   void search(const ByteTrie& trie, const ByteTrie::Node& node, Run run, const Visit& visit) {
     for (const int32_t id : trie.ids(node)) visit(id);
@@ -159,7 +160,7 @@ class GrammarCursor final : public ConstraintCursor {
     const Matcher::ByteSpan bytes = matcher_.next_bytes(run);
     const Matcher::Mark mark = matcher_.mark();
     for (const ByteTrie::Node& child : trie.children(node, bytes.first)) {
-      if (child.byte > bytes.last || is_out_of_time()) break;
+      if (child.byte > bytes.last || is_over_work_limit()) break;
       const Run next = matcher_.step(run, child.byte);
       if (next.empty()) continue;
       search(trie, child, next, visit);
@@ -170,7 +171,7 @@ class GrammarCursor final : public ConstraintCursor {
   const Grammar& grammar_;
   const TokenIndex& index_;
   Matcher matcher_;
-  History<std::vector<Reading>> history_;  // no readings: an end token has come
+  History<std::vector<Reading>> history_;  // empty once an end token has come
   TokenMask mask_;
   int64_t work_limit_ = 0;
   std::vector<Reading> next_;

@@ -8,7 +8,8 @@
 
 namespace ternd::grammar {
 
-// Allows the texts that `root` matches, which must be viable, and then only end tokens.
+// The constraint allows a text that `root` matches, and then only end tokens. `root` must be
+// viable.
 std::shared_ptr<const Constraint> make_constraint(Grammar grammar, NodeId root,
                                                   std::shared_ptr<const TokenIndex> index);
 

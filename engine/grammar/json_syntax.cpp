@@ -11,7 +11,7 @@ namespace {
 
 constexpr int kMaxIndent = 40;
 
-// The digits of \uXXXX. A surrogate comes only in a pair.
+// Adds states for the digits of \uXXXX, and returns the first. A surrogate comes only in a pair.
 Automaton::State add_unicode_escape(Automaton& automaton) {
   const auto before = [&](std::string_view bytes, Automaton::State after) {
     const Automaton::State state = automaton.add_state();
@@ -37,7 +37,7 @@ AutomatonPtr make_string_rest(bool has_every_escape) {
     const Automaton::State to = byte == '"' ? closed : byte == '\\' ? escape : 0;
     automaton->add_range(0, byte, byte, to, to == closed ? 0 : 1);
   }
-  WideCharacters(*automaton, 0).add_from(0, 1);
+  MultiByteCharacters(*automaton, 0).add_from(0, 1);
   automaton->add_bytes(escape, "\"\\bfnrt", 0);
   if (has_every_escape) {
     automaton->add_bytes(escape, "/", 0);
@@ -46,7 +46,7 @@ AutomatonPtr make_string_rest(bool has_every_escape) {
   return automaton;
 }
 
-// Nothing, one space, or a line break and an indent.
+// Accepts nothing, one space, or a line break and an indent.
 AutomatonPtr make_json_space() {
   std::vector<std::string> texts = {" "};
   for (int indent = 0; indent <= kMaxIndent; ++indent) {
@@ -90,7 +90,7 @@ std::string json_key_text(std::string_view key) {
   return spell_json(boost::json::string(key)).substr(1);
 }
 
-// Built from the end, so that its size is linear in the members.
+// The nodes are built from the last member back, so that their number is linear in the members.
 NodeId add_members(Grammar& grammar, std::span<const Member> members, NodeId extra, int max_extras,
                    const Punctuation& punctuation) {
   const NodeId between = punctuation.between;
@@ -101,11 +101,11 @@ NodeId add_members(Grammar& grammar, std::span<const Member> members, NodeId ext
   bool may_close = true;
   const auto rest_after = [&](NodeId mark) {
     const NodeId more = grammar.sequence({mark, rest});
-    return may_close ? grammar.choice({more, closing}) : more;
+    return may_close ? grammar.any_of({more, closing}) : more;
   };
   for (auto member = members.rbegin(); member != members.rend(); ++member) {
     const NodeId with = grammar.sequence({member->node, rest_after(between)});
-    rest = member->is_required ? with : grammar.choice({with, rest});
+    rest = member->is_required ? with : grammar.any_of({with, rest});
     may_close = may_close && !member->is_required;
   }
   return rest_after(punctuation.before_first);
@@ -138,7 +138,7 @@ NodeId JsonSyntax::array(std::span<const NodeId> first_items, NodeId later_items
       {grammar_.repeat(grammar_.sequence({comma_, later_items}), later), closing});
   for (int i = listed - 1; i >= 0; --i) {
     rest = grammar_.sequence({i == 0 ? space_ : comma_, first_items[i], rest});
-    if (count.hold(i)) rest = grammar_.choice({rest, closing});
+    if (count.hold(i)) rest = grammar_.any_of({rest, closing});
   }
   return grammar_.sequence({grammar_.text("["), rest});
 }

@@ -9,8 +9,9 @@
 
 namespace ternd::grammar {
 
-// What follows a string's opening quote, with the closing one. Each code point weighs 1. Both are
-// wide, in the sense of TokenIndex. In a key, each character has only the spelling of spell_json().
+// These read what follows a string's opening quote, through the closing one. Each character has
+// weight 1, and both are broad (see TokenIndex). A key's characters have only spell_json()'s
+// spelling.
 const AutomatonPtr& json_string_rest();
 const AutomatonPtr& json_key_rest();
 
@@ -31,7 +32,7 @@ struct Punctuation {
   NodeId closing;
 };
 
-// The required members and any of the others, in order, and then up to `max_extras` of `extra`.
+// Matches the required members and any of the others, in order, then up to `max_extras` of `extra`.
 NodeId add_members(Grammar& grammar, std::span<const Member> members, NodeId extra, int max_extras,
                    const Punctuation& punctuation);
 

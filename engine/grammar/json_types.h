@@ -20,7 +20,8 @@ struct JsonTypes {
   };
 
   static Bit of(const boost::json::value& value);
-  static JsonTypes named(const boost::json::value& name);  // as by `type`; none if it is unknown
+  // Reads a value of `type`; empty if unknown.
+  static JsonTypes named(const boost::json::value& name);
 
   bool has(Bit type) const { return (bits & type) != 0; }
 

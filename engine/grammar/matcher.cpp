@@ -30,7 +30,7 @@ Matcher::Run Matcher::hold(const Reading& reading) {
 
 Matcher::Run Matcher::leave(const Reading& reading) {
   const Run run = begin_run();
-  ++work_;  // as for the last byte, lest this find a reading that step() would drop
+  ++work_;  // step() counts the last byte, and both must drop the same readings
   expand({Task::kResume, reading.frame}, run);
   return finish_run(run);
 }
@@ -165,7 +165,7 @@ void Matcher::enter(NodeId id, int32_t parent) {
     if (lexeme.automaton->accepts(0) && lexeme.length.min == 0) {
       tasks_.push_back({Task::kResume, parent});
     }
-  } else if (node.kind == Grammar::Kind::kChoice) {
+  } else if (node.kind == Grammar::Kind::kAnyOf) {
     for (size_t i = node.children.size(); i-- > 0;) tasks_.push_back({node.children[i], parent});
   } else {
     proceed(id, 0, parent);

@@ -9,8 +9,8 @@
 
 namespace ternd::grammar {
 
-// One way to read the bytes so far: a place in a lexeme, and what must follow that lexeme. Each
-// can be completed, so an ambiguous grammar stays sound when some of them are dropped.
+// One way to read the bytes so far: a place in a lexeme, and what must follow that lexeme. Every
+// reading can be completed, so dropping some readings of an ambiguous grammar leaves no dead end.
 struct Reading {
   static constexpr NodeId kFinished = -1;
 
@@ -21,7 +21,8 @@ struct Reading {
   int32_t length = 0;
 };
 
-// Steps readings over bytes. Its results are runs on a stack, which a search takes back in order.
+// Advances readings byte by byte. Each result is a Run: a range of readings on a stack. A search
+// undoes its steps with mark() and release().
 class Matcher {
  public:
   static constexpr int kMaxReadings = 1024;
@@ -51,7 +52,7 @@ class Matcher {
   Run step(Run from, uint8_t byte);
   Run step(Run from, std::string_view bytes);
 
-  // Valid until the stack next grows.
+  // The span is valid until the stack next grows.
   std::span<const Reading> operator[](Run run) const {
     return std::span(readings_).subspan(run.begin, run.end - run.begin);
   }
@@ -62,13 +63,13 @@ class Matcher {
   Mark mark() const { return {readings_.size(), frames_.size()}; }
   void release(Mark mark);
 
-  // Forgets the runs, but not what the readings copied from them refer to.
+  // Forgets the runs but keeps the frames, so that readings copied out of the runs stay valid.
   void release_runs() { readings_.clear(); }
 
-  // Frees all frames but those of `live`, once that is worth its time. There may be no runs.
+  // Frees the frames that `live` does not use, once there are enough. No run may be on the stack.
   void collect_garbage(std::span<std::vector<Reading>> live);
 
-  // Equal for readings that take the same texts, however they came about.
+  // A hash that is equal for readings that accept the same texts, however they came about.
   uint64_t identity(const Reading& reading) const;
   int depth(const Reading& reading) const { return frame(reading.frame).depth; }
 
@@ -80,7 +81,7 @@ class Matcher {
   // A sequence or a repetition that is under way. It comes after its parent in `frames_`.
   struct Frame {
     NodeId node = Reading::kFinished;
-    int32_t done = 0;  // children, the one being read included
+    int32_t done = 0;  // how many children have begun, the one being read included
     int32_t parent = -1;
     int32_t depth = 0;
     uint64_t identity = 0;

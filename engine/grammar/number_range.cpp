@@ -9,7 +9,7 @@
 namespace ternd::grammar {
 namespace {
 
-constexpr int kUsualDigits = 19;  // those of the largest 64-bit integer
+constexpr int kUsualDigits = 19;  // as many as the largest 64-bit integer has
 constexpr int kMostDigits = 40;
 // Decimals this short are distinct as doubles, so none is read back as an exclusive limit.
 constexpr int kDistinctDigits = 15;
@@ -36,7 +36,7 @@ struct DecimalLimit {
 // The digits read so far. Each order is the sign of their difference from a limit's digits.
 struct Digits {
   int whole = 0;
-  int fraction = -1;  // before the point
+  int fraction = -1;  // -1 until the decimal point is read
   bool is_zero = false;
   int low_order = 0;
   int high_order = 0;
@@ -54,7 +54,7 @@ class Magnitudes {
     whole_digits_ = std::clamp(static_cast<int>(needed), kUsualDigits, kMostDigits);
   }
 
-  // Null if there are none.
+  // Returns null if no number lies between the limits.
   AutomatonPtr build() && {
     if (!add_edges(0, Digits())) return nullptr;
     return std::make_shared<Automaton>(std::move(automaton_));
@@ -79,7 +79,7 @@ class Magnitudes {
     return edges;
   }
 
-  // Refused if no number in the range starts so.
+  // Returns kRefused if no number in the range starts with these digits.
   Automaton::State state_of(const Digits& digits) {
     if (const auto known = states_.find(digits); known != states_.end()) return known->second;
     const Automaton::State state = automaton_.add_state();
@@ -138,7 +138,7 @@ class Magnitudes {
 
   DecimalLimit low_;
   std::optional<DecimalLimit> high_;
-  int fraction_until_;  // digits in all
+  int fraction_until_;  // a fraction ends once the number has this many digits in all
   int whole_digits_;
   Automaton automaton_;
   std::map<Digits, Automaton::State> states_;
@@ -183,7 +183,7 @@ NodeId add_numbers(Grammar& grammar, const NumberRange& range, bool only_integer
   const NodeId negative = add_magnitudes(grammar, {negated(range.high), negated(range.low)},
                                          {.exclusive = true}, fraction_until);
   const NodeId decimal =
-      grammar.choice({positive, grammar.sequence({grammar.text("-"), negative})});
+      grammar.any_of({positive, grammar.sequence({grammar.text("-"), negative})});
   if (only_integers || range.low || range.high) return decimal;
   const NodeId exponent = grammar.sequence(
       {grammar.one_of({"e", "e+", "e-", "E", "E+", "E-"}),

@@ -20,7 +20,8 @@ struct NumberRange {
   bool holds(long double value) const;
 };
 
-// JSON numbers in the range, of a bounded length. Only those of an open range have exponents.
+// Matches JSON numbers in the range, of a bounded length. Exponents come only if there are no
+// limits.
 NodeId add_numbers(Grammar& grammar, const NumberRange& range, bool only_integers);
 
 }  // namespace ternd::grammar

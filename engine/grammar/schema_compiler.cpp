@@ -8,7 +8,7 @@
 namespace ternd::grammar {
 namespace {
 
-// The type, if the schemas say nothing else of a value.
+// Returns the name of the type if the schemas say nothing else about a value, and otherwise null.
 const boost::json::string* bare_type(const SchemaSet& schemas) {
   const boost::json::object* schema = schemas.size() == 1 ? schemas[0]->if_object() : nullptr;
   if (schema == nullptr || !schema->contains("type")) return nullptr;
@@ -59,19 +59,19 @@ NodeId SchemaCompiler::value(const Shape& shape, JsonTypes types) {
   if (types.has(kNull)) nodes.push_back(grammar_.text("null"));
   if (types.has(kArray)) nodes.push_back(array(shape));
   if (types.has(kObject)) nodes.push_back(object(shape));
-  return nodes.size() == 1 ? nodes.front() : grammar_.choice(std::move(nodes));
+  return nodes.size() == 1 ? nodes.front() : grammar_.any_of(std::move(nodes));
 }
 
 NodeId SchemaCompiler::finish(NodeId node) {
   while (!unfinished_.empty()) {
-    const auto [schemas, choice] = std::move(unfinished_.back());
+    const auto [schemas, parent] = std::move(unfinished_.back());
     unfinished_.pop_back();
     std::vector<NodeId> alternatives;
     for (const Shape& shape : reader_.shapes(schemas)) {
       alternatives.push_back(value(shape, {JsonTypes::kAll}));
     }
     for (const NodeId alternative : share_common_starts(grammar_, alternatives)) {
-      grammar_.add_alternative(choice, alternative);
+      grammar_.add_alternative(parent, alternative);
     }
   }
   if (!grammar_[node].is_viable()) fail("no value satisfies it");

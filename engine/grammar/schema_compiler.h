@@ -11,11 +11,11 @@
 
 namespace ternd::grammar {
 
-// Adds to a grammar the JSON texts that one schema document allows. Every method throws an Error
-// as the policy says; the grammar's other nodes are then still sound.
+// Adds to a grammar the JSON texts that one schema document allows. Any method may throw an Error,
+// as the SchemaPolicy decides; the grammar's other nodes are then still usable.
 class SchemaCompiler {
  public:
-  // Keeps all three.
+  // Keeps references to all three arguments.
   SchemaCompiler(const boost::json::value& root, SchemaPolicy& policy, Grammar& grammar);
 
   std::vector<Shape> shapes(const SchemaSet& schemas) { return reader_.shapes(schemas); }
@@ -38,8 +38,9 @@ class SchemaCompiler {
   SchemaReader reader_;
   JsonSyntax json_;
   std::map<SchemaSet, NodeId> nodes_;
-  std::map<std::string_view, SchemaSet> bare_types_;      // the first schema of each
-  std::vector<std::pair<SchemaSet, NodeId>> unfinished_;  // so that depth takes no stack
+  // The first schema seen that names only this type.
+  std::map<std::string_view, SchemaSet> bare_types_;
+  std::vector<std::pair<SchemaSet, NodeId>> unfinished_;  // a work list, which avoids recursion
   std::map<bool, NodeId> open_ranges_;                    // by whether only integers are allowed
   size_t charged_memory_;
 };

@@ -165,8 +165,8 @@ void SchemaReader::check_one_of(const Alternatives& alternatives,
     }
   }
   if (by_list.empty()) return;
-  const TagIndex index(shapes,
-                       [this](const SchemaSet& each) -> const Tags& { return listed_tags(each); });
+  const DiscriminatorIndex index(
+      shapes, [this](const SchemaSet& each) -> const ListedValues& { return listed_values(each); });
   for (size_t i = 0; i < shapes.size(); ++i) {
     ShapeSet rivals;
     for (const auto& branch : alternatives[i].branches) {
@@ -182,9 +182,9 @@ void SchemaReader::check_one_of(const Alternatives& alternatives,
   }
 }
 
-const Tags& SchemaReader::listed_tags(const SchemaSet& schemas) {
-  const auto [entry, is_new] = tags_.try_emplace(simplified(schemas));
-  Tags& tags = entry->second;
+const ListedValues& SchemaReader::listed_values(const SchemaSet& schemas) {
+  const auto [entry, is_new] = listed_.try_emplace(simplified(schemas));
+  ListedValues& listed = entry->second;
   if (is_new) {
     const Alternatives alternatives = expand_all(entry->first);
     const auto lists_values = [](const Alternative& alternative) {
@@ -192,10 +192,11 @@ const Tags& SchemaReader::listed_tags(const SchemaSet& schemas) {
         return part->contains("const") || part->contains("enum");
       });
     };
-    if (std::ranges::all_of(alternatives, lists_values)) tags = tags_of(merge_each(alternatives));
+    if (std::ranges::all_of(alternatives, lists_values))
+      listed = listed_values_of(merge_each(alternatives));
   }
-  policy_.spend(kCostOfShapeSet * (tags ? tags->size() + 1 : 1));
-  return tags;
+  policy_.spend(kCostOfShapeSet * (listed ? listed->size() + 1 : 1));
+  return listed;
 }
 
 bool SchemaReader::excludes(const Shape& written, const Shape& other, int depth) {

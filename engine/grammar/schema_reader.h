@@ -17,7 +17,7 @@ inline bool is_usual_annotation(std::string_view keyword) {
 // Resolves the references and combinations in one JSON Schema document, a level at a time.
 class SchemaReader {
  public:
-  // Keeps both. Shapes point into `root`.
+  // Keeps references to both arguments. The shapes that it returns point into `root`.
   SchemaReader(const boost::json::value& root, SchemaPolicy& policy)
       : root_(root), policy_(policy) {}
 
@@ -25,13 +25,14 @@ class SchemaReader {
   // schema that is too deep or has too many alternatives.
   std::vector<Shape> shapes(const SchemaSet& schemas);
 
-  // The same set, with each schema that is only a reference replaced by its target.
+  // Returns the set with each schema that is only a reference replaced by its target.
   SchemaSet simplified(const SchemaSet& schemas) const;
 
  private:
   struct Alternative {
     std::vector<const boost::json::object*> parts;
-    std::vector<std::pair<const boost::json::array*, size_t>> branches;  // of each `oneOf`
+    // The branch taken in each `oneOf`.
+    std::vector<std::pair<const boost::json::array*, size_t>> branches;
   };
   using Alternatives = std::vector<Alternative>;
 
@@ -43,14 +44,14 @@ class SchemaReader {
   const boost::json::value* resolve(const boost::json::value& reference) const;
   std::vector<Shape> merge_each(const Alternatives& alternatives);
   void check_one_of(const Alternatives& alternatives, const std::vector<Shape>& shapes);
-  const Tags& listed_tags(const SchemaSet& schemas);
+  const ListedValues& listed_values(const SchemaSet& schemas);
   bool excludes(const Shape& written, const Shape& other, int depth);
   bool excludes_by_property(const Shape& written, const Shape::Property& theirs, int depth);
 
   const boost::json::value& root_;
   SchemaPolicy& policy_;
   SchemaSet path_;  // the schemas being expanded
-  std::map<SchemaSet, Tags> tags_;
+  std::map<SchemaSet, ListedValues> listed_;
 };
 
 }  // namespace ternd::grammar

@@ -26,7 +26,7 @@ struct TypedName {
   unsigned types;
 };
 
-// Each with the types that it applies to. A keyword in neither table is only an annotation.
+// Each keyword has the types that it applies to. A keyword in neither table is only an annotation.
 constexpr TypedName kEnforcedKeywords[] = {
     {"minLength", kString},
     {"maxLength", kString},
@@ -97,7 +97,7 @@ class ShapeMerger {
  private:
   using Test = bool (json::value::*)() const noexcept;
 
-  // Null if it is absent or null, or else not of the right kind.
+  // Returns null for a keyword that is absent or null. One that fails `test` cannot be enforced.
   const json::value* find(const json::object& part, std::string_view keyword, Test test = nullptr) {
     const json::value* value = part.if_contains(keyword);
     if (value == nullptr || value->is_null()) return nullptr;

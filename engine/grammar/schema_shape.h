@@ -24,9 +24,11 @@ struct Shape {
   };
 
   JsonTypes types{JsonTypes::kAll};
-  // Those worth writing: where no type is named, the ones that the other keywords describe.
+  // The types that the model may write. If no type is named, they are those that the other keywords
+  // describe.
   JsonTypes written_types{JsonTypes::kAll};
-  // Of `enum` and `const`, those that the other keywords allow. They replace all that follows.
+  // The values of `enum` and `const` that the other keywords allow. If set, the fields below are
+  // unused.
   std::optional<std::vector<const boost::json::value*>> values;
 
   Bounds length;
@@ -39,7 +41,7 @@ struct Shape {
 
   std::vector<Property> properties;  // in the schema's order
   SchemaSet extra_properties;
-  int max_extras = 0;  // beside `properties`, none is written unless the schema asks for them
+  int max_extras = 0;  // how many unlisted properties may be written
 
   // Whether a value might be valid: what arrays and objects hold is not looked at.
   bool may_admit(const boost::json::value& value) const;
@@ -49,7 +51,8 @@ struct Shape {
 // enforced.
 class SchemaPolicy {
  public:
-  // kLooseAnswer is kLoose, but refuses a `$ref` or a `type` without which any JSON would do.
+  // kStrict refuses such a keyword and kLoose ignores it. kLooseAnswer refuses only a `$ref` or a
+  // `type`, without which any JSON would do.
   enum class Mode { kLoose, kLooseAnswer, kStrict };
 
   explicit SchemaPolicy(Mode mode) : mode_(mode) {}

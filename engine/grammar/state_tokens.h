@@ -16,7 +16,7 @@ class StateTokens {
  public:
   struct Exit {
     Token token;
-    int32_t bytes;  // that the automaton reads
+    int32_t bytes;  // how many of the token's bytes the automaton reads
     int32_t weight;
   };
 
@@ -31,7 +31,7 @@ class StateTokens {
   const Exit& exit(int32_t id) const { return exits_[id]; }
 
  private:
-  // The staying tokens up to a weight: one of `masks_`, and a start of `rest_` beyond that.
+  // The tokens up to one weight that stay in the automaton: one of `masks_` and a range of `rest_`.
   struct Level {
     int32_t mask;
     int32_t rest_begin;

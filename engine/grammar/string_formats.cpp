@@ -25,12 +25,12 @@ NodeId add_date(Grammar& grammar) {
   };
   const NodeId century = add_two_digits(grammar, 10, 99);
   const NodeId leap_year =
-      grammar.choice({grammar.sequence({century, add_two_digits(grammar, 4, 96, 4)}),
+      grammar.any_of({grammar.sequence({century, add_two_digits(grammar, 4, 96, 4)}),
                       grammar.sequence({add_two_digits(grammar, 12, 96, 4), grammar.text("00")})});
   const NodeId day =
-      grammar.choice({days({"-01-", "-03-", "-05-", "-07-", "-08-", "-10-", "-12-"}, 31),
+      grammar.any_of({days({"-01-", "-03-", "-05-", "-07-", "-08-", "-10-", "-12-"}, 31),
                       days({"-04-", "-06-", "-09-", "-11-"}, 30), days({"-02-"}, 28)});
-  return grammar.choice({grammar.sequence({century, add_run(grammar, kDecimalDigits, {2, 2}), day}),
+  return grammar.any_of({grammar.sequence({century, add_run(grammar, kDecimalDigits, {2, 2}), day}),
                          grammar.sequence({leap_year, grammar.text("-02-29")})});
 }
 
@@ -40,7 +40,7 @@ NodeId add_time(Grammar& grammar) {
   const NodeId fraction =
       grammar.sequence({grammar.text("."), add_run(grammar, kDecimalDigits, {1, 6})});
   const NodeId zone =
-      grammar.choice({grammar.text("Z"), grammar.sequence({grammar.one_of({"+", "-"}), clock})});
+      grammar.any_of({grammar.text("Z"), grammar.sequence({grammar.one_of({"+", "-"}), clock})});
   return grammar.sequence({clock, sixtieths, grammar.optional(fraction), zone});
 }
 

@@ -13,7 +13,7 @@ struct StringFormat {
   NodeId (*add)(Grammar& grammar);
 };
 
-// Null for a format that is not known.
+// Returns null for a format that is not known.
 const StringFormat* find_string_format(std::string_view name);
 
 }  // namespace ternd::grammar

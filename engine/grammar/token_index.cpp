@@ -11,7 +11,7 @@ constexpr size_t kLongestToken = 512;  // bounds the depth of a search
 }  // namespace
 
 TokenIndex::TokenIndex(Tokenizer tokenizer, const std::vector<std::string_view>& tags,
-                       const std::vector<AutomatonPtr>& wide)
+                       const std::vector<AutomatonPtr>& broad)
     : tokenizer_(std::move(tokenizer)), roles_(tokenizer_.size(), Role::kUnusable) {
   for (const Token token : tokenizer_.end_tokens()) roles_[token] = Role::kEnd;
   for (Token token = 0; token < tokenizer_.size(); ++token) {
@@ -26,20 +26,20 @@ TokenIndex::TokenIndex(Tokenizer tokenizer, const std::vector<std::string_view>&
     }
   }
   trie_ = ByteTrie(texts_);
-  for (const AutomatonPtr& automaton : wide) {
-    wide_.push_back({automaton, std::make_unique<Slot[]>(automaton->size())});
+  for (const AutomatonPtr& automaton : broad) {
+    broad_.push_back({automaton, std::make_unique<LazyTokens[]>(automaton->size())});
     tokens_from(*automaton, 0);
   }
 }
 
 const StateTokens* TokenIndex::tokens_from(const Automaton& automaton,
                                            Automaton::State state) const {
-  for (const Wide& wide : wide_) {
-    if (wide.automaton.get() != &automaton) continue;
-    Slot& slot = wide.states[state];
-    std::call_once(slot.made,
-                   [&] { slot.tokens.emplace(automaton, state, texts_, tokenizer_.size()); });
-    return &*slot.tokens;
+  for (const Broad& broad : broad_) {
+    if (broad.automaton.get() != &automaton) continue;
+    LazyTokens& lazy = broad.states[state];
+    std::call_once(lazy.made,
+                   [&] { lazy.tokens.emplace(automaton, state, texts_, tokenizer_.size()); });
+    return &*lazy.tokens;
   }
   return nullptr;
 }

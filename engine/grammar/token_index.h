@@ -20,10 +20,11 @@ class TokenIndex {
  public:
   enum class Role : uint8_t { kUnusable, kText, kTag, kEnd };
 
-  // Of the control tokens, only those that end a reply or spell one of `tags` are usable. `wide`
-  // are the automata that take much of the vocabulary; their accepting states have no edges.
+  // Of the control tokens, only those that end a reply or spell one of `tags` are usable. A `broad`
+  // automaton accepts much of the vocabulary, so its states' tokens are computed once and kept. Its
+  // accepting states must have no edges.
   TokenIndex(Tokenizer tokenizer, const std::vector<std::string_view>& tags,
-             const std::vector<AutomatonPtr>& wide);
+             const std::vector<AutomatonPtr>& broad);
 
   const Tokenizer& tokenizer() const { return tokenizer_; }
   Role role(Token token) const {
@@ -32,19 +33,19 @@ class TokenIndex {
   const ByteTrie& text_tokens() const { return trie_; }
   std::span<const Token> tag_tokens() const { return tag_tokens_; }
 
-  // Null unless the automaton is a wide one. The first call for any state but its start reads the
-  // whole vocabulary.
+  // Returns null unless the automaton is broad. The first call for any state but its start reads
+  // the whole vocabulary.
   const StateTokens* tokens_from(const Automaton& automaton, Automaton::State state) const;
 
  private:
-  struct Slot {
+  struct LazyTokens {
     std::once_flag made;
     std::optional<StateTokens> tokens;
   };
 
-  struct Wide {
+  struct Broad {
     AutomatonPtr automaton;
-    std::unique_ptr<Slot[]> states;
+    std::unique_ptr<LazyTokens[]> states;
   };
 
   Tokenizer tokenizer_;
@@ -52,7 +53,7 @@ class TokenIndex {
   std::vector<ByteTrie::Entry> texts_;
   std::vector<Token> tag_tokens_;
   ByteTrie trie_;
-  std::vector<Wide> wide_;
+  std::vector<Broad> broad_;
 };
 
 }  // namespace ternd::grammar

@@ -20,7 +20,7 @@ std::optional<FimTokens> find_fim_tokens(const gguf::Metadata& metadata) {
     if (found == tokens->end()) return std::nullopt;
     return static_cast<Token>(found - tokens->begin());
   };
-  // Qwen's, StarCoder's, SantaCoder's, DeepSeek's and Code Llama's.
+  // The spellings are those of Qwen, StarCoder, SantaCoder, DeepSeek and Code Llama.
   const auto prefix = find({"fim_pre", "prefix"}, {"<|fim_prefix|>", "<fim_prefix>", "<fim-prefix>",
                                                    "<｜fim▁begin｜>", "▁<PRE>"});
   const auto suffix = find({"fim_suf", "suffix"}, {"<|fim_suffix|>", "<fim_suffix>", "<fim-suffix>",

@@ -17,7 +17,8 @@ struct FimTokens {
   std::optional<Token> padding;
 };
 
-// From the file's keys, or else by their usual spellings. Nothing without the first three.
+// Finds the markers by the file's keys, or else by their usual spellings. Returns nothing unless
+// the prefix, the suffix and the middle all exist.
 std::optional<FimTokens> find_fim_tokens(const gguf::Metadata& metadata);
 
 }  // namespace ternd

@@ -70,13 +70,13 @@ class Merger {
  private:
   struct Link {
     int32_t previous;
-    int32_t next;  // the number of symbols for the last one, and for one that was absorbed
+    int32_t next;  // the symbol count, if this symbol is the last or was merged away
   };
 
   struct Pair {
     Merge merge;
     int32_t left;
-    uint32_t end;  // of the right symbol, when the pair was proposed
+    uint32_t end;  // where the right symbol ended when the pair was proposed
 
     bool operator<(const Pair& other) const {
       return std::tie(merge.rank, left) > std::tie(other.merge.rank, other.left);

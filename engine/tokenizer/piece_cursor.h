@@ -7,15 +7,15 @@
 
 namespace ternd {
 
-// Follows the pieces of a text's tokens through that text. They may spell more, such as BOS or
-// SentencePiece's leading space, and may have composed its letters into Unicode's form NFC.
+// Finds where each of a text's tokens lies in that text. The tokens may spell more than the text,
+// such as BOS or SentencePiece's leading space, and may have composed its letters into NFC.
 class PieceCursor {
  public:
   // Keeps `text`.
   explicit PieceCursor(std::string_view text) : text_(text) {}
 
-  // The bytes that the next piece stands for: none if the tokenizer added it. Where letters were
-  // composed, they are exact only from the next ASCII character on.
+  // Returns the bytes of the text that the next piece stands for, or none if the tokenizer added
+  // it. Where letters were composed, the result is exact only from the next ASCII character on.
   std::string_view advance(std::string_view piece);
 
   size_t offset() const { return place_.offset; }
@@ -32,7 +32,8 @@ class PieceCursor {
 
   std::string_view text_;
   Place place_;
-  // A character and all up to the next ASCII one, which no composition reaches across.
+  // The range of the text that `composed_` was made from. It ends before an ASCII character, since
+  // no composition reaches across one.
   size_t run_begin_ = 0;
   size_t run_end_ = 0;
   std::string composed_;

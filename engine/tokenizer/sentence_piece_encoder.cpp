@@ -23,7 +23,7 @@ std::vector<float> read_scores(const gguf::Metadata& metadata, size_t tokens) {
   return *scores;
 }
 
-// Of the bytes on either side of `position`.
+// The two bytes on either side of `position`, as one number.
 size_t byte_pair(std::string_view text, size_t position) {
   return static_cast<uint8_t>(text[position - 1]) << 8 | static_cast<uint8_t>(text[position]);
 }

@@ -18,10 +18,10 @@ struct SpecialMatch {
 // Finds control and user-defined tokens, which are matched whole before the text is split.
 class SpecialMatcher {
  public:
-  explicit SpecialMatcher(const Vocabulary& vocabulary);  // keeps it
+  explicit SpecialMatcher(const Vocabulary& vocabulary);  // keeps a reference to it
 
-  // In the order of the text. Of two that overlap the longer wins, as in llama.cpp. No control
-  // token overlaps one of the `literal` ranges, which are sorted.
+  // Returns the matches in the order of the text. Of two that overlap the longer wins, as in
+  // llama.cpp. No control token overlaps one of the `literal` ranges, which must be sorted.
   std::vector<SpecialMatch> find_all(std::string_view text,
                                      std::span<const ByteRange> literal) const;
 

@@ -15,12 +15,12 @@ inline constexpr std::string_view kDigitPattern = R"(\p{N})";
 // What a value of `tokenizer.ggml.pre` means.
 struct SplitRule {
   std::vector<std::string_view> names;  // the usual one first
-  // Each cuts the words of the one before. They are spelled as in tokenizer.json, by which the
-  // converter knows them.
+  // Each pattern cuts the words that the one before it gave. They are spelled as in tokenizer.json,
+  // because the converter recognises a rule by comparing them.
   std::vector<std::string_view> patterns;
   bool ignore_merges = false;  // a word that is in the vocabulary is one token
   bool adds_bos = false;       // unless the file says otherwise
-  bool composes = false;       // text is put in NFC first; likewise
+  bool composes = false;       // text is put in NFC first, unless the file says otherwise
 };
 
 // GGUF has no standard key for a normaliser. The converter writes this one.
@@ -31,7 +31,8 @@ std::span<const SplitRule> split_rules();
 // Throws an Error for an unknown name.
 const SplitRule& find_split_rule(std::string_view name);
 
-// The one that the file names, or else its architecture's. Throws an Error if that leaves it open.
+// Returns the rule that the file names, or else its architecture's. Throws an Error if neither is
+// known.
 const SplitRule& split_rule_of(const gguf::Metadata& metadata);
 
 }  // namespace ternd::tokenizer

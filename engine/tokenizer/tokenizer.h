@@ -1,5 +1,8 @@
 #pragma once
 
+// This folder turns text into tokens and back, with the vocabulary in a model's metadata. Special
+// tokens are matched first, and byte-level BPE or SentencePiece encodes the text between them.
+
 #include <memory>
 #include <optional>
 #include <span>
@@ -16,7 +19,7 @@ namespace ternd {
 struct EncodeOptions {
   bool add_special = false;   // add BOS and EOS, if the model asks for them
   bool parse_special = true;  // read control-token text as control tokens
-  // Sorted. Control-token text that overlaps one of these stays text.
+  // Control-token text that overlaps one of these ranges stays text. They must be sorted.
   std::span<const ByteRange> literal;
 };
 

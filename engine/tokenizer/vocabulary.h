@@ -35,7 +35,8 @@ class Vocabulary {
     return {bytes_.data() + offsets_[token], offsets_[token + 1] - offsets_[token]};
   }
 
-  // The token for these bytes, or kNoToken. Never a control token, so no merge can forge one.
+  // Returns the token for these bytes, or kNoToken. It is never a control token, so that no merge
+  // of a user's text can make one.
   Token find(std::string_view bytes) const;
 
   std::optional<Token> bos() const { return bos_; }

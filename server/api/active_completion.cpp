@@ -86,7 +86,7 @@ ActiveCompletion::ActiveCompletion(const CompletionRequest& request, const Post&
 ActiveCompletion::~ActiveCompletion() {
   if (unfinished_ == 0) return;
   int64_t unread_tokens = 0;
-  for (Choice& choice : choices_) {
+  for (ChoiceState& choice : choices_) {
     if (choice.decoder.finish()) continue;
     const GenerationUpdate update = choice.generation.poll();
     choice.stats = update.stats;
@@ -110,9 +110,9 @@ std::vector<Event> ActiveCompletion::poll() {
 }
 
 void ActiveCompletion::poll_choices(std::vector<Event>& events) {
-  std::vector<SampledToken> scores;  // new ones, of the prompt in hand
+  std::vector<SampledToken> scores;  // the current prompt's new scores, which its choices share
   bool is_past_prompt = false;
-  for (Choice& choice : choices_) {
+  for (ChoiceState& choice : choices_) {
     if (choice.is_first_of_prompt) {
       scores.clear();
       if (!choice.decoder.finish()) {
@@ -122,7 +122,7 @@ void ActiveCompletion::poll_choices(std::vector<Event>& events) {
       }
       is_past_prompt = choice.decoder.finish() || choice.decoder.generated_tokens() > 0;
     } else if (!choice.decoder.finish()) {
-      // Its own tokens wait behind the scores.
+      // A later choice's tokens are held back until it has been given all of the prompt's scores.
       GenerationUpdate update = is_past_prompt ? choice.generation.poll() : GenerationUpdate();
       update.prompt_scores = scores;
       take(update, choice, events);
@@ -133,14 +133,15 @@ void ActiveCompletion::poll_choices(std::vector<Event>& events) {
 void ActiveCompletion::poll_engine(std::vector<Event>& events) {
   poll_choices(events);
   if (unfinished_ > 0) return meter_.charge(spent());
-  const bool cut_short = std::ranges::any_of(
-      choices_, [](const Choice& choice) { return choice.decoder.finish() == Finish::kLength; });
+  const bool cut_short = std::ranges::any_of(choices_, [](const ChoiceState& choice) {
+    return choice.decoder.finish() == Finish::kLength;
+  });
   meter_.close(cut_short ? "length" : "stop", usage());
   last_event_ = std::move(events.back());
   events.pop_back();
 }
 
-void ActiveCompletion::take(const GenerationUpdate& update, Choice& choice,
+void ActiveCompletion::take(const GenerationUpdate& update, ChoiceState& choice,
                             std::vector<Event>& events) {
   if (update.finish == FinishReason::kCancelled) {
     throw ApiError(503, "shutting_down", "The server is shutting down.");
@@ -157,7 +158,7 @@ void ActiveCompletion::take(const GenerationUpdate& update, Choice& choice,
   --unfinished_;
 }
 
-void ActiveCompletion::count_tokens(Choice& choice, int tokens_before) {
+void ActiveCompletion::count_tokens(ChoiceState& choice, int tokens_before) {
   Metrics& metrics = service_.metrics;
   int tokens = choice.decoder.generated_tokens() - tokens_before;
   const bool ends_prefill = tokens_before == 0 && (tokens > 0 || choice.decoder.finish());
@@ -173,7 +174,7 @@ void ActiveCompletion::count_tokens(Choice& choice, int tokens_before) {
   choice.last_token = http::Clock::now();
 }
 
-void ActiveCompletion::count_finish(const Choice& choice) {
+void ActiveCompletion::count_finish(const ChoiceState& choice) {
   service_.metrics.count_tool_parse_failures(choice.decoder.failed_calls());
   service_.metrics.count_finish(tenant_, {.hit_length = choice.decoder.finish() == Finish::kLength,
                                           .prompt_tokens = choice.prompt_tokens,
@@ -184,7 +185,7 @@ void ActiveCompletion::count_finish(const Choice& choice) {
 
 Usage ActiveCompletion::usage() const {
   Usage usage;
-  for (const Choice& choice : choices_) {
+  for (const ChoiceState& choice : choices_) {
     if (choice.is_first_of_prompt) {
       usage.prompt_tokens += choice.prompt_tokens;
       usage.cached_tokens += choice.stats.cached_tokens;
@@ -203,7 +204,7 @@ Usage ActiveCompletion::usage() const {
 // Like `usage`, but with only as much of each prompt as the engine has reached.
 Usage ActiveCompletion::spent() const {
   Usage used = usage();
-  for (const Choice& choice : choices_) {
+  for (const ChoiceState& choice : choices_) {
     if (!choice.is_first_of_prompt) continue;
     const int reached = std::max(choice.stats.prefilled_tokens, choice.stats.cached_tokens);
     used.prompt_tokens -= choice.prompt_tokens - reached;

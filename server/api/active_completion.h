@@ -15,8 +15,8 @@
 
 namespace ternd::api {
 
-// A completion request in the engine: one generation for each choice. It keeps the metrics and
-// the meter. Destroying it cancels what is unfinished.
+// A completion request that is in the engine, as one generation for each choice. It updates the
+// metrics and charges the tenant. Destroying it cancels whatever is unfinished.
 class ActiveCompletion {
  public:
   // Submits every choice, or throws an ApiError and submits none. Keeps the service.
@@ -25,11 +25,12 @@ class ActiveCompletion {
   ActiveCompletion(const ActiveCompletion&) = delete;
   ActiveCompletion& operator=(const ActiveCompletion&) = delete;
 
-  // The events since the last call. Never blocks. Throws an ApiError if the engine has failed, or
-  // the server can wait no longer. The very last event waits until the request is in the ledger.
+  // Returns the events since the last call, without blocking. Throws an ApiError if the engine has
+  // failed, or the server can wait no longer. The last event waits until the request is in the
+  // ledger.
   std::vector<Event> poll();
 
-  // For when the client is sent an error, so that it is not recorded as having left.
+  // Call this when the client is sent an error, so that it is not recorded as having left.
   void note_failure() { has_failed_ = true; }
 
   bool done() const { return unfinished_ == 0 && !last_event_; }
@@ -39,7 +40,7 @@ class ActiveCompletion {
   const http::Headers& headers() const { return meter_.headers(); }  // for the reply
 
  private:
-  struct Choice {
+  struct ChoiceState {
     Generation generation;
     ChoiceDecoder decoder;
     int prompt_tokens = 0;
@@ -50,9 +51,9 @@ class ActiveCompletion {
 
   void poll_choices(std::vector<Event>& events);
   void poll_engine(std::vector<Event>& events);
-  void take(const GenerationUpdate& update, Choice& choice, std::vector<Event>& events);
-  void count_tokens(Choice& choice, int tokens_before);
-  void count_finish(const Choice& choice);
+  void take(const GenerationUpdate& update, ChoiceState& choice, std::vector<Event>& events);
+  void count_tokens(ChoiceState& choice, int tokens_before);
+  void count_finish(const ChoiceState& choice);
   Usage spent() const;
 
   Service& service_;
@@ -63,7 +64,7 @@ class ActiveCompletion {
   std::vector<Prompt> prompts_;
   int max_tokens_;
   Meter meter_;
-  std::vector<Choice> choices_;
+  std::vector<ChoiceState> choices_;
   size_t unfinished_ = 0;
   bool has_failed_ = false;
   std::optional<Event> last_event_;

@@ -8,8 +8,8 @@
 
 namespace ternd::api {
 
-// For the dialects in which a reply is one choice, and that a list of blocks: reasoning, text and
-// calls, each closed before the next is opened.
+// The base for dialects whose reply is a single list of blocks: reasoning, text and calls. Each
+// block is closed before the next is opened.
 class BlockEncoder : public Encoder {
  public:
   void prepare(const CompletionRequest& request) final { json_depth_ = request.rules.json_depth; }
@@ -23,13 +23,13 @@ class BlockEncoder : public Encoder {
 
   int json_depth() const { return json_depth_; }
 
-  // These give events, and also build the reply. `call` is empty for the other kinds, and a block
-  // that `is_cut` was ended by the limit on tokens.
+  // These return stream events, and also build the whole reply. `call` is empty unless the block is
+  // a call. A block `is_cut` if the limit on tokens ended it.
   virtual std::string open_block(Kind kind, const CallPart& call) = 0;
   virtual std::string extend_block(std::string_view text) = 0;
   virtual std::string close_block(bool is_cut) = 0;
 
-  // Once the last block is closed: the whole reply, or the events that end the stream.
+  // One of these is called once the last block is closed, for a whole reply or for a stream.
   virtual boost::json::object reply(const Event& last, const Usage& usage) = 0;
   virtual std::string end_stream(const Event& last, const Usage& usage) = 0;
 

@@ -19,7 +19,7 @@ Field member_if_object(const Field& field, std::string_view key) {
   return field.is_object() ? field[key] : Field();
 }
 
-// Nothing unless it is a boolean, or a word for one.
+// Returns nothing unless the field is a boolean, or a word for one.
 std::optional<bool> read_switch(const Field& field) {
   if (field && field.value().is_bool()) return field.value().get_bool();
   const std::string word = field.is_string() ? lower_case(field.string()) : "";
@@ -28,7 +28,7 @@ std::optional<bool> read_switch(const Field& field) {
   return std::nullopt;
 }
 
-// Nothing for a value that leaves the effort to the server.
+// Returns nothing for a value that leaves the effort to the server.
 std::optional<ReasoningEffort> read_effort(const Field& field) {
   if (!field || field.is_object() || read_switch(field).has_value()) return std::nullopt;
   const std::string word = lower_case(field.string());
@@ -123,7 +123,7 @@ json::object function_tool(const Field& function, const Field& parameters) {
   return {{"type", "function"}, {"function", std::move(entry)}};
 }
 
-ToolChoice parse_choice_mode(const Field& mode) {
+ToolChoice parse_tool_choice(const Field& mode) {
   if (!mode || mode.value() == "auto") return ToolChoice::kAuto;
   if (mode.value() == "none") return ToolChoice::kNone;
   if (mode.value() == "required" || mode.value() == "any") return ToolChoice::kRequired;
@@ -139,7 +139,7 @@ void keep_tools(const ToolNames& names, Conversation& conversation, ReplyRules& 
   tools.erase(std::remove_if(tools.begin(), tools.end(), is_withdrawn), tools.end());
 }
 
-void settle_tool_choice(const Field& field, const ReplyRules& rules, Conversation& conversation) {
+void apply_tool_choice(const Field& field, const ReplyRules& rules, Conversation& conversation) {
   if (rules.tool_choice == ToolChoice::kNone) conversation.tools.clear();
   if (rules.tool_choice != ToolChoice::kRequired) return;
   if (conversation.tools.empty()) field.refuse("requires a call, but there are no tools");

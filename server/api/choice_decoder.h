@@ -26,7 +26,7 @@ class ChoiceDecoder {
 
   std::optional<Finish> finish() const { return finish_; }
   int generated_tokens() const { return generated_tokens_; }
-  int reasoning_tokens() const { return reasoning_tokens_; }  // of those, with the tags
+  int reasoning_tokens() const { return reasoning_tokens_; }  // the <think> tags included
   int failed_calls() const { return parser_.failures(); }
 
  private:

@@ -1,5 +1,9 @@
 #pragma once
 
+// This folder holds the routes. A dialect's subfolder reads a body into the CompletionRequest
+// below, ActiveCompletion runs it, and the dialect's Encoder writes the resulting Events. A choice
+// is one of the `n` replies to a prompt.
+
 #include <cstddef>
 #include <limits>
 #include <optional>
@@ -12,18 +16,17 @@
 #include "server/reply/reply_format.h"
 #include "server/reply/text/line_cutter.h"
 
-// The request and the events that every dialect is translated to and from.
 namespace ternd::api {
 
 inline constexpr int kNoTokenLimit = std::numeric_limits<int>::max();
 
-// Continued as it is, with no template.
+// A prompt that the model continues as it is, with no chat template.
 using RawPrompt = std::variant<std::string, std::vector<Token>>;
 
 struct CompletionRequest {
   std::variant<Conversation, std::vector<RawPrompt>> input;
   std::string input_field;  // the dialect's name for `input`, for errors
-  int choices = 1;          // for each prompt; choice i draws with seed + i
+  int choices = 1;          // how many for each prompt; choice i draws with seed + i
   int max_tokens = kNoTokenLimit;
   SamplingParams sampling;
   std::vector<std::string> stops;
@@ -35,7 +38,7 @@ struct CompletionRequest {
   bool stream = false;
   ReplyRules rules;
   // These are for filling in the middle.
-  std::vector<Token> end_tokens;  // besides the model's
+  std::vector<Token> end_tokens;  // in addition to the model's own
   std::vector<Position> resume_points;
   LineLimits line_limits;
 };
@@ -51,7 +54,7 @@ struct CallPart {
   int index = 0;  // among the choice's calls
   std::string id;
   std::string name;
-  std::string arguments;  // joined, a JSON object, unless cut off or written wrongly
+  std::string arguments;  // the parts join to a JSON object, unless it is cut off or malformed
 };
 
 enum class Finish { kEndToken, kStopString, kLength, kToolCalls };
@@ -76,9 +79,9 @@ struct Usage {
   int64_t prompt_tokens = 0;  // cached ones included
   int64_t cached_tokens = 0;
   int64_t generated_tokens = 0;
-  int64_t reasoning_tokens = 0;  // of those generated
+  int64_t reasoning_tokens = 0;  // included in generated_tokens
   int64_t drafted_tokens = 0;
-  int64_t accepted_tokens = 0;  // of those drafted
+  int64_t accepted_tokens = 0;  // included in drafted_tokens
   double queue_seconds = 0;
   double prefill_seconds = 0;
   double decode_seconds = 0;

@@ -7,8 +7,8 @@
 namespace ternd::api {
 namespace {
 
-constexpr size_t kBytesPerSequence = 4 << 10;  // whatever its request
-constexpr size_t kBytesPerAdjustedToken = 32;  // with a bias or a penalty
+constexpr size_t kBytesPerSequence = 4 << 10;  // the fixed cost of any sequence
+constexpr size_t kBytesPerAdjustedToken = 32;  // for each token that has a bias or a penalty
 
 size_t bytes_per_choice(const CompletionRequest& request, const Prompt& prompt, size_t vocabulary) {
   const SamplingParams& sampling = request.sampling;
@@ -17,7 +17,7 @@ size_t bytes_per_choice(const CompletionRequest& request, const Prompt& prompt, 
     const size_t window = sampling.repeat_last_n < 0 ? vocabulary : sampling.repeat_last_n;
     adjusted += std::min({window, prompt.tokens.size(), vocabulary});
   }
-  // It copies the prompt only once it generates, but all may do that before any ends.
+  // A choice copies the prompt only once it generates, but all may do that before any ends.
   size_t bytes = kBytesPerSequence + adjusted * kBytesPerAdjustedToken +
                  prompt.tokens.size() * sizeof(Token) + (request.echo ? prompt.text.size() : 0);
   for (const std::string& stop : request.stops) bytes += stop.size();
@@ -26,7 +26,7 @@ size_t bytes_per_choice(const CompletionRequest& request, const Prompt& prompt, 
 
 }  // namespace
 
-// The limits on a body are what refuse a single one.
+// A body counts for at most a quarter of the limit, so that only the limits on bodies refuse one.
 CompletionMemory::CompletionMemory(const Post& post)
     : hold_(post.service.queue_memory, post.caller.tenant->name) {
   take(std::min(post.body_bytes, post.service.limits.queue_bytes / 4), post);
@@ -37,7 +37,7 @@ void CompletionMemory::add_prompts(const CompletionRequest& request,
   const size_t vocabulary = post.service.model.tokenizer.size();
   size_t bytes = 0;
   for (const Prompt& prompt : prompts) {
-    // The job has one copy of the tokens, and its choices share another.
+    // The ActiveCompletion has one copy of the tokens, and its choices share another.
     bytes += (prompt.tokens.capacity() + prompt.tokens.size()) * sizeof(Token) +
              prompt.text.size() + prompt.offsets.size() * sizeof(size_t) +
              request.choices * bytes_per_choice(request, prompt, vocabulary);

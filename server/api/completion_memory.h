@@ -9,19 +9,18 @@
 
 namespace ternd::api {
 
-// One job's part of the memory that its tenant's unfinished requests may take. The figures are
-// estimates from above.
+// One request's part of the memory that its tenant's unfinished requests may take. The figures are
+// upper estimates.
 class CompletionMemory {
  public:
-  // Takes room for what is kept of the body. This and `add_prompts` throw an ApiError if there is
-  // none.
+  // Reserves memory for the body. This and `add_prompts` throw an ApiError if too little is left.
   explicit CompletionMemory(const Post& post);
 
   void add_prompts(const CompletionRequest& request, std::span<const Prompt> prompts,
                    const Post& post);
 
-  // For a reply that is kept until it is whole. A job that was admitted finishes, so this cannot
-  // fail.
+  // Counts the events of a reply that is not streamed. It cannot fail: an admitted request
+  // finishes.
   void add_events(std::span<const Event> events);
   size_t reply_bytes() const { return reply_bytes_; }
 

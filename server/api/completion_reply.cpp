@@ -15,17 +15,17 @@ constexpr size_t kBytesPerRead = 32 << 10;
 
 class WholeReply final : public http::PendingResponse {
  public:
-  WholeReply(std::unique_ptr<ActiveCompletion> job, std::unique_ptr<Encoder> encoder,
+  WholeReply(std::unique_ptr<ActiveCompletion> completion, std::unique_ptr<Encoder> encoder,
              int alternatives, const RequestLimits& limits)
-      : job_(std::move(job)),
+      : completion_(std::move(completion)),
         encoder_(std::move(encoder)),
         alternatives_(alternatives),
         limits_(limits),
-        choices_(job_->choices()) {}
+        choices_(completion_->choices()) {}
 
   bool poll() override {
     try {
-      for (const Event& event : job_->poll()) {
+      for (const Event& event : completion_->poll()) {
         logprobs_ += std::ssize(event.tokens) * (1 + alternatives_);
         check_logprob_count(logprobs_, limits_);
         encoder_->note(event);
@@ -33,21 +33,21 @@ class WholeReply final : public http::PendingResponse {
       }
     } catch (const ApiError& error) {
       error_ = error;
-      job_->note_failure();
+      completion_->note_failure();
     }
-    return error_ || job_->done();
+    return error_ || completion_->done();
   }
 
-  size_t bytes() const override { return job_->reply_bytes(); }
+  size_t bytes() const override { return completion_->reply_bytes(); }
 
   http::Response take() override {
     if (error_) return error_response(*error_, encoder_->error_form());
-    return {.headers = job_->headers(),
-            .body = json_text(encoder_->whole(choices_, job_->usage()))};
+    return {.headers = completion_->headers(),
+            .body = json_text(encoder_->whole(choices_, completion_->usage()))};
   }
 
  private:
-  std::unique_ptr<ActiveCompletion> job_;
+  std::unique_ptr<ActiveCompletion> completion_;
   std::unique_ptr<Encoder> encoder_;
   int alternatives_;  // for each token that has a log-probability
   const RequestLimits& limits_;
@@ -58,11 +58,11 @@ class WholeReply final : public http::PendingResponse {
 
 class StreamedReply final : public http::EventStream {
  public:
-  StreamedReply(std::unique_ptr<ActiveCompletion> job, std::unique_ptr<Encoder> encoder,
+  StreamedReply(std::unique_ptr<ActiveCompletion> completion, std::unique_ptr<Encoder> encoder,
                 const Service& service)
-      : job_(std::move(job)), encoder_(std::move(encoder)), service_(service) {}
+      : completion_(std::move(completion)), encoder_(std::move(encoder)), service_(service) {}
 
-  http::Headers headers() const override { return job_->headers(); }
+  http::Headers headers() const override { return completion_->headers(); }
 
   std::string read() override {
     std::string bytes;
@@ -70,8 +70,8 @@ class StreamedReply final : public http::EventStream {
       while (!done_ && bytes.size() < kBytesPerRead && has_event()) {
         bytes += opening();
         const Event& event = events_[sent_++];
-        done_ = job_->done() && sent_ == events_.size();
-        bytes += done_ ? encoder_->last(event, job_->usage()) : encoder_->next(event);
+        done_ = completion_->done() && sent_ == events_.size();
+        bytes += done_ ? encoder_->last(event, completion_->usage()) : encoder_->next(event);
       }
     } catch (const ApiError& error) {
       done_ = true;
@@ -93,17 +93,17 @@ class StreamedReply final : public http::EventStream {
  private:
   bool has_event() {
     if (sent_ == events_.size()) {
-      events_ = job_->poll();
+      events_ = completion_->poll();
       sent_ = 0;
     }
     return !events_.empty();
   }
 
   std::string opening() {
-    return std::exchange(opened_, true) ? "" : encoder_->first(job_->usage());
+    return std::exchange(opened_, true) ? "" : encoder_->first(completion_->usage());
   }
 
-  std::unique_ptr<ActiveCompletion> job_;
+  std::unique_ptr<ActiveCompletion> completion_;
   std::unique_ptr<Encoder> encoder_;
   const Service& service_;
   std::vector<Event> events_;
@@ -116,12 +116,12 @@ class StreamedReply final : public http::EventStream {
 
 http::Reply start_completion(const CompletionRequest& request, std::unique_ptr<Encoder> encoder,
                              const Post& post) {
-  auto job = std::make_unique<ActiveCompletion>(request, post);
+  auto completion = std::make_unique<ActiveCompletion>(request, post);
   encoder->prepare(request);
   if (request.stream) {
-    return std::make_unique<StreamedReply>(std::move(job), std::move(encoder), post.service);
+    return std::make_unique<StreamedReply>(std::move(completion), std::move(encoder), post.service);
   }
-  return std::make_unique<WholeReply>(std::move(job), std::move(encoder),
+  return std::make_unique<WholeReply>(std::move(completion), std::move(encoder),
                                       request.top_logprobs.value_or(0), post.service.limits);
 }
 

@@ -42,7 +42,8 @@ std::optional<std::string_view> medium_of(std::string_view type) {
   return std::nullopt;
 }
 
-// Data has types such as "file" too, so these count only beside the medium or its address.
+// Ordinary data can have a type such as "file" too, so most types count only beside a medium's
+// bytes or its address.
 bool holds_medium(const Field& part) {
   const std::string_view type = part_type(part);
   if (!medium_of(type)) return false;

@@ -6,19 +6,20 @@
 
 #include "server/api/field.h"
 
-// The content of a message or a tool's result, in every dialect. Clients resend their history for
-// ever, so a part that is not text throws an ApiError only if it `is_newest_from_user`. Otherwise
-// media become a placeholder, and anything else its JSON.
+// These read the content of a message or a tool's result, in every dialect. A part that is not text
+// throws an ApiError only if it `is_newest_from_user`, because clients resend their history with
+// every turn. In older messages, media become a placeholder and anything else becomes its JSON.
 namespace ternd::api {
 
 bool is_list_of_parts(const Field& content);
 
-// Empty if it has none, and "text" for a string.
+// Returns "text" for a string, and is empty for a part that has no type.
 std::string_view part_type(const Field& part);
 
 std::string part_text(const Field& part, bool is_newest_from_user);
 
-// Of a string, of an array of parts, or of nothing. In history, other JSON stands for itself.
+// Reads a string, an array of parts (one to a line) or nothing. In history, other JSON becomes
+// text.
 std::string content_text(const Field& content, bool is_newest_from_user = false);
 
 // A tool's result may be any data, so only what has exactly the form of a part is read as one.

@@ -13,7 +13,7 @@ namespace ternd::api {
 
 std::string data_event(const boost::json::object& data);
 
-// An event with a name, which its data repeats as `type`.
+// A server-sent event with a name, which its data repeats as `type`.
 std::string named_event(std::string_view name, boost::json::object data);
 
 // Writes the reply to one request in one dialect.
@@ -24,15 +24,15 @@ class Encoder {
   // Sees the request before any other method is called.
   virtual void prepare(const CompletionRequest& /*request*/) {}
 
-  // A reply that is not streamed: `note` sees each event in turn, and then `whole` gets them joined
-  // into one for each choice.
+  // For a reply that is not streamed, `note` sees each event in turn, and then `whole` gets them
+  // joined into one for each choice.
   virtual void note(const Event& /*event*/) {}
   virtual boost::json::value whole(std::span<const Event> choices, const Usage& usage) = 0;
 
   virtual ErrorForm error_form() const { return error_json; }
 
-  // The rest give server-sent events. A stream begins with `first`, once there is something to send
-  // after it, and ends with `last` or `failure`.
+  // The other methods return server-sent events. A stream begins with `first`, once there is
+  // something to send after it, and ends with `last` or `failure`.
   virtual std::string first(const Usage& /*so_far*/) { return {}; }
   virtual std::string next(const Event& event) = 0;
   virtual std::string last(const Event& event, const Usage& usage) = 0;

@@ -111,7 +111,7 @@ bool is_neutral(const Field& field, Neutral neutral) {
   return number >= neutral.low && number <= neutral.high;
 }
 
-// Ollama's. Those named num_*, but for the reply's length, say only how to load a model.
+// Refuses Ollama's `options`. Those named num_*, except num_predict, only say how to load a model.
 void refuse_ollama_options(const Field& options) {
   if (!options.is_object()) return;
   for (const auto& option : options.object()) {

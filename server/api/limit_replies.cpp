@@ -5,7 +5,7 @@
 namespace ternd::api {
 namespace {
 
-// Up, since a client that comes back early is refused again.
+// Rounds up, since a client that comes back early is refused again.
 int64_t whole_units(double count) { return static_cast<int64_t>(std::ceil(count)); }
 
 // As Go writes a duration: "20ms", "1.5s", "6m0s" or "2h0m5s".

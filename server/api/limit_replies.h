@@ -8,7 +8,7 @@ namespace ternd::api {
 // OpenAI's x-ratelimit-* headers, for the limits that the tenant has.
 http::Headers limit_headers(const Standing& standing);
 
-// With the headers that tell a client whether to retry, and when.
+// The error has the headers that tell a client whether to retry, and when.
 ApiError limit_error(const LimitReached& reached);
 
 }  // namespace ternd::api

@@ -19,7 +19,7 @@ Rejection rejection_for(Limit limit) {
   return Rejection::kQueueFull;
 }
 
-[[noreturn]] void turn_away(const Post& post, const LimitReached& reached) {
+[[noreturn]] void refuse_over_limit(const Post& post, const LimitReached& reached) {
   post.service.metrics.count_rejection(post.caller.tenant->name, rejection_for(reached.limit));
   throw limit_error(reached);
 }
@@ -42,7 +42,7 @@ void Meter::check(const Post& post, int sequences) {
   try {
     post.service.accounts.limiter.check(*post.caller.tenant, sequences);
   } catch (const LimitReached& reached) {
-    turn_away(post, reached);
+    refuse_over_limit(post, reached);
   }
 }
 
@@ -53,22 +53,22 @@ Meter::Meter(const Post& post, int sequences)
       wake_(post.wake),
       sequences_(sequences) {
   try {
-    admission_.emplace(service_.accounts.limiter, *caller_.tenant, sequences);
+    permit_.emplace(service_.accounts.limiter, *caller_.tenant, sequences);
   } catch (const LimitReached& reached) {
-    turn_away(post, reached);
+    refuse_over_limit(post, reached);
   }
-  headers_ = limit_headers(admission_->standing());
+  headers_ = limit_headers(permit_->standing());
 }
 
 void Meter::charge(const Usage& so_far) {
   const int64_t tokens = so_far.prompt_tokens - so_far.cached_tokens + so_far.generated_tokens;
-  if (tokens != charged_tokens_) admission_->charge(tokens - charged_tokens_);
+  if (tokens != charged_tokens_) permit_->charge(tokens - charged_tokens_);
   charged_tokens_ = tokens;
 }
 
 void Meter::close(std::string_view outcome, const Usage& used) {
   charge(used);
-  admission_.reset();
+  permit_.reset();
   const BudgetClock::Reading now = service_.accounts.clock.read();
   UsageRecord record{.ended_at_ms = nearest_ms(now.system),
                      .request_id = head_.id,

@@ -8,11 +8,11 @@
 
 namespace ternd::api {
 
-// One completion's dealings with its tenant's account: admission, charges, and at the end its row
-// in the ledger and its line in the log.
+// Accounts for one completion: it takes a permit from the tenant's limiter, charges tokens, and at
+// the end writes the request's row in the ledger and its line in the log.
 class Meter {
  public:
-  // Both throw an ApiError if a limit is reached. `check` takes nothing.
+  // Both throw an ApiError if a limit is reached. `check` takes no permit.
   static void check(const Post& post, int sequences);
   Meter(const Post& post, int sequences);
 
@@ -20,14 +20,14 @@ class Meter {
 
   // Charges what is new in `so_far`. These may not be called after `close` or `abandon`.
   void charge(const Usage& so_far);
-  void end_sequence() { admission_->end_sequence(); }
+  void end_sequence() { permit_->end_sequence(); }
   void close(std::string_view outcome, const Usage& used);
 
   // Closes an unfinished request as `failed`, `shutdown` or `cancelled`, by the server's state and
   // by whether its client was sent an error.
   void abandon(const Usage& used, bool has_failed);
 
-  // Whether the ledger is done with a closed request. A wake follows when that becomes true.
+  // Whether the ledger has dealt with a closed request. The connection is woken when it has.
   bool settled() const { return !receipt_ || receipt_->settled(); }
 
  private:
@@ -38,7 +38,7 @@ class Meter {
   int sequences_;
   http::Headers headers_;
   int64_t charged_tokens_ = 0;
-  std::optional<Limiter::Permit> admission_;
+  std::optional<Limiter::Permit> permit_;
   std::optional<Ledger::Receipt> receipt_;
 };
 

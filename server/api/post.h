@@ -15,7 +15,7 @@ struct Post {
   Field body;
   Service& service;
   const http::Wake& wake;
-  size_t body_bytes = 0;  // of memory, once it is parsed
+  size_t body_bytes = 0;  // the memory that the parsed body takes
   std::stop_token gone;   // set once the client has left
 };
 

@@ -15,9 +15,9 @@ void check_schema_size(const CompletionRequest& request, const RequestLimits& li
 // ApiError if `count` of them, alternatives included, are too many.
 void check_logprob_count(int64_t count, const RequestLimits& limits);
 
-// The most tokens worth generating for each choice: a reply that reaches any lower figure than it
-// asked for fails check_logprob_count. Throws that ApiError at once for a request that is sure to
-// fail it. Others may start, since clients set lengths that their answers never reach.
+// Returns the request's `max_tokens`, lowered to the point where check_logprob_count would fail
+// anyway. Throws that ApiError at once if the request is sure to fail it. Other requests may start,
+// since clients set lengths that their answers never reach.
 int tokens_allowed(const CompletionRequest& request, std::span<const Prompt> prompts, int context,
                    const RequestLimits& limits);
 

@@ -18,7 +18,7 @@ namespace json = boost::json;
 
 // A few digits can stand for a token of hundreds of bytes.
 constexpr size_t kMaxTextBytes = http::Limits().body_bytes;
-// With its piece, a token of one byte takes some 25.
+// With its piece, a token of one byte takes some 25 bytes of JSON.
 constexpr size_t kMaxTokenListBytes = 2 * kMaxTextBytes;
 
 http::Response json_response(

@@ -7,13 +7,13 @@
 // Every route may throw an ApiError.
 namespace ternd::api {
 
-// GET and HEAD, on the network thread.
+// These answer GET and HEAD on the network thread.
 http::Response get_health(Service& service);
 http::Response get_models(Service& service);
 http::Response get_model(Service& service);
 http::Response get_props(Service& service);
 
-// On a worker.
+// These run on a worker thread.
 http::Response get_metrics(Service& service);
 http::Reply post_chat_completions(const Post& post);
 http::Reply post_completions(const Post& post);

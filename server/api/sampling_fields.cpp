@@ -66,7 +66,7 @@ constexpr SamplerName kSamplerOrder[] = {
     {"penalties", 'e'}, {"top_k", 'k'}, {"top_p", 'p'}, {"min_p", 'm'}, {"temperature", 't'}};
 constexpr SamplerName kInfillSampler{"infill", 'i'};
 
-// That sampler drops the text whose probability is below 0.2, and `min_p` is the nearest to it.
+// llama-server's `infill` sampler drops text whose probability is below 0.2. `min_p` comes nearest.
 constexpr float kInfillMinP = 0.2f;
 
 // The list is an array of words, or a string with a letter for each.

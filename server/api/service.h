@@ -35,7 +35,7 @@ struct Service {
   const RequestLimits limits;
   double stuck_seconds;
   Metrics metrics;
-  http::Quota queue_memory{limits.queue_bytes};  // for unfinished jobs, by tenant
+  http::Quota queue_memory{limits.queue_bytes};  // for unfinished requests, by tenant
   int64_t started = std::time(nullptr);
   std::atomic<Phase> phase = Phase::kServing;
 };

@@ -12,7 +12,7 @@
 namespace ternd {
 namespace {
 
-// It names no other tag, because SmolLM2 then writes that one in place of <tool_call>.
+// The text names no other tag, because SmolLM2 would write that one in place of <tool_call>.
 constexpr char kToolInstructions[] = R"(# Tools
 
 You can call these functions:
@@ -24,7 +24,7 @@ If a function is needed to answer, call it in exactly this form:
 
 Otherwise, and once you have its result, answer the user in plain words.)";
 
-// With the spaces that models write, so that a past call is found in the cache.
+// Writes JSON with the spaces that models write, so that a past call is found in the cache.
 template <typename Json>
 std::string spaced_json(const Json& value) {
   const jinja::Budget budget({});

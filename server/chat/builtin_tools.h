@@ -2,13 +2,13 @@
 
 #include "server/chat/conversation.h"
 
-// Tools for a template that knows nothing of them, in the form of CallSyntax::kTaggedJson.
+// These describe tools to a model whose template cannot, in the form of CallSyntax::kTaggedJson.
 namespace ternd {
 
 // The definition of a tool that joins in the middle of a conversation.
 std::string introduce_tool(const boost::json::value& tool);
 
-// Withdraws the unlisted tools, unless that would leave none to show the model how to call.
+// Removes the unlisted tools, unless that would leave none to show the model how to call.
 void keep_listed_tools(Conversation& conversation);
 
 // Moves the tools into the system message, with the instructions for calling them.

@@ -66,11 +66,11 @@ class ChatTemplate::Impl {
     };
     abilities_ = probe_abilities(render_probe);
     assistant_header_ = probe_assistant_header(render_probe);
-    limits_ = limits;  // only now, since a probe that ran out would look like a missing ability
+    limits_ = limits;  // set last, since a probe that hit a limit would look like a missing ability
   }
 
   ChatPrompt render(const Conversation& conversation, Clock::time_point now) const {
-    const PromptText written = write_either_way(conversation, now);
+    const PromptText written = write_with_fallback(conversation, now);
     ChatPrompt prompt{.text = std::string(written.text.view()),
                       .tokens = tokenize(written.text),
                       .format = written.format};
@@ -83,9 +83,9 @@ class ChatTemplate::Impl {
   const ReasoningDefaults& defaults() const { return defaults_; }
 
  private:
-  // A schema or a past call that the template trips over would come back with every later request,
-  // so the built-in text is the last resort as well.
-  PromptText write_either_way(const Conversation& conversation, Clock::time_point now) const {
+  // If the template fails on a conversation with tools, they are written as plain text instead. The
+  // schema or past call that it failed on would otherwise fail every later request too.
+  PromptText write_with_fallback(const Conversation& conversation, Clock::time_point now) const {
     const bool needs_builtin = !conversation.tools.empty() && !abilities_.tools;
     try {
       return write(conversation, needs_builtin, now);
@@ -128,7 +128,7 @@ class ChatTemplate::Impl {
     if (!tail.ends_with(tags::kThink)) {
       if (!tail.ends_with(tags::kThinkEnd)) prompt.format.thinking = Thinking::kMayOpen;
     } else if (forbids_thinking(conversation)) {
-      prompt.text.append("\n</think>\n\n");  // the template has no switch
+      prompt.text.append("\n</think>\n\n");  // the template ignores `enable_thinking`
     } else {
       prompt.format.thinking = Thinking::kOpen;
     }
@@ -175,7 +175,7 @@ class ChatTemplate::Impl {
     }
   }
 
-  // The text up to the end of that message's content, if the template writes it.
+  // Returns the text up to the end of the last message's content, if the template writes that.
   std::optional<jinja::Text> run_into_last_message(Conversation conversation,
                                                    Clock::time_point now) const {
     ChatMessage& last = conversation.messages.back();

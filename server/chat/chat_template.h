@@ -1,5 +1,8 @@
 #pragma once
 
+// This folder turns a Conversation into a prompt. It probes what a model's template can express,
+// reshapes the messages to fit, renders and tokenizes them, and says what form the reply will have.
+
 #include <chrono>
 #include <memory>
 #include <string>
@@ -22,7 +25,7 @@ struct ChatPrompt {
   ReplyFormat format;
 };
 
-// For a model that brings no template, but knows ChatML's tokens.
+// The template for a model that brings none, but knows ChatML's tokens.
 std::string_view chatml_template();
 
 // Turns conversations into prompts. Immutable, and safe to use from many threads.

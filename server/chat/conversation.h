@@ -12,7 +12,7 @@ namespace ternd {
 
 enum class Role { kSystem, kUser, kAssistant, kTool };
 
-// The only length that Mistral's templates take.
+// The length of a call's id. Mistral's templates take no other.
 inline constexpr size_t kCallIdLength = 9;
 
 using ToolNames = std::set<std::string, std::less<>>;
@@ -39,9 +39,9 @@ struct Conversation {
   boost::json::array tools;             // in OpenAI's form
   boost::json::object template_kwargs;  // further variables for the template
   bool add_generation_prompt = true;
-  std::optional<ReasoningEffort> effort;  // unset: the server's default, or else the template's
-  std::optional<bool> thinks;             // likewise; kNone as the effort also turns it off
-  ToolNames unlisted_tools;  // of `tools`, those that stay out of the list that opens the prompt
+  std::optional<ReasoningEffort> effort;  // if unset, the server's or template's default
+  std::optional<bool> thinks;    // defaults as `effort` does; an effort of kNone turns it off
+  ToolNames unlisted_tools;      // the tools that are left out of the list that opens the prompt
   bool continues_answer = true;  // if not, a last message from the assistant is a finished turn
 };
 

@@ -23,19 +23,19 @@ Messages place_system_messages(Messages messages, const TemplateAbilities& abili
   const bool takes_system = abilities.system && (abilities.system_at_any_end || messages.empty() ||
                                                  messages.back().role == Role::kUser);
   bool leading = true;
-  bool follows_recast = false;
+  bool follows_converted = false;
   for (ChatMessage& message : messages) {
     const bool is_system = message.role == Role::kSystem;
     leading = leading && is_system;
-    const bool recast = is_system && !(leading ? takes_system : abilities.late_system);
-    if (recast) message = {.role = Role::kUser, .content = std::move(message.content)};
-    const bool may_merge = leading || recast || follows_recast;
+    const bool converted = is_system && !(leading ? takes_system : abilities.late_system);
+    if (converted) message = {.role = Role::kUser, .content = std::move(message.content)};
+    const bool may_merge = leading || converted || follows_converted;
     if (may_merge && !placed.empty() && placed.back().role == message.role) {
       append_paragraph(placed.back().content, message.content);
     } else {
       placed.push_back(std::move(message));
     }
-    follows_recast = recast;
+    follows_converted = converted;
   }
   return placed;
 }
@@ -88,7 +88,8 @@ void fit_call_ids(Messages& messages) {
   }
 }
 
-// One turn for each call, followed by its result: that with its id, or else that in its position.
+// Writes a turn for each call, followed by its result. Results are matched by id, or else by
+// position.
 void append_single_calls(ChatMessage turn, std::span<ChatMessage> results, Messages& out) {
   const std::vector<ToolCall> calls = std::move(turn.tool_calls);
   std::unordered_map<std::string_view, size_t> call_with_id;

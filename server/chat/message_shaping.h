@@ -7,9 +7,9 @@
 
 namespace ternd {
 
-// For a template that takes no late system message: one that stands among calls and their results
-// joins the nearest result. As a user's turn it would end the turn in hand, and templates drop the
-// reasoning of turns that have ended.
+// Joins each system message that stands among calls and results to the nearest result, for a
+// template that takes no late system message. As a user message it would end the model's turn, and
+// templates drop the reasoning of turns that have ended.
 void fold_system_into_results(std::vector<ChatMessage>& messages);
 
 // Turns what clients send into what the template takes, with all of the text kept in order.

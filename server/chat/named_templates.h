@@ -5,7 +5,7 @@
 
 namespace ternd {
 
-// The source of chatml, llama2, llama3, mistral or gemma. Nothing for any other name.
+// Returns the source of chatml, llama2, llama3, mistral or gemma, and nothing for any other name.
 std::optional<std::string_view> named_template(std::string_view name);
 
 }  // namespace ternd

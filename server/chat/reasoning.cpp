@@ -20,7 +20,7 @@ std::optional<std::string_view> after_think_tag(std::string_view content) {
   return without_leading(content.substr(tags::kThink.size()), "\n");
 }
 
-// Of two that are as near, the higher.
+// Of two efforts that are equally near, the higher wins.
 ReasoningEffort nearest_effort(ReasoningEffort wanted, std::span<const ReasoningEffort> accepted) {
   const auto distance = [&](ReasoningEffort effort) {
     return std::abs(static_cast<int>(effort) - static_cast<int>(wanted));
@@ -35,12 +35,13 @@ void set_reasoning_kwargs(Conversation& conversation, const ReasoningDefaults& d
                           std::span<const ReasoningEffort> accepted) {
   boost::json::object& kwargs = conversation.template_kwargs;
   // To ask for an effort is to ask for thinking, unless that is turned off in the same place.
-  const auto settled = [](std::optional<bool> switched, std::optional<ReasoningEffort> asked) {
+  const auto wants_thinking = [](std::optional<bool> switched,
+                                 std::optional<ReasoningEffort> asked) {
     return asked ? asked != ReasoningEffort::kNone && switched.value_or(true) : switched;
   };
-  std::optional<bool> thinks = settled(conversation.thinks, conversation.effort);
+  std::optional<bool> thinks = wants_thinking(conversation.thinks, conversation.effort);
   if (!thinks && !kwargs.contains("enable_thinking")) {
-    thinks = settled(defaults.thinks, defaults.effort);
+    thinks = wants_thinking(defaults.thinks, defaults.effort);
   }
   std::optional<ReasoningEffort> effort = conversation.effort;
   if (!effort) {

@@ -7,7 +7,7 @@
 
 namespace ternd {
 
-// For requests that do not say. What is unset here is left to the template.
+// The defaults for requests that do not say. What is unset here is left to the template.
 struct ReasoningDefaults {
   std::optional<bool> thinks;
   std::optional<ReasoningEffort> effort;

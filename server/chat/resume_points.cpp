@@ -18,8 +18,8 @@ std::string_view trimmed(std::string_view text) {
   return jinja::without_leading_space(jinja::without_trailing_space(text));
 }
 
-// Where the template put the first message that is not the system's. That is a foreign range of its
-// own, or the last paragraph of one if the system prompt had to join it.
+// Finds where the template put the first message after the system prompt. It is a whole foreign
+// range (see jinja::Text), or the last paragraph of one if the system prompt was joined to it.
 std::optional<size_t> first_turn_offset(std::string_view content, const jinja::Text& text) {
   if (content.empty()) return std::nullopt;
   for (const ByteRange& range : text.foreign()) {

@@ -23,8 +23,8 @@ size_t opening_system_bytes(std::span<const ChatMessage> messages);
 // without a system prompt of `system_bytes` that was joined to its start.
 std::string first_turn_text(std::span<const ChatMessage> shaped, size_t system_bytes);
 
-// Where a later prompt is likely to part from this one, in tokens: after the system prompt and the
-// tools, and after the last assistant header.
+// Returns the token positions where a later prompt is likely to diverge from this one: after the
+// system prompt and the tools, and after the last assistant header.
 std::vector<Position> find_resume_points(std::string_view first_turn,
                                          std::string_view assistant_header, const jinja::Text& text,
                                          std::span<const Token> tokens, const Tokenizer& tokenizer);

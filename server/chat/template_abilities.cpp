@@ -26,8 +26,8 @@ ChatMessage calling(std::initializer_list<const char*> names) {
   return message;
 }
 
-// From a prompt with the tools and a past call. A template that drops the call may still explain
-// it.
+// Reads the syntax from a prompt with tools and a past call. A template that drops the call may
+// still explain the syntax in words.
 CallSyntax syntax_shown_in(std::string_view text, bool shows_calls) {
   if (holds_in_order(text, {tags::kCall, "<function=probeOne1>", "<parameter=key>"})) {
     return CallSyntax::kParameters;

@@ -9,27 +9,27 @@
 
 namespace ternd {
 
-// What a template neither refuses, drops nor moves.
+// What a template renders faithfully: each flag says that it neither refuses, drops nor moves this.
 struct TemplateAbilities {
-  bool system = true;                     // a system message at the start
-  bool system_at_any_end = true;          // also if the last message is not the user's
-  bool late_system = true;                // a system message further on
-  bool no_user = true;                    // a conversation with no user message
-  bool any_order = true;                  // turns that do not alternate
-  bool reasoning = true;                  // that of the last message
-  bool tools = true;                      // their definitions, if its calls can be parsed
-  bool calls = true;                      // past calls and their results
-  bool parallel_calls = true;             // several calls in one message
-  bool text_beside_calls = true;          // in the message that makes them
-  bool any_call_id = true;                // Mistral's templates take only ids of nine characters
-  CallSyntax syntax = CallSyntax::kNone;  // with `tools`
-  std::vector<ReasoningEffort> efforts;   // as `reasoning_effort`, in rising order
+  bool system = true;             // a system message at the start
+  bool system_at_any_end = true;  // that system message, even if the last message is not the user's
+  bool late_system = true;        // a system message further on
+  bool no_user = true;            // a conversation with no user message
+  bool any_order = true;          // turns that do not alternate
+  bool reasoning = true;          // the reasoning of the last message
+  bool tools = true;              // tool definitions, and a call syntax that ternd can parse
+  bool calls = true;              // past calls and their results
+  bool parallel_calls = true;     // several calls in one message
+  bool text_beside_calls = true;  // text in the same message as calls
+  bool any_call_id = true;        // Mistral's templates take only ids of nine characters
+  CallSyntax syntax = CallSyntax::kNone;  // how it writes calls, if `tools` is true
+  std::vector<ReasoningEffort> efforts;   // the accepted `reasoning_effort`s, in rising order
 };
 
 // Throws an Error to refuse a conversation.
 using RenderProbe = std::function<std::string(const Conversation&)>;
 
-// Finds them out by rendering a few short conversations.
+// Finds a template's abilities by rendering a few short conversations.
 TemplateAbilities probe_abilities(const RenderProbe& render);
 
 }  // namespace ternd

@@ -8,8 +8,8 @@
 
 namespace ternd::jinja {
 
-// While it lives, the calling thread throws an Error on going past `limits`. The meter belongs to
-// the thread, so that an allocator can read it and no string or list grows unseen.
+// While a Budget lives, its thread throws an Error on going past `limits`. The count is
+// thread-local, so that MeteredAllocator can charge every string and list to it.
 class Budget {
  public:
   explicit Budget(const RenderLimits& limits);

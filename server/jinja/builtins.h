@@ -47,7 +47,7 @@ BuiltinTable value_filters();
 BuiltinTable predicates();
 BuiltinTable string_methods();
 
-// These are in container_methods.cpp.
+// These three are in container_methods.cpp.
 BuiltinTable list_methods();
 BuiltinTable tuple_methods();
 BuiltinTable dict_methods();

@@ -62,7 +62,7 @@ Value Evaluator::combine(const Expression& arithmetic, Values operands) {
   return result;
 }
 
-// The kinds that need all of their operands.
+// Evaluates the kinds of expression that need all of their operands.
 Value Evaluator::evaluate_strict(const Expression& expression, const Scope& scope) {
   Values operands = evaluate_operands(expression, scope);
   switch (expression.kind) {

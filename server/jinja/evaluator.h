@@ -17,7 +17,7 @@ class Evaluator {
   Values evaluate_operands(const Expression& expression, const Scope& scope);
   static Value combine(const Expression& arithmetic, Values operands);
 
-  // The line at work. An exception leaves it where the failure was.
+  // The line being evaluated. An exception leaves it where the failure was.
   int line() const { return line_; }
   void set_line(int line) { line_ = line; }
 

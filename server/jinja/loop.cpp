@@ -61,9 +61,9 @@ Value Loop::call(const Arguments& arguments) {
 }
 
 Value Loop::cycle(const Value& self, const Arguments& arguments) {
-  const Values& choices = arguments.positional;
-  if (choices.empty()) fail("loop.cycle needs at least one item");
-  return choices[(self.as<Loop>()->passes_ - 1) % choices.size()];
+  const Values& items = arguments.positional;
+  if (items.empty()) fail("loop.cycle needs at least one item");
+  return items[(self.as<Loop>()->passes_ - 1) % items.size()];
 }
 
 Value Loop::changed(const Value& self, const Arguments& arguments) {

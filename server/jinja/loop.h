@@ -26,7 +26,7 @@ class Loop final : public Object {
   void clear() override;
 
  private:
-  // The condition may depend on what the body has done, so it is tested as late as can be.
+  // The condition may depend on what the body has done, so it is tested as late as possible.
   bool has_item(size_t index);
   size_t length();
 
@@ -37,7 +37,7 @@ class Loop final : public Object {
   Condition condition_;
   Recursion recursion_;
   size_t depth_;
-  size_t tested_ = 0;  // items of the source
+  size_t tested_ = 0;  // how many of the source's items have been tested
   Values accepted_;
   size_t passes_ = 0;
   Value last_changed_;

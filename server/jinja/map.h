@@ -19,7 +19,7 @@ class Map {
   const Entry* begin() const { return entries_.data(); }
   const Entry* end() const { return entries_.data() + entries_.size(); }
 
-  // Null if absent. The pointer lasts until the next change.
+  // These return null for an absent key. The pointer lasts until the next change.
   const Value* find(const Value& key) const;
   const Value* find(std::string_view key) const;
 
@@ -38,7 +38,7 @@ class Map {
   MeteredVector<uint32_t> index_;
 };
 
-// Lists and dicts are not, since they can change.
+// Lists and dicts are not hashable, since they can change.
 bool is_hashable(const Value& value);
 
 }  // namespace ternd::jinja

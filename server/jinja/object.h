@@ -52,8 +52,8 @@ std::shared_ptr<T> make_object(Args&&... args) {
   return std::static_pointer_cast<T>(share(new T(std::forward<Args>(args)...)));
 }
 
-// Only an object that gains a reference after it is made can close a cycle. Those of the calling
-// thread are watched while this lives, and cleared when it dies.
+// Frees reference cycles. Only an object that gains a reference after it is made can close one, so
+// such objects are watched while this lives on their thread, and cleared when it is destroyed.
 class CycleBreaker {
  public:
   CycleBreaker();

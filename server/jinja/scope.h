@@ -37,7 +37,7 @@ inline ScopePtr make_scope(ScopePtr outer, Map variables = {}) {
   return make_object<Scope>(std::move(outer), std::move(variables));
 }
 
-// For a value that keeps its scope, and so may come to be stored in it.
+// Call this for a value that refers to its scope. Storing the value in that scope makes a cycle.
 inline ScopePtr capture(const ScopePtr& scope) {
   CycleBreaker::watch(scope);
   return scope;

@@ -28,7 +28,7 @@ Value slice(const Value& value, const Value& start, const Value& stop, const Val
 // A bound of a slice, which counts from the end if it is negative, as a position in [0, length].
 int64_t clamp_index(int64_t index, size_t length);
 
-// Stable. `keys` has one key for each item.
+// A stable sort. `keys` has one key for each item.
 Values sorted_by(const Values& items, const Values& keys, bool descending);
 
 }  // namespace ternd::jinja

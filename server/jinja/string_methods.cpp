@@ -69,12 +69,12 @@ template <Side side>
 Value test_affix(const Value& self, const Arguments& arguments) {
   const auto [affix, start, end] = arguments.bind("affix", "start", "end");
   const std::optional<Window> range = window(self, start, end);
-  const auto matches = [&](const Value& choice) {
-    return range && has_affix(range->bytes, choice.view(), side);
+  const auto matches = [&](const Value& candidate) {
+    return range && has_affix(range->bytes, candidate.view(), side);
   };
-  const Value& choices = affix.required();
-  if (choices.kind() != Value::Kind::kTuple) return matches(choices);
-  return std::any_of(choices.items().begin(), choices.items().end(), matches);
+  const Value& candidates = affix.required();
+  if (candidates.kind() != Value::Kind::kTuple) return matches(candidates);
+  return std::any_of(candidates.items().begin(), candidates.items().end(), matches);
 }
 
 template <Side side>

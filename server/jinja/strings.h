@@ -10,11 +10,11 @@ namespace ternd::jinja {
 
 enum class Side { kLeft, kRight, kBoth };
 
-// Byte offsets, or npos.
+// These return a byte offset, or npos.
 size_t find_first(std::string_view text, std::string_view part, size_t from = 0);
 size_t find_last(std::string_view text, std::string_view part);
 
-// Without `characters` or `separator`, these act on white space. A negative limit is none.
+// Without `characters` or `separator`, these act on white space. A negative limit means no limit.
 Text strip(const Text& text, const Text* characters, Side side);
 Values split(const Text& text, const Text* separator, int64_t limit);
 Values split_from_right(const Text& text, const Text* separator, int64_t limit);

@@ -1,5 +1,8 @@
 #pragma once
 
+// This folder is an interpreter for the Jinja that chat templates use, with Python's values. It is
+// bounded in time and memory, and records which output bytes came from outside the template.
+
 #include <chrono>
 #include <memory>
 #include <string_view>
@@ -24,7 +27,7 @@ class Template {
  public:
   explicit Template(std::string_view source);
 
-  // Uses up `variables`: a list or dict among them that the template changes is left empty.
+  // A list or dict among `variables` that the template changes is left empty afterwards.
   Text render(Map variables, const RenderOptions& options = {}) const;
 
  private:

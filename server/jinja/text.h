@@ -12,8 +12,9 @@ namespace ternd::jinja {
 
 enum class Origin { kTemplate, kForeign };
 
-// A string that remembers which of its bytes came from outside the template. Every operation on
-// strings is built from these few, so the record survives whatever a template does to a message.
+// A string that remembers which of its bytes are foreign, that is, came from outside the template.
+// Every operation on strings is built from these few, so the record survives whatever a template
+// does.
 class Text {
  public:
   // Appends what a character becomes.
@@ -28,7 +29,7 @@ class Text {
   size_t size() const { return bytes_.size(); }
   bool empty() const { return bytes_.empty(); }
 
-  // Sorted, and apart from each other.
+  // The foreign ranges are sorted, and do not touch each other.
   std::span<const ByteRange> foreign() const { return foreign_; }
 
   // The source of an append is never this text itself.

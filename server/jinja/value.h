@@ -78,7 +78,7 @@ class Value {
   Values& mutable_items() const;
   Map& mutable_entries() const;
 
-  // No other value sees these: the content is copied first if it is shared.
+  // No other value sees changes made through these: the content is copied first if it is shared.
   Text& unshared_text();
   Values& unshared_items();
 

@@ -90,7 +90,7 @@ Value attribute(const Value& self, const Arguments& arguments) {
   return get_own_attribute(self, arguments.only("name"));
 }
 
-// That of transformers: Jinja's own sorts keys and escapes HTML.
+// This is the `tojson` of transformers. Jinja's own sorts keys and escapes HTML.
 Value json(const Value& self, const Arguments& arguments) {
   const auto [ensure_ascii, indent, separators, sort_keys] =
       arguments.bind("ensure_ascii", "indent", "separators", "sort_keys");

@@ -1,5 +1,8 @@
 #pragma once
 
+// This folder holds what the server knows of a loaded model. The routes reach the engine, the
+// tokenizer and the chat template only through a ServedModel.
+
 #include <boost/json/object.hpp>
 #include <optional>
 #include <string>

@@ -15,9 +15,9 @@ enum class Rest {
   kCutOff,   // by a limit or a stop string
 };
 
-// Matches the start of a text that may still grow. Unless ran_out(), no further text could change
-// any answer so far, which makes a parser independent of how its input is split. Each method looks
-// at a bounded number of bytes, and takes nothing if it fails.
+// Matches the start of a text that may still grow. Unless ran_out() is true, further text could not
+// change any answer given so far, so a parser does not depend on how its input is split. Each
+// method looks at a bounded number of bytes, and takes nothing if it fails.
 class Lookahead {
  public:
   explicit Lookahead(std::string_view text) : text_(text) {}
@@ -29,7 +29,7 @@ class Lookahead {
   bool sees_word(std::string_view literal);
   bool sees_end();
 
-  // `opening`, a name on one line and `closing`, after any white space. Gives the name.
+  // Takes any white space, `opening`, a name on one line and `closing`. Returns the name.
   std::optional<std::string_view> take_name(std::string_view opening, char closing);
 
   size_t taken() const { return taken_; }

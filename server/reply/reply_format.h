@@ -1,5 +1,9 @@
 #pragma once
 
+// This folder deals with what a model writes. text/ decodes tokens and cuts the text at stop
+// strings, tool_calls/ splits it into reasoning, text and calls, and constraints/ limits what may
+// be written.
+
 #include <boost/json/value.hpp>
 #include <optional>
 #include <string>
@@ -16,7 +20,7 @@ enum class CallSyntax {
   kBareJson,    // the whole reply is {"name": ..., "parameters": {...}}
 };
 
-// Where a reply stands, at its first token, towards a <think> block.
+// Whether a reply cannot have a <think> block, may open one, or starts inside one.
 enum class Thinking { kNever, kMayOpen, kOpen };
 
 enum class ToolChoice { kAuto, kNone, kRequired };
@@ -26,13 +30,13 @@ struct ReplyRules {
   ToolChoice tool_choice = ToolChoice::kAuto;
   std::optional<std::string> required_tool;  // with kRequired, the only one that may be called
   bool parallel_calls = true;
-  bool passes_other_calls = true;  // those of tools that were not offered, if any were
-  std::optional<boost::json::value>
-      schema;                           // of the answer; {"type": "object"} for any JSON object
-  bool strict_schema = false;           // refuse, not loosen, what cannot be enforced
-  std::string schema_field;             // the dialect's name for `schema`, for errors
-  std::optional<int> reasoning_budget;  // in tokens
-  int json_depth = RequestLimits().json_depth;  // of a call's arguments
+  bool passes_other_calls = true;  // calls of tools that were not offered are passed on too
+  // The answer's schema, which is {"type": "object"} for any JSON object.
+  std::optional<boost::json::value> schema;
+  bool strict_schema = false;                   // refuse, not loosen, what cannot be enforced
+  std::string schema_field;                     // the dialect's name for `schema`, for errors
+  std::optional<int> reasoning_budget;          // in tokens
+  int json_depth = RequestLimits().json_depth;  // the deepest a call's arguments may nest
 };
 
 // What a rendered prompt leads the model to write.

@@ -1,5 +1,8 @@
 #pragma once
 
+// This folder is the page at `/`. Its HTML, styles and scripts are in static/, and the build embeds
+// them in the program.
+
 #include <span>
 #include <string_view>
 
@@ -11,7 +14,7 @@ struct File {
   std::string_view content;
 };
 
-// Those of server/web/static. deploy/cmake/EmbedWebFiles.cmake writes the definition.
+// deploy/cmake/EmbedWebFiles.cmake writes the definition.
 std::span<const File> files();
 
 }  // namespace ternd::web

@@ -49,7 +49,7 @@ ChatMessage tool_result(const Field& block, Tools& tools) {
           .tool_call_id = std::string(block["tool_use_id"].string_or(""))};
 }
 
-// Claude Code puts these beside results. As a user's turn they would end the turn in hand.
+// Claude Code puts reminders beside tool results. As user messages they would end the model's turn.
 bool is_reminder(std::string_view text) {
   return jinja::without_leading_space(text).starts_with("<system-reminder>") &&
          jinja::without_trailing_space(text).ends_with("</system-reminder>");

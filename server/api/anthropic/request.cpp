@@ -6,17 +6,17 @@
 namespace ternd::api::anthropic {
 namespace {
 
-void read_tool_choice(const Field& choice, ReplyRules& rules) {
-  const std::string_view type = choice["type"].string_or("auto");
+void read_tool_choice(const Field& field, ReplyRules& rules) {
+  const std::string_view type = field["type"].string_or("auto");
   if (type == "none") {
     rules.tool_choice = ToolChoice::kNone;
   } else if (type == "any" || type == "tool") {
     rules.tool_choice = ToolChoice::kRequired;
   } else if (type != "auto") {
-    choice["type"].refuse("must be auto, any, tool or none");
+    field["type"].refuse("must be auto, any, tool or none");
   }
-  if (type == "tool") rules.required_tool = choice["name"].string();
-  rules.parallel_calls = !choice["disable_parallel_tool_use"].boolean_or(false);
+  if (type == "tool") rules.required_tool = field["name"].string();
+  rules.parallel_calls = !field["disable_parallel_tool_use"].boolean_or(false);
 }
 
 void read_output_format(const Field& body, ReplyRules& rules) {
@@ -42,7 +42,7 @@ CompletionRequest parse_request(const Field& body, const RequestDefaults& defaul
   read_reasoning(body, conversation, request.rules);
   read_output_format(body, request.rules);
   read_tool_choice(body["tool_choice"], request.rules);
-  settle_tool_choice(body["tool_choice"], request.rules, conversation);
+  apply_tool_choice(body["tool_choice"], request.rules, conversation);
   request.input = std::move(conversation);
   request.input_field = "messages";
   return request;

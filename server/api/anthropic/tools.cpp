@@ -8,7 +8,7 @@
 namespace ternd::api::anthropic {
 namespace {
 
-// Clients run these, but only Anthropic's own models know their parameters.
+// Clients run these tools, but only Anthropic's own models know their parameters.
 bool has_built_in_schema(std::string_view type) {
   return type.starts_with("bash_") || type.starts_with("text_editor_") ||
          type.starts_with("computer_") || type.starts_with("memory_");
@@ -30,7 +30,7 @@ Tools::Tools(const Field& list) {
     }
     relies_on_hosted_search = relies_on_hosted_search || type.starts_with("tool_search_tool_");
   }
-  // Nothing here runs that search, so the model could never find what it defers.
+  // ternd does not run Anthropic's tool search, so the model could never find a deferred tool.
   if (relies_on_hosted_search) {
     deferred_.clear();
     unseen_.clear();

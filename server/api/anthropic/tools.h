@@ -27,7 +27,8 @@ class Tools {
  private:
   boost::json::array functions_;
   ToolNames deferred_;
-  std::map<std::string, size_t, std::less<>> unseen_;  // their indices in functions_
+  // Deferred tools not yet shown, by index in functions_.
+  std::map<std::string, size_t, std::less<>> unseen_;
 };
 
 }  // namespace ternd::api::anthropic

@@ -42,7 +42,7 @@ Tokens gap_prompt(const Gap& gap, const FimTokens& fim, const Tokenizer& tokeniz
   return tokens;
 }
 
-// Clients name neither the repository nor the file in hand, but models expect both to have names.
+// Clients name neither the repository nor the edited file, but models expect both to have names.
 FimPrompt repository_prompt(const Gap& gap, std::span<const ExtraFile> files, size_t room,
                             const FimTokens& fim, const Tokenizer& tokenizer) {
   Tokens head = prompt_start(tokenizer);

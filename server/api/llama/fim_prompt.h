@@ -23,18 +23,18 @@ struct Gap {
 
 struct FimPrompt {
   std::vector<Token> tokens;
-  Position gap_start = 0;  // what comes before it outlasts the next keystroke
+  Position gap_start = 0;  // the tokens before this stay the same as the user types
   bool drops_files = false;
 };
 
-// Control-token text in it stays text, as in all of these prompts.
+// In this prompt and the next, control-token text from the client stays text.
 std::vector<Token> gap_prompt(const Gap& gap, const FimTokens& fim, const Tokenizer& tokenizer);
 
-// The gap in a repository of `files`, less the first of them while it is longer than `room` tokens.
+// Puts `files` before the gap. The first files are dropped until the prompt fits in `room` tokens.
 FimPrompt repository_prompt(const Gap& gap, std::span<const ExtraFile> files, size_t room,
                             const FimTokens& fim, const Tokenizer& tokenizer);
 
-// Each of them means that the gap is filled.
+// The tokens with which a model signals that the gap is filled.
 std::vector<Token> fim_end_tokens(const FimTokens& fim);
 
 }  // namespace ternd::api::llama

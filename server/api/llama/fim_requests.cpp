@@ -30,7 +30,8 @@ LineLimits parse_line_limits(const Field& body) {
   return limits;
 }
 
-// The same for every request, so that one that only warms the cache keeps the same files.
+// The room is the same for every request, so that one that only warms the cache keeps the same
+// files.
 size_t prompt_room(const ServedModel& model) {
   constexpr int kReplyTokens = 256;
   const int context = model.engine.limits().context;
@@ -69,7 +70,7 @@ void add_suffix(const Field& body, const ServedModel& model, CompletionRequest& 
     if (prefix == nullptr) body["prompt"].refuse("must be text when there is a 'suffix'");
     std::vector<Token> tokens =
         gap_prompt({*prefix, body["suffix"].string_or("")}, fim, model.tokenizer);
-    // At once, lest a huge suffix be tokenized again for each prompt.
+    // Refusing here keeps a huge suffix from being tokenized again for each prompt.
     if (tokens.size() > context) throw ContextOverflow(tokens.size(), context, "prompt");
     prompt = std::move(tokens);
   }

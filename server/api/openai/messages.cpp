@@ -119,19 +119,19 @@ ToolNames allowed_names(const Field& allowed) {
   return names;
 }
 
-void read_tool_choice(const Field& choice, Conversation& conversation, ReplyRules& rules) {
-  if (!choice.is_object()) {
-    rules.tool_choice = parse_choice_mode(choice);
-  } else if (const Field allowed = choice["allowed_tools"]) {
-    rules.tool_choice = parse_choice_mode(allowed["mode"]);
+void read_tool_choice(const Field& field, Conversation& conversation, ReplyRules& rules) {
+  if (!field.is_object()) {
+    rules.tool_choice = parse_tool_choice(field);
+  } else if (const Field allowed = field["allowed_tools"]) {
+    rules.tool_choice = parse_tool_choice(allowed["mode"]);
     keep_tools(allowed_names(allowed["tools"]), conversation, rules);
-  } else if (choice["type"].string_or("function") == "function") {
+  } else if (field["type"].string_or("function") == "function") {
     rules.tool_choice = ToolChoice::kRequired;
-    rules.required_tool = choice["name"].or_else(choice["function"]["name"]).string();
+    rules.required_tool = (field["name"] ? field : field["function"])["name"].string();
   } else {
-    rules.tool_choice = parse_choice_mode(choice["type"]);
+    rules.tool_choice = parse_tool_choice(field["type"]);
   }
-  settle_tool_choice(choice, rules, conversation);
+  apply_tool_choice(field, rules, conversation);
 }
 
 }  // namespace

@@ -6,7 +6,8 @@ namespace ternd::api::openai {
 namespace {
 
 constexpr size_t kMaxSequences = 1024;  // prompts times choices
-constexpr size_t kMaxBiases = 1 << 22;  // over all sequences, since each keeps its own
+// The total over all sequences, since each keeps its own copy.
+constexpr size_t kMaxBiases = 1 << 22;
 
 RawPrompt parse_prompt(const Field& field, int vocabulary) {
   if (!Field(field.value()).is_string() && !field.is_array()) {

@@ -10,7 +10,7 @@
 namespace ternd::api::responses {
 namespace {
 
-// Of the byte or escape that starts `text`. The first half of a surrogate pair needs its second.
+// The length of the byte or escape that starts `text`. A surrogate pair counts as one escape.
 size_t unit_length(std::string_view text) {
   if (text[0] != '\\') return 1;
   if (!text.starts_with("\\u")) return 2;

@@ -10,10 +10,11 @@ namespace ternd::api::responses {
 // arrive.
 class CustomInput {
  public:
-  // The text that this part of the arguments decides.
+  // Returns the text that this part of the arguments completes.
   std::string push(std::string_view part);
 
-  // The rest. If the model did not keep to the one parameter, its text is still passed on.
+  // Returns the remaining text. If the model used other parameters, what it wrote is still passed
+  // on.
   std::string finish(bool is_cut, int json_depth);
 
  private:
@@ -24,7 +25,7 @@ class CustomInput {
 
   std::string arguments_;
   size_t read_ = 0;
-  size_t matched_ = 0;  // of the opening, whitespace aside
+  size_t matched_ = 0;  // how much of {"input":" has been read, white space aside
   Stage stage_ = Stage::kKey;
 };
 

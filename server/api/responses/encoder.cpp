@@ -19,7 +19,7 @@ struct ItemForm {
   std::string_view type;
   std::string_view id_prefix;
   std::string_view events;  // as in response.EVENTS.delta; also the type of its content part
-  std::string_view key;     // of its text
+  std::string_view key;     // the member that holds its text
 
   bool has_content() const { return key == "text"; }
 };
@@ -130,8 +130,8 @@ class ResponseEncoder final : public BlockEncoder {
     return response_;
   }
 
-  // Also when it is cut off: after response.incomplete, the official stream helper gives no final
-  // response, and Codex fails the turn.
+  // A reply that is cut off also ends with response.completed. After response.incomplete, the
+  // official stream helper gives no final response, and Codex fails the turn.
   std::string end_stream(const Event& last, const Usage& usage) override {
     return event("completed", {{"response", reply(last, usage)}});
   }

@@ -68,7 +68,7 @@ void add_agent_message(const Field& item, Messages& messages) {
   messages.push_back({.role = Role::kUser, .content = std::move(text)});
 }
 
-// Before the first turn, they belong with the request's own.
+// Tools that come before the first turn join the request's own. Later ones are shown in place.
 void add_tools(const Field& item, Messages& messages, ToolSet& tools) {
   const auto is_system = [](const ChatMessage& message) { return message.role == Role::kSystem; };
   if (messages.size() <= kMaxOpeningMessages && std::ranges::all_of(messages, is_system)) {
@@ -82,7 +82,8 @@ void add_tools(const Field& item, Messages& messages, ToolSet& tools) {
   }
 }
 
-// Such as the work of a hosted tool. The model reads whatever it holds besides its bookkeeping.
+// Adds an item of unknown type, such as a hosted tool's work. The model reads all but its
+// bookkeeping.
 void add_other_item(const Field& item, std::string_view type, Messages& messages) {
   boost::json::object members;
   for (const auto& member : item.object()) {

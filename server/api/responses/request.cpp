@@ -34,19 +34,19 @@ ToolNames allowed_names(const Field& list) {
   return names;
 }
 
-void read_tool_choice(const Field& choice, Conversation& conversation, ReplyRules& rules) {
-  if (!choice || choice.is_string()) {
-    rules.tool_choice = parse_choice_mode(choice);
-  } else if (const std::string_view type = choice["type"].string(); type == "allowed_tools") {
-    rules.tool_choice = parse_choice_mode(choice["mode"]);
-    keep_tools(allowed_names(choice["tools"]), conversation, rules);
+void read_tool_choice(const Field& field, Conversation& conversation, ReplyRules& rules) {
+  if (!field || field.is_string()) {
+    rules.tool_choice = parse_tool_choice(field);
+  } else if (const std::string_view type = field["type"].string(); type == "allowed_tools") {
+    rules.tool_choice = parse_tool_choice(field["mode"]);
+    keep_tools(allowed_names(field["tools"]), conversation, rules);
   } else if (type == "function" || type == "custom") {
     rules.tool_choice = ToolChoice::kRequired;
-    rules.required_tool = flat_name(choice);
+    rules.required_tool = flat_name(field);
   } else {
-    choice.refuse_unsupported("ternd has no hosted tools");
+    field.refuse_unsupported("ternd has no hosted tools");
   }
-  settle_tool_choice(choice, rules, conversation);
+  apply_tool_choice(field, rules, conversation);
 }
 
 json::object repeated_settings(const Field& body, const SamplingParams& sampling) {

@@ -10,7 +10,7 @@ namespace {
 
 namespace json = boost::json;
 
-// Each of a namespace's tools repeats it.
+// A namespace's name is bounded because each of its tools repeats it.
 constexpr size_t kMaxNamespaceBytes = 256;
 
 // Codex's namespaces may bring the separator with them, as in mcp__files__.

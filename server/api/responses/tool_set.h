@@ -25,14 +25,16 @@ struct ToolIdentity {
 // The model's name for what `field` gives as `name` and `namespace`.
 std::string flat_name(const Field& field);
 
-// A request's tools as plain functions, which is all that templates know, and the way back.
+// Presents a request's tools as plain functions, which are all that templates know, and maps the
+// model's calls back to the client's tools.
 class ToolSet {
  public:
-  // Leaves out hosted tools. One that is given again takes its earlier place. Throws an ApiError.
+  // Leaves out hosted tools. A tool that is given again replaces the earlier one. Throws an
+  // ApiError.
   void add(const Field& list);
 
-  // For tools that join in the middle of a conversation. Gives the definitions that are new, which
-  // the model reads there, so that the prompt before them stays as it was.
+  // Adds tools that join in the middle of a conversation, and returns the new definitions. The
+  // model reads them at that place, so that the prompt before them stays as it was.
   std::string introduce(const Field& list);
 
   // For Conversation::tools and Conversation::unlisted_tools.

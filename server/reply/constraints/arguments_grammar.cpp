@@ -35,7 +35,7 @@ class ParameterBlocks {
     }
     NodeId extra = grammar_.never();
     if (object.max_extras > 0) {
-      const NodeId key = grammar_.lexeme({.automaton = reply_text().parameter_key,
+      const NodeId key = grammar_.lexeme({.automaton = text_automata().parameter_key,
                                           .length = kExtraKeyLength,
                                           .except = keys.empty() ? nullptr : one_of_texts(keys)});
       extra = block(key, "\n", object.extra_properties);  // as a name that no schema lists
@@ -57,7 +57,7 @@ class ParameterBlocks {
         values.push_back(text(shape, read));
       values.push_back(closed(compiler_.value(shape, as_json)));
     }
-    return grammar_.sequence({key, line_break_, grammar_.choice(values), line_break_});
+    return grammar_.sequence({key, line_break_, grammar_.any_of(values), line_break_});
   }
 
   NodeId closed(NodeId value) { return grammar_.sequence({value, line_break_, closing_tag_}); }
@@ -66,9 +66,9 @@ class ParameterBlocks {
     if (shape.values) return closed(listed_text(*shape.values));
     if (shape.format != nullptr) return closed(shape.format->add(grammar_));
     const bool may_be_misread = read.has(JsonTypes::kArray) || read.has(JsonTypes::kObject);
-    const ReplyText& texts = reply_text();
-    // With so little room, a start of the closing tag could come too early to be one, and be too
-    // long to be anything else.
+    const TextAutomata& texts = text_automata();
+    // A narrow range of lengths allows only one line. Otherwise a partial closing tag could come
+    // too early to end the value, and be too long to be part of it.
     const Bounds length = shape.length;
     if (length.min > 0 && length.max - length.min <= std::ssize(tags::kParameterEnd)) {
       return grammar_.sequence(
@@ -88,7 +88,7 @@ class ParameterBlocks {
     for (const boost::json::value* value : values) {
       if (!value->is_string()) continue;
       const std::string text(value->get_string());
-      if (reply_text().parameter_text->accepts_after(0, text + closing)) texts.push_back(text);
+      if (text_automata().parameter_text->accepts_after(0, text + closing)) texts.push_back(text);
     }
     return grammar_.one_of(texts);
   }
@@ -122,7 +122,7 @@ NodeId add_arguments(const boost::json::value& parameters, CallSyntax syntax, Sc
     if (shape.values) policy.cannot_enforce("enum");
     forms.push_back(ParameterBlocks(parameters, compiler, grammar).add(shape));
   }
-  return compiler.finish(grammar.choice(forms));
+  return compiler.finish(grammar.any_of(forms));
 }
 
 }  // namespace ternd::constraints

@@ -8,8 +8,8 @@
 
 namespace ternd::constraints {
 
-// One tool's arguments: a JSON object, or else <parameter=KEY> blocks and the </function>.
-// Throws an Error as the policy says, or if no arguments fit the schema.
+// Matches one tool's arguments: a JSON object, or else <parameter=KEY> blocks and the </function>.
+// Throws an Error if the policy refuses the schema, or if no arguments fit it.
 grammar::NodeId add_arguments(const boost::json::value& parameters, CallSyntax syntax,
                               grammar::SchemaPolicy& policy, grammar::Grammar& grammar);
 

@@ -15,7 +15,7 @@
 namespace ternd {
 namespace {
 
-// The constraints used last.
+// Keeps the most recently used constraints.
 class ConstraintCache {
  public:
   struct Entry {
@@ -56,7 +56,8 @@ class ConstraintCache {
   size_t bytes_ = 0;
 };
 
-// A short schema can give a grammar of many megabytes, which its request keeps while it is queued.
+// Bounds the memory of each tenant's grammars that are in use. A short schema can give a grammar of
+// many megabytes, which its request keeps while it is queued.
 class LiveGrammars {
  public:
   void check_room(std::string_view tenant) {

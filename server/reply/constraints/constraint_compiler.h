@@ -16,9 +16,10 @@ class ConstraintCompiler {
  public:
   explicit ConstraintCompiler(const Tokenizer& tokenizer);
 
-  // Null if nothing is constrained. `tools` are in OpenAI's form, and only requests of one `tenant`
-  // share a result. Throws an ApiError for rules that cannot be kept, or if the tenant holds too
-  // many. It may take milliseconds, so it belongs on a worker thread.
+  // Returns null if nothing is constrained. `tools` are in OpenAI's form, and only requests of one
+  // `tenant` share a result. Throws an ApiError for rules that cannot be enforced, or if the
+  // tenant's grammars take too much memory. It may take milliseconds, so it belongs on a worker
+  // thread.
   std::shared_ptr<const Constraint> compile(const ReplyRules& rules, const ReplyFormat& format,
                                             const boost::json::array& tools,
                                             std::string_view tenant) const;

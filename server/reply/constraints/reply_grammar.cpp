@@ -18,7 +18,7 @@ namespace json = boost::json;
 using namespace grammar;
 using Mode = SchemaPolicy::Mode;
 
-constexpr int kMaxCalls = 32;  // where nothing else may be written, so that the reply ends
+constexpr int kMaxCalls = 32;  // bounds a reply of only calls, so that it ends
 constexpr int kMaxBlanksAfterReasoning = 4;
 
 Tool read_tool(const json::value& tool) {
@@ -67,8 +67,8 @@ json::value without_wide_numbers(json::value schema) {
       std::move(field));
 }
 
-// A loose tool whose schema cannot be compiled at all takes any arguments, since agents send dozens
-// of tools that their users did not write.
+// A tool that is not strict takes any arguments if its schema cannot be compiled, since agents send
+// dozens of tools that their users did not write.
 class ReplyBuilder {
  public:
   ReplyBuilder(const ReplyPlan& plan, Grammar& grammar) : plan_(plan), grammar_(grammar) {}
@@ -77,16 +77,16 @@ class ReplyBuilder {
     named_ = add_named_arguments();
     const bool is_free = !plan_.requires_call && plan_.schema == nullptr;
     const NodeId answer =
-        is_free ? prose_and_calls() : grammar_.choice({only_calls(), json_answer()});
+        is_free ? prose_and_calls() : grammar_.any_of({only_calls(), json_answer()});
     if (plan_.format.thinking == Thinking::kNever) return answer;
 
     const NodeId blanks = grammar_.lexeme(
         {.automaton = run_of_bytes("\n "), .length = {0, is_free ? 0 : kMaxBlanksAfterReasoning}});
     const NodeId from_reasoning = grammar_.sequence(
-        {grammar_.lexeme({.automaton = reply_text().reasoning, .takes_tags = true}), blanks,
+        {grammar_.lexeme({.automaton = text_automata().reasoning, .takes_tags = true}), blanks,
          answer});
     if (plan_.format.thinking == Thinking::kOpen) return from_reasoning;
-    return grammar_.choice(
+    return grammar_.any_of(
         {grammar_.sequence({grammar_.tag(tags::kThink), from_reasoning}), answer});
   }
 
@@ -130,7 +130,7 @@ class ReplyBuilder {
                                    : fmt::format(R"({}, "{}": )", json_key_text(tool.name), key);
       calls.push_back(grammar_.sequence({grammar_.text(name), arguments(tool)}));
     }
-    const NodeId call = grammar_.choice(calls);
+    const NodeId call = grammar_.any_of(calls);
     return uses(CallSyntax::kParameters) ? call : grammar_.sequence({call, grammar_.text("}")});
   }
 
@@ -153,7 +153,7 @@ class ReplyBuilder {
   }
 
   NodeId only_calls() {
-    if (uses(CallSyntax::kBareJson)) return grammar_.choice({untagged_call(), python_call()});
+    if (uses(CallSyntax::kBareJson)) return grammar_.any_of({untagged_call(), python_call()});
     const NodeId call = grammar_.sequence({grammar_.tag(tags::kCall), call_after_its_tag()});
     const NodeId next_call = grammar_.sequence({grammar_.text("\n"), call});
     return grammar_.sequence(
@@ -171,7 +171,7 @@ class ReplyBuilder {
       return grammar_.sequence(
           {grammar_.lexeme({.automaton = prose, .may_stop = true, .takes_tags = true}), call});
     };
-    grammar_.add_alternative(start, prose_then_call(reply_text().first_prose));
+    grammar_.add_alternative(start, prose_then_call(text_automata().first_prose));
     if (uses(CallSyntax::kBareJson)) grammar_.add_alternative(start, python_call());
 
     // A JSON object is a call even without a tag, if its name is a tool's.
@@ -180,18 +180,18 @@ class ReplyBuilder {
                              ? grammar_.never()
                              : grammar_.sequence({named_, if_several(after_untagged)});
     const NodeId object = grammar_.sequence(
-        {grammar_.choice({grammar_.lexeme({.automaton = reply_text().call_start}),
-                          grammar_.lexeme({.automaton = reply_text().typed_start})}),
-         grammar_.choice(
-             {named, grammar_.sequence({other_name(), prose_then_call(reply_text().prose)})})});
+        {grammar_.any_of({grammar_.lexeme({.automaton = text_automata().call_start}),
+                          grammar_.lexeme({.automaton = text_automata().typed_start})}),
+         grammar_.any_of(
+             {named, grammar_.sequence({other_name(), prose_then_call(text_automata().prose)})})});
     grammar_.add_alternative(start, object);
 
     // The parser skips the marks of a list after such a call, and looks for the next.
     const auto mark = [&](std::string_view text) {
       return grammar_.lexeme({.automaton = phrase({std::string(text)}), .takes_tags = true});
     };
-    for (const NodeId next : {prose_then_call(reply_text().later_prose), object,
-                              grammar_.sequence({grammar_.choice({mark(","), mark(";")}), object}),
+    for (const NodeId next : {prose_then_call(text_automata().later_prose), object,
+                              grammar_.sequence({grammar_.any_of({mark(","), mark(";")}), object}),
                               grammar_.sequence({mark(tags::kCallEnd), start})}) {
       grammar_.add_alternative(after_untagged, next);
     }
@@ -207,7 +207,7 @@ class ReplyBuilder {
   const ReplyPlan& plan_;
   Grammar& grammar_;
   SchemaPolicy strict_{Mode::kStrict};
-  SchemaPolicy loose_{Mode::kLoose};  // apart, so that no loose schema can fail a strict one
+  SchemaPolicy loose_{Mode::kLoose};  // has its own budget, so that it cannot exhaust strict_'s
   SchemaPolicy loose_answer_{Mode::kLooseAnswer};
   SchemaPolicy fallback_{Mode::kLoose};
   std::optional<NodeId> any_arguments_;

@@ -10,7 +10,7 @@
 
 namespace ternd::constraints {
 
-// It points into the request.
+// One tool, as views into the request.
 struct Tool {
   std::string_view name;
   const boost::json::value* parameters;
@@ -25,19 +25,20 @@ struct ReplyPlan {
 
   bool needs_grammar() const;
 
-  // Equal for plans whose grammars are.
+  // Two plans with the same key have the same grammar.
   std::string key() const;
 
   ReplyFormat format;
-  std::vector<Tool> tools;  // that may be called
+  std::vector<Tool> tools;  // the tools that may be called
   bool requires_call;
   bool allows_several_calls;
-  const boost::json::value* schema;  // of the answer, if one may be given
+  // The answer's schema; null if it has none, or a call is required.
+  const boost::json::value* schema;
   bool is_schema_strict;
   std::string schema_field;
 };
 
-// Gives the root. Throws an ApiError for a strict schema that cannot be enforced, and for an
+// Returns the root node. Throws an ApiError for a strict schema that cannot be enforced, and for an
 // answer's schema that cannot be compiled.
 grammar::NodeId add_reply(const ReplyPlan& plan, grammar::Grammar& grammar);
 

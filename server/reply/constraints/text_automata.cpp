@@ -12,14 +12,14 @@ grammar::AutomatonPtr object_start(bool is_typed, std::vector<std::string> words
   return grammar::phrase(words);
 }
 
-ReplyText make_reply_text() {
+TextAutomata make_text_automata() {
   using namespace grammar;
   using enum TextUnit;
   using std::string;
   const string call(tags::kCall);
   const string function(tags::kFunction);
   const string parameter_end(tags::kParameterEnd);
-  ReplyText text{
+  TextAutomata text{
       .reasoning = text_until({string(tags::kThinkEnd)}, {call, function}, kAnyByte),
       .prose = text_until({call}, {function, parameter_end}, kAnyByte),
       .call_start = object_start(false, {R"("name")", ":", "\""}),
@@ -50,14 +50,14 @@ ReplyText make_reply_text() {
 
 }  // namespace
 
-const ReplyText& reply_text() {
-  static const ReplyText text = make_reply_text();
+const TextAutomata& text_automata() {
+  static const TextAutomata text = make_text_automata();
   return text;
 }
 
 std::shared_ptr<const grammar::TokenIndex> index_tokens(const Tokenizer& tokenizer) {
   using namespace tags;
-  const ReplyText& text = reply_text();
+  const TextAutomata& text = text_automata();
   return std::make_shared<grammar::TokenIndex>(
       tokenizer, std::vector{kThink, kThinkEnd, kCall, kCallEnd, kPython},
       std::vector{grammar::json_string_rest(), grammar::json_key_rest(), text.reasoning, text.prose,

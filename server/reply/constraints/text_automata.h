@@ -7,26 +7,26 @@
 
 namespace ternd::constraints {
 
-// The stretches of a reply that are not JSON. They keep out what ReplyParser would take for markup.
-struct ReplyText {
-  grammar::AutomatonPtr reasoning;    // through </think>, with no call in it
-  grammar::AutomatonPtr prose;        // through <tool_call>
-  grammar::AutomatonPtr call_start;   // {"name": " with any white space
-  grammar::AutomatonPtr typed_start;  // the same after "type": "function", as Llama writes it
-  grammar::AutomatonPtr first_prose;  // prose that opens neither a block nor an untagged call
-  grammar::AutomatonPtr
-      later_prose;  // the same, nor anything that would go on with a list of calls
+// Automata for the parts of a reply that are not JSON. None accepts what ReplyParser would take for
+// markup.
+struct TextAutomata {
+  grammar::AutomatonPtr reasoning;       // through </think>, with no call in it
+  grammar::AutomatonPtr prose;           // through <tool_call>
+  grammar::AutomatonPtr call_start;      // {"name": " with any white space
+  grammar::AutomatonPtr typed_start;     // the same after "type": "function", as Llama writes it
+  grammar::AutomatonPtr first_prose;     // prose that opens neither a block nor an untagged call
+  grammar::AutomatonPtr later_prose;     // first_prose that does not continue a list of calls
   grammar::AutomatonPtr parameter_key;   // through >
   grammar::AutomatonPtr parameter_text;  // through a line break and </parameter>
   grammar::AutomatonPtr parameter_line;  // through a line break
-  // Those two, where an array or an object would do as well: they do not start as one.
+  // Like the two above, but they do not start with a bracket, which would be read as JSON.
   grammar::AutomatonPtr unbracketed_text;
   grammar::AutomatonPtr unbracketed_line;
 };
 
-const ReplyText& reply_text();
+const TextAutomata& text_automata();
 
-// For grammars made of these and of JSON.
+// Indexes the vocabulary for grammars that are made of these automata and of JSON.
 std::shared_ptr<const grammar::TokenIndex> index_tokens(const Tokenizer& tokenizer);
 
 }  // namespace ternd::constraints

@@ -16,7 +16,8 @@ class AnswerStops {
  public:
   AnswerStops(std::span<const std::string> stops, Thinking thinking);
 
-  // As StopMatcher's. What `finish` releases may itself complete a stop string.
+  // These work as StopMatcher's do. The text that `finish` releases may itself complete a stop
+  // string.
   std::string push(std::string_view text);
   std::string finish();
   bool stopped() const { return matcher_.stopped(); }

@@ -9,19 +9,19 @@ namespace ternd {
 
 // How far a suggestion in an editor may run past its first line.
 struct LineLimits {
-  size_t indent = 0;              // a later line with less ends it, unless that line is blank
-  std::optional<double> seconds;  // of decoding, after which the end of a line ends it
+  size_t indent = 0;              // it ends before a later line that is indented less and not blank
+  std::optional<double> seconds;  // after decoding this long, it ends with the current line
 };
 
-// Holds one choice's text to its LineLimits.
+// Cuts one choice's text off at its LineLimits.
 class LineCutter {
  public:
   explicit LineCutter(const LineLimits& limits) : limits_(limits) {}
 
-  // What may be sent. Indentation is held back until its line is known to stay.
+  // Returns the text that may be sent. Indentation is held back until its line is known to stay.
   std::string push(std::string_view text, double decode_seconds);
 
-  // No text follows.
+  // Whether a limit was reached, after which no text is returned.
   bool has_cut() const { return has_cut_; }
 
  private:

@@ -16,10 +16,10 @@ class StopMatcher {
   // Empty strings are ignored.
   explicit StopMatcher(std::span<const std::string> stops);
 
-  // The text that is now known to come before any stop string. Nothing, once stopped.
+  // Returns the text that is now known to come before any stop string, and nothing once stopped.
   std::string push(std::string_view text);
 
-  // At the end of the stream: the tail that was held back.
+  // Call this at the end of the stream. It returns the tail that was held back.
   std::string finish();
 
   bool stopped() const { return !stop_.empty(); }

@@ -21,8 +21,8 @@ class TextDecoder {
   explicit TextDecoder(const Tokenizer& tokenizer, std::vector<std::string_view> tags = {})
       : tokenizer_(&tokenizer), tags_(std::move(tags)) {}
 
-  // The text that this token decides, which may be none. A character that the last token leaves
-  // unfinished is dropped.
+  // Returns the text that this token completes, which may be none. A character that the reply's
+  // last token leaves unfinished is dropped.
   std::string push(Token token) { return utf8_.push(bytes_of(token)); }
 
   // Where the text of `token` would begin if it were pushed next, in characters.

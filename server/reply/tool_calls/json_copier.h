@@ -23,7 +23,7 @@ class JsonCopier {
 
   std::string closers_;  // of the open brackets, outermost first
   bool in_string_ = false;
-  bool follows_backslash_ = false;  // which is not yet copied
+  bool follows_backslash_ = false;  // the backslash is not yet copied
   bool done_ = false;
 };
 

@@ -149,14 +149,15 @@ void ParameterReader::add_content(std::string_view content, std::string& json) {
   if (can_only_be_string(value_->held, value_->types)) start_string(json);
 }
 
-// Such a string has no line break, so a tag that starts a line still ends a broken value.
+// A JSON string has no line break, so a tag that starts a line still ends a malformed value.
 bool ParameterReader::is_inside_json_string() const {
   if (value_->is_streaming || !value_->is_quoted) return false;
   const char first = value_->held[value_->held.find_first_not_of(kBlanks)];
   return first == '[' || first == '{';
 }
 
-// Where a string would do, the value is something else only if the schema allows that very value.
+// If the schema allows a string, the value is read as JSON only if the schema allows that very
+// value.
 bool ParameterReader::reads_as_json() const {
   const auto value = try_parse_json(as_json_text(value_->held), json_depth_);
   if (!value || !value_->types.has(JsonTypes::kString)) return value.has_value();

@@ -17,7 +17,7 @@ namespace ternd {
 // if it does not parse.
 class ParameterReader {
  public:
-  // Keeps `schema`, that of the tool's parameters.
+  // Keeps a reference to `schema`, which describes the tool's parameters.
   ParameterReader(const boost::json::value& schema, int json_depth)
       : schema_(&schema), json_depth_(json_depth) {}
 
@@ -32,12 +32,12 @@ class ParameterReader {
   struct Value {
     std::string key;
     JsonTypes types;
-    bool is_streaming = false;  // as a string, whose opening quote is sent
+    bool is_streaming = false;  // it is known to be a string, and its opening quote is sent
     std::string held;
     bool is_quoted = false;  // whether `held`, read as JSON, ends inside a string
     bool follows_backslash = false;
     int nested = 0;       // <parameter=KEY> lines inside it that are still open
-    size_t searched = 0;  // how far past a doubtful </parameter> nothing has settled the doubt
+    size_t searched = 0;  // how far the text after an ambiguous </parameter> has been searched
   };
 
   size_t read_between_values(std::string_view text, Rest rest, std::string& json);

@@ -9,7 +9,7 @@ namespace {
 
 using Form = CallOpening::Form;
 
-// All or none, since a grammar guards only these spellings of a call.
+// Takes all of the words or none, since a grammar guards only the complete spellings of a call.
 bool take_words(Lookahead& in, std::initializer_list<std::string_view> words) {
   const size_t start = in.taken();
   for (const std::string_view word : words) {
@@ -33,7 +33,7 @@ bool reach_object(Lookahead& in) {
   return true;
 }
 
-// After <function=NAME>. Prose that only mentions the tag has no such body.
+// Looks at what follows <function=NAME>. Prose that only mentions the tag has no such body.
 bool sees_function_body(Lookahead& in) {
   const size_t start = in.taken();
   const bool found = in.take_name(tags::kParameter, '>') || in.take_word(tags::kFunctionEnd) ||
@@ -42,7 +42,8 @@ bool sees_function_body(Lookahead& in) {
   return found;
 }
 
-// At a brace. The usual order of keys names the tool first, so that its arguments can stream.
+// `in` is at a brace. The usual order of keys names the tool first, so that its arguments can
+// stream.
 CallOpening take_json_opening(Lookahead& in, const ToolCatalog& tools, bool is_tagged,
                               CallSyntax syntax) {
   const size_t start = in.taken();
@@ -68,7 +69,7 @@ CallOpening take_json_opening(Lookahead& in, const ToolCatalog& tools, bool is_t
 
 }  // namespace
 
-CallOpening take_call_opening(Lookahead& in, const ToolCatalog& tools, CallSyntax syntax) {
+CallOpening recognise_call(Lookahead& in, const ToolCatalog& tools, CallSyntax syntax) {
   const bool is_tagged = in.take(tags::kCall);
   if (is_tagged) in.take_word("[");  // SmolLM2 writes a list of calls
   CallOpening opening;

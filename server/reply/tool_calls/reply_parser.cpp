@@ -11,7 +11,7 @@ namespace {
 
 using Kind = ReplyPiece::Kind;
 
-// Nothing unless they are an object, or the JSON text of one.
+// Returns a call's arguments, or nothing unless they are an object or the JSON text of one.
 std::optional<std::string> arguments_of(const boost::json::object& call, int json_depth) {
   const boost::json::value* given = call.if_contains("arguments");
   if (given == nullptr) given = call.if_contains("parameters");
@@ -47,14 +47,14 @@ std::vector<ReplyPiece> ReplyParser::push(std::string_view text, Rest rest) {
   rest_ = rest;
   pending_ += text;
   size_t taken = 0;
-  while (const Step length = step(std::string_view(pending_).substr(taken))) taken += *length;
+  while (const Taken length = step(std::string_view(pending_).substr(taken))) taken += *length;
   pending_.erase(0, taken);
   if (rest != Rest::kToCome && !follows_markup_) add_prose(space_);
   if (rest == Rest::kNothing && is_inside_call()) ++failures_;
   return std::exchange(pieces_, {});
 }
 
-ReplyParser::Step ReplyParser::step(std::string_view text) {
+ReplyParser::Taken ReplyParser::step(std::string_view text) {
   switch (state_) {
     case State::kStart: return read_start(text);
     case State::kProse: return read_prose(text);
@@ -68,7 +68,7 @@ ReplyParser::Step ReplyParser::step(std::string_view text) {
   }
 }
 
-ReplyParser::Step ReplyParser::read_start(std::string_view text) {
+ReplyParser::Taken ReplyParser::read_start(std::string_view text) {
   Lookahead in(text);
   const bool opens = format_.thinking != Thinking::kNever && in.take_word(tags::kThink);
   if (!opens && format_.syntax == CallSyntax::kBareJson) in.take_word(tags::kPython);
@@ -79,7 +79,7 @@ ReplyParser::Step ReplyParser::read_start(std::string_view text) {
   return in.taken();
 }
 
-ReplyParser::Step ReplyParser::read_prose(std::string_view text) {
+ReplyParser::Taken ReplyParser::read_prose(std::string_view text) {
   if (text.empty()) return std::nullopt;
   const size_t blanks = std::min(text.find_first_not_of(kBlanks), text.size());
   const bool may_meet_markup = in_think_ || looks_for_calls();
@@ -100,7 +100,7 @@ ReplyParser::Step ReplyParser::read_prose(std::string_view text) {
   return word.size();
 }
 
-ReplyParser::Step ReplyParser::read_markup(std::string_view text) {
+ReplyParser::Taken ReplyParser::read_markup(std::string_view text) {
   using enum CallOpening::Form;
   Lookahead in(text);
   if (in_think_ && in.take(tags::kThinkEnd)) {
@@ -109,7 +109,7 @@ ReplyParser::Step ReplyParser::read_markup(std::string_view text) {
     return in.taken();
   }
   CallOpening opening =
-      looks_for_calls() ? take_call_opening(in, *tools_, format_.syntax) : CallOpening{};
+      looks_for_calls() ? recognise_call(in, *tools_, format_.syntax) : CallOpening{};
   if (must_wait(in)) return std::nullopt;
   if (opening.is_tagged && in.ran_out() && rest_ == Rest::kCutOff) {
     note_markup();
@@ -139,25 +139,25 @@ void ReplyParser::open_call(const CallOpening& opening, std::string_view markup)
   }
 }
 
-ReplyParser::Step ReplyParser::read_parameters(std::string_view text) {
+ReplyParser::Taken ReplyParser::read_parameters(std::string_view text) {
   std::string json;
   const size_t taken = parameters_->read(text, rest_, json);
   emit(Kind::kArguments, json);
   if (parameters_->done()) state_ = State::kAfterCall;
-  return taken > 0 || parameters_->done() ? Step(taken) : std::nullopt;
+  return taken > 0 || parameters_->done() ? Taken(taken) : std::nullopt;
 }
 
-ReplyParser::Step ReplyParser::read_arguments(std::string_view text) {
+ReplyParser::Taken ReplyParser::read_arguments(std::string_view text) {
   const size_t sent = json_.size();
   const size_t taken = copy_json(text);
   emit(Kind::kArguments, std::string_view(json_).substr(sent));
-  if (!copier_.done()) return taken > 0 ? Step(taken) : std::nullopt;
+  if (!copier_.done()) return taken > 0 ? Taken(taken) : std::nullopt;
   if (!try_parse_json(json_, json_depth_)) ++failures_;
   state_ = State::kAfterArguments;
   return taken;
 }
 
-ReplyParser::Step ReplyParser::read_after_arguments(std::string_view text) {
+ReplyParser::Taken ReplyParser::read_after_arguments(std::string_view text) {
   Lookahead in(text);
   const bool has_other_members = !in.take_word("}") && in.take_word(",");
   if (must_wait(in)) return std::nullopt;
@@ -167,16 +167,16 @@ ReplyParser::Step ReplyParser::read_after_arguments(std::string_view text) {
   return in.taken();
 }
 
-ReplyParser::Step ReplyParser::read_other_members(std::string_view text) {
+ReplyParser::Taken ReplyParser::read_other_members(std::string_view text) {
   const size_t taken = copy_json(text);
   if (copier_.done()) state_ = State::kAfterCall;
-  return taken > 0 || copier_.done() ? Step(taken) : std::nullopt;
+  return taken > 0 || copier_.done() ? Taken(taken) : std::nullopt;
 }
 
-ReplyParser::Step ReplyParser::read_object(std::string_view text) {
+ReplyParser::Taken ReplyParser::read_object(std::string_view text) {
   const size_t taken = copy_json(text);
   raw_ += text.substr(0, taken);
-  if (!copier_.done() && rest_ == Rest::kToCome) return taken > 0 ? Step(taken) : std::nullopt;
+  if (!copier_.done() && rest_ == Rest::kToCome) return taken > 0 ? Taken(taken) : std::nullopt;
   state_ = State::kProse;
   if (call_from_object()) return taken;
   const bool is_tagged = raw_.starts_with(tags::kCall);
@@ -189,7 +189,7 @@ ReplyParser::Step ReplyParser::read_object(std::string_view text) {
   return taken;
 }
 
-ReplyParser::Step ReplyParser::read_after_call(std::string_view text) {
+ReplyParser::Taken ReplyParser::read_after_call(std::string_view text) {
   Lookahead in(text);
   if ((in.take_word(",") || in.take_word(";")) && !in.sees_word("{")) in.go_back_to(0);
   in.take_word("]");

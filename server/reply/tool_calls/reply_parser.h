@@ -39,7 +39,8 @@ class ReplyParser {
   // Keeps `tools`.
   ReplyParser(const ReplyFormat& format, const ReplyRules& rules, const ToolCatalog& tools);
 
-  // The pieces that `text` decides. Nothing may be pushed once `rest` was not kToCome.
+  // Returns the pieces that `text` completes. The push whose `rest` is not kToCome must be the
+  // last.
   std::vector<ReplyPiece> push(std::string_view text, Rest rest = Rest::kToCome);
 
   bool is_reasoning() const { return in_think_ && calls_ == 0; }
@@ -68,18 +69,18 @@ class ReplyParser {
     kEnded,
   };
 
-  // Each gives the bytes that it took, or nothing if it needs more.
-  using Step = std::optional<size_t>;
-  Step step(std::string_view text);
-  Step read_start(std::string_view text);
-  Step read_prose(std::string_view text);
-  Step read_markup(std::string_view text);
-  Step read_parameters(std::string_view text);
-  Step read_arguments(std::string_view text);
-  Step read_after_arguments(std::string_view text);
-  Step read_other_members(std::string_view text);
-  Step read_object(std::string_view text);
-  Step read_after_call(std::string_view text);
+  // Each reader returns how many bytes it took, or nothing if it needs more text.
+  using Taken = std::optional<size_t>;
+  Taken step(std::string_view text);
+  Taken read_start(std::string_view text);
+  Taken read_prose(std::string_view text);
+  Taken read_markup(std::string_view text);
+  Taken read_parameters(std::string_view text);
+  Taken read_arguments(std::string_view text);
+  Taken read_after_arguments(std::string_view text);
+  Taken read_other_members(std::string_view text);
+  Taken read_object(std::string_view text);
+  Taken read_after_call(std::string_view text);
 
   size_t copy_json(std::string_view text);
   void open_call(const CallOpening& opening, std::string_view markup);
@@ -104,8 +105,8 @@ class ReplyParser {
   std::vector<ReplyPiece> pieces_;
 
   bool in_think_;
-  bool has_words_ = false;       // in the reasoning while in_think_, and then in the text
-  bool follows_markup_ = false;  // with only white space since
+  bool has_words_ = false;       // the reasoning has words, or after it, the text has
+  bool follows_markup_ = false;  // only white space has come since the last markup
   std::string space_;            // held until it is known whether markup follows
 
   std::optional<ParameterReader> parameters_;

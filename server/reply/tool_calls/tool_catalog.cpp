@@ -37,8 +37,9 @@ bool is_within_limits(const json::value& schema, double number) {
          number <= limit("maximum", INFINITY) && number < limit("exclusiveMaximum", INFINITY);
 }
 
-// With a `candidate`, that value's type is found only in schemas that allow the value itself.
-// Visits a bounded number of schemas, since references may form a cycle.
+// Finds the types that a schema allows. Given a `candidate`, it reports that value's type only
+// where the value itself is allowed. It visits a bounded number of schemas, since references may
+// form a cycle.
 class TypeFinder {
  public:
   explicit TypeFinder(const json::value& root, const json::value* candidate = nullptr)

@@ -32,7 +32,7 @@ class ToolCatalog {
   bool offers(std::string_view name) const { return schemas_.contains(name); }
   bool takes(std::string_view name) const;
 
-  // That of a tool's parameters. Null, as JSON, if there is none.
+  // The schema of a tool's parameters, or JSON's null if it has none.
   const boost::json::value& schema(std::string_view name) const;
 
  private:

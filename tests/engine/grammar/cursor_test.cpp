@@ -110,7 +110,7 @@ TEST(Matcher, LeavingALexemeDropsTheReadingsThatItsLastByteDoes) {
     std::vector<grammar::NodeId> alternatives(dead_ends, rules.never());
     alternatives.front() = rules.text("b");
     alternatives.back() = rules.text("c");
-    const grammar::NodeId root = rules.sequence({rules.text("a"), rules.choice(alternatives)});
+    const grammar::NodeId root = rules.sequence({rules.text("a"), rules.any_of(alternatives)});
     grammar::Matcher matcher(rules);
     const grammar::Reading first = matcher[matcher.start(root)].front();
     const size_t stepped = matcher[matcher.step(matcher.hold(first), 'a')].size();
