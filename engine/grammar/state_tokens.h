@@ -6,7 +6,7 @@
 
 #include "engine/grammar/automaton.h"
 #include "engine/grammar/byte_trie.h"
-#include "engine/interface/token_mask.h"
+#include "engine/grammar/token_mask.h"
 
 namespace ternd::grammar {
 
