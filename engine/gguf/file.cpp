@@ -89,17 +89,11 @@ File File::open_any_types(const fs::path& path) {
   const Split split = named.split;
   std::vector<MappedFile> mappings;
   std::vector<Header> headers;
-  const auto add = [&](Part& part) {
+  for (int64_t index = 0; index < split.count; ++index) {
+    std::optional<Part> sibling;
+    Part& part = index == split.index ? named : sibling.emplace(read_sibling(path, split, index));
     mappings.push_back(std::move(part.mapping));
     headers.push_back(std::move(part.header));
-  };
-  for (int64_t index = 0; index < split.count; ++index) {
-    if (index == split.index) {
-      add(named);
-    } else {
-      Part sibling = read_sibling(path, split, index);
-      add(sibling);
-    }
   }
   within_file(path, [&] { resolve_type_42(headers); });
 

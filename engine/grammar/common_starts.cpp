@@ -1,6 +1,5 @@
 #include "engine/grammar/common_starts.h"
 
-#include <algorithm>
 #include <map>
 
 namespace ternd::grammar {

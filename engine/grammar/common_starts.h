@@ -6,9 +6,8 @@
 
 namespace ternd::grammar {
 
-// Returns alternatives for the same texts, in which those that begin with the same nodes are
-// merged. A matcher then reads the start of a thousand similar objects once, and not a thousand
-// times.
+// Merges the alternatives that begin with the same nodes, without changing what they match. A
+// matcher then reads the start of a thousand similar objects once, and not a thousand times.
 std::vector<NodeId> share_common_starts(Grammar& grammar, const std::vector<NodeId>& alternatives);
 
 }  // namespace ternd::grammar

@@ -61,8 +61,7 @@ class Grammar {
   NodeId optional(NodeId node) { return any_of({node, sequence({})}); }
   NodeId repeat(NodeId node, Bounds repeats);
 
-  // Makes a node that matches nothing until add_alternative() is called on it. Recursive grammars
-  // are built in this way.
+  // This node matches nothing until it is given alternatives, which lets a grammar be recursive.
   NodeId never() { return any_of({}); }
   void add_alternative(NodeId parent, NodeId alternative);
 

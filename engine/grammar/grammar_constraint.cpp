@@ -151,8 +151,7 @@ class GrammarCursor final : public ConstraintCursor {
     return !lexeme.except->accepts_after(reading.except_state, within);
   }
 
-  // Visits the ids at and below `node` that the grammar allows. `run` has read the bytes up to
-  // `node`.
+  // Visits the allowed ids at and below `node`. `run` has read the bytes that lead to `node`.
   template <typename Visit>
   void search(const ByteTrie& trie, const ByteTrie::Node& node, Run run, const Visit& visit) {
     for (const int32_t id : trie.ids(node)) visit(id);

@@ -8,8 +8,7 @@
 
 namespace ternd::grammar {
 
-// The constraint allows a text that `root` matches, and then only end tokens. `root` must be
-// viable.
+// Allows a text that `root` matches, and then only end tokens. `root` must be viable.
 std::shared_ptr<const Constraint> make_constraint(Grammar grammar, NodeId root,
                                                   std::shared_ptr<const TokenIndex> index);
 

@@ -3,15 +3,13 @@
 #include <boost/json/value.hpp>
 #include <span>
 #include <string>
-#include <vector>
 
 #include "engine/grammar/grammar.h"
 
 namespace ternd::grammar {
 
-// These read what follows a string's opening quote, through the closing one. Each character has
-// weight 1, and both are broad (see TokenIndex). A key's characters have only spell_json()'s
-// spelling.
+// These broad automata (see TokenIndex) read a string after its opening quote, through the closing
+// one. Each character has weight 1. In a key, it has only the spelling of spell_json().
 const AutomatonPtr& json_string_rest();
 const AutomatonPtr& json_key_rest();
 

@@ -20,8 +20,7 @@ struct NumberRange {
   bool holds(long double value) const;
 };
 
-// Matches JSON numbers in the range, of a bounded length. Exponents come only if there are no
-// limits.
+// Matches JSON numbers in the range, of a bounded length. Only an unlimited range has exponents.
 NodeId add_numbers(Grammar& grammar, const NumberRange& range, bool only_integers);
 
 }  // namespace ternd::grammar

@@ -1,24 +1,9 @@
 #include "engine/grammar/schema_compiler.h"
 
-#include <algorithm>
-
 #include "engine/base/error.h"
 #include "engine/grammar/common_starts.h"
 
 namespace ternd::grammar {
-namespace {
-
-// Returns the name of the type if the schemas say nothing else about a value, and otherwise null.
-const boost::json::string* bare_type(const SchemaSet& schemas) {
-  const boost::json::object* schema = schemas.size() == 1 ? schemas[0]->if_object() : nullptr;
-  if (schema == nullptr || !schema->contains("type")) return nullptr;
-  const bool is_bare = std::ranges::all_of(*schema, [](const boost::json::key_value_pair& entry) {
-    return entry.key() == "type" || is_usual_annotation(entry.key());
-  });
-  return is_bare ? schema->at("type").if_string() : nullptr;
-}
-
-}  // namespace
 
 SchemaCompiler::SchemaCompiler(const boost::json::value& root, SchemaPolicy& policy,
                                Grammar& grammar)
@@ -30,9 +15,9 @@ SchemaCompiler::SchemaCompiler(const boost::json::value& root, SchemaPolicy& pol
 
 NodeId SchemaCompiler::value(const SchemaSet& schemas) {
   SchemaSet key = reader_.simplified(schemas);
-  // With one node for each bare type, more alternatives begin alike.
-  if (const boost::json::string* type = bare_type(key)) {
-    key = bare_types_.try_emplace(*type, key).first->second;
+  // Schemas that only name the same type share a node, so that more alternatives begin alike.
+  if (key.size() == 1 && has_only(*key[0], "type") && key[0]->at("type").is_string()) {
+    key = bare_types_.try_emplace(key[0]->at("type").get_string(), key).first->second;
   }
   const auto [entry, is_new] = nodes_.try_emplace(std::move(key));
   if (is_new) {

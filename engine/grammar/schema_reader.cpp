@@ -15,14 +15,6 @@ constexpr int kDiscriminatorDepth = 2;
 constexpr size_t kCostOfComparison = 32;
 constexpr size_t kCostOfShapeSet = 2 * sizeof(ShapeSet);
 
-bool is_only_reference(const json::value& schema) {
-  const json::object* object = schema.if_object();
-  return object != nullptr && object->contains("$ref") &&
-         std::all_of(object->begin(), object->end(), [](const json::key_value_pair& entry) {
-           return entry.key() == "$ref" || is_usual_annotation(entry.key());
-         });
-}
-
 template <typename Value>
 bool holds(const std::vector<Value>& values, const Value& value) {
   return std::find(values.begin(), values.end(), value) != values.end();
@@ -36,6 +28,14 @@ void check_alternative_count(size_t count) {
 
 }  // namespace
 
+bool has_only(const json::value& schema, std::string_view keyword) {
+  if (!schema.is_object() || !schema.get_object().contains(keyword)) return false;
+  return std::ranges::all_of(schema.get_object(), [&](const json::key_value_pair& entry) {
+    const std::string_view key = entry.key();
+    return key == keyword || key == "title" || key == "description" || key == "default";
+  });
+}
+
 std::vector<Shape> SchemaReader::shapes(const SchemaSet& schemas) {
   const Alternatives alternatives = expand_all(schemas);
   std::vector<Shape> shapes = merge_each(alternatives);
@@ -46,7 +46,7 @@ std::vector<Shape> SchemaReader::shapes(const SchemaSet& schemas) {
 SchemaSet SchemaReader::simplified(const SchemaSet& schemas) const {
   SchemaSet result;
   for (const json::value* schema : schemas) {
-    for (size_t hops = 0; hops < kMaxCombinationDepth && is_only_reference(*schema); ++hops) {
+    for (size_t hops = 0; hops < kMaxCombinationDepth && has_only(*schema, "$ref"); ++hops) {
       const json::value* target = resolve(schema->at("$ref"));
       if (target == nullptr) break;
       schema = target;
@@ -203,23 +203,21 @@ bool SchemaReader::excludes(const Shape& written, const Shape& other, int depth)
   policy_.spend(kCostOfComparison * (written.values ? written.values->size() + 1 : 1) *
                 (other.values ? other.values->size() + 1 : 1));
   if (written.values) {
-    return std::none_of(written.values->begin(), written.values->end(),
-                        [&](const json::value* value) { return other.may_admit(*value); });
+    return std::ranges::none_of(*written.values,
+                                [&](const json::value* value) { return other.may_admit(*value); });
   }
   const JsonTypes admitted = other.values ? other.written_types : other.types;
   const unsigned common = written.written_types.bits & admitted.bits;
   if (common != JsonTypes::kObject || depth == 0) return common == 0;
-  return std::any_of(
-      other.properties.begin(), other.properties.end(),
-      [&](const Shape::Property& theirs) { return excludes_by_property(written, theirs, depth); });
+  return std::ranges::any_of(other.properties, [&](const Shape::Property& theirs) {
+    return excludes_by_property(written, theirs, depth);
+  });
 }
 
 bool SchemaReader::excludes_by_property(const Shape& written, const Shape::Property& theirs,
                                         int depth) {
   policy_.spend(kCostOfComparison * written.properties.size());
-  const auto ours =
-      std::find_if(written.properties.begin(), written.properties.end(),
-                   [&](const Shape::Property& property) { return property.name == theirs.name; });
+  const auto ours = std::ranges::find(written.properties, theirs.name, &Shape::Property::name);
   if (ours == written.properties.end()) {
     const SchemaSet& extras = written.extra_properties;
     return theirs.is_required && (written.max_extras == 0 || expand_all(extras).empty());

@@ -10,9 +10,8 @@
 
 namespace ternd::grammar {
 
-inline bool is_usual_annotation(std::string_view keyword) {
-  return keyword == "title" || keyword == "description" || keyword == "default";
-}
+// Whether `schema` has this keyword, and otherwise only a title, a description or a default.
+bool has_only(const boost::json::value& schema, std::string_view keyword);
 
 // Resolves the references and combinations in one JSON Schema document, a level at a time.
 class SchemaReader {

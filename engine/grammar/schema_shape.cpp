@@ -64,8 +64,7 @@ constexpr TypedName kUnenforcedKeywords[] = {
 };
 
 unsigned types_in(std::span<const TypedName> table, std::string_view name) {
-  const auto found = std::find_if(table.begin(), table.end(),
-                                  [&](const TypedName& entry) { return entry.name == name; });
+  const auto found = std::ranges::find(table, name, &TypedName::name);
   return found == table.end() ? 0 : found->types;
 }
 
@@ -261,8 +260,7 @@ class ShapeMerger {
   void limit_property_count(int max_extras) {
     const auto& properties = shape_.properties;
     const Bounds count = read_bounds("minProperties", "maxProperties");
-    const auto is_required = [](const Shape::Property& entry) { return entry.is_required; };
-    if (count.min > std::count_if(properties.begin(), properties.end(), is_required)) {
+    if (count.min > std::ranges::count_if(properties, &Shape::Property::is_required)) {
       policy_.cannot_enforce("minProperties");
     }
     const int room = count.max - static_cast<int>(properties.size());

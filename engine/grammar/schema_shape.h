@@ -24,11 +24,9 @@ struct Shape {
   };
 
   JsonTypes types{JsonTypes::kAll};
-  // The types that the model may write. If no type is named, they are those that the other keywords
-  // describe.
+  // The types that the model may write: those named, or else those that other keywords describe.
   JsonTypes written_types{JsonTypes::kAll};
-  // The values of `enum` and `const` that the other keywords allow. If set, the fields below are
-  // unused.
+  // The values of `enum` and `const` that the other keywords allow. They override the rest.
   std::optional<std::vector<const boost::json::value*>> values;
 
   Bounds length;

@@ -93,7 +93,6 @@ class ByteLevelEncoder final : public TextEncoder {
 
   bool adds_bos_by_default() const override { return rule_.adds_bos; }
   bool adds_space_prefix() const override { return false; }
-  bool composes() const override { return composes_; }
 
  private:
   struct Scratch {

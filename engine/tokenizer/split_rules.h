@@ -31,8 +31,7 @@ std::span<const SplitRule> split_rules();
 // Throws an Error for an unknown name.
 const SplitRule& find_split_rule(std::string_view name);
 
-// Returns the rule that the file names, or else its architecture's. Throws an Error if neither is
-// known.
+// Returns the rule that the file names, or else its architecture's, or else throws an Error.
 const SplitRule& split_rule_of(const gguf::Metadata& metadata);
 
 }  // namespace ternd::tokenizer

@@ -19,7 +19,6 @@ class TextEncoder {
 
   virtual bool adds_bos_by_default() const = 0;
   virtual bool adds_space_prefix() const = 0;
-  virtual bool composes() const { return false; }  // whether `encode` puts text in NFC first
 };
 
 // Both keep `vocabulary`, and throw an Error for damaged or unsupported metadata.

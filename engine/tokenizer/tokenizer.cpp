@@ -1,7 +1,6 @@
 #include "engine/tokenizer/tokenizer.h"
 
 #include "engine/base/error.h"
-#include "engine/tokenizer/nfc.h"
 #include "engine/tokenizer/special_matcher.h"
 #include "engine/tokenizer/text_encoder.h"
 #include "engine/tokenizer/vocabulary.h"
@@ -30,12 +29,6 @@ struct Tokenizer::Parts {
     return token;
   }
 
-  std::vector<tokenizer::SpecialMatch> find_specials(std::string_view text,
-                                                     const EncodeOptions& options) const {
-    const ByteRange everything[] = {{0, text.size()}};
-    return specials.find_all(text, options.parse_special ? options.literal : everything);
-  }
-
   tokenizer::Vocabulary vocabulary;
   tokenizer::SpecialMatcher specials;
   std::unique_ptr<tokenizer::TextEncoder> encoder;
@@ -51,8 +44,10 @@ std::vector<Token> Tokenizer::encode(std::string_view text, const EncodeOptions&
     if (begin < end) parts_->encoder->encode(text.substr(begin, end - begin), tokens);
   };
   if (options.add_special && parts_->added_bos) tokens.push_back(*parts_->added_bos);
+  const ByteRange everything[] = {{0, text.size()}};
+  const auto literal = options.parse_special ? options.literal : everything;
   size_t done = 0;
-  for (const tokenizer::SpecialMatch& match : parts_->find_specials(text, options)) {
+  for (const tokenizer::SpecialMatch& match : parts_->specials.find_all(text, literal)) {
     encode_plain(done, match.range.begin);
     tokens.push_back(match.token);
     done = match.range.end;
@@ -60,18 +55,6 @@ std::vector<Token> Tokenizer::encode(std::string_view text, const EncodeOptions&
   encode_plain(done, text.size());
   if (options.add_special && parts_->added_eos) tokens.push_back(*parts_->added_eos);
   return tokens;
-}
-
-std::string Tokenizer::normalized(std::string_view text, const EncodeOptions& options) const {
-  if (!parts_->encoder->composes()) return std::string(text);
-  std::string result;
-  size_t done = 0;
-  for (const tokenizer::SpecialMatch& match : parts_->find_specials(text, options)) {
-    result += tokenizer::to_nfc(text.substr(done, match.range.begin - done));
-    result += piece(match.token);
-    done = match.range.end;
-  }
-  return result + tokenizer::to_nfc(text.substr(done));
 }
 
 std::string_view Tokenizer::piece(Token token) const {

@@ -32,9 +32,6 @@ class Tokenizer {
   // Takes any bytes, in time that is near-linear in their number.
   std::vector<Token> encode(std::string_view text, const EncodeOptions& options = {}) const;
 
-  // The text as `encode` reads it: in NFC between its special tokens, if the model asks for that.
-  std::string normalized(std::string_view text, const EncodeOptions& options = {}) const;
-
   // The bytes that a token stands for, which may be part of a character. For a control token, its
   // spelling. Throws an Error for an id outside the vocabulary.
   std::string_view piece(Token token) const;

@@ -25,9 +25,8 @@ class ActiveCompletion {
   ActiveCompletion(const ActiveCompletion&) = delete;
   ActiveCompletion& operator=(const ActiveCompletion&) = delete;
 
-  // Returns the events since the last call, without blocking. Throws an ApiError if the engine has
-  // failed, or the server can wait no longer. The last event waits until the request is in the
-  // ledger.
+  // Returns the new events, without blocking. Throws an ApiError if the engine has failed, or the
+  // server can wait no longer. The last event waits until the request is in the ledger.
   std::vector<Event> poll();
 
   // Call this when the client is sent an error, so that it is not recorded as having left.

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "engine/grammar/json_types.h"
 #include "server/api/chat_fields.h"
 #include "server/api/foreign_fields.h"
 #include "server/api/sampling_fields.h"
@@ -18,20 +19,16 @@ constexpr size_t kMaxSaltBytes = 1024;
 
 // `field` is one stop string, or a list of them.
 void add_stops(const Field& field, std::vector<std::string>& stops) {
-  const auto add = [&](const boost::json::value& stop) {
+  if (!field) return;
+  if (field.is_array() && field.size() > kMaxStops)
+    field.refuse(fmt::format("may have up to {} strings", kMaxStops));
+  for (const boost::json::value& stop : one_or_many(&field.value())) {
     if (!Field(stop).is_string()) field.refuse("must be a string or an array of strings");
-    if (std::ranges::find(stops, std::string_view(stop.get_string())) != stops.end()) return;
+    if (std::ranges::count(stops, std::string_view(stop.get_string())) > 0) continue;
     if (stops.size() == kMaxStops || stop.get_string().size() > kMaxStopBytes) {
       field.refuse(fmt::format("may have up to {} strings of {} bytes", kMaxStops, kMaxStopBytes));
     }
     stops.emplace_back(stop.get_string());
-  };
-  if (field.is_array() && field.size() > kMaxStops)
-    field.refuse(fmt::format("may have up to {} strings", kMaxStops));
-  if (field.is_array()) {
-    for (const boost::json::value& stop : field.value().get_array()) add(stop);
-  } else if (field) {
-    add(field.value());
   }
 }
 

@@ -9,8 +9,7 @@
 
 namespace ternd::api {
 
-// One request's part of the memory that its tenant's unfinished requests may take. The figures are
-// upper estimates.
+// An upper estimate of one request's memory, held against its tenant's limit until it ends.
 class CompletionMemory {
  public:
   // Reserves memory for the body. This and `add_prompts` throw an ApiError if too little is left.
@@ -19,8 +18,7 @@ class CompletionMemory {
   void add_prompts(const CompletionRequest& request, std::span<const Prompt> prompts,
                    const Post& post);
 
-  // Counts the events of a reply that is not streamed. It cannot fail: an admitted request
-  // finishes.
+  // Counts a reply that is not streamed. This cannot fail, since an admitted request finishes.
   void add_events(std::span<const Event> events);
   size_t reply_bytes() const { return reply_bytes_; }
 

@@ -18,8 +18,7 @@ std::string_view part_type(const Field& part);
 
 std::string part_text(const Field& part, bool is_newest_from_user);
 
-// Reads a string, an array of parts (one to a line) or nothing. In history, other JSON becomes
-// text.
+// Reads a string, an array of parts (one to a line) or nothing. Other JSON in history is text.
 std::string content_text(const Field& content, bool is_newest_from_user = false);
 
 // A tool's result may be any data, so only what has exactly the form of a part is read as one.

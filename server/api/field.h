@@ -12,8 +12,7 @@
 
 namespace ternd::api {
 
-// A place in a request's JSON, which must outlive it. Its readers throw an ApiError that names the
-// field.
+// A place in a request's JSON, which must outlive it. It throws ApiErrors that name the field.
 class Field : public JsonCursor<Field> {
  public:
   Field() : JsonCursor(nullptr) {}  // a missing field

@@ -12,8 +12,7 @@ namespace {
 
 namespace json = boost::json;
 
-// `rest` starts after an opening quote, and is moved past the closing one. Returns the text
-// between.
+// Takes a string's content and its closing quote from `rest`, and returns the content.
 std::string_view take_json_string(std::string_view& rest) {
   size_t end = 0;
   while (end < rest.size() && rest[end] != '"') end += rest[end] == '\\' ? 2 : 1;

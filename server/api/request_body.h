@@ -14,9 +14,8 @@ boost::json::value parse_body(std::string_view body, int max_depth = RequestLimi
 // An object is often a message, which takes far more memory on its way to a prompt than a number.
 inline constexpr int64_t kValuesPerContainer = 10;
 
-// Estimates the values in a body before it is parsed, those inside a tool call's `arguments`
-// included. Each object and array counts as kValuesPerContainer. It allocates nothing, and accepts
-// any bytes.
+// Estimates the values in any bytes without allocating, those inside a tool call's `arguments`
+// included. Each object and array counts as kValuesPerContainer.
 int64_t count_json_values(std::string_view body);
 
 }  // namespace ternd::api

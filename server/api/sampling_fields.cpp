@@ -76,11 +76,8 @@ std::string sampler_letters(const Field& list) {
   for (const Field& item : list) {
     const std::string_view word = item.string();
     const SamplerName* found = std::ranges::find(kSamplerOrder, word, &SamplerName::word);
-    if (found != std::end(kSamplerOrder)) {
-      letters += found->letter;
-    } else {
-      letters += word == kInfillSampler.word ? kInfillSampler.letter : '?';
-    }
+    const char other = word == kInfillSampler.word ? kInfillSampler.letter : '?';
+    letters += found != std::end(kSamplerOrder) ? found->letter : other;
   }
   return letters;
 }

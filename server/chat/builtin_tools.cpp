@@ -6,7 +6,6 @@
 #include <boost/json/value.hpp>
 #include <utility>
 
-#include "server/jinja/from_json.h"
 #include "server/jinja/to_json.h"
 
 namespace ternd {
@@ -28,9 +27,8 @@ Otherwise, and once you have its result, answer the user in plain words.)";
 template <typename Json>
 std::string spaced_json(const Json& value) {
   const jinja::Budget budget({});
-  const jinja::JsonStyle style{.item_separator = jinja::Text(", "),
-                               .key_separator = jinja::Text(": ")};
-  return std::string(to_json(jinja::from_json(value, jinja::Origin::kForeign), style).view());
+  return std::string(
+      to_json(jinja::from_json(value, jinja::Origin::kForeign), jinja::JsonStyle()).view());
 }
 
 }  // namespace

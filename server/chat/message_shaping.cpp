@@ -88,8 +88,7 @@ void fit_call_ids(Messages& messages) {
   }
 }
 
-// Writes a turn for each call, followed by its result. Results are matched by id, or else by
-// position.
+// Writes a turn for each call, then its result, which is matched by id or else by position.
 void append_single_calls(ChatMessage turn, std::span<ChatMessage> results, Messages& out) {
   const std::vector<ToolCall> calls = std::move(turn.tool_calls);
   std::unordered_map<std::string_view, size_t> call_with_id;

@@ -2,7 +2,7 @@
 
 #include <boost/json/value.hpp>
 
-#include "server/jinja/from_json.h"
+#include "server/jinja/to_json.h"
 
 namespace ternd {
 namespace {

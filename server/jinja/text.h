@@ -12,9 +12,8 @@ namespace ternd::jinja {
 
 enum class Origin { kTemplate, kForeign };
 
-// A string that remembers which of its bytes are foreign, that is, came from outside the template.
-// Every operation on strings is built from these few, so the record survives whatever a template
-// does.
+// A string that remembers which of its bytes are foreign: from outside the template. Every
+// operation on strings is built from these few, so the record survives whatever a template does.
 class Text {
  public:
   // Appends what a character becomes.

@@ -95,7 +95,6 @@ Value json(const Value& self, const Arguments& arguments) {
   const auto [ensure_ascii, indent, separators, sort_keys] =
       arguments.bind("ensure_ascii", "indent", "separators", "sort_keys");
   JsonStyle style{.item_separator = Text(indent.given() ? "," : ", "),
-                  .key_separator = Text(": "),
                   .sort_keys = sort_keys.flag(),
                   .ensure_ascii = ensure_ascii.flag()};
   if (indent.given()) {

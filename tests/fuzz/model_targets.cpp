@@ -5,6 +5,8 @@
 
 #include "engine/commands/inspect/model_report.h"
 #include "engine/gguf/file.h"
+#include "engine/tokenizer/nfc.h"
+#include "engine/tokenizer/special_matcher.h"
 #include "engine/tokenizer/tokenizer.h"
 #include "kernels/check.h"
 #include "tests/fuzz/target.h"
@@ -54,11 +56,29 @@ void open_gguf(std::string_view header) {
   test::LoneSequence(*model.runner).step(last);
 }
 
-Tokenizer byte_level_tokenizer(const std::string& rule) {
+gguf::Metadata byte_level_metadata(const std::string& rule) {
   gguf::Metadata metadata;
   test::add_tiny_vocabulary(metadata, 1000);
   metadata.set("tokenizer.ggml.pre", rule);
-  return Tokenizer(metadata);
+  return metadata;
+}
+
+Tokenizer byte_level_tokenizer(const std::string& rule) {
+  return Tokenizer(byte_level_metadata(rule));
+}
+
+// The text in NFC between its special tokens.
+std::string composed(std::string_view text) {
+  static const tokenizer::Vocabulary vocabulary(byte_level_metadata("qwen2"));
+  static const tokenizer::SpecialMatcher specials(vocabulary);
+  std::string result;
+  size_t done = 0;
+  for (const auto& [range, token] : specials.find_all(text, {})) {
+    result += tokenizer::to_nfc(text.substr(done, range.begin - done));
+    result += vocabulary.piece(token);
+    done = range.end;
+  }
+  return result + tokenizer::to_nfc(text.substr(done));
 }
 
 Tokenizer sentence_piece_tokenizer() {
@@ -83,13 +103,15 @@ Tokenizer sentence_piece_tokenizer() {
 void tokenize(std::string_view text) {
   static const Tokenizer sentence_piece = sentence_piece_tokenizer();
   static const Tokenizer byte_level[] = {
-      byte_level_tokenizer("gpt-2"),  byte_level_tokenizer("llama-bpe"),
       byte_level_tokenizer("qwen2"),  byte_level_tokenizer("qwen35"),
+      byte_level_tokenizer("gpt-2"),  byte_level_tokenizer("llama-bpe"),
       byte_level_tokenizer("smollm"), byte_level_tokenizer("tekken"),
       byte_level_tokenizer("default")};
   const ByteRange whole[] = {{0, text.size()}};
   for (const Tokenizer& tokenizer : byte_level) {
-    TERND_CHECK(tokenizer.decode(tokenizer.encode(text)) == tokenizer.normalized(text));
+    const bool is_qwen = &tokenizer < byte_level + 2;
+    TERND_CHECK(tokenizer.decode(tokenizer.encode(text)) ==
+                (is_qwen ? composed(text) : std::string(text)));
     for (const Token token : tokenizer.encode(text, {.literal = whole})) {
       TERND_CHECK(!tokenizer.is_control(token));
     }

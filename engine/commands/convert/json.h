@@ -11,8 +11,7 @@
 
 namespace ternd::convert {
 
-// A place in a model's JSON file. It keeps the parsed file alive, and its Errors name the file and
-// the field.
+// A place in a model's JSON file, which it keeps alive. Its Errors name the file and the field.
 class Json : public JsonCursor<Json> {
  public:
   static Json parse(std::string_view text, const std::filesystem::path& source);

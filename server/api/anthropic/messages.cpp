@@ -110,7 +110,8 @@ Messages parse_messages(const Field& system, const Field& list, Tools& tools) {
   if (system && !system.is_string() && !system.is_array()) system.refuse("must be text or blocks");
   add_system(system, messages);
   const size_t newest = newest_from_user(list);
-  for (const Field& message : list) {
+  for (size_t i = 0; i < list.size(); ++i) {
+    const Field message = list.item(i);
     const std::string_view role = message["role"].string();
     if (role == "user") {
       add_user(message["content"], i == newest, tools, messages);

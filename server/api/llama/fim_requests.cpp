@@ -30,8 +30,7 @@ LineLimits parse_line_limits(const Field& body) {
   return limits;
 }
 
-// The room is the same for every request, so that one that only warms the cache keeps the same
-// files.
+// Every request gets the same room, so that one that only warms the cache keeps the same files.
 size_t prompt_room(const ServedModel& model) {
   constexpr int kReplyTokens = 256;
   const int context = model.engine.limits().context;

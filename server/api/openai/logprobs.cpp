@@ -44,8 +44,7 @@ std::string text_spelling(Token token, const Tokenizer& tokenizer) {
   return spelling(tokenizer.piece(token), "bytes:");
 }
 
-// The chosen token is always among the alternatives. Of tokens with one spelling, the likeliest
-// stays.
+// The chosen token is always listed. Of tokens with the same spelling, the likeliest stays.
 json::object text_alternatives(const SampledToken& sample, const Tokenizer& tokenizer) {
   json::object alternatives;
   for (const TokenLogprob& entry : likeliest(sample)) {

@@ -79,7 +79,8 @@ std::vector<ChatMessage> parse_messages(const Field& list) {
   if (!list.value().is_array() || list.size() == 0) list.refuse("must be an array of messages");
   std::vector<ChatMessage> messages;
   const size_t newest = newest_from_user(list);
-  for (const Field& field : list) {
+  for (size_t i = 0; i < list.size(); ++i) {
+    const Field field = list.item(i);
     ChatMessage& message = messages.emplace_back(ChatMessage{.role = parse_role(field["role"])});
     read_content(field["content"], i == newest, message);
     message.name = field["name"].string_or("");

@@ -13,8 +13,7 @@ class CustomInput {
   // Returns the text that this part of the arguments completes.
   std::string push(std::string_view part);
 
-  // Returns the remaining text. If the model used other parameters, what it wrote is still passed
-  // on.
+  // Returns the remaining text. What the model wrote under other parameters is passed on too.
   std::string finish(bool is_cut, int json_depth);
 
  private:

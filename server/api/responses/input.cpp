@@ -82,8 +82,7 @@ void add_tools(const Field& item, Messages& messages, ToolSet& tools) {
   }
 }
 
-// Adds an item of unknown type, such as a hosted tool's work. The model reads all but its
-// bookkeeping.
+// The model reads an unknown item, such as a hosted tool's work, without its bookkeeping.
 void add_other_item(const Field& item, std::string_view type, Messages& messages) {
   boost::json::object members;
   for (const auto& member : item.object()) {

@@ -29,8 +29,7 @@ std::string flat_name(const Field& field);
 // model's calls back to the client's tools.
 class ToolSet {
  public:
-  // Leaves out hosted tools. A tool that is given again replaces the earlier one. Throws an
-  // ApiError.
+  // Leaves out hosted tools. A repeated tool replaces the earlier one. Throws an ApiError.
   void add(const Field& list);
 
   // Adds tools that join in the middle of a conversation, and returns the new definitions. The

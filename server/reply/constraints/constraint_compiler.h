@@ -18,8 +18,7 @@ class ConstraintCompiler {
 
   // Returns null if nothing is constrained. `tools` are in OpenAI's form, and only requests of one
   // `tenant` share a result. Throws an ApiError for rules that cannot be enforced, or if the
-  // tenant's grammars take too much memory. It may take milliseconds, so it belongs on a worker
-  // thread.
+  // tenant's grammars take too much memory. It may take milliseconds, so call it on a worker.
   std::shared_ptr<const Constraint> compile(const ReplyRules& rules, const ReplyFormat& format,
                                             const boost::json::array& tools,
                                             std::string_view tenant) const;

@@ -7,8 +7,7 @@
 
 namespace ternd::constraints {
 
-// Automata for the parts of a reply that are not JSON. None accepts what ReplyParser would take for
-// markup.
+// Automata for the parts of a reply that are not JSON. They keep ReplyParser's markup out.
 struct TextAutomata {
   grammar::AutomatonPtr reasoning;       // through </think>, with no call in it
   grammar::AutomatonPtr prose;           // through <tool_call>

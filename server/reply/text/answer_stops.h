@@ -16,8 +16,7 @@ class AnswerStops {
  public:
   AnswerStops(std::span<const std::string> stops, Thinking thinking);
 
-  // These work as StopMatcher's do. The text that `finish` releases may itself complete a stop
-  // string.
+  // These work as StopMatcher's do. The text held until `finish` may itself complete a stop string.
   std::string push(std::string_view text);
   std::string finish();
   bool stopped() const { return matcher_.stopped(); }

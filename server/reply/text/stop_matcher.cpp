@@ -1,7 +1,5 @@
 #include "server/reply/text/stop_matcher.h"
 
-#include <algorithm>
-
 namespace ternd {
 namespace {
 

@@ -156,8 +156,7 @@ bool ParameterReader::is_inside_json_string() const {
   return first == '[' || first == '{';
 }
 
-// If the schema allows a string, the value is read as JSON only if the schema allows that very
-// value.
+// Where the schema allows a string, JSON is read only if the schema allows that very value.
 bool ParameterReader::reads_as_json() const {
   const auto value = try_parse_json(as_json_text(value_->held), json_depth_);
   if (!value || !value_->types.has(JsonTypes::kString)) return value.has_value();

@@ -42,8 +42,7 @@ bool sees_function_body(Lookahead& in) {
   return found;
 }
 
-// `in` is at a brace. The usual order of keys names the tool first, so that its arguments can
-// stream.
+// `in` is at a brace. If the name comes first, as it usually does, the arguments can stream.
 CallOpening take_json_opening(Lookahead& in, const ToolCatalog& tools, bool is_tagged,
                               CallSyntax syntax) {
   const size_t start = in.taken();

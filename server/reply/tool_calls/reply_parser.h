@@ -39,8 +39,7 @@ class ReplyParser {
   // Keeps `tools`.
   ReplyParser(const ReplyFormat& format, const ReplyRules& rules, const ToolCatalog& tools);
 
-  // Returns the pieces that `text` completes. The push whose `rest` is not kToCome must be the
-  // last.
+  // Returns the pieces that `text` completes. A push whose `rest` is not kToCome must be the last.
   std::vector<ReplyPiece> push(std::string_view text, Rest rest = Rest::kToCome);
 
   bool is_reasoning() const { return in_think_ && calls_ == 0; }
@@ -50,8 +49,6 @@ class ReplyParser {
 
   // Whether a second call began where only one is allowed. Nothing from there on is passed on.
   bool ended() const { return state_ == State::kEnded; }
-
-  int calls() const { return calls_; }
 
   // Calls that stayed text, that the model left unfinished, or whose arguments are not JSON.
   int failures() const { return failures_; }

@@ -114,9 +114,10 @@ TEST(ByteLevelTokenizer, WithoutAPreTokenizerOnlyQwensArchitecturesSettleIt) {
 TEST(ByteLevelTokenizer, OnlyQwensComposesAndNeverAcrossASpecialToken) {
   const std::string text = "e\u0301<s>\u0338";
   const Tokenizer qwen(byte_level("qwen2"));
-  EXPECT_EQ(qwen.normalized(text), "\u00e9<s>\u0338");
-  EXPECT_EQ(qwen.normalized(text, {.parse_special = false}), "\u00e9<s\u226f");
-  EXPECT_EQ(Tokenizer(byte_level("gpt-2")).normalized(text), text);
+  EXPECT_EQ(qwen.decode(qwen.encode(text)), "\u00e9<s>\u0338");
+  EXPECT_EQ(qwen.decode(qwen.encode(text, {.parse_special = false})), "\u00e9<s\u226f");
+  const Tokenizer gpt2(byte_level("gpt-2"));
+  EXPECT_EQ(gpt2.decode(gpt2.encode(text)), text);
 }
 
 TEST(ByteLevelTokenizer, KeepsInvalidBytesAndDropsThoseWithoutAToken) {
