@@ -6,7 +6,7 @@
 #include <boost/json/value.hpp>
 #include <utility>
 
-#include "server/jinja/to_json.h"
+#include "server/jinja/json.h"
 
 namespace ternd {
 namespace {

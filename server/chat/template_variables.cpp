@@ -2,7 +2,7 @@
 
 #include <boost/json/value.hpp>
 
-#include "server/jinja/to_json.h"
+#include "server/jinja/json.h"
 
 namespace ternd {
 namespace {

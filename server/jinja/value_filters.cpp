@@ -6,10 +6,10 @@
 #include "engine/base/error.h"
 #include "server/jinja/access.h"
 #include "server/jinja/builtins.h"
+#include "server/jinja/json.h"
 #include "server/jinja/operators.h"
 #include "server/jinja/sequences.h"
 #include "server/jinja/strings.h"
-#include "server/jinja/to_json.h"
 
 namespace ternd::jinja {
 namespace {

@@ -2,8 +2,8 @@
 #include <random>
 
 #include "kernels/check.h"
+#include "server/jinja/json.h"
 #include "server/jinja/template.h"
-#include "server/jinja/to_json.h"
 #include "server/reply/tool_calls/reply_parser.h"
 #include "tests/fuzz/target.h"
 #include "tests/support/files.h"

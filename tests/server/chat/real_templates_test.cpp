@@ -9,8 +9,8 @@
 
 #include "engine/base/error.h"
 #include "server/chat/chat_template.h"
+#include "server/jinja/json.h"
 #include "server/jinja/template.h"
-#include "server/jinja/to_json.h"
 #include "tests/server/chat/chat_tokenizer.h"
 #include "tests/server/jinja/fixtures.h"
 

@@ -6,7 +6,7 @@
 #include <sstream>
 #include <thread>
 
-#include "server/jinja/to_json.h"
+#include "server/jinja/json.h"
 #include "tests/server/jinja/fixtures.h"
 #include "tests/support/errors.h"
 

@@ -1,4 +1,4 @@
-#include "server/jinja/to_json.h"
+#include "server/jinja/json.h"
 
 #include <boost/json/value.hpp>
 #include <cmath>
