@@ -2,11 +2,13 @@
 
 #include <fmt/core.h>
 
+#include "engine/base/utf8.h"
+
 namespace ternd {
 
 std::string excerpt(std::string_view text, size_t max_bytes) {
   size_t kept = std::min(text.size(), max_bytes);
-  while (kept > 0 && kept < text.size() && (text[kept] & 0xc0) == 0x80) --kept;
+  while (kept > 0 && kept < text.size() && is_continuation_byte(text[kept])) --kept;
   std::string line;
   for (const char c : text.substr(0, kept)) {
     const auto byte = static_cast<unsigned char>(c);

@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "engine/base/error.h"
+#include "engine/base/utf8.h"
 #include "engine/base/values.h"
 #include "server/base/files.h"
 #include "server/config/config.h"
@@ -25,16 +26,15 @@ KeyHash hash_given_key(std::string_view key) {
 // them.
 void check_for_pasted_characters(std::string_view key) {
   while (!key.empty()) {
-    utf8proc_int32_t code = 0;
-    const auto length =
-        utf8proc_iterate(reinterpret_cast<const uint8_t*>(key.data()), std::ssize(key), &code);
-    if (length < 0) fail("the line is not in UTF-8");
+    const Character first = first_character(key);
+    if (first.bytes.empty()) fail("the line is not in UTF-8");
+    const auto code = static_cast<utf8proc_int32_t>(first.code);
     const utf8proc_category_t kind = utf8proc_category(code);
     if (kind == UTF8PROC_CATEGORY_ZS || kind == UTF8PROC_CATEGORY_CF ||
         kind == UTF8PROC_CATEGORY_PI || kind == UTF8PROC_CATEGORY_PF) {
       fail("the key has U+{:04X}, an invisible character or a curly quote; {}", code, kQuoteAdvice);
     }
-    key.remove_prefix(length);
+    key.remove_prefix(first.bytes.size());
   }
 }
 

@@ -6,6 +6,7 @@
 #include <boost/json/value.hpp>
 
 #include "engine/base/json.h"
+#include "engine/base/utf8.h"
 #include "engine/base/values.h"
 
 namespace ternd {
@@ -24,10 +25,6 @@ std::vector<Cells> lines_of(const UsageReport& report) {
     }
   }
   return lines;
-}
-
-size_t character_count(std::string_view text) {
-  return std::ranges::count_if(text, [](unsigned char c) { return (c & 0xC0) != 0x80; });
 }
 
 // Spreadsheets read a date or a time into text such as "march1", "2 sept" or "9am". `text` is in
@@ -67,13 +64,13 @@ std::string usage_as_table(const UsageReport& report) {
   std::vector<size_t> widths(report.columns.size());
   for (const Cells& cells : lines) {
     for (size_t i = 0; i < cells.size(); ++i) {
-      widths[i] = std::max(widths[i], character_count(cells[i]));
+      widths[i] = std::max(widths[i], utf8_length(cells[i]));
     }
   }
   std::string table;
   for (const Cells& cells : lines) {
     for (size_t i = 0; i < cells.size(); ++i) {
-      const std::string padding(widths[i] - character_count(cells[i]), ' ');
+      const std::string padding(widths[i] - utf8_length(cells[i]), ' ');
       table += i < report.groups ? cells[i] + padding : padding + cells[i];
       table += i + 1 < cells.size() ? "  " : "\n";
     }
@@ -95,7 +92,7 @@ std::string usage_as_csv(const UsageReport& report) {
     csv += fmt::format("{}\r\n", fmt::join(cells, ","));
   }
   // Without a byte-order mark, Excel takes UTF-8 for the local code page.
-  const bool is_ascii = character_count(csv) == csv.size();
+  const bool is_ascii = utf8_length(csv) == csv.size();
   return is_ascii ? csv : std::string(kByteOrderMark) + csv;
 }
 
