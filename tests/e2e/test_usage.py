@@ -112,6 +112,11 @@ def test_only_an_admin_sees_other_tenants(server):
         assert (status, body["error"]["param"]) == (400, query.split("=")[0])
 
 
+def test_a_query_may_leave_characters_unescaped(server):
+    for sent, meant in [("a%20[b]|", "a [b]|"), ("100%", "100%")]:
+        assert server.request("GET", f"/v1/usage?{sent}=1")[1]["error"]["param"] == meant
+
+
 def test_end_users_in_a_table_and_in_csv(server):
     for user in ("=1+1", "u1", "u1"):
         client_of(server, "web").completions.create(
