@@ -7,7 +7,7 @@
 #include <string>
 #include <vector>
 
-#include "engine/architectures/model_config.h"
+#include "engine/architectures/model_spec.h"
 #include "engine/gguf/file.h"
 
 namespace ternd {

@@ -4,7 +4,7 @@
 #include <vector>
 
 #include "engine/architectures/hadamard_contract.h"
-#include "engine/architectures/model_config.h"
+#include "engine/architectures/model_spec.h"
 #include "engine/base/within_file.h"
 #include "engine/gguf/format.h"
 #include "engine/gguf/header.h"

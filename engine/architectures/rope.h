@@ -3,7 +3,7 @@
 #include <span>
 #include <vector>
 
-#include "engine/architectures/model_config.h"
+#include "engine/architectures/model_spec.h"
 
 namespace ternd {
 

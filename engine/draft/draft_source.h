@@ -1,6 +1,6 @@
 #pragma once
 
-#include "engine/architectures/model_config.h"
+#include "engine/architectures/model_spec.h"
 #include "engine/gguf/file.h"
 #include "engine/interface/draft_kind.h"
 

@@ -4,8 +4,8 @@
 #include <vector>
 
 #include "engine/interface/runner.h"
+#include "engine/load/memory_plan.h"
 #include "engine/model/device_pages.h"
-#include "engine/model/memory_plan.h"
 #include "engine/model/page_mover.h"
 #include "engine/model/step_observer.h"
 #include "engine/model/transformer.h"

@@ -5,7 +5,7 @@
 #include <algorithm>
 #include <vector>
 
-#include "engine/draft/draft_loader.h"
+#include "engine/load/draft_loader.h"
 
 namespace ternd {
 namespace {

@@ -5,7 +5,7 @@
 #include <string>
 
 #include "engine/draft/draft_source.h"
-#include "engine/model/memory_plan.h"
+#include "engine/load/memory_plan.h"
 
 namespace ternd {
 

@@ -6,9 +6,9 @@
 
 #include "engine/base/error.h"
 #include "engine/base/host.h"
-#include "engine/draft/draft_loader.h"
 #include "engine/load/calibration_text.h"
 #include "engine/load/device_choice.h"
+#include "engine/load/draft_loader.h"
 #include "engine/load/model_plan.h"
 #include "engine/load/rehearsal.h"
 #include "engine/model/model_runner.h"

@@ -5,10 +5,10 @@
 #include <string>
 #include <vector>
 
-#include "engine/architectures/model_config.h"
+#include "engine/architectures/model_spec.h"
 #include "engine/draft/draft_source.h"
 #include "engine/gguf/file.h"
-#include "engine/model/memory_plan.h"
+#include "engine/load/memory_plan.h"
 
 namespace ternd {
 

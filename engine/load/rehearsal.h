@@ -2,7 +2,7 @@
 
 #include <vector>
 
-#include "engine/model/memory_plan.h"
+#include "engine/load/memory_plan.h"
 #include "engine/model/transformer.h"
 
 namespace ternd {

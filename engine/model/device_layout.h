@@ -4,7 +4,7 @@
 #include <string>
 #include <string_view>
 
-#include "engine/architectures/model_config.h"
+#include "engine/architectures/model_spec.h"
 #include "kernels/backend.h"
 
 namespace ternd {

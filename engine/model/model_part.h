@@ -1,6 +1,6 @@
 #pragma once
 
-#include "engine/model/memory_plan.h"
+#include "engine/load/memory_plan.h"
 #include "engine/model/transformer.h"
 
 namespace ternd {

@@ -6,7 +6,7 @@
 #include <vector>
 
 #include "engine/interface/runner.h"
-#include "engine/model/memory_plan.h"
+#include "engine/load/memory_plan.h"
 #include "engine/model/page_mover.h"
 #include "engine/model/transformer.h"
 #include "kernels/backend.h"

@@ -2,7 +2,7 @@
 
 #include <cstdint>
 
-#include "engine/architectures/model_config.h"
+#include "engine/architectures/model_spec.h"
 #include "engine/model/stage_transfer.h"
 #include "kernels/backend.h"
 

@@ -10,7 +10,7 @@
 #include <vector>
 
 #include "engine/architectures/hadamard_contract.h"
-#include "engine/architectures/model_config.h"
+#include "engine/architectures/model_spec.h"
 #include "engine/gguf/file.h"
 #include "engine/model/device_layout.h"
 #include "kernels/backend.h"

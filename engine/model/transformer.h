@@ -5,7 +5,7 @@
 #include <span>
 #include <vector>
 
-#include "engine/architectures/model_config.h"
+#include "engine/architectures/model_spec.h"
 #include "engine/model/device_pages.h"
 #include "engine/model/ram_experts.h"
 #include "engine/model/step_observer.h"

@@ -6,7 +6,7 @@
 #include <variant>
 #include <vector>
 
-#include "engine/architectures/model_config.h"
+#include "engine/architectures/model_spec.h"
 #include "engine/model/tensor_loader.h"
 #include "kernels/backend.h"
 

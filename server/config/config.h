@@ -12,7 +12,7 @@
 #include "engine/engine.h"
 #include "engine/interface/draft_kind.h"
 #include "engine/load/device_choice.h"
-#include "engine/model/memory_plan.h"
+#include "engine/load/memory_plan.h"
 #include "server/api/server.h"
 #include "server/base/logging.h"
 #include "server/metrics/options.h"

@@ -7,7 +7,7 @@
 #include <cstring>
 #include <deque>
 
-#include "engine/architectures/model_config.h"
+#include "engine/architectures/model_spec.h"
 #include "kernels/check.h"
 
 namespace ternd::test {

@@ -7,7 +7,7 @@
 
 #include "engine/commands/bench/synthetic_shapes.h"
 #include "engine/gguf/file.h"
-#include "engine/model/memory_plan.h"
+#include "engine/load/memory_plan.h"
 
 namespace ternd::bench {
 

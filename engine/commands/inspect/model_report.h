@@ -7,7 +7,7 @@
 #include <vector>
 
 #include "engine/gguf/metadata.h"
-#include "engine/model/memory_plan.h"
+#include "engine/load/memory_plan.h"
 
 namespace ternd {
 

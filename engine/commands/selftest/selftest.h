@@ -10,7 +10,7 @@
 #include <string_view>
 #include <vector>
 
-#include "engine/architectures/model_config.h"
+#include "engine/architectures/model_spec.h"
 #include "engine/commands/bench/step_recorder.h"
 #include "engine/engine.h"
 #include "engine/tokenizer/tokenizer.h"

@@ -2,7 +2,7 @@
 
 #include <span>
 
-#include "engine/architectures/model_config.h"
+#include "engine/architectures/model_spec.h"
 #include "kernels/backend.h"
 
 namespace ternd {

@@ -1,4 +1,4 @@
-#include "engine/draft/draft_loader.h"
+#include "engine/load/draft_loader.h"
 
 #include <algorithm>
 

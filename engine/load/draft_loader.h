@@ -4,7 +4,7 @@
 #include <memory>
 
 #include "engine/draft/draft_source.h"
-#include "engine/model/memory_plan.h"
+#include "engine/load/memory_plan.h"
 #include "engine/model/model_runner.h"
 
 namespace ternd {

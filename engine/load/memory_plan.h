@@ -6,7 +6,7 @@
 #include <string>
 #include <utility>
 
-#include "engine/architectures/model_config.h"
+#include "engine/architectures/model_spec.h"
 #include "engine/base/error.h"
 #include "engine/gguf/file.h"
 #include "engine/model/device_layout.h"

@@ -1,4 +1,4 @@
-#include "engine/architectures/model_config.h"
+#include "engine/architectures/model_spec.h"
 
 #include <algorithm>
 #include <charconv>

@@ -1,4 +1,4 @@
-#include "engine/model/memory_plan.h"
+#include "engine/load/memory_plan.h"
 
 #include <algorithm>
 #include <string>
