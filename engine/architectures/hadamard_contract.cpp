@@ -2,9 +2,9 @@
 
 #include <algorithm>
 #include <bit>
-#include <span>
 #include <string_view>
 
+#include "engine/architectures/families.h"
 #include "engine/base/error.h"
 #include "engine/base/quote.h"
 
@@ -12,25 +12,12 @@ namespace ternd {
 namespace {
 
 constexpr std::string_view kPrefix = "prism.hadamard.";
-constexpr std::string_view kEmbedding = "token_embd.weight";
-constexpr std::string_view kOutput = "output.weight";
 constexpr int64_t kMaxBlockSize = 1 << 30;
 
 constexpr std::string_view kKeys[] = {"version",       "block_size",  "transform",
                                       "axis",          "sign_mode",   "weight_names",
                                       "sign_widths",   "sign_values", "inverse_weight_names",
                                       "gdn_v_grouped", "tied_output"};
-constexpr std::string_view kRotatedArchitectures[] = {"llama", "qwen3", "qwen3moe", "qwen35",
-                                                      "qwen35moe"};
-constexpr std::string_view kLayerMatrices[] = {
-    "attn_q",        "attn_k",        "attn_v",        "attn_qkv",         "attn_gate",
-    "attn_output",   "ssm_out",       "ffn_gate",      "ffn_up",           "ffn_down",
-    "ffn_gate_exps", "ffn_up_exps",   "ffn_down_exps", "ffn_gate_up_exps", "ffn_gate_shexp",
-    "ffn_up_shexp",  "ffn_down_shexp"};
-
-bool contains(std::span<const std::string_view> names, std::string_view name) {
-  return std::find(names.begin(), names.end(), name) != names.end();
-}
 
 std::string key(std::string_view name) { return fmt::format("{}{}", kPrefix, name); }
 
@@ -40,17 +27,13 @@ auto required(std::string_view name, const Optional& value) {
   return *value;
 }
 
-// The X of blk.N.X.weight, or nothing for a name of another form.
-std::string_view layer_role(std::string_view name) {
-  constexpr std::string_view kStart = "blk.";
-  constexpr std::string_view kEnd = ".weight";
-  if (!name.starts_with(kStart)) return {};
-  name.remove_prefix(kStart.size());
-  if (!name.ends_with(kEnd)) return {};
-  name.remove_suffix(kEnd.size());
-  const size_t digits = name.find_first_not_of("0123456789");
-  if (digits == 0 || digits == std::string_view::npos || name[digits] != '.') return {};
-  return name.substr(digits + 1);
+bool has_role(std::string_view name, TensorRole role) {
+  return name == gguf_name(role, block_of_tensor(name).value_or(0));
+}
+
+bool may_be_listed(std::string_view name) {
+  const RoleInfo* role = find_role(name);
+  return role && (role->kind == TensorKind::kProjection || role->kind == TensorKind::kExperts);
 }
 
 // Throws an Error for a key that may change the rotation in some unknown way.
@@ -58,19 +41,12 @@ bool declares_rotation(const gguf::Metadata& metadata) {
   bool declares = false;
   for (const auto& [name, value] : metadata.entries()) {
     if (!name.starts_with(kPrefix)) continue;
-    if (!contains(kKeys, name.substr(kPrefix.size()))) {
+    if (std::ranges::count(kKeys, name.substr(kPrefix.size())) == 0) {
       fail("the rotation key {} is not supported", quote(name));
     }
     declares = true;
   }
   return declares;
-}
-
-void check_can_be_rotated(const gguf::Metadata& metadata) {
-  const std::string architecture = metadata.string("general.architecture").value_or("");
-  if (!contains(kRotatedArchitectures, architecture)) {
-    fail("{}* keys are not supported in the architecture {}", kPrefix, quote(architecture));
-  }
 }
 
 void expect_text(const gguf::Metadata& metadata, std::string_view name, std::string_view expected) {
@@ -93,11 +69,12 @@ std::set<std::string, std::less<>> read_rotated(const gguf::Metadata& metadata) 
     if (!rotated.insert(name).second) fail("{} lists {} twice", key(list), quote(name));
   };
   for (const std::string& name : required("weight_names", metadata.strings(key("weight_names")))) {
-    add("weight_names", name, name == kOutput || contains(kLayerMatrices, layer_role(name)));
+    add("weight_names", name, may_be_listed(name));
   }
   if (rotated.empty()) fail("{} is empty", key("weight_names"));
   if (const auto* tables = metadata.strings(key("inverse_weight_names"))) {
-    for (const std::string& name : *tables) add("inverse_weight_names", name, name == kEmbedding);
+    for (const std::string& name : *tables)
+      add("inverse_weight_names", name, has_role(name, TensorRole::kEmbedding));
   }
   return rotated;
 }
@@ -159,11 +136,16 @@ void check_input_width(const HadamardContract& contract, const gguf::Tensor& ten
 }
 
 void check_value_heads(const HadamardContract& contract, const gguf::Tensor& ssm_out,
-                       const StateLayout& heads) {
+                       const LayerSpec& layer) {
+  const DeltaNetSpec heads = layer.delta_net() ? *layer.delta_net() : DeltaNetSpec{};
   if (!contract.value_heads_grouped) {
     if (heads.value_heads == heads.key_heads) return;
     fail("the tensor {} is rotated and has {} value heads to {} key heads, so {} must be true",
          quote(ssm_out.name), heads.value_heads, heads.key_heads, key("gdn_v_grouped"));
+  }
+  if (heads.key_heads > 0 && heads.value_heads % heads.key_heads != 0) {
+    fail("{} is true, but {} value heads cannot share {} key heads evenly", key("gdn_v_grouped"),
+         heads.value_heads, heads.key_heads);
   }
   if (heads.value_heads == 0 || ssm_out.shape[0] % heads.value_heads != 0) {
     fail("{} is true, but the rows of {} in {} do not divide into {} value heads",
@@ -172,13 +154,15 @@ void check_value_heads(const HadamardContract& contract, const gguf::Tensor& ssm
 }
 
 void check_output(const HadamardContract& contract, const gguf::File& file) {
-  const bool has_output = file.find_tensor(kOutput) != nullptr;
+  const std::string embedding = gguf_name(TensorRole::kEmbedding);
+  const std::string output = gguf_name(TensorRole::kOutput);
+  const bool has_output = file.find_tensor(output) != nullptr;
   if (contract.tied_output && has_output) {
-    fail("{} is true, but the model has the tensor {}", key("tied_output"), kOutput);
+    fail("{} is true, but the model has the tensor {}", key("tied_output"), output);
   }
-  if (!contract.tied_output && !has_output && contract.rotated.contains(kEmbedding)) {
-    fail("{} is 1 and {} is rotated, so the model needs the tensor {}", key("version"), kEmbedding,
-         kOutput);
+  if (!contract.tied_output && !has_output && contract.rotated.contains(embedding)) {
+    fail("{} is 1 and {} is rotated, so the model needs the tensor {}", key("version"), embedding,
+         output);
   }
 }
 
@@ -188,7 +172,9 @@ std::optional<HadamardContract> read_hadamard_contract(const gguf::Metadata& met
   if (!declares_rotation(metadata)) return std::nullopt;
   const int64_t version = required("version", metadata.integer(key("version")));
   if (version != 1 && version != 2) fail("{} is {}, not 1 or 2", key("version"), version);
-  check_can_be_rotated(metadata);
+  if (const Family& family = find_family(metadata); !family.may_be_rotated) {
+    fail("{}* keys are not supported in the architecture {}", kPrefix, quote(family.name));
+  }
   expect_text(metadata, "transform", "normalized-sylvester-walsh-hadamard");
   expect_text(metadata, "axis", "input-last-dimension");
 
@@ -201,28 +187,27 @@ std::optional<HadamardContract> read_hadamard_contract(const gguf::Metadata& met
   if (contract.tied_output != (version == 2)) {
     fail("{} must be {} in version {}", key("tied_output"), version == 2, version);
   }
-  if (contract.tied_output && !contract.rotated.contains(kEmbedding)) {
-    fail("{} must list {} in version 2", key("inverse_weight_names"), kEmbedding);
+  const std::string embedding = gguf_name(TensorRole::kEmbedding);
+  if (contract.tied_output && !contract.rotated.contains(embedding)) {
+    fail("{} must list {} in version 2", key("inverse_weight_names"), embedding);
   }
   return contract;
 }
 
 void check_hadamard_contract(const HadamardContract& contract, const gguf::File& file,
-                             const ModelConfig& config) {
-  const StateLayout& heads = config.delta_net;
-  if (contract.value_heads_grouped && heads.key_heads > 0 &&
-      heads.value_heads % heads.key_heads != 0) {
-    fail("{} is true, but {} value heads cannot share {} key heads evenly", key("gdn_v_grouped"),
-         heads.value_heads, heads.key_heads);
-  }
+                             const ModelSpec& model) {
   for (const std::string& name : contract.rotated) {
     const gguf::Tensor* tensor = file.find_tensor(name);
     if (tensor == nullptr) {
       fail("{} lists the tensor {}, which the model lacks",
-           key(name == kEmbedding ? "inverse_weight_names" : "weight_names"), quote(name));
+           key(has_role(name, TensorRole::kEmbedding) ? "inverse_weight_names" : "weight_names"),
+           quote(name));
     }
     check_input_width(contract, *tensor);
-    if (layer_role(name) == "ssm_out") check_value_heads(contract, *tensor, heads);
+    const int layer = block_of_tensor(name).value_or(0) - model.first_block;
+    if (has_role(name, TensorRole::kDeltaOutput) && layer >= 0 && layer < model.layer_count()) {
+      check_value_heads(contract, *tensor, model.layers[layer]);
+    }
   }
   check_output(contract, file);
 }

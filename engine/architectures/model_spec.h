@@ -1,81 +1,104 @@
 #pragma once
 
+// engine/architectures describes models as data. A file for each family, such as qwen35.cpp, says
+// what its layers are, and model_tensors.cpp derives the tensors from the layers. Loading,
+// conversion, inspection, synthetic models and the memory plan all read the resulting ModelSpec.
+
 #include <optional>
 #include <string>
-#include <string_view>
+#include <variant>
 #include <vector>
 
+#include "engine/architectures/hadamard_contract.h"
+#include "engine/architectures/rope.h"
+#include "engine/architectures/tensor_spec.h"
 #include "engine/gguf/file.h"
 #include "kernels/state_layout.h"
 
 namespace ternd {
 
-struct RopeConfig {
-  int dimensions = 0;          // the leading values of a head that are rotated
-  bool pairs_adjacent = true;  // pairs are (2i, 2i + 1); otherwise (i, i + dimensions / 2)
-  double base = 10000;
-  double scaling_factor = 1;  // how many times the trained context is stretched
-  bool yarn = false;          // otherwise scaling is linear
-  int original_context = 0;
-  double yarn_beta_fast = 32;
-  double yarn_beta_slow = 1;
-  double attention_factor = 1;
-};
-
-// All zero in a dense model.
-struct ExpertConfig {
-  int count = 0;
-  int used = 0;  // by each token
-  int feed_forward = 0;
-  int shared_feed_forward = 0;  // of an expert that every token uses, if there is one
-};
-
-// What is loaded as one.
-enum class ModelPart { kTrunk, kMtpHead };
-
-// A model's hyperparameters, checked against each other.
-struct ModelConfig {
-  std::string architecture;
-  int layers = 0;        // of the trunk
-  int draft_layers = 0;  // multi-token prediction blocks, which follow the trunk in the file
-  int width = 0;
-  int feed_forward = 0;
+struct AttentionSpec {
   int heads = 0;
   int kv_heads = 0;
   int head_size = 0;
-  int vocabulary = 0;
-  int context = 0;  // as trained
-  float norm_epsilon = 0;
+  bool has_biases = false;      // on the queries, keys and values
   bool has_head_norms = false;  // queries and keys are normalised head by head
-  bool is_hybrid = false;       // of the Qwen3.5 family: recurrent layers, and gated attention
-  RopeConfig rope;
-  StateLayout delta_net;  // all zero in a model with no recurrent layer
-  ExpertConfig experts;
-  std::vector<bool> is_recurrent;  // for each layer
+  bool is_gated = false;        // the result is multiplied by the sigmoid of another projection
 
   int query_width() const { return heads * head_size; }
   int kv_width() const { return kv_heads * head_size; }
-  int recurrent_layers() const;
-  int attention_layers() const { return layers - recurrent_layers(); }
-
-  // Only the first multi-token prediction block is used, so the tensors of others are in no part.
-  bool is_tensor_of(ModelPart part, std::string_view name) const;
-  std::string mtp_prefix() const;  // of that block's tensor names
-
-  // That block as a model of one layer, for a trunk that has `trunk_vocabulary` tokens.
-  ModelConfig mtp_block(int trunk_vocabulary) const;
 };
 
-// The N of a name that starts with "blk.N.".
-std::optional<int> layer_of_tensor(std::string_view name);
+// A recurrent Gated DeltaNet layer. The kernels fix all its sizes but the numbers of heads.
+using DeltaNetSpec = StateLayout;
 
-// Whether the file has a multi-token prediction block but not the trunk that it belongs to.
-bool is_only_mtp_head(const gguf::File& file, const ModelConfig& config);
+struct ExpertsSpec {
+  int count = 0;  // 0 in a dense layer
+  int used = 0;   // by each token
+  int width = 0;
+};
 
-// Needs no tensor. Throws an Error that names an unsupported architecture.
-void check_architecture(const gguf::Metadata& metadata);
+struct FeedForwardSpec {
+  int width = 0;  // of the dense network, if any; beside experts it is their shared expert
+  ExpertsSpec experts;
+};
 
-// Throws an Error for an unsupported architecture, or a key that is missing or out of range.
-ModelConfig read_model_config(const gguf::File& file);
+// A layer mixes information between tokens, and then passes each token through a feed-forward part.
+struct LayerSpec {
+  std::variant<AttentionSpec, DeltaNetSpec> mixer;
+  FeedForwardSpec feed_forward;
+
+  // Each is null if the mixer is of the other kind.
+  const AttentionSpec* attention() const { return std::get_if<AttentionSpec>(&mixer); }
+  const DeltaNetSpec* delta_net() const { return std::get_if<DeltaNetSpec>(&mixer); }
+};
+
+// What is loaded as one: a model's trunk, or its multi-token prediction (MTP) head, which is
+// described as a model of one layer.
+struct ModelSpec {
+  std::string architecture;
+  int width = 0;  // of the residual stream
+  int vocabulary = 0;
+  int context = 0;  // as trained
+  float norm_epsilon = 0;
+  RopeConfig rope;
+  std::vector<LayerSpec> layers;
+  std::vector<TensorSpec> tensors;
+  std::optional<HadamardContract> rotation;  // if some matrices read their input in a rotated basis
+
+  // A file names the tensors of its layer N "blk.N.*". The trunk's blocks come first.
+  int first_block = 0;                 // the N of layers[0], which is above 0 only in an MTP head
+  int mtp_blocks = 0;                  // that follow the trunk; only the first is ever used
+  std::optional<LayerSpec> mtp_layer;  // what such a block is, if the family can run one
+
+  int layer_count() const { return static_cast<int>(layers.size()); }
+  int recurrent_layers() const;
+  int attention_layers() const { return layer_count() - recurrent_layers(); }
+  ExpertsSpec experts() const;  // of the layer that has the most
+};
+
+// Throws an Error for an unsupported architecture, or a key that is missing or out of range. Of the
+// tensors that a model may do without, the result lists those that the file has.
+ModelSpec read_model_spec(const gguf::File& file);
+
+// As read_model_spec, for a file that is yet to be made. The result lists the tensors that the
+// family's published models have.
+ModelSpec describe_model(const gguf::Metadata& metadata, int vocabulary);
+
+// The MTP head in the file that `model` was read from, if it has one that can run. `vocabulary` is
+// that of the trunk that the head will draft for, which may be in another file.
+std::optional<ModelSpec> read_mtp_spec(const gguf::File& file, const ModelSpec& model,
+                                       int vocabulary);
+
+// Reads no weights. Throws an Error for a tensor that is missing, has another shape or does not
+// suit the rotation. So does one that is left over, since the model would silently ignore its
+// feature.
+void check_tensors(const ModelSpec& model, const gguf::File& file);
+
+// Such as "qwen35, 64 layers (48 recurrent, 16 attention), rotated in blocks of 1024".
+std::string to_string(const ModelSpec& model);
+
+// Whether the file has an MTP block but not the trunk that it belongs to.
+bool is_only_mtp_head(const gguf::File& file, const ModelSpec& model);
 
 }  // namespace ternd

@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <vector>
 
+#include "engine/architectures/families.h"
 #include "engine/architectures/hadamard_contract.h"
-#include "engine/architectures/model_spec.h"
 #include "engine/base/within_file.h"
 #include "engine/gguf/format.h"
 #include "engine/gguf/header.h"
@@ -42,7 +42,7 @@ void check_remote_model(std::span<const RemotePart> parts) {
     within_file(part.name, [&] {
       const gguf::Header& header = headers.emplace_back(read_header(part));
       if (headers.size() == 1) {
-        check_architecture(header.metadata);
+        find_family(header.metadata);
         read_hadamard_contract(header.metadata);
       }
       check_tensor_types(header);

@@ -1,55 +1,58 @@
 #include "engine/draft/draft_source.h"
 
-#include "engine/base/error.h"
+#include "engine/architectures/families.h"
+#include "engine/base/message.h"
 #include "engine/draft/draft_vocabulary.h"
 
 namespace ternd {
 namespace {
 
-// Some files keep the key that counts the block, and drop its tensors.
-bool has_mtp_head(const gguf::File& file, const ModelConfig& config) {
-  return config.is_hybrid && config.draft_layers > 0 &&
-         file.find_tensor(config.mtp_prefix() + "nextn.eh_proj.weight") != nullptr;
-}
-
-DraftSource choose_own_head(const gguf::File& target, const ModelConfig& config, DraftKind kind) {
-  if (kind == DraftKind::kModel) fail("--spec-type draft needs a draft model; pass -md FILE");
-  if (has_mtp_head(target, config)) return {DraftKind::kMtp, &target, config};
-  if (kind == DraftKind::kMtp) {
-    fail("--spec-type mtp needs an MTP head, and the model has none; -md can name a separate one");
+DraftSource choose_own_head(const gguf::File& target, const ModelSpec& model, DraftKind kind) {
+  if (kind == DraftKind::kModel) {
+    throw SettingError(setting::kSpeculationType + " draft needs a draft model; pass " +
+                       setting::kDraftModel + " FILE");
   }
-  return {};
+  const std::optional<ModelSpec> head = read_mtp_spec(target, model, model.vocabulary);
+  if (head) return {DraftKind::kMtp, &target, *head};
+  if (kind != DraftKind::kMtp) return {};
+  throw SettingError(setting::kSpeculationType +
+                     " mtp needs an MTP head, and the model has none; " + setting::kDraftModel +
+                     " can name a separate one");
 }
 
-ModelConfig read_draft_config(const gguf::File& file) {
+ModelSpec read_draft_spec(const gguf::File& file) {
   try {
-    check_architecture(file.metadata());
+    find_family(file.metadata());  // so that a DFlash file is refused as such, not for its types
     file.refuse_unsupported_tensors();
-    return read_model_config(file);
+    return read_model_spec(file);
   } catch (const Error& error) {
-    fail("the draft: {}", error.what());
+    throw SettingError("the draft: " + message_of(error));
   }
 }
 
 }  // namespace
 
-DraftSource choose_draft(const gguf::File& target, const ModelConfig& config,
+DraftSource choose_draft(const gguf::File& target, const ModelSpec& model,
                          const DraftOptions& options) {
   if (!options.verifies || options.kind == DraftKind::kNone) return {};
-  if (options.file == nullptr) return choose_own_head(target, config, options.kind);
+  if (options.file == nullptr) return choose_own_head(target, model, options.kind);
 
   const gguf::File& file = *options.file;
-  const ModelConfig draft = read_draft_config(file);
+  const ModelSpec draft = read_draft_spec(file);
   check_same_vocabulary(target.metadata(), file.metadata());
   if (options.kind != DraftKind::kMtp && !is_only_mtp_head(file, draft)) {
     return {DraftKind::kModel, &file, draft};
   }
-  if (!has_mtp_head(file, draft)) fail("--spec-type mtp needs an MTP head, and the draft has none");
-  if (draft.width != config.width) {
-    fail("the draft's MTP head is for a model of width {}, but this one's is {}", draft.width,
-         config.width);
+  const std::optional<ModelSpec> head = read_mtp_spec(file, draft, model.vocabulary);
+  if (!head) {
+    throw SettingError(setting::kSpeculationType +
+                       " mtp needs an MTP head, and the draft has none");
   }
-  return {DraftKind::kMtp, &file, draft};
+  if (head->width != model.width) {
+    fail("the draft's MTP head is for a model of width {}, but this one's is {}", head->width,
+         model.width);
+  }
+  return {DraftKind::kMtp, &file, *head};
 }
 
 }  // namespace ternd

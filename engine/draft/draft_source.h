@@ -1,5 +1,9 @@
 #pragma once
 
+// engine/draft has the drafters that use weights: a second, smaller model (model_drafter.h) and a
+// multi-token prediction head (mtp_drafter.h). This file chooses between them. How much they draft
+// is decided in engine/speculation.
+
 #include "engine/architectures/model_spec.h"
 #include "engine/gguf/file.h"
 #include "engine/interface/draft_kind.h"
@@ -20,11 +24,11 @@ struct DraftOptions {
 struct DraftSource {
   DraftKind kind = DraftKind::kNone;  // never kAuto
   const gguf::File* file = nullptr;   // may be the target's
-  ModelConfig config;                 // of that file
+  ModelSpec spec;                     // of the draft model or the MTP head
 };
 
 // Reads no weights. Throws an Error if what was asked for is absent or does not suit the target.
-DraftSource choose_draft(const gguf::File& target, const ModelConfig& config,
+DraftSource choose_draft(const gguf::File& target, const ModelSpec& model,
                          const DraftOptions& options);
 
 }  // namespace ternd

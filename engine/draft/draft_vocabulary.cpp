@@ -23,7 +23,7 @@ class TokenSpellings {
   const std::string* find(size_t id) const { return id < size() ? &(*spellings_)[id] : nullptr; }
   std::string describe(size_t id) const { return id < size() ? quote(*find(id)) : "absent"; }
 
-  // Older converters mark it by its spelling alone.
+  // Older converters mark padding by its spelling alone.
   bool is_padding(size_t id) const {
     constexpr auto kUnused = static_cast<int64_t>(tokenizer::TokenType::kUnused);
     if (id >= size()) return false;

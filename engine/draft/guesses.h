@@ -9,9 +9,10 @@
 // What the drafters share.
 namespace ternd {
 
-// Sequences that are drafted for at once. With more, a step has no time to spare for guesses.
+// A lane is the place of one sequence among those that are drafted for at once. With more sequences
+// than this, a step has no time to spare for guesses.
 inline constexpr int kDraftLanes = 32;
-inline constexpr int kCostlyDraftLanes = 8;  // where each takes a recurrent state
+inline constexpr int kCostlyDraftLanes = 8;  // if each lane needs a copy of a recurrent state
 
 inline std::span<const DraftToken> to_guesses(std::span<const SampledToken> samples,
                                               std::vector<DraftToken>& guesses) {

@@ -10,7 +10,7 @@ namespace ternd {
 // A second, smaller model that drafts, with a pool of its own.
 class ModelDrafter final : public Drafter {
  public:
-  // Beyond those of the pool, for a model whose state takes `state_pages`.
+  // The pages that it needs beyond its pool, if the model's state takes `state_pages`.
   static int scratch_pages(int state_pages);
 
   // The last of the runner's pages are the scratch pages.

@@ -14,17 +14,6 @@ void copy_rows(Rows from, Rows to, Backend& backend) {
   backend.copy(from.buffer, to.buffer, to.bytes());
 }
 
-// Calls visit(place in the state, place in the vector, bytes) for each block of a hidden vector.
-template <typename Visit>
-void for_each_hidden_block(const MtpDrafter::Trunk& trunk, const Segment& segment, Rows vector,
-                           const Visit& visit) {
-  int block = trunk.state_blocks;
-  for (int64_t offset = 0; offset < vector.bytes(); offset += kStateBlockBytes) {
-    visit(trunk.pages.state_block(segment.state, block++), vector.buffer.at(offset),
-          std::min(kStateBlockBytes, vector.bytes() - offset));
-  }
-}
-
 }  // namespace
 
 template <typename Allocate>
@@ -36,30 +25,27 @@ MtpDrafter::Activations MtpDrafter::lay_out(int width, int step_tokens, const Al
           .zeros = allocate(1, width)};
 }
 
-int64_t MtpDrafter::scratch_bytes(const ModelConfig& config, int step_tokens) {
+int64_t MtpDrafter::scratch_bytes(const ModelSpec& head, int step_tokens) {
   RowCounter counter;
-  lay_out(config.width, step_tokens, std::ref(counter));
-  return counter.bytes + Transformer::scratch_bytes(config, step_tokens, 0);
+  lay_out(head.width, step_tokens, std::ref(counter));
+  return counter.bytes + Transformer::scratch_bytes(head, {.layers = 1}, step_tokens, 0);
 }
 
-int MtpDrafter::state_blocks(const ModelConfig& config) {
-  return divide_up(config.width, kStateBlockFloats);
+int MtpDrafter::state_blocks(const ModelSpec& head) {
+  return divide_up(head.width, kStateBlockFloats);
 }
 
-MtpDrafter::MtpDrafter(const ModelConfig& config, MtpWeights weights, const KvLayout& layout,
+MtpDrafter::MtpDrafter(const ModelSpec& head, const Weights& weights, const StatePart& state,
                        const Trunk& trunk, Backend& backend)
     : limits_{.lanes = kDraftLanes},
       trunk_(trunk),
-      input_(weights.input),
-      output_norm_(weights.block.output_norm),
+      state_(state),
+      weights_(weights.layers.front()),
+      output_norm_(weights.outer[TensorRole::kOutputNorm].norm()),
       backend_(backend),
-      block_(config, std::move(weights.block),
-             {.backend = backend,
-              .pool = trunk.pages,
-              .caches = {{trunk.pages.first.at(trunk.cache_bytes), trunk.pages.page_bytes, layout}},
-              .step_tokens = trunk.step_tokens}),
-      scratch_(lay_out(config.width, trunk.step_tokens, RowAllocator{backend})) {
-  backend.upload(scratch_.zeros.buffer, std::vector<float>(config.width));
+      block_(head, weights, {backend, {.layers = 1}, trunk.pages, {&state, 1}, trunk.step_tokens}),
+      scratch_(lay_out(head.width, trunk.step_tokens, RowAllocator{backend})) {
+  backend.upload(scratch_.zeros.buffer, std::vector<float>(head.width));
 }
 
 void MtpDrafter::submit(const DraftPlan& plan) {
@@ -99,9 +85,9 @@ std::span<const DraftToken> MtpDrafter::collect() {
   return to_guesses(results_, guesses_);
 }
 
-void MtpDrafter::read_residual(int layer, Rows residual) {
+void MtpDrafter::read_residual(int layer, Rows residual, Backend& /*device*/) {
   if (layer < trunk_.layers) return;
-  backend_.concatenate(std::array{ProductInput{residual, input_.trunk_norm}},
+  backend_.concatenate(std::array{ProductInput{residual, trunk_.output_norm}},
                        scratch_.hidden.slice(0, residual.count));
 }
 
@@ -135,22 +121,34 @@ Rows MtpDrafter::run_block() {
   const Rows residual = block_.begin(batch_);
   block_.embed(residual);
   const Rows joined = scratch_.joined.slice(0, residual.count);
-  const ProductInput halves[] = {{residual, input_.embedding_norm},
-                                 {scratch_.previous.slice(0, residual.count), input_.hidden_norm}};
+  const ProductInput halves[] = {
+      {residual, weights_[TensorRole::kMtpEmbeddingNorm].norm()},
+      {scratch_.previous.slice(0, residual.count), weights_[TensorRole::kMtpHiddenNorm].norm()}};
   backend_.concatenate(halves, joined);
-  backend_.multiply({joined}, std::array{input_.projection.into(residual)});
+  backend_.multiply({joined}, std::array{weights_[TensorRole::kMtpProjection].into(residual)});
   return block_.run_layers(batch_, nullptr);
+}
+
+// Calls visit(place in the state, place in the vector, bytes) for each block of a hidden vector.
+template <typename Visit>
+void MtpDrafter::for_each_hidden_block(const Segment& segment, Rows vector,
+                                       const Visit& visit) const {
+  int block = 0;
+  for (int64_t offset = 0; offset < vector.bytes(); offset += kStateBlockBytes) {
+    visit(state_.block(trunk_.pages, segment.state, block++), vector.buffer.at(offset),
+          std::min(kStateBlockBytes, vector.bytes() - offset));
+  }
 }
 
 void MtpDrafter::load_hidden(const Segment& segment, Rows to) {
   if (segment.first == 0) return copy_rows(scratch_.zeros, to, backend_);
-  for_each_hidden_block(trunk_, segment, to, [&](Buffer stored, Buffer part, int64_t bytes) {
+  for_each_hidden_block(segment, to, [&](Buffer stored, Buffer part, int64_t bytes) {
     backend_.copy(stored, part, bytes);
   });
 }
 
 void MtpDrafter::store_hidden(Rows from, const Segment& segment) {
-  for_each_hidden_block(trunk_, segment, from, [&](Buffer stored, Buffer part, int64_t bytes) {
+  for_each_hidden_block(segment, from, [&](Buffer stored, Buffer part, int64_t bytes) {
     backend_.copy(part, stored, bytes);
   });
 }

@@ -4,8 +4,6 @@
 #include <vector>
 
 #include "engine/interface/runner.h"
-#include "engine/load/memory_plan.h"
-#include "engine/model/device_pages.h"
 #include "engine/model/page_mover.h"
 #include "engine/model/step_observer.h"
 #include "engine/model/transformer.h"
@@ -13,33 +11,32 @@
 namespace ternd {
 
 // A multi-token prediction head: one more layer, whose row p takes the token at p and the trunk's
-// hidden vector of p - 1, and predicts the token at p + 1. Its keys and values follow the trunk's
-// in each page, and the trunk's last hidden vector follows the recurrent state.
+// hidden vector of p - 1, and predicts the token at p + 1. It keeps its keys and values, and the
+// trunk's last hidden vector, in the trunk's pages.
 class MtpDrafter final : public Drafter, public StepObserver {
  public:
-  // The trunk's part on the head's device.
+  // What the head needs to know of the model that it drafts for.
   struct Trunk {
     int layers = 0;
-    DevicePages pages;
+    Norm output_norm;   // makes the hidden vector from the last residual
+    DevicePages pages;  // of the last stage
     const PageMover* mover = nullptr;
     int step_tokens = 0;
     int lead_pages = 0;
-    int64_t cache_bytes = 0;  // of each page that are the trunk's
-    int state_blocks = 0;     // likewise of each state
   };
 
-  // `config` is ModelConfig::mtp_block's, here and below.
-  static int64_t scratch_bytes(const ModelConfig& config, int step_tokens);
-  static int state_blocks(const ModelConfig& config);
+  static int64_t scratch_bytes(const ModelSpec& head, int step_tokens);
+  static int state_blocks(const ModelSpec& head);  // for the hidden vector
 
-  MtpDrafter(const ModelConfig& config, MtpWeights weights, const KvLayout& layout,
+  // `state` is the head's part of the trunk's StatePlan.
+  MtpDrafter(const ModelSpec& head, const Weights& weights, const StatePart& state,
              const Trunk& trunk, Backend& backend);
 
   const DrafterLimits& limits() const override { return limits_; }
   void submit(const DraftPlan& plan) override;
   std::span<const DraftToken> collect() override;
 
-  void read_residual(int layer, Rows residual) override;
+  void read_residual(int layer, Rows residual, Backend& device) override;
   void follow(std::span<const Segment> segments) override;
   void accept(std::span<const Segment> segments, std::span<const int> rows) override;
 
@@ -57,12 +54,15 @@ class MtpDrafter final : public Drafter, public StepObserver {
 
   void add_to_batch(const Segment& segment, int outputs);
   Rows run_block();
+  template <typename Visit>
+  void for_each_hidden_block(const Segment& segment, Rows vector, const Visit& visit) const;
   void load_hidden(const Segment& segment, Rows to);
   void store_hidden(Rows from, const Segment& segment);
 
   DrafterLimits limits_;
   Trunk trunk_;
-  MtpInputWeights input_;
+  StatePart state_;
+  WeightsByRole weights_;  // of its layer
   Norm output_norm_;
   Backend& backend_;
   Transformer block_;

@@ -1,24 +1,21 @@
 #pragma once
 
 #include <functional>
-#include <memory>
 
 #include "engine/draft/draft_source.h"
 #include "engine/load/memory_plan.h"
-#include "engine/model/model_runner.h"
 
 namespace ternd {
 
-// What a drafter adds to the memory of the target that `config` describes.
-DraftNeeds draft_needs(const DraftSource& source, const ModelConfig& config,
-                       const MemoryOptions& options, int step_tokens);
+// What a drafter adds to the memory of the model that it drafts for.
+DraftNeeds draft_needs(const DraftSource& source, const MemoryOptions& options, int step_tokens);
 
 // The model that is drafted for.
 struct DraftTarget {
-  const ModelConfig& config;
+  const ModelSpec& spec;
   const Weights& weights;
   const MemoryOptions& options;
-  const MemoryPlan& memory;  // with the drafter's needs
+  const MemoryPlan& memory;  // made with the drafter's needs
   ModelRunner& runner;
 };
 

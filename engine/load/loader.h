@@ -1,47 +1,53 @@
 #pragma once
 
+// engine/load takes a model from a file to a Runner. It chooses the device (device_choice.h), works
+// out how much memory the model needs (memory_plan.h) and what to give up if that does not fit
+// (model_plan.h), and then loads the weights and tunes the device.
+
 #include <functional>
 #include <memory>
 #include <string>
 #include <vector>
 
-#include "engine/architectures/model_spec.h"
 #include "engine/draft/draft_source.h"
-#include "engine/gguf/file.h"
 #include "engine/interface/runner.h"
 #include "engine/load/memory_plan.h"
 #include "engine/load/tuning/device_tuning.h"
 
 namespace ternd {
 
+struct OpenDevice {
+  DeviceInfo info;
+  std::shared_ptr<Backend> backend;
+};
+
 struct LoadOptions {
+  // The main device, and then the CPU if the main one has memory of its own. The model keeps only
+  // those that it uses.
+  std::vector<OpenDevice> devices;
   MemoryOptions memory;
   DraftOptions speculation;
-  int threads = 0;                 // 0: the physical cores within the cgroup quota
-  bool reference_kernels = false;  // the scalar kernels, even where faster ones can run
-  bool calibrate = true;           // false leaves a turbo cache the plain codec
-  bool rehearse = true;  // false sizes a GPU's pool without a step, and leaves the GPU untuned
+  bool calibrate = true;  // false leaves a turbo cache with the plain codec's constants
+  bool rehearse = true;   // false sizes a GPU's pool without a step, and leaves the GPU untuned
   std::function<void(double fraction)> on_progress;
   std::function<void(double fraction)> on_calibration_progress;
-  std::shared_ptr<Backend> gpu;  // without one, the CPU has the whole model
   TuningOptions tuning;
 };
 
 struct LoadedModel {
-  ModelConfig config;
+  ModelSpec spec;
   MemoryPlan memory;
-  std::string device;                        // for the log, such as "CPU (AVX2, 2 threads)"
-  std::vector<std::string> kernel_warnings;  // why slower CPU kernels are in use
-  int64_t decode_bytes = 0;                  // of weights that one step reads
-  DraftKind draft_kind = DraftKind::kNone;   // of the runner's drafter
-  std::vector<std::string> notes;            // for the log: what was left out, and why
-  bool same_bits = true;                     // false if the GPU's hardware breaks that promise
+  std::string device;                       // for the log, such as "CPU (AVX2, 2 threads)"
+  int64_t decode_bytes = 0;                 // of the weights that one token is multiplied by
+  DraftKind draft_kind = DraftKind::kNone;  // of the runner's drafter
+  std::vector<UserMessage> notes;           // for the log: what was left out, and why
+  bool same_bits = true;  // false if this GPU's results depend on the batch in their last bits
   TuningReport tuning;
-  std::vector<Backend*> backends;  // the main one first; they last as long as the runner
+  std::vector<Backend*> backends;  // those in use, the main one first; the runner owns them
   std::unique_ptr<Runner> runner;
 };
 
-// Copies the weights to the device, so the files may be closed afterwards. Throws an Error for a
+// Copies the weights to the devices, so the files may be closed afterwards. Throws an Error for a
 // model that is damaged, unsupported or too large, and for a device that fails.
 LoadedModel load_model(const gguf::File& file, const LoadOptions& options);
 

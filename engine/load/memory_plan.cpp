@@ -1,11 +1,8 @@
 #include "engine/load/memory_plan.h"
 
 #include <algorithm>
-#include <string>
-#include <vector>
 
-#include "engine/base/error.h"
-#include "engine/model/transformer.h"
+#include "kernels/check.h"
 #include "kernels/reference/turbo_codec.h"
 
 namespace ternd {
@@ -20,11 +17,13 @@ constexpr int kSmallestContext = 512;
 constexpr int64_t kMaxDefaultPages = 1 << 16;
 constexpr int64_t kMaxPages = 1 << 24;
 
-// For what no plan counts: graphs, a drafter's scratch memory and the padding of buffers.
+// Left free on a GPU for what no plan counts: graphs, a drafter's scratch memory and the padding of
+// buffers.
 constexpr int64_t kGpuReserveBytes = 512 * kMebibyte;
 
-// Beyond that, for the windows and videos that a desktop may yet open. Only a default pool
-// leaves it, and then out of half its room at most, so it never keeps a model from starting.
+// Also left free on a GPU that drives a display, for the windows and videos that may yet be opened.
+// Only a pool of the default size leaves it, and gives up at most half of its room for it, so it
+// never keeps a model from starting.
 constexpr int64_t kDesktopReserveBytes = 768 * kMebibyte;
 
 std::string mebibytes(int64_t bytes) {
@@ -36,7 +35,8 @@ int64_t pages_for(int64_t tokens) {
   return tokens / kPageTokens + (tokens % kPageTokens != 0 ? 1 : 0);
 }
 
-// A tenth of the machine and at least 1 GiB, but half at most of what the weights leave.
+// The RAM that a pool of the default size leaves free: a tenth of it and at least 1 GiB, but no
+// more than half of what the weights leave.
 int64_t default_reserve(int64_t available_bytes, int64_t spare_bytes) {
   return std::clamp<int64_t>(spare_bytes / 2, 0, std::max(available_bytes / 10, 1024 * kMebibyte));
 }
@@ -47,8 +47,9 @@ std::optional<int64_t> requested_pages(const MemoryNeeds& needs, const MemoryOpt
   std::optional<int64_t> pages;
   if (options.cache_tokens) {
     if (options.context && *options.cache_tokens < *options.context) {
-      fail("--kv-cache-tokens {} is less than the context of {} tokens", *options.cache_tokens,
-           *options.context);
+      throw SettingError(setting::kCacheTokens +
+                         fmt::format(" {} is less than the context of {} tokens",
+                                     *options.cache_tokens, *options.context));
     }
     pages = pages_for(*options.cache_tokens) +
             int64_t{options.slots} * (needs.sequence_pages() + needs.snapshot_pages());
@@ -57,9 +58,10 @@ std::optional<int64_t> requested_pages(const MemoryNeeds& needs, const MemoryOpt
     const int64_t least_pages =
         std::min(pages_for(least_context) + needs.sequence_pages(), pages.value_or(kMaxPages));
     if (*options.cache_bytes < least_pages * needs.total_page_bytes()) {
-      fail("--cache-memory is {}, but a context of {} tokens takes {}",
-           mebibytes(*options.cache_bytes), least_context,
-           mebibytes(least_pages * needs.total_page_bytes()));
+      throw SettingError(setting::kCacheMemory +
+                         fmt::format(" is {}, but a context of {} tokens takes {}",
+                                     mebibytes(*options.cache_bytes), least_context,
+                                     mebibytes(least_pages * needs.total_page_bytes())));
     }
     pages = std::min(*options.cache_bytes / needs.total_page_bytes(), pages.value_or(kMaxPages));
   }
@@ -67,20 +69,21 @@ std::optional<int64_t> requested_pages(const MemoryNeeds& needs, const MemoryOpt
   return std::nullopt;
 }
 
-std::string remedy(const MemoryOptions& options, bool weights_fit) {
+UserMessage remedy(const MemoryOptions& options, bool weights_fit) {
   if (!weights_fit) return "use a smaller model or quantization";
-  if (options.cache_bytes) return "lower --cache-memory";
-  if (options.cache_tokens) return "lower --kv-cache-tokens";
-  return options.key_type == CacheType::kF16 ? "lower -c, or use --kv-cache-type q8_0" : "lower -c";
+  if (options.cache_bytes) return "lower " + setting::kCacheMemory;
+  if (options.cache_tokens) return "lower " + setting::kCacheTokens;
+  if (options.key_type != CacheType::kF16) return "lower " + setting::kContext;
+  return "lower " + setting::kContext + ", or use " + setting::kCacheType + " q8_0";
 }
 
-// One memory, and what the model asks of it.
-struct DeviceMemory {
+// One device's memory, and what the model asks of it.
+struct DeviceBudget {
   std::string_view name;
   int64_t available_bytes = 0;
   int64_t model_bytes = 0;
   int64_t page_bytes = 0;
-  std::optional<int64_t> reserve_bytes;  // the default gives way to the least that a model needs
+  std::optional<int64_t> reserve_bytes;  // if unset, the default shrinks to let the model fit
   int64_t tier_bytes = 0;                // of a RAM tier that was asked for
   int64_t desktop_bytes = 0;
 
@@ -94,165 +97,141 @@ struct DeviceMemory {
   }
 };
 
-// The main device's first.
-std::vector<DeviceMemory> list_rooms(const MemoryNeeds& needs, const MemoryOptions& options,
-                                     int64_t ram_bytes, std::optional<int64_t> gpu_bytes) {
-  const int64_t model_bytes = needs.weight_bytes + needs.scratch_bytes + needs.draft.weight_bytes +
-                              needs.draft.scratch_bytes;
-  if (!gpu_bytes) {
-    return {{"memory", ram_bytes, model_bytes, needs.total_page_bytes(), options.reserve_bytes}};
+DeviceBudget budget_of(int index, const DeviceMemory& device, const MemoryNeeds& needs,
+                       const MemoryOptions& options) {
+  const DeviceNeeds& share = needs.devices[index];
+  DeviceBudget budget{"RAM", device.available_bytes, share.weight_bytes + share.scratch_bytes,
+                      share.page_bytes};
+  if (index != kMainDevice) {
+    budget.tier_bytes = options.ram_tier.may_shrink ? 0 : options.ram_tier.bytes;
+    return budget;
   }
-  const DeviceMemory ram{.name = "RAM",
-                         .available_bytes = ram_bytes,
-                         .model_bytes = needs.cpu.weight_bytes + needs.cpu.scratch_bytes,
-                         .page_bytes = needs.cpu.page_bytes,
-                         .tier_bytes = options.ram_tier.may_shrink ? 0 : options.ram_tier.bytes};
-  const DeviceMemory gpu{.name = "the GPU's memory",
-                         .available_bytes = *gpu_bytes,
-                         .model_bytes = model_bytes - ram.model_bytes,
-                         .page_bytes = needs.total_page_bytes() - ram.page_bytes,
-                         .reserve_bytes = options.reserve_bytes.value_or(kGpuReserveBytes),
-                         .desktop_bytes = options.gpu_drives_display && !options.reserve_bytes
-                                              ? kDesktopReserveBytes
-                                              : 0};
-  return {gpu, ram};
+  budget.name = device.info.shares_ram ? "memory" : "the GPU's memory";
+  budget.model_bytes += needs.draft.weight_bytes + needs.draft.scratch_bytes;
+  budget.page_bytes += needs.draft.own_page_bytes;
+  budget.reserve_bytes = options.reserve_bytes;
+  if (!device.info.shares_ram && !options.reserve_bytes) {
+    budget.reserve_bytes = kGpuReserveBytes;
+    budget.desktop_bytes = device.info.drives_display ? kDesktopReserveBytes : 0;
+  }
+  return budget;
 }
 
-void check_room(const DeviceMemory& room, int64_t pages, const MemoryNeeds& needs,
+void check_fits(const DeviceBudget& budget, int64_t pages, const MemoryNeeds& needs,
                 const MemoryOptions& options) {
-  const int64_t spare_bytes = room.spare_bytes();
-  if (spare_bytes >= 0 && (room.page_bytes == 0 || spare_bytes / room.page_bytes >= pages)) return;
-  const std::string reserved =
-      room.reserve_bytes ? fmt::format(", of which {} is reserved", mebibytes(*room.reserve_bytes))
-                         : "";
+  const int64_t spare = budget.spare_bytes();
+  if (spare >= 0 && (budget.page_bytes == 0 || spare / budget.page_bytes >= pages)) return;
+  const std::string reserved = budget.reserve_bytes ? fmt::format(", of which {} is reserved",
+                                                                  mebibytes(*budget.reserve_bytes))
+                                                    : "";
   throw DoesNotFit(
       fmt::format("the model does not fit in {}: it needs {}, and {} for a cache of {} tokens, but "
                   "{} is available{}",
-                  room.name, mebibytes(room.model_bytes), mebibytes(pages * room.page_bytes),
-                  (pages - needs.sequence_pages()) * kPageTokens, mebibytes(room.available_bytes),
+                  budget.name, mebibytes(budget.model_bytes), mebibytes(pages * budget.page_bytes),
+                  (pages - needs.sequence_pages()) * kPageTokens, mebibytes(budget.available_bytes),
                   reserved),
-      remedy(options, room.available_bytes > room.model_bytes) +
+      remedy(options, budget.available_bytes > budget.model_bytes) +
           (needs.draft.weight_bytes > 0 ? ", or do without the draft" : ""));
 }
 
-template <typename Counts>
-int64_t sum_tensor_bytes(const gguf::File& file, const Counts& counts) {
-  int64_t bytes = 0;
-  for (const gguf::Tensor& tensor : file.tensors()) {
-    if (!counts(tensor.name)) continue;
-    const WeightFormat& format = weight_format(tensor.type);
-    bytes += format.memory_row_bytes(std::ssize(tensor.data) / format.block_bytes *
-                                     format.block_weights);
-  }
-  return bytes;
+// A tensor that the file lacks counts for nothing here; loading refuses the file.
+int64_t tensor_bytes(const gguf::File& file, const TensorSpec& spec) {
+  const gguf::Tensor* tensor = file.find_tensor(spec.gguf_name);
+  if (tensor == nullptr) return 0;
+  const WeightFormat& format = weight_format(tensor->type);
+  return format.memory_row_bytes(std::ssize(tensor->data) / format.block_bytes *
+                                 format.block_weights);
 }
 
-// What some layers, and any MTP head that is their guest, keep in a pool.
-struct PoolContent {
-  PoolContent(const ModelConfig& part, const KvLayout& layout, const DraftNeeds& guest)
-      : cache_bytes(part.attention_layers() * layout.bytes() + guest.shared_page_bytes),
-        state_blocks(int64_t{part.recurrent_layers()} * part.delta_net.blocks() +
-                     guest.shared_state_blocks),
-        precise_tiles(layout.is_turbo() ? int64_t{part.attention_layers()} * layout.tiles() : 0),
-        tile_bytes(layout.precise_tile_bytes()) {}
-
-  // The smallest page with which a state and a tail take no more than so many pages.
-  int64_t page_bytes(int64_t state_pages, int64_t tail_pages) const {
-    const auto each = [](int64_t items, int64_t pages) {
-      return items > 0 ? divide_up(items, pages) : 0;
-    };
-    return std::max({cache_bytes, each(state_blocks, state_pages) * kStateBlockBytes,
-                     each(precise_tiles, tail_pages) * tile_bytes});
+StatePlan plan_model_state(const ModelSpec& model, const MemoryOptions& options,
+                           const DeviceLayout& layout, const DraftNeeds& draft) {
+  const int stages = static_cast<int>(layout.stages.size());
+  std::vector<StateNeed> needs;
+  for (int layer = 0; layer < model.layer_count(); ++layer) {
+    needs.emplace_back(state_need(model.layers[layer], options)).stage = layout.stage_of(layer);
   }
-
-  int64_t cache_bytes;
-  int64_t state_blocks;
-  int64_t precise_tiles;
-  int64_t tile_bytes;
-};
-
-// A split changes no count of pages, so the scheduler cannot tell that there is one.
-void plan_pages(const ModelConfig& config, const KvLayout& layout, MemoryNeeds& needs) {
-  const PoolContent whole(config, layout, needs.draft);
-  const int64_t page_bytes = whole.page_bytes(whole.state_blocks, whole.precise_tiles);
-  const auto pages = [&](int64_t items, int64_t item_bytes) {
-    return items > 0 ? static_cast<int>(divide_up(items, page_bytes / item_bytes)) : 0;
-  };
-  needs.state_pages = pages(whole.state_blocks, kStateBlockBytes);
-  needs.tail_pages = pages(whole.precise_tiles, whole.tile_bytes);
-  needs.lead_pages = layout.is_turbo() ? 1 : 0;
-
-  const PoolContent cpu(needs.layout.cpu_part(config), layout, {});
-  const PoolContent main(needs.layout.main_part(config), layout, needs.draft);
-  needs.cpu.page_bytes = cpu.page_bytes(needs.state_pages, needs.tail_pages);
-  needs.page_bytes = needs.cpu.page_bytes + main.page_bytes(needs.state_pages, needs.tail_pages);
-}
-
-int64_t cpu_scratch_bytes(const ModelConfig& config, const DeviceLayout& layout,
-                          int verified_rows) {
-  int64_t bytes =
-      layout.has_experts_apart() ? RamExperts::scratch_bytes(config, layout.step_tokens) : 0;
-  if (layout.cpu_layers > 0) {
-    bytes += Transformer::scratch_bytes(layout.cpu_part(config), layout.step_tokens, verified_rows);
-  }
-  return bytes;
+  if (draft.shared_state) needs.emplace_back(*draft.shared_state).stage = stages - 1;
+  return plan_state(needs, stages);
 }
 
 }  // namespace
 
-KvLayout kv_layout(const ModelConfig& config, const MemoryOptions& options) {
-  const KvLayout layout{config.kv_heads, config.head_size, options.key_type, options.value_type};
-  if (!layout.is_turbo() && !is_turbo(layout.key_type)) return layout;
-  if (layout.key_type != layout.value_type && layout.key_type != CacheType::kQ8_0) {
-    fail("{} keys cannot go with {} values: give both one type, or turbo values q8_0 keys",
-         cache_type_name(layout.key_type), cache_type_name(layout.value_type));
+StateNeed state_need(const LayerSpec& layer, const MemoryOptions& options) {
+  TERND_CHECK(is_cache_pair(options.key_type, options.value_type));
+  if (const DeltaNetSpec* delta_net = layer.delta_net()) return {.blocks = delta_net->blocks()};
+  const AttentionSpec& attention = *layer.attention();
+  if (is_turbo(options.value_type) && !turbo::HeadRotation::exists(attention.head_size)) {
+    throw SettingError(fmt::format("a {} cache cannot hold heads of {} values; use ",
+                                   cache_type_name(options.value_type), attention.head_size) +
+                       setting::kCacheType + " q8_0");
   }
-  if (!turbo::HeadRotation::exists(layout.head_size)) {
-    fail("a {} cache cannot hold heads of {} values; use --kv-cache-type q8_0",
-         cache_type_name(layout.value_type), layout.head_size);
-  }
-  return layout;
+  return {.cache = {attention.kv_heads, attention.head_size, options.key_type, options.value_type}};
 }
 
-int64_t weight_bytes(const gguf::File& file, const ModelConfig& config, ModelPart part) {
-  return sum_tensor_bytes(file,
-                          [&](std::string_view name) { return config.is_tensor_of(part, name); });
+int64_t weight_bytes(const gguf::File& file, const ModelSpec& model) {
+  int64_t bytes = 0;
+  for (const TensorSpec& tensor : model.tensors) bytes += tensor_bytes(file, tensor);
+  return bytes;
 }
 
-MemoryNeeds memory_needs(const gguf::File& file, const ModelConfig& config,
-                         const MemoryOptions& options, bool verifies, const DraftNeeds& draft,
-                         const DeviceLayout& layout) {
-  const int verified_rows =
-      verifies ? Transformer::most_verified_rows(config, layout.step_tokens) : 0;
-  const CpuNeeds cpu{.weight_bytes = sum_tensor_bytes(
-                         file, [&](std::string_view name) { return layout.leaves_on_cpu(name); }),
-                     .scratch_bytes = cpu_scratch_bytes(config, layout, verified_rows)};
-  MemoryNeeds needs{.weight_bytes = weight_bytes(file, config, ModelPart::kTrunk),
-                    .scratch_bytes = cpu.scratch_bytes +
-                                     Transformer::scratch_bytes(layout.main_part(config),
-                                                                layout.step_tokens, verified_rows),
-                    .verified_rows = verified_rows,
-                    .draft = draft,
-                    .layout = layout,
-                    .cpu = cpu};
-  plan_pages(config, kv_layout(config, options), needs);
+int64_t decode_bytes(const gguf::File& file, const ModelSpec& model) {
+  const bool is_tied = file.find_tensor(gguf_name(TensorRole::kOutput)) == nullptr;
+  int64_t bytes = 0;
+  for (const TensorSpec& tensor : model.tensors) {
+    if (tensor.kind() == TensorKind::kExperts) {
+      const ExpertsSpec& experts = model.layers[tensor.layer].feed_forward.experts;
+      bytes += tensor_bytes(file, tensor) / experts.count * experts.used;
+    } else if (tensor.role == TensorRole::kEmbedding ? is_tied
+                                                     : tensor.kind() != TensorKind::kVector) {
+      bytes += tensor_bytes(file, tensor);
+    }
+  }
+  return bytes;
+}
+
+MemoryNeeds memory_needs(const gguf::File& file, const ModelSpec& model,
+                         const MemoryOptions& options, const DeviceLayout& layout, bool verifies,
+                         const DraftNeeds& draft) {
+  const int step_tokens = layout.step_tokens;
+  MemoryNeeds needs{
+      .devices = std::vector<DeviceNeeds>(layout.devices),
+      .state = plan_model_state(model, options, layout, draft),
+      .verified_rows = verifies ? Transformer::most_verified_rows(model, step_tokens) : 0,
+      .draft = draft,
+      .layout = layout};
+  for (const TensorSpec& tensor : model.tensors) {
+    needs.devices[layout.device_of(tensor)].weight_bytes += tensor_bytes(file, tensor);
+  }
+  for (size_t index = 0; index < layout.stages.size(); ++index) {
+    const Stage& stage = layout.stages[index];
+    DeviceNeeds& device = needs.devices[stage.device];
+    device.page_bytes += needs.state.stage_page_bytes[index];
+    device.scratch_bytes +=
+        Transformer::scratch_bytes(model, stage, step_tokens, needs.verified_rows);
+    if (stage.remote_expert_layers == 0) continue;
+    needs.devices[stage.expert_device].scratch_bytes +=
+        Transformer::remote_expert_scratch_bytes(model, step_tokens);
+  }
+  for (const DeviceNeeds& device : needs.devices) {
+    needs.weight_bytes += device.weight_bytes;
+    needs.scratch_bytes += device.scratch_bytes;
+  }
   return needs;
 }
 
-MemoryPlan plan_memory(const MemoryNeeds& needs, const ModelConfig& config,
-                       const MemoryOptions& options, int64_t ram_bytes,
-                       std::optional<int64_t> gpu_bytes) {
-  const int wanted_context = options.context.value_or(config.context);
-  const int least_context = options.context.value_or(std::min(config.context, kSmallestContext));
+MemoryPlan plan_memory(const MemoryNeeds& needs, int trained_context, const MemoryOptions& options,
+                       std::span<const DeviceMemory> devices) {
+  const int wanted_context = options.context.value_or(trained_context);
+  const int least_context = options.context.value_or(std::min(trained_context, kSmallestContext));
   const std::optional<int64_t> requested = requested_pages(needs, options, least_context);
   const int64_t least_pages = requested.value_or(pages_for(least_context) + needs.sequence_pages());
 
   int64_t pages = requested.value_or(
       std::max(kMaxDefaultPages, pages_for(wanted_context) + needs.sequence_pages()));
-  const std::vector<DeviceMemory> rooms = list_rooms(needs, options, ram_bytes, gpu_bytes);
-  for (const DeviceMemory& room : rooms) {
-    check_room(room, least_pages, needs, options);
-    pages = std::clamp(room.default_pages(), least_pages, pages);
+  for (int index = 0; index < std::ssize(devices); ++index) {
+    const DeviceBudget budget = budget_of(index, devices[index], needs, options);
+    check_fits(budget, least_pages, needs, options);
+    pages = std::clamp(budget.default_pages(), least_pages, pages);
   }
   const int64_t context_pages = std::min(pages - needs.sequence_pages(),
                                          pages_for(options.cache_tokens.value_or(wanted_context)));
@@ -262,20 +241,22 @@ MemoryPlan plan_memory(const MemoryNeeds& needs, const ModelConfig& config,
       .pages = static_cast<int>(pages)};
 }
 
-// The tier is pinned, so the system can never take it back: a default leaves half of the RAM.
+// The tier is pinned, so the system can never take it back. A default size leaves half of the RAM.
 int plan_ram_tier(const MemoryPlan& plan, const RamTierSize& size, int64_t ram_bytes) {
-  const MemoryNeeds& needs = plan.needs;
-  const int64_t spare_bytes = ram_bytes - needs.cpu.weight_bytes - needs.cpu.scratch_bytes -
-                              plan.pages * needs.cpu.page_bytes;
+  const DeviceNeeds& cpu = plan.needs.devices.back();
+  const int64_t page_bytes = plan.needs.state.page_bytes;
+  const int64_t spare_bytes =
+      ram_bytes - cpu.weight_bytes - cpu.scratch_bytes - plan.pages * cpu.page_bytes;
   if (size.may_shrink) {
     const int64_t bytes = std::min(size.bytes, spare_bytes / 2);
-    return static_cast<int>(std::min(bytes / needs.page_bytes, kMaxDefaultPages));
+    return static_cast<int>(std::min(bytes / page_bytes, kMaxDefaultPages));
   }
   if (size.bytes > spare_bytes) {
-    fail("--cache-ram is {}, but only {} of RAM is available", mebibytes(size.bytes),
-         mebibytes(spare_bytes));
+    throw SettingError(setting::kRamTier + fmt::format(" is {}, but only {} of RAM is available",
+                                                       mebibytes(size.bytes),
+                                                       mebibytes(spare_bytes)));
   }
-  return static_cast<int>(std::min(size.bytes / needs.page_bytes, kMaxPages));
+  return static_cast<int>(std::min(size.bytes / page_bytes, kMaxPages));
 }
 
 }  // namespace ternd

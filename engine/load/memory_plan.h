@@ -1,16 +1,21 @@
 #pragma once
 
+// How much memory a model needs (memory_needs), and how large a pool of pages then fits beside it
+// on the devices at hand (plan_memory).
+
 #include <algorithm>
 #include <cstdint>
 #include <optional>
+#include <span>
 #include <string>
 #include <utility>
+#include <vector>
 
 #include "engine/architectures/model_spec.h"
-#include "engine/base/error.h"
+#include "engine/base/message.h"
 #include "engine/gguf/file.h"
-#include "engine/model/device_layout.h"
-#include "kernels/kv_layout.h"
+#include "engine/model/model_runner.h"
+#include "kernels/driver.h"
 
 namespace ternd {
 
@@ -26,56 +31,52 @@ struct MemoryOptions {
   CacheType value_type = CacheType::kF16;
   std::optional<int64_t> cache_bytes;
   std::optional<int64_t> cache_tokens;
-  int slots = 1;  // `cache_tokens` comes with room for the sequence pages and a snapshot of each
+  int slots = 1;  // beyond `cache_tokens`, each gets a sequence's fixed pages and one snapshot
   std::optional<int64_t> reserve_bytes;  // left to the rest of the machine, or of the GPU
 
   // The rest apply only with a GPU.
-  bool gpu_drives_display = false;  // which makes the default reserve larger
-  std::optional<int> gpu_layers;    // the output head, and then the layers from the last one back
+  std::optional<int> gpu_layers;  // counts the output head, and then the layers from the last back
   std::optional<int> cpu_expert_layers;
   RamTierSize ram_tier;
 };
 
-// What a drafter takes.
+// Plans take a list of these: the main device, and then the CPU if the main one has its own memory.
+struct DeviceMemory {
+  DeviceInfo info;
+  int64_t available_bytes = 0;
+};
+
+// What a drafter takes, all of it on the main device.
 struct DraftNeeds {
   int64_t weight_bytes = 0;
   int64_t scratch_bytes = 0;
-  // A draft model has a pool of its own, of as many pages as the target's.
+  // A draft model has a pool of its own, with as many pages as the target's.
   int64_t own_page_bytes = 0;
   int own_state_pages = 0;
-  // An MTP head adds to each of the target's pages, and to its state.
-  int64_t shared_page_bytes = 0;
-  int shared_state_blocks = 0;
+  // An MTP head keeps its state in the target's pages, as the last part of the target's StatePlan.
+  std::optional<StateNeed> shared_state;
 };
 
-// The part of a model's needs that its layout leaves to the CPU.
-struct CpuNeeds {
+struct DeviceNeeds {
   int64_t weight_bytes = 0;
   int64_t scratch_bytes = 0;
   int64_t page_bytes = 0;
 };
 
-// What a model takes on all its devices together, whatever their size.
+// What a model takes with a given layout, however much memory its devices have.
 struct MemoryNeeds {
   int64_t weight_bytes = 0;
-  int64_t scratch_bytes = 0;  // activations and logits of the largest step
-  int64_t page_bytes = 0;     // kPageTokens tokens of every attention layer
-  int state_pages = 0;        // one sequence's recurrent state, or one snapshot of it
-  int lead_pages = 0;         // of a turbo cache: a sequence's first tokens, precisely
-  int tail_pages = 0;         // likewise its unfinished page
-  int verified_rows = 0;      // that the scratch memory lets a step take back
-  DraftNeeds draft;           // its guests are counted above too
+  int64_t scratch_bytes = 0;         // activations and logits of the largest step
+  std::vector<DeviceNeeds> devices;  // each one's share of those two figures, and of a page
+  StatePlan state;
+  int verified_rows = 0;  // the most rows that a step can take back
+  DraftNeeds draft;
   DeviceLayout layout;
-  CpuNeeds cpu;
 
-  // What a sequence takes however short it is.
-  int sequence_pages() const {
-    return std::max(state_pages + lead_pages + tail_pages, draft.own_state_pages);
-  }
-  int snapshot_pages() const { return std::max(state_pages, draft.own_state_pages); }
-
-  // Of one page in each pool.
-  int64_t total_page_bytes() const { return page_bytes + draft.own_page_bytes; }
+  // These three cover the model's pool and a draft model's together.
+  int sequence_pages() const { return std::max(state.fixed_pages(), draft.own_state_pages); }
+  int snapshot_pages() const { return std::max(state.state_pages, draft.own_state_pages); }
+  int64_t total_page_bytes() const { return state.page_bytes + draft.own_page_bytes; }
 };
 
 struct MemoryPlan {
@@ -83,32 +84,39 @@ struct MemoryPlan {
   int context = 0;
   int pages = 0;
   int ram_tier_pages = 0;
+
+  RunnerPlan for_runner() const {
+    return {needs.layout, needs.state, needs.verified_rows, context, pages};
+  }
 };
 
-struct DoesNotFit : Error {
-  DoesNotFit(std::string what_is_short, const std::string& remedy)
-      : Error(what_is_short + "; " + remedy), figures(std::move(what_is_short)) {}
+struct DoesNotFit : SettingError {
+  DoesNotFit(std::string what_is_short, const UserMessage& remedy)
+      : SettingError(what_is_short + "; " + remedy), figures(std::move(what_is_short)) {}
 
   std::string figures;
 };
 
-// Throws an Error for types that cannot be combined, or cannot hold this model's heads.
-KvLayout kv_layout(const ModelConfig& config, const MemoryOptions& options);
+// Throws an Error if the options' cache types cannot hold the layer's heads.
+StateNeed state_need(const LayerSpec& layer, const MemoryOptions& options);
 
-int64_t weight_bytes(const gguf::File& file, const ModelConfig& config, ModelPart part);
+// What the weights take in memory, which for some types is more than they take in the file.
+int64_t weight_bytes(const gguf::File& file, const ModelSpec& model);
+
+// How much of that one token is multiplied by.
+int64_t decode_bytes(const gguf::File& file, const ModelSpec& model);
 
 // A model that `verifies` can take back the last rows of a step.
-MemoryNeeds memory_needs(const gguf::File& file, const ModelConfig& config,
-                         const MemoryOptions& options, bool verifies = false,
-                         const DraftNeeds& draft = {}, const DeviceLayout& layout = {});
+MemoryNeeds memory_needs(const gguf::File& file, const ModelSpec& model,
+                         const MemoryOptions& options, const DeviceLayout& layout,
+                         bool verifies = false, const DraftNeeds& draft = {});
 
-// Throws an Error with the figures, and the flags that would help, if the model does not fit.
-// With `gpu_bytes`, the main device is a GPU that has so much free.
-MemoryPlan plan_memory(const MemoryNeeds& needs, const ModelConfig& config,
-                       const MemoryOptions& options, int64_t ram_bytes,
-                       std::optional<int64_t> gpu_bytes = {});
+// Throws an Error with the figures, and the settings that would help, if the model does not fit.
+MemoryPlan plan_memory(const MemoryNeeds& needs, int trained_context, const MemoryOptions& options,
+                       std::span<const DeviceMemory> devices);
 
-// For a plan on a GPU. Throws an Error if a size that may not shrink does not fit.
+// The pages of the RAM tier, for a plan on a GPU. Throws an Error if a size that may not shrink
+// does not fit.
 int plan_ram_tier(const MemoryPlan& plan, const RamTierSize& size, int64_t ram_bytes);
 
 }  // namespace ternd

@@ -1,32 +1,200 @@
 #include "engine/load/model_plan.h"
 
-#include "engine/base/error.h"
-#include "engine/load/load_candidates.h"
+#include <algorithm>
+#include <optional>
+
+#include "engine/load/draft_loader.h"
 
 namespace ternd {
 namespace {
 
-struct NotedChoice {
-  LoadCandidate choice;
-  std::vector<std::string> notes;
+// One way to load a model into the memory at hand, which may or may not fit.
+struct LoadCandidate {
+  const gguf::File* file = nullptr;
+  const ModelSpec* model = nullptr;
+  std::span<const DeviceMemory> devices;
+  MemoryOptions options;  // whatever they do not leave to the CPU is on the main device
+  DraftSource draft;
+  bool verifies = false;
+  std::vector<UserMessage> notes;  // for the log: how it departs from what was asked for, and why
 
-  ModelPlan finish() const {
-    MemoryPlan memory = choice.plan();
-    if (choice.gpu_bytes)
-      memory.ram_tier_pages = plan_ram_tier(memory, choice.options.ram_tier, choice.ram_bytes);
-    return {choice.config, choice.draft, memory, notes};
-  }
+  bool can_split() const { return devices.size() > 1; }
+  DeviceLayout layout() const;
+
+  MemoryPlan plan() const;                     // throws an Error that says why it does not fit
+  std::optional<MemoryPlan> try_plan() const;  // returns nothing instead
+
+  // Leaves more and more to the CPU, experts before layers, and returns the first candidate that
+  // fits. One that has room for a useful context is preferred.
+  std::optional<LoadCandidate> spill() const;
+
+  // The settings, with their values, that ask for this candidate's split.
+  UserMessage split_settings() const;
 };
 
+// When ternd chooses the split, it leaves room for this many tokens if it can.
+constexpr int kUsefulContext = 16384;
+
+template <typename Value>
+UserMessage set_to(SettingName name, const Value& value) {
+  return name + fmt::format(" {}", value);
+}
+
+// Returns false once the main device has only the output head.
+bool leave_more_to_cpu(LoadCandidate& candidate) {
+  const DeviceLayout layout = candidate.layout();
+  const int layers = candidate.model->layer_count();
+  if (layout.cpu_layers() == layers) return false;
+  if (candidate.model->experts().count > 0 && layout.cpu_expert_layers() < layers) {
+    candidate.options.cpu_expert_layers = layout.cpu_expert_layers() + 1;
+  } else {
+    candidate.options.gpu_layers = layers - layout.cpu_layers();
+  }
+  return true;
+}
+
+std::optional<LoadCandidate> spill_until(LoadCandidate candidate, int least_context) {
+  while (leave_more_to_cpu(candidate)) {
+    const std::optional<MemoryPlan> plan = candidate.try_plan();
+    if (plan && plan->context >= least_context) return candidate;
+  }
+  return std::nullopt;
+}
+
+// The largest value that fits, for whichever setting gives the size of the cache.
+std::optional<UserMessage> smaller_cache(const LoadCandidate& candidate) {
+  LoadCandidate smaller = candidate;
+  MemoryOptions& options = smaller.options;
+  options.cache_bytes.reset();
+  options.cache_tokens.reset();
+  options.context.reset();
+  const std::optional<MemoryPlan> plan = smaller.try_plan();
+  if (!plan) return std::nullopt;
+
+  const MemoryNeeds& needs = plan->needs;
+  UserMessage change;
+  options = candidate.options;
+  if (options.cache_bytes) {
+    const int64_t mebibytes = plan->pages * needs.total_page_bytes() >> 20;
+    options.cache_bytes = mebibytes << 20;
+    change = set_to(setting::kCacheMemory, mebibytes) + "MiB";
+  } else if (options.cache_tokens) {
+    const int pages =
+        plan->pages - options.slots * (needs.sequence_pages() + needs.snapshot_pages());
+    if (pages <= 0) return std::nullopt;
+    options.cache_tokens = int64_t{pages} * kPageTokens;
+    change = set_to(setting::kCacheTokens, *options.cache_tokens);
+  } else {
+    options.context = plan->context;
+    change = set_to(setting::kContext, plan->context);
+  }
+  return smaller.try_plan() ? std::optional(change) : std::nullopt;
+}
+
+std::optional<UserMessage> smaller_cache_type(LoadCandidate candidate) {
+  for (const CacheType type : {CacheType::kQ8_0, CacheType::kTurbo4, CacheType::kTurbo3}) {
+    candidate.options.key_type = candidate.options.value_type = type;
+    if (candidate.try_plan()) return set_to(setting::kCacheType, cache_type_name(type));
+  }
+  return std::nullopt;
+}
+
+bool fits_without_draft(LoadCandidate candidate) {
+  candidate.draft = {};
+  return candidate.try_plan().has_value();
+}
+
+DeviceLayout LoadCandidate::layout() const {
+  constexpr int kCpu = 1;
+  const int layers = model->layer_count();
+  auto layout = DeviceLayout::on_one_device(layers, devices[kMainDevice].info.step_tokens);
+  layout.devices = static_cast<int>(devices.size());
+  if (!can_split()) return layout;
+
+  const int cpu_layers =
+      std::clamp(layers + 1 - options.gpu_layers.value_or(layers + 1), 0, layers);
+  const int expert_layers = model->experts().count > 0 ? options.cpu_expert_layers.value_or(0) : 0;
+  layout.stages = {
+      {.first_layer = cpu_layers,
+       .layers = layers - cpu_layers,
+       .expert_device = kCpu,
+       .remote_expert_layers = std::clamp(expert_layers, cpu_layers, layers) - cpu_layers}};
+  if (cpu_layers == 0) return layout;
+  layout.stages.insert(layout.stages.begin(), {.device = kCpu, .layers = cpu_layers});
+  // The embedding stays on the main device if the output head or an MTP head reads it there.
+  const bool is_tied = file->find_tensor(gguf_name(TensorRole::kOutput)) == nullptr;
+  layout.embedding_stage = is_tied || draft.kind == DraftKind::kMtp ? 1 : 0;
+  return layout;
+}
+
+MemoryPlan LoadCandidate::plan() const {
+  const DraftNeeds drafter = draft_needs(draft, options, devices[kMainDevice].info.step_tokens);
+  return plan_memory(memory_needs(*file, *model, options, layout(), verifies, drafter),
+                     model->context, options, devices);
+}
+
+std::optional<MemoryPlan> LoadCandidate::try_plan() const {
+  try {
+    return plan();
+  } catch (const Error&) {
+    return std::nullopt;
+  }
+}
+
+std::optional<LoadCandidate> LoadCandidate::spill() const {
+  if (auto roomy = spill_until(*this, std::min(kUsefulContext, model->context))) return roomy;
+  return spill_until(*this, 0);
+}
+
+UserMessage LoadCandidate::split_settings() const {
+  const DeviceLayout split = layout();
+  UserMessage layers = set_to(setting::kGpuLayers, model->layer_count() + 1 - split.cpu_layers());
+  UserMessage experts = set_to(setting::kCpuExpertLayers, split.cpu_expert_layers());
+  if (split.cpu_layers() == 0) return experts;
+  if (split.cpu_layers() == split.cpu_expert_layers()) return layers;
+  return layers + " " + experts;
+}
+
+// For a candidate that does not fit: the changes of settings, each tried, with which it would.
+UserMessage describe_remedies(const LoadCandidate& candidate) {
+  UserMessage remedies;
+  const auto add = [&](const UserMessage& remedy) {
+    remedies = remedies + (remedies.parts.empty() ? "it would fit " : ", or ") + remedy;
+  };
+  if (const auto change = smaller_cache(candidate)) add("with " + *change);
+  if (const auto change = smaller_cache_type(candidate)) add("with " + *change);
+  if (fits_without_draft(candidate)) add("without the draft");
+  // It may be the RAM that is short, so the search starts again from the whole model on the GPU.
+  LoadCandidate unsplit = candidate;
+  unsplit.options.gpu_layers.reset();
+  unsplit.options.cpu_expert_layers.reset();
+  if (unsplit.try_plan()) {
+    add("without " + setting::kGpuLayers + " and " + setting::kCpuExpertLayers);
+  } else if (const auto split = unsplit.spill()) {
+    add("with " + split->split_settings());
+  }
+  if (!remedies.parts.empty()) return remedies;
+  return "no split between the GPU and RAM fits either: use a smaller model, quantization or cache";
+}
+
+ModelPlan finish_plan(const LoadCandidate& candidate) {
+  MemoryPlan memory = candidate.plan();
+  if (candidate.can_split()) {
+    memory.ram_tier_pages =
+        plan_ram_tier(memory, candidate.options.ram_tier, candidate.devices.back().available_bytes);
+  }
+  return {*candidate.model, candidate.draft, memory, candidate.notes};
+}
+
 // What was asked for, and then the same with less and less of the speculation that was not.
-std::vector<NotedChoice> list_fallbacks(NotedChoice next, bool is_optional) {
-  std::vector<NotedChoice> fallbacks{next};
-  while (is_optional && next.choice.verifies) {
-    if (next.choice.draft.kind == DraftKind::kMtp) {
-      next.choice.draft = {};
+std::vector<LoadCandidate> list_fallbacks(LoadCandidate next, bool speculation_is_optional) {
+  std::vector<LoadCandidate> fallbacks{next};
+  while (speculation_is_optional && next.verifies) {
+    if (next.draft.kind == DraftKind::kMtp) {
+      next.draft = {};
       next.notes.emplace_back("the MTP head is not loaded, since the model would not fit with it");
     } else {
-      next.choice.verifies = false;
+      next.verifies = false;
       next.notes.emplace_back("speculation is off, since the model would not fit with it");
     }
     fallbacks.push_back(next);
@@ -34,15 +202,15 @@ std::vector<NotedChoice> list_fallbacks(NotedChoice next, bool is_optional) {
   return fallbacks;
 }
 
-std::optional<NotedChoice> first_that_fits_split(const std::vector<NotedChoice>& fallbacks) {
-  for (const NotedChoice& fallback : fallbacks) {
-    const std::optional<LoadCandidate> choice = fallback.choice.spill();
-    if (!choice) continue;
-    NotedChoice split{*choice, fallback.notes};
-    split.notes.push_back(fmt::format(
-        "the model does not fit in the GPU's memory, so the CPU computes {} (as with {}), which is "
-        "much slower; -ngl all refuses instead, and says what else would fit",
-        describe_cpu_share(choice->layout()), choice->placement_flags()));
+std::optional<LoadCandidate> first_that_fits_split(const std::vector<LoadCandidate>& fallbacks) {
+  for (const LoadCandidate& fallback : fallbacks) {
+    std::optional<LoadCandidate> split = fallback.spill();
+    if (!split) continue;
+    split->notes.push_back("the model does not fit in the GPU's memory, so the CPU computes " +
+                           describe_cpu_share(split->layout()) + " (as with " +
+                           split->split_settings() + "), which is much slower; " +
+                           setting::kGpuLayers +
+                           " all refuses instead, and says what else would fit");
     return split;
   }
   return std::nullopt;
@@ -51,32 +219,33 @@ std::optional<NotedChoice> first_that_fits_split(const std::vector<NotedChoice>&
 }  // namespace
 
 ModelPlan plan_model(const gguf::File& file, const MemoryOptions& memory,
-                     const DraftOptions& speculation, int64_t ram_bytes,
-                     std::optional<int64_t> gpu_bytes) {
-  const ModelConfig config = read_model_config(file);
-  if (is_only_mtp_head(file, config)) {
-    fail("the file holds only an MTP head; pass it with -md, and its model with -m");
+                     const DraftOptions& speculation, std::span<const DeviceMemory> devices) {
+  const ModelSpec model = read_model_spec(file);
+  if (is_only_mtp_head(file, model)) {
+    throw SettingError("the file holds only an MTP head; pass it with " + setting::kDraftModel +
+                       ", and its model with " + setting::kModel);
   }
-  NotedChoice asked{{&file, config, ram_bytes, gpu_bytes, memory,
-                     choose_draft(file, config, speculation), speculation.verifies}};
-  const bool has_experts = config.experts.count > 0;
-  if (gpu_bytes && !has_experts && memory.cpu_expert_layers > 0) {
-    asked.notes.emplace_back("--n-cpu-moe is ignored, since the model has no experts");
+  const DraftSource draft = choose_draft(file, model, speculation);
+  LoadCandidate asked{&file, &model, devices, memory, draft, speculation.verifies};
+  const bool has_experts = model.experts().count > 0;
+  if (asked.can_split() && !has_experts && memory.cpu_expert_layers > 0) {
+    asked.notes.push_back(setting::kCpuExpertLayers +
+                          " is ignored, since the model has no experts");
   }
-  const std::vector<NotedChoice> fallbacks = list_fallbacks(asked, speculation.is_optional());
-  for (const NotedChoice& fallback : fallbacks) {
-    if (fallback.choice.try_plan()) return fallback.finish();
+  const std::vector<LoadCandidate> fallbacks = list_fallbacks(asked, speculation.is_optional());
+  for (const LoadCandidate& fallback : fallbacks) {
+    if (fallback.try_plan()) return finish_plan(fallback);
   }
 
-  const bool may_spill =
-      gpu_bytes && !memory.gpu_layers && !(has_experts && memory.cpu_expert_layers);
-  if (const auto split = may_spill ? first_that_fits_split(fallbacks) : std::nullopt)
-    return split->finish();
+  const bool is_placed = memory.gpu_layers || (has_experts && memory.cpu_expert_layers);
+  if (asked.can_split() && !is_placed) {
+    if (const auto split = first_that_fits_split(fallbacks)) return finish_plan(*split);
+  }
   try {
-    return fallbacks.back().finish();
+    return finish_plan(fallbacks.back());
   } catch (const DoesNotFit& error) {
-    if (!gpu_bytes) throw;
-    throw DoesNotFit(error.figures, describe_remedies(fallbacks.back().choice));
+    if (!asked.can_split()) throw;
+    throw DoesNotFit(error.figures, describe_remedies(fallbacks.back()));
   }
 }
 

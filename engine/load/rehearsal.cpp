@@ -3,54 +3,52 @@
 #include <algorithm>
 #include <numeric>
 #include <random>
-
-#include "engine/model/model_part.h"
+#include <set>
+#include <vector>
 
 namespace ternd {
 namespace {
 
 constexpr Position kRehearsedDepth = 2048;
 
-// As many as a model makes logits for at a time.
-constexpr int kMostSampledRows = 32;
-
-ModelConfig rehearsed_part(const ModelConfig& config, const DeviceLayout& layout,
-                           bool has_every_layer) {
-  ModelConfig part = layout.main_part(config);
-  if (has_every_layer || part.layers == 0) return part;
+Stage rehearsed_stage(const ModelSpec& model, Stage stage, bool has_every_layer) {
+  if (has_every_layer) return stage;
   // The last layer computes only the rows that are sampled, so one more follows the last new kind.
-  const auto other = std::ranges::find(part.is_recurrent, !part.is_recurrent.front());
-  const auto last_new = other == part.is_recurrent.end() ? 0 : other - part.is_recurrent.begin();
-  part.layers = std::min(part.layers, static_cast<int>(last_new) + 2);
-  part.is_recurrent.resize(part.layers);
-  return part;
-}
-
-DevicePages allocate_pages(Backend& device, const MemoryNeeds& needs, int count) {
-  const int64_t page_bytes = needs.page_bytes - needs.cpu.page_bytes;
-  return {device.allocate(count * page_bytes), page_bytes, count};
+  std::set<size_t> kinds;
+  int needed = 0;
+  for (int index = 0; index < stage.layers; ++index) {
+    if (kinds.insert(model.layers[stage.first_layer + index].mixer.index()).second)
+      needed = index + 2;
+  }
+  stage.layers = std::min(stage.layers, needed);
+  return stage;
 }
 
 }  // namespace
 
-Rehearsal::Rehearsal(Backend& device, const ModelConfig& config, const Weights& weights,
-                     const KvLayout& layout, const MemoryPlan& memory, bool has_every_layer)
+Rehearsal::Rehearsal(Backend& device, const ModelSpec& model, const Weights& weights,
+                     const MemoryPlan& memory, bool has_every_layer)
     : device_(device),
       needs_(memory.needs),
-      vocabulary_(config.vocabulary),
+      vocabulary_(model.vocabulary),
       most_tokens_(std::min(needs_.layout.step_tokens,
                             (memory.pages - needs_.sequence_pages()) * kPageTokens)),
       token_pages_(divide_up(most_tokens_, kPageTokens)),
-      model_(make_part(
-          rehearsed_part(config, needs_.layout, has_every_layer), needs_.layout.cpu_layers, weights,
-          layout, needs_, kRehearsedDepth + most_tokens_,
-          {device, allocate_pages(device, needs_, token_pages_ + needs_.sequence_pages())})) {
+      model_(model, weights,
+             {.backend = device,
+              .stage = rehearsed_stage(model, needs_.layout.stages.back(), has_every_layer),
+              .pool = DevicePages::allocate(device, needs_.state.stage_page_bytes.back(),
+                                            token_pages_ + needs_.sequence_pages()),
+              .state = needs_.state.parts,
+              .step_tokens = needs_.layout.step_tokens,
+              .verified_rows = needs_.verified_rows,
+              .context = kRehearsedDepth + most_tokens_}) {
   run_at(0, most_tokens_);
 }
 
 void Rehearsal::run_step(int tokens) { run_at(token_pages_ > 2 ? kRehearsedDepth : 0, tokens); }
 
-// The pool is the pages of the tokens, then the lead, the tail and the state.
+// The pool has the tokens' pages first, and then the lead, tail and state pages.
 void Rehearsal::run_at(Position first, int tokens) {
   std::vector<PageId> pages(divide_up(first + tokens, kPageTokens));
   // A turbo cache keeps the start of the first page elsewhere, so that page is not repeated.
@@ -62,16 +60,17 @@ void Rehearsal::run_at(Position first, int tokens) {
   std::minstd_rand random(tokens);
   std::vector<Token> text(tokens);
   for (Token& token : text) token = static_cast<Token>(random() % vocabulary_);
-  const std::vector<SampleRequest> samples(std::min(tokens, kMostSampledRows));
+  const std::vector<SampleRequest> samples(std::min(tokens, Transformer::kLogitRows));
   std::vector<SampledToken> results(samples.size());
   Batch batch;
   batch.add_run(first, text, pages, static_cast<int>(samples.size()),
-                std::span(others).last(needs_.state_pages));
-  batch.add_precise_pages(std::span(others).first(needs_.lead_pages),
-                          std::span(others).subspan(needs_.lead_pages, needs_.tail_pages));
+                std::span(others).last(needs_.state.state_pages));
+  batch.add_precise_pages(
+      std::span(others).first(needs_.state.lead_pages),
+      std::span(others).subspan(needs_.state.lead_pages, needs_.state.tail_pages));
 
   const Rows residual = model_.begin(batch);
-  if (needs_.layout.cpu_embedding) {
+  if (needs_.layout.stages[needs_.layout.embedding_stage].device != kMainDevice) {
     std::vector<float> values(static_cast<size_t>(tokens) * residual.width);
     for (float& value : values) value = std::uniform_real_distribution<float>(-1, 1)(random);
     device_.upload(residual.buffer, values);

@@ -1,24 +1,22 @@
 #pragma once
 
-#include <vector>
-
 #include "engine/load/memory_plan.h"
 #include "engine/model/transformer.h"
 
 namespace ternd {
 
-// Runs made-up steps of the part of a model that is on its main device, before the model has its
-// pool. Afterwards the device has taken whatever such steps make it take, so what is left can be
-// measured. It is also what the tuner times. Build it within Backend::borrow_memory.
+// Runs made-up steps of a model's last stage, before the model has its pool. Afterwards the device
+// has allocated all that such steps need, so the memory that is left can be measured. The tuner
+// also times these steps. Build it within Backend::borrow_memory.
 class Rehearsal {
  public:
-  // Runs the largest step. Unless it `has_every_layer`, it has only enough for one of each kind.
-  Rehearsal(Backend& device, const ModelConfig& config, const Weights& weights,
-            const KvLayout& layout, const MemoryPlan& memory, bool has_every_layer);
+  // Runs the largest step. Without `has_every_layer`, it runs just enough layers to have each kind.
+  Rehearsal(Backend& device, const ModelSpec& model, const Weights& weights,
+            const MemoryPlan& memory, bool has_every_layer);
 
   int most_tokens() const { return most_tokens_; }
 
-  // Some way into a sequence, whose cache repeats what the largest step wrote.
+  // Runs a step some way into a sequence, whose cache repeats what the largest step wrote.
   void run_step(int tokens);
 
  private:

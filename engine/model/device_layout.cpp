@@ -3,42 +3,28 @@
 #include <fmt/core.h>
 
 namespace ternd {
-namespace {
 
-ModelConfig layer_range(ModelConfig config, int first, int count) {
-  const auto begin = config.is_recurrent.begin() + first;
-  config.is_recurrent = std::vector<bool>(begin, begin + count);
-  config.layers = count;
-  return config;
+int DeviceLayout::stage_of(int layer) const {
+  int stage = 0;
+  while (layer >= stages.at(stage).end_layer()) ++stage;
+  return stage;
 }
 
-std::string count_of_layers(int count) {
-  return fmt::format("{} layer{}", count, count == 1 ? "" : "s");
-}
-
-}  // namespace
-
-bool DeviceLayout::leaves_on_cpu(std::string_view tensor) const {
-  const std::optional<int> layer = layer_of_tensor(tensor);
-  if (!layer) return cpu_embedding && tensor == "token_embd.weight";
-  return *layer < cpu_layers || (*layer < cpu_expert_layers && tensor.ends_with("_exps.weight"));
-}
-
-ModelConfig DeviceLayout::cpu_part(const ModelConfig& config) const {
-  ModelConfig part = layer_range(config, 0, cpu_layers);
-  part.vocabulary = 0;  // it has no output head
-  return part;
-}
-
-ModelConfig DeviceLayout::main_part(const ModelConfig& config) const {
-  return layer_range(config, cpu_layers, config.layers - cpu_layers);
+int DeviceLayout::device_of(const TensorSpec& tensor) const {
+  if (tensor.role == TensorRole::kEmbedding) return stages[embedding_stage].device;
+  if (tensor.layer == kNoLayer) return kMainDevice;
+  const Stage& stage = stages[stage_of(tensor.layer)];
+  const bool is_remote = tensor.kind() == TensorKind::kExperts &&
+                         tensor.layer < stage.first_layer + stage.remote_expert_layers;
+  return is_remote ? stage.expert_device : stage.device;
 }
 
 std::string describe_cpu_share(const DeviceLayout& layout) {
-  if (!layout.has_experts_apart()) return count_of_layers(layout.cpu_layers);
-  if (layout.cpu_layers == 0) return "the experts of " + count_of_layers(layout.cpu_expert_layers);
-  return fmt::format("{} and the experts of {} more", count_of_layers(layout.cpu_layers),
-                     layout.cpu_expert_layers - layout.cpu_layers);
+  const auto layers = [](int n) { return fmt::format("{} layer{}", n, n == 1 ? "" : "s"); };
+  const int experts_alone = layout.stages.back().remote_expert_layers;
+  if (experts_alone == 0) return layers(layout.cpu_layers());
+  if (layout.cpu_layers() == 0) return "the experts of " + layers(experts_alone);
+  return fmt::format("{} and the experts of {} more", layers(layout.cpu_layers()), experts_alone);
 }
 
 }  // namespace ternd

@@ -2,39 +2,47 @@
 
 #include <memory>
 #include <string>
-#include <string_view>
+#include <vector>
 
-#include "engine/architectures/model_spec.h"
+#include "engine/architectures/tensor_spec.h"
 #include "kernels/backend.h"
 
 namespace ternd {
 
-// Products are at full speed well below these.
-inline constexpr int kCpuStepTokens = 256;
-inline constexpr int kGpuStepTokens = 512;
+// A model's devices, by number. The main one has the output head and any drafter.
+using Backends = std::vector<std::shared_ptr<Backend>>;
+inline constexpr int kMainDevice = 0;
 
-struct Devices {
-  std::shared_ptr<Backend> main;  // has the output head, and any drafter
-  std::shared_ptr<Backend> cpu;   // beside a GPU, if that leaves it any weights
+// Consecutive layers that run on one device, which also holds their part of every page.
+struct Stage {
+  int device = kMainDevice;
+  int first_layer = 0;
+  int layers = 0;  // may be 0 in the last stage, which then has only the output head
+  // The routed experts of the stage's first `remote_expert_layers` layers are on another device.
+  int expert_device = kMainDevice;
+  int remote_expert_layers = 0;
+
+  int end_layer() const { return first_layer + layers; }
 };
 
-// How a model is spread over its Devices.
+// How a model is spread over its devices.
 struct DeviceLayout {
-  int step_tokens = kCpuStepTokens;
-  int cpu_layers = 0;         // the first layers, with their part of every page
-  int cpu_expert_layers = 0;  // the first layers again, but only their routed experts
-  bool cpu_embedding = false;
+  static DeviceLayout on_one_device(int layers, int step_tokens) {
+    return {.step_tokens = step_tokens, .stages = {{.layers = layers}}};
+  }
 
-  bool is_split() const { return cpu_layers > 0 || cpu_expert_layers > 0; }
-  bool has_experts_apart() const { return cpu_expert_layers > cpu_layers; }
-  bool leaves_on_cpu(std::string_view tensor) const;
+  int step_tokens = 0;  // in the largest step
+  int devices = 1;
+  std::vector<Stage> stages;  // in the order in which they run; the last is on the main device
+  int embedding_stage = 0;    // the one whose device has the embedding
 
-  // For a drafter.
-  DeviceLayout unsplit() const { return {.step_tokens = step_tokens}; }
+  int stage_of(int layer) const;
+  int device_of(const TensorSpec& tensor) const;
 
-  // Each device's layers, as a model of their own.
-  ModelConfig cpu_part(const ModelConfig& config) const;
-  ModelConfig main_part(const ModelConfig& config) const;
+  // So many of the first layers, or at least their experts, are not on the main device.
+  int cpu_layers() const { return stages.back().first_layer; }
+  int cpu_expert_layers() const { return cpu_layers() + stages.back().remote_expert_layers; }
+  bool is_split() const { return cpu_expert_layers() > 0; }
 };
 
 // What a split leaves on the CPU, such as "the experts of 12 layers".

@@ -9,8 +9,12 @@
 
 namespace ternd {
 
-// A pool's memory on its device.
+// One stage's part of every page in a pool, in the memory of that stage's device.
 struct DevicePages {
+  static DevicePages allocate(Backend& backend, int64_t page_bytes, int count) {
+    return {backend.allocate(count * page_bytes), page_bytes, count};
+  }
+
   Buffer first;
   int64_t page_bytes = 0;
   int count = 0;
@@ -19,14 +23,9 @@ struct DevicePages {
     TERND_CHECK(id >= 0 && id < count);
     return first.at(id * page_bytes);
   }
-
-  Buffer state_block(std::span<const PageId> state, int block) const {
-    const int64_t per_page = page_bytes / kStateBlockBytes;
-    return page(state[block / per_page]).at(block % per_page * kStateBlockBytes);
-  }
 };
 
-// Those of a segment's pages that hold its tokens and all before them.
+// The pages that hold a segment's tokens and all earlier ones, without its lead pages.
 inline std::span<const PageId> token_pages(const Segment& segment, int lead_pages) {
   const size_t count = divide_up<size_t>(segment.first + segment.tokens.size(), kPageTokens);
   TERND_CHECK(segment.pages.size() >= lead_pages + count);

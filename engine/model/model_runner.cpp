@@ -4,7 +4,6 @@
 #include <numeric>
 
 #include "engine/model/calibration/turbo_constants.h"
-#include "engine/model/model_part.h"
 #include "kernels/check.h"
 
 namespace ternd {
@@ -15,61 +14,48 @@ constexpr int kCalibrationPages = ModelRunner::kCalibrationTokens / kPageTokens;
 // What PCIe 3.0 x16 gives with pinned memory.
 constexpr double kBusBytesPerSecond = 12e9;
 
-// Calibration is the same however small the cache is, so it may need pages beyond it.
-DevicePages allocate_pool(const KvLayout& layout, const MemoryPlan& memory, int64_t page_bytes,
-                          Backend& backend) {
-  const int least_pages = layout.is_turbo() ? kCalibrationPages + memory.needs.sequence_pages() : 0;
-  const int pages = std::max(memory.pages, least_pages);
-  return {backend.allocate(pages * page_bytes), page_bytes, pages};
-}
-
-int angle_context(const MemoryPlan& memory) {
-  return std::max(memory.context, ModelRunner::kCalibrationTokens);
-}
-
-std::unique_ptr<RamExperts> make_ram_experts(const ModelConfig& config, const DeviceLayout& layout,
-                                             const Devices& devices) {
-  if (!layout.has_experts_apart()) return nullptr;
-  return std::make_unique<RamExperts>(config, layout.step_tokens, *devices.main, *devices.cpu);
-}
-
 }  // namespace
 
-ModelRunner::ModelRunner(Devices devices, const ModelConfig& config, const Weights& weights,
-                         const KvLayout& layout, const MemoryPlan& memory)
-    : devices_(std::move(devices)),
-      limits_{.pages = memory.pages,
-              .state_pages = memory.needs.state_pages,
-              .context = memory.context,
-              .step_tokens = memory.needs.layout.step_tokens,
-              .vocabulary = config.vocabulary,
-              .lead_pages = memory.needs.lead_pages,
-              .tail_pages = memory.needs.tail_pages,
-              .verified_rows = memory.needs.verified_rows},
-      needs_(memory.needs),
-      attention_layers_(config.attention_layers()),
-      pool_(
-          allocate_pool(layout, memory, needs_.page_bytes - needs_.cpu.page_bytes, *devices_.main)),
-      mover_(memory.pages),
-      ram_experts_(make_ram_experts(config, needs_.layout, devices_)),
-      model_(make_part(
-          needs_.layout.main_part(config), needs_.layout.cpu_layers, weights, layout, needs_,
-          angle_context(memory),
-          {.backend = *devices_.main, .pool = pool_, .ram_experts = ram_experts_.get()})) {
-  mover_.add_device(*devices_.main, pool_);
-  if (needs_.layout.cpu_layers == 0) return;
-  Backend& cpu = *devices_.cpu;
-  const DevicePages pool = allocate_pool(layout, memory, needs_.cpu.page_bytes, cpu);
-  mover_.add_device(cpu, pool);
-  cpu_layers_.emplace(CpuLayers{make_part(needs_.layout.cpu_part(config), 0, weights, layout,
-                                          needs_, angle_context(memory), {cpu, pool}),
-                                StageTransfer(int64_t{limits_.step_tokens} * config.width)});
+ModelRunner::ModelRunner(Backends backends, const ModelSpec& model, const Weights& weights,
+                         const RunnerPlan& plan)
+    : backends_(std::move(backends)),
+      limits_{.pages = plan.pages,
+              .state_pages = plan.state.state_pages,
+              .context = plan.context,
+              .step_tokens = plan.layout.step_tokens,
+              .vocabulary = model.vocabulary,
+              .lead_pages = plan.state.lead_pages,
+              .tail_pages = plan.state.tail_pages,
+              .verified_rows = plan.verified_rows},
+      page_bytes_(plan.state.page_bytes),
+      attention_layers_(model.attention_layers()),
+      embedding_stage_(plan.layout.embedding_stage),
+      mover_(plan.pages) {
+  // A turbo cache is calibrated alike however small it is, which may take pages beyond the plan's.
+  const int least_pages = limits_.lead_pages > 0 ? kCalibrationPages + plan.state.fixed_pages() : 0;
+  for (const Stage& stage : plan.layout.stages) {
+    Backend& backend = *backends_[stage.device];
+    const auto pool = DevicePages::allocate(backend, plan.state.stage_page_bytes[stages_.size()],
+                                            std::max(plan.pages, least_pages));
+    mover_.add_stage(backend, pool);
+    Backend* experts =
+        stage.remote_expert_layers > 0 ? backends_[stage.expert_device].get() : nullptr;
+    const Transformer::Site site{.backend = backend,
+                                 .stage = stage,
+                                 .pool = pool,
+                                 .state = plan.state.parts,
+                                 .step_tokens = limits_.step_tokens,
+                                 .verified_rows = plan.verified_rows,
+                                 .context = std::max(plan.context, kCalibrationTokens),
+                                 .expert_backend = experts};
+    stages_.push_back({backend, pool, Transformer(model, weights, site)});
+  }
 }
 
 void ModelRunner::add_ram_tier(int pages) {
   mover_.allocate_ram_tier(pages);
   limits_.host_pages = pages;
-  limits_.host_copy_seconds = static_cast<double>(needs_.page_bytes) / kBusBytesPerSecond;
+  limits_.host_copy_seconds = static_cast<double>(page_bytes_) / kBusBytesPerSecond;
 }
 
 void ModelRunner::attach(std::unique_ptr<Drafter> drafter, StepObserver* observer) {
@@ -87,18 +73,14 @@ void ModelRunner::calibrate(std::span<const Token> tokens,
                         .state = std::span(pages).last(limits_.state_pages),
                         .tail = std::span(pages).subspan(token_pages, limits_.tail_pages)};
   int layers = 0;
-  observe([&](const AttentionInput& heads, KvLayer& cache, Backend& device) {
+  const auto fit = [&](const AttentionInput& heads, KvLayer& cache, Backend& device) {
     fit_constants(heads, cache, device);
     if (on_progress) on_progress(static_cast<double>(++layers) / attention_layers_);
-  });
+  };
+  for (RunningStage& stage : stages_) stage.layers.set_heads_hook(fit);
   submit({.segments = {segment}});
   collect();
-  observe({});
-}
-
-void ModelRunner::observe(const Transformer::Observer& observer) {
-  if (cpu_layers_) cpu_layers_->model.observe(observer);
-  model_.observe(observer);
+  for (RunningStage& stage : stages_) stage.layers.set_heads_hook({});
 }
 
 void ModelRunner::submit(const StepPlan& plan) {
@@ -111,36 +93,32 @@ void ModelRunner::submit(const StepPlan& plan) {
   TERND_CHECK(std::ssize(batch_.tentative_rows) <= limits_.verified_rows);
   results_.resize(samples_.size());
   if (!batch_.tokens.empty()) run_batch();
-  devices_.main->flush();
+  backend()->flush();
 }
 
 void ModelRunner::run_batch() {
-  const Rows residual = model_.begin(batch_);
-  if (!needs_.layout.cpu_embedding) model_.embed(residual);
-  if (cpu_layers_) run_cpu_layers(residual);
-  model_.sample(model_.run_layers(batch_, observer_), samples_, results_);
+  for (RunningStage& stage : stages_) stage.residual = stage.layers.begin(batch_);
+  RunningStage* holder = &stages_[embedding_stage_];  // of the residual's current values
+  holder->layers.embed(holder->residual);
+  for (RunningStage& stage : stages_) {
+    if (holder != &stage) {
+      transfer_.carry(holder->backend, holder->residual, stage.backend, stage.residual);
+    }
+    holder = &stage;
+    if (&stage != &stages_.back()) stage.layers.run_early_layers(batch_, observer_);
+  }
+  Transformer& last = stages_.back().layers;
+  last.sample(last.run_layers(batch_, observer_), samples_, results_);
   if (observer_ != nullptr) observer_->follow(segments_);
 }
 
-void ModelRunner::run_cpu_layers(Rows residual) {
-  auto& [model, transfer] = *cpu_layers_;
-  const Rows own = model.begin(batch_);
-  if (needs_.layout.cpu_embedding) {
-    model.embed(own);
-  } else {
-    transfer.carry(*devices_.main, residual, *devices_.cpu, own);
-  }
-  model.run_early_layers(batch_);
-  transfer.carry(*devices_.cpu, own, *devices_.main, residual);
-}
-
 std::span<const SampledToken> ModelRunner::collect() {
-  if (devices_.cpu) devices_.cpu->finish();
-  devices_.main->finish();
+  for (size_t device = backends_.size(); device-- > 0;) backends_[device]->finish();
   return results_;
 }
 
-// Keys and values need nothing: those of rejected rows are masked, and later overwritten.
+// Only recurrent state is replayed. The keys and values of rejected rows are masked, and later
+// overwritten.
 void ModelRunner::accept(std::span<const int> rows) {
   TERND_CHECK(rows.size() == segments_.size());
   accepted_.clear();
@@ -152,10 +130,12 @@ void ModelRunner::accept(std::span<const int> rows) {
     accepted_.add_run(segment.first, segment.tokens, {}, 0, segment.state);
     accepted_.runs.back().rows = rows[i];
   }
-  if (!accepted_.runs.empty()) model_.replay(accepted_);
+  if (!accepted_.runs.empty()) stages_.back().layers.replay(accepted_);
   if (observer_ != nullptr) observer_->accept(segments_, rows);
-  devices_.main->flush();
-  if (!accepted_.runs.empty() && cpu_layers_) cpu_layers_->model.replay(accepted_);
+  backend()->flush();
+  if (accepted_.runs.empty()) return;
+  // The earlier stages replay while the main device works.
+  for (size_t i = 0; i + 1 < stages_.size(); ++i) stages_[i].layers.replay(accepted_);
 }
 
 void ModelRunner::add_to_batch(const Segment& segment) {

@@ -19,7 +19,7 @@ PageRangeCopy join_leading_copies(std::span<const PageCopy> copies, int pool_pag
   return range;
 }
 
-void PageMover::add_device(Backend& backend, const DevicePages& pool) {
+void PageMover::add_stage(Backend& backend, const DevicePages& pool) {
   if (pool.page_bytes > 0) parts_.push_back({&backend, pool});
 }
 

@@ -15,23 +15,23 @@ struct PageRangeCopy {
   bool operator==(const PageRangeCopy&) const = default;
 };
 
-// The first of `copies`, joined with as many of the next as one copy of memory can do. No range
-// reaches across `pool_pages`.
+// Joins the first of `copies` with as many of the next as one copy of memory can do. No range holds
+// both pages of the pool and pages of the RAM tier, whose ids start at `pool_pages`.
 PageRangeCopy join_leading_copies(std::span<const PageCopy> copies, int pool_pages);
 
-// Copies whole pages, of which each device holds a part, within a pool and to and from its RAM
-// tier.
+// Copies whole pages within a pool, and to and from its RAM tier. Each stage holds a part of a
+// page.
 class PageMover {
  public:
   // Ids from `pool_pages` up are the RAM tier's.
   explicit PageMover(int pool_pages) : pool_pages_(pool_pages) {}
 
-  void add_device(Backend& backend, const DevicePages& pool);
+  void add_stage(Backend& backend, const DevicePages& pool);
 
-  // Throws std::bad_alloc, and may then be asked for fewer.
+  // If it throws std::bad_alloc, it may be asked again for fewer pages.
   void allocate_ram_tier(int pages);
 
-  // In order. Copies of neighbouring pages go as one.
+  // Does the copies in order, and joins those of neighbouring pages into one.
   void copy(std::span<const PageCopy> copies) const;
 
  private:

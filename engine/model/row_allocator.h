@@ -13,8 +13,8 @@ inline Buffer upload_new(std::span<const float> values, Backend& backend) {
   return buffer;
 }
 
-// Scratch memory is laid out by one function, which takes this or a RowCounter, so that the memory
-// plan cannot disagree with what is allocated.
+// One function lays out a model's scratch memory. It is given a RowAllocator to allocate it, and a
+// RowCounter to plan it, so the memory plan cannot disagree with what is allocated.
 struct RowAllocator {
   Backend& backend;
 

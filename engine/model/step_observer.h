@@ -12,18 +12,18 @@ class ResidualReader {
  public:
   virtual ~ResidualReader() = default;
 
-  // What enters each of the main device's layers in turn, and lastly what leaves the last one, with
-  // `layer` one past it. The rows change after the call.
-  virtual void read_residual(int layer, Rows residual) = 0;
+  // Is given what enters each of the model's layers in turn, and lastly what leaves the last one,
+  // with `layer` one past it. The rows are in the memory of `device`, and change after the call.
+  virtual void read_residual(int layer, Rows residual, Backend& device) = 0;
 };
 
-// What a drafter that works from the target's hidden states is told of the target's steps.
+// Follows a model's steps, for a drafter that works from the model's hidden states.
 class StepObserver : public ResidualReader {
  public:
-  // Comes after the step's last operation.
+  // Is called after the step's last operation.
   virtual void follow(std::span<const Segment> segments) = 0;
 
-  // As Runner::accept.
+  // Is called by Runner::accept, with the rows that each segment keeps.
   virtual void accept(std::span<const Segment> segments, std::span<const int> rows) = 0;
 };
 

@@ -4,72 +4,119 @@
 #include <array>
 #include <functional>
 
-#include "engine/architectures/rope.h"
+#include "engine/model/calibration/turbo_constants.h"
 #include "engine/model/row_allocator.h"
 
 namespace ternd {
 namespace {
 
-// Eight sequences with seven guesses each, or two with the most.
-constexpr int kRecordedRows = 2 * (kMaxDraftTokens + 1);
+using enum TensorRole;
+
+// The first `count` rows of a buffer, for a layer that may be narrower than the buffer is.
+Rows rows_in(Rows buffer, int count, int width) { return {buffer.buffer, count, width}; }
+
+DeltaNetWeights delta_net_weights(const WeightsByRole& weights) {
+  return {weights[kConvolution].values, weights[kDecayRates].values, weights[kDecayBiases].values,
+          weights[kDeltaNorm].norm()};
+}
 
 }  // namespace
 
 template <typename Allocate>
-Transformer::Activations Transformer::lay_out(const ModelConfig& config, int step_tokens,
-                                              int verified_rows, const Allocate& allocate) {
-  const auto rows = [&](int width) { return allocate(step_tokens, width); };
-  const StateLayout& delta_net = config.delta_net;
-  const int recurrent_width = delta_net.value_heads * kDeltaHeadSize;
-  const int mixed_width = delta_net.mixed_heads() * kDeltaHeadSize;
-  std::vector<DeltaNetRecord> records(config.recurrent_layers());
-  for (DeltaNetRecord& record : records) {
-    record = {.mixed = allocate(verified_rows, mixed_width),
-              .alphas = allocate(verified_rows, delta_net.value_heads),
-              .betas = allocate(verified_rows, delta_net.value_heads)};
+Transformer::Activations Transformer::lay_out(const ModelSpec& model, const Stage& stage,
+                                              int step_tokens, int verified_rows,
+                                              const Allocate& allocate) {
+  int queries = 0, keys = 0, gates = 0, mixed_heads = 0, value_heads = 0, hidden = 0;
+  for (const LayerSpec& layer : model.layers) {
+    hidden = std::max(hidden, layer.feed_forward.width);
+    if (const AttentionSpec* attention = layer.attention()) {
+      queries = std::max(queries, attention->query_width());
+      keys = std::max(keys, attention->kv_width());
+      gates = std::max(gates, attention->is_gated ? attention->query_width() : 0);
+    } else {
+      mixed_heads = std::max(mixed_heads, layer.delta_net()->mixed_heads());
+      value_heads = std::max(value_heads, layer.delta_net()->value_heads);
+    }
   }
+  std::vector<DeltaNetRecord> records(stage.layers);
+  for (int index = 0; index < stage.layers; ++index) {
+    const DeltaNetSpec* heads = model.layers[stage.first_layer + index].delta_net();
+    if (heads == nullptr) continue;
+    records[index] = {.mixed = allocate(verified_rows, heads->mixed_heads() * kDeltaHeadSize),
+                      .alphas = allocate(verified_rows, heads->value_heads),
+                      .betas = allocate(verified_rows, heads->value_heads)};
+  }
+  const auto rows = [&](int width) { return allocate(step_tokens, width); };
   return {
-      .residual = rows(config.width),
-      .angles = rows(config.rope.dimensions),
-      .queries = rows(config.query_width()),
-      .keys = rows(config.kv_width()),
-      .values = rows(config.kv_width()),
-      .attention_gates = rows(config.is_hybrid ? config.query_width() : 0),
-      .attended = rows(config.query_width()),
-      .mixed = rows(mixed_width),
-      .recurrent_gates = rows(recurrent_width),
-      .alphas = rows(delta_net.value_heads),
-      .betas = rows(delta_net.value_heads),
-      .recalled = rows(recurrent_width),
-      .hidden = rows(config.feed_forward + config.experts.shared_feed_forward),
-      .router_logits = rows(config.experts.count),
+      .residual = rows(model.width),
+      .angles = rows(model.rope.dimensions),
+      .queries = rows(queries),
+      .keys = rows(keys),
+      .values = rows(keys),
+      .attention_gates = rows(gates),
+      .attended = rows(queries),
+      .mixed = rows(mixed_heads * kDeltaHeadSize),
+      .recurrent_gates = rows(value_heads * kDeltaHeadSize),
+      .alphas = rows(value_heads),
+      .betas = rows(value_heads),
+      .recalled = rows(value_heads * kDeltaHeadSize),
+      .hidden = rows(hidden),
+      .router_logits = rows(model.experts().count),
       .shared_gates = rows(1),
-      .output_residual = rows(config.width),
-      .output_result = rows(std::max(config.query_width(), recurrent_width)),
-      .logits = allocate(kLogitRows, config.vocabulary),
+      .output_residual = rows(model.width),
+      .output_result = rows(std::max(queries, value_heads * kDeltaHeadSize)),
+      .logits = allocate(kLogitRows, stage.device == kMainDevice ? model.vocabulary : 0),
       .records = std::move(records),
   };
 }
 
-int Transformer::most_verified_rows(const ModelConfig& config, int step_tokens) {
-  return config.recurrent_layers() > 0 ? kRecordedRows : step_tokens;
+int Transformer::most_verified_rows(const ModelSpec& model, int step_tokens) {
+  // Enough for eight sequences with seven guesses each, or for two with the longest drafts.
+  constexpr int kRecordedRows = 2 * (kMaxDraftTokens + 1);
+  return model.recurrent_layers() > 0 ? kRecordedRows : step_tokens;
 }
 
-int64_t Transformer::scratch_bytes(const ModelConfig& config, int step_tokens, int verified_rows) {
+int64_t Transformer::scratch_bytes(const ModelSpec& model, const Stage& stage, int step_tokens,
+                                   int verified_rows) {
   RowCounter counter;
-  lay_out(config, step_tokens, verified_rows, std::ref(counter));
+  lay_out(model, stage, step_tokens, verified_rows, std::ref(counter));
   return counter.bytes;
 }
 
-Transformer::Transformer(const ModelConfig& config, Weights weights, Site site)
-    : rope_(config.rope),
-      weights_(std::move(weights)),
-      caches_(std::move(site.caches)),
-      first_state_{site.pool.first, site.pool.page_bytes, 0, config.delta_net},
+int64_t Transformer::remote_expert_scratch_bytes(const ModelSpec& model, int step_tokens) {
+  return Rows{{}, step_tokens, model.width + model.experts().count}.bytes();
+}
+
+Transformer::Transformer(const ModelSpec& model, const Weights& weights, const Site& site)
+    : rope_(model.rope),
+      stage_(site.stage),
+      outer_(weights.outer),
       backend_(site.backend),
-      ram_experts_(site.ram_experts),
-      rope_frequencies_(upload_new(weights_.rope_frequencies, backend_)),
-      scratch_(lay_out(config, site.step_tokens, site.verified_rows, RowAllocator{backend_})) {}
+      expert_backend_(site.expert_backend),
+      rope_frequencies_(upload_new(weights.rope_frequencies, backend_)),
+      scratch_(
+          lay_out(model, stage_, site.step_tokens, site.verified_rows, RowAllocator{backend_})) {
+  if (expert_backend_ != nullptr) {
+    remote_residual_ = RowAllocator{*expert_backend_}(site.step_tokens, model.width);
+    remote_logits_ = RowAllocator{*expert_backend_}(site.step_tokens, model.experts().count);
+  }
+  std::optional<KeyBias> angles;
+  for (int index = stage_.first_layer; index < stage_.end_layer(); ++index) {
+    const StatePart& part = site.state[index];
+    Layer layer{.spec = model.layers[index],
+                .weights = weights.layers[index],
+                .record = scratch_.records[layers_.size()]};
+    if (const auto* heads = layer.spec.delta_net())
+      layer.state = part.state_layer(site.pool, *heads);
+    if (layer.spec.attention()) layer.cache = part.kv_layer(site.pool);
+    if (part.cache.is_turbo()) {
+      if (!angles)
+        angles = upload_bias_angles(rope_, weights.rope_frequencies, site.context, backend_);
+      add_neutral_constants(layer.cache, *angles, backend_);
+    }
+    layers_.push_back(layer);
+  }
+}
 
 Rows Transformer::residual_of(const Batch& batch) const {
   return scratch_.residual.slice(0, static_cast<int>(batch.tokens.size()));
@@ -83,40 +130,32 @@ Rows Transformer::begin(const Batch& batch) {
   return residual;
 }
 
-Transformer::Cursor Transformer::run_whole_layers(const Batch& batch, int count,
-                                                  ResidualReader* reader) {
+void Transformer::run_whole_layers(const Batch& batch, int count, ResidualReader* reader) {
   const Rows residual = residual_of(batch);
-  Cursor cursor{caches_.data(), first_state_, scratch_.records.data()};
   for (int index = 0; index < count; ++index) {
-    if (reader != nullptr) reader->read_residual(index, residual);
-    const LayerWeights& layer = weights_.layers[index];
-    finish_layer(layer, mix(layer, residual, cursor, true), residual);
+    if (reader != nullptr) reader->read_residual(stage_.first_layer + index, residual, backend_);
+    finish_layer(layers_[index], mix(layers_[index], residual, true), residual);
   }
-  return cursor;
-}
-
-void Transformer::run_early_layers(const Batch& batch) {
-  run_whole_layers(batch, static_cast<int>(weights_.layers.size()), nullptr);
 }
 
 Rows Transformer::run_layers(const Batch& batch, ResidualReader* reader) {
-  const int layers = static_cast<int>(weights_.layers.size());
   const int outputs = static_cast<int>(batch.output_rows.size());
   const Rows residual = residual_of(batch);
   const Rows output_residual = scratch_.output_residual.slice(0, outputs);
 
-  const bool trims_last_layer = reader == nullptr && layers > 0;
-  Cursor cursor = run_whole_layers(batch, layers - (trims_last_layer ? 1 : 0), reader);
+  const bool trims_last_layer = reader == nullptr && stage_.layers > 0;
+  run_whole_layers(batch, stage_.layers - (trims_last_layer ? 1 : 0), reader);
   backend_.gather_output_rows(residual, output_residual);
-  if (reader != nullptr) reader->read_residual(layers, residual);
+  if (reader != nullptr) reader->read_residual(stage_.end_layer(), residual, backend_);
   if (!trims_last_layer) return output_residual;
 
-  // Of the last layer, later tokens need only what it stores. The rest is for output rows.
-  const Rows result = mix(weights_.layers.back(), residual, cursor, outputs > 0);
+  // Later tokens need only the state that the last layer stores, so the rest of that layer is
+  // computed for the output rows alone.
+  const Rows result = mix(layers_.back(), residual, outputs > 0);
   if (outputs > 0) {
-    const Rows output_result{scratch_.output_result.buffer, outputs, result.width};
+    const Rows output_result = rows_in(scratch_.output_result, outputs, result.width);
     backend_.gather_output_rows(result, output_result);
-    finish_layer(weights_.layers.back(), output_result, output_residual);
+    finish_layer(layers_.back(), output_result, output_residual);
   }
   return output_residual;
 }
@@ -124,106 +163,109 @@ Rows Transformer::run_layers(const Batch& batch, ResidualReader* reader) {
 void Transformer::replay(const Batch& accepted) {
   backend_.begin_step(accepted);
   const int rows = static_cast<int>(accepted.tokens.size());
-  const DeltaNetRecord* record = scratch_.records.data();
-  StateLayer state = first_state_;
-  for (const LayerWeights& layer : weights_.layers) {
-    const auto* weights = std::get_if<RecurrentWeights>(&layer.mixer);
-    if (weights == nullptr) continue;
-    const DeltaNetInput input{.mixed = record->mixed.slice(0, rows),
-                              .alphas = record->alphas.slice(0, rows),
-                              .betas = record->betas.slice(0, rows)};
-    backend_.delta_net(input, weights->delta_net, state, std::nullopt);
-    ++record;
-    state.first_block += state.layout.blocks();
+  for (const Layer& layer : layers_) {
+    if (!layer.spec.delta_net()) continue;
+    const DeltaNetInput input{.mixed = layer.record.mixed.slice(0, rows),
+                              .alphas = layer.record.alphas.slice(0, rows),
+                              .betas = layer.record.betas.slice(0, rows)};
+    backend_.delta_net(input, delta_net_weights(layer.weights), layer.state, std::nullopt);
   }
 }
 
-Rows Transformer::mix(const LayerWeights& layer, Rows residual, Cursor& cursor, bool needs_result) {
-  const ProductInput input{residual, layer.mixer_norm};
-  if (const auto* weights = std::get_if<AttentionWeights>(&layer.mixer)) {
-    return attend(*weights, input, *cursor.cache++, needs_result);
-  }
-  const Rows result = recur(std::get<RecurrentWeights>(layer.mixer), input, cursor);
-  ++cursor.record;
-  cursor.state.first_block += cursor.state.layout.blocks();
-  return result;
+Rows Transformer::mix(Layer& layer, Rows residual, bool needs_result) {
+  const ProductInput input{residual, layer.weights[kMixerNorm].norm()};
+  return layer.spec.attention() ? attend(layer, input, needs_result) : recur(layer, input);
 }
 
-Rows Transformer::attend(const AttentionWeights& weights, const ProductInput& input, KvLayer& cache,
-                         bool needs_result) {
+Rows Transformer::attend(Layer& layer, const ProductInput& input, bool needs_result) {
+  const AttentionSpec& spec = *layer.spec.attention();
+  const WeightsByRole& weights = layer.weights;
   const int rows = input.rows.count;
   const AttentionInput heads{
-      .queries = scratch_.queries.slice(0, rows),
-      .keys = scratch_.keys.slice(0, rows),
-      .values = scratch_.values.slice(0, rows),
-      .query_norm = weights.query_norm,
-      .key_norm = weights.key_norm,
+      .queries = rows_in(scratch_.queries, rows, spec.query_width()),
+      .keys = rows_in(scratch_.keys, rows, spec.kv_width()),
+      .values = rows_in(scratch_.values, rows, spec.kv_width()),
+      .query_norm = spec.has_head_norms ? std::optional(weights[kQueryNorm].norm()) : std::nullopt,
+      .key_norm = spec.has_head_norms ? std::optional(weights[kKeyNorm].norm()) : std::nullopt,
       .rotation = {scratch_.angles.slice(0, rows), rope_.pairs_adjacent},
   };
-  const Rows gates = scratch_.attention_gates.slice(0, rows);
-  const Rows attended = scratch_.attended.slice(0, rows);
-  const std::array products{weights.query.into(heads.queries), weights.key.into(heads.keys),
-                            weights.value.into(heads.values),
-                            weights.gate.value_or(Linear{}).into(gates)};
-  backend_.multiply(input, std::span(products).first(weights.gate && needs_result ? 4 : 3));
-  if (observer_) observer_(heads, cache, backend_);
-  backend_.rotate_and_store(heads, cache);
+  const Rows gates = rows_in(scratch_.attention_gates, rows, spec.query_width());
+  const Rows attended = rows_in(scratch_.attended, rows, spec.query_width());
+  const std::array products{weights[kQuery].into(heads.queries), weights[kKey].into(heads.keys),
+                            weights[kValue].into(heads.values),
+                            weights[kAttentionGate].into(gates)};
+  backend_.multiply(input, std::span(products).first(spec.is_gated && needs_result ? 4 : 3));
+  if (heads_hook_) heads_hook_(heads, layer.cache, backend_);
+  backend_.rotate_and_store(heads, layer.cache);
   if (needs_result) {
-    backend_.attend(heads.queries, cache, attended,
-                    weights.gate ? std::optional(gates) : std::nullopt);
+    backend_.attend(heads.queries, layer.cache, attended,
+                    spec.is_gated ? std::optional(gates) : std::nullopt);
   }
   return attended;
 }
 
-Rows Transformer::recur(const RecurrentWeights& weights, const ProductInput& input,
-                        const Cursor& cursor) {
+Rows Transformer::recur(const Layer& layer, const ProductInput& input) {
+  const DeltaNetSpec& spec = *layer.spec.delta_net();
+  const WeightsByRole& weights = layer.weights;
   const int rows = input.rows.count;
   const DeltaNetInput heads{
-      .mixed = scratch_.mixed.slice(0, rows),
-      .gates = scratch_.recurrent_gates.slice(0, rows),
-      .alphas = scratch_.alphas.slice(0, rows),
-      .betas = scratch_.betas.slice(0, rows),
-      .record = *cursor.record,
+      .mixed = rows_in(scratch_.mixed, rows, spec.mixed_heads() * kDeltaHeadSize),
+      .gates = rows_in(scratch_.recurrent_gates, rows, spec.value_heads * kDeltaHeadSize),
+      .alphas = rows_in(scratch_.alphas, rows, spec.value_heads),
+      .betas = rows_in(scratch_.betas, rows, spec.value_heads),
+      .record = layer.record,
   };
-  const Rows recalled = scratch_.recalled.slice(0, rows);
-  backend_.multiply(input,
-                    std::array{weights.mixed.into(heads.mixed), weights.gate.into(heads.gates),
-                               weights.alpha.into(heads.alphas), weights.beta.into(heads.betas)});
-  backend_.delta_net(heads, weights.delta_net, cursor.state, recalled);
+  const Rows recalled = rows_in(scratch_.recalled, rows, heads.gates.width);
+  backend_.multiply(
+      input,
+      std::array{weights[kDeltaMixed].into(heads.mixed), weights[kDeltaGate].into(heads.gates),
+                 weights[kDeltaAlpha].into(heads.alphas), weights[kDeltaBeta].into(heads.betas)});
+  backend_.delta_net(heads, delta_net_weights(weights), layer.state, recalled);
   return recalled;
 }
 
-void Transformer::finish_layer(const LayerWeights& layer, Rows mixer_result, Rows residual) {
-  backend_.multiply({mixer_result}, std::array{layer.mixer_output.added_to(residual)});
+void Transformer::finish_layer(const Layer& layer, Rows mixer_result, Rows residual) {
+  const FeedForwardSpec& spec = layer.spec.feed_forward;
+  const WeightsByRole& weights = layer.weights;
+  const Weight& mixer_output = weights[layer.spec.attention() ? kAttentionOutput : kDeltaOutput];
+  backend_.multiply({mixer_result}, std::array{mixer_output.added_to(residual)});
 
-  // Whatever reads the residual comes before anything is added to it.
-  const ProductInput input{residual, layer.feed_forward_norm};
-  ProductInput hidden{scratch_.hidden.slice(0, residual.count)};
-  const Rows logits = scratch_.router_logits.slice(0, residual.count);
+  // Every product that reads the residual must come before anything is added to it.
+  const bool has_dense = spec.width > 0;
+  const bool has_experts = spec.experts.count > 0;
+  const ProductInput input{residual, weights[kFeedForwardNorm].norm()};
+  ProductInput hidden{rows_in(scratch_.hidden, residual.count, spec.width)};
+  const Rows logits = rows_in(scratch_.router_logits, residual.count, spec.experts.count);
   std::array<Product, 2> routing;
   size_t routers = 0;
-  if (layer.mixture) routing[routers++] = layer.mixture->router.into(logits);
-  if (layer.mixture && layer.mixture->shared_gate) {
+  if (has_experts) routing[routers++] = weights[kRouter].into(logits);
+  if (has_experts && has_dense) {
     hidden.gates = scratch_.shared_gates.slice(0, residual.count);
-    routing[routers++] = layer.mixture->shared_gate->into(*hidden.gates);
+    routing[routers++] = weights[kSharedRouter].into(*hidden.gates);
   }
-  if (layer.dense) {
-    backend_.multiply_gated(input, layer.dense->gate, layer.dense->up, hidden.rows,
+  if (has_dense) {
+    backend_.multiply_gated(input, weights[kGate].matrix, weights[kUp].matrix, hidden.rows,
                             std::span(routing).first(routers));
   } else {
     backend_.multiply(input, std::span(routing).first(routers));
   }
-  if (layer.mixture) add_experts(*layer.mixture, input, logits);
-  if (layer.dense) backend_.multiply(hidden, std::array{layer.dense->down.added_to(residual)});
+  if (has_experts) add_experts(layer, input, logits);
+  if (has_dense) backend_.multiply(hidden, std::array{weights[kDown].added_to(residual)});
 }
 
-void Transformer::add_experts(const MixtureWeights& mixture, const ProductInput& input,
-                              Rows logits) {
-  if (!mixture.cpu_norm) {
-    backend_.add_experts(input, mixture.experts, logits, input.rows);
-  } else if (ram_experts_ != nullptr) {
-    ram_experts_->add(*mixture.cpu_norm, mixture.experts, logits, input.rows);
-  }
+void Transformer::add_experts(const Layer& layer, const ProductInput& input, Rows logits) {
+  const WeightsByRole& weights = layer.weights;
+  const ExpertsSpec& spec = layer.spec.feed_forward.experts;
+  const Experts experts{weights[kExpertsGate].matrix, weights[kExpertsUp].matrix,
+                        weights[kExpertsDown].matrix, spec.count, spec.used};
+  if (!weights.remote_norm) return backend_.add_experts(input, experts, logits, input.rows);
+  if (expert_backend_ == nullptr) return;
+  const Rows residual = remote_residual_.slice(0, logits.count);
+  const Rows remote_logits = rows_in(remote_logits_, logits.count, logits.width);
+  transfer_.carry(backend_, input.rows, *expert_backend_, residual);
+  transfer_.carry(backend_, logits, *expert_backend_, remote_logits);
+  expert_backend_->add_experts({residual, weights.remote_norm}, experts, remote_logits, residual);
+  transfer_.carry(*expert_backend_, residual, backend_, input.rows);
 }
 
 void Transformer::sample(Rows residual, std::span<const SampleRequest> samples,
@@ -231,8 +273,8 @@ void Transformer::sample(Rows residual, std::span<const SampleRequest> samples,
   for (int first = 0; first < residual.count; first += kLogitRows) {
     const int count = std::min(kLogitRows, residual.count - first);
     const Rows logits = scratch_.logits.slice(0, count);
-    backend_.multiply({residual.slice(first, count), weights_.output_norm},
-                      std::array{weights_.head.into(logits)});
+    backend_.multiply({residual.slice(first, count), outer_[kOutputNorm].norm()},
+                      std::array{outer_[kOutput].into(logits)});
     backend_.sample(logits, samples.subspan(first, count), results.subspan(first, count));
   }
 }

@@ -6,49 +6,52 @@
 #include <vector>
 
 #include "engine/architectures/model_spec.h"
-#include "engine/model/device_pages.h"
-#include "engine/model/ram_experts.h"
+#include "engine/model/device_layout.h"
+#include "engine/model/stage_transfer.h"
+#include "engine/model/state_plan.h"
 #include "engine/model/step_observer.h"
 #include "engine/model/weights.h"
 #include "kernels/backend.h"
 
 namespace ternd {
 
-// The forward pass of every architecture, for the layers that are on one device. A layer mixes
-// tokens by attention or by recurrence, and then applies a dense network, a mixture of experts or
-// both.
+// The forward pass of every architecture, for the layers of one stage. A layer mixes tokens by
+// attention or by recurrence, and then applies a dense network, a mixture of experts or both.
 class Transformer {
  public:
+  static constexpr int kLogitRows = 32;  // rows of logits that exist at a time
+
+  // Where the layers run, and how large their steps may be.
   struct Site {
     Backend& backend;
+    Stage stage;
     DevicePages pool;
-    std::vector<KvLayer> caches;  // one for each attention layer
+    std::span<const StatePart> state;  // indexed as the model's layers are
     int step_tokens = 0;
     int verified_rows = 0;
-    // For the experts that are on another device. Without it they are left out, as in a rehearsal.
-    RamExperts* ram_experts = nullptr;
+    int context = 0;  // tokens in the longest sequence; only a turbo cache needs it
+    Backend* expert_backend = nullptr;  // has the stage's remote experts; if null, they are skipped
   };
 
-  // Tentative rows in one step. Each takes a record in every recurrent layer.
-  static int most_verified_rows(const ModelConfig& config, int step_tokens);
+  // The most rows that one step may take back. A recurrent layer has to record each one's inputs.
+  static int most_verified_rows(const ModelSpec& model, int step_tokens);
 
-  static int64_t scratch_bytes(const ModelConfig& config, int step_tokens, int verified_rows);
+  static int64_t scratch_bytes(const ModelSpec& model, const Stage& stage, int step_tokens,
+                               int verified_rows);
+  static int64_t remote_expert_scratch_bytes(const ModelSpec& model, int step_tokens);
 
-  // Sees an attention layer's heads before they are stored, and may change the cache's constants.
-  using Observer =
-      std::function<void(const AttentionInput& heads, KvLayer& cache, Backend& device)>;
+  Transformer(const ModelSpec& model, const Weights& weights, const Site& site);
 
-  Transformer(const ModelConfig& config, Weights weights, Site site);
-
-  // Begins a step. Gives the rows of the first layer's input, for `embed` or the caller to fill.
+  // Begins a step. Returns the rows of the first layer's input, for `embed` or the caller to fill.
   Rows begin(const Batch& batch);
-  void embed(Rows residual) { backend_.embed(weights_.embedding, residual); }
+  void embed(Rows residual) { backend_.embed(outer_[TensorRole::kEmbedding].matrix, residual); }
 
-  // For layers that others follow: advances the state of the batch's sequences, and every row of
-  // the residual.
-  void run_early_layers(const Batch& batch);
+  // Runs a stage that another follows. It advances the sequences' state and every residual row.
+  void run_early_layers(const Batch& batch, ResidualReader* reader) {
+    run_whole_layers(batch, stage_.layers, reader);
+  }
 
-  // The same for a model's last layers. Gives the residual of the batch's output rows.
+  // Runs a model's last stage, and returns the residual of the batch's output rows.
   Rows run_layers(const Batch& batch, ResidualReader* reader);
 
   // Draws one sample from each of those rows.
@@ -56,55 +59,57 @@ class Transformer {
               std::span<SampledToken> results);
 
   // Advances recurrent states over the last step's tentative rows, which are the rows of
-  // `accepted`. Its runs leave out those that were rejected.
+  // `accepted`. Its runs leave out the rows that were rejected.
   void replay(const Batch& accepted);
 
-  // For the following passes; an empty one ends it.
-  void observe(Observer observer) { observer_ = std::move(observer); }
+  // The hook sees each attention layer's heads before they are stored, and may change the cache's
+  // constants. It applies to the following steps, until an empty one replaces it.
+  using HeadsHook =
+      std::function<void(const AttentionInput& heads, KvLayer& cache, Backend& device)>;
+  void set_heads_hook(HeadsHook hook) { heads_hook_ = std::move(hook); }
 
  private:
-  // Rows of logits that exist at a time.
-  static constexpr int kLogitRows = 32;
-
-  // Each has room for the largest step.
+  // Each buffer has room for the largest step in the widest layer.
   struct Activations {
     Rows residual, angles;
     Rows queries, keys, values, attention_gates, attended;
     Rows mixed, recurrent_gates, alphas, betas, recalled;
     Rows hidden, router_logits, shared_gates;
     Rows output_residual, output_result, logits;
-    std::vector<DeltaNetRecord> records;  // one for each recurrent layer
+    std::vector<DeltaNetRecord> records;  // one for each layer; only recurrent layers' have room
   };
 
-  // The parts of the pool that the next layer of each kind uses.
-  struct Cursor {
-    KvLayer* cache;
-    StateLayer state;
-    const DeltaNetRecord* record;
+  struct Layer {
+    LayerSpec spec;
+    WeightsByRole weights;
+    KvLayer cache;     // for attention
+    StateLayer state;  // for DeltaNet
+    DeltaNetRecord record;
   };
 
   template <typename Allocate>
-  static Activations lay_out(const ModelConfig& config, int step_tokens, int verified_rows,
-                             const Allocate& allocate);
+  static Activations lay_out(const ModelSpec& model, const Stage& stage, int step_tokens,
+                             int verified_rows, const Allocate& allocate);
 
   Rows residual_of(const Batch& batch) const;
-  Cursor run_whole_layers(const Batch& batch, int count, ResidualReader* reader);
-  Rows mix(const LayerWeights& layer, Rows residual, Cursor& cursor, bool needs_result);
-  Rows attend(const AttentionWeights& weights, const ProductInput& input, KvLayer& cache,
-              bool needs_result);
-  Rows recur(const RecurrentWeights& weights, const ProductInput& input, const Cursor& cursor);
-  void finish_layer(const LayerWeights& layer, Rows mixer_result, Rows residual);
-  void add_experts(const MixtureWeights& mixture, const ProductInput& input, Rows logits);
+  void run_whole_layers(const Batch& batch, int count, ResidualReader* reader);
+  Rows mix(Layer& layer, Rows residual, bool needs_result);
+  Rows attend(Layer& layer, const ProductInput& input, bool needs_result);
+  Rows recur(const Layer& layer, const ProductInput& input);
+  void finish_layer(const Layer& layer, Rows mixer_result, Rows residual);
+  void add_experts(const Layer& layer, const ProductInput& input, Rows logits);
 
   RopeConfig rope_;
-  Weights weights_;
-  std::vector<KvLayer> caches_;
-  StateLayer first_state_;
+  Stage stage_;
+  WeightsByRole outer_;
   Backend& backend_;
-  RamExperts* ram_experts_;
+  Backend* expert_backend_;
   Buffer rope_frequencies_;
   Activations scratch_;
-  Observer observer_;
+  Rows remote_residual_, remote_logits_;  // on the experts' device
+  StageTransfer transfer_;
+  std::vector<Layer> layers_;
+  HeadsHook heads_hook_;
 };
 
 }  // namespace ternd

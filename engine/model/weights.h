@@ -1,92 +1,53 @@
 #pragma once
 
-#include <cstdint>
+#include <array>
+#include <functional>
 #include <optional>
-#include <string>
-#include <variant>
 #include <vector>
 
 #include "engine/architectures/model_spec.h"
-#include "engine/model/tensor_loader.h"
+#include "engine/gguf/file.h"
+#include "engine/model/device_layout.h"
 #include "kernels/backend.h"
 
 namespace ternd {
 
-struct Linear {
+// A tensor on its device: either a matrix, with its bias if it has one, or a vector of values.
+struct Weight {
   Matrix matrix;
   std::optional<Buffer> bias;
+  Buffer values;
+  float epsilon = 0;  // if the values are a norm's weights
 
+  Norm norm() const { return {values, epsilon}; }
   Product into(Rows output) const { return {matrix, output, bias, false}; }
   Product added_to(Rows output) const { return {matrix, output, bias, true}; }
 };
 
-struct AttentionWeights {
-  Linear query;
-  Linear key;
-  Linear value;
-  std::optional<Linear> gate;  // of the result, through a sigmoid
-  std::optional<Norm> query_norm;
-  std::optional<Norm> key_norm;
+// The tensors of one layer, or those outside the layers. Roles that it does not have are empty.
+struct WeightsByRole {
+  Weight& operator[](TensorRole role) { return weights[static_cast<int>(role)]; }
+  const Weight& operator[](TensorRole role) const { return weights[static_cast<int>(role)]; }
+
+  std::array<Weight, kRoleCount> weights;
+  std::optional<Norm> remote_norm;  // a copy of kFeedForwardNorm, for experts on another device
 };
 
-struct RecurrentWeights {
-  Linear mixed;
-  Linear gate;
-  Linear alpha;
-  Linear beta;
-  DeltaNetWeights delta_net;
-};
-
-struct FeedForwardWeights {
-  Matrix gate;
-  Matrix up;
-  Linear down;
-};
-
-struct MixtureWeights {
-  Linear router;
-  Experts experts;
-  std::optional<Linear> shared_gate;  // scales the layer's dense network, through a sigmoid
-  std::optional<Norm> cpu_norm;       // the layer's own, where only the experts are on the CPU
-};
-
-struct LayerWeights {
-  Norm mixer_norm;
-  std::variant<AttentionWeights, RecurrentWeights> mixer;
-  Linear mixer_output;
-  Norm feed_forward_norm;
-  std::optional<FeedForwardWeights> dense;  // beside a mixture, its shared expert
-  std::optional<MixtureWeights> mixture;
-};
-
+// Where files store one thing in several ways, it has one role here. A fused tensor is cut in two,
+// a shared expert is its layer's dense network, and kOutput is the embedding if the file has none.
 struct Weights {
-  Matrix embedding;
+  WeightsByRole outer;
+  std::vector<WeightsByRole> layers;
   std::vector<float> rope_frequencies;
-  std::vector<LayerWeights> layers;
-  Norm output_norm;
-  Linear head;  // the embedding itself, if the file has no other
-
-  // Of the matrices that one token is multiplied by.
-  int64_t step_bytes() const;
 };
 
-// What turns a token and the trunk's hidden vector into the input of an MTP block.
-struct MtpInputWeights {
-  Norm trunk_norm;  // makes that vector from the trunk's residual
-  Norm embedding_norm;
-  Norm hidden_norm;
-  Linear projection;
-};
-
-struct MtpWeights {
-  MtpInputWeights input;
-  Weights block;
-};
-
-Weights load_weights(const ModelConfig& config, TensorLoader& tensors);
-
-// The head borrows what it lacks from the trunk, and a borrowed matrix keeps its basis.
-MtpWeights load_mtp_weights(const ModelConfig& block, const std::string& prefix,
-                            const Weights& trunk, TensorLoader& tensors);
+// Moves the tensors that `model` lists to their devices, and releases the file's pages as it goes,
+// so weights are never in memory twice. An MTP head is given its `trunk`, whose outer tensors it
+// shares unless it has its own. Throws an Error for a tensor that is missing, left over, misshapen
+// or not finite.
+Weights load_weights(const gguf::File& file, const ModelSpec& model, const Backends& backends,
+                     const DeviceLayout& layout,
+                     const std::function<void(double fraction)>& on_progress,
+                     const Weights* trunk = nullptr);
 
 }  // namespace ternd

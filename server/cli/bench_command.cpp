@@ -73,7 +73,7 @@ void print_line(const std::string& line) {
 
 constexpr std::string_view kTableRow = "{:<8}{:>8}{:>9}{:>8}{:>11}{:>20}{:>8}{}";
 
-// Of the card's memory, if all the weights are there.
+// The rated bandwidth of the card's memory, if all the weights are there.
 std::optional<double> rated_gigabytes_per_second(const Config& config, const LoadedModel& model) {
   const double rated = chosen_device(config).info.bytes_per_second;
   if (rated <= 0 || model.memory.needs.layout.is_split()) return std::nullopt;
@@ -133,7 +133,7 @@ void print_json(const Config& config, const LoadedModel& model, std::optional<do
                                     {"results", std::move(results)}}));
 }
 
-// Of the card if it has all the weights, and otherwise of the RAM.
+// The card's bandwidth if it has all the weights, and otherwise the RAM's, in bytes a second.
 double bandwidth_for_profile(const Config& config, std::optional<double> rated) {
   if (rated) return *rated * 1e9;
   return bench::ram_bytes_per_second(config.threads > 0 ? config.threads : usable_cores());
@@ -152,9 +152,9 @@ void run_bench(const BenchOptions& options, Config config) {
   if (model.draft_kind != DraftKind::kNone) {
     spdlog::info("the draft is loaded, but only steps without guesses are timed");
   }
-  const MemoryNeeds& needs = model.memory.needs;
-  const bench::Traffic traffic{model.decode_bytes, needs.page_bytes, needs.state_pages,
-                               needs.lead_pages + needs.tail_pages};
+  const StatePlan& state = model.memory.needs.state;
+  const bench::Traffic traffic{model.decode_bytes, state.page_bytes, state.state_pages,
+                               state.lead_pages + state.tail_pages};
   bench::Benchmark benchmark(std::move(model.runner), workloads);
 
   const std::optional<double> rated = rated_gigabytes_per_second(config, model);

@@ -16,6 +16,7 @@
 #include "server/cli/running_model.h"
 #include "server/cli/setting_options.h"
 #include "server/cli/state_dir.h"
+#include "server/config/flag_names.h"
 
 namespace ternd {
 namespace {
@@ -28,50 +29,51 @@ struct CheckedModel {
   MemoryPlan plan;
   DraftKind draft_kind;
   bool fits_now = true;  // if not, `plan` is for all of the machine's memory
-  std::string warning;   // what the memory that is in use costs it, if anything
+  std::string warning;   // what the model loses because memory is in use now, if anything
 };
 
-// All of the main device's memory, and what is free now.
-struct DeviceMemory {
-  bool is_gpu = false;
-  int64_t total_bytes = 0;
-  int64_t free_bytes = 0;
-  bool drives_display = false;
+// The devices that a model would be planned for, with all of their memory and with what is free
+// now.
+struct MeasuredDevices {
+  std::vector<DeviceMemory> whole;
+  std::vector<DeviceMemory> now;
 };
 
-DeviceMemory measure_device(const Config& config) {
-  const std::shared_ptr<Backend> gpu = start_gpu(config, StartUpChecks::kSkip).backend;
-  if (!gpu) return {false, total_memory_bytes(), available_memory_bytes()};
-  return {true, chosen_device(config).info.bytes, gpu->free_bytes().value(), gpu->drives_display()};
+MeasuredDevices measure_devices(const Config& config) {
+  MeasuredDevices devices;
+  if (const std::shared_ptr<Backend> gpu = start_gpu(config, StartUpChecks::kSkip).backend) {
+    const DeviceInfo info = chosen_device(config).info;
+    devices = {{{info, info.bytes}}, {{info, gpu->free_bytes().value()}}};
+  }
+  devices.whole.push_back({cpu_device().info, total_memory_bytes()});
+  devices.now.push_back({cpu_device().info, available_memory_bytes()});
+  return devices;
 }
 
 // The server that this one will replace may hold most of the machine, so only a model that is too
 // large for all of it is an error.
 CheckedModel check_memory(const fs::path& path, const gguf::File& file, const MemoryOptions& memory,
-                          const DraftOptions& draft, const DeviceMemory& device) {
-  const auto plan_with = [&](int64_t device_bytes, int64_t ram_bytes) {
-    if (device.is_gpu) return plan_model(file, memory, draft, ram_bytes, device_bytes);
-    return plan_model(file, memory, draft, device_bytes);
-  };
-  const ModelPlan alone = plan_with(device.total_bytes, total_memory_bytes());
+                          const DraftOptions& draft, const MeasuredDevices& devices) {
+  const ModelPlan alone = plan_model(file, memory, draft, devices.whole);
   std::optional<ModelPlan> now;
   try {
-    now = plan_with(device.free_bytes, available_memory_bytes());
+    now = plan_model(file, memory, draft, devices.now);
   } catch (const Error&) {
     // Only the memory differs from the plan that worked.
   }
   const ModelPlan& plan = now ? *now : alone;
-  for (const std::string& note : plan.notes) spdlog::warn(note);
+  for (const UserMessage& note : plan.notes) spdlog::warn(with_flags(note));
   CheckedModel model{path, plan.memory, plan.draft.kind, now.has_value()};
-  const std::string only =
-      fmt::format("Only {} of the {}'s {} is free now", format_size(device.free_bytes),
-                  device.is_gpu ? "GPU" : "machine", format_size(device.total_bytes));
+  const std::string only = fmt::format("Only {} of the {}'s {} is free now",
+                                       format_size(devices.now[kMainDevice].available_bytes),
+                                       devices.now[kMainDevice].info.shares_ram ? "machine" : "GPU",
+                                       format_size(devices.whole[kMainDevice].available_bytes));
   if (!now) {
     model.warning = only +
                     ", so it cannot start until the old server, or whatever holds the rest, has "
                     "stopped. The figures above are the most that it would get.";
-  } else if (device.is_gpu &&
-             now->memory.needs.cpu.weight_bytes > alone.memory.needs.cpu.weight_bytes) {
+  } else if (now->memory.needs.devices[kMainDevice].weight_bytes <
+             alone.memory.needs.devices[kMainDevice].weight_bytes) {
     model.warning = only +
                     ". Once the old server, or whatever holds the rest, has stopped, more of the "
                     "model could be on it.";
@@ -85,7 +87,7 @@ CheckedModel check_memory(const fs::path& path, const gguf::File& file, const Me
 }
 
 // Does what `serve` does, short of reading the weights.
-std::optional<CheckedModel> check_model(const Config& config, const DeviceMemory& device) {
+std::optional<CheckedModel> check_model(const Config& config, const MeasuredDevices& devices) {
   const auto path = find_model(config);
   const auto draft_path = find_draft(config);
   if (!path || (!draft_path && !config.draft_model.empty())) return std::nullopt;
@@ -93,9 +95,7 @@ std::optional<CheckedModel> check_model(const Config& config, const DeviceMemory
   const Tokenizer tokenizer(file.metadata());
   ChosenTemplate::load(config.chat, config.server.limits.rendering, file.metadata(), tokenizer);
   const ChosenDraft draft(draft_path);
-  MemoryOptions memory = config.memory;
-  memory.gpu_drives_display = device.drives_display;
-  return check_memory(*path, file, memory, draft.options(config), device);
+  return check_memory(*path, file, config.memory, draft.options(config), devices);
 }
 
 void print_config_text(const Config& config, const std::optional<CheckedModel>& model) {
@@ -118,8 +118,8 @@ void print_config_text(const Config& config, const std::optional<CheckedModel>& 
       "The settings are valid, and the model fits: {} of weights, a context of {} tokens, "
       "and a cache of {} tokens in {}, at {} a token.\n",
       format_size(plan.needs.weight_bytes), plan.context, int64_t{plan.pages} * kPageTokens,
-      format_size(plan.pages * plan.needs.page_bytes),
-      format_size(plan.needs.page_bytes / kPageTokens));
+      format_size(plan.pages * plan.needs.state.page_bytes),
+      format_size(plan.needs.state.page_bytes / kPageTokens));
   if (!model->warning.empty()) fmt::print("{}\n", model->warning);
 }
 
@@ -136,8 +136,8 @@ void print_config_json(const Config& config, const std::optional<CheckedModel>& 
                        {"weight_bytes", plan.needs.weight_bytes},
                        {"context", plan.context},
                        {"cache_tokens", int64_t{plan.pages} * kPageTokens},
-                       {"cache_bytes", plan.pages * plan.needs.page_bytes},
-                       {"cache_bytes_per_token", plan.needs.page_bytes / kPageTokens},
+                       {"cache_bytes", plan.pages * plan.needs.state.page_bytes},
+                       {"cache_bytes_per_token", plan.needs.state.page_bytes / kPageTokens},
                        {"draft_weight_bytes", plan.needs.draft.weight_bytes},
                        {"draft_cache_bytes", plan.pages * plan.needs.draft.own_page_bytes}};
   }
@@ -156,10 +156,10 @@ Command check_config_command() {
   const auto read_config = add_all_setting_options(command);
   command.run = [as_json, read_config] {
     const Config config = read_config();
-    const DeviceMemory device = measure_device(config);
+    const MeasuredDevices devices = measure_devices(config);
     check_ledger(config);
     if (config.server.tls.are_given()) const http::Tls loaded(config.server.tls);
-    (*as_json ? print_config_json : print_config_text)(config, check_model(config, device));
+    (*as_json ? print_config_json : print_config_text)(config, check_model(config, devices));
   };
   return command;
 }

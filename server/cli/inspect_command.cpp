@@ -14,6 +14,7 @@
 #include "engine/commands/inspect/model_report.h"
 #include "kernels/check.h"
 #include "server/config/config.h"
+#include "server/config/flag_names.h"
 #include "server/config/settings.h"
 
 namespace ternd {
@@ -122,20 +123,20 @@ void print_text(const InspectArguments& arguments, const ModelReport& report) {
              report.gguf_version, format_size(report.file_bytes), parts,
              format_count(report.parameters));
   print_metadata(report.metadata);
-  if (report.outline) fmt::print("\nModel\n  {}\n", to_string(*report.outline));
+  if (report.spec) fmt::print("\nModel\n  {}\n", to_string(*report.spec));
   print_tensor_groups(report.tensor_groups);
   if (!report.memory) return;
   print_memory(*report.memory, arguments.config.memory.key_type);
   print_cache_types(*report.memory);
 }
 
-json::object outline_json(const ModelOutline& outline) {
-  return {{"attention_layers", outline.attention_layers},
-          {"recurrent_layers", outline.recurrent_layers},
-          {"mtp_layers", outline.draft_layers},
-          {"experts", outline.experts},
-          {"experts_used", outline.experts_used},
-          {"rotation_block", outline.rotation_block}};
+json::object spec_json(const ModelSpec& model) {
+  return {{"attention_layers", model.attention_layers()},
+          {"recurrent_layers", model.recurrent_layers()},
+          {"mtp_layers", model.mtp_blocks},
+          {"experts", model.experts().count},
+          {"experts_used", model.experts().used},
+          {"rotation_block", model.rotation ? model.rotation->block_size : 0}};
 }
 
 json::object cache_json(const CacheReport& cache) {
@@ -181,11 +182,11 @@ void print_report_as_json(const InspectArguments& arguments, const ModelReport& 
                            {"model", nullptr},
                            {"memory", nullptr},
                            {"problem", nullptr}};
-  if (report.outline) document["model"] = outline_json(*report.outline);
+  if (report.spec) document["model"] = spec_json(*report.spec);
   if (report.memory) {
     document["memory"] = memory_json(*report.memory, arguments.config.memory.key_type);
   }
-  if (report.problem) document["problem"] = to_valid_utf8(*report.problem);
+  if (report.problem) document["problem"] = to_valid_utf8(with_flags(*report.problem));
   fmt::print("{}\n", json_text(document));
 }
 
@@ -199,7 +200,7 @@ void run_inspect(const InspectArguments& arguments) {
   }
   if (!report.problem) return;
   std::fflush(stdout);  // so that the cause comes last where both streams go to one place
-  fail("{}: {}", arguments.path.string(), *report.problem);
+  fail("{}: {}", arguments.path.string(), with_flags(*report.problem));
 }
 
 // Only the flag counts here, and no variable or file.

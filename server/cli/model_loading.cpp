@@ -8,6 +8,7 @@
 #include "server/cli/chosen_draft.h"
 #include "server/cli/model_source.h"
 #include "server/cli/progress_bar.h"
+#include "server/config/flag_names.h"
 
 namespace ternd {
 namespace {
@@ -34,6 +35,9 @@ LoadedModel load_and_log(const gguf::File& file, const Config& config, const Mem
         "last bits depend on the batch, so equal requests may get different replies ({})",
         *gpu.inexactness);
   }
+  std::vector<OpenDevice> devices;
+  if (gpu.backend) devices.push_back({chosen_device(config).info, gpu.backend});
+  devices.push_back({cpu_device().info, open_device(cpu_device(), {config.threads})});
   const ChosenDraft draft(fetch_draft(config));
   ProgressBar bar("loading");
   ProgressBar calibration_bar("calibrating the cache");
@@ -46,20 +50,22 @@ LoadedModel load_and_log(const gguf::File& file, const Config& config, const Mem
     tuning_bar->update(done);
   };
   LoadedModel model = load_model(
-      file, {.memory = memory,
+      file, {.devices = devices,
+             .memory = memory,
              .speculation = draft.options(config),
-             .threads = config.threads,
              .on_progress = [&](double done) { bar.update(done); },
              .on_calibration_progress = [&](double done) { calibration_bar.update(done); },
-             .gpu = gpu.backend,
              .tuning = tuning});
   model.same_bits = !gpu.inexactness;
-  for (const std::string& warning : model.kernel_warnings) spdlog::warn(warning);
-  for (const std::string& note : model.notes) spdlog::warn(note);
+  if (model.backends.back() == devices.back().backend.get()) {
+    for (const std::string& warning : cpu_kernel_warnings()) spdlog::warn(warning);
+  }
+  for (const UserMessage& note : model.notes) spdlog::warn(with_flags(note));
   for (const std::string& note : model.tuning.notes) spdlog::warn(note);
   if (const int pages = model.memory.ram_tier_pages; pages > 0) {
     spdlog::info("RAM tier: {} tokens in {}, for idle and paused sequences",
-                 int64_t{pages} * kPageTokens, format_size(pages * model.memory.needs.page_bytes));
+                 int64_t{pages} * kPageTokens,
+                 format_size(pages * model.memory.needs.state.page_bytes));
   }
   return model;
 }

@@ -10,11 +10,10 @@ namespace ternd {
 LoadedModel load_with_memory(const gguf::File& file, const Config& config,
                              const MemoryOptions& memory);
 
-// Loads the weights as the settings ask, with a progress bar, but for one job: there is no RAM
-// tier.
+// Loads the weights for a command that does one job, and so needs no RAM tier.
 LoadedModel load_weights(const gguf::File& file, const Config& config);
 
-// Likewise, and tunes the GPU whatever is stored for it.
+// As load_weights, and tunes the GPU again even if choices are stored for it.
 LoadedModel load_and_tune(const gguf::File& file, const Config& config, double seconds, int rounds);
 
 }  // namespace ternd

@@ -47,7 +47,7 @@ std::optional<fs::path> head_that_came_with(const fs::path& model, const Config&
   auto head = hub::find_pulled_head(parse_hub_name(config.model), config.cache_dir);
   if (!head) return std::nullopt;
   const gguf::File target = gguf::File::open(model);
-  const ModelConfig shape = read_model_config(target);
+  const ModelSpec shape = read_model_spec(target);
   if (choose_draft(target, shape, {.kind = DraftKind::kAuto}).file) return std::nullopt;
   try {
     const gguf::File file = gguf::File::open_any_types(*head);

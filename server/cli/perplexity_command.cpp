@@ -47,7 +47,7 @@ class Experiment {
   Experiment(const Config& config, std::string_view text, std::optional<int> chunks)
       : config_(config),
         file_(gguf::File::open(fetch_model(config))),
-        model_(read_model_config(file_)) {
+        model_(read_model_spec(file_)) {
     const Tokenizer tokenizer(file_.metadata());
     windows_ =
         Windows::cut(tokenizer.encode(text, {.add_special = true, .parse_special = false}),
@@ -102,7 +102,7 @@ class Experiment {
 
   Config config_;
   gguf::File file_;
-  ModelConfig model_;
+  ModelSpec model_;
   Windows windows_;
 };
 

@@ -23,7 +23,7 @@ MetricsOptions metrics_options(const Config& config, const LoadedModel& model) {
   return {.device = model.device,
           .key_type = std::string(cache_type_name(config.memory.key_type)),
           .value_type = std::string(cache_type_name(config.memory.value_type)),
-          .page_bytes = model.memory.needs.page_bytes,
+          .page_bytes = model.memory.needs.state.page_bytes,
           .also_as = config.metric_aliases};
 }
 
@@ -42,7 +42,6 @@ RunningModel::RunningModel(const Config& config, const gguf::File& file)
       template_(ChosenTemplate::load(config.chat, config.server.limits.rendering, file.metadata(),
                                      tokenizer_)),
       loaded_(load_with_memory(file, config, config.memory)),
-      outline_(outline_model(loaded_.config, file.metadata())),
       engine_(std::move(loaded_.runner), config.engine),
       served_{.name = model_name(config),
               .tokenizer = tokenizer_,

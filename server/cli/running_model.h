@@ -23,7 +23,6 @@ class RunningModel {
 
   const ServedModel& served() const { return served_; }
   const LoadedModel& loaded() const { return loaded_; }  // its runner belongs to the engine
-  const ModelOutline& outline() const { return outline_; }
   bool has_own_template() const { return !template_.is_fallback; }
 
  private:
@@ -33,7 +32,6 @@ class RunningModel {
   Tokenizer tokenizer_;
   ChosenTemplate template_;
   LoadedModel loaded_;
-  ModelOutline outline_;
   Engine engine_;
   ServedModel served_;
 };

@@ -98,14 +98,13 @@ void test_model(const SelftestOptions& options, const Config& config) {
   if (options.against) answers = ask_llama_server(*options.against);
 
   LoadedModel model = load_weights(file, config);
-  const ModelOutline outline = outline_model(model.config, file.metadata());
   selftest::Selftest test(std::move(model.runner), tokenizer);
   Report report(options.json);
-  report.add({{"loads", Outcome::kPassed, to_string(outline) + ", on " + model.device}});
+  report.add({{"loads", Outcome::kPassed, to_string(model.spec) + ", on " + model.device}});
   report.add(test.check_consistency());
 
   const auto known =
-      selftest::find_known_answer(model.config, tokenizer, outline.rotation_block > 0, file);
+      selftest::find_known_answer(model.spec, tokenizer, model.spec.rotation.has_value(), file);
   if (known) {
     report.add(test.check_known_answer(*known));
   } else {

@@ -49,25 +49,25 @@ void fit_connections(Config& config) {
 }
 
 void log_choices(const Config& config, const RunningModel& model) {
-  const ModelConfig& shape = model.loaded().config;
+  const ModelSpec& shape = model.loaded().spec;
   const MemoryPlan& plan = model.loaded().memory;
   const SamplingParams& sampling = model.served().sampling;
-  spdlog::info("model: {} ({}, {} of weights)", model.served().name, to_string(model.outline()),
+  spdlog::info("model: {} ({}, {} of weights)", model.served().name, to_string(shape),
                format_size(plan.needs.weight_bytes));
   spdlog::info("device: {}", model.loaded().device);
   spdlog::info("context: {} tokens (trained on {}), {} slots", plan.context, shape.context,
                config.engine.slots);
   spdlog::info("cache: {} tokens of {}, {} a token, up to {}", int64_t{plan.pages} * kPageTokens,
                cache_name(config.memory.key_type, config.memory.value_type),
-               format_size(plan.needs.page_bytes / kPageTokens),
-               format_size(plan.pages * plan.needs.page_bytes));
-  if (const int pages = plan.needs.lead_pages + plan.needs.tail_pages; pages > 0) {
+               format_size(plan.needs.state.page_bytes / kPageTokens),
+               format_size(plan.pages * plan.needs.state.page_bytes));
+  if (const int pages = plan.needs.state.lead_pages + plan.needs.state.tail_pages; pages > 0) {
     spdlog::info("precise tokens: {} of that cache for each running sequence",
-                 format_size(pages * plan.needs.page_bytes));
+                 format_size(pages * plan.needs.state.page_bytes));
   }
-  if (plan.needs.state_pages > 0) {
+  if (plan.needs.state.state_pages > 0) {
     spdlog::info("recurrent state: {} of that cache for each running sequence and each snapshot",
-                 format_size(plan.needs.state_pages * plan.needs.page_bytes));
+                 format_size(plan.needs.state.state_pages * plan.needs.state.page_bytes));
   }
   spdlog::info("speculation: {}", describe_speculation(config, model.loaded().draft_kind, plan));
   spdlog::info("sampling: temperature {}, top-k {}, top-p {}, min-p {}, repeat penalty {}",

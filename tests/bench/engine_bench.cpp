@@ -18,6 +18,7 @@
 #include "engine/engine.h"
 #include "engine/load/loader.h"
 #include "tests/bench/idle_backend.h"
+#include "tests/support/devices.h"
 
 namespace ternd::test {
 namespace {
@@ -117,7 +118,7 @@ std::unique_ptr<Runner> make_runner(const Scenario& scenario, StepClock& clock) 
       .context = context, .cache_tokens = context + int64_t{scenario.cached_pages} * kPageTokens};
   const gguf::File file = bench::make_synthetic_model(spec, {}, available_memory_bytes());
   const auto gpu = std::make_shared<IdleBackend>([&clock] { clock.on_finish(); });
-  return load_model(file, {.memory = options, .threads = 1, .gpu = gpu}).runner;
+  return load_model(file, {.devices = on_gpu(gpu), .memory = options}).runner;
 }
 
 void append_random(std::vector<Token>& prompt, int count, std::mt19937& random) {

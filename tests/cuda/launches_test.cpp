@@ -25,23 +25,20 @@ std::unique_ptr<ModelRunner> full_size_runner(std::string_view name,
   spec.shape.vocabulary = 1024;
   spec.shape.experts = std::min(spec.shape.experts, 16);
   const gguf::File whole = make_synthetic_model(spec, std::nullopt, INT64_MAX);
-  const ModelConfig config = read_model_config(whole);
+  const ModelSpec model = read_model_spec(whole);
   spec.shape.layers = kOwnLayers;
   const gguf::File part = make_synthetic_model(spec, std::nullopt, INT64_MAX);
-  const ModelConfig part_config = read_model_config(part);
 
-  const DeviceLayout layout{.step_tokens = kGpuStepTokens};
-  TensorLoader tensors(part, part_config, {gpu}, layout, {});
-  Weights weights = load_weights(part_config, tensors);
-  for (int layer = kOwnLayers; layer < config.layers; ++layer) {
-    weights.layers.push_back(LayerWeights(weights.layers[layer % kOwnLayers]));
+  const auto layout = DeviceLayout::on_one_device(model.layer_count(), kTestGpu.step_tokens);
+  Weights weights = load_weights(part, read_model_spec(part), {gpu}, layout, {});
+  for (int layer = kOwnLayers; layer < model.layer_count(); ++layer) {
+    weights.layers.push_back(WeightsByRole(weights.layers[layer % kOwnLayers]));
   }
   const MemoryOptions options{.key_type = CacheType::kTurbo3, .value_type = CacheType::kTurbo3};
-  const MemoryPlan memory{.needs = memory_needs(whole, config, options, true, {}, layout),
+  const MemoryPlan memory{.needs = memory_needs(whole, model, options, layout, true),
                           .context = 1 << 17,
                           .pages = 4096};
-  return std::make_unique<ModelRunner>(Devices{gpu}, config, weights, kv_layout(config, options),
-                                       memory);
+  return std::make_unique<ModelRunner>(Backends{gpu}, model, weights, memory.for_runner());
 }
 
 class Launches : public testing::Test {
@@ -180,7 +177,7 @@ TEST_F(Launches, StartEarlyOnlyFromSm90) {
     const int64_t launches = count_launches(*loaded.runner, 5);
     // All but the first, and each layer's attention.
     EXPECT_EQ(emulator::counters().early_launches,
-              card.architecture >= 90 ? launches - 1 - loaded.config.layers : 0)
+              card.architecture >= 90 ? launches - 1 - loaded.spec.layer_count() : 0)
         << card;
   }
 }
@@ -208,8 +205,8 @@ class CostlyGraphs : public Launches, public testing::WithParamInterface<bool> {
 
   LoadedModel load(std::optional<int64_t> reserve) const {
     emulator::settings().memory_bytes = 1 << 30;
-    return load_model(file_.file(),
-                      {.memory = {.context = 512, .reserve_bytes = reserve}, .gpu = gpu_});
+    return load_model(file_.file(), {.devices = on_gpu(gpu_),
+                                     .memory = {.context = 512, .reserve_bytes = reserve}});
   }
 
   const TinyFile file_{"llama", "Q8_0", "layers-4"};

@@ -185,9 +185,9 @@ TEST_F(EmulatedGpu, AFaultWhileLoadingIsAnError) {
 
 TEST_F(EmulatedGpu, MemoryThatVanishesWhileLoadingIsAnError) {
   const TinyFile file("llama", "Q8_0", "plain");
-  const LoadOptions options{
-      .on_progress = [](double) { emulator::settings().memory_bytes = 1 << 20; },
-      .gpu = cuda::make_backend(0)};
+  const LoadOptions options{.devices = on_gpu(cuda::make_backend(0)), .on_progress = [](double) {
+                              emulator::settings().memory_bytes = 1 << 20;
+                            }};
   EXPECT_THAT([&] { load_model(file.file(), options); },
               FailsWith("memory ran out while the model was loading"));
 }
@@ -197,7 +197,8 @@ TEST_F(EmulatedGpu, ThePoolIsSizedFromWhatTheWeightsLeave) {
   emulator::settings().memory_bytes = 1 << 30;
   const std::shared_ptr<Backend> gpu = cuda::make_backend(0);
   const auto lose_memory = [](double) { emulator::settings().memory_bytes = 800 << 20; };
-  const LoadedModel model = load_model(file.file(), {.on_progress = lose_memory, .gpu = gpu});
+  const LoadedModel model =
+      load_model(file.file(), {.devices = on_gpu(gpu), .on_progress = lose_memory});
   EXPECT_NEAR(gpu->free_bytes().value(), 512 << 20, 64 << 20);
 }
 
@@ -207,7 +208,8 @@ TEST_F(EmulatedGpu, ThePoolLeavesMoreOfACardThatDrivesADisplay) {
   emulator::settings().drives_display = true;
   emulator::settings().skips_kernels = true;
   const std::shared_ptr<Backend> gpu = cuda::make_backend(0);
-  const LoadedModel model = load_model(file.file(), {.gpu = gpu});
+  const DeviceInfo info = choose_device({"cuda"}).device.info;
+  const LoadedModel model = load_model(file.file(), {.devices = on_gpu(gpu, info)});
   EXPECT_NEAR(gpu->free_bytes().value(), 1280 << 20, 8 << 20);
 }
 
@@ -218,9 +220,10 @@ TEST_F(EmulatedGpu, ThePoolIsSizedAfterTheLargestStepHasTakenItsMemory) {
   const bench::Shape shape{"wide", "llama", 2, 256, 256, 128, 8, 256, 256};
   const gguf::File file = bench::make_synthetic_model({shape, WeightType::kQ8_0}, {}, INT64_MAX);
   const std::shared_ptr<Backend> gpu = cuda::make_backend(0);
-  const LoadedModel model = load_model(file, {.memory = {.reserve_bytes = 16 << 20}, .gpu = gpu});
+  const LoadedModel model =
+      load_model(file, {.devices = on_gpu(gpu), .memory = {.reserve_bytes = 16 << 20}});
   emulator::counters() = {};
-  run_together(*model.runner, {greedy(2 * kGpuStepTokens, 1, 1)});
+  run_together(*model.runner, {greedy(2 * kTestGpu.step_tokens, 1, 1)});
   EXPECT_EQ(emulator::counters().allocations, 0);
   EXPECT_NEAR(gpu->free_bytes().value(), 16 << 20, 2 << 20);
 }

@@ -7,7 +7,7 @@ import re
 import numpy as np
 import pytest
 import yaml
-from commands import succeed
+from commands import run, succeed
 from harness import REPOSITORY
 from scripted_model import byte_spellings, write_gguf
 from tenants import key_hash
@@ -80,7 +80,9 @@ def test_the_memory_arithmetic_holds(tmp_path, name, model, memory):
     outline = write_outline(tmp_path / "outline.gguf", architecture, shape)
     plan = check_config(path, tmp_path, "-m", outline)["model"]
     flags = ["--json", "--kv-cache-type", config["cache"]["type"], "-c", plan["context"]]
-    needs = json.loads(succeed("inspect", outline, *flags))["memory"]
+    report = json.loads(run("inspect", outline, *flags).stdout)
+    assert "lacks the tensor blk.0." in report["problem"]
+    needs = report["memory"]
 
     states = 2 * config["engine"]["slots"]
     assert plan["context"] == config["model"]["context"]

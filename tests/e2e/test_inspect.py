@@ -81,6 +81,14 @@ def test_an_unsupported_tensor_type_is_counted_and_then_named(edited_model):
     assert "'token_embd.weight' has type IQ2_S" in report["problem"]
 
 
+def test_a_missing_tensor_is_named_without_loading(edited_model):
+    result = run("inspect", edited_model(b"blk.1.ffn_up.", b"blk.1.ffn_uq."), "--json")
+    assert result.returncode == 1
+    report = json.loads(result.stdout)
+    assert report["problem"] == "the model lacks the tensor blk.1.ffn_up.weight"
+    assert report["memory"]["cache_bytes_per_token"] == 2 * 2 * 128 * 2
+
+
 def test_a_damaged_file_gets_one_line(tiny_model, tmp_path):
     (tmp_path / "half.gguf").write_bytes(tiny_model.read_bytes()[:100_000])
     assert "half.gguf: the file is truncated" in refuse("inspect", tmp_path / "half.gguf")

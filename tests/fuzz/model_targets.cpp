@@ -51,8 +51,8 @@ void open_gguf(std::string_view header) {
   const gguf::File file = gguf::File::open(path);
   const Tokenizer tokenizer(file.metadata());
   tokenizer.decode(tokenizer.encode("Hello, wörld! <|im_end|>", {.add_special = true}));
-  const LoadedModel model = load_model(file, {.memory = memory, .threads = 1});
-  const Token last[] = {model.config.vocabulary - 1};
+  const LoadedModel model = load_model(file, {.devices = test::on_cpu(), .memory = memory});
+  const Token last[] = {model.spec.vocabulary - 1};
   test::LoneSequence(*model.runner).step(last);
 }
 

@@ -9,6 +9,7 @@
 
 #include "engine/engine.h"
 #include "engine/load/loader.h"
+#include "tests/support/devices.h"
 #include "tests/support/fake_runner.h"
 #include "tests/support/files.h"
 #include "tests/support/generations.h"
@@ -93,7 +94,8 @@ class EqualityTest : public testing::TestWithParam<Subject> {
                                .cache_tokens = cache_tokens,
                                .slots = slots};
     auto runner =
-        load_model(gguf::File::open(path_), {.memory = memory, .threads = threads}).runner;
+        load_model(gguf::File::open(path_), {.devices = test::on_cpu({threads}), .memory = memory})
+            .runner;
     EXPECT_EQ(runner->limits().state_pages > 0, model_.is_hybrid());
     return runner;
   }

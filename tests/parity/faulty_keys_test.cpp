@@ -5,6 +5,7 @@
 #include <gtest/gtest.h>
 
 #include "engine/commands/perplexity/evaluation.h"
+#include "tests/support/devices.h"
 #include "tests/support/fake_runner.h"
 #include "tests/support/files.h"
 #include "tests/support/tiny_model.h"
@@ -17,7 +18,7 @@ class DivergenceMeter {
  public:
   explicit DivergenceMeter(const gguf::File& model)
       : model_(model),
-        key_(perplexity::BaselineKey::of(model, read_model_config(model).vocabulary, windows_)) {
+        key_(perplexity::BaselineKey::of(model, read_model_spec(model).vocabulary, windows_)) {
     perplexity::BaselineWriter writer(folder_ / "baseline", key_);
     evaluate(load(CacheType::kF16, CacheType::kF16, false), windows_, nullptr, &writer);
     writer.commit();
@@ -33,7 +34,8 @@ class DivergenceMeter {
   LoadedModel load(CacheType keys, CacheType values, bool calibrate) const {
     const MemoryOptions memory{
         .context = kWindow, .key_type = keys, .value_type = values, .cache_tokens = kWindow};
-    return load_model(model_, {.memory = memory, .threads = 1, .calibrate = calibrate});
+    return load_model(model_,
+                      {.devices = test::on_cpu(), .memory = memory, .calibrate = calibrate});
   }
 
   double divergence(CacheType keys, bool calibrate) const {

@@ -11,6 +11,7 @@
 
 #include "engine/base/error.h"
 #include "engine/load/loader.h"
+#include "tests/support/devices.h"
 #include "tests/support/files.h"
 #include "tests/support/lone_sequence.h"
 #include "tests/support/tiny_model.h"
@@ -146,9 +147,9 @@ class TinyModelFile {
                                .key_type = setting.cache,
                                .value_type = setting.cache,
                                .cache_tokens = tokens + 2 * kPageTokens};
-    return load_model(
-               gguf::File::open(path_),
-               {.memory = memory, .threads = 1, .reference_kernels = setting.reference_kernels})
+    return load_model(gguf::File::open(path_),
+                      {.devices = test::on_cpu({1, setting.reference_kernels ? "scalar" : ""}),
+                       .memory = memory})
         .runner;
   }
 

@@ -6,6 +6,7 @@
 
 #include "engine/engine.h"
 #include "engine/load/loader.h"
+#include "tests/support/devices.h"
 #include "tests/support/fake_runner.h"
 #include "tests/support/lone_sequence.h"
 
@@ -86,9 +87,9 @@ class DraftEqualityTest : public testing::TestWithParam<std::tuple<DraftedSubjec
  private:
   std::unique_ptr<Runner> load(DraftKind kind) const {
     const LoadOptions options{
+        .devices = test::on_cpu(),
         .memory = memory,
         .speculation = {.kind = kind, .file = kind == DraftKind::kModel ? &draft_.file() : nullptr},
-        .threads = 1,
         .calibrate = false};
     return load_model(target_.file(), options).runner;
   }

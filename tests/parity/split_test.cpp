@@ -2,6 +2,7 @@
 
 #include <gtest/gtest.h>
 
+#include "engine/model/model_runner.h"
 #include "kernels/cpu/cpu_backend.h"
 #include "tests/support/placed_model.h"
 
@@ -42,6 +43,32 @@ TEST_P(SplitTest, ConversationsComeBackFromTheRamTier) {
   const std::vector conversations{greedy(70, 8, 1), sampled(60, 8, 2), greedy(80, 8, 3)};
   expect_same_bits(model_.rotate_through_ram(stand_in_, conversations),
                    run_two_turns(*model_.load(nullptr).runner, conversations));
+}
+
+class ResidualRecorder final : public StepObserver {
+ public:
+  void read_residual(int layer, Rows residual, Backend& device) override {
+    EXPECT_EQ(layer, std::ssize(residuals));
+    device.download(residual.buffer,
+                    residuals.emplace_back(size_t{1} * residual.count * residual.width));
+  }
+  void follow(std::span<const Segment> /*segments*/) override {}
+  void accept(std::span<const Segment> /*segments*/, std::span<const int> /*rows*/) override {}
+
+  std::vector<std::vector<float>> residuals;
+};
+
+TEST_P(SplitTest, AnObserverReadsEveryLayerWhereverItRuns) {
+  const auto observe = [](const LoadedModel& model) {
+    ResidualRecorder recorder;
+    dynamic_cast<ModelRunner&>(*model.runner).attach(nullptr, &recorder);
+    LoneSequence(*model.runner).step(parity_prompt(5));
+    EXPECT_EQ(recorder.residuals.size(), model.spec.layers.size() + 1);
+    return recorder.residuals;
+  };
+  const auto whole = observe(model_.load(nullptr));
+  EXPECT_TRUE(whole.front() != whole.back());
+  EXPECT_TRUE(observe(model_.load(stand_in_)) == whole);
 }
 
 INSTANTIATE_TEST_SUITE_P(Placements, SplitTest, testing::ValuesIn(kSplitSubjects),

@@ -22,16 +22,17 @@ constexpr double kMidSpeed = 0.1;      // radians a token
 class FaultyCopy {
  public:
   explicit FaultyCopy(const gguf::File& model)
-      : model_(model), config_(read_model_config(model)), tensors_(model.tensors()) {
-    TERND_CHECK(!config_.rope.pairs_adjacent);
+      : model_(model), spec_(read_model_spec(model)), tensors_(model.tensors()) {
+    TERND_CHECK(!spec_.rope.pairs_adjacent);
   }
 
   gguf::File build(KeyFault fault) && {
-    const int pairs = config_.rope.dimensions / 2;
+    const int pairs = spec_.rope.dimensions / 2;
     const auto mid_speed_pair =
-        static_cast<int>(pairs * -std::log(kMidSpeed) / std::log(config_.rope.base));
-    for (int layer = 0; layer < config_.layers; ++layer) {
-      if (config_.is_recurrent[layer]) continue;
+        static_cast<int>(pairs * -std::log(kMidSpeed) / std::log(spec_.rope.base));
+    for (int layer = 0; layer < spec_.layer_count(); ++layer) {
+      if (!spec_.layers[layer].attention()) continue;
+      attention_ = *spec_.layers[layer].attention();
       const std::string prefix = fmt::format("blk.{}.attn_", layer);
       if (fault == KeyFault::kOutliers) {
         const std::vector<int> channels = channels_of_pairs(1, pairs / kFaultyPairs);
@@ -50,7 +51,7 @@ class FaultyCopy {
     std::vector<int> channels;
     for (int i = 0; i < kFaultyPairs; ++i) {
       channels.push_back(first + i * stride);
-      channels.push_back(first + i * stride + config_.rope.dimensions / 2);
+      channels.push_back(first + i * stride + spec_.rope.dimensions / 2);
     }
     return channels;
   }
@@ -73,29 +74,30 @@ class FaultyCopy {
   void scale_channels(const std::string& name, std::span<const int> channels, float factor) {
     const auto scale_rows = [&](std::span<float> values, size_t row_length) {
       for (size_t i = 0; i < values.size(); ++i) {
-        const auto channel = static_cast<int>(i / row_length % config_.head_size);
+        const auto channel = static_cast<int>(i / row_length % attention_.head_size);
         if (std::ranges::count(channels, channel) > 0) values[i] *= factor;
       }
     };
-    if (config_.has_head_norms) return scale_rows(edit(name + "_norm.weight"), 1);
-    scale_rows(edit(name + ".weight"), config_.width);
+    if (attention_.has_head_norms) return scale_rows(edit(name + "_norm.weight"), 1);
+    scale_rows(edit(name + ".weight"), spec_.width);
     scale_rows(edit(name + ".bias"), 1);
   }
 
   void add_bias(const std::string& name, std::span<const int> channels) {
     const float size = kBiasToKeyNorm * kKeyDeviation *
-                       std::sqrt(static_cast<float>(config_.head_size) / (2 * kFaultyPairs));
-    const std::span<float> bias = edit(name + ".bias", config_.kv_width());
-    for (int head = 0; head < config_.kv_heads; ++head) {
-      for (const int channel : channels) bias[head * config_.head_size + channel] += size;
+                       std::sqrt(static_cast<float>(attention_.head_size) / (2 * kFaultyPairs));
+    const std::span<float> bias = edit(name + ".bias", attention_.kv_width());
+    for (int head = 0; head < attention_.kv_heads; ++head) {
+      for (const int channel : channels) bias[head * attention_.head_size + channel] += size;
     }
-    if (!config_.has_head_norms) return;
+    if (!attention_.has_head_norms) return;
     // The bias now makes up most of the norm, which would shrink the other channels.
     for (float& gain : edit(name + "_norm.weight")) gain *= std::hypot(kBiasToKeyNorm, 1.0F);
   }
 
   const gguf::File& model_;
-  const ModelConfig config_;
+  const ModelSpec spec_;
+  AttentionSpec attention_;  // of the layer that is being changed
   std::vector<gguf::Tensor> tensors_;
   std::shared_ptr<std::deque<std::vector<float>>> storage_ =
       std::make_shared<std::deque<std::vector<float>>>();

@@ -29,7 +29,7 @@ LoadedModel TinyFile::load(const DraftOptions& speculation, CacheType cache) con
                              .value_type = cache,
                              .cache_tokens = 2 * kLonePages * kPageTokens,
                              .slots = 2};
-  return load_model(file_, {.memory = memory, .speculation = speculation, .threads = 1});
+  return load_model(file_, {.devices = on_cpu(), .memory = memory, .speculation = speculation});
 }
 
 LoneSequence::Pages::Pages(const RunnerLimits& limits, int lane)

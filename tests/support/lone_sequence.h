@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "engine/load/loader.h"
+#include "tests/support/devices.h"
 #include "tests/support/files.h"
 #include "tests/support/tiny_model.h"
 

@@ -24,13 +24,13 @@ LoadedModel PlacedModel::load(const std::shared_ptr<Backend>& gpu, bool is_tight
   if (draft_) drafts = {.kind = DraftKind::kModel, .file = &draft_->file()};
   // The largest step is slow to emulate, so only the placements that change it rehearse.
   const bool is_split = subject_.gpu_layers || subject_.cpu_expert_layers;
-  LoadedModel model = load_model(target_.file(), {.memory = memory,
+  LoadedModel model = load_model(target_.file(), {.devices = gpu ? on_gpu(gpu) : on_cpu(),
+                                                  .memory = memory,
                                                   .speculation = drafts,
-                                                  .threads = 1,
                                                   .calibrate = subject_.calibrate,
-                                                  .rehearse = is_split,
-                                                  .gpu = gpu});
-  EXPECT_EQ(model.memory.needs.cpu.weight_bytes > 0, gpu && is_split);
+                                                  .rehearse = is_split});
+  const MemoryNeeds& needs = model.memory.needs;
+  EXPECT_EQ(needs.devices[kMainDevice].weight_bytes < needs.weight_bytes, gpu && is_split);
   return model;
 }
 

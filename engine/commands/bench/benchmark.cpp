@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "engine/base/error.h"
+#include "engine/base/message.h"
 #include "kernels/check.h"
 
 namespace ternd::bench {
@@ -28,13 +28,16 @@ void check_fits(const Workload& workload, const RunnerLimits& limits) {
          limits.context);
   }
   if (const int64_t pages = pages_needed(workload, limits); pages > limits.pages) {
-    fail("{} streams of {} tokens need {} pages of cache, and there are {}; lower -np or -d",
-         workload.streams, workload.context(), pages, limits.pages);
+    throw SettingError(
+        fmt::format("{} streams of {} tokens need {} pages of cache, and there are {}",
+                    workload.streams, workload.context(), pages, limits.pages) +
+        "; lower " + setting::kSlots + " or " + setting::kBenchDepth);
   }
 }
 
-// In a larger pool, what earlier runs left cached would pile up in resident memory. The margin is
-// what admission keeps free, and room for a prompt's snapshots beside that of its prefix.
+// Shrinks the pool to what the workloads need, since in a larger one the pages that earlier runs
+// left cached would pile up in resident memory. The margin is what admission keeps free, and room
+// for a prompt's snapshots beside the snapshot of its prefix.
 RunnerLimits narrowed(RunnerLimits limits, std::span<const Workload> workloads) {
   int64_t pages = 0;
   int context = 0;
@@ -74,7 +77,7 @@ std::vector<Sample> Benchmark::measure(const Workload& workload, int repetitions
   return samples;
 }
 
-// The operations' clocks are new parameters, so the first run is for the device's graphs.
+// Timing the operations changes a GPU's graphs, so the warm-up run is needed to rebuild them.
 Profile Benchmark::profile(const Workload& workload, const std::vector<Backend*>& backends) {
   recorder_->profile(backends);
   const Sample sample = measure(workload, 1).front();

@@ -1,5 +1,8 @@
 #pragma once
 
+// engine/commands/bench measures speed: workloads of random tokens on a real Engine, synthetic
+// models in the shapes of real ones, and the time of each operation in a step.
+
 #include <cstdint>
 #include <memory>
 #include <optional>
@@ -17,11 +20,11 @@ enum class Phase { kPrefill, kDecode };
 
 struct Workload {
   Phase phase = Phase::kDecode;
-  int tokens = 0;   // of the prompt, or for each stream to generate
+  int tokens = 0;   // the prompt's length, or how many each stream generates
   int streams = 1;  // always 1 for prefill
   int depth = 0;    // tokens that each stream has in the cache beforehand; whole pages
 
-  // The longest that a sequence gets, with the token that starts it and the last one drawn.
+  // The most tokens that a sequence reaches, with the token that starts it and the last one drawn.
   int context() const { return depth + tokens + 2; }
 
   // A stream with a recurrent state also holds a snapshot of it. `precise_pages` are its lead and

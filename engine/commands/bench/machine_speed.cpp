@@ -1,7 +1,5 @@
 #include "engine/commands/bench/machine_speed.h"
 
-#include <sys/mman.h>
-
 #include <algorithm>
 #include <barrier>
 #include <chrono>
@@ -14,14 +12,15 @@
 #include <utility>
 #include <vector>
 
+#include "kernels/os/os.h"
+
 namespace ternd::bench {
 namespace {
 
 constexpr int kTrials = 5;
-constexpr size_t kHugePageBytes = size_t{2} << 20;
 constexpr size_t kMemoryBytes = size_t{1} << 30;  // well beyond any cache
 
-// One word of each line brings in all of it. kLocality is __builtin_prefetch's.
+// Reading one word of a cache line fetches all of it. kLocality is __builtin_prefetch's.
 template <size_t kPrefetchBytes, int kLocality>
 void read_lines(const uint64_t* words, size_t bytes) {
   constexpr size_t kLineWords = 64 / sizeof(uint64_t);
@@ -61,11 +60,11 @@ double best_seconds(int threads, const std::function<void(int thread)>& work) {
 
 // Each thread has one sequential stream, in huge pages. Processors differ in which prefetch helps.
 double ram_bytes_per_second(int threads) {
-  const size_t allocated = kMemoryBytes + kHugePageBytes;
+  const size_t allocated = kMemoryBytes + os::kHugePageBytes;
   const std::unique_ptr<uint64_t, decltype(&std::free)> memory(
-      static_cast<uint64_t*>(std::aligned_alloc(kHugePageBytes, allocated)), std::free);
+      static_cast<uint64_t*>(std::aligned_alloc(os::kHugePageBytes, allocated)), std::free);
   if (!memory) throw std::bad_alloc();
-  madvise(memory.get(), allocated, MADV_HUGEPAGE);
+  os::prefer_huge_pages(memory.get(), allocated);
   const size_t words = kMemoryBytes / sizeof(uint64_t) / threads;
   const size_t bytes = words * sizeof(uint64_t);
   std::vector<char> is_written(threads);
@@ -74,7 +73,7 @@ double ram_bytes_per_second(int threads) {
        {read_lines<0, 0>, read_lines<2048, 3>, read_lines<1024, 2>, read_lines<8192, 2>}) {
     const auto work = [&](int thread) {
       uint64_t* part = memory.get() + thread * words;
-      // By the thread that reads it, which places it on that one's memory node.
+      // The thread that reads a part writes it first, which puts it on that thread's memory node.
       if (std::exchange(is_written[thread], 1) == 0) std::memset(part, 1, bytes);
       read(part, bytes);
     };

@@ -4,8 +4,8 @@
 
 namespace ternd::bench {
 
-// The shortest of several times in which each of so many threads does its work. A limit is the best
-// that was seen, since whatever else the machine does only slows a trial.
+// Has each thread do its work, several times, and returns the shortest time. The best trial shows
+// the machine's limit, since whatever else the machine does can only slow one.
 double best_seconds(int threads, const std::function<void(int thread)>& work);
 
 // How fast so many threads can read the RAM. It takes 1 GiB and a second or two.

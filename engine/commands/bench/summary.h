@@ -10,10 +10,10 @@ namespace ternd::bench {
 
 // What a decode step moves to and from memory.
 struct Traffic {
-  int64_t weight_bytes = 0;  // once
+  int64_t weight_bytes = 0;  // read once a step
   int64_t page_bytes = 0;    // for every kPageTokens tokens of each stream's context
   int state_pages = 0;       // read and then written, for each stream
-  int precise_pages = 0;     // each stream's lead and tail pages, too little read to count
+  int precise_pages = 0;  // each stream's lead and tail pages, of which too little is read to count
 };
 
 // Figures are medians over the runs, and totals over the streams.

@@ -1,16 +1,16 @@
 #include "engine/commands/bench/synthetic_model.h"
 
 #include <algorithm>
-#include <cctype>
 #include <cmath>
 #include <cstring>
-#include <functional>
 #include <map>
 #include <memory>
 #include <numeric>
 #include <random>
 
 #include "engine/base/error.h"
+#include "engine/base/values.h"
+#include "engine/load/device_choice.h"
 #include "kernels/reference/blocks.h"
 
 namespace ternd::bench {
@@ -29,56 +29,41 @@ constexpr float kLayerGain = 0.05F;
 // MXFP4's scale is one byte, a power of two.
 constexpr int kExponentBias = 128;
 
-std::string in_lower_case(std::string_view text) {
-  std::string lower(text);
-  for (char& c : lower) c = static_cast<char>(std::tolower(static_cast<unsigned char>(c)));
-  return lower;
-}
-
 std::optional<WeightType> find_type(std::string_view name) {
   if (name == kMixedType) return std::nullopt;
   std::string choices(kMixedType);
   for (const WeightFormat& format : kWeightFormats) {
-    if (in_lower_case(format.name) == name) return format.type;
-    choices += ", " + in_lower_case(format.name);
+    if (lower_case(format.name) == name) return format.type;
+    choices += ", " + lower_case(format.name);
   }
   fail("there is no type '{}'; the types are {}", name, choices);
 }
 
-bool is_matrix(const TensorShape& tensor) {
-  return tensor.role == TensorRole::kWeights || tensor.role == TensorRole::kSmallMatrix;
-}
+bool is_matrix(const TensorSpec& tensor) { return tensor.kind() != TensorKind::kVector; }
 
-WeightType type_of(const SyntheticSpec& spec, const TensorShape& tensor) {
+WeightType type_of(const SyntheticSpec& spec, const TensorSpec& tensor) {
   if (!is_matrix(tensor)) return WeightType::kF32;
-  if (tensor.role == TensorRole::kSmallMatrix) {
+  if (tensor.kind() == TensorKind::kSmallMatrix) {
     return spec.shape.is_rotated ? WeightType::kBF16 : WeightType::kF32;
   }
   if (spec.type) return *spec.type;
-  const auto is = [&](const char* part) { return tensor.name.find(part) != std::string::npos; };
-  const bool is_wide =
-      tensor.name == "output.weight" || ((is("attn_v") || is("ffn_down")) && tensor.layer % 2 == 0);
+  const auto is = [&](const char* part) {
+    return tensor.gguf_name.find(part) != std::string::npos;
+  };
+  const bool is_wide = tensor.role == TensorRole::kOutput ||
+                       ((is("attn_v") || is("ffn_down")) && tensor.layer % 2 == 0);
   return is_wide ? WeightType::kQ6_K : WeightType::kQ4_K;
 }
 
-int64_t element_count(const TensorShape& tensor) {
-  return std::accumulate(tensor.sizes.begin(), tensor.sizes.end(), int64_t{1}, std::multiplies());
-}
-
-std::vector<float> random_vector(const TensorShape& tensor, uint32_t seed) {
+float random_value(const TensorSpec& tensor, std::mt19937& random) {
   using Uniform = std::uniform_real_distribution<float>;
-  std::mt19937 random(seed);
-  std::vector<float> values(element_count(tensor));
-  for (float& value : values) {
-    switch (tensor.role) {
-      case TensorRole::kLayerNorm: value = kLayerGain * Uniform(0.7F, 1.3F)(random); break;
-      case TensorRole::kBias: value = kLayerGain * Uniform(-0.1F, 0.1F)(random); break;
-      case TensorRole::kNorm: value = Uniform(0.7F, 1.3F)(random); break;
-      case TensorRole::kDecayRates: value = -std::exp(Uniform(-5, 0)(random)); break;
-      default: value = Uniform(-0.8F, 0.8F)(random);
-    }
-  }
-  return values;
+  using enum TensorRole;
+  const TensorRole role = tensor.role;
+  if (tensor.is_bias || role == kDecayBiases) return kLayerGain * Uniform(-0.1F, 0.1F)(random);
+  if (role == kDecayRates) return -std::exp(Uniform(-5, 0)(random));
+  if (role == kConvolution) return Uniform(-0.8F, 0.8F)(random);
+  const float gain = role == kMixerNorm || role == kFeedForwardNorm ? kLayerGain : 1;
+  return gain * Uniform(0.7F, 1.3F)(random);
 }
 
 template <typename Value>
@@ -118,7 +103,7 @@ float deviation_of(const WeightFormat& format, std::span<const std::byte> blocks
   return static_cast<float>(std::sqrt(squares / static_cast<double>(weights.size())));
 }
 
-// All that the tensors view.
+// The memory that the tensors' data points into.
 struct Storage {
   struct Pool {
     int64_t size_bytes = 0;
@@ -128,30 +113,32 @@ struct Storage {
   std::map<WeightType, Pool> pools;
   std::vector<std::vector<float>> vectors;
 
-  void make_room(const TensorShape& tensor, WeightType type) {
+  void make_room(const TensorSpec& tensor, WeightType type) {
     if (!is_matrix(tensor)) return;
     const WeightFormat& format = weight_format(type);
-    const int64_t bytes =
-        format.row_bytes(element_count(tensor)) + kPeriodBlocks * format.block_bytes;
+    const int64_t bytes = format.row_bytes(tensor.elements()) + kPeriodBlocks * format.block_bytes;
     pools[type].size_bytes = std::max(pools[type].size_bytes, bytes);
   }
 
   // Each matrix starts at its own place in the pool's period.
-  std::span<const std::byte> place(const TensorShape& tensor, WeightType type, int index) {
+  std::span<const std::byte> place(const TensorSpec& tensor, WeightType type, int index) {
     if (!is_matrix(tensor)) {
-      return std::as_bytes(std::span(vectors.emplace_back(random_vector(tensor, index))));
+      std::mt19937 random(index);
+      std::vector<float>& values = vectors.emplace_back(tensor.elements());
+      for (float& value : values) value = random_value(tensor, random);
+      return std::as_bytes(std::span(values));
     }
     const WeightFormat& format = weight_format(type);
     const int64_t first_block = index * kBlocksBetweenTensors % kPeriodBlocks;
     return {&pools.at(type).bytes[first_block * format.block_bytes],
-            static_cast<size_t>(format.row_bytes(element_count(tensor)))};
+            static_cast<size_t>(format.row_bytes(tensor.elements()))};
   }
 };
 
 }  // namespace
 
 SyntheticSpec parse_synthetic_spec(std::string_view text) {
-  const std::string lower = in_lower_case(text);
+  const std::string lower = lower_case(text);
   const size_t colon = lower.find(':');
   const Shape& shape = find_shape(lower.substr(0, colon));
   return {shape, find_type(colon == std::string::npos ? "" : lower.substr(colon + 1))};
@@ -177,9 +164,10 @@ void fill_with_random_blocks(WeightType type, float deviation, std::span<std::by
 gguf::File make_synthetic_model(const SyntheticSpec& spec,
                                 const std::optional<MemoryOptions>& options,
                                 int64_t available_bytes) {
-  const std::vector<TensorShape> shapes = list_tensors(spec.shape);
+  gguf::Metadata metadata = describe(spec.shape);
+  const ModelSpec model = describe_model(metadata, spec.shape.vocabulary);
   const auto storage = std::make_shared<Storage>();
-  for (const TensorShape& shape : shapes) storage->make_room(shape, type_of(spec, shape));
+  for (const TensorSpec& tensor : model.tensors) storage->make_room(tensor, type_of(spec, tensor));
   for (auto& [type, pool] : storage->pools) {
     available_bytes -= pool.size_bytes;
     if (available_bytes < 0)
@@ -188,15 +176,16 @@ gguf::File make_synthetic_model(const SyntheticSpec& spec,
   }
 
   std::vector<gguf::Tensor> tensors;
-  for (int index = 0; index < std::ssize(shapes); ++index) {
-    const TensorShape& shape = shapes[index];
-    const WeightType type = type_of(spec, shape);
-    tensors.push_back({shape.name, type, shape.sizes, storage->place(shape, type, index)});
+  for (const TensorSpec& tensor : model.tensors) {
+    const WeightType type = type_of(spec, tensor);
+    const auto data = storage->place(tensor, type, static_cast<int>(tensors.size()));
+    tensors.push_back({tensor.gguf_name, type, tensor.shape, data});
   }
-  gguf::File file = gguf::File::from_memory(describe(spec.shape), std::move(tensors), storage);
+  gguf::File file = gguf::File::from_memory(std::move(metadata), std::move(tensors), storage);
   if (options) {
-    const ModelConfig config = read_model_config(file);
-    plan_memory(memory_needs(file, config, *options), config, *options, available_bytes);
+    const DeviceMemory cpu{cpu_device().info, available_bytes};
+    const auto layout = DeviceLayout::on_one_device(model.layer_count(), cpu.info.step_tokens);
+    plan_memory(memory_needs(file, model, *options, layout), model.context, *options, {&cpu, 1});
   }
 
   // A product then keeps about the size of its normalised input.

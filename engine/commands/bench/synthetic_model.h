@@ -23,9 +23,8 @@ SyntheticSpec parse_synthetic_spec(std::string_view text);
 void fill_with_random_blocks(WeightType type, float deviation, std::span<std::byte> blocks);
 
 // Random weights that take the same work as a real model's. The matrices of one type are all views
-// of one pool, little larger than the largest of them. Throws an Error, before it touches the
-// pools, if the model could not be loaded beside them with `options`, which are unset if it is to
-// go to a GPU.
+// of one pool, little larger than the largest of them. If `options` are given, it throws an Error
+// before it fills the pools unless the model could be loaded beside them, on the CPU.
 gguf::File make_synthetic_model(const SyntheticSpec& spec,
                                 const std::optional<MemoryOptions>& options,
                                 int64_t available_bytes);

@@ -1,9 +1,12 @@
 #include "engine/commands/convert/architecture.h"
 
+#include <fmt/format.h>
+
 #include <algorithm>
 #include <cmath>
 #include <numbers>
 
+#include "engine/architectures/families.h"
 #include "engine/base/error.h"
 #include "engine/base/quote.h"
 #include "kernels/kv_layout.h"
@@ -11,17 +14,9 @@
 namespace ternd::convert {
 namespace {
 
-constexpr int64_t kMaxSize = 1 << 22;
-constexpr int64_t kMaxHeads = 1 << 12;  // and the largest head
-constexpr int64_t kMaxLayers = 1 << 12;
-constexpr int64_t kMaxContext = 1 << 30;
+constexpr int64_t kMaxVocabulary = 1 << 22;
+constexpr int64_t kMaxContext = ModelKeys::kMaxContext;
 constexpr double kMaxFactor = 1e6;
-
-constexpr Architecture kArchitectures[] = {
-    {.name = "llama", .pairs_adjacent = true},
-    {.name = "qwen2", .has_qkv_biases = true},
-    {.name = "qwen3", .has_head_norms = true, .default_head_size = 128},
-};
 
 // Sets keys under an architecture's prefix, with the types that GGUF gives them.
 class ArchitectureKeys {
@@ -42,51 +37,53 @@ class ArchitectureKeys {
   gguf::Metadata& metadata_;
 };
 
-Architecture find_architecture(const Json& model_type) {
-  for (const Architecture& architecture : kArchitectures) {
-    if (architecture.name == model_type.string()) return architecture;
+const Family& find_convertible_family(const Json& model_type) {
+  std::vector<std::string_view> names;
+  for (const Family* family : kFamilies) {
+    if (!family->can_be_converted) continue;
+    if (family->name == model_type.string()) return *family;
+    names.push_back(family->name);
   }
-  model_type.refuse(fmt::format("is {}; only llama, qwen2 and qwen3 can be converted",
-                                quote(model_type.string())));
+  model_type.refuse(fmt::format("is {}; only {} and {} can be converted",
+                                quote(model_type.string()),
+                                fmt::join(names.begin(), names.end() - 1, ", "), names.back()));
 }
 
-void refuse_unsupported_settings(const Json& config, const Architecture& architecture) {
+void refuse_if_true(const Json& setting) {
+  if (setting.boolean_or(false)) setting.refuse("is true, which is not supported");
+}
+
+void refuse_unsupported_settings(const Json& config) {
   if (const Json quantization = config["quantization_config"]; quantization.exists()) {
     quantization.refuse("is set; convert the model's unquantized edition");
   }
   if (const Json activation = config["hidden_act"]; activation.string_or("silu") != "silu") {
     activation.refuse(fmt::format("is {}; only silu is supported", quote(activation.string())));
   }
-  for (const std::string_view key : {"attention_bias", "mlp_bias", "use_sliding_window"}) {
-    if (key == "attention_bias" && architecture.has_qkv_biases) continue;
-    if (config[key].boolean_or(false)) config[key].refuse("is true, which is not supported");
-  }
+  refuse_if_true(config["mlp_bias"]);
+  refuse_if_true(config["use_sliding_window"]);
 }
 
-ModelShape read_shape(const Json& config) {
-  ModelShape shape{.architecture = find_architecture(config["model_type"])};
-  refuse_unsupported_settings(config, shape.architecture);
-  shape.layers = config["num_hidden_layers"].integer(1, kMaxLayers);
-  shape.width = config["hidden_size"].integer(1, kMaxSize);
-  shape.feed_forward = config["intermediate_size"].integer(1, kMaxSize);
-  shape.vocabulary = config["vocab_size"].integer(1, kMaxSize);
-  shape.tied_head = config["tie_word_embeddings"].boolean_or(false);
-  shape.heads = config["num_attention_heads"].integer(1, kMaxHeads);
+// Returns the head size.
+int64_t convert_heads(const Json& config, const Family& family, int64_t width,
+                      ArchitectureKeys& keys) {
+  const int64_t heads = config["num_attention_heads"].integer(1, ModelKeys::kMaxHeads);
+  const Json kv_field = config["num_key_value_heads"];
+  const int64_t kv_heads = kv_field.exists() ? kv_field.integer(1, heads) : heads;
+  if (heads % kv_heads != 0) kv_field.refuse("must divide num_attention_heads");
 
-  const Json kv_heads = config["num_key_value_heads"];
-  shape.kv_heads = kv_heads.exists() ? kv_heads.integer(1, shape.heads) : shape.heads;
-  if (shape.heads % shape.kv_heads != 0) kv_heads.refuse("must divide num_attention_heads");
-
-  const Json head_size = config["head_dim"];
-  shape.head_size =
-      head_size.exists() ? head_size.integer(2, kMaxHeads) : shape.architecture.default_head_size;
-  if (shape.head_size == 0) shape.head_size = shape.width / shape.heads;
-  if (shape.head_size == 0 || shape.head_size % kHeadSizeMultiple != 0 ||
-      shape.head_size > kMaxHeadSize) {
-    head_size.refuse(fmt::format("comes to {}, but ternd runs only multiples of {} up to {}",
-                                 shape.head_size, kHeadSizeMultiple, kMaxHeadSize));
+  const Json size_field = config["head_dim"];
+  int64_t size = family.default_head_size > 0 ? family.default_head_size : width / heads;
+  if (size_field.exists()) size = size_field.integer(2, ModelKeys::kMaxHeads);
+  if (size == 0 || size % kHeadSizeMultiple != 0 || size > kMaxHeadSize) {
+    size_field.refuse(fmt::format("comes to {}, but ternd runs only multiples of {} up to {}", size,
+                                  kHeadSizeMultiple, kMaxHeadSize));
   }
-  return shape;
+  keys.count("attention.head_count", heads);
+  keys.count("attention.head_count_kv", kv_heads);
+  keys.count("attention.key_length", size);
+  keys.count("attention.value_length", size);
+  return size;
 }
 
 // Llama 3 slows its low frequencies by `factor`, keeps the high ones, and blends those between.
@@ -128,7 +125,9 @@ void convert_yarn(const Json& rope, int64_t context, ArchitectureKeys& keys) {
   }
 }
 
-void convert_positions(const Json& config, ModelShape& shape, ArchitectureKeys& keys) {
+// Returns Llama 3's divisors, if the model has them.
+std::vector<float> convert_positions(const Json& config, const Family& family, int64_t head_size,
+                                     ArchitectureKeys& keys) {
   // Transformers 5 gathers in `rope_parameters` what earlier versions spread over three keys.
   const Json rope = config["rope_scaling"].or_else(config["rope_parameters"]);
   const auto setting = [&](std::string_view key) {
@@ -141,7 +140,7 @@ void convert_positions(const Json& config, ModelShape& shape, ArchitectureKeys& 
   const double base = theta.exists() ? theta.real(2, 1e30) : 10000;
   const int64_t context = config["max_position_embeddings"].integer(1, kMaxContext);
   keys.count("context_length", context);
-  keys.count("rope.dimension_count", shape.head_size);
+  keys.count("rope.dimension_count", head_size);
   keys.real("rope.freq_base", base);
 
   const Json type = rope["rope_type"].or_else(rope["type"]);
@@ -151,32 +150,40 @@ void convert_positions(const Json& config, ModelShape& shape, ArchitectureKeys& 
     keys.real("rope.scaling.factor", rope["factor"].real(1, kMaxFactor));
   } else if (scaling == "yarn") {
     convert_yarn(rope, context, keys);
-  } else if (scaling == "llama3" && shape.architecture.name == "llama") {
-    shape.rope_divisors = llama3_divisors(rope, base, shape.head_size);
+  } else if (scaling == "llama3" && &family == &kLlama) {
+    return llama3_divisors(rope, base, head_size);
   } else if (scaling != "default") {
     type.refuse(fmt::format("is {}; only linear, yarn and, for llama, llama3 are supported",
                             quote(scaling)));
   }
+  return {};
 }
 
 }  // namespace
 
-ModelShape convert_config(const Json& config, gguf::Metadata& metadata) {
-  ModelShape shape = read_shape(config);
-  metadata.set("general.architecture", std::string(shape.architecture.name));
-  ArchitectureKeys keys(shape.architecture.name, metadata);
-  keys.count("block_count", shape.layers);
-  keys.count("embedding_length", shape.width);
-  keys.count("feed_forward_length", shape.feed_forward);
-  keys.count("vocab_size", shape.vocabulary);
-  keys.count("attention.head_count", shape.heads);
-  keys.count("attention.head_count_kv", shape.kv_heads);
-  keys.count("attention.key_length", shape.head_size);
-  keys.count("attention.value_length", shape.head_size);
+SourceModel convert_config(const Json& config, gguf::Metadata& metadata) {
+  const Family& family = find_convertible_family(config["model_type"]);
+  refuse_unsupported_settings(config);
+  metadata.set("general.architecture", std::string(family.name));
+  ArchitectureKeys keys(family.name, metadata);
+  keys.count("block_count", config["num_hidden_layers"].integer(1, ModelKeys::kMaxLayers));
+  const int64_t width = config["hidden_size"].integer(1, ModelKeys::kMaxWidth);
+  keys.count("embedding_length", width);
+  keys.count("feed_forward_length", config["intermediate_size"].integer(1, ModelKeys::kMaxWidth));
+  const int64_t vocabulary = config["vocab_size"].integer(1, kMaxVocabulary);
+  keys.count("vocab_size", vocabulary);
+  const int64_t head_size = convert_heads(config, family, width, keys);
   const Json epsilon = config["rms_norm_eps"];
   keys.real("attention.layer_norm_rms_epsilon", epsilon.exists() ? epsilon.real(0, 1) : 1e-6);
-  convert_positions(config, shape, keys);
-  return shape;
+
+  SourceModel model{.rope_divisors = convert_positions(config, family, head_size, keys)};
+  model.spec = describe_model(metadata, static_cast<int>(vocabulary));
+  if (!model.spec.layers.front().attention()->has_biases) refuse_if_true(config["attention_bias"]);
+  if (config["tie_word_embeddings"].boolean_or(false)) {
+    std::erase_if(model.spec.tensors,
+                  [](const TensorSpec& t) { return t.role == TensorRole::kOutput; });
+  }
+  return model;
 }
 
 }  // namespace ternd::convert

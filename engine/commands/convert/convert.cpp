@@ -53,7 +53,7 @@ void write_tensor(const PlannedTensor& tensor, gguf::Writer& writer,
   const int64_t columns = source.shape.back();
   const int64_t source_row_bytes = weight_format(source.type).row_bytes(columns);
   const int64_t rows = std::ssize(source.data) / source_row_bytes;
-  // Whole heads, so that a slice reads the same rows as it writes.
+  // A slice is whole heads, so that it reads the same rows as it writes.
   const int64_t slice_rows =
       round_up(divide_up(kSliceWeights, columns), std::max<int64_t>(1, tensor.head_rows));
 
@@ -87,15 +87,17 @@ void convert_model(const fs::path& folder, WeightType type, const fs::path& outp
   check_paths(folder, output);
   gguf::Metadata metadata;
   const auto config = convert::Json::read(folder / "config.json");
-  const convert::ModelShape model = convert_config(config, metadata);
+  const convert::SourceModel model = convert_config(config, metadata);
   const convert::Checkpoint checkpoint(folder);
-  const auto plan = within_file(folder, [&] { return plan_tensors(model, checkpoint, type); });
+  const auto plan = within_file(folder, [&] { return plan_tensors(model.spec, checkpoint, type); });
   describe_file(folder, type, metadata);
-  convert_text_settings(folder, config, model.vocabulary, metadata);
+  convert_text_settings(folder, config, model.spec.vocabulary, metadata);
 
   std::vector<gguf::TensorDeclaration> declarations;
   if (!model.rope_divisors.empty()) {
-    declarations.push_back({"rope_freqs.weight", WeightType::kF32, {model.head_size / 2}});
+    declarations.push_back({gguf_name(TensorRole::kRopeDivisors),
+                            WeightType::kF32,
+                            {std::ssize(model.rope_divisors)}});
   }
   double total_bytes = 0;
   for (const PlannedTensor& tensor : plan) {

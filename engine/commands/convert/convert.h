@@ -1,5 +1,8 @@
 #pragma once
 
+// engine/commands/convert turns a Hugging Face folder into a GGUF file: config.json into keys
+// (architecture.h), safetensors into tensors (tensor_plan.h), and the tokenizer (text_settings.h).
+
 #include <filesystem>
 #include <functional>
 
@@ -7,9 +10,9 @@
 
 namespace ternd {
 
-// Turns a Hugging Face folder into a GGUF file with F16 or Q8_0 matrices, holding a few megabytes
-// of weights at a time. Throws an Error for a damaged or unsupported model, and then leaves
-// `output` as it was. `on_progress` may be empty, and may throw to cancel.
+// Writes F16 or Q8_0 matrices, and holds a few megabytes of weights at a time. Throws an Error for
+// a damaged or unsupported model, and then leaves `output` as it was. `on_progress` may be empty,
+// and may throw to cancel.
 void convert_model(const std::filesystem::path& folder, WeightType type,
                    const std::filesystem::path& output,
                    const std::function<void(double fraction)>& on_progress);

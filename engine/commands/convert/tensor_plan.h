@@ -4,7 +4,7 @@
 #include <string>
 #include <vector>
 
-#include "engine/commands/convert/architecture.h"
+#include "engine/architectures/model_spec.h"
 #include "engine/commands/convert/safetensors.h"
 #include "engine/gguf/writer.h"
 
@@ -20,7 +20,7 @@ struct PlannedTensor {
 
 // Vectors stay F32, and a matrix whose rows are not whole blocks of `type` becomes F16. Throws an
 // Error for a tensor that is missing, left over, or of another shape than config.json implies.
-std::vector<PlannedTensor> plan_tensors(const ModelShape& model, const Checkpoint& checkpoint,
+std::vector<PlannedTensor> plan_tensors(const ModelSpec& model, const Checkpoint& checkpoint,
                                         WeightType type);
 
 }  // namespace ternd::convert

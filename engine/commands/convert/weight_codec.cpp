@@ -39,7 +39,7 @@ void store_half(float value, std::byte* bytes) {
   std::memcpy(bytes, &half, sizeof half);
 }
 
-// As std::round, which is a library call on the baseline instruction set.
+// Gives what std::round gives, but that is a library call on the baseline instruction set.
 int round_half_away(float value) {
   constexpr float kJustUnderHalf = 0x1.fffffep-2F;
   return static_cast<int>(value + std::copysign(kJustUnderHalf, value));

@@ -4,11 +4,11 @@
 #include <functional>
 #include <numeric>
 
-#include "engine/architectures/hadamard_contract.h"
 #include "engine/base/error.h"
 #include "engine/base/host.h"
 #include "engine/gguf/file.h"
 #include "engine/gguf/format.h"
+#include "engine/load/device_choice.h"
 #include "engine/tokenizer/tokenizer.h"
 #include "kernels/reference/turbo_codec.h"
 #include "kernels/types.h"
@@ -38,55 +38,64 @@ std::vector<TensorGroup> group_tensors(const gguf::File& file) {
   return groups;
 }
 
-int64_t request_cache_bytes(const MemoryNeeds& needs, int context) {
-  const int64_t pages =
-      divide_up<int64_t>(context, kPageTokens) + needs.lead_pages + needs.tail_pages;
-  if (needs.page_bytes > INT64_MAX / 2 / pages) fail("no memory could hold the model's cache");
-  return pages * needs.page_bytes;
+MemoryNeeds needs_on_cpu(const gguf::File& file, const ModelSpec& model,
+                         const MemoryOptions& options) {
+  const int step_tokens = cpu_device().info.step_tokens;
+  return memory_needs(file, model, options,
+                      DeviceLayout::on_one_device(model.layer_count(), step_tokens));
 }
 
-std::optional<int64_t> pool_tokens(const MemoryNeeds& needs, const ModelConfig& config,
-                                   const MemoryOptions& options, int64_t available_bytes) {
+int64_t request_cache_bytes(const StatePlan& state, int context) {
+  const int64_t pages =
+      divide_up<int64_t>(context, kPageTokens) + state.lead_pages + state.tail_pages;
+  if (state.page_bytes > INT64_MAX / 2 / pages) fail("no memory could hold the model's cache");
+  return pages * state.page_bytes;
+}
+
+std::optional<int64_t> pool_tokens(const MemoryNeeds& needs, const ModelSpec& model,
+                                   const MemoryOptions& options, const DeviceMemory& cpu) {
   try {
-    return int64_t{plan_memory(needs, config, options, available_bytes).pages} * kPageTokens;
+    return int64_t{plan_memory(needs, model.context, options, {&cpu, 1}).pages} * kPageTokens;
   } catch (const Error&) {
     return std::nullopt;
   }
 }
 
-std::vector<CacheReport> report_cache_types(const gguf::File& file, const ModelConfig& config,
+std::vector<CacheReport> report_cache_types(const gguf::File& file, const ModelSpec& model,
                                             MemoryOptions options, int context) {
+  const bool suits_turbo = std::ranges::all_of(model.layers, [](const LayerSpec& layer) {
+    return !layer.attention() || turbo::HeadRotation::exists(layer.attention()->head_size);
+  });
   std::vector<CacheReport> reports;
-  for (const CacheType type : kCacheTypes) reports.push_back({type, type});
   for (const CacheType type : kCacheTypes) {
-    if (is_turbo(type)) reports.push_back({CacheType::kQ8_0, type});
+    if (suits_turbo || !is_turbo(type)) reports.push_back({type, type});
   }
-  if (!turbo::HeadRotation::exists(config.head_size)) {
-    std::erase_if(reports, [](const CacheReport& report) { return is_turbo(report.value_type); });
+  for (const CacheType type : kCacheTypes) {
+    if (suits_turbo && is_turbo(type)) reports.push_back({CacheType::kQ8_0, type});
   }
-  const int64_t available_bytes = available_memory_bytes();
+  const DeviceMemory cpu{cpu_device().info, available_memory_bytes()};
   for (CacheReport& report : reports) {
     options.key_type = report.key_type;
     options.value_type = report.value_type;
-    const MemoryNeeds needs = memory_needs(file, config, options);
-    report.bytes_per_token = needs.page_bytes / kPageTokens;
-    report.bytes = request_cache_bytes(needs, context);
-    report.pool_tokens = pool_tokens(needs, config, options, available_bytes);
+    const MemoryNeeds needs = needs_on_cpu(file, model, options);
+    report.bytes_per_token = needs.state.page_bytes / kPageTokens;
+    report.bytes = request_cache_bytes(needs.state, context);
+    report.pool_tokens = pool_tokens(needs, model, options, cpu);
   }
   return reports;
 }
 
-MemoryReport report_memory(const gguf::File& file, const ModelConfig& config,
+MemoryReport report_memory(const gguf::File& file, const ModelSpec& model,
                            const MemoryOptions& options) {
-  const MemoryNeeds needs = memory_needs(file, config, options);
-  const int context = options.context.value_or(config.context);
+  const MemoryNeeds needs = needs_on_cpu(file, model, options);
+  const int context = options.context.value_or(model.context);
   return {.context = context,
           .weight_bytes = needs.weight_bytes,
           .scratch_bytes = needs.scratch_bytes,
-          .cache_bytes_per_token = needs.page_bytes / kPageTokens,
-          .cache_bytes = request_cache_bytes(needs, context),
-          .state_bytes = needs.state_pages * needs.page_bytes,
-          .cache_types = report_cache_types(file, config, options, context)};
+          .cache_bytes_per_token = needs.state.page_bytes / kPageTokens,
+          .cache_bytes = request_cache_bytes(needs.state, context),
+          .state_bytes = needs.state.state_pages * needs.state.page_bytes,
+          .cache_types = report_cache_types(file, model, options, context)};
 }
 
 }  // namespace
@@ -95,34 +104,6 @@ std::string cache_name(CacheType key_type, CacheType value_type) {
   if (key_type == value_type) return std::string(cache_type_name(key_type));
   return fmt::format("{} keys and {} values", cache_type_name(key_type),
                      cache_type_name(value_type));
-}
-
-ModelOutline outline_model(const ModelConfig& config, const gguf::Metadata& metadata) {
-  const std::optional<HadamardContract> contract = read_hadamard_contract(metadata);
-  return {.architecture = config.architecture,
-          .attention_layers = config.attention_layers(),
-          .recurrent_layers = config.recurrent_layers(),
-          .draft_layers = config.draft_layers,
-          .experts = config.experts.count,
-          .experts_used = config.experts.used,
-          .rotation_block = contract ? contract->block_size : 0};
-}
-
-std::string to_string(const ModelOutline& outline) {
-  std::string text = fmt::format("{}, {} layers", outline.architecture,
-                                 outline.attention_layers + outline.recurrent_layers);
-  if (outline.recurrent_layers > 0) {
-    text += fmt::format(" ({} recurrent, {} attention)", outline.recurrent_layers,
-                        outline.attention_layers);
-  }
-  if (outline.draft_layers > 0) text += ", an MTP head";
-  if (outline.experts > 0) {
-    text += fmt::format(", {} of {} experts a token", outline.experts_used, outline.experts);
-  }
-  if (outline.rotation_block > 0) {
-    text += fmt::format(", rotated in blocks of {}", outline.rotation_block);
-  }
-  return text;
 }
 
 ModelReport inspect_model(const std::filesystem::path& path, const MemoryOptions& options) {
@@ -135,15 +116,13 @@ ModelReport inspect_model(const std::filesystem::path& path, const MemoryOptions
   for (const TensorGroup& group : report.tensor_groups) report.parameters += group.parameters;
   try {
     file.refuse_unsupported_tensors();
-    const ModelConfig config = read_model_config(file);
-    report.outline = outline_model(config, file.metadata());
-    report.memory = report_memory(file, config, options);
-    if (const auto contract = read_hadamard_contract(file.metadata())) {
-      check_hadamard_contract(*contract, file, config);
-    }
+    const ModelSpec& model = report.spec.emplace(read_model_spec(file));
+    report.memory = report_memory(file, model, options);
+    // A separate MTP head can be checked only against the model that it will draft for.
+    if (!is_only_mtp_head(file, model)) check_tensors(model, file);
     const Tokenizer must_load(file.metadata());
   } catch (const Error& error) {
-    report.problem = error.what();
+    report.problem = message_of(error);
   }
   return report;
 }

@@ -1,5 +1,8 @@
 #pragma once
 
+// engine/commands/inspect reports what a model file holds, what memory the model would need, and
+// why it could not be served, if it could not.
+
 #include <cstdint>
 #include <filesystem>
 #include <optional>
@@ -31,7 +34,7 @@ struct CacheReport {
   std::optional<int64_t> pool_tokens;  // with the memory that is free now; none if it does not fit
 };
 
-// To serve one request of the whole context.
+// What it takes to serve one request of the whole context.
 struct MemoryReport {
   int context = 0;
   int64_t weight_bytes = 0;
@@ -44,21 +47,6 @@ struct MemoryReport {
   int64_t total_bytes() const { return weight_bytes + scratch_bytes + cache_bytes + state_bytes; }
 };
 
-struct ModelOutline {
-  std::string architecture;
-  int attention_layers = 0;
-  int recurrent_layers = 0;
-  int draft_layers = 0;  // multi-token prediction blocks
-  int experts = 0;
-  int experts_used = 0;
-  int rotation_block = 0;  // 0 if no weights are in a rotated basis
-};
-
-ModelOutline outline_model(const ModelConfig& config, const gguf::Metadata& metadata);
-
-// Such as "qwen35, 64 layers (48 recurrent, 16 attention), rotated in blocks of 1024".
-std::string to_string(const ModelOutline& outline);
-
 struct ModelReport {
   int gguf_version = 0;
   int parts = 0;
@@ -66,9 +54,9 @@ struct ModelReport {
   int64_t parameters = 0;
   gguf::Metadata metadata;
   std::vector<TensorGroup> tensor_groups;  // the largest first
-  std::optional<ModelOutline> outline;     // unknown for an unsupported type or architecture
-  std::optional<MemoryReport> memory;      // likewise
-  std::optional<std::string> problem;      // why the model cannot be served
+  std::optional<ModelSpec> spec;           // these two are unknown for an unsupported
+  std::optional<MemoryReport> memory;      // weight type or architecture
+  std::optional<UserMessage> problem;      // why the model cannot be served
 };
 
 // Reads no weights. Throws an Error only if the file is not sound GGUF.

@@ -6,7 +6,7 @@
 #include <functional>
 #include <string_view>
 
-#include "engine/base/error.h"
+#include "engine/base/message.h"
 #include "kernels/check.h"
 
 namespace ternd::perplexity {
@@ -75,10 +75,10 @@ void check_disk_space(const fs::path& path, size_t bytes) {
   std::error_code unknown;
   const fs::space_info space = fs::space(folder, unknown);
   if (unknown || space.available >= bytes) return;
-  fail(
-      "the f16 run takes {} MiB on disk, and {} has {} MiB free; lower --chunks, or put "
-      "--baseline on another disk",
-      bytes >> 20, folder.string(), space.available >> 20);
+  throw SettingError(fmt::format("the f16 run takes {} MiB on disk, and {} has {} MiB free; lower ",
+                                 bytes >> 20, folder.string(), space.available >> 20) +
+                     setting::kPerplexityChunks + ", or put " + setting::kPerplexityBaseline +
+                     " on another disk");
 }
 
 }  // namespace

@@ -15,7 +15,7 @@
 // word and a BaselineKey, each scored row has a BaselineScore and 16 bits for each token.
 namespace ternd::perplexity {
 
-// What a baseline is of.
+// Identifies the model and the text that a baseline was made from.
 struct BaselineKey {
   // Reads all the weights, and leaves none in memory.
   static BaselineKey of(const gguf::File& model, int vocabulary, const Windows& windows);
@@ -29,7 +29,7 @@ struct BaselineKey {
   int64_t vocabulary = 0;
 };
 
-// What must not suffer from the rounding of the logits.
+// A row's figures that are stored exactly, since its logits are rounded.
 struct BaselineScore {
   float next_logprob = 0;
   Token likeliest = 0;
@@ -55,7 +55,7 @@ class BaselineReader {
     Distribution distribution;  // valid until the next row is read
   };
 
-  // Nothing if there is no such file, or it is a baseline of something else or is cut short.
+  // Returns nothing if the file is absent, cut short, or a baseline of something else.
   // Throws an Error for a file that is no baseline, which must not be replaced by one.
   static std::optional<BaselineReader> open(const std::filesystem::path& path,
                                             const BaselineKey& key);

@@ -24,9 +24,11 @@ class ComparisonTally {
 
 double bits_per_value(const LoadedModel& model, int length) {
   const int64_t bytes =
-      window_pages(model.runner->limits(), length) * model.memory.needs.page_bytes;
-  const int64_t values =
-      int64_t{2} * length * model.config.attention_layers() * model.config.kv_width();
+      window_pages(model.runner->limits(), length) * model.memory.needs.state.page_bytes;
+  int64_t values = 0;
+  for (const LayerSpec& layer : model.spec.layers) {
+    if (layer.attention()) values += int64_t{2} * length * layer.attention()->kv_width();
+  }
   return values == 0 ? 0 : static_cast<double>(bytes * CHAR_BIT) / static_cast<double>(values);
 }
 

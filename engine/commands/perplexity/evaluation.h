@@ -1,5 +1,8 @@
 #pragma once
 
+// engine/commands/perplexity scores a text in windows, and compares a cache type's distributions
+// with those of an f16 cache, which it keeps in a baseline file.
+
 #include <optional>
 
 #include "engine/commands/perplexity/baseline.h"
@@ -23,8 +26,8 @@ struct Evaluation {
   std::optional<Comparison> comparison;
 };
 
-// Runs the windows. If there is a `reference`, which must be of these windows and unread, compares
-// with it. If there is a `record`, adds every row to it.
+// Scores the windows. It compares each row with `reference`, which must be an unread baseline of
+// these windows, and adds each row to `record`. Either may be null.
 Evaluation evaluate(const LoadedModel& model, const Windows& windows, BaselineReader* reference,
                     BaselineWriter* record, const Progress& on_progress = {});
 

@@ -14,7 +14,7 @@ class Distribution {
   explicit Distribution(std::span<const float> logits);
 
   std::span<const float> logits() const { return logits_; }
-  Token likeliest() const { return likeliest_; }  // the lowest of equals
+  Token likeliest() const { return likeliest_; }  // of tied tokens, the lowest id
   double logprob(Token token) const { return logits_[token] - log_sum_; }
 
   // KL(this || other), in nats.

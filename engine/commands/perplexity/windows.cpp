@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <numeric>
 
-#include "engine/base/error.h"
+#include "engine/base/message.h"
 #include "kernels/check.h"
 
 namespace ternd::perplexity {
@@ -72,10 +72,14 @@ class WindowReader {
 
 Windows Windows::cut(std::vector<Token> text, int length, std::optional<int> max_count,
                      std::optional<Token> bos) {
-  if (length < kMinLength) fail("a window takes at least {} tokens; raise -c", kMinLength);
+  if (length < kMinLength) {
+    throw SettingError(fmt::format("a window takes at least {} tokens; raise ", kMinLength) +
+                       setting::kContext);
+  }
   if (std::ssize(text) < length) {
-    fail("the text has {} tokens, and a window takes {}; give a longer text or lower -c",
-         text.size(), length);
+    throw SettingError(
+        fmt::format("the text has {} tokens, and a window takes {}", text.size(), length) +
+        "; give a longer text or lower " + setting::kContext);
   }
   size_t count = text.size() / length;
   if (max_count) count = std::min<size_t>(count, *max_count);

@@ -129,12 +129,12 @@ struct Differences {
 
 }  // namespace
 
-std::optional<KnownAnswer> find_known_answer(const ModelConfig& config, const Tokenizer& tokenizer,
+std::optional<KnownAnswer> find_known_answer(const ModelSpec& model, const Tokenizer& tokenizer,
                                              bool is_rotated, const gguf::File& file) {
   constexpr Token kParis = 11751;
   constexpr Token kEndOfTurn = 248046;
-  const bool has_shape = config.architecture == "qwen35" && config.layers == 64 &&
-                         config.width == 5120 && config.feed_forward == 17408;
+  const bool has_shape = model.architecture == "qwen35" && model.layer_count() == 64 &&
+                         model.width == 5120 && model.layers[0].feed_forward.width == 17408;
   const bool has_vocabulary = tokenizer.size() == 248320 && tokenizer.piece(kParis) == " Paris" &&
                               tokenizer.piece(kEndOfTurn) == "<|im_end|>";
   // Bonsai 2.5 is a retraining, whose files differ from Bonsai 2's only in these matrices' type.

@@ -36,7 +36,7 @@ struct KnownAnswer {
 
 // Recognises a model by its shape, vocabulary, rotation and tensor types, since a file's name keys
 // may say nothing.
-std::optional<KnownAnswer> find_known_answer(const ModelConfig& config, const Tokenizer& tokenizer,
+std::optional<KnownAnswer> find_known_answer(const ModelSpec& model, const Tokenizer& tokenizer,
                                              bool is_rotated, const gguf::File& file);
 
 // What another runtime makes of one text.

@@ -9,7 +9,8 @@
 namespace ternd {
 namespace {
 
-// One for each token class: decoding, then drafts and teams, then whole prompts, then their ends.
+// One step for each token class, the most important first: one stream, a few streams or drafts,
+// whole chunks of a prompt, and then the smaller chunks that end one.
 constexpr int kStepSizes[] = {1, 6, 16, 512, 32, 64, 128, 256};
 
 double steady_seconds() {
@@ -51,7 +52,8 @@ TuningReport tune_device(Backend& device, const std::function<void(int tokens)>&
                    .on_progress = options.on_progress};
   std::ranges::copy_if(kStepSizes, std::back_inserter(setup.step_sizes),
                        [&](int tokens) { return tokens <= most_tokens; });
-  // A model whose decoding step is tuned has had its turn, even if a slow card left larger steps.
+  // A model counts as tuned once its decoding step is, even if a slow card had no time for the
+  // rest.
   const auto is_stored = [&](const auto& time) { return stored.contains(time.first); };
   if (options.when == kFirstStart && std::ranges::all_of(setup.run_step(1), is_stored))
     return report;

@@ -12,9 +12,9 @@ namespace ternd {
 struct TuningOptions {
   enum class When { kNever, kFirstStart, kAlways };
 
-  When when = When::kNever;      // to measure; stored choices are used in any case
-  std::filesystem::path folder;  // of the store; empty for none
-  std::string identity;          // of the card, the driver and the build
+  When when = When::kNever;      // when to measure; stored choices are always used
+  std::filesystem::path folder;  // where choices are stored; empty to store none
+  std::string identity;          // names the card, the driver and the build
   double seconds = 20;
   int rounds = 1;
   std::function<void(double fraction)> on_progress;

@@ -9,8 +9,8 @@ namespace {
 // A candidate that gains less than this share may only have been lucky.
 constexpr double kLeastGain = 0.02;
 
-// A timing repeats its step within its part of the time, and takes each shape's best. The first run
-// of a step may be slow for building its graph.
+// The time is divided into kExpectedTimings shares. A timing repeats its step within one share, and
+// takes each shape's best, since a step's first run may be slowed by building its graph.
 constexpr int kExpectedTimings = 400;
 constexpr int kMostRepeats = 25;
 
@@ -24,8 +24,8 @@ class Search {
  public:
   Search(Tuning& tuning, const TunerSetup& setup) : tuning_(tuning), setup_(setup) {}
 
-  // If the time runs out, the shapes keep what has been found so far. Nothing if there is none
-  // for a single knob.
+  // If the time runs out, the shapes keep the best values found so far. Returns nothing if there
+  // was no time to try even one knob.
   std::optional<TunedStep> tune_step(int tokens, std::set<OperationShape>& tuned) {
     // This also brings the device up to its working clock.
     const std::optional<ShapeSeconds> survey = time(tokens);
@@ -53,7 +53,7 @@ class Search {
     }
     if (!has_time && !has_tried) return {};
 
-    // Neighbouring launches affect each other, so the step as a whole has the last word.
+    // Neighbouring launches affect each other, so the choices stay only if the whole step gains.
     const std::optional<ShapeSeconds> after = changes_ > first_change ? time(tokens, 0) : before;
     if (!after) return {};
     const TunedStep step{tokens, total_seconds(*before), total_seconds(*after)};
@@ -86,7 +86,8 @@ class Search {
     const std::vector<int>& values = tuning_.knobs()[knob].candidates;
     std::vector<std::optional<int>> candidates(values.begin(), values.end());
     const auto is_chosen = [](const auto& entry) { return entry.second.value.has_value(); };
-    if (std::ranges::any_of(best, is_chosen)) candidates.emplace_back();  // the estimate
+    if (std::ranges::any_of(best, is_chosen))
+      candidates.emplace_back();  // the back end's own estimate
     for (const std::optional<int> candidate : candidates) {
       for (const auto& [shape, each] : best) tuning_.of(shape)[knob].value = candidate;
       times = time(tokens);
@@ -101,7 +102,8 @@ class Search {
     return times.has_value();
   }
 
-  // It leaves time for so many more such steps, which is how the last timing gets its turn.
+  // Returns nothing if the time is up. It stops early enough for `spare_steps` more such steps, so
+  // that the final timing of the whole step can still run.
   std::optional<ShapeSeconds> time(int tokens, int spare_steps = 1) {
     ++timings_;
     std::optional<ShapeSeconds> best;
@@ -129,7 +131,7 @@ class Search {
   Tuning& tuning_;
   const TunerSetup& setup_;
   const double start_ = setup_.now();
-  std::map<int, double> longest_;  // that a step of each size has taken
+  std::map<int, double> longest_;  // the longest time that a step of each size has taken
   int changes_ = 0;
   int timings_ = 0;
 };

@@ -18,8 +18,8 @@ struct TunerSetup {
   std::function<ShapeSeconds(int tokens)> run_step;
   std::function<double()> now;  // in seconds
   std::vector<int> step_sizes;  // the most important first
-  double seconds = 0;           // it starts no step that would end later
-  int rounds = 1;               // through the knobs, at most
+  double seconds = 0;           // the time limit; no step starts that would overrun it
+  int rounds = 1;               // the most passes through all the knobs
   std::function<void(double fraction)> on_progress;
 };
 
@@ -30,8 +30,8 @@ struct TunedStep {
 };
 
 // Each candidate of a knob is tried on all of a step's shapes at once, and each shape keeps the one
-// with which it was fastest. Shapes in `tuned` are left alone, and those of each step that it gives
-// are added. A step for which the time ran out may have had only its first knobs tried.
+// with which it was fastest. Shapes in `tuned` are left alone, and the shapes of each returned step
+// are added to it. A step for which the time ran out may have had only its first knobs tried.
 std::vector<TunedStep> tune(Tuning& tuning, const TunerSetup& setup,
                             std::set<OperationShape>& tuned);
 

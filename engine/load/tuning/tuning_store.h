@@ -16,11 +16,11 @@ class TuningStore {
 
   const std::filesystem::path& path() const { return path_; }
 
-  // Sets the stored choices, and gives the shapes that have been tuned. Throws an Error, having set
-  // nothing, if the file is there but damaged.
+  // Sets the stored choices, and returns the shapes that have been tuned. Throws an Error, having
+  // set nothing, if the file is there but damaged.
   std::set<OperationShape> load(Tuning& tuning) const;
 
-  // Throws an Error if it cannot.
+  // Throws an Error if the file cannot be written.
   void save(const Tuning& tuning, const std::set<OperationShape>& tuned) const;
 
  private:

@@ -14,7 +14,8 @@ namespace {
 
 using turbo::kSinkTokens;
 
-// The bias may leave this share of a layer's key noise by being turned page by page.
+// Turning the bias once a page, not once a token, may add this share to the energy of a layer's
+// keys.
 constexpr double kInexactShare = 0.02;
 
 // A channel that is quiet in the sample may be loud elsewhere, so none is scaled further than this
@@ -23,12 +24,12 @@ constexpr double kLargestScale = 32;
 
 struct Moments {
   std::vector<double> means;
-  std::vector<double> squares;  // their means too
+  std::vector<double> squares;  // the means of the squared values
 
   double variance(int k) const { return std::max(squares[k] - means[k] * means[k], 0.0); }
 };
 
-// Of each column. The first tokens are unlike the others, and are kept precisely anyway.
+// Skips the first tokens, which are unlike the others and are kept precisely anyway.
 Moments column_moments(std::span<const float> rows, int tokens) {
   const size_t width = rows.size() / tokens;
   Moments moments{std::vector<double>(width), std::vector<double>(width)};
@@ -43,7 +44,7 @@ Moments column_moments(std::span<const float> rows, int tokens) {
   return moments;
 }
 
-// RoPE moves energy between the two values of a pair.
+// Gives both values of a pair their average energy, since RoPE moves energy between them.
 void pool_pairs(std::span<double> head, const RopePairs& pairs) {
   for (int pair = 0; pair < pairs.count; ++pair) {
     head[pairs.real(pair)] = head[pairs.imaginary(pair)] =
@@ -52,7 +53,7 @@ void pool_pairs(std::span<double> head, const RopePairs& pairs) {
 }
 
 // A score's noise goes with |query * scales| |key / scales|, which is least where each scale is
-// sqrt(key's deviation / query's). Gives the squared length of a scaled key.
+// sqrt(key's deviation / query's). Returns the squared length of a scaled key.
 double equalise(std::span<const double> key_energy, std::span<const double> query_energy,
                 std::span<float> scales) {
   constexpr double kTiny = 1e-20;
@@ -80,7 +81,8 @@ double page_average(const LayerSample& sample, int pair) {
   return sum / kPageTokens;
 }
 
-// Exact pairs cost time in every score, so the range drops the ends that matter least.
+// A pair whose bias is turned for each token costs time in every score. So this narrows the range
+// of such pairs from whichever end loses less, until the losses reach kInexactShare.
 void choose_exact_pairs(std::span<const double> losses, LayerFit& fit) {
   constexpr int kStep = KeyBias::kPairMultiple;
   int& first = fit.first_exact_pair;

@@ -11,7 +11,7 @@ namespace ternd {
 struct LayerSample {
   int tokens = 0;
   int kv_heads = 0;
-  int group = 0;  // query heads for each of those
+  int group = 0;  // query heads for each key head
   int head_size = 0;
   RopePairs pairs;
   std::vector<float> angles;  // as Backend::compute_angles gives them

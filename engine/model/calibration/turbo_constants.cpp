@@ -30,24 +30,21 @@ std::vector<float> download_heads(Rows rows, const std::optional<Norm>& norm, in
 
 }  // namespace
 
-void add_neutral_constants(std::span<KvLayer> caches, const RopeConfig& rope,
-                           std::span<const float> frequencies, int context, Backend& backend) {
-  KeyBias bias{.pairs = {rope.dimensions / 2, rope.pairs_adjacent}};
+KeyBias upload_bias_angles(const RopeConfig& rope, std::span<const float> frequencies, int context,
+                           Backend& backend) {
   const KeyBiasAngles angles = key_bias_angles(frequencies, context);
-  bias.page_angles = upload_new(angles.pages, backend);
-  bias.slot_angles = upload_new(angles.slots, backend);
-  int first_tile = 0;
-  for (KvLayer& cache : caches) {
-    const int width = cache.layout.heads * cache.layout.head_size;
-    const std::vector<float> ones(width, 1);
-    bias.means = upload_new(std::vector<float>(width, 0), backend);
-    cache.turbo = {.bias = bias,
-                   .key_scales = upload_new(ones, backend),
-                   .value_scales = upload_new(ones, backend),
-                   .pool = caches.front().first_page,
-                   .first_tile = first_tile};
-    first_tile += cache.layout.tiles();
-  }
+  return {.pairs = {rope.dimensions / 2, rope.pairs_adjacent},
+          .page_angles = upload_new(angles.pages, backend),
+          .slot_angles = upload_new(angles.slots, backend)};
+}
+
+void add_neutral_constants(KvLayer& cache, const KeyBias& angles, Backend& backend) {
+  const int width = cache.layout.heads * cache.layout.head_size;
+  const std::vector<float> ones(width, 1);
+  cache.turbo.bias = angles;
+  cache.turbo.bias.means = upload_new(std::vector<float>(width, 0), backend);
+  cache.turbo.key_scales = upload_new(ones, backend);
+  cache.turbo.value_scales = upload_new(ones, backend);
 }
 
 void fit_constants(const AttentionInput& heads, KvLayer& cache, Backend& backend) {

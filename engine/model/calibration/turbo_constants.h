@@ -2,15 +2,18 @@
 
 #include <span>
 
-#include "engine/architectures/model_spec.h"
+#include "engine/architectures/rope.h"
 #include "kernels/backend.h"
 
 namespace ternd {
 
-// Gives every layer of a turbo cache the constants of the plain codec, and RoPE's angles for
-// `context` tokens. The first layer starts at the pool's start.
-void add_neutral_constants(std::span<KvLayer> caches, const RopeConfig& rope,
-                           std::span<const float> frequencies, int context, Backend& backend);
+// Uploads the angles by which RoPE turns the key bias, for sequences of up to `context` tokens. All
+// the layers on a device share them.
+KeyBias upload_bias_angles(const RopeConfig& rope, std::span<const float> frequencies, int context,
+                           Backend& backend);
+
+// Gives a layer of a turbo cache the constants of the plain codec: no bias, and scales of 1.
+void add_neutral_constants(KvLayer& cache, const KeyBias& angles, Backend& backend);
 
 // Fits a layer's constants to the heads of one sequence, from its first token on.
 void fit_constants(const AttentionInput& heads, KvLayer& cache, Backend& backend);

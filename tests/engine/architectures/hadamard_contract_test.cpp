@@ -1,5 +1,6 @@
 #include "engine/architectures/hadamard_contract.h"
 
+#include "engine/architectures/model_spec.h"
 #include "tests/support/errors.h"
 
 namespace ternd::test {
@@ -24,7 +25,7 @@ class Hadamard : public testing::Test {
       tensors.push_back({name, WeightType::kF32, {width, 1}});
     const auto file = gguf::File::from_memory(metadata, tensors, nullptr);
     auto contract = read_hadamard_contract(metadata);
-    if (contract) check_hadamard_contract(*contract, file, config_);
+    if (contract) check_hadamard_contract(*contract, file, model_);
     return contract;
   }
 
@@ -60,7 +61,7 @@ class Hadamard : public testing::Test {
       {"gdn_v_grouped", true}};
   std::map<std::string, int64_t> widths_ = {
       {"token_embd.weight", 2}, {"output.weight", 2}, {"blk.0.ssm_out.weight", 6}};
-  ModelConfig config_{.layers = 1, .delta_net = {.key_heads = 2, .value_heads = 6}};
+  ModelSpec model_{.layers = {{DeltaNetSpec{.key_heads = 2, .value_heads = 6}}}};
 };
 
 TEST_F(Hadamard, AnOrdinaryModelHasNoContract) {
@@ -192,18 +193,18 @@ TEST_F(Hadamard, Version1TiesTheOutputOnlyToAPlainEmbedding) {
 }
 
 TEST_F(Hadamard, GroupedValueHeadsMustDivideEvenly) {
-  config_.delta_net = {.key_heads = 4, .value_heads = 6};
+  model_.layers[0].mixer = DeltaNetSpec{.key_heads = 4, .value_heads = 6};
   expect_refused("6 value heads cannot share 4 key heads");
-  config_.delta_net = {.key_heads = 2, .value_heads = 4};
+  model_.layers[0].mixer = DeltaNetSpec{.key_heads = 2, .value_heads = 4};
   expect_refused("do not divide into 4 value heads");
-  config_.delta_net = {};
+  model_.layers[0].mixer = AttentionSpec{};
   expect_refused("do not divide into 0 value heads");
 }
 
 TEST_F(Hadamard, SharedKeyHeadsNeedTheirOrderDeclared) {
   keys_.erase("gdn_v_grouped");
   expect_refused("prism.hadamard.gdn_v_grouped must be true");
-  config_.delta_net.key_heads = 6;
+  model_.layers[0].mixer = DeltaNetSpec{.key_heads = 6, .value_heads = 6};
   EXPECT_FALSE(load().value().value_heads_grouped);
 }
 

@@ -7,6 +7,7 @@
 #include <functional>
 
 #include "engine/load/loader.h"
+#include "tests/support/devices.h"
 #include "tests/support/fake_runner.h"
 #include "tests/support/files.h"
 #include "tests/support/tiny_model.h"
@@ -64,7 +65,7 @@ class SelftestTest : public testing::Test {
   }
 
   std::unique_ptr<Runner> load() const {
-    return load_model(file_, {.memory = {.cache_tokens = 1024}, .threads = 1}).runner;
+    return load_model(file_, {.devices = test::on_cpu(), .memory = {.cache_tokens = 1024}}).runner;
   }
 
   std::vector<std::string> failures_with(FaultyRunner::Fault fault) const {
@@ -144,18 +145,20 @@ gguf::File file_with_decays_of(WeightType type) {
   return gguf::File::from_memory({}, {{"blk.0.ssm_alpha.weight", type, {5120, 48}}}, nullptr);
 }
 
-ModelConfig bonsais_shape() {
-  return {.architecture = "qwen35", .layers = 64, .width = 5120, .feed_forward = 17408};
+ModelSpec bonsais_shape() {
+  return {.architecture = "qwen35",
+          .width = 5120,
+          .layers = std::vector(64, LayerSpec{.feed_forward = {17408}})};
 }
 
 TEST(KnownAnswer, NeedsBonsaisShapeVocabularyAndRotation) {
-  ModelConfig config = bonsais_shape();
+  ModelSpec config = bonsais_shape();
   const Tokenizer tokenizer = tokenizer_of_bonsais_size("ĠParis");
   const gguf::File file = file_with_decays_of(WeightType::kBF16);
   EXPECT_TRUE(find_known_answer(config, tokenizer, true, file));
   EXPECT_FALSE(find_known_answer(config, tokenizer, false, file));
   EXPECT_FALSE(find_known_answer(config, tokenizer_of_bonsais_size("ĠRome"), true, file));
-  config.layers = 8;
+  config.layers.resize(8);
   EXPECT_FALSE(find_known_answer(config, tokenizer, true, file));
 }
 

@@ -45,11 +45,15 @@ TEST(DraftVocabulary, PaddingIsNoDifference) {
   }
 }
 
+std::vector<DeviceMemory> cpu_with(int64_t bytes) { return {{cpu_device().info, bytes}}; }
+
 class DraftChoice : public testing::Test {
  protected:
   static auto planning(const gguf::File& target, const DraftOptions& options,
                        int64_t available_bytes = kAmpleBytes) {
-    return [=, &target] { return plan_model(target, {.context = 512}, options, available_bytes); };
+    return [=, &target] {
+      return plan_model(target, {.context = 512}, options, cpu_with(available_bytes));
+    };
   }
 
   static int64_t least_bytes(const ModelPlan& plan) {
@@ -84,14 +88,15 @@ TEST_F(DraftChoice, AutoTakesTheFileOrElseTheHead) {
 TEST_F(DraftChoice, RefusesWhatCannotDraft) {
   using enum DraftKind;
   EXPECT_THAT(planning(dense_.file(), {.kind = kMtp}), FailsWith("the model has none"));
-  EXPECT_THAT(planning(dense_.file(), {.kind = kModel}), FailsWith("pass -md"));
+  EXPECT_THAT(planning(dense_.file(), {.kind = kModel}), FailsWith("pass speculation.draft_model"));
   EXPECT_THAT(planning(hybrid_.file(), {.kind = kMtp, .file = &dense_.file()}),
               FailsWith("the draft has none"));
   const TinyFile narrow("llama", "Q8_0", "width-288");
   const TinyFile head("qwen35", "Q8_0", "mtp+no-trunk");
   EXPECT_THAT(planning(narrow.file(), {.kind = kAuto, .file = &head.file()}),
               FailsWith("for a model of width 256, but this one's is 288"));
-  EXPECT_THAT(planning(head.file(), {}), FailsWith("only an MTP head; pass it with -md"));
+  EXPECT_THAT(planning(head.file(), {}),
+              FailsWith("only an MTP head; pass it with speculation.draft_model"));
 }
 
 TEST_F(DraftChoice, RefusesBlockDraftersByName) {
@@ -116,8 +121,8 @@ TEST_F(DraftChoice, ADraftModelIsInTheBudget) {
 
   constexpr int64_t kBudget = 16 << 20;
   const MemoryPlan capped =
-      plan_model(dense_.file(), {.cache_bytes = kBudget}, options, kAmpleBytes).memory;
-  EXPECT_EQ(capped.pages, kBudget / (capped.needs.page_bytes + alone.page_bytes));
+      plan_model(dense_.file(), {.cache_bytes = kBudget}, options, cpu_with(kAmpleBytes)).memory;
+  EXPECT_EQ(capped.pages, kBudget / (capped.needs.state.page_bytes + alone.state.page_bytes));
 }
 
 TEST_F(DraftChoice, WhatWasNotAskedForGivesWayToTheModel) {
@@ -130,7 +135,8 @@ TEST_F(DraftChoice, WhatWasNotAskedForGivesWayToTheModel) {
   const ModelPlan headless = planning(file, automatic, with_head - 1)();
   EXPECT_EQ(headless.draft.kind, DraftKind::kNone);
   EXPECT_GT(headless.memory.needs.verified_rows, 0);
-  EXPECT_THAT(headless.notes, testing::ElementsAre(testing::HasSubstr("MTP head is not loaded")));
+  ASSERT_EQ(headless.notes.size(), 1);
+  EXPECT_THAT(headless.notes[0].text(), testing::HasSubstr("MTP head is not loaded"));
 
   const int64_t bare = least_bytes(planning(file, {.verifies = false})());
   EXPECT_EQ(planning(file, automatic, bare)().memory.needs.verified_rows, 0);
@@ -140,11 +146,14 @@ TEST_F(DraftChoice, WhatWasNotAskedForGivesWayToTheModel) {
 TEST_F(DraftChoice, ADamagedHeadIsAnErrorOnlyIfItWasAskedFor) {
   const gguf::File damaged = hybrid_without("blk.3.nextn.hnorm.weight");
   const auto load = [&](DraftKind kind) {
-    return load_model(damaged, {.memory = {.cache_tokens = 64}, .speculation = {.kind = kind}});
+    return load_model(
+        damaged,
+        {.devices = test::on_cpu(), .memory = {.cache_tokens = 64}, .speculation = {.kind = kind}});
   };
   const LoadedModel model = load(DraftKind::kAuto);
   EXPECT_EQ(model.runner->drafter(), nullptr);
-  EXPECT_THAT(model.notes, testing::ElementsAre(testing::HasSubstr("nextn.hnorm")));
+  ASSERT_EQ(model.notes.size(), 1);
+  EXPECT_THAT(model.notes[0].text(), testing::HasSubstr("nextn.hnorm"));
   EXPECT_THAT([&] { load(DraftKind::kMtp); }, FailsWith("lacks the tensor blk.3.nextn.hnorm"));
 }
 

@@ -155,8 +155,8 @@ TEST(TinyDrafts, AreRightPartOfTheTime) {
       const auto guess = likeliest(sequence.draft(some_text(position, 1)));
       right += guess == likeliest(sequence.step(some_text(position, 1))) ? 1 : 0;
     }
-    EXPECT_GT(right, kTrials / 3) << model.config.architecture;
-    EXPECT_LT(right, kTrials - 3) << model.config.architecture;
+    EXPECT_GT(right, kTrials / 3) << model.spec.architecture;
+    EXPECT_LT(right, kTrials - 3) << model.spec.architecture;
   };
   for (const char* architecture : {"llama", "qwen35"}) {
     const TinyFile draft(architecture, "Q8_0", "quiet+shallow");

@@ -6,6 +6,7 @@
 #include <cmath>
 
 #include "engine/gguf/writer.h"
+#include "tests/support/devices.h"
 #include "tests/support/errors.h"
 #include "tests/support/files.h"
 #include "tests/support/tiny_model.h"
@@ -23,7 +24,7 @@ class LoaderTest : public testing::Test {
     return gguf::File::open(path);
   }
 
-  LoadedModel load(const LoadOptions& options = {}) const {
+  LoadedModel load(const LoadOptions& options = {.devices = test::on_cpu()}) const {
     std::vector<gguf::TensorDeclaration> declarations;
     for (const gguf::Tensor& tensor : tensors_)
       declarations.push_back({tensor.name, tensor.type, tensor.shape});
@@ -50,13 +51,13 @@ class LoaderTest : public testing::Test {
 
 TEST_F(LoaderTest, ReportsItsLimitsAndProgress) {
   std::vector<double> fractions;
-  const LoadedModel model = load({.memory = {.context = 200, .cache_tokens = 320},
-                                  .threads = 3,
+  const LoadedModel model = load({.devices = test::on_cpu({3}),
+                                  .memory = {.context = 200, .cache_tokens = 320},
                                   .on_progress = [&](double done) { fractions.push_back(done); }});
   EXPECT_EQ(model.runner->limits().context, 200);
   EXPECT_EQ(model.runner->limits().pages, 5);
   // Keys and values of 2 heads by 64 halves, in one layer.
-  EXPECT_EQ(model.memory.needs.page_bytes, kPageTokens * 2 * 2 * 64 * 2);
+  EXPECT_EQ(model.memory.needs.state.page_bytes, kPageTokens * 2 * 2 * 64 * 2);
   EXPECT_THAT(model.device, testing::HasSubstr("3 threads"));
   EXPECT_TRUE(std::is_sorted(fractions.begin(), fractions.end()));
   EXPECT_DOUBLE_EQ(fractions.back(), 1);
@@ -96,6 +97,14 @@ TEST_F(LoaderTest, RefusesATensorThatItWouldIgnore) {
   tensors_.push_back(*tensor("output_norm.weight"));
   tensors_.back().name = "blk.0.attn_sinks.weight";
   EXPECT_THAT(loading(), FailsWith("blk.0.attn_sinks.weight is not part of"));
+}
+
+TEST_F(LoaderTest, RefusesABiasWhoseMatrixIsAbsent) {
+  const std::vector<float> zeros(512);
+  tensors_.push_back({"output.bias", WeightType::kF32, {512}, std::as_bytes(std::span(zeros))});
+  EXPECT_NO_THROW(load());
+  tensors_.erase(tensor("output.weight"));
+  EXPECT_THAT(loading(), FailsWith("output.bias is not part of"));
 }
 
 TEST_F(LoaderTest, RefusesANormThatIsNotFinite) {

@@ -12,11 +12,19 @@ using test::FailsWith;
 constexpr int64_t kMiB = 1 << 20;
 constexpr int64_t kGiB = 1 << 30;
 
+MemoryPlan plan_on_cpu(const DeviceNeeds& model, int state_pages, int context,
+                       const MemoryOptions& options, int64_t available_bytes) {
+  const MemoryNeeds needs{.devices = {model},
+                          .state = {.page_bytes = model.page_bytes, .state_pages = state_pages}};
+  const DeviceMemory cpu{{.shares_ram = true}, available_bytes};
+  return plan_memory(needs, context, options, {&cpu, 1});
+}
+
 // A model of 4 GiB whose context of 32,768 tokens takes 4 GiB more.
 MemoryPlan plan(const MemoryOptions& options, int64_t available_bytes) {
-  return plan_memory(
-      {.weight_bytes = 4 * kGiB - 64 * kMiB, .scratch_bytes = 64 * kMiB, .page_bytes = 8 * kMiB},
-      {.context = 32768}, options, available_bytes);
+  return plan_on_cpu(
+      {.weight_bytes = 4 * kGiB - 64 * kMiB, .scratch_bytes = 64 * kMiB, .page_bytes = 8 * kMiB}, 0,
+      32768, options, available_bytes);
 }
 
 auto planning(const MemoryOptions& options, int64_t available_bytes) {
@@ -43,7 +51,7 @@ TEST(MemoryPlan, AContextThatWasAskedForNeverShrinks) {
   EXPECT_EQ(tight.pages, 512);
   EXPECT_THAT(planning({.context = 32768}, 7 * kGiB),
               FailsWith("it needs 4096 MiB, and 4096 MiB for a cache of 32768 tokens, but 7168 MiB "
-                        "is available; lower -c"));
+                        "is available; lower model.context"));
 }
 
 TEST(MemoryPlan, TheTighterCapDecides) {
@@ -53,8 +61,7 @@ TEST(MemoryPlan, TheTighterCapDecides) {
 
 TEST(MemoryPlan, RecurrentStateSharesTheBudget) {
   const auto hybrid = [](const MemoryOptions& options) {
-    return plan_memory({.page_bytes = 4 * kMiB, .state_pages = 38}, {.context = 262144}, options,
-                       20 * kGiB);
+    return plan_on_cpu({.page_bytes = 4 * kMiB}, 38, 262144, options, 20 * kGiB);
   };
   const MemoryPlan by_bytes = hybrid({.cache_bytes = kGiB});
   EXPECT_EQ(by_bytes.pages, 256);
@@ -66,17 +73,16 @@ TEST(MemoryPlan, RecurrentStateSharesTheBudget) {
               FailsWith("takes 1176 MiB"));
 }
 
-TEST(MemoryPlan, RefusalsNameTheFlagAtFault) {
+TEST(MemoryPlan, RefusalsNameTheSettingAtFault) {
   EXPECT_THAT(planning({}, 3 * kGiB), FailsWith("use a smaller model"));
-  EXPECT_THAT(planning({.cache_bytes = 17 * kGiB}, 20 * kGiB), FailsWith("lower --cache-memory"));
-  EXPECT_THAT(planning({.cache_tokens = 1 << 20}, 20 * kGiB), FailsWith("lower --kv-cache-tokens"));
+  EXPECT_THAT(planning({.cache_bytes = 17 * kGiB}, 20 * kGiB), FailsWith("lower cache.memory"));
+  EXPECT_THAT(planning({.cache_tokens = 1 << 20}, 20 * kGiB), FailsWith("lower cache.tokens"));
   EXPECT_THAT(planning({.reserve_bytes = 17 * kGiB}, 20 * kGiB),
               FailsWith("17408 MiB is reserved"));
   EXPECT_THAT(planning({.context = 4096, .cache_tokens = 1024}, 20 * kGiB),
-              FailsWith("--kv-cache-tokens 1024 is less than the context"));
-  EXPECT_THAT(
-      planning({.context = 32768, .cache_bytes = kGiB}, 20 * kGiB),
-      FailsWith("--cache-memory is 1024 MiB, but a context of 32768 tokens takes 4096 MiB"));
+              FailsWith("cache.tokens 1024 is less than the context"));
+  EXPECT_THAT(planning({.context = 32768, .cache_bytes = kGiB}, 20 * kGiB),
+              FailsWith("cache.memory is 1024 MiB, but a context of 32768 tokens takes 4096 MiB"));
 }
 
 }  // namespace

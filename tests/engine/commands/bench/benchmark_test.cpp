@@ -11,6 +11,7 @@
 #include "engine/commands/bench/synthetic_model.h"
 #include "engine/load/loader.h"
 #include "kernels/reference/blocks.h"
+#include "tests/support/devices.h"
 #include "tests/support/errors.h"
 #include "tests/support/fake_runner.h"
 #include "tests/support/files.h"
@@ -22,8 +23,9 @@ namespace {
 std::vector<Sample> measure(const Workload& workload, int repetitions) {
   const test::TemporaryFolder folder;
   test::write_tiny_model({}, folder / "model.gguf");
-  LoadedModel model = load_model(gguf::File::open(folder / "model.gguf"),
-                                 {.memory = {.context = 512, .cache_tokens = 1024}, .threads = 1});
+  LoadedModel model =
+      load_model(gguf::File::open(folder / "model.gguf"),
+                 {.devices = test::on_cpu(), .memory = {.context = 512, .cache_tokens = 1024}});
   return Benchmark(std::move(model.runner), {&workload, 1}).measure(workload, repetitions);
 }
 
@@ -114,25 +116,26 @@ TEST(SyntheticModel, BlocksOfEveryTypeAreCentredAndOfTheSpreadAskedFor) {
 
 // The counts are those of the published files.
 TEST(SyntheticModel, HasTheRealModelsTensors) {
-  const std::vector<TensorShape> bonsai = list_tensors(find_shape("bonsai2-27b"));
+  const auto tensors_of = [](std::string_view name) {
+    return describe_model(describe(find_shape(name)), find_shape(name).vocabulary).tensors;
+  };
+  const std::vector<TensorSpec> bonsai = tensors_of("bonsai2-27b");
   int64_t parameters = 0;
-  for (const auto& [name, role, sizes, layer] : bonsai) {
-    parameters += std::accumulate(sizes.begin(), sizes.end(), int64_t{1}, std::multiplies());
-  }
+  for (const TensorSpec& tensor : bonsai) parameters += tensor.elements();
   EXPECT_EQ(parameters, 26'895'998'464);
   EXPECT_EQ(bonsai.size(), 851);
-  EXPECT_EQ(list_tensors(find_shape("qwen36-35b-a3b")).size(), 733);
+  EXPECT_EQ(tensors_of("qwen36-35b-a3b").size(), 733);
 }
 
 TEST(SyntheticModel, EveryShapeLoadsAndGivesFiniteVariedResults) {
   for (const char* name : {"bonsai2-27b:pq2_0", "qwen36-35b-a3b:q2_k", "qwen35-0.8b:mxfp4",
                            "llama2-7b:q4_k_m", "qwen2-7b:q8_0", "QWEN3-0.6B:BF16"}) {
     SyntheticSpec spec = parse_synthetic_spec(name);
-    spec.shape.layers = spec.shape.is_hybrid() ? 4 : 1;
+    spec.shape.layers = spec.shape.delta_value_heads > 0 ? 4 : 1;
     spec.shape.width = spec.shape.feed_forward = spec.shape.is_rotated ? 1024 : 256;
     spec.shape.vocabulary = 512;
     spec.shape.experts = std::min(spec.shape.experts, 16);
-    const LoadOptions options{.memory = {.cache_tokens = 64}, .threads = 1};
+    const LoadOptions options{.devices = test::on_cpu(), .memory = {.cache_tokens = 64}};
     Engine engine(load_model(make_synthetic_model(spec, options.memory, INT32_MAX), options).runner,
                   {});
     Generation generation = engine.submit(

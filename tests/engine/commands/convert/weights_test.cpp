@@ -208,6 +208,10 @@ TEST_F(ConvertConfig, TurnsLlama3ScalingIntoDivisors) {
               ElementsAre(1, 1, 1, 1, testing::FloatNear(2.69453F, 1e-5F), 8, 8, 8));
 }
 
+TEST_F(ConvertConfig, RefusesWhatLoadingWouldRefuse) {
+  expect_refused_with("config.json", R"("rms_norm_eps": 0)", "layer_norm_rms_epsilon is 0");
+}
+
 TEST_F(ConvertConfig, NamesWhatIsDamagedOrUnsupported) {
   const auto expect = [&](const std::string& members, const std::string& message) {
     expect_refused_with("config.json", members, "config.json: " + message);

@@ -1,0 +1,184 @@
+// Which tensors a model has, given its layers, and whether a file has just those.
+
+#include <fmt/format.h>
+
+#include <set>
+#include <utility>
+
+#include "engine/architectures/families.h"
+#include "engine/base/error.h"
+
+namespace ternd {
+namespace {
+
+class TensorLister {
+ public:
+  TensorLister(const ModelSpec& model, const Family& family, const gguf::File* file)
+      : model_(model), family_(family), file_(file) {}
+
+  std::vector<TensorSpec> list_trunk() {
+    add(kRopeDivisors, {model_.rope.dimensions / 2}, kRare);
+    add(kEmbedding, {width_, model_.vocabulary});
+    for (layer_ = 0; layer_ < model_.layer_count(); ++layer_) add_layer(model_.layers[layer_]);
+    layer_ = kNoLayer;
+    add(kOutputNorm, {width_});
+    add(kOutput, {width_, model_.vocabulary}, kUsual);  // without it, the embedding serves
+    add_biases();
+    return tensors_;
+  }
+
+  // A head borrows the trunk's embedding, output norm and output matrix unless it has its own.
+  std::vector<TensorSpec> list_mtp_head() {
+    add(kRopeDivisors, {model_.rope.dimensions / 2}, kRare);
+    layer_ = 0;
+    add(kMtpEmbeddingNorm, {width_});
+    add(kMtpHiddenNorm, {width_});
+    add(kMtpProjection, {2 * width_, width_});
+    add(kMtpEmbedding, {width_, model_.vocabulary}, kRare);
+    add(kMtpOutputNorm, {width_}, kUsual);
+    add(kMtpOutput, {width_, model_.vocabulary}, kRare);
+    add_layer(model_.layers.front());
+    return tensors_;
+  }
+
+ private:
+  using enum TensorRole;
+  enum Presence { kRequired, kUsual, kRare };
+
+  void add_layer(const LayerSpec& layer) {
+    const AttentionSpec* attention = layer.attention();
+    add(kMixerNorm, {width_});
+    std::visit([this](const auto& mixer) { add_mixer(mixer); }, layer.mixer);
+    add(kFeedForwardNorm, {width_});
+    add_feed_forward(layer.feed_forward);
+    add_biases(attention != nullptr && attention->has_biases ? kUsual : kRare);
+    if (attention == nullptr || !attention->has_head_norms) return;
+    add(kQueryNorm, {attention->head_size});
+    add(kKeyNorm, {attention->head_size});
+  }
+
+  void add_mixer(const AttentionSpec& attention) {
+    const int64_t queries = attention.query_width();
+    if (attention.is_gated) add(kQueryAndGate, {width_, 2 * queries});
+    if (!attention.is_gated) add(kQuery, {width_, queries});
+    add(kKey, {width_, attention.kv_width()});
+    add(kValue, {width_, attention.kv_width()});
+    add(kAttentionOutput, {queries, width_});
+  }
+
+  void add_mixer(const DeltaNetSpec& delta_net) {
+    const int heads = delta_net.value_heads;
+    const int channels = delta_net.mixed_heads() * kDeltaHeadSize;
+    add(kDeltaMixed, {width_, channels});
+    add(kDeltaGate, {width_, heads * kDeltaHeadSize});
+    add(kDeltaAlpha, {width_, heads});
+    add(kDeltaBeta, {width_, heads});
+    add(kConvolution, {kConvolutionTaps, channels});
+    add(kDecayRates, {heads});
+    add(kDecayBiases, {heads});
+    add(kDeltaNorm, {kDeltaHeadSize});
+    add(kDeltaOutput, {heads * kDeltaHeadSize, width_});
+  }
+
+  void add_feed_forward(const FeedForwardSpec& feed_forward) {
+    const ExpertsSpec& experts = feed_forward.experts;
+    const bool has_experts = experts.count > 0;
+    if (feed_forward.width > 0) {
+      add(has_experts ? kSharedGate : kGate, {width_, feed_forward.width});
+      add(has_experts ? kSharedUp : kUp, {width_, feed_forward.width});
+      add(has_experts ? kSharedDown : kDown, {feed_forward.width, width_});
+      if (has_experts) add(kSharedRouter, {width_, 1});
+    }
+    if (!has_experts) return;
+    add(kRouter, {width_, experts.count});
+    if (!add(kExpertsGateAndUp, {width_, 2 * experts.width, experts.count}, kRare)) {
+      add(kExpertsGate, {width_, experts.width, experts.count});
+      add(kExpertsUp, {width_, experts.width, experts.count});
+    }
+    add(kExpertsDown, {experts.width, width_, experts.count});
+  }
+
+  // For the matrices that were added since the last call.
+  void add_biases(Presence of_queries_keys_and_values = kRare) {
+    const auto renamed = [](const std::string& name) {
+      return name.substr(0, name.rfind("weight")) + "bias";
+    };
+    for (const size_t end = tensors_.size(); first_unbiased_ < end; ++first_unbiased_) {
+      const auto& [role, layer, is_bias, shape, gguf, hf] = tensors_[first_unbiased_];
+      if (is_bias || !role_info(role).may_have_bias) continue;
+      const bool is_input = role == kQuery || role == kKey || role == kValue;
+      add({role, layer, true, {shape[1]}, renamed(gguf), hf.empty() ? "" : renamed(hf)},
+          is_input ? of_queries_keys_and_values : kRare);
+    }
+  }
+
+  // Each `add` returns whether the tensor was listed.
+  bool add(TensorRole role, std::vector<int64_t> shape, Presence presence = kRequired) {
+    const int block = model_.first_block + layer_;
+    std::string gguf = gguf_name(role, block);
+    if (role == kFeedForwardNorm && !family_.feed_forward_norm.empty()) {
+      gguf = fmt::format("blk.{}.{}", block, family_.feed_forward_norm);
+    }
+    std::string hf(role_info(role).hf_name);
+    if (layer_ != kNoLayer && !hf.empty()) hf = fmt::format("model.layers.{}.{}", block, hf);
+    return add({role, layer_, false, std::move(shape), std::move(gguf), std::move(hf)}, presence);
+  }
+
+  bool add(TensorSpec tensor, Presence presence) {
+    const bool is_there =
+        file_ != nullptr ? file_->find_tensor(tensor.gguf_name) != nullptr : presence == kUsual;
+    if (presence != kRequired && !is_there) return false;
+    tensors_.push_back(std::move(tensor));
+    return true;
+  }
+
+  const ModelSpec& model_;
+  const Family& family_;
+  const gguf::File* file_;
+  const int64_t width_ = model_.width;
+  int layer_ = kNoLayer;  // whose tensors are being added
+  size_t first_unbiased_ = 0;
+  std::vector<TensorSpec> tensors_;
+};
+
+// Writers may add or drop trailing dimensions of 1.
+std::vector<int64_t> trimmed(std::vector<int64_t> shape) {
+  while (!shape.empty() && shape.back() == 1) shape.pop_back();
+  return shape;
+}
+
+// An MTP head answers for the tensors of its block, and a trunk for all but those of MTP blocks.
+bool answers_for(const ModelSpec& model, std::string_view tensor) {
+  const std::optional<int> block = block_of_tensor(tensor);
+  if (model.first_block > 0) return block == model.first_block;
+  return !block || *block < model.layer_count() || *block >= model.layer_count() + model.mtp_blocks;
+}
+
+}  // namespace
+
+std::vector<TensorSpec> list_tensors(const ModelSpec& model, const Family& family,
+                                     const gguf::File* file) {
+  TensorLister lister(model, family, file);
+  return model.first_block > 0 ? lister.list_mtp_head() : lister.list_trunk();
+}
+
+void check_tensors(const ModelSpec& model, const gguf::File& file) {
+  if (model.rotation) check_hadamard_contract(*model.rotation, file, model);
+  std::set<std::string_view> names;
+  for (const TensorSpec& spec : model.tensors) {
+    const gguf::Tensor* tensor = file.find_tensor(spec.gguf_name);
+    if (tensor == nullptr) fail("the model lacks the tensor {}", spec.gguf_name);
+    if (trimmed(tensor->shape) != trimmed(spec.shape)) {
+      fail("the tensor {} has the shape [{}], but the model's keys call for [{}]", spec.gguf_name,
+           fmt::join(tensor->shape, ", "), fmt::join(spec.shape, ", "));
+    }
+    names.insert(spec.gguf_name);
+  }
+  for (const gguf::Tensor& tensor : file.tensors()) {
+    if (answers_for(model, tensor.name) && !names.contains(tensor.name)) {
+      fail("the tensor {} is not part of a supported architecture", tensor.name);
+    }
+  }
+}
+
+}  // namespace ternd
