@@ -218,9 +218,6 @@ class Backend {
   // The free part of the device's own memory, or nothing if it uses the RAM.
   virtual std::optional<int64_t> free_bytes() const { return std::nullopt; }
 
-  // Whether the device also draws a screen, whose programs come and go with their memory.
-  virtual bool drives_display() const { return false; }
-
   // What `work` allocates on a device with memory of its own is freed when it returns.
   virtual void borrow_memory(const std::function<void()>& work) { work(); }
 

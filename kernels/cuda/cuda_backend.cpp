@@ -26,7 +26,6 @@ class CudaBackend final : public Backend {
   Buffer allocate(int64_t bytes) override { return {stream_.allocate(bytes)}; }
   Buffer allocate_host(int64_t bytes) override { return {stream_.allocate_pinned(bytes)}; }
   std::optional<int64_t> free_bytes() const override { return stream_.free_bytes(); }
-  bool drives_display() const override { return stream_.device().drives_display; }
   void borrow_memory(const std::function<void()>& work) override { stream_.borrow_memory(work); }
   Tuning* tuning() override { return &stream_.tuning(); }
   void set_profile(std::vector<OperationTime>* profile) override { stream_.set_profile(profile); }
