@@ -113,10 +113,16 @@ TEST(ByteLevelTokenizer, WithoutAPreTokenizerOnlyQwensArchitecturesSettleIt) {
 
 TEST(ByteLevelTokenizer, OnlyQwensComposesAndNeverAcrossASpecialToken) {
   const std::string text = "e\u0301<s>\u0338";
-  const Tokenizer qwen(byte_level("qwen2"));
+  const gguf::Metadata bytes =
+      VocabularyBuilder()
+          .add({"<s>"}, TokenType::kControl)
+          .add({"e", "<", "s", ">", "Ì", "ģ", "¸", "Ã", "©", "â", "ī", "¯"})
+          .build("gpt2");
+  const gguf::Metadata unmerged = with(bytes, "merges", Strings());
+  const Tokenizer qwen(with(unmerged, "pre", std::string("qwen2")));
   EXPECT_EQ(qwen.decode(qwen.encode(text)), "\u00e9<s>\u0338");
   EXPECT_EQ(qwen.decode(qwen.encode(text, {.parse_special = false})), "\u00e9<s\u226f");
-  const Tokenizer gpt2(byte_level("gpt-2"));
+  const Tokenizer gpt2(with(unmerged, "pre", std::string("gpt-2")));
   EXPECT_EQ(gpt2.decode(gpt2.encode(text)), text);
 }
 
