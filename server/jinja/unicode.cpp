@@ -9,6 +9,8 @@ namespace {
 
 // `bytes` are one byte and the continuation bytes after it.
 Character decode(std::string_view bytes) {
+  const auto lead = static_cast<unsigned char>(bytes[0]);
+  if (lead < 0x80 && bytes.size() == 1) return {lead, bytes};  // most text needs no call
   const Character first = first_character(bytes);
   return {first.bytes.size() == bytes.size() ? first.code : U'\uFFFD', bytes};
 }
