@@ -18,6 +18,7 @@ Installs what the tests need, and runs stages: by default the first three, and w
   instruction-sets  the CPU kernels that this processor cannot run
   emulator          every CUDA check: in three orders, with each tuning, under the checker, as sm_75
   gpu-targets       compiles for every supported GPU, and checks the machine code; with nvcc 12 too
+  alone             compiles each source file by itself, with no linking
   newest-boost      compiles, with no linking, against the newest Boost
   asan, tsan        the tests of release under the sanitizers, less repetitions
 EOF
@@ -178,6 +179,13 @@ stage_gpu-targets() {
   check_older_nvcc 12.8 "86;120"
 }
 
+stage_alone() {
+  cmake --preset debug -B build/alone --log-level=WARNING -DTERND_WERROR=ON \
+    -DTERND_FOLDER_UNITS=OFF -DTERND_VNNI_KERNELS=ON >/dev/null
+  cmake --build build/alone --target ternd_commit
+  python3 tests/tools/check_syntax.py build/alone --jobs "$(job_count)"
+}
+
 stage_newest-boost() {
   # Afresh, or it would stay at whichever version was the newest at first.
   rm -rf "$root/build/boost"
@@ -186,7 +194,7 @@ stage_newest-boost() {
     return
   fi
   build_tests release ternd_commit
-  python3 tests/tools/compile_with_boost.py build build/boost/include --jobs "$(job_count)"
+  python3 tests/tools/check_syntax.py build --boost build/boost/include --jobs "$(job_count)"
 }
 
 stage_asan() {
@@ -218,7 +226,7 @@ stage_tsan() {
 
 case $* in
   "") stages=(release lint fuzz) ;;
-  --full) stages=(release lint fuzz slow instruction-sets emulator gpu-targets newest-boost asan tsan) ;;
+  --full) stages=(release lint fuzz slow instruction-sets emulator gpu-targets alone newest-boost asan tsan) ;;
   -h | --help) usage && exit ;;
   *) stages=("$@") ;;
 esac
