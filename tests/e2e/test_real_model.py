@@ -9,13 +9,16 @@ from statistics import mean
 import pytest
 from harness import REPOSITORY
 from llama_server import llama_server
+from make_real_model_q8_0_fixture import llama_cpp_logprobs
 from real_models import SMALL_MODEL
 
 # From transformers in F32; tests/tools/make_real_model_fixture.py remakes it.
-RECORDS = json.loads((REPOSITORY / "tests/fixtures/parity/smollm2_135m.json").read_text())
+FIXTURES = REPOSITORY / "tests/fixtures/parity"
+RECORDS = json.loads((FIXTURES / "smollm2_135m.json").read_text())
+EXACT = [logprob for record in RECORDS for top in record["likeliest"] for _, _, logprob in top]
 
-# On the mean error of the likeliest tokens' log-probabilities.
-BOUNDS = {"F16": 0.01, "Q8_0": 0.12}
+# The same from llama.cpp on our Q8_0 file; tests/tools/make_real_model_q8_0_fixture.py remakes it.
+LLAMA_CPP_Q8_0 = json.loads((FIXTURES / "smollm2_135m_q8_0.json").read_text())
 
 # Kernel sets round differently, so a fact must not hang on a near tie between two tokens.
 FACTS = {
@@ -40,12 +43,6 @@ def ask_streamed(server, question):
     return "".join(chunk.choices[0].delta.content or "" for chunk in chunks)
 
 
-@pytest.fixture(params=BOUNDS)
-def converted(request, pull_model):
-    """The model in each type that `convert` writes, and that type's bound."""
-    return pull_model(f"{SMALL_MODEL}:{request.param}"), BOUNDS[request.param]
-
-
 def test_it_answers_sensibly_and_the_same_when_streaming_to_several_clients(smol):
     answers = [ask(smol, question).choices[0].message.content for question in FACTS]
     for answer, fact in zip(answers, FACTS.values(), strict=True):
@@ -66,48 +63,50 @@ def test_chats_become_the_tokens_that_transformers_makes(smol):
         assert smol.post("/tokenize", content=text)["tokens"] == record["prompt"]
 
 
-def mean_error(likeliest):
-    """`likeliest(record)` gives, for each position of the reply, log-probabilities by text."""
-    errors = [
-        # A token that is missing is at most as likely as the last one that is there.
-        abs(actual.get(text, min(actual.values())) - logprob)
-        for record in RECORDS
-        for actual, expected in zip(likeliest(record), record["likeliest"], strict=True)
-        for _, text, logprob in expected
-    ]
-    print(f"mean error {mean(errors):.4f} over {len(errors)} log-probabilities")
-    return mean(errors)
+def distance(ours, theirs):
+    found = mean(abs(a - b) for a, b in zip(ours, theirs, strict=True))
+    print(f"mean distance {found:.4f} over {len(ours)} log-probabilities")
+    return found
 
 
-def test_logprobs_agree_with_transformers(start_server, converted):
-    model, bound = converted
-    server = start_server("-m", model)
-
-    def likeliest(record):
+def logprobs_of(server):
+    """For the tokens of EXACT."""
+    found = []
+    for record in RECORDS:
         tokens = record["prompt"] + record["reply"]
         reply = server.post("/v1/completions", prompt=tokens, echo=True, max_tokens=0, logprobs=20)
-        return reply["choices"][0]["logprobs"]["top_logprobs"][len(record["prompt"]) :]
+        tops = reply["choices"][0]["logprobs"]["top_logprobs"][len(record["prompt"]) :]
+        for top, expected in zip(tops, record["likeliest"], strict=True):
+            # A token that is missing is at most as likely as the last one that is there.
+            found += [top.get(text, min(top.values())) for _, text, _ in expected]
+    return found
 
-    assert mean_error(likeliest) <= bound
+
+def test_f16_logprobs_agree_with_transformers(start_server, pull_model):
+    server = start_server("-m", pull_model(f"{SMALL_MODEL}:F16"))
+    assert distance(logprobs_of(server), EXACT) <= 0.003
+
+
+def test_q8_0_loses_what_llama_cpp_does(smol):
+    """Rounding the activations differently moves either loss by about a tenth."""
+    assert distance(logprobs_of(smol), EXACT) <= 1.15 * distance(LLAMA_CPP_Q8_0, EXACT)
 
 
 @pytest.mark.full
 @pytest.mark.skipif(
     "LLAMA_CPP_BIN" not in os.environ, reason="$LLAMA_CPP_BIN does not name llama.cpp's bin folder"
 )
-def test_llama_cpp_runs_the_converted_file(converted):
-    model, bound = converted
-    with llama_server(Path(os.environ["LLAMA_CPP_BIN"]), model) as server:
-
-        def likeliest(record):
+@pytest.mark.parametrize(("kind", "bound"), [("F16", 0.01), ("Q8_0", 0.12)])
+def test_llama_cpp_runs_the_converted_file(pull_model, kind, bound):
+    found = []
+    with llama_server(
+        Path(os.environ["LLAMA_CPP_BIN"]), pull_model(f"{SMALL_MODEL}:{kind}")
+    ) as server:
+        for record in RECORDS:
             text = server.request("/apply-template", {"messages": record["messages"]})["prompt"]
             assert server.request("/tokenize", {"content": text})["tokens"] == record["prompt"]
-            for position, expected in enumerate(record["likeliest"]):
-                texts = {token: text for token, text, _ in expected}
-                top = server.likeliest(record["prompt"] + record["reply"][:position], 20)
-                yield {texts.get(token, token): logprob for token, logprob in top}
-
-        assert mean_error(likeliest) <= bound
+            found += llama_cpp_logprobs(server, record)
+    assert distance(found, EXACT) <= bound
 
 
 @pytest.mark.full
