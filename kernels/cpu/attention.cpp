@@ -121,8 +121,10 @@ void Attention::plan_tiles(const Operation& operation) {
       const Piece& piece = pieces_[index];
       const int pages = operation.batch.positions[piece.first_row] / kPageTokens + 1;
       const int end = (piece.first_row + piece.rows) * group;
-      for (int query = piece.first_row * group; query < end; query += kMaxSpanQueries) {
-        tiles_.push_back({index, kv_head, query, std::min(kMaxSpanQueries, end - query), pages});
+      const int size =
+          divide_up(piece.rows * group, divide_up(piece.rows * group, kMaxSpanQueries));
+      for (int query = piece.first_row * group; query < end; query += size) {
+        tiles_.push_back({index, kv_head, query, std::min(size, end - query), pages});
       }
     }
   }

@@ -91,7 +91,9 @@ class CacheTile {
 
  private:
   static constexpr bool kIsKeys = kSide == Side::kKeys;
-  static constexpr int kMaxDepth = kIsKeys ? kMaxHeadSize : kPageTokens;
+
+  // So much of a strip is decoded at a time, which leaves half of L1 to the queries and sums.
+  static constexpr int kDecodedDepth = 64;
 
   int depth(const QueryTiles::Tile& tile) const { return kIsKeys ? head_size_ : tile.slots; }
 
@@ -124,23 +126,27 @@ class CacheTile {
   // strips at a time, which stay in L1. They see the floats that one tile would decode for itself.
   void multiply_decoded(const QueryTiles& queries, const float* inputs, float* sums) const {
     const QueryTiles::Tile& last = queries.tiles[queries.count - 1];
-    alignas(kCacheLineBytes) float decoded[kTileStrips * kMaxDepth * kStripValues];
-    const FloatSource<kStripValues> source{decoded, depth(last) * kStripValues};
+    alignas(kCacheLineBytes) float decoded[kTileStrips * kDecodedDepth * kStripValues];
+    const FloatSource<kStripValues> source{decoded, kDecodedDepth * kStripValues};
     for (int first = 0; first < strips(last); first += kTileStrips) {
-      for (int s = 0; s < smaller(kTileStrips, strips(last) - first); ++s) {
-        decode(first + s, depth(last), decoded + s * source.strip_stride);
-      }
-      for (int i = 0; i < queries.count; ++i) {
-        const QueryTiles::Tile& tile = queries.tiles[i];
-        multiply_strips(operands(tile, inputs, sums + first * kStripValues), tile.rows, source,
-                        smaller(kTileStrips, strips(tile) - first));
+      for (int from = 0; from < depth(last); from += kDecodedDepth) {
+        for (int s = 0; s < smaller(kTileStrips, strips(last) - first); ++s) {
+          decode(first + s, from, smaller(from + kDecodedDepth, depth(last)),
+                 decoded + s * source.strip_stride);
+        }
+        for (int i = 0; i < queries.count; ++i) {
+          const QueryTiles::Tile& tile = queries.tiles[i];
+          FloatOperands part = operands(tile, inputs + from, sums + first * kStripValues);
+          part.depth = smaller(part.depth - from, kDecodedDepth);
+          multiply_strips(part, tile.rows, source, smaller(kTileStrips, strips(tile) - first));
+        }
       }
     }
   }
 
-  void decode(int strip, int count, float* decoded) const {
+  void decode(int strip, int from, int to, float* __restrict decoded) const {
     const IntegerSource<kSide> source = integers();
-    for (int k = 0; k < count; ++k, decoded += kStripValues) {
+    for (int k = from; k < to; ++k, decoded += kStripValues) {
       TERND_UNROLL
       for (int part = 0; part < kParts; ++part)
         store(decoded + part * kLanes, source.read(strip, k, part));
