@@ -51,3 +51,8 @@ def existing(text: str) -> Path:
     if not Path(text).exists():
         raise argparse.ArgumentTypeError(f"{text} does not exist")
     return Path(text).absolute()
+
+
+def model_pair(text: str) -> tuple[Path, Path]:
+    ours, _, theirs = (text, "", "") if Path(text).exists() else text.partition("=")
+    return existing(ours), existing(theirs or ours)

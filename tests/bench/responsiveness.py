@@ -14,7 +14,7 @@ import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, contextmanager
 from dataclasses import dataclass
@@ -62,15 +62,16 @@ class Server:
 
 
 @contextmanager
-def serve(ternd: str, flags: list[str]) -> Iterator[Server]:
+def start_server(
+    command: list[str], environment: Mapping[str, str] | None = None, folder: str | None = None
+) -> Iterator[Server]:
     with socket.socket() as probe:
         probe.bind(("127.0.0.1", 0))
         server = Server(probe.getsockname()[1])
-    command = [ternd, "serve", *flags, "--host", "127.0.0.1", "--port", str(server.port)]
+    command = [*command, "--host", "127.0.0.1", "--port", str(server.port)]
     with (
-        tempfile.TemporaryDirectory() as state,
         tempfile.TemporaryFile("w+") as log,
-        subprocess.Popen([*command, "--state-dir", state], stderr=log) as process,
+        subprocess.Popen(command, cwd=folder, env=environment, stdout=log, stderr=log) as process,
     ):
         try:
             deadline = time.monotonic() + TIMEOUT_SECONDS
@@ -82,6 +83,15 @@ def serve(ternd: str, flags: list[str]) -> Iterator[Server]:
             yield server
         finally:
             process.terminate()
+
+
+@contextmanager
+def serve(ternd: str, flags: list[str]) -> Iterator[Server]:
+    with (
+        tempfile.TemporaryDirectory() as state,
+        start_server([ternd, "serve", *flags, "--state-dir", state]) as server,
+    ):
+        yield server
 
 
 def event_times(reply: HTTPResponse) -> Iterator[float]:

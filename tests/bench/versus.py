@@ -20,7 +20,7 @@ from pathlib import Path
 from statistics import median
 from typing import Any
 
-from programs import Failed, existing, positive, run
+from programs import Failed, existing, model_pair, positive, run
 from time_peer import DEEP_SETTINGS, SETTINGS, best_settings, time_peer
 from time_ternd import warm_server
 from workload import EIGHT_STREAMS, ONE_STREAM, PREFILL, STREAMS, Job, Speeds, Work, work_of
@@ -117,11 +117,6 @@ def print_table(record: Record) -> None:
         f"{limits['multiply_adds_per_second'] / 1e9:.0f} GMAC/s ({limits['instructions']}).",
         flush=True,
     )
-
-
-def model_pair(text: str) -> tuple[Path, Path]:
-    ours, _, theirs = (text, "", "") if Path(text).exists() else text.partition("=")
-    return existing(ours), existing(theirs or ours)
 
 
 def parse_arguments() -> argparse.Namespace:
