@@ -32,7 +32,8 @@ if(TERND_SANITIZE MATCHES "fuzzer")
   # The parsers are what is fuzzed, and the scalar kernels can take a step.
 elseif(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
   set(avx2 -mavx2 -mfma -mf16c)
-  ternd_add_instruction_set(avx2 FLAGS ${avx2} SOURCES avx2/product.cpp ${whole_set})
+  ternd_add_instruction_set(avx2 FLAGS ${avx2}
+      SOURCES avx2/product.cpp avx2/table_product.cpp ${whole_set})
   if(TERND_VNNI_KERNELS)
     ternd_add_instruction_set(avx_vnni FLAGS ${avx2} -mavxvnni
         SOURCES avx_vnni/kernels.cpp vector/dot_product.cpp vector/turbo_attention.cpp)

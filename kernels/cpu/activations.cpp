@@ -13,6 +13,25 @@ constexpr int kTaskValues = 16 * 1024;
 
 }  // namespace
 
+void write_sums(float* sums, int panel, TokenGroup rows, const Product& product) {
+  const int first = panel * kPanelRows;
+  const int count = std::min(kPanelRows, product.output.width - first);
+  const float* bias = product.bias ? address<float>(*product.bias) + first : nullptr;
+  for (int row = rows.first; row < rows.first + rows.count; ++row, sums += kPanelRows) {
+    float* to = &row_of(product.output, row)[first];
+    // The next panel's place. A prompt's rows are too many streams for the processor to follow.
+    __builtin_prefetch(to + count, 1, 2);
+    if (bias != nullptr) {
+      for (int i = 0; i < count; ++i) sums[i] += bias[i];
+    }
+    if (product.accumulate) {
+      for (int i = 0; i < count; ++i) to[i] += sums[i];
+    } else {
+      for (int i = 0; i < count; ++i) to[i] = sums[i];
+    }
+  }
+}
+
 void Activations::prepare(const ProductInput& input, std::span<const Matrix> matrices,
                           std::span<const Slot> slots) {
   const int columns = input.rows.width;
@@ -23,7 +42,11 @@ void Activations::prepare(const ProductInput& input, std::span<const Matrix> mat
     const auto twin = std::find_if(readers_.begin(), readers_.end(), [&](const Reader& other) {
       return other.matrix.type == matrix.type && other.matrix.basis == matrix.basis;
     });
-    const MatrixKernels kernels = kernels_.matrix(matrix.type);
+    MatrixKernels kernels = kernels_.matrix(matrix.type);
+    if (use_ == Use::kTables) {
+      kernels.activation_bytes = kernels.tables.activation_bytes;
+      kernels.prepare = kernels.tables.prepare;
+    }
     const bool owns_copy = twin == readers_.end();
     const Reader reader{matrix,
                         kernels,
@@ -93,8 +116,8 @@ void Activations::compute(int matrix, PanelRange panels, TokenGroup group, float
   const MatrixKernels& kernels = reader.kernels;
   const auto call = [&](auto kernel, int i) {
     kernel(address(reader.matrix.buffer) + (panels.first + i) * reader.panel_bytes,
-           reader.matrix.columns, copies_ + reader.offset + group.first * reader.slot_bytes,
-           group.count, sums + i * kPanelSums);
+           reader.matrix.columns, prepared(matrix, group.first), group.count,
+           sums + i * kPanelSums);
   };
   if (panels.size() == 2 && kernels.pairs_panels(group.count))
     return call(kernels.multiply_pair, 0);

@@ -44,15 +44,43 @@ struct Slot {
   int index = 0;  // in the group
 };
 
+// Writes one panel's sums, [token][kPanelRows], to these rows of a product's output.
+void write_sums(float* sums, int panel, TokenGroup rows, const Product& product);
+
 // An input, made ready for the matrices that read it: normalised, turned into each one's basis and
 // quantized, all in one visit to a token. Matrices of one type and basis share a copy.
 class Activations {
  public:
-  Activations(const KernelSet& kernels, ThreadPool& pool) : kernels_(kernels), pool_(pool) {}
+  enum class Use { kMultiplication, kTables };
+
+  Activations(const KernelSet& kernels, ThreadPool& pool, Use use = Use::kMultiplication)
+      : kernels_(kernels), pool_(pool), use_(use) {}
+
+  // Prepares the input a group of tokens at a time, and calls body(first row, group) for each. The
+  // groups are of about equal size, and all but the last are a multiple of `tile_tokens`.
+  template <typename Body>
+  void for_each_group(const ProductInput& input, std::span<const Matrix> matrices, int tile_tokens,
+                      const Body& body) {
+    const int rows = input.rows.count;
+    if (rows == 0) return;
+    const int size = round_up(divide_up(rows, divide_up(rows, kMaxProductTokens)), tile_tokens);
+    for (int first = 0; first < rows; first += size) {
+      const TokenGroup group{0, std::min(size, rows - first)};
+      slots_.clear();
+      for (int index = 0; index < group.count; ++index) slots_.push_back({group, index});
+      prepare({input.rows.slice(first, group.count), input.norm}, matrices, slots_);
+      body(first, group);
+    }
+  }
 
   // Each row of the input fills an equal run of `slots`.
   void prepare(const ProductInput& input, std::span<const Matrix> matrices,
                std::span<const Slot> slots);
+
+  // The activations that the matrix with this index reads, from a slot on.
+  const std::byte* prepared(int matrix, int slot) const {
+    return copies_ + readers_[matrix].offset + slot * readers_[matrix].slot_bytes;
+  }
 
   // How many panels go through the kernels together, and so belong in one task.
   int panels_at_once(TokenGroup group) const;
@@ -103,7 +131,9 @@ class Activations {
 
   const KernelSet& kernels_;
   ThreadPool& pool_;
+  Use use_;
   std::vector<Reader> readers_;
+  std::vector<Slot> slots_;
   Scratch memory_;
   Scratch thread_rows_;
   std::byte* copies_ = nullptr;

@@ -32,6 +32,11 @@ bool has_avx512_vnni() {
 // Ice Lake starts two dot products for each load, and Zen 4 one.
 bool has_slow_broadcasts() { return __builtin_cpu_is("intel"); }
 
+bool prefetches_best_unaided() { return __builtin_cpu_is("amd"); }
+
+// Zen 4 does. Zen 5 and Intel's server cores start two.
+bool has_half_rate_dots() { return __builtin_cpu_is("amdfam19h"); }
+
 #elif defined(__aarch64__)
 
 bool has_neon_dot_product() { return os::has_arm_dot_product(); }

@@ -15,9 +15,18 @@ bool has_neon_dot_product();
 // for.
 bool has_slow_broadcasts();
 
+// Whether one token's AVX-512 product reads memory faster with no prefetch instructions.
+bool prefetches_best_unaided();
+
+// Whether it starts only one 512-bit dot product in a cycle, so that table lookup is faster.
+bool has_half_rate_dots();
+
 namespace avx2 {
 const KernelSet& kernels();
-}
+
+// `speedup` is the caller's own figure for TableKernels::speedup.
+TableKernels table_kernels(WeightType type, float speedup);
+}  // namespace avx2
 namespace avx_vnni {
 const KernelSet& kernels();
 }

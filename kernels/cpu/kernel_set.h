@@ -21,6 +21,33 @@ inline constexpr int kMaxProductTokens = 128;
 // Room for one panel's sums.
 inline constexpr int kPanelSums = kMaxProductTokens * kPanelRows;
 
+// A product by table lookup takes tokens in groups of kTableTokens, and a band of panels at a time.
+inline constexpr int kTableTokens = 16;
+inline constexpr int kMostBandPanels = 64;
+inline constexpr int kTableSums = kTableTokens * kPanelRows;
+
+struct Band {
+  const std::byte* first_panel;
+  int panels;
+  int columns;
+  const std::byte* activations;  // of the first token; those of the others follow it
+  int tokens;
+  float* sums;      // [group][panel][kTableTokens][kPanelRows]
+  void* workspace;  // 64-byte aligned
+};
+
+// A second way to the same bits, for the types of one or two bits. The panels are the same, and the
+// first two functions are as MatrixKernels describes them.
+struct TableKernels {
+  int64_t (*activation_bytes)(int columns) = nullptr;
+  void (*prepare)(const float* input, int columns, int token, int tokens,
+                  std::byte* activations) = nullptr;
+  void (*multiply)(const Band& band) = nullptr;
+  int64_t workspace_bytes = 0;
+  // How many times as fast as multiplication it is on full groups of tokens. 0 if there is none.
+  float speedup = 0;
+};
+
 // Products with one type of weights. The layouts of panels and activations are the kernels' own.
 struct MatrixKernels {
   // `rows` holds kPanelRows rows as GGUF stores them.
@@ -40,12 +67,14 @@ struct MatrixKernels {
   decltype(multiply) multiply_pair = nullptr;
   int fewest_pair_tokens = 0;
 
+  TableKernels tables;
+
   bool pairs_panels(int tokens) const {
     return multiply_pair != nullptr && tokens >= fewest_pair_tokens;
   }
 };
 
-inline constexpr int kMaxSpanQueries = 48;
+inline constexpr int kMaxSpanQueries = 132;
 inline constexpr int kSpanPages = 8;
 
 // Queries of one sequence and key head, against a run of whole pages.
@@ -110,7 +139,7 @@ struct KernelSet {
 // Scalar code that runs anywhere, and specifies the others.
 const KernelSet& reference_kernels();
 
-// The set of this process's kernel_choice().
+// For tests and benchmarks: the fastest usable set, or the one that TERND_CPU_KERNELS names.
 const KernelSet& fastest_kernels();
 
 }  // namespace ternd::cpu

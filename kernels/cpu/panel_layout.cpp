@@ -49,6 +49,14 @@ void unpack_planes(const std::byte* lane, uint8_t* values) {
   }
 }
 
+// Transposes the 4 by 4 fields of two bits in a word: first each 2 by 2 square, then the squares.
+uint32_t transpose_fields(uint32_t word) {
+  const uint32_t across_fields = (word ^ word >> 6) & 0x00cc00cc;
+  word ^= across_fields ^ across_fields << 6;
+  const uint32_t across_squares = (word ^ word >> 12) & 0x0000f0f0;
+  return word ^ across_squares ^ across_squares << 12;
+}
+
 template <WeightType kType>
 struct Interleaved {
   static constexpr WeightFormat kFormat = weight_format(kType);
@@ -84,7 +92,30 @@ struct Interleaved {
                                                          block.codes);
   }
 
+  // Bonsai's files hold a scale, and then a quad of codes in each byte. A row's four bytes of a
+  // line are four such bytes, transposed, so the blocks need no decoding. Loading is four times as
+  // fast.
+  static void pack_quad_bytes(const std::byte* rows, int columns, std::byte* panel) {
+    constexpr int kLines = Layout::kCodeQuads / 4;
+    const int64_t row_bytes = kFormat.row_bytes(columns);
+    for (int k = 0; k < columns; k += kFormat.block_weights, panel += Layout::kBytes) {
+      uint32_t words[kLines * kPanelRows];
+      for (int row = 0; row < kPanelRows; ++row) {
+        const std::byte* stored = rows + row * row_bytes + kFormat.row_bytes(k);
+        std::memcpy(panel + row * sizeof(Half), stored, sizeof(Half));
+        for (int line = 0; line < kLines; ++line) {
+          words[line * kPanelRows + row] = load_quad(stored + sizeof(Half) + 4 * line);
+        }
+      }
+      for (uint32_t& word : words) word = transpose_fields(word);
+      std::memcpy(panel + Layout::kCodes, words, sizeof words);
+    }
+  }
+
   static void pack_panel(const std::byte* rows, int columns, std::byte* panel) {
+    if constexpr (kType == WeightType::kPQ2_0 || kType == WeightType::kQ2_0) {
+      return pack_quad_bytes(rows, columns, panel);
+    }
     const int64_t row_bytes = kFormat.row_bytes(columns);
     reference::Block block{};
     for (int k = 0; k < columns; k += kFormat.block_weights) {

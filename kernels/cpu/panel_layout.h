@@ -15,10 +15,12 @@
 // Factors and codes are small integers, taken four at a time: a quad. A line is 64 bytes, four for
 // each row, so a vector lane belongs to one row and no sum is ever horizontal. Values are split
 // into planes of 8, 4, 2 or 1 bits, lowest and widest first, and a line of a plane of b bits holds
-// 8 / b quads, so that a shift and a mask extract one.
+// 8 / b quads, so that a shift and a mask extract one. Each step of 8 quads has all its planes
+// together, so that a product reads memory in order and the processor can prefetch it.
 namespace ternd::cpu {
 
 inline constexpr int kLineBytes = 4 * kPanelRows;
+inline constexpr int kStepQuads = 8;
 
 // Byte offsets within one block of a quantized panel.
 template <WeightType kType>
@@ -46,7 +48,9 @@ struct PlaneField {
 // `plane_bits` is one of the powers of two that add up to `bits`.
 static constexpr PlaneField plane_field(int bits, int quads, int plane_bits, int quad) {
   const int shift = bits & ~(2 * plane_bits - 1);
-  return {(quads * shift + quad * plane_bits) / 8 * kLineBytes, quad * plane_bits % 8, shift};
+  const int step_quads = quads < kStepQuads ? quads : kStepQuads;
+  const int before = quad / kStepQuads * kStepQuads * bits + step_quads * shift;
+  return {(before + quad % kStepQuads * plane_bits) / 8 * kLineBytes, quad * plane_bits % 8, shift};
 }
 
 // Only `pack_panel` and `read_row` are set.

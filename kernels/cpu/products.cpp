@@ -6,28 +6,6 @@
 #include "kernels/check.h"
 
 namespace ternd::cpu {
-namespace {
-
-// One panel's sums, [token][kPanelRows], to their columns of `output`.
-void write_sums(float* sums, int panel, const Rows& output, const float* bias, bool accumulate) {
-  const int first = panel * kPanelRows;
-  const int count = std::min(kPanelRows, output.width - first);
-  for (int token = 0; token < output.count; ++token, sums += kPanelRows) {
-    float* to = &row_of(output, token)[first];
-    // The next panel's place. A prompt's rows are too many streams for the processor to follow.
-    __builtin_prefetch(to + count, 1, 2);
-    if (bias != nullptr) {
-      for (int i = 0; i < count; ++i) sums[i] += bias[first + i];
-    }
-    if (accumulate) {
-      for (int i = 0; i < count; ++i) to[i] += sums[i];
-    } else {
-      for (int i = 0; i < count; ++i) to[i] = sums[i];
-    }
-  }
-}
-
-}  // namespace
 
 void Products::upload_rows(const Matrix& to, int first_row, std::span<const std::byte> rows) {
   static_assert(Backend::kUploadRows % kPanelRows == 0);
@@ -63,45 +41,45 @@ void Products::embed(const Matrix& table, std::span<const Token> tokens, Rows ou
   });
 }
 
-// Calls body(range of panels, first row, group) to cover the panels and the input's rows. Groups
-// are of even size, in whole tiles of four tokens where they can be.
+// Calls body(range of panels, the input's rows, group) to cover the panels and the input.
 template <typename Body>
 void Products::for_each_task(const ProductInput& input, std::span<const Matrix> matrices,
                              int panels, const Body& body) {
-  const int rows = input.rows.count;
-  if (rows == 0) return;
-  const int size = round_up(divide_up(rows, divide_up(rows, kMaxProductTokens)), 4);
-  for (int first = 0; first < rows; first += size) {
-    const TokenGroup group{0, std::min(size, rows - first)};
-    slots_.clear();
-    for (int index = 0; index < group.count; ++index) slots_.push_back({group, index});
-    activations_.prepare({input.rows.slice(first, group.count), input.norm}, matrices, slots_);
-
+  constexpr int kTileTokens = 4;
+  activations_.for_each_group(input, matrices, kTileTokens, [&](int first, TokenGroup group) {
     const int64_t panel_work = int64_t{kPanelRows} * input.rows.width * group.count;
     const auto task_panels = round_up(static_cast<int>(divide_up(kTaskWork, panel_work)),
                                       activations_.panels_at_once(group));
     pool_.for_each(divide_up(panels, task_panels), [&](int task, int /*thread*/) {
-      body(task_range(task, task_panels, panels), first, group);
+      body(task_range(task, task_panels, panels), TokenGroup{first, group.count}, group);
     });
-  }
+  });
 }
 
 void Products::multiply(const ProductInput& input, std::span<const Product> products) {
+  by_tables_.clear();
+  by_panels_.clear();
   matrices_.clear();
   int panels = 0;
   for (const Product& product : products) {
     TERND_CHECK(product.output.width == product.matrix.rows);
+    if (tables_.is_quicker(product.matrix, input.rows.count)) {
+      by_tables_.push_back(product);
+      continue;
+    }
+    by_panels_.push_back(product);
     matrices_.push_back(product.matrix);
     panels += panel_count(product.matrix);
   }
-  for_each_task(input, matrices_, panels, [&](PanelRange range, int first, TokenGroup group) {
+  if (!by_tables_.empty()) tables_.multiply(input, by_tables_);
+  if (by_panels_.empty()) return;
+  for_each_task(input, matrices_, panels, [&](PanelRange range, TokenGroup rows, TokenGroup group) {
     for (int index = 0; range.end > 0; ++index) {
-      const Product& product = products[index];
+      const Product& product = by_panels_[index];
       const int count = panel_count(product.matrix);
       const PanelRange own{std::max(range.first, 0), std::min(range.end, count)};
       activations_.multiply(index, own, group, [&](int panel, float* sums) {
-        write_sums(sums, panel, product.output.slice(first, group.count),
-                   product.bias ? address<float>(*product.bias) : nullptr, product.accumulate);
+        write_sums(sums, panel, rows, product);
       });
       range = range.after(-count);
     }
@@ -111,10 +89,13 @@ void Products::multiply(const ProductInput& input, std::span<const Product> prod
 void Products::multiply_gated(const ProductInput& input, const Matrix& gate, const Matrix& up,
                               Rows output) {
   TERND_CHECK(gate.rows == output.width && up.rows == output.width);
-  const auto body = [&](PanelRange range, int first, TokenGroup group) {
-    activations_.multiply_gated(range, group, [&](int panel, float* sums) {
-      write_sums(sums, panel, output.slice(first, group.count), nullptr, false);
-    });
+  if (tables_.is_quicker(gate, output.count) && tables_.is_quicker(up, output.count)) {
+    return tables_.multiply_gated(input, gate, up, output);
+  }
+  const Product product{gate, output};
+  const auto body = [&](PanelRange range, TokenGroup rows, TokenGroup group) {
+    activations_.multiply_gated(
+        range, group, [&](int panel, float* sums) { write_sums(sums, panel, rows, product); });
   };
   for_each_task(input, std::array{gate, up}, panel_count(gate), body);
 }

@@ -4,6 +4,7 @@
 #include <vector>
 
 #include "kernels/cpu/activations.h"
+#include "kernels/cpu/table_products.h"
 
 namespace ternd::cpu {
 
@@ -11,7 +12,7 @@ namespace ternd::cpu {
 class Products {
  public:
   Products(const KernelSet& kernels, ThreadPool& pool)
-      : kernels_(kernels), pool_(pool), activations_(kernels, pool) {}
+      : kernels_(kernels), pool_(pool), activations_(kernels, pool), tables_(kernels, pool) {}
 
   void upload_rows(const Matrix& to, int first_row, std::span<const std::byte> rows);
   void embed(const Matrix& table, std::span<const Token> tokens, Rows output);
@@ -26,8 +27,11 @@ class Products {
   const KernelSet& kernels_;
   ThreadPool& pool_;
   Activations activations_;
+  TableProducts tables_;
+  // The products of one call, by the way that they are computed, and the matrices of the second.
+  std::vector<Product> by_tables_;
+  std::vector<Product> by_panels_;
   std::vector<Matrix> matrices_;
-  std::vector<Slot> slots_;
 };
 
 }  // namespace ternd::cpu

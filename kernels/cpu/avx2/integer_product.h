@@ -1,5 +1,7 @@
 #pragma once
 
+#include <type_traits>
+
 #include "kernels/cpu/avx2/integer_operands.h"
 #include "kernels/cpu/kernel_set.h"
 
@@ -98,7 +100,8 @@ struct IntegerTile {
   }
 
   TERND_INLINE void add_operands(ptrdiff_t step, int first, Sums& runs) const {
-    if (first == 0) prefetch(ahead + step * kStepAheadBytes, kStepAheadBytes);
+    constexpr int kLocality = std::is_same_v<Codes, PackedCodes<kType>> ? 2 : 3;
+    if (first == 0) prefetch<kLocality>(ahead + step * kStepAheadBytes, kStepAheadBytes);
     TERND_UNROLL
     for (int i = 0; i < kRunStepOperands; ++i) {
       const __m256i low = codes.operand(step, first + i, 0);
@@ -139,7 +142,6 @@ struct IntegerProduct {
   static constexpr int kChunkBlocks = Format::kChunkBlocks;
   static constexpr int kChunkBytes = kChunkBlocks * Format::kBytes;
   static constexpr int kTileTokens = 4;
-  static constexpr int kPrefetchDistance = 2048;  // bytes; 1,536 to 6,144 measure alike
 
   static int64_t activation_bytes(int columns) {
     return int64_t{sizeof(Chunk)} * ((columns + kChunkColumns - 1) / kChunkColumns);
@@ -187,7 +189,10 @@ struct IntegerProduct {
       for (int b = 0; b < count; ++b, panel += Format::kBytes) {
         BlockFactors<kType> factors;
         factors.unpack(panel);
-        using Tile = IntegerTile<kType, kTokens, PackedCodes<kType>, Format::kBytes>;
+        // One token reads plain bytes so fast that the processor's prefetcher does better alone.
+        constexpr int kAheadBytes =
+            kTokens == 1 && Format::kFormat.code_bits == 8 ? 0 : Format::kBytes;
+        using Tile = IntegerTile<kType, kTokens, PackedCodes<kType>, kAheadBytes>;
         Tile{factors, {panel}, chunks, b, panel + kPrefetchDistance}.add_to(sums);
       }
     }
@@ -197,7 +202,7 @@ struct IntegerProduct {
   static void multiply_in_two_tiles(const std::byte* packed, int blocks, const Chunk* chunks,
                                     int tokens, float* sums) {
     const int half = tokens / 2;
-    const std::byte* ahead = packed + 2 * kChunkBytes;
+    const std::byte* ahead = packed + kPrefetchDistance;
     multiply_packed_chunk(packed, blocks, chunks, half, sums, ahead);
     multiply_packed_chunk(packed, blocks, chunks + half, tokens - half, sums + half * kPanelRows,
                           ahead + kChunkBytes / 2);

@@ -13,8 +13,6 @@ namespace {
 // Sub-scales are so dear to unpack that more tiles than this do better to share them.
 constexpr int kMostPackedTilesWithFactors = 3;
 
-constexpr int kPrefetchDistance = 8192;  // bytes
-
 // Tiles of even size: 9 tokens are 5 + 4.
 class Tiles {
  public:
@@ -171,6 +169,12 @@ struct DotProduct {
                               float* sums) {
     const int blocks = columns / Shape::kWeights;
     const int panel_bytes = blocks * kBlockBytes;
+    if constexpr (kParts == 1) {
+      // With steps of no bytes, the tile's prefetches stay on the line that it starts with.
+      if (tokens == 1 && prefetches_best_unaided()) {
+        return multiply_tile<kPanels>(panel, blocks, chunks, 1, sums, {panel, 0, panel_bytes});
+      }
+    }
     if (tokens <= kDotTileTokens) {
       // Nothing that looks a fixed distance ahead reaches the start of a pair's second panel.
       const bool is_short_pair = kPanels > 1 && panel_bytes <= 4 * kPrefetchDistance;
@@ -223,6 +227,7 @@ struct DotMatrix {
       using Product = DotProduct<first_alike(kType)>;
       if (has_slow_broadcasts()) kernels.multiply_pair = Product::template multiply_panels<2>;
       kernels.fewest_pair_tokens = kFewestPairTokens<typename Product::Shape>;
+      if (has_half_rate_dots()) kernels.tables = avx2::table_kernels(kType, 1.17F);
     }
     return kernels;
   }

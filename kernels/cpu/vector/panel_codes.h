@@ -10,12 +10,15 @@ namespace {
 
 static_assert(kPanelRows == kStripValues);
 
-// Loops are unrolled over a step of 8 quads, after which every plane's shifts repeat.
-inline constexpr int kStepQuads = 8;
+// Loops are unrolled over a step, after which every plane's shifts repeat.
 inline constexpr int kStepWeights = 4 * kStepQuads;
 
 // A product goes through its columns in chunks: one block of a K-quant, or several smaller ones.
 inline constexpr int kChunkColumns = 256;
+
+// Weights are prefetched so far ahead, and no nearer than L2. On Zen 4, prefetching into L1 or from
+// 2 KiB ahead loses a tenth or more of memory's bandwidth.
+inline constexpr int kPrefetchDistance = 8192;  // bytes
 
 // One quad of one part of the rows. Once loops are unrolled, `index` must be a constant. The quad
 // is `step` steps further on.
@@ -27,7 +30,7 @@ TERND_INLINE Bytes unpack_quad(const std::byte* planes, ptrdiff_t step, int inde
     const int plane_bits = 1 << plane;
     if ((kBits & plane_bits) == 0) continue;
     const PlaneField field = plane_field(kBits, kQuads, plane_bits, index);
-    Bytes line = load_vector(planes + step * plane_bits * kLineBytes + field.line_offset +
+    Bytes line = load_vector(planes + step * kBits * kLineBytes + field.line_offset +
                              part * kLineBytes / kParts);
     if (field.position > field.shift) line = shift_down(line, field.position - field.shift);
     if (field.position < field.shift) line = shift_up(line, field.shift - field.position);

@@ -45,10 +45,12 @@ inline constexpr int kCacheLineBytes = 64;
 
 constexpr int smaller(int a, int b) { return a < b ? a : b; }
 
+// kLocality is __builtin_prefetch's: 3 for L1, and 2 for L2.
+template <int kLocality = 3>
 TERND_INLINE void prefetch(const std::byte* first, int bytes) {
   TERND_UNROLL
   for (int offset = 0; offset < bytes; offset += kCacheLineBytes)
-    __builtin_prefetch(first + offset);
+    __builtin_prefetch(first + offset, 0, kLocality);
 }
 
 TERND_INLINE Floats to_floats(Ints lanes) { return __builtin_convertvector(lanes, Floats); }
