@@ -11,14 +11,14 @@ namespace ternd {
 // What a tensor does in a model. tensor_spec.cpp gives the names that files have for each.
 // clang-format off
 enum class TensorRole {
-  kEmbedding, kRopeDivisors, kOutputNorm, kOutput, kMixerNorm, kFeedForwardNorm,
+  kEmbedding, kRopeDivisors, kOutputNorm, kOutput, kMixerNorm,
   // Attention. Files have a gate only as kQueryAndGate, whose rows alternate head by head.
   kQuery, kAttentionGate, kQueryAndGate, kKey, kValue, kAttentionOutput, kQueryNorm, kKeyNorm,
   // Gated DeltaNet.
-  kDeltaMixed, kDeltaGate, kDeltaAlpha, kDeltaBeta, kConvolution, kDecayRates, kDecayBiases,
+  kDeltaMixed, kDeltaGate, kDeltaAlpha, kDeltaBeta, kConvolution, kDecayBiases, kDecayRates,
   kDeltaNorm, kDeltaOutput,
-  // A dense network, routed experts, and their shared expert.
-  kGate, kUp, kDown,
+  // The feed-forward part: its norm, a dense network, routed experts, and their shared expert.
+  kFeedForwardNorm, kGate, kUp, kDown,
   kRouter, kExpertsGate, kExpertsUp, kExpertsGateAndUp, kExpertsDown,
   kSharedRouter, kSharedGate, kSharedUp, kSharedDown,
   // What an MTP head has beside its layer.

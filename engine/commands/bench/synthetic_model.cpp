@@ -7,6 +7,7 @@
 #include <memory>
 #include <numeric>
 #include <random>
+#include <tuple>
 
 #include "engine/base/error.h"
 #include "engine/base/values.h"
@@ -165,7 +166,11 @@ gguf::File make_synthetic_model(const SyntheticSpec& spec,
                                 const std::optional<MemoryOptions>& options,
                                 int64_t available_bytes) {
   gguf::Metadata metadata = describe(spec.shape);
-  const ModelSpec model = describe_model(metadata, spec.shape.vocabulary);
+  ModelSpec model = describe_model(metadata, spec.shape.vocabulary);
+  // A tensor's index seeds its values, so the order may not depend on how they were listed.
+  std::ranges::sort(model.tensors, {}, [](const TensorSpec& tensor) {
+    return std::tuple(tensor.layer, tensor.role, tensor.is_bias);
+  });
   const auto storage = std::make_shared<Storage>();
   for (const TensorSpec& tensor : model.tensors) storage->make_room(tensor, type_of(spec, tensor));
   for (auto& [type, pool] : storage->pools) {
