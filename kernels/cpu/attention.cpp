@@ -13,6 +13,9 @@ namespace {
 // With fewer tiles than this for each thread, their spans become tasks of their own.
 constexpr int kTilesPerThread = 8;
 
+// Those tasks' results wait to be merged. Tiles take turns, so that they need about this much.
+constexpr int64_t kWaitingFloats = 4 << 20;
+
 int64_t partial_floats(int queries, int head_size) {
   return round_up<int64_t>(int64_t{queries} * (head_size + 2), 16);
 }
@@ -107,7 +110,7 @@ void Attention::attend(const Batch& batch, Rows queries, const KvLayer& cache, R
                                          [](const QueryTile& tile) { return tile.spans() > 1; });
   if (has_long_tile && pool_.threads() > 1 &&
       std::ssize(tiles_) < kTilesPerThread * pool_.threads()) {
-    attend_by_span(operation);
+    for (int first = 0; first < std::ssize(tiles_);) first = attend_by_span(operation, first);
   } else {
     attend_by_tile(operation);
   }
@@ -142,13 +145,15 @@ void Attention::attend_by_tile(const Operation& operation) {
   });
 }
 
-void Attention::attend_by_span(const Operation& operation) {
+// Takes some tiles from `first_tile` on, and returns the first that it left.
+int Attention::attend_by_span(const Operation& operation, int first_tile) {
   span_tasks_.clear();
   int64_t floats = 0;
-  for (int tile = 0; tile < std::ssize(tiles_); ++tile) {
-    for (int span = 0; span < tiles_[tile].spans(); ++span) {
-      span_tasks_.push_back({tile, span, floats});
-      floats += partial_floats(tiles_[tile].queries, operation.head_size);
+  int end = first_tile;
+  for (; end < std::ssize(tiles_) && floats < kWaitingFloats; ++end) {
+    for (int span = 0; span < tiles_[end].spans(); ++span) {
+      span_tasks_.push_back({end, span, floats});
+      floats += partial_floats(tiles_[end].queries, operation.head_size);
     }
   }
   auto* partials = partials_.reserve<float>(floats);
@@ -156,12 +161,14 @@ void Attention::attend_by_span(const Operation& operation) {
     const SpanTask& task = span_tasks_[index];
     attend_span(operation, tiles_[task.tile], task.span, partials + task.partial_offset);
   });
-  pool_.for_each(static_cast<int>(tiles_.size()), [&](int tile, int /*thread*/) {
+  pool_.for_each(end - first_tile, [&](int index, int /*thread*/) {
+    const int tile = first_tile + index;
     const auto first = std::partition_point(span_tasks_.begin(), span_tasks_.end(),
                                             [&](const SpanTask& task) { return task.tile < tile; });
     merge_spans(operation, tiles_[tile],
                 [&](int span) { return partials + first[span].partial_offset; });
   });
+  return end;
 }
 
 void Attention::attend_span(const Operation& operation, const QueryTile& tile, int span,

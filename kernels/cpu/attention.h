@@ -48,7 +48,7 @@ class Attention {
                  int kv_head, int row) const;
   void plan_tiles(const Operation& operation);
   void attend_by_tile(const Operation& operation);
-  void attend_by_span(const Operation& operation);
+  int attend_by_span(const Operation& operation, int first_tile);
   void attend_span(const Operation& operation, const QueryTile& tile, int span,
                    float* partial) const;
   template <typename PartialOf>

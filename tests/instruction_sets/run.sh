@@ -6,8 +6,8 @@ set -euo pipefail
 source "$(dirname "$(readlink -f "$0")")/../../deploy/build.sh"
 
 # These take minutes under emulation. BitsDoNotDependOnTheTile stands in for the first, and the
-# others run no vector code.
-filter='-*AttentionTest.BitsDependOn*:*AttentionTest.Reference*:*.ErrorIsThat*:*.AQuerysOwn*:*Sampler*'
+# others run no vector code of their own.
+filter='-*AttentionTest.BitsDependOn*:DeepAttention.*:*AttentionTest.Reference*:*.ErrorIsThat*:*.AQuerysOwn*:*Sampler*'
 
 # test_set NAME COMMAND...
 test_set() {

@@ -139,6 +139,29 @@ TEST_P(AttentionTest, BitsDependOnNeitherChunkingNorThreads) { expect_equal_bits
 
 TEST_P(AttentionTest, BitsDoNotDependOnTheTile) { expect_equal_bits_across_a_page(); }
 
+// Sixteen threads share these tiles' spans, whose results are too many to keep all at once.
+TEST(DeepAttention, TilesThatTakeTurnsGiveTheBitsOfOneThread) {
+  constexpr int kDepth = 9 * cpu::kSpanPages * kPageTokens;
+  constexpr int kRows = 64;
+  constexpr int kWidth = 32 * kMaxHeadSize;
+  const auto attend = [&](int threads) {
+    const Device device(fastest_kernels(), threads);
+    const SequenceCache cache(device, {1, kMaxHeadSize}, kDepth, 0);
+    const Rows keys = device.rows(random_floats(size_t{kDepth} * kMaxHeadSize, 1), kMaxHeadSize);
+    const Batch whole = cache.batch(0, kDepth);
+    device->begin_step(whole);
+    device->rotate_and_store({keys, keys, keys}, cache.layer);
+    const Batch last = cache.batch(kDepth - kRows, kRows);
+    const Rows output = device.rows(kRows, kWidth);
+    device->begin_step(last);
+    device->attend(device.rows(random_floats(size_t{kRows} * kWidth, 2), kWidth), cache.layer,
+                   output, {});
+    return device.read(output);
+  };
+  if (&fastest_kernels() == &reference_kernels()) GTEST_SKIP() << "too slow on the scalar kernels";
+  EXPECT_TRUE(attend(16) == attend(1));
+}
+
 // Loud channels, a bias in all keys but every fifth, and the constants that undo
 // them. Half of a head is rotated: four fast pairs with little bias, then biased ones that turn
 // within a page, and then biased ones that hardly do.
