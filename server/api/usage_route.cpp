@@ -13,11 +13,15 @@ namespace {
 
 // Boost's parser of whole queries would refuse what curl sends unescaped, such as a name in UTF-8.
 std::string unescape_query_part(std::string_view part) {
-  const auto escaped = boost::urls::make_pct_string_view(part);
-  if (!escaped) return std::string(part);  // its % stands for itself
+  std::string escaped;
+  for (size_t i = 0; i < part.size(); ++i) {
+    escaped += part[i];
+    // A % that starts no escape stands for itself, as it does in a browser.
+    if (part[i] == '%' && !boost::urls::make_pct_string_view(part.substr(i, 3))) escaped += "25";
+  }
   boost::urls::encoding_opts form;
   form.space_as_plus = true;
-  return escaped->decode(form);
+  return boost::urls::pct_string_view(escaped).decode(form);
 }
 
 UsageQuery parse_usage_query(std::string_view text) {

@@ -142,13 +142,17 @@ void run_command_line(std::span<const Command> commands, std::span<const std::st
   app.formatter(std::make_shared<HelpFormatter>());
   app.set_version_flag("--version", version_line(), "Print the version and exit");
   app.footer("`ternd COMMAND --help` gives its flags and an example.");
+  const bool asks_for_help = name == "-h" || name == "--help";
   Names names;
   for (const Command& command : commands) {
     if (command.name == name) return run_subcommand(command, arguments.subspan(1));
+    if (asks_for_help && arguments.size() > 1 && arguments[1] == command.name) {
+      return run_subcommand(command, arguments.first(1));
+    }
     app.add_subcommand(command.name, command.summary);
     names.push_back(command.name);
   }
-  if (name == "-h" || name == "--help" || name == "--version") {
+  if (asks_for_help || name == "--version") {
     parse_arguments(app, {}, {&name, 1});
     return;
   }

@@ -140,8 +140,8 @@ awaitable<error_code> Stream::wait_without_buffers(Clock::time_point deadline) {
 
 // Puts a new TLS stream around the session, and does the handshake the first time.
 awaitable<error_code> Stream::resume_tls(Clock::time_point deadline) {
+  SSL_up_ref(session_.get());  // the stream frees it too, even if its constructor throws
   tls_ = std::make_unique<TlsStream>(socket_, session_.get());
-  SSL_up_ref(session_.get());  // the stream frees it too
   error_code error;
   if (SSL_is_init_finished(session_.get()) == 1) co_return error;
   cancel_at(deadline);

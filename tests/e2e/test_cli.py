@@ -29,6 +29,7 @@ def test_each_command_has_help_with_an_example():
     assert {"serve", "run", "pull", "check-config"} <= set(names)
     for name in names:
         assert re.search(rf"Example:\n  ternd {name}\s", succeed(name, "--help"))
+        assert succeed("-h", name) == succeed(name, "--help")
 
 
 @pytest.mark.parametrize(

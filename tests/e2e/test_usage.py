@@ -8,6 +8,7 @@ import resource
 import sqlite3
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
+from urllib.parse import unquote_plus
 
 import pytest
 from commands import refuse, run, succeed
@@ -113,8 +114,9 @@ def test_only_an_admin_sees_other_tenants(server):
 
 
 def test_a_query_may_leave_characters_unescaped(server):
-    for sent, meant in [("a%20[b]|", "a [b]|"), ("100%", "100%")]:
-        assert server.request("GET", f"/v1/usage?{sent}=1")[1]["error"]["param"] == meant
+    for sent in ["a%20[b]|", "100%", "100%+sure", "a%20b%", "%%41%4"]:
+        refusal = server.request("GET", f"/v1/usage?{sent}=1")[1]
+        assert refusal["error"]["param"] == unquote_plus(sent)
 
 
 def test_end_users_in_a_table_and_in_csv(server):

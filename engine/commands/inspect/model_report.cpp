@@ -118,8 +118,12 @@ ModelReport inspect_model(const std::filesystem::path& path, const MemoryOptions
     file.refuse_unsupported_tensors();
     const ModelSpec& model = report.spec.emplace(read_model_spec(file));
     report.memory = report_memory(file, model, options);
-    // A separate MTP head can be checked only against the model that it will draft for.
-    if (!is_only_mtp_head(file, model)) check_tensors(model, file);
+    // A separate MTP head's shapes can be checked only against the model that it will draft for.
+    if (!is_only_mtp_head(file, model)) {
+      check_tensors(model, file);
+    } else if (model.rotation) {
+      check_hadamard_contract(*model.rotation, file, model);
+    }
     const Tokenizer must_load(file.metadata());
   } catch (const Error& error) {
     report.problem = message_of(error);
