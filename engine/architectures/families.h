@@ -17,6 +17,7 @@ struct Family {
   std::string_view feed_forward_norm;  // that tensor's name within a layer, if not the usual one
   bool may_be_rotated = true;          // see hadamard_contract.h
   bool can_be_converted = false;       // from a checkpoint whose `model_type` is `name`
+  bool has_llama3_rope = false;        // such a checkpoint may scale RoPE as Llama 3 does
   int default_head_size = 0;           // for such a checkpoint, if not its width over its heads
 };
 

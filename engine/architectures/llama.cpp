@@ -11,6 +11,7 @@ static void describe_llama(const ModelKeys& keys, ModelSpec& model) {
   model.rope.pairs_adjacent = true;
 }
 
-const Family kLlama{.name = "llama", .describe = describe_llama, .can_be_converted = true};
+const Family kLlama{
+    .name = "llama", .describe = describe_llama, .can_be_converted = true, .has_llama3_rope = true};
 
 }  // namespace ternd

@@ -98,6 +98,11 @@ void check_tensors(const ModelSpec& model, const gguf::File& file);
 // Such as "qwen35, 64 layers (48 recurrent, 16 attention), rotated in blocks of 1024".
 std::string to_string(const ModelSpec& model);
 
+// Whether the embedding also serves as the output head.
+inline bool has_tied_head(const gguf::File& file) {
+  return file.find_tensor(gguf_name(TensorRole::kOutput)) == nullptr;
+}
+
 // Whether the file has an MTP block but not the trunk that it belongs to.
 bool is_only_mtp_head(const gguf::File& file, const ModelSpec& model);
 

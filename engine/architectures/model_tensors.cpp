@@ -147,8 +147,8 @@ std::vector<int64_t> trimmed(std::vector<int64_t> shape) {
   return shape;
 }
 
-// An MTP head answers for the tensors of its block, and a trunk for all but those of MTP blocks.
-bool answers_for(const ModelSpec& model, std::string_view tensor) {
+// An MTP head owns the tensors of its block, and a trunk all but those of MTP blocks.
+bool owns(const ModelSpec& model, std::string_view tensor) {
   const std::optional<int> block = block_of_tensor(tensor);
   if (model.first_block > 0) return block == model.first_block;
   return !block || *block < model.layer_count() || *block >= model.layer_count() + model.mtp_blocks;
@@ -175,7 +175,7 @@ void check_tensors(const ModelSpec& model, const gguf::File& file) {
     names.insert(spec.gguf_name);
   }
   for (const gguf::Tensor& tensor : file.tensors()) {
-    if (answers_for(model, tensor.name) && !names.contains(tensor.name)) {
+    if (owns(model, tensor.name) && !names.contains(tensor.name)) {
       fail("the tensor {} is not part of a supported architecture", tensor.name);
     }
   }

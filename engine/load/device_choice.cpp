@@ -29,7 +29,7 @@ Device find_device(const Driver& driver, int index) try {
 }
 
 // For a driver that gave no device, because it is not built or for `reason`. Returns a warning if
-// the machine has a card that was never meant for this process, and throws if it has one that was.
+// this build or container was given no access to the card. Throws if the card should have worked.
 std::optional<UserMessage> explain_unused_card(const Driver& driver, std::string_view reason,
                                                const std::filesystem::path& root) {
   const CardSign sign = driver.find_cards ? driver.find_cards(root) : CardSign::kNone;

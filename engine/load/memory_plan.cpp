@@ -22,7 +22,7 @@ constexpr int64_t kMaxPages = 1 << 24;
 constexpr int64_t kGpuReserveBytes = 512 * kMebibyte;
 
 // Also left free on a GPU that drives a display, for the windows and videos that may yet be opened.
-// Only a pool of the default size leaves it, and gives up at most half of its room for it, so it
+// It applies only to a pool of the default size, and takes at most half of the spare memory, so it
 // never keeps a model from starting.
 constexpr int64_t kDesktopReserveBytes = 768 * kMebibyte;
 
@@ -175,7 +175,7 @@ int64_t weight_bytes(const gguf::File& file, const ModelSpec& model) {
 }
 
 int64_t decode_bytes(const gguf::File& file, const ModelSpec& model) {
-  const bool is_tied = file.find_tensor(gguf_name(TensorRole::kOutput)) == nullptr;
+  const bool is_tied = has_tied_head(file);
   int64_t bytes = 0;
   for (const TensorSpec& tensor : model.tensors) {
     if (tensor.kind() == TensorKind::kExperts) {
@@ -241,7 +241,8 @@ MemoryPlan plan_memory(const MemoryNeeds& needs, int trained_context, const Memo
       .pages = static_cast<int>(pages)};
 }
 
-// The tier is pinned, so the system can never take it back. A default size leaves half of the RAM.
+// The tier is pinned, so the system can never take it back. By default it takes at most half
+// of the RAM that the model leaves.
 int plan_ram_tier(const MemoryPlan& plan, const RamTierSize& size, int64_t ram_bytes) {
   const DeviceNeeds& cpu = plan.needs.devices.back();
   const int64_t page_bytes = plan.needs.state.page_bytes;

@@ -122,8 +122,7 @@ DeviceLayout LoadCandidate::layout() const {
   if (cpu_layers == 0) return layout;
   layout.stages.insert(layout.stages.begin(), {.device = kCpu, .layers = cpu_layers});
   // The embedding stays on the main device if the output head or an MTP head reads it there.
-  const bool is_tied = file->find_tensor(gguf_name(TensorRole::kOutput)) == nullptr;
-  layout.embedding_stage = is_tied || draft.kind == DraftKind::kMtp ? 1 : 0;
+  layout.embedding_stage = has_tied_head(*file) || draft.kind == DraftKind::kMtp ? 1 : 0;
   return layout;
 }
 

@@ -19,7 +19,8 @@ struct StateTotals {
     blocks += need.blocks;
   }
 
-  // The smallest page with which the blocks and the precise tiles take no more than so many pages.
+  // The smallest page with which the blocks of recurrent state, and the tiles that hold a turbo
+  // cache's 8-bit copies, take no more than so many pages.
   int64_t page_bytes(int state_pages, int tail_pages, int64_t tile_bytes) const {
     const auto per_page = [](int items, int pages) { return items ? divide_up(items, pages) : 0; };
     return std::max({cache_bytes, per_page(blocks, state_pages) * kStateBlockBytes,
@@ -60,7 +61,8 @@ StatePlan plan_state(std::span<const StateNeed> needs, int stages) {
     tile_bytes = need.cache.precise_tile_bytes();
   }
 
-  // An unsplit page holds kPageTokens tokens of every cache, and at least one block and one tile.
+  // Before it is divided among stages, a page holds kPageTokens tokens of every cache, and at least
+  // one block and one tile.
   const int64_t page_bytes = whole.page_bytes(whole.blocks, whole.tiles, tile_bytes);
   const auto pages = [&](int64_t items, int64_t item_bytes) {
     return items > 0 ? static_cast<int>(divide_up(items, page_bytes / item_bytes)) : 0;

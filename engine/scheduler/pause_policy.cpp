@@ -24,14 +24,15 @@ bool is_paused_before(const Sequence& a, const Sequence& b) {
   return rank(*of_a, a) > rank(*of_b, b);
 }
 
-// The holder's owner must have more slots, and have been served no less, both for its weight.
+// For each unit of its weight, the holder's owner must have more slots and at least as much
+// service.
 bool may_take_slot(const Sequence& taker, const Sequence& holder, int64_t step) {
   const auto [under, over] = competing_owners(taker, holder);
   return under->served <= over->served && under->slots_for_weight() < over->slots_for_weight() &&
          PausePolicy::has_had_its_turn(holder, step);
 }
 
-// Pages that a user loses to itself, or through its own slow reader, are outside the budget.
+// The recompute budget is not charged if the holder is the same user's, or has a slow reader.
 bool draws_on_budget(const Sequence& taker, const Sequence& holder) {
   return holder.placement.status != Status::kBlocked &&
          taker.placement.user != holder.placement.user;

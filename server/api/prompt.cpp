@@ -72,14 +72,14 @@ std::vector<Prompt> prepare_prompts(const CompletionRequest& request, const Serv
     ChatPrompt chat = render_conversation(*conversation, model.chat_template, request.input_field);
     check_length(chat.tokens.size(), request, model);
     // What follows a call that the grammar took for text would escape it.
-    const bool takes_others =
+    const bool accepts_others =
         rules.passes_other_calls &&
         !constraints::ReplyPlan(rules, chat.format, conversation->tools).needs_grammar();
     prompts.push_back(
         {.tokens = std::move(chat.tokens),
          .resume_points = std::move(chat.resume_points),
          .format = chat.format,
-         .tools = ToolCatalog(conversation->tools, takes_others),
+         .tools = ToolCatalog(conversation->tools, accepts_others),
          .constraint = model.constraints.compile(rules, chat.format, conversation->tools, tenant)});
   } else {
     const auto constraint = model.constraints.compile(rules, {}, {}, tenant);

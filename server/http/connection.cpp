@@ -27,11 +27,12 @@ using asio::use_awaitable;
 using asio::ip::tcp;
 using boost::system::error_code;
 
-// A body of this size takes no more than a header may, so it needs no room in its owner's quota.
+// A body up to this size, which a header may have too, does not count against its owner's quota.
 constexpr size_t kSmallBodyBytes = 64 << 10;
 // Some clients close their side as soon as they have sent a request, which looks like leaving. They
 // still get a reply that takes no longer than this.
-constexpr auto kTimeUnwatched = std::chrono::milliseconds(250);
+constexpr auto kHalfCloseGrace = std::chrono::milliseconds(250);
+// The timeout of a connection that was accepted beyond the limit, only to be told so.
 constexpr std::chrono::milliseconds kSurplusTimeout = std::chrono::seconds(5);
 
 bool is_from_loopback(const tcp::socket& socket) {
@@ -122,7 +123,7 @@ class Connection : public std::enable_shared_from_this<Connection> {
     if (entry_) entry_->mark_idle();
     exchange_ = exchange_for(parser.get());
     exchange_.keeps_alive = exchange_.keeps_alive && !is_surplus_;
-    watch_from_ = Clock::now() + kTimeUnwatched;
+    watch_from_ = Clock::now() + kHalfCloseGrace;
   }
 
   awaitable<void> answer(Parser& parser) {

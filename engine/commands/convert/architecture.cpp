@@ -150,7 +150,7 @@ std::vector<float> convert_positions(const Json& config, const Family& family, i
     keys.real("rope.scaling.factor", rope["factor"].real(1, kMaxFactor));
   } else if (scaling == "yarn") {
     convert_yarn(rope, context, keys);
-  } else if (scaling == "llama3" && &family == &kLlama) {
+  } else if (scaling == "llama3" && family.has_llama3_rope) {
     return llama3_divisors(rope, base, head_size);
   } else if (scaling != "default") {
     type.refuse(fmt::format("is {}; only linear, yarn and, for llama, llama3 are supported",

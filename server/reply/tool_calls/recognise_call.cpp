@@ -9,7 +9,8 @@ namespace {
 
 using Form = CallOpening::Form;
 
-// Takes all of the words or none, since a grammar guards only the complete spellings of a call.
+// Takes all of the words or none. A constraint applies only to a call that is spelt in full, so a
+// reply with some of the words must not count as a call.
 bool take_words(Lookahead& in, std::initializer_list<std::string_view> words) {
   const size_t start = in.taken();
   for (const std::string_view word : words) {
@@ -50,7 +51,7 @@ CallOpening take_json_opening(Lookahead& in, const ToolCatalog& tools, bool is_t
   take_words(in, {R"("type")", ":", R"("function")", ","});
   if (take_key(in, R"("name")")) {
     const std::optional<std::string_view> name = in.take_name("\"", '"');
-    if (!name || !tools.takes(*name)) return {};
+    if (!name || !tools.accepts_name(*name)) return {};
     if (!is_tagged && !tools.offers(*name)) {
       const bool is_call = syntax == CallSyntax::kBareJson &&
                            take_words(in, {",", R"("parameters")", ":"}) && reach_object(in);
@@ -73,7 +74,7 @@ CallOpening recognise_call(Lookahead& in, const ToolCatalog& tools, CallSyntax s
   if (is_tagged) in.take_word("[");  // SmolLM2 writes a list of calls
   CallOpening opening;
   if (const std::optional<std::string_view> name = in.take_name(tags::kFunction, '>')) {
-    if ((is_tagged ? tools.takes(*name) : tools.offers(*name)) && sees_function_body(in)) {
+    if ((is_tagged ? tools.accepts_name(*name) : tools.offers(*name)) && sees_function_body(in)) {
       opening = {Form::kParameters, *name};
     }
   } else if (reach_object(in)) {

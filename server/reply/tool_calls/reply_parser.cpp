@@ -210,7 +210,7 @@ bool ReplyParser::call_from_object() {
   const boost::json::value* name = call ? call->as_object().if_contains("name") : nullptr;
   if (name == nullptr || !name->is_string()) return false;
   const bool is_tagged = raw_.starts_with(tags::kCall);
-  if (!(is_tagged ? tools_->takes(name->get_string()) : tools_->offers(name->get_string())))
+  if (!(is_tagged ? tools_->accepts_name(name->get_string()) : tools_->offers(name->get_string())))
     return false;
   const std::optional<std::string> arguments = arguments_of(call->get_object(), json_depth_);
   if (arguments && begin_call(name->get_string())) {

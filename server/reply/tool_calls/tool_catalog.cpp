@@ -133,8 +133,8 @@ bool parameter_lists(const json::value& parameters, std::string_view name, std::
   return finder.saw_candidate_listed();
 }
 
-ToolCatalog::ToolCatalog(const json::array& tools, bool takes_others)
-    : takes_others_(takes_others) {
+ToolCatalog::ToolCatalog(const json::array& tools, bool accepts_others)
+    : accepts_others_(accepts_others) {
   for (const json::value& tool : tools) {
     const json::value& function = tool.at("function");
     const json::value* parameters = keyword_of(function, "parameters");
@@ -142,12 +142,13 @@ ToolCatalog::ToolCatalog(const json::array& tools, bool takes_others)
   }
 }
 
-bool ToolCatalog::takes(std::string_view name) const {
+bool ToolCatalog::accepts_name(std::string_view name) const {
   const auto is_of_name = [](char byte) {
     return std::isalnum(static_cast<unsigned char>(byte)) != 0 ||
            std::string_view("_-.:/").find(byte) != std::string_view::npos;
   };
-  return offers(name) || (takes_others_ && !name.empty() && std::ranges::all_of(name, is_of_name));
+  return offers(name) ||
+         (accepts_others_ && !name.empty() && std::ranges::all_of(name, is_of_name));
 }
 
 const json::value& ToolCatalog::schema(std::string_view name) const {

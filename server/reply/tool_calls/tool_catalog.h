@@ -25,19 +25,19 @@ class ToolCatalog {
  public:
   ToolCatalog() = default;
 
-  // `tools` are in OpenAI's form. If it `takes_others`, a tool that is not among them may be called
-  // too, so that the agent can tell the model of its mistake.
-  explicit ToolCatalog(const boost::json::array& tools, bool takes_others = false);
+  // `tools` are in OpenAI's form. If it `accepts_others`, a tool that is not among them may be
+  // called too, so that the agent can tell the model of its mistake.
+  explicit ToolCatalog(const boost::json::array& tools, bool accepts_others = false);
 
   bool offers(std::string_view name) const { return schemas_.contains(name); }
-  bool takes(std::string_view name) const;
+  bool accepts_name(std::string_view name) const;
 
   // The schema of a tool's parameters, or JSON's null if it has none.
   const boost::json::value& schema(std::string_view name) const;
 
  private:
   boost::json::object schemas_;
-  bool takes_others_ = false;
+  bool accepts_others_ = false;
 };
 
 }  // namespace ternd
