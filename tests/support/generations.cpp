@@ -4,8 +4,9 @@
 
 #include <algorithm>
 #include <bit>
-#include <future>
+#include <deque>
 
+#include "engine/scheduler/run_step.h"
 #include "tests/support/fake_runner.h"
 
 namespace ternd::test {
@@ -21,34 +22,36 @@ std::vector<uint32_t> bits_of(const SampledToken& drawn) {
   return bits;
 }
 
-// Holds the first step back until it may start, and notes the largest batch.
-class BorrowedRunner : public Runner {
+// Drives the scheduler as the Engine does, but on a clock that only counts its own readings. Step
+// sizes, and so which steps have drafts, then do not depend on the machine's speed or load.
+class ClocklessEngine {
  public:
-  BorrowedRunner(Runner& runner, std::future<void> start, size_t& most_segments)
-      : runner_(runner), start_(std::move(start)), most_segments_(most_segments) {}
+  ClocklessEngine(Runner& runner, const SpeculationOptions& speculation)
+      : runner_(runner),
+        scheduler_(runner.limits(), EngineOptions().slots, speculation, runner.drafter()) {}
 
-  const RunnerLimits& limits() const override { return runner_.limits(); }
-  std::span<const SampledToken> collect() override { return runner_.collect(); }
-  void accept(std::span<const int> rows) override { runner_.accept(rows); }
-  Drafter* drafter() override { return runner_.drafter(); }
-
-  void submit(const StepPlan& plan) override {
-    start_.wait();
-    most_segments_ = std::max(most_segments_, plan.segments.size());
-    runner_.submit(plan);
+  // Runs the requests together to their ends, and adds the results to `run`.
+  void finish(std::span<const GenerationRequest> requests, BatchRun& run) {
+    std::deque<Sequence> sequences;
+    for (const GenerationRequest& request : requests) {
+      Sequence& sequence = sequences.emplace_back(++last_id_, request, runner_.limits(), now_);
+      if (!sequence.output.finish) scheduler_.add(sequence);
+    }
+    while (scheduler_.prepare(now_)) {
+      const size_t segments =
+          run_step(scheduler_, runner_, [this] { return now_ += 0.001; }).size();
+      run.most_segments = std::max(run.most_segments, segments);
+    }
+    for (const Sequence& sequence : sequences) run.outputs.push_back(sequence.output);
+    run.stats = scheduler_.stats();
   }
 
  private:
   Runner& runner_;
-  std::future<void> start_;
-  size_t& most_segments_;
+  Scheduler scheduler_;
+  SequenceId last_id_ = 0;
+  double now_ = 0;
 };
-
-Engine borrow(Runner& runner, const SpeculationOptions& speculation, std::promise<void>& start,
-              BatchRun& run) {
-  return {std::make_unique<BorrowedRunner>(runner, start.get_future(), run.most_segments),
-          {.unread_tokens = 2 * runner.limits().context, .speculation = speculation}};
-}
 
 }  // namespace
 
@@ -87,28 +90,20 @@ GenerationUpdate read_all(Generation generation) {
 BatchRun run_together(Runner& runner, const std::vector<GenerationRequest>& requests,
                       const SpeculationOptions& speculation) {
   BatchRun run;
-  std::promise<void> start;
-  Engine engine = borrow(runner, speculation, start, run);
-  std::vector<Generation> generations;
-  for (const GenerationRequest& request : requests) generations.push_back(engine.submit(request));
-  start.set_value();
-  for (Generation& generation : generations) run.outputs.push_back(read_all(std::move(generation)));
-  run.stats = engine.stats();
+  ClocklessEngine(runner, speculation).finish(requests, run);
   return run;
 }
 
 BatchRun run_two_turns(Runner& runner, std::vector<GenerationRequest> requests,
                        const SpeculationOptions& speculation) {
   BatchRun run;
-  std::promise<void> start;
-  Engine engine = borrow(runner, speculation, start, run);
-  start.set_value();
+  ClocklessEngine engine(runner, speculation);
   for (int turn = 0; turn < 2; ++turn) {
     for (GenerationRequest& request : requests) {
-      request = continued(request, run.outputs.emplace_back(read_all(engine.submit(request))));
+      engine.finish({&request, 1}, run);
+      request = continued(request, run.outputs.back());
     }
   }
-  run.stats = engine.stats();
   return run;
 }
 

@@ -26,11 +26,12 @@ struct BatchRun {
   size_t most_segments = 0;
 };
 
-// On an engine of their own, whose first step waits until every request is in.
+// These two use the real scheduler with a fake clock, so the same call always runs the same steps.
+// This one submits all the requests before the first step.
 BatchRun run_together(Runner& runner, const std::vector<GenerationRequest>& requests,
                       const SpeculationOptions& speculation = {});
 
-// On one engine, one request at a time: each of them, and then the continuation of each.
+// This one runs a request at a time: each of them, and then the continuation of each.
 BatchRun run_two_turns(Runner& runner, std::vector<GenerationRequest> requests,
                        const SpeculationOptions& speculation = {});
 
