@@ -9,6 +9,7 @@ Snapshot& SnapshotStore::add(PageId anchor, std::span<const PageId> pages) {
   if (unused_.empty()) unused_.push_back(&records_.emplace_back());
   Snapshot& snapshot = *unused_.back();
   unused_.pop_back();
+  unused_.reserve(records_.size());  // so that `remove` never allocates
   snapshot.anchor = anchor;
   snapshot.pages.assign(pages.begin(), pages.end());
   snapshot.kept = false;
