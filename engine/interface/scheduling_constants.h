@@ -28,4 +28,8 @@ inline constexpr double kSwappedHostShare = 0.5;  // of a tenant's RAM, for its 
 inline constexpr double kNeighbourSpeed = 0.9;    // of plain decoding; aimed at to guarantee 0.8
 inline constexpr double kTrialTimeShare = 0.005;  // of the engine's time, to test an idle drafter
 
+// A batch of kBusySequences or more may waste this share of its time on drafts that do not pay.
+inline constexpr int kBusySequences = 5;
+inline constexpr double kWastedTimeShare = 0.004;
+
 }  // namespace ternd

@@ -21,6 +21,12 @@ constexpr double kRateMemory = 0.9;
 constexpr double kLongestCountedStep = 4;     // in plain steps; a longer one has stalled
 constexpr double kLongestCountedPasses = 10;  // in plain steps
 
+// In a busy batch, drafts must beat plain decoding by this factor, so that noise cannot pass for a
+// gain. If the drafter is expected to add kClearGain to the step's tokens, its first pass does not
+// count as waste.
+constexpr double kBusyMargin = 1.2;
+constexpr double kClearGain = 0.2;
+
 constexpr int kLookaheadPasses = 8;
 constexpr double kTrialChance = 0.5;  // the chance of a right guess that a trial assumes
 
@@ -58,6 +64,7 @@ void Speculator::begin(std::span<Sequence* const> running, double now) {
   verify_cost_ = nullptr;
   depth_ = drafts_ = 0;
   pass_seconds_ = 0;
+  is_busy_ = false;
   if (options_.lookup) {
     for (Sequence* sequence : running) update_lookup(*sequence, acceptance_);
   }
@@ -67,9 +74,12 @@ void Speculator::begin(std::span<Sequence* const> running, double now) {
   verify_cost_ = &cost_of(running);
   if (!verify_cost_->has_baseline(steps_) && !is_fixed()) return;
   const auto sequences = static_cast<int>(running.size());
+  is_busy_ = sequences >= kBusySequences && options_.min_tokens == 0;
+  if (is_busy_ && !waste_.begin_step()) return;
   verify_cost_->estimate(sequences, steps_, costs_);
   plain_seconds_ = std::max(kShortestStepSeconds, verify_cost_->plain_seconds());
-  tokens_per_step_ = sequences * std::max(1.0, recent_tokens_ / recent_time_);
+  tokens_per_step_ =
+      sequences * std::max(is_busy_ ? kBusyMargin : 1.0, recent_tokens_ / recent_time_);
 
   for (Sequence* sequence : running) {
     candidates_.push_back({Guesses(*sequence, room_for(*sequence, sequences), acceptance_)});
@@ -95,6 +105,7 @@ const DraftPlan* Speculator::plan_pass() {
 void Speculator::commit_pass(std::span<const DraftToken> guesses, double seconds) {
   passes_->commit(seconds);
   pass_seconds_ += seconds;
+  if (is_busy_ && gains_clearly_) waste_.record(seconds / plain_seconds_);  // cancels its charge
   if (on_trial_ != nullptr) trial_.on_pass(seconds, on_trial_->uses_drafter);
   on_trial_ = nullptr;
 
@@ -130,11 +141,10 @@ void Speculator::observe(double seconds) {
   if (candidates_.empty()) return;
   const double verified =
       drafts_ == 0 ? 1 : std::min(kLongestCountedStep, seconds / plain_seconds_);
+  const double spent = verified + std::min(kLongestCountedPasses, pass_seconds_ / plain_seconds_);
   double tokens = 0;
   for (Candidate& candidate : candidates_) {
-    limiter_.record_step(
-        candidate.guesses.sequence(), candidate.guesses.gained(),
-        verified + std::min(kLongestCountedPasses, pass_seconds_ / plain_seconds_));
+    limiter_.record_step(candidate.guesses.sequence(), candidate.guesses.gained(), spent);
     tokens += candidate.guesses.gained();
     const int right = candidate.guesses.score();
     if (passes_)
@@ -142,6 +152,11 @@ void Speculator::observe(double seconds) {
   }
   const double time = std::min(kLongestCountedStep, (seconds + pass_seconds_) / plain_seconds_);
   tokens /= static_cast<double>(candidates_.size());
+  if (is_busy_) {
+    // Time with drafts is judged against a low estimate of a plain step.
+    const double doubt = std::max(1.0, plain_seconds_ / verify_cost_->least_plain_seconds());
+    waste_.record(tokens - (drafts_ > 0 ? doubt : 1) * spent);
+  }
   recent_tokens_ = kRateMemory * recent_tokens_ + (1 - kRateMemory) * tokens;
   recent_time_ = kRateMemory * recent_time_ + (1 - kRateMemory) * time;
 }
@@ -246,7 +261,8 @@ void Speculator::drop_unprofitable() {
     return net_gain(passes, seconds, &DraftCost::expected);
   };
   int best = depth_ < options_.min_tokens ? 1 : 0;
-  double best_gain = gain_of(best);
+  const double gain_without = gain_of(best);
+  double best_gain = gain_without;
   const int most = passes_->limits().block_tokens > 1 ? 1 : kLookaheadPasses;
   for (int passes = best + 1; passes <= most && first.rows > 0; ++passes) {
     if (const double gain = gain_of(passes); gain > best_gain) {
@@ -256,6 +272,8 @@ void Speculator::drop_unprofitable() {
   }
 
   gain_of(best);
+  gains_clearly_ =
+      depth_ == 0 && best > 0 && best_gain - gain_without > kClearGain * tokens_per_step_;
   expected_pass_seconds_ = best > 0 ? passes_->seconds(first) : 0;
   for (Candidate* candidate : drafting_) {
     const int granted = row_allocator_.granted(place_of(candidate));
@@ -299,6 +317,8 @@ double Speculator::net_gain(int passes, double seconds, double DraftCost::*estim
 
 void Speculator::add_first_pass() {
   double seconds = kCatchUpShare * spare_seconds();
+  if (is_busy_ && !gains_clearly_)
+    seconds = std::min(seconds, waste_.catch_up_steps() * plain_seconds_);
   if (limiter_.is_shared()) {
     seconds = std::min(seconds,
                        std::max(expected_pass_seconds_, limiter_.spare_steps() * plain_seconds_));

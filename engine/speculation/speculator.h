@@ -16,6 +16,7 @@
 #include "engine/speculation/draft_row_allocator.h"
 #include "engine/speculation/drafter_trial.h"
 #include "engine/speculation/guesses.h"
+#include "engine/speculation/waste_limiter.h"
 
 namespace ternd {
 
@@ -86,6 +87,7 @@ class Speculator {
   // Moving means of a step's tokens for each sequence, and of its time in plain steps.
   double recent_tokens_ = 1;
   double recent_time_ = 1;
+  WasteLimiter waste_;
 
   // The rest describes the present step.
   std::vector<Candidate> candidates_;
@@ -95,6 +97,8 @@ class Speculator {
   std::vector<DraftCost> costs_;
   double plain_seconds_ = 0;
   double tokens_per_step_ = 0;  // what the time of one plain step is expected to yield
+  bool is_busy_ = false;        // the WasteLimiter applies
+  bool gains_clearly_ = false;  // the next pass is the first, and is expected to add kClearGain
   int depth_ = 0;
   int drafts_ = 0;
   double pass_seconds_ = 0;

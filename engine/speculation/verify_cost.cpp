@@ -131,6 +131,7 @@ void VerifyCost::observe_plain(double seconds) {
     for (double& time : plain_times_) time /= correction;
   }
   steps_since_plain_ = 0;
+  last_plain_ = {last_plain_[1], seconds};
   add_plain_time(seconds);
 }
 

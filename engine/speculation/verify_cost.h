@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <array>
 #include <cstdint>
 #include <vector>
@@ -23,6 +24,9 @@ class VerifyCost {
   // Whether a plain step has been measured lately enough to compare others with.
   bool has_baseline(int64_t now) const;
   double plain_seconds() const;
+
+  // A low estimate, from real plain steps alone, so that noise cannot pass for a gain from drafts.
+  double least_plain_seconds() const { return std::min(last_plain_[0], last_plain_[1]); }
 
   // Fills `costs` for 0, 1, ... drafts beside `sequences` rows, up to twice the most yet timed.
   void estimate(int sequences, int64_t now, std::vector<DraftCost>& costs) const;
@@ -48,6 +52,7 @@ class VerifyCost {
   // changes of speed, so that the ratios reflect only what drafts add.
   std::array<double, kPlainTimes> plain_times_{};
   int64_t plain_count_ = 0;
+  std::array<double, 2> last_plain_{};  // the times of the last two steps without drafts
   std::vector<Ratio> ratios_;  // a step's time over a plain step's, by the number of drafts
   int64_t last_step_at_ = 0;
   int steps_since_plain_ = 0;

@@ -133,8 +133,9 @@ void Simulation::measure(const StepPlan& plan) {
   record.plain_seconds = machine.seconds(decoding);
 
   record.outlier = uniform() < machine.outlier_rate;
-  record.seconds = machine.seconds(plan.segments) * (1 + machine.noise * (2 * uniform() - 1)) *
-                   (record.outlier ? 20 : 1);
+  record.quiet_seconds = machine.seconds(plan.segments);
+  record.seconds =
+      record.quiet_seconds * (1 + machine.noise * (2 * uniform() - 1)) * (record.outlier ? 20 : 1);
   record.seconds += transfer(plan.copies);
   now_ += record.seconds;
 }

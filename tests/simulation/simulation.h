@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <deque>
 #include <limits>
 #include <memory>
@@ -55,8 +56,11 @@ struct StepRecord {
   int pass_rows = 0;  // of the drafter, before it
   double pass_seconds = 0;
   double seconds = 0;
+  double quiet_seconds = 0;  // without noise or copies
   double plain_seconds = 0;  // of its decoding rows alone, without noise
   bool outlier = false;
+
+  double limit_seconds() const { return std::max(0.1, 3 * plain_seconds); }
 };
 
 struct SimulationOptions {
