@@ -7,6 +7,11 @@ namespace ternd {
 inline constexpr double kStepLimitSeconds = 0.1;
 inline constexpr double kStepLimitPlainSteps = 3;
 
+// Prompts have half of the time in a step of two plain steps. Where the limit allows, a step with
+// prompt rows is not cut below this figure, whose slack makes up for steps that must be shorter.
+inline constexpr double kFairMixedPlainSteps = 2.25;
+inline constexpr int kTurnsPerOldestTurn = 4;  // a user's oldest prompt gets one turn in so many
+
 // A step of prompts alone takes the longer of these two.
 inline constexpr double kPromptStepSeconds = 0.5;
 inline constexpr int kPromptStepRows = 64;

@@ -3,7 +3,6 @@
 #include <algorithm>
 
 #include "engine/interface/scheduling_constants.h"
-#include "engine/scheduler/step_sizer.h"
 #include "kernels/check.h"
 
 namespace ternd {
@@ -192,7 +191,6 @@ void SlotAssigner::start(Sequence& sequence) {
   sequence.placement.refused_epoch = -1;  // epochs depend on its length, which is about to change
   sequence.placement.started_at_step = step_;
   sequence.placement.charged_at_start = sequence.placement.charged;
-  StepSizer::join_turns(sequence, lists_.running());
   lists_.move(sequence, Placement::Status::kRunning);
 }
 

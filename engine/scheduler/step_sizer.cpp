@@ -1,7 +1,6 @@
 #include "engine/scheduler/step_sizer.h"
 
 #include <algorithm>
-#include <optional>
 #include <tuple>
 
 #include "engine/interface/scheduling_constants.h"
@@ -9,10 +8,6 @@
 
 namespace ternd {
 namespace {
-
-// The kernels are fastest on whole tiles of rows.
-constexpr int kSmallTile = 4;
-constexpr int kLargeTile = 64;
 
 // The most prompt tokens that a pause costs a model with checkpointed state, unless steps are
 // larger still.
@@ -44,15 +39,16 @@ bool needs_low_latency(std::span<Sequence* const> running) {
   });
 }
 
-int64_t turns_taken(const Sequence& sequence) {
-  return (sequence.placement.prefill_served + sequence.placement.step_tokens) / kTurnTokens;
-}
+int64_t prompt_rows_of(const OwnerNode& user) { return user.prompt_rows + user.planned_rows; }
 
 // The next turn goes to the least served owner, counting the rows that it already has in this step.
+// Within a user it goes to the prompt with the fewest rows left, except in the oldest one's turns.
 bool gets_rows_before(const Sequence* a, const Sequence* b) {
   const auto rank = [](const OwnerNode& owner, const Sequence& sequence) {
+    const bool by_age =
+        (prompt_rows_of(*sequence.placement.user) / kTurnTokens + 1) % kTurnsPerOldestTurn == 0;
     return std::tuple(owner.served + owner.planned_rows / owner.weight, owner.running, owner.serial,
-                      turns_taken(sequence), sequence.id());
+                      by_age ? 0 : sequence.goal() - next_row(sequence), sequence.id());
   };
   const auto [of_a, of_b] = competing_owners(*a, *b);
   return rank(*of_a, *a) < rank(*of_b, *b);
@@ -65,16 +61,6 @@ StepSizer::StepSizer(const RunnerLimits& limits)
       snapshot_interval_(round_up(limits.step_tokens, kSnapshotInterval)),
       budget_(limits.step_tokens) {
   prompt_rows_.reserve(limits.step_tokens);
-}
-
-// It joins the next round, not the present one, which a stream of newcomers could keep from ending.
-void StepSizer::join_turns(Sequence& newcomer, std::span<Sequence* const> running) {
-  std::optional<int64_t> round;
-  for (const Sequence* other : running) {
-    if (other->is_decoding() || other->placement.user != newcomer.placement.user) continue;
-    if (!round || turns_taken(*other) < *round) round = turns_taken(*other);
-  }
-  newcomer.placement.prefill_served = round ? (*round + 1) * kTurnTokens : 0;
 }
 
 double StepSizer::copy_seconds(std::span<Sequence* const> running) {
@@ -103,7 +89,7 @@ void StepSizer::size(std::span<Sequence* const> running, double copy_seconds) {
   if (prompts_.empty()) return;
   const StepLimit limit = budget_.allow(work_, needs_low_latency(running), copy_seconds);
   if (!add_prompt_rows(limit)) round_to_tiles(limit);
-  for (const Row& row : prompt_rows_) ++row.sequence->placement.prefill_served;
+  for (const Row& row : prompt_rows_) ++row.sequence->placement.user->prompt_rows;
 }
 
 void StepSizer::add_drafts(Sequence& sequence) {
@@ -120,7 +106,8 @@ bool StepSizer::add_prompt_rows(const StepLimit& limit) {
   while (!prompts_.empty()) {
     Sequence& sequence = **std::ranges::min_element(prompts_, gets_rows_before);
     const Position end = chunk_end(sequence);
-    for (int turn = 0; turn < kTurnTokens && next_row(sequence) < end; ++turn) {
+    for (int64_t turn = prompt_rows_of(*sequence.placement.user) % kTurnTokens;
+         turn < kTurnTokens && next_row(sequence) < end; ++turn) {
       const StepWork larger = with_next_row(work_, sequence);
       if (!budget_.fits(larger, limit)) return false;
       prompt_rows_.push_back({&sequence, work_});
@@ -138,21 +125,17 @@ bool StepSizer::add_prompt_rows(const StepLimit& limit) {
   return true;
 }
 
-void StepSizer::round_to_tiles(StepLimit limit) {
-  // Three rows take nearly as long as four, and the budget's margin covers the difference.
-  if (work_.rows == kSmallTile - 1 && work_.rows > limit.min_rows) {
-    limit.min_rows = kSmallTile;
-    add_prompt_rows(limit);
-    return;
-  }
+// Gives up the rows of a last, partial tile, unless that would starve the prompts.
+void StepSizer::round_to_tiles(const StepLimit& limit) {
   for (const int tile : {kLargeTile, kSmallTile}) {
-    if (work_.rows % tile >= std::ssize(prompt_rows_)) continue;
-    while (work_.rows % tile != 0) {
-      --prompt_rows_.back().sequence->placement.step_tokens;
-      work_ = prompt_rows_.back().work_before;
-      prompt_rows_.pop_back();
-    }
-    return;
+    const int extra = work_.rows % tile;
+    if (extra == 0) return;
+    if (extra >= std::ssize(prompt_rows_)) continue;
+    const auto cut = prompt_rows_.end() - extra;
+    if (!budget_.is_fair_to_prompts(cut->work_before, limit)) continue;
+    work_ = cut->work_before;
+    std::for_each(cut, prompt_rows_.end(), [](Row& row) { --row.sequence->placement.step_tokens; });
+    prompt_rows_.erase(cut, prompt_rows_.end());
   }
 }
 

@@ -15,9 +15,6 @@ class StepSizer {
  public:
   explicit StepSizer(const RunnerLimits& limits);
 
-  // Gives a sequence that is about to run its place in the turns of its user's prompts.
-  static void join_turns(Sequence& newcomer, std::span<Sequence* const> running);
-
   // How long the next step may spend on copies to and from RAM.
   double copy_seconds(std::span<Sequence* const> running);
 
@@ -37,7 +34,7 @@ class StepSizer {
   };
 
   bool add_prompt_rows(const StepLimit& limit);
-  void round_to_tiles(StepLimit limit);
+  void round_to_tiles(const StepLimit& limit);
   Position chunk_end(const Sequence& sequence) const;
 
   bool has_state_;

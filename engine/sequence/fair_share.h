@@ -36,6 +36,7 @@ struct OwnerNode {
   int running = 0;
 
   std::set<Sequence*, ArrivalOrder> queue;  // only an end user has one
+  int64_t prompt_rows = 0;                  // an end user's so far; tells whose turn it is
 
   std::map<std::string, std::unique_ptr<OwnerNode>> children;
   std::set<OwnerNode*, LeastServedFirst> waiting;  // the children with a queued sequence

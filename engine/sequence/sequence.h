@@ -40,8 +40,7 @@ struct Placement {
   Sequence* prefix_source = nullptr;
   std::vector<Sequence*> prefix_waiters;  // the sequences whose `prefix_source` is this one
   Position awaited_prefix = 0;            // the shortest prefix that any of them waits for
-  int64_t prefill_served = 0;  // prompt rows, on a scale common to its user's running prompts
-  int step_tokens = 0;         // its rows in the present step
+  int step_tokens = 0;                    // its rows in the present step
 
   int64_t charged = 0;           // tokens counted against its owner
   int64_t charged_at_start = 0;  // `charged` when it last got a slot

@@ -1,17 +1,24 @@
 #include "engine/sequence/step_budget.h"
 
 #include <algorithm>
+#include <cmath>
+#include <utility>
 
 namespace ternd {
 namespace {
 
-// The limit applies to the slowest of hundreds of noisy steps, so steps are sized to keep three in
-// four of them within this share of it.
-constexpr double kMargin = 0.6;
-constexpr double kAimedQuantile = 0.75;
+// The limit applies to the slowest of hundreds of noisy steps, so a step is aimed at the limit
+// divided by kLeastHeadroom plus kHeadroomPerError times the error of recent predictions.
+constexpr double kLeastHeadroom = 1.06;
+constexpr double kHeadroomPerError = 4.2;
+constexpr double kAimedQuantile = 0.75;  // of the recent steps' slowdowns
+constexpr double kLargestError = 0.25;   // a stall says little about the next step
+constexpr int kRememberedErrors = 48;
 
+constexpr double kLowLatencyCopyPlainSteps = 0.4;
 constexpr int kStepsBetweenPlainSteps = 32;
-constexpr int kGrowth = 2;  // how far beyond the largest step so far the model is trusted
+constexpr int kGrowth = 2;  // a step of prompts alone is at most this many times the largest so far
+constexpr double kLargestMixedGrowth = 4;
 
 }  // namespace
 
@@ -28,29 +35,47 @@ double StepBudget::RecentSteps<Count>::slowdown(const StepCostModel& model, doub
 
 StepLimit StepBudget::allow(const StepWork& decoding, bool low_latency, double copy_seconds) {
   model_.fit();
-  int min_rows = kPromptStepRows;
-  double seconds = kPromptStepSeconds;
-  if (decoding.rows > 0) {
-    min_rows = decoding.rows + 1;
-    if (plain_steps_.is_full() && steps_since_plain_ < kStepsBetweenPlainSteps) {
-      const double plain = plain_seconds(decoding);
-      seconds = kMargin * (low_latency ? kStepLimitPlainSteps * plain : step_limit_seconds(plain));
-    } else {
-      seconds = 0;  // this step measures what plain decoding costs
-    }
+  const double slowdown = std::max(1.0, prompt_steps_.slowdown(model_, kAimedQuantile));
+  if (decoding.rows == 0) {
+    return {.min_rows = kPromptStepRows,
+            .max_rows = std::min(max_rows_, std::max(kPromptStepRows, kGrowth * largest_rows_)),
+            .max_seconds = (kPromptStepSeconds - copy_seconds) / slowdown};
   }
+  checks_prediction_ = largest_plain_rows_ > 0;
+
+  // Now and then, a step without prompt rows measures plain decoding, and the next measures what
+  // one prompt row adds. The second kind also precedes any batch much larger than those measured.
+  if (steps_since_plain_ == kStepsBetweenPlainSteps && copy_seconds == 0) {
+    return {.min_rows = decoding.rows, .max_rows = decoding.rows};
+  }
+  const int min_rows = std::min(max_rows_, decoding.rows + 1);
+  if (steps_since_plain_ > kStepsBetweenPlainSteps ||
+      2 * decoding.rows >= 3 * largest_plain_rows_) {
+    return {.min_rows = min_rows, .max_rows = min_rows};
+  }
+
+  const double plain = plain_seconds(decoding);
+  double seconds = (low_latency ? kStepLimitPlainSteps * plain : step_limit_seconds(plain)) /
+                   (kLeastHeadroom + kHeadroomPerError * error_);
+  if (low_latency) seconds = std::min(seconds, kFairMixedPlainSteps * plain);
+  seconds = (seconds - copy_seconds) / slowdown;
+
+  // Steps of one size cannot tell fixed costs from those of rows, so a larger step than the recent
+  // ones must fit even if all of its time turns out to be in proportion to its rows.
+  const StepWork& largest = prompt_steps_.largest();
+  const double growth = std::clamp(seconds / model_.predict(largest), 1.0, kLargestMixedGrowth);
   return {.min_rows = min_rows,
-          .max_rows = std::min(max_rows_, std::max(min_rows, kGrowth * largest_rows_)),
-          .predicted_seconds =
-              (seconds - copy_seconds) / prompt_steps_.slowdown(model_, kAimedQuantile)};
+          .max_rows =
+              std::clamp(static_cast<int>(std::ceil(growth * largest.rows)), min_rows, max_rows_),
+          .max_seconds = seconds,
+          .fair_seconds = kFairMixedPlainSteps * model_.predict(decoding)};
 }
 
 double StepBudget::copy_seconds(const StepWork& decoding, bool low_latency) {
   if (decoding.rows == 0) return kPromptStepSeconds / 2;
   if (!low_latency) return kCopySecondsBesideStreams;
   model_.fit();
-  const double spare = (kMargin * kStepLimitPlainSteps - 1) * plain_seconds(decoding);
-  return std::min(kCopySecondsBesideStreams, spare / 2);
+  return std::min(kCopySecondsBesideStreams, kLowLatencyCopyPlainSteps * plain_seconds(decoding));
 }
 
 // An overestimate would let steps overrun their limit, so this trusts the fastest recent step.
@@ -60,17 +85,24 @@ double StepBudget::plain_seconds(const StepWork& decoding) const {
 
 bool StepBudget::fits(const StepWork& work, const StepLimit& limit) const {
   if (work.rows > limit.max_rows) return false;
-  return work.rows <= limit.min_rows || model_.predict(work) < limit.predicted_seconds;
+  return work.rows <= limit.min_rows || model_.predict(work) < limit.max_seconds;
 }
 
 void StepBudget::observe(const StepWork& work, int prompt_rows, double seconds) {
   seconds = std::max(seconds, kShortestStepSeconds);
+  if (std::exchange(checks_prediction_, false)) {
+    error_samples_ = std::min(error_samples_ + 1, kRememberedErrors);
+    const double error = std::abs(model_.predict(work) / seconds - 1);
+    error_ += (std::min(error, kLargestError) - error_) / error_samples_;
+  }
   model_.observe(work, seconds);
   largest_rows_ = std::max(largest_rows_, work.rows);
   if (prompt_rows > 0) prompt_steps_.add(work, seconds);
   if (prompt_rows <= 1 && work.rows > prompt_rows) {
     plain_steps_.add(work, seconds);
-    steps_since_plain_ = 0;
+    const bool is_first_of_two = prompt_rows == 0 && steps_since_plain_ == kStepsBetweenPlainSteps;
+    steps_since_plain_ = is_first_of_two ? steps_since_plain_ + 1 : 0;
+    largest_plain_rows_ = std::max(largest_plain_rows_, work.rows);
   } else {
     ++steps_since_plain_;
   }

@@ -19,23 +19,28 @@ inline double step_limit_seconds(double plain_step_seconds) {
 struct StepLimit {
   int min_rows = 0;  // allowed whatever they cost
   int max_rows = 0;
-  double predicted_seconds = 0;  // on the cost model's scale
+  // These two are compared with the cost model's predictions.
+  double max_seconds = 0;
+  double fair_seconds = 0;  // a step of this length gives prompts their share of the time
 };
 
 // Turns the limits on a step's time into limits on its size. The cost model says how steps compare
-// with one another, and the last few steps say how fast the machine is now.
+// with one another, and the last few steps say how fast and how noisy the machine is now.
 class StepBudget {
  public:
   explicit StepBudget(int max_rows) : max_rows_(max_rows) {}
 
   // `decoding` has one row for each generating sequence. With `low_latency`, the step is limited to
-  // kStepLimitPlainSteps even if that is less than kStepLimitSeconds.
+  // kFairMixedPlainSteps even if that is less than kStepLimitSeconds.
   StepLimit allow(const StepWork& decoding, bool low_latency, double copy_seconds);
 
   // How long such a step may spend on copies to and from RAM. About as much is left for prompts.
   double copy_seconds(const StepWork& decoding, bool low_latency);
 
   bool fits(const StepWork& work, const StepLimit& limit) const;
+  bool is_fair_to_prompts(const StepWork& work, const StepLimit& limit) const {
+    return model_.predict(work) >= limit.fair_seconds;
+  }
 
   // Drafts count as prompt rows.
   void observe(const StepWork& work, int prompt_rows, double seconds);
@@ -44,8 +49,12 @@ class StepBudget {
   template <int Count>
   class RecentSteps {
    public:
-    bool is_full() const { return added_ >= Count; }
     void add(const StepWork& work, double seconds) { steps_[added_++ % Count] = {work, seconds}; }
+
+    const StepWork& largest() const {
+      return std::ranges::max_element(steps_, {}, [](const Step& step) { return step.work.rows; })
+          ->work;
+    }
 
     // A quantile of measured over predicted time; 1 before the first step.
     double slowdown(const StepCostModel& model, double quantile) const;
@@ -64,9 +73,13 @@ class StepBudget {
 
   int max_rows_;
   int largest_rows_ = 0;
+  int largest_plain_rows_ = 0;
   int64_t steps_since_plain_ = 0;
   StepCostModel model_;
-  RecentSteps<5> plain_steps_;  // steps of decoding, with at most one prompt row
+  bool checks_prediction_ = false;  // the step being sized will update `error_`
+  double error_ = 0.15;             // the mean relative error of recent mixed steps' predictions
+  int error_samples_ = 1;           // the initial guess counts as one
+  RecentSteps<5> plain_steps_;      // steps of decoding, with at most one prompt row
   RecentSteps<9> prompt_steps_;
 };
 

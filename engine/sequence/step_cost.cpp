@@ -16,12 +16,14 @@ constexpr int kSweeps = 100;
 }  // namespace
 
 // The two `max` terms are there because the first two to four rows, by weight type, are multiplied
-// in the time that reading the weights takes anyway.
+// in the time that reading the weights takes anyway. The next term is for kernels that work on
+// whole tiles of rows.
 StepCostModel::Terms StepCostModel::terms_of(const StepWork& work) {
   return {1,
           static_cast<double>(work.rows),
           static_cast<double>(std::max(work.rows, 2)),
           static_cast<double>(std::max(work.rows, 4)),
+          static_cast<double>(round_up(work.rows, kSmallTile)),
           static_cast<double>(work.sampled_rows),
           static_cast<double>(work.cached_tokens),
           static_cast<double>(work.attended_pairs)};

@@ -11,6 +11,10 @@ namespace ternd {
 // Keeps a coarse clock from reporting a free step.
 inline constexpr double kShortestStepSeconds = 1e-7;
 
+// The kernels are fastest on whole tiles of rows.
+inline constexpr int kSmallTile = 4;
+inline constexpr int kLargeTile = 64;
+
 // Puts a count into a class, by powers of two.
 constexpr int bits_in(int64_t value) { return static_cast<int>(std::bit_width<uint64_t>(value)); }
 
@@ -43,7 +47,7 @@ class StepCostModel {
   double predict(const StepWork& work) const;
 
  private:
-  static constexpr int kTerms = 7;
+  static constexpr int kTerms = 8;
   static constexpr int kRowClasses = 12;
   static constexpr int kDepthClasses = 5;
   static constexpr int kClasses = kRowClasses * kDepthClasses;

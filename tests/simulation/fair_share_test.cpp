@@ -229,7 +229,7 @@ TEST(FairShare, ACrowdOfUsersDoesNotFillThePool) {
 TEST(FairShare, AShortPromptIsNotHeldUpByTheRestOfItsStep) {
   Simulation simulation({.slots = 4, .machine = kSmallModel});
   for (int i = 0; i < 8; ++i) simulation.add(request_of(1000, 1, i));
-  for (int i = 0; i < 4; ++i) simulation.step();
+  for (int i = 0; i < 6; ++i) simulation.step();
   ASSERT_GT(simulation.steps().back().rows, 256);
   const Client& brief =
       simulation.add({.prompt = random_tokens(32, 9), .max_tokens = 1, .owner = {"brief"}});

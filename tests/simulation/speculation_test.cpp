@@ -100,7 +100,7 @@ TEST_P(SpeculationSpeed, StepsKeepThePromisedPause) {
   int with_drafts = 0;
   for (const StepRecord& step : simulation().steps()) {
     if (step.decoding_rows == 0) continue;
-    EXPECT_LE(step.pass_seconds + step.seconds, std::max(0.1, 3 * step.plain_seconds))
+    EXPECT_LE(step.pass_seconds + step.seconds, step.limit_seconds())
         << step.rows << " rows after passes of " << step.pass_rows << " in " << step.pass_seconds;
     with_drafts += step.drafts > 0 ? 1 : 0;
   }

@@ -22,8 +22,6 @@ const NamedMachine kMachines[] = {
     {"Accelerator", {0.003, 4e-4, 16, 1e-5, 2e-8, 1e-8}},
 };
 
-double promised_seconds(const StepRecord& step) { return std::max(0.1, 3 * step.plain_seconds); }
-
 void run_until_first_token(Simulation& simulation, const Client& client) {
   while (client.received.tokens.empty()) ASSERT_TRUE(simulation.step());
 }
@@ -34,9 +32,9 @@ void expect_promise_kept(std::span<const StepRecord> steps) {
   int mixed_steps = 0;
   for (const StepRecord& step : steps) {
     if (step.decoding_rows == 0 || step.rows == step.decoding_rows || step.outlier) continue;
-    EXPECT_LE(step.seconds, promised_seconds(step))
+    EXPECT_LE(step.seconds, step.limit_seconds())
         << "step " << &step - steps.data() << " with " << step.rows << " rows";
-    used += step.seconds / promised_seconds(step);
+    used += step.seconds / step.limit_seconds();
     ++mixed_steps;
   }
   ASSERT_GT(mixed_steps, 10);
