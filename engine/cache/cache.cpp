@@ -13,7 +13,7 @@ Cache::Cache(const RunnerLimits& limits)
       tail_pages_(limits.tail_pages),
       pool_(limits.pages),
       tree_(limits.pages + limits.host_pages),
-      snapshots_(limits.pages + limits.host_pages),
+      snapshots_(limits.pages + limits.host_pages, limits.state_pages),
       accounts_(0, limits.pages),
       host_(limits),
       history_(limits.pages + limits.host_pages),

@@ -6,7 +6,10 @@
 namespace ternd {
 
 CopyQueue::CopyQueue(const RunnerLimits& limits)
-    : device_pages_(limits.pages), latest_(limits.pages + limits.host_pages) {}
+    : device_pages_(limits.pages), latest_(limits.pages + limits.host_pages) {
+  entries_.reserve(limits.pages);
+  issued_.reserve(limits.pages);
+}
 
 void CopyQueue::push(PageId from, PageId to) {
   const Serial serial = first_ + std::ssize(entries_);

@@ -4,12 +4,18 @@
 
 namespace ternd {
 
+SnapshotStore::SnapshotStore(int pages, int state_pages)
+    : records_(state_pages == 0 ? 0 : pages / state_pages), by_page_(pages) {
+  for (Snapshot& record : records_) {
+    record.pages.reserve(state_pages);
+    unused_.push_back(&record);
+  }
+}
+
 Snapshot& SnapshotStore::add(PageId anchor, std::span<const PageId> pages) {
-  TERND_CHECK(find(anchor) == nullptr && !pages.empty());
-  if (unused_.empty()) unused_.push_back(&records_.emplace_back());
+  TERND_CHECK(find(anchor) == nullptr && !pages.empty() && !unused_.empty());
   Snapshot& snapshot = *unused_.back();
   unused_.pop_back();
-  unused_.reserve(records_.size());  // so that `remove` never allocates
   snapshot.anchor = anchor;
   snapshot.pages.assign(pages.begin(), pages.end());
   snapshot.kept = false;

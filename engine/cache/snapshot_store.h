@@ -1,6 +1,5 @@
 #pragma once
 
-#include <deque>
 #include <span>
 #include <vector>
 
@@ -19,7 +18,8 @@ struct Snapshot {
 // Finds snapshots by page, and recycles their records.
 class SnapshotStore {
  public:
-  explicit SnapshotStore(int pages) : by_page_(pages) {}
+  // It makes records for as many snapshots as the pages can hold, so that no step allocates one.
+  SnapshotStore(int pages, int state_pages);
 
   // The snapshot that has `page` as its anchor or as its own first page, or null.
   Snapshot* find(PageId page) const { return by_page_.get(page); }
@@ -33,7 +33,7 @@ class SnapshotStore {
   bool audit() const;
 
  private:
-  std::deque<Snapshot> records_;
+  std::vector<Snapshot> records_;
   std::vector<Snapshot*> unused_;
   PageMap<Snapshot*> by_page_;
 };

@@ -19,6 +19,7 @@ Scheduler::Scheduler(const RunnerLimits& limits, int slots, const SpeculationOpt
       sizer_(limits),
       transfers_(limits, cache_, sizer_) {
   samples_.reserve(limits.step_tokens);
+  plan_.copies.reserve(limits.pages);
 }
 
 void Scheduler::add(Sequence& sequence) {
