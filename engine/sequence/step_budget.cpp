@@ -14,6 +14,7 @@ constexpr double kHeadroomPerError = 4.2;
 constexpr double kAimedQuantile = 0.75;  // of the recent steps' slowdowns
 constexpr double kLargestError = 0.25;   // a stall says little about the next step
 constexpr int kRememberedErrors = 48;
+constexpr double kLuckiestSlowdown = 0.85;  // a smaller speed-up than this is taken for noise
 
 constexpr double kLowLatencyCopyPlainSteps = 0.4;
 constexpr int kStepsBetweenPlainSteps = 32;
@@ -35,7 +36,8 @@ double StepBudget::RecentSteps<Count>::slowdown(const StepCostModel& model, doub
 
 StepLimit StepBudget::allow(const StepWork& decoding, bool low_latency, double copy_seconds) {
   model_.fit();
-  const double slowdown = std::max(1.0, prompt_steps_.slowdown(model_, kAimedQuantile));
+  double slowdown = prompt_steps_.slowdown(model_, kAimedQuantile);
+  if (slowdown > kLuckiestSlowdown) slowdown = std::max(slowdown, 1.0);
   if (decoding.rows == 0) {
     return {.min_rows = kPromptStepRows,
             .max_rows = std::min(max_rows_, std::max(kPromptStepRows, kGrowth * largest_rows_)),
@@ -62,11 +64,12 @@ StepLimit StepBudget::allow(const StepWork& decoding, bool low_latency, double c
 
   // Steps of one size cannot tell fixed costs from those of rows, so a larger step than the recent
   // ones must fit even if all of its time turns out to be in proportion to its rows.
-  const StepWork& largest = prompt_steps_.largest();
-  const double growth = std::clamp(seconds / model_.predict(largest), 1.0, kLargestMixedGrowth);
+  const auto& [largest, measured] = prompt_steps_.largest();
+  const double growth =
+      std::clamp(seconds / std::max(measured, model_.predict(largest)), 1.0, kLargestMixedGrowth);
   return {.min_rows = min_rows,
           .max_rows =
-              std::clamp(static_cast<int>(std::ceil(growth * largest.rows)), min_rows, max_rows_),
+              std::clamp(static_cast<int>(std::lround(growth * largest.rows)), min_rows, max_rows_),
           .max_seconds = seconds,
           .fair_seconds = kFairMixedPlainSteps * model_.predict(decoding)};
 }
@@ -99,12 +102,17 @@ void StepBudget::observe(const StepWork& work, int prompt_rows, double seconds) 
   largest_rows_ = std::max(largest_rows_, work.rows);
   if (prompt_rows > 0) prompt_steps_.add(work, seconds);
   if (prompt_rows <= 1 && work.rows > prompt_rows) {
-    plain_steps_.add(work, seconds);
+    // The second of the two measuring steps is not plain, and serves only the cost model.
+    if (prompt_rows == 0 || steps_since_plain_ != kStepsBetweenPlainSteps + 1)
+      plain_steps_.add(work, seconds);
     const bool is_first_of_two = prompt_rows == 0 && steps_since_plain_ == kStepsBetweenPlainSteps;
     steps_since_plain_ = is_first_of_two ? steps_since_plain_ + 1 : 0;
     largest_plain_rows_ = std::max(largest_plain_rows_, work.rows);
-  } else {
+  } else if (work.rows > prompt_rows) {
     ++steps_since_plain_;
+  } else {
+    // No stream is running, so the machine's speed may have changed since plain steps were timed.
+    steps_since_plain_ = kStepsBetweenPlainSteps + 2;
   }
 }
 

@@ -51,9 +51,8 @@ class StepBudget {
    public:
     void add(const StepWork& work, double seconds) { steps_[added_++ % Count] = {work, seconds}; }
 
-    const StepWork& largest() const {
-      return std::ranges::max_element(steps_, {}, [](const Step& step) { return step.work.rows; })
-          ->work;
+    const auto& largest() const {
+      return *std::ranges::max_element(steps_, {}, [](const Step& step) { return step.work.rows; });
     }
 
     // A quantile of measured over predicted time; 1 before the first step.

@@ -13,6 +13,10 @@ constexpr double kLeastWeight = 0.01;
 constexpr double kRidge = 1e-4;  // spreads the time over terms that the data cannot tell apart
 constexpr int kSweeps = 100;
 
+// Wrongly believing in tiles makes their last rows look free, so that term needs stronger evidence.
+constexpr int kTileTerm = 4;
+constexpr double kTileRidge = 3e-4;
+
 }  // namespace
 
 // The two `max` terms are there because the first two to four rows, by weight type, are multiplied
@@ -67,7 +71,8 @@ void StepCostModel::fit() {
       for (int j = 0; j < kTerms; ++j) total.products[i][j] += weight * moments.products[i][j];
     }
   }
-  for (int i = 0; i < kTerms; ++i) total.products[i][i] *= 1 + kRidge;
+  for (int i = 0; i < kTerms; ++i)
+    total.products[i][i] *= 1 + (i == kTileTerm ? kTileRidge : kRidge);
   for (int sweep = 0; sweep < kSweeps; ++sweep) {
     for (int i = 0; i < kTerms; ++i) {
       const Terms& row = total.products[i];
