@@ -152,10 +152,11 @@ TEST(DeepAttention, TilesThatTakeTurnsGiveTheBitsOfOneThread) {
     device->begin_step(whole);
     device->rotate_and_store({keys, keys, keys}, cache.layer);
     const Batch last = cache.batch(kDepth - kRows, kRows);
+    const Rows queries = device.rows(random_floats(size_t{kRows} * kWidth, 2), kWidth);
     const Rows output = device.rows(kRows, kWidth);
     device->begin_step(last);
-    device->attend(device.rows(random_floats(size_t{kRows} * kWidth, 2), kWidth), cache.layer,
-                   output, {});
+    device->rotate_and_store({queries, keys.slice(0, kRows), keys.slice(0, kRows)}, cache.layer);
+    device->attend(queries, cache.layer, output, {});
     return device.read(output);
   };
   if (&fastest_kernels() == &reference_kernels()) GTEST_SKIP() << "too slow on the scalar kernels";

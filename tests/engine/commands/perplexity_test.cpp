@@ -78,7 +78,7 @@ TEST(Baseline, IsRefusedAtOnceIfTheDiskCannotHoldIt) {
   const test::TemporaryFolder folder;
   const BaselineKey key{.rows = int64_t{1} << 40, .vocabulary = 250'000};
   EXPECT_THAT([&] { BaselineWriter(folder / "baseline", key); },
-              testing::ThrowsMessage<Error>(testing::HasSubstr("lower --chunks")));
+              testing::ThrowsMessage<Error>(testing::HasSubstr("lower perplexity.chunks")));
 }
 
 }  // namespace
