@@ -92,13 +92,22 @@ struct Interleaved {
                                                          block.codes);
   }
 
+  // Packing reads 16 rows side by side, which is too many streams for the processor to follow. So
+  // each block of a panel prefetches its share of the next panel, in order.
+  static void prefetch_next_panel(const std::byte* rows, int columns, int k) {
+    const std::byte* share = rows + kPanelRows * kFormat.row_bytes(columns + k);
+    for (int offset = 0; offset < kPanelRows * kFormat.block_bytes; offset += 64) {
+      __builtin_prefetch(share + offset, 0, 2);
+    }
+  }
+
   // Bonsai's files hold a scale, and then a quad of codes in each byte. A row's four bytes of a
-  // line are four such bytes, transposed, so the blocks need no decoding. Loading is four times as
-  // fast.
+  // line are four such bytes, transposed, so the blocks need no decoding.
   static void pack_quad_bytes(const std::byte* rows, int columns, std::byte* panel) {
     constexpr int kLines = Layout::kCodeQuads / 4;
     const int64_t row_bytes = kFormat.row_bytes(columns);
     for (int k = 0; k < columns; k += kFormat.block_weights, panel += Layout::kBytes) {
+      prefetch_next_panel(rows, columns, k);
       uint32_t words[kLines * kPanelRows];
       for (int row = 0; row < kPanelRows; ++row) {
         const std::byte* stored = rows + row * row_bytes + kFormat.row_bytes(k);
@@ -119,6 +128,7 @@ struct Interleaved {
     const int64_t row_bytes = kFormat.row_bytes(columns);
     reference::Block block{};
     for (int k = 0; k < columns; k += kFormat.block_weights) {
+      prefetch_next_panel(rows, columns, k);
       std::byte* packed = panel + kFormat.memory_row_bytes(k) * kPanelRows;
       for (int row = 0; row < kPanelRows; ++row) {
         const std::byte* stored = rows + row * row_bytes + kFormat.row_bytes(k);
