@@ -30,14 +30,12 @@ class WeightLoader {
       spec.kind() == TensorKind::kVector ? load_vector(spec) : load_matrix(spec);
     }
     weights_.rope_frequencies = rope_frequencies(model_.rope, rope_divisors_);
-    if (weights_.outer[kOutput].matrix.rows == 0)
-      weights_.outer[kOutput] = weights_.outer[kEmbedding];
+    if (weights_.outer[TensorRole::kOutput].matrix.rows == 0)
+      weights_.outer[TensorRole::kOutput] = weights_.outer[TensorRole::kEmbedding];
     return weights_;
   }
 
  private:
-  using enum TensorRole;
-
   const gguf::Tensor& stored(const TensorSpec& spec) const {
     return *file_.find_tensor(spec.gguf_name);
   }
@@ -45,12 +43,12 @@ class WeightLoader {
 
   Weight& place_of(TensorRole role, int layer) {
     switch (role) {
-      case kSharedGate: return weights_.layers[layer][kGate];
-      case kSharedUp: return weights_.layers[layer][kUp];
-      case kSharedDown: return weights_.layers[layer][kDown];
-      case kMtpEmbedding: return weights_.outer[kEmbedding];
-      case kMtpOutputNorm: return weights_.outer[kOutputNorm];
-      case kMtpOutput: return weights_.outer[kOutput];
+      case TensorRole::kSharedGate: return weights_.layers[layer][TensorRole::kGate];
+      case TensorRole::kSharedUp: return weights_.layers[layer][TensorRole::kUp];
+      case TensorRole::kSharedDown: return weights_.layers[layer][TensorRole::kDown];
+      case TensorRole::kMtpEmbedding: return weights_.outer[TensorRole::kEmbedding];
+      case TensorRole::kMtpOutputNorm: return weights_.outer[TensorRole::kOutputNorm];
+      case TensorRole::kMtpOutput: return weights_.outer[TensorRole::kOutput];
       default: return layer == kNoLayer ? weights_.outer[role] : weights_.layers[layer][role];
     }
   }
@@ -59,20 +57,21 @@ class WeightLoader {
     std::vector<float> values(spec.elements());
     reference::dequantize(stored(spec).type, stored(spec).data.data(), values);
     finish_slice(stored(spec), stored(spec).data);
-    if (spec.role == kRopeDivisors) {
+    if (spec.role == TensorRole::kRopeDivisors) {
       if (std::ranges::min(values) <= 0) {
         fail("the tensor {} is damaged: it holds a factor that is not positive", spec.gguf_name);
       }
       rope_divisors_ = std::move(values);
       return;
     }
-    if (spec.role == kConvolution) values = by_tap(values);
+    if (spec.role == TensorRole::kConvolution) values = by_tap(values);
     const Buffer buffer = upload_new(values, device_of(spec));
     Weight& weight = place_of(spec.role, spec.layer);
     if (spec.is_bias) weight.bias = buffer;
     if (!spec.is_bias) weight = {.values = buffer, .epsilon = model_.norm_epsilon};
-    if (spec.role != kFeedForwardNorm) return;
-    if (Backend& other = device_of({kExpertsDown, spec.layer}); &other != &device_of(spec)) {
+    if (spec.role != TensorRole::kFeedForwardNorm) return;
+    if (Backend& other = device_of({TensorRole::kExpertsDown, spec.layer});
+        &other != &device_of(spec)) {
       weights_.layers[spec.layer].remote_norm = Norm{upload_new(values, other), weight.epsilon};
     }
   }
@@ -88,13 +87,13 @@ class WeightLoader {
   }
 
   void load_matrix(const TensorSpec& spec) {
-    if (spec.role == kQueryAndGate) {
+    if (spec.role == TensorRole::kQueryAndGate) {
       const int head_size = model_.layers[spec.layer].attention()->head_size;
-      return load_pair(spec, kQuery, kAttentionGate, head_size);
+      return load_pair(spec, TensorRole::kQuery, TensorRole::kAttentionGate, head_size);
     }
-    if (spec.role == kExpertsGateAndUp) {
+    if (spec.role == TensorRole::kExpertsGateAndUp) {
       const int width = model_.layers[spec.layer].feed_forward.experts.width;
-      return load_pair(spec, kExpertsGate, kExpertsUp, width);
+      return load_pair(spec, TensorRole::kExpertsGate, TensorRole::kExpertsUp, width);
     }
     const Matrix matrix = allocate_matrix(spec, spec.role, spec.elements());
     upload_rows(spec, 0, matrix.rows, matrix, 0);
@@ -128,7 +127,7 @@ class WeightLoader {
           contract->signs.empty() ? std::vector<float>(columns, 1) : contract->signs.at(columns));
     }
     Hadamard basis{.signs = signs->second, .block = contract->block_size};
-    if (contract->value_heads_grouped && spec.role == kDeltaOutput) {
+    if (contract->value_heads_grouped && spec.role == TensorRole::kDeltaOutput) {
       basis.key_heads = model_.layers[spec.layer].delta_net()->key_heads;
       basis.value_heads = model_.layers[spec.layer].delta_net()->value_heads;
     }
