@@ -50,8 +50,9 @@ set_source_files_properties(base/version.cpp PROPERTIES
 # CLI11 takes far longer to optimise than it ever runs.
 set_source_files_properties(cli/command.cpp PROPERTIES COMPILE_OPTIONS -O0)
 
-# Asio uses fences, which GCC warns that ThreadSanitizer does not model.
-if(TERND_SANITIZE MATCHES "thread" AND CMAKE_CXX_COMPILER_ID STREQUAL "GNU")
+# GCC warns that ThreadSanitizer does not model Asio's fences, and under AddressSanitizer it takes
+# Beast's empty optionals for uninitialised.
+if(TERND_SANITIZE AND CMAKE_CXX_COMPILER_ID STREQUAL "GNU")
   set_source_files_properties(http/connection.cpp http/listener.cpp http/stream.cpp
-                              PROPERTIES COMPILE_OPTIONS -Wno-tsan)
+                              PROPERTIES COMPILE_OPTIONS "-Wno-tsan;-Wno-maybe-uninitialized")
 endif()
