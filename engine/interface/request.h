@@ -1,33 +1,19 @@
 #pragma once
 
 // engine/interface holds the plain types that the engine's parts and the server exchange: requests
-// and their results (here), statistics, and the Runner, Drafter and Constraint interfaces.
+// and their results (here), statistics, and the interfaces of models and constraints.
 
-#include <cstdint>
 #include <memory>
 #include <optional>
 #include <string>
-#include <utility>
 #include <vector>
 
 #include "engine/interface/constraint.h"
+#include "engine/interface/sampling_params.h"
 #include "kernels/sampling.h"
 #include "kernels/types.h"
 
 namespace ternd {
-
-struct SamplingParams {
-  float temperature = 0;
-  int top_k = 0;  // 0 keeps all
-  float top_p = 1;
-  float min_p = 0;
-  float repeat_penalty = 1;     // over the last `repeat_last_n` tokens, the prompt's included
-  int repeat_last_n = 64;       // -1 for all
-  float presence_penalty = 0;   // over generated tokens, as OpenAI defines it
-  float frequency_penalty = 0;  // also over generated tokens
-  std::vector<std::pair<Token, float>> logit_bias;  // -infinity bans a token
-  uint64_t seed = 0;
-};
 
 inline constexpr double kMinTenantWeight = 0.001;
 inline constexpr double kMaxTenantWeight = 1e6;
@@ -57,13 +43,39 @@ struct GenerationRequest {
   std::shared_ptr<const Constraint> constraint;  // on the generated tokens, if set
   // If set, this is used in place of `prompt`, so that many queued sequences can share one copy.
   std::shared_ptr<const std::vector<Token>> shared_prompt;
+  bool reports_progress = false;  // the reader is also woken after each step of the prompt
+};
+
+// One text to embed, or one pair of texts to rank, with its special tokens.
+struct EmbeddingInput {
+  std::vector<Token> tokens;
+  int second_text_at = 0;  // tokens from here on have BERT's token type 1; 0 if none has
+};
+
+// Asks for a vector for each input. It ends as kLength, as any prompt with nothing to generate
+// does.
+struct EmbeddingRequest {
+  std::vector<EmbeddingInput> inputs;
+  std::string cache_scope;  // only requests of one scope share cached prefixes
+  Owner owner;
 };
 
 enum class FinishReason { kEndToken, kLength, kCancelled, kFailed };
 
+enum class RequestState {
+  kQueued,  // it has not yet run
+  kPrompt,  // its prompt or its inputs are being computed
+  kGenerating,
+  kPaused,  // it has run, and now waits for a slot, for pages or for its reader
+  kFinished,
+};
+
+// The inputs of an EmbeddingRequest count together as its prompt.
 struct GenerationStats {
   int cached_tokens = 0;     // prompt tokens that the cache supplied when it first ran
-  int prefilled_tokens = 0;  // prompt tokens found or computed so far
+  int prefilled_tokens = 0;  // prompt tokens found or computed so far, or in the present step
+  int prompt_progress = 0;   // the same, without the present step
+  int generated_tokens = 0;
   int drafted_tokens = 0;
   int accepted_tokens = 0;  // drafted tokens that proved right
   double queue_seconds = 0;
@@ -77,6 +89,14 @@ struct GenerationUpdate {
   std::vector<SampledToken> tokens;         // an end token is included, and comes last
   GenerationStats stats;                    // totals since the request began
   std::optional<FinishReason> finish;       // set once nothing more will come
+  // An EmbeddingRequest's results, which come with `finish`: `vector_size` floats for each input,
+  // in order. A vector is not normalised, and a ranker's score is a logit.
+  std::vector<float> vectors;
+};
+
+struct RequestProgress {
+  RequestState state = RequestState::kQueued;
+  GenerationStats stats;
 };
 
 }  // namespace ternd

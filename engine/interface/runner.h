@@ -22,6 +22,7 @@ struct Segment {
   // How many of the last tokens are guesses. If any are, every row is sampled, `state` is invalid
   // until Runner::accept, and, in a model with state or tail pages, all rows lie in one page.
   int drafts = 0;
+  std::span<float> vector;  // if not empty, receives the last row's; see RunnerLimits::vector_size
 };
 
 struct PageCopy {
@@ -55,6 +56,9 @@ struct RunnerLimits {
   // never at both ends of one. A Drafter's own pool has no RAM tier.
   int host_pages = 0;
   double host_copy_seconds = 0;  // to move one page to or from the RAM tier
+  // If not 0, the model generates nothing, and its segments have no samples. It gives this many
+  // floats for the last row of a sequence: an embedding, or a ranker's one score.
+  int vector_size = 0;
 };
 
 // One sequence's part in a pass, which is one run of a Drafter. Before a step, a sequence has a
