@@ -22,6 +22,9 @@ class SamplingNoise {
     return -std::log(-std::log1p(-uniform));
   }
 
+  // A coin for the whole draw, which is independent of every token's noise.
+  constexpr bool happens(double probability) const { return bits(-1) < probability * 0x1p32; }
+
   // A token whose noise is `noise` or more has bits below this, since -log(1 - u) >= u.
   static double bits_bound(double noise) { return std::exp(-noise) * 0x1p32; }
 

@@ -75,9 +75,12 @@ Part read_sibling(const fs::path& path, const Split& known, int64_t index) {
 
 }  // namespace
 
-File File::open(const fs::path& path) {
+File File::open(const fs::path& path, const Overrides& overrides) {
   File file = open_any_types(path);
-  within_file(path, [&] { file.refuse_unsupported_tensors(); });
+  within_file(path, [&] {
+    file.refuse_unsupported_tensors();
+    file.override_keys(overrides);
+  });
   return file;
 }
 
@@ -117,6 +120,13 @@ File File::from_memory(Metadata metadata, std::vector<Tensor> tensors,
   }
   file.check_tensors_are_complete();
   return file;
+}
+
+void File::override_keys(const Overrides& overrides) {
+  for (const auto& [key, value] : overrides.keys.entries()) metadata_.set(key, value);
+  for (const auto& [key, value] : overrides.architecture_keys.entries()) {
+    metadata_.set(metadata_.string("general.architecture").value_or("") + '.' + key, value);
+  }
 }
 
 void File::add_part(MappedFile part, Header header) {

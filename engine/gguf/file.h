@@ -27,12 +27,18 @@ struct Tensor {
   std::span<const std::byte> data;  // mapped; lives as long as the File
 };
 
+// Values that take the place of a file's, or that it lacks.
+struct Overrides {
+  Metadata keys;
+  Metadata architecture_keys;  // named without the "llama." before them; these beat `keys`
+};
+
 // A memory-mapped GGUF file of version 2 or 3, or all the parts of a split one.
 class File {
  public:
   // Checks every count, offset and shape, and throws an Error that names the first fault. Any part
   // of a split model stands for the whole.
-  static File open(const std::filesystem::path& path);
+  static File open(const std::filesystem::path& path, const Overrides& overrides = {});
 
   // Like `open`, but a tensor whose type has no kernels is set aside instead of refused.
   static File open_any_types(const std::filesystem::path& path);
@@ -40,6 +46,9 @@ class File {
   // A model that is in no file. `keep_alive` owns the tensors' data, which may overlap.
   static File from_memory(Metadata metadata, std::vector<Tensor> tensors,
                           std::shared_ptr<const void> keep_alive);
+
+  // From now on, `metadata` is that of a file that has these keys.
+  void override_keys(const Overrides& overrides);
 
   const Metadata& metadata() const { return metadata_; }
   const std::vector<Tensor>& tensors() const { return tensors_; }

@@ -14,5 +14,9 @@ inline constexpr RealRange kTemperatureRange{0, 10};
 inline constexpr RealRange kProbabilityRange{0, 1};
 inline constexpr RealRange kRepeatPenaltyRange{0.01, 100};
 inline constexpr RealRange kAdditivePenaltyRange{-2, 2};  // presence and frequency
+inline constexpr RealRange kSigmaRange{-1, 100};          // 0 and less keep all
+inline constexpr RealRange kDynatempExponentRange{0, 100};
+inline constexpr RealRange kDryMultiplierRange{0, 100};
+inline constexpr RealRange kDryBaseRange{1, 100};
 
 }  // namespace ternd

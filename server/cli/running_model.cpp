@@ -4,20 +4,10 @@
 
 #include "server/cli/chosen_device.h"
 #include "server/cli/model_source.h"
-#include "server/hub/file_choice.h"
-#include "server/hub/hub_name.h"
 #include "server/models/sampling_defaults.h"
 
 namespace ternd {
 namespace {
-
-std::string model_name(const Config& config) {
-  if (!config.model_name.empty()) return config.model_name;
-  if (is_hub_name(config.model)) return parse_hub_name(config.model).repository();
-  std::string stem = std::filesystem::path(config.model).stem();
-  hub::take_part_count(stem);
-  return stem;
-}
 
 MetricsOptions metrics_options(const Config& config, const LoadedModel& model) {
   return {.device = model.device,
@@ -47,7 +37,7 @@ RunningModel::RunningModel(const Config& config, const gguf::File& file)
               .tokenizer = tokenizer_,
               .chat_template = template_.chat_template,
               .engine = engine_,
-              .sampling = sampling_defaults(config.sampling, file.metadata()),
+              .sampling = sampling_defaults(config.sampling, file.metadata(), tokenizer_),
               .template_kwargs = config.chat.kwargs,
               .metrics = metrics_options(config, loaded_),
               .fim = find_fim_tokens(file.metadata()),

@@ -10,6 +10,7 @@
 #include <vector>
 
 #include "engine/engine.h"
+#include "engine/gguf/file.h"
 #include "engine/interface/draft_kind.h"
 #include "engine/load/device_choice.h"
 #include "engine/load/memory_plan.h"
@@ -17,6 +18,7 @@
 #include "server/base/logging.h"
 #include "server/metrics/options.h"
 #include "server/models/chosen_template.h"
+#include "server/models/model_offer.h"
 #include "server/models/sampling_defaults.h"
 #include "server/tenants/tenant.h"
 
@@ -32,6 +34,13 @@ struct SettingValue {
 struct Config {
   std::string model;  // a path or an hf: name; empty if none was given
   std::string model_name;
+  std::string hub_file;  // from --hf-file; `model` has it too
+  gguf::Overrides overrides;
+  ModelOffer offer;  // set only in the entries of `models`
+  // For each entry of `models:`, these settings with the entry's over them, and with no tenants.
+  // Only `serve` and `check-config` read the list.
+  std::vector<Config> models;
+  std::filesystem::path models_dir;
   std::filesystem::path cache_dir;
   TemplateOptions chat;
   ServerOptions server;
@@ -47,11 +56,15 @@ struct Config {
   std::string draft_model;  // a path or an hf: name; empty if none was given
   MemoryOptions memory{.ram_tier = {int64_t{8192} << 20}};
   SamplingOverrides sampling;
+  ReplyDefaults reply;
   LogLevel log_level = LogLevel::kInfo;
   LogFormat log_format = LogFormat::kText;
 
   std::map<std::string, SettingValue> choices;  // by YAML key; only those that were set
   std::vector<std::string> notes;               // for the log: what was given but has no effect
 };
+
+// The name that the settings give their model, or else that of its file or repository.
+std::string model_name(const Config& config);
 
 }  // namespace ternd

@@ -3,12 +3,20 @@
 #include <algorithm>
 #include <string>
 
+#include "engine/base/error.h"
 #include "server/base/sampling_ranges.h"
+#include "server/models/dry_breakers.h"
 
 namespace ternd {
 
-SamplingParams sampling_defaults(const SamplingOverrides& overrides,
-                                 const gguf::Metadata& metadata) {
+SamplingParams sampling_defaults(const SamplingOverrides& overrides, const gguf::Metadata& metadata,
+                                 const Tokenizer& tokenizer) {
+  for (const auto& [token, bias] : overrides.logit_bias) {
+    if (token < tokenizer.size()) continue;
+    fail("--logit-bias names the token {}, but the vocabulary has {}", token, tokenizer.size());
+  }
+  DryParams dry = overrides.dry;
+  dry.breakers = find_dry_breakers(overrides.dry_breakers, tokenizer);
   constexpr RealRange kCountRange{-1, 1e9};
   const auto from_model = [&]<typename T>(const char* name, T fallback, RealRange range) {
     const auto value = metadata.real(std::string("general.sampling.") + name);
@@ -21,9 +29,13 @@ SamplingParams sampling_defaults(const SamplingOverrides& overrides,
       .min_p = overrides.min_p.value_or(from_model("min_p", 0.05f, kProbabilityRange)),
       .repeat_penalty = overrides.repeat_penalty.value_or(
           from_model("penalty_repeat", 1.0f, kRepeatPenaltyRange)),
-      .repeat_last_n = from_model("penalty_last_n", SamplingParams{}.repeat_last_n, kCountRange),
+      .repeat_last_n = overrides.repeat_last_n.value_or(
+          from_model("penalty_last_n", SamplingParams{}.repeat_last_n, kCountRange)),
       .presence_penalty = overrides.presence_penalty.value_or(0),
       .frequency_penalty = overrides.frequency_penalty.value_or(0),
+      .logit_bias = overrides.logit_bias,
+      .rare = overrides.rare,
+      .dry = dry,
   };
 }
 

@@ -19,6 +19,18 @@ std::string_view bearer_token(std::string_view authorization) {
   return trim(authorization.substr(kScheme.size()));
 }
 
+// Some clients send both headers, with a placeholder in one.
+std::vector<KeyHash> presented_keys(const http::RequestHead& head) {
+  std::vector<KeyHash> hashes;
+  for (const std::string_view key :
+       {bearer_token(head.header("authorization")), head.header("x-api-key")}) {
+    if (key.empty()) continue;
+    const KeyHash hash = hash_key(key);
+    if (hashes.empty() || hashes.back() != hash) hashes.push_back(hash);
+  }
+  return hashes;
+}
+
 // Looks at every byte of every hash, so the time says nothing of how close a guess came.
 const Tenant* find_holder(const std::vector<Tenant>& tenants, const KeyHash& hash) {
   const Tenant* holder = nullptr;
@@ -63,11 +75,7 @@ std::optional<Caller> Directory::identify(const http::RequestHead& head) const {
   const bool has_tenants = !tenants_->empty();
   const Tenants tenants = has_tenants ? tenants_ : implicit_tenant_;
   lock.unlock();
-  // Some clients send both headers, with a placeholder in one.
-  for (const std::string_view key :
-       {bearer_token(head.header("authorization")), head.header("x-api-key")}) {
-    if (key.empty()) continue;
-    const KeyHash hash = hash_key(key);
+  for (const KeyHash& hash : presented_keys(head)) {
     if (const Tenant* tenant = find_holder(*tenants, hash)) {
       return Caller{std::shared_ptr<const Tenant>(tenants, tenant), key_id(hash),
                     end_user(*tenant, head)};
@@ -90,6 +98,12 @@ std::vector<std::string> Directory::names() const {
 Directory::Tenants Directory::current() const {
   const std::lock_guard lock(mutex_);
   return tenants_;
+}
+
+std::string presented_key_id(const http::RequestHead& head) {
+  std::string ids;
+  for (const KeyHash& hash : presented_keys(head)) ids += (ids.empty() ? "" : ",") + key_id(hash);
+  return ids;
 }
 
 }  // namespace ternd

@@ -44,4 +44,8 @@ class Directory {
   std::atomic<bool> is_open_ = false;
 };
 
+// The id of the key that a request presents, whether or not anybody holds it. It is empty if there
+// is no key. If two headers have different keys, a comma joins their ids.
+std::string presented_key_id(const http::RequestHead& head);
+
 }  // namespace ternd

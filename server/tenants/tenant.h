@@ -22,6 +22,7 @@ struct TenantLimits {
   std::optional<int64_t> concurrent_requests;
   // Unfinished sequences, beyond one for each slot. If it is unset, the server's limit applies.
   std::optional<int64_t> queue_length;
+  std::optional<int64_t> max_tokens;  // in one reply; the server's limit applies too
 };
 
 struct Tenant {
@@ -30,8 +31,9 @@ struct Tenant {
   double weight = 1;
   bool admin = false;
   TenantLimits limits;
-  std::string user_header;  // in lower case; empty if its requests name no end user
-  std::string cache_group;  // empty for a private cache
+  std::string user_header;          // in lower case; empty if its requests name no end user
+  std::string cache_group;          // empty for a private cache
+  std::vector<std::string> models;  // the names of those that it may use; empty for all
 };
 
 }  // namespace ternd

@@ -7,6 +7,7 @@
 #include "engine/base/values.h"
 #include "server/config/merge.h"
 #include "server/models/sampling_defaults.h"
+#include "tests/server/chat/chat_tokenizer.h"
 #include "tests/support/files.h"
 
 namespace ternd {
@@ -60,7 +61,10 @@ sampling: {temperature: 0.5, top_k: 7, top_p: 0.25, min_p: 0.125, repeat_penalty
   EXPECT_EQ(config.memory.cache_bytes, 2048);
   EXPECT_EQ(config.memory.cache_tokens, 1024);
   EXPECT_EQ(config.memory.reserve_bytes, 1024);
-  EXPECT_THAT(config.sampling, testing::FieldsAre(0.5f, 7, 0.25f, 0.125f, 1.5f, -1.0f, 2.0f));
+  const SamplingOverrides& given = config.sampling;
+  EXPECT_THAT(std::tie(given.temperature, given.top_k, given.top_p, given.min_p,
+                       given.repeat_penalty, given.presence_penalty, given.frequency_penalty),
+              testing::FieldsAre(0.5f, 7, 0.25f, 0.125f, 1.5f, -1.0f, 2.0f));
 }
 
 TEST(SamplingDefaults, SettingsBeatTheModelWhichBeatsTheBuiltInValues) {
@@ -68,7 +72,7 @@ TEST(SamplingDefaults, SettingsBeatTheModelWhichBeatsTheBuiltInValues) {
   metadata.set("general.sampling.temp", 0.6f);
   metadata.set("general.sampling.top_k", int32_t{20});
   metadata.set("general.sampling.top_p", 7.0f);
-  const SamplingParams sampling = sampling_defaults({.top_k = 3}, metadata);
+  const SamplingParams sampling = sampling_defaults({.top_k = 3}, metadata, test::chat_tokenizer());
   EXPECT_EQ(sampling.top_k, 3);
   EXPECT_EQ(sampling.temperature, 0.6f);
   EXPECT_EQ(sampling.top_p, 0.95f) << "the model's value is out of range";
