@@ -1,10 +1,12 @@
-"""Writes a tiny llama model whose weights make it recite given replies.
+"""Writes a tiny model whose weights make it recite given replies.
 
     write_scripted_model(path, {"Read a.c": "<tool_call>...", "int main": "It is a program."})
 
 Each key is a cue, which may stand anywhere in the prompt. The model gives the reply of the cue
 that is listed last among those it finds, three bytes to a token, and then ends its turn. With no
 cue it ends at once. Token b is the byte b, and the control tokens are ChatML's.
+
+It is a llama, or with `is_hybrid` a qwen35, whose recurrent layer has state but changes no reply.
 """
 
 import struct
@@ -25,7 +27,7 @@ CHATML = (
 BASE = 32
 CONSTANT, RANK, IS_LAST, CUE_FLAGS, WIDTH = 64, 65, 66, 67, 128
 LARGE = 100  # the constant outweighs the rest, so the norms scale every token alike
-HEAD = 64
+HEAD, DELTA_HEAD = 64, 128
 
 NORMAL, CONTROL, USER_DEFINED = 1, 3, 4
 END_OF_TURN = 257
@@ -62,7 +64,7 @@ def write_gguf(path: Path, metadata: dict[str, Any], tensors: dict[str, np.ndarr
     for name, tensor in tensors.items():
         layout = f"<I{tensor.ndim}QIQ"
         head += typed(name)[1] + struct.pack(layout, tensor.ndim, *tensor.shape[::-1], 0, len(data))
-        data += tensor.astype("<f4").tobytes()
+        data += tensor.astype("<f4").tobytes() + bytes(-4 * tensor.size % 32)
     path.write_bytes(head + bytes(-len(head) % 32) + data)
 
 
@@ -79,7 +81,61 @@ def layer_tensors() -> dict[str, np.ndarray]:
     return tensors | {"output_norm.weight": norm}
 
 
-def write_scripted_model(path: Path, replies: Mapping[str, str], template: str = CHATML) -> Path:
+def hybrid_tensors() -> dict[str, np.ndarray]:
+    """The llama's layer, in Qwen3.5's form, and then a recurrent layer that adds nothing."""
+    tensors = layer_tensors()
+    # Heads are normalised, so a key needs a constant for its rank to be small beside.
+    tensors["blk.0.attn_k.weight"][[-2, -1], [CONSTANT, RANK]] = 1 / LARGE, 0.1
+    for name in ("q", "k"):
+        tensors[f"blk.0.attn_{name}_norm.weight"] = np.full(HEAD, 16)
+    query = tensors["blk.0.attn_q.weight"]
+    tensors["blk.0.attn_q.weight"] = np.vstack([query, 0 * query])  # the gate is then a half
+    tensors["blk.0.attn_output.weight"] = 2 * tensors["blk.0.attn_output.weight"]
+    tensors["blk.0.post_attention_norm.weight"] = tensors.pop("blk.0.ffn_norm.weight")
+
+    for name in ("attn_norm", "post_attention_norm", "ffn_gate", "ffn_up", "ffn_down"):
+        tensors[f"blk.1.{name}.weight"] = tensors[f"blk.0.{name}.weight"]
+    shapes = {"attn_qkv.weight": (3 * DELTA_HEAD, WIDTH), "ssm_conv1d.weight": (3 * DELTA_HEAD, 4)}
+    shapes |= {"attn_gate.weight": (DELTA_HEAD, WIDTH), "ssm_out.weight": (WIDTH, DELTA_HEAD)}
+    shapes |= {"ssm_alpha.weight": (1, WIDTH), "ssm_beta.weight": (1, WIDTH)}
+    vectors = {
+        "ssm_a": -np.ones(1),
+        "ssm_dt.bias": np.ones(1),
+        "ssm_norm.weight": np.ones(DELTA_HEAD),
+    }
+    recurrent = vectors | {name: np.zeros(shape) for name, shape in shapes.items()}
+    return tensors | {f"blk.1.{name}": tensor for name, tensor in recurrent.items()}
+
+
+def model_keys(is_hybrid: bool) -> dict[str, Any]:
+    keys = {
+        "context_length": 16384,
+        "embedding_length": WIDTH,
+        "feed_forward_length": 32,
+        "block_count": 1,
+        "attention.head_count": 1,
+        "attention.key_length": HEAD,
+        "attention.value_length": HEAD,
+        "attention.layer_norm_rms_epsilon": 1e-5,
+        "rope.freq_base": 1e9,
+    }
+    hybrid_keys = {
+        "context_length": 262144,
+        "block_count": 2,
+        "attention.recurrent_layers": [0, 1],
+        "rope.dimension_count": HEAD // 2,
+        "ssm.conv_kernel": 4,
+        "ssm.state_size": DELTA_HEAD,
+        "ssm.inner_size": DELTA_HEAD,
+        "ssm.group_count": 1,
+        "ssm.time_step_rank": 1,
+    }
+    return keys | hybrid_keys if is_hybrid else keys
+
+
+def write_scripted_model(
+    path: Path, replies: Mapping[str, str], template: str = CHATML, is_hybrid: bool = False
+) -> Path:
     spellings = byte_spellings()
     tokens = [(text, NORMAL) for text in spellings]
     tokens += [("<|im_start|>", CONTROL), ("<|im_end|>", CONTROL), ("\u0100\u0100", NORMAL)]
@@ -101,17 +157,10 @@ def write_scripted_model(path: Path, replies: Mapping[str, str], template: str =
             embedding[token, causes] = 1
         embedding[len(tokens) - 1, IS_LAST] = 1
 
-    metadata = {
-        "general.architecture": "llama",
-        "llama.context_length": 16384,
-        "llama.embedding_length": WIDTH,
-        "llama.feed_forward_length": 32,
-        "llama.block_count": 1,
-        "llama.attention.head_count": 1,
-        "llama.attention.key_length": HEAD,
-        "llama.attention.value_length": HEAD,
-        "llama.attention.layer_norm_rms_epsilon": 1e-5,
-        "llama.rope.freq_base": 1e9,
+    architecture = "qwen35" if is_hybrid else "llama"
+    keys = {"general.architecture": architecture}
+    keys |= {f"{architecture}.{key}": value for key, value in model_keys(is_hybrid).items()}
+    metadata = keys | {
         "tokenizer.ggml.model": "gpt2",
         "tokenizer.ggml.pre": "qwen2",
         "tokenizer.ggml.tokens": [text for text, _ in tokens],
@@ -121,5 +170,5 @@ def write_scripted_model(path: Path, replies: Mapping[str, str], template: str =
         "tokenizer.chat_template": template,
     }
     ends = {"token_embd.weight": embedding, "output.weight": output}
-    write_gguf(path, metadata, ends | layer_tensors())
+    write_gguf(path, metadata, ends | (hybrid_tensors() if is_hybrid else layer_tensors()))
     return path
