@@ -5,9 +5,11 @@
 // be written.
 
 #include <boost/json/value.hpp>
+#include <map>
 #include <optional>
 #include <string>
 
+#include "engine/grammar/text_grammar.h"
 #include "server/base/request_limits.h"
 
 namespace ternd {
@@ -37,6 +39,11 @@ struct ReplyRules {
   std::string schema_field;                     // the dialect's name for `schema`, for errors
   std::optional<int> reasoning_budget;          // in tokens
   int json_depth = RequestLimits().json_depth;  // the deepest a call's arguments may nest
+  // What the answer must match, in place of a schema. `schema_field` names it too.
+  std::optional<TextGrammar> grammar;
+  // By name, the tools whose one parameter is a text that must match a grammar.
+  std::map<std::string, TextGrammar, std::less<>> tool_grammars;
+  std::string continued;  // the start of the answer, which the prompt already holds
 };
 
 // What a rendered prompt leads the model to write.
