@@ -40,7 +40,7 @@ struct ModelInfo {
   std::string name;
   ModelOffer offer;
   ModelState state = ModelState::kUnloaded;
-  std::string failure;              // the cause of kFailed
+  std::string failure;              // the cause of kFailed, or of a failed replacement
   std::optional<ModelFacts> facts;  // none if the file is unreadable, or not yet downloaded
   int64_t memory_bytes = 0;         // its part of the budget, while it is loaded
   int64_t gpu_bytes = 0;            // how much of that is a GPU's

@@ -1,13 +1,14 @@
 #pragma once
 
-// This folder holds what the server knows of a loaded model. The routes reach the engine, the
-// tokenizer and the chat template only through a ServedModel.
+// This folder holds a server's models. The ModelRegistry loads and unloads them, and the routes
+// reach an engine, a tokenizer and a chat template only through the ServedModel that it gives.
 
 #include <boost/json/object.hpp>
 #include <optional>
 #include <string>
 
 #include "engine/engine.h"
+#include "engine/interface/model_kind.h"
 #include "engine/interface/request.h"
 #include "engine/tokenizer/fim_tokens.h"
 #include "engine/tokenizer/tokenizer.h"
@@ -31,6 +32,8 @@ struct ServedModel {
   int slots = 0;
   ConstraintCompiler constraints;
   bool same_bits = true;  // false if a reply on this device may depend on what runs beside it
+  ModelKind kind = ModelKind::kChat;
+  std::string fingerprint;  // changes whenever the bits of a reply may
 };
 
 }  // namespace ternd
