@@ -2,28 +2,40 @@
 
 #include <chrono>
 #include <condition_variable>
+#include <cstdint>
+#include <future>
 #include <memory>
 #include <mutex>
+#include <optional>
 #include <utility>
 #include <vector>
 
+#include "engine/scheduler/embedding_job.h"
 #include "engine/sequence/sequence.h"
 
 namespace ternd {
 
 class Channel;
+class HostedModel;
 
+using ModelId = int64_t;  // never used twice on one thread
+
+// It has either a sequence or a job.
 struct Submission {
   std::unique_ptr<Sequence> sequence;
+  std::unique_ptr<EmbeddingJob> job;
   std::shared_ptr<Channel> channel;
 };
 
 struct Message {
-  enum class Kind { kStart, kResume, kStop, kCancel, kShutDown };
+  enum class Kind { kStart, kResume, kStop, kCancel, kAddModel, kRemoveModel, kShutDown };
 
   Kind kind;
-  SequenceId id = 0;
-  Submission submission;  // for kStart
+  ModelId model = 0;
+  RequestId request = 0;
+  Submission submission;                      // for kStart
+  HostedModel* added = nullptr;               // for kAddModel
+  std::optional<std::promise<void>> removed;  // for kRemoveModel
 };
 
 // Carries messages from other threads to the engine thread, which reads them between steps.
@@ -49,6 +61,12 @@ class Mailbox {
   std::mutex mutex_;
   std::condition_variable arrived_;
   std::vector<Message> messages_;
+};
+
+// Where messages about one model's requests go.
+struct Address {
+  std::shared_ptr<Mailbox> mailbox;
+  ModelId model = 0;
 };
 
 }  // namespace ternd

@@ -12,6 +12,9 @@ inline constexpr double kStepLimitPlainSteps = 3;
 inline constexpr double kFairMixedPlainSteps = 2.25;
 inline constexpr int kTurnsPerOldestTurn = 4;  // a user's oldest prompt gets one turn in so many
 
+// Beside another model's streams, a turn has at least this share of that limit for its prompts.
+inline constexpr double kLeastTurnShare = 1.0 / 3;
+
 // A step of prompts alone takes the longer of these two.
 inline constexpr double kPromptStepSeconds = 0.5;
 inline constexpr int kPromptStepRows = 64;

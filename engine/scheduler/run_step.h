@@ -2,7 +2,9 @@
 
 #include <span>
 
+#include "engine/interface/encoder.h"
 #include "engine/interface/runner.h"
+#include "engine/scheduler/encoder_scheduler.h"
 #include "engine/scheduler/scheduler.h"
 
 namespace ternd {
@@ -26,6 +28,14 @@ std::span<Sequence* const> run_step(Scheduler& scheduler, Runner& runner, const 
     runner.accept(rows);
   }
   return scheduler.commit(results, began_at, now());
+}
+
+template <typename Clock>
+std::span<Sequence* const> run_step(EncoderScheduler& scheduler, Encoder& encoder,
+                                    const Clock& now) {
+  const double began_at = now();
+  encoder.run(scheduler.plan());
+  return scheduler.commit(now() - began_at);
 }
 
 }  // namespace ternd

@@ -43,13 +43,26 @@ void Scheduler::unblock(Sequence& sequence) {
   lists_.move(sequence, Status::kQueued);
 }
 
-bool Scheduler::prepare(double now) {
+bool Scheduler::prepare(double now, double turn_seconds) {
   slot_assigner_.assign(now);
-  const bool has_work = !running().empty() || cache_.waiting_transfers() > 0;
+  const bool has_step = !running().empty() || cache_.waiting_transfers() > 0;
+  sizer_.limit_turn(turn_seconds);
   const std::span<Sequence* const> ready = transfers_.issue_for_step(running());
   sizer_.size(ready, transfers_.seconds());
-  speculator_.begin(transfers_.is_slight() ? ready : ready.first(0), now);
-  return has_work;
+  const bool may_draft = transfers_.is_slight() && turn_seconds > 0;
+  speculator_.begin(may_draft ? ready : ready.first(0), now, turn_seconds);
+  return has_step;
+}
+
+bool Scheduler::has_work() const {
+  return !running().empty() || owners().is_waiting() || cache_.waiting_transfers() > 0;
+}
+
+StepNeeds Scheduler::needs() {
+  const auto streams = std::ranges::count_if(running(), &Sequence::is_decoding);
+  return {.has_streams = streams > 0,
+          .has_prompts = streams == 0 || streams < std::ssize(running()) || owners().is_waiting(),
+          .plain_seconds = sizer_.plain_seconds(running())};
 }
 
 const StepPlan& Scheduler::plan() {
@@ -86,7 +99,10 @@ std::span<Sequence* const> Scheduler::commit(std::span<const SampledToken> resul
                                              double now) {
   if (!stepping_.empty()) {
     if (transfers_.seconds() <= kSlightCopySeconds) sizer_.observe(now - began_at);
-    count_step();
+    int64_t rows = 0;
+    for (const Segment& segment : plan_.segments) rows += std::ssize(segment.tokens);
+    count_step(counters_, rows, std::ssize(plan_.segments));
+    counters_.computed_tokens += rows;
   }
   for (size_t i = 0; i < stepping_.size(); ++i) {
     Sequence& sequence = *stepping_[i];
@@ -111,23 +127,13 @@ EngineStats Scheduler::stats() const {
 }
 
 void Scheduler::report(EngineStats& stats) const {
-  std::vector<TenantStats> tenants = std::move(stats.tenants);
-  tenants.resize(owners().children.size());
-  stats = counters_;
-  auto entry = tenants.begin();
+  lists_.fair_share().report(counters_, stats);
+  auto tenant = stats.tenants.begin();
   for (const auto& [name, node] : owners().children) {
-    TenantStats& tenant = *entry++ = node->counters;
-    tenant.running = node->running;
-    tenant.waiting = node->sequences - node->running;
-    tenant.pages = cache_.accounts().pages_of(node->account, node->weight);
-    tenant.host_pages = cache_.host_accounts().pages_of(node->account, node->weight);
-    stats.running += tenant.running;
-    stats.waiting += tenant.waiting;
-    stats.preemptions += tenant.preemptions;
-    stats.cache_query_tokens += tenant.cache_query_tokens;
-    stats.cache_hit_tokens += tenant.cache_hit_tokens;
+    tenant->pages = cache_.accounts().pages_of(node->account, node->full_weight);
+    tenant->host_pages = cache_.host_accounts().pages_of(node->account, node->full_weight);
+    ++tenant;
   }
-  stats.tenants = std::move(tenants);
   stats.pages = pages_;
   stats.pages_in_use = cache_.pages_in_use();
   stats.pages_cached = cache_.pages_cached();
@@ -142,24 +148,16 @@ void Scheduler::add_segment(Sequence& sequence) {
   for (Position row = std::max(first, sequence.first_sampled_row()); row < end; ++row) {
     samples_.push_back(sequence.sample_request(row));
   }
-  plan_.segments.push_back({.first = first,
-                            .tokens = sequence.tokens_and_drafts().subspan(first, end - first),
-                            .pages = cache_.page_table(sequence.lease, end),
-                            .state = sequence.lease.state,
-                            .samples = std::span(samples_).subspan(earlier_samples),
-                            .tail = sequence.lease.tail,
-                            .drafts = sequence.drafts()});
+  plan_.segments.push_back(
+      {.first = first,
+       .tokens = sequence.tokens_and_drafts().subspan(first, end - first),
+       .pages = cache_.page_table(sequence.lease, end),
+       .state = sequence.lease.state,
+       .samples = std::span(samples_).subspan(earlier_samples),
+       .tail = sequence.lease.tail,
+       .drafts = sequence.drafts(),
+       .vector = end == sequence.goal() ? sequence.input.vector : std::span<float>()});
   stepping_.push_back(&sequence);
-}
-
-void Scheduler::count_step() {
-  int64_t rows = 0;
-  for (const Segment& segment : plan_.segments) rows += std::ssize(segment.tokens);
-  ++counters_
-        .steps_by_size[std::min<size_t>(bits_in(rows - 1), counters_.steps_by_size.size() - 1)];
-  ++counters_.steps;
-  counters_.segments += std::ssize(plan_.segments);
-  counters_.computed_tokens += rows;
 }
 
 void Scheduler::advance(Sequence& sequence, int rows, std::span<const SampledToken> results,

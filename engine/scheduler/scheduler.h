@@ -1,7 +1,8 @@
 #pragma once
 
-// engine/scheduler decides who runs in each step: who gets a slot (slot_assigner), who is paused
-// when pages or slots run out (pause_policy), and how many tokens each computes (step_sizer).
+// engine/scheduler decides who runs in each step: which model has its turn (turn_policy), who gets
+// a slot (slot_assigner), who is paused when pages or slots run out (pause_policy), and how many
+// tokens each computes (step_sizer). An encoder has a scheduler of its own (encoder_scheduler).
 
 #include <span>
 #include <vector>
@@ -10,6 +11,7 @@
 #include "engine/interface/options.h"
 #include "engine/interface/runner.h"
 #include "engine/interface/stats.h"
+#include "engine/scheduler/model_scheduler.h"
 #include "engine/scheduler/sequence_lists.h"
 #include "engine/scheduler/slot_assigner.h"
 #include "engine/scheduler/step_sizer.h"
@@ -21,26 +23,27 @@ namespace ternd {
 
 // Continuous batching over plain data: no clock, thread, I/O or tensor. The caller owns the
 // sequences, and follows a successful `prepare` with `run_step` before anything else.
-class Scheduler {
+class Scheduler : public ModelScheduler {
  public:
   // The pool must hold `pages_for_one_request`.
   Scheduler(const RunnerLimits& limits, int slots, const SpeculationOptions& speculation = {},
             const Drafter* drafter = nullptr);
 
-  // The sequence must stay where it is until it has finished or is removed.
-  void add(Sequence& sequence);
+  void add(Sequence& sequence) override;
 
   // What the sequence has computed stays in the prefix cache.
-  void remove(Sequence& sequence);
+  void remove(Sequence& sequence) override;
 
   // Blocks a sequence of the last step whose reader has fallen behind. The sequence gives up its
   // slot at once, and its pages when another needs them.
   void block(Sequence& sequence);
   void unblock(Sequence& sequence);
 
-  // Decides which sequences are in the next step, which may have only copies. Returns false only
-  // if every one is blocked.
-  bool prepare(double now);
+  // The step may have only copies. There is no work if every sequence is blocked.
+  bool prepare(double now, double turn_seconds) override;
+  bool prepare(double now) { return prepare(now, kUnlimitedTurn); }
+  bool has_work() const override;
+  StepNeeds needs() override;
 
   // The drafter's passes run between `prepare` and `plan`.
   Speculator& speculator() { return speculator_; }
@@ -56,12 +59,11 @@ class Scheduler {
   std::span<Sequence* const> commit(std::span<const SampledToken> results, double began_at,
                                     double now);
 
-  // These fill in everything but `cancellations` and `step_age_seconds`, which only the caller
-  // knows. `report` reuses the memory of an earlier report.
   EngineStats stats() const;
-  void report(EngineStats& stats) const;
+  void report(EngineStats& stats) const override;
 
-  std::span<Sequence* const> running() const { return lists_.running(); }
+  std::span<Sequence* const> running() const override { return lists_.running(); }
+  FairShare& fair_share() override { return lists_.fair_share(); }
   const OwnerNode& owners() const { return lists_.root(); }
   const Cache& cache() const { return cache_; }
   bool audit() const;
@@ -70,7 +72,6 @@ class Scheduler {
   using Status = Placement::Status;
 
   void add_segment(Sequence& sequence);
-  void count_step();
   void advance(Sequence& sequence, int rows, std::span<const SampledToken> results, double now);
 
   // Counts the rows after `computed()` against the sequence's owner, whether or not they are kept.

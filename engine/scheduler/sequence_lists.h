@@ -46,6 +46,8 @@ class SequenceLists {
     return holders_;
   }  // all that have pages, running or not
   const OwnerNode& root() const { return fair_share_.root(); }
+  FairShare& fair_share() { return fair_share_; }
+  const FairShare& fair_share() const { return fair_share_; }
 
   // Rises whenever a sequence moves or loses its pages.
   int64_t changes() const { return changes_; }

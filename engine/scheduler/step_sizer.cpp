@@ -23,6 +23,14 @@ StepWork with_next_row(StepWork work, const Sequence& sequence) {
   return work;
 }
 
+StepWork decoding_work(std::span<Sequence* const> running) {
+  StepWork work;
+  for (const Sequence* sequence : running) {
+    if (sequence->is_decoding()) work = with_next_row(work, *sequence);
+  }
+  return work;
+}
+
 // Whether the sequence's owner has nothing queued, and fewer slots for its weight than the other's.
 bool is_lighter_owner(const Sequence& sequence, const Sequence& other) {
   const auto [light, heavy] = competing_owners(sequence, other);
@@ -63,11 +71,14 @@ StepSizer::StepSizer(const RunnerLimits& limits)
   prompt_rows_.reserve(limits.step_tokens);
 }
 
+double StepSizer::plain_seconds(std::span<Sequence* const> running) {
+  StepWork work = decoding_work(running);
+  if (work.rows == 0) work.add_row(0, /*starts_segment=*/true, /*sampled=*/false);
+  return budget_.timed_plain_seconds(work);
+}
+
 double StepSizer::copy_seconds(std::span<Sequence* const> running) {
-  StepWork decoding;
-  for (const Sequence* sequence : running) {
-    if (sequence->is_decoding()) decoding = with_next_row(decoding, *sequence);
-  }
+  const StepWork decoding = decoding_work(running);
   const bool has_prompts = decoding.rows < std::ssize(running);
   return budget_.copy_seconds(decoding, has_prompts && needs_low_latency(running));
 }

@@ -15,6 +15,12 @@ class StepSizer {
  public:
   explicit StepSizer(const RunnerLimits& limits);
 
+  // Limits the next step to its model's turn; see Turn::seconds.
+  void limit_turn(double seconds) { budget_.limit_turn(seconds); }
+
+  // As in StepNeeds.
+  double plain_seconds(std::span<Sequence* const> running);
+
   // How long the next step may spend on copies to and from RAM.
   double copy_seconds(std::span<Sequence* const> running);
 

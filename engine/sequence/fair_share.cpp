@@ -4,6 +4,7 @@
 #include <array>
 #include <limits>
 #include <tuple>
+#include <vector>
 
 namespace ternd {
 namespace {
@@ -59,7 +60,7 @@ bool OwnerNode::LeastServedFirst::operator()(const OwnerNode* a, const OwnerNode
 void FairShare::join(Sequence& sequence) {
   if (root_.sequences++ == 0) reset_counts();
   OwnerNode& tenant = child(root_, sequence.owner().tenant);
-  tenant.weight = sequence.owner().weight;
+  tenant.weight = tenant.full_weight = sequence.owner().weight;
   forget_absent_users(tenant);
   sequence.placement.user = &child(tenant, sequence.owner().user);
   for (OwnerNode* node : owners_of(sequence)) ++node->sequences;
@@ -125,6 +126,29 @@ Sequence& FairShare::first_of(const OwnerNode& node) {
   const OwnerNode* first = &node;
   while (first->queue.empty()) first = *first->waiting.begin();
   return **first->queue.begin();
+}
+
+bool FairShare::has_work_of(const std::string& tenant) const {
+  const auto found = root_.children.find(tenant);
+  return found != root_.children.end() && found->second->has_work();
+}
+
+void FairShare::report(const EngineStats& counters, EngineStats& stats) const {
+  std::vector<TenantStats> tenants = std::move(stats.tenants);
+  tenants.resize(root_.children.size());
+  stats = counters;
+  auto entry = tenants.begin();
+  for (const auto& [name, node] : root_.children) {
+    TenantStats& tenant = *entry++ = node->counters;
+    tenant.running = node->running;
+    tenant.waiting = node->sequences - node->running;
+    stats.running += tenant.running;
+    stats.waiting += tenant.waiting;
+    stats.preemptions += tenant.preemptions;
+    stats.cache_query_tokens += tenant.cache_query_tokens;
+    stats.cache_hit_tokens += tenant.cache_hit_tokens;
+  }
+  stats.tenants = std::move(tenants);
 }
 
 bool FairShare::audit() const { return audit_node(root_); }

@@ -17,7 +17,7 @@ struct ArrivalOrder {
   bool operator()(const Sequence* a, const Sequence* b) const { return a->id() < b->id(); }
 };
 
-// A node in the tree of owners. The root is the engine, its children are the tenants, and a
+// A node in the tree of owners. The root is the model, its children are the tenants, and a
 // tenant's children are its end users.
 struct OwnerNode {
   struct LeastServedFirst {
@@ -26,10 +26,11 @@ struct OwnerNode {
 
   double slots_for_weight() const { return running / weight; }
   bool is_waiting() const { return !queue.empty() || !waiting.empty(); }
+  bool has_work() const { return running > 0 || is_waiting(); }
 
   OwnerNode* parent = nullptr;
   int64_t serial = 0;
-  double weight = 1;
+  double weight = 1;     // a tenant's is this model's part of its `full_weight`; see TurnPolicy
   double served = 0;     // tokens computed for it, over its weight; comparable among siblings
   int planned_rows = 0;  // prompt tokens in the step being planned
   int sequences = 0;
@@ -48,6 +49,7 @@ struct OwnerNode {
   double most_served = 0;
 
   // Only a tenant uses these.
+  double full_weight = 1;
   TenantStats counters;
   AccountId account = 0;  // of its latest request
 };
@@ -95,6 +97,11 @@ class FairShare {
   static Sequence& first_of(const OwnerNode& node);
 
   const OwnerNode& root() const { return root_; }
+  auto& tenants() { return root_.children; }
+  bool has_work_of(const std::string& tenant) const;
+
+  // Sets `stats` to `counters`, and adds what is counted for each tenant, in the order of names.
+  void report(const EngineStats& counters, EngineStats& stats) const;
 
   bool audit() const;
 

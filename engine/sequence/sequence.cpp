@@ -9,23 +9,20 @@
 namespace ternd {
 namespace {
 
+void check_token(Token token, const RunnerLimits& limits, std::string_view place) {
+  if (token >= 0 && token < limits.vocabulary) return;
+  fail("{} holds the token {}, but the vocabulary has {}", place, token, limits.vocabulary);
+}
+
 GenerationRequest checked(GenerationRequest request, const RunnerLimits& limits) {
   if (!request.shared_prompt) {
     request.shared_prompt = std::make_shared<const std::vector<Token>>(std::move(request.prompt));
   }
   const std::vector<Token>& prompt = *request.shared_prompt;
   const auto length = std::ssize(prompt);
-  if (length == 0) fail("the prompt is empty");
-  if (length > limits.context) {
-    fail("the prompt has {} tokens, but the context holds {}", length, limits.context);
-  }
-  const auto check_token = [&](Token token, const char* place) {
-    if (token < 0 || token >= limits.vocabulary) {
-      fail("{} holds the token {}, but the vocabulary has {}", place, token, limits.vocabulary);
-    }
-  };
-  for (const Token token : prompt) check_token(token, "the prompt");
-  for (const auto& [token, bias] : request.sampling.logit_bias) check_token(token, "logit_bias");
+  check_prompt(prompt, limits, "the prompt");
+  for (const auto& [token, bias] : request.sampling.logit_bias)
+    check_token(token, limits, "logit_bias");
   if (const int top = request.top_logprobs.value_or(0); top < 0 || top > kMaxTopLogprobs) {
     fail("top_logprobs is {}, but must be from 0 to {}", top, kMaxTopLogprobs);
   }
@@ -34,6 +31,15 @@ GenerationRequest checked(GenerationRequest request, const RunnerLimits& limits)
 }
 
 }  // namespace
+
+void check_prompt(std::span<const Token> tokens, const RunnerLimits& limits,
+                  std::string_view name) {
+  if (tokens.empty()) fail("{} is empty", name);
+  if (std::ssize(tokens) > limits.context) {
+    fail("{} has {} tokens, but the context holds {}", name, tokens.size(), limits.context);
+  }
+  for (const Token token : tokens) check_token(token, limits, name);
+}
 
 Sequence::Sequence(SequenceId id, GenerationRequest request, const RunnerLimits& limits, double now)
     : id_(id),
@@ -145,6 +151,7 @@ void Sequence::on_step(std::span<const SampledToken> results, double now) {
       append(result);
     }
   }
+  stats.generated_tokens = generated();
   if (!output.finish && generated() == request_.max_tokens &&
       (generated() > 0 || computed() == goal())) {
     output.finish = FinishReason::kLength;
@@ -177,6 +184,7 @@ void Sequence::append(const SampledToken& sampled) {
 void Sequence::note_prefill() {
   int& prefilled = output.stats.prefilled_tokens;
   prefilled = std::max(prefilled, std::min(computed(), prompt_length()));
+  output.stats.prompt_progress = prefilled;
 }
 
 }  // namespace ternd

@@ -9,6 +9,7 @@
 #include <set>
 #include <span>
 #include <string>
+#include <string_view>
 #include <vector>
 
 #include "engine/cache/cache.h"
@@ -21,6 +22,7 @@
 namespace ternd {
 
 using SequenceId = int64_t;  // rises in order of arrival
+using RequestId = int64_t;   // a generation's is also its sequence's id
 
 class Sequence;
 struct OwnerNode;
@@ -64,6 +66,17 @@ struct DraftState {
   Position origin = 0;
   Position readable_from = 0;  // past any token that is not in the drafter's vocabulary
 };
+
+// The record of a sequence that is one input of an EmbeddingRequest.
+struct InputState {
+  RequestId request = 0;
+  int second_text_at = 0;
+  std::span<float> vector;  // receives its result
+  int counted_tokens = 0;   // in its request's statistics
+};
+
+// Throws an Error, which begins with `name`, if the tokens are too few, too many or unknown.
+void check_prompt(std::span<const Token> tokens, const RunnerLimits& limits, std::string_view name);
 
 // One request's progress. Some of its tokens are known, fewer are computed, and each step narrows
 // the gap: prefill, decoding, a prefix hit and resuming after a pause differ only in how wide the
@@ -133,6 +146,7 @@ class Sequence {
   Lease lease;
   Placement placement;
   DraftState speculation;
+  InputState input;
   GenerationUpdate output;  // the engine moves the tokens and scores out after each step
 
  private:

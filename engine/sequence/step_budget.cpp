@@ -38,16 +38,23 @@ StepLimit StepBudget::allow(const StepWork& decoding, bool low_latency, double c
   model_.fit();
   double slowdown = prompt_steps_.slowdown(model_, kAimedQuantile);
   if (slowdown > kLuckiestSlowdown) slowdown = std::max(slowdown, 1.0);
-  if (decoding.rows == 0) {
+  if (decoding.rows == 0 && turn_seconds_ == kUnlimitedTurn) {
     return {.min_rows = kPromptStepRows,
             .max_rows = std::min(max_rows_, std::max(kPromptStepRows, kGrowth * largest_rows_)),
             .max_seconds = (kPromptStepSeconds - copy_seconds) / slowdown};
+  }
+  if (decoding.rows == 0) {
+    // Another model has streams. A single row stands in for this one's plain step, on which the
+    // limit depends.
+    if (plain_steps_.empty() || prompt_steps_.empty()) return {.min_rows = 1, .max_rows = 1};
+    checks_prediction_ = true;
+    return limit_to((turn_seconds_ / headroom() - copy_seconds) / slowdown, 1);
   }
   checks_prediction_ = largest_plain_rows_ > 0;
 
   // Now and then, a step without prompt rows measures plain decoding, and the next measures what
   // one prompt row adds. The second kind also precedes any batch much larger than those measured.
-  if (steps_since_plain_ == kStepsBetweenPlainSteps && copy_seconds == 0) {
+  if ((steps_since_plain_ == kStepsBetweenPlainSteps && copy_seconds == 0) || turn_seconds_ == 0) {
     return {.min_rows = decoding.rows, .max_rows = decoding.rows};
   }
   const int min_rows = std::min(max_rows_, decoding.rows + 1);
@@ -57,25 +64,36 @@ StepLimit StepBudget::allow(const StepWork& decoding, bool low_latency, double c
   }
 
   const double plain = plain_seconds(decoding);
-  double seconds = (low_latency ? kStepLimitPlainSteps * plain : step_limit_seconds(plain)) /
-                   (kLeastHeadroom + kHeadroomPerError * error_);
+  const double longest = low_latency ? kStepLimitPlainSteps * plain : step_limit_seconds(plain);
+  double seconds = std::min(longest, turn_seconds_) / headroom();
   if (low_latency) seconds = std::min(seconds, kFairMixedPlainSteps * plain);
-  seconds = (seconds - copy_seconds) / slowdown;
+  StepLimit limit = limit_to((seconds - copy_seconds) / slowdown, min_rows);
+  limit.fair_seconds = kFairMixedPlainSteps * model_.predict(decoding);
+  return limit;
+}
 
-  // Steps of one size cannot tell fixed costs from those of rows, so a larger step than the recent
-  // ones must fit even if all of its time turns out to be in proportion to its rows.
+double StepBudget::headroom() const { return kLeastHeadroom + kHeadroomPerError * error_; }
+
+// Steps of one size cannot tell fixed costs from those of rows, so a larger step than the recent
+// ones must fit even if all of its time turns out to be in proportion to its rows.
+StepLimit StepBudget::limit_to(double seconds, int min_rows) const {
   const auto& [largest, measured] = prompt_steps_.largest();
   const double growth =
       std::clamp(seconds / std::max(measured, model_.predict(largest)), 1.0, kLargestMixedGrowth);
   return {.min_rows = min_rows,
           .max_rows =
               std::clamp(static_cast<int>(std::lround(growth * largest.rows)), min_rows, max_rows_),
-          .max_seconds = seconds,
-          .fair_seconds = kFairMixedPlainSteps * model_.predict(decoding)};
+          .max_seconds = seconds};
+}
+
+double StepBudget::timed_plain_seconds(const StepWork& decoding) {
+  if (plain_steps_.empty()) return 0;
+  model_.fit();
+  return plain_seconds(decoding);
 }
 
 double StepBudget::copy_seconds(const StepWork& decoding, bool low_latency) {
-  if (decoding.rows == 0) return kPromptStepSeconds / 2;
+  if (decoding.rows == 0 && turn_seconds_ == kUnlimitedTurn) return kPromptStepSeconds / 2;
   if (!low_latency) return kCopySecondsBesideStreams;
   model_.fit();
   return std::min(kCopySecondsBesideStreams, kLowLatencyCopyPlainSteps * plain_seconds(decoding));
@@ -113,6 +131,7 @@ void StepBudget::observe(const StepWork& work, int prompt_rows, double seconds) 
   } else {
     // No stream is running, so the machine's speed may have changed since plain steps were timed.
     steps_since_plain_ = kStepsBetweenPlainSteps + 2;
+    if (work.rows == 1 && turn_seconds_ != kUnlimitedTurn) plain_steps_.add(work, seconds);
   }
 }
 

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <array>
 #include <cstdint>
+#include <limits>
 
 #include "engine/interface/scheduling_constants.h"
 #include "engine/sequence/step_cost.h"
@@ -14,6 +15,9 @@ namespace ternd {
 inline double step_limit_seconds(double plain_step_seconds) {
   return std::max(kStepLimitSeconds, kStepLimitPlainSteps * plain_step_seconds);
 }
+
+// The length of a model's turn when it is the only one with work, or when none has a stream.
+inline constexpr double kUnlimitedTurn = std::numeric_limits<double>::infinity();
 
 // How large a step that holds prompt tokens may be.
 struct StepLimit {
@@ -29,6 +33,12 @@ struct StepLimit {
 class StepBudget {
  public:
   explicit StepBudget(int max_rows) : max_rows_(max_rows) {}
+
+  // Limits steps further, for the sake of other models. At 0, prompts get no rows beside a stream.
+  void limit_turn(double seconds) { turn_seconds_ = seconds; }
+
+  // Returns 0 until a plain step has been timed.
+  double timed_plain_seconds(const StepWork& decoding);
 
   // `decoding` has one row for each generating sequence. With `low_latency`, the step is limited to
   // kFairMixedPlainSteps even if that is less than kStepLimitSeconds.
@@ -51,6 +61,8 @@ class StepBudget {
    public:
     void add(const StepWork& work, double seconds) { steps_[added_++ % Count] = {work, seconds}; }
 
+    bool empty() const { return added_ == 0; }
+
     const auto& largest() const {
       return *std::ranges::max_element(steps_, {}, [](const Step& step) { return step.work.rows; });
     }
@@ -69,8 +81,11 @@ class StepBudget {
   };
 
   double plain_seconds(const StepWork& decoding) const;
+  double headroom() const;
+  StepLimit limit_to(double seconds, int min_rows) const;
 
   int max_rows_;
+  double turn_seconds_ = kUnlimitedTurn;
   int largest_rows_ = 0;
   int largest_plain_rows_ = 0;
   int64_t steps_since_plain_ = 0;

@@ -56,7 +56,8 @@ Speculator::Speculator(const RunnerLimits& limits, const SpeculationOptions& opt
   }
 }
 
-void Speculator::begin(std::span<Sequence* const> running, double now) {
+void Speculator::begin(std::span<Sequence* const> running, double now, double turn_seconds) {
+  turn_seconds_ = turn_seconds;
   if (passes_) passes_->set_time(now);
   candidates_.clear();
   drafting_.clear();
@@ -345,7 +346,8 @@ void Speculator::add_deeper_pass() {
 
 // What the limit on the step's time leaves beyond a plain step and the passes so far.
 double Speculator::spare_seconds() const {
-  return kStepLimitShare * step_limit_seconds(plain_seconds_) - plain_seconds_ - pass_seconds_;
+  const double limit = std::min(step_limit_seconds(plain_seconds_), turn_seconds_);
+  return kStepLimitShare * limit - plain_seconds_ - pass_seconds_;
 }
 
 }  // namespace ternd

@@ -31,7 +31,8 @@ class Speculator {
              Cache& cache);
 
   // Call once the step has been sized. A step with prompt tokens has no time to spare for drafts.
-  void begin(std::span<Sequence* const> running, double now);
+  // `turn_seconds` limits the step and its passes together, for the sake of other models.
+  void begin(std::span<Sequence* const> running, double now, double turn_seconds);
 
   // Returns null once no further pass is worth its time.
   const DraftPlan* plan_pass();
@@ -95,6 +96,7 @@ class Speculator {
   Candidate* on_trial_ = nullptr;
   VerifyCost* verify_cost_ = nullptr;  // null if the step has prompt tokens
   std::vector<DraftCost> costs_;
+  double turn_seconds_ = 0;
   double plain_seconds_ = 0;
   double tokens_per_step_ = 0;  // what the time of one plain step is expected to yield
   bool is_busy_ = false;        // the WasteLimiter applies
