@@ -30,7 +30,7 @@ GenerationRequest generation_request(const CompletionRequest& request, const Pro
   generation.sampling.seed += choice;
   if (!request.ignore_end_tokens) {
     std::vector<Token>& ends = generation.end_tokens;
-    ends = post.service.model.tokenizer.end_tokens();
+    ends = post.model().tokenizer.end_tokens();
     ends.insert(ends.end(), request.end_tokens.begin(), request.end_tokens.end());
   }
   return generation;
@@ -39,15 +39,15 @@ GenerationRequest generation_request(const CompletionRequest& request, const Pro
 // A tenant that is over a limit does not get to keep a worker busy with its prompts.
 const Post& within_limits(const CompletionRequest& request, const Post& post) {
   const auto* raw = std::get_if<std::vector<RawPrompt>>(&request.input);
-  Meter::check(post, (raw != nullptr ? static_cast<int>(raw->size()) : 1) * request.choices);
+  Meter::check(post.service, *post.caller.tenant,
+               (raw != nullptr ? static_cast<int>(raw->size()) : 1) * request.choices);
   check_schema_size(request, post.service.limits);
   return post;
 }
 
 std::vector<Prompt> prepare_within(CompletionMemory& memory, const CompletionRequest& request,
                                    const Post& post) {
-  std::vector<Prompt> prompts =
-      prepare_prompts(request, post.service.model, post.caller.tenant->name);
+  std::vector<Prompt> prompts = prepare_prompts(request, post.model(), post.caller.tenant->name);
   check_client_is_there(post.gone);
   memory.add_prompts(request, prompts, post);
   return prompts;
@@ -57,26 +57,26 @@ std::vector<Prompt> prepare_within(CompletionMemory& memory, const CompletionReq
 
 ActiveCompletion::ActiveCompletion(const CompletionRequest& request, const Post& post)
     : service_(post.service),
+      model_(post.held),
       tenant_(post.caller.tenant->name),
       received_(post.head.received),
       is_streamed_(request.stream),
       memory_(within_limits(request, post)),
       prompts_(prepare_within(memory_, request, post)),
-      max_tokens_(tokens_allowed(request, prompts_, service_.model.engine.limits().context,
-                                 service_.limits)),
+      max_tokens_(
+          tokens_allowed(request, prompts_, model_->engine.limits().context, service_.limits)),
       meter_(post, static_cast<int>(prompts_.size()) * request.choices) {
-  const Tokenizer& tokenizer = service_.model.tokenizer;
+  const Tokenizer& tokenizer = model_->tokenizer;
   for (const Prompt& prompt : prompts_) {
     const auto tokens = std::make_shared<const std::vector<Token>>(prompt.tokens);
     for (int i = 0; i < request.choices; ++i) {
       const int index = static_cast<int>(choices_.size());
       GenerationRequest generation = generation_request(request, prompt, i, max_tokens_, post);
       generation.shared_prompt = tokens;
-      choices_.push_back(
-          {.generation = service_.model.engine.submit(std::move(generation), post.wake),
-           .decoder = ChoiceDecoder(index, prompt, request, tokenizer),
-           .prompt_tokens = static_cast<int>(prompt.tokens.size()),
-           .is_first_of_prompt = i == 0});
+      choices_.push_back({.generation = model_->engine.submit(std::move(generation), post.wake),
+                          .decoder = ChoiceDecoder(index, prompt, request, tokenizer),
+                          .prompt_tokens = static_cast<int>(prompt.tokens.size()),
+                          .is_first_of_prompt = i == 0});
     }
   }
   unfinished_ = choices_.size();

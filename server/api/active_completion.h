@@ -33,6 +33,7 @@ class ActiveCompletion {
   void note_failure() { has_failed_ = true; }
 
   bool done() const { return unfinished_ == 0 && !last_event_; }
+  const ServedModel& model() const { return *model_; }
   size_t choices() const { return choices_.size(); }
   size_t reply_bytes() const { return memory_.reply_bytes(); }  // 0 for a stream
   Usage usage() const;
@@ -56,6 +57,7 @@ class ActiveCompletion {
   Usage spent() const;
 
   Service& service_;
+  std::shared_ptr<const ServedModel> model_;
   std::string tenant_;
   http::Clock::time_point received_;
   bool is_streamed_;

@@ -5,6 +5,7 @@
 
 #include "server/api/completion.h"
 #include "server/api/field.h"
+#include "server/models/served_model.h"
 
 namespace ternd::api {
 
@@ -13,7 +14,12 @@ struct RequestDefaults {
   SamplingParams sampling;
   boost::json::object template_kwargs;
   int vocabulary = 0;
+  const Tokenizer* tokenizer = nullptr;  // for fields that name tokens by their text
 };
+
+inline RequestDefaults request_defaults(const ServedModel& model) {
+  return {model.sampling, model.template_kwargs, model.tokenizer.size(), &model.tokenizer};
+}
 
 // How one route differs in the fields that all routes have.
 struct RouteFields {
@@ -21,6 +27,8 @@ struct RouteFields {
   int default_max_tokens = kNoTokenLimit;
   int least_max_tokens = 0;
   std::vector<std::string_view> refused;  // fields that only other routes honour
+  std::vector<std::string_view>
+      reports;  // those of llama-server's `n_probs` and its like it honours
 };
 
 // Reads what every generating route takes: sampling, the limit on tokens, `n`, `stop`, `stream`,

@@ -16,6 +16,7 @@ void append_event(const Event& part, Event& whole) {
   whole.tokens.insert(whole.tokens.end(), part.tokens.begin(), part.tokens.end());
   whole.finish = part.finish;
   whole.stop = part.stop;
+  whole.usage = part.usage;
 }
 
 }  // namespace ternd::api

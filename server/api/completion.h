@@ -32,6 +32,9 @@ struct CompletionRequest {
   std::vector<std::string> stops;
   bool ignore_end_tokens = false;
   std::optional<int> top_logprobs;  // if set, events carry their tokens
+  bool reports_tokens = false;      // they do so even with no log-probabilities
+  bool reports_progress = false;    // a stream has events while the prompt is computed
+  bool reports_usage = false;       // every event of a stream has its `usage`
   bool echo = false;                // each choice starts with its prompt
   bool reuse_cache = true;
   std::string cache_salt;
@@ -57,23 +60,6 @@ struct CallPart {
   std::string arguments;  // the parts join to a JSON object, unless it is cut off or malformed
 };
 
-enum class Finish { kEndToken, kStopString, kLength, kToolCalls };
-
-// The next part of one choice. Appended to each other, a choice's events are the whole of it.
-// Within one event, the reasoning comes before the text, and the text before the calls.
-struct Event {
-  int choice = 0;  // counted over all prompts
-  std::string text;
-  std::vector<ScoredToken> tokens;  // their text may be held back for a later event
-  std::optional<Finish> finish;     // in the last event, which carries nothing else
-  std::string stop;                 // the string that caused kStopString
-  std::string reasoning;
-  std::vector<CallPart> calls;
-};
-
-// Adds a choice's next event to those before it. `whole` then has one part for each call.
-void append_event(const Event& part, Event& whole);
-
 // Each prompt is counted once, however many choices it has. Times are those of the slowest choice.
 struct Usage {
   int64_t prompt_tokens = 0;  // cached ones included
@@ -82,9 +68,36 @@ struct Usage {
   int64_t reasoning_tokens = 0;  // included in generated_tokens
   int64_t drafted_tokens = 0;
   int64_t accepted_tokens = 0;  // included in drafted_tokens
+  double load_seconds = 0;      // of waiting for the model
   double queue_seconds = 0;
   double prefill_seconds = 0;
   double decode_seconds = 0;
 };
+
+struct PromptProgress {
+  int64_t total = 0;
+  int64_t cached = 0;
+  int64_t done = 0;  // cached tokens included
+  double seconds = 0;
+};
+
+enum class Finish { kEndToken, kStopString, kLength, kToolCalls };
+
+// The next part of one choice. Appended to each other, a choice's events are the whole of it.
+// Within one event, the reasoning comes before the text, and the text before the calls.
+struct Event {
+  int choice = 0;  // counted over all prompts
+  std::string text;
+  std::vector<ScoredToken> tokens;  // their text may be held back for a later event
+  std::optional<Finish> finish;     // in the last event, which has no text
+  std::string stop;                 // the string that caused kStopString
+  std::string reasoning;
+  std::vector<CallPart> calls;
+  std::optional<PromptProgress> progress;  // in an event that carries nothing else
+  std::optional<Usage> usage;  // of this choice alone, so far; a choice's last event always has it
+};
+
+// Adds a choice's next event to those before it. `whole` then has one part for each call.
+void append_event(const Event& part, Event& whole);
 
 }  // namespace ternd::api

@@ -34,7 +34,7 @@ CompletionMemory::CompletionMemory(const Post& post)
 
 void CompletionMemory::add_prompts(const CompletionRequest& request,
                                    std::span<const Prompt> prompts, const Post& post) {
-  const size_t vocabulary = post.service.model.tokenizer.size();
+  const size_t vocabulary = post.model().tokenizer.size();
   size_t bytes = 0;
   for (const Prompt& prompt : prompts) {
     // The ActiveCompletion has one copy of the tokens, and its choices share another.

@@ -63,6 +63,7 @@ class StreamedReply final : public http::EventStream {
       : completion_(std::move(completion)), encoder_(std::move(encoder)), service_(service) {}
 
   http::Headers headers() const override { return completion_->headers(); }
+  std::string_view content_type() const override { return encoder_->content_type(); }
 
   std::string read() override {
     std::string bytes;

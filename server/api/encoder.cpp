@@ -14,4 +14,6 @@ std::string named_event(std::string_view name, boost::json::object data) {
   return fmt::format("event: {}\n{}", name, data_event(data));
 }
 
+std::string error_event(const ApiError& error) { return data_event(error_json(error)); }
+
 }  // namespace ternd::api

@@ -16,6 +16,19 @@ std::string data_event(const boost::json::object& data);
 // A server-sent event with a name, which its data repeats as `type`.
 std::string named_event(std::string_view name, boost::json::object data);
 
+// An error as a server-sent event, in OpenAI's form.
+std::string error_event(const ApiError& error);
+
+// How a route's stream looks while it waits for its model, which is before it has an Encoder.
+struct StreamForm {
+  std::string_view content_type = http::kEventStreamType;
+  std::string_view keep_alive = ":\n\n";
+  bool is_default = false;  // a request gets a stream unless its `stream` is false
+  std::string (*failure)(const ApiError&) = error_event;  // for an error after the status was sent
+};
+
+inline constexpr StreamForm kEventStream{};
+
 // Writes the reply to one request in one dialect.
 class Encoder {
  public:
@@ -31,7 +44,9 @@ class Encoder {
 
   virtual ErrorForm error_form() const { return error_json; }
 
-  // The other methods return server-sent events. A stream begins with `first`, once there is
+  virtual std::string_view content_type() const { return http::kEventStreamType; }  // of a stream
+
+  // The other methods return a stream's bytes. A stream begins with `first`, once there is
   // something to send after it, and ends with `last` or `failure`.
   virtual std::string first(const Usage& /*so_far*/) { return {}; }
   virtual std::string next(const Event& event) = 0;

@@ -19,8 +19,9 @@ Rejection rejection_for(Limit limit) {
   return Rejection::kQueueFull;
 }
 
-[[noreturn]] void refuse_over_limit(const Post& post, const LimitReached& reached) {
-  post.service.metrics.count_rejection(post.caller.tenant->name, rejection_for(reached.limit));
+[[noreturn]] void refuse_over_limit(Service& service, const Tenant& tenant,
+                                    const LimitReached& reached) {
+  service.metrics.count_rejection(tenant.name, rejection_for(reached.limit));
   throw limit_error(reached);
 }
 
@@ -38,16 +39,17 @@ boost::json::object log_details(const UsageRecord& record, int choices) {
 
 }  // namespace
 
-void Meter::check(const Post& post, int sequences) {
+void Meter::check(Service& service, const Tenant& tenant, int sequences) {
   try {
-    post.service.accounts.limiter.check(*post.caller.tenant, sequences);
+    service.accounts.limiter.check(tenant, sequences);
   } catch (const LimitReached& reached) {
-    refuse_over_limit(post, reached);
+    refuse_over_limit(service, tenant, reached);
   }
 }
 
 Meter::Meter(const Post& post, int sequences)
     : service_(post.service),
+      model_(post.model()),
       head_{.path = post.head.path, .id = post.head.id, .received = post.head.received},
       caller_(post.caller),
       wake_(post.wake),
@@ -55,7 +57,7 @@ Meter::Meter(const Post& post, int sequences)
   try {
     permit_.emplace(service_.accounts.limiter, *caller_.tenant, sequences);
   } catch (const LimitReached& reached) {
-    refuse_over_limit(post, reached);
+    refuse_over_limit(service_, *caller_.tenant, reached);
   }
   headers_ = limit_headers(permit_->standing());
 }
@@ -75,7 +77,7 @@ void Meter::close(std::string_view outcome, const Usage& used) {
                      .tenant = caller_.tenant->name,
                      .key_id = caller_.key_id,
                      .user = caller_.user,
-                     .model = service_.model.name,
+                     .model = model_.name,
                      .path = head_.path,
                      .outcome = std::string(outcome),
                      .prompt_tokens = used.prompt_tokens,
@@ -93,7 +95,7 @@ void Meter::close(std::string_view outcome, const Usage& used) {
 }
 
 void Meter::abandon(const Usage& used, bool has_failed) {
-  if (service_.model.engine.health().failure) return close("failed", used);
+  if (model_.engine.health().failure) return close("failed", used);
   if (service_.phase == Service::Phase::kAborting) return close("shutdown", used);
   close(has_failed ? "failed" : "cancelled", used);
 }

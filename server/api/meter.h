@@ -8,13 +8,13 @@
 
 namespace ternd::api {
 
-// Accounts for one completion: it takes a permit from the tenant's limiter, charges tokens, and at
+// Accounts for one request: it takes a permit from the tenant's limiter, charges tokens, and at
 // the end writes the request's row in the ledger and its line in the log.
 class Meter {
  public:
   // Both throw an ApiError if a limit is reached. `check` takes no permit.
-  static void check(const Post& post, int sequences);
-  Meter(const Post& post, int sequences);
+  static void check(Service& service, const Tenant& tenant, int sequences);
+  Meter(const Post& post, int sequences);  // the post's model must outlive it
 
   const http::Headers& headers() const { return headers_; }  // for the reply
 
@@ -32,6 +32,7 @@ class Meter {
 
  private:
   Service& service_;
+  const ServedModel& model_;
   http::RequestHead head_;  // without its headers
   Caller caller_;
   http::Wake wake_;

@@ -19,12 +19,6 @@ constexpr const char* kContentSecurityPolicy =
     "base-uri 'none'; form-action 'none'; frame-ancestors 'none'; "
     "require-trusted-types-for 'script'; trusted-types 'none'";
 
-std::string_view page_file_name(std::string_view path) {
-  constexpr std::string_view kFolder = "/web/";
-  const size_t folder = path.find(kFolder);
-  return folder == std::string_view::npos ? "index.html" : path.substr(folder + kFolder.size());
-}
-
 boost::json::object tenant_status(const std::string& name, const EngineStats& engine,
                                   Metrics& metrics) {
   const auto found = std::ranges::find(engine.tenants, name, &TenantStats::name);
@@ -40,11 +34,12 @@ boost::json::object tenant_status(const std::string& name, const EngineStats& en
 
 }  // namespace
 
-http::Response get_page_file(const http::RequestHead& head) {
+http::Response get_page_file(std::string_view name) {
+  if (name.empty()) name = "index.html";
   const std::span<const web::File> files = web::files();
-  const auto file = std::ranges::find(files, page_file_name(head.path), &web::File::name);
+  const auto file = std::ranges::find(files, name, &web::File::name);
   if (file == files.end()) {
-    throw ApiError(404, "not_found", fmt::format("There is no file {}.", head.path));
+    throw ApiError(404, "not_found", fmt::format("There is no file /web/{}.", name));
   }
   return {.content_type = std::string(file->content_type),
           .headers = {{"Content-Security-Policy", kContentSecurityPolicy},
@@ -54,9 +49,9 @@ http::Response get_page_file(const http::RequestHead& head) {
           .body = std::string(file->content)};
 }
 
-http::Response get_status(const http::RequestHead& /*head*/, const Caller& caller,
-                          Service& service) {
-  const Tenant& tenant = *caller.tenant;
+http::Response get_status(const Call& call) {
+  Service& service = call.service;
+  const Tenant& tenant = *call.caller.tenant;
   const EngineStats engine = service.model.engine.stats();
   const std::vector<std::string> visible =
       tenant.admin ? service.accounts.directory.names() : std::vector{tenant.name};

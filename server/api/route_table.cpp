@@ -1,56 +1,109 @@
 #include "server/api/route_table.h"
 
 #include "server/api/anthropic/dialect.h"
+#include "server/api/llama/dialect.h"
+#include "server/api/openai/dialect.h"
 #include "server/api/page_routes.h"
+#include "server/api/responses/dialect.h"
 #include "server/api/routes.h"
 #include "server/api/usage_route.h"
 
 namespace ternd::api {
 namespace {
 
+using Serve = http::Reply (*)(const Post&);
+
+constexpr Route generating(std::string_view path, Serve serve,
+                           const StreamForm& stream = kEventStream) {
+  return {.method = Method::kPost,
+          .path = path,
+          .serve = serve,
+          .task = Task::kGenerate,
+          .stream = &stream,
+          .is_metered = true};
+}
+
+// A route that needs the model's tokenizer or template, but not its engine.
+constexpr Route preparing(std::string_view path, Serve serve, Task task) {
+  return {.method = Method::kPost, .path = path, .serve = serve, .task = task};
+}
+
+constexpr Route of_anthropic(Route route) {
+  route.errors = anthropic::error_json;
+  route.id_header = "request-id";
+  return route;
+}
+
 constexpr Route kRoutes[] = {
-    {.path = "/health", .get = get_health, .access = Access::kAnyone, .is_monitoring = true},
-    {.path = "/metrics",
-     .get = get_metrics,
-     .access = Access::kAdmin,
+    {.path = "/health",
+     .answer = get_health,
+     .access = Access::kAnyone,
      .is_monitoring = true,
-     .is_slow = true},
+     .is_quick = true},
+    {.path = "/metrics", .answer = get_metrics, .access = Access::kAdmin, .is_monitoring = true},
     {.path = "", .get_file = get_page_file, .access = Access::kAnyone},
     {.path = "/web/", .get_file = get_page_file, .access = Access::kAnyone},
-    {.path = "/status", .get_on_worker = get_status, .is_polled = true},
-    {.path = "/usage", .get_on_worker = get_usage},
-    {.path = "/models", .get = get_models},
-    {.path = "/models/", .get = get_model},
-    {.path = "/chat/completions", .post = post_chat_completions, .generates = true},
-    {.path = "/completions", .post = post_completions, .generates = true},
-    {.path = "/fim/completions", .post = post_fim_completions, .generates = true},
-    {.path = "/responses", .post = post_responses, .generates = true},
-    {.path = "/messages",
-     .post = post_messages,
-     .errors = anthropic::error_json,
-     .generates = true},
-    {.path = "/messages/count_tokens", .post = post_count_tokens, .errors = anthropic::error_json},
-    {.path = "/infill", .post = post_infill, .generates = true},
-    {.path = "/props", .get = get_props},
-    {.path = "/tokenize", .post = post_tokenize},
-    {.path = "/detokenize", .post = post_detokenize},
-    {.path = "/apply-template", .post = post_apply_template},
+    {.path = "/status", .answer = get_status, .is_polled = true},
+    {.path = "/usage", .answer = get_usage},
+
+    // OpenAI and Mistral
+    {.path = "/models", .answer = openai::get_models, .is_quick = true, .is_polled = true},
+    {.path = "/models/", .answer = openai::get_model, .is_quick = true},
+    generating("/chat/completions", openai::post_chat_completions),
+    generating("/completions", openai::post_completions),
+    generating("/fim/completions", openai::post_fim_completions),
+
+    // llama-server
+    generating("/infill", llama::post_infill),
+    {.path = "/props", .serve = llama::get_props},
+    preparing("/tokenize", llama::post_tokenize, Task::kAny),
+    preparing("/detokenize", llama::post_detokenize, Task::kAny),
+    preparing("/apply-template", llama::post_apply_template, Task::kGenerate),
+
+    // Anthropic
+    of_anthropic(generating("/messages", anthropic::post_messages, anthropic::kStream)),
+    of_anthropic(
+        preparing("/messages/count_tokens", anthropic::post_count_tokens, Task::kGenerate)),
+
+    // OpenAI's Responses
+    generating("/responses", responses::post_responses, responses::kStream),
 };
 
 }  // namespace
 
 std::span<const Route> routes() { return kRoutes; }
 
-const Route* find_route(std::string_view path) {
+std::string_view method_name(Method method) {
+  if (method == Method::kGet) return "GET";
+  return method == Method::kPost ? "POST" : "DELETE";
+}
+
+RouteMatch find_route(std::string_view method, std::string_view path) {
+  if (method == "HEAD") method = "GET";
   // Anthropic's clients add /v1 to a base URL that may have it already.
   if (path.starts_with("/v1/v1/")) path.remove_prefix(3);
   if (path.starts_with("/v1/") || path == "/v1") path.remove_prefix(3);
   if (path.ends_with('/')) path.remove_suffix(1);
+  RouteMatch best;
   for (const Route& route : kRoutes) {
     const bool takes_rest = route.path.ends_with('/');
-    if (takes_rest ? path.starts_with(route.path) : path == route.path) return &route;
+    if (takes_rest ? !path.starts_with(route.path) : path != route.path) continue;
+    const RouteMatch match{&route, method_name(route.method) == method,
+                           path.substr(route.path.size())};
+    const bool is_better = match.has_method == best.has_method
+                               ? match.rest.size() < best.rest.size()
+                               : match.has_method;
+    if (best.route == nullptr || is_better) best = match;
   }
-  return nullptr;
+  return best;
+}
+
+std::string allowed_methods(std::string_view path) {
+  std::string allowed;
+  for (const std::string_view method : {"GET", "HEAD", "POST", "DELETE"}) {
+    if (find_route(method, path).has_method) allowed.append(allowed.empty() ? "" : ", ") += method;
+  }
+  return allowed;
 }
 
 const Route* find_route_at_end(std::string_view path) {

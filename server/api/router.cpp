@@ -2,28 +2,21 @@
 
 #include <spdlog/spdlog.h>
 
+#include "engine/base/values.h"
 #include "server/api/meter.h"
+#include "server/api/query.h"
 #include "server/api/request_body.h"
 #include "server/api/request_log.h"
 
 namespace ternd::api {
 namespace {
 
-void check_method(const Route& route, const http::RequestHead& head) {
-  const bool is_get = head.method == "GET" || head.method == "HEAD";
-  if (route.post != nullptr ? head.method == "POST" : is_get) return;
-  const std::string allowed = route.post != nullptr ? "POST" : "GET, HEAD";
-  throw ApiError(405, "method_not_allowed", fmt::format("{} takes {}.", head.path, allowed))
-      .with_headers({{"Allow", allowed}});
-}
-
-ApiError no_route(const std::string& path) {
-  std::string message = fmt::format("There is no route {}.", path);
-  if (const Route* meant = find_route_at_end(path); meant != nullptr && !find_route(path)) {
-    message +=
-        fmt::format(" Is /v1{} meant? A base URL ends with the port, or with /v1.", meant->path);
+std::string plain_prefix(std::string_view given) {
+  std::string prefix;
+  for (const std::string_view part : split_list(given, '/')) {
+    if (!part.empty()) prefix.append("/") += part;
   }
-  return ApiError(404, "not_found", message);
+  return prefix;
 }
 
 // Gives about how much memory the body will take once it is parsed.
@@ -41,30 +34,31 @@ size_t weigh_body(std::string_view body, const RequestLimits& limits) {
                              limits.json_values, kValuesPerContainer));
 }
 
-// Runs before the body is read, so that a tenant that would be refused anyway need not send it.
-void check_tenant_limits(const http::RequestHead& head, const Caller& caller, Service& service) {
-  const boost::json::value no_body;
-  const http::Wake no_wake;
-  Meter::check({head, caller, Field(no_body), service, no_wake}, 1);
-}
-
 }  // namespace
 
+Router::Router(Port port, const Directory& directory, const std::atomic<Service*>& service,
+               const ServerOptions& options)
+    : port_(port),
+      directory_(directory),
+      service_(service),
+      sites_(options),
+      prefix_(plain_prefix(options.api_prefix)),
+      has_page_(options.has_page) {}
+
 std::variant<http::Response, http::BodyHandler> Router::route(const http::RequestHead& head) {
-  Visit visit{head, find_route(head.path)};
+  const RouteMatch found = match(head);
+  Visit visit{head, found.route};
   try {
     authorize(visit);
-    const Route* found = visit.route;
-    if (found == nullptr || (port_ == Port::kMetrics && !found->is_monitoring)) {
-      throw no_route(head.path);
-    }
-    check_method(*found, head);
-    if (found->get_file != nullptr) return found->get_file(head);
+    check_route(found, head);
+    const Route& route = *found.route;
+    if (route.get_file != nullptr) return page_file(found, head);
     Service& loaded = service();
-    if (!found->is_monitoring) loaded.check_open();
-    if (found->generates) check_tenant_limits(head, visit.caller.value(), loaded);
-    if (found->get == nullptr || found->is_slow) return body_handler(visit);
-    http::Response response = found->get(loaded);
+    if (!route.is_monitoring) loaded.check_open();
+    // A tenant that would be refused anyway need not send its body.
+    if (route.is_metered) Meter::check(loaded, *visit.caller.tenant, 1);
+    if (!route.is_quick) return body_handler(visit);
+    http::Response response = answer(visit, parse_query(head.query));
     log(visit, "ok", {});
     return response;
   } catch (const ApiError& error) {
@@ -73,8 +67,63 @@ std::variant<http::Response, http::BodyHandler> Router::route(const http::Reques
 }
 
 http::Response Router::refuse(const http::Refusal& refusal, const http::RequestHead& head) {
-  return reject({head, find_route(head.path)},
-                ApiError(refusal.status, refusal.code, refusal.reason));
+  return reject({head, match(head).route}, ApiError(refusal.status, refusal.code, refusal.reason));
+}
+
+http::Headers Router::headers(const http::RequestHead& head) const {
+  const Route* route = match(head).route;
+  if (route == nullptr || route->id_header.empty()) return {};
+  return {{std::string(route->id_header), head.id}};
+}
+
+// Gives nothing for a path outside the prefix.
+std::optional<std::string_view> Router::inner_path(std::string_view path) const {
+  if (!path.starts_with(prefix_)) return std::nullopt;
+  path.remove_prefix(prefix_.size());
+  if (!prefix_.empty() && !path.empty() && !path.starts_with('/')) return std::nullopt;
+  return path;
+}
+
+// Probes and scrapers need not know of the prefix.
+RouteMatch Router::match(const http::RequestHead& head) const {
+  const std::optional<std::string_view> inner = inner_path(head.path);
+  const RouteMatch found = find_route(head.method, inner.value_or(head.path));
+  if (inner && port_ == Port::kMain) return found;
+  return found.route != nullptr && found.route->is_monitoring ? found : RouteMatch();
+}
+
+void Router::check_route(const RouteMatch& found, const http::RequestHead& head) const {
+  if (found.has_method) return;
+  const std::optional<std::string_view> inner = inner_path(head.path);
+  if (found.route != nullptr) {
+    const std::string allowed = allowed_methods(inner.value_or(head.path));
+    throw ApiError(405, "method_not_allowed", fmt::format("{} takes {}.", head.path, allowed))
+        .with_headers({{"Allow", allowed}});
+  }
+  std::string message = fmt::format("There is no route {}.", head.path);
+  const Route* meant = find_route_at_end(head.path);
+  if (port_ == Port::kMain && !inner) {
+    message += fmt::format(" This server's routes start with {}.", prefix_);
+  } else if (port_ == Port::kMain && meant != nullptr) {
+    message += fmt::format(" Is {}/v1{} meant? A base URL ends with {}, or with /v1.", prefix_,
+                           meant->path, prefix_.empty() ? "the port" : prefix_);
+  }
+  throw ApiError(404, "not_found", message);
+}
+
+http::Response Router::page_file(const RouteMatch& found, const http::RequestHead& head) const {
+  if (!has_page_) throw ApiError(404, "not_found", "The page is turned off (--no-webui).");
+  // The page's links are relative, so its own address must end in a slash.
+  if (!prefix_.empty() && head.path == prefix_) {
+    return {.status = 307, .content_type = "text/plain", .headers = {{"Location", prefix_ + "/"}}};
+  }
+  return found.route->get_file(found.rest);
+}
+
+http::Response Router::answer(const Visit& visit, const boost::json::value& root) const {
+  Service& loaded = service();
+  return visit.route->answer({visit.head, visit.caller, Field(root, loaded.limits.json_depth),
+                              loaded, unescape_path(match(visit.head).rest)});
 }
 
 void Router::authorize(Visit& visit) const {
@@ -84,8 +133,8 @@ void Router::authorize(Visit& visit) const {
   std::optional<Caller> caller = directory_.identify(visit.head);
   if (caller && caller->key_id.empty()) sites_.check(visit.head);
   if (access == Access::kAnyone) return;
-  visit.caller = std::move(caller);
-  if (!visit.caller) {
+  visit.caller = caller.value_or(Caller());
+  if (!caller) {
     std::string message =
         "The API key is missing or wrong. Send it as 'Authorization: Bearer KEY' or "
         "'x-api-key: KEY'.";
@@ -94,7 +143,7 @@ void Router::authorize(Visit& visit) const {
     }
     throw ApiError(401, "invalid_api_key", message).with_headers({{"WWW-Authenticate", "Bearer"}});
   }
-  if (access == Access::kAdmin && !visit.caller->tenant->admin) {
+  if (access == Access::kAdmin && !caller->tenant->admin) {
     throw ApiError(403, "admin_only", fmt::format("{} needs an admin's key.", visit.head.path));
   }
 }
@@ -107,34 +156,41 @@ Service& Router::service() const {
 
 http::BodyHandler Router::body_handler(const Visit& visit) const {
   const Route* found = visit.route;
-  return {.owner = found->is_monitoring ? std::string(http::kMonitoring)
-                                        : visit.caller.value().tenant->name,
-          .run =
-              [this, head = visit.head, found](std::string_view body, const http::Wake& wake,
-                                               const std::stop_token& gone) {
-                return work({head, found}, body, wake, gone);
-              },
-          .has_other_owners = directory_.size() > 1};
+  return {
+      .owner = found->is_monitoring ? std::string(http::kMonitoring) : visit.caller.tenant->name,
+      .run =
+          [this, head = visit.head, found](std::string_view body, const http::Wake& wake,
+                                           const std::stop_token& gone) {
+            return work({head, found}, body, wake, gone);
+          },
+      .has_other_owners = directory_.size() > 1};
 }
 
 http::Reply Router::work(Visit visit, std::string_view body, const http::Wake& wake,
                          const std::stop_token& gone) const {
-  try {
+  return guard(visit, [&]() -> http::Reply {
     authorize(visit);  // again, since a body can be slow enough to outlast its key
     Service& loaded = service();
-    http::Reply reply;
-    if (visit.route->post != nullptr) {
-      const size_t bytes = weigh_body(body, loaded.limits);
-      const boost::json::value root = parse_body(body, loaded.limits.json_depth);
+    Input input;
+    if (visit.route->method == Method::kPost) {
+      input.bytes = weigh_body(body, loaded.limits);
+      input.root = parse_body(body, loaded.limits.json_depth);
       check_client_is_there(gone);
-      reply = visit.route->post({visit.head, visit.caller.value(),
-                                 Field(root, loaded.limits.json_depth), loaded, wake, bytes, gone});
-    } else if (visit.route->get != nullptr) {
-      reply = visit.route->get(loaded);
     } else {
-      reply = visit.route->get_on_worker(visit.head, visit.caller.value(), loaded);
+      input.root = parse_query(visit.head.query);
     }
-    // The other kinds of reply are completions, which write their own lines when they end.
+    if (visit.route->answer != nullptr) return answer(visit, input.root);
+    const std::shared_ptr<const ServedModel> model(std::shared_ptr<void>(), &loaded.model);
+    return visit.route->serve({visit.head, visit.caller,
+                               Field(input.root, loaded.limits.json_depth), loaded, wake, model,
+                               input.bytes, gone});
+  });
+}
+
+http::Reply Router::guard(const Visit& visit, const std::function<http::Reply()>& work) const {
+  try {
+    http::Reply reply = work();
+    // The other kinds of reply write their own lines when they end.
     if (std::holds_alternative<http::Response>(reply)) log(visit, "ok", {});
     return reply;
   } catch (const ApiError& error) {
@@ -160,7 +216,7 @@ void Router::log(const Visit& visit, std::string_view outcome, const boost::json
                  bool is_denied) {
   const bool is_routine = visit.route != nullptr &&
                           (visit.route->is_monitoring || visit.route->is_polled) && !is_denied;
-  log_request(visit.head, visit.caller ? &*visit.caller : nullptr, outcome, details,
+  log_request(visit.head, visit.caller.tenant ? &visit.caller : nullptr, outcome, details,
               is_routine ? LogLevel::kDebug : LogLevel::kInfo);
 }
 

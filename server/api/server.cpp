@@ -31,9 +31,8 @@ struct Server::Parts {
   const std::unique_ptr<http::Tls> tls;
   std::optional<api::Service> service;
   std::atomic<api::Service*> published = nullptr;  // the service, once other threads may use it
-  api::Router router{api::Router::Port::kMain, accounts.directory, published,
-                     api::SiteCheck(options)};
-  api::Router metrics_router{api::Router::Port::kMetrics, accounts.directory, published};
+  api::Router router{api::Router::Port::kMain, accounts.directory, published, options};
+  api::Router metrics_router{api::Router::Port::kMetrics, accounts.directory, published, options};
   // The listeners call the routers, so they are destroyed first.
   http::Listener listener;
   std::optional<http::Listener> metrics_listener;

@@ -21,6 +21,9 @@ struct ServerOptions {
   std::string host = "127.0.0.1";
   int port = 8080;  // 0 takes a free one
   std::optional<int> metrics_port;
+  std::string api_prefix;  // a path such as /llm, under which the main port's routes lie
+  bool has_page = true;
+  bool has_slots_route = true;
   std::vector<std::string> cors_origins;
   std::vector<std::string> allowed_hosts;
   bool is_open = false;  // with no tenants, other machines need no key either

@@ -4,6 +4,7 @@
 #include <cstdint>
 #include <ctime>
 
+#include "server/api/request_list.h"
 #include "server/api/server.h"
 #include "server/http/quota.h"
 #include "server/metrics/metrics.h"
@@ -21,6 +22,7 @@ struct Service {
         accounts(kept),
         limits(options.limits),
         stuck_seconds(options.stuck_seconds),
+        has_slots_route(options.has_slots_route),
         metrics(served.name, served.metrics) {
     metrics.set_same_bits(served.same_bits);
   }
@@ -34,8 +36,10 @@ struct Service {
   Accounts& accounts;
   const RequestLimits limits;
   double stuck_seconds;
+  const bool has_slots_route;
   Metrics metrics;
   http::Quota queue_memory{limits.queue_bytes};  // for unfinished requests, by tenant
+  RequestList requests;
   int64_t started = std::time(nullptr);
   std::atomic<Phase> phase = Phase::kServing;
 };

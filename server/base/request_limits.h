@@ -2,6 +2,7 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <optional>
 
 namespace ternd {
 
@@ -20,6 +21,7 @@ struct RequestLimits {
   RenderLimits rendering;
   size_t schema_bytes = 4 << 20;       // a request's tools and its answer's schema, as JSON
   int64_t reply_logprobs = 1'000'000;  // in a reply that is not streamed, alternatives included
+  std::optional<int> max_tokens;       // a reply is cut here, whatever its request allows
 };
 
 }  // namespace ternd

@@ -9,10 +9,8 @@
 #include <boost/asio/use_awaitable.hpp>
 #include <optional>
 #include <stop_token>
-
-#include <boost/beast/core/buffers_to_string.hpp>
-#include <boost/beast/http/chunk_encode.hpp>
 #include <utility>
+
 #include "server/http/addresses.h"
 #include "server/http/content_coding.h"
 #include "server/http/exchange.h"
@@ -35,9 +33,9 @@ constexpr auto kHalfCloseGrace = std::chrono::milliseconds(250);
 // The timeout of a connection that was accepted beyond the limit, only to be told so.
 constexpr std::chrono::milliseconds kSurplusTimeout = std::chrono::seconds(5);
 
-bool is_from_loopback(const tcp::socket& socket) {
+asio::ip::address peer_address(const tcp::socket& socket) {
   error_code ignored;
-  return is_loopback(socket.remote_endpoint(ignored).address());
+  return unmapped(socket.remote_endpoint(ignored).address());
 }
 
 // Takes each request of one client through routing, its body, a worker and its reply.
@@ -46,7 +44,7 @@ class Connection : public std::enable_shared_from_this<Connection> {
   Connection(tcp::socket socket, ConnectionContext& context, bool is_surplus)
       : context_(context),
         is_surplus_(is_surplus),
-        is_remote_(!is_from_loopback(socket)),
+        address_(peer_address(socket)),
         stream_(
             std::make_shared<Stream>(std::move(socket), context.tls, context.limits.header_bytes)) {
     if (!is_surplus) entry_.emplace(context.connections, [this] { close(); });
@@ -144,10 +142,20 @@ class Connection : public std::enable_shared_from_this<Connection> {
     co_await deliver(reply, handler.owner, hold);
   }
 
-  std::variant<Response, BodyHandler> route_of(const Parser& parser) {
+  // Also settles the headers that any reply to the request gets.
+  RequestHead take_head(const Parser& parser) {
     RequestHead head = head_of(parser.get(), exchange_.id);
-    head.is_remote = is_remote_;
+    head.is_remote = !is_loopback(address_);
+    head.address = address_.to_string();
     exchange_.headers = context_.cors.headers(head);
+    for (auto& header : context_.handler.headers(head)) {
+      exchange_.headers.push_back(std::move(header));
+    }
+    return head;
+  }
+
+  std::variant<Response, BodyHandler> route_of(const Parser& parser) {
+    const RequestHead head = take_head(parser);
     if (auto response = context_.cors.preflight(head)) return std::move(*response);
     return context_.handler.route(head);
   }
@@ -203,9 +211,8 @@ class Connection : public std::enable_shared_from_this<Connection> {
   // The handler is given as much of the head as was read.
   awaitable<void> refuse(Parser& parser, const Refusal& refusal) {
     std::string().swap(parser.get().body());
-    const RequestHead head = head_of(parser.get(), exchange_.id);
+    const RequestHead head = take_head(parser);
     exchange_.keeps_alive = false;
-    exchange_.headers = context_.cors.headers(head);
     const Response response = context_.handler.refuse(refusal, head);
     co_await send(response);
   }
@@ -237,6 +244,18 @@ class Connection : public std::enable_shared_from_this<Connection> {
   }
 
   awaitable<void> deliver(Reply& reply, const std::string& owner, Quota::Hold& hold) {
+    if (auto* postponed = std::get_if<std::unique_ptr<PostponedReply>>(&reply)) {
+      start_watching();
+      co_await sit_out(**postponed);
+      const std::function<void()> resume = [&] {
+        Reply resumed = (*postponed)->resume();
+        if (const Response* response = std::get_if<Response>(&resumed)) {
+          hold.resize(response->body.size());
+        }
+        reply = std::move(resumed);
+      };
+      co_await on_worker(owner, (*postponed)->bytes(), resume);
+    }
     if (auto* events = std::get_if<std::unique_ptr<EventStream>>(&reply)) {
       start_watching();
       co_return co_await send_events(**events);
@@ -255,7 +274,23 @@ class Connection : public std::enable_shared_from_this<Connection> {
     co_await send(std::get<Response>(reply));
   }
 
+  awaitable<void> sit_out(PostponedReply& postponed) {
+    Clock::time_point too_quiet = Clock::now() + context_.limits.silence;
+    while (!postponed.poll()) {
+      if (Clock::now() < too_quiet) {
+        co_await wait_for_news(too_quiet);
+        continue;
+      }
+      too_quiet = Clock::now() + context_.limits.silence;
+      const std::string bytes = postponed.keep_alive();
+      if (bytes.empty()) continue;
+      co_await begin_stream(postponed.content_type(), Headers());
+      co_await send_part(bytes, false);
+    }
+  }
+
   awaitable<void> send(const Response& response) {
+    if (exchange_.has_begun_stream) co_return co_await send_part(response.body, true);
     Response head{response.status, response.content_type, response.headers};
     head.headers.emplace_back("Content-Length", std::to_string(response.body.size()));
     exchange_.keeps_alive = may_keep_alive();
@@ -269,20 +304,26 @@ class Connection : public std::enable_shared_from_this<Connection> {
   }
 
   awaitable<void> send_events(EventStream& events) {
-    // HTTP/1.0 has no chunks, so its body ends with the connection.
+    co_await begin_stream(events.content_type(), events.headers());
+    while (!events.done()) {
+      std::string bytes = co_await next_bytes(events);
+      co_await send_part(std::move(bytes), events.done());
+    }
+  }
+
+  // HTTP/1.0 has no chunks, so its body ends with the connection.
+  awaitable<void> begin_stream(std::string_view content_type, Headers headers) {
+    if (std::exchange(exchange_.has_begun_stream, true)) co_return;
     const bool chunked = exchange_.is_http_1_1;
     exchange_.keeps_alive = may_keep_alive() && chunked;
-    std::string bytes = header_text(event_stream_head(events.headers(), chunked), exchange_);
+    const std::string text =
+        header_text(event_stream_head(content_type, std::move(headers), chunked), exchange_);
+    co_await write(text);
+  }
+
+  awaitable<void> send_part(std::string bytes, bool is_last) {
+    if (exchange_.is_http_1_1) bytes = as_chunks(bytes, is_last);
     co_await write(bytes);
-    while (!events.done()) {
-      bytes = co_await next_bytes(events);
-      if (chunked && !bytes.empty()) {
-        bytes = beast::buffers_to_string(beast::http::make_chunk(asio::buffer(bytes)));
-      }
-      if (chunked && events.done())
-        bytes += beast::buffers_to_string(beast::http::make_chunk_last());
-      co_await write(bytes);
-    }
   }
 
   awaitable<std::string> next_bytes(EventStream& events) {
@@ -351,7 +392,7 @@ class Connection : public std::enable_shared_from_this<Connection> {
 
   ConnectionContext& context_;
   const bool is_surplus_;
-  const bool is_remote_;
+  const asio::ip::address address_;
   const std::shared_ptr<Stream> stream_;
   std::optional<ConnectionLimiter::Entry> entry_;  // empty if it is surplus, or closed
   asio::steady_timer news_{stream_->executor()};   // `wake` ends a wait by cancelling it

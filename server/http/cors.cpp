@@ -17,7 +17,7 @@ Headers Cors::headers(const RequestHead& head) const {
 std::optional<Response> Cors::preflight(const RequestHead& head) const {
   if (head.method != "OPTIONS" || !allows(head.header("origin"))) return std::nullopt;
   Response response{.content_type = "text/plain",
-                    .headers = {{"Access-Control-Allow-Methods", "GET, HEAD, POST"},
+                    .headers = {{"Access-Control-Allow-Methods", "GET, HEAD, POST, DELETE"},
                                 {"Access-Control-Max-Age", "600"}}};
   // A wildcard would not cover Authorization, and each SDK adds headers of its own.
   if (const auto wanted = head.header("access-control-request-headers"); !wanted.empty()) {

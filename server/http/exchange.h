@@ -4,6 +4,8 @@
 
 #include <algorithm>
 #include <boost/asio/error.hpp>
+#include <boost/beast/core/buffers_to_string.hpp>
+#include <boost/beast/http/chunk_encode.hpp>
 #include <boost/beast/http/parser.hpp>
 #include <boost/beast/http/string_body.hpp>
 #include <boost/beast/http/write.hpp>
@@ -27,6 +29,7 @@ struct Exchange {
   bool is_http_1_1 = true;
   bool omits_body = false;
   bool keeps_alive = false;
+  bool has_begun_stream = false;
   Headers headers;  // added to whatever response is sent
 };
 
@@ -88,12 +91,22 @@ inline std::string header_text(const Response& response, const Exchange& exchang
   return text.str();
 }
 
-inline Response event_stream_head(Headers headers, bool chunked) {
-  Response head{.content_type = "text/event-stream", .headers = std::move(headers)};
+inline Response event_stream_head(std::string_view content_type, Headers headers, bool chunked) {
+  Response head{.content_type = std::string(content_type), .headers = std::move(headers)};
   head.headers.emplace_back("Cache-Control", "no-cache");
   head.headers.emplace_back("X-Accel-Buffering", "no");
   if (chunked) head.headers.emplace_back("Transfer-Encoding", "chunked");
   return head;
+}
+
+// An empty chunk would end the body, so there is none unless `is_last`.
+inline std::string as_chunks(const std::string& bytes, bool is_last) {
+  std::string text;
+  if (!bytes.empty()) {
+    text = beast::buffers_to_string(beast::http::make_chunk(boost::asio::buffer(bytes)));
+  }
+  if (is_last) text += beast::buffers_to_string(beast::http::make_chunk_last());
+  return text;
 }
 
 inline bool expects_continue(const Parser& parser) {

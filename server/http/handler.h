@@ -26,6 +26,7 @@ struct RequestHead {
   std::string id;     // sent back as x-request-id
   Clock::time_point received;
   bool is_remote = false;  // it came from an address other than loopback's
+  std::string address;     // the client's, or that of a proxy between
 
   // The first value of a header, or else an empty one. `name` is in lower case.
   std::string_view header(std::string_view name) const {
@@ -59,13 +60,16 @@ class PendingResponse {
   virtual size_t bytes() const { return 0; }
 };
 
-// A body of server-sent events, read on the network thread and only as fast as the client takes it.
-// It is destroyed at once if the client disconnects.
+inline constexpr std::string_view kEventStreamType = "text/event-stream";
+
+// A body of events, read on the network thread and only as fast as the client takes it. It is
+// destroyed at once if the client disconnects.
 class EventStream {
  public:
   virtual ~EventStream() = default;
 
   virtual Headers headers() const { return {}; }
+  virtual std::string_view content_type() const { return kEventStreamType; }
 
   // The next bytes. If there are none, there will be none before the next wake.
   virtual std::string read() = 0;
@@ -76,8 +80,31 @@ class EventStream {
   virtual std::string keep_alive() = 0;
 };
 
-using Reply =
-    std::variant<Response, std::unique_ptr<PendingResponse>, std::unique_ptr<EventStream>>;
+class PostponedReply;
+
+using Reply = std::variant<Response, std::unique_ptr<PendingResponse>, std::unique_ptr<EventStream>,
+                           std::unique_ptr<PostponedReply>>;
+
+// Stands for a request that cannot be worked on yet, and holds no worker meanwhile. It is destroyed
+// at once if the client disconnects.
+class PostponedReply {
+ public:
+  virtual ~PostponedReply() = default;
+
+  // Gives whether the wait is over. Called on the network thread, at first and after each wake.
+  virtual bool poll() = 0;
+
+  // What to send after a long silence. If it is anything, a stream of the type `content_type` has
+  // then begun, with the status 200, and only the body of the eventual reply is sent.
+  virtual std::string keep_alive() = 0;
+  virtual std::string_view content_type() const = 0;
+
+  // Called on a worker, once the wait is over. It may not postpone the reply again.
+  virtual Reply resume() = 0;
+
+  // Roughly how much `resume` has to work on.
+  virtual size_t bytes() const = 0;
+};
 
 // Tells the connection to look at its reply again. It is quick, and any thread may call it for as
 // long as the reply exists.
@@ -111,6 +138,9 @@ class Handler {
   // Called on the network thread, for a request that is malformed, too large, too slow or one too
   // many. `head` is as much of it as was read.
   virtual Response refuse(const Refusal& refusal, const RequestHead& head) = 0;
+
+  // Called on the network thread. Gives what to add to any reply to this request.
+  virtual Headers headers(const RequestHead& /*head*/) const { return {}; }
 };
 
 }  // namespace ternd::http

@@ -8,8 +8,16 @@
 
 #include "server/api/common_fields.h"
 #include "server/api/encoder.h"
+#include "server/api/post.h"
 
 namespace ternd::api::anthropic {
+
+http::Reply post_messages(const Post& post);
+http::Reply post_count_tokens(const Post& post);
+
+// Ends a stream that has sent only keep-alives, while it waited for its model.
+std::string early_failure(const ApiError& error);
+inline constexpr StreamForm kStream{.failure = early_failure};
 
 // Throws an ApiError.
 CompletionRequest parse_request(const Field& body, const RequestDefaults& defaults);

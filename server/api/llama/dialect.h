@@ -7,9 +7,16 @@
 
 #include "server/api/common_fields.h"
 #include "server/api/encoder.h"
+#include "server/api/post.h"
 #include "server/models/served_model.h"
 
 namespace ternd::api::llama {
+
+http::Reply get_props(const Post& post);
+http::Reply post_infill(const Post& post);
+http::Reply post_tokenize(const Post& post);
+http::Reply post_detokenize(const Post& post);
+http::Reply post_apply_template(const Post& post);
 
 struct InfillRequest {
   CompletionRequest completion;

@@ -7,9 +7,16 @@
 
 #include "server/api/common_fields.h"
 #include "server/api/encoder.h"
+#include "server/api/post.h"
 #include "server/models/served_model.h"
 
 namespace ternd::api::openai {
+
+http::Response get_models(const Call& call);
+http::Response get_model(const Call& call);
+http::Reply post_chat_completions(const Post& post);
+http::Reply post_completions(const Post& post);
+http::Reply post_fim_completions(const Post& post);
 
 inline constexpr int kDefaultTextTokens = 16;  // OpenAI's default for /v1/completions
 

@@ -8,9 +8,16 @@
 
 #include "server/api/common_fields.h"
 #include "server/api/encoder.h"
+#include "server/api/post.h"
 #include "server/api/responses/tool_set.h"
 
 namespace ternd::api::responses {
+
+http::Reply post_responses(const Post& post);
+
+// Ends a stream that has sent only keep-alives, while it waited for its model.
+std::string early_failure(const ApiError& error);
+inline constexpr StreamForm kStream{.failure = early_failure};
 
 struct Request {
   CompletionRequest completion;

@@ -7,15 +7,18 @@
 #include <thread>
 
 #include "server/api/anthropic/dialect.h"
+#include "server/api/openai/dialect.h"
 #include "server/api/request_body.h"
 #include "server/api/responses/dialect.h"
-#include "server/api/routes.h"
 #include "tests/server/chat/chat_tokenizer.h"
 #include "tests/support/fake_runner.h"
 
 namespace ternd::api {
 namespace {
 
+using anthropic::post_messages;
+using openai::post_chat_completions;
+using responses::post_responses;
 using testing::ElementsAre;
 
 // A service whose first step lasts until `release`.
@@ -27,7 +30,7 @@ class HeldEngine : public testing::Test {
     const boost::json::value body = parse_body(R"({"stream": true, "max_tokens": 1,
         "max_output_tokens": 1, "input": "a", "messages": [{"role": "user", "content": "a"}]})");
     return std::get<std::unique_ptr<http::EventStream>>(
-        route({head_, caller_, Field(body), service_, wake_}));
+        route({head_, caller_, Field(body), service_, wake_, held_}));
   }
 
   void release() {
@@ -62,6 +65,7 @@ class HeldEngine : public testing::Test {
                            .chat_template = template_,
                            .engine = engine_,
                            .constraints = ConstraintCompiler(tokenizer_)};
+  const std::shared_ptr<const ServedModel> held_{std::shared_ptr<void>(), &model_};
   Accounts accounts_{{}, 1, nullptr};
   Service service_{model_, accounts_};
   const http::RequestHead head_{};

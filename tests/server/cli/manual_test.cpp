@@ -31,7 +31,7 @@ TEST(Manual, HasARowForEveryKey) {
 
 TEST(Manual, HasARowForEveryRoute) {
   for (const api::Route& route : api::routes()) {
-    const std::string_view method = route.post != nullptr ? "POST" : "GET";
+    const std::string_view method = api::method_name(route.method);
     const bool takes_rest = route.path.size() > 1 && route.path.ends_with('/');
     const std::string_view path = route.path.empty() ? "/" : route.path;
     const auto rows = [&](std::string_view prefix) {
