@@ -16,13 +16,16 @@ std::string data_event(const boost::json::object& data);
 // A server-sent event with a name, which its data repeats as `type`.
 std::string named_event(std::string_view name, boost::json::object data);
 
+// No blank line follows it, since some clients would take that for an event with no data.
+inline constexpr std::string_view kEventComment = ":\n";
+
 // An error as a server-sent event, in OpenAI's form.
 std::string error_event(const ApiError& error);
 
 // How a route's stream looks while it waits for its model, which is before it has an Encoder.
 struct StreamForm {
   std::string_view content_type = http::kEventStreamType;
-  std::string_view keep_alive = ":\n\n";
+  std::string_view keep_alive = kEventComment;
   bool is_default = false;  // a request gets a stream unless its `stream` is false
   std::string (*failure)(const ApiError&) = error_event;  // for an error after the status was sent
 };
@@ -52,7 +55,7 @@ class Encoder {
   virtual std::string next(const Event& event) = 0;
   virtual std::string last(const Event& event, const Usage& usage) = 0;
   virtual std::string failure(const ApiError& error) { return data_event(error_form()(error)); }
-  virtual std::string keep_alive() { return ":\n\n"; }
+  virtual std::string keep_alive() { return std::string(kEventComment); }
 };
 
 }  // namespace ternd::api

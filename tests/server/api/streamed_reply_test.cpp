@@ -76,7 +76,7 @@ class HeldEngine : public testing::Test {
 TEST_F(HeldEngine, ChatSendsAComment) {
   const auto stream = open(post_chat_completions);
   EXPECT_EQ(stream->read(), "");
-  EXPECT_EQ(stream->keep_alive(), ":\n\n");
+  EXPECT_EQ(stream->keep_alive(), ":\n");
 }
 
 TEST_F(HeldEngine, ResponsesRepeatThatTheyAreInProgress) {
