@@ -91,7 +91,7 @@ class ByteLevelEncoder final : public TextEncoder {
     });
   }
 
-  bool adds_bos_by_default() const override { return rule_.adds_bos; }
+  Framing default_framing() const override { return {rule_.adds_bos, rule_.adds_eos}; }
   bool adds_space_prefix() const override { return false; }
 
  private:

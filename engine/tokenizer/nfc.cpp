@@ -45,12 +45,12 @@ void order_marks(CodePoints& cluster) {
   }
 }
 
-void flush_composed(CodePoints& cluster, std::string& text) {
+void flush_cluster(CodePoints& cluster, utf8proc_option_t form, std::string& text) {
   if (cluster.empty()) return;
   order_marks(cluster);
   const auto count = std::ssize(cluster);
   cluster.push_back(0);  // the UTF-8 is written in place, with a terminator
-  const auto bytes = utf8proc_reencode(cluster.data(), count, kNfcOptions);
+  const auto bytes = utf8proc_reencode(cluster.data(), count, form);
   TERND_CHECK(bytes > 0);
   text.append(reinterpret_cast<const char*>(cluster.data()), bytes);
   cluster.clear();
@@ -60,9 +60,7 @@ bool is_ascii_at(std::string_view text, size_t at) {
   return at >= text.size() || static_cast<uint8_t>(text[at]) < 0x80;
 }
 
-}  // namespace
-
-std::string to_nfc(std::string_view text) {
+std::string to_normal_form(std::string_view text, utf8proc_option_t form) {
   std::string result;
   result.reserve(text.size());
   CodePoints cluster;
@@ -71,7 +69,7 @@ std::string to_nfc(std::string_view text) {
     const bool is_settled = is_ascii_at(text, 0) && is_ascii_at(text, 1);
     const auto [code, bytes] = is_settled ? Character{} : first_character(text);
     const auto point = static_cast<utf8proc_int32_t>(code);
-    if (bytes.empty() || begins_cluster(point)) flush_composed(cluster, result);
+    if (bytes.empty() || begins_cluster(point)) flush_cluster(cluster, form, result);
     if (bytes.empty()) {
       result += text.front();
     } else {
@@ -79,8 +77,14 @@ std::string to_nfc(std::string_view text) {
     }
     text.remove_prefix(std::max<size_t>(bytes.size(), 1));
   }
-  flush_composed(cluster, result);
+  flush_cluster(cluster, form, result);
   return result;
 }
+
+}  // namespace
+
+std::string to_nfc(std::string_view text) { return to_normal_form(text, kNfcOptions); }
+
+std::string to_nfd(std::string_view text) { return to_normal_form(text, UTF8PROC_STABLE); }
 
 }  // namespace ternd::tokenizer

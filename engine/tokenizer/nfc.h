@@ -5,7 +5,8 @@
 
 namespace ternd::tokenizer {
 
-// Returns Unicode's composed normal form (NFC) in near-linear time. Invalid bytes stay as they are.
+// Unicode's composed and decomposed normal forms, in near-linear time. Invalid bytes stay.
 std::string to_nfc(std::string_view text);
+std::string to_nfd(std::string_view text);
 
 }  // namespace ternd::tokenizer

@@ -1,8 +1,6 @@
 #include <array>
 #include <bitset>
-#include <cmath>
 
-#include "engine/base/error.h"
 #include "engine/base/utf8.h"
 #include "engine/tokenizer/merger.h"
 #include "engine/tokenizer/spelling.h"
@@ -10,18 +8,6 @@
 
 namespace ternd::tokenizer {
 namespace {
-
-std::vector<float> read_scores(const gguf::Metadata& metadata, size_t tokens) {
-  const auto* scores = metadata.floats("tokenizer.ggml.scores");
-  if (scores == nullptr) return std::vector<float>(tokens);
-  if (scores->size() != tokens) {
-    fail("tokenizer.ggml.scores has {} entries for {} tokens", scores->size(), tokens);
-  }
-  for (const float score : *scores) {
-    if (std::isnan(score)) fail("tokenizer.ggml.scores holds a value that is not a number");
-  }
-  return *scores;
-}
 
 // The two bytes on either side of `position`, as one number.
 size_t byte_pair(std::string_view text, size_t position) {
@@ -32,7 +18,7 @@ class SentencePieceEncoder final : public TextEncoder {
  public:
   SentencePieceEncoder(const gguf::Metadata& metadata, const Vocabulary& vocabulary)
       : vocabulary_(vocabulary),
-        scores_(read_scores(metadata, vocabulary.size())),
+        scores_(read_scores(metadata, vocabulary)),
         adds_space_prefix_(metadata.boolean("tokenizer.ggml.add_space_prefix").value_or(true)) {
     byte_tokens_.fill(vocabulary.unknown().value_or(kNoToken));
     for (Token token = 0; token < vocabulary.size(); ++token) {
@@ -58,7 +44,7 @@ class SentencePieceEncoder final : public TextEncoder {
     }
   }
 
-  bool adds_bos_by_default() const override { return true; }
+  Framing default_framing() const override { return {.bos = true}; }
   bool adds_space_prefix() const override { return adds_space_prefix_; }
 
  private:

@@ -20,6 +20,7 @@ struct SplitRule {
   std::vector<std::string_view> patterns;
   bool ignore_merges = false;  // a word that is in the vocabulary is one token
   bool adds_bos = false;       // unless the file says otherwise
+  bool adds_eos = false;       // likewise
   bool composes = false;       // text is put in NFC first, unless the file says otherwise
 };
 

@@ -6,18 +6,31 @@
 #include "engine/tokenizer/vocabulary.h"
 
 namespace ternd {
+namespace {
+
+std::unique_ptr<tokenizer::TextEncoder> make_encoder(const gguf::Metadata& metadata,
+                                                     const tokenizer::Vocabulary& vocabulary) {
+  switch (vocabulary.family()) {
+    case tokenizer::Family::kByteLevel: return make_byte_level_encoder(metadata, vocabulary);
+    case tokenizer::Family::kWordPiece: return make_word_piece_encoder(metadata, vocabulary);
+    case tokenizer::Family::kUnigram: return make_unigram_encoder(metadata, vocabulary);
+    case tokenizer::Family::kSentencePiece: break;
+  }
+  return make_sentence_piece_encoder(metadata, vocabulary);
+}
+
+}  // namespace
 
 struct Tokenizer::Parts {
   explicit Parts(const gguf::Metadata& metadata)
-      : vocabulary(metadata),
-        specials(vocabulary),
-        encoder(vocabulary.family() == tokenizer::Family::kByteLevel
-                    ? make_byte_level_encoder(metadata, vocabulary)
-                    : make_sentence_piece_encoder(metadata, vocabulary)) {
-    if (metadata.boolean("tokenizer.ggml.add_bos_token").value_or(encoder->adds_bos_by_default())) {
+      : vocabulary(metadata), specials(vocabulary), encoder(make_encoder(metadata, vocabulary)) {
+    const tokenizer::Framing usual = encoder->default_framing();
+    // BERT always has [CLS] and [SEP]. Its files' flags tell of BOS and EOS, which it lacks.
+    const bool always = vocabulary.family() == tokenizer::Family::kWordPiece;
+    if (always || metadata.boolean("tokenizer.ggml.add_bos_token").value_or(usual.bos)) {
       added_bos = vocabulary.bos();
     }
-    if (metadata.boolean("tokenizer.ggml.add_eos_token").value_or(false)) {
+    if (always || metadata.boolean("tokenizer.ggml.add_eos_token").value_or(usual.eos)) {
       added_eos = vocabulary.eos();
     }
   }
@@ -43,7 +56,6 @@ std::vector<Token> Tokenizer::encode(std::string_view text, const EncodeOptions&
   const auto encode_plain = [&](size_t begin, size_t end) {
     if (begin < end) parts_->encoder->encode(text.substr(begin, end - begin), tokens);
   };
-  if (options.add_special && parts_->added_bos) tokens.push_back(*parts_->added_bos);
   const ByteRange everything[] = {{0, text.size()}};
   const auto literal = options.parse_special ? options.literal : everything;
   size_t done = 0;
@@ -53,8 +65,29 @@ std::vector<Token> Tokenizer::encode(std::string_view text, const EncodeOptions&
     done = match.range.end;
   }
   encode_plain(done, text.size());
-  if (options.add_special && parts_->added_eos) tokens.push_back(*parts_->added_eos);
+  if (options.add_special) return frame(tokens);
   return tokens;
+}
+
+std::vector<Token> Tokenizer::frame(std::span<const Token> text) const {
+  std::vector<Token> tokens;
+  tokens.reserve(text.size() + 2);
+  if (parts_->added_bos) tokens.push_back(*parts_->added_bos);
+  tokens.insert(tokens.end(), text.begin(), text.end());
+  if (parts_->added_eos) tokens.push_back(*parts_->added_eos);
+  return tokens;
+}
+
+TokenPair Tokenizer::frame_pair(std::span<const Token> first, std::span<const Token> second) const {
+  const bool has_types = parts_->vocabulary.family() == tokenizer::Family::kWordPiece;
+  const std::optional<Token> separator = parts_->added_eos;
+  std::vector<Token> tokens = frame(first);
+  const size_t first_tokens = tokens.size();
+  if (separator && !has_types) tokens.push_back(*separator);
+  tokens.insert(tokens.end(), second.begin(), second.end());
+  if (separator) tokens.push_back(*separator);
+  const size_t type_0_tokens = has_types ? first_tokens : tokens.size();
+  return {std::move(tokens), type_0_tokens};
 }
 
 std::string_view Tokenizer::piece(Token token) const {

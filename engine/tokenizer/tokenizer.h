@@ -1,7 +1,7 @@
 #pragma once
 
 // This folder turns text into tokens and back, with the vocabulary in a model's metadata. Special
-// tokens are matched first, and byte-level BPE or SentencePiece encodes the text between them.
+// tokens are matched first, and a TextEncoder of the vocabulary's family takes the text between.
 
 #include <memory>
 #include <optional>
@@ -23,6 +23,12 @@ struct EncodeOptions {
   std::span<const ByteRange> literal;
 };
 
+// Two texts as one input of a ranker.
+struct TokenPair {
+  std::vector<Token> tokens;
+  size_t type_0_tokens = 0;  // the rest have type 1
+};
+
 // Immutable, and safe to use from many threads.
 class Tokenizer {
  public:
@@ -32,11 +38,18 @@ class Tokenizer {
   // Takes any bytes, in time that is near-linear in their number.
   std::vector<Token> encode(std::string_view text, const EncodeOptions& options = {}) const;
 
+  // Puts the tokens that `add_special` would add around an encoded text.
+  std::vector<Token> frame(std::span<const Token> text) const;
+
+  // WordPiece gives `[CLS] first [SEP] second [SEP]`, with type 1 from `second` on. The others give
+  // `<s> first </s></s> second </s>`, all of type 0.
+  TokenPair frame_pair(std::span<const Token> first, std::span<const Token> second) const;
+
   // The bytes that a token stands for, which may be part of a character. For a control token, its
   // spelling. Throws an Error for an id outside the vocabulary.
   std::string_view piece(Token token) const;
 
-  // Joins the pieces, less the space that SentencePiece puts before a text.
+  // Joins the pieces, less the space that the tokenizer puts before a text.
   std::string decode(std::span<const Token> tokens) const;
 
   int size() const;

@@ -1,6 +1,7 @@
 #include "engine/tokenizer/vocabulary.h"
 
 #include <algorithm>
+#include <cmath>
 
 #include "engine/base/error.h"
 #include "engine/base/quote.h"
@@ -32,8 +33,12 @@ Family read_family(const gguf::Metadata& metadata) {
   if (!name) fail("the model has no tokenizer: tokenizer.ggml.model is missing");
   if (name == "llama") return Family::kSentencePiece;
   if (name == "gpt2") return Family::kByteLevel;
-  fail("tokenizer {} is not supported, only llama (SentencePiece) and gpt2 (byte-level BPE)",
-       quote(*name));
+  if (name == "bert") return Family::kWordPiece;
+  if (name == "t5") return Family::kUnigram;
+  fail(
+      "tokenizer {} is not supported, only llama (SentencePiece), gpt2 (byte-level BPE), "
+      "bert (WordPiece) and t5 (Unigram)",
+      quote(*name));
 }
 
 TokenType checked_type(int64_t type, size_t token) {
@@ -77,6 +82,10 @@ void Vocabulary::add_token(std::string_view spelling, TokenType type) {
     if (!byte) fail("byte token {} is spelled {}, not like <0x0A>", size(), quote(spelling));
     bytes_ += *byte;
   } else if (type != TokenType::kUnused) {
+    // llama.cpp's converter marks an added token as the start of a word.
+    if (family_ == Family::kWordPiece && spelling.starts_with(kSpaceMark)) {
+      spelling.remove_prefix(kSpaceMark.size());
+    }
     bytes_ += spelling;
   }
   offsets_.push_back(bytes_.size());
@@ -88,11 +97,17 @@ void Vocabulary::index_tokens(TokenType type) {
     if (types_[token] != type) continue;
     const auto is_same = [&](Token other) { return piece(other) == piece(token); };
     index_.insert(hash(piece(token)), is_same, token);
+    longest_piece_ = std::max(longest_piece_, piece(token).size());
   }
 }
 
 Token Vocabulary::find(std::string_view bytes) const {
   return index_.find(hash(bytes), [&](Token token) { return piece(token) == bytes; });
+}
+
+Token Vocabulary::required_unknown() const {
+  if (!unknown_) fail("tokenizer.ggml.unknown_token_id is missing, and this tokenizer needs it");
+  return *unknown_;
 }
 
 void Vocabulary::read_roles(const gguf::Metadata& metadata) {
@@ -103,6 +118,15 @@ void Vocabulary::read_roles(const gguf::Metadata& metadata) {
     unknown_ = unknown_.value_or(0);
     bos_ = bos_.value_or(1);
     eos_ = eos_.value_or(2);
+  }
+  if (family_ == Family::kWordPiece) {
+    if (const auto cls = read_id(metadata, "tokenizer.ggml.cls_token_id")) bos_ = cls;
+    if (const auto sep = read_id(metadata, "tokenizer.ggml.seperator_token_id")) eos_ = sep;
+    if (size() > 102) {  // BERT's own ids
+      unknown_ = unknown_.value_or(100);
+      bos_ = bos_.value_or(101);
+      eos_ = eos_.value_or(102);
+    }
   }
 
   for (const auto end : {eos_, read_id(metadata, "tokenizer.ggml.eot_token_id"),
@@ -127,6 +151,19 @@ std::optional<Token> Vocabulary::read_id(const gguf::Metadata& metadata,
 Token Vocabulary::checked_id(std::string_view key, int64_t id) const {
   if (id < 0 || id >= size()) fail("{} is {}, but the vocabulary has {} tokens", key, id, size());
   return static_cast<Token>(id);
+}
+
+std::vector<float> read_scores(const gguf::Metadata& metadata, const Vocabulary& vocabulary) {
+  const size_t tokens = vocabulary.size();
+  const auto* scores = metadata.floats("tokenizer.ggml.scores");
+  if (scores == nullptr) return std::vector<float>(tokens);
+  if (scores->size() != tokens) {
+    fail("tokenizer.ggml.scores has {} entries for {} tokens", scores->size(), tokens);
+  }
+  for (const float score : *scores) {
+    if (std::isnan(score)) fail("tokenizer.ggml.scores holds a value that is not a number");
+  }
+  return *scores;
 }
 
 }  // namespace ternd::tokenizer

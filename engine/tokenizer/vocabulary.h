@@ -14,7 +14,7 @@ namespace ternd::tokenizer {
 
 inline constexpr Token kNoToken = HashIndex::kAbsent;
 
-enum class Family { kSentencePiece, kByteLevel };
+enum class Family { kSentencePiece, kByteLevel, kWordPiece, kUnigram };
 
 // The values are GGUF's.
 enum class TokenType : uint8_t { kNormal = 1, kUnknown, kControl, kUserDefined, kUnused, kByte };
@@ -38,10 +38,13 @@ class Vocabulary {
   // Returns the token for these bytes, or kNoToken. It is never a control token, so that no merge
   // of a user's text can make one.
   Token find(std::string_view bytes) const;
+  size_t longest_piece() const { return longest_piece_; }  // in bytes, of those that `find` knows
 
+  // To WordPiece, these are [CLS] and [SEP].
   std::optional<Token> bos() const { return bos_; }
   std::optional<Token> eos() const { return eos_; }
   std::optional<Token> unknown() const { return unknown_; }
+  Token required_unknown() const;  // throws an Error if there is none
   const std::vector<Token>& end_tokens() const { return end_tokens_; }
 
  private:
@@ -56,10 +59,14 @@ class Vocabulary {
   std::vector<uint32_t> offsets_ = {0};  // piece i is bytes_[offsets_[i], offsets_[i + 1])
   std::vector<TokenType> types_;
   HashIndex index_;
+  size_t longest_piece_ = 0;
   std::optional<Token> bos_;
   std::optional<Token> eos_;
   std::optional<Token> unknown_;
   std::vector<Token> end_tokens_;  // sorted
 };
+
+// Returns a score for each token, which is 0 if the file has none.
+std::vector<float> read_scores(const gguf::Metadata& metadata, const Vocabulary& vocabulary);
 
 }  // namespace ternd::tokenizer

@@ -32,45 +32,77 @@ std::vector<Token> read_ids(const Json& field, int64_t vocabulary_size) {
   return ids;
 }
 
+std::optional<Token> find_spelling(const Json& spelling,
+                                   const std::vector<std::string>& spellings) {
+  if (!spelling.exists()) return std::nullopt;
+  const auto found = std::find(spellings.begin(), spellings.end(), spelling.string());
+  if (found == spellings.end()) return std::nullopt;
+  return static_cast<Token>(found - spellings.begin());
+}
+
 // `role` is "bos", "eos", "unk" or "pad".
 std::optional<Token> find_role(const Sources& sources, const std::string& role,
                                const std::vector<std::string>& spellings) {
   const Json named =
       sources.settings[role + "_token"].or_else(sources.special_tokens[role + "_token"]);
-  if (named.exists()) {
-    const std::string_view spelling = (named.is_object() ? named["content"] : named).string();
-    const auto found = std::find(spellings.begin(), spellings.end(), spelling);
-    if (found != spellings.end()) return static_cast<Token>(found - spellings.begin());
+  if (const auto id = find_spelling(named.is_object() ? named["content"] : named, spellings)) {
+    return id;
   }
   const auto ids = read_ids(sources.config[role + "_token_id"], std::ssize(spellings));
   return ids.empty() ? std::nullopt : std::optional(ids[0]);
 }
 
+void set_role(std::string_view role, std::optional<Token> id, gguf::Metadata& metadata) {
+  if (!id) return;
+  metadata.set(fmt::format("tokenizer.ggml.{}_token_id", role), static_cast<uint32_t>(*id));
+}
+
 void convert_roles(const Sources& sources, gguf::Metadata& metadata) {
-  constexpr std::pair<const char*, const char*> kRoles[] = {
-      {"bos", "bos"}, {"eos", "eos"}, {"unk", "unknown"}, {"pad", "padding"}};
-  for (const auto& [role, key] : kRoles) {
-    if (const auto id = find_role(sources, role, *metadata.strings("tokenizer.ggml.tokens"))) {
-      metadata.set(fmt::format("tokenizer.ggml.{}_token_id", key), static_cast<uint32_t>(*id));
+  const auto find = [&](const char* role) {
+    return find_role(sources, role, *metadata.strings("tokenizer.ggml.tokens"));
+  };
+  set_role("bos", find("bos"), metadata);
+  set_role("eos", find("eos"), metadata);
+  set_role("unknown", find("unk"), metadata);
+  set_role("padding", find("pad"), metadata);
+
+  // WordPiece and Unigram name the unknown token themselves.
+  const std::vector<std::string>& spellings = *metadata.strings("tokenizer.ggml.tokens");
+  const Json model = sources.tokenizer["model"];
+  const std::vector<Token> ids = read_ids(model["unk_id"], std::ssize(spellings));
+  set_role("unknown", ids.empty() ? find_spelling(model["unk_token"], spellings) : ids[0],
+           metadata);
+}
+
+// The spellings of the tokens that go before and after a single text. Either may be missing.
+std::pair<Json, Json> text_frame(const Json& processor) {
+  std::vector<Json> steps = processor["processors"].elements();
+  steps.push_back(processor);
+  for (const Json& step : steps) {
+    if (const Json items = step["single"]; items.size() > 0) {
+      return {items.item(0)["SpecialToken"]["id"],
+              items.item(items.size() - 1)["SpecialToken"]["id"]};
     }
+    if (step["cls"].exists()) return {step["cls"].item(0), step["sep"].item(0)};
   }
+  return {processor["cls"], processor["sep"]};
 }
 
-// What the tokenizer puts around a single text: "SpecialToken" and "Sequence" items, or none.
-std::vector<Json> text_frame(const Json& processor) {
-  for (const Json& step : processor["processors"].elements()) {
-    if (step["single"].exists()) return step["single"].elements();
-  }
-  return processor["single"].elements();
-}
-
+// The token that is added need not be the one that the settings name: Qwen3-Embedding's EOS is
+// <|im_end|>, but its texts end with <|endoftext|>.
 void convert_frame(const Sources& sources, gguf::Metadata& metadata) {
-  const std::vector<Json> frame = text_frame(sources.tokenizer["post_processor"]);
-  const bool opens = !frame.empty() && frame.front()["SpecialToken"].exists();
-  const bool closes = !frame.empty() && frame.back()["SpecialToken"].exists();
-  metadata.set("tokenizer.ggml.add_bos_token", sources.settings["add_bos_token"].boolean_or(opens));
-  metadata.set("tokenizer.ggml.add_eos_token",
-               sources.settings["add_eos_token"].boolean_or(closes));
+  const auto convert_side = [&](const std::string& role, const Json& spelling) {
+    const std::string flag = "add_" + role + "_token";
+    const bool is_added = sources.settings[flag].boolean_or(spelling.exists());
+    metadata.set("tokenizer.ggml." + flag, is_added);
+    const auto id = find_spelling(spelling, *metadata.strings("tokenizer.ggml.tokens"));
+    if (is_added) set_role(role, id, metadata);
+    return id;
+  };
+  const auto [opening, closing] = text_frame(sources.tokenizer["post_processor"]);
+  convert_side("bos", opening);
+  const std::optional<Token> separator = convert_side("eos", closing);
+  if (metadata.string("tokenizer.ggml.model") == "bert") set_role("seperator", separator, metadata);
 }
 
 // Names the end tokens that a reader would not find by itself. GGUF's standard keys have room for

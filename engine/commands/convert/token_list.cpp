@@ -8,12 +8,12 @@
 #include "engine/base/quote.h"
 #include "engine/commands/convert/tokenizer_scheme.h"
 #include "engine/tokenizer/spelling.h"
-#include "engine/tokenizer/split_rules.h"
 #include "engine/tokenizer/vocabulary.h"
 
 namespace ternd::convert {
 namespace {
 
+using tokenizer::Family;
 using tokenizer::TokenType;
 using MergeList = std::vector<std::pair<std::string_view, std::string_view>>;
 
@@ -32,15 +32,35 @@ struct TokenList {
   std::vector<TokenType> types;
 };
 
-void add_model_tokens(const Json& model, bool sentence_piece, TokenList& list) {
+// GGUF marks the pieces that start a word, where tokenizer.json marks the others.
+std::string word_piece_spelling(std::string_view spelling) {
+  if (spelling.size() > 2 && spelling.starts_with("##")) return std::string(spelling.substr(2));
+  return std::string(tokenizer::kSpaceMark).append(spelling);
+}
+
+// Returns the scores. Each entry is [piece, score], and its place is its id.
+std::vector<float> add_scored_tokens(const Json& vocabulary, TokenList& list) {
+  if (!vocabulary.exists()) vocabulary.refuse("is missing");
+  std::vector<float> scores(list.types.size());
+  int64_t id = 0;
+  for (const Json& entry : vocabulary) {
+    list.set(id, entry.item(0).string(), TokenType::kNormal, entry);
+    scores[id++] = static_cast<float>(entry.item(1).real(-1e30, 1e30));
+  }
+  return scores;
+}
+
+void add_model_tokens(const Json& model, Family family, TokenList& list) {
   if (!model["vocab"].exists()) model["vocab"].refuse("is missing");
   for (const auto& [spelling, entry] : model["vocab"].members()) {
     const int64_t id = entry.integer(0, INT32_MAX);
     if (id < std::ssize(list.types) && list.types[id] != TokenType::kUnused) {
       entry.refuse(fmt::format("has id {}, as {} does", id, quote(list.spellings[id])));
     }
-    const bool is_byte = sentence_piece && tokenizer::fallback_byte(spelling);
-    list.set(id, spelling, is_byte ? TokenType::kByte : TokenType::kNormal, entry);
+    const bool is_byte = family == Family::kSentencePiece && tokenizer::fallback_byte(spelling);
+    list.set(id,
+             family == Family::kWordPiece ? word_piece_spelling(spelling) : std::string(spelling),
+             is_byte ? TokenType::kByte : TokenType::kNormal, entry);
   }
 }
 
@@ -128,20 +148,18 @@ void convert_token_list(const Json& tokenizer, const Json& settings, int64_t siz
                         gguf::Metadata& metadata) {
   const TokenizerScheme scheme = recognise_scheme(tokenizer);
   TokenList list(size);
-  add_model_tokens(tokenizer["model"], scheme.sentence_piece, list);
-  add_added_tokens(tokenizer, settings, list);
-
-  metadata.set("tokenizer.ggml.model", std::string(scheme.sentence_piece ? "llama" : "gpt2"));
-  metadata.set("tokenizer.ggml.pre", std::string(scheme.pre_tokenizer));
-  const Json merges = tokenizer["model"]["merges"];
-  if (scheme.sentence_piece) {
-    metadata.set("tokenizer.ggml.add_space_prefix", scheme.adds_space_prefix);
-    metadata.set("tokenizer.ggml.scores", scores_from_merges(merges, list));
+  for (const auto& [key, value] : scheme.keys.entries()) metadata.set(key, value);
+  const Json model = tokenizer["model"];
+  if (scheme.family == Family::kUnigram) {
+    metadata.set("tokenizer.ggml.scores", add_scored_tokens(model["vocab"], list));
   } else {
-    metadata.set("tokenizer.ggml.merges", spell_merges(read_merges(merges)));
-    if (scheme.composes != tokenizer::find_split_rule(scheme.pre_tokenizer).composes) {
-      metadata.set(std::string(tokenizer::kComposesKey), scheme.composes);
-    }
+    add_model_tokens(model, scheme.family, list);
+  }
+  add_added_tokens(tokenizer, settings, list);
+  if (scheme.family == Family::kSentencePiece) {
+    metadata.set("tokenizer.ggml.scores", scores_from_merges(model["merges"], list));
+  } else if (scheme.family == Family::kByteLevel) {
+    metadata.set("tokenizer.ggml.merges", spell_merges(read_merges(model["merges"])));
   }
 
   std::vector<int32_t> types;

@@ -1,17 +1,15 @@
 #pragma once
 
-#include <string_view>
-
 #include "engine/commands/convert/json.h"
+#include "engine/gguf/metadata.h"
+#include "engine/tokenizer/vocabulary.h"
 
 namespace ternd::convert {
 
 // How a tokenizer.json prepares text, in GGUF's terms.
 struct TokenizerScheme {
-  bool sentence_piece = false;     // otherwise byte-level BPE
-  bool adds_space_prefix = false;  // SentencePiece only
-  bool composes = false;           // byte-level BPE only: it has an NFC step
-  std::string_view pre_tokenizer = "default";
+  tokenizer::Family family = tokenizer::Family::kByteLevel;
+  gguf::Metadata keys;  // those that name the family and tell of its steps
 };
 
 // Goes by the steps and patterns in the file, not by the model's name. Throws an Error for steps

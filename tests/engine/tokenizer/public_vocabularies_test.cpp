@@ -35,7 +35,8 @@ TEST_P(PublicVocabulary, GivesLlamaCppsIdsAndTheTextBack) {
     std::istringstream line(lines[i]);
     const std::vector<Token> expected(std::istream_iterator<Token>(line), {});
     EXPECT_EQ(tokenizer.encode(texts[i], {.parse_special = false}), expected) << texts[i];
-    EXPECT_EQ(tokenizer.decode(expected), texts[i]);
+    const bool loses_case = GetParam() == "bert-bge";
+    EXPECT_TRUE(loses_case || tokenizer.decode(expected) == texts[i]) << texts[i];
   }
 }
 
@@ -49,7 +50,8 @@ TEST(QwenVocabulary, DecomposedTextGetsTheIdsOfComposedText) {
 }
 
 INSTANTIATE_TEST_SUITE_P(All, PublicVocabulary,
-                         testing::Values("llama-spm", "gpt-2", "llama-bpe", "qwen2", "qwen35"));
+                         testing::Values("llama-spm", "gpt-2", "llama-bpe", "qwen2", "qwen35",
+                                         "bert-bge", "deepseek-llm", "deepseek-coder"));
 
 }  // namespace
 }  // namespace ternd::test

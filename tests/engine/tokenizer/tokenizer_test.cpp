@@ -143,6 +143,100 @@ TEST(SentencePieceTokenizer, FallsBackToBytesThenToTheUnknownToken) {
               ElementsAre(" ", "é", "\xc3", "\xbc", "<unk>"));
 }
 
+gguf::Metadata word_piece() {
+  const gguf::Metadata metadata =
+      VocabularyBuilder()
+          .add({"[UNK]", "[CLS]", "[SEP]"}, TokenType::kControl)
+          .add({"▁a", "▁ab", "▁e", "▁é", "▁$", "▁中", "a", "b", "bc", "c", "中"})
+          .build("bert");
+  return with(with(with(metadata, "unknown_token_id", 0U), "cls_token_id", 1U),
+              "seperator_token_id", 2U);
+}
+
+gguf::Metadata unigram() {
+  gguf::Metadata metadata = VocabularyBuilder()
+                                .add({"<s>", "</s>", "<unk>"}, TokenType::kControl)
+                                .add({"▁", "▁a", "▁ab", "bc", "a", "b", "c"})
+                                .build("t5");
+  metadata.set("tokenizer.ggml.scores", std::vector<float>{0, 0, 0, -1, -2, -3, -2, -5, -5, -5});
+  metadata.set("tokenizer.ggml.add_bos_token", true);
+  return with(with(with(metadata, "bos_token_id", 0U), "eos_token_id", 1U), "unknown_token_id", 2U);
+}
+
+// A table that replaces "x" with "bc".
+std::vector<uint8_t> character_map() {
+  std::vector<uint32_t> units(256);
+  units['x'] = 1 << 10 | 256 | 'x';
+  units['x' ^ 1] = 0x80000000;
+  units.insert(units.begin(), 1024);
+  const auto* bytes = reinterpret_cast<const uint8_t*>(units.data());
+  std::vector<uint8_t> table(bytes, bytes + 4 * units.size());
+  for (const char byte : {'b', 'c', '\0'}) table.push_back(byte);
+  return table;
+}
+
+TEST(WordPieceTokenizer, TakesTheLongestPiecesOrNone) {
+  EXPECT_THAT(pieces(word_piece(), "abc\ta$abx"), ElementsAre(" ab", "c", " a", " $", "[UNK]"));
+  EXPECT_EQ(pieces(word_piece(), std::string(100, 'a')).size(), 100);
+  EXPECT_THAT(pieces(word_piece(), std::string(101, 'a')), ElementsAre("[UNK]"));
+}
+
+TEST(WordPieceTokenizer, NormalisesAsItsKeysSay) {
+  EXPECT_THAT(pieces(word_piece(),
+                     "É A\u200b\xff"
+                     "B中"),
+              ElementsAre(" e", " ab", " 中"));
+  EXPECT_THAT(pieces(with(word_piece(), "normalizer.strip_accents", false), "É"),
+              ElementsAre(" é"));
+  EXPECT_THAT(pieces(with(word_piece(), "normalizer.lowercase", false), "A é"),
+              ElementsAre("[UNK]", " é"));
+  EXPECT_THAT(pieces(with(word_piece(), "normalizer.handle_chinese_chars", false), "a中"),
+              ElementsAre(" a", "中"));
+  const gguf::Metadata cased = VocabularyBuilder().add({"?", "▁a", "▁A"}).build("bert");
+  EXPECT_THAT(pieces(with(cased, "unknown_token_id", 0U), "A"), ElementsAre(" A"));
+}
+
+TEST(UnigramTokenizer, TakesTheBestSumAndJoinsUnknowns) {
+  EXPECT_THAT(pieces(unigram(), "abc ab"), ElementsAre(" a", "bc", " ab"));
+  EXPECT_THAT(pieces(unigram(), "aé\xffz z"), ElementsAre(" a", "<unk>", " ", "<unk>"));
+}
+
+TEST(UnigramTokenizer, DropsSpacesAsItsKeysSay) {
+  EXPECT_THAT(pieces(unigram(), " a  a "), ElementsAre(" a", " ", " a", " "));
+  const gguf::Metadata joining = with(unigram(), "remove_extra_whitespaces", true);
+  EXPECT_THAT(pieces(joining, "  a \n a "), ElementsAre(" a", " a"));
+  EXPECT_THAT(pieces(with(joining, "remove_trailing_whitespace", false), "  a  a  "),
+              ElementsAre(" a", " a", " "));
+}
+
+TEST(UnigramTokenizer, AppliesItsCharacterMapAndSurvivesADamagedOne) {
+  const auto mapped = [](const std::vector<uint8_t>& table) {
+    return pieces(with(unigram(), "precompiled_charsmap", table), "ax");
+  };
+  std::vector<uint8_t> table = character_map();
+  EXPECT_THAT(mapped(table), ElementsAre(" a", "bc"));
+  table.resize(table.size() - 3);
+  EXPECT_THAT(mapped(table), ElementsAre(" a", "<unk>"));
+  std::fill(table.begin() + 4, table.end(), 0xff);
+  EXPECT_THAT(mapped(table), ElementsAre(" a", "<unk>"));
+  for (const size_t size : {1000, 2}) {
+    table.resize(size);
+    EXPECT_THAT([&] { mapped(table); }, FailsWith("precompiled_charsmap is damaged"));
+  }
+}
+
+TEST(SpecialTokens, FrameATextAndAPair) {
+  const Token first[] = {3};
+  const Token second[] = {4, 5};
+  const Tokenizer bert(word_piece());
+  EXPECT_THAT(bert.frame(first), ElementsAre(1, 3, 2));
+  EXPECT_THAT(bert.frame_pair(first, second).tokens, ElementsAre(1, 3, 2, 4, 5, 2));
+  EXPECT_EQ(bert.frame_pair(first, second).type_0_tokens, 3);
+  const Tokenizer roberta(unigram());
+  EXPECT_THAT(roberta.frame_pair(first, second).tokens, ElementsAre(0, 3, 1, 1, 4, 5, 1));
+  EXPECT_EQ(roberta.frame_pair(first, second).type_0_tokens, 7);
+}
+
 TEST(SpecialTokens, TheLongerOfTwoThatOverlapWins) {
   EXPECT_THAT(pieces(byte_level(), "<s>a><s>a"), ElementsAre("<s>a>", "<s>", "a"));
   EXPECT_THAT(pieces(byte_level(), "c<b>c<"), ElementsAre("c", "<b>", "c<"));
@@ -198,7 +292,7 @@ TEST(Tokenizer, NamesTheFaultInAVocabulary) {
   };
   const size_t size = Tokenizer(sentence_piece()).size();
   expect_refused({}, "has no tokenizer");
-  expect_refused(with(byte_level(), "model", std::string("bert")), "'bert' is not supported");
+  expect_refused(with(byte_level(), "model", std::string("rwkv")), "'rwkv' is not supported");
   expect_refused(byte_level("viking"), "pre-tokenizer 'viking' is not supported");
   expect_refused(with(byte_level(), "tokens", Strings{}), "tokens is missing or empty");
   expect_refused(with(byte_level(), "tokens", 1), "must be an array of strings");
@@ -211,6 +305,11 @@ TEST(Tokenizer, NamesTheFaultInAVocabulary) {
   expect_refused(with(sentence_piece(), "token_type", std::vector(size, 7)), "unknown type 7");
   expect_refused(with(sentence_piece(), "scores", std::vector{1.0F}), "scores has 1 entries");
   expect_refused(with(sentence_piece(), "scores", std::vector(size, NAN)), "not a number");
+  expect_refused(with(byte_level(), "model", std::string("bert")), "unknown_token_id is missing");
+  expect_refused(with(unigram(), "precompiled_charsmap", 1), "must be an array of bytes");
+  expect_refused(
+      with(VocabularyBuilder().add({std::string(257, 'a')}).build("t5"), "unknown_token_id", 0U),
+      "a piece of 257 bytes");
 }
 
 // At this length, quadratic work would take many minutes, and a stack that grows would overflow.
@@ -218,6 +317,7 @@ void expect_long_runs_survive(const Tokenizer& tokenizer) {
   for (const char* unit : {"a", "A", " ", " \n", "1", "<", "\xff", "a\xff", "<s"}) {
     std::string text;
     while (text.size() < 200'000) text += unit;
+    text += 'b';
     EXPECT_TRUE(tokenizer.decode(tokenizer.encode(text)) == text) << unit;
   }
 }
@@ -228,6 +328,15 @@ TEST(Tokenizer, TakesLongRunsOfAnyKind) {
     SCOPED_TRACE(rule.names[0]);
     expect_long_runs_survive(Tokenizer(byte_level(rule.names[0])));
   }
+}
+
+TEST(Tokenizer, EncodersTakeLongRuns) {
+  std::string marks = "a";
+  while (marks.size() < 400'000) marks += "\u0301\u0316";
+  EXPECT_THAT(pieces(word_piece(), marks), ElementsAre(" a"));
+  const gguf::Metadata mapped = with(unigram(), "precompiled_charsmap", character_map());
+  EXPECT_THAT(pieces(mapped, marks), ElementsAre(" a", "<unk>"));
+  EXPECT_EQ(pieces(mapped, std::string(200'000, 'x')).size(), 200'001);
 }
 
 TEST(Tokenizer, LosesNothingOfAWordThatIsMergedInParts) {

@@ -76,6 +76,40 @@ TEST_F(ConvertText, SentencePieceScoresFollowTheMerges) {
                       "lacks 'a' + 'b'");
 }
 
+TEST_F(ConvertText, WordPieceKeepsItsCaseAndItsFrame) {
+  patch("tokenizer.json", R"(
+    "added_tokens": [{"id": 0, "content": "[CLS]", "special": true},
+                     {"id": 1, "content": "[SEP]", "special": true},
+                     {"id": 2, "content": "[UNK]", "special": true}],
+    "normalizer": {"type": "BertNormalizer", "lowercase": false},
+    "pre_tokenizer": {"type": "BertPreTokenizer"},
+    "post_processor": {"type": "BertProcessing", "cls": ["[CLS]", 0], "sep": ["[SEP]", 1]},
+    "model": {"type": "WordPiece", "unk_token": "[UNK]", "vocab": {"a": 3, "##a": 4}})");
+  EXPECT_THAT(Tokenizer(convert().metadata()).encode("aa A", {.add_special = true}),
+              ElementsAre(0, 3, 4, 2, 1));
+}
+
+TEST_F(ConvertText, UnigramKeepsItsWayWithSpaces) {
+  const auto encode = [&] { return Tokenizer(convert().metadata()).encode("a  aa? "); };
+  patch("tokenizer.json", R"(
+    "added_tokens": [{"id": 0, "content": "<unk>", "special": true}],
+    "normalizer": {"type": "Replace", "pattern": {"Regex": " {2,}"}, "content": " "},
+    "pre_tokenizer": {"type": "Metaspace", "replacement": "▁"},
+    "model": {"unk_id": 0, "vocab": [["<unk>", 0], ["▁", -1], ["▁a", -3], ["a", -1]]})");
+  EXPECT_THAT(encode(), ElementsAre(1, 3, 1, 3, 3, 0, 1));
+  patch("tokenizer.json", R"("normalizer": null, "pre_tokenizer": {"type": "Sequence",
+    "pretokenizers": [{"type": "WhitespaceSplit"}, {"type": "Metaspace", "replacement": "▁"}]})");
+  EXPECT_THAT(encode(), ElementsAre(1, 3, 1, 3, 3, 0));
+}
+
+TEST_F(ConvertText, TheEosThatIsAddedIsThePostProcessors) {
+  patch("tokenizer_config.json", R"("eos_token": "<|im_end|>")");
+  patch("tokenizer.json",
+        R"("post_processor": {"single": [{"Sequence": {}}, {"SpecialToken": {"id": "<s>"}}]})");
+  EXPECT_THAT(Tokenizer(convert().metadata()).encode("a", {.add_special = true}),
+              ElementsAre(0, 5));
+}
+
 TEST_F(ConvertText, FindsTheTokensRoles) {
   patch("config.json", R"("bos_token_id": 0, "eos_token_id": 6, "pad_token_id": -1)");
   patch("tokenizer_config.json", R"("bos_token": {"content": "<s>"})");
@@ -128,7 +162,12 @@ TEST_F(ConvertText, NamesWhatIsDamagedOrUnsupported) {
   const auto expect = [&](const std::string& members, const std::string& message) {
     expect_refused_with("tokenizer.json", members, message);
   };
-  expect(R"("model": {"type": "Unigram"})", "model.type is 'Unigram'");
+  expect(R"("model": {"type": "WordLevel"})", "model.type is 'WordLevel'");
+  expect(R"("model": {"type": "WordPiece"})", "pre_tokenizer is a 'ByteLevel' step");
+  expect(R"("model": {"max_input_chars_per_word": 9})", "max_input_chars_per_word must be 100");
+  expect(R"("model": {"vocab": []}, "normalizer": {"type": "Precompiled",
+            "precompiled_charsmap": "AA*A"})",
+         "precompiled_charsmap is not Base64");
   expect(R"("model": {"vocab": {"a": 12}})", "vocab_size is 12");
   expect(R"("model": {"vocab": {"a": 0, "b": 0}})", "model.vocab.b has id 0, as 'a' does");
   expect(R"("model": {"vocab": {}, "merges": ["ab"]})", "model.merges[0] must be two tokens");
