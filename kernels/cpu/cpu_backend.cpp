@@ -21,14 +21,14 @@ using enum OperationKind;
 
 class CpuBackend final : public Backend {
  public:
-  CpuBackend(const KernelSet& kernels, int threads)
+  CpuBackend(const KernelSet& kernels, std::shared_ptr<ThreadPool> pool)
       : kernels_(kernels),
-        pool_(threads),
+        shared_pool_(std::move(pool)),
         products_(kernels, pool_),
         experts_(kernels, pool_),
         attention_(kernels, pool_),
         delta_net_(kernels, pool_),
-        samplers_(threads) {}
+        samplers_(pool_.threads()) {}
 
   std::string description() const override {
     const int threads = pool_.threads();
@@ -174,7 +174,8 @@ class CpuBackend final : public Backend {
 
   const KernelSet& kernels_;
   Arena arena_;
-  ThreadPool pool_;
+  const std::shared_ptr<ThreadPool> shared_pool_;
+  ThreadPool& pool_ = *shared_pool_;
   Products products_;
   ExpertProducts experts_;
   Attention attention_;
@@ -187,7 +188,11 @@ class CpuBackend final : public Backend {
 }  // namespace
 
 std::unique_ptr<Backend> make_backend(const KernelSet& kernels, int threads) {
-  return std::make_unique<CpuBackend>(kernels, threads);
+  return make_backend(kernels, std::make_shared<ThreadPool>(threads));
+}
+
+std::unique_ptr<Backend> make_backend(const KernelSet& kernels, std::shared_ptr<ThreadPool> pool) {
+  return std::make_unique<CpuBackend>(kernels, std::move(pool));
 }
 
 }  // namespace ternd::cpu

@@ -10,7 +10,10 @@
 
 namespace ternd::cpu {
 
+class ThreadPool;
+
 // The back end's operations are complete when they return.
 std::unique_ptr<Backend> make_backend(const KernelSet& kernels, int threads);
+std::unique_ptr<Backend> make_backend(const KernelSet& kernels, std::shared_ptr<ThreadPool> pool);
 
 }  // namespace ternd::cpu

@@ -11,6 +11,11 @@ namespace {
 // Long enough to bridge the gap between two steps, and short enough to leave idle cores to others.
 constexpr std::chrono::microseconds kSpinTime{300};
 
+// Longer than a loop of a step, or the gap between two.
+constexpr std::chrono::milliseconds kForegroundTime{250};
+
+thread_local bool is_in_background = false;
+
 void relax() {
 #if defined(__x86_64__)
   __builtin_ia32_pause();
@@ -58,8 +63,18 @@ void ThreadPool::stop() {
   for (std::thread& worker : workers_) worker.join();
 }
 
+void ThreadPool::put_caller_in_background() { is_in_background = true; }
+
+bool ThreadPool::may_use_workers() {
+  const auto now = std::chrono::steady_clock::now();
+  if (is_in_background) return now >= foreground_until_.load(std::memory_order_relaxed);
+  foreground_until_.store(now + kForegroundTime, std::memory_order_relaxed);
+  return true;
+}
+
 void ThreadPool::run(int tasks, const void* body, Call call) {
-  if (tasks <= 1 || workers_.empty()) {
+  std::unique_lock driving(driver_, std::defer_lock);
+  if (tasks <= 1 || workers_.empty() || !may_use_workers() || !driving.try_lock()) {
     for (int task = 0; task < tasks; ++task) call(body, task, 0);
     return;
   }

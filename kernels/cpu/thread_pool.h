@@ -1,14 +1,19 @@
 #pragma once
 
 #include <atomic>
+#include <chrono>
 #include <cstdint>
 #include <exception>
+#include <mutex>
 #include <thread>
 #include <vector>
 
 namespace ternd::cpu {
 
-// Persistent workers for parallel loops, with the caller working too. One thread drives it.
+// Persistent workers for parallel loops, with the caller working too.
+//
+// Any thread may begin a loop. One that finds the workers taken runs its tasks alone, as thread 0,
+// so no loop waits for another.
 //
 // A loop waits for its tasks and not for the workers, so a worker that is asleep, or has lost its
 // core to another program, delays nothing that it has not begun.
@@ -18,6 +23,10 @@ class ThreadPool {
   ~ThreadPool();
   ThreadPool(const ThreadPool&) = delete;
   ThreadPool& operator=(const ThreadPool&) = delete;
+
+  // From now on, the calling thread's loops use the workers only while no other thread has been
+  // using them. A model is loaded this way, so that it takes no threads from those that run.
+  static void put_caller_in_background();
 
   int threads() const { return static_cast<int>(shares_.size()); }
 
@@ -56,12 +65,15 @@ class ThreadPool {
   static constexpr uint32_t kOpen = 1U << 31;
 
   void run(int tasks, const void* body, Call call);
+  bool may_use_workers();
   void work(int thread);
   bool try_join();
   void take_tasks(int thread);
   void abandon_loop();
   void stop();
 
+  std::mutex driver_;  // held by the thread whose loop the workers serve
+  std::atomic<std::chrono::steady_clock::time_point> foreground_until_{};
   Signal loops_;   // the number of loops that have begun
   Signal joined_;  // workers inside the present loop, plus kOpen while others may join
   const void* body_ = nullptr;

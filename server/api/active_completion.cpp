@@ -159,28 +159,27 @@ void ActiveCompletion::take(const GenerationUpdate& update, ChoiceState& choice,
 }
 
 void ActiveCompletion::count_tokens(ChoiceState& choice, int tokens_before) {
-  Metrics& metrics = service_.metrics;
   int tokens = choice.decoder.generated_tokens() - tokens_before;
   const bool ends_prefill = tokens_before == 0 && (tokens > 0 || choice.decoder.finish());
   if (ends_prefill && choice.is_first_of_prompt)
-    metrics.count_prompt(tenant_, choice.prompt_tokens);
+    metrics_.count_prompt(tenant_, choice.prompt_tokens);
   if (tokens == 0) return;
   if (tokens_before == 0) {
-    metrics.count_first_token(tenant_, seconds_since(received_));
+    metrics_.count_first_token(tenant_, seconds_since(received_));
     choice.last_token = http::Clock::now();
     --tokens;
   }
-  metrics.count_later_tokens(tenant_, tokens, seconds_since(choice.last_token));
+  metrics_.count_later_tokens(tenant_, tokens, seconds_since(choice.last_token));
   choice.last_token = http::Clock::now();
 }
 
 void ActiveCompletion::count_finish(const ChoiceState& choice) {
-  service_.metrics.count_tool_parse_failures(choice.decoder.failed_calls());
-  service_.metrics.count_finish(tenant_, {.hit_length = choice.decoder.finish() == Finish::kLength,
-                                          .prompt_tokens = choice.prompt_tokens,
-                                          .generated_tokens = choice.decoder.generated_tokens(),
-                                          .stats = choice.stats,
-                                          .total_seconds = seconds_since(received_)});
+  metrics_.count_tool_parse_failures(choice.decoder.failed_calls());
+  metrics_.count_finish(tenant_, {.hit_length = choice.decoder.finish() == Finish::kLength,
+                                  .prompt_tokens = choice.prompt_tokens,
+                                  .generated_tokens = choice.decoder.generated_tokens(),
+                                  .stats = choice.stats,
+                                  .total_seconds = seconds_since(received_)});
 }
 
 Usage ActiveCompletion::usage() const {

@@ -58,6 +58,7 @@ class ActiveCompletion {
 
   Service& service_;
   std::shared_ptr<const ServedModel> model_;
+  ModelMetrics& metrics_ = service_.metrics.of(model_->name);
   std::string tenant_;
   http::Clock::time_point received_;
   bool is_streamed_;

@@ -52,9 +52,9 @@ std::optional<int> Server::metrics_port() const {
 
 bool Server::is_local() const { return parts_->listener.is_local(); }
 
-void Server::serve(const ServedModel& model) {
+void Server::serve(ModelRegistry& models, const MetricAliases& also_as) {
   TERND_CHECK(!parts_->service);
-  parts_->published = &parts_->service.emplace(model, parts_->accounts, parts_->options);
+  parts_->published = &parts_->service.emplace(models, parts_->accounts, parts_->options, also_as);
 }
 
 void Server::reload_certificate() {

@@ -11,11 +11,12 @@
 #include "server/base/request_limits.h"
 #include "server/http/limits.h"
 #include "server/http/tls.h"
-#include "server/models/served_model.h"
+#include "server/metrics/options.h"
 
 namespace ternd {
 
 struct Accounts;
+class ModelRegistry;
 
 struct ServerOptions {
   std::string host = "127.0.0.1";
@@ -37,7 +38,7 @@ struct ServerOptions {
 // Serves the HTTP API on threads of its own, from construction to destruction.
 class Server {
  public:
-  // Listens at once, and answers 503 until there is a model. Throws an Error if it cannot.
+  // Listens at once, and answers 503 until `serve`. Throws an Error if it cannot.
   // Borrows `accounts`.
   Server(const ServerOptions& options, Accounts& accounts);
   ~Server();  // closes every connection
@@ -46,8 +47,8 @@ class Server {
   std::optional<int> metrics_port() const;
   bool is_local() const;  // it listens on a loopback address
 
-  // Called once. `model` must outlive the Server. The methods below may only follow it.
-  void serve(const ServedModel& model);
+  // Called once. `models` must outlive the Server. The methods below may only follow it.
+  void serve(ModelRegistry& models, const MetricAliases& also_as = {});
 
   // Reads the certificate's files again. Throws an Error, and then keeps the old one.
   void reload_certificate();

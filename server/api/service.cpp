@@ -5,7 +5,7 @@
 namespace ternd::api {
 
 void Service::check_open() const {
-  if (model.engine.health().failure) {
+  if (models.health().failure) {
     throw ApiError(503, "engine_failed", "The engine has failed; the server's log has the cause.");
   }
   if (phase != Phase::kServing)

@@ -8,31 +8,32 @@
 #include "server/api/server.h"
 #include "server/http/quota.h"
 #include "server/metrics/metrics.h"
-#include "server/models/served_model.h"
+#include "server/models/model_registry.h"
 #include "server/tenants/accounts.h"
 
 namespace ternd::api {
 
-// What the routes share once a model is loaded.
+// What the routes share once the server takes requests.
 struct Service {
   enum class Phase { kServing, kDraining, kAborting };
 
-  Service(const ServedModel& served, Accounts& kept, const ServerOptions& options = {})
-      : model(served),
+  Service(ModelRegistry& served, Accounts& kept, const ServerOptions& options = {},
+          const MetricAliases& also_as = {})
+      : models(served),
         accounts(kept),
         limits(options.limits),
         stuck_seconds(options.stuck_seconds),
         has_slots_route(options.has_slots_route),
-        metrics(served.name, served.metrics) {
-    metrics.set_same_bits(served.same_bits);
-  }
+        metrics(also_as) {}
 
-  bool engine_is_stuck() const { return model.engine.health().silent_seconds > stuck_seconds; }
+  bool engine_is_stuck() const { return models.health().silent_seconds > stuck_seconds; }
 
   // Throws an ApiError, with a 503, once the server is stopping or its engine has failed.
   void check_open() const;
 
-  const ServedModel& model;
+  ModelRegistry& models;
+  const ModelHandle sole = models.acquire({}, {}).take();
+  const ServedModel& model = *sole;
   Accounts& accounts;
   const RequestLimits limits;
   double stuck_seconds;

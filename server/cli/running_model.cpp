@@ -13,8 +13,7 @@ MetricsOptions metrics_options(const Config& config, const LoadedModel& model) {
   return {.device = model.device,
           .key_type = std::string(cache_type_name(config.memory.key_type)),
           .value_type = std::string(cache_type_name(config.memory.value_type)),
-          .page_bytes = model.memory.needs.state.page_bytes,
-          .also_as = config.metric_aliases};
+          .page_bytes = model.memory.needs.state.page_bytes};
 }
 
 gguf::File open_model(const Config& config) {

@@ -95,6 +95,7 @@ void serve(const std::function<Config()>& read_config) {
 
   // The model is destroyed last, so that the ledger is written even if a stuck engine never stops.
   std::optional<RunningModel> model;
+  ModelRegistry models;
   Accounts accounts(config.tenants, config.engine.slots, open_ledger(config), unix_seconds,
                     config.server.limits.queue_length);
   Server server(config.server, accounts);
@@ -111,7 +112,11 @@ void serve(const std::function<Config()>& read_config) {
   model.emplace(config);
   log_choices(config, *model);
   keep_next_stop_signal();
-  server.serve(model->served());
+  const ModelSource source{.name = model->served().name,
+                           .facts = ModelFacts{.context = model->loaded().memory.context},
+                           .loaded = {std::shared_ptr<void>(), &model->served()}};
+  models.configure({.models = {source}, .is_sole = true});
+  server.serve(models, config.metric_aliases);
   const std::string url = main_url(config.server, server);
   spdlog::info("ready: OpenAI clients can use {}/v1", url);
 
@@ -119,8 +124,8 @@ void serve(const std::function<Config()>& read_config) {
     const bool has_certificate = reload_certificate(config, server);
     return reload_tenants(read_config, config, accounts) && has_certificate;
   };
-  Supervisor supervisor(server, config.server, model->served().engine, manager,
-                        fmt::format("serving {} on {}", model->served().name, url));
+  Supervisor supervisor(server, config.server, models, manager,
+                        [&] { return fmt::format("serving {} on {}", source.name, url); });
   const std::optional<std::string> failure = supervisor.run({.reload = reload});
   exit_within(kLongestTeardown, failure ? EXIT_FAILURE : EXIT_SUCCESS);
   if (failure) fail("the engine failed: {}", *failure);

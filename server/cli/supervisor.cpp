@@ -16,17 +16,17 @@ constexpr double kSecondsToSendErrors = 5;
 
 }  // namespace
 
-Supervisor::Supervisor(Server& server, const ServerOptions& options, const Engine& engine,
-                       ServiceManager& manager, std::string status)
+Supervisor::Supervisor(Server& server, const ServerOptions& options, const ModelRegistry& models,
+                       ServiceManager& manager, std::function<std::string()> status)
     : server_(server),
       options_(options),
-      engine_(engine),
+      models_(models),
       manager_(manager),
       status_(std::move(status)) {}
 
 std::optional<std::string> Supervisor::run(const Hooks& hooks) {
-  manager_.report_ready(status_);
   for (Signal signal = Signal::kNone; signal != Signal::kStop && !failure_;) {
+    watch_start(hooks);
     signal = hooks.wait(kWatchInterval);
     if (signal == Signal::kReload) reload(hooks);
     watch_engine();
@@ -36,9 +36,16 @@ std::optional<std::string> Supervisor::run(const Hooks& hooks) {
   return failure_;
 }
 
+void Supervisor::watch_start(const Hooks& hooks) {
+  if (has_started_ || !models_.health().has_started) return;
+  has_started_ = true;
+  if (hooks.on_started) hooks.on_started();
+  manager_.report_ready(status_());
+}
+
 void Supervisor::watch_engine() {
   if (failure_) return;
-  const EngineHealth health = engine_.health();
+  const RegistryHealth health = models_.health();
   if (health.failure) {
     failure_ = printable(*health.failure);
     spdlog::error("the engine failed: {}", *failure_);
@@ -53,14 +60,15 @@ void Supervisor::watch_engine() {
   } else {
     spdlog::warn("the engine is making progress again");
   }
-  manager_.report_status(is_stuck_ ? "the engine is stuck" : status_);
+  manager_.report_status(is_stuck_ ? "the engine is stuck" : status_());
 }
 
 void Supervisor::reload(const Hooks& hooks) {
-  manager_.report_reloading();
+  if (has_started_) manager_.report_reloading();
   const bool succeeded = hooks.reload();
   server_.count_reload(succeeded);
-  manager_.report_ready(succeeded ? status_ : status_ + "; the last reload failed");
+  if (has_started_)
+    manager_.report_ready(status_() + (succeeded ? "" : "; the last reload failed"));
 }
 
 void Supervisor::drain() {

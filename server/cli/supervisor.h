@@ -5,33 +5,35 @@
 #include <optional>
 #include <string>
 
-#include "engine/engine.h"
 #include "server/api/server.h"
 #include "server/base/service_manager.h"
 #include "server/base/stop_signal.h"
+#include "server/models/model_registry.h"
 
 namespace ternd {
 
 // How long the process may take to end once a Supervisor has returned. A stuck engine never stops.
 inline constexpr auto kLongestTeardown = std::chrono::seconds(10);
 
-// The main thread's job while a model is served: signals, the engine's health, and the drain.
+// The main thread's job while models are served: signals, the engine's health, and the drain.
 class Supervisor {
  public:
   struct Hooks {
     std::function<Signal(std::chrono::milliseconds patience)> wait = wait_for_signal;
-    std::function<bool()> reload;  // returns whether all of it was applied
+    std::function<void()> on_started;  // once the models that are always loaded have been tried
+    std::function<bool()> reload;      // returns whether all of it was applied
   };
 
-  // Borrows the first four. `status` is systemd's line for the service while all is well.
-  Supervisor(Server& server, const ServerOptions& options, const Engine& engine,
-             ServiceManager& manager, std::string status);
+  // Borrows the first four. `status` gives systemd's line for the service while all is well.
+  Supervisor(Server& server, const ServerOptions& options, const ModelRegistry& models,
+             ServiceManager& manager, std::function<std::string()> status);
 
   // Returns after a stop signal or a failure of the engine, once each request has had its reply or
   // its error. Gives the failure's cause, if there was one.
   std::optional<std::string> run(const Hooks& hooks);
 
  private:
+  void watch_start(const Hooks& hooks);
   void watch_engine();
   void reload(const Hooks& hooks);
   void drain();
@@ -39,9 +41,10 @@ class Supervisor {
 
   Server& server_;
   const ServerOptions& options_;
-  const Engine& engine_;
+  const ModelRegistry& models_;
   ServiceManager& manager_;
-  const std::string status_;
+  const std::function<std::string()> status_;
+  bool has_started_ = false;
   bool is_stuck_ = false;
   std::optional<std::string> failure_;
 };

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "kernels/types.h"
+#include "server/base/version.h"
 
 namespace ternd::metrics {
 namespace {
@@ -114,7 +115,61 @@ void add_vllm_aliases(const Scope& in, const EngineStats& engine) {
         "cache_config_info", "The size and number of pages, as labels.", 1);
 }
 
-void add_llamacpp_aliases(const Scope& in, const EngineStats& engine) {
+void add_residency(const Scope& in, const ModelSample& model) {
+  level(in, "model_loaded", "Whether the model is in memory.", model.loaded ? 1 : 0);
+  level(in, "model_load_failing", "Whether the last attempt to load it failed.",
+        model.has_failed ? 1 : 0);
+  level(in, "model_memory_bytes", "Its part of the memory budget, while it is loaded.",
+        static_cast<double>(model.memory_bytes));
+  level(in, "model_requests_waiting", "Requests that wait for it to be loaded.", model.waiting);
+  total(in, "model_loads_total", "Times that it was loaded.", model.loads);
+  total(in, "model_load_failures_total", "Times that it could not be loaded.", model.load_failures);
+}
+
+void add_build(const Scope& in, const LoadedSample& model) {
+  level(in.with("version", version_number())
+            .with("commit", version_commit())
+            .with("device", model.options.device)
+            .with("key_type", model.options.key_type)
+            .with("value_type", model.options.value_type),
+        "build_info", "The version, the device and the cache's types, as labels.", 1);
+  level(in, "same_bits", "Whether a reply is independent of its batch on this device.",
+        model.same_bits ? 1 : 0);
+}
+
+}  // namespace
+
+void add_model_series(const Scopes& in, const ModelSample& model, const MetricAliases& also_as) {
+  add_residency(in.ternd, model);
+  if (!model.loaded) return;
+  add_build(in.ternd, *model.loaded);
+  const EngineStats& engine = model.loaded->engine;
+  for (const TenantStats& tenant : engine.tenants) {
+    const Scope own = in.ternd.with("tenant", tenant.name);
+    add_load(own, tenant);
+    add_share(own, tenant);
+  }
+  add_cache(in.ternd, engine, model.loaded->options.page_bytes);
+  add_work(in.ternd, engine);
+
+  add_load(in.vllm, engine);
+  add_cache_usage(in.vllm, "kv_cache_usage_perc", engine);
+  if (also_as.vllm) add_vllm_aliases(in.vllm, engine);
+}
+
+void add_llamacpp_series(const Scope& in, std::span<const ModelSample> models) {
+  EngineStats engine;
+  for (const ModelSample& model : models) {
+    engine.waiting += model.waiting;
+    if (!model.loaded) continue;
+    const EngineStats& part = model.loaded->engine;
+    engine.running += part.running;
+    engine.waiting += part.waiting;
+    engine.pages += part.pages;
+    engine.pages_in_use += part.pages_in_use;
+    engine.steps += part.steps;
+    engine.segments += part.segments;
+  }
   level(in, "requests_processing", "Sequences that hold a slot.", engine.running);
   level(in, "requests_deferred", "Sequences queued or paused.", engine.waiting);
   add_cache_usage(in, "kv_cache_usage_ratio", engine);
@@ -124,23 +179,6 @@ void add_llamacpp_aliases(const Scope& in, const EngineStats& engine) {
   level(in, "n_busy_slots_per_decode", "The mean number of sequences in a step.",
         static_cast<double>(engine.segments) /
             static_cast<double>(std::max<int64_t>(engine.steps, 1)));
-}
-
-}  // namespace
-
-void add_engine_series(const Scopes& in, const EngineStats& engine, const MetricsOptions& options) {
-  for (const TenantStats& tenant : engine.tenants) {
-    const Scope own = in.ternd.with("tenant", tenant.name);
-    add_load(own, tenant);
-    add_share(own, tenant);
-  }
-  add_cache(in.ternd, engine, options.page_bytes);
-  add_work(in.ternd, engine);
-
-  add_load(in.vllm, engine);
-  add_cache_usage(in.vllm, "kv_cache_usage_perc", engine);
-  if (options.also_as.vllm) add_vllm_aliases(in.vllm, engine);
-  if (options.also_as.llamacpp) add_llamacpp_aliases(in.llamacpp, engine);
 }
 
 }  // namespace ternd::metrics

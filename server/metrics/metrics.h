@@ -4,10 +4,11 @@
 // engine's totals. Each has a ternd_ name, and many have vLLM's or llama-server's name too.
 
 #include <memory>
+#include <span>
 #include <string>
 
 #include "engine/interface/request.h"
-#include "engine/interface/stats.h"
+#include "server/metrics/model_sample.h"
 #include "server/metrics/options.h"
 
 namespace ternd {
@@ -34,35 +35,53 @@ enum class Rejection {
   kQueueFull,
 };
 
-// What /metrics reports. Thread-safe. A `tenant` becomes a label, so it must come from the
-// configuration and never from a request.
-class Metrics {
+// The series that requests add to for one model. Thread-safe.
+class ModelMetrics {
  public:
-  Metrics(const std::string& model_name, const MetricsOptions& options);
-  ~Metrics();
-
-  // Starts the tenant's series at zero, so that `rate` sees its first request. It may be called
-  // again.
-  void add_tenant(const std::string& tenant);
+  ~ModelMetrics();
 
   void count_prompt(const std::string& tenant, int tokens);
   void count_first_token(const std::string& tenant, double seconds_since_arrival);
   void count_later_tokens(const std::string& tenant, int tokens, double seconds_since_previous);
   void count_finish(const std::string& tenant, const FinishedChoice& choice);
-  void count_rejection(const std::string& tenant, Rejection reason);
-
-  void count_error(int status);
   void count_tool_parse_failures(int calls);
+
+  // A finished request for embeddings or for a ranking. Its tokens go to `count_prompt`.
+  void count_embedding(const std::string& tenant, int inputs, double seconds_since_arrival);
+
+ private:
+  friend class Metrics;
+  struct Series;
+
+  explicit ModelMetrics(std::unique_ptr<Series> series);
+
+  std::unique_ptr<Series> series_;
+};
+
+// What /metrics reports. Thread-safe. A `tenant` or a `model` becomes a label, so it must come from
+// the configuration and never from a request.
+class Metrics {
+ public:
+  explicit Metrics(const MetricAliases& also_as = {});
+  ~Metrics();
+
+  // It lives as long as this does, so its counts outlast the model's unloading.
+  ModelMetrics& of(const std::string& model);
+
+  // Starts the tenant's series at zero, so that `rate` sees its first request. It may be called
+  // again.
+  void add_tenant(const std::string& tenant);
+
+  void count_rejection(const std::string& tenant, Rejection reason);
+  void count_error(int status);
   void count_ledger_failures(int rows);
   void count_reload(bool succeeded);
-
   void set_ledger_recording(bool is_recording);
-  void set_same_bits(bool is_kept);
 
-  TokenTotals tokens(const std::string& tenant);
+  TokenTotals tokens(const std::string& tenant);  // of all models
 
   // Gives every series, in Prometheus's text format.
-  std::string scrape(EngineStats engine);
+  std::string scrape(std::span<const ModelSample> models);
 
  private:
   struct Series;

@@ -16,7 +16,6 @@ struct MetricsOptions {
   std::string key_type;
   std::string value_type;
   int64_t page_bytes = 0;
-  MetricAliases also_as;
 };
 
 }  // namespace ternd

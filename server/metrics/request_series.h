@@ -37,6 +37,11 @@ class RequestSeries {
     }
   }
 
+  void count_embedding(double seconds_since_arrival) {
+    stopped_.Increment();
+    total_.Observe(seconds_since_arrival);
+  }
+
   TokenTotals tokens() const {
     return {.prompt = static_cast<int64_t>(prompt_tokens_.Value()),
             .generated = static_cast<int64_t>(generated_tokens_.Value())};

@@ -51,12 +51,16 @@ class Scope {
   Labels labels_;
 };
 
-// The scopes of one model's names.
+// The scopes of one model's series, or with no name of the whole server's.
 struct Scopes {
   Scopes(prometheus::Registry& registry, const std::string& model_name)
-      : ternd(registry, "ternd_", {{"model_name", model_name}}),
-        vllm(registry, "vllm:", {{"model_name", model_name}}),
+      : ternd(registry, "ternd_", labels_for(model_name)),
+        vllm(registry, "vllm:", labels_for(model_name)),
         llamacpp(registry, "llamacpp:", {}) {}
+
+  static Labels labels_for(const std::string& model_name) {
+    return model_name.empty() ? Labels{} : Labels{{"model_name", model_name}};
+  }
 
   Scope ternd;
   Scope vllm;

@@ -33,6 +33,8 @@ struct ModelFacts {
   int context = 0;       // as it is served, or would be
   int width = 0;
   std::string digest;  // 64 hex digits that change with the file; no checksum of its content
+  int trained_context = 0;
+  int vocabulary = 0;
 };
 
 // A model as a listing shows it, whether or not it is loaded.

@@ -72,15 +72,16 @@ void end_waits(Entry& entry, double now) {
   }
 }
 
-// When a version that is out should be, or should have been, set in motion.
-double due_at(const Entry& entry, const Version& version, double now) {
-  if (&version == entry.next.get()) return now;
-  if (entry.next) return kNever;
-  if (!entry.waiting.empty() && version.is_on_demand) return entry.waiting.front()->since;
-  if (!entry.waiting.empty()) return -kNever;
-  if (version.is_on_demand || entry.is_removed) return kNever;
-  const bool is_untried = version.failure.empty();
-  return is_untried ? -kNever : version.failed_at + kUnaskedRetrySeconds;
+// When a version that is out should be, or should have been, set in motion. A removed model with
+// requests goes first, since the new plan has no room for it, and then those that are always
+// loaded.
+double due_at(const Entry& entry, const Version& version) {
+  constexpr double kAtStart = std::numeric_limits<double>::lowest();
+  if (entry.next) return &version == entry.next.get() ? kAtStart : kNever;
+  if (entry.is_removed) return -kNever;
+  if (version.is_on_demand) return entry.waiting.empty() ? kNever : entry.waiting.front()->since;
+  const bool may_wait = entry.waiting.empty() && !version.failure.empty();
+  return may_wait ? version.failed_at + kUnaskedRetrySeconds : kAtStart;
 }
 
 }  // namespace
@@ -102,7 +103,7 @@ void ModelTable::configure(Catalog catalog, double now) {
     update(*entries_.back(), std::move(source), now);
   }
   for (std::unique_ptr<Entry>& entry : old) {
-    entry->is_removed = true;
+    entry->is_removed = entry->current->is_on_demand = true;
     retire(std::move(entry->next));
     entries_.push_back(std::move(entry));
   }
@@ -221,13 +222,13 @@ void ModelTable::advance(Entry& entry, double now, Work& work) {
     }
     version->wanted_since.reset();
     if (!is_out(*version) || version->is_preparing) continue;
-    if (const double due = due_at(entry, *version, now); due > now) {
+    if (const double due = due_at(entry, *version); due > now) {
       work.review_at = std::min(work.review_at, due);
     } else if (version->needs_preparing) {
       version->is_preparing = true;
       work.jobs.push_back({Job::Kind::kPrepare, version});
     } else {
-      version->wanted_since = version == entry.next ? -kNever : due;
+      version->wanted_since = due;
     }
   }
 }

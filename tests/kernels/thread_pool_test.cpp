@@ -37,6 +37,40 @@ TEST(ThreadPool, WakesEverySleepingWorker) {
   }
 }
 
+// Gives the thread that ran each of many tasks, in a loop that a new thread begins.
+std::vector<int> threads_of_other_loop(ThreadPool& pool, bool is_in_background) {
+  std::vector<int> threads(64, -1);
+  std::thread([&] {
+    if (is_in_background) ThreadPool::put_caller_in_background();
+    pool.for_each(64, [&](int task, int thread) { threads[task] = thread; });
+  }).join();
+  return threads;
+}
+
+TEST(ThreadPool, RunsALoopOnItsCallerAloneWhileAnotherHasTheWorkers) {
+  ThreadPool pool(3);
+  for (const bool is_in_background : {false, true}) {
+    pool.for_each(2, [&](int task, int /*thread*/) {
+      if (task == 1) return;
+      EXPECT_THAT(threads_of_other_loop(pool, is_in_background), testing::Each(0));
+    });
+  }
+}
+
+TEST(ThreadPool, GivesIdleWorkersToALoopInTheBackground) {
+  ThreadPool pool(2);
+  std::vector<int> threads(2);
+  std::thread([&] {
+    ThreadPool::put_caller_in_background();
+    std::latch both_inside(2);
+    pool.for_each(2, [&](int task, int thread) {
+      threads[task] = thread;
+      both_inside.arrive_and_wait();
+    });
+  }).join();
+  EXPECT_THAT(threads, testing::UnorderedElementsAre(0, 1));
+}
+
 // Each thread holds one task. That of `guilty` throws, or all of them if it is none.
 void fail_on_thread(ThreadPool& pool, int guilty, std::atomic<int>& finished) {
   std::latch all_inside(pool.threads());

@@ -11,6 +11,7 @@
 #include "server/api/request_body.h"
 #include "server/api/responses/dialect.h"
 #include "tests/server/chat/chat_tokenizer.h"
+#include "tests/server/models/fixed_model.h"
 #include "tests/support/fake_runner.h"
 
 namespace ternd::api {
@@ -67,7 +68,8 @@ class HeldEngine : public testing::Test {
                            .constraints = ConstraintCompiler(tokenizer_)};
   const std::shared_ptr<const ServedModel> held_{std::shared_ptr<void>(), &model_};
   Accounts accounts_{{}, 1, nullptr};
-  Service service_{model_, accounts_};
+  const std::unique_ptr<ModelRegistry> models_ = test::registry_of(model_);
+  Service service_{*models_, accounts_};
   const http::RequestHead head_{};
   const Caller caller_{std::make_shared<Tenant>(Tenant{.name = std::string(kDefaultTenant)})};
   const http::Wake wake_ = [] {};

@@ -12,6 +12,7 @@
 #include "server/tenants/accounts.h"
 #include "tests/server/chat/chat_tokenizer.h"
 #include "tests/server/http/client.h"
+#include "tests/server/models/fixed_model.h"
 #include "tests/support/fake_runner.h"
 #include "tests/support/files.h"
 
@@ -74,14 +75,15 @@ class SupervisorTest : public testing::Test {
   void start(const ServerOptions& options) {
     options_ = options;
     options_.port = 0;
-    server_.emplace(options_, accounts_).serve(model_);
+    server_.emplace(options_, accounts_).serve(*models_);
     outcome_ = std::async(std::launch::async, [this] {
       const auto wait = [this](std::chrono::milliseconds) {
         std::this_thread::sleep_for(std::chrono::milliseconds(20));
         ++turns_;
         return stop_ ? Signal::kStop : Signal::kNone;
       };
-      return Supervisor(*server_, options_, engine_, manager_, "serving").run({.wait = wait});
+      return Supervisor(*server_, options_, *models_, manager_, [] { return "serving"; })
+          .run({.wait = wait});
     });
   }
 
@@ -132,6 +134,7 @@ class SupervisorTest : public testing::Test {
                            .chat_template = template_,
                            .engine = engine_,
                            .constraints = ConstraintCompiler(tokenizer_)};
+  const std::unique_ptr<ModelRegistry> models_ = test::registry_of(model_);
   const test::TemporaryFolder state_;
   Accounts accounts_{{}, 1, std::make_unique<Ledger>(state_.path())};
   ServerOptions options_;

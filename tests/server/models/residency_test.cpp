@@ -19,7 +19,7 @@ const ModelOffer kAlways;
 
 void expect_all_served(const SimulatedServer& server) {
   EXPECT_EQ(server.open_requests(), 0);
-  EXPECT_THAT(server.replies, Each(Field(&SimulatedReply::failure, "")));
+  for (const SimulatedReply& reply : server.replies) ASSERT_EQ(reply.failure, "");
 }
 
 double longest_wait(const SimulatedServer& server, const std::string& model) {
