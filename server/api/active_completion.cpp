@@ -1,16 +1,14 @@
 #include "server/api/active_completion.h"
 
 #include <algorithm>
+#include <span>
 
+#include "server/api/engine_work.h"
 #include "server/api/reply_bounds.h"
 #include "server/base/api_error.h"
 
 namespace ternd::api {
 namespace {
-
-double seconds_since(http::Clock::time_point start) {
-  return std::chrono::duration<double>(http::Clock::now() - start).count();
-}
 
 // A prompt is charged once, so it is computed once: later choices take the first one's pages and
 // scores.
@@ -24,10 +22,10 @@ GenerationRequest generation_request(const CompletionRequest& request, const Pro
                                .reuse_cache = choice > 0 || request.reuse_cache,
                                .cache_scope = caller.cache_scope(request.cache_salt),
                                .resume_points = prompt.resume_points,
-                               .owner = {caller.tenant->name, caller.tenant->weight, caller.user,
-                                         caller.tenant->cache_group},
+                               .owner = owner_of(caller),
                                .constraint = prompt.constraint};
   generation.sampling.seed += choice;
+  generation.reports_progress = choice == 0 && request.reports_progress;
   if (!request.ignore_end_tokens) {
     std::vector<Token>& ends = generation.end_tokens;
     ends = post.model().tokenizer.end_tokens();
@@ -37,19 +35,19 @@ GenerationRequest generation_request(const CompletionRequest& request, const Pro
 }
 
 // A tenant that is over a limit does not get to keep a worker busy with its prompts.
-const Post& within_limits(const CompletionRequest& request, const Post& post) {
+const Tenant& within_limits(const CompletionRequest& request, const Post& post) {
   const auto* raw = std::get_if<std::vector<RawPrompt>>(&request.input);
   Meter::check(post.service, *post.caller.tenant,
                (raw != nullptr ? static_cast<int>(raw->size()) : 1) * request.choices);
   check_schema_size(request, post.service.limits);
-  return post;
+  return *post.caller.tenant;
 }
 
 std::vector<Prompt> prepare_within(CompletionMemory& memory, const CompletionRequest& request,
                                    const Post& post) {
   std::vector<Prompt> prompts = prepare_prompts(request, post.model(), post.caller.tenant->name);
   check_client_is_there(post.gone);
-  memory.add_prompts(request, prompts, post);
+  memory.add_prompts(request, prompts, post.model().tokenizer.size());
   return prompts;
 }
 
@@ -60,11 +58,13 @@ ActiveCompletion::ActiveCompletion(const CompletionRequest& request, const Post&
       model_(post.held),
       tenant_(post.caller.tenant->name),
       received_(post.head.received),
+      load_seconds_(post.load_seconds),
       is_streamed_(request.stream),
-      memory_(within_limits(request, post)),
+      reports_progress_(request.reports_progress),
+      reports_usage_(request.reports_usage),
+      memory_(service_, within_limits(request, post), post.body_bytes),
       prompts_(prepare_within(memory_, request, post)),
-      max_tokens_(
-          tokens_allowed(request, prompts_, model_->engine.limits().context, service_.limits)),
+      max_tokens_(tokens_allowed(request, prompts_, post)),
       meter_(post, static_cast<int>(prompts_.size()) * request.choices) {
   const Tokenizer& tokenizer = model_->tokenizer;
   for (const Prompt& prompt : prompts_) {
@@ -80,24 +80,50 @@ ActiveCompletion::ActiveCompletion(const CompletionRequest& request, const Post&
     }
   }
   unfinished_ = choices_.size();
+  join_list(post);
+}
+
+ActiveCompletion::~ActiveCompletion() {
+  entry_.reset();
+  if (unfinished_ > 0) abandon();
+}
+
+// A cancellation frees the engine at once, even if the client has stopped reading.
+void ActiveCompletion::join_list(const Post& post) {
+  RequestStatus status = status_of(post.head, post.caller, model_->name);
+  status.prompt_tokens = usage().prompt_tokens;
+  status.max_tokens = max_tokens_;
+  std::vector<RequestWatch> watches;
+  for (const ChoiceState& choice : choices_) watches.push_back(choice.generation.watch());
+  RequestList::Controls controls{
+      .look = [watches = std::move(watches)] { return look_at(watches); },
+      .cancel =
+          [this, wake = post.wake] {
+            is_cancelled_ = true;
+            abandon();
+            wake();
+          }};
+  entry_.emplace(service_.requests, std::move(status), std::move(controls));
 }
 
 // What the engine has done is charged, whether or not the client has read it.
-ActiveCompletion::~ActiveCompletion() {
-  if (unfinished_ == 0) return;
+void ActiveCompletion::abandon() {
   int64_t unread_tokens = 0;
   for (ChoiceState& choice : choices_) {
     if (choice.decoder.finish()) continue;
-    const GenerationUpdate update = choice.generation.poll();
+    Generation dropped = std::move(choice.generation);
+    const GenerationUpdate update = dropped.poll();
     choice.stats = update.stats;
     unread_tokens += std::ssize(update.tokens);
   }
   Usage used = spent();
   used.generated_tokens += unread_tokens;
   meter_.abandon(used, has_failed_);
+  unfinished_ = 0;
 }
 
 std::vector<Event> ActiveCompletion::poll() {
+  if (is_cancelled_) throw cancellation();
   std::vector<Event> events;
   if (unfinished_ > 0 && service_.phase == Service::Phase::kAborting) service_.check_open();
   if (unfinished_ > 0) poll_engine(events);
@@ -133,6 +159,7 @@ void ActiveCompletion::poll_choices(std::vector<Event>& events) {
 void ActiveCompletion::poll_engine(std::vector<Event>& events) {
   poll_choices(events);
   if (unfinished_ > 0) return meter_.charge(spent());
+  entry_.reset();
   const bool cut_short = std::ranges::any_of(choices_, [](const ChoiceState& choice) {
     return choice.decoder.finish() == Finish::kLength;
   });
@@ -143,19 +170,32 @@ void ActiveCompletion::poll_engine(std::vector<Event>& events) {
 
 void ActiveCompletion::take(const GenerationUpdate& update, ChoiceState& choice,
                             std::vector<Event>& events) {
-  if (update.finish == FinishReason::kCancelled) {
-    throw ApiError(503, "shutting_down", "The server is shutting down.");
-  }
-  if (update.finish == FinishReason::kFailed) service_.check_open();  // throws
+  check_not_given_up(update);
   const int tokens_before = choice.decoder.generated_tokens();
   choice.stats = update.stats;
+  const size_t first_event = events.size();
+  if (reports_progress_ && choice.is_first_of_prompt) report_progress(choice, events);
   choice.decoder.push(update, events);
+  for (Event& event : std::span(events).subspan(first_event)) {
+    if (reports_usage_ || event.finish) event.usage = usage_of(choice);
+  }
   count_tokens(choice, tokens_before);
   if (!choice.decoder.finish()) return;
   if (!update.finish) choice.generation.stop();
   count_finish(choice);
   meter_.end_sequence();
   --unfinished_;
+}
+
+void ActiveCompletion::report_progress(ChoiceState& choice, std::vector<Event>& events) {
+  const GenerationStats& stats = choice.stats;
+  const int done = std::max(stats.prompt_progress, stats.cached_tokens);
+  const bool has_started = stats.prefilled_tokens > 0 || done > 0;
+  if (!has_started || done <= choice.reported_progress) return;
+  choice.reported_progress = done;
+  events.push_back({.choice = static_cast<int>(&choice - choices_.data()),
+                    .progress = PromptProgress{choice.prompt_tokens, stats.cached_tokens, done,
+                                               stats.prefill_seconds}});
 }
 
 void ActiveCompletion::count_tokens(ChoiceState& choice, int tokens_before) {
@@ -182,8 +222,21 @@ void ActiveCompletion::count_finish(const ChoiceState& choice) {
                                   .total_seconds = seconds_since(received_)});
 }
 
+Usage ActiveCompletion::usage_of(const ChoiceState& choice) const {
+  return {.prompt_tokens = choice.prompt_tokens,
+          .cached_tokens = choice.stats.cached_tokens,
+          .generated_tokens = choice.decoder.generated_tokens(),
+          .reasoning_tokens = choice.decoder.reasoning_tokens(),
+          .drafted_tokens = choice.stats.drafted_tokens,
+          .accepted_tokens = choice.stats.accepted_tokens,
+          .load_seconds = load_seconds_,
+          .queue_seconds = choice.stats.queue_seconds,
+          .prefill_seconds = choice.stats.prefill_seconds,
+          .decode_seconds = choice.stats.decode_seconds};
+}
+
 Usage ActiveCompletion::usage() const {
-  Usage usage;
+  Usage usage{.load_seconds = load_seconds_};
   for (const ChoiceState& choice : choices_) {
     if (choice.is_first_of_prompt) {
       usage.prompt_tokens += choice.prompt_tokens;

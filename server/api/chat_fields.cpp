@@ -8,6 +8,7 @@
 #include <limits>
 
 #include "engine/base/values.h"
+#include "server/api/constraint_fields.h"
 
 namespace ternd::api {
 namespace {
@@ -162,6 +163,9 @@ void read_response_format(const Field& format, const Field& details, std::string
   // llama-server also takes a schema beside the type.
   const Field schema = details["schema"].or_else(format["schema"]);
   if (!schema && type == "json_schema") details.or_else(format).refuse("needs a 'schema'");
+  // Clients ask for JSON in this field while they give its schema in another, or twice over.
+  if (!schema && rules.schema) return;
+  if (!schema || rules.schema != schema.value()) refuse_second_constraint(format, rules);
   rules.schema = schema ? schema.object() : json::object{{"type", "object"}};
   rules.strict_schema = details["strict"].boolean_or(false);
   rules.schema_field = name;

@@ -25,7 +25,7 @@ ChoiceDecoder::ChoiceDecoder(int index, const Prompt& prompt, const CompletionRe
     : index_(index),
       prompt_(&prompt),
       echo_is_due_(request.echo),
-      reports_tokens_(request.top_logprobs.has_value()),
+      reports_tokens_(request.reports_tokens || request.top_logprobs),
       text_(tokenizer, reply_tags(prompt.format)),
       stops_(request.stops, prompt.format.thinking),
       lines_(request.line_limits),

@@ -6,6 +6,7 @@
 
 #include "engine/grammar/json_types.h"
 #include "server/api/chat_fields.h"
+#include "server/api/constraint_fields.h"
 #include "server/api/foreign_fields.h"
 #include "server/api/sampling_fields.h"
 
@@ -52,16 +53,20 @@ int parse_max_tokens(const Field& body, const RouteFields& route) {
   return lowest.value_or(route.default_max_tokens);
 }
 
+std::vector<std::string_view> fields_of_other_routes(const RouteFields& route) {
+  std::vector<std::string_view> names = route.refused;
+  for (const std::string_view name : {"n_probs", "post_sampling_probs", "return_tokens"}) {
+    if (std::ranges::count(route.reports, name) == 0) names.push_back(name);
+  }
+  return names;
+}
+
 }  // namespace
 
 CompletionRequest parse_common_fields(const Field& body, const RequestDefaults& defaults,
                                       const RouteFields& route) {
-  refuse_foreign_fields(body, route.refused);
+  refuse_foreign_fields(body, fields_of_other_routes(route));
   if (body["model"] && !body["model"].is_string()) body["model"].refuse("must be a string");
-  const Field salt = body["cache_salt"];
-  if (salt.string_or("").size() > kMaxSaltBytes) {
-    salt.refuse(fmt::format("may have up to {} bytes", kMaxSaltBytes));
-  }
   CompletionRequest request{.rules = {.json_depth = body.json_depth()}};
   request.choices = body["n_cmpl"].or_else(body["n"]).integer_or(1, 1, kMaxChoices);
   if (body["best_of"].limit_or(1, 1) > request.choices) {
@@ -73,11 +78,20 @@ CompletionRequest parse_common_fields(const Field& body, const RequestDefaults& 
     add_stops(body[key], request.stops);
   request.ignore_end_tokens = body["ignore_eos"].boolean_or(false);
   request.reuse_cache = body["cache_prompt"].boolean_or(true);
-  request.cache_salt = salt.string_or("");
+  request.cache_salt = parse_cache_salt(body);
   request.stream = body["stream"].boolean_or(false);
+  read_constraint_fields(body, request.rules);
   const Field format = body["response_format"];
   read_response_format(format, format["json_schema"], "response_format", request.rules);
   return request;
+}
+
+std::string parse_cache_salt(const Field& body) {
+  const Field salt = body["cache_salt"];
+  if (salt.string_or("").size() > kMaxSaltBytes) {
+    salt.refuse(fmt::format("may have up to {} bytes", kMaxSaltBytes));
+  }
+  return std::string(salt.string_or(""));
 }
 
 }  // namespace ternd::api

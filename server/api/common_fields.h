@@ -1,5 +1,6 @@
 #pragma once
 
+#include <string>
 #include <string_view>
 #include <vector>
 
@@ -27,13 +28,15 @@ struct RouteFields {
   int default_max_tokens = kNoTokenLimit;
   int least_max_tokens = 0;
   std::vector<std::string_view> refused;  // fields that only other routes honour
-  std::vector<std::string_view>
-      reports;  // those of llama-server's `n_probs` and its like it honours
+  // Which of `n_probs`, `post_sampling_probs` and `return_tokens` it honours.
+  std::vector<std::string_view> reports;
 };
 
 // Reads what every generating route takes: sampling, the limit on tokens, `n`, `stop`, `stream`,
-// `response_format` and the cache's fields. Throws an ApiError.
+// the constraints and the cache's fields. Throws an ApiError.
 CompletionRequest parse_common_fields(const Field& body, const RequestDefaults& defaults,
                                       const RouteFields& route);
+
+std::string parse_cache_salt(const Field& body);
 
 }  // namespace ternd::api

@@ -27,14 +27,13 @@ size_t bytes_per_choice(const CompletionRequest& request, const Prompt& prompt, 
 }  // namespace
 
 // A body counts for at most a quarter of the limit, so that only the limits on bodies refuse one.
-CompletionMemory::CompletionMemory(const Post& post)
-    : hold_(post.service.queue_memory, post.caller.tenant->name) {
-  take(std::min(post.body_bytes, post.service.limits.queue_bytes / 4), post);
+CompletionMemory::CompletionMemory(Service& service, const Tenant& tenant, size_t body_bytes)
+    : service_(service), tenant_(tenant.name), hold_(service.queue_memory, tenant_) {
+  add(std::min(body_bytes, service.limits.queue_bytes / 4));
 }
 
 void CompletionMemory::add_prompts(const CompletionRequest& request,
-                                   std::span<const Prompt> prompts, const Post& post) {
-  const size_t vocabulary = post.model().tokenizer.size();
+                                   std::span<const Prompt> prompts, size_t vocabulary) {
   size_t bytes = 0;
   for (const Prompt& prompt : prompts) {
     // The ActiveCompletion has one copy of the tokens, and its choices share another.
@@ -42,7 +41,7 @@ void CompletionMemory::add_prompts(const CompletionRequest& request,
              prompt.text.size() + prompt.offsets.size() * sizeof(size_t) +
              request.choices * bytes_per_choice(request, prompt, vocabulary);
   }
-  take(bytes, post);
+  add(bytes);
 }
 
 void CompletionMemory::add_events(std::span<const Event> events) {
@@ -54,8 +53,8 @@ void CompletionMemory::add_events(std::span<const Event> events) {
   if (!events.empty()) hold_.resize(request_bytes_ + reply_bytes_);
 }
 
-void CompletionMemory::take(size_t bytes, const Post& post) {
-  const size_t limit = post.service.limits.queue_bytes;
+void CompletionMemory::add(size_t bytes) {
+  const size_t limit = service_.limits.queue_bytes;
   request_bytes_ += bytes;
   if (request_bytes_ > limit) {
     throw ApiError(400, "invalid_value",
@@ -64,7 +63,7 @@ void CompletionMemory::take(size_t bytes, const Post& post) {
                                request_bytes_, limit));
   }
   if (hold_.try_take(bytes)) return;
-  post.service.metrics.count_rejection(post.caller.tenant->name, Rejection::kQueueFull);
+  service_.metrics.count_rejection(tenant_, Rejection::kQueueFull);
   throw ApiError(503, "queue_full",
                  fmt::format("This tenant's unfinished requests leave no room for this one in its "
                              "{} bytes (limits.queue_memory).",

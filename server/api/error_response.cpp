@@ -4,6 +4,7 @@
 
 #include "engine/base/json.h"
 #include "engine/base/utf8.h"
+#include "server/api/context_overflow.h"
 
 namespace ternd::api {
 namespace {
@@ -22,6 +23,11 @@ boost::json::object error_json(const ApiError& error) {
                               {"param", nullptr},
                               {"code", error.code()}};
   if (!error.param().empty()) details["param"] = to_valid_utf8(error.param());
+  // llama-server's clients read the two counts from these members.
+  if (const auto* overflow = dynamic_cast<const ContextOverflow*>(&error)) {
+    details["n_prompt_tokens"] = overflow->tokens();
+    details["n_ctx"] = overflow->context();
+  }
   return {{"error", std::move(details)}};
 }
 

@@ -32,14 +32,15 @@ constexpr ForeignField kForeignFields[] = {
     {"adaptive_target", kNegative},
     {"dry_multiplier", kOff},
     {"dynatemp_range", kZeroOrLess},
+    {"grammar_lazy", kOff},
+    {"grammar_triggers"},
+    {"image_data"},
     {"lora"},
     {"min_keep", kOneOrLess},
     {"mirostat", kOff},
-    {"n_probs", kZeroOrLess},
     {"parse_tool_calls", kOne},
-    {"post_sampling_probs", kOff},
+    {"preserved_tokens"},
     {"reasoning_budget_message"},
-    {"return_tokens", kOff},
     {"tfs_z", kOneOrMore},
     {"top_n_sigma", kZeroOrLess},
     {"typ_p", kOneOrMore},
@@ -51,6 +52,7 @@ constexpr ForeignField kForeignFields[] = {
     {"chat_template"},
     {"custom_logit_processor"},
     {"documents"},
+    {"guided_whitespace_pattern"},
     {"include_reasoning", kOne},
     {"include_stop_str_in_output", kOff},
     {"length_penalty", kOne},
@@ -95,10 +97,7 @@ constexpr ForeignField kForeignFields[] = {
     {"safe_prompt", kOff},
     {"web_search_options"}};
 
-constexpr std::string_view kForeignConstraints[] = {
-    "ebnf",          "format",         "grammar",        "grammar_string",
-    "guided_choice", "guided_grammar", "guided_json",    "guided_regex",
-    "json_schema",   "regex",          "structural_tag", "structured_outputs"};
+constexpr std::string_view kForeignConstraints[] = {"format", "structural_tag"};
 
 bool is_neutral(const Field& field, Neutral neutral) {
   if (!field) return true;

@@ -84,7 +84,7 @@ void Meter::close(std::string_view outcome, const Usage& used) {
                      .cached_tokens = used.cached_tokens,
                      .completion_tokens = used.generated_tokens,
                      .reasoning_tokens = used.reasoning_tokens,
-                     .queue_ms = nearest_ms(used.queue_seconds),
+                     .queue_ms = nearest_ms(used.load_seconds + used.queue_seconds),
                      .prefill_ms = nearest_ms(used.prefill_seconds),
                      .decode_ms = nearest_ms(used.decode_seconds),
                      .clock_offset_ms = nearest_ms(now.budget - now.system)};

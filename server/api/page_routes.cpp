@@ -19,10 +19,25 @@ constexpr const char* kContentSecurityPolicy =
     "base-uri 'none'; form-action 'none'; frame-ancestors 'none'; "
     "require-trusted-types-for 'script'; trusted-types 'none'";
 
-boost::json::object tenant_status(const std::string& name, const EngineStats& engine,
+// The model that a chat with no name would get, or else the caller's first.
+std::string usual_model(const Call& call) {
+  const std::vector<ModelInfo> models = call.service.models.list(call.caller.tenant->models);
+  const auto rank = [](const ModelInfo& model) {
+    return std::pair(!model.facts || model.facts->kind == ModelKind::kChat, model.offer.is_default);
+  };
+  return models.empty() ? std::string() : std::ranges::max_element(models, {}, rank)->name;
+}
+
+boost::json::object tenant_status(const std::string& name, std::span<const EngineStats> engines,
                                   Metrics& metrics) {
-  const auto found = std::ranges::find(engine.tenants, name, &TenantStats::name);
-  const TenantStats load = found != engine.tenants.end() ? *found : TenantStats{};
+  TenantStats load;
+  for (const EngineStats& engine : engines) {
+    const auto found = std::ranges::find(engine.tenants, name, &TenantStats::name);
+    if (found == engine.tenants.end()) continue;
+    load.running += found->running;
+    load.waiting += found->waiting;
+    load.pages += found->pages;
+  }
   const TokenTotals tokens = metrics.tokens(name);
   return {{"tenant", name},
           {"running", load.running},
@@ -52,16 +67,24 @@ http::Response get_page_file(std::string_view name) {
 http::Response get_status(const Call& call) {
   Service& service = call.service;
   const Tenant& tenant = *call.caller.tenant;
-  const EngineStats engine = service.model.engine.stats();
+  std::vector<EngineStats> engines;
+  int slots = 0;
+  int64_t pages = 0;
+  service.models.for_each_loaded([&](const ServedModel& model) {
+    engines.push_back(model.engine.stats());
+    if (!is_allowed(model.name, tenant.models)) return;
+    pages += engines.back().pages;
+    if (model.kind == ModelKind::kChat) slots += model.slots;
+  });
   const std::vector<std::string> visible =
       tenant.admin ? service.accounts.directory.names() : std::vector{tenant.name};
   boost::json::array data;
   for (const std::string& name : visible) {
-    data.emplace_back(tenant_status(name, engine, service.metrics));
+    data.emplace_back(tenant_status(name, engines, service.metrics));
   }
-  const boost::json::object status{{"model", service.model.name},
-                                   {"slots", service.model.slots},
-                                   {"cache_capacity_tokens", int64_t{engine.pages} * kPageTokens},
+  const boost::json::object status{{"model", usual_model(call)},
+                                   {"slots", slots},
+                                   {"cache_capacity_tokens", pages * kPageTokens},
                                    {"tenant", tenant.name},
                                    {"admin", tenant.admin},
                                    {"data", std::move(data)}};

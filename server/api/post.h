@@ -1,7 +1,6 @@
 #pragma once
 
-#include <memory>
-#include <string_view>
+#include <string>
 
 #include "server/api/field.h"
 #include "server/api/service.h"
@@ -17,7 +16,7 @@ struct Call {
   const Caller& caller;  // has no tenant if the route or the port needs no key
   Field body;            // for GET and DELETE, the query as an object of strings
   Service& service;
-  std::string_view rest;  // what follows a route's path that ends in a slash, unescaped
+  std::string rest;  // what follows a route's path that ends in a slash, unescaped
 };
 
 // An authenticated request with its model, which is loaded and of the kind that the route needs.
@@ -29,10 +28,10 @@ struct Post {
   Field body;  // as in a Call
   Service& service;
   const http::Wake& wake;
-  std::shared_ptr<const ServedModel> held;  // an unfinished reply keeps a copy
-  size_t body_bytes = 0;                    // the memory that the parsed body takes
-  std::stop_token gone;                     // set once the client has left
-  double load_seconds = 0;                  // how long it waited for the model
+  ModelHandle held;         // an unfinished reply keeps a copy
+  size_t body_bytes = 0;    // the memory that the parsed body takes
+  std::stop_token gone;     // set once the client has left
+  double load_seconds = 0;  // how long it waited for the model
 };
 
 inline http::Response json_response(const boost::json::object& body) {

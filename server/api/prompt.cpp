@@ -4,6 +4,7 @@
 #include "engine/tokenizer/piece_cursor.h"
 #include "server/api/context_overflow.h"
 #include "server/base/api_error.h"
+#include "server/chat/continued_answer.h"
 #include "server/reply/constraints/reply_grammar.h"
 
 namespace ternd::api {
@@ -71,6 +72,7 @@ std::vector<Prompt> prepare_prompts(const CompletionRequest& request, const Serv
   if (const auto* conversation = std::get_if<Conversation>(&request.input)) {
     ChatPrompt chat = render_conversation(*conversation, model.chat_template, request.input_field);
     check_length(chat.tokens.size(), request, model);
+    if (rules.schema || rules.grammar) rules.continued = continued_answer(*conversation);
     // What follows a call that the grammar took for text would escape it.
     const bool accepts_others =
         rules.passes_other_calls &&

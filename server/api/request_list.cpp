@@ -3,6 +3,40 @@
 #include <algorithm>
 
 namespace ternd::api {
+namespace {
+
+Activity activity_of(const RequestProgress& progress) {
+  switch (progress.state) {
+    case RequestState::kQueued: return Activity::kQueued;
+    case RequestState::kPaused: return Activity::kPaused;
+    case RequestState::kPrompt: return Activity::kPrefill;
+    case RequestState::kGenerating:
+    case RequestState::kFinished: break;
+  }
+  return progress.stats.generated_tokens > 0 ? Activity::kDecode : Activity::kPrefill;
+}
+
+}  // namespace
+
+RequestStatus status_of(const http::RequestHead& head, const Caller& caller,
+                        const std::string& model) {
+  return {.id = head.id,
+          .tenant = caller.tenant->name,
+          .user = caller.user,
+          .model = model,
+          .path = head.path,
+          .received = head.received};
+}
+
+std::vector<SequenceStatus> look_at(const std::vector<RequestWatch>& watches) {
+  std::vector<SequenceStatus> sequences;
+  for (const RequestWatch& watch : watches) {
+    const RequestProgress progress = watch.progress();
+    sequences.push_back({activity_of(progress), progress.state == RequestState::kFinished,
+                         progress.stats.generated_tokens});
+  }
+  return sequences;
+}
 
 // Clients repeat a request that got a 409 or a 5xx, which would undo the cancellation.
 ApiError cancellation() {

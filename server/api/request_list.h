@@ -8,8 +8,10 @@
 #include <string_view>
 #include <vector>
 
+#include "engine/engine.h"
 #include "server/base/api_error.h"
 #include "server/http/handler.h"
+#include "server/tenants/caller.h"
 
 namespace ternd::api {
 
@@ -37,6 +39,12 @@ struct RequestStatus {
   int64_t number = 0;                     // the list gives each request its own
   std::vector<SequenceStatus> sequences;  // the list fills this
 };
+
+// Has no tokens yet.
+RequestStatus status_of(const http::RequestHead& head, const Caller& caller,
+                        const std::string& model);
+
+std::vector<SequenceStatus> look_at(const std::vector<RequestWatch>& watches);
 
 // What the client of a cancelled request is told.
 ApiError cancellation();

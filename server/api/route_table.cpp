@@ -4,6 +4,8 @@
 #include "server/api/llama/dialect.h"
 #include "server/api/openai/dialect.h"
 #include "server/api/page_routes.h"
+#include "server/api/request_routes.h"
+#include "server/api/rerank_route.h"
 #include "server/api/responses/dialect.h"
 #include "server/api/routes.h"
 #include "server/api/usage_route.h"
@@ -28,6 +30,16 @@ constexpr Route preparing(std::string_view path, Serve serve, Task task) {
   return {.method = Method::kPost, .path = path, .serve = serve, .task = task};
 }
 
+constexpr Route embedding(std::string_view path, Serve serve, Task task) {
+  Route route = preparing(path, serve, task);
+  route.is_metered = true;
+  return route;
+}
+
+constexpr Route refused_of_llama(std::string_view path) {
+  return {.method = Method::kPost, .path = path, .answer = llama::refuse_route, .is_quick = true};
+}
+
 constexpr Route of_anthropic(Route route) {
   route.errors = anthropic::error_json;
   route.id_header = "request-id";
@@ -45,20 +57,38 @@ constexpr Route kRoutes[] = {
     {.path = "/web/", .get_file = get_page_file, .access = Access::kAnyone},
     {.path = "/status", .answer = get_status, .is_polled = true},
     {.path = "/usage", .answer = get_usage},
+    {.path = "/requests", .answer = get_requests, .is_polled = true},
+    {.method = Method::kDelete, .path = "/requests/", .answer = delete_request, .is_quick = true},
 
     // OpenAI and Mistral
-    {.path = "/models", .answer = openai::get_models, .is_quick = true, .is_polled = true},
+    {.path = "/models", .answer = openai::get_models, .is_quick = true},
     {.path = "/models/", .answer = openai::get_model, .is_quick = true},
     generating("/chat/completions", openai::post_chat_completions),
     generating("/completions", openai::post_completions),
     generating("/fim/completions", openai::post_fim_completions),
+    embedding("/embeddings", openai::post_embeddings, Task::kEmbed),
+
+    // Cohere, Jina and Text Embeddings Inference
+    embedding("/rerank", post_rerank, Task::kRank),
+    embedding("/reranking", post_rerank, Task::kRank),
+    embedding("/v2/rerank", post_rerank, Task::kRank),
 
     // llama-server
+    generating("/completion", llama::post_completion),
+    embedding("/embedding", llama::post_embedding, Task::kEmbed),
     generating("/infill", llama::post_infill),
     {.path = "/props", .serve = llama::get_props},
     preparing("/tokenize", llama::post_tokenize, Task::kAny),
     preparing("/detokenize", llama::post_detokenize, Task::kAny),
     preparing("/apply-template", llama::post_apply_template, Task::kGenerate),
+    preparing("/models/load", llama::post_load_model, Task::kAny),
+    {.path = "/slots", .answer = llama::get_slots, .is_polled = true},
+    {.path = "/lora-adapters", .answer = llama::get_lora_adapters, .is_quick = true},
+    refused_of_llama("/lora-adapters"),
+    refused_of_llama("/slots/"),
+    refused_of_llama("/props"),
+    refused_of_llama("/models/unload"),
+    refused_of_llama("/audio/transcriptions"),
 
     // Anthropic
     of_anthropic(generating("/messages", anthropic::post_messages, anthropic::kStream)),

@@ -58,7 +58,7 @@ std::variant<http::Response, http::BodyHandler> Router::route(const http::Reques
     // A tenant that would be refused anyway need not send its body.
     if (route.is_metered) Meter::check(loaded, *visit.caller.tenant, 1);
     if (!route.is_quick) return body_handler(visit);
-    http::Response response = answer(visit, parse_query(head.query));
+    http::Response response = route.answer(call_of(visit, parse_query(head.query)));
     log(visit, "ok", {});
     return response;
   } catch (const ApiError& error) {
@@ -120,10 +120,10 @@ http::Response Router::page_file(const RouteMatch& found, const http::RequestHea
   return found.route->get_file(found.rest);
 }
 
-http::Response Router::answer(const Visit& visit, const boost::json::value& root) const {
+Call Router::call_of(const Visit& visit, const boost::json::value& root) const {
   Service& loaded = service();
-  return visit.route->answer({visit.head, visit.caller, Field(root, loaded.limits.json_depth),
-                              loaded, unescape_path(match(visit.head).rest)});
+  return {visit.head, visit.caller, Field(root, loaded.limits.json_depth), loaded,
+          unescape_path(match(visit.head).rest)};
 }
 
 void Router::authorize(Visit& visit) const {
@@ -179,12 +179,38 @@ http::Reply Router::work(Visit visit, std::string_view body, const http::Wake& w
     } else {
       input.root = parse_query(visit.head.query);
     }
-    if (visit.route->answer != nullptr) return answer(visit, input.root);
-    const std::shared_ptr<const ServedModel> model(std::shared_ptr<void>(), &loaded.model);
-    return visit.route->serve({visit.head, visit.caller,
-                               Field(input.root, loaded.limits.json_depth), loaded, wake, model,
-                               input.bytes, gone});
+    const Call call = call_of(visit, input.root);
+    if (visit.route->answer != nullptr) return visit.route->answer(call);
+    ModelClaim claim = claim_model(visit.route->task, call, wake);
+    if (ModelHandle model = claim.ticket.take()) {
+      return serve(visit, input, std::move(model), wake, gone, 0);
+    }
+    return postpone(visit, std::move(input), std::move(claim), wake, gone);
   });
+}
+
+http::Reply Router::postpone(const Visit& visit, Input input, ModelClaim claim,
+                             const http::Wake& wake, const std::stop_token& gone) const {
+  const auto kept = std::make_shared<const Input>(std::move(input));
+  const auto go_on = [this, head = visit.head, route = visit.route, kept, wake,
+                      gone](const ModelWait& wait) {
+    Visit resumed{.head = head, .route = route, .begun_stream = wait.begun_stream()};
+    return guard(resumed, [&] {
+      authorize(resumed);
+      return serve(resumed, *kept, wait.model(), wake, gone, wait.seconds());
+    });
+  };
+  return std::make_unique<ModelWait>(std::move(claim), call_of(visit, kept->root), kept->bytes,
+                                     visit.route->stream, wake, go_on);
+}
+
+http::Reply Router::serve(const Visit& visit, const Input& input, ModelHandle model,
+                          const http::Wake& wake, const std::stop_token& gone,
+                          double load_seconds) const {
+  const Call call = call_of(visit, input.root);
+  check_loaded_model(*model, visit.route->task, call);
+  return visit.route->serve({visit.head, visit.caller, call.body, call.service, wake,
+                             std::move(model), input.bytes, gone, load_seconds});
 }
 
 http::Reply Router::guard(const Visit& visit, const std::function<http::Reply()>& work) const {
@@ -207,8 +233,16 @@ http::Reply Router::guard(const Visit& visit, const std::function<http::Reply()>
 http::Response Router::reject(const Visit& visit, const ApiError& error) const {
   // The message may quote the request, so it stays out of the log.
   const bool is_denied = error.status() == 401 || error.status() == 403;
-  log(visit, "refused", {{"code", error.code()}, {"status", error.status()}}, is_denied);
+  boost::json::object details{{"code", error.code()}, {"status", error.status()}};
+  if (is_denied) details["address"] = visit.head.address;
+  // This tells an administrator who still holds a key that was withdrawn.
+  const std::string key = error.status() == 401 ? presented_key_id(visit.head) : "";
+  if (!key.empty()) details["key_id"] = key;
+  log(visit, "refused", details, is_denied);
   if (Service* loaded = service_) loaded->metrics.count_error(error.status());
+  if (visit.begun_stream != nullptr) {
+    return {.status = error.status(), .body = visit.begun_stream->failure(error)};
+  }
   return error_response(error, visit.route != nullptr ? visit.route->errors : error_json);
 }
 

@@ -4,6 +4,7 @@
 #include <functional>
 #include <optional>
 
+#include "server/api/model_wait.h"
 #include "server/api/route_table.h"
 #include "server/api/service.h"
 #include "server/api/site_check.h"
@@ -11,7 +12,8 @@
 
 namespace ternd::api {
 
-// Checks each request's key, finds its route, and turns what it throws into an error response.
+// Checks each request's key, finds its route and its model, and turns what the route throws into an
+// error response.
 class Router final : public http::Handler {
  public:
   // The metrics port has only the routes for monitoring, and needs no key.
@@ -30,7 +32,8 @@ class Router final : public http::Handler {
   struct Visit {
     const http::RequestHead& head;
     const Route* route = nullptr;
-    Caller caller;  // has no tenant until it is known
+    Caller caller;                             // has no tenant until it is known
+    const StreamForm* begun_stream = nullptr;  // set if keep-alives have been sent
   };
 
   // A request's body or query, parsed.
@@ -43,12 +46,16 @@ class Router final : public http::Handler {
   RouteMatch match(const http::RequestHead& head) const;
   void check_route(const RouteMatch& found, const http::RequestHead& head) const;
   http::Response page_file(const RouteMatch& found, const http::RequestHead& head) const;
-  http::Response answer(const Visit& visit, const boost::json::value& root) const;
+  Call call_of(const Visit& visit, const boost::json::value& root) const;
   void authorize(Visit& visit) const;
   Service& service() const;
   http::BodyHandler body_handler(const Visit& visit) const;
   http::Reply work(Visit visit, std::string_view body, const http::Wake& wake,
                    const std::stop_token& gone) const;
+  http::Reply postpone(const Visit& visit, Input input, ModelClaim claim, const http::Wake& wake,
+                       const std::stop_token& gone) const;
+  http::Reply serve(const Visit& visit, const Input& input, ModelHandle model,
+                    const http::Wake& wake, const std::stop_token& gone, double load_seconds) const;
   http::Reply guard(const Visit& visit, const std::function<http::Reply()>& work) const;
   http::Response reject(const Visit& visit, const ApiError& error) const;
   static void log(const Visit& visit, std::string_view outcome, const boost::json::object& details,

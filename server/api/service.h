@@ -32,8 +32,6 @@ struct Service {
   void check_open() const;
 
   ModelRegistry& models;
-  const ModelHandle sole = models.acquire({}, {}).take();
-  const ServedModel& model = *sole;
   Accounts& accounts;
   const RequestLimits limits;
   double stuck_seconds;

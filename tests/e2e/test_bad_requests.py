@@ -34,7 +34,7 @@ BAD_ON_BOTH = {
     "cache_prompt": ["no"],
     "cache_salt": [7, "a" * 1025],
     "response_format": [{"type": "json_schema"}, {"type": "x"}, "json"],
-    "grammar": ['root ::= "a"'],
+    "grammar": [7, "root ::= ("],
 }
 BAD_ON = {
     CHAT: {

@@ -206,7 +206,7 @@ FOREIGN = {
     "xtc_probability": (0, 0.5),
     "dynatemp_range": (0, 0.5),
     "mirostat": (0, 2),
-    "n_probs": (0, 5),
+    "return_tokens": (False, True),
     "n_indent": (0, 4),
     "lora": ([], [{"id": 0, "scale": 1}]),
     "samplers": (
@@ -218,7 +218,7 @@ FOREIGN = {
     "stop_token_ids": ([], [7]),
     "skip_special_tokens": (True, False),
     "include_stop_str_in_output": (False, True),
-    "regex": ("", "a+"),
+    "structural_tag": ("", "{}"),
     "top_a": (0, 0.2),
     "modalities": (["text"], ["text", "audio"]),
     "options": ({"num_ctx": 4096}, {"num_predict": 3}),

@@ -23,13 +23,6 @@ std::vector<ExtraFile> parse_extra_files(const Field& list) {
   return files;
 }
 
-LineLimits parse_line_limits(const Field& body) {
-  LineLimits limits{.indent = static_cast<size_t>(body["n_indent"].limit_or(0, 0))};
-  const float milliseconds = body["t_max_predict_ms"].number_or(0, {-1, 1e15});
-  if (milliseconds > 0) limits.seconds = milliseconds / 1000;
-  return limits;
-}
-
 // Every request gets the same room, so that one that only warms the cache keeps the same files.
 size_t prompt_room(const ServedModel& model) {
   constexpr int kReplyTokens = 256;
@@ -39,15 +32,11 @@ size_t prompt_room(const ServedModel& model) {
 
 }  // namespace
 
-InfillRequest parse_infill_request(const Field& body, const RequestDefaults& defaults,
-                                   const ServedModel& model) {
+NativeRequest parse_infill_request(const Field& body, const ServedModel& model) {
   const FimTokens& fim = require_fim(body["input_suffix"], model);
-  CompletionRequest request =
-      parse_common_fields(body, defaults,
-                          {.max_tokens_names = {"n_predict", "max_tokens"},
-                           .refused = {"echo", "logprobs", "top_logprobs"}});
+  NativeRequest native = parse_native_fields(body, model);
+  CompletionRequest& request = native.completion;
   request.choices = body["n_cmpl"].or_else(body["n"]).integer_or(1, 1, kMaxSuggestions);
-  request.line_limits = parse_line_limits(body);
   request.end_tokens = fim_end_tokens(fim);
 
   const Gap gap{body["input_prefix"].string(), body["input_suffix"].string(),
@@ -57,7 +46,8 @@ InfillRequest parse_infill_request(const Field& body, const RequestDefaults& def
   request.input = std::vector<RawPrompt>{std::move(prompt.tokens)};
   request.input_field = "input_prefix";
   if (prompt.gap_start >= kPageTokens) request.resume_points = {prompt.gap_start};
-  return {std::move(request), prompt.drops_files};
+  native.drops_files = prompt.drops_files;
+  return native;
 }
 
 void add_suffix(const Field& body, const ServedModel& model, CompletionRequest& request) {

@@ -1,6 +1,7 @@
 #include "server/api/llama/dialect.h"
 
 #include <boost/json/value.hpp>
+#include <cmath>
 
 namespace ternd::api::llama {
 namespace {
@@ -24,6 +25,13 @@ json::object timings_json(const Usage& usage) {
   timings["draft_n"] = usage.drafted_tokens;
   timings["draft_n_accepted"] = usage.accepted_tokens;
   return timings;
+}
+
+json::object progress_json(const PromptProgress& progress) {
+  return {{"total", progress.total},
+          {"cache", progress.cached},
+          {"processed", progress.done},
+          {"time_ms", std::llround(progress.seconds * 1000)}};
 }
 
 }  // namespace ternd::api::llama

@@ -37,7 +37,7 @@ http::Reply post_tokenize(const Post& post) {
   const bool with_pieces = post.body["with_pieces"].boolean_or(false);
   // As one JSON value, the reply would take 200 bytes of memory for each token.
   std::string text = R"({"tokens":[)";
-  for (const Token token : tokenizer.encode(post.body["content"].string(), options)) {
+  for (const Token token : parse_mixed_prompt(post.body["content"], tokenizer, options)) {
     if (text.back() != '[') text += ',';
     text += with_pieces ? token_with_piece(token, tokenizer) : std::to_string(token);
     if (text.size() > kMaxTokenListBytes) {

@@ -1,7 +1,7 @@
 #pragma once
 
-// OpenAI's /v1/chat/completions and /v1/completions, and Mistral's /v1/fim/completions. This folder
-// reads their requests into a CompletionRequest, and writes events as their choices.
+// OpenAI's routes for models, chat, text and embeddings, and Mistral's /v1/fim/completions. This
+// folder reads their requests into the forms that all dialects share, and writes their replies.
 
 #include <memory>
 
@@ -17,6 +17,7 @@ http::Response get_model(const Call& call);
 http::Reply post_chat_completions(const Post& post);
 http::Reply post_completions(const Post& post);
 http::Reply post_fim_completions(const Post& post);
+http::Reply post_embeddings(const Post& post);
 
 inline constexpr int kDefaultTextTokens = 16;  // OpenAI's default for /v1/completions
 

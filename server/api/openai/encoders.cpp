@@ -69,6 +69,10 @@ class EnvelopeEncoder : public Encoder {
   EnvelopeEncoder(const ServedModel& model, bool include_usage, const Names& names)
       : model_(model), include_usage_(include_usage), names_(names) {}
 
+  void prepare(const CompletionRequest& request) override {
+    reports_usage_ = request.reports_usage;
+  }
+
   json::value whole(std::span<const Event> choices, const Usage& usage) override {
     json::array list;
     for (const Event& choice : choices) list.emplace_back(whole_choice(choice));
@@ -79,8 +83,18 @@ class EnvelopeEncoder : public Encoder {
   }
 
   std::string next(const Event& event) override {
-    const std::string opening = open_choice(event.choice);
-    return opening + data_event(chunk(streamed_choice(event)));
+    if (event.finish) finished_.insert(event.choice);
+    json::object part = chunk(streamed_choice(event));
+    if (reports_usage_ && event.usage) part["timings"] = llama::timings_json(*event.usage);
+    if (event.progress) part["prompt_progress"] = llama::progress_json(*event.progress);
+    return open_choice(event.choice) + data_event(part);
+  }
+
+  // Unlike a comment, an empty chunk suits every client's decoder, and resets its timer.
+  std::string keep_alive() override {
+    Event nothing;
+    while (finished_.contains(nothing.choice)) ++nothing.choice;
+    return next(nothing);
   }
 
   std::string last(const Event& event, const Usage& usage) override {
@@ -112,12 +126,15 @@ class EnvelopeEncoder : public Encoder {
             {"object", type},
             {"created", created_},
             {"model", model_.name},
+            {"system_fingerprint", "fp_" + model_.fingerprint},
             {"choices", std::move(choices)}};
   }
 
   const ServedModel& model_;
   bool include_usage_;
   Names names_;
+  bool reports_usage_ = false;
+  std::set<int> finished_;
   std::string id_ = http::random_id(names_.id_prefix);
   int64_t created_ = std::time(nullptr);
 };

@@ -35,7 +35,8 @@ json::object chat_entry(Token token, float logprob, const Tokenizer& tokenizer) 
   for (const char byte : generated_bytes(tokenizer, token)) {
     bytes.emplace_back(static_cast<unsigned char>(byte));
   }
-  return {{"token", spelling(tokenizer.piece(token), "")},
+  return {{"id", token},
+          {"token", spelling(tokenizer.piece(token), "")},
           {"logprob", finite(logprob)},
           {"bytes", std::move(bytes)}};
 }

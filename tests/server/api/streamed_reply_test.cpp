@@ -75,10 +75,13 @@ class HeldEngine : public testing::Test {
   const http::Wake wake_ = [] {};
 };
 
-TEST_F(HeldEngine, ChatSendsAComment) {
+TEST_F(HeldEngine, ChatSendsAnEmptyChunk) {
   const auto stream = open(post_chat_completions);
   EXPECT_EQ(stream->read(), "");
-  EXPECT_EQ(stream->keep_alive(), ":\n");
+  EXPECT_THAT(stream->keep_alive(), testing::HasSubstr(R"("delta":{"role":"assistant")"));
+  EXPECT_THAT(stream->keep_alive(), testing::AllOf(testing::StartsWith("data: {"),
+                                                   testing::HasSubstr(R"("delta":{"content":""},)"),
+                                                   testing::Not(testing::HasSubstr("assistant"))));
 }
 
 TEST_F(HeldEngine, ResponsesRepeatThatTheyAreInProgress) {
