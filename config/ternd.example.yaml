@@ -12,6 +12,14 @@ model:
   # chat_template_file: chat.jinja
   # chat_template_kwargs: {enable_thinking: false}
 
+# Several models go in a list, in place of `path` and `name` above. Each entry takes the keys of
+# `model`, and its own engine, cache, speculation, sampling and reasoning.
+# models:
+#   - {name: chat, path: chat.gguf, aliases: ["claude-*"], default: true}
+#   - {name: embed, path: "hf:sentence-transformers/all-MiniLM-L6-v2:F16"}
+#   - {name: big, path: big.gguf, load: on_demand, idle_unload: 600}
+# models_dir: models  # offers each GGUF file in it, on demand
+
 reasoning:
   mode: auto  # on or off; a request beats these three
   # effort: low
@@ -37,6 +45,8 @@ tenants:
   #     tokens_per_minute: 200000
   #     tokens_per_day: 5000000
   #     concurrent_requests: 8
+  #     max_tokens: 4096  # in one reply
+  #   models: [smollm2]  # the default is all
   # - name: open-webui
   #   keys: ["sha256:1111111111111111111111111111111111111111111111111111111111111111"]
   #   user_header: X-OpenWebUI-User-Email  # names the person behind each request

@@ -2,6 +2,9 @@
 
 #include <algorithm>
 #include <limits>
+#include <utility>
+
+#include "engine/sequence/dry_penalty.h"
 
 namespace ternd {
 namespace {
@@ -17,7 +20,8 @@ SamplingState::SamplingState(const SamplingParams& params, std::span<const Token
                              int max_tokens)
     : params_(params),
       length_(static_cast<Position>(prompt.size())),
-      window_(repeat_window(params)) {
+      window_(repeat_window(params)),
+      tokens_(prompt) {
   const size_t most = params.logit_bias.size() + std::min(window_, length_ + max_tokens) +
                       (counts_generated() ? max_tokens : 0) + 1;
   adjustments_.reserve(most);
@@ -37,11 +41,15 @@ SamplingState::SamplingState(const SamplingParams& params, std::span<const Token
 void SamplingState::append(std::span<const Token> tokens) {
   length_ = static_cast<Position>(tokens.size());
   count_last(tokens, 1);
+  tokens_ = tokens;
+  is_dry_known_ = false;
 }
 
 void SamplingState::retract(std::span<const Token> tokens) {
   count_last(tokens, -1);
   --length_;
+  tokens_ = tokens.first(length_);
+  is_dry_known_ = false;
 }
 
 SampleRequest SamplingState::request() const {
@@ -49,9 +57,28 @@ SampleRequest SamplingState::request() const {
           .top_k = params_.top_k,
           .top_p = params_.top_p,
           .min_p = params_.min_p,
+          .rare = params_.rare,
           .seed = params_.seed,
           .position = length_,
-          .adjustments = adjustments_};
+          .adjustments = params_.dry.multiplier != 0 ? adjustments_with_dry() : adjustments_,
+          .reports_after_sampling = params_.reports_after_sampling};
+}
+
+std::span<const LogitAdjustment> SamplingState::adjustments_with_dry() const {
+  if (std::exchange(is_dry_known_, true)) return with_dry_;
+  with_dry_.clear();
+  auto other = adjustments_.begin();
+  for (LogitAdjustment change : dry_penalties(params_.dry, tokens_)) {
+    while (other != adjustments_.end() && other->token < change.token)
+      with_dry_.push_back(*other++);
+    if (other != adjustments_.end() && other->token == change.token) {
+      change = {change.token, other->repeat_penalty, other->offset + change.offset};
+      ++other;
+    }
+    with_dry_.push_back(change);
+  }
+  with_dry_.insert(with_dry_.end(), other, adjustments_.end());
+  return with_dry_;
 }
 
 bool SamplingState::counts_generated() const {

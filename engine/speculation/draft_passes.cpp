@@ -177,6 +177,7 @@ void DraftPasses::add_segment(Sequence& sequence, Position first, Position end, 
   if (end >= window_length(sequence)) {
     SampleRequest& sample = samples_.emplace_back(sequence.sample_request(origin + end - 1));
     sample.top_logprobs = 0;
+    sample.reports_after_sampling = false;  // a guess's confidence is the drafter's own
     const Token limit = own_cache_ ? limits_.pool->vocabulary : std::numeric_limits<Token>::max();
     while (!sample.adjustments.empty() && sample.adjustments.back().token >= limit) {
       sample.adjustments = sample.adjustments.first(sample.adjustments.size() - 1);

@@ -75,6 +75,19 @@ RandomDraw::RandomDraw(int size, int trial, std::mt19937& random)
   if (trial % 3 == 1) mask_ = make_mask(size, random);
 }
 
+// A log-probability after sampling is only as precise as the temperature, so that stays ordinary.
+void RandomDraw::add_rare_samplers(std::mt19937& random) {
+  request_.rare = {.top_n_sigma = pick(random, {0.0F, 0.0F, 0.7F, 3.1F}),
+                   .typical_p = pick(random, {1.0F, 1.0F, 0.0F, 0.37F, 0.93F}),
+                   .xtc_probability = pick(random, {0.0F, 0.5F, 1.0F}),
+                   .xtc_threshold = pick(random, {0.0F, 0.0013F, 0.07F, 0.6F}),
+                   .dynatemp_range = pick(random, {0.0F, 0.0F, 0.5F}),
+                   .dynatemp_exponent = pick(random, {0.5F, 1.0F, 2.0F})};
+  request_.temperature = pick(random, {0.8F, 1.0F, 3.0F});
+  if (request_.rare.dynatemp_range == 0 && random() % 4 == 0) request_.temperature = 0;
+  request_.reports_after_sampling = random() % 4 != 0;
+}
+
 SampleRequest RandomDraw::request() const {
   SampleRequest request = request_;
   request.adjustments = adjustments_;

@@ -21,6 +21,9 @@ class RandomDraw {
  public:
   RandomDraw(int size, int trial, std::mt19937& random);
 
+  // Turns some of the rarer samplers on, and sometimes reports after sampling.
+  void add_rare_samplers(std::mt19937& random);
+
   // The request points into this object.
   SampleRequest request() const;
 

@@ -54,7 +54,7 @@ void expect_as_scalar(Backend& device, const DrawnRows& rows) {
   }
 }
 
-void check_random_draws(Backend& device, int width, int trials) {
+void check_random_draws(Backend& device, int width, int trials, bool has_rare_samplers) {
   std::mt19937 random(width);
   DrawnRows rows{width};
   std::vector<RandomDraw> draws;
@@ -62,7 +62,9 @@ void check_random_draws(Backend& device, int width, int trials) {
   for (const RowShape shape : kRowShapes) {
     const Values logits = random_logits(shape, width, random);
     for (int trial = 0; trial < trials; ++trial) {
-      rows.add(logits, draws.emplace_back(width, trial, random).request());
+      RandomDraw& draw = draws.emplace_back(width, trial, random);
+      if (has_rare_samplers) draw.add_rare_samplers(random);
+      rows.add(logits, draw.request());
     }
   }
   expect_as_scalar(device, rows);
@@ -102,6 +104,11 @@ void check_hopeless_rows(Backend& device) {
     if (logit == 0) logits[150] = 0;
     rows.add(logits, {.top_logprobs = 3});
     rows.add(logits, {.temperature = 1, .top_k = 5, .top_p = 0.9F, .allowed = mask});
+    rows.add(logits, {.temperature = 1,
+                      .rare = {.top_n_sigma = 1, .typical_p = 0.4F, .dynatemp_range = 0.5F},
+                      .top_logprobs = 3,
+                      .reports_after_sampling = true,
+                      .allowed = mask});
   }
   expect_as_scalar(device, rows);
 }
@@ -123,19 +130,21 @@ std::vector<Check> sampler_checks() {
   const auto usual = [](int width, int positions) {
     return [=](Backend& device) { expect_as_scalar(device, usual_draws(width, positions)); };
   };
-  const auto random = [](std::vector<int> widths, int trials) {
-    return [widths = std::move(widths), trials](Backend& device) {
-      for (const int width : widths) check_random_draws(device, width, trials);
+  const auto random = [](std::vector<int> widths, int trials, bool is_rare = false) {
+    return [widths = std::move(widths), trials, is_rare](Backend& device) {
+      for (const int width : widths) check_random_draws(device, width, trials, is_rare);
     };
   };
   return {
       {"sample_usual_settings", Depth::kStartUp, usual(1500, 1)},
       {"sample_many_positions", Depth::kQuick, usual(4099, 8)},
       {"sample_ragged_widths", Depth::kQuick, random({1, 129, 1025}, 4)},
+      {"sample_rare_samplers", Depth::kQuick, random({300}, 4, true)},
       {"sample_hopeless_rows", Depth::kQuick, check_hopeless_rows},
       {"sample_same_alone", Depth::kQuick, check_rows_alone},
       {"sample_returns_logits", Depth::kQuick, check_logits_come_back},
       {"sample_extreme_settings", Depth::kThorough, random({3, 64, 1000, 5003}, 20)},
+      {"sample_many_rare_samplers", Depth::kThorough, random({1, 3, 64, 257}, 12, true)},
       {"sample_two_tiles_a_thread", Depth::kThorough, usual(70'001, 1)},
       {"sample_full_vocabulary", Depth::kHardware, random({248'320}, 5)},
   };

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <bit>
+#include <cmath>
 #include <cstdint>
 #include <cstring>
 
@@ -139,6 +140,21 @@ std::span<Rank> LogitRow::top(int count) {
   return std::span(selection_).first(kept);
 }
 
+Rank LogitRow::end_of_sigmas(float peak, float sigmas) const {
+  int count = 0;
+  double sum = 0;
+  double squares = 0;
+  for_each_before(Rank::last(), [&](Rank rank) {
+    const double gap = double{rank.logit} - peak;
+    ++count;
+    sum += gap;
+    squares += gap * gap;
+  });
+  const double mean = sum / count;
+  const double deviation = std::sqrt(std::max(squares / count - mean * mean, 0.0));
+  return Rank::below(static_cast<float>(std::max(peak - sigmas * deviation, double{-kLargest})));
+}
+
 double LogitRow::mass(Rank end, float peak) const {
   double total = 0;
   for (int block = 0; block < blocks(); ++block) {
@@ -162,13 +178,14 @@ Rank LogitRow::draw(Rank leader, Rank end, double temperature, const SamplingNoi
   for (int block = 0; block < blocks(); ++block) {
     if (!has_token_before(block, end)) continue;
     // Only a token that would win if it had the block's largest logit is worth two logarithms.
-    const double bound = SamplingNoise::bits_bound(best - scaled(block_peaks_[block]));
+    const float largest = std::min(block_peaks_[block], leader.logit);
+    const double bound = SamplingNoise::bits_bound(best - scaled(largest));
     if (bound < 0.25) continue;
     const auto most_bits = static_cast<uint32_t>(std::min(bound, 0x1p32 - 1));
     for (Token token = block * kBlockTokens; token < (block + 1) * kBlockTokens; ++token) {
       if (noise.bits(token) > most_bits) continue;
       const Rank rank{logits_[token], token};
-      if (!(rank < end)) continue;
+      if (!(rank < end) || rank < leader) continue;
       const double score = scaled(rank.logit) + noise(token);
       if (score > best || (score == best && token < winner.token)) {
         best = score;

@@ -40,6 +40,7 @@ class LogitRow {
   void set(Token token, float logit);
   void keep_only(std::span<const uint64_t> allowed);  // as in SampleRequest
   float operator[](Token token) const { return logits_[token]; }
+  size_t capacity() const { return logits_.size(); }
 
   Rank first() const;
 
@@ -47,11 +48,25 @@ class LogitRow {
   // last, and the rest are in no order. The span is valid until the next call.
   std::span<Rank> top(int count);
 
+  // Calls `visit` with the Rank of each token before `end`, in the order of their ids.
+  template <typename Visit>
+  void for_each_before(Rank end, Visit visit) const {
+    for (int block = 0; block < blocks(); ++block) {
+      if (!has_token_before(block, end)) continue;
+      for (Token token = block * kBlockTokens; token < (block + 1) * kBlockTokens; ++token) {
+        if (const Rank rank{logits_[token], token}; rank < end) visit(rank);
+      }
+    }
+  }
+
+  // The place that follows the tokens within `sigmas` standard deviations of `peak`.
+  Rank end_of_sigmas(float peak, float sigmas) const;
+
   // The sum of exp(logit - peak) over the tokens before `end`, added in one fixed order.
   double mass(Rank end, float peak) const;
 
-  // Of the tokens before `end`, the one with the largest logit / temperature + noise. `leader` is
-  // the row's first token, and must be among them.
+  // Of the tokens from `leader` to before `end`, the one with the largest logit / temperature +
+  // noise. `leader` must be a token's place.
   Rank draw(Rank leader, Rank end, double temperature, const SamplingNoise& noise) const;
 
  private:

@@ -3,6 +3,7 @@
 #include <span>
 
 #include "kernels/cpu/logit_row.h"
+#include "kernels/cpu/shortlist.h"
 #include "kernels/sampling.h"
 
 namespace ternd::cpu {
@@ -16,9 +17,13 @@ class Sampler {
 
  private:
   void adjust(std::span<const LogitAdjustment> adjustments);
-  Token choose(const SampleRequest& request);
+  Rank end_of_top(const SampleRequest& request, Rank leader);
+  Token choose(const SampleRequest& request, Rank leader);
+  void make_shortlist(const SampleRequest& request, Rank leader);
+  void choose_from_shortlist(const SampleRequest& request, Rank leader, SampledToken& result);
 
   LogitRow row_;
+  Shortlist shortlist_;
 };
 
 }  // namespace ternd::cpu

@@ -73,11 +73,12 @@ CompletionRequest parse_common_fields(const Field& body, const RequestDefaults& 
     body["best_of"].refuse_unsupported("choices are not ranked, so it may not exceed 'n'");
   }
   request.max_tokens = parse_max_tokens(body, route);
-  request.sampling = parse_sampling(body, defaults.sampling, defaults.vocabulary);
+  request.sampling = parse_sampling(body, defaults);
   for (const char* key : {"stop", "stop_sequences", "stopping_strings"})
     add_stops(body[key], request.stops);
-  request.ignore_end_tokens = body["ignore_eos"].boolean_or(false);
-  request.reuse_cache = body["cache_prompt"].boolean_or(true);
+  if (request.stops.empty()) request.stops = defaults.reply.stops;
+  request.ignore_end_tokens = body["ignore_eos"].boolean_or(defaults.reply.ignore_end_tokens);
+  request.reuse_cache = body["cache_prompt"].boolean_or(defaults.reply.reuse_cache);
   request.cache_salt = parse_cache_salt(body);
   request.stream = body["stream"].boolean_or(false);
   read_constraint_fields(body, request.rules);

@@ -16,10 +16,12 @@ struct RequestDefaults {
   boost::json::object template_kwargs;
   int vocabulary = 0;
   const Tokenizer* tokenizer = nullptr;  // for fields that name tokens by their text
+  ReplyDefaults reply;
 };
 
 inline RequestDefaults request_defaults(const ServedModel& model) {
-  return {model.sampling, model.template_kwargs, model.tokenizer.size(), &model.tokenizer};
+  return {model.sampling, model.template_kwargs, model.tokenizer.size(), &model.tokenizer,
+          model.reply};
 }
 
 // How one route differs in the fields that all routes have.

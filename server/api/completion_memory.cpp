@@ -17,6 +17,7 @@ size_t bytes_per_choice(const CompletionRequest& request, const Prompt& prompt, 
     const size_t window = sampling.repeat_last_n < 0 ? vocabulary : sampling.repeat_last_n;
     adjusted += std::min({window, prompt.tokens.size(), vocabulary});
   }
+  if (sampling.dry.multiplier != 0) adjusted += std::min(prompt.tokens.size(), vocabulary);
   // A choice copies the prompt only once it generates, but all may do that before any ends.
   size_t bytes = kBytesPerSequence + adjusted * kBytesPerAdjustedToken +
                  prompt.tokens.size() * sizeof(Token) + (request.echo ? prompt.text.size() : 0);
@@ -35,6 +36,9 @@ CompletionMemory::CompletionMemory(Service& service, const Tenant& tenant, size_
 void CompletionMemory::add_prompts(const CompletionRequest& request,
                                    std::span<const Prompt> prompts, size_t vocabulary) {
   size_t bytes = 0;
+  if (const DryParams& dry = request.sampling.dry; dry.multiplier != 0 && dry.breakers) {
+    bytes += vocabulary / 8 + dry.breakers->starts.capacity() * sizeof(dry.breakers->starts[0]);
+  }
   for (const Prompt& prompt : prompts) {
     // The ActiveCompletion has one copy of the tokens, and its choices share another.
     bytes += (prompt.tokens.capacity() + prompt.tokens.size()) * sizeof(Token) +

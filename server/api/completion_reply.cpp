@@ -117,6 +117,11 @@ class StreamedReply final : public http::EventStream {
 
 http::Reply start_completion(const CompletionRequest& request, std::unique_ptr<Encoder> encoder,
                              const Post& post) {
+  if (const auto rules = with_default_constraint(request.rules, post.model().reply)) {
+    CompletionRequest constrained = request;
+    constrained.rules = *rules;
+    return start_completion(constrained, std::move(encoder), post);
+  }
   auto completion = std::make_unique<ActiveCompletion>(request, post);
   encoder->prepare(request);
   if (request.stream) {

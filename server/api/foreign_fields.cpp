@@ -26,12 +26,10 @@ struct ForeignField {
   Neutral neutral = kNoNumber;
 };
 
-// A field that only tunes one of these, such as `dry_base`, has no effect without it.
+// A field that only tunes one of these, such as `mirostat_tau`, has no effect without it.
 constexpr ForeignField kForeignFields[] = {
     // llama-server
     {"adaptive_target", kNegative},
-    {"dry_multiplier", kOff},
-    {"dynatemp_range", kZeroOrLess},
     {"grammar_lazy", kOff},
     {"grammar_triggers"},
     {"image_data"},
@@ -42,10 +40,6 @@ constexpr ForeignField kForeignFields[] = {
     {"preserved_tokens"},
     {"reasoning_budget_message"},
     {"tfs_z", kOneOrMore},
-    {"top_n_sigma", kZeroOrLess},
-    {"typ_p", kOneOrMore},
-    {"typical_p", kOneOrMore},
-    {"xtc_probability", kOff},
     // vLLM and SGLang
     {"allowed_token_ids"},
     {"bad_words"},
@@ -91,7 +85,6 @@ constexpr ForeignField kForeignFields[] = {
     {"smoothing_factor", kOff},
     {"tfs", kOneOrMore},
     {"top_a", kOff},
-    {"typical", kOneOrMore},
     // OpenAI, Anthropic and Mistral
     {"mcp_servers"},
     {"safe_prompt", kOff},

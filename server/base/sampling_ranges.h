@@ -18,5 +18,7 @@ inline constexpr RealRange kSigmaRange{-1, 100};          // 0 and less keep all
 inline constexpr RealRange kDynatempExponentRange{0, 100};
 inline constexpr RealRange kDryMultiplierRange{0, 100};
 inline constexpr RealRange kDryBaseRange{1, 100};
+inline constexpr int kMaxDryAllowedLength = 512;
+inline constexpr double kMaxLogitBias = 100;
 
 }  // namespace ternd

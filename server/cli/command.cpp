@@ -64,6 +64,7 @@ CLI::Option* add_option(CLI::App& app, const Option& option) {
   const std::string list = CLI::detail::join(names, ",");
   CLI::Option* parsed = option.value_name.empty() ? app.add_flag(list) : app.add_option(list);
   if (option.value_name.starts_with('[')) parsed->expected(0, 1)->default_str("true");
+  if (option.value_name.find(' ') != std::string::npos) parsed->expected(2);
   if (parsed->nonpositional()) parsed->take_all()->group(option.group);
   if (option.help.empty()) parsed->group("");
   return parsed->description(option.help)->type_name(option.value_name)->required(option.required);
@@ -117,7 +118,31 @@ bool parse_arguments(CLI::App& app, const Command& command,
   }
 }
 
-void run_subcommand(const Command& command, std::span<const std::string> arguments) {
+// Adds the option for `flag`, if the command can find one. Gives whether it has one then.
+bool learn_flag(Command& command, const std::string& flag) {
+  const auto has_flag = [&](const Option& option) {
+    return std::ranges::count(split_list(option.names, ','), flag) > 0;
+  };
+  if (std::ranges::any_of(command.options, has_flag)) return true;
+  std::optional<Option> found = command.find_option ? command.find_option(flag) : std::nullopt;
+  if (found) command.options.push_back(std::move(*found));
+  return found.has_value();
+}
+
+// Gives the arguments with hyphens for the underscores in flags, as llama-server reads them.
+Names learn_flags(Command& command, std::span<const std::string> given) {
+  Names arguments(given.begin(), given.end());
+  for (std::string& argument : arguments) {
+    if (!argument.starts_with('-')) continue;
+    std::string flag = argument.substr(0, argument.find('='));
+    std::ranges::replace(flag, '_', '-');
+    if (learn_flag(command, flag)) argument.replace(0, flag.size(), flag);
+  }
+  return arguments;
+}
+
+void run_subcommand(Command command, std::span<const std::string> given) {
+  const Names arguments = learn_flags(command, given);
   CLI::App app(command.summary, "ternd " + command.name);
   app.footer("Example:\n  " + CLI::detail::find_and_replace(command.example, "\n", "\n  "));
   const auto formatter = std::make_shared<HelpFormatter>();

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <functional>
+#include <optional>
 #include <span>
 #include <string>
 #include <vector>
@@ -10,8 +11,8 @@ namespace ternd {
 // A flag or a positional argument.
 struct Option {
   std::string names;  // "-ngl,--gpu-layers"; one name with no dash makes it positional
-  // Such as "FILE". It is empty for a switch, and in brackets if the value may be left out. Without
-  // a value, `set` is given "true".
+  // Such as "FILE". It is empty for a switch, and in brackets if the value may be left out. Two
+  // words stand for two values. Without a value, `set` is given "true".
   std::string value_name;
   std::string help;  // empty keeps it out of --help
   // Called for each use. An Error that it throws gets the flag's name put before it.
@@ -27,6 +28,8 @@ struct Command {
   std::string example;  // one command line or several
   std::vector<Option> options;
   std::function<void()> run;  // throws an Error on failure
+  // If set, it is asked about each flag that `options` lacks. Its options are in no help.
+  std::function<std::optional<Option>(const std::string& flag)> find_option;
 };
 
 // Runs the command that `arguments` name, or prints help or the version. Throws an Error for

@@ -43,7 +43,8 @@ RunningModel::RunningModel(const Config& config, const gguf::File& file)
               .template_source = template_.source,
               .slots = config.engine.slots,
               .constraints = ConstraintCompiler(tokenizer_),
-              .same_bits = loaded_.same_bits} {
+              .same_bits = loaded_.same_bits,
+              .reply = config.reply} {
   if (!template_.is_fallback) return;
   spdlog::warn("the model has no chat template, so chats {}; --chat-template NAME gives it one",
                template_.source.empty() ? "are refused" : "use ChatML");

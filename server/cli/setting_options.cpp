@@ -4,12 +4,13 @@
 
 #include <algorithm>
 #include <memory>
+#include <set>
 #include <utility>
 
 #include "engine/base/error.h"
 #include "server/base/logging.h"
 #include "server/config/merge.h"
-#include "server/hub/hub_name.h"
+#include "server/config/other_flags.h"
 
 namespace ternd {
 namespace {
@@ -17,6 +18,7 @@ namespace {
 struct Flags {
   std::filesystem::path config_file;
   std::vector<Assignment> assignments;
+  std::set<std::string> notes;  // about flags that are no settings
   bool were_read = false;
 };
 
@@ -28,7 +30,8 @@ std::string heading(Section section) {
     case Section::kServer:
     case Section::kState: return "Server";
     case Section::kEngine: return "Engine";
-    case Section::kSampling: return "Sampling";
+    case Section::kSampling:
+    case Section::kReply: return "Sampling";
     case Section::kLog: break;
   }
   return "Options";
@@ -40,25 +43,20 @@ Option option_for(const Setting& setting, const std::shared_ptr<Flags>& flags) {
           .help = std::string(setting.help),
           .set =
               [&setting, flags](const std::string& value) {
-                flags->assignments.push_back({&setting, value, setting.long_flag()});
+                add_use(flags->assignments, setting, value, setting.long_flag());
               },
           .group = heading(setting.section)};
 }
 
-// -hf NAME is another way to write -m hf:NAME.
-Option hub_option_for(const Setting& model, const std::shared_ptr<Flags>& flags) {
-  const auto set = [&model, flags](const std::string& name) {
-    const auto is_model_flag = [&](const Assignment& other) {
-      return other.origin == model.long_flag();
-    };
-    if (std::ranges::any_of(flags->assignments, is_model_flag)) fail("give -m or -hf, not both");
-    flags->assignments.push_back({&model, to_string(parse_hub_name(name)), "--hf-repo"});
-  };
-  return {.names = "-hf,--hf-repo",
-          .value_name = "NAME",
-          .help = "A model on huggingface.co, as OWNER/REPO[:QUANT]",
-          .set = set,
-          .group = heading(model.section)};
+std::optional<Option> other_option_for(const std::string& name,
+                                       const std::shared_ptr<Flags>& flags) {
+  const std::optional<OtherFlag> other = find_other_flag(name);
+  if (!other) return std::nullopt;
+  return Option{.names = name,
+                .value_name = std::string(other->value_name),
+                .set = [other, name, flags](const std::string& value) {
+                  flags->notes.insert(other->use(value, name));
+                }};
 }
 
 }  // namespace
@@ -74,10 +72,17 @@ std::function<Config()> add_setting_options(Command& command,
   for (const Setting& setting : settings()) {
     if (setting.flags.empty() || std::ranges::count(sections, setting.section) == 0) continue;
     command.options.push_back(option_for(setting, flags));
-    if (setting.key == "model.path") command.options.push_back(hub_option_for(setting, flags));
   }
-  return [flags] {
-    Config config = merge_config(flags->assignments, flags->config_file);
+  const bool serves = std::ranges::count(sections, Section::kServer) > 0;
+  if (serves) {
+    command.find_option = [flags](const std::string& name) {
+      return other_option_for(name, flags);
+    };
+  }
+  return [flags, serves] {
+    Config config = merge_config(flags->assignments, flags->config_file,
+                                 serves ? Purpose::kServing : Purpose::kOther);
+    config.notes.insert(config.notes.end(), flags->notes.begin(), flags->notes.end());
     if (std::exchange(flags->were_read, true)) return config;
     start_logging(config.log_level, config.log_format);
     for (const std::string& note : config.notes) spdlog::info(note);
@@ -87,8 +92,8 @@ std::function<Config()> add_setting_options(Command& command,
 
 std::function<Config()> add_all_setting_options(Command& command) {
   using enum Section;
-  return add_setting_options(command,
-                             {kModel, kDownload, kChat, kServer, kState, kEngine, kSampling, kLog});
+  return add_setting_options(
+      command, {kModel, kDownload, kChat, kServer, kState, kEngine, kSampling, kReply, kLog});
 }
 
 }  // namespace ternd

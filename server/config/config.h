@@ -38,7 +38,6 @@ struct Config {
   gguf::Overrides overrides;
   ModelOffer offer;  // set only in the entries of `models`
   // For each entry of `models:`, these settings with the entry's over them, and with no tenants.
-  // Only `serve` and `check-config` read the list.
   std::vector<Config> models;
   std::filesystem::path models_dir;
   std::filesystem::path cache_dir;

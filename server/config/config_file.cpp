@@ -7,6 +7,7 @@
 #include "engine/base/json.h"
 #include "engine/base/values.h"
 #include "server/base/files.h"
+#include "server/config/models.h"
 #include "server/config/yaml_document.h"
 #include "server/hub/hub_name.h"
 
@@ -16,11 +17,7 @@ namespace {
 namespace fs = std::filesystem;
 namespace json = boost::json;
 
-const Setting* find_setting(const std::string& key) {
-  const auto all = settings();
-  const auto found = std::ranges::find(all, key, &Setting::key);
-  return found == all.end() || key.empty() ? nullptr : &*found;
-}
+constexpr size_t kMaxListedModels = 256;
 
 bool is_section(const std::string& name) {
   return std::ranges::any_of(
@@ -42,6 +39,39 @@ std::optional<std::string> nearest_key(const std::string& key) {
     keys.emplace_back(setting.key.substr(0, setting.key.find('.')));
   }
   return nearest_name(key, keys);
+}
+
+// In an entry of `models`, the keys of `model` stand without it.
+std::string name_in_entry(std::string_view key) {
+  return std::string(key.starts_with("model.") ? key.substr(key.find('.') + 1) : key);
+}
+
+std::vector<const Setting*> entry_settings() {
+  std::vector<const Setting*> found;
+  for (const auto table : {settings(), offer_settings()}) {
+    for (const Setting& setting : table) {
+      if (is_model_key(setting.key)) found.push_back(&setting);
+    }
+  }
+  return found;
+}
+
+// Gives the setting that `name` means in an entry of `models`. Throws an Error if there is none.
+const Setting& entry_setting(const std::string& name) {
+  std::vector<std::string> names;
+  for (const Setting* setting : entry_settings()) {
+    if (name_in_entry(setting->key) == name) return *setting;
+    names.push_back(name_in_entry(setting->key));
+    names.push_back(names.back().substr(0, names.back().find('.')));
+  }
+  if (find_setting(name) != nullptr && !is_model_key(name)) {
+    fail("all models share this setting, so it goes at the top level");
+  }
+  std::optional<std::string> nearest = name == "model" ? "path" : nearest_name(name, names);
+  if (const auto key = nearest_key(name); !nearest && key && is_model_key(*key)) {
+    nearest = name_in_entry(*key);
+  }
+  fail("unknown key{}", nearest ? fmt::format("; did you mean '{}'?", *nearest) : "");
 }
 
 json::value scalar_to_json(const YAML::Node& node) {
@@ -71,7 +101,7 @@ class TreeReader {
     if (node.IsSequence()) return read_items(node, part, depth);
     if (node.IsMap()) return read_members(node, part, depth);
     if (!node.IsScalar()) return nullptr;
-    if (assignment_.setting->kind == ValueKind::kTextTree) return json::string(node.Scalar());
+    if (assignment_.setting->kind != ValueKind::kStructured) return json::string(node.Scalar());
     return scalar_to_json(node);
   }
 
@@ -122,7 +152,21 @@ class ConfigReader {
   explicit ConfigReader(const fs::path& path) : path_(path) {}
 
   std::vector<Assignment> read() {
-    std::string text = read_text_file(path_);
+    read_document(read_text_file(path_), [this](const YAML::Node& map) { read_map(map, ""); });
+    return assignments_;
+  }
+
+  Assignment read_models_alone(std::string text) {
+    Assignment list{find_setting("models"), "", path_.string()};
+    read_document(std::move(text), [&](const YAML::Node& node) { read_models(node, list); });
+    return list;
+  }
+
+ private:
+  std::string place(const YAML::Mark& mark) const { return place_in(path_, mark); }
+
+  template <typename Read>
+  void read_document(std::string text, Read read_root) {
     // yaml-cpp does not end a line at a lone CR, so one comment would hide the whole file.
     if (text.find('\n') == std::string::npos) std::ranges::replace(text, '\r', '\n');
     try {
@@ -130,15 +174,11 @@ class ConfigReader {
       if (const auto& extra = outline_.second_document) {
         fail("{}: expected one YAML document, with nothing after it", place(*extra));
       }
-      read_map(YAML::Load(text), "");
+      read_root(YAML::Load(text));
     } catch (const YAML::Exception& error) {
       fail("{}: not valid YAML: {}{}", place(error.mark), printable(error.msg), likely_cause(text));
     }
-    return assignments_;
   }
-
- private:
-  std::string place(const YAML::Mark& mark) const { return place_in(path_, mark); }
 
   void read_map(const YAML::Node& map, const std::string& prefix) {
     if (map.IsNull()) return;
@@ -161,13 +201,27 @@ class ConfigReader {
                        [&](const auto& entry) { return is_aliased(entry.second); });
   }
 
-  void read_entry(const std::string& key, const YAML::Mark& mark, const YAML::Node& value) {
+  void note_line(const std::string& key, const YAML::Mark& mark) {
     const auto [first, is_new] = lines_.emplace(key, mark.line + 1);
-    if (!is_new) fail("{}: '{}' is already set on line {}", place(mark), key, first->second);
+    if (is_new) return;
+    fail("{}: '{}' is already set on line {}", place(mark), printable(key), first->second);
+  }
+
+  void check_section(const std::string& key, const YAML::Mark& mark,
+                     const YAML::Node& value) const {
+    if (value.IsMap() || value.IsNull()) return;
+    fail("{}: '{}' is a section: put its keys on indented lines, as 'key: value'", place(mark),
+         key);
+  }
+
+  void read_entry(const std::string& key, const YAML::Mark& mark, const YAML::Node& value) {
+    note_line(key, mark);
     if (is_section(key)) {
-      if (value.IsMap() || value.IsNull()) return read_map(value, key + '.');
-      fail("{}: '{}' is a section: put its keys on indented lines, as 'key: value'", place(mark),
-           key);
+      check_section(key, mark, value);
+      return read_map(value, key + '.');
+    }
+    if (std::ranges::count(offer_settings(), key, &Setting::key) > 0) {
+      fail("{}: only an entry of 'models' has '{}'", place(mark), name_in_entry(key));
     }
     const Setting* setting = find_setting(key);
     if (!setting) {
@@ -177,6 +231,50 @@ class ConfigReader {
     }
     if (value.IsNull()) return;
     Assignment& assignment = assignments_.emplace_back(Assignment{setting, "", place(mark), key});
+    if (setting->kind == ValueKind::kModelList) return read_models(value, assignment);
+    read_value(value, assignment);
+  }
+
+  void read_models(const YAML::Node& list, Assignment& models) {
+    if (!list.IsSequence() || list.size() > kMaxListedModels) {
+      models.reject(Error(fmt::format("expected a list of up to {} items, each starting '- path:'",
+                                      kMaxListedModels)));
+    }
+    for (const YAML::Node& item : list) {
+      Assignment entry{models.setting, "", place(item.Mark()),
+                       fmt::format("models[{}]", models.parts.size())};
+      if (item.IsScalar()) read_model_key("path", item.Mark(), item, entry);
+      if (item.IsMap()) read_model_keys(item, "", entry);
+      models.parts.push_back(std::move(entry));
+    }
+  }
+
+  void read_model_keys(const YAML::Node& map, const std::string& prefix, Assignment& entry) {
+    for (const auto& [name, value] : merged_entries(map)) {
+      read_model_key(prefix + name.Scalar(), name.Mark(), value, entry);
+    }
+  }
+
+  void read_model_key(const std::string& name, const YAML::Mark& mark, const YAML::Node& value,
+                      Assignment& entry) {
+    Assignment assignment{nullptr, "", place(mark), entry.key + '.' + name};
+    note_line(assignment.key, mark);
+    if (name != "model" && is_section(name)) {
+      check_section(assignment.key, mark, value);
+      if (value.IsMap()) read_model_keys(value, name + '.', entry);
+      return;
+    }
+    try {
+      assignment.setting = &entry_setting(name);
+    } catch (const Error& error) {
+      assignment.reject(error);
+    }
+    if (value.IsNull()) return;
+    read_value(value, assignment);
+    entry.parts.push_back(std::move(assignment));
+  }
+
+  void read_value(const YAML::Node& value, Assignment& assignment) const {
     try {
       assignment.value = text_of(value, assignment);
     } catch (const Error& error) {
@@ -186,10 +284,11 @@ class ConfigReader {
 
   std::string text_of(const YAML::Node& value, Assignment& assignment) const {
     const ValueKind kind = assignment.setting->kind;
-    if (value.IsScalar())
+    if (value.IsScalar()) {
+      if (kind == ValueKind::kList) return json_text(json::array{json::string(value.Scalar())});
       return kind == ValueKind::kPath ? resolve(value.Scalar()) : value.Scalar();
-    if (kind != ValueKind::kStructured && kind != ValueKind::kTextTree)
-      fail("expected a single value");
+    }
+    if (kind == ValueKind::kPlain || kind == ValueKind::kPath) fail("expected a single value");
     return json_text(TreeReader(path_, assignment).read(value));
   }
 
@@ -209,5 +308,10 @@ class ConfigReader {
 }  // namespace
 
 std::vector<Assignment> read_config_file(const fs::path& path) { return ConfigReader(path).read(); }
+
+Assignment read_model_list(const std::string& variable, const std::string& text) {
+  const fs::path name = variable;
+  return ConfigReader(name).read_models_alone(text);
+}
 
 }  // namespace ternd

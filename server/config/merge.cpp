@@ -5,10 +5,9 @@
 
 #include "engine/base/error.h"
 #include "engine/base/values.h"
-#include "kernels/kv_layout.h"
 #include "server/config/config_file.h"
-#include "server/config/llama_habits.h"
-#include "server/config/speculation.h"
+#include "server/config/llama_variables.h"
+#include "server/config/models.h"
 #include "server/config/tenants.h"
 
 namespace ternd {
@@ -16,31 +15,45 @@ namespace {
 
 namespace fs = std::filesystem;
 
-// Most variables count as unset if they are empty. For these settings, that would leave the server
-// with no key.
-bool guards_access(const Setting& setting) {
-  return setting.key == "tenants" || setting.flags.starts_with("--api-key");
-}
-
-std::optional<Assignment> read_variable(const Setting& setting) {
-  for (const std::string& name : {setting.variable(), llama_variable(setting)}) {
-    const char* value = std::getenv(name.c_str());
-    if (value != nullptr && (*value != '\0' || guards_access(setting))) {
-      return Assignment{&setting, value, name};
-    }
-  }
-  return std::nullopt;
-}
-
-std::vector<Assignment> read_variables(const std::vector<Assignment>& flags) {
+std::vector<Assignment> read_variables() {
   std::vector<Assignment> assignments;
   for (const Setting& setting : settings()) {
-    const bool is_replaced = setting.kind == ValueKind::kCumulative &&
-                             std::ranges::count(flags, &setting, &Assignment::setting) > 0;
-    if (is_replaced) continue;
-    if (auto assignment = read_variable(setting)) assignments.push_back(std::move(*assignment));
+    const std::string name = setting.variable();
+    const char* value = std::getenv(name.c_str());
+    if (value == nullptr || (*value == '\0' && !guards_access(setting))) continue;
+    if (setting.kind == ValueKind::kModelList) {
+      assignments.push_back(read_model_list(name, value));
+    } else {
+      add_use(assignments, setting, value, name);
+    }
   }
   return assignments;
+}
+
+// Keys add up within one kind of place, but those of a stronger place replace the rest.
+void drop_replaced(std::vector<Assignment>& weaker, const std::vector<Assignment>& stronger) {
+  std::erase_if(weaker, [&](const Assignment& given) {
+    return given.setting->kind == ValueKind::kCumulative &&
+           std::ranges::count(stronger, given.setting, &Assignment::setting) > 0;
+  });
+}
+
+void check_one_model_flag(const std::vector<Assignment>& flags) {
+  const auto has = [&](std::string_view flag) {
+    return std::ranges::count(flags, find_flag(flag), &Assignment::setting) > 0;
+  };
+  if (has("-m") && has("-hf")) fail("give -m or -hf, not both");
+}
+
+// The assignment of `key` that holds, if any.
+const Assignment* strongest(std::span<const std::vector<Assignment>> layers, std::string_view key) {
+  const Assignment* found = nullptr;
+  for (const std::vector<Assignment>& layer : layers) {
+    for (const Assignment& given : layer) {
+      if (given.setting->key == key) found = &given;
+    }
+  }
+  return found;
 }
 
 // Such a variable is no error, since Kubernetes sets TERND_PORT by itself, beside a Service named
@@ -55,20 +68,6 @@ void note_variables_named_after_flags(Config& config) {
   }
 }
 
-void apply_layer(Config& config, std::vector<Assignment> layer) {
-  std::ranges::stable_sort(layer, {}, &Assignment::setting);
-  for (const Assignment& given : layer) {
-    const Setting& setting = *given.setting;
-    try {
-      setting.apply(config, given.value);
-    } catch (const Error& error) {
-      given.reject(error);
-    }
-    if (!setting.key.empty())
-      config.choices[std::string(setting.key)] = {given.value, given.origin};
-  }
-}
-
 // Gives an empty path if neither variable is set and there is no home folder.
 fs::path default_folder(const std::string& systemd_variable, const std::string& xdg_variable,
                         const fs::path& in_home) {
@@ -80,26 +79,11 @@ fs::path default_folder(const std::string& systemd_variable, const std::string& 
   return {};
 }
 
-void check_cache_types(const MemoryOptions& memory) {
-  if (is_cache_pair(memory.key_type, memory.value_type)) return;
-  fail(
-      "keys are cached as {} and values as {}; they must match, so use --kv-cache-type, unless the "
-      "keys are q8_0 and the values turbo",
-      cache_type_name(memory.key_type), cache_type_name(memory.value_type));
-}
-
 void check_ports(const Config& config) {
   const int port = config.server.port;
   if (port == 0 || config.server.metrics_port != port) return;
   fail("{}: metrics.port: {} is already the server's port",
        config.choices.at("metrics.port").origin, port);
-}
-
-void check_templates(const Config& config) {
-  if (config.chat.name.empty() || config.chat.file.empty()) return;
-  fail("{} names a chat template, and {} a file with another; give only one",
-       config.choices.at("model.chat_template").origin,
-       config.choices.at("model.chat_template_file").origin);
 }
 
 void check_tls_files(const http::TlsFiles& files) {
@@ -109,24 +93,39 @@ void check_tls_files(const http::TlsFiles& files) {
 
 }  // namespace
 
-Config merge_config(std::vector<Assignment> flags, fs::path file) {
+Config merge_config(std::vector<Assignment> flags, fs::path file, Purpose purpose) {
+  const bool serves = purpose == Purpose::kServing;
   Config config;
   config.cache_dir = default_folder("CACHE_DIRECTORY", "XDG_CACHE_HOME", ".cache");
   config.state_dir = default_folder("STATE_DIRECTORY", "XDG_STATE_HOME", ".local/state");
   if (file.empty()) file = environment_variable("TERND_CONFIG").value_or("");
-  if (!file.empty()) apply_layer(config, read_config_file(file));
-  apply_layer(config, read_variables(flags));
-  apply_layer(config, std::move(flags));
-  check_cache_types(config.memory);
+  check_one_model_flag(flags);
+
+  std::vector<std::vector<Assignment>> layers;  // the weakest first
+  if (!file.empty()) layers.push_back(read_config_file(file));
+  if (serves) layers.push_back(read_llama_variables(config.notes));
+  layers.push_back(read_variables());
+  layers.push_back(std::move(flags));
+  for (auto layer = layers.begin(); layer != layers.end(); ++layer) {
+    for (auto later = layer + 1; later != layers.end(); ++later) drop_replaced(*layer, *later);
+    apply_layer(config, *layer);
+  }
+
   check_ports(config);
-  check_templates(config);
   check_tls_files(config.server.tls);
-  settle_speculation(config);
+  const Assignment* models = strongest(layers, "models");
+  if (models != nullptr && serves) settle_models(config, *models, {});
+  // A command that works on one model takes that of -m, or else an entry with its flags over it.
+  if (models != nullptr && !serves && config.model.empty()) {
+    settle_models(config, *models, layers.back());
+  }
+  // Under a list alone, the top level is only what the entries start from.
+  if (config.models.empty() || !config.models_dir.empty()) settle_model(config);
+  const Assignment* tenants = strongest(layers, "tenants");
+  if (serves && tenants != nullptr) check_tenant_models(config, *tenants);
   settle_tenants(config);
-  config.memory.slots = config.engine.slots;
 
   note_variables_named_after_flags(config);
-  note_llama_variables(config);
   std::ranges::sort(config.notes);
   config.notes.erase(std::unique(config.notes.begin(), config.notes.end()), config.notes.end());
   return config;

@@ -9,11 +9,10 @@
 #include <cmath>
 
 #include "engine/base/error.h"
-#include "engine/base/json.h"
 #include "engine/base/values.h"
-#include "server/base/sampling_ranges.h"
 #include "server/config/api_keys.h"
 #include "server/config/config.h"
+#include "server/config/setting_rows.h"
 #include "server/config/sites.h"
 #include "server/config/speculation.h"
 #include "server/config/tenants.h"
@@ -22,19 +21,9 @@
 namespace ternd {
 namespace {
 
-using Text = const std::string&;
-
-constexpr int kMaxTokens = 1 << 30;
 constexpr int kMaxThreads = 1024;
 constexpr int kMaxSlots = 256;
-constexpr int kMaxJsonDepth = 512;  // much of what reads JSON is recursive
 constexpr int64_t kMaxCount = 1'000'000'000'000;
-constexpr double kMaxSeconds = 86400;
-constexpr int kMaxLayers = 1 << 20;  // people write 99, 999 or more to mean all
-
-float parse_float(Text text, RealRange range) {
-  return static_cast<float>(parse_real(text, range.min, range.max));
-}
 
 double parse_seconds(Text text, double min) { return parse_real(text, min, kMaxSeconds); }
 
@@ -49,28 +38,15 @@ size_t parse_size_within(Text text, int64_t min, int64_t max) {
        printable(text));
 }
 
-// Gives the index of `text` among `words`.
-size_t parse_word(Text text, std::initializer_list<std::string_view> words) {
-  const auto* found = std::ranges::find(words, lower_case(text));
-  if (found != words.end()) return found - words.begin();
-  std::string expected;
-  for (const std::string_view word : words) expected += fmt::format("{}, ", word);
-  fail("expected one of {}not '{}'", expected, printable(text));
-}
-
 // Gives nothing where the choice is left to us, which llama-server spells -1 or 0.
 std::optional<int> parse_count_or_auto(Text text, int max) {
   if (text == "0" || text == "-1" || lower_case(text) == "auto") return std::nullopt;
   return parse_int(text, 1, max);
 }
 
-std::string parse_name(Text text) {
-  if (text.empty()) fail("the value is empty");
-  return text;
-}
-
 // An IPv6 address is often written as in a URL.
 std::string parse_host(Text text) {
+  if (text.ends_with(".sock")) fail("ternd does not listen on UNIX sockets; give an address");
   const bool has_brackets = text.starts_with('[') && text.ends_with(']');
   return parse_name(has_brackets ? text.substr(1, text.size() - 2) : text);
 }
@@ -78,12 +54,6 @@ std::string parse_host(Text text) {
 std::string parse_model(Text text) {
   if (is_hub_name(text)) parse_hub_name(text);
   return parse_name(text);
-}
-
-boost::json::object parse_json_object(Text text) {
-  const boost::json::value value = try_parse_json(text, kMaxJsonDepth).value_or(nullptr);
-  if (!value.is_object()) fail("expected a JSON object, not '{}'", printable(text));
-  return value.get_object();
 }
 
 CacheType parse_cache_type(Config& config, Text text) {
@@ -99,8 +69,8 @@ CacheType parse_cache_type(Config& config, Text text) {
 // llama-server also spells `auto` -1, and `all` -2.
 std::optional<int> parse_gpu_layers(Text text) {
   if (text == "-1" || lower_case(text) == "auto") return std::nullopt;
-  if (text == "-2" || lower_case(text) == "all") return kMaxLayers;
-  return parse_int(text, 0, kMaxLayers);
+  if (text == "-2" || lower_case(text) == "all") return kAllLayers;
+  return parse_int(text, 0, kAllLayers);
 }
 
 RamTierSize parse_ram_tier(Text text) {
@@ -117,47 +87,37 @@ void set_chat_template(Config& config, Text text) {
   config.chat.name = lower_case(text);
 }
 
-void set_no_tune(Config& config, Text text) {
-  if (!parse_boolean(text)) return;
-  config.tune = false;
-  config.choices["engine.tune"] = {"false", "--no-tune"};
-}
-
-void ignore_batch_size(Config& config, Text text) {
-  parse_int(text, 1, kMaxTokens);
-  config.notes.emplace_back("-b and -ub are ignored: steps are sized by the time that they take");
-}
-
-void ignore_reasoning_format(Config& config, Text text) {
-  if (text != "auto" && text != "deepseek") {
-    fail(
-        "reasoning always comes apart from the answer, as with 'deepseek', so '{}' cannot be "
-        "served; --reasoning off stops the model from thinking",
-        printable(text));
+// llama-server calls the CPU `none`, and the first GPU CUDA0.
+DeviceRequest parse_device_name(Text text) {
+  const std::string name = lower_case(text);
+  if (name == "none") return parse_device("cpu");
+  if (name.find(',') != std::string::npos) fail("a model runs on one device, so name only one");
+  const size_t digits = name.find_first_of(":0123456789");
+  if (digits == std::string::npos || name[digits] == ':' || !name.starts_with("cuda")) {
+    return parse_device(text);
   }
-  config.notes.emplace_back("--reasoning-format is ignored: reasoning is in reasoning_content");
+  return parse_device(name.substr(0, digits) + ':' + name.substr(digits));
 }
 
-void ignore_projector(Config& config, Text) {
-  config.notes.emplace_back("--mmproj and --no-mmproj are ignored: ternd reads text only");
+// llama-server spells "no limit" -1, and "until the context is full" -2.
+std::optional<int> parse_reply_limit(Text text) {
+  if (text == "-1" || text == "-2") return std::nullopt;
+  return parse_int(text, 1, INT_MAX);
 }
 
-void ignore_checkpoints(Config& config, Text text) {
-  parse_int(text, 0, INT_MAX);
-  config.notes.emplace_back("--ctx-checkpoints is ignored: snapshots share --cache-memory");
-}
-
-void ignore_memory_lock(Config& config, Text) {
-  config.notes.emplace_back("--mlock is ignored: systemd's MemorySwapMax=0 keeps ternd in RAM");
-}
-
-void ignore_no_mmap(Config& config, Text) {
-  config.notes.emplace_back("--no-mmap is ignored: weights are always copied out of the file");
-}
-
-void set_flash_attention(Config& config, Text text) {
-  if (lower_case(text) == "auto" || parse_boolean(text)) return;
-  config.notes.emplace_back("-fa off is ignored: flash attention is always on");
+// Gives "", or a path with a slash before it and none after.
+std::string parse_api_prefix(Text text) {
+  std::string prefix;
+  for (const std::string_view part : split_list(text, '/')) {
+    const auto fits = [](unsigned char c) {
+      return std::isalnum(c) || std::string_view("-._~").find(c) != std::string_view::npos;
+    };
+    if (part == "." || part == ".." || !std::ranges::all_of(part, fits)) {
+      fail("expected a path such as /llm, of letters, digits and -._~, not '{}'", printable(text));
+    }
+    prefix += fmt::format("/{}", part);
+  }
+  return prefix;
 }
 
 void set_reasoning_mode(Config& config, Text text) {
@@ -176,14 +136,6 @@ void set_reasoning_effort(Config& config, Text text) {
   fail("expected one of {}, not '{}'", fmt::join(kEffortNames, ", "), printable(text));
 }
 
-void set_split_mode(Config&, Text text) {
-  if (text != "none") fail("a model runs on one device, so the only mode is 'none'");
-}
-
-void always_on(Config&, Text text) {
-  if (!parse_boolean(text)) fail("this is always on");
-}
-
 // `text` is names between commas, or in a JSON array.
 void set_metric_aliases(Config& config, Text text) {
   std::string list = text;
@@ -200,6 +152,10 @@ using enum Section;
 constexpr Setting kSettings[] = {
     {kModel, "model.path", "-m,--model", "FILE", "A GGUF file, or hf:OWNER/REPO[:QUANT]",
      [](Config& c, Text v) { c.model = parse_model(v); }, ValueKind::kPath},
+    {kModel, "", "-hf,-hfr,--hf-repo", "NAME", "A model on huggingface.co, as OWNER/REPO[:QUANT]",
+     [](Config& c, Text v) { assign(c, "model.path", to_string(parse_hub_name(v))); }},
+    {kModel, "", "-hff,--hf-file", "FILE", "The file of that repository, in place of QUANT",
+     [](Config& c, Text v) { c.hub_file = parse_name(v); }},
     {kModel, "model.context", "-c,--ctx-size", "N",
      "Tokens in the longest request (default and 0: the model's own)",
      [](Config& c, Text v) { c.memory.context = parse_count_or_auto(v, kMaxTokens); }},
@@ -217,7 +173,6 @@ constexpr Setting kSettings[] = {
      "Further variables for the template",
      [](Config& c, Text v) { c.chat.kwargs = parse_json_object(v); },
      ValueKind::kStructured},
-    {kChat, "", "--jinja", "", "Accepted; always so", always_on},
     {kChat, "reasoning.mode", "-rea,--reasoning", "MODE",
      "Whether to think: on, off or auto (the default: as the template has it)", set_reasoning_mode},
     {kChat, "reasoning.budget", "--reasoning-budget", "N",
@@ -225,13 +180,12 @@ constexpr Setting kSettings[] = {
     {kChat, "reasoning.effort", "--reasoning-effort", "LEVEL",
      "none, minimal, low, medium, high, xhigh or max (default: the template's)",
      set_reasoning_effort},
-    {kChat, "", "--reasoning-format", "auto", "Ignored: reasoning comes apart from the answer",
-     ignore_reasoning_format},
-    {kChat, "", "-mm,--mmproj", "FILE", "Ignored: ternd reads text only", ignore_projector},
-    {kChat, "", "--no-mmproj", "", "Likewise", ignore_projector},
 
     {kServer, "model.name", "-a,--alias", "NAME", "The model's name in replies",
      [](Config& c, Text v) { c.model_name = parse_name(v); }},
+    {kServer, "models", "", "LIST", "", [](Config&, Text) {}, ValueKind::kModelList},
+    {kServer, "models_dir", "--models-dir", "DIR", "Offer each GGUF file in this folder, on demand",
+     [](Config& c, Text v) { c.models_dir = parse_name(v); }, ValueKind::kPath},
     {kServer, "server.host", "--host", "HOST", "The address to listen on (default: 127.0.0.1)",
      [](Config& c, Text v) { c.server.host = parse_host(v); }},
     {kServer, "server.open", "--open", "", "With no tenants, other machines need no key either",
@@ -242,6 +196,16 @@ constexpr Setting kSettings[] = {
      ValueKind::kStructured},
     {kServer, "server.port", "--port", "N", "The port (default: 8080; 0 takes a free one)",
      [](Config& c, Text v) { c.server.port = parse_int(v, 0, 65535); }},
+    {kServer, "server.api_prefix", "--api-prefix", "PATH", "Serve every route under this path",
+     [](Config& c, Text v) { c.server.api_prefix = parse_api_prefix(v); }},
+    {kServer, "server.page", "--webui,--ui", "", "Serve the page at / (the default)",
+     [](Config& c, Text v) { c.server.has_page = parse_boolean(v); }},
+    {kServer, "", "--no-webui,--no-ui", "", "Do not serve it",
+     [](Config& c, Text v) { switch_off(c, "server.page", v); }},
+    {kServer, "server.slots_route", "--slots", "", "Serve /slots (the default)",
+     [](Config& c, Text v) { c.server.has_slots_route = parse_boolean(v); }},
+    {kServer, "", "--no-slots", "", "Do not serve it",
+     [](Config& c, Text v) { switch_off(c, "server.slots_route", v); }},
     {kServer, "server.cors_origins", "--cors-origins", "LIST",
      "Origins whose web pages may call the API, or * (default: none)",
      [](Config& c, Text v) { c.server.cors_origins = parse_cors_origins(v); },
@@ -256,7 +220,6 @@ constexpr Setting kSettings[] = {
      [](Config& c, Text v) { c.server.drain_seconds = parse_seconds(v, 0); }},
     {kServer, "server.stuck_timeout", "", "SECONDS", "",
      [](Config& c, Text v) { c.server.stuck_seconds = parse_seconds(v, 1); }},
-    {kServer, "", "--metrics", "", "Accepted; always so", always_on},
     {kServer, "metrics.port", "--metrics-port", "N", "A second port, for /metrics without a key",
      [](Config& c, Text v) { c.server.metrics_port = parse_int(v, 0, 65535); }},
     {kServer, "metrics.also_as", "", "LIST", "", set_metric_aliases, ValueKind::kStructured},
@@ -269,6 +232,9 @@ constexpr Setting kSettings[] = {
      "Where the usage ledger is (default: ~/.local/state/ternd)",
      [](Config& c, Text v) { c.state_dir = parse_name(v); }, ValueKind::kPath},
 
+    {kServer, "limits.max_tokens", "-n,--n-predict,--predict", "N",
+     "The most tokens in a reply, whatever a request asks for (default and -1: no limit)",
+     [](Config& c, Text v) { c.server.limits.max_tokens = parse_reply_limit(v); }},
     {kServer, "limits.header_size", "", "SIZE", "",
      [](Config& c, Text v) {
        c.server.http_limits.header_bytes = parse_size_within(v, 1 << 10, 1 << 20);
@@ -305,11 +271,11 @@ constexpr Setting kSettings[] = {
      [](Config& c, Text v) { c.server.limits.reply_logprobs = parse_integer(v, 1, kMaxCount); }},
 
     {kEngine, "engine.device", "-dev,--device", "NAME", "auto (the default), cpu, cuda or cuda:N",
-     [](Config& c, Text v) { c.device = parse_device(v); }},
+     [](Config& c, Text v) { c.device = parse_device_name(v); }},
     {kEngine, "engine.tune", "--tune", "",
      "Time the GPU's launch shapes at the first start on a card (the default)",
      [](Config& c, Text v) { c.tune = parse_boolean(v); }},
-    {kEngine, "", "--no-tune", "", "Do not time them", set_no_tune},
+    {kEngine, "", "--no-tune", "", "Do not time them", [](Config& c, Text v) { switch_off(c, "engine.tune", v); }},
     {kEngine, "engine.threads", "-t,--threads", "N", "Threads (default: the physical cores)",
      [](Config& c, Text v) { c.threads = parse_count_or_auto(v, kMaxThreads).value_or(0); }},
     {kEngine, "engine.slots", "-np,--parallel", "N", "Sequences in one step (default: 8)",
@@ -339,16 +305,8 @@ constexpr Setting kSettings[] = {
      [](Config& c, Text v) { c.memory.gpu_layers = parse_gpu_layers(v); }},
     {kEngine, "engine.cpu_expert_layers", "-ncmoe,--n-cpu-moe", "N",
      "With a GPU, the CPU computes the experts of the first N layers",
-     [](Config& c, Text v) { c.memory.cpu_expert_layers = parse_int(v, 0, kMaxLayers); }},
-    {kEngine, "", "-b,--batch-size", "N", "Ignored: steps are sized by time", ignore_batch_size},
-    {kEngine, "", "-ub,--ubatch-size", "N", "Likewise", ignore_batch_size},
-    {kEngine, "", "-ctxcp,--ctx-checkpoints", "N", "Ignored: snapshots share the cache",
-     ignore_checkpoints},
-    {kEngine, "", "--mlock", "", "Ignored", ignore_memory_lock},
-    {kEngine, "", "--no-mmap", "", "Ignored: weights are always copied", ignore_no_mmap},
-    {kEngine, "", "-fa,--flash-attn", "[on]", "Accepted; always so", set_flash_attention},
-    {kEngine, "", "-sm,--split-mode", "none", "Accepted; always so", set_split_mode},
-    {kEngine, "speculation.draft_model", "-md,--model-draft", "FILE",
+     [](Config& c, Text v) { c.memory.cpu_expert_layers = parse_int(v, 0, kAllLayers); }},
+    {kEngine, "speculation.draft_model", "-md,--model-draft,--spec-draft-model", "FILE",
      "A smaller model, or an MTP head, that guesses tokens: a GGUF file or an hf: name",
      [](Config& c, Text v) { c.draft_model = parse_model(v); }, ValueKind::kPath},
     {kEngine, "speculation.type", "--spec-type", "TYPE",
@@ -361,27 +319,6 @@ constexpr Setting kSettings[] = {
      [](Config& c, Text v) {
        c.engine.speculation.max_tokens = std::min(parse_int(v, 0, kMaxTokens), kMaxDraftTokens);
      }},
-
-    {kSampling, "sampling.temperature", "--temp,--temperature", "X",
-     "0 takes the likeliest token (default: the model's, or 0.8)",
-     [](Config& c, Text v) { c.sampling.temperature = parse_float(v, kTemperatureRange); }},
-    {kSampling, "sampling.top_k", "--top-k", "N", "0 keeps all (default: the model's, or 40)",
-     [](Config& c, Text v) { c.sampling.top_k = std::max(parse_int(v, -1, kMaxTokens), 0); }},
-    {kSampling, "sampling.top_p", "--top-p", "X", "1 keeps all (default: the model's, or 0.95)",
-     [](Config& c, Text v) { c.sampling.top_p = parse_float(v, kProbabilityRange); }},
-    {kSampling, "sampling.min_p", "--min-p", "X", "0 keeps all (default: the model's, or 0.05)",
-     [](Config& c, Text v) { c.sampling.min_p = parse_float(v, kProbabilityRange); }},
-    {kSampling, "sampling.repeat_penalty", "--repeat-penalty", "X",
-     "1 is none (default: the model's, or 1)",
-     [](Config& c, Text v) { c.sampling.repeat_penalty = parse_float(v, kRepeatPenaltyRange); }},
-    {kSampling, "sampling.presence_penalty", "--presence-penalty", "X", "From -2 to 2 (default: 0)",
-     [](Config& c, Text v) {
-       c.sampling.presence_penalty = parse_float(v, kAdditivePenaltyRange);
-     }},
-    {kSampling, "sampling.frequency_penalty", "--frequency-penalty", "X",
-     "From -2 to 2 (default: 0)",
-     [](Config& c,
-        Text v) { c.sampling.frequency_penalty = parse_float(v, kAdditivePenaltyRange); }},
 
     {kLog, "log.level", "--log-level", "LEVEL", "debug, info (the default), warning or error",
      [](Config& c, Text v) {
@@ -404,16 +341,28 @@ std::string Setting::variable() const {
   return key.empty() ? variable_name(long_flag()) : variable_name(key);
 }
 
-void Assignment::reject(const Error& error) const {
-  const auto* inner = dynamic_cast<const PartError*>(&error);
-  const std::string part = inner != nullptr ? inner->part : "";
-  const auto found = part_origins.find(part);
-  const std::string name = printable(key + part);
-  fail("{}: {}{}", found != part_origins.end() ? found->second : origin,
-       name.empty() ? "" : name + ": ", error.what());
+std::span<const Setting> settings() {
+  static const std::vector<Setting> all = [] {
+    std::vector<Setting> rows(std::begin(kSettings), std::end(kSettings));
+    for (const auto more : {metadata_settings(), sampling_settings(), llama_settings()}) {
+      rows.insert(rows.end(), more.begin(), more.end());
+    }
+    return rows;
+  }();
+  return all;
 }
 
-std::span<const Setting> settings() { return kSettings; }
+const Setting* find_setting(std::string_view key) {
+  const auto found = std::ranges::find(settings(), key, &Setting::key);
+  return found == settings().end() || key.empty() ? nullptr : &*found;
+}
+
+const Setting* find_flag(std::string_view flag) {
+  for (const Setting& setting : settings()) {
+    if (std::ranges::count(split_list(setting.flags, ','), flag) > 0) return &setting;
+  }
+  return nullptr;
+}
 
 std::string variable_name(std::string_view key_or_flag) {
   if (key_or_flag.starts_with("--")) key_or_flag.remove_prefix(2);

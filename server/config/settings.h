@@ -5,6 +5,7 @@
 #include <string>
 #include <string_view>
 #include <utility>
+#include <vector>
 
 #include "engine/base/error.h"
 
@@ -13,7 +14,17 @@ namespace ternd {
 struct Config;
 
 // A command takes the flags of the sections that concern it.
-enum class Section { kModel, kDownload, kChat, kServer, kState, kEngine, kSampling, kLog };
+enum class Section {
+  kModel,
+  kDownload,
+  kChat,
+  kServer,
+  kState,
+  kEngine,
+  kSampling,
+  kReply,  // defaults for requests over HTTP
+  kLog,
+};
 
 enum class ValueKind {
   kPlain,
@@ -21,6 +32,8 @@ enum class ValueKind {
   kStructured,  // JSON text; in a file, also YAML
   kTextTree,    // like kStructured, but the YAML's scalars all stay text, as they were typed
   kCumulative,  // each use of its flag adds to it
+  kList,        // a JSON array of strings: each use of its flag, or a file's list or single value
+  kModelList,   // read into `Assignment::parts`
 };
 
 // One row of the table that drives the flags, the TERND_* variables and the YAML keys.
@@ -39,6 +52,13 @@ struct Setting {
 
 // Settings are applied in this order, so of two that overlap, the narrower one comes later.
 std::span<const Setting> settings();
+
+// These give null if no setting has the key, or the flag in any of its spellings.
+const Setting* find_setting(std::string_view key);
+const Setting* find_flag(std::string_view flag);
+
+// For a flag that is another way to give a key: applies the key's setting, and records the choice.
+void assign(Config& config, std::string_view key, const std::string& value);
 
 // TERND_SERVER_PORT for "server.port", TERND_API_KEY for "--api-key".
 std::string variable_name(std::string_view key_or_flag);
@@ -61,6 +81,15 @@ struct Assignment {
   std::string origin;  // "--port", "TERND_SERVER_PORT" or "ternd.yaml:7"
   std::string key;     // set only if `origin` does not name the setting
   std::map<std::string, std::string> part_origins;  // the line of each part of a structured value
+  std::vector<Assignment> parts;  // the entries of a list of models, and the settings of an entry
 };
+
+// Adds one use of a flag or a variable to the values that come from the same kind of place.
+void add_use(std::vector<Assignment>& layer, const Setting& setting, const std::string& value,
+             const std::string& origin);
+
+// Applies the values that come from one kind of place. Throws an Error that says where a bad one
+// is.
+void apply_layer(Config& config, std::vector<Assignment> layer);
 
 }  // namespace ternd

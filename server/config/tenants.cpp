@@ -13,6 +13,7 @@
 #include "engine/interface/request.h"
 #include "server/config/api_keys.h"
 #include "server/config/config.h"
+#include "server/config/setting_rows.h"
 #include "server/config/settings.h"
 
 namespace ternd {
@@ -43,7 +44,9 @@ struct TenantsPart {
     return read([&](const std::string& text) { return parse_integer(text, least, kMaxLimit); });
   }
 
+  // A single value counts as a list of one.
   std::vector<TenantsPart> items() const {
+    if (!value.is_array()) return {*this};
     std::vector<TenantsPart> parts;
     for (const json::value& item : value.get_array()) {
       parts.push_back({item, fmt::format("{}[{}]", path, parts.size())});
@@ -63,12 +66,12 @@ struct TenantsPart {
 };
 
 std::vector<std::string> tenant_members() {
-  return {"name", "keys", "weight", "admin", "limits", "user_header", "cache_group"};
+  return {"name", "keys", "weight", "admin", "limits", "user_header", "cache_group", "models"};
 }
 
 std::vector<std::string> limit_members() {
-  return {"requests_per_minute", "tokens_per_minute", "tokens_per_day", "concurrent_requests",
-          "queue_length"};
+  return {"requests_per_minute", "tokens_per_minute", "tokens_per_day",
+          "concurrent_requests", "queue_length",      "max_tokens"};
 }
 
 std::string hint_for_member(std::string_view name, const std::vector<std::string>& known) {
@@ -99,6 +102,7 @@ TenantLimits read_limits(const TenantsPart& map) {
   if (const auto part = map["tokens_per_day"]) limits.tokens_per_day = part->count();
   if (const auto part = map["concurrent_requests"]) limits.concurrent_requests = part->count();
   if (const auto part = map["queue_length"]) limits.queue_length = part->count(0);
+  if (const auto part = map["max_tokens"]) limits.max_tokens = part->count();
   return limits;
 }
 
@@ -114,6 +118,26 @@ std::string parse_user_header(const std::string& text) {
   }
   if (name == "authorization" || name == "x-api-key") fail("that would put keys in the ledger");
   return name;
+}
+
+std::vector<std::string> read_tenant_models(const TenantsPart& list) {
+  std::vector<std::string> names;
+  for (const TenantsPart& item : list.items()) names.push_back(item.read(parse_name));
+  if (names.empty()) list.reject("the list is empty; to allow every model, leave it out");
+  return names;
+}
+
+// Says why `name` leads to none of the models, or gives nothing if it does.
+std::optional<std::string> unknown_model(const std::string& name, std::span<const Config> models) {
+  std::vector<std::string> names;
+  for (const Config& model : models) names.push_back(model_name(model));
+  if (std::ranges::count(names, name) > 0) return std::nullopt;
+  for (const Config& model : models) {
+    if (std::ranges::count(model.offer.aliases, name) == 0) continue;
+    return fmt::format("'{}' is an alias; give the model's name, '{}'", name, model.model_name);
+  }
+  return fmt::format("there is no model named '{}'; the models are {}", printable(name),
+                     fmt::join(names, ", "));
 }
 
 class TenantsReader {
@@ -139,11 +163,12 @@ class TenantsReader {
     if (const auto part = map["limits"]) tenant.limits = read_limits(*part);
     if (const auto part = map["user_header"]) tenant.user_header = part->read(parse_user_header);
     if (const auto part = map["cache_group"]) tenant.cache_group = part->read(parse_tenant_name);
+    if (const auto part = map["models"]) tenant.models = read_tenant_models(*part);
     return tenant;
   }
 
   void read_keys(const TenantsPart& keys, Tenant& tenant) {
-    for (const TenantsPart& key : keys.value.is_array() ? keys.items() : std::vector{keys}) {
+    for (const TenantsPart& key : keys.items()) {
       const KeyHash hash = key.read(parse_listed_hash);
       const auto [holder, is_new] = holders_.emplace(hash, tenant.name);
       if (!is_new) key.reject(fmt::format("this key already belongs to '{}'", holder->second));
@@ -164,6 +189,19 @@ void set_tenants(Config& config, const std::string& text) {
   boost::system::error_code error;
   const json::value list = parse_json(text, error, options);
   config.tenants = TenantsReader().read({list, ""});
+}
+
+// A folder's files come and go, so any name may be one of them.
+void check_tenant_models(const Config& config, const Assignment& tenants) {
+  if (!config.models_dir.empty() || (config.models.empty() && config.model.empty())) return;
+  const std::span<const Config> models =
+      config.models.empty() ? std::span(&config, 1) : std::span(config.models);
+  for (size_t index = 0; index < config.tenants.size(); ++index) {
+    for (const std::string& name : config.tenants[index].models) {
+      const std::optional<std::string> fault = unknown_model(name, models);
+      if (fault) tenants.reject(PartError(fmt::format("[{}].models", index), *fault));
+    }
+  }
 }
 
 void settle_tenants(Config& config) {

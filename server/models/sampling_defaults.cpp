@@ -6,8 +6,28 @@
 #include "engine/base/error.h"
 #include "server/base/sampling_ranges.h"
 #include "server/models/dry_breakers.h"
+#include "server/reply/constraints/constraint_compiler.h"
 
 namespace ternd {
+
+std::optional<ReplyRules> with_default_constraint(const ReplyRules& rules,
+                                                  const ReplyDefaults& defaults) {
+  if (rules.schema || rules.grammar || (!defaults.schema && defaults.grammar.empty())) {
+    return std::nullopt;
+  }
+  ReplyRules constrained = rules;
+  constrained.schema = defaults.schema;
+  if (!defaults.schema) constrained.grammar = {TextGrammar::Syntax::kGbnf, defaults.grammar};
+  constrained.schema_field = defaults.schema ? "--json-schema" : "--grammar";
+  // What cannot be enforced then shows at start-up.
+  constrained.strict_schema = true;
+  return constrained;
+}
+
+void check_default_constraint(const ReplyDefaults& defaults, const Tokenizer& tokenizer) {
+  const std::optional<ReplyRules> rules = with_default_constraint({}, defaults);
+  if (rules) ConstraintCompiler(tokenizer).compile(*rules, {}, {}, {});
+}
 
 SamplingParams sampling_defaults(const SamplingOverrides& overrides, const gguf::Metadata& metadata,
                                  const Tokenizer& tokenizer) {

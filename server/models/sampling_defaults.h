@@ -10,6 +10,7 @@
 #include "engine/gguf/metadata.h"
 #include "engine/interface/sampling_params.h"
 #include "engine/tokenizer/tokenizer.h"
+#include "server/reply/reply_format.h"
 
 namespace ternd {
 
@@ -40,6 +41,13 @@ struct ReplyDefaults {
   std::string grammar;  // in GBNF
   std::optional<boost::json::value> schema;
 };
+
+// Gives nothing if the rules have a constraint of their own, or the settings have none.
+std::optional<ReplyRules> with_default_constraint(const ReplyRules& rules,
+                                                  const ReplyDefaults& defaults);
+
+// Throws an Error if the settings' grammar or schema cannot be enforced.
+void check_default_constraint(const ReplyDefaults& defaults, const Tokenizer& tokenizer);
 
 // The settings beat the model's general.sampling.* keys, which beat llama-server's defaults.
 // A key of the model's that is out of range is passed over. Throws an Error for a bias on a token

@@ -14,6 +14,7 @@
 #include "engine/tokenizer/tokenizer.h"
 #include "server/chat/chat_template.h"
 #include "server/metrics/options.h"
+#include "server/models/sampling_defaults.h"
 #include "server/reply/constraints/constraint_compiler.h"
 
 namespace ternd {
@@ -34,6 +35,7 @@ struct ServedModel {
   bool same_bits = true;  // false if a reply on this device may depend on what runs beside it
   ModelKind kind = ModelKind::kChat;
   std::string fingerprint;  // changes whenever the bits of a reply may
+  ReplyDefaults reply;
 };
 
 }  // namespace ternd

@@ -43,7 +43,7 @@ def test_each_command_has_help_with_an_example():
         ("run stray", "stray"),
         ("check-config --prot 1", "did you mean --port?"),
         ("check-config --term 1", "did you mean --temp?"),
-        ("check-config --seed 1", "unknown flag --seed; see "),
+        ("check-config --zebra 1", "unknown flag --zebra; see "),
         ("check-config -tb 4", "unknown flag -tb"),
         ("check-config -port 1", "unknown flag -port; did you mean --port?"),
         ("check-config --api-kye=secret", "unknown flag --api-kye; did you mean --api-key?"),

@@ -200,11 +200,6 @@ def test_a_last_answer_may_be_a_finished_turn(agent):
 
 # The neutral value is the default of the server that has the field.
 FOREIGN = {
-    "dry_multiplier": (0.0, 0.8),
-    "typical_p": (1.0, 0.9),
-    "top_n_sigma": (-1, 1),
-    "xtc_probability": (0, 0.5),
-    "dynatemp_range": (0, 0.5),
     "mirostat": (0, 2),
     "return_tokens": (False, True),
     "n_indent": (0, 4),

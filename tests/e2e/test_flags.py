@@ -1,4 +1,4 @@
-"""Each spelling of `serve`'s flags, llama-server's other flags, and the manual's lists of them."""
+"""Each spelling of `serve`'s flags, and the manual's lists of them."""
 
 import json
 import re
@@ -61,6 +61,16 @@ def test_each_sampling_flag_acts_as_its_field(start_server, tiny_model, server):
         "repeat_penalty": 1.25,
         "presence_penalty": -0.5,
         "frequency_penalty": 0.25,
+        "repeat_last_n": 5,
+        "top_n_sigma": 3,
+        "typical_p": 0.75,
+        "xtc_probability": 0.5,
+        "xtc_threshold": 0.0625,
+        "dynatemp_range": 0.5,
+        "dry_multiplier": 2,
+        "dry_base": 1.5,
+        "dry_allowed_length": 0,
+        "dry_penalty_last_n": 20,
     }
     flags = [f"--{name.replace('_', '-')}={value}" for name, value in fields.items()]
     flagged = start_server("--model", tiny_model, "--threads", 1, *flags)
@@ -116,20 +126,6 @@ def test_a_flag_with_no_meaning_here_is_logged(flags):
 
 def test_a_reasoning_format_that_would_change_replies_is_refused():
     assert "--reasoning off" in refuse("check-config", "--reasoning-format", "none")
-
-
-def test_llama_servers_variables_get_their_equivalents():
-    equivalents = {
-        "LLAMA_ARG_CTX_SIZE": "; the variable is TERND_MODEL_CONTEXT",
-        "LLAMA_ARG_N_PARALLEL": "; the variable is TERND_ENGINE_SLOTS",
-        "LLAMA_ARG_N_GPU_LAYERS": "; the variable is TERND_ENGINE_GPU_LAYERS",
-        "LLAMA_ARG_HF_REPO": "; the variable is TERND_MODEL_PATH",
-        "LLAMA_ARG_NUMA": "",
-    }
-    log = run("check-config", env=dict.fromkeys(equivalents, "made-up")).stderr.decode()
-    assert "made-up" not in log
-    for name, advice in equivalents.items():
-        assert f"{name} is ignored{advice}\n" in log
 
 
 def test_an_empty_name_for_the_file_is_refused():

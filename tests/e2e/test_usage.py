@@ -131,6 +131,17 @@ def test_end_users_in_a_table_and_in_csv(server):
     assert table == [["tenant", "user", "requests"], ["web", "=1+1", "1"], ["web", "u1", "2"]]
 
 
+def test_an_unknown_tenant_is_an_error_but_an_idle_one_is_not(server):
+    client_of(server, "web").completions.create(model="m", prompt=[1], max_tokens=1)
+    flags = ["usage", "--state-dir", server.state_dir, "--json", "--tenant"]
+    assert "a tenant named 'webb'; did you mean 'web'?" in refuse(*flags, "webb")
+    assert json.loads(succeed(*flags, "web", "--until", "2000-01-01"))["data"] == []
+    new = {"TERND_TENANTS": '[{"name": "new"}]'}
+    assert json.loads(succeed(*flags, "new", env=new))["data"] == []
+    rows = json.loads(succeed(*flags, "web", "--by", "route"))["data"]
+    assert "/v1/completions" in [row["route"] for row in rows]
+
+
 def test_serving_goes_on_when_the_ledger_cannot_grow(start_server, tiny_model):
     server = start_server("-m", tiny_model)
     _, most = resource.prlimit(server.process.pid, resource.RLIMIT_FSIZE)

@@ -55,6 +55,20 @@ TEST_P(SamplerOnRows, MatchesTheReference) {
   }
 }
 
+TEST_P(SamplerOnRows, MatchesTheReferenceWithTheRarerSamplers) {
+  std::mt19937 random(static_cast<int>(GetParam()));
+  cpu::Sampler sampler;
+  for (const int size : {1, 3, 65, 1000, 20'001}) {
+    const std::vector<float> row = checks::random_logits(GetParam(), size, random);
+    for (int trial = 0; trial < (size > 10'000 ? 12 : 200); ++trial) {
+      SCOPED_TRACE(testing::Message() << size << " tokens, trial " << trial);
+      checks::RandomDraw draw(size, trial, random);
+      draw.add_rare_samplers(random);
+      expect_as_reference(sampler, row, draw.request());
+    }
+  }
+}
+
 INSTANTIATE_TEST_SUITE_P(Shapes, SamplerOnRows, testing::ValuesIn(checks::kRowShapes));
 
 std::set<Token> drawn_tokens(const std::vector<float>& row, SampleRequest request) {
@@ -179,6 +193,19 @@ TEST(Sampler, FrequenciesFollowTheDistribution) {
     }
     EXPECT_TRUE(fits(counts, weights)) << "temperature " << request.temperature;
   }
+}
+
+TEST(Sampler, XtcActsOnItsShareOfTheDraws) {
+  const std::vector<float> row = logits_of({0.5F, 0.3F, 0.15F, 0.05F});
+  SampleRequest request{.temperature = 1,
+                        .rare = {.xtc_probability = 0.25F, .xtc_threshold = 0.1F}};
+  cpu::Sampler sampler;
+  std::vector<int> counts(row.size());
+  for (; request.position < 20'000; ++request.position)
+    ++counts[sampler.sample(row, request).token];
+  // A quarter of the time, the last two tokens share everything, three to one.
+  EXPECT_TRUE(
+      fits(counts, {0.75 * 0.5, 0.75 * 0.3, 0.75 * 0.15 + 0.25 * 0.75, 0.75 * 0.05 + 0.25 * 0.25}));
 }
 
 TEST(Sampler, NeighbouringSeedsAndPositionsDrawIndependently) {

@@ -137,6 +137,23 @@ TEST_P(DraftEqualityTest, AloneInABatchAndInTheNextTurn) {
   EXPECT_TRUE(got.tokens == generate(plain, {&next_turn, 1}).front().tokens);
 }
 
+TEST_P(DraftEqualityTest, WithTheRarerSamplers) {
+  GenerationRequest request = requests_to_draft_for().back();
+  request.sampling.rare = {
+      .top_n_sigma = 3, .typical_p = 0.95F, .xtc_probability = 0.2F, .dynatemp_range = 0.5F};
+  request.sampling.dry = {.multiplier = 0.05F, .base = 1.1F, .allowed_length = 1};
+  request.sampling.reports_after_sampling = true;
+  Engine plain = start_plain();
+  // The prompt gains its own reply, so that lookup and DRY have something to find.
+  const GenerationUpdate first_try = generate(plain, {&request, 1}).front();
+  for (const SampledToken& reply : first_try.tokens) request.prompt.push_back(reply.token);
+  Engine drafting = start_drafting(3, 3);
+  const GenerationUpdate got = generate(drafting, {&request, 1}).front();
+  EXPECT_TRUE(got.tokens == generate(plain, {&request, 1}).front().tokens);
+  EXPECT_GT(got.stats.accepted_tokens, 0);
+  EXPECT_LT(got.stats.accepted_tokens, got.stats.drafted_tokens);
+}
+
 // Both are admitted, and they outgrow the pool together.
 TEST_P(DraftEqualityTest, AfterAPause) {
   memory.cache_tokens = memory.context = 3 * kPageTokens + 1;

@@ -49,6 +49,13 @@ struct Larger {
   }
 };
 
+struct Summed {
+  template <typename T>
+  __device__ T operator()(T a, T b) const {
+    return a + b;
+  }
+};
+
 inline constexpr int kTileTokens = 128;
 inline constexpr int kLaneTokens = kTileTokens / kWarpLanes;
 
@@ -131,7 +138,26 @@ struct RankedRow {
         if (tile.best >= kLowestRank) sum = fmaf(tile.mass, expf(logit_of(tile.best) - peak), sum);
       });
     }
-    return block_reduce<kRowThreads>(sum, shared.masses, [](float a, float b) { return a + b; });
+    return block_reduce<kRowThreads>(sum, shared.masses, Summed());
+  }
+
+  // The floor of the tokens within `sigmas` standard deviations of `peak`.
+  __device__ Rank floor_of_sigmas(float peak, float sigmas) const {
+    int own_count = 0;
+    double sum = 0;
+    double squares = 0;
+    for_each_rank(kLowestRank, [&](Rank rank) {
+      const double gap = double{logit_of(rank)} - peak;
+      ++own_count;
+      sum += gap;
+      squares += gap * gap;
+    });
+    const int count = block_reduce<kRowThreads>(own_count, shared.counts, Summed());
+    const double mean = block_reduce<kRowThreads>(sum, shared.scores, Summed()) / count;
+    const double variance =
+        block_reduce<kRowThreads>(squares, shared.scores, Summed()) / count - mean * mean;
+    const double floor = fmax(peak - sigmas * sqrt(fmax(variance, 0.0)), double{-FLT_MAX});
+    return least_rank(sanitize(static_cast<float>(floor)));
   }
 
   // A floor that leaves `count` tokens, or all that are not banned if there are fewer. The tiles'
@@ -142,17 +168,18 @@ struct RankedRow {
     return Larger()(coarse, select(count, [&](auto visit) { for_each_rank(coarse, visit); }));
   }
 
- private:
-  // A radix selection among the ranks that `for_each` visits, from the highest digit down.
+  // A radix selection among the ranks that `for_each` visits, from the highest digit down. A visit
+  // may give a weight, and the rank then counts that many times. Weights are integers, so that
+  // their sum does not depend on the order of the threads.
   template <typename ForEach>
   __device__ Rank select(int count, ForEach for_each) const {
     Rank prefix = 0;
     for (int shift = 56; shift >= 0; shift -= 8) {
       if (thread_index() < kRankDigits) shared.counts[thread_index()] = 0;
       __syncthreads();
-      for_each([&](Rank rank) {
+      for_each([&](Rank rank, int weight = 1) {
         const Rank digit = (rank ^ prefix) >> shift;
-        if (digit < kRankDigits) atomicAdd(&shared.counts[digit], 1);
+        if (digit < kRankDigits) atomicAdd(&shared.counts[digit], weight);
       });
       __syncthreads();
       if (warp_index() == 0) find_digit(count);
@@ -166,6 +193,7 @@ struct RankedRow {
     return Larger()(prefix, kLowestRank);
   }
 
+ private:
   // One warp finds the digit at which the counts from the top reach `count`, or else 0.
   __device__ void find_digit(int count) const {
     constexpr int kLaneDigits = kRankDigits / kWarpLanes;

@@ -6,6 +6,8 @@
 
 #include "kernels/check.h"
 #include "kernels/cuda/sampler/ranked_row.cuh"
+#include "kernels/cuda/sampler/shortlist.cuh"
+#include "kernels/rare_samplers.h"
 
 namespace ternd::cuda {
 namespace {
@@ -69,7 +71,7 @@ __global__ void __launch_bounds__(kSummaryThreads)
     logits[i] = token < p.vocabulary ? sanitize(p.logits[row * p.vocabulary + token]) : kBanned;
     values[token - start] = logits[i];
   }
-  if (draw.top_logprobs >= 0) {
+  if (draw.top_logprobs >= 0 && !draw.reports_shortlist) {
     const Tile own = summarize(logits, first, draw.noise);
     if (writes_tile) p.own_tiles[tile] = own;
   }
@@ -97,24 +99,25 @@ __global__ void __launch_bounds__(kSummaryThreads)
 // SamplingNoise::operator(), which only the host can call.
 __device__ double gumbel(uint32_t bits) { return -log(-log1p(-(bits + 0.5) * 0x1p-32)); }
 
-// The rank from `floor` up with the best score. Most GPUs are slow at double precision, so
-// SamplingNoise::bits_bound, in single precision and with slack, first rules out the tiles and
+// The rank from `floor` up to `leader` with the best score. Most GPUs are slow at double precision,
+// so SamplingNoise::bits_bound, in single precision and with slack, first rules out the tiles and
 // tokens that cannot beat the leader.
-__device__ Rank draw_above(const RankedRow& row, const Draw& draw, Rank floor, Rank leader) {
+__device__ Rank draw_above(const RankedRow& row, const Draw& draw, float temperature, Rank floor,
+                           Rank leader) {
   const float peak = logit_of(leader);
   double best = gumbel(draw.noise.bits(token_of(leader)));
   Rank winner = leader;
   const auto bar = static_cast<float>(best);
   const auto may_win = [&](Rank rank, uint32_t bits) {
-    const float gap = (logit_of(rank) / 2 - peak / 2) / draw.temperature * 2;
+    const float gap = (logit_of(rank) / 2 - peak / 2) / temperature * 2;
     return static_cast<float>(bits) <= expf(gap - bar) * 0x1.1p32F;
   };
   row.for_each_rank(
       floor, [&](const Tile& tile) { return may_win(tile.best, tile.least_bits); },
       [&](Rank rank) {
         const uint32_t bits = draw.noise.bits(token_of(rank));
-        if (!may_win(rank, bits)) return;
-        const double score = (double{logit_of(rank)} - peak) / draw.temperature + gumbel(bits);
+        if (rank > leader || !may_win(rank, bits)) return;
+        const double score = (double{logit_of(rank)} - peak) / temperature + gumbel(bits);
         if (score > best || (score == best && token_of(rank) < token_of(winner))) {
           best = score;
           winner = rank;
@@ -127,6 +130,17 @@ __device__ Rank draw_above(const RankedRow& row, const Draw& draw, Rank floor, R
       block_reduce<kRowThreads>(has_best ? swap_halves(winner) : 0, row.shared.ranks, Larger()));
 }
 
+// What top-n-sigma and top-k leave.
+__device__ Rank floor_of_top(const RankedRow& row, const Draw& draw, Rank leader) {
+  const Rank floor = draw.top_k > 0 ? row.top(draw.top_k) : kLowestRank;
+  const float sigmas = draw.rare.top_n_sigma;
+  return sigmas > 0 ? Larger()(floor, row.floor_of_sigmas(logit_of(leader), sigmas)) : floor;
+}
+
+__device__ Rank floor_of_min_p(const Draw& draw, Rank leader) {
+  return least_rank(sanitize(logit_of(leader) + draw.log_min_p));
+}
+
 // The steps of cpu::Sampler::choose, which says why the nucleus needs no sorting.
 __device__ Token choose(const RankedRow& row, const Draw& draw) {
   const Rank leader = row.first();
@@ -134,12 +148,12 @@ __device__ Token choose(const RankedRow& row, const Draw& draw) {
   if (!(draw.temperature > 0 && draw.top_p > 0)) return token_of(leader);
 
   const float peak = logit_of(leader);
-  Rank floor = draw.top_k > 0 ? row.top(draw.top_k) : kLowestRank;
+  Rank floor = floor_of_top(row, draw, leader);
   const bool has_nucleus = draw.top_p < 1;
   const double nucleus_mass = has_nucleus ? double{draw.top_p} * row.mass(floor, peak) : 0;
-  floor = Larger()(floor, least_rank(sanitize(peak + draw.log_min_p)));
+  floor = Larger()(floor, floor_of_min_p(draw, leader));
   while (true) {
-    const Rank winner = draw_above(row, draw, floor, leader);
+    const Rank winner = draw_above(row, draw, draw.temperature, floor, leader);
     floor = winner + 1;
     if (!has_nucleus || winner == leader || row.mass(floor, peak) < nucleus_mass) {
       return token_of(winner);
@@ -147,19 +161,14 @@ __device__ Token choose(const RankedRow& row, const Draw& draw) {
   }
 }
 
-__device__ void report_logprobs(const RankedRow& row, Token token, int top_count,
-                                SampledToken& result) {
+// Writes the ranks that `for_each` visits to the result, in order.
+template <typename ForEach, typename Logprob>
+__device__ void report_top(ForEach for_each, Logprob logprob, SampledToken& result) {
   __shared__ Rank top[kMaxTopLogprobs];
   __shared__ int found;
   if (thread_index() == 0) found = 0;
-  const float peak = logit_of(row.first());
-  const float log_mass = logf(row.mass(kLowestRank, peak));
-  const auto logprob = [&](float logit) {
-    return logit == kBanned ? kBanned : logit - peak - log_mass;
-  };
-  if (top_count > 0) {
-    row.for_each_rank(row.top(top_count), [&](Rank rank) { top[atomicAdd(&found, 1)] = rank; });
-  }
+  __syncthreads();
+  for_each([&](Rank rank) { top[atomicAdd(&found, 1)] = rank; });
   __syncthreads();
   if (thread_index() < found) {
     const Rank own = top[thread_index()];
@@ -167,10 +176,64 @@ __device__ void report_logprobs(const RankedRow& row, Token token, int top_count
     for (int i = 0; i < found; ++i) place += top[i] > own ? 1 : 0;
     result.top[place] = {token_of(own), logprob(logit_of(own))};
   }
-  if (thread_index() == 0) {
-    result.logprob = logprob(sanitize(row.logits[token]));
-    result.top_count = found;
+  if (thread_index() == 0) result.top_count = found;
+}
+
+__device__ void report_logprobs(const RankedRow& row, Token token, int top_count,
+                                SampledToken& result) {
+  const float peak = logit_of(row.first());
+  const float log_mass = logf(row.mass(kLowestRank, peak));
+  const auto logprob = [&](float logit) {
+    return logit == kBanned ? kBanned : logit - peak - log_mass;
+  };
+  if (thread_index() == 0) result.logprob = logprob(sanitize(row.logits[token]));
+  if (top_count == 0) return;
+  report_top([&](auto visit) { row.for_each_rank(row.top(top_count), visit); }, logprob, result);
+}
+
+__device__ void report_shortlist(Shortlist list, float temperature, Rank winner, int top_count,
+                                 SampledToken& result) {
+  const float peak = logit_of(list.leader);
+  const float log_mass =
+      logf(list.sum([&](Rank rank) { return expf(list.gap(rank) / temperature); }));
+  const auto logprob = [&](float logit) { return (logit - peak) / temperature - log_mass; };
+  if (thread_index() == 0) result.logprob = logprob(logit_of(winner));
+  if (top_count == 0) return;
+  const auto for_each = [&](auto visit) { list.for_each(visit); };
+  list.floor = Larger()(list.floor, list.row.select(top_count, for_each));
+  report_top(for_each, logprob, result);
+}
+
+__device__ Token choose_from_shortlist(const RankedRow& row, const Draw& draw,
+                                       SampledToken& result) {
+  const Rank leader = row.first();
+  if (leader < kLowestRank) {
+    if (thread_index() == 0 && draw.reports_shortlist && draw.top_logprobs > 0) {
+      result.top[0].token = draw.lowest_allowed;
+      result.top_count = 1;
+    }
+    return draw.lowest_allowed;
   }
+  const RareSamplers& rare = draw.rare;
+  Shortlist list{row, leader, floor_of_top(row, draw, leader)};
+  if (rare.typical_p < 1) list.keep_typical(rare.typical_p);
+  if (draw.top_p < 1) list.keep_top_p(draw.top_p);
+  list.floor = Larger()(list.floor, floor_of_min_p(draw, list.leader));
+  if (draw.excludes_top_choices) list.exclude_top_choices(rare.xtc_threshold);
+
+  float temperature = draw.temperature;
+  if (rare.dynatemp_range > 0) {
+    temperature =
+        list.dynamic_temperature(temperature, rare.dynatemp_range, rare.dynatemp_exponent);
+  }
+  if (!(temperature > 0)) {
+    list.floor = list.leader;
+    temperature = 1;
+  }
+  const Rank winner = draw_above(row, draw, temperature, list.floor, list.leader);
+  if (draw.reports_shortlist)
+    report_shortlist(list, temperature, winner, draw.top_logprobs, result);
+  return token_of(winner);
 }
 
 __global__ void __launch_bounds__(kRowThreads, 1)
@@ -182,10 +245,14 @@ __global__ void __launch_bounds__(kRowThreads, 1)
   const auto ranked = [&](const float* logits, const Tile* tiles) {
     return RankedRow{logits + row * p.vocabulary, tiles + row * p.tiles, p.vocabulary, shared};
   };
-  const Token token =
-      draw.forced >= 0 ? draw.forced : choose(ranked(p.adjusted, p.adjusted_tiles), draw);
+  Token token = draw.forced;
+  if (token < 0) {
+    const RankedRow adjusted = ranked(p.adjusted, p.adjusted_tiles);
+    token = draw.needs_shortlist ? choose_from_shortlist(adjusted, draw, p.results[row])
+                                 : choose(adjusted, draw);
+  }
   if (thread_index() == 0) p.results[row].token = token;
-  if (draw.top_logprobs >= 0) {
+  if (draw.top_logprobs >= 0 && !draw.reports_shortlist) {
     report_logprobs(ranked(p.logits, p.own_tiles), token, draw.top_logprobs, p.results[row]);
   }
 }
@@ -208,6 +275,10 @@ void Sampler::add(const SampleRequest& request, int vocabulary) {
       .top_k = request.top_k < vocabulary ? request.top_k : 0,
       .top_p = request.top_p,
       .log_min_p = request.min_p > 0 ? std::log(std::min(request.min_p, 1.0F)) : kBanned,
+      .rare = request.rare,
+      .needs_shortlist = needs_shortlist(request),
+      .excludes_top_choices = excludes_top_choices(request),
+      .reports_shortlist = reports_shortlist(request),
       .top_logprobs = std::min(top_logprobs, kMaxTopLogprobs),
       .first_adjustment = static_cast<int>(adjustments_.size()),
       .adjustments = static_cast<int>(request.adjustments.size()),

@@ -1,7 +1,8 @@
 #pragma once
 
 // Sampling on the device, so that only the chosen tokens return to the host. ranked_row.cuh answers
-// questions about a row's likeliest tokens, and sampler.cu draws from them.
+// questions about a row's likeliest tokens, shortlist.cuh narrows them down for the rarer
+// samplers, and sampler.cu draws from them.
 
 #include <cstdint>
 #include <span>
@@ -21,6 +22,10 @@ struct Draw {
   int top_k;
   float top_p;
   float log_min_p;
+  RareSamplers rare;
+  bool needs_shortlist;  // these three are as in kernels/rare_samplers.h
+  bool excludes_top_choices;
+  bool reports_shortlist;
   int top_logprobs;  // or -1 for no log-probability at all
   int first_adjustment;
   int adjustments;

@@ -20,11 +20,8 @@ struct ReportColumn {
 };
 
 constexpr ReportColumn kGroupColumns[] = {
-    {"tenant", "tenant"},
-    {"user", "user"},
-    {"key", "key_id"},
-    {"model", "model"},
-    {"day", "date(ended_at_ms / 1000, 'unixepoch')"},
+    {"tenant", "tenant"}, {"user", "user"},  {"key", "key_id"},
+    {"model", "model"},   {"route", "path"}, {"day", "date(ended_at_ms / 1000, 'unixepoch')"},
 };
 
 constexpr ReportColumn kCountColumns[] = {
@@ -38,7 +35,7 @@ constexpr ReportColumn kCountColumns[] = {
 const ReportColumn& group_column(std::string_view name) {
   const auto* found = std::ranges::find(kGroupColumns, name, &ReportColumn::name);
   if (found == std::end(kGroupColumns)) {
-    fail("expected tenant, user, key, model or day, not '{}'", printable(name));
+    fail("expected tenant, user, key, model, route or day, not '{}'", printable(name));
   }
   return *found;
 }
@@ -105,6 +102,15 @@ UsageReport read_usage(const std::filesystem::path& ledger, const UsageQuery& qu
                   fmt::format("{}", fmt::join(query.groups, R"(", ")"))),
       bounds);
   return report;
+}
+
+std::vector<std::string> recorded_tenants(const std::filesystem::path& ledger) {
+  const UsageReport report = read_usage(ledger, {});
+  std::vector<std::string> names;
+  for (const boost::json::value& row : report.rows) {
+    names.emplace_back(row.at("tenant").as_string());
+  }
+  return names;
 }
 
 }  // namespace ternd

@@ -36,4 +36,7 @@ struct UsageReport {
 // Safe beside a server that writes. Throws an Error.
 UsageReport read_usage(const std::filesystem::path& ledger, const UsageQuery& query);
 
+// The tenants that have a row, of any date, in order. It reads the whole ledger.
+std::vector<std::string> recorded_tenants(const std::filesystem::path& ledger);
+
 }  // namespace ternd

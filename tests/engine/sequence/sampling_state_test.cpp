@@ -32,9 +32,10 @@ TEST(SamplingState, PassesTheParametersOnAndAdjustsNothingByDefault) {
       .temperature = 0.7F, .top_k = 5, .top_p = 0.9F, .min_p = 0.1F, .seed = 42};
   const std::vector<Token> prompt{1, 2, 3};
   const SamplingState state(params, prompt, 10);
-  EXPECT_THAT(state.request(),
-              FieldsAre(std::nullopt, 0.7F, 5, 0.9F, 0.1F, 42, 3, testing::IsEmpty(), std::nullopt,
-                        testing::IsEmpty(), testing::IsEmpty()));
+  EXPECT_THAT(
+      state.request(),
+      FieldsAre(std::nullopt, 0.7F, 5, 0.9F, 0.1F, FieldsAre(0, 1, 0, 0.1F, 0, 1), 42, 3,
+                testing::IsEmpty(), std::nullopt, false, testing::IsEmpty(), testing::IsEmpty()));
 }
 
 TEST(SamplingState, PresenceAndFrequencyCountOnlyGeneratedTokens) {
@@ -73,6 +74,31 @@ TEST(SamplingState, AgreesWithCountingFromScratch) {
   }
   EXPECT_THAT(adjustments_after(params, random_tokens(50, 1), generated),
               testing::ElementsAreArray(expected));
+}
+
+TEST(SamplingState, DryGrowsWithTheRepetitionAndJoinsTheOtherPenalties) {
+  const SamplingParams params{.logit_bias = {{4, 1.0F}, {5, 1.0F}},
+                              .dry = {.multiplier = 3, .base = 2}};
+  // 1 2 3 came before 4, and 2 3 before 9. The 3 alone before 8 is allowed.
+  EXPECT_THAT(adjustments_after(params, {1, 2, 3, 4, 2, 3, 9, 3, 8, 1}, {2, 3}),
+              ElementsAre(FieldsAre(4, 1, 1 - 6), FieldsAre(5, 1, 1), FieldsAre(9, 1, -3)));
+}
+
+TEST(SamplingState, DryForgetsARetractedToken) {
+  const SamplingParams params{.dry = {.multiplier = 1}};
+  const std::vector<Token> tokens{1, 2, 3, 1, 2, 7};
+  SamplingState state(params, std::span(tokens).first(5), 1);
+  state.append(tokens);
+  EXPECT_THAT(state.request().adjustments, testing::IsEmpty());
+  state.retract(tokens);
+  EXPECT_THAT(state.request().adjustments, ElementsAre(FieldsAre(3, 1, -1)));
+}
+
+// A search that compared each place anew would take half a million million steps.
+TEST(SamplingState, DryCopesWithAContextOfOneToken) {
+  const SamplingParams params{.dry = {.multiplier = 1}};
+  EXPECT_THAT(adjustments_after(params, std::vector<Token>(1'000'000, 5), {5}),
+              ElementsAre(FieldsAre(5, 1, testing::Lt(-1e30F))));
 }
 
 }  // namespace

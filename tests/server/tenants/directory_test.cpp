@@ -33,6 +33,16 @@ TEST(Directory, EitherHeaderMayHoldTheKey) {
   EXPECT_EQ(name({}), "nobody");
 }
 
+// `printf %s one | sha256sum` starts with 7692c3ad, and that of `two` with 3fc4ccfe.
+TEST(Directory, AKeyHasAnIdEvenIfNobodyHoldsIt) {
+  const auto id = [](const http::Headers& headers) {
+    return presented_key_id({.headers = headers});
+  };
+  EXPECT_EQ(id({{"authorization", "Bearer one"}, {"x-api-key", "one"}}), "7692c3ad");
+  EXPECT_EQ(id({{"authorization", "Bearer one"}, {"x-api-key", "two"}}), "7692c3ad,3fc4ccfe");
+  EXPECT_EQ(id({}), "");
+}
+
 TEST(CacheScope, NoNameAndSaltCanPassForAnother) {
   const auto scope = [](const std::string& name, const std::string& group, std::string_view salt) {
     return Caller{std::make_shared<Tenant>(Tenant{.name = name, .cache_group = group})}.cache_scope(
