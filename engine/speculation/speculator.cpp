@@ -9,33 +9,47 @@
 namespace ternd {
 namespace {
 
+// Times in this file are in seconds, or in plain steps: multiples of the time that the same batch
+// takes with no drafts. A time is turned into the tokens that it costs by `tokens_per_step_`.
+
 // A step and its passes are aimed at no more than this share of the limit on its time.
 constexpr double kStepLimitShare = 0.8;
-constexpr double kCatchUpShare = 0.7;  // of the time that this leaves beside a plain step
-constexpr int kRequiredPassRows = 32;  // with a minimum draft length, whatever they cost
+// The first pass may take this share of the spare time, which leaves the rest to verify its
+// guesses.
+constexpr double kCatchUpShare = 0.7;
+// With a minimum draft length, the first pass may have this many rows whatever they cost.
+constexpr int kRequiredPassRows = 32;
 
+// The cost of drafts is learnt for each class of batch; see `cost_of`.
 constexpr int kExactBatchSizes = 8;
 constexpr int kShallowTokens = 1024;
 constexpr int kMostTimedDrafts = 128;
-constexpr double kRateMemory = 0.9;
-constexpr double kLongestCountedStep = 4;     // in plain steps; a longer one has stalled
-constexpr double kLongestCountedPasses = 10;  // in plain steps
+
+constexpr double kRateMemory = 0.9;  // the weight that a moving mean's past keeps at each step
+
+// Longer times than these, in plain steps, are taken for stalls of the machine and are cut short.
+constexpr double kLongestCountedStep = 4;
+constexpr double kLongestCountedPasses = 10;
 
 // In a busy batch, drafts must beat plain decoding by this factor, so that noise cannot pass for a
-// gain. If the drafter is expected to add kClearGain to the step's tokens, its first pass does not
-// count as waste.
+// gain.
 constexpr double kBusyMargin = 1.2;
+// If the drafter is expected to add this share to a busy step's tokens, its first pass is not
+// charged to the WasteLimiter, whose budget is too small for a drafter to catch up on eight
+// prompts.
 constexpr double kClearGain = 0.2;
 
 constexpr int kLookaheadPasses = 8;
 constexpr double kTrialChance = 0.5;  // the chance of a right guess that a trial assumes
 
-// The drafter reads a few tokens before each guess. The cost of reading any more is spread over the
-// rest of the reply, which is assumed to be as long as the part so far, and at least this long.
+// A sequence's lag is the number of its tokens that the drafter must read before it can guess. A
+// few are routine. Reading any more benefits the rest of the reply, which is assumed to be as long
+// as the part so far, and at least kExpectedTokens long.
 constexpr int kRoutineLag = 4;
 constexpr int kExpectedTokens = 256;
 constexpr int kExpectedTokensPerStep = 2;
 
+// Spreads the rows of catching up over the reply's remaining steps, and returns one step's part.
 int amortized_rows(const Sequence& sequence, int lag) {
   const int tokens =
       std::min(sequence.tokens_left(), std::max(kExpectedTokens, sequence.generated()));
@@ -86,7 +100,8 @@ void Speculator::begin(std::span<Sequence* const> running, double now, double tu
     candidates_.push_back({Guesses(*sequence, room_for(*sequence, sequences), acceptance_)});
   }
   limiter_.begin(running);
-  // Lookup will go on offering what it offers now, so the drafter has to beat that rate.
+  // The drafter has to beat the speed that lookup's guesses would give alone. Allocating rows with
+  // no passes works that speed out.
   net_gain(0, 0, &DraftCost::expected);
   tokens_per_step_ = std::max(tokens_per_step_, row_allocator_.speed());
   if (passes_) choose_drafting();
@@ -106,7 +121,8 @@ const DraftPlan* Speculator::plan_pass() {
 void Speculator::commit_pass(std::span<const DraftToken> guesses, double seconds) {
   passes_->commit(seconds);
   pass_seconds_ += seconds;
-  if (is_busy_ && gains_clearly_) waste_.record(seconds / plain_seconds_);  // cancels its charge
+  // `observe` charges every pass as waste, so one that is exempt is credited here.
+  if (is_busy_ && gains_clearly_) waste_.record(seconds / plain_seconds_);
   if (on_trial_ != nullptr) trial_.on_pass(seconds, on_trial_->uses_drafter);
   on_trial_ = nullptr;
 
@@ -124,6 +140,7 @@ void Speculator::commit_pass(std::span<const DraftToken> guesses, double seconds
 
 void Speculator::propose() {
   if (candidates_.empty()) return;
+  // The estimate is optimistic so that numbers of drafts that have not been timed get tried.
   net_gain(0, 0, &DraftCost::optimistic);
   for (int i = 0; i < std::ssize(candidates_); ++i) {
     Sequence& sequence = candidates_[i].guesses.sequence();
@@ -154,7 +171,8 @@ void Speculator::observe(double seconds) {
   const double time = std::min(kLongestCountedStep, (seconds + pass_seconds_) / plain_seconds_);
   tokens /= static_cast<double>(candidates_.size());
   if (is_busy_) {
-    // Time with drafts is judged against a low estimate of a plain step.
+    // If a plain step were overestimated, drafts would seem to gain when they do not. So a step
+    // with drafts is counted in units of the fastest recent plain step.
     const double doubt = std::max(1.0, plain_seconds_ / verify_cost_->least_plain_seconds());
     waste_.record(tokens - (drafts_ > 0 ? doubt : 1) * spent);
   }
@@ -182,7 +200,9 @@ VerifyCost& Speculator::cost_of(std::span<Sequence* const> batch) {
       .first->second;
 }
 
-// Drafts may take a new page for each sequence only if that leaves as many for the next step.
+// Returns the most drafts that a sequence may have. They may run on into a new page only if the
+// pool has two free for each sequence, so that drafts never cause a pause. State and tail pages
+// cannot be rolled back past the start of a page, so a model that has them never does so.
 int Speculator::room_for(const Sequence& sequence, int sequences) const {
   const int room = std::min(options_.max_tokens, sequence.room_for_drafts());
   const int in_page = round_up(sequence.goal(), kPageTokens) - sequence.goal();
@@ -210,8 +230,9 @@ void Speculator::choose_drafting() {
   assign_lanes();
 }
 
-// If there are too few lanes, the users take turns at them. Within a user, and in the final order,
-// the sequences with the least for the drafter to read come first.
+// Sorts `drafting_` by lag, the least first, and cuts it down to the drafter's lanes. If there are
+// too few, each user's first sequence gets one, then each user's second, and so on, scaled by
+// weight.
 void Speculator::assign_lanes() {
   const auto by_lag = [](const Candidate* candidate) {
     return std::pair(candidate->lag, candidate);
@@ -234,6 +255,7 @@ void Speculator::assign_lanes() {
   std::ranges::sort(drafting_, {}, by_lag);
 }
 
+// Whether a guess with this chance of being right pays for one step's part of the catching up.
 bool Speculator::is_worth_catching_up(const Candidate& candidate, double chance) const {
   const Sequence& sequence = candidate.guesses.sequence();
   const int rows = std::min(candidate.lag, amortized_rows(sequence, candidate.lag));
@@ -244,7 +266,8 @@ bool Speculator::is_worth_catching_up(const Candidate& candidate, double chance)
 }
 
 // Keeps only the candidates whose next guess would get a row. This looks several passes ahead,
-// since rows may be paid for a tile at a time, and then several passes can pay where one would not.
+// since kernels may work on whole tiles of rows, and then several guesses can pay where one would
+// not.
 void Speculator::drop_unprofitable() {
   StepWork first;
   StepWork deeper;
@@ -272,7 +295,7 @@ void Speculator::drop_unprofitable() {
     }
   }
 
-  gain_of(best);
+  gain_of(best);  // leaves the best plan's rows in `row_allocator_`
   gains_clearly_ =
       depth_ == 0 && best > 0 && best_gain - gain_without > kClearGain * tokens_per_step_;
   expected_pass_seconds_ = best > 0 ? passes_->seconds(first) : 0;
@@ -281,13 +304,15 @@ void Speculator::drop_unprofitable() {
     candidate->uses_drafter =
         candidate->uses_drafter && best > 0 && granted > candidate->guesses.from_drafter();
   }
+  // A candidate on trial is in the pass in any case. If it has earned its place, the trial is over.
   if (on_trial_ != nullptr && std::exchange(on_trial_->uses_drafter, true)) {
     trial_.end_as_useful(std::exchange(on_trial_, nullptr)->guesses.sequence());
   }
   prune_drafting();
 }
 
-// Allocates the rows as if `passes` more passes had taken `seconds`, and returns the tokens gained.
+// Allocates the step's rows as if the drafter made `passes` more passes, which took `seconds` in
+// all. Returns the tokens expected of the drafts, less those that their rows and those passes cost.
 double Speculator::net_gain(int passes, double seconds, double DraftCost::*estimate) {
   const auto sequences = static_cast<int>(candidates_.size());
   row_allocator_.begin(sequences);
@@ -316,6 +341,8 @@ double Speculator::net_gain(int passes, double seconds, double DraftCost::*estim
   return gain - tokens_per_step_ * seconds / plain_seconds_;
 }
 
+// The first pass reads the known tokens. If they do not all fit in its time, it yields no guess for
+// that sequence, and a later step's pass reads on.
 void Speculator::add_first_pass() {
   double seconds = kCatchUpShare * spare_seconds();
   if (is_busy_ && !gains_clearly_)
