@@ -78,7 +78,7 @@ class Engine {
          std::shared_ptr<EngineThread> thread = nullptr);
 
   // Waits for the thread's present step, cancels what is unfinished, and then frees the model on
-  // the calling thread, which may not be the engine's.
+  // the calling thread, which must not be the engine's.
   ~Engine();
 
   // `on_update` is called from the engine thread when `poll` has something new. It must be quick

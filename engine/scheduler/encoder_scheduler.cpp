@@ -71,7 +71,7 @@ StepNeeds EncoderScheduler::needs() {
   for (const Lane& lane : lanes_) {
     if (!lane.is_free()) seconds = std::max(seconds, lane.layer_seconds);
   }
-  return {.has_prompts = true, .layer_seconds = kLayerHeadroom * seconds};
+  return {.layer_seconds = kLayerHeadroom * seconds};
 }
 
 void EncoderScheduler::report(EngineStats& stats) const { fair_share_.report(counters_, stats); }

@@ -14,7 +14,7 @@ namespace ternd {
 // What a model's next step needs, as far as can be told before it is prepared.
 struct StepNeeds {
   bool has_streams = false;
-  bool has_prompts = false;  // running or queued
+  bool has_prompts = false;  // running or queued; an encoder has none
   double plain_seconds = 0;  // of its streams, or else of a single row; 0 if none has been timed
   double layer_seconds = 0;  // an encoder's shortest step
 };

@@ -24,7 +24,8 @@ class StepSizer {
   // How long the next step may spend on copies to and from RAM.
   double copy_seconds(std::span<Sequence* const> running);
 
-  // Sets each sequence's `placement.step_tokens`. Some prompts may get none, but never all.
+  // Sets each sequence's `placement.step_tokens`. Prompts may get none, but beside no stream some
+  // do.
   void size(std::span<Sequence* const> running, double copy_seconds);
 
   // Adds rows for the drafts that a sequence has been given since `size`.

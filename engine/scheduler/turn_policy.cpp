@@ -109,13 +109,14 @@ void TurnPolicy::measure_round() {
   round_seconds_ = kAimedRoundShare * std::max(step_limit_, kFairMixedPlainSteps * plain_round);
 }
 
-// The longest step after which the other models' streams, in order, still get their tokens in time.
+// The longest step after which all streams, in order, still get their tokens in time. A model's own
+// streams do not limit its drafts, which are for their benefit.
 double TurnPolicy::slack_for(const Entry& entry) const {
   double slack = step_limit_;
   double steps_to_come = 0;
   for (const Entry* stream : streaming_) {
     if (stream == &entry) {
-      slack = std::min(slack, round_seconds_ - stream->waited);
+      if (entry.needs.has_prompts) slack = std::min(slack, round_seconds_ - stream->waited);
       continue;
     }
     if (stream->needs.plain_seconds == 0) return 0;  // its step must be timed first

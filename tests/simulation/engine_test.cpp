@@ -8,6 +8,7 @@
 #include <thread>
 
 #include "engine/base/error.h"
+#include "tests/simulation/engine_reading.h"
 #include "tests/simulation/simulation.h"
 
 namespace ternd::test {
@@ -17,18 +18,6 @@ using testing::HasSubstr;
 using testing::ThrowsMessage;
 
 constexpr RunnerLimits kLimits{.pages = 40, .context = 2000, .step_tokens = 64, .vocabulary = 100};
-
-GenerationUpdate read_all(Generation& generation) {
-  GenerationUpdate total;
-  while (!total.finish) append(total, generation.wait());
-  return total;
-}
-
-template <typename Condition>
-EngineStats await_stats(const Engine& engine, Condition condition) {
-  while (!condition(engine.stats())) std::this_thread::yield();
-  return engine.stats();
-}
 
 // An engine whose steps last until the test ends them.
 class GatedEngine {
@@ -235,6 +224,51 @@ TEST(Engine, CallsBackForEachUpdateButNotAfterTheHandleIsGone) {
   engine.open();
   await_stats(*engine, [](const EngineStats& s) { return s.cancellations == 1; });
   EXPECT_EQ(calls, 3);
+}
+
+TEST(Engine, AWatchSeesEachStateOfARequest) {
+  GatedEngine engine({.slots = 1});
+  Generation first = engine->submit(request_of(100, 500));
+  const RequestWatch watch = first.watch();
+  const auto next_step = [&] {
+    engine.end_step();
+    engine.await_step();
+  };
+  engine.await_step();
+  GenerationRequest request = request_of(10, 500, 2);
+  request.owner.tenant = "other";
+  EXPECT_EQ(watch.progress().state, RequestState::kPrompt);
+  next_step();
+  EXPECT_EQ(watch.progress().stats.prompt_progress, 64);
+  EXPECT_EQ(watch.progress().stats.prefilled_tokens, 100);
+  next_step();
+  EXPECT_EQ(watch.progress().state, RequestState::kGenerating);
+  EXPECT_EQ(watch.progress().stats.generated_tokens, 1);
+
+  const Generation second = engine->submit(request);
+  EXPECT_EQ(second.watch().progress().state, RequestState::kQueued);
+  while (second.watch().progress().state == RequestState::kQueued) next_step();
+  EXPECT_EQ(watch.progress().state, RequestState::kPaused);
+  EXPECT_EQ(std::ssize(first.poll().tokens), watch.progress().stats.generated_tokens);
+  first.stop();
+  EXPECT_EQ(watch.progress().state, RequestState::kFinished);
+}
+
+TEST(Engine, ReportsAPromptsProgressOnlyIfAsked) {
+  for (const bool reports_progress : {false, true}) {
+    GatedEngine engine({});
+    GenerationRequest request = request_of(200, 1);
+    request.reports_progress = reports_progress;
+    std::atomic<int> calls = 0;
+    Generation generation = engine->submit(request, [&] { ++calls; });
+    for (int step = 0; step < 3; ++step) {
+      if (step > 0) engine.end_step();
+      engine.await_step();
+      EXPECT_EQ(calls, reports_progress ? step + 1 : 0);
+      const GenerationUpdate update = reports_progress ? generation.wait() : generation.poll();
+      EXPECT_EQ(update.stats.prompt_progress, 64 * step);
+    }
+  }
 }
 
 TEST(Engine, ShutdownEndsGenerationsThatOutliveIt) {

@@ -6,6 +6,7 @@
 #include <cmath>
 
 #include "engine/scheduler/run_step.h"
+#include "kernels/check.h"
 
 namespace ternd::test {
 
@@ -41,18 +42,25 @@ Client& Simulation::add(GenerationRequest request, double delay) {
 }
 
 bool Simulation::step() {
+  advance_to(now_);
+  const double next = scheduler_.has_work() ? take_turn(kUnlimitedTurn) : next_event();
+  if (next == kNever) return false;
+  now_ = next;
+  return true;
+}
+
+void Simulation::advance_to(double now) {
+  now_ = now;
   for (Client& client : clients_) act(client);
-  if (!scheduler_.prepare(now_)) {
-    const double next = next_event();
-    if (next == kNever) return false;
-    now_ = next;
-    return true;
-  }
+}
+
+double Simulation::take_turn(double turn_seconds) {
+  TERND_CHECK(scheduler_.prepare(now_, turn_seconds));
   steps_.emplace_back();
   for (Sequence* sequence : run_step(scheduler_, runner_, [this] { return now_; })) {
     deliver(*arrived_[sequence->id()]);
   }
-  return true;
+  return now_;
 }
 
 void Simulation::run() {
@@ -156,15 +164,19 @@ void Simulation::deliver(Client& client) {
   }
 }
 
-void finish_and_check(Simulation& simulation) {
-  while (simulation.step()) ASSERT_TRUE(simulation.scheduler().audit());
-  for (const Client& client : simulation.clients()) {
+void Simulation::check_outputs() const {
+  for (const Client& client : clients_) {
     if (client.received.finish == FinishReason::kCancelled) continue;
-    const GenerationUpdate expected = expected_output(client.request, simulation.limits());
+    const GenerationUpdate expected = expected_output(client.request, limits());
     EXPECT_EQ(client.received.finish, expected.finish);
     EXPECT_TRUE(client.received.tokens == expected.tokens);
     EXPECT_TRUE(client.received.prompt_scores == expected.prompt_scores);
   }
+}
+
+void finish_and_check(Simulation& simulation) {
+  while (simulation.step()) ASSERT_TRUE(simulation.audit());
+  simulation.check_outputs();
 }
 
 }  // namespace ternd::test

@@ -73,8 +73,30 @@ struct SimulationOptions {
   Machine drafter_machine;
 };
 
+// One model with its scheduler and its clients, as a DeviceSimulation sees it.
+class SimulatedModel {
+ public:
+  virtual ~SimulatedModel() = default;
+
+  virtual ModelScheduler& model_scheduler() = 0;
+
+  // Sets its clock, and lets its clients act.
+  virtual void advance_to(double now) = 0;
+
+  // Runs a step, for which it must have work, and returns the time at which that ends.
+  virtual double take_turn(double turn_seconds) = 0;
+
+  // For a model with no work: when a client will next act, or kNever.
+  virtual double next_event() const = 0;
+
+  virtual bool audit() = 0;
+
+  // Expects that each request that was not cancelled has finished with the output it has alone.
+  virtual void check_outputs() const = 0;
+};
+
 // The real scheduler between scripted clients and a fake model, in simulated time.
-class Simulation {
+class Simulation : public SimulatedModel {
  public:
   explicit Simulation(const SimulationOptions& options);
 
@@ -83,6 +105,13 @@ class Simulation {
   // Runs one step, or waits for the next event. Returns false once every client is done.
   bool step();
   void run();
+
+  ModelScheduler& model_scheduler() override { return scheduler_; }
+  void advance_to(double now) override;
+  double take_turn(double turn_seconds) override;
+  double next_event() const override;
+  bool audit() override { return scheduler_.audit(); }
+  void check_outputs() const override;
 
   double now() const { return now_; }
   const RunnerLimits& limits() const { return runner_.limits(); }
@@ -95,7 +124,6 @@ class Simulation {
 
  private:
   void act(Client& client);
-  double next_event() const;
   double uniform();
   double transfer(std::span<const PageCopy> copies);
   void measure(const DraftPlan& plan);

@@ -60,6 +60,7 @@ void FakeRunner::run(const Segment& segment) {
       results_.push_back(model.sample(segment.samples[row - first_sampled]));
   }
   pool_.write_state(segment, segment.drafts > 0 ? 0 : model.hash());
+  write_vector(model.hash(), segment.vector);
 }
 
 GenerationUpdate expected_output(const GenerationRequest& request, const RunnerLimits& limits,
@@ -91,6 +92,10 @@ GenerationUpdate expected_output(const GenerationRequest& request, const RunnerL
     }
   }
   return output;
+}
+
+void write_vector(uint64_t hash, std::span<float> vector) {
+  for (size_t i = 0; i < vector.size(); ++i) vector[i] = static_cast<float>(mix(hash, i) >> 40);
 }
 
 std::vector<Token> random_tokens(int count, uint32_t seed) {

@@ -44,6 +44,9 @@ class FakeRunner : public Runner {
 GenerationUpdate expected_output(const GenerationRequest& request, const RunnerLimits& limits,
                                  double copy_rate = 0);
 
+// Fills a fake model's vector from its hash.
+void write_vector(uint64_t hash, std::span<float> vector);
+
 // Tokens below 100, the same for the same seed.
 std::vector<Token> random_tokens(int count, uint32_t seed);
 
