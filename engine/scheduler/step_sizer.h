@@ -24,8 +24,7 @@ class StepSizer {
   // How long the next step may spend on copies to and from RAM.
   double copy_seconds(std::span<Sequence* const> running);
 
-  // Sets each sequence's `placement.step_tokens`. Prompts may get none, but beside no stream some
-  // do.
+  // Sets each sequence's `placement.step_tokens`. Prompts all get none only beside a stream.
   void size(std::span<Sequence* const> running, double copy_seconds);
 
   // Adds rows for the drafts that a sequence has been given since `size`.

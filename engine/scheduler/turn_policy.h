@@ -9,17 +9,16 @@ namespace ternd {
 
 struct Turn {
   ModelScheduler* model = nullptr;  // null if none has work
-  // How long the step may take without holding up a stream. At 0, it is for the model's streams
-  // alone.
+  // How long the step may take without holding up a stream. It is 0 for a step out of turn, which
+  // has only a token for each of the model's streams.
   double seconds = kUnlimitedTurn;
 };
 
 // Decides which model takes the next step. Like the schedulers, it has no clock, thread or tensor.
 //
 // A tenant's weight is divided equally among the models on which it has work. A model gets time in
-// proportion to the sum of its tenants' parts, and its scheduler shares that time by the same
-// parts. A model with streams also gets a step out of turn whenever they would otherwise wait too
-// long.
+// proportion to the sum of its tenants' parts, and its scheduler shares that time by those parts.
+// A model with streams also gets a step out of turn whenever they would otherwise wait too long.
 class TurnPolicy {
  public:
   void add(ModelScheduler& model);

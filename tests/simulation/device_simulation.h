@@ -10,8 +10,7 @@
 
 namespace ternd::test {
 
-// The real TurnPolicy over several simulated models, on one clock. It does what an EngineThread
-// does.
+// The real TurnPolicy over several simulated models on one clock, driven as by an EngineThread.
 class DeviceSimulation {
  public:
   DeviceSimulation(std::initializer_list<SimulatedModel*> models);
