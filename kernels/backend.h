@@ -65,6 +65,7 @@ struct Matrix {
   int columns = 0;
   Buffer buffer;
   std::optional<Hadamard> basis;
+  bool holds_shorts = false;  // see Backend::allocate_encoder_matrix
 
   int64_t bytes() const { return rows * weight_format(type).memory_row_bytes(columns); }
 };
@@ -74,6 +75,15 @@ struct Norm {
   Buffer weights;
   float epsilon = 0;
 };
+
+// x becomes weights * (x - mean(x)) / sqrt(variance(x) + epsilon) + biases.
+struct LayerNorm {
+  Buffer weights;
+  Buffer biases;
+  float epsilon = 0;
+};
+
+enum class Activation { kGelu, kTanh };  // GELU is the exact one, with erf
 
 // What a product reads: rows, normalised first if there is a norm.
 struct ProductInput {
@@ -116,6 +126,14 @@ struct AttentionInput {
   std::optional<Norm> query_norm;  // head by head, before the rotation
   std::optional<Norm> key_norm;
   Rotation rotation;
+};
+
+// An encoder layer's queries, keys and values, which have equally many heads.
+struct EncoderHeads {
+  Rows queries;
+  Rows keys;
+  Rows values;
+  int head_size = 0;
 };
 
 // Where the values that RoPE turns together are in a head, as complex numbers.
@@ -204,6 +222,10 @@ class Backend {
   // Every back end interleaves rows in groups whose size divides this.
   static constexpr int kUploadRows = 16;
 
+  // The limits of the operations for encoders.
+  static constexpr int kEncoderWidthMultiple = 16;  // of every row, and of a head
+  static constexpr int kMaxEncoderHeadSize = 128;
+
   virtual ~Backend() = default;
 
   virtual std::string description() const = 0;
@@ -211,6 +233,12 @@ class Backend {
   // Memory lasts as long as the back end, and starts with any content. These throw std::bad_alloc.
   virtual Buffer allocate(int64_t bytes) = 0;
   virtual Matrix allocate_matrix(WeightType type, int rows, int columns) = 0;
+
+  // For a matrix that only `multiply` and `multiply_and_activate` read, with no norm, gates or
+  // basis. A back end may then hold 16-bit floats as 16-bit integers, and round the input likewise.
+  virtual Matrix allocate_encoder_matrix(WeightType type, int rows, int columns) {
+    return allocate_matrix(type, rows, columns);
+  }
 
   // Allocates RAM, which only `copy` may touch.
   virtual Buffer allocate_host(int64_t bytes) { return allocate(bytes); }
@@ -284,6 +312,22 @@ class Backend {
   // With gates, each value of the output is multiplied by the sigmoid of its own.
   virtual void attend(Rows queries, const KvLayer& cache, Rows output,
                       std::optional<Rows> gates) = 0;
+
+  // The next five are for encoders, where each run is one whole input and has no pages.
+
+  // Adds the table's row indices[r] to row r. The indices have been read on return.
+  virtual void add_table_rows(Rows table, std::span<const int32_t> indices, Rows output) = 0;
+
+  virtual void normalise(Rows rows, const LayerNorm& norm) = 0;
+
+  // output = activation(matrix * input + bias).
+  virtual void multiply_and_activate(Rows input, const Product& product, Activation activation) = 0;
+
+  // Each row attends to all the rows of its run, scaled by 1 / sqrt(head size).
+  virtual void attend_within_runs(const EncoderHeads& heads, Rows output) = 0;
+
+  // Row i of `to` becomes the mean of run i's rows.
+  virtual void average_runs(Rows from, Rows to) = 0;
 
   // Copies the batch's `output_rows` of `from`, which `to` may not overlap.
   virtual void gather_output_rows(Rows from, Rows to) = 0;

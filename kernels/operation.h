@@ -25,11 +25,19 @@ enum class OperationKind {
   kGather,
   kCopy,
   kSample,
+  kLayerNorm,
+  kAttendWithinRuns,
+  kAverage,
 };
 
-inline constexpr std::string_view kOperationNames[] = {
-    "embed",     "angles",     "concatenate", "product", "gated_product", "experts",
-    "delta_net", "store_keys", "attend",      "gather",  "copy",          "sample"};
+inline constexpr std::string_view kOperationNames[] = {"embed",         "angles",
+                                                       "concatenate",   "product",
+                                                       "gated_product", "experts",
+                                                       "delta_net",     "store_keys",
+                                                       "attend",        "gather",
+                                                       "copy",          "sample",
+                                                       "layer_norm",    "attend_within_runs",
+                                                       "average"};
 
 // What the speed of an operation depends on. The same operation of each layer has the same shape.
 struct OperationShape {

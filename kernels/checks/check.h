@@ -68,5 +68,6 @@ std::vector<Check> attention_checks();
 std::vector<Check> elementwise_checks();
 std::vector<Check> delta_net_checks();
 std::vector<Check> sampler_checks();
+std::vector<Check> encoder_checks();
 
 }  // namespace ternd::checks

@@ -152,6 +152,9 @@ std::optional<std::string> find_fault(const cpu::KernelSet& kernels) {
   try {
     check_products(*cpu::make_backend(kernels, 1));
     check_attention(kernels);
+    for (const Check& check : encoder_checks()) {
+      if (check.depth == Depth::kStartUp) check.run(*cpu::make_backend(kernels, 1));
+    }
     return std::nullopt;
   } catch (const Failure& failure) {
     const std::string_view message = failure.what();

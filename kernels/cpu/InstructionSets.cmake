@@ -25,7 +25,7 @@ function(ternd_add_instruction_set name)
   set_property(GLOBAL APPEND PROPERTY TERND_INSTRUCTION_SETS ${name})
 endfunction()
 
-set(whole_set vector/attention.cpp vector/delta_net.cpp vector/elementwise.cpp
+set(whole_set vector/attention.cpp vector/delta_net.cpp vector/elementwise.cpp vector/encoder.cpp
               vector/float_product.cpp vector/kernels.cpp vector/turbo_attention.cpp)
 
 if(TERND_SANITIZE MATCHES "fuzzer")
@@ -33,7 +33,7 @@ if(TERND_SANITIZE MATCHES "fuzzer")
 elseif(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
   set(avx2 -mavx2 -mfma -mf16c)
   ternd_add_instruction_set(avx2 FLAGS ${avx2}
-      SOURCES avx2/product.cpp avx2/table_product.cpp ${whole_set})
+      SOURCES avx2/product.cpp avx2/table_product.cpp vector/short_product.cpp ${whole_set})
   if(TERND_VNNI_KERNELS)
     ternd_add_instruction_set(avx_vnni FLAGS ${avx2} -mavxvnni
         SOURCES avx_vnni/kernels.cpp vector/dot_product.cpp vector/turbo_attention.cpp)
@@ -41,7 +41,7 @@ elseif(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
     ternd_add_instruction_set(avx512
         FLAGS ${avx2} -mavx512f -mavx512bw -mavx512vl -mavx512vnni -Wno-uninitialized
               $<$<CXX_COMPILER_ID:GNU>:-Wno-maybe-uninitialized>
-        SOURCES vector/dot_product.cpp ${whole_set})
+        SOURCES vector/dot_product.cpp vector/short_product.cpp ${whole_set})
   endif()
 elseif(CMAKE_SYSTEM_PROCESSOR MATCHES "aarch64|arm64")
   # Scheduling before registers are allocated hoists an unrolled loop's loads, and spills its sums.

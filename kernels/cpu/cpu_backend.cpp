@@ -3,13 +3,16 @@
 #include <algorithm>
 #include <cstring>
 
+#include "kernels/check.h"
 #include "kernels/cpu/arena.h"
 #include "kernels/cpu/attention.h"
 #include "kernels/cpu/delta_net.h"
+#include "kernels/cpu/encoder.h"
 #include "kernels/cpu/experts.h"
 #include "kernels/cpu/operation_timer.h"
 #include "kernels/cpu/products.h"
 #include "kernels/cpu/sampler.h"
+#include "kernels/cpu/short_products.h"
 #include "kernels/cpu/thread_pool.h"
 #include "kernels/operation.h"
 #include "kernels/reference/elementwise.h"
@@ -44,6 +47,13 @@ class CpuBackend final : public Backend {
     return matrix;
   }
 
+  Matrix allocate_encoder_matrix(WeightType type, int rows, int columns) override {
+    Matrix matrix{.type = type, .rows = rows, .columns = columns, .holds_shorts = true};
+    if (!shorts_.suit(matrix)) return allocate_matrix(type, rows, columns);
+    matrix.buffer = allocate(ShortProducts::bytes(matrix));
+    return matrix;
+  }
+
   void set_profile(std::vector<OperationTime>* profile) override { timer_.set_profile(profile); }
 
   void upload(Buffer to, std::span<const float> values) override {
@@ -51,6 +61,7 @@ class CpuBackend final : public Backend {
   }
 
   void upload_rows(const Matrix& to, int first_row, std::span<const std::byte> rows) override {
+    if (to.holds_shorts) return shorts_.upload_rows(to, first_row, rows);
     products_.upload_rows(to, first_row, rows);
   }
 
@@ -97,7 +108,11 @@ class CpuBackend final : public Backend {
   void multiply(const ProductInput& input, std::span<const Product> products) override {
     const auto timed = timer_.time([&] { return describe_products(input.rows.count, products); });
     if (input.gates) gate_with_sigmoid(input.rows, *input.gates);
-    products_.multiply(input, products);
+    const auto holds_shorts = [](const Product& product) { return product.matrix.holds_shorts; };
+    if (std::ranges::none_of(products, holds_shorts)) return products_.multiply(input, products);
+    TERND_CHECK(!input.norm);
+    if (std::ranges::all_of(products, holds_shorts)) return shorts_.multiply(input.rows, products);
+    for (const Product& product : products) multiply_one(input.rows, product);
   }
 
   void multiply_gated(const ProductInput& input, const Matrix& gate, const Matrix& up, Rows output,
@@ -138,6 +153,36 @@ class CpuBackend final : public Backend {
     if (gates) gate_with_sigmoid(output, *gates);
   }
 
+  void add_table_rows(Rows table, std::span<const int32_t> indices, Rows output) override {
+    const auto timed = timer_.time([&] { return describe_rows(kEmbed, output); });
+    encoder_.add_table_rows(table, indices, output);
+  }
+
+  void normalise(Rows rows, const LayerNorm& norm) override {
+    const auto timed = timer_.time([&] { return describe_rows(kLayerNorm, rows); });
+    encoder_.normalise(rows, norm);
+  }
+
+  void multiply_and_activate(Rows input, const Product& product, Activation activation) override {
+    const std::span one(&product, 1);
+    const auto timed = timer_.time([&] { return describe_products(input.count, one); });
+    if (product.matrix.holds_shorts) {
+      return shorts_.multiply(input, one, encoder_.kernel_of(activation));
+    }
+    products_.multiply({input}, one);
+    encoder_.activate(product.output, activation);
+  }
+
+  void attend_within_runs(const EncoderHeads& heads, Rows output) override {
+    const auto timed = timer_.time([&] { return describe_rows(kAttendWithinRuns, output); });
+    encoder_.attend_within_runs(*batch_, heads, output);
+  }
+
+  void average_runs(Rows from, Rows to) override {
+    const auto timed = timer_.time([&] { return describe_rows(kAverage, from); });
+    encoder_.average_runs(*batch_, from, to);
+  }
+
   void gather_output_rows(Rows from, Rows to) override {
     const auto timed = timer_.time([&] { return describe_rows(kGather, to); });
     gather(from, batch_->output_rows, to);
@@ -156,6 +201,11 @@ class CpuBackend final : public Backend {
   void finish() override { timer_.end_step(); }
 
  private:
+  void multiply_one(Rows input, const Product& product) {
+    if (product.matrix.holds_shorts) return shorts_.multiply(input, {&product, 1});
+    products_.multiply({input}, {&product, 1});
+  }
+
   void gather(Rows from, std::span<const int32_t> rows, Rows to) {
     for (int row = 0; row < std::ssize(rows); ++row)
       upload(to.slice(row, 1).buffer, row_of(from, rows[row]));
@@ -180,6 +230,8 @@ class CpuBackend final : public Backend {
   ExpertProducts experts_;
   Attention attention_;
   DeltaNet delta_net_;
+  ShortProducts shorts_{*kernels_.encoder, pool_};
+  EncoderOperations encoder_{*kernels_.encoder, pool_};
   std::vector<Sampler> samplers_;
   OperationTimer timer_;
   const Batch* batch_ = nullptr;

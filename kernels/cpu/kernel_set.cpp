@@ -4,6 +4,7 @@
 #include <span>
 #include <utility>
 
+#include "kernels/cpu/encoder_kernels.h"
 #include "kernels/cpu/for_weight_type.h"
 #include "kernels/reference/attention.h"
 #include "kernels/reference/blocks.h"
@@ -104,6 +105,13 @@ void reference_delta_rule(const DeltaRule& rule) {
   }
 }
 
+constexpr EncoderKernels kReferenceEncoder = {
+    .layer_norm = reference::layer_norm,
+    .gelu = reference::gelu,
+    .workspace_floats = [](int /*head_size*/, int /*key_count*/) { return int64_t{0}; },
+    .attend = reference::attend_to_all,
+};
+
 }  // namespace
 
 MatrixKernels KernelSet::matrix(WeightType type) const {
@@ -124,6 +132,7 @@ const KernelSet& reference_kernels() {
       .store_value = reference::store_head,
       .attend = reference_attend,
       .attend_turbo = turbo::attend,
+      .encoder = &kReferenceEncoder,
   };
   return kKernels;
 }

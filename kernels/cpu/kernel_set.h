@@ -107,6 +107,8 @@ struct DeltaRule {
   const float* next_state;  // is wanted next
 };
 
+struct EncoderKernels;
+
 struct KernelSet {
   const char* name;
   MatrixKernels (*float_matrix)(WeightType type);
@@ -132,6 +134,8 @@ struct KernelSet {
 
   void (*attend)(const AttentionSpan& span, const PartialAttention& result);
   void (*attend_turbo)(const turbo::Span& span, const PartialAttention& result);
+
+  const EncoderKernels* encoder;
 
   MatrixKernels matrix(WeightType type) const;
 };

@@ -3,6 +3,7 @@
 #include "kernels/cuda/attention/attention.h"
 #include "kernels/cuda/delta_net.h"
 #include "kernels/cuda/elementwise.h"
+#include "kernels/cuda/encoder.h"
 #include "kernels/cuda/product/products.h"
 #include "kernels/cuda/sampler/sampler.h"
 #include "kernels/cuda/stream.h"
@@ -120,6 +121,31 @@ class CudaBackend final : public Backend {
   void attend(Rows queries, const KvLayer& cache, Rows output, std::optional<Rows> gates) override {
     stream_.begin_operation(describe_attention(kAttend, *batch_, queries, cache.layout));
     attention_.attend(queries, cache, output, gates);
+  }
+
+  void add_table_rows(Rows table, std::span<const int32_t> indices, Rows output) override {
+    stream_.begin_operation(describe_rows(kEmbed, output));
+    cuda::add_table_rows(stream_, table, indices, output);
+  }
+
+  void normalise(Rows rows, const LayerNorm& norm) override {
+    stream_.begin_operation(describe_rows(kLayerNorm, rows));
+    cuda::normalise(stream_, rows, norm);
+  }
+
+  void multiply_and_activate(Rows input, const Product& product, Activation activation) override {
+    multiply({input}, {&product, 1});
+    activate(stream_, product.output, activation);
+  }
+
+  void attend_within_runs(const EncoderHeads& heads, Rows output) override {
+    stream_.begin_operation(describe_rows(kAttendWithinRuns, output));
+    cuda::attend_within_runs(stream_, *batch_, heads, output);
+  }
+
+  void average_runs(Rows from, Rows to) override {
+    stream_.begin_operation(describe_rows(kAverage, from));
+    cuda::average_runs(stream_, step_, from, to);
   }
 
   void gather_output_rows(Rows from, Rows to) override {

@@ -48,6 +48,11 @@ class IdleBackend final : public Backend {
                  std::optional<Rows>) override {}
   void rotate_and_store(const AttentionInput&, const KvLayer&) override {}
   void attend(Rows, const KvLayer&, Rows, std::optional<Rows>) override {}
+  void add_table_rows(Rows, std::span<const int32_t>, Rows) override {}
+  void normalise(Rows, const LayerNorm&) override {}
+  void multiply_and_activate(Rows, const Product&, Activation) override {}
+  void attend_within_runs(const EncoderHeads&, Rows) override {}
+  void average_runs(Rows, Rows) override {}
   void gather_output_rows(Rows, Rows) override {}
 
  private:

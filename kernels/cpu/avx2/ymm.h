@@ -77,6 +77,10 @@ TERND_INLINE Bytes own_nibbles(Bytes pairs, int part) {
   return (part == 0 ? pairs : shift_down(pairs, 4)) & splat_byte(0x0f);
 }
 
+TERND_INLINE Ints add_short_dots(Ints sums, Bytes weights, Ints inputs) {
+  return sums + Ints(_mm256_madd_epi16(weights, Bytes(inputs)));
+}
+
 // The same four bytes in every lane.
 TERND_INLINE Bytes broadcast_word(const void* bytes) { return _mm256_set1_epi32(load_word(bytes)); }
 

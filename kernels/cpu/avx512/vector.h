@@ -108,6 +108,15 @@ TERND_INLINE Ints add_dots(Ints sums, Bytes weights, Ints inputs) {
 #endif
 }
 
+TERND_INLINE Ints add_short_dots(Ints sums, Bytes weights, Ints inputs) {
+#ifdef __AVX512VNNI__
+  asm("vpdpwssd %2, %1, %0" : "+v"(sums) : "v"(weights), "v"(inputs));
+  return sums;
+#else
+  return sums + Ints(_mm512_madd_epi16(weights, Bytes(inputs)));
+#endif
+}
+
 TERND_INLINE Ints add_signed_dots(Ints sums, Bytes weights, InputQuad inputs) {
   return add_dots(sums, weights ^ splat_byte(kSignedDotOffset), inputs);
 }

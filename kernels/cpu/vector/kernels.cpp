@@ -1,6 +1,7 @@
 #include "kernels/cpu/vector/kernels.h"
 
 #include "kernels/cpu/instruction_sets.h"
+#include "kernels/cpu/vector/encoder.h"
 
 namespace ternd::cpu::TERND_ISA {
 
@@ -18,6 +19,7 @@ const KernelSet& kernels() {
       .store_value = store_value,
       .attend = attend,
       .attend_turbo = attend_turbo,
+      .encoder = &kEncoderKernels,
   };
   return kKernels;
 }

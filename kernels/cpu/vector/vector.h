@@ -15,6 +15,7 @@
 //   add_dots                        each lane's four weights times one quad of int8 inputs. The
 //                                   weights are int8 if kDotsAreSigned, and otherwise uint8
 //   add_signed_dots                 the same for int8 weights, each raised by kSignedDotOffset
+//   add_short_dots                  each lane's two int16 weights times its two inputs; x86 only
 #if defined(TERND_ISA_AVX2)
 #define TERND_ISA avx2
 #include "kernels/cpu/avx2/vector.h"
