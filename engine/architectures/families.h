@@ -19,12 +19,14 @@ struct Family {
   bool can_be_converted = false;       // from a checkpoint whose `model_type` is `name`
   bool has_llama3_rope = false;        // such a checkpoint may scale RoPE as Llama 3 does
   int default_head_size = 0;           // for such a checkpoint, if not its width over its heads
+  // Set only for an encoder, whose tensors are not those of model_tensors.cpp.
+  std::vector<TensorSpec> (*list_encoder_tensors)(const ModelSpec& model) = nullptr;
 };
 
-extern const Family kLlama, kQwen2, kQwen3, kQwen3Moe, kQwen35, kQwen35Moe;
+extern const Family kLlama, kQwen2, kQwen3, kQwen3Moe, kQwen35, kQwen35Moe, kBert;
 
-inline constexpr const Family* kFamilies[] = {&kLlama,    &kQwen2,  &kQwen3,
-                                              &kQwen3Moe, &kQwen35, &kQwen35Moe};
+inline constexpr const Family* kFamilies[] = {&kLlama,  &kQwen2,     &kQwen3, &kQwen3Moe,
+                                              &kQwen35, &kQwen35Moe, &kBert};
 
 // Needs no tensor. Throws an Error that names an unsupported architecture.
 const Family& find_family(const gguf::Metadata& metadata);

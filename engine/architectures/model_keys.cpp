@@ -70,7 +70,8 @@ RopeConfig ModelKeys::rope(const AttentionSpec& attention) const {
   }
   rope.yarn = type == "yarn";
   if (rope.yarn) {
-    rope.original_context = count("rope.scaling.original_context_length", kMaxContext, context());
+    constexpr std::string_view kOriginal = "rope.scaling.original_context_length";
+    rope.original_context = is_nonzero(kOriginal) ? count(kOriginal, kMaxContext) : context();
     rope.yarn_beta_fast = positive("rope.scaling.yarn_beta_fast", rope.yarn_beta_fast);
     rope.yarn_beta_slow = positive("rope.scaling.yarn_beta_slow", rope.yarn_beta_slow);
   }

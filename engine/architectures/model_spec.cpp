@@ -24,15 +24,22 @@ int read_vocabulary(const gguf::File& file) {
   return static_cast<int>(embedding->shape[1]);
 }
 
-ModelSpec read_keys(const gguf::Metadata& metadata) {
+ModelSpec read_keys(const gguf::Metadata& metadata, const gguf::File* file) {
   const Family& family = find_family(metadata);
   const ModelKeys keys(metadata, family.name);
   ModelSpec model{.architecture = std::string(family.name),
                   .width = keys.width(),
                   .context = keys.context(),
+                  .is_encoder = family.list_encoder_tensors != nullptr,
                   .mtp_blocks = keys.mtp_blocks()};
   family.describe(keys, model);
-  model.norm_epsilon = static_cast<float>(keys.positive("attention.layer_norm_rms_epsilon"));
+  const std::string causal = keys.name("attention.causal");
+  if (metadata.boolean(causal) == model.is_encoder) {
+    fail("{} is {}, which is not supported in this architecture", causal, model.is_encoder);
+  }
+  read_pooling(keys, file, model);
+  model.norm_epsilon = static_cast<float>(keys.positive(
+      model.is_encoder ? "attention.layer_norm_epsilon" : "attention.layer_norm_rms_epsilon"));
   model.rotation = read_hadamard_contract(metadata);
   return model;
 }
@@ -48,15 +55,20 @@ ExpertsSpec ModelSpec::experts() const {
   return std::ranges::max(layers, {}, count).feed_forward.experts;
 }
 
+int ModelSpec::vector_size() const {
+  if (generates()) return 0;
+  return pooling == Pooling::kRank ? 1 : width;
+}
+
 ModelSpec read_model_spec(const gguf::File& file) {
-  ModelSpec model = read_keys(file.metadata());
+  ModelSpec model = read_keys(file.metadata(), &file);
   model.vocabulary = read_vocabulary(file);
   model.tensors = list_tensors(model, find_family(file.metadata()), &file);
   return model;
 }
 
 ModelSpec describe_model(const gguf::Metadata& metadata, int vocabulary) {
-  ModelSpec model = read_keys(metadata);
+  ModelSpec model = read_keys(metadata, nullptr);
   model.vocabulary = vocabulary;
   model.tensors = list_tensors(model, find_family(metadata), nullptr);
   return model;
@@ -87,6 +99,13 @@ std::string to_string(const ModelSpec& model) {
     text += fmt::format(", {} of {} experts a token", experts.used, experts.count);
   }
   if (model.rotation) text += fmt::format(", rotated in blocks of {}", model.rotation->block_size);
+  if (model.pooling == Pooling::kRank) {
+    text += ", a ranker";
+  } else if (!model.generates()) {
+    constexpr const char* kSources[] = {"", "the mean", "the first token", "the last token"};
+    text += fmt::format(", embeddings of {} dimensions from {}", model.width,
+                        kSources[static_cast<int>(model.pooling)]);
+  }
   return text;
 }
 

@@ -10,6 +10,7 @@
 #include <vector>
 
 #include "engine/architectures/hadamard_contract.h"
+#include "engine/architectures/pooling.h"
 #include "engine/architectures/rope.h"
 #include "engine/architectures/tensor_spec.h"
 #include "engine/gguf/file.h"
@@ -66,6 +67,12 @@ struct ModelSpec {
   std::vector<TensorSpec> tensors;
   std::optional<HadamardContract> rotation;  // if some matrices read their input in a rotated basis
 
+  // An encoder's rows attend in both directions, so it has no cache, and cannot generate.
+  bool is_encoder = false;
+  int token_types = 0;  // of an encoder
+  Pooling pooling = Pooling::kNone;
+  int scores = 0;  // outputs of a ranker's head: its logit, or those of "yes" and "no"
+
   // A file names the tensors of its layer N "blk.N.*". The trunk's blocks come first.
   int first_block = 0;                 // the N of layers[0], which is above 0 only in an MTP head
   int mtp_blocks = 0;                  // that follow the trunk; only the first is ever used
@@ -75,6 +82,9 @@ struct ModelSpec {
   int recurrent_layers() const;
   int attention_layers() const { return layer_count() - recurrent_layers(); }
   ExpertsSpec experts() const;  // of the layer that has the most
+
+  bool generates() const { return pooling == Pooling::kNone; }
+  int vector_size() const;  // floats in an input's result: 1 for a ranker, and 0 if it generates
 };
 
 // Throws an Error for an unsupported architecture, or a key that is missing or out of range. Of the

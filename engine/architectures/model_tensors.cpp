@@ -22,7 +22,9 @@ class TensorLister {
     for (layer_ = 0; layer_ < model_.layer_count(); ++layer_) add_layer(model_.layers[layer_]);
     layer_ = kNoLayer;
     add(kOutputNorm, {width_});
-    add(kOutput, {width_, model_.vocabulary}, kUsual);  // without it, the embedding serves
+    // Without an output matrix, the embedding serves.
+    if (model_.generates()) add(kOutput, {width_, model_.vocabulary}, kUsual);
+    if (model_.scores > 0) add(kScores, {width_, model_.scores});
     add_biases();
     return tensors_;
   }
@@ -100,15 +102,11 @@ class TensorLister {
 
   // For the matrices that were added since the last call.
   void add_biases(Presence of_queries_keys_and_values = kRare) {
-    const auto renamed = [](const std::string& name) {
-      return name.substr(0, name.rfind("weight")) + "bias";
-    };
     for (const size_t end = tensors_.size(); first_unbiased_ < end; ++first_unbiased_) {
-      const auto& [role, layer, is_bias, shape, gguf, hf] = tensors_[first_unbiased_];
-      if (is_bias || !role_info(role).may_have_bias) continue;
-      const bool is_input = role == kQuery || role == kKey || role == kValue;
-      add({role, layer, true, {shape[1]}, renamed(gguf), hf.empty() ? "" : renamed(hf)},
-          is_input ? of_queries_keys_and_values : kRare);
+      const TensorSpec& matrix = tensors_[first_unbiased_];
+      if (matrix.is_bias || !role_info(matrix.role).may_have_bias) continue;
+      const bool is_input = matrix.role == kQuery || matrix.role == kKey || matrix.role == kValue;
+      add(bias_of(matrix), is_input ? of_queries_keys_and_values : kRare);
     }
   }
 
@@ -147,8 +145,11 @@ std::vector<int64_t> trimmed(std::vector<int64_t> shape) {
   return shape;
 }
 
-// An MTP head owns the tensors of its block, and a trunk all but those of MTP blocks.
+// An MTP head owns the tensors of its block, and a trunk all but those of MTP blocks. A model that
+// is pooled has no use for the heads of other tasks.
 bool owns(const ModelSpec& model, std::string_view tensor) {
+  if (!model.generates() && tensor.starts_with("output.")) return false;
+  if (!model.generates() && model.scores == 0 && tensor.starts_with("cls.")) return false;
   const std::optional<int> block = block_of_tensor(tensor);
   if (model.first_block > 0) return block == model.first_block;
   return !block || *block < model.layer_count() || *block >= model.layer_count() + model.mtp_blocks;
@@ -158,6 +159,7 @@ bool owns(const ModelSpec& model, std::string_view tensor) {
 
 std::vector<TensorSpec> list_tensors(const ModelSpec& model, const Family& family,
                                      const gguf::File* file) {
+  if (model.is_encoder) return family.list_encoder_tensors(model);
   TensorLister lister(model, family, file);
   return model.first_block > 0 ? lister.list_mtp_head() : lister.list_trunk();
 }

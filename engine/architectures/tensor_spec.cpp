@@ -18,6 +18,7 @@ using enum TensorKind;
 constexpr bool kBias = true;
 
 // Hugging Face's names of a layer's tensors all start with "model.layers.N.", which is left out.
+// An encoder's differ throughout, and are in bert.cpp.
 constexpr RoleInfo kRoles[] = {
     {kEmbedding, kTable, "token_embd.weight", "model.embed_tokens.weight"},
     {kRopeDivisors, kVector, "rope_freqs.weight"},
@@ -59,6 +60,13 @@ constexpr RoleInfo kRoles[] = {
     {kMtpEmbedding, kTable, "blk.{}.nextn.embed_tokens.weight"},
     {kMtpOutputNorm, kVector, "blk.{}.nextn.shared_head_norm.weight"},
     {kMtpOutput, kTable, "blk.{}.nextn.shared_head_head.weight", "", kBias},
+    {kPositions, kVector, "position_embd.weight"},
+    {kTokenTypes, kVector, "token_types.weight"},
+    {kEmbeddingNorm, kVector, "token_embd_norm.weight"},
+    {kAttentionOutputNorm, kVector, "blk.{}.attn_output_norm.weight"},
+    {kLayerOutputNorm, kVector, "blk.{}.layer_output_norm.weight"},
+    {kPooler, kSmallMatrix, "cls.weight"},
+    {kScores, kSmallMatrix, "cls.output.weight", "score.weight"},
 };
 
 }  // namespace
@@ -86,6 +94,18 @@ std::optional<int> block_of_tensor(std::string_view name) {
   uint16_t block = 0;
   std::from_chars(name.data() + kStart.size(), name.data() + name.size(), block);
   return block;
+}
+
+TensorSpec bias_of(const TensorSpec& weights) {
+  const auto renamed = [](const std::string& name) {
+    return name.empty() ? name : name.substr(0, name.rfind("weight")) + "bias";
+  };
+  return {weights.role,
+          weights.layer,
+          true,
+          {weights.shape.back()},
+          renamed(weights.gguf_name),
+          renamed(weights.hf_name)};
 }
 
 int64_t TensorSpec::elements() const {

@@ -23,6 +23,8 @@ enum class TensorRole {
   kSharedRouter, kSharedGate, kSharedUp, kSharedDown,
   // What an MTP head has beside its layer.
   kMtpEmbeddingNorm, kMtpHiddenNorm, kMtpProjection, kMtpEmbedding, kMtpOutputNorm, kMtpOutput,
+  // An encoder's tables and norms, and a ranker's head.
+  kPositions, kTokenTypes, kEmbeddingNorm, kAttentionOutputNorm, kLayerOutputNorm, kPooler, kScores,
   kEnd
 };
 // clang-format on
@@ -68,5 +70,8 @@ struct TensorSpec {
   TensorKind kind() const { return is_bias ? TensorKind::kVector : role_info(role).kind; }
   int64_t elements() const;
 };
+
+// The bias that goes with a matrix, or with a LayerNorm's weights.
+TensorSpec bias_of(const TensorSpec& weights);
 
 }  // namespace ternd

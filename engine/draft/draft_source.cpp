@@ -34,11 +34,12 @@ ModelSpec read_draft_spec(const gguf::File& file) {
 
 DraftSource choose_draft(const gguf::File& target, const ModelSpec& model,
                          const DraftOptions& options) {
-  if (!options.verifies || options.kind == DraftKind::kNone) return {};
+  if (!model.generates() || !options.verifies || options.kind == DraftKind::kNone) return {};
   if (options.file == nullptr) return choose_own_head(target, model, options.kind);
 
   const gguf::File& file = *options.file;
   const ModelSpec draft = read_draft_spec(file);
+  if (!draft.generates()) fail("the draft is an embedder or a ranker, and generates no text");
   check_same_vocabulary(target.metadata(), file.metadata());
   if (options.kind != DraftKind::kMtp && !is_only_mtp_head(file, draft)) {
     return {DraftKind::kModel, &file, draft};

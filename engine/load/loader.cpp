@@ -9,6 +9,7 @@
 #include "engine/load/draft_loader.h"
 #include "engine/load/model_plan.h"
 #include "engine/load/rehearsal.h"
+#include "engine/model/encoder_runner.h"
 #include "kernels/device_error.h"
 
 namespace ternd {
@@ -90,6 +91,29 @@ void add_ram_tier(const RamTierSize& size, ModelRunner& runner, LoadedModel& mod
     model.notes.emplace_back("the RAM tier is smaller, since the system refuses to pin more");
 }
 
+// A GPU grows its scratch memory as steps need it, so it is shown the largest batch now.
+void rehearse_encoder(Encoder& encoder) {
+  const EncoderLimits& limits = encoder.limits();
+  const std::vector<Token> tokens(limits.context);
+  std::vector<float> unused(limits.vector_size);
+  const std::vector<EncoderInput> inputs(limits.batch_tokens / limits.context,
+                                         {.tokens = tokens, .vector = unused});
+  encoder.run({.inputs = inputs, .layers = 1});
+}
+
+void load_encoder(const gguf::File& file, const Backends& backends, const LoadOptions& options,
+                  LoadedModel& model) {
+  const DeviceLayout& layout = model.memory.needs.layout;
+  const std::shared_ptr<Backend>& backend = backends[layout.stages.front().device];
+  model.device = backend->description();
+  model.backends = {backend.get()};
+  model.encoder = std::make_unique<EncoderRunner>(
+      backend, model.spec, load_weights(file, model.spec, backends, layout, options.on_progress),
+      model.memory.context);
+  if (options.rehearse && backend->tuning() != nullptr) rehearse_encoder(*model.encoder);
+  backend->finish();
+}
+
 LoadedModel plan_and_load(const gguf::File& file, const LoadOptions& options) {
   std::vector<DeviceMemory> memory;
   Backends backends;
@@ -104,6 +128,10 @@ LoadedModel plan_and_load(const gguf::File& file, const LoadOptions& options) {
                     .device = backends[kMainDevice]->description(),
                     .decode_bytes = decode_bytes(file, plan.spec),
                     .notes = plan.notes};
+  if (model.spec.is_encoder) {
+    load_encoder(file, backends, options, model);
+    return model;
+  }
   if (needs.layout.is_split()) {
     model.device += fmt::format(", with {} on {}", describe_cpu_share(needs.layout),
                                 backends.back()->description());

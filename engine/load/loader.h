@@ -10,6 +10,7 @@
 #include <vector>
 
 #include "engine/draft/draft_source.h"
+#include "engine/interface/encoder.h"
 #include "engine/interface/runner.h"
 #include "engine/load/memory_plan.h"
 #include "engine/load/tuning/device_tuning.h"
@@ -44,7 +45,8 @@ struct LoadedModel {
   bool same_bits = true;  // false if this GPU's results depend on the batch in their last bits
   TuningReport tuning;
   std::vector<Backend*> backends;  // those in use, the main one first; the runner owns them
-  std::unique_ptr<Runner> runner;
+  std::unique_ptr<Runner> runner;  // null for an encoder
+  std::unique_ptr<Encoder> encoder;
 };
 
 // Copies the weights to the devices, so the files may be closed afterwards. Throws an Error for a

@@ -241,6 +241,17 @@ MemoryPlan plan_memory(const MemoryNeeds& needs, int trained_context, const Memo
       .pages = static_cast<int>(pages)};
 }
 
+void check_weights_fit(const MemoryNeeds& needs, const MemoryOptions& options,
+                       std::span<const DeviceMemory> devices, int device) {
+  const DeviceBudget budget = budget_of(device, devices[device], needs, options);
+  if (budget.spare_bytes() >= 0) return;
+  throw DoesNotFit(
+      fmt::format("the model does not fit in {}: it needs {}, but {} is available", budget.name,
+                  mebibytes(budget.model_bytes),
+                  mebibytes(std::max<int64_t>(0, budget.model_bytes + budget.spare_bytes()))),
+      remedy(options, false));
+}
+
 // The tier is pinned, so the system can never take it back. By default it takes at most half
 // of the RAM that the model leaves.
 int plan_ram_tier(const MemoryPlan& plan, const RamTierSize& size, int64_t ram_bytes) {

@@ -115,6 +115,10 @@ MemoryNeeds memory_needs(const gguf::File& file, const ModelSpec& model,
 MemoryPlan plan_memory(const MemoryNeeds& needs, int trained_context, const MemoryOptions& options,
                        std::span<const DeviceMemory> devices);
 
+// For a model that has no pages. Throws DoesNotFit if its share is too large for that device.
+void check_weights_fit(const MemoryNeeds& needs, const MemoryOptions& options,
+                       std::span<const DeviceMemory> devices, int device);
+
 // The pages of the RAM tier, for a plan on a GPU. Throws an Error if a size that may not shrink
 // does not fit.
 int plan_ram_tier(const MemoryPlan& plan, const RamTierSize& size, int64_t ram_bytes);

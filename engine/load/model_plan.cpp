@@ -4,6 +4,7 @@
 #include <optional>
 
 #include "engine/load/draft_loader.h"
+#include "engine/load/encoder_plan.h"
 
 namespace ternd {
 namespace {
@@ -217,15 +218,28 @@ std::optional<LoadCandidate> first_that_fits_split(const std::vector<LoadCandida
 
 }  // namespace
 
+ModelKind model_kind(const ModelSpec& model) {
+  if (model.generates()) return ModelKind::kChat;
+  return model.pooling == Pooling::kRank ? ModelKind::kRanking : ModelKind::kEmbedding;
+}
+
+void require_generator(const ModelSpec& model, std::string_view command) {
+  if (model.generates()) return;
+  fail("{} needs a model that generates text, and this one is for {}", command,
+       kind_name(model_kind(model)));
+}
+
 ModelPlan plan_model(const gguf::File& file, const MemoryOptions& memory,
                      const DraftOptions& speculation, std::span<const DeviceMemory> devices) {
   const ModelSpec model = read_model_spec(file);
+  if (model.is_encoder) return plan_encoder(file, model, memory, devices);
   if (is_only_mtp_head(file, model)) {
     throw SettingError("the file holds only an MTP head; pass it with " + setting::kDraftModel +
                        ", and its model with " + setting::kModel);
   }
   const DraftSource draft = choose_draft(file, model, speculation);
-  LoadCandidate asked{&file, &model, devices, memory, draft, speculation.verifies};
+  LoadCandidate asked{&file,  &model, devices,
+                      memory, draft,  speculation.verifies && model.generates()};
   const bool has_experts = model.experts().count > 0;
   if (asked.can_split() && !has_experts && memory.cpu_expert_layers > 0) {
     asked.notes.push_back(setting::kCpuExpertLayers +

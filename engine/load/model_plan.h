@@ -1,12 +1,19 @@
 #pragma once
 
 #include <span>
+#include <string_view>
 #include <vector>
 
 #include "engine/draft/draft_source.h"
+#include "engine/interface/model_kind.h"
 #include "engine/load/memory_plan.h"
 
 namespace ternd {
+
+ModelKind model_kind(const ModelSpec& model);
+
+// Throws an Error that names the command if the model is an embedder or a ranker.
+void require_generator(const ModelSpec& model, std::string_view command);
 
 // Everything that is decided about a model before its weights are read.
 struct ModelPlan {

@@ -12,7 +12,7 @@ int DeviceLayout::stage_of(int layer) const {
 
 int DeviceLayout::device_of(const TensorSpec& tensor) const {
   if (tensor.role == TensorRole::kEmbedding) return stages[embedding_stage].device;
-  if (tensor.layer == kNoLayer) return kMainDevice;
+  if (tensor.layer == kNoLayer) return stages.back().device;
   const Stage& stage = stages[stage_of(tensor.layer)];
   const bool is_remote = tensor.kind() == TensorKind::kExperts &&
                          tensor.layer < stage.first_layer + stage.remote_expert_layers;

@@ -33,8 +33,9 @@ struct DeviceLayout {
 
   int step_tokens = 0;  // in the largest step
   int devices = 1;
-  std::vector<Stage> stages;  // in the order in which they run; the last is on the main device
-  int embedding_stage = 0;    // the one whose device has the embedding
+  // In the order in which they run. The last is on the main device, unless it is an encoder's.
+  std::vector<Stage> stages;
+  int embedding_stage = 0;  // the one whose device has the embedding
 
   int stage_of(int layer) const;
   int device_of(const TensorSpec& tensor) const;

@@ -26,7 +26,8 @@ ModelRunner::ModelRunner(Backends backends, const ModelSpec& model, const Weight
               .vocabulary = model.vocabulary,
               .lead_pages = plan.state.lead_pages,
               .tail_pages = plan.state.tail_pages,
-              .verified_rows = plan.verified_rows},
+              .verified_rows = plan.verified_rows,
+              .vector_size = model.vector_size()},
       page_bytes_(plan.state.page_bytes),
       attention_layers_(model.attention_layers()),
       embedding_stage_(plan.layout.embedding_stage),
@@ -108,11 +109,31 @@ void ModelRunner::run_batch() {
     if (&stage != &stages_.back()) stage.layers.run_early_layers(batch_, observer_);
   }
   Transformer& last = stages_.back().layers;
-  last.sample(last.run_layers(batch_, observer_), samples_, results_);
+  const Rows outputs = last.run_layers(batch_, observer_);
+  if (limits_.vector_size == 0) {
+    last.sample(outputs, samples_, results_);
+  } else if (outputs.count > 0) {
+    pooled_ = last.pool(outputs);
+  }
   if (observer_ != nullptr) observer_->follow(segments_);
 }
 
+void ModelRunner::deliver_vectors() {
+  vectors_.resize(pooled_.bytes() / sizeof(float));
+  backend()->download(pooled_.buffer, vectors_);
+  const float* next = vectors_.data();
+  for (const Segment& segment : segments_) {
+    if (segment.vector.empty()) continue;
+    std::copy_n(next, limits_.vector_size, segment.vector.begin());
+    // The logit of "yes" against "no".
+    if (pooled_.width > limits_.vector_size) segment.vector[0] -= next[1];
+    next += pooled_.width;
+  }
+  pooled_ = {};
+}
+
 std::span<const SampledToken> ModelRunner::collect() {
+  if (pooled_.count > 0) deliver_vectors();
   for (size_t device = backends_.size(); device-- > 0;) backends_[device]->finish();
   return results_;
 }
@@ -142,8 +163,10 @@ void ModelRunner::add_to_batch(const Segment& segment) {
   TERND_CHECK(segment.samples.size() <= segment.tokens.size());
   TERND_CHECK(std::ssize(segment.state) == limits_.state_pages);
   TERND_CHECK(std::ssize(segment.tail) == limits_.tail_pages);
-  batch_.add_run(segment.first, segment.tokens, token_pages(segment, limits_.lead_pages),
-                 static_cast<int>(segment.samples.size()), segment.state);
+  TERND_CHECK(limits_.vector_size > 0 ? segment.samples.empty() : segment.vector.empty());
+  const int outputs = segment.vector.empty() ? static_cast<int>(segment.samples.size()) : 1;
+  batch_.add_run(segment.first, segment.tokens, token_pages(segment, limits_.lead_pages), outputs,
+                 segment.state);
   batch_.add_precise_pages(segment.pages.first(limits_.lead_pages), segment.tail);
   if (segment.drafts > 0) batch_.make_tentative();
   samples_.insert(samples_.end(), segment.samples.begin(), segment.samples.end());

@@ -64,6 +64,7 @@ class ModelRunner final : public Runner {
 
   void add_to_batch(const Segment& segment);
   void run_batch();
+  void deliver_vectors();
 
   Backends backends_;
   RunnerLimits limits_;
@@ -80,6 +81,8 @@ class ModelRunner final : public Runner {
   Batch accepted_;
   std::vector<SampleRequest> samples_;
   std::vector<SampledToken> results_;
+  Rows pooled_;  // a row for each of the step's segments that wants a vector
+  std::vector<float> vectors_;
 };
 
 }  // namespace ternd

@@ -268,6 +268,20 @@ void Transformer::add_experts(const Layer& layer, const ProductInput& input, Row
   transfer_.carry(*expert_backend_, residual, backend_, input.rows);
 }
 
+// The step's own residual rows are free by now.
+Rows Transformer::pool(Rows residual) {
+  const ProductInput input{residual, outer_[kOutputNorm].norm()};
+  const int scores = outer_[kScores].matrix.rows;
+  const Rows results =
+      rows_in(scratch_.residual, residual.count, scores > 0 ? scores : residual.width);
+  if (scores > 0) {
+    backend_.multiply(input, std::array{outer_[kScores].into(results)});
+  } else {
+    backend_.concatenate(std::array{input}, results);
+  }
+  return results;
+}
+
 void Transformer::sample(Rows residual, std::span<const SampleRequest> samples,
                          std::span<SampledToken> results) {
   for (int first = 0; first < residual.count; first += kLogitRows) {

@@ -58,6 +58,9 @@ class Transformer {
   void sample(Rows residual, std::span<const SampleRequest> samples,
               std::span<SampledToken> results);
 
+  // In place of `sample`, for a model that is pooled: the rows' embeddings, or a ranker's scores.
+  Rows pool(Rows residual);
+
   // Advances recurrent states over the last step's tentative rows, which are the rows of
   // `accepted`. Its runs leave out the rows that were rejected.
   void replay(const Batch& accepted);

@@ -112,7 +112,10 @@ class WeightLoader {
   Matrix allocate_matrix(const TensorSpec& spec, TensorRole role, int64_t elements) {
     const auto columns = static_cast<int>(spec.shape[0]);
     const auto rows = static_cast<int>(elements / columns);
-    Matrix matrix = device_of(spec).allocate_matrix(stored(spec).type, rows, columns);
+    Backend& device = device_of(spec);
+    Matrix matrix = model_.is_encoder && spec.kind() == TensorKind::kProjection
+                        ? device.allocate_encoder_matrix(stored(spec).type, rows, columns)
+                        : device.allocate_matrix(stored(spec).type, rows, columns);
     matrix.basis = basis_of(spec, columns);
     place_of(role, spec.layer) = {matrix};
     return matrix;

@@ -12,7 +12,7 @@
 
 namespace ternd {
 
-// A tensor on its device: either a matrix, with its bias if it has one, or a vector of values.
+// A tensor on its device: a matrix or a vector of values, with its bias if it has one.
 struct Weight {
   Matrix matrix;
   std::optional<Buffer> bias;
@@ -20,6 +20,7 @@ struct Weight {
   float epsilon = 0;  // if the values are a norm's weights
 
   Norm norm() const { return {values, epsilon}; }
+  LayerNorm layer_norm() const { return {values, *bias, epsilon}; }
   Product into(Rows output) const { return {matrix, output, bias, false}; }
   Product added_to(Rows output) const { return {matrix, output, bias, true}; }
 };

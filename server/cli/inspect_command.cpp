@@ -12,6 +12,7 @@
 #include "engine/base/utf8.h"
 #include "engine/base/values.h"
 #include "engine/commands/inspect/model_report.h"
+#include "engine/load/model_plan.h"
 #include "kernels/check.h"
 #include "server/config/config.h"
 #include "server/config/flag_names.h"
@@ -95,6 +96,11 @@ void print_memory(const MemoryReport& memory, CacheType cache_type) {
   fmt::print("\nMemory needed\n");
   line("Weights", memory.weight_bytes);
   line("Scratch", memory.scratch_bytes);
+  if (memory.cache_types.empty()) {
+    line("Total", memory.total_bytes());
+    return fmt::print("  An encoder has no cache. An input has at most {} tokens.\n",
+                      memory.context);
+  }
   line(fmt::format("Cache for {} tokens", memory.context), memory.cache_bytes);
   if (memory.state_bytes > 0) line("Recurrent state", memory.state_bytes);
   line("Total", memory.total_bytes());
@@ -127,11 +133,13 @@ void print_text(const InspectArguments& arguments, const ModelReport& report) {
   print_tensor_groups(report.tensor_groups);
   if (!report.memory) return;
   print_memory(*report.memory, arguments.config.memory.key_type);
-  print_cache_types(*report.memory);
+  if (!report.spec->is_encoder) print_cache_types(*report.memory);
 }
 
 json::object spec_json(const ModelSpec& model) {
-  return {{"attention_layers", model.attention_layers()},
+  return {{"kind", kind_name(model_kind(model))},
+          {"vector_size", model.vector_size()},
+          {"attention_layers", model.attention_layers()},
           {"recurrent_layers", model.recurrent_layers()},
           {"mtp_layers", model.mtp_blocks},
           {"experts", model.experts().count},

@@ -5,11 +5,13 @@
 
 #include "engine/commands/inspect/model_report.h"
 #include "engine/gguf/file.h"
+#include "engine/load/input_framer.h"
 #include "engine/tokenizer/nfc.h"
 #include "engine/tokenizer/special_matcher.h"
 #include "engine/tokenizer/tokenizer.h"
 #include "kernels/check.h"
 #include "tests/fuzz/target.h"
+#include "tests/support/embeddings.h"
 #include "tests/support/lone_sequence.h"
 #include "tests/support/tiny_vocabulary.h"
 
@@ -23,10 +25,11 @@ std::vector<std::string> gguf_headers() {
   std::vector<std::string> headers;
   const auto add = [&](const char* architecture, const char* type, const char* variants) {
     test::TinyModel model = test::tiny_model(architecture, type, variants);
-    model.vocabulary = 400;
+    if (!model.is_encoder()) model.vocabulary = 400;
     model.width = model.feed_forward = model.expert_feed_forward = 128;
     model.heads = 2;
-    model.kv_heads = model.delta_key_heads = 1;
+    model.kv_heads = model.is_encoder() ? 2 : 1;
+    model.delta_key_heads = 1;
     model.delta_value_heads = 2;
     const std::string file = test::read_file(test::TinyFile(model).path());
     headers.push_back(file.substr(0, gguf::read_header(file).data_offset));
@@ -37,6 +40,9 @@ std::vector<std::string> gguf_headers() {
   add("qwen35", "Q8_0", "mtp-trained");
   add("qwen35", "PQ2_0", "rotated");
   add("qwen35moe", "Q4_0", "plain");
+  add("qwen3", "Q8_0", "ranker");
+  add("bert", "F16", "plain");
+  add("bert", "Q8_0", "ranker");
   return headers;
 }
 
@@ -53,7 +59,16 @@ void open_gguf(std::string_view header) {
   tokenizer.decode(tokenizer.encode("Hello, wörld! <|im_end|>", {.add_special = true}));
   const LoadedModel model = load_model(file, {.devices = test::on_cpu(), .memory = memory});
   const Token last[] = {model.spec.vocabulary - 1};
-  test::LoneSequence(*model.runner).step(last);
+  if (model.spec.generates()) {
+    test::LoneSequence(*model.runner).step(last);
+    return;
+  }
+  const InputFramer framer(model.spec, file.metadata(), tokenizer, model.memory.context);
+  const std::string text(200, 'a');
+  const FramedInput framed =
+      model.spec.scores > 0 ? framer.frame(framer.query(text), text) : framer.frame(text);
+  TERND_CHECK(std::ssize(framed.input.tokens) <= model.memory.context);
+  test::embed_together(model, {{{last[0]}}});
 }
 
 gguf::Metadata byte_level_metadata(const std::string& rule) {

@@ -103,6 +103,12 @@ constexpr Variant kDraftVariants[] = {
     {"no-trunk", [](TinyModel& model) { model.has_trunk = false; }},
 };
 
+constexpr Variant kPoolingVariants[] = {
+    {"embedder", [](TinyModel& model) { model.pooling = model.is_encoder() ? 1 : 3; }},
+    {"first-token", [](TinyModel& model) { model.pooling = 2; }},
+    {"ranker", [](TinyModel& model) { model.pooling = 4; }},
+};
+
 std::vector<std::string_view> variant_names(std::span<const Variant> variants) {
   std::vector<std::string_view> names;
   for (const Variant& variant : variants) names.push_back(variant.name);
@@ -110,8 +116,8 @@ std::vector<std::string_view> variant_names(std::span<const Variant> variants) {
 }
 
 void set_architecture(TinyModel& model, std::string_view name) {
-  constexpr std::string_view kNames[] = {"llama",    "qwen2",  "qwen3",
-                                         "qwen3moe", "qwen35", "qwen35moe"};
+  constexpr std::string_view kNames[] = {"llama",  "qwen2",     "qwen3", "qwen3moe",
+                                         "qwen35", "qwen35moe", "bert"};
   if (std::find(std::begin(kNames), std::end(kNames), name) == std::end(kNames)) {
     fail("unknown architecture '{}'", name);
   }
@@ -119,6 +125,15 @@ void set_architecture(TinyModel& model, std::string_view name) {
   if (model.is_hybrid()) {
     model.layers = 3;
     model.rope_dimensions = 64;
+  }
+  if (model.is_encoder()) {
+    model.pooling = 1;
+    model.layers = 4;
+    model.width = 64;
+    model.feed_forward = 128;
+    model.heads = model.kv_heads = 2;
+    model.vocabulary = kTinyWordPieces;
+    model.context = 512;
   }
 }
 
@@ -138,7 +153,8 @@ void set_types(TinyModel& model, std::string_view name) {
 }
 
 void apply_variant(TinyModel& model, std::string_view name) {
-  for (const auto variants : {std::span<const Variant>(kVariants), {kDraftVariants}}) {
+  for (const auto variants :
+       {std::span<const Variant>(kVariants), {kDraftVariants}, {kPoolingVariants}}) {
     for (const Variant& variant : variants) {
       if (variant.name == name) return variant.apply(model);
     }
@@ -192,6 +208,14 @@ void set_experts(const Keys& keys, const TinyModel& model) {
   if (model.is_hybrid()) keys.set_count("expert_shared_feed_forward_length", model.feed_forward);
 }
 
+void set_pooling(const Keys& keys, const TinyModel& model) {
+  keys.set_count("pooling_type", model.pooling);
+  if (model.is_encoder() || !model.is_ranker()) return;
+  keys.set("classifier.output_labels", std::vector<std::string>{"yes", "no"});
+  keys.metadata.set("tokenizer.chat_template.rerank",
+                    std::string("<|im_start|>user\nQ: {query}\nD: {document}<|im_end|>\n"));
+}
+
 // As in real files, a key whose default applies is left out.
 gguf::Metadata make_metadata(const TinyModel& model) {
   gguf::Metadata metadata;
@@ -207,6 +231,13 @@ gguf::Metadata make_metadata(const TinyModel& model) {
   if (model.is_hybrid() || model.key_length() * model.heads != model.width) {
     keys.set_count("attention.key_length", model.key_length());
     keys.set_count("attention.value_length", model.key_length());
+  }
+  if (model.pooling > 0) set_pooling(keys, model);
+  if (model.is_encoder()) {
+    keys.set("attention.layer_norm_epsilon", 1e-12F);
+    keys.set("attention.causal", false);
+    add_tiny_word_pieces(metadata);
+    return metadata;
   }
   keys.set("attention.layer_norm_rms_epsilon", 1e-5F);
   set_rope(keys, model);
@@ -281,6 +312,8 @@ TinyModel tiny_model(std::string_view architecture, std::string_view type,
 std::vector<std::string_view> tiny_model_variants() { return variant_names(kVariants); }
 
 std::vector<std::string_view> tiny_draft_variants() { return variant_names(kDraftVariants); }
+
+std::vector<std::string_view> tiny_pooling_variants() { return variant_names(kPoolingVariants); }
 
 void write_tiny_model(const TinyModel& model, const std::filesystem::path& path) {
   const TinyTensors tensors = make_tiny_tensors(model);

@@ -16,7 +16,8 @@ struct TinyModel {
   static constexpr int kDeltaHeadSize = 128;
   static constexpr int kConvolutionTaps = 4;
 
-  std::string architecture = "llama";  // or qwen2, qwen3, qwen3moe, qwen35 or qwen35moe
+  std::string architecture = "llama";  // or qwen2, qwen3, qwen3moe, qwen35, qwen35moe or bert
+  int pooling = 0;  // GGUF's: 1 for the mean, 2 the first token, 3 the last, and 4 for a ranker
   // The matrices take these in turn. One whose rows are not whole blocks of its type is Q5_0.
   std::vector<WeightType> types = {WeightType::kQ8_0};
   bool legacy_type_id = false;  // PQ2_0 goes by Q2_0's id
@@ -59,6 +60,8 @@ struct TinyModel {
   bool identity_signs = false;
   bool partly_listed = false;  // only every other matrix is rotated, and not the embedding
 
+  bool is_encoder() const { return architecture == "bert"; }
+  bool is_ranker() const { return pooling == 4; }
   bool is_hybrid() const { return architecture.starts_with("qwen35"); }
   bool has_experts() const { return architecture.ends_with("moe"); }
   int blocks() const { return layers + (has_mtp_block ? 1 : 0); }
@@ -77,6 +80,10 @@ std::vector<std::string_view> tiny_model_variants();
 // More variants, for speculation. "quiet+shallow" agrees with "quiet" part of the time, and so does
 // the head of "mtp-trained" with its trunk.
 std::vector<std::string_view> tiny_draft_variants();
+
+// More variants, for models that give vectors: "embedder" and "ranker" for qwen3 and bert, and
+// "first-token" for bert, which is an embedder without them.
+std::vector<std::string_view> tiny_pooling_variants();
 
 void write_tiny_model(const TinyModel& model, const std::filesystem::path& path);
 

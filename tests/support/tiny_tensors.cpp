@@ -33,12 +33,17 @@ class Builder {
 
   TinyTensors build() && {
     add_table("token_embd.weight");
+    if (model_.is_encoder()) {
+      add_encoder();
+      return std::move(tensors_);
+    }
     for (int layer = 0; layer < model_.layers && model_.has_trunk; ++layer) {
       add_layer(layer, is_recurrent(layer));
     }
     // Without the signs, a tied head would only ever repeat the last token.
     add_norm("output_norm.weight", model_.width, kLogitGain / root_width(), /*either_sign=*/true);
     if (!model_.tied_head) add_table("output.weight");
+    if (model_.is_ranker()) add_matrix("cls.output.weight", {model_.width, 2}, root_width() / 3);
     if (model_.has_rope_factors) add_rope_factors();
     if (model_.has_mtp_block) add_mtp_block();
     return std::move(tensors_);
@@ -49,6 +54,35 @@ class Builder {
 
   void add_table(const std::string& name) {
     add_matrix(name, {model_.width, model_.vocabulary + model_.padding}, root_width());
+  }
+
+  void add_encoder() {
+    const int64_t width = model_.width;
+    const auto add_linear = [&](const std::string& name, const Shape& shape, float gain) {
+      add_matrix(name + ".weight", shape, gain);
+      add_bias(name + ".bias", shape[1]);
+    };
+    const auto add_layer_norm = [&](const std::string& name) {
+      add_norm(name + ".weight", width, 1);
+      add_bias(name + ".bias", width);
+    };
+    add_random({"token_types.weight", WeightType::kF32, {width, 2}}, root_width() / 2);
+    add_random({"position_embd.weight", WeightType::kF32, {width, model_.context}}, root_width());
+    add_layer_norm("token_embd_norm");
+    for (int layer = 0; layer < model_.layers; ++layer) {
+      const std::string prefix = fmt::format("blk.{}.", layer);
+      add_linear(prefix + "attn_q", {width, width}, kQueryAndKeyGain);
+      add_linear(prefix + "attn_k", {width, width}, kQueryAndKeyGain);
+      add_linear(prefix + "attn_v", {width, width}, 1);
+      add_linear(prefix + "attn_output", {width, width}, model_.layer_gain);
+      add_layer_norm(prefix + "attn_output_norm");
+      add_linear(prefix + "ffn_up", {width, model_.feed_forward}, 1);
+      add_linear(prefix + "ffn_down", {model_.feed_forward, width}, model_.layer_gain);
+      add_layer_norm(prefix + "layer_output_norm");
+    }
+    if (!model_.is_ranker()) return;
+    add_linear("cls", {width, width}, 1);
+    add_linear("cls.output", {width, 1}, kLogitGain);
   }
 
   bool is_recurrent(int layer) const {

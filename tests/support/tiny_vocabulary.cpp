@@ -85,4 +85,24 @@ void add_tiny_vocabulary(gguf::Metadata& metadata, int size, int padding) {
   metadata.set("tokenizer.chat_template", std::string(kChatMl));
 }
 
+void add_tiny_word_pieces(gguf::Metadata& metadata) {
+  std::vector<std::string> tokens{"[PAD]", "[UNK]", "[CLS]", "[SEP]"};
+  std::vector<int32_t> types(tokens.size(), kControlType);
+  for (const std::string start : {"▁", ""}) {
+    for (char letter = '!'; letter <= '~'; ++letter) {
+      if (letter < 'A' || letter > 'Z') tokens.push_back(start + letter);
+    }
+  }
+  TERND_CHECK(tokens.size() == kTinyWordPieces);
+  types.resize(tokens.size(), kNormalType);
+  metadata.set("tokenizer.ggml.model", std::string("bert"));
+  metadata.set("tokenizer.ggml.tokens", std::move(tokens));
+  metadata.set("tokenizer.ggml.token_type", std::move(types));
+  metadata.set("tokenizer.ggml.token_type_count", uint32_t{2});
+  metadata.set("tokenizer.ggml.padding_token_id", uint32_t{0});
+  metadata.set("tokenizer.ggml.unknown_token_id", uint32_t{1});
+  metadata.set("tokenizer.ggml.bos_token_id", uint32_t{2});
+  metadata.set("tokenizer.ggml.seperator_token_id", uint32_t{3});
+}
+
 }  // namespace ternd::test

@@ -10,4 +10,9 @@ namespace ternd::test {
 // `padding` unused tokens follow them.
 void add_tiny_vocabulary(gguf::Metadata& metadata, int size, int padding = 0);
 
+// Adds a WordPiece vocabulary: [PAD], [UNK], [CLS] and [SEP], and then each visible ASCII character
+// but the capitals, first as the start of a word and then within one. So "ab c" is five tokens.
+void add_tiny_word_pieces(gguf::Metadata& metadata);
+inline constexpr int kTinyWordPieces = 4 + 2 * 68;
+
 }  // namespace ternd::test

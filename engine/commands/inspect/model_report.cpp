@@ -9,6 +9,8 @@
 #include "engine/gguf/file.h"
 #include "engine/gguf/format.h"
 #include "engine/load/device_choice.h"
+#include "engine/load/encoder_plan.h"
+#include "engine/load/input_framer.h"
 #include "engine/tokenizer/tokenizer.h"
 #include "kernels/reference/turbo_codec.h"
 #include "kernels/types.h"
@@ -87,8 +89,13 @@ std::vector<CacheReport> report_cache_types(const gguf::File& file, const ModelS
 
 MemoryReport report_memory(const gguf::File& file, const ModelSpec& model,
                            const MemoryOptions& options) {
-  const MemoryNeeds needs = needs_on_cpu(file, model, options);
   const int context = options.context.value_or(model.context);
+  if (model.is_encoder) {
+    const int positions = std::min(context, model.context);
+    const MemoryNeeds needs = encoder_needs(file, model, positions, kMainDevice, 1);
+    return {positions, needs.weight_bytes, needs.scratch_bytes};
+  }
+  const MemoryNeeds needs = needs_on_cpu(file, model, options);
   return {.context = context,
           .weight_bytes = needs.weight_bytes,
           .scratch_bytes = needs.scratch_bytes,
@@ -124,7 +131,10 @@ ModelReport inspect_model(const std::filesystem::path& path, const MemoryOptions
     } else if (model.rotation) {
       check_hadamard_contract(*model.rotation, file, model);
     }
-    const Tokenizer must_load(file.metadata());
+    const Tokenizer tokenizer(file.metadata());
+    if (!model.generates()) {
+      const InputFramer must_load(model, file.metadata(), tokenizer, report.memory->context);
+    }
   } catch (const Error& error) {
     report.problem = message_of(error);
   }
