@@ -152,14 +152,11 @@ bool is_weights(const RemoteFile& file) {
 }
 
 bool describes_model(const RemoteFile& file) {
-  constexpr std::string_view kNames[] = {"config.json",
-                                         "generation_config.json",
-                                         "tokenizer.json",
-                                         "tokenizer_config.json",
-                                         "special_tokens_map.json",
-                                         "chat_template.jinja",
-                                         "model.safetensors.index.json"};
-  return std::ranges::count(kNames, file.path) > 0;
+  constexpr std::string_view kNames[] = {"generation_config.json",   "tokenizer.json",
+                                         "tokenizer_config.json",    "special_tokens_map.json",
+                                         "chat_template.jinja",      "model.safetensors.index.json",
+                                         "sentence_bert_config.json"};
+  return std::ranges::count(kNames, file.path) > 0 || states_architecture(file);
 }
 
 WeightType conversion_type(const HubName& name) {
@@ -230,6 +227,12 @@ FileKind kind_of_file(std::string_view path) {
     return FileKind::kOtherDrafter;
   }
   return FileKind::kModel;
+}
+
+bool states_architecture(const RemoteFile& file) {
+  const std::string& path = file.path;
+  return path == "config.json" || path == "modules.json" ||
+         (path.ends_with("Pooling/config.json") && std::ranges::count(path, '/') == 1);
 }
 
 bool names_a_file(const HubName& name) {

@@ -24,6 +24,9 @@ struct FileChoice {
 enum class FileKind { kModel, kMtpHead, kOtherDrafter, kAccessory };
 FileKind kind_of_file(std::string_view path);
 
+// Whether it is one of the small files that show if a checkpoint can be converted.
+bool states_architecture(const RemoteFile& file);
+
 // Whether a file's name, and not a quant, follows the colon.
 bool names_a_file(const HubName& name);
 

@@ -13,7 +13,9 @@
 #include "engine/base/values.h"
 #include "engine/commands/convert/architecture.h"
 #include "engine/commands/convert/convert.h"
+#include "engine/commands/convert/purpose.h"
 #include "server/base/files.h"
+#include "server/hub/file_choice.h"
 
 namespace ternd::hub {
 namespace {
@@ -88,10 +90,12 @@ fs::path Puller::convert(const std::vector<RemoteFile>& sources, WeightType type
 // Spares the user gigabytes of weights that could not be converted.
 void Puller::check_architecture(const std::vector<RemoteFile>& sources,
                                 const fs::path& folder) const {
-  const RemoteFile& config = *std::ranges::find(sources, "config.json", &RemoteFile::path);
-  download_all({config}, folder, 0);
+  std::vector<RemoteFile> small;
+  std::ranges::copy_if(sources, std::back_inserter(small), states_architecture);
+  download_all(small, folder, 0);
+  const auto config = convert::Json::read(folder / "config.json");
   gguf::Metadata unused;
-  convert::convert_config(convert::Json::read(folder / config.path), unused);
+  convert_config(config, read_purpose(folder, config), unused);
 }
 
 // A partial file is named after its content, so that a file which has changed on the hub is never

@@ -9,6 +9,7 @@
 #include "engine/architectures/families.h"
 #include "engine/base/error.h"
 #include "engine/base/quote.h"
+#include "engine/commands/convert/purpose.h"
 #include "kernels/kv_layout.h"
 
 namespace ternd::convert {
@@ -27,12 +28,11 @@ class ArchitectureKeys {
   void count(std::string_view key, int64_t value) { set(key, static_cast<uint32_t>(value)); }
   void real(std::string_view key, double value) { set(key, static_cast<float>(value)); }
   void text(std::string_view key, std::string_view value) { set(key, std::string(value)); }
-
- private:
   void set(std::string_view key, gguf::Value value) {
     metadata_.set(fmt::format("{}.{}", name_, key), std::move(value));
   }
 
+ private:
   std::string_view name_;
   gguf::Metadata& metadata_;
 };
@@ -44,22 +44,29 @@ const Family& find_convertible_family(const Json& model_type) {
     if (family->name == model_type.string()) return *family;
     names.push_back(family->name);
   }
-  model_type.refuse(fmt::format("is {}; only {} and {} can be converted",
-                                quote(model_type.string()),
-                                fmt::join(names.begin(), names.end() - 1, ", "), names.back()));
+  model_type.refuse(fmt::format("is {}; only {}, bert, roberta and xlm-roberta can be converted",
+                                quote(model_type.string()), fmt::join(names, ", ")));
 }
 
 void refuse_if_true(const Json& setting) {
   if (setting.boolean_or(false)) setting.refuse("is true, which is not supported");
 }
 
-void refuse_unsupported_settings(const Json& config) {
+void refuse_unless(const Json& setting, std::string_view supported) {
+  if (setting.string_or(supported) == supported) return;
+  setting.refuse(fmt::format("is {}; only {} is supported", quote(setting.string()), supported));
+}
+
+void refuse_unsupported_settings(const Json& config, bool is_encoder) {
   if (const Json quantization = config["quantization_config"]; quantization.exists()) {
     quantization.refuse("is set; convert the model's unquantized edition");
   }
-  if (const Json activation = config["hidden_act"]; activation.string_or("silu") != "silu") {
-    activation.refuse(fmt::format("is {}; only silu is supported", quote(activation.string())));
+  refuse_unless(config["hidden_act"], is_encoder ? "gelu" : "silu");
+  if (is_encoder) {
+    refuse_unless(config["position_embedding_type"], "absolute");
+    return refuse_if_true(config["is_decoder"]);
   }
+  if (!config["is_causal"].boolean_or(true)) config["is_causal"].refuse("must be true");
   refuse_if_true(config["mlp_bias"]);
   refuse_if_true(config["use_sliding_window"]);
 }
@@ -159,11 +166,51 @@ std::vector<float> convert_positions(const Json& config, const Family& family, i
   return {};
 }
 
+// A causal ranker with no head of its own answers in words.
+void convert_labels(const Json& config, ArchitectureKeys& keys) {
+  std::vector<std::string> labels{"yes", "no"};
+  if (describes_classifier(config)) {
+    labels = {"LABEL_0", "LABEL_1"};  // transformers' default
+    if (config["id2label"].exists()) labels.clear();
+    for (const auto& [id, label] : config["id2label"].members())
+      labels.emplace_back(label.string());
+  }
+  keys.set("classifier.output_labels", std::move(labels));
+}
+
+SourceModel convert_encoder(const Json& config, int vocabulary, ArchitectureKeys& keys,
+                            gguf::Metadata& metadata) {
+  SourceModel model;
+  // RoBERTa and XLM-R count positions from just after the padding token's id.
+  const bool is_roberta = config["model_type"].string() != "bert";
+  if (const Json padding = config["pad_token_id"]; is_roberta) {
+    model.first_position = 1 + (padding.exists() ? padding.integer(0, vocabulary) : 1);
+  }
+  keys.count("context_length",
+             config["max_position_embeddings"].integer(model.first_position + 1, kMaxVocabulary) -
+                 model.first_position);
+  const Json epsilon = config["layer_norm_eps"];
+  keys.real("attention.layer_norm_epsilon", epsilon.exists() ? epsilon.real(0, 1) : 1e-12);
+  keys.set("attention.causal", false);
+  const Json types = config["type_vocab_size"];
+  metadata.set("tokenizer.ggml.token_type_count",
+               static_cast<uint32_t>(types.exists() ? types.integer(1, kMaxVocabulary) : 2));
+  model.spec = describe_model(metadata, vocabulary);
+  if (!is_roberta) return model;
+  for (TensorSpec& tensor : model.spec.tensors) {
+    const std::string part = tensor.is_bias ? "bias" : "weight";
+    if (tensor.role == TensorRole::kPooler) tensor.hf_name = "classifier.dense." + part;
+    if (tensor.role == TensorRole::kScores) tensor.hf_name = "classifier.out_proj." + part;
+  }
+  return model;
+}
+
 }  // namespace
 
-SourceModel convert_config(const Json& config, gguf::Metadata& metadata) {
-  const Family& family = find_convertible_family(config["model_type"]);
-  refuse_unsupported_settings(config);
+SourceModel convert_config(const Json& config, Pooling pooling, gguf::Metadata& metadata) {
+  const bool is_encoder = describes_encoder(config);
+  const Family& family = is_encoder ? kBert : find_convertible_family(config["model_type"]);
+  refuse_unsupported_settings(config, is_encoder);
   metadata.set("general.architecture", std::string(family.name));
   ArchitectureKeys keys(family.name, metadata);
   keys.count("block_count", config["num_hidden_layers"].integer(1, ModelKeys::kMaxLayers));
@@ -173,17 +220,45 @@ SourceModel convert_config(const Json& config, gguf::Metadata& metadata) {
   const int64_t vocabulary = config["vocab_size"].integer(1, kMaxVocabulary);
   keys.count("vocab_size", vocabulary);
   const int64_t head_size = convert_heads(config, family, width, keys);
+  if (pooling != Pooling::kNone) keys.count("pooling_type", static_cast<int64_t>(pooling));
+  if (pooling == Pooling::kRank) convert_labels(config, keys);
+  if (is_encoder) return convert_encoder(config, static_cast<int>(vocabulary), keys, metadata);
+
   const Json epsilon = config["rms_norm_eps"];
   keys.real("attention.layer_norm_rms_epsilon", epsilon.exists() ? epsilon.real(0, 1) : 1e-6);
 
   SourceModel model{.rope_divisors = convert_positions(config, family, head_size, keys)};
   model.spec = describe_model(metadata, static_cast<int>(vocabulary));
   if (!model.spec.layers.front().attention()->has_biases) refuse_if_true(config["attention_bias"]);
-  if (config["tie_word_embeddings"].boolean_or(false)) {
+  const bool is_tied = config["tie_word_embeddings"].boolean_or(false);
+  if (model.spec.scores == 2) {
+    const TensorRole head = is_tied ? TensorRole::kEmbedding : TensorRole::kOutput;
+    std::ranges::find(model.spec.tensors, TensorRole::kScores, &TensorSpec::role)->hf_name =
+        role_info(head).hf_name;
+  }
+  if (is_tied) {
     std::erase_if(model.spec.tensors,
                   [](const TensorSpec& t) { return t.role == TensorRole::kOutput; });
   }
   return model;
+}
+
+void finish_causal_ranker(SourceModel& model, gguf::Metadata& metadata) {
+  // The prompt of Qwen3-Reranker's model card, with its default instruction.
+  metadata.set(
+      "tokenizer.chat_template.rerank",
+      std::string("<|im_start|>system\nJudge whether the Document meets the requirements based on "
+                  "the Query and the Instruct provided. Note that the answer can only be \"yes\" "
+                  "or \"no\".<|im_end|>\n<|im_start|>user\n<Instruct>: Given a web search query, "
+                  "retrieve relevant passages that answer the query\n<Query>: {query}\n<Document>: "
+                  "{document}<|im_end|>\n<|im_start|>assistant\n<think>\n\n</think>\n\n"));
+  if (model.spec.scores != 2) return;
+  const std::vector<std::string>& tokens = *metadata.strings("tokenizer.ggml.tokens");
+  for (const char* answer : {"yes", "no"}) {
+    const auto found = std::ranges::find(tokens, answer);
+    if (found == tokens.end()) fail("the ranker's vocabulary has no token '{}'", answer);
+    model.answer_tokens.push_back(found - tokens.begin());
+  }
 }
 
 }  // namespace ternd::convert

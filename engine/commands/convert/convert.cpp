@@ -6,6 +6,7 @@
 #include "engine/base/quote.h"
 #include "engine/base/within_file.h"
 #include "engine/commands/convert/architecture.h"
+#include "engine/commands/convert/purpose.h"
 #include "engine/commands/convert/safetensors.h"
 #include "engine/commands/convert/tensor_plan.h"
 #include "engine/commands/convert/text_settings.h"
@@ -40,6 +41,7 @@ void check_paths(const fs::path& folder, const fs::path& output) {
 }
 
 int64_t source_row(const PlannedTensor& tensor, int64_t row) {
+  if (!tensor.picked_rows.empty()) return tensor.picked_rows[row];
   if (tensor.head_rows == 0) return row;
   const int64_t in_head = row % tensor.head_rows;
   return row - in_head + in_head / 2 + in_head % 2 * (tensor.head_rows / 2);
@@ -51,8 +53,8 @@ void write_tensor(const PlannedTensor& tensor, gguf::Writer& writer,
   const convert::SourceTensor& source = *tensor.source;
   const WeightFormat& format = weight_format(tensor.target.type);
   const int64_t columns = source.shape.back();
-  const int64_t source_row_bytes = weight_format(source.type).row_bytes(columns);
-  const int64_t rows = std::ssize(source.data) / source_row_bytes;
+  const int64_t source_row_bytes = tensor.source_row_bytes();
+  const int64_t rows = tensor.rows();
   // A slice is whole heads, so that it reads the same rows as it writes.
   const int64_t slice_rows =
       round_up(divide_up(kSliceWeights, columns), std::max<int64_t>(1, tensor.head_rows));
@@ -87,11 +89,12 @@ void convert_model(const fs::path& folder, WeightType type, const fs::path& outp
   check_paths(folder, output);
   gguf::Metadata metadata;
   const auto config = convert::Json::read(folder / "config.json");
-  const convert::SourceModel model = convert_config(config, metadata);
+  convert::SourceModel model = convert_config(config, read_purpose(folder, config), metadata);
   const convert::Checkpoint checkpoint(folder);
-  const auto plan = within_file(folder, [&] { return plan_tensors(model.spec, checkpoint, type); });
   describe_file(folder, type, metadata);
   convert_text_settings(folder, config, model.spec.vocabulary, metadata);
+  if (model.spec.scores > 0 && !model.spec.is_encoder) finish_causal_ranker(model, metadata);
+  const auto plan = within_file(folder, [&] { return plan_tensors(model, checkpoint, type); });
 
   std::vector<gguf::TensorDeclaration> declarations;
   if (!model.rope_divisors.empty()) {
@@ -102,7 +105,7 @@ void convert_model(const fs::path& folder, WeightType type, const fs::path& outp
   double total_bytes = 0;
   for (const PlannedTensor& tensor : plan) {
     declarations.push_back(tensor.target);
-    total_bytes += static_cast<double>(tensor.source->data.size());
+    total_bytes += static_cast<double>(tensor.rows() * tensor.source_row_bytes());
   }
 
   gguf::Writer writer(output, metadata, declarations);

@@ -2,6 +2,7 @@
 
 // engine/commands/convert turns a Hugging Face folder into a GGUF file: config.json into keys
 // (architecture.h), safetensors into tensors (tensor_plan.h), and the tokenizer (text_settings.h).
+// purpose.h tells an embedder or a ranker from a model that generates.
 
 #include <filesystem>
 #include <functional>

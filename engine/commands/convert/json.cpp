@@ -21,14 +21,25 @@ struct Json::Document {
 Json::Json(const std::shared_ptr<const Document>& document)
     : JsonCursor(&document->root), document_(document) {}
 
-Json Json::parse(std::string_view text, const fs::path& source) {
+Json Json::parse_any(std::string_view text, const fs::path& source) {
   within_file(source, [&] { refuse_lfs_pointer(text); });
   boost::system::error_code error;
   json::value root =
       json::parse(text, error, json::make_shared_resource<json::monotonic_resource>());
   if (error) fail("{}: invalid JSON: {}", source.string(), error.message());
-  if (!root.is_object()) fail("{}: the JSON is not an object", source.string());
   return Json(std::make_shared<const Document>(Document{source, std::move(root)}));
+}
+
+Json Json::parse(std::string_view text, const fs::path& source) {
+  Json root = parse_any(text, source);
+  if (!root.is_object()) fail("{}: the JSON is not an object", source.string());
+  return root;
+}
+
+std::vector<Json> Json::read_array(const fs::path& path) {
+  const Json root = parse_any(MappedFile(path).text(), path);
+  if (!root.is_array()) fail("{}: the JSON is not an array", path.string());
+  return root.elements();
 }
 
 Json Json::read(const fs::path& path) { return parse(MappedFile(path).text(), path); }

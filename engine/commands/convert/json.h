@@ -17,6 +17,7 @@ class Json : public JsonCursor<Json> {
   static Json parse(std::string_view text, const std::filesystem::path& source);
   static Json read(const std::filesystem::path& path);
   static Json read_if_exists(const std::filesystem::path& path);
+  static std::vector<Json> read_array(const std::filesystem::path& path);
 
   // Both are empty for a missing value.
   std::vector<Json> elements() const;
@@ -32,6 +33,7 @@ class Json : public JsonCursor<Json> {
  private:
   struct Document;
 
+  static Json parse_any(std::string_view text, const std::filesystem::path& source);
   explicit Json(const std::shared_ptr<const Document>& document);
 
   std::shared_ptr<const Document> document_;

@@ -28,6 +28,9 @@ std::string_view header_text(std::string_view file) {
   return file.substr(0, length);
 }
 
+// Old encoders store the integers 0, 1, 2 and so on as a tensor.
+bool is_counter(std::string_view name) { return name.ends_with("embeddings.position_ids"); }
+
 WeightType read_type(const Json& dtype) {
   for (const WeightType type : {WeightType::kF32, WeightType::kF16, WeightType::kBF16}) {
     if (weight_format(type).name == dtype.string()) return type;
@@ -93,7 +96,7 @@ void Checkpoint::add_shards(const fs::path& index) {
     }
     const fs::path path = index.parent_path() / shard.string();
     if (!files_.contains(path)) add_file(path);
-    if (!tensors_.contains(std::string(name))) {
+    if (!is_counter(name) && !tensors_.contains(std::string(name))) {
       fail("{} lacks tensor {}, which the index puts there", path.string(), quote(name));
     }
   }
@@ -105,7 +108,7 @@ void Checkpoint::add_file(const fs::path& path) {
   const Json header = Json::parse(text, path);
   std::map<std::string, SourceTensor> found;
   for (const auto& [name, entry] : header.members()) {
-    if (name == "__metadata__") continue;
+    if (name == "__metadata__" || is_counter(name)) continue;
     found.emplace(name, read_tensor(entry, file, sizeof(uint64_t) + text.size()));
   }
   within_file(path, [&] { check_no_overlap(found); });
