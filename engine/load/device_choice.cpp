@@ -5,6 +5,7 @@
 
 #include "engine/base/host.h"
 #include "engine/base/values.h"
+#include "engine/load/device_bytes.h"
 #include "kernels/checks/cpu_kernels.h"
 #include "kernels/device_error.h"
 
@@ -84,6 +85,10 @@ DeviceRequest parse_device(std::string_view text) {
     names += name + ", ";
   }
   fail("expected one of auto, {}not '{}'", names, printable(text));
+}
+
+std::string Device::memory_name() const {
+  return info.shares_ram ? kRam : fmt::format("{}:{}", driver->name, info.index);
 }
 
 std::string Device::label() const {

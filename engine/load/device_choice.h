@@ -29,7 +29,8 @@ struct Device {
   DeviceInfo info;
 
   bool is_gpu() const { return driver->is_gpu; }
-  std::string label() const;  // such as "cuda:0 (NVIDIA GeForce RTX 3090 Ti)"
+  std::string memory_name() const;  // as DeviceBytes has it: "RAM", or such as "cuda:0"
+  std::string label() const;        // such as "cuda:0 (NVIDIA GeForce RTX 3090 Ti)"
 };
 
 Device cpu_device();

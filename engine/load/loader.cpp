@@ -63,6 +63,7 @@ void shrink_pool_to_fit(const LoadOptions& options, std::vector<DeviceMemory> de
                         LoadedModel& model) {
   if (devices[kMainDevice].info.shares_ram) return;
   MemoryPlan& memory = model.memory;
+  devices[kMainDevice].is_allotted = false;
   devices[kMainDevice].available_bytes =
       free_bytes(options.devices[kMainDevice]) + memory.needs.devices[kMainDevice].weight_bytes;
   try {
@@ -118,7 +119,8 @@ LoadedModel plan_and_load(const gguf::File& file, const LoadOptions& options) {
   std::vector<DeviceMemory> memory;
   Backends backends;
   for (const OpenDevice& device : options.devices) {
-    memory.push_back({device.info, free_bytes(device)});
+    memory.push_back({device.info, device.allotted_bytes.value_or(free_bytes(device)),
+                      device.allotted_bytes.has_value()});
     backends.push_back(device.backend);
   }
   const ModelPlan plan = plan_model(file, options.memory, options.speculation, memory);

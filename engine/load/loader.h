@@ -20,6 +20,7 @@ namespace ternd {
 struct OpenDevice {
   DeviceInfo info;
   std::shared_ptr<Backend> backend;
+  std::optional<int64_t> allotted_bytes;  // of a budget; if unset, the model may take what is free
 };
 
 struct LoadOptions {

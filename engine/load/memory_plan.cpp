@@ -104,13 +104,16 @@ DeviceBudget budget_of(int index, const DeviceMemory& device, const MemoryNeeds&
                       share.page_bytes};
   if (index != kMainDevice) {
     budget.tier_bytes = options.ram_tier.may_shrink ? 0 : options.ram_tier.bytes;
+    if (device.is_allotted) budget.reserve_bytes = 0;
     return budget;
   }
   budget.name = device.info.shares_ram ? "memory" : "the GPU's memory";
   budget.model_bytes += needs.draft.weight_bytes + needs.draft.scratch_bytes;
   budget.page_bytes += needs.draft.own_page_bytes;
   budget.reserve_bytes = options.reserve_bytes;
-  if (!device.info.shares_ram && !options.reserve_bytes) {
+  if (device.is_allotted) {
+    budget.reserve_bytes = device.info.shares_ram ? 0 : kGpuBackendBytes;
+  } else if (!device.info.shares_ram && !options.reserve_bytes) {
     budget.reserve_bytes = kGpuReserveBytes;
     budget.desktop_bytes = device.info.drives_display ? kDesktopReserveBytes : 0;
   }
@@ -121,9 +124,10 @@ void check_fits(const DeviceBudget& budget, int64_t pages, const MemoryNeeds& ne
                 const MemoryOptions& options) {
   const int64_t spare = budget.spare_bytes();
   if (spare >= 0 && (budget.page_bytes == 0 || spare / budget.page_bytes >= pages)) return;
-  const std::string reserved = budget.reserve_bytes ? fmt::format(", of which {} is reserved",
-                                                                  mebibytes(*budget.reserve_bytes))
-                                                    : "";
+  const std::string reserved =
+      budget.reserve_bytes > 0
+          ? fmt::format(", of which {} is reserved", mebibytes(*budget.reserve_bytes))
+          : "";
   throw DoesNotFit(
       fmt::format("the model does not fit in {}: it needs {}, and {} for a cache of {} tokens, but "
                   "{} is available{}",
@@ -155,6 +159,14 @@ StatePlan plan_model_state(const ModelSpec& model, const MemoryOptions& options,
 }
 
 }  // namespace
+
+MemoryLimit memory_limit(const DeviceMemory& device, std::optional<int64_t> reserve_bytes) {
+  const int64_t available = device.available_bytes;
+  if (reserve_bytes) return {available - *reserve_bytes};
+  if (device.info.shares_ram) return {available, default_reserve(available, available)};
+  return {available - kGpuReserveBytes + kGpuBackendBytes,
+          device.info.drives_display ? kDesktopReserveBytes : 0};
+}
 
 StateNeed state_need(const LayerSpec& layer, const MemoryOptions& options) {
   TERND_CHECK(is_cache_pair(options.key_type, options.value_type));
@@ -238,7 +250,8 @@ MemoryPlan plan_memory(const MemoryNeeds& needs, int trained_context, const Memo
   return {
       .needs = needs,
       .context = static_cast<int>(std::min<int64_t>(wanted_context, context_pages * kPageTokens)),
-      .pages = static_cast<int>(pages)};
+      .pages = static_cast<int>(pages),
+      .least_pages = static_cast<int>(least_pages)};
 }
 
 void check_weights_fit(const MemoryNeeds& needs, const MemoryOptions& options,

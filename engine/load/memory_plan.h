@@ -44,7 +44,22 @@ struct MemoryOptions {
 struct DeviceMemory {
   DeviceInfo info;
   int64_t available_bytes = 0;
+  bool is_allotted = false;  // it is one model's part of a budget, so the reserves are not in it
 };
+
+// When ternd chooses a split or divides a budget, it leaves room for this many tokens if it can.
+inline constexpr int kUsefulContext = 16384;
+
+// What one more open back end takes of a GPU, for its graphs, its scratch memory and padding.
+inline constexpr int64_t kGpuBackendBytes = int64_t{128} << 20;
+
+// How much of a device's memory all models together may take.
+struct MemoryLimit {
+  int64_t bytes = 0;
+  int64_t kept_free = 0;  // of that, unless the models would not fit otherwise
+};
+
+MemoryLimit memory_limit(const DeviceMemory& device, std::optional<int64_t> reserve_bytes);
 
 // What a drafter takes, all of it on the main device.
 struct DraftNeeds {
@@ -84,6 +99,7 @@ struct MemoryPlan {
   int context = 0;
   int pages = 0;
   int ram_tier_pages = 0;
+  int least_pages = 0;  // that the options allow
 
   RunnerPlan for_runner() const {
     return {needs.layout, needs.state, needs.verified_rows, context, pages};

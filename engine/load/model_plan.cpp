@@ -33,9 +33,6 @@ struct LoadCandidate {
   UserMessage split_settings() const;
 };
 
-// When ternd chooses the split, it leaves room for this many tokens if it can.
-constexpr int kUsefulContext = 16384;
-
 template <typename Value>
 UserMessage set_to(SettingName name, const Value& value) {
   return name + fmt::format(" {}", value);

@@ -18,28 +18,6 @@
 namespace ternd {
 namespace {
 
-std::vector<TensorGroup> group_tensors(const gguf::File& file) {
-  std::vector<TensorGroup> groups;
-  const auto add = [&](uint32_t type_id, const std::vector<int64_t>& shape, size_t bytes) {
-    const std::string type = gguf::tensor_type_name(type_id);
-    auto group = std::find_if(groups.begin(), groups.end(),
-                              [&](const TensorGroup& each) { return each.type == type; });
-    if (group == groups.end()) group = groups.insert(group, {.type = type});
-    ++group->tensors;
-    group->parameters += std::accumulate(shape.begin(), shape.end(), int64_t{1}, std::multiplies());
-    group->bytes += static_cast<int64_t>(bytes);
-  };
-  for (const gguf::Tensor& tensor : file.tensors()) {
-    add(static_cast<uint32_t>(tensor.type), tensor.shape, tensor.data.size());
-  }
-  for (const gguf::TensorEntry& tensor : file.unsupported_tensors()) {
-    add(tensor.type_id, tensor.shape, tensor.bytes);
-  }
-  std::stable_sort(groups.begin(), groups.end(),
-                   [](const TensorGroup& a, const TensorGroup& b) { return a.bytes > b.bytes; });
-  return groups;
-}
-
 MemoryNeeds needs_on_cpu(const gguf::File& file, const ModelSpec& model,
                          const MemoryOptions& options) {
   const int step_tokens = cpu_device().info.step_tokens;
@@ -106,6 +84,28 @@ MemoryReport report_memory(const gguf::File& file, const ModelSpec& model,
 }
 
 }  // namespace
+
+std::vector<TensorGroup> group_tensors(const gguf::File& file) {
+  std::vector<TensorGroup> groups;
+  const auto add = [&](uint32_t type_id, const std::vector<int64_t>& shape, size_t bytes) {
+    const std::string type = gguf::tensor_type_name(type_id);
+    auto group = std::find_if(groups.begin(), groups.end(),
+                              [&](const TensorGroup& each) { return each.type == type; });
+    if (group == groups.end()) group = groups.insert(group, {.type = type});
+    ++group->tensors;
+    group->parameters += std::accumulate(shape.begin(), shape.end(), int64_t{1}, std::multiplies());
+    group->bytes += static_cast<int64_t>(bytes);
+  };
+  for (const gguf::Tensor& tensor : file.tensors()) {
+    add(static_cast<uint32_t>(tensor.type), tensor.shape, tensor.data.size());
+  }
+  for (const gguf::TensorEntry& tensor : file.unsupported_tensors()) {
+    add(tensor.type_id, tensor.shape, tensor.bytes);
+  }
+  std::stable_sort(groups.begin(), groups.end(),
+                   [](const TensorGroup& a, const TensorGroup& b) { return a.bytes > b.bytes; });
+  return groups;
+}
 
 std::string cache_name(CacheType key_type, CacheType value_type) {
   if (key_type == value_type) return std::string(cache_type_name(key_type));

@@ -22,6 +22,8 @@ struct TensorGroup {
   int64_t bytes = 0;
 };
 
+std::vector<TensorGroup> group_tensors(const gguf::File& file);  // the largest first
+
 // Such as "turbo3", or "q8_0 keys and turbo3 values".
 std::string cache_name(CacheType key_type, CacheType value_type);
 
