@@ -13,6 +13,7 @@
 #include "engine/commands/bench/machine_speed.h"
 #include "engine/commands/bench/summary.h"
 #include "server/cli/chosen_device.h"
+#include "server/cli/model_list.h"
 #include "server/cli/model_loading.h"
 #include "server/cli/profile_report.h"
 #include "server/cli/setting_options.h"
@@ -200,8 +201,11 @@ Command bench_command() {
   };
   options->synthetic = SyntheticOption::add_to(command);
   using enum Section;
+  const auto use = add_use_option(command);
   const auto read_config = add_setting_options(command, {kModel, kDownload, kEngine, kLog});
-  command.run = [options, read_config] { run_bench(*options, read_config()); };
+  command.run = [=] {
+    run_bench(*options, options->synthetic->is_given() ? read_config() : use(read_config()));
+  };
   return command;
 }
 

@@ -2,6 +2,7 @@
 
 #include <spdlog/spdlog.h>
 
+#include <algorithm>
 #include <memory>
 
 #include "engine/base/error.h"
@@ -11,7 +12,10 @@
 #include "engine/load/model_plan.h"
 #include "server/cli/chosen_device.h"
 #include "server/cli/chosen_draft.h"
+#include "server/cli/model_list.h"
+#include "server/cli/model_loading.h"
 #include "server/cli/model_source.h"
+#include "server/cli/plan_report.h"
 #include "server/cli/reload.h"
 #include "server/cli/running_model.h"
 #include "server/cli/setting_options.h"
@@ -63,6 +67,7 @@ CheckedModel check_memory(const fs::path& path, const gguf::File& file, const Me
   }
   const ModelPlan& plan = now ? *now : alone;
   for (const UserMessage& note : plan.notes) spdlog::warn(with_flags(note));
+  warn_of_long_context(plan.spec, plan.memory.context);
   CheckedModel model{path, plan.memory, plan.draft.kind, now.has_value()};
   const std::string only = fmt::format("Only {} of the {}'s {} is free now",
                                        format_size(devices.now[kMainDevice].available_bytes),
@@ -86,23 +91,40 @@ CheckedModel check_memory(const fs::path& path, const gguf::File& file, const Me
   return model;
 }
 
+void check_text_settings(const Config& config, const gguf::File& file) {
+  const Tokenizer tokenizer(file.metadata());
+  ChosenTemplate::load(config.chat, config.server.limits.rendering, file.metadata(), tokenizer);
+  checked_sampling(config, file, tokenizer);
+}
+
 // Does what `serve` does, short of reading the weights.
 std::optional<CheckedModel> check_model(const Config& config, const MeasuredDevices& devices) {
   const auto path = find_model(config);
   const auto draft_path = find_draft(config);
   if (!path || (!draft_path && !config.draft_model.empty())) return std::nullopt;
-  const gguf::File file = gguf::File::open(*path);
-  const Tokenizer tokenizer(file.metadata());
-  ChosenTemplate::load(config.chat, config.server.limits.rendering, file.metadata(), tokenizer);
+  const gguf::File file = gguf::File::open(*path, config.overrides);
+  check_text_settings(config, file);
   const ChosenDraft draft(draft_path);
   return check_memory(*path, file, config.memory, draft.options(config), devices);
 }
 
-void print_config_text(const Config& config, const std::optional<CheckedModel>& model) {
+void print_settings(const Config& config) {
   for (const auto& [key, choice] : config.choices) {
     const std::string text = key == "tenants" ? describe_tenants(config.tenants) : choice.text;
     fmt::print("{}: {}  # {}\n", key, printable(text), choice.origin);
   }
+}
+
+json::object settings_json(const Config& config) {
+  json::object settings;
+  for (const auto& [key, choice] : config.choices) {
+    settings[key] = {{"value", choice.text}, {"origin", choice.origin}};
+  }
+  return settings;
+}
+
+void print_config_text(const Config& config, const std::optional<CheckedModel>& model) {
+  print_settings(config);
   if (!model) {
     const std::string missing = config.draft_model.empty() ? "it" : "it or its draft";
     fmt::print("The settings are valid. The model was not checked, since {}.\n",
@@ -114,34 +136,79 @@ void print_config_text(const Config& config, const std::optional<CheckedModel>& 
     fmt::print("On the CPU: {}.\n", describe_cpu_share(layout));
   }
   fmt::print("Speculation: {}.\n", describe_speculation(config, model->draft_kind, plan));
-  fmt::print(
-      "The settings are valid, and the model fits: {} of weights, a context of {} tokens, "
-      "and a cache of {} tokens in {}, at {} a token.\n",
-      format_size(plan.needs.weight_bytes), plan.context, int64_t{plan.pages} * kPageTokens,
-      format_size(plan.pages * plan.needs.state.page_bytes),
-      format_size(plan.needs.state.page_bytes / kPageTokens));
+  const std::string token_size =
+      plan.pages == 0
+          ? ""
+          : fmt::format(", at {} a token", format_size(plan.needs.state.page_bytes / kPageTokens));
+  fmt::print("The settings are valid, and the model fits: {}{}.\n", describe_plan(plan),
+             token_size);
   if (!model->warning.empty()) fmt::print("{}\n", model->warning);
 }
 
 void print_config_json(const Config& config, const std::optional<CheckedModel>& model) {
-  json::object settings;
-  for (const auto& [key, choice] : config.choices) {
-    settings[key] = {{"value", choice.text}, {"origin", choice.origin}};
-  }
-  json::object report{{"settings", settings}, {"model", nullptr}};
+  json::object report{{"settings", settings_json(config)}, {"model", nullptr}};
   if (model) {
-    const MemoryPlan& plan = model->plan;
-    report["model"] = {{"path", model->path.string()},
-                       {"fits_now", model->fits_now},
-                       {"weight_bytes", plan.needs.weight_bytes},
-                       {"context", plan.context},
-                       {"cache_tokens", int64_t{plan.pages} * kPageTokens},
-                       {"cache_bytes", plan.pages * plan.needs.state.page_bytes},
-                       {"cache_bytes_per_token", plan.needs.state.page_bytes / kPageTokens},
-                       {"draft_weight_bytes", plan.needs.draft.weight_bytes},
-                       {"draft_cache_bytes", plan.pages * plan.needs.draft.own_page_bytes}};
+    json::object figures = plan_json(model->plan);
+    figures["path"] = model->path.string();
+    figures["fits_now"] = model->fits_now;
+    report["model"] = std::move(figures);
   }
   fmt::print("{}\n", json_text(report));
+}
+
+ModelPlanner plan_all(const std::vector<Config>& models, ModelPlanner::Memory measured) {
+  ModelPlanner planner(measured);
+  planner.set_models(models, false);
+  planner.plan({});
+  return planner;
+}
+
+// Throws the fault of a model that the settings name. A file of the folder is only reported.
+void check_planned(const PlannedModel& model) try {
+  const Config& config = *model.config;
+  if (config.choices.at("model.path").origin == kFolderOrigin) return;
+  if (!model.failure.empty()) throw Error(model.failure);
+  if (!model.facts) return;
+  const gguf::File file = gguf::File::open(model.facts->path, config.overrides);
+  check_text_settings(config, file);
+  warn_of_long_context(read_model_spec(file), model.plan.context);
+  for (const UserMessage& note : model.notes) {
+    spdlog::warn("{}: {}", printable(model.name()), with_flags(note));
+  }
+} catch (const Error& error) {
+  throw SettingError("the model " + model.name() + ": " + message_of(error));
+}
+
+// As with one model, only what does not fit in the whole machine is an error.
+void check_several_models(const Config& config, bool as_json) {
+  const std::vector<Config> models = list_models(config);
+  const ModelPlanner whole = plan_all(models, ModelPlanner::Memory::kWhole);
+  const ModelPlanner now = plan_all(models, ModelPlanner::Memory::kFreeNow);
+  const auto has_failed = [](const PlannedModel& model) { return !model.failure.empty(); };
+  const bool fits_now =
+      std::ranges::equal(now.models(), whole.models(), {}, has_failed, has_failed);
+  const ModelPlanner& planner = fits_now ? now : whole;
+  json::array list;
+  for (const PlannedModel& model : planner.models()) {
+    check_planned(model);
+    list.emplace_back(planned_json(model));
+  }
+  if (as_json) {
+    json::object budget = budget_json(planner);
+    budget["fits_now"] = fits_now;
+    const json::object report{{"settings", settings_json(config)},
+                              {"model", nullptr},
+                              {"models", list},
+                              {"budget", budget}};
+    return fmt::print("{}\n", json_text(report));
+  }
+  print_settings(config);
+  for (const PlannedModel& model : planner.models()) fmt::print("{}.\n", describe_planned(model));
+  fmt::print("The settings are valid. {}\n", describe_budget(planner));
+  if (fits_now) return;
+  fmt::print(
+      "Too little of that is free now, so some cannot load until the old server, or whatever holds "
+      "the rest, has stopped. The figures above are the most that they would get.\n");
 }
 
 }  // namespace
@@ -149,17 +216,18 @@ void print_config_json(const Config& config, const std::optional<CheckedModel>& 
 Command check_config_command() {
   const auto as_json = std::make_shared<bool>(false);
   Command command{.name = "check-config",
-                  .summary = "Check the settings, and that the model fits, without serving",
+                  .summary = "Check the settings, and that the models fit, without serving",
                   .example = "ternd check-config --config ternd.yaml"};
   command.options.push_back(
       {"--json", "", "Report in JSON", [as_json](const std::string&) { *as_json = true; }});
   const auto read_config = add_all_setting_options(command);
   command.run = [as_json, read_config] {
     const Config config = read_config();
-    const MeasuredDevices devices = measure_devices(config);
     check_ledger(config);
     if (config.server.tls.are_given()) const http::Tls loaded(config.server.tls);
-    (*as_json ? print_config_json : print_config_text)(config, check_model(config, devices));
+    if (has_several_models(config)) return check_several_models(config, *as_json);
+    const std::optional<CheckedModel> model = check_model(config, measure_devices(config));
+    (*as_json ? print_config_json : print_config_text)(config, model);
   };
   return command;
 }

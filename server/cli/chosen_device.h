@@ -1,5 +1,8 @@
 #pragma once
 
+#include <string>
+#include <vector>
+
 #include "engine/load/device_choice.h"
 #include "server/config/config.h"
 
@@ -9,9 +12,16 @@ namespace ternd {
 // so a command calls this before a long download.
 Device chosen_device(const Config& config);
 
+// That device, and then the CPU if it is a GPU: the devices that a model is planned for.
+std::vector<Device> planned_devices(const Config& config);
+
+// The names of those devices' memories.
+std::vector<std::string> memory_names(const Config& config);
+
 enum class StartUpChecks { kRun, kSkip };
 
 // Opens that device if it is a GPU. Otherwise it gives no back end, and logs what the CPU ignores.
+// A process runs a GPU's checks only once.
 StartedDevice start_gpu(const Config& config, StartUpChecks start_up);
 
 }  // namespace ternd

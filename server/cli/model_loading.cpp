@@ -27,7 +27,7 @@ MemoryOptions without_ram_tier(MemoryOptions memory) {
 }
 
 LoadedModel load_and_log(const gguf::File& file, const Config& config, const MemoryOptions& memory,
-                         TuningOptions tuning) {
+                         TuningOptions tuning, const SharedLoad& shared = {}) {
   const StartedDevice gpu = start_gpu(config, StartUpChecks::kRun);
   if (gpu.inexactness) {
     spdlog::warn(
@@ -36,8 +36,11 @@ LoadedModel load_and_log(const gguf::File& file, const Config& config, const Mem
         *gpu.inexactness);
   }
   std::vector<OpenDevice> devices;
-  if (gpu.backend) devices.push_back({chosen_device(config).info, gpu.backend});
-  devices.push_back({cpu_device().info, open_device(cpu_device(), {config.threads})});
+  for (const Device& device : planned_devices(config)) {
+    OpenDevice& opened = devices.emplace_back(OpenDevice{device.info, gpu.backend});
+    if (!device.is_gpu()) opened.backend = open_device(device, {config.threads});
+    if (shared.allotment) opened.allotted_bytes = shared.allotment->on(device.memory_name());
+  }
   const ChosenDraft draft(fetch_draft(config));
   ProgressBar bar("loading");
   ProgressBar calibration_bar("calibrating the cache");
@@ -49,19 +52,25 @@ LoadedModel load_and_log(const gguf::File& file, const Config& config, const Mem
     }
     tuning_bar->update(done);
   };
-  LoadedModel model = load_model(
-      file, {.devices = devices,
-             .memory = memory,
-             .speculation = draft.options(config),
-             .on_progress = [&](double done) { bar.update(done); },
-             .on_calibration_progress = [&](double done) { calibration_bar.update(done); },
-             .tuning = tuning});
+  const auto showing = [&](ProgressBar& progress) {
+    return [&stop = shared.stop, &progress](double done) {
+      abandon_if_stopped(stop);
+      progress.update(done);
+    };
+  };
+  LoadedModel model = load_model(file, {.devices = devices,
+                                        .memory = memory,
+                                        .speculation = draft.options(config),
+                                        .on_progress = showing(bar),
+                                        .on_calibration_progress = showing(calibration_bar),
+                                        .tuning = tuning});
   model.same_bits = !gpu.inexactness;
   if (model.backends.back() == devices.back().backend.get()) {
     for (const std::string& warning : cpu_kernel_warnings()) spdlog::warn(warning);
   }
   for (const UserMessage& note : model.notes) spdlog::warn(with_flags(note));
   for (const std::string& note : model.tuning.notes) spdlog::warn(note);
+  warn_of_long_context(model.spec, model.memory.context);
   if (const int pages = model.memory.ram_tier_pages; pages > 0) {
     spdlog::info("RAM tier: {} tokens in {}, for idle and paused sequences",
                  int64_t{pages} * kPageTokens,
@@ -72,9 +81,20 @@ LoadedModel load_and_log(const gguf::File& file, const Config& config, const Mem
 
 }  // namespace
 
+void warn_of_long_context(const ModelSpec& model, int context) {
+  const RopeConfig& rope = model.rope;
+  const int original = rope.original_context > 0 ? rope.original_context : model.context;
+  if (context <= model.context || context <= original * rope.scaling_factor) return;
+  spdlog::warn(
+      "a context of {} tokens is beyond the {} that the model was trained on, so long requests may "
+      "get poor replies; if its card says how to extend it, see --rope-scaling, --rope-scale, "
+      "--yarn-orig-ctx, --rope-freq-base and --override-kv",
+      context, model.context);
+}
+
 LoadedModel load_with_memory(const gguf::File& file, const Config& config,
-                             const MemoryOptions& memory) {
-  return load_and_log(file, config, memory, tuning_options(config));
+                             const MemoryOptions& memory, const SharedLoad& shared) {
+  return load_and_log(file, config, memory, tuning_options(config), shared);
 }
 
 LoadedModel load_weights(const gguf::File& file, const Config& config) {

@@ -1,14 +1,27 @@
 #pragma once
 
+#include <optional>
+#include <stop_token>
+
 #include "engine/gguf/file.h"
+#include "engine/load/device_bytes.h"
 #include "engine/load/loader.h"
 #include "server/config/config.h"
 
 namespace ternd {
 
+// For a model that is loaded beside others.
+struct SharedLoad {
+  std::optional<DeviceBytes> allotment;  // if unset, it may take what is free
+  std::stop_token stop;                  // makes the load throw
+};
+
+// Says so if the context is longer than the model was trained on or its RoPE is scaled for.
+void warn_of_long_context(const ModelSpec& model, int context);
+
 // Loads the weights as the settings ask, with a progress bar, and with `memory` in place of theirs.
 LoadedModel load_with_memory(const gguf::File& file, const Config& config,
-                             const MemoryOptions& memory);
+                             const MemoryOptions& memory, const SharedLoad& shared = {});
 
 // Loads the weights for a command that does one job, and so needs no RAM tier.
 LoadedModel load_weights(const gguf::File& file, const Config& config);

@@ -4,10 +4,13 @@
 
 #include <memory>
 #include <optional>
+#include <stdexcept>
 
 #include "engine/base/error.h"
 #include "engine/base/values.h"
 #include "engine/draft/draft_source.h"
+#include "engine/load/model_plan.h"
+#include "server/cli/chosen_device.h"
 #include "server/cli/progress_bar.h"
 #include "server/config/flag_names.h"
 #include "server/hub/pull.h"
@@ -36,7 +39,8 @@ hub::PullOptions pull_options(const Config& config) {
   const bool is_service = environment_variable("NOTIFY_SOCKET").has_value();
   return {.cache_dir = config.cache_dir,
           .progress = bar_for_each_task(),
-          .patience = is_service ? hub::Patience::kEndless : hub::Patience::kLimited};
+          .patience = is_service ? hub::Patience::kEndless : hub::Patience::kLimited,
+          .wording = with_flags};
 }
 
 // An MTP head that the user did not name must not keep its model from starting.
@@ -68,12 +72,42 @@ fs::path fetch_model(const Config& config) {
   return hub::pull(parse_hub_name(config.model), pull_options(config));
 }
 
+gguf::File open_model_file(const Config& config) {
+  chosen_device(config);
+  return gguf::File::open(fetch_model(config), config.overrides);
+}
+
+gguf::File open_generator(const Config& config, std::string_view command) {
+  gguf::File file = open_model_file(config);
+  require_generator(read_model_spec(file), command);
+  return file;
+}
+
 std::optional<fs::path> fetch_draft(const Config& config) {
   if (!is_hub_name(config.draft_model)) return find_draft(config);
   // A model of random weights has no file.
   const fs::path model = config.model.empty() ? fs::path() : fetch_model(config);
   return hub::pull_draft(parse_hub_name(config.draft_model), {model, config.draft_kind},
                          pull_options(config));
+}
+
+void fetch_in_background(const Config& config, const std::stop_token& stop) {
+  const auto progress = [&stop, bar = bar_for_each_task()](const std::string& task, int64_t done,
+                                                           int64_t total) {
+    abandon_if_stopped(stop);
+    bar(task, done, total);
+  };
+  const hub::PullOptions options{
+      .cache_dir = config.cache_dir, .progress = progress, .wording = with_flags};
+  const fs::path model = is_hub_name(config.model)
+                             ? hub::pull(parse_hub_name(config.model), options)
+                             : fs::path(config.model);
+  if (!is_hub_name(config.draft_model)) return;
+  hub::pull_draft(parse_hub_name(config.draft_model), {model, config.draft_kind}, options);
+}
+
+void abandon_if_stopped(const std::stop_token& stop) {
+  if (stop.stop_requested()) throw std::runtime_error("it is no longer wanted");
 }
 
 std::optional<fs::path> find_model(const Config& config) {

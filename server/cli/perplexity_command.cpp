@@ -11,6 +11,7 @@
 #include "engine/base/json.h"
 #include "engine/base/values.h"
 #include "engine/commands/perplexity/evaluation.h"
+#include "server/cli/model_list.h"
 #include "server/cli/model_source.h"
 #include "server/cli/progress_bar.h"
 #include "server/cli/running_model.h"
@@ -46,7 +47,7 @@ class Experiment {
  public:
   Experiment(const Config& config, std::string_view text, std::optional<int> chunks)
       : config_(config),
-        file_(gguf::File::open(fetch_model(config))),
+        file_(open_generator(config, "perplexity")),
         model_(read_model_spec(file_)) {
     const Tokenizer tokenizer(file_.metadata());
     windows_ =
@@ -186,8 +187,9 @@ Command perplexity_command() {
        [arguments](const std::string& text) { arguments->json = parse_boolean(text); }},
   };
   using enum Section;
+  const auto use = add_use_option(command);
   const auto read_config = add_setting_options(command, {kModel, kDownload, kEngine, kLog});
-  command.run = [arguments, read_config] { perplexity::run_experiment(*arguments, read_config()); };
+  command.run = [=] { perplexity::run_experiment(*arguments, use(read_config())); };
   return command;
 }
 

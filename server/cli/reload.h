@@ -2,15 +2,31 @@
 
 #include <functional>
 
+#include "server/cli/model_keeper.h"
 #include "server/config/config.h"
 #include "server/tenants/accounts.h"
 
 namespace ternd {
 
-// Reads the settings again, and gives `accounts` their tenants. Logs what happened, and which
-// settings differ from `running` but need a restart. Returns false if nothing was applied.
-bool reload_tenants(const std::function<Config()>& read_config, const Config& running,
-                    Accounts& accounts);
+// Applies what SIGHUP may change of the settings: the tenants and the models.
+class Reloader {
+ public:
+  // Borrows the last three. `running` is what the server started with.
+  Reloader(std::function<Config()> read_config, const Config& running, Accounts& accounts,
+           ModelKeeper& models);
+
+  // Logs what changed, and which settings need a restart. Returns false if nothing was applied.
+  bool reload();
+
+ private:
+  std::vector<Config> models_of(const Config& fresh) const;
+
+  std::function<Config()> read_config_;
+  const Config& running_;
+  Config applied_;
+  Accounts& accounts_;
+  ModelKeeper& models_;
+};
 
 // Reads the certificate's files again, if there is one, under the names that they had at the start.
 // Logs what happened, and returns false if the old certificate stays.

@@ -15,6 +15,8 @@
 #include "engine/base/utf8.h"
 #include "engine/base/values.h"
 #include "server/base/process.h"
+#include "server/cli/model_list.h"
+#include "server/cli/model_source.h"
 #include "server/cli/running_model.h"
 #include "server/cli/setting_options.h"
 #include "server/reply/text/text_decoder.h"
@@ -161,7 +163,7 @@ void run(Config config, RunOptions options) {
   }
   if (options.prompt == "") fail("the prompt is empty; pass -p TEXT, or pipe one in");
 
-  const RunningModel running(config);
+  const RunningModel running(config, open_generator(config, "run"));
   const ServedModel& model = running.served();
   if (!options.prompt) {
     chat(model, options);
@@ -199,9 +201,10 @@ Command run_command() {
        }},
   };
   using enum Section;
+  const auto use = add_use_option(command);
   const auto read_config =
       add_setting_options(command, {kModel, kDownload, kChat, kEngine, kSampling, kLog});
-  command.run = [options, read_config] { run(read_config(), *options); };
+  command.run = [=] { run(use(read_config()), *options); };
   return command;
 }
 

@@ -2,7 +2,8 @@
 
 #include <spdlog/spdlog.h>
 
-#include "server/cli/chosen_device.h"
+#include "engine/base/values.h"
+#include "server/cli/model_facts.h"
 #include "server/cli/model_source.h"
 #include "server/models/sampling_defaults.h"
 
@@ -16,27 +17,41 @@ MetricsOptions metrics_options(const Config& config, const LoadedModel& model) {
           .page_bytes = model.memory.needs.state.page_bytes};
 }
 
-gguf::File open_model(const Config& config) {
-  chosen_device(config);  // a device that cannot be used fails before the download
-  return gguf::File::open(fetch_model(config));
+Engine start_engine(LoadedModel& model, const EngineOptions& options,
+                    const std::shared_ptr<EngineThread>& thread) {
+  if (model.encoder) return Engine(std::move(model.encoder), options, thread);
+  return Engine(std::move(model.runner), options, thread);
+}
+
+std::optional<InputFramer> framer_for(const ModelSpec& spec, const gguf::File& file,
+                                      const Tokenizer& tokenizer, const Engine& engine) {
+  if (spec.generates()) return std::nullopt;
+  return InputFramer(spec, file.metadata(), tokenizer, engine.limits().context);
 }
 
 }  // namespace
 
-// The file is closed, and its metadata freed, as soon as the model is built.
-RunningModel::RunningModel(const Config& config) : RunningModel(config, open_model(config)) {}
+SamplingParams checked_sampling(const Config& config, const gguf::File& file,
+                                const Tokenizer& tokenizer) {
+  check_default_constraint(config.reply, tokenizer);
+  return sampling_defaults(config.sampling, file.metadata(), tokenizer);
+}
 
-RunningModel::RunningModel(const Config& config, const gguf::File& file)
+RunningModel::RunningModel(const Config& config, const gguf::File& file, const SharedLoad& shared,
+                           const std::shared_ptr<EngineThread>& thread)
     : tokenizer_(file.metadata()),
       template_(ChosenTemplate::load(config.chat, config.server.limits.rendering, file.metadata(),
                                      tokenizer_)),
-      loaded_(load_with_memory(file, config, config.memory)),
-      engine_(std::move(loaded_.runner), config.engine),
+      sampling_(checked_sampling(config, file, tokenizer_)),
+      loaded_(load_with_memory(file, config, config.memory, shared)),
+      facts_(
+          read_facts(find_model(config).value_or(""), file, loaded_.spec, loaded_.memory.context)),
+      engine_(start_engine(loaded_, config.engine, thread)),
       served_{.name = model_name(config),
               .tokenizer = tokenizer_,
               .chat_template = template_.chat_template,
               .engine = engine_,
-              .sampling = sampling_defaults(config.sampling, file.metadata(), tokenizer_),
+              .sampling = sampling_,
               .template_kwargs = config.chat.kwargs,
               .metrics = metrics_options(config, loaded_),
               .fim = find_fim_tokens(file.metadata()),
@@ -44,10 +59,13 @@ RunningModel::RunningModel(const Config& config, const gguf::File& file)
               .slots = config.engine.slots,
               .constraints = ConstraintCompiler(tokenizer_),
               .same_bits = loaded_.same_bits,
-              .reply = config.reply} {
-  if (!template_.is_fallback) return;
-  spdlog::warn("the model has no chat template, so chats {}; --chat-template NAME gives it one",
-               template_.source.empty() ? "are refused" : "use ChatML");
+              .kind = facts_.kind,
+              .fingerprint = make_fingerprint(config, loaded_),
+              .reply = config.reply,
+              .framer = framer_for(loaded_.spec, file, tokenizer_, engine_)} {
+  if (!template_.is_fallback || served_.kind != ModelKind::kChat) return;
+  spdlog::warn("{}: the model has no chat template, so chats {}; --chat-template NAME gives it one",
+               printable(served_.name), template_.source.empty() ? "are refused" : "use ChatML");
 }
 
 }  // namespace ternd

@@ -13,6 +13,7 @@
 #include "engine/commands/selftest/selftest.h"
 #include "server/cli/chosen_device.h"
 #include "server/cli/llama_server.h"
+#include "server/cli/model_list.h"
 #include "server/cli/model_source.h"
 #include "server/cli/running_model.h"
 #include "server/cli/setting_options.h"
@@ -90,8 +91,7 @@ void test_kernels(const SelftestOptions& options, const Config& config) {
 
 void test_model(const SelftestOptions& options, const Config& config) {
   if (options.only) fail("--only picks among the checks of the kernels, which take no model");
-  chosen_device(config);  // a device that cannot be used fails before the download
-  const gguf::File file = gguf::File::open(fetch_model(config));
+  const gguf::File file = open_generator(config, "selftest");
   const Tokenizer tokenizer(file.metadata());
   // The peer is asked first, so that a wrong address is reported before a long load.
   std::vector<selftest::PeerAnswer> answers;
@@ -138,9 +138,10 @@ Command selftest_command() {
        [options](const std::string& text) { options->json = parse_boolean(text); }},
   };
   using enum Section;
+  const auto use = add_use_option(command);
   const auto read_config = add_setting_options(command, {kModel, kDownload, kEngine, kLog});
-  command.run = [options, read_config] {
-    const Config config = read_config();
+  command.run = [=] {
+    const Config config = use(read_config());
     (config.model.empty() ? test_kernels : test_model)(*options, config);
   };
   return command;

@@ -4,17 +4,17 @@
 
 #include <algorithm>
 #include <cstdlib>
+#include <mutex>
 #include <optional>
 
-#include "engine/base/values.h"
+#include "engine/base/error.h"
 #include "server/api/server.h"
 #include "server/base/process.h"
 #include "server/base/stop_signal.h"
-#include "server/cli/chosen_draft.h"
+#include "server/cli/model_keeper.h"
 #include "server/cli/network_access.h"
 #include "server/cli/progress_bar.h"
 #include "server/cli/reload.h"
-#include "server/cli/running_model.h"
 #include "server/cli/setting_options.h"
 #include "server/cli/state_dir.h"
 #include "server/cli/supervisor.h"
@@ -22,6 +22,26 @@
 
 namespace ternd {
 namespace {
+
+// Tells systemd of the start's progress, from any thread, but not of later loads.
+class StartProgress {
+ public:
+  explicit StartProgress(ServiceManager& manager) : manager_(&manager) {}
+
+  void report(std::string_view task, double fraction) {
+    const std::lock_guard lock(mutex_);
+    if (manager_ != nullptr) manager_->report_progress(task, fraction);
+  }
+
+  void end() {
+    const std::lock_guard lock(mutex_);
+    manager_ = nullptr;
+  }
+
+ private:
+  std::mutex mutex_;
+  ServiceManager* manager_;
+};
 
 std::string url_of(const std::string& host, int port, bool has_tls) {
   const bool is_ipv6 = host.find(':') != std::string::npos;
@@ -48,33 +68,6 @@ void fit_connections(Config& config) {
   connections = fitting;
 }
 
-void log_choices(const Config& config, const RunningModel& model) {
-  const ModelSpec& shape = model.loaded().spec;
-  const MemoryPlan& plan = model.loaded().memory;
-  const SamplingParams& sampling = model.served().sampling;
-  spdlog::info("model: {} ({}, {} of weights)", model.served().name, to_string(shape),
-               format_size(plan.needs.weight_bytes));
-  spdlog::info("device: {}", model.loaded().device);
-  spdlog::info("context: {} tokens (trained on {}), {} slots", plan.context, shape.context,
-               config.engine.slots);
-  spdlog::info("cache: {} tokens of {}, {} a token, up to {}", int64_t{plan.pages} * kPageTokens,
-               cache_name(config.memory.key_type, config.memory.value_type),
-               format_size(plan.needs.state.page_bytes / kPageTokens),
-               format_size(plan.pages * plan.needs.state.page_bytes));
-  if (const int pages = plan.needs.state.lead_pages + plan.needs.state.tail_pages; pages > 0) {
-    spdlog::info("precise tokens: {} of that cache for each running sequence",
-                 format_size(pages * plan.needs.state.page_bytes));
-  }
-  if (plan.needs.state.state_pages > 0) {
-    spdlog::info("recurrent state: {} of that cache for each running sequence and each snapshot",
-                 format_size(plan.needs.state.state_pages * plan.needs.state.page_bytes));
-  }
-  spdlog::info("speculation: {}", describe_speculation(config, model.loaded().draft_kind, plan));
-  spdlog::info("sampling: temperature {}, top-k {}, top-p {}, min-p {}, repeat penalty {}",
-               sampling.temperature, sampling.top_k, sampling.top_p, sampling.min_p,
-               sampling.repeat_penalty);
-}
-
 void log_addresses(const Config& config, const Server& server) {
   const std::string& host = config.server.host;
   spdlog::info("listening on {}", main_url(config.server, server));
@@ -89,13 +82,14 @@ void serve(const std::function<Config()>& read_config) {
   install_signal_handlers();
   const BackgroundLog background_log;
   fit_connections(config);
-  static ServiceManager manager;  // lives as long as the observer
+  static ServiceManager manager;  // these two live as long as the observer
+  static StartProgress progress(manager);
   ProgressBar::observe_all(
-      [](std::string_view task, double fraction) { manager.report_progress(task, fraction); });
+      [](std::string_view task, double fraction) { progress.report(task, fraction); });
 
-  // The model is destroyed last, so that the ledger is written even if a stuck engine never stops.
-  std::optional<RunningModel> model;
-  ModelRegistry models;
+  // The models are destroyed last, so that the ledger is written even if a stuck engine never
+  // stops.
+  ModelKeeper models;
   Accounts accounts(config.tenants, config.engine.slots, open_ledger(config), unix_seconds,
                     config.server.limits.queue_length);
   Server server(config.server, accounts);
@@ -109,24 +103,24 @@ void serve(const std::function<Config()>& read_config) {
   log_addresses(config, server);
   if (accounts.ledger) spdlog::info("usage: recorded in {}", accounts.ledger->path().string());
 
-  model.emplace(config);
-  log_choices(config, *model);
+  models.start(config);
   keep_next_stop_signal();
-  const ModelSource source{.name = model->served().name,
-                           .facts = ModelFacts{.context = model->loaded().memory.context},
-                           .loaded = {std::shared_ptr<void>(), &model->served()}};
-  models.configure({.models = {source}, .is_sole = true});
-  server.serve(models, config.metric_aliases);
-  const std::string url = main_url(config.server, server);
-  spdlog::info("ready: OpenAI clients can use {}/v1", url);
+  server.serve(models.registry(), config.metric_aliases);
 
+  const std::string url = main_url(config.server, server);
+  const auto on_started = [&] {
+    progress.end();
+    spdlog::info("ready: OpenAI clients can use {}/v1", url);
+  };
+  Reloader reloader(read_config, config, accounts, models);
   const auto reload = [&] {
     const bool has_certificate = reload_certificate(config, server);
-    return reload_tenants(read_config, config, accounts) && has_certificate;
+    return reloader.reload() && has_certificate;
   };
-  Supervisor supervisor(server, config.server, models, manager,
-                        [&] { return fmt::format("serving {} on {}", source.name, url); });
-  const std::optional<std::string> failure = supervisor.run({.reload = reload});
+  Supervisor supervisor(server, config.server, models.registry(), manager,
+                        [&] { return fmt::format("serving {} on {}", models.summary(), url); });
+  const std::optional<std::string> failure =
+      supervisor.run({.on_started = on_started, .reload = reload});
   exit_within(kLongestTeardown, failure ? EXIT_FAILURE : EXIT_SUCCESS);
   if (failure) fail("the engine failed: {}", *failure);
 }
@@ -135,7 +129,7 @@ void serve(const std::function<Config()>& read_config) {
 
 Command serve_command() {
   Command command{.name = "serve",
-                  .summary = "Serve a model over HTTP",
+                  .summary = "Serve models over HTTP",
                   .example =
                       "ternd serve -m model.gguf -c 8192 --port 8080\n"
                       "ternd serve -hf HuggingFaceTB/SmolLM2-1.7B-Instruct"};

@@ -12,6 +12,7 @@ namespace ternd {
 
 std::shared_ptr<SyntheticOption> SyntheticOption::add_to(Command& command) {
   auto option = std::make_shared<SyntheticOption>();
+  option->command_ = command.name;
   command.options.push_back({"--synthetic", "SHAPE:TYPE",
                              "Random weights in a real model's shapes, in place of a file",
                              [option](const std::string& text) {
@@ -28,7 +29,7 @@ gguf::File SyntheticOption::open_model(Config& config) const {
   const bool has_gpu = chosen_device(config).is_gpu();
   if (!spec_) {
     if (layers_) fail("--layers goes only with --synthetic");
-    return gguf::File::open(fetch_model(config));
+    return open_generator(config, command_);
   }
   // A model that a variable or a file names gives way to --synthetic, as to any flag.
   const auto choice = config.choices.find("model.path");
@@ -43,7 +44,9 @@ gguf::File SyntheticOption::open_model(Config& config) const {
     fail("--layers: {} has only {}", spec.shape.name, spec.shape.layers);
   spec.shape.layers = layers_.value_or(spec.shape.layers);
   const auto in_ram = has_gpu ? std::nullopt : std::optional(config.memory);
-  return make_synthetic_model(spec, in_ram, available_memory_bytes());
+  gguf::File file = make_synthetic_model(spec, in_ram, available_memory_bytes());
+  file.override_keys(config.overrides);
+  return file;
 }
 
 }  // namespace ternd

@@ -7,6 +7,7 @@
 #include "engine/base/error.h"
 #include "engine/base/values.h"
 #include "server/cli/chosen_device.h"
+#include "server/cli/model_list.h"
 #include "server/cli/model_loading.h"
 #include "server/cli/setting_options.h"
 #include "server/cli/synthetic_option.h"
@@ -61,8 +62,11 @@ Command tune_command() {
   };
   const auto synthetic = SyntheticOption::add_to(command);
   using enum Section;
+  const auto use = add_use_option(command);
   const auto read_config = add_setting_options(command, {kModel, kDownload, kEngine, kLog});
-  command.run = [=] { run_tune(*synthetic, *seconds, read_config()); };
+  command.run = [=] {
+    run_tune(*synthetic, *seconds, synthetic->is_given() ? read_config() : use(read_config()));
+  };
   return command;
 }
 

@@ -87,7 +87,7 @@ class Installer {
  public:
   Installer(const HubName& name, const PullOptions& options)
       : name_(name),
-        progress_(options.progress),
+        options_(options),
         folder_(repository_folder(name, options.cache_dir)),
         repository_(name.repository(), Retrier(options.patience, options.progress)) {}
 
@@ -153,7 +153,7 @@ class Installer {
     } catch (const TransientError&) {
       throw;
     } catch (const Error& error) {
-      return error.what();
+      return options_.wording(message_of(error));
     }
   }
 
@@ -204,10 +204,10 @@ class Installer {
     return path_of(parts);
   }
 
-  Puller puller() const { return {repository_, folder_, progress_}; }
+  Puller puller() const { return {repository_, folder_, options_.progress}; }
 
   const HubName& name_;
-  const Progress& progress_;
+  const PullOptions& options_;
   fs::path folder_;
   Repository repository_;
   std::vector<RemoteFile> listing_;

@@ -4,8 +4,11 @@
 // checks their headers first, resumes and verifies downloads, and converts safetensors.
 
 #include <filesystem>
+#include <functional>
 #include <optional>
+#include <string>
 
+#include "engine/base/message.h"
 #include "engine/interface/draft_kind.h"
 #include "server/hub/hub_name.h"
 #include "server/hub/remote_file.h"
@@ -35,6 +38,7 @@ struct PullOptions {
   std::filesystem::path cache_dir;
   Progress progress;
   Patience patience = Patience::kLimited;
+  std::function<std::string(const UserMessage&)> wording;  // of a warning that names a setting
 };
 
 // With kModelOrHead, a repository that has no model gives its MTP head.

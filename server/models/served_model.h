@@ -10,6 +10,7 @@
 #include "engine/engine.h"
 #include "engine/interface/model_kind.h"
 #include "engine/interface/request.h"
+#include "engine/load/input_framer.h"
 #include "engine/tokenizer/fim_tokens.h"
 #include "engine/tokenizer/tokenizer.h"
 #include "server/chat/chat_template.h"
@@ -36,6 +37,7 @@ struct ServedModel {
   ModelKind kind = ModelKind::kChat;
   std::string fingerprint;  // changes whenever the bits of a reply may
   ReplyDefaults reply;
+  std::optional<InputFramer> framer;  // for embedding and ranking
 };
 
 }  // namespace ternd

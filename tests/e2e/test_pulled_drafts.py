@@ -101,6 +101,11 @@ def test_a_head_that_cannot_be_used_is_not_fetched(hub, spoil):
     assert downloaded(hub) == [MODEL]
 
 
+def test_the_warning_about_such_a_head_names_a_flag_and_not_a_key(hub):
+    hub.repositories[REPO][HEAD] = gguf(bytes(1024), {"general.architecture": "dflash"})
+    assert "pass an mtp-*.gguf with -md" in run("pull", REPO, env=hub.env).stderr.decode()
+
+
 @pytest.mark.parametrize(
     "spoil", [lambda head: head[:100], lambda head: head.replace(b"nextn.enorm", b"nextn.xnorm")]
 )

@@ -193,7 +193,7 @@ def test_a_bad_file_keeps_the_old_settings(start_server, tiny_model, tmp_path):
         path.write_text(text)
         assert reason in reload(server)
         assert (status_with(server, "key-a"), status_with(server, "other")) == (200, 401)
-    path.write_text("tenants: [{name: a}]\nengine: {slots: 2}")
+    path.write_text("tenants: [{name: a}]\nengine: {threads: 3}")
     assert "1 tenant with 0 keys" in reload(server)
-    assert "only a restart changes engine.slots" in server.log()
+    assert "only a restart changes engine.threads" in server.log()
     assert status_with(server, "key-a") == 401

@@ -1,0 +1,42 @@
+#pragma once
+
+#include <memory>
+#include <mutex>
+#include <string>
+
+#include "engine/engine.h"
+#include "server/cli/model_planner.h"
+#include "server/models/model_registry.h"
+
+namespace ternd {
+
+// Keeps a server's registry in step with its settings: it plans the models, and tells the registry
+// how to download and load each.
+class ModelKeeper {
+ public:
+  ModelRegistry& registry() { return registry_; }
+
+  // A sole model is loaded before this returns, and its fault is thrown. Of several, those that are
+  // always loaded are only downloaded, and the registry does the rest.
+  void start(const Config& config);
+
+  // Takes the result of `list_models`, and returns before any is loaded.
+  void reload(std::vector<Config> models, bool is_sole);
+
+  // The sole model's name, or such as "3 models".
+  std::string summary() const;
+
+ private:
+  void start_sole(const Config& config);
+  void prepare(const Config& config, const std::stop_token& stop);
+  Catalog make_catalog();
+  ModelSource make_source(const PlannedModel& model);
+
+  const std::shared_ptr<EngineThread> engine_thread_ = start_engine_thread();
+  mutable std::mutex mutex_;  // held from a plan until the registry has it
+  ModelPlanner planner_;
+  bool is_sole_ = false;
+  ModelRegistry registry_;  // last, since its threads use the rest
+};
+
+}  // namespace ternd
