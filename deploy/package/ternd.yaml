@@ -2,7 +2,7 @@
 # larger models in config/.
 #
 #   ternd check-config --config /etc/ternd/ternd.yaml
-#   systemctl reload ternd     after a change to the tenants
+#   systemctl reload ternd     after a change to the tenants or the models
 #   systemctl restart ternd    after any other
 
 model:

@@ -76,3 +76,18 @@ groups:
         annotations:
           summary: "{{ $labels.instance }} refused its new settings within the last hour"
           description: The old keys and limits held, and a restart would fail. Its log has the cause.
+
+      - alert: TerndModelFailing
+        expr: ternd_model_load_failing == 1
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.instance }} cannot load {{ $labels.model_name }}"
+          description: Its log has the cause. If this was a replacement, the old model still serves.
+
+      - alert: TerndModelsTakingTurns
+        expr: increase(ternd_model_loads_total[30m]) > 10
+        labels: {severity: info}
+        annotations:
+          summary: "{{ $labels.instance }} keeps loading {{ $labels.model_name }}"
+          description: Give the models smaller caches so that they fit together, or raise idle_unload.

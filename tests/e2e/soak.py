@@ -4,13 +4,15 @@
 
 64 clients of 8 tenants disconnect, read slowly and send half a request, while the settings are
 reloaded and the pool holds one context. For a quarter as long again, 64 clients of a ninth tenant
-join them with the largest inputs. A second server then gives each finished answer alone.
+join them with the largest inputs. The 64 then use a server whose models are loaded, unloaded,
+replaced and removed. A last server gives each finished answer alone.
 The build is in $TERND_BUILD_DIR, or else build/.
 """
 
 import argparse
 import asyncio
 import contextlib
+import json
 import os
 import random
 import re
@@ -19,7 +21,7 @@ import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from concurrent import futures
 from pathlib import Path
 from statistics import median
@@ -33,6 +35,7 @@ from greedy_tenant import (
     mebibytes,
 )
 from harness import BUILD_DIR, PATIENCE_SECONDS, Server, wait_until
+from several_models import tight_memory
 from soak_clients import BEHAVIOURS, CONTEXT, Client, Findings, digest
 from tenants import write_tenants
 
@@ -42,10 +45,11 @@ SLOTS = 6
 # A shorter run is still warming up.
 SECONDS_TO_JUDGE_MEMORY = 60
 MEMORY_TOLERANCE = 0.05
+MODELS = ["main", "main", "main", "comes-and-goes", "idles", "large-1", "large-2"]
 FIGURES = ["generation_tokens", "prefix_cache_hits", "num_preemptions", "cancellations"]
 
 
-def write_settings(path: Path, draw: random.Random) -> None:
+def write_settings(path: Path, draw: random.Random, **more: object) -> None:
     """Two tenants have limits that their clients reach. The file is replaced in one step."""
     tenants: dict[str, dict[str, object]] = {
         name: {"weight": draw.randint(1, 4)} for name in TENANTS
@@ -53,8 +57,23 @@ def write_settings(path: Path, draw: random.Random) -> None:
     tenants["t0"]["limits"] = {"queue_length": draw.randint(0, 1)}
     tenants["t1"]["limits"] = {"concurrent_requests": draw.randint(2, 4)}
     tenants["t2"]["cache_group"] = tenants["t3"]["cache_group"] = draw.choice(["a", "b"])
-    write_tenants(path.with_suffix(".new"), ops={"admin": True}, greedy={}, **tenants)
-    path.with_suffix(".new").replace(path)
+    new = path.with_suffix(".new")
+    write_tenants(new, ops={"admin": True}, greedy={}, **tenants)
+    new.write_text(json.dumps(json.loads(new.read_text()) | more))
+    new.replace(path)
+
+
+def draw_models(file: Path, large_cache: str, draw: random.Random) -> list[dict[str, object]]:
+    """The default is replaced at most reloads, and the two large ones do not fit together."""
+    small = {"path": str(file), "cache": {"tokens": CONTEXT}}
+    large = {"path": str(file), "cache": {"memory": large_cache}, "load": "on_demand"}
+    models: list[dict[str, object]] = [
+        {"name": "main", "default": True, "engine": {"slots": draw.randint(2, SLOTS)}, **small},
+        {"name": "idles", "load": "on_demand", "idle_unload": 0.05, **small},
+        {"name": "large-1", **large},
+        {"name": "large-2", **large},
+    ]
+    return models + ([{"name": "comes-and-goes", **small}] if draw.random() < 0.5 else [])
 
 
 @contextlib.contextmanager
@@ -79,7 +98,12 @@ def open_sockets(server: Server) -> int:
 
 
 async def abuse(
-    server: Server, settings: Path, seconds: float, seed: int, findings: Findings
+    server: Server,
+    settings: Path,
+    seconds: float,
+    seed: int,
+    findings: Findings,
+    rewrite: Callable[[Path, random.Random], None] = write_settings,
 ) -> list[float]:
     """Gives the server's memory at each reload. Every behaviour occurs, however short the time."""
     deadline = time.monotonic() + seconds
@@ -88,7 +112,7 @@ async def abuse(
     async def run_client(number: int) -> None:
         draw = random.Random(f"{seed} {number}")
         key = f"key-{TENANTS[number % len(TENANTS)]}"
-        client = Client(server.port, key, draw, findings, min(seconds / 4, 3))
+        client = Client(server.port, key, draw, findings, min(seconds / 4, 3), MODELS)
         behave = BEHAVIOURS[number // len(TENANTS) % len(BEHAVIOURS)]
         while True:
             try:
@@ -103,7 +127,7 @@ async def abuse(
     async def keep_reloading() -> None:
         draw = random.Random(seed)
         while not memory or (time.monotonic() < deadline and server.process.poll() is None):
-            write_settings(settings, draw)
+            rewrite(settings, draw)
             if draw.random() < 0.1:
                 settings.write_text("tenants: [")
             server.process.send_signal(signal.SIGHUP)
@@ -142,6 +166,33 @@ def abuse_beside_a_greedy_tenant(
         findings.faults.append(f"the greedy tenant took {growth:.0f} MiB")
 
 
+def abuse_changing_models(
+    folder: Path,
+    model: Path,
+    flags: Sequence[object],
+    seconds: float,
+    seed: int,
+    findings: Findings,
+) -> None:
+    reserve, large_cache = tight_memory(model)
+
+    def rewrite(path: Path, draw: random.Random) -> None:
+        write_settings(path, draw, models=draw_models(model, large_cache, draw))
+
+    settings = folder / "models.yaml"
+    rewrite(settings, random.Random(seed))
+    flags = ["--config", settings, "--reserve-memory", reserve, *flags]
+    with running(folder / "changing", flags, findings.faults) as server:
+        asyncio.run(abuse(server, settings, seconds, seed + 2, findings, rewrite))
+        try:
+            check_nothing_is_left(server)
+        except (OSError, AssertionError) as error:
+            findings.faults.append(f"after the models changed: {error!r}")
+        for event in ("loaded", "unloaded"):
+            for name in re.findall(rf"\b{event}: ([\w-]+)", server.log()):
+                findings.counts[f"{event} {name}"] += 1
+
+
 def check_nothing_is_left(server: Server) -> None:
     """Raises an error, or times out, if something is."""
 
@@ -172,8 +223,10 @@ def check_answers(alone: Server, findings: Findings) -> None:
             findings.faults.append(f"{request} was not always answered as it is alone")
 
 
-def soak(folder: Path, flags: Sequence[object], seconds: float, seed: int = 1) -> Findings:
-    """`flags` name the model."""
+def soak(
+    folder: Path, model: Path, seconds: float, seed: int = 1, more_flags: Sequence[object] = ()
+) -> Findings:
+    flags = ["-m", model, *more_flags]
     findings = Findings()
     settings = folder / "ternd.yaml"
     write_settings(settings, random.Random(seed))
@@ -188,6 +241,7 @@ def soak(folder: Path, flags: Sequence[object], seconds: float, seed: int = 1) -
         except (OSError, AssertionError) as error:
             findings.faults.append(f"afterwards: {error!r}")
     check_memory(memory, seconds >= SECONDS_TO_JUDGE_MEMORY, findings.faults)
+    abuse_changing_models(folder, model, more_flags, max(seconds / 4, 1), seed, findings)
     with running(folder / "alone", [*flags, "-np", 1], findings.faults) as alone:
         check_answers(alone, findings)
     return findings
@@ -201,15 +255,15 @@ def main() -> None:
     )
     parser.add_argument("--seconds", type=float, required=True)
     parser.add_argument("--seed", type=int, default=1)
-    parser.add_argument("-m", "--model", help="by default, a tiny hybrid one")
+    parser.add_argument("-m", "--model", type=Path, help="by default, a tiny hybrid one")
     options, flags = parser.parse_known_args()
     with tempfile.TemporaryDirectory() as name:
-        model = options.model or Path(name) / "tiny.gguf"
+        model = options.model.resolve() if options.model else Path(name) / "tiny.gguf"
         if not options.model:
             subprocess.run(
                 [BUILD_DIR / "tests/write_tiny_model", "qwen35", "q8_0", model], check=True
             )
-        findings = soak(Path(name), ["-m", model, *flags], options.seconds, options.seed)
+        findings = soak(Path(name), model, options.seconds, options.seed, flags)
     for what, count in sorted(findings.counts.items()):
         print(f"{count:>10}  {what}")
     print("\n".join(findings.faults[:20]) or "No faults.")

@@ -8,7 +8,7 @@ import random
 import socket
 import struct
 from collections import Counter, defaultdict
-from collections.abc import AsyncIterator, Iterable
+from collections.abc import AsyncIterator, Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -91,6 +91,7 @@ class Client:
     draw: random.Random
     findings: Findings
     longest_pause: float  # in seconds
+    models: Sequence[str] = ("any",)  # which all have the same weights
 
     async def converse(self) -> None:
         async with self._connection() as (reader, writer):
@@ -147,7 +148,11 @@ class Client:
         return Request(self.draw.randrange(256))
 
     def _bytes(self, request: Request, stream: bool = False) -> bytes:
-        body = json.dumps(request.fields() | {"stream": stream or self.draw.random() < 0.5})
+        drawn = {
+            "stream": stream or self.draw.random() < 0.5,
+            "model": self.draw.choice(self.models),
+        }
+        body = json.dumps(request.fields() | drawn)
         head = f"POST {request.path} HTTP/1.1\r\nx-api-key: {self.key}\r\n"
         return f"{head}Content-Length: {len(body)}\r\n\r\n{body}".encode()
 

@@ -1,4 +1,4 @@
-# After a change to the tenants: docker compose exec ternd sh -c "kill -HUP 1"
+# After a change to the tenants or the models: docker compose exec ternd sh -c "kill -HUP 1"
 # After any other: docker compose restart ternd
 
 model:
