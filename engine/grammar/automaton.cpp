@@ -1,6 +1,7 @@
 #include "engine/grammar/automaton.h"
 
 #include <algorithm>
+#include <deque>
 #include <map>
 #include <utility>
 
@@ -86,12 +87,35 @@ void Automaton::add_range(State from, int first, int last, State to, int weight)
       return;
     }
   }
+  ++edge_count_;
   edges.insert(place, {static_cast<uint8_t>(first), static_cast<uint8_t>(last),
                        static_cast<uint8_t>(weight), to});
 }
 
 void Automaton::add_bytes(State from, std::string_view bytes, State to, int weight) {
   for (const uint8_t byte : bytes) add_range(from, byte, byte, to, weight);
+}
+
+void Automaton::measure_distances() {
+  using Way = std::pair<State, int32_t>;  // a state and a weight
+  std::vector<std::vector<Way>> sources(states_.size());
+  std::deque<Way> nearest_first;
+  for (State state = 0; state < size(); ++state) {
+    if (accepts(state)) nearest_first.emplace_back(state, 0);
+    for (const Edge& edge : edges(state)) sources[edge.target].emplace_back(state, edge.weight);
+  }
+  std::vector<bool> is_measured(states_.size());
+  while (!nearest_first.empty()) {
+    const auto [state, distance] = nearest_first.front();
+    nearest_first.pop_front();
+    if (is_measured[state]) continue;
+    is_measured[state] = true;
+    states_[state].distance = distance;
+    for (const auto& [source, weight] : sources[state]) {
+      nearest_first.emplace(weight == 0 ? nearest_first.begin() : nearest_first.end(), source,
+                            distance + weight);
+    }
+  }
 }
 
 State Automaton::next(State state, uint8_t byte) const {

@@ -33,6 +33,13 @@ class Automaton {
   void add_range(State from, int first, int last, State to, int weight = 0);
   void add_bytes(State from, std::string_view bytes, State to, int weight = 0);
 
+  // Fills in distance(), once all edges are there. No weight may be above 1.
+  void measure_distances();
+
+  // The least weight on the way to an accepting state, if it was measured, and otherwise 0.
+  int32_t distance(State state) const { return states_[state].distance; }
+
+  size_t edge_count() const { return edge_count_; }
   int size() const { return static_cast<int>(states_.size()); }
   bool accepts(State state) const { return states_[state].accepts; }
   std::span<const Edge> edges(State state) const { return states_[state].edges; }  // sorted
@@ -53,9 +60,11 @@ class Automaton {
   struct Entry {
     std::vector<Edge> edges;
     bool accepts = false;
+    int32_t distance = 0;
   };
 
   std::vector<Entry> states_;
+  size_t edge_count_ = 0;
 };
 
 using AutomatonPtr = std::shared_ptr<const Automaton>;

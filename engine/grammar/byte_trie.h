@@ -29,9 +29,13 @@ class ByteTrie {
 
   const Node& root() const { return nodes_[0]; }
 
+  std::span<const Node> children(const Node& node) const {
+    return std::span(nodes_).subspan(node.first_child, node.child_count);
+  }
+
   // The children whose byte is `least` or more, in order.
   std::span<const Node> children(const Node& node, int least) const {
-    const auto all = std::span(nodes_).subspan(node.first_child, node.child_count);
+    const auto all = children(node);
     return {std::partition_point(all.begin(), all.end(),
                                  [&](const Node& child) { return child.byte < least; }),
             all.end()};

@@ -1,12 +1,18 @@
 #include "engine/grammar/grammar.h"
 
+#include <algorithm>
 #include <utility>
 
 namespace ternd::grammar {
 
 NodeId Grammar::lexeme(Lexeme lexeme) {
   if (lexeme.length.min > lexeme.length.max) return never();
-  states_ += lexeme.automaton->size() + (lexeme.except ? lexeme.except->size() : 0);
+  constexpr size_t kStateBytes = 56;
+  for (const Automaton* automaton : {lexeme.automaton.get(), lexeme.except.get()}) {
+    if (automaton == nullptr) continue;
+    automaton_bytes_ +=
+        automaton->size() * kStateBytes + automaton->edge_count() * sizeof(Automaton::Edge);
+  }
   return add({.kind = Kind::kLexeme, .lexeme = std::move(lexeme)});
 }
 
@@ -42,6 +48,14 @@ NodeId Grammar::repeat(NodeId node, Bounds repeats) {
               .missing = repeats.min > 0 ? 1 : 0});
 }
 
+// The separator is the last child.
+NodeId Grammar::distinct(std::vector<NodeId> items, NodeId separator, Bounds count) {
+  count.max = std::min(count.max, static_cast<int32_t>(items.size()));
+  if (count.min > count.max) return never();
+  items.push_back(separator);
+  return add({.kind = Kind::kDistinct, .children = std::move(items), .repeats = count});
+}
+
 void Grammar::add_alternative(NodeId parent, NodeId alternative) {
   nodes_[parent].children.push_back(alternative);
   track_viability(parent, alternative);
@@ -49,8 +63,7 @@ void Grammar::add_alternative(NodeId parent, NodeId alternative) {
 
 size_t Grammar::memory() const {
   constexpr size_t kNodeBytes = 160;
-  constexpr size_t kStateBytes = 64;
-  return nodes_.size() * kNodeBytes + states_ * kStateBytes;
+  return nodes_.size() * kNodeBytes + automaton_bytes_;
 }
 
 NodeId Grammar::add(Node node) {

@@ -1,7 +1,8 @@
 #pragma once
 
 // This folder decides which tokens may come next in a constrained reply. SchemaCompiler turns a
-// JSON Schema into a Grammar, Matcher follows it byte by byte, and make_constraint gives masks.
+// JSON Schema into a Grammar, and text/ does so for other notations. Matcher follows a Grammar byte
+// by byte, and make_constraint gives masks.
 
 #include <cstddef>
 #include <cstdint>
@@ -33,13 +34,14 @@ struct Lexeme {
   AutomatonPtr except;      // if set, the texts that it accepts are not allowed
   bool may_stop = false;    // the whole output may end anywhere in it
   bool takes_tags = false;  // a control token that spells a tag may start in it
+  bool has_tables = false;  // its masks come from a TableCache; none of the three above is then set
 };
 
 // A context-free grammar whose lengths and repetitions are counted, so that its size does not
 // depend on them. No node may reach itself, and no repeated node may end, without reading a byte.
 class Grammar {
  public:
-  enum class Kind : uint8_t { kLexeme, kSequence, kAnyOf, kRepeat };
+  enum class Kind : uint8_t { kLexeme, kSequence, kAnyOf, kRepeat, kDistinct };
 
   struct Node {
     Kind kind;
@@ -60,6 +62,9 @@ class Grammar {
   NodeId any_of(std::vector<NodeId> alternatives);
   NodeId optional(NodeId node) { return any_of({node, sequence({})}); }
   NodeId repeat(NodeId node, Bounds repeats);
+  // Different ones of the items, in any order, with the separator between them. All must be viable.
+  // `count.min` is at least 1.
+  NodeId distinct(std::vector<NodeId> items, NodeId separator, Bounds count);
 
   // This node matches nothing until it is given alternatives, which lets a grammar be recursive.
   NodeId never() { return any_of({}); }
@@ -77,7 +82,7 @@ class Grammar {
   std::vector<Node> nodes_;
   std::vector<std::vector<NodeId>> waiting_;  // by node, the parents to tell once it is viable
   std::unordered_map<std::string, NodeId> texts_;
-  size_t states_ = 0;
+  size_t automaton_bytes_ = 0;
 };
 
 }  // namespace ternd::grammar

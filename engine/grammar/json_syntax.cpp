@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <boost/json/serialize.hpp>
 #include <cmath>
+#include <utility>
 
 namespace ternd::grammar {
 namespace {
@@ -143,6 +144,15 @@ NodeId JsonSyntax::array(std::span<const NodeId> first_items, NodeId later_items
   return grammar_.sequence({grammar_.text("["), rest});
 }
 
+NodeId JsonSyntax::distinct_array(std::vector<NodeId> items, Bounds count) {
+  const NodeId closing = grammar_.sequence({space_, grammar_.text("]")});
+  const NodeId some = grammar_.sequence(
+      {space_, grammar_.distinct(std::move(items), comma_, {std::max(count.min, 1), count.max}),
+       closing});
+  return grammar_.sequence(
+      {grammar_.text("["), count.hold(0) ? grammar_.any_of({some, closing}) : some});
+}
+
 NodeId JsonSyntax::member(std::string_view key, NodeId value) {
   return grammar_.sequence({grammar_.text(json_key_text(key)), colon_, value});
 }
@@ -153,6 +163,10 @@ NodeId JsonSyntax::other_member(std::span<const std::string_view> except_keys, N
   const NodeId key = grammar_.lexeme(
       {.automaton = json_key_rest(), .except = taken.empty() ? nullptr : one_of_texts(taken)});
   return grammar_.sequence({key, colon_, value});
+}
+
+NodeId JsonSyntax::member_with(NodeId key, NodeId value) {
+  return grammar_.sequence({key, quote_, colon_, value});
 }
 
 NodeId JsonSyntax::object(std::span<const Member> members, NodeId extra, int max_extras) {

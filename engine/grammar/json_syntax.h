@@ -43,10 +43,12 @@ class JsonSyntax {
   NodeId string(Bounds length);
   NodeId quoted(NodeId content);
   NodeId array(std::span<const NodeId> first_items, NodeId later_items, Bounds count);
+  NodeId distinct_array(std::vector<NodeId> items, Bounds count);
 
   // Members begin after their opening quote, so that it is read once for all that may come next.
   NodeId member(std::string_view key, NodeId value);
   NodeId other_member(std::span<const std::string_view> except_keys, NodeId value);
+  NodeId member_with(NodeId key, NodeId value);
   NodeId object(std::span<const Member> members, NodeId extra, int max_extras);
 
  private:

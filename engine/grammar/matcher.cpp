@@ -122,16 +122,25 @@ bool Matcher::is_full(Run run) const {
   return count >= kMaxReadings || (count > 0 && work_ - work_before_run_ > kMaxWorkOfByte);
 }
 
-void Matcher::step_reading(Reading reading, uint8_t byte, Run run) {
-  ++work_;
-  if (reading.node == Reading::kFinished) return;
+std::optional<Reading> Matcher::stay(Reading reading, uint8_t byte) const {
   const Lexeme& lexeme = grammar_[reading.node].lexeme;
   const Automaton::Edge* edge = lexeme.automaton->find(reading.state, byte);
-  if (edge == nullptr || edge->weight > lexeme.length.max - reading.length) return;
+  if (edge == nullptr) return std::nullopt;
+  const int32_t needed = edge->weight + lexeme.automaton->distance(edge->target);
+  if (needed > lexeme.length.max - reading.length) return std::nullopt;
   reading.state = edge->target;
   reading.length += edge->weight;
   if (lexeme.except) reading.except_state = lexeme.except->next(reading.except_state, byte);
+  return reading;
+}
 
+void Matcher::step_reading(Reading from, uint8_t byte, Run run) {
+  ++work_;
+  if (from.node == Reading::kFinished) return;
+  const std::optional<Reading> next = stay(from, byte);
+  if (!next) return;
+  const Reading& reading = *next;
+  const Lexeme& lexeme = grammar_[reading.node].lexeme;
   const bool accepts = lexeme.automaton->accepts(reading.state);
   const bool must_end = accepts && (reading.length == lexeme.length.max ||
                                     lexeme.automaton->edges(reading.state).empty());
@@ -167,6 +176,8 @@ void Matcher::enter(NodeId id, int32_t parent) {
     }
   } else if (node.kind == Grammar::Kind::kAnyOf) {
     for (size_t i = node.children.size(); i-- > 0;) tasks_.push_back({node.children[i], parent});
+  } else if (node.kind == Grammar::Kind::kDistinct) {
+    offer_unused_items(id, parent);
   } else {
     proceed(id, 0, parent);
   }
@@ -175,6 +186,8 @@ void Matcher::enter(NodeId id, int32_t parent) {
 void Matcher::resume(int32_t index) {
   if (index < 0) {
     readings_.emplace_back();
+  } else if (grammar_[frames_[index].node].kind == Grammar::Kind::kDistinct) {
+    resume_distinct(index);
   } else {
     proceed(frames_[index].node, frames_[index].done, frames_[index].parent);
   }
@@ -186,13 +199,39 @@ void Matcher::proceed(NodeId id, int32_t done, int32_t parent) {
   if (node.kind == Grammar::Kind::kRepeat) {
     if (done >= node.repeats.min) tasks_.push_back({Task::kResume, parent});
     if (done < node.repeats.max) {
-      tasks_.push_back({node.children[0], push_frame(id, done + 1, parent)});
+      // Readings whose counts no longer matter are to be equal.
+      const bool is_settled = done >= node.repeats.min && node.repeats.max == Bounds::kNone;
+      tasks_.push_back({node.children[0], push_frame(id, is_settled ? done : done + 1, parent)});
     }
   } else if (node.children.empty()) {
     tasks_.push_back({Task::kResume, parent});
   } else {
     const bool is_last = done + 1 == std::ssize(node.children);
     tasks_.push_back({node.children[done], is_last ? parent : push_frame(id, done + 1, parent)});
+  }
+}
+
+void Matcher::offer_unused_items(NodeId id, int32_t latest) {
+  const std::vector<NodeId>& children = grammar_[id].children;
+  std::vector<bool> is_used(children.size());
+  for (int32_t i = latest; frame(i).node == id; i = frame(i).parent) is_used[frame(i).done] = true;
+  for (auto place = static_cast<int32_t>(children.size()) - 1; place > 0; --place) {
+    if (!is_used[place]) tasks_.push_back({children[place - 1], push_frame(id, place, latest)});
+  }
+  work_ += std::ssize(children);
+}
+
+void Matcher::resume_distinct(int32_t index) {
+  const Frame latest = frames_[index];
+  if (latest.done == 0) return offer_unused_items(latest.node, latest.parent);
+  int32_t count = 0;
+  int32_t outer = index;
+  for (; frame(outer).node == latest.node; outer = frame(outer).parent) ++count;
+  work_ += count;
+  const Grammar::Node& node = grammar_[latest.node];
+  if (count >= node.repeats.min) tasks_.push_back({Task::kResume, outer});
+  if (count < node.repeats.max) {
+    tasks_.push_back({node.children.back(), push_frame(latest.node, 0, index)});
   }
 }
 

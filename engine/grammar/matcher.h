@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 #include <span>
 #include <string_view>
 #include <vector>
@@ -52,6 +53,9 @@ class Matcher {
   Run step(Run from, uint8_t byte);
   Run step(Run from, std::string_view bytes);
 
+  // The reading after this byte, if the byte can belong to its lexeme.
+  std::optional<Reading> stay(Reading reading, uint8_t byte) const;
+
   // The span is valid until the stack next grows.
   std::span<const Reading> operator[](Run run) const {
     return std::span(readings_).subspan(run.begin, run.end - run.begin);
@@ -78,7 +82,8 @@ class Matcher {
   void charge(int64_t steps) { work_ += steps; }
 
  private:
-  // A sequence or a repetition that is under way. It comes after its parent in `frames_`.
+  // A sequence or a repetition that is under way. It comes after its parent in `frames_`. A list of
+  // distinct items has a chain of frames: `done` is an item's place plus 1, or 0 for a separator.
   struct Frame {
     NodeId node = Reading::kFinished;
     int32_t done = 0;  // how many children have begun, the one being read included
@@ -99,11 +104,13 @@ class Matcher {
   Run begin_run();
   Run finish_run(Run run);
   bool is_full(Run run) const;
-  void step_reading(Reading reading, uint8_t byte, Run run);
+  void step_reading(Reading from, uint8_t byte, Run run);
   void expand(Task task, Run run);
   void enter(NodeId id, int32_t parent);
   void resume(int32_t index);
   void proceed(NodeId id, int32_t done, int32_t parent);
+  void offer_unused_items(NodeId id, int32_t latest);
+  void resume_distinct(int32_t index);
 
   const Grammar& grammar_;
   std::vector<Reading> readings_;

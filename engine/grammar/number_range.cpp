@@ -1,6 +1,7 @@
 #include "engine/grammar/number_range.h"
 
 #include <algorithm>
+#include <array>
 #include <charconv>
 #include <cmath>
 #include <map>
@@ -11,6 +12,7 @@ namespace {
 
 constexpr int kUsualDigits = 19;  // as many as the largest 64-bit integer has
 constexpr int kMostDigits = 40;
+constexpr int64_t kMaxDivisor = 4096;  // each remainder takes a state for each digit
 // Decimals this short are distinct as doubles, so none is read back as an exclusive limit.
 constexpr int kDistinctDigits = 15;
 
@@ -144,11 +146,73 @@ class Magnitudes {
   std::map<Digits, Automaton::State> states_;
 };
 
-NodeId add_magnitudes(Grammar& grammar, NumberRange range, NumberLimit zero, int fraction_until) {
+// Builds the automaton of those whole magnitudes that a number divides.
+class Multiples {
+ public:
+  Multiples(const Automaton& magnitudes, int divisor)
+      : magnitudes_(magnitudes),
+        divisor_(divisor),
+        states_(static_cast<size_t>(magnitudes.size()) * divisor, kUnknown) {}
+
+  // Returns null if there are none.
+  AutomatonPtr build() && {
+    if (state_of(0, 0) == Automaton::kRefused) return nullptr;
+    return std::make_shared<Automaton>(std::move(automaton_));
+  }
+
+ private:
+  static constexpr Automaton::State kUnknown = -2;
+
+  Automaton::State state_of(Automaton::State magnitude, int remainder) {
+    Automaton::State& state = states_[magnitude * divisor_ + remainder];
+    if (state != kUnknown) return state;
+    std::array<Automaton::State, 10> targets;
+    for (int digit = 0; digit < 10; ++digit) {
+      const Automaton::State next = magnitudes_.next(magnitude, static_cast<uint8_t>('0' + digit));
+      targets[digit] =
+          next == Automaton::kRefused ? next : state_of(next, (10 * remainder + digit) % divisor_);
+    }
+    const bool accepts = remainder == 0 && magnitudes_.accepts(magnitude);
+    if (!accepts && std::ranges::max(targets) == Automaton::kRefused) {
+      return state = Automaton::kRefused;
+    }
+    state = magnitude == 0 ? 0 : automaton_.add_state();
+    if (accepts) automaton_.accept(state);
+    for (int digit = 0; digit < 10; ++digit) {
+      if (targets[digit] == Automaton::kRefused) continue;
+      automaton_.add_range(state, '0' + digit, '0' + digit, targets[digit]);
+    }
+    return state;
+  }
+
+  const Automaton& magnitudes_;
+  int divisor_;
+  std::vector<Automaton::State> states_;  // by the magnitudes' state and the remainder
+  Automaton automaton_;
+};
+
+NodeId add_magnitudes(Grammar& grammar, NumberRange range, NumberLimit zero, int fraction_until,
+                      int divisor = 1) {
   range.raise_low(zero);
   if (range.high && range.high->value < range.low->value) return grammar.never();
   AutomatonPtr automaton = Magnitudes(*range.low, range.high, fraction_until).build();
+  if (automaton && divisor > 1) automaton = Multiples(*automaton, divisor).build();
   return automaton ? grammar.lexeme({.automaton = std::move(automaton)}) : grammar.never();
+}
+
+int64_t without_trailing_zeros(int64_t number) {
+  while (number % 10 == 0) number /= 10;
+  return number;
+}
+
+// The limit on n that this one on n * scale comes to. `inwards` is 1 for a low limit, or else -1.
+std::optional<NumberLimit> scaled_down(std::optional<NumberLimit> limit, long double scale,
+                                       int inwards) {
+  if (!limit) return limit;
+  const long double rest = std::fmod(limit->value, scale);
+  const long double whole = std::round((limit->value - rest) / scale);
+  if (rest == 0) return NumberLimit{whole, limit->exclusive};
+  return NumberLimit{whole, rest * inwards > 0};
 }
 
 std::optional<NumberLimit> negated(std::optional<NumberLimit> limit) {
@@ -189,6 +253,25 @@ NodeId add_numbers(Grammar& grammar, const NumberRange& range, bool only_integer
       {grammar.one_of({"e", "e+", "e-", "E", "E+", "E-"}),
        grammar.lexeme({.automaton = run_of_bytes("0123456789"), .length = {1, 2}})});
   return grammar.sequence({decimal, grammar.optional(exponent)});
+}
+
+bool is_usable_step(int64_t step) {
+  return step > 0 && without_trailing_zeros(step) <= kMaxDivisor;
+}
+
+NodeId add_multiples(Grammar& grammar, const NumberRange& range, int64_t step) {
+  const int64_t divisor = without_trailing_zeros(step);
+  const int64_t scale = step / divisor;
+  const auto low = scaled_down(range.low, static_cast<long double>(scale), 1);
+  const auto high = scaled_down(range.high, static_cast<long double>(scale), -1);
+  const auto magnitudes = [&](const NumberRange& side) {
+    return add_magnitudes(grammar, side, {.exclusive = true}, 0, static_cast<int>(divisor));
+  };
+  const NodeId negative =
+      grammar.sequence({grammar.text("-"), magnitudes({negated(high), negated(low)})});
+  const NodeId nonzero = grammar.sequence({grammar.any_of({magnitudes({low, high}), negative}),
+                                           grammar.text(std::to_string(scale).substr(1))});
+  return range.holds(0) ? grammar.any_of({grammar.text("0"), nonzero}) : nonzero;
 }
 
 }  // namespace ternd::grammar

@@ -23,4 +23,10 @@ struct NumberRange {
 // Matches JSON numbers in the range, of a bounded length. Only an unlimited range has exponents.
 NodeId add_numbers(Grammar& grammar, const NumberRange& range, bool only_integers);
 
+// Whether add_multiples() takes this step: apart from its trailing zeros, it must be at most 4,096.
+bool is_usable_step(int64_t step);
+
+// Matches the integers in the range that are multiples of `step`.
+NodeId add_multiples(Grammar& grammar, const NumberRange& range, int64_t step);
+
 }  // namespace ternd::grammar

@@ -2,12 +2,15 @@
 
 #include <boost/json/value.hpp>
 #include <map>
+#include <optional>
+#include <string>
 #include <utility>
 #include <vector>
 
 #include "engine/grammar/grammar.h"
 #include "engine/grammar/json_syntax.h"
 #include "engine/grammar/schema_reader.h"
+#include "engine/grammar/text_grammar.h"
 
 namespace ternd::grammar {
 
@@ -15,8 +18,10 @@ namespace ternd::grammar {
 // as the SchemaPolicy decides; the grammar's other nodes are then still usable.
 class SchemaCompiler {
  public:
-  // Keeps references to all three arguments.
-  SchemaCompiler(const boost::json::value& root, SchemaPolicy& policy, Grammar& grammar);
+  // Keeps references to all its arguments. If `strings` is set, each string that is a value must
+  // match it, whatever its schema says.
+  SchemaCompiler(const boost::json::value& root, SchemaPolicy& policy, Grammar& grammar,
+                 const TextGrammar* strings = nullptr);
 
   std::vector<Shape> shapes(const SchemaSet& schemas) { return reader_.shapes(schemas); }
 
@@ -24,15 +29,24 @@ class SchemaCompiler {
   NodeId value(const SchemaSet& schemas);
   NodeId value(const Shape& shape, JsonTypes types);
 
+  // The strings of a shape that lists no values, without quotes. Unset if only their length is
+  // limited.
+  std::optional<NodeId> bare_string(const Shape& shape, const TextForm& form);
+  NodeId bare_key(const Shape::KeyGroup& group, const TextForm& form, Bounds length = {});
+
   // Throws an Error if `node` matches nothing even then.
   NodeId finish(NodeId node);
 
  private:
   NodeId listed_value(const Shape& shape, JsonTypes types);
   NodeId array(const Shape& shape);
+  std::optional<std::vector<NodeId>> listed_items(const Shape& shape);
   NodeId object(const Shape& shape);
   NodeId number(const Shape& shape, bool only_integers);
+  std::string path_to_dead_end();
 
+  const boost::json::value& root_;
+  const TextGrammar* strings_;
   SchemaPolicy& policy_;
   Grammar& grammar_;
   SchemaReader reader_;

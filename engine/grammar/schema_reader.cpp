@@ -36,9 +36,9 @@ bool has_only(const json::value& schema, std::string_view keyword) {
   });
 }
 
-std::vector<Shape> SchemaReader::shapes(const SchemaSet& schemas) {
+std::vector<Shape> SchemaReader::shapes(const SchemaSet& schemas, JsonTypes types) {
   const Alternatives alternatives = expand_all(schemas);
-  std::vector<Shape> shapes = merge_each(alternatives);
+  std::vector<Shape> shapes = merge_each(alternatives, types);
   if (policy_.is_strict()) check_one_of(alternatives, shapes);
   return shapes;
 }
@@ -72,7 +72,7 @@ SchemaReader::Alternatives SchemaReader::expand(const json::value& schema) {
   }
   // A schema that applies itself to the same value adds nothing to its other branches.
   if (holds(path_, &schema)) {
-    policy_.cannot_enforce("$ref");
+    policy_.cannot_enforce("$ref", &schema.get_object());
     return {};
   }
   if (path_.size() == kMaxCombinationDepth) fail("its '$ref' and 'allOf' nest too deeply");
@@ -83,19 +83,21 @@ SchemaReader::Alternatives SchemaReader::expand(const json::value& schema) {
 }
 
 SchemaReader::Alternatives SchemaReader::expand_object(const json::object& schema) {
+  const json::value* negated = schema.if_contains("not");
+  if (negated != nullptr && (*negated == true || *negated == json::object())) return {};
   Alternatives alternatives = {{.parts = {&schema}}};
   if (const json::value* reference = schema.if_contains("$ref")) {
     if (const json::value* target = resolve(*reference)) {
       alternatives = combine(alternatives, expand(*target));
     } else {
-      policy_.cannot_enforce("$ref");
+      policy_.cannot_enforce("$ref", &schema);
     }
   }
   for (const std::string_view keyword : {"allOf", "anyOf", "oneOf"}) {
     const json::value* list = schema.if_contains(keyword);
     if (list == nullptr || list->is_null()) continue;
     if (!list->is_array() || list->get_array().empty()) {
-      policy_.cannot_enforce(keyword);
+      policy_.cannot_enforce(keyword, &schema);
     } else if (keyword == "allOf") {
       for (const json::value& part : list->get_array()) {
         alternatives = combine(alternatives, expand(part));
@@ -144,10 +146,14 @@ const json::value* SchemaReader::resolve(const json::value& reference) const {
   return follow_reference(root_, reference);
 }
 
-std::vector<Shape> SchemaReader::merge_each(const Alternatives& alternatives) {
+std::vector<Shape> SchemaReader::merge_each(const Alternatives& alternatives, JsonTypes types) {
+  // A key has no keys of its own, so this recurses only once.
+  const KeyShapeReader read_keys = [this](const SchemaSet& schemas) {
+    return this->shapes(schemas, {JsonTypes::kString});
+  };
   std::vector<Shape> shapes;
   for (const Alternative& alternative : alternatives) {
-    shapes.push_back(merge_schemas(alternative.parts, policy_));
+    shapes.push_back(merge_schemas(alternative.parts, types, read_keys, policy_));
   }
   return shapes;
 }
@@ -176,7 +182,7 @@ void SchemaReader::check_one_of(const Alternatives& alternatives,
     policy_.spend(shapes.size());
     for (size_t j = 0; j < shapes.size(); ++j) {
       if (rivals[j] && !excludes(shapes[i], shapes[j], kDiscriminatorDepth)) {
-        policy_.cannot_enforce("oneOf");
+        policy_.cannot_enforce("oneOf", shapes[i].source);
       }
     }
   }

@@ -18,11 +18,13 @@ class SchemaReader {
  public:
   // Keeps references to both arguments. The shapes that it returns point into `root`.
   SchemaReader(const boost::json::value& root, SchemaPolicy& policy)
-      : root_(root), policy_(policy) {}
+      : root_(root), policy_(policy) {
+    policy.begin_document(root);
+  }
 
   // A value is valid if it has one of these shapes. Throws an Error as the policy says, and for a
   // schema that is too deep or has too many alternatives.
-  std::vector<Shape> shapes(const SchemaSet& schemas);
+  std::vector<Shape> shapes(const SchemaSet& schemas, JsonTypes types = {JsonTypes::kAll});
 
   // Returns the set with each schema that is only a reference replaced by its target.
   SchemaSet simplified(const SchemaSet& schemas) const;
@@ -41,7 +43,8 @@ class SchemaReader {
   Alternatives expand_branches(const boost::json::array& branches, bool is_exclusive);
   Alternatives combine(const Alternatives& left, const Alternatives& right);
   const boost::json::value* resolve(const boost::json::value& reference) const;
-  std::vector<Shape> merge_each(const Alternatives& alternatives);
+  std::vector<Shape> merge_each(const Alternatives& alternatives,
+                                JsonTypes types = {JsonTypes::kAll});
   void check_one_of(const Alternatives& alternatives, const std::vector<Shape>& shapes);
   const ListedValues& listed_values(const SchemaSet& schemas);
   bool excludes(const Shape& written, const Shape& other, int depth);

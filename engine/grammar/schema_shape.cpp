@@ -2,14 +2,16 @@
 
 #include <algorithm>
 #include <cmath>
+#include <numeric>
 #include <unordered_map>
 #include <unordered_set>
 #include <utility>
 
 #include "engine/base/error.h"
-#include "engine/base/quote.h"
 #include "engine/base/utf8.h"
 #include "engine/grammar/json_syntax.h"
+#include "engine/grammar/key_rules.h"
+#include "engine/grammar/string_formats.h"
 
 namespace ternd::grammar {
 namespace {
@@ -18,7 +20,6 @@ namespace json = boost::json;
 using enum JsonTypes::Bit;
 using Parts = std::vector<const json::object*>;
 
-constexpr size_t kSchemaBudget = size_t{48} << 20;
 constexpr size_t kCostOfEntry = 64;
 
 struct TypedName {
@@ -28,31 +29,21 @@ struct TypedName {
 
 // Each keyword has the types that it applies to. A keyword in neither table is only an annotation.
 constexpr TypedName kEnforcedKeywords[] = {
-    {"minLength", kString},
-    {"maxLength", kString},
-    {"format", kString},
-    {"minimum", kNumber},
-    {"maximum", kNumber},
-    {"exclusiveMinimum", kNumber},
-    {"exclusiveMaximum", kNumber},
-    {"multipleOf", kNumber},
-    {"items", kArray},
-    {"prefixItems", kArray},
-    {"minItems", kArray},
-    {"maxItems", kArray},
-    {"properties", kObject},
-    {"additionalProperties", kObject},
-    {"required", kObject},
-    {"minProperties", kObject},
+    {"minLength", kString},        {"maxLength", kString},
+    {"format", kString},           {"pattern", kString},
+    {"minimum", kNumber},          {"maximum", kNumber},
+    {"exclusiveMinimum", kNumber}, {"exclusiveMaximum", kNumber},
+    {"multipleOf", kNumber},       {"items", kArray},
+    {"prefixItems", kArray},       {"minItems", kArray},
+    {"maxItems", kArray},          {"uniqueItems", kArray},
+    {"properties", kObject},       {"patternProperties", kObject},
+    {"propertyNames", kObject},    {"additionalProperties", kObject},
+    {"required", kObject},         {"minProperties", kObject},
     {"maxProperties", kObject},
 };
 constexpr TypedName kUnenforcedKeywords[] = {
-    {"pattern", kString},
-    {"uniqueItems", kArray},
     {"contains", kArray},
     {"unevaluatedItems", kArray},
-    {"patternProperties", kObject},
-    {"propertyNames", kObject},
     {"unevaluatedProperties", kObject},
     {"dependencies", kObject},
     {"dependentRequired", kObject},
@@ -80,9 +71,12 @@ bool is_true(const json::object& schema, std::string_view keyword) {
 
 class ShapeMerger {
  public:
-  ShapeMerger(const Parts& parts, SchemaPolicy& policy) : parts_(parts), policy_(policy) {}
+  ShapeMerger(const Parts& parts, const KeyShapeReader& read_keys, SchemaPolicy& policy)
+      : parts_(parts), read_keys_(read_keys), policy_(policy) {}
 
-  Shape merge() && {
+  Shape merge(JsonTypes types) && {
+    shape_.source = parts_.empty() ? nullptr : parts_.front();
+    shape_.types = types;
     read_types();
     if (shape_.types.has(kString)) read_strings();
     if (shape_.types.has(kNumber)) read_numbers();
@@ -96,12 +90,16 @@ class ShapeMerger {
  private:
   using Test = bool (json::value::*)() const noexcept;
 
+  void cannot_enforce(std::string_view keyword, std::string_view reason = "") const {
+    policy_.cannot_enforce(keyword, shape_.source, reason);
+  }
+
   // Returns null for a keyword that is absent or null. One that fails `test` cannot be enforced.
   const json::value* find(const json::object& part, std::string_view keyword, Test test = nullptr) {
     const json::value* value = part.if_contains(keyword);
     if (value == nullptr || value->is_null()) return nullptr;
     if (test == nullptr || (value->*test)()) return value;
-    policy_.cannot_enforce(keyword);
+    cannot_enforce(keyword);
     return nullptr;
   }
 
@@ -145,20 +143,44 @@ class ShapeMerger {
   unsigned read_type(const json::value& name) {
     policy_.spend(kCostOfEntry);
     const unsigned types = JsonTypes::named(name).bits;
-    if (types == 0) policy_.cannot_enforce("type");
+    if (types == 0) cannot_enforce("type");
     return types == 0 ? unsigned{kAll} : types;
   }
 
   void read_strings() {
     shape_.length = read_bounds("minLength", "maxLength");
+    PatternLibrary& library = policy_.patterns();
+    for (const json::value* source : find_all("pattern", &json::value::is_string)) {
+      policy_.spend(kCostOfEntry + source->get_string().size());
+      try_patterns("pattern", [&] {
+        const Pattern* pattern = library.both(shape_.pattern, library.regex(source->get_string()));
+        const Pattern* text = library.with_length(pattern, shape_.length);
+        if (text->is_empty() && !policy_.is_strict()) return;
+        shape_.pattern = pattern;
+        shape_.text = text;
+      });
+    }
     for (const json::value* name : find_all("format", &json::value::is_string)) {
-      const StringFormat* format = find_string_format(name->get_string());
-      if (format != nullptr && (shape_.format == nullptr || shape_.format == format) &&
-          shape_.length.hold(format->length.min) && shape_.length.hold(format->length.max)) {
-        shape_.format = format;
-      } else {
-        policy_.cannot_enforce("format");
-      }
+      const Pattern* format = find_string_format(name->get_string());
+      if (format == nullptr) continue;
+      try_patterns("format", [&] {
+        const Pattern* text = library.with_length(library.both(shape_.text, format), shape_.length);
+        if (!text->is_empty()) {
+          shape_.text = text;
+        } else if (shape_.pattern == nullptr) {  // zod's pattern may say what it means by a format
+          fail("no such string fits the other keywords");
+        }
+      });
+    }
+  }
+
+  template <typename Work>
+  void try_patterns(std::string_view keyword, const Work& work) {
+    try {
+      work();
+    } catch (const Error& error) {
+      policy_.spend(kCostOfRefusal);
+      cannot_enforce(keyword, error.what());
     }
   }
 
@@ -172,13 +194,25 @@ class ShapeMerger {
       }
     }
     for (const json::value* step : find_all("multipleOf", &json::value::is_number)) {
-      if (number_of(*step) != 1) {
-        policy_.cannot_enforce("multipleOf");
-        continue;
-      }
-      shape_.types.bits &= ~kFraction;
-      shape_.written_types.bits &= ~kFraction;
+      read_step(number_of(*step));
     }
+  }
+
+  void read_step(long double step) {
+    constexpr long double kMaxStep = 1e18L;
+    const double inverse = 1 / static_cast<double>(step);
+    if (step > 0 && !shape_.types.has(kFraction) && inverse == std::floor(inverse)) return;
+    if (step < 1 || step > kMaxStep || step != std::floor(step)) {
+      return cannot_enforce("multipleOf", "it is not a positive integer");
+    }
+    const auto whole = static_cast<int64_t>(step);
+    const int64_t factor = shape_.step / std::gcd(shape_.step, whole);
+    if (factor * step > kMaxStep || !is_usable_step(factor * whole)) {
+      return cannot_enforce("multipleOf", "it is too large");
+    }
+    shape_.step = factor * whole;
+    shape_.types.bits &= ~kFraction;
+    shape_.written_types.bits &= ~kFraction;
   }
 
   // In draft 4 and OpenAPI 3.0, the second keyword is a flag on the first.
@@ -214,6 +248,10 @@ class ShapeMerger {
         if (schema != nullptr) shape_.first_items[i].push_back(schema);
       }
       if (later != nullptr) shape_.later_items.push_back(later);
+      const json::value* is_unique = find(*part, "uniqueItems", &json::value::is_bool);
+      if (is_unique != nullptr && is_unique->get_bool() && shape_.item_count.max > 1) {
+        shape_.has_unique_items = true;
+      }
     }
   }
 
@@ -228,14 +266,27 @@ class ShapeMerger {
         if (name.is_string()) {
           property(name.get_string()).is_required = true;
         } else {
-          policy_.cannot_enforce("required");
+          cannot_enforce("required");
         }
       }
     }
-    for (const json::object* part : parts_) apply_to_properties(*part);
-    const bool is_open =
-        !lists_some || !shape_.extra_properties.empty() || !find_all("patternProperties").empty();
-    limit_property_count(is_open ? Bounds::kNone : 0);
+    const SchemaSet names = find_all("propertyNames");
+    const KeyRules keys(parts_, names.empty() ? std::nullopt : std::optional(read_keys_(names)),
+                        policy_);
+    const Bounds count = read_bounds("minProperties", "maxProperties");
+    const bool is_open = (!lists_some || keys.describes_others()) && !list_names(keys, count.max);
+    for (Shape::Property& entry : shape_.properties) entry.schemas = keys.schemas_of(entry.name);
+    shape_.extra_properties = keys.schemas_of_others();
+    if (is_open && keys.tells_others_apart()) shape_.key_groups = keys.groups(shape_.properties);
+    limit_property_count(count, is_open ? Bounds::kNone : 0);
+  }
+
+  // Keys that are all known become listed properties, so that none can come twice.
+  bool list_names(const KeyRules& keys, int32_t max_count) {
+    const auto names = keys.listed_names();
+    if (!names || std::ssize(*names) + std::ssize(shape_.properties) > max_count) return false;
+    for (const std::string_view name : *names) property(name);
+    return true;
   }
 
   Shape::Property& property(std::string_view name) {
@@ -245,26 +296,14 @@ class ShapeMerger {
     return shape_.properties[place->second];
   }
 
-  void apply_to_properties(const json::object& part) {
-    const json::value* listed = find(part, "properties", &json::value::is_object);
-    const json::value* others =
-        find(part, "patternProperties") != nullptr ? nullptr : find(part, "additionalProperties");
-    if (others != nullptr) shape_.extra_properties.push_back(others);
-    for (Shape::Property& entry : shape_.properties) {
-      const json::value* own = listed ? listed->get_object().if_contains(entry.name) : nullptr;
-      if (const json::value* schema = own ? own : others) entry.schemas.push_back(schema);
-    }
-  }
-
   // Extra keys may repeat, so only the required ones are sure to count.
-  void limit_property_count(int max_extras) {
+  void limit_property_count(Bounds count, int max_extras) {
     const auto& properties = shape_.properties;
-    const Bounds count = read_bounds("minProperties", "maxProperties");
     if (count.min > std::ranges::count_if(properties, &Shape::Property::is_required)) {
-      policy_.cannot_enforce("minProperties");
+      cannot_enforce("minProperties");
     }
     const int room = count.max - static_cast<int>(properties.size());
-    if (room < 0) policy_.cannot_enforce("maxProperties");
+    if (room < 0) cannot_enforce("maxProperties");
     shape_.max_extras = std::clamp(room, 0, max_extras);
   }
 
@@ -280,12 +319,13 @@ class ShapeMerger {
     for (const json::value* value : *shape_.values) {
       shape_.written_types.bits |= JsonTypes::of(*value);
     }
-    const bool describes_items = !shape_.first_items.empty() || !shape_.later_items.empty();
+    const bool describes_items =
+        !shape_.first_items.empty() || !shape_.later_items.empty() || shape_.has_unique_items;
     const bool describes_members = !shape_.properties.empty() || !shape_.extra_properties.empty() ||
-                                   shape_.max_extras != Bounds::kNone;
+                                   shape_.key_groups || shape_.max_extras != Bounds::kNone;
     if ((shape_.written_types.has(kArray) && describes_items) ||
         (shape_.written_types.has(kObject) && describes_members)) {
-      policy_.cannot_enforce(find_all("enum").empty() ? "const" : "enum");
+      cannot_enforce(find_all("enum").empty() ? "const" : "enum");
     }
   }
 
@@ -309,18 +349,14 @@ class ShapeMerger {
       for (const auto& [keyword, value] : *part) {
         const bool applies =
             (types_in(kUnenforcedKeywords, keyword) & shape_.written_types.bits) != 0;
-        if (applies && !always_holds(keyword, value)) policy_.cannot_enforce(keyword);
+        const bool always_holds = value.is_null() || (keyword == "not" && value == false);
+        if (applies && !always_holds) cannot_enforce(keyword);
       }
     }
   }
 
-  bool always_holds(std::string_view keyword, const json::value& value) const {
-    if (keyword == "uniqueItems") return value == false || shape_.item_count.max <= 1;
-    if (keyword == "propertyNames") return value == json::object{{"type", "string"}};
-    return value.is_null();
-  }
-
   const Parts& parts_;
+  const KeyShapeReader& read_keys_;
   SchemaPolicy& policy_;
   Shape shape_;
   std::unordered_map<std::string_view, size_t> places_;  // in shape_.properties
@@ -336,23 +372,19 @@ bool Shape::may_admit(const json::value& value) const {
       return listed->is_structured() ? listed->kind() == value.kind() : *listed == value;
     });
   }
-  if (value.is_number()) return range.holds(number_of(value));
+  if (value.is_number()) {
+    const long double number = number_of(value);
+    return range.holds(number) && (step == 1 || std::fmod(number, step) == 0);
+  }
   if (value.is_array()) return item_count.hold(std::ssize(value.get_array()));
-  return !value.is_string() || length.hold(static_cast<int64_t>(utf8_length(value.get_string())));
+  if (!value.is_string()) return true;
+  return length.hold(static_cast<int64_t>(utf8_length(value.get_string()))) &&
+         (pattern == nullptr || pattern->matches(value.get_string()));
 }
 
-void SchemaPolicy::cannot_enforce(std::string_view keyword) const {
-  const bool is_vital = mode_ == Mode::kLooseAnswer && (keyword == "$ref" || keyword == "type");
-  if (is_strict() || is_vital) fail("its keyword {} cannot be enforced", quote(keyword));
-}
-
-void SchemaPolicy::spend(size_t units) {
-  spent_ += units;
-  if (spent_ > kSchemaBudget) fail("it is too large");
-}
-
-Shape merge_schemas(const Parts& parts, SchemaPolicy& policy) {
-  return ShapeMerger(parts, policy).merge();
+Shape merge_schemas(const Parts& parts, JsonTypes types, const KeyShapeReader& read_keys,
+                    SchemaPolicy& policy) {
+  return ShapeMerger(parts, read_keys, policy).merge(types);
 }
 
 }  // namespace ternd::grammar

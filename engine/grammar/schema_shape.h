@@ -2,13 +2,14 @@
 
 #include <boost/json/value.hpp>
 #include <cstdint>
+#include <functional>
 #include <optional>
 #include <string_view>
 #include <vector>
 
 #include "engine/grammar/json_types.h"
 #include "engine/grammar/number_range.h"
-#include "engine/grammar/string_formats.h"
+#include "engine/grammar/schema_policy.h"
 
 namespace ternd::grammar {
 
@@ -23,6 +24,14 @@ struct Shape {
     bool is_required = false;
   };
 
+  // Unlisted properties whose values have the same schemas.
+  struct KeyGroup {
+    const Pattern* keys;
+    SchemaSet schemas;
+  };
+
+  const boost::json::object* source = nullptr;  // one of the merged schemas, for messages
+
   JsonTypes types{JsonTypes::kAll};
   // The types that the model may write: those named, or else those that other keywords describe.
   JsonTypes written_types{JsonTypes::kAll};
@@ -30,45 +39,34 @@ struct Shape {
   std::optional<std::vector<const boost::json::value*>> values;
 
   Bounds length;
-  const StringFormat* format = nullptr;
+  const Pattern* pattern = nullptr;
+  // The strings that are written, if a pattern or a format limits them. It obeys `length`.
+  const Pattern* text = nullptr;
+
   NumberRange range;
+  int64_t step = 1;  // divides an integer
 
   std::vector<SchemaSet> first_items;
   SchemaSet later_items;
   Bounds item_count;
+  bool has_unique_items = false;
 
   std::vector<Property> properties;  // in the schema's order
   SchemaSet extra_properties;
+  // If it is set, unlisted properties are written for these groups, and not for `extra_properties`.
+  std::optional<std::vector<KeyGroup>> key_groups;
   int max_extras = 0;  // how many unlisted properties may be written
 
   // Whether a value might be valid: what arrays and objects hold is not looked at.
   bool may_admit(const boost::json::value& value) const;
 };
 
-// Bounds the time and the memory that schemas take, and decides on keywords that cannot be
-// enforced.
-class SchemaPolicy {
- public:
-  // kStrict refuses such a keyword and kLoose ignores it. kLooseAnswer refuses only a `$ref` or a
-  // `type`, without which any JSON would do.
-  enum class Mode { kLoose, kLooseAnswer, kStrict };
+// Gives the alternatives of schemas that apply to a key.
+using KeyShapeReader = std::function<std::vector<Shape>(const SchemaSet&)>;
 
-  explicit SchemaPolicy(Mode mode) : mode_(mode) {}
-
-  bool is_strict() const { return mode_ == Mode::kStrict; }
-
-  // Throws an Error if the mode says so. Otherwise the caller goes on without the keyword.
-  void cannot_enforce(std::string_view keyword) const;
-
-  // Throws an Error once too much is spent. A unit is a byte of memory or a nanosecond or so.
-  void spend(size_t units);
-
- private:
-  Mode mode_;
-  size_t spent_ = 0;
-};
-
-// Reads all keywords but `$ref`, `allOf`, `anyOf` and `oneOf`.
-Shape merge_schemas(const std::vector<const boost::json::object*>& parts, SchemaPolicy& policy);
+// Reads all keywords but `$ref`, `allOf`, `anyOf`, `oneOf` and a `not` that nothing passes, for
+// values of these types.
+Shape merge_schemas(const std::vector<const boost::json::object*>& parts, JsonTypes types,
+                    const KeyShapeReader& read_keys, SchemaPolicy& policy);
 
 }  // namespace ternd::grammar

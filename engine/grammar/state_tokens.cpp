@@ -3,12 +3,6 @@
 #include <utility>
 
 namespace ternd::grammar {
-namespace {
-
-// Setting this many bits takes about as long as merging one mask.
-constexpr size_t kMaxLooseTokens = 1024;
-
-}  // namespace
 
 StateTokens::StateTokens(const Automaton& automaton, Automaton::State state,
                          std::span<const ByteTrie::Entry> tokens, int vocabulary) {
@@ -33,30 +27,7 @@ StateTokens::StateTokens(const Automaton& automaton, Automaton::State state,
     }
   }
   remainders_ = ByteTrie(std::move(remainders));
-  build_levels(staying, vocabulary);
-}
-
-void StateTokens::build_levels(const std::vector<std::vector<Token>>& by_weight, int vocabulary) {
-  TokenMask all(vocabulary);
-  Level level{.mask = -1, .rest_begin = 0, .rest_end = 0};
-  for (const std::vector<Token>& tokens : by_weight) {
-    all.add(tokens);
-    if (rest_.size() - level.rest_begin + tokens.size() > kMaxLooseTokens) {
-      level.mask = static_cast<int32_t>(masks_.size());
-      level.rest_begin = level.rest_end;
-      masks_.push_back(all);
-    } else {
-      rest_.insert(rest_.end(), tokens.begin(), tokens.end());
-      level.rest_end = static_cast<int32_t>(rest_.size());
-    }
-    levels_.push_back(level);
-  }
-}
-
-void StateTokens::add_staying(int32_t max_weight, TokenMask& mask) const {
-  const Level& level = levels_[std::min<size_t>(max_weight, levels_.size() - 1)];
-  if (level.mask >= 0) mask.add(masks_[level.mask]);
-  mask.add(std::span(rest_).subspan(level.rest_begin, level.rest_end - level.rest_begin));
+  staying_ = TokensByWeight(staying, vocabulary);
 }
 
 }  // namespace ternd::grammar

@@ -6,7 +6,7 @@
 
 #include "engine/grammar/automaton.h"
 #include "engine/grammar/byte_trie.h"
-#include "engine/grammar/token_mask.h"
+#include "engine/grammar/tokens_by_weight.h"
 
 namespace ternd::grammar {
 
@@ -24,25 +24,14 @@ class StateTokens {
   StateTokens(const Automaton& automaton, Automaton::State state,
               std::span<const ByteTrie::Entry> tokens, int vocabulary);
 
-  void add_staying(int32_t max_weight, TokenMask& mask) const;
+  const TokensByWeight& staying() const { return staying_; }
 
   // The bytes that are left of each leaving token. The ids are for exit().
   const ByteTrie& remainders() const { return remainders_; }
   const Exit& exit(int32_t id) const { return exits_[id]; }
 
  private:
-  // The tokens up to one weight that stay in the automaton: one of `masks_` and a range of `rest_`.
-  struct Level {
-    int32_t mask;
-    int32_t rest_begin;
-    int32_t rest_end;
-  };
-
-  void build_levels(const std::vector<std::vector<Token>>& by_weight, int vocabulary);
-
-  std::vector<Level> levels_;  // by weight
-  std::vector<TokenMask> masks_;
-  std::vector<Token> rest_;
+  TokensByWeight staying_;
   std::vector<Exit> exits_;
   ByteTrie remainders_;
 };

@@ -2,18 +2,12 @@
 
 #include <string_view>
 
-#include "engine/grammar/grammar.h"
+#include "engine/grammar/text/pattern.h"
 
 namespace ternd::grammar {
 
-// Strings of one of JSON Schema's formats, without quotes. None needs an escape.
-struct StringFormat {
-  std::string_view name;
-  Bounds length;
-  NodeId (*add)(Grammar& grammar);
-};
-
-// Returns null for a format that is not known.
-const StringFormat* find_string_format(std::string_view name);
+// The strings that are written for one of JSON Schema's formats. Their length is bounded. Returns
+// null for a format that is not known.
+const Pattern* find_string_format(std::string_view name);
 
 }  // namespace ternd::grammar

@@ -1,6 +1,9 @@
 #include "engine/grammar/token_index.h"
 
 #include <algorithm>
+#include <array>
+#include <cctype>
+#include <map>
 #include <utility>
 
 namespace ternd::grammar {
@@ -12,7 +15,9 @@ constexpr size_t kLongestToken = 512;  // bounds the depth of a search
 
 TokenIndex::TokenIndex(Tokenizer tokenizer, const std::vector<std::string_view>& tags,
                        const std::vector<AutomatonPtr>& broad)
-    : tokenizer_(std::move(tokenizer)), roles_(tokenizer_.size(), Role::kUnusable) {
+    : tokenizer_(std::move(tokenizer)),
+      roles_(tokenizer_.size(), Role::kUnusable),
+      tables_(tokenizer_.size()) {
   for (const Token token : tokenizer_.end_tokens()) roles_[token] = Role::kEnd;
   for (Token token = 0; token < tokenizer_.size(); ++token) {
     const std::string_view piece = tokenizer_.piece(token);
@@ -25,11 +30,33 @@ TokenIndex::TokenIndex(Tokenizer tokenizer, const std::vector<std::string_view>&
       tag_tokens_.push_back(token);
     }
   }
-  trie_ = ByteTrie(texts_);
+  make_groups();
   for (const AutomatonPtr& automaton : broad) {
     broad_.push_back({automaton, std::make_unique<LazyTokens[]>(automaton->size())});
     tokens_from(*automaton, 0);
   }
+}
+
+void TokenIndex::make_groups() {
+  std::array<size_t, 256> counts{};
+  for (const auto& [text, token] : texts_) ++counts[static_cast<uint8_t>(text[0])];
+  for (int byte = 0; byte < 0x80; ++byte) {
+    if (std::isalnum(byte) == 0 && counts[byte] > texts_.size() / 100) leads_.add(byte, byte);
+  }
+  std::map<int, std::array<std::vector<ByteTrie::Entry>, 2>> by_lead;  // short, and then long
+  for (const auto& [text, token] : texts_) {
+    const int lead = has_lead(text) ? static_cast<uint8_t>(text[0]) : TokenGroup::kNoLead;
+    const std::string_view rest = text.substr(has_lead(text) ? 1 : 0);
+    by_lead[lead][rest.size() > TokenGroup::kShortBytes ? 1 : 0].push_back({rest, token});
+  }
+  for (auto& [lead, entries] : by_lead) {
+    groups_.push_back({lead, ByteTrie(std::move(entries[0])), ByteTrie(std::move(entries[1]))});
+  }
+}
+
+bool TokenIndex::is_broad(const Automaton& automaton) const {
+  return std::any_of(broad_.begin(), broad_.end(),
+                     [&](const Broad& broad) { return broad.automaton.get() == &automaton; });
 }
 
 const StateTokens* TokenIndex::tokens_from(const Automaton& automaton,

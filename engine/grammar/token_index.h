@@ -9,6 +9,7 @@
 
 #include "engine/grammar/automaton.h"
 #include "engine/grammar/byte_trie.h"
+#include "engine/grammar/state_table.h"
 #include "engine/grammar/state_tokens.h"
 #include "engine/tokenizer/tokenizer.h"
 
@@ -30,8 +31,16 @@ class TokenIndex {
   Role role(Token token) const {
     return token >= 0 && token < std::ssize(roles_) ? roles_[token] : Role::kUnusable;
   }
-  const ByteTrie& text_tokens() const { return trie_; }
   std::span<const Token> tag_tokens() const { return tag_tokens_; }
+
+  // All text tokens. A mark that very many begin with, as the space is, leads a group of its own.
+  std::span<const TokenGroup> groups() const { return groups_; }
+  bool has_lead(std::string_view text) const {
+    return text.size() > 1 && leads_.has(static_cast<uint8_t>(text[0]));
+  }
+  TableCache& tables() const { return tables_; }
+
+  bool is_broad(const Automaton& automaton) const;
 
   // Returns null unless the automaton is broad. The first call for any state but its start reads
   // the whole vocabulary.
@@ -48,11 +57,15 @@ class TokenIndex {
     std::unique_ptr<LazyTokens[]> states;
   };
 
+  void make_groups();
+
   Tokenizer tokenizer_;
   std::vector<Role> roles_;
   std::vector<ByteTrie::Entry> texts_;
   std::vector<Token> tag_tokens_;
-  ByteTrie trie_;
+  ByteSet leads_;
+  std::vector<TokenGroup> groups_;
+  mutable TableCache tables_;
   std::vector<Broad> broad_;
 };
 

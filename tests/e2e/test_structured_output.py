@@ -93,14 +93,17 @@ def test_ignore_eos_adds_nothing_to_the_document(server):
 
 
 def test_a_keyword_that_cannot_be_enforced_is_refused_only_under_strict(server):
-    schema = record(code=text(4) | {"pattern": "^[A-Z]+$"})
+    schema = record(code=text(4) | {"pattern": "(?<=x)[A-Z]+$"})
     for fields in (
         {"response_format": in_schema(schema)},
         {"tools": tools(strict=True, schemas={"f": schema})},
     ):
         status, body = server.request("POST", CHAT, ask(**fields))
         assert status == 400
-        assert "'pattern'" in body["error"]["message"]
+        assert (
+            "'pattern' at 'code' cannot be enforced: it has a look-behind"
+            in body["error"]["message"]
+        )
     choice = choice_of(server, response_format=in_schema(schema, strict=False))
     validate(choice["message"]["content"], record(code=text(4)))
 

@@ -34,7 +34,13 @@ class ParameterBlocks {
       members.push_back({block(key, name, schemas), is_required});
     }
     NodeId extra = grammar_.never();
-    if (object.max_extras > 0) {
+    if (object.max_extras > 0 && object.key_groups) {
+      for (const Shape::KeyGroup& group : *object.key_groups) {
+        const NodeId name = compiler_.bare_key(group, {.forbidden = {">", "\n"}}, kExtraKeyLength);
+        grammar_.add_alternative(
+            extra, block(grammar_.sequence({name, grammar_.text(">")}), "\n", group.schemas));
+      }
+    } else if (object.max_extras > 0) {
       const NodeId key = grammar_.lexeme({.automaton = text_automata().parameter_key,
                                           .length = kExtraKeyLength,
                                           .except = keys.empty() ? nullptr : one_of_texts(keys)});
@@ -64,8 +70,11 @@ class ParameterBlocks {
 
   NodeId text(const Shape& shape, JsonTypes read) {
     if (shape.values) return closed(listed_text(*shape.values));
-    if (shape.format != nullptr) return closed(shape.format->add(grammar_));
     const bool may_be_misread = read.has(JsonTypes::kArray) || read.has(JsonTypes::kObject);
+    const TextForm form{
+        .forbidden = {std::string(tags::kParameterEnd), fmt::format("\n{}", tags::kParameter)},
+        .may_start_with_bracket = !may_be_misread};
+    if (const std::optional<NodeId> bare = compiler_.bare_string(shape, form)) return closed(*bare);
     const TextAutomata& texts = text_automata();
     // A narrow range of lengths allows only one line. Otherwise a partial closing tag could come
     // too early to end the value, and be too long to be part of it.
@@ -109,12 +118,13 @@ bool lists_all_parameters(const boost::json::value& parameters) {
 }  // namespace
 
 NodeId add_arguments(const boost::json::value& parameters, CallSyntax syntax, SchemaPolicy& policy,
-                     Grammar& grammar) {
-  SchemaCompiler compiler(parameters, policy, grammar);
+                     Grammar& grammar, const TextGrammar* strings) {
+  SchemaCompiler compiler(parameters, policy, grammar, strings);
   std::vector<NodeId> forms;
   for (Shape& shape : compiler.shapes({&parameters})) {
     if (!shape.written_types.has(JsonTypes::kObject)) continue;
-    if (shape.extra_properties.empty() && lists_all_parameters(parameters)) shape.max_extras = 0;
+    const bool describes_extras = !shape.extra_properties.empty() || shape.key_groups;
+    if (!describes_extras && lists_all_parameters(parameters)) shape.max_extras = 0;
     if (syntax != CallSyntax::kParameters) {
       forms.push_back(compiler.value(shape, {JsonTypes::kObject}));
       continue;

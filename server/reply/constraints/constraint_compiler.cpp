@@ -15,6 +15,8 @@
 namespace ternd {
 namespace {
 
+constexpr size_t kBytesOfContinued = 48;  // for each byte, which may open a bracket
+
 // Keeps the most recently used constraints.
 class ConstraintCache {
  public:
@@ -102,8 +104,18 @@ class ConstraintCompiler::Impl {
     live.check_room(tenant);
     grammar::Grammar grammar;
     const grammar::NodeId root = constraints::add_reply(plan, grammar);
-    const size_t bytes = grammar.memory() + key.size();
-    auto constraint = grammar::make_constraint(std::move(grammar), root, index);
+    const size_t bytes = grammar.memory() + key.size() + kBytesOfContinued * plan.continued.size();
+    std::shared_ptr<const Constraint> constraint;
+    try {
+      constraint =
+          grammar::make_constraint(std::move(grammar), root, index, tenant, plan.continued);
+    } catch (const Error& error) {
+      throw api::ApiError(400, "invalid_value",
+                          fmt::format("The assistant's message cannot be continued under '{}', "
+                                      "since {}.",
+                                      plan.schema_field, error.what()),
+                          plan.schema_field);
+    }
     live.add(tenant, constraint, bytes);
     cache.add({std::string(tenant), std::move(key), constraint, bytes});
     return constraint;

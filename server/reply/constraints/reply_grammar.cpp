@@ -6,6 +6,7 @@
 #include "engine/base/json.h"
 #include "engine/base/quote.h"
 #include "engine/grammar/schema_compiler.h"
+#include "engine/grammar/text/rule_compiler.h"
 #include "server/base/api_error.h"
 #include "server/reply/constraints/arguments_grammar.h"
 #include "server/reply/constraints/text_automata.h"
@@ -67,6 +68,20 @@ json::value without_wide_numbers(json::value schema) {
       std::move(field));
 }
 
+[[noreturn]] void refuse_grammar(std::string_view owner, const Error& error, std::string field) {
+  throw api::ApiError(
+      400, "invalid_value",
+      fmt::format("The constraint of {} cannot be used, since {}.", owner, error.what()),
+      std::move(field));
+}
+
+std::string grammar_key(const TextGrammar* source) {
+  if (source == nullptr) return "-";
+  json::array texts(source->choices.begin(), source->choices.end());
+  texts.emplace_back(source->definition);
+  return fmt::format("{}{}", static_cast<int>(source->syntax), json_text(texts));
+}
+
 // A tool that is not strict takes any arguments if its schema cannot be compiled, since agents send
 // dozens of tools that their users did not write.
 class ReplyBuilder {
@@ -75,9 +90,9 @@ class ReplyBuilder {
 
   NodeId build() {
     named_ = add_named_arguments();
-    const bool is_free = !plan_.requires_call && plan_.schema == nullptr;
+    const bool is_free = !plan_.requires_call && !plan_.limits_answer();
     const NodeId answer =
-        is_free ? prose_and_calls() : grammar_.any_of({only_calls(), json_answer()});
+        is_free ? prose_and_calls() : grammar_.any_of({only_calls(), limited_answer()});
     if (plan_.format.thinking == Thinking::kNever) return answer;
 
     const NodeId blanks = grammar_.lexeme(
@@ -92,6 +107,15 @@ class ReplyBuilder {
 
  private:
   bool uses(CallSyntax syntax) const { return plan_.format.syntax == syntax; }
+
+  NodeId limited_answer() {
+    if (plan_.text_grammar == nullptr) return json_answer();
+    try {
+      return add_text_grammar(*plan_.text_grammar, {}, grammar_, strict_.budget());
+    } catch (const Error& error) {
+      refuse_grammar(fmt::format("'{}'", plan_.schema_field), error, plan_.schema_field);
+    }
+  }
 
   NodeId json_answer() {
     if (plan_.schema == nullptr) return grammar_.never();
@@ -109,8 +133,9 @@ class ReplyBuilder {
     const CallSyntax syntax = plan_.format.syntax;
     try {
       return add_arguments(without_wide_numbers(*tool.parameters), syntax,
-                           tool.is_strict ? strict_ : loose_, grammar_);
+                           tool.is_strict ? strict_ : loose_, grammar_, tool.input);
     } catch (const Error& error) {
+      if (tool.input != nullptr) refuse_grammar("the tool " + quote(tool.name), error, "tools");
       if (tool.is_strict) refuse_schema("the tool " + quote(tool.name), true, error, "tools");
       if (!any_arguments_) {
         any_arguments_ =
@@ -222,9 +247,14 @@ ReplyPlan::ReplyPlan(const ReplyRules& rules, const ReplyFormat& reply_format,
       requires_call(rules.tool_choice == ToolChoice::kRequired),
       allows_several_calls(rules.parallel_calls && !rules.required_tool &&
                            format.syntax != CallSyntax::kBareJson),
-      schema(rules.schema && !requires_call ? &*rules.schema : nullptr),
+      schema(rules.schema && !rules.grammar && !requires_call ? &*rules.schema : nullptr),
+      text_grammar(rules.grammar && !requires_call ? &*rules.grammar : nullptr),
       is_schema_strict(rules.strict_schema),
       schema_field(rules.schema_field) {
+  if (limits_answer() && format.thinking != Thinking::kOpen) continued = rules.continued;
+  if (schema != nullptr) {
+    continued.remove_prefix(std::min(continued.find_first_not_of(" \t\r\n"), continued.size()));
+  }
   if (requires_call && declared.empty()) refuse_tool_choice("there are no tools");
   if (format.syntax == CallSyntax::kNone) {
     if (requires_call) refuse_tool_choice("this model's calls are in a form that is not supported");
@@ -233,7 +263,12 @@ ReplyPlan::ReplyPlan(const ReplyRules& rules, const ReplyFormat& reply_format,
   if (rules.tool_choice == ToolChoice::kNone) return;
   std::unordered_set<std::string_view> names;
   for (const json::value& entry : declared) {
-    const Tool tool = read_tool(entry);
+    Tool tool = read_tool(entry);
+    const auto input = rules.tool_grammars.find(tool.name);
+    if (input != rules.tool_grammars.end()) {
+      tool.input = &input->second;
+      tool.is_strict = true;
+    }
     const bool is_wanted = !rules.required_tool || tool.name == *rules.required_tool;
     if (is_wanted && names.insert(tool.name).second) tools.push_back(tool);
   }
@@ -243,7 +278,7 @@ ReplyPlan::ReplyPlan(const ReplyRules& rules, const ReplyFormat& reply_format,
 }
 
 bool ReplyPlan::needs_grammar() const {
-  return requires_call || schema != nullptr ||
+  return requires_call || limits_answer() ||
          std::any_of(tools.begin(), tools.end(), [](const Tool& tool) { return tool.is_strict; });
 }
 
@@ -252,9 +287,10 @@ std::string ReplyPlan::key() const {
       fmt::format("{} {} {} {} {} {}", static_cast<int>(format.syntax),
                   static_cast<int>(format.thinking), requires_call, allows_several_calls,
                   is_schema_strict, schema != nullptr ? json_text(*schema) : "");
+  key += fmt::format(" {} {}", grammar_key(text_grammar), json_text(json::value(continued)));
   for (const Tool& tool : tools) {
-    key += fmt::format("\n{} {} {}", json_text(json::value(tool.name)), tool.is_strict,
-                       json_text(*tool.parameters));
+    key += fmt::format("\n{} {} {} {}", json_text(json::value(tool.name)), tool.is_strict,
+                       json_text(*tool.parameters), grammar_key(tool.input));
   }
   return key;
 }

@@ -164,14 +164,14 @@ TEST(JsonSchema, FormatsAreEnforced) {
 
 TEST(JsonSchema, AKeywordThatCannotBeEnforcedIsNamedOrLoosened) {
   const std::array<std::string, 3> cases[] = {
-      {"pattern", R"({"type": "string", "pattern": "^a$"})", R"("b")"},
-      {"format", R"({"type": "string", "format": "regex"})", R"("b")"},
+      {"pattern", R"({"type": "string", "pattern": "(?<=a)a"})", R"("b")"},
       {"format", R"({"format": "uuid", "maxLength": 3})", R"("b")"},
-      {"multipleOf", R"({"type": "integer", "multipleOf": 3})", "4"},
-      {"uniqueItems", R"({"items": {"type": "null"}, "uniqueItems": true})", "[null,null]"},
+      {"multipleOf", R"({"type": "number", "multipleOf": 0.3})", "4"},
+      {"multipleOf", R"({"type": "integer", "multipleOf": 65537})", "4"},
+      {"uniqueItems", R"({"items": {"type": "integer"}, "uniqueItems": true})", "[1,1]"},
       {"not", R"({"items": {"not": {"type": "null"}}})", "[null]"},
       {"minProperties", R"({"type": "object", "minProperties": 2})", "{}"},
-      {"patternProperties", R"({"type": "object", "patternProperties": {"^a": {}},
+      {"patternProperties", R"({"type": "object", "patternProperties": {"(a)\\1": {}},
                                 "additionalProperties": false})",
        R"({"a":1})"},
       {"oneOf", R"({"oneOf": [{"type": "integer"}, {"type": "number"}]})", "1"},
@@ -234,7 +234,7 @@ TEST(JsonSchema, ALooseAnswerNeedsItsTypesAndReferences) {
     EXPECT_THAT([&] { compile_schema(schema, SchemaMode::kLooseAnswer); },
                 FailsWith("cannot be enforced"));
   }
-  expect_language(R"({"type": "string", "pattern": "a"})", {R"("b")"}, {"1"},
+  expect_language(R"({"type": "string", "pattern": "(?<=a)a"})", {R"("b")"}, {"1"},
                   SchemaMode::kLooseAnswer);
 }
 

@@ -327,7 +327,8 @@ TEST_F(ReplyConstraint, TheBudgetClosesTheBlockAndFreesTheAnswer) {
 }
 
 TEST_F(ReplyConstraint, OnlyALooseToolsSchemaIsNeverRefused) {
-  const char* const with_pattern = R"({"properties": {"a": {"type": "string", "pattern": "x"}}})";
+  const char* const with_pattern =
+      R"({"properties": {"a": {"type": "string", "pattern": "(?<=x)x"}}})";
   rules.tool_choice = ToolChoice::kRequired;
   tools = {function_tool("a", with_pattern), function_tool("b", R"({"$ref": "#"})"),
            function_tool("c", "7")};
@@ -338,7 +339,8 @@ TEST_F(ReplyConstraint, OnlyALooseToolsSchemaIsNeverRefused) {
   EXPECT_TRUE(allows(
       "<tool_call>\n<function=b>\n<parameter=k>\nv\n</parameter>\n</function>\n</tool_call>"));
   tools.push_back(function_tool("d", with_pattern, true));
-  EXPECT_THAT([&] { compile(); }, FailsWith("tool 'd' is strict, but its keyword 'pattern'"));
+  EXPECT_THAT([&] { compile(); },
+              FailsWith("tool 'd' is strict, but its keyword 'pattern' at 'a'"));
 
   rules = {.tool_choice = ToolChoice::kNone, .schema = json::value(false)};
   EXPECT_THAT([&] { compile(); }, FailsWith("cannot be used, since no value satisfies it"));
