@@ -16,9 +16,40 @@ namespace {
 constexpr size_t kBytesPerVectorValue = 24;
 constexpr size_t kBytesPerInput = 256;
 
-std::vector<EmbeddingInput> frame_inputs(const EmbeddingRequest& /*request*/, const Post& post,
-                                         CompletionMemory& /*memory*/) {
-  fail("{} cannot be given inputs", post.model().name);
+[[noreturn]] void refuse_long_input(const EmbeddingRequest& request, size_t index, int64_t tokens,
+                                    int limit) {
+  std::string field = request.input_field;
+  if (request.inputs.size() > 1) field += fmt::format("[{}]", index);
+  throw ApiError(400, "context_length_exceeded",
+                 fmt::format("This model's maximum context length is {} tokens. However, '{}' has "
+                             "{} tokens{}. Shorten it, or set 'truncate' to true.",
+                             limit, field, tokens, request.query ? " with the query" : ""),
+                 field);
+}
+
+std::vector<EmbeddingInput> frame_inputs(const EmbeddingRequest& request, const Post& post,
+                                         CompletionMemory& memory) {
+  const InputFramer& framer = post.model().framer.value();
+  const int limit = post.model().engine.limits().context;
+  const InputFramer::Query query =
+      request.query ? framer.query(*request.query) : InputFramer::Query();
+  const auto frame = [&](const RawPrompt& raw) {
+    const std::string* text = std::get_if<std::string>(&raw);
+    if (text == nullptr) return framer.frame(std::get<std::vector<Token>>(raw));
+    return request.query ? framer.frame(query, *text) : framer.frame(*text);
+  };
+  std::vector<EmbeddingInput> inputs;
+  for (const RawPrompt& raw : request.inputs) {
+    check_client_is_there(post.gone);
+    FramedInput framed = frame(raw);
+    if (framed.whole_tokens > limit && !request.truncate) {
+      refuse_long_input(request, inputs.size(), framed.whole_tokens, limit);
+    }
+    framed.input.tokens.shrink_to_fit();
+    memory.add(framed.input.tokens.size() * sizeof(Token));
+    inputs.push_back(std::move(framed.input));
+  }
+  return inputs;
 }
 
 double vector_length(std::span<const float> values, int norm) {

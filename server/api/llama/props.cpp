@@ -72,9 +72,11 @@ http::Reply get_props(const Post& post) {
   const auto spelling = [&](std::optional<Token> token) {
     return token ? to_valid_utf8(model.tokenizer.piece(*token)) : "";
   };
-  json::object defaults = settings_json(
-      {.max_tokens = capped_max_tokens(kNoTokenLimit, post), .sampling = model.sampling});
-  defaults["seed"] = kRandomSeed;
+  json::object defaults = settings_json({.max_tokens = capped_max_tokens(kNoTokenLimit, post),
+                                         .sampling = model.sampling,
+                                         .stops = model.reply.stops,
+                                         .ignore_end_tokens = model.reply.ignore_end_tokens});
+  defaults["seed"] = model.reply.seed.value_or(kRandomSeed);
   return json_response(
       {{"default_generation_settings",
         json::object{{"n_ctx", model.engine.limits().context}, {"params", std::move(defaults)}}},
