@@ -5,6 +5,7 @@
 #include <ctime>
 
 #include "server/api/request_list.h"
+#include "server/api/responses/store.h"
 #include "server/api/server.h"
 #include "server/http/quota.h"
 #include "server/metrics/metrics.h"
@@ -39,6 +40,7 @@ struct Service {
   Metrics metrics;
   http::Quota queue_memory{limits.queue_bytes};  // for unfinished requests, by tenant
   RequestList requests;
+  responses::Store stored_responses{limits.stored_bytes, limits.stored_seconds};
   int64_t started = std::time(nullptr);
   std::atomic<Phase> phase = Phase::kServing;
 };

@@ -22,6 +22,8 @@ struct RequestLimits {
   size_t schema_bytes = 4 << 20;       // a request's tools and its answer's schema, as JSON
   int64_t reply_logprobs = 1'000'000;  // in a reply that is not streamed, alternatives included
   std::optional<int> max_tokens;       // a reply is cut here, whatever its request allows
+  size_t stored_bytes = 256 << 20;     // for all tenants' stored responses
+  double stored_seconds = 86400;
 };
 
 }  // namespace ternd

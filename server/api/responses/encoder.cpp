@@ -40,17 +40,14 @@ json::object usage_json(const Usage& usage) {
 
 class ResponseEncoder final : public BlockEncoder {
  public:
-  ResponseEncoder(std::string_view model_name, ToolSet tools, json::object settings)
+  ResponseEncoder(std::string_view model_name, ToolSet tools, json::object settings, Keeper keeper)
       : tools_(std::move(tools)),
-        response_{{"id", http::random_id("resp_")},
-                  {"object", "response"},
-                  {"created_at", std::time(nullptr)},
-                  {"model", model_name},
-                  {"status", "in_progress"},
-                  {"error", nullptr},
-                  {"incomplete_details", nullptr},
-                  {"output", json::array()},
-                  {"usage", nullptr}} {
+        keeper_(std::move(keeper)),
+        response_{{"id", http::random_id("resp_")},   {"object", "response"},
+                  {"created_at", std::time(nullptr)}, {"model", model_name},
+                  {"status", "in_progress"},          {"error", nullptr},
+                  {"incomplete_details", nullptr},    {"output", json::array()},
+                  {"store", keeper_ != nullptr},      {"usage", nullptr}} {
     for (auto& setting : settings) response_[setting.key()] = std::move(setting.value());
   }
 
@@ -127,6 +124,7 @@ class ResponseEncoder final : public BlockEncoder {
     response_["status"] = is_cut ? "incomplete" : "completed";
     if (is_cut) response_["incomplete_details"] = json::object{{"reason", "max_output_tokens"}};
     response_["usage"] = usage_json(usage);
+    if (keeper_ && !keeper_(response_)) response_["store"] = false;
     return response_;
   }
 
@@ -173,6 +171,7 @@ class ResponseEncoder final : public BlockEncoder {
   }
 
   ToolSet tools_;
+  Keeper keeper_;
   json::object response_;  // with the closed items
   int64_t sequence_number_ = 0;
   const ItemForm* form_ = &kMessageItem;
@@ -184,8 +183,9 @@ class ResponseEncoder final : public BlockEncoder {
 }  // namespace
 
 std::unique_ptr<Encoder> make_encoder(std::string_view model_name, ToolSet tools,
-                                      json::object settings) {
-  return std::make_unique<ResponseEncoder>(model_name, std::move(tools), std::move(settings));
+                                      json::object settings, Keeper keeper) {
+  return std::make_unique<ResponseEncoder>(model_name, std::move(tools), std::move(settings),
+                                           std::move(keeper));
 }
 
 }  // namespace ternd::api::responses

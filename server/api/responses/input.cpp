@@ -105,8 +105,7 @@ void add_other_item(const Field& item, std::string_view type, Messages& messages
 }
 
 void add_item(const Field& item, bool is_newest_from_user, Messages& messages, ToolSet& tools) {
-  const bool is_reference = item["id"] && !item["role"];
-  const std::string_view type = item["type"].string_or(is_reference ? "item_reference" : "message");
+  const std::string_view type = item_type(item);
   if (type == "message") {
     add_message(item, is_newest_from_user, messages);
   } else if (type == "reasoning") {
@@ -122,7 +121,7 @@ void add_item(const Field& item, bool is_newest_from_user, Messages& messages, T
   } else if (type.ends_with("_call_output")) {
     add_result(item, result_text(item["output"]), messages);
   } else if (type == "item_reference") {
-    item.refuse_unsupported("ternd stores no items, so set 'store' to false and send each whole");
+    item.refuse("refers to no stored item");
   } else {
     add_other_item(item, type, messages);
   }
@@ -130,18 +129,28 @@ void add_item(const Field& item, bool is_newest_from_user, Messages& messages, T
 
 }  // namespace
 
-Messages parse_input(const Field& instructions, const Field& input, ToolSet& tools) {
+Messages parse_input(const Field& instructions, const History& history, const Field& input,
+                     ToolSet& tools) {
   Messages messages;
   if (const std::string_view text = instructions.string_or(""); !text.empty()) {
     messages.push_back({.role = Role::kSystem, .content = std::string(text)});
   }
+  for (const boost::json::value& item : history.earlier) {
+    add_item(Field(item, input.json_depth()), false, messages, tools);
+  }
+  if (!input && !history.earlier.empty()) return messages;
   if (input.value().is_string()) {
     messages.push_back({.role = Role::kUser, .content = std::string(input.string())});
     return messages;
   }
   if (!input.is_array()) input.refuse("must be a string or an array of items");
   const size_t newest = newest_from_user(input);
-  for (size_t i = 0; i < input.size(); ++i) add_item(input.item(i), i == newest, messages, tools);
+  for (size_t i = 0; i < input.size(); ++i) {
+    const auto stored = history.referenced.find(i);
+    const bool is_reference = stored != history.referenced.end();
+    add_item(is_reference ? Field(stored->second, input.json_depth()) : input.item(i), i == newest,
+             messages, tools);
+  }
   if (messages.empty()) input.refuse("must have a message");
   return messages;
 }

@@ -9,13 +9,13 @@ namespace {
 namespace json = boost::json;
 
 void refuse_unsupported_fields(const Field& body) {
-  for (const char* key : {"previous_response_id", "conversation", "prompt"}) {
-    if (body[key] && body[key].value() != "") {
-      body[key].refuse_unsupported("ternd stores nothing, so send the whole history as 'input'");
-    }
-  }
+  const auto refuse_if_set = [&](std::string_view key, std::string_view reason) {
+    if (body[key] && body[key].value() != "") body[key].refuse_unsupported(reason);
+  };
+  refuse_if_set("conversation", "send 'previous_response_id', or the whole history as 'input'");
+  refuse_if_set("prompt", "ternd stores no prompts, so send the text as 'instructions'");
   if (body["background"].boolean_or(false)) {
-    body["background"].refuse_unsupported("ternd stores nothing, so no reply can be fetched later");
+    body["background"].refuse_unsupported("a reply is made only while its client waits");
   }
   if (body["top_logprobs"].limit_or(0, 0) > 0) {
     body["top_logprobs"].refuse_unsupported("log-probabilities come from /v1/chat/completions");
@@ -54,6 +54,7 @@ json::object repeated_settings(const Field& body, const SamplingParams& sampling
                         {"max_output_tokens", nullptr},
                         {"metadata", json::object()},
                         {"parallel_tool_calls", true},
+                        {"previous_response_id", nullptr},
                         {"reasoning", nullptr},
                         {"temperature", sampling.temperature},
                         {"text", json::object{{"format", json::object{{"type", "text"}}}}},
@@ -63,15 +64,13 @@ json::object repeated_settings(const Field& body, const SamplingParams& sampling
   for (auto& setting : settings) {
     if (const Field given = body[setting.key()]) setting.value() = given.value();
   }
-  settings["previous_response_id"] = nullptr;
-  settings["store"] = false;
   settings["truncation"] = "disabled";
   return settings;
 }
 
 }  // namespace
 
-Request parse_request(const Field& body, const RequestDefaults& defaults) {
+Request parse_request(const Field& body, const RequestDefaults& defaults, const History& history) {
   refuse_unsupported_fields(body);
   CompletionRequest request =
       parse_common_fields(body, defaults,
@@ -82,13 +81,14 @@ Request parse_request(const Field& body, const RequestDefaults& defaults) {
   ToolSet tools;
   tools.add(body["tools"]);
   Conversation conversation{
-      .messages = parse_input(body["instructions"], body["input"], tools),
+      .messages = parse_input(body["instructions"], history, body["input"], tools),
       .tools = tools.functions(),
       .template_kwargs = parse_template_kwargs(body, defaults.template_kwargs),
       .unlisted_tools = tools.introduced()};
   read_reasoning(body, conversation, request.rules);
   const Field format = body["text"]["format"];
   read_response_format(format, format, "text.format", request.rules);
+  request.rules.tool_grammars = tools.grammars();
   request.rules.parallel_calls = body["parallel_tool_calls"].boolean_or(true);
   read_tool_choice(body["tool_choice"], conversation, request.rules);
   request.input = std::move(conversation);

@@ -2,6 +2,8 @@
 
 #include <fmt/core.h>
 
+#include <optional>
+
 #include "server/api/chat_fields.h"
 #include "server/chat/builtin_tools.h"
 
@@ -19,7 +21,18 @@ std::string joined_name(std::string_view name_space, std::string_view name) {
   return fmt::format("{}{}{}", name_space, needs_separator ? "__" : "", name);
 }
 
-// The model is shown a grammar, but not held to it.
+std::optional<TextGrammar> input_grammar(const Field& format) {
+  const std::string_view type = format["type"].string_or("text");
+  if (type == "text") return std::nullopt;
+  if (type != "grammar") format["type"].refuse("must be text or grammar");
+  const std::string_view syntax = format["syntax"].string_or("lark");
+  if (syntax != "lark" && syntax != "regex") format["syntax"].refuse("must be lark or regex");
+  using Syntax = TextGrammar::Syntax;
+  return TextGrammar{.syntax = syntax == "lark" ? Syntax::kLark : Syntax::kRegex,
+                     .definition = std::string(format["definition"].string())};
+}
+
+// A model that is held to a grammar writes better if it has read it.
 json::object free_text_schema(const Field& format) {
   std::string description = "The whole input, as plain text.";
   if (format["type"].string_or("text") == "grammar") {
@@ -81,7 +94,11 @@ void ToolSet::add_tool(const Field& tool, std::string_view name_space, std::stri
     append_line(description, tool["description"].string_or(""));
     function["description"] = description;
   }
-  if (identity.is_custom) function["parameters"] = free_text_schema(tool["format"]);
+  if (identity.is_custom) {
+    grammars_.erase(flat);
+    if (auto grammar = input_grammar(tool["format"])) grammars_.emplace(flat, std::move(*grammar));
+    function["parameters"] = free_text_schema(tool["format"]);
+  }
 
   const auto [found, is_new] = entries_.try_emplace(flat, Entry{identity, functions_.size()});
   if (found->second.identity != identity) tool["name"].refuse("clashes with another tool's");

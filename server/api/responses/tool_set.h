@@ -7,6 +7,7 @@
 
 #include "server/api/field.h"
 #include "server/chat/conversation.h"
+#include "server/reply/reply_format.h"
 
 namespace ternd::api::responses {
 
@@ -40,6 +41,10 @@ class ToolSet {
   const boost::json::array& functions() const { return functions_; }
   const ToolNames& introduced() const { return introduced_; }
 
+  // For ReplyRules::tool_grammars.
+  using Grammars = decltype(ReplyRules::tool_grammars);
+  const Grammars& grammars() const { return grammars_; }
+
   // A name that the model made up is passed on as a function's.
   ToolIdentity identify(const std::string& flat) const;
 
@@ -53,6 +58,7 @@ class ToolSet {
 
   boost::json::array functions_;
   ToolNames introduced_;
+  Grammars grammars_;
   std::map<std::string, Entry> entries_;  // by flat name
 };
 
