@@ -1,6 +1,7 @@
 #pragma once
 
 #include <optional>
+#include <span>
 #include <string>
 #include <vector>
 
@@ -37,6 +38,7 @@ class ActiveCompletion {
   bool done() const { return unfinished_ == 0 && !last_event_ && !is_cancelled_; }
   size_t choices() const { return choices_.size(); }
   size_t reply_bytes() const { return memory_.reply_bytes(); }  // 0 for a stream
+  std::span<const Prompt> prompts() const { return prompts_; }
   Usage usage() const;
   const http::Headers& headers() const { return meter_.headers(); }  // for the reply
 

@@ -25,8 +25,9 @@ using RawPrompt = std::variant<std::string, std::vector<Token>>;
 
 struct CompletionRequest {
   std::variant<Conversation, std::vector<RawPrompt>> input;
-  std::string input_field;  // the dialect's name for `input`, for errors
-  int choices = 1;          // how many for each prompt; choice i draws with seed + i
+  std::vector<Token> earlier_tokens;  // they go before a Conversation's prompt
+  std::string input_field;            // the dialect's name for `input`, for errors
+  int choices = 1;                    // how many for each prompt; choice i draws with seed + i
   int max_tokens = kNoTokenLimit;
   SamplingParams sampling;
   std::vector<std::string> stops;

@@ -124,6 +124,7 @@ http::Reply start_completion(const CompletionRequest& request, std::unique_ptr<E
   }
   auto completion = std::make_unique<ActiveCompletion>(request, post);
   encoder->prepare(request);
+  encoder->see_prompts(completion->prompts());
   if (request.stream) {
     return std::make_unique<StreamedReply>(std::move(completion), std::move(encoder), post.service);
   }

@@ -11,6 +11,8 @@
 
 namespace ternd::api {
 
+struct Prompt;
+
 std::string data_event(const boost::json::object& data);
 
 // A server-sent event with a name, which its data repeats as `type`.
@@ -39,6 +41,7 @@ class Encoder {
 
   // Sees the request before any other method is called.
   virtual void prepare(const CompletionRequest& /*request*/) {}
+  virtual void see_prompts(std::span<const Prompt> /*prompts*/) {}  // right after `prepare`
 
   // For a reply that is not streamed, `note` sees each event in turn, and then `whole` gets them
   // joined into one for each choice.

@@ -36,6 +36,16 @@ std::vector<size_t> token_offsets(std::string_view bytes, const std::vector<Toke
   return offsets;
 }
 
+// Only the start of the whole has a BOS.
+void put_before(const std::vector<Token>& earlier, const Tokenizer& tokenizer, ChatPrompt& chat) {
+  if (earlier.empty()) return;
+  const int skipped = !chat.tokens.empty() && chat.tokens.front() == tokenizer.bos() ? 1 : 0;
+  chat.tokens.erase(chat.tokens.begin(), chat.tokens.begin() + skipped);
+  chat.tokens.insert(chat.tokens.begin(), earlier.begin(), earlier.end());
+  for (Position& point : chat.resume_points)
+    point += static_cast<Position>(earlier.size()) - skipped;
+}
+
 Prompt prepare_raw(const RawPrompt& raw, const CompletionRequest& request,
                    const ServedModel& model) {
   const std::string* text = std::get_if<std::string>(&raw);
@@ -71,6 +81,7 @@ std::vector<Prompt> prepare_prompts(const CompletionRequest& request, const Serv
   std::vector<Prompt> prompts;
   if (const auto* conversation = std::get_if<Conversation>(&request.input)) {
     ChatPrompt chat = render_conversation(*conversation, model.chat_template, request.input_field);
+    put_before(request.earlier_tokens, model.tokenizer, chat);
     check_length(chat.tokens.size(), request, model);
     if (rules.schema || rules.grammar) rules.continued = continued_answer(*conversation);
     // What follows a call that the grammar took for text would escape it.

@@ -2,6 +2,7 @@
 
 #include "server/api/anthropic/dialect.h"
 #include "server/api/llama/dialect.h"
+#include "server/api/ollama/dialect.h"
 #include "server/api/openai/dialect.h"
 #include "server/api/page_routes.h"
 #include "server/api/request_routes.h"
@@ -44,6 +45,16 @@ constexpr Route of_anthropic(Route route) {
   route.errors = anthropic::error_json;
   route.id_header = "request-id";
   return route;
+}
+
+constexpr Route of_ollama(Route route) {
+  route.errors = ollama::error_json;
+  return route;
+}
+
+constexpr Route ollama_management(std::string_view path, Method method = Method::kPost) {
+  return of_ollama(
+      {.method = method, .path = path, .answer = ollama::refuse_management, .is_quick = true});
 }
 
 constexpr Route kRoutes[] = {
@@ -94,9 +105,36 @@ constexpr Route kRoutes[] = {
     of_anthropic(generating("/messages", anthropic::post_messages, anthropic::kStream)),
     of_anthropic(
         preparing("/messages/count_tokens", anthropic::post_count_tokens, Task::kGenerate)),
+    {.path = "/api/hello",
+     .answer = anthropic::get_hello,
+     .access = Access::kAnyone,
+     .is_quick = true,
+     .is_polled = true},
 
     // OpenAI's Responses
     generating("/responses", responses::post_responses, responses::kStream),
+    preparing("/responses/input_tokens", responses::post_input_tokens, Task::kGenerate),
+    {.path = "/responses/", .answer = responses::get_response},
+    {.method = Method::kDelete, .path = "/responses/", .answer = responses::delete_response},
+
+    // Ollama
+    of_ollama(generating("/api/chat", ollama::post_chat, ollama::kStream)),
+    of_ollama(generating("/api/generate", ollama::post_generate, ollama::kStream)),
+    of_ollama(embedding("/api/embed", ollama::post_embed, Task::kEmbed)),
+    of_ollama(embedding("/api/embeddings", ollama::post_embeddings, Task::kEmbed)),
+    of_ollama({.path = "/api/tags", .answer = ollama::get_tags, .is_polled = true}),
+    of_ollama({.path = "/api/ps", .answer = ollama::get_ps, .is_polled = true}),
+    of_ollama({.method = Method::kPost, .path = "/api/show", .answer = ollama::post_show}),
+    of_ollama({.path = "/api/version",
+               .answer = ollama::get_version,
+               .is_quick = true,
+               .is_polled = true}),
+    ollama_management("/api/pull"),
+    ollama_management("/api/push"),
+    ollama_management("/api/create"),
+    ollama_management("/api/copy"),
+    ollama_management("/api/blobs/"),
+    ollama_management("/api/delete", Method::kDelete),
 };
 
 }  // namespace

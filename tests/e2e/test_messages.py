@@ -289,3 +289,15 @@ def test_refusals_of_a_key_and_a_limit_are_in_anthropics_form(start_server, agen
             member.messages.create(**request("Hello"))
     assert raised.value.body["error"]["type"] == "rate_limit_error"
     assert raised.value.response.headers["retry-after"]
+
+
+def test_every_reply_has_a_request_id(agent, client):
+    fields = {"model": "any", "messages": [{"role": "user", "content": "int main"}]}
+    with client.messages.stream(**fields, max_tokens=9) as stream:
+        ids = [stream.request_id]
+    ids.append(client.messages.create(**fields, max_tokens=9)._request_id)
+    ids.append(client.messages.count_tokens(**fields)._request_id)
+    with pytest.raises(anthropic.BadRequestError) as raised:
+        client.messages.create(model="any", messages=[], max_tokens=9)
+    for each in [*ids, raised.value.request_id]:
+        agent.wait_for_log(f"request id={each} path=/v1/messages")

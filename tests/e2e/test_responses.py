@@ -1,10 +1,10 @@
 """/v1/responses, through the official client and as Codex uses it."""
 
 import json
+import re
 from itertools import groupby
 from typing import Literal
 
-import openai
 import pydantic
 import pytest
 from agent_model import (
@@ -225,10 +225,24 @@ def test_tool_choice_makes_a_random_model_call(server, choice):
     Verdict.model_validate_json(call["arguments"])
 
 
-def test_a_stored_response_cannot_be_continued(agent):
-    with pytest.raises(openai.BadRequestError, match="send the whole history") as raised:
-        agent.client.responses.create(model="any", input="Hello", previous_response_id="resp_1")
-    assert raised.value.param == "previous_response_id"
+def custom_tool(syntax, definition):
+    grammar = {"type": "grammar", "syntax": syntax, "definition": definition}
+    return {"type": "custom", "name": "move", "format": grammar}
+
+
+@pytest.mark.parametrize(
+    ("syntax", "definition"),
+    [
+        ("regex", r'"[a-h][1-8]"\n(up|down)'),
+        ("lark", 'start: "\\"" SQUARE "\\"\\n" way\nSQUARE: /[a-h][1-8]/\nway: "up" | "down"'),
+    ],
+)
+def test_a_custom_tools_grammar_holds_a_random_model(server, syntax, definition):
+    fields = {"tools": [custom_tool(syntax, definition)], "parallel_tool_calls": False}
+    fields["tool_choice"] = {"type": "custom", "name": "move"}
+    for seed in range(3):
+        [call] = server.post(PATH, input="Go", seed=seed, temperature=2, **fields)["output"]
+        assert re.fullmatch(r'"[a-h][1-8]"\n(up|down)', call["input"])
 
 
 @pytest.mark.parametrize(
@@ -242,7 +256,9 @@ def test_a_stored_response_cannot_be_continued(agent):
         ({"input": [{"role": "robot"}]}, "input[0].role"),
         ({"input": [{"role": "user", "content": 7}]}, "input[0].content"),
         ({"input": [message("user", "See", IMAGE)]}, "input[0].content[1]"),
-        ({"input": [{"type": "item_reference", "id": "msg_1"}]}, "input[0]"),
+        ({"input": [{"type": "item_reference"}]}, "input[0].id"),
+        ({"previous_response_id": 7}, "previous_response_id"),
+        ({"store": "no"}, "store"),
         ({"input": [{"type": "function_call"}]}, "input[0].name"),
         ({"instructions": 7}, "instructions"),
         ({"background": True}, "background"),
@@ -253,6 +269,8 @@ def test_a_stored_response_cannot_be_continued(agent):
         ({"text": {"format": {"type": "yaml"}}}, "text.format"),
         ({"tools": [{"type": "function"}]}, "tools[0].name"),
         ({"tools": [READ, {"type": "custom", "name": "read"}]}, "tools[1].name"),
+        ({"tools": [custom_tool("ebnf", "a")]}, "tools[0].format.syntax"),
+        ({"tools": [custom_tool("regex", "(a")]}, "tools"),
         ({"tool_choice": "required"}, "tool_choice"),
         ({"tool_choice": {"type": "web_search"}}, "tool_choice"),
         ({"tools": [READ], "tool_choice": {"type": "function", "name": "x"}}, "tool_choice"),

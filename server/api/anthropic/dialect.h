@@ -15,6 +15,10 @@ namespace ternd::api::anthropic {
 http::Reply post_messages(const Post& post);
 http::Reply post_count_tokens(const Post& post);
 
+// Claude Code opens its connection with this, and sends no key. A 401 would put a refused key in
+// the log at each of its starts.
+http::Response get_hello(const Call& call);
+
 // Ends a stream that has sent only keep-alives, while it waited for its model.
 std::string early_failure(const ApiError& error);
 inline constexpr StreamForm kStream{.failure = early_failure};

@@ -21,4 +21,6 @@ http::Reply post_count_tokens(const Post& post) {
   return json_response({{"input_tokens", prompt.tokens.size()}});
 }
 
+http::Response get_hello(const Call& /*call*/) { return {.body = "{}"}; }
+
 }  // namespace ternd::api::anthropic

@@ -35,8 +35,10 @@ TEST(Manual, HasARowForEveryRoute) {
     const bool takes_rest = route.path.size() > 1 && route.path.ends_with('/');
     const std::string_view path = route.path.empty() ? "/" : route.path;
     const auto rows = [&](std::string_view prefix) {
-      return takes_rest ? rows_with("api.md", fmt::format("{}{}", prefix, path))
-                        : rows_with("api.md", fmt::format("`{} {}{}`", method, prefix, path));
+      const std::string text = takes_rest ? fmt::format("{}{}", prefix, path)
+                                          : fmt::format("`{} {}{}`", method, prefix, path);
+      return rows_with("api.md", text) + rows_with("responses.md", text) +
+             rows_with("ollama.md", text);
     };
     EXPECT_GE(rows("") + rows("/v1"), 1) << path;
   }

@@ -1,0 +1,66 @@
+#include "server/api/ollama/dialect.h"
+
+#include <fmt/core.h>
+
+#include "server/api/completion_reply.h"
+#include "server/api/llama/dialect.h"
+#include "server/base/version.h"
+
+namespace ternd::api::ollama {
+namespace {
+
+// Clients turn features on by this number, so it is that of the Ollama whose API is followed.
+constexpr std::string_view kFollowedVersion = "0.24.0";
+
+ReplyHead reply_head(Form form, const Post& post) {
+  return {form, reply_name(post), post.head.received};
+}
+
+http::Response loaded_response(const ReplyHead& head) {
+  return {.body = json_text(loaded_json(head)) + "\n"};
+}
+
+}  // namespace
+
+std::string reply_name(const Post& post) {
+  const std::string tagged = tagged_name(post.model().name);
+  return post.body["model"].string_or("") == tagged ? tagged : post.model().name;
+}
+
+http::Reply post_chat(const Post& post) {
+  ReplyHead head = reply_head(Form::kChat, post);
+  if (post.body["messages"].size() == 0) {
+    if (post.body["prompt"]) post.body["messages"].refuse_missing();
+    return loaded_response(head);
+  }
+  const ServedModel& model = post.model();
+  const CompletionRequest request = parse_chat_request(post.body, request_defaults(model));
+  return start_completion(request, make_encoder(std::move(head), model.tokenizer), post);
+}
+
+http::Reply post_generate(const Post& post) {
+  ReplyHead head = reply_head(Form::kGenerate, post);
+  const ServedModel& model = post.model();
+  CompletionRequest request = parse_generate_request(post.body, request_defaults(model));
+  if (!post.body["suffix"].string_or("").empty()) {
+    llama::add_suffix(post.body, model, request);
+  } else if (post.body["prompt"].string_or("").empty()) {
+    if (post.body["messages"].size() > 0) post.body["prompt"].refuse_missing();
+    return loaded_response(head);
+  }
+  return start_completion(request, make_encoder(std::move(head), model.tokenizer), post);
+}
+
+http::Response get_version(const Call& /*call*/) {
+  return json_response({{"version", kFollowedVersion}, {"ternd", version_number()}});
+}
+
+http::Response refuse_management(const Call& call) {
+  throw ApiError(501, "not_supported",
+                 fmt::format("{} is not supported: only this server's administrator adds and "
+                             "removes models, under 'models' in its settings. /api/tags lists the "
+                             "models that you may use.",
+                             call.head.path));
+}
+
+}  // namespace ternd::api::ollama
