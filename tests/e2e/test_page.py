@@ -8,6 +8,7 @@ import pytest
 from agent_model import TEMPLATE
 from browser import SHIFT, Browser, find_chromium
 from harness import BUILD_DIR, wait_until
+from raw_http import post
 from scripted_model import write_scripted_model
 from tenants import bearer, write_tenants
 
@@ -30,6 +31,8 @@ REPLIES = {
     "Thank you": "You are welcome.",
 }
 DESKTOP, PHONE = (1200, 860), (390, 800)
+SCREENSHOTS = BUILD_DIR / "screenshots"
+PREFIX, REQUEST_ID = "/team/llm", "job/7?<b>#"
 
 
 @pytest.fixture(scope="module")
@@ -79,6 +82,7 @@ def browser(tmp_path_factory):
     program = find_chromium()
     if not program:
         pytest.skip("there is no Chromium (Ubuntu has it only as a snap); name one in $CHROMIUM")
+    SCREENSHOTS.mkdir(exist_ok=True)
     with Browser(program, tmp_path_factory.mktemp("chromium")) as started:
         yield started
 
@@ -131,7 +135,7 @@ def test_an_open_server_asks_for_no_key(page, start_server, model):
     page.open(start_server("-m", model, "-c", 4096, "-t", 1).url)
     page.wait_for_texts("#model:not(:empty)")
     ask(page, "Thank you")
-    assert page.texts(".answer, dialog, #account") == ["You are welcome."]
+    assert page.texts(".answer, dialog, #account, #picker") == ["You are welcome."]
 
 
 def test_a_wrong_key_is_asked_for_again_and_a_right_one_is_kept(page, site):
@@ -291,15 +295,80 @@ def test_an_admin_sees_everyones_usage_and_load(page, site):
     wait_until(lambda: not output_plot().endswith("a peak of 0"), "the plot to rise")
 
 
+@pytest.fixture(scope="module")
+def box(start_module_server, model, tiny_model, make_tiny_model):
+    """A server of several models, under a prefix."""
+    bard = write_scripted_model(model.with_name("bard.gguf"), {"Thank you": "Adieu."})
+    tenants = {"ops": {"admin": True}, "research": {}, MARKUP: {}}
+    flag, path = write_tenants(model.with_name("box.yaml"), **tenants)
+    models = [
+        {"name": "embed", "path": str(make_tiny_model("bert", "f16"))},
+        {"name": "random", "path": str(tiny_model)},
+        {"name": "poet", "path": str(model), "default": True, "context": 1024},
+        {"name": "bard", "path": str(bard), "load": "on_demand", "context": 1024},
+    ]
+    path.write_text(json.dumps(json.loads(path.read_text()) | {"models": models}))
+    return start_module_server(flag, path, "-t", 1, "-np", 1, "--api-prefix", PREFIX)
+
+
+def test_the_chat_picks_a_model_and_the_status_shows_it_loaded(page, box):
+    page.open(box.url + PREFIX)
+    sign_in(page, "research")
+    options = page.evaluate("[...picker.options].map(option => option.text)")
+    assert options == ["random", "poet", "bard (not loaded)"]
+    ask(page, "Thank you")
+    assert page.texts("#model, .answer") == ["poet", "You are welcome."]
+    page.evaluate("picker.value = 'bard', picker.dispatchEvent(new Event('change'))")
+    ask(page, "Thank you")
+    page.wait_for("picker.selectedOptions[0].text == 'bard'")
+    assert page.texts("#model, .answer") == ["bard", "You are welcome.", "Adieu."]
+    page.screenshot(SCREENSHOTS / "picker.png")
+    page.click("[href='#status']")
+    assert page.wait_for_texts("#models .loaded h3") == ["embed", "random", "poet", "bard"]
+
+
+def start_unread_request(server, tenant):
+    """It cannot finish, since nothing reads its stream."""
+    body = {"model": "random", "prompt": "a", "n": 128, "logprobs": 20, "ignore_eos": True}
+    body |= {"max_tokens": 4000, "stream": True}
+    headers = f"x-api-key: key-{tenant}\r\nx-request-id: {REQUEST_ID}\r\n".encode()
+    connection = server.connect()
+    connection.sendall(
+        post(f"{PREFIX}/v1/completions".encode(), json.dumps(body).encode(), headers=headers)
+    )
+    assert connection.recv(100).startswith(b"HTTP/1.1 200")
+    return connection
+
+
+def test_an_admin_stops_one_of_two_tenants_requests(page, box):
+    page.open(f"{box.url}{PREFIX}/#status")
+    sign_in(page, "ops")
+    assert page.texts("#requests p") == ["Nothing is running or queued."]
+    with start_unread_request(box, MARKUP), start_unread_request(box, "research"):
+        wait_until(lambda: page.texts("#requests bdi") == [MARKUP, "research"], "both rows")
+        assert page.texts("#requests code") == [REQUEST_ID] * 2
+        assert page.texts("#requests [data-label=Model]") == ["random"] * 2
+        for name, size in [("phone", PHONE), ("desktop", DESKTOP)]:
+            page.emulate(*size)
+            page.evaluate("document.getElementById('requests').scrollIntoView({block: 'end'})")
+            page.screenshot(SCREENSHOTS / f"{name}-requests.png")
+            assert page.evaluate("document.getElementById('status-view').scrollWidth") <= size[0]
+
+        tab_to(page, "#requests button")
+        age = page.texts("#requests [data-label=Age]")
+        wait_until(lambda: page.texts("#requests [data-label=Age]") != age, "a later poll")
+        page.press("Enter")  # the button has kept the focus
+        wait_until(lambda: page.texts("#requests bdi") == ["research"], "the row to go")
+        _, listed = box.request("GET", f"{PREFIX}/v1/requests", headers=bearer("ops"))
+        assert [request["tenant"] for request in listed["data"]] == ["research"]
+
+
 @pytest.mark.parametrize(
     ("name", "size", "scheme"), [("desktop", DESKTOP, "light"), ("phone", PHONE, "dark")]
 )
 def test_both_views_fit_the_screen(page, name, size, scheme):
-    folder = BUILD_DIR / "screenshots"
-    folder.mkdir(exist_ok=True)
-
     def check(view, container):
-        page.screenshot(folder / f"{name}-{view}.png")
+        page.screenshot(SCREENSHOTS / f"{name}-{view}.png")
         for node in ("document.documentElement", f"document.querySelector('{container}')"):
             assert page.evaluate(f"{node}.scrollWidth") <= size[0]
 

@@ -49,9 +49,11 @@ export async function get(path) {
   return response.json();
 }
 
+export const remove = (path) => request(path, { method: "DELETE" });
+
 // Yields the chunks of a chat completion, and throws unless the stream reaches its end.
-export async function* streamChat(messages, signal) {
-  const body = JSON.stringify({ messages, stream: true });
+export async function* streamChat(model, messages, signal) {
+  const body = JSON.stringify({ model, messages, stream: true });
   const response = await request("chat/completions", { method: "POST", body, signal });
   const reader = response.body.pipeThrough(new TextDecoderStream()).getReader();
   let unfinished = "";

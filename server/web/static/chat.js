@@ -1,5 +1,6 @@
 import { streamChat } from "./api.js";
 import { byId, html } from "./dom.js";
+import { pickedModel } from "./models.js";
 import { Reply } from "./reply.js";
 
 const [scroller, turns, prompt] = ["scroller", "turns", "prompt"].map(byId);
@@ -39,7 +40,7 @@ async function receive(reply, messages, signal) {
     following(() => reply.draw());
   };
   try {
-    for await (const chunk of streamChat(messages, signal)) {
+    for await (const chunk of streamChat(pickedModel(), messages, signal)) {
       reply.add(chunk);
       frame ||= requestAnimationFrame(draw);
     }

@@ -3,6 +3,8 @@
 import { get, hasKey, setKey } from "./api.js";
 import { clearChat, startChat } from "./chat.js";
 import { byId, setText } from "./dom.js";
+import { showModels } from "./models.js";
+import { clearRequests, loadRequests } from "./requests.js";
 import { clearStatus, drawStatus, recordStatus } from "./status.js";
 import { clearUsage, loadUsage, refreshUsage } from "./usage.js";
 
@@ -30,16 +32,17 @@ function askForKey(error) {
   byId("key").select();
 }
 
-function showConnected(status) {
+function showConnected(status, models) {
   if (chatTenant !== null && chatTenant !== status.tenant) clearChat();
   chatTenant = status.tenant;
   setText(byId("notice"), "");
-  setText(byId("model"), status.model);
+  showModels(models.data);
   setText(account, status.tenant);
   account.hidden = !hasKey();
   recordStatus(status);
   if (!showsStatus()) return;
   drawStatus();
+  loadRequests();
   refreshUsage();
 }
 
@@ -55,11 +58,11 @@ async function poll() {
   const self = (currentPoll = {});
   while (self === currentPoll) {
     if (!document.hidden) {
-      const answer = await get("status").catch((error) => error);
+      const answer = await Promise.all([get("status"), get("models")]).catch((error) => error);
       if (self !== currentPoll) return;
       if (answer.status === 401) return showLocked();
       if (answer instanceof Error) setText(byId("notice"), answer.message);
-      else showConnected(answer);
+      else showConnected(...answer);
     }
     await new Promise((resolve) => setTimeout(resolve, POLL_MS));
   }
@@ -70,6 +73,8 @@ function changeKey(key) {
   byId("key").value = "";
   dialog.close();
   clearStatus();
+  clearRequests();
+  showModels([]);
   clearUsage();
   poll();
 }
@@ -88,6 +93,7 @@ addEventListener("hashchange", () => {
   showView();
   if (!showsStatus()) return byId("prompt").focus();
   drawStatus();
+  loadRequests();
   loadUsage();
 });
 

@@ -40,7 +40,7 @@ export class Reply {
     if ((delta.content || delta.reasoning_content) && this.#pieces++ === 0) {
       this.#firstPieceAt = performance.now();
     }
-    if (finish === "length") this.#ending = "Cut off: the context is full";
+    if (finish === "length") this.#ending = "Cut off at the limit on tokens";
     this.#timings = chunk.timings;
   }
 

@@ -34,7 +34,7 @@ export function recordStatus(status) {
     completion: total("completion_tokens"),
     running: total("running"),
     waiting: total("waiting"),
-    cache: (100 * total("cache_tokens")) / status.cache_capacity_tokens,
+    cache: (100 * total("cache_tokens")) / Math.max(status.cache_capacity_tokens, 1),
   };
   const previous = samples.at(-1);
   // The counters fall when the server restarts.
