@@ -71,6 +71,20 @@ provide_llama_cpp() {
   fi
 }
 
+# Codex, Claude Code and LlamaIndex are too large for build/venv.
+provide_clients() {
+  if [[ -z ${CLIENTS:-} ]]; then
+    install_python_packages "$root/build/clients" tests/requirements-clients.txt
+    export CLIENTS=$root/build/clients
+  fi
+  [[ -z ${CRUSH:-} ]] || return 0
+  if provide_conda crush crush=0.46.1; then
+    export CRUSH=$root/build/crush
+  else
+    skip "the test of Crush, which is not installed"
+  fi
+}
+
 # unpack_packages FOLDER PACKAGE...
 # For servers, which installing would start. Each package brings the program of its name, and the
 # libraries that the system lacks. Package lists of its own need no root.
@@ -134,9 +148,10 @@ stage_fuzz() { tests/fuzz/run.sh 5; }
 
 stage_slow() {
   build_tests release all
-  install_packages qemu-user
+  install_packages iproute2 qemu-user
   provide_llama_cpp
   provide_aider
+  provide_clients
   # One at a time, since each takes every core.
   TERND_BUILD_DIR=$root/build "$venv/bin/pytest" -m full
 }

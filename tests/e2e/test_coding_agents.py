@@ -1,0 +1,130 @@
+"""Codex, Claude Code and Crush, unmodified, work with a scripted hybrid model."""
+
+import json
+import signal
+import time
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+from coding_agents import CLAUDE_CODE, CODEX, CONTEXT, CRUSH, KEY
+from harness import Server, wait_until
+from isolation import run_isolated, run_program
+from scripted_model import write_scripted_model
+
+# It has the habits of Qwen3.6's that bear on the cache: the tools open the prompt, a system message
+# may come only first, a turn starts inside a thought, and a new question drops the past thoughts.
+TEMPLATE = r"""
+{%- set seen = namespace(question=0) %}
+{%- for m in messages if m.role == 'user' %}{% set seen.question = loop.length %}{% endfor %}
+{{- '<|im_start|>system\n' }}
+{%- for tool in tools or [] %}{{ tool | tojson + '\n' }}{% endfor %}
+{{- messages[0].content if messages[0].role == 'system' }}{{ '<|im_end|>\n' }}
+{%- for m in messages %}
+  {%- if m.role == 'system' %}
+    {{- raise_exception('A system message must come first.') if not loop.first }}
+  {%- elif m.role == 'assistant' %}
+    {{- '<|im_start|>assistant\n' }}
+    {%- if not seen.question %}{{ '<think>\n' ~ m.reasoning_content ~ '\n</think>\n\n' }}{% endif %}
+    {{- m.content }}
+    {%- for call in m.tool_calls or [] %}
+      {{- '<tool_call>\n<function=' + call.function.name + '>\n' }}
+      {%- for key, value in call.function.arguments | items %}
+        {{- '<parameter=' ~ key ~ '>\n' ~ value ~ '\n</parameter>\n' }}
+      {%- endfor %}
+      {{- '</function>\n</tool_call>' }}
+    {%- endfor %}
+    {{- '<|im_end|>\n' }}
+  {%- else %}
+    {%- if m.role == 'user' %}{% set seen.question = seen.question - 1 %}{% endif %}
+    {{- '<|im_start|>' + m.role + '\n' + m.content + '<|im_end|>\n' }}
+  {%- endif %}
+{%- endfor %}
+{{- '<|im_start|>assistant\n<think>\n' if add_generation_prompt }}"""
+
+TASK, NOTE, ANSWER = "What does note.txt say?", "The terns nest on the roof.", "It is about birds."
+OTHER_TASK, OTHER_ANSWER = "Greet the colony.", "Hello, terns."
+LONGEST_ASIDE = 20_000  # an agent's requests on the side, as for a title, have fewer tokens
+KEEP_ALIVE_SECONDS = 10
+
+
+def replies(tool, parameter, value):
+    """Only a prompt that has the text of the note gets the answer."""
+    call = f"<function={tool}>\n<parameter={parameter}>\n{value}\n</parameter>\n</function>"
+    return {
+        TASK: f"I must read it.\n</think>\n\n<tool_call>\n{call}\n</tool_call>",
+        NOTE: f"Now I know.\n</think>\n\n{ANSWER}",
+        OTHER_TASK: f"That is easy.\n</think>\n\n{OTHER_ANSWER}",
+    }
+
+
+def stall_first_prompt(server, agent_run):
+    """Makes the agent wait as a large model would, so that it is sent a keep-alive."""
+
+    def is_reading():
+        requests = server.request("GET", "/v1/requests")[1]["data"]
+        return any(each["prompt_tokens"] > LONGEST_ASIDE for each in requests)
+
+    wait_until(lambda: agent_run.done() or is_reading(), "the first prompt")
+    server.process.send_signal(signal.SIGSTOP)
+    time.sleep(KEEP_ALIVE_SECONDS + 1)
+    server.process.send_signal(signal.SIGCONT)
+
+
+def converse(agent, program, model, folder):
+    """For two conversations, gives the agent's output and its requests' lines of the log."""
+    flags = ["-m", model, "--alias", "local", "-c", CONTEXT, "--kv-cache-tokens", 2 * CONTEXT]
+    flags += ["-t", 1, "--api-key", KEY, "--log-format", "json"]
+    server = Server(flags, folder / "log", key=KEY)
+    try:
+        arguments, env = agent.configure(server.url, folder / "home")
+        conversations = []
+        for task in (TASK, OTHER_TASK):
+            known = len(server.log())
+            command = [program, *arguments, task]
+            with ThreadPoolExecutor() as pool:
+                run = pool.submit(run_program, command, folder / "home", env, folder / "work")
+                if task == TASK:
+                    stall_first_prompt(server, run)
+            lines = map(json.loads, server.log()[known:].splitlines())
+            conversations.append((run.result(), [line for line in lines if "outcome" in line]))
+        return conversations
+    finally:
+        server.stop()
+
+
+def main_turns(requests):
+    return [request for request in requests if request.get("prompt_tokens", 0) > LONGEST_ASIDE]
+
+
+# Claude Code sends 9,355 bytes about its environment after the first question, and 576 before it.
+@pytest.mark.full
+@pytest.mark.parametrize(
+    ("agent", "call", "after_system_prompt"),
+    [
+        (CODEX, ("exec_command", "cmd", "cat {}"), 0),
+        (CLAUDE_CODE, ("Read", "file_path", "{}"), 10_000),
+        (CRUSH, ("view", "file_path", "{}"), 0),
+    ],
+    ids=["codex", "claude-code", "crush"],
+)
+def test_an_agent_reads_a_file_from_a_warm_cache(agent, call, after_system_prompt, tmp_path):
+    program = agent.find_program()
+    for name in ("home", "work"):
+        (tmp_path / name).mkdir()
+    note = tmp_path / "work/note.txt"
+    note.write_text(NOTE + "\n")
+    tool, parameter, value = call
+    script = replies(tool, parameter, value.format(note))
+    model = write_scripted_model(tmp_path / "hybrid.gguf", script, TEMPLATE, is_hybrid=True)
+
+    (output, requests), (other_output, other_requests) = run_isolated(
+        converse, agent, program, model, tmp_path
+    )
+    assert (output.strip(), other_output.strip()) == (ANSWER, OTHER_ANSWER)
+    assert [each for each in requests + other_requests if each["outcome"] == "refused"] == []
+    first, second = main_turns(requests)
+    [opening] = main_turns(other_requests)
+    print([(turn["prompt_tokens"], turn["cached_tokens"]) for turn in (first, second, opening)])
+    assert first["cached_tokens"] < 0.05 * first["prompt_tokens"]
+    assert second["cached_tokens"] >= 0.95 * second["prompt_tokens"]
+    assert opening["cached_tokens"] >= 0.95 * (opening["prompt_tokens"] - after_system_prompt)
