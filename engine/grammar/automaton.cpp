@@ -5,6 +5,8 @@
 #include <map>
 #include <utility>
 
+#include "engine/base/utf8.h"
+
 namespace ternd::grammar {
 namespace {
 
@@ -23,22 +25,54 @@ class PatternSearch {
   }
 
   Automaton build() && {
-    MultiByteCharacters multi_byte(automaton_, 0);
+    const State any_character = automaton_.add_state();
+    MultiByteCharacters(automaton_, 0).add_from(any_character, 0);
     for (const auto& [matched, state] : states_) {
       if (state == Automaton::kRefused || automaton_.accepts(state)) continue;
-      for (int byte = 0; byte < 0x80; ++byte) add_edge(matched, state, static_cast<char>(byte));
-      if (counts_) {
-        multi_byte.add_from(state, uncounted(matched) + 1);
-      } else {
-        automaton_.add_range(state, 0x80, 0xff, 0);
+      for (int code = 0; code < (counts_ ? 0x80 : 0x100); ++code) {
+        add_edge(matched, state, std::string(1, static_cast<char>(code)));
       }
+      if (counts_) add_multi_byte_edges(matched, state, "", any_character);
     }
     return std::move(automaton_);
   }
 
  private:
+  // Copies the edges of `plain`, where `begun` leads in any character. A character that continues a
+  // pattern gets states of its own, and is weighed at its last byte.
+  void add_multi_byte_edges(const std::string& matched, State from, const std::string& begun,
+                            State plain) {
+    const std::vector<Automaton::Edge> edges(automaton_.edges(plain).begin(),
+                                             automaton_.edges(plain).end());
+    const int weight = uncounted(matched) + 1;
+    for (const Automaton::Edge& edge : edges) {
+      for (int byte = edge.first; byte <= edge.last; ++byte) {
+        const std::string bytes = begun + static_cast<char>(byte);
+        if (!continues_pattern(matched + bytes, bytes.size())) {
+          automaton_.add_range(from, byte, byte, edge.target, weight);
+        } else if (edge.target == 0) {
+          add_edge(matched, from, bytes);
+        } else {
+          const State next = automaton_.add_state();
+          automaton_.add_range(from, byte, byte, next);
+          add_multi_byte_edges(matched, next, bytes, edge.target);
+        }
+      }
+    }
+  }
+
+  // Whether some pattern starts with an end of `text` that has at least `bytes` bytes.
+  bool continues_pattern(std::string text, size_t bytes) const {
+    for (; text.size() >= bytes; text.erase(0, 1)) {
+      const auto next = states_.lower_bound(text);
+      if (next != states_.end() && next->first.starts_with(text)) return true;
+    }
+    return false;
+  }
+
   void add_pattern(const std::string& pattern, State last) {
     for (size_t length = 1; length < pattern.size(); ++length) {
+      if (counts_ && is_continuation_byte(pattern[length])) continue;
       const std::string prefix = pattern.substr(0, length);
       if (!states_.contains(prefix)) states_[prefix] = automaton_.add_state();
     }
@@ -46,20 +80,21 @@ class PatternSearch {
     alphabet_ += pattern;
   }
 
-  void add_edge(const std::string& matched, State from, char byte) {
-    std::string text = alphabet_.find(byte) == std::string::npos ? "" : matched + byte;
+  // The edge reads the last byte of `unit`.
+  void add_edge(const std::string& matched, State from, const std::string& unit) {
+    std::string text = alphabet_.find(unit) == std::string::npos ? "" : matched + unit;
     while (!states_.contains(text)) text.erase(0, 1);
     const State to = states_.at(text);
     if (to == Automaton::kRefused) return;
     const int weight = counts_ ? uncounted(matched) + 1 - uncounted(text) : 0;
-    automaton_.add_bytes(from, {&byte, 1}, to, weight);
+    automaton_.add_bytes(from, {&unit.back(), 1}, to, weight);
   }
 
-  // How many bytes at the end of `text` have no weight yet, because they may begin one of `ends_`.
+  // How many characters at the end of `text` have no weight yet, as they may begin one of `ends_`.
   int uncounted(std::string_view text) const {
     const auto begins = [&](std::string_view end) { return end.starts_with(text); };
     while (!text.empty() && std::none_of(ends_.begin(), ends_.end(), begins)) text.remove_prefix(1);
-    return static_cast<int>(text.size());
+    return static_cast<int>(utf8_length(text));
   }
 
   const std::vector<std::string>& ends_;

@@ -100,7 +100,7 @@ enum class TextUnit {
 };
 
 // Accepts text up to and including the first of `ends`, with none of `forbidden` in it. The strings
-// in both lists must be ASCII.
+// in both lists must be valid UTF-8 if characters are counted.
 AutomatonPtr text_until(const std::vector<std::string>& ends,
                         const std::vector<std::string>& forbidden, TextUnit unit);
 

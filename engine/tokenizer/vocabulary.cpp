@@ -61,8 +61,16 @@ Vocabulary::Vocabulary(const gguf::Metadata& metadata) : family_(read_family(met
     fail("tokenizer.ggml.token_type has {} entries for {} tokens", types->size(),
          spellings->size());
   }
+  // An encoder ends each text with EOS. RoBERTa's has GPT-2's <|endoftext|> as a plain piece.
+  const bool keeps_plain_ends = family_ == Family::kByteLevel &&
+                                metadata.boolean("tokenizer.ggml.add_eos_token").value_or(false);
   for (size_t i = 0; i < spellings->size(); ++i) {
-    add_token((*spellings)[i], types ? checked_type((*types)[i], i) : TokenType::kNormal);
+    TokenType type = types ? checked_type((*types)[i], i) : TokenType::kNormal;
+    if (spells_an_end((*spellings)[i], type)) {
+      if (type != TokenType::kNormal || !keeps_plain_ends) type = TokenType::kControl;
+      end_tokens_.push_back(size());
+    }
+    add_token((*spellings)[i], type);
   }
   index_ = HashIndex(types_.size());
   index_tokens(TokenType::kNormal);
@@ -71,10 +79,6 @@ Vocabulary::Vocabulary(const gguf::Metadata& metadata) : family_(read_family(met
 }
 
 void Vocabulary::add_token(std::string_view spelling, TokenType type) {
-  if (spells_an_end(spelling, type)) {
-    type = TokenType::kControl;
-    end_tokens_.push_back(size());
-  }
   if (type == TokenType::kNormal) {
     bytes_ += family_ == Family::kByteLevel ? byte_level_bytes(spelling) : restore_spaces(spelling);
   } else if (type == TokenType::kByte) {

@@ -26,8 +26,8 @@ ChoiceDecoder::ChoiceDecoder(int index, const Prompt& prompt, const CompletionRe
       prompt_(&prompt),
       echo_is_due_(request.echo),
       reports_tokens_(request.reports_tokens || request.top_logprobs),
-      text_(tokenizer, reply_tags(prompt.format)),
-      stops_(request.stops, prompt.format.thinking),
+      text_(tokenizer, reply_markup(prompt.format)),
+      stops_(request.stops, prompt.format),
       lines_(request.line_limits),
       parser_(prompt.format, request.rules, prompt.tools) {}
 

@@ -2,7 +2,7 @@
 
 #include "server/chat/conversation.h"
 
-// These describe tools to a model whose template cannot, in the form of CallSyntax::kTaggedJson.
+// These describe tools to a model whose template cannot, in the form of tagged_json_form().
 namespace ternd {
 
 // The definition of a tool that joins in the middle of a conversation.

@@ -5,11 +5,11 @@
 
 #include "engine/base/error.h"
 #include "server/chat/builtin_tools.h"
+#include "server/chat/learnt_forms.h"
 #include "server/chat/message_shaping.h"
 #include "server/chat/resume_points.h"
 #include "server/chat/template_variables.h"
 #include "server/jinja/template.h"
-#include "server/reply/tags.h"
 
 namespace ternd {
 namespace {
@@ -56,15 +56,14 @@ class ChatTemplate::Impl {
  public:
   Impl(std::string_view source, const Tokenizer& tokenizer, const ReasoningDefaults& defaults,
        const RenderLimits& limits)
-      : template_(parse_template(source)),
-        tokenizer_(tokenizer),
-        defaults_(defaults),
-        knows_thinking_(source.find(tags::kThink) != std::string_view::npos ||
-                        source.find(tags::kThinkEnd) != std::string_view::npos) {
+      : template_(parse_template(source)), tokenizer_(tokenizer), defaults_(defaults) {
     const auto render_probe = [this, now = Clock::now()](const Conversation& probe) {
       return std::string(run(probe, now).view());
     };
-    abilities_ = probe_abilities(render_probe);
+    const LearntForms forms = learn_forms(render_probe, source, tokenizer);
+    turn_ = forms.turn;
+    knows_thinking_ = forms.has_reasoning;
+    abilities_ = probe_abilities(render_probe, forms.calls);
     assistant_header_ = probe_assistant_header(render_probe);
     limits_ = limits;  // set last, since a probe that hit a limit would look like a missing ability
   }
@@ -77,6 +76,11 @@ class ChatTemplate::Impl {
     prompt.resume_points = find_resume_points(written.first_turn, assistant_header_, written.text,
                                               prompt.tokens, tokenizer_);
     return prompt;
+  }
+
+  void add_reply_formats(std::vector<ReplyFormat>& formats) const {
+    formats.push_back({.calls = tagged_json_form(), .turn = turn_});
+    if (abilities_.call_form) formats.push_back({.calls = abilities_.call_form, .turn = turn_});
   }
 
   const TemplateAbilities& abilities() const { return abilities_; }
@@ -97,8 +101,8 @@ class ChatTemplate::Impl {
 
   PromptText write(Conversation conversation, bool builtin_tools, Clock::time_point now) const {
     const bool continues = ends_in_open_turn(conversation);
-    CallSyntax syntax = builtin_tools ? CallSyntax::kTaggedJson : abilities_.syntax;
-    if (conversation.tools.empty()) syntax = CallSyntax::kNone;
+    CallFormPtr calls = builtin_tools ? tagged_json_form() : abilities_.call_form;
+    if (conversation.tools.empty()) calls = nullptr;
     for (size_t i = 0; i + (continues ? 1 : 0) < conversation.messages.size(); ++i) {
       ChatMessage& message = conversation.messages[i];
       if (message.role == Role::kAssistant && (knows_thinking_ || abilities_.reasoning))
@@ -114,7 +118,8 @@ class ChatTemplate::Impl {
     set_reasoning_kwargs(conversation, defaults_, abilities_.efforts);
     PromptText prompt =
         continues ? continue_turn(std::move(conversation), now) : start_turn(conversation, now);
-    prompt.format.syntax = syntax;
+    prompt.format.calls = std::move(calls);
+    prompt.format.turn = turn_;
     prompt.first_turn = std::move(first_turn);
     return prompt;
   }
@@ -125,10 +130,10 @@ class ChatTemplate::Impl {
     const auto foreign = prompt.text.foreign();
     const std::string_view tail = jinja::without_trailing_space(
         prompt.text.view().substr(foreign.empty() ? 0 : foreign.back().end));
-    if (!tail.ends_with(tags::kThink)) {
-      if (!tail.ends_with(tags::kThinkEnd)) prompt.format.thinking = Thinking::kMayOpen;
+    if (!tail.ends_with(turn_.reasoning_opening)) {
+      if (!tail.ends_with(turn_.reasoning_closing)) prompt.format.thinking = Thinking::kMayOpen;
     } else if (forbids_thinking(conversation)) {
-      prompt.text.append("\n</think>\n\n");  // the template ignores `enable_thinking`
+      prompt.text.append(turn_.forced_closing());  // the template ignores `enable_thinking`
     } else {
       prompt.format.thinking = Thinking::kOpen;
     }
@@ -154,7 +159,8 @@ class ChatTemplate::Impl {
                                 Clock::time_point now) const {
     conversation.template_kwargs["enable_thinking"] = true;
     PromptText prompt = restart_turn(std::move(conversation), now);
-    if (prompt.format.thinking != Thinking::kOpen) prompt.text.append("<think>\n");
+    if (prompt.format.thinking != Thinking::kOpen)
+      prompt.text.append(turn_.reasoning_opening + "\n");
     prompt.text.append(reasoning, jinja::Origin::kForeign);
     prompt.format.thinking = Thinking::kOpen;
     return prompt;
@@ -206,7 +212,8 @@ class ChatTemplate::Impl {
   const Tokenizer& tokenizer_;
   ReasoningDefaults defaults_;
   RenderLimits limits_;
-  bool knows_thinking_;
+  bool knows_thinking_ = false;
+  TurnForm turn_;
   TemplateAbilities abilities_;
   std::string assistant_header_;
 };
@@ -220,7 +227,7 @@ std::string_view chatml_template() {
 
 ChatTemplate::ChatTemplate(std::string_view source, const Tokenizer& tokenizer,
                            const ReasoningDefaults& defaults, const RenderLimits& limits)
-    : impl_(std::make_shared<Impl>(source, tokenizer, defaults, limits)) {}
+    : impl_(std::make_shared<Impl>(source, tokenizer, defaults, limits)), tool_impl_(impl_) {}
 
 ChatTemplate ChatTemplate::refusing(std::string reason, const Tokenizer& tokenizer) {
   ChatTemplate empty("", tokenizer);
@@ -228,9 +235,22 @@ ChatTemplate ChatTemplate::refusing(std::string reason, const Tokenizer& tokeniz
   return empty;
 }
 
+ChatTemplate ChatTemplate::with_tool_template(const ChatTemplate& other) const {
+  ChatTemplate both = *this;
+  both.tool_impl_ = other.impl_;
+  return both;
+}
+
+std::vector<ReplyFormat> ChatTemplate::reply_formats() const {
+  std::vector<ReplyFormat> formats;
+  impl_->add_reply_formats(formats);
+  if (tool_impl_ != impl_) tool_impl_->add_reply_formats(formats);
+  return formats;
+}
+
 ChatPrompt ChatTemplate::render(const Conversation& conversation, Clock::time_point now) const {
   if (!refusal_.empty()) fail("{}", refusal_);
-  return impl_->render(conversation, now);
+  return (conversation.tools.empty() ? impl_ : tool_impl_)->render(conversation, now);
 }
 
 const TemplateAbilities& ChatTemplate::abilities() const { return impl_->abilities(); }

@@ -40,9 +40,15 @@ class ChatTemplate {
   // For a model whose format is unknown: `render` throws an Error with this reason.
   static ChatTemplate refusing(std::string reason, const Tokenizer& tokenizer);
 
+  // Returns this template, but with `other` for the conversations that offer tools.
+  ChatTemplate with_tool_template(const ChatTemplate& other) const;
+
   // Only the template writes control tokens: such text in the conversation stays text. Throws an
   // Error if the template refuses the conversation or runs past a limit.
   ChatPrompt render(const Conversation& conversation, Clock::time_point now = Clock::now()) const;
+
+  // The formats that its prompts may have, apart from `thinking` and from having no calls.
+  std::vector<ReplyFormat> reply_formats() const;
 
   const TemplateAbilities& abilities() const;
   const ReasoningDefaults& reasoning_defaults() const;
@@ -50,6 +56,7 @@ class ChatTemplate {
  private:
   class Impl;
   std::shared_ptr<const Impl> impl_;
+  std::shared_ptr<const Impl> tool_impl_;  // often the same
   std::string refusal_;
 };
 

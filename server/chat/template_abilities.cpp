@@ -5,7 +5,6 @@
 #include <optional>
 
 #include "engine/base/error.h"
-#include "server/reply/tags.h"
 
 namespace ternd {
 namespace {
@@ -26,22 +25,10 @@ ChatMessage calling(std::initializer_list<const char*> names) {
   return message;
 }
 
-// Reads the syntax from a prompt with tools and a past call. A template that drops the call may
-// still explain the syntax in words.
-CallSyntax syntax_shown_in(std::string_view text, bool shows_calls) {
-  if (holds_in_order(text, {tags::kCall, "<function=probeOne1>", "<parameter=key>"})) {
-    return CallSyntax::kParameters;
-  }
-  if (holds_in_order(text, {tags::kCall, shows_calls ? "\"probeOne1\"" : "", "\"arguments\""})) {
-    return CallSyntax::kTaggedJson;
-  }
-  const bool is_bare = holds_in_order(text, {R"({"name": "probeOne1", "parameters": {"key")"});
-  return is_bare ? CallSyntax::kBareJson : CallSyntax::kNone;
-}
-
 class Prober {
  public:
-  explicit Prober(const RenderProbe& render) : render_(render) {}
+  Prober(const RenderProbe& render, const CallFormPtr& shown_form)
+      : render_(render), shown_form_(shown_form) {}
 
   TemplateAbilities probe() const {
     TemplateAbilities abilities;
@@ -80,10 +67,11 @@ class Prober {
     }
     const std::string offer = text_of({{question_}, tools_}).value_or("");
     if (holds_in_order(offer, {"probeOne1"})) {
-      const std::string exchange = text_of({{question_, call, result}, tools_}).value_or(offer);
-      abilities.syntax = syntax_shown_in(exchange, abilities.calls);
+      // A template that drops past calls may still explain the usual form in words.
+      const bool explains = holds_in_order(offer, {tagged_json_form()->marker, "\"arguments\""});
+      abilities.call_form = shown_form_ || !explains ? shown_form_ : tagged_json_form();
     }
-    abilities.tools = abilities.syntax != CallSyntax::kNone;
+    abilities.tools = abilities.call_form != nullptr;
   }
 
   void probe_reasoning(TemplateAbilities& abilities) const {
@@ -111,6 +99,7 @@ class Prober {
   }
 
   const RenderProbe& render_;
+  const CallFormPtr& shown_form_;
   ChatMessage question_{Role::kUser, "PROBE_QUESTION"};
   ChatMessage answer_{Role::kAssistant, "PROBE_ANSWER"};
   boost::json::array tools_ = boost::json::parse(kProbeTools).as_array();
@@ -118,6 +107,8 @@ class Prober {
 
 }  // namespace
 
-TemplateAbilities probe_abilities(const RenderProbe& render) { return Prober(render).probe(); }
+TemplateAbilities probe_abilities(const RenderProbe& render, const CallFormPtr& shown_form) {
+  return Prober(render, shown_form).probe();
+}
 
 }  // namespace ternd

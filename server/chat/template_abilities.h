@@ -5,7 +5,7 @@
 #include <vector>
 
 #include "server/chat/conversation.h"
-#include "server/reply/reply_format.h"
+#include "server/reply/call_form.h"
 
 namespace ternd {
 
@@ -17,19 +17,20 @@ struct TemplateAbilities {
   bool no_user = true;            // a conversation with no user message
   bool any_order = true;          // turns that do not alternate
   bool reasoning = true;          // the reasoning of the last message
-  bool tools = true;              // tool definitions, and a call syntax that ternd can parse
+  bool tools = true;              // tool definitions, and a form of call that ternd can parse
   bool calls = true;              // past calls and their results
   bool parallel_calls = true;     // several calls in one message
   bool text_beside_calls = true;  // text in the same message as calls
   bool any_call_id = true;        // Mistral's templates take only ids of nine characters
-  CallSyntax syntax = CallSyntax::kNone;  // how it writes calls, if `tools` is true
-  std::vector<ReasoningEffort> efforts;   // the accepted `reasoning_effort`s, in rising order
+  CallFormPtr call_form;          // how its model writes calls, if `tools` is true
+  std::vector<ReasoningEffort> efforts;  // the accepted `reasoning_effort`s, in rising order
 };
 
 // Throws an Error to refuse a conversation.
 using RenderProbe = std::function<std::string(const Conversation&)>;
 
-// Finds a template's abilities by rendering a few short conversations.
-TemplateAbilities probe_abilities(const RenderProbe& render);
+// Finds a template's abilities by rendering a few short conversations. `shown_form` is that of
+// its past calls, or null.
+TemplateAbilities probe_abilities(const RenderProbe& render, const CallFormPtr& shown_form);
 
 }  // namespace ternd

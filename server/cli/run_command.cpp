@@ -94,7 +94,7 @@ ChatMessage generate(const ServedModel& model, const RunOptions& options,
   request.sampling.seed = options.seed ? *options.seed : std::random_device()();
   Generation generation = model.engine.submit(std::move(request));
 
-  TextDecoder decoder(model.tokenizer, reply_tags(prompt.format));
+  TextDecoder decoder(model.tokenizer, reply_markup(prompt.format));
   const ToolCatalog no_tools;
   ReplyParser parser(prompt.format, {}, no_tools);
   ReplyPrinter printer;

@@ -1,5 +1,7 @@
 #include "server/models/chosen_template.h"
 
+#include <spdlog/spdlog.h>
+
 #include "engine/base/error.h"
 #include "engine/base/json.h"
 #include "engine/base/utf8.h"
@@ -15,6 +17,8 @@ namespace {
 constexpr const char* kNoTemplate =
     "the model has no chat template; start ternd with --chat-template NAME (chatml, llama2, "
     "llama3, mistral or gemma) or --chat-template-file";
+
+constexpr const char* kToolTemplateKey = "tokenizer.chat_template.tool_use";
 
 // Editors add blank lines after a file's last statement, and those would end every prompt.
 std::string_view without_closing_blanks(std::string_view text) {
@@ -91,7 +95,15 @@ ChosenTemplate ChosenTemplate::load(const TemplateOptions& options, const Render
   if (source.empty() && knows_chatml(tokenizer)) return use(chatml_template(), true);
   if (source.empty()) return {ChatTemplate::refusing(kNoTemplate, tokenizer), "", true};
   try {
-    return use(source);
+    ChosenTemplate chosen = use(source);
+    const std::string for_tools = metadata.string(kToolTemplateKey).value_or("");
+    try {
+      if (for_tools.empty()) return chosen;
+      chosen.chat_template = chosen.chat_template.with_tool_template(use(for_tools).chat_template);
+    } catch (const Error& error) {
+      spdlog::warn("{} is not used: {}", kToolTemplateKey, error.what());
+    }
+    return chosen;
   } catch (const Error& error) {
     fail("{}; --chat-template or --chat-template-file replaces the model's template", error.what());
   }

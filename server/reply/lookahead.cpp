@@ -47,15 +47,21 @@ bool Lookahead::sees_end() {
 std::optional<std::string_view> Lookahead::take_name(std::string_view opening, char closing) {
   const size_t start = taken_;
   if (!take_word(opening)) return std::nullopt;
-  const std::string_view window = text_.substr(taken_, kMaxNameBytes + 1);
-  const size_t end = std::min(window.find(closing), window.find('\n'));
-  if (end != std::string_view::npos && window[end] == closing) {
-    taken_ += end + 1;
-    return window.substr(0, end);
-  }
-  ran_out_ = ran_out_ || (end == std::string_view::npos && window.size() <= kMaxNameBytes);
+  const std::optional<std::string_view> name = take_until({&closing, 1});
+  if (name && take({&closing, 1})) return name;
   taken_ = start;
   return std::nullopt;
+}
+
+std::optional<std::string_view> Lookahead::take_until(std::string_view ends) {
+  const std::string_view window = text_.substr(taken_, kMaxNameBytes + 1);
+  const size_t end = std::min(window.find_first_of(ends), window.find('\n'));
+  if (end == std::string_view::npos) {
+    ran_out_ = ran_out_ || window.size() <= kMaxNameBytes;
+    return std::nullopt;
+  }
+  taken_ += end;
+  return window.substr(0, end);
 }
 
 void Lookahead::skip_space() {

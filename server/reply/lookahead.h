@@ -32,13 +32,16 @@ class Lookahead {
   // Takes any white space, `opening`, a name on one line and `closing`. Returns the name.
   std::optional<std::string_view> take_name(std::string_view opening, char closing);
 
+  // Takes a name up to one of the `ends` or a line break, and returns it.
+  std::optional<std::string_view> take_until(std::string_view ends);
+
+  void skip_space();
+
   size_t taken() const { return taken_; }
   void go_back_to(size_t taken) { taken_ = taken; }
   bool ran_out() const { return ran_out_; }
 
  private:
-  void skip_space();
-
   std::string_view text_;
   size_t taken_ = 0;
   bool ran_out_ = false;

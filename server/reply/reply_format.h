@@ -11,18 +11,23 @@
 
 #include "engine/grammar/text_grammar.h"
 #include "server/base/request_limits.h"
+#include "server/reply/call_form.h"
+#include "server/reply/tags.h"
 
 namespace ternd {
 
-// How a model writes a tool call.
-enum class CallSyntax {
-  kNone,        // calls are not looked for
-  kTaggedJson,  // <tool_call>\n{"name": ..., "arguments": {...}}\n</tool_call>
-  kParameters,  // <tool_call>\n<function=NAME>\n<parameter=KEY>\nVALUE\n</parameter>\n...
-  kBareJson,    // the whole reply is {"name": ..., "parameters": {...}}
+// The markup around a model's reasoning, and around its answer if it has any there.
+struct TurnForm {
+  // What ends a block that the model is not to go on with.
+  std::string forced_closing() const { return "\n" + reasoning_closing + "\n\n"; }
+
+  std::string reasoning_opening{tags::kThink};
+  std::string reasoning_closing{tags::kThinkEnd};
+  std::string answer_opening;
+  std::string answer_closing;
 };
 
-// Whether a reply cannot have a <think> block, may open one, or starts inside one.
+// Whether a reply cannot have a block of reasoning, may open one, or starts inside one.
 enum class Thinking { kNever, kMayOpen, kOpen };
 
 enum class ToolChoice { kAuto, kNone, kRequired };
@@ -48,8 +53,12 @@ struct ReplyRules {
 
 // What a rendered prompt leads the model to write.
 struct ReplyFormat {
-  CallSyntax syntax = CallSyntax::kNone;
+  CallFormPtr calls;  // null if calls are not looked for
   Thinking thinking = Thinking::kNever;
+  TurnForm turn;
 };
+
+// All the markup that a reply in this format may hold. Parts of it can be control tokens.
+std::string reply_markup(const ReplyFormat& format);
 
 }  // namespace ternd

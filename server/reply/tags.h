@@ -2,17 +2,14 @@
 
 #include <string_view>
 
-// The markup that models write around reasoning and calls.
+// Markup that is known without a template. The rest is learnt: see chat/learnt_forms.h.
 namespace ternd::tags {
 
+// Clients send past reasoning between these, whatever the model wrote.
 inline constexpr std::string_view kThink = "<think>";
 inline constexpr std::string_view kThinkEnd = "</think>";
-inline constexpr std::string_view kCall = "<tool_call>";
-inline constexpr std::string_view kCallEnd = "</tool_call>";
-inline constexpr std::string_view kFunction = "<function=";
-inline constexpr std::string_view kFunctionEnd = "</function>";
-inline constexpr std::string_view kParameter = "<parameter=";
-inline constexpr std::string_view kParameterEnd = "</parameter>";
+
+// Llama 3 may write it before a call, though its templates do not.
 inline constexpr std::string_view kPython = "<|python_tag|>";
 
 }  // namespace ternd::tags

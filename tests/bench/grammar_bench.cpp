@@ -80,9 +80,9 @@ json::array make_tools() {
   return tools;
 }
 
-std::string make_call(CallSyntax syntax) {
+std::string make_call(const CallFormPtr& form) {
   const json::value arguments = json::parse(kArguments);
-  if (syntax == CallSyntax::kTaggedJson) {
+  if (form == tagged_json_form()) {
     return fmt::format("<tool_call>\n{{\"name\": \"edit_42\", \"arguments\": {}}}\n</tool_call>",
                        json::serialize(arguments));
   }
@@ -139,19 +139,19 @@ void run(const char* vocabulary, const char* template_file) {
   report("  of which compile", compiling);
   report("  compile, from the cache", cached);
 
-  const auto masks = [&](const ReplyRules& rules, CallSyntax syntax, const std::string& reply) {
-    return time_masks(*compiler->compile(rules, {syntax}, conversation.tools, ""),
+  const auto masks = [&](const ReplyRules& rules, const CallFormPtr& form,
+                         const std::string& reply) {
+    return time_masks(*compiler->compile(rules, {form}, conversation.tools, ""),
                       tokenizer.encode(reply));
   };
-  report("mask, response schema", masks({.schema = json::parse(kParameters)}, CallSyntax::kNone,
+  report("mask, response schema", masks({.schema = json::parse(kParameters)}, nullptr,
                                         json::serialize(json::parse(kArguments))));
-  report("mask, any JSON object", masks({.schema = json::object{{"type", "object"}}},
-                                        CallSyntax::kNone, json::serialize(conversation.tools[0])));
+  report("mask, any JSON object", masks({.schema = json::object{{"type", "object"}}}, nullptr,
+                                        json::serialize(conversation.tools[0])));
   report("mask, required call in JSON",
-         masks(required, CallSyntax::kTaggedJson, make_call(CallSyntax::kTaggedJson)));
+         masks(required, tagged_json_form(), make_call(tagged_json_form())));
   report("mask, prose and call in parameters",
-         masks({}, CallSyntax::kParameters,
-               "I will fix it.\n\n" + make_call(CallSyntax::kParameters)));
+         masks({}, parameter_form(), "I will fix it.\n\n" + make_call(parameter_form())));
 }
 
 }  // namespace

@@ -162,6 +162,25 @@ def test_a_template_whose_calls_cannot_be_parsed_gets_the_built_in_form(start_se
     assert arguments_of(server.client.chat.completions.create(**ask()).choices[0].message) == CALLS
 
 
+@pytest.mark.parametrize("tool_choice", ["auto", "required"])
+def test_mistrals_form_is_learnt_from_its_template(start_server, tmp_path, tool_choice):
+    calls = [{"name": "read", "arguments": call, "id": "a1b2c3d4e"} for call in CALLS]
+    replies = {"Read them": f"[TOOL_CALLS]{json.dumps(calls)}", "int main": "It is a program."}
+    template = shared_template("mistral-nemo").read_text()
+    server = start_server("-m", write_scripted_model(tmp_path / "m.gguf", replies, template))
+    message = server.post(CHAT, **ask(tool_choice=tool_choice))["choices"][0]["message"]
+    assert [json.loads(call["function"]["arguments"]) for call in message["tool_calls"]] == CALLS
+    assert not message["content"]
+
+    results = [
+        {"role": "tool", "tool_call_id": call["id"], "content": "int main"}
+        for call in message["tool_calls"]
+    ]
+    request = ask(messages=[*ask()["messages"], message, *results])
+    assert '[TOOL_CALLS][{"name": "read"' in server.post("/apply-template", **request)["prompt"]
+    assert server.post(CHAT, **request)["choices"][0]["message"]["content"] == "It is a program."
+
+
 @pytest.mark.full
 def test_a_real_model_makes_a_required_call_and_uses_its_result(start_server, pull_model):
     server = start_server("-m", pull_model("HuggingFaceTB/SmolLM2-1.7B-Instruct"))

@@ -9,6 +9,7 @@
 #include "server/api/responses/dialect.h"
 #include "server/reply/constraints/constraint_compiler.h"
 #include "tests/fuzz/target.h"
+#include "tests/support/call_forms.h"
 #include "tests/support/constraint_walk.h"
 
 namespace ternd::fuzz {
@@ -48,7 +49,8 @@ void follow_schema(std::string_view text) {
   const boost::json::object function{{"name", "f"}, {"parameters", *schema}};
   boost::json::array tools;
   tools.emplace_back(boost::json::object{{"type", "function"}, {"function", function}});
-  walk({.tool_choice = ToolChoice::kRequired}, {CallSyntax::kParameters}, tools, text.size());
+  walk({.tool_choice = ToolChoice::kRequired},
+       {test::all_call_forms()[text.size() % test::all_call_forms().size()]}, tools, text.size());
 }
 
 constexpr std::string_view kToolTemplate = R"(

@@ -114,14 +114,33 @@ Tokenizer sentence_piece_tokenizer() {
   return Tokenizer(metadata);
 }
 
+// The text serves as a damaged character map too.
+void tokenize_for_encoders(std::string_view text) {
+  gguf::Metadata metadata;
+  metadata.set("tokenizer.ggml.tokens",
+               std::vector<std::string>{"?", "▁", "▁a", "▁ab", "a", "b", "é", "▁日", "\xc3"});
+  metadata.set("tokenizer.ggml.unknown_token_id", 0U);
+  metadata.set("tokenizer.ggml.remove_extra_whitespaces", text.size() % 2 == 0);
+  for (const char* model : {"bert", "t5"}) {
+    metadata.set("tokenizer.ggml.model", std::string(model));
+    const Tokenizer tokenizer(metadata);
+    tokenizer.decode(tokenizer.encode(text, {.add_special = true}));
+  }
+  std::vector<uint8_t> table{0, 4, 0, 0};
+  while (table.size() < 1100) table.insert(table.end(), text.begin(), text.end());
+  metadata.set("tokenizer.ggml.precompiled_charsmap", std::move(table));
+  Tokenizer(metadata).encode(text);
+}
+
 // Every tokenizer gives any bytes back, and Qwen's do so in composed form.
 void tokenize(std::string_view text) {
   static const Tokenizer sentence_piece = sentence_piece_tokenizer();
   static const Tokenizer byte_level[] = {
-      byte_level_tokenizer("qwen2"),  byte_level_tokenizer("qwen35"),
-      byte_level_tokenizer("gpt-2"),  byte_level_tokenizer("llama-bpe"),
-      byte_level_tokenizer("smollm"), byte_level_tokenizer("tekken"),
-      byte_level_tokenizer("default")};
+      byte_level_tokenizer("qwen2"),        byte_level_tokenizer("qwen35"),
+      byte_level_tokenizer("gpt-2"),        byte_level_tokenizer("llama-bpe"),
+      byte_level_tokenizer("smollm"),       byte_level_tokenizer("tekken"),
+      byte_level_tokenizer("default"),      byte_level_tokenizer("gpt-4o"),
+      byte_level_tokenizer("deepseek-llm"), byte_level_tokenizer("deepseek-coder")};
   const ByteRange whole[] = {{0, text.size()}};
   for (const Tokenizer& tokenizer : byte_level) {
     const bool is_qwen = &tokenizer < byte_level + 2;
@@ -132,6 +151,7 @@ void tokenize(std::string_view text) {
     }
   }
   sentence_piece.encode(text, {.add_special = true});
+  if (!text.empty()) tokenize_for_encoders(text);
   // SentencePiece cannot tell its own sign for a space from a space.
   if (text.find("▁") != std::string_view::npos) return;
   TERND_CHECK(sentence_piece.decode(sentence_piece.encode(text, {.parse_special = false})) == text);

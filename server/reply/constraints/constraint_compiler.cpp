@@ -95,7 +95,8 @@ class LiveGrammars {
 
 class ConstraintCompiler::Impl {
  public:
-  explicit Impl(const Tokenizer& tokenizer) : index(constraints::index_tokens(tokenizer)) {}
+  Impl(const Tokenizer& tokenizer, const std::vector<ReplyFormat>& formats)
+      : index(constraints::index_tokens(tokenizer, formats)) {}
 
   std::shared_ptr<const Constraint> compile(const constraints::ReplyPlan& plan,
                                             std::string_view tenant) {
@@ -126,8 +127,9 @@ class ConstraintCompiler::Impl {
   LiveGrammars live;
 };
 
-ConstraintCompiler::ConstraintCompiler(const Tokenizer& tokenizer)
-    : impl_(std::make_shared<Impl>(tokenizer)) {}
+ConstraintCompiler::ConstraintCompiler(const Tokenizer& tokenizer,
+                                       const std::vector<ReplyFormat>& formats)
+    : impl_(std::make_shared<Impl>(tokenizer, formats)) {}
 
 std::shared_ptr<const Constraint> ConstraintCompiler::compile(const ReplyRules& rules,
                                                               const ReplyFormat& format,

@@ -3,6 +3,7 @@
 #include <boost/json/array.hpp>
 #include <memory>
 #include <string_view>
+#include <vector>
 
 #include "engine/interface/constraint.h"
 #include "engine/tokenizer/tokenizer.h"
@@ -14,7 +15,10 @@ namespace ternd {
 // from many threads.
 class ConstraintCompiler {
  public:
-  explicit ConstraintCompiler(const Tokenizer& tokenizer);
+  // `formats` are those that its replies may have; see ChatTemplate::reply_formats().
+  explicit ConstraintCompiler(const Tokenizer& tokenizer,
+                              const std::vector<ReplyFormat>& formats = {{tagged_json_form()},
+                                                                         {parameter_form()}});
 
   // Returns null if nothing is constrained. `tools` are in OpenAI's form, and only requests of one
   // `tenant` share a result. Throws an ApiError for rules that cannot be enforced, or if the

@@ -1,39 +1,22 @@
 #include "server/reply/constraints/reasoning_budget.h"
 
-#include <fmt/core.h>
-
 #include <algorithm>
 #include <utility>
 
 #include "engine/grammar/history.h"
-#include "server/reply/tags.h"
+#include "server/reply/constraints/text_automata.h"
 
 namespace ternd::constraints {
 namespace {
 
 using grammar::Automaton;
 
-const Automaton& block_opening() {
-  static const grammar::AutomatonPtr automaton = grammar::phrase({std::string(tags::kThink)});
-  return *automaton;
-}
-
-// A call that begins inside the block ends the reasoning too, and must not be cut in two.
-const Automaton& block_rest(CallSyntax syntax) {
-  const auto until = [](const std::vector<std::string>& ends) {
-    return grammar::text_until(ends, {}, grammar::TextUnit::kAnyByte);
-  };
-  static const grammar::AutomatonPtr plain = until({std::string(tags::kThinkEnd)});
-  static const grammar::AutomatonPtr with_calls =
-      until({std::string(tags::kThinkEnd), fmt::format("{}\n", tags::kCall),
-             std::string(tags::kFunction)});
-  return syntax == CallSyntax::kNone ? *plain : *with_calls;
-}
-
 struct Budget {
   Tokenizer tokenizer;
   std::shared_ptr<const Constraint> inner;
-  ReplyFormat format;
+  Thinking thinking;
+  const Automaton& block_opening;
+  const Automaton& block_rest;
   int tokens;
   std::vector<Token> closing;
 };
@@ -44,7 +27,7 @@ class BudgetCursor final : public ConstraintCursor {
       : budget_(budget),
         inner_(budget.inner ? budget.inner->start() : nullptr),
         mask_(budget.tokenizer.size()) {
-    if (budget.format.thinking == Thinking::kOpen) history_.current().phase = Phase::kInside;
+    if (budget.thinking == Thinking::kOpen) history_.current().phase = Phase::kInside;
   }
 
   std::span<const uint64_t> allowed() override {
@@ -97,7 +80,7 @@ class BudgetCursor final : public ConstraintCursor {
   void read(uint8_t byte, Progress& progress) const {
     if (progress.phase == Phase::kPast) return;
     const bool is_before = progress.phase == Phase::kBefore;
-    const Automaton& automaton = is_before ? block_opening() : block_rest(budget_.format.syntax);
+    const Automaton& automaton = is_before ? budget_.block_opening : budget_.block_rest;
     progress.state = automaton.next(progress.state, byte);
     if (progress.state == Automaton::kRefused) {
       progress.phase = Phase::kPast;
@@ -130,13 +113,17 @@ std::shared_ptr<const Constraint> limit_reasoning(std::shared_ptr<const Constrai
                                                   int tokens, const ReplyFormat& format,
                                                   const grammar::TokenIndex& index) {
   using Role = grammar::TokenIndex::Role;
-  std::vector<Token> closing = index.tokenizer().encode(fmt::format("\n{}\n\n", tags::kThinkEnd));
+  std::vector<Token> closing = index.tokenizer().encode(format.turn.forced_closing());
   const bool can_be_spelled = std::all_of(closing.begin(), closing.end(), [&](Token token) {
     return index.role(token) == Role::kText || index.role(token) == Role::kTag;
   });
   if (closing.empty() || !can_be_spelled) return inner;
-  return std::make_shared<BudgetConstraint>(
-      Budget{index.tokenizer(), std::move(inner), format, tokens, std::move(closing)});
+  // A call that begins inside the block ends the reasoning too, and must not be cut in two.
+  const TextAutomata& text = text_automata(format);
+  const Automaton& block_rest = format.calls ? *text.reasoning_or_call : *text.reasoning_any_text;
+  return std::make_shared<BudgetConstraint>(Budget{index.tokenizer(), std::move(inner),
+                                                   format.thinking, *text.reasoning_opening,
+                                                   block_rest, tokens, std::move(closing)});
 }
 
 }  // namespace ternd::constraints

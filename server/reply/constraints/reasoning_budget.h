@@ -8,8 +8,8 @@
 
 namespace ternd::constraints {
 
-// Closes a <think> block once it holds `tokens` tokens, and otherwise allows what `inner` does,
-// which may be null.
+// Closes a block of reasoning once it holds `tokens` tokens, and otherwise allows what `inner`
+// does, which may be null.
 std::shared_ptr<const Constraint> limit_reasoning(std::shared_ptr<const Constraint> inner,
                                                   int tokens, const ReplyFormat& format,
                                                   const grammar::TokenIndex& index);

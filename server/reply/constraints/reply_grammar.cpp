@@ -9,8 +9,8 @@
 #include "engine/grammar/text/rule_compiler.h"
 #include "server/base/api_error.h"
 #include "server/reply/constraints/arguments_grammar.h"
+#include "server/reply/constraints/call_grammar.h"
 #include "server/reply/constraints/text_automata.h"
-#include "server/reply/tags.h"
 
 namespace ternd::constraints {
 namespace {
@@ -19,7 +19,6 @@ namespace json = boost::json;
 using namespace grammar;
 using Mode = SchemaPolicy::Mode;
 
-constexpr int kMaxCalls = 32;  // bounds a reply of only calls, so that it ends
 constexpr int kMaxBlanksAfterReasoning = 4;
 
 Tool read_tool(const json::value& tool) {
@@ -89,25 +88,26 @@ class ReplyBuilder {
   ReplyBuilder(const ReplyPlan& plan, Grammar& grammar) : plan_(plan), grammar_(grammar) {}
 
   NodeId build() {
-    named_ = add_named_arguments();
+    std::vector<CallGrammar::Callable> tools;
+    for (const Tool& tool : plan_.tools) tools.push_back({tool.name, arguments(tool)});
+    CallGrammar calls(plan_.format, std::move(tools), plan_.allows_several_calls, grammar_);
     const bool is_free = !plan_.requires_call && !plan_.limits_answer();
     const NodeId answer =
-        is_free ? prose_and_calls() : grammar_.any_of({only_calls(), limited_answer()});
+        is_free ? calls.prose_and_calls() : grammar_.any_of({calls.only_calls(), limited_answer()});
     if (plan_.format.thinking == Thinking::kNever) return answer;
 
     const NodeId blanks = grammar_.lexeme(
         {.automaton = run_of_bytes("\n "), .length = {0, is_free ? 0 : kMaxBlanksAfterReasoning}});
     const NodeId from_reasoning = grammar_.sequence(
-        {grammar_.lexeme({.automaton = text_automata().reasoning, .takes_tags = true}), blanks,
-         answer});
+        {grammar_.lexeme({.automaton = text_automata(plan_.format).reasoning, .takes_tags = true}),
+         blanks, answer});
     if (plan_.format.thinking == Thinking::kOpen) return from_reasoning;
     return grammar_.any_of(
-        {grammar_.sequence({grammar_.tag(tags::kThink), from_reasoning}), answer});
+        {grammar_.sequence({grammar_.tag(plan_.format.turn.reasoning_opening), from_reasoning}),
+         answer});
   }
 
  private:
-  bool uses(CallSyntax syntax) const { return plan_.format.syntax == syntax; }
-
   NodeId limited_answer() {
     if (plan_.text_grammar == nullptr) return json_answer();
     try {
@@ -130,103 +130,18 @@ class ReplyBuilder {
   }
 
   NodeId arguments(const Tool& tool) {
-    const CallSyntax syntax = plan_.format.syntax;
     try {
-      return add_arguments(without_wide_numbers(*tool.parameters), syntax,
+      return add_arguments(without_wide_numbers(*tool.parameters), plan_.format,
                            tool.is_strict ? strict_ : loose_, grammar_, tool.input);
     } catch (const Error& error) {
       if (tool.input != nullptr) refuse_grammar("the tool " + quote(tool.name), error, "tools");
       if (tool.is_strict) refuse_schema("the tool " + quote(tool.name), true, error, "tools");
       if (!any_arguments_) {
         any_arguments_ =
-            add_arguments(json::object{{"type", "object"}}, syntax, fallback_, grammar_);
+            add_arguments(json::object{{"type", "object"}}, plan_.format, fallback_, grammar_);
       }
       return *any_arguments_;
     }
-  }
-
-  // A call from its tool's name on, less any closing tag.
-  NodeId add_named_arguments() {
-    const char* const key = uses(CallSyntax::kBareJson) ? "parameters" : "arguments";
-    std::vector<NodeId> calls;
-    for (const Tool& tool : plan_.tools) {
-      const std::string name = uses(CallSyntax::kParameters)
-                                   ? fmt::format("{}>\n", tool.name)
-                                   : fmt::format(R"({}, "{}": )", json_key_text(tool.name), key);
-      calls.push_back(grammar_.sequence({grammar_.text(name), arguments(tool)}));
-    }
-    const NodeId call = grammar_.any_of(calls);
-    return uses(CallSyntax::kParameters) ? call : grammar_.sequence({call, grammar_.text("}")});
-  }
-
-  NodeId untagged_call() {
-    const std::string_view start =
-        uses(CallSyntax::kParameters) ? tags::kFunction : R"({"name": ")";
-    return grammar_.sequence({grammar_.text(start), named_});
-  }
-
-  NodeId call_after_its_tag() {
-    const NodeId line_break = grammar_.text("\n");
-    return grammar_.sequence(
-        {line_break, untagged_call(), line_break, grammar_.tag(tags::kCallEnd)});
-  }
-
-  // The tag is markup only at the very start of a reply.
-  NodeId python_call() {
-    if (plan_.format.thinking != Thinking::kNever) return grammar_.never();
-    return grammar_.sequence({grammar_.tag(tags::kPython), untagged_call()});
-  }
-
-  NodeId only_calls() {
-    if (uses(CallSyntax::kBareJson)) return grammar_.any_of({untagged_call(), python_call()});
-    const NodeId call = grammar_.sequence({grammar_.tag(tags::kCall), call_after_its_tag()});
-    const NodeId next_call = grammar_.sequence({grammar_.text("\n"), call});
-    return grammar_.sequence(
-        {call, grammar_.repeat(next_call, {0, plan_.allows_several_calls ? kMaxCalls - 1 : 0})});
-  }
-
-  // Free text, until something opens a call.
-  NodeId prose_and_calls() {
-    const NodeId start = grammar_.never();
-    const auto if_several = [&](NodeId more) {
-      return grammar_.optional(plan_.allows_several_calls ? more : grammar_.never());
-    };
-    const NodeId call = grammar_.sequence({call_after_its_tag(), if_several(start)});
-    const auto prose_then_call = [&](const AutomatonPtr& prose) {
-      return grammar_.sequence(
-          {grammar_.lexeme({.automaton = prose, .may_stop = true, .takes_tags = true}), call});
-    };
-    grammar_.add_alternative(start, prose_then_call(text_automata().first_prose));
-    if (uses(CallSyntax::kBareJson)) grammar_.add_alternative(start, python_call());
-
-    // A JSON object is a call even without a tag, if its name is a tool's.
-    const NodeId after_untagged = grammar_.never();
-    const NodeId named = uses(CallSyntax::kParameters)
-                             ? grammar_.never()
-                             : grammar_.sequence({named_, if_several(after_untagged)});
-    const NodeId object = grammar_.sequence(
-        {grammar_.any_of({grammar_.lexeme({.automaton = text_automata().call_start}),
-                          grammar_.lexeme({.automaton = text_automata().typed_start})}),
-         grammar_.any_of(
-             {named, grammar_.sequence({other_name(), prose_then_call(text_automata().prose)})})});
-    grammar_.add_alternative(start, object);
-
-    // The parser skips the marks of a list after such a call, and looks for the next.
-    const auto mark = [&](std::string_view text) {
-      return grammar_.lexeme({.automaton = phrase({std::string(text)}), .takes_tags = true});
-    };
-    for (const NodeId next : {prose_then_call(text_automata().later_prose), object,
-                              grammar_.sequence({grammar_.any_of({mark(","), mark(";")}), object}),
-                              grammar_.sequence({mark(tags::kCallEnd), start})}) {
-      grammar_.add_alternative(after_untagged, next);
-    }
-    return start;
-  }
-
-  NodeId other_name() {
-    std::vector<std::string> names;
-    for (const Tool& tool : plan_.tools) names.push_back(json_key_text(tool.name));
-    return grammar_.lexeme({.automaton = json_string_rest(), .except = one_of_texts(names)});
   }
 
   const ReplyPlan& plan_;
@@ -236,7 +151,6 @@ class ReplyBuilder {
   SchemaPolicy loose_answer_{Mode::kLooseAnswer};
   SchemaPolicy fallback_{Mode::kLoose};
   std::optional<NodeId> any_arguments_;
-  NodeId named_ = 0;
 };
 
 }  // namespace
@@ -245,8 +159,8 @@ ReplyPlan::ReplyPlan(const ReplyRules& rules, const ReplyFormat& reply_format,
                      const json::array& declared)
     : format(reply_format),
       requires_call(rules.tool_choice == ToolChoice::kRequired),
-      allows_several_calls(rules.parallel_calls && !rules.required_tool &&
-                           format.syntax != CallSyntax::kBareJson),
+      allows_several_calls(rules.parallel_calls && !rules.required_tool && format.calls &&
+                           format.calls->spelling.allows_several),
       schema(rules.schema && !rules.grammar && !requires_call ? &*rules.schema : nullptr),
       text_grammar(rules.grammar && !requires_call ? &*rules.grammar : nullptr),
       is_schema_strict(rules.strict_schema),
@@ -256,7 +170,7 @@ ReplyPlan::ReplyPlan(const ReplyRules& rules, const ReplyFormat& reply_format,
     continued.remove_prefix(std::min(continued.find_first_not_of(" \t\r\n"), continued.size()));
   }
   if (requires_call && declared.empty()) refuse_tool_choice("there are no tools");
-  if (format.syntax == CallSyntax::kNone) {
+  if (!format.calls) {
     if (requires_call) refuse_tool_choice("this model's calls are in a form that is not supported");
     return;
   }
@@ -283,10 +197,9 @@ bool ReplyPlan::needs_grammar() const {
 }
 
 std::string ReplyPlan::key() const {
-  std::string key =
-      fmt::format("{} {} {} {} {} {}", static_cast<int>(format.syntax),
-                  static_cast<int>(format.thinking), requires_call, allows_several_calls,
-                  is_schema_strict, schema != nullptr ? json_text(*schema) : "");
+  std::string key = fmt::format(
+      "{} {} {} {} {} {}", reply_markup(format), static_cast<int>(format.thinking), requires_call,
+      allows_several_calls, is_schema_strict, schema != nullptr ? json_text(*schema) : "");
   key += fmt::format(" {} {}", grammar_key(text_grammar), json_text(json::value(continued)));
   for (const Tool& tool : tools) {
     key += fmt::format("\n{} {} {} {}", json_text(json::value(tool.name)), tool.is_strict,

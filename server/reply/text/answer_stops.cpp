@@ -3,20 +3,21 @@
 #include <utility>
 
 #include "server/reply/lookahead.h"
-#include "server/reply/tags.h"
 
 namespace ternd {
 
-AnswerStops::AnswerStops(std::span<const std::string> stops, Thinking thinking)
-    : matcher_(stops), place_(thinking == Thinking::kOpen ? Place::kReasoning : Place::kStart) {
-  if (thinking == Thinking::kNever) place_ = Place::kAnswer;
+AnswerStops::AnswerStops(std::span<const std::string> stops, const ReplyFormat& format)
+    : matcher_(stops),
+      place_(format.thinking == Thinking::kOpen ? Place::kReasoning : Place::kStart),
+      turn_(format.turn) {
+  if (format.thinking == Thinking::kNever) place_ = Place::kAnswer;
 }
 
 std::string AnswerStops::push(std::string_view text) {
   if (place_ != Place::kStart) return route(text);
   start_ += text;
   Lookahead in(start_);
-  const bool opens = in.take_word(tags::kThink);
+  const bool opens = in.take_word(turn_.reasoning_opening);
   if (in.ran_out()) return {};
   place_ = opens ? Place::kReasoning : Place::kAnswer;
   return route(std::exchange(start_, {}));
@@ -30,10 +31,9 @@ std::string AnswerStops::finish() {
 std::string AnswerStops::route(std::string_view text) {
   size_t passed = 0;
   while (place_ == Place::kReasoning && passed < text.size()) {
-    const char byte = text[passed++];
-    if (byte != tags::kThinkEnd[closing_]) closing_ = 0;
-    if (byte == tags::kThinkEnd[closing_]) ++closing_;
-    if (closing_ == tags::kThinkEnd.size()) place_ = Place::kAfterReasoning;
+    if (latest_.size() == turn_.reasoning_closing.size()) latest_.erase(0, 1);
+    latest_ += text[passed++];
+    if (latest_ == turn_.reasoning_closing) place_ = Place::kAfterReasoning;
   }
   if (place_ == Place::kAfterReasoning) {
     passed = text.find_first_not_of(kBlanks, passed);

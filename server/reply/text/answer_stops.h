@@ -1,6 +1,5 @@
 #pragma once
 
-#include <cstddef>
 #include <span>
 #include <string>
 #include <string_view>
@@ -10,11 +9,11 @@
 
 namespace ternd {
 
-// Cuts a reply before the first stop string in its answer. A <think> block that opens the reply,
-// and the white space after that block, pass unsearched.
+// Cuts a reply before the first stop string in its answer. A block of reasoning that opens the
+// reply, and the white space after that block, pass unsearched.
 class AnswerStops {
  public:
-  AnswerStops(std::span<const std::string> stops, Thinking thinking);
+  AnswerStops(std::span<const std::string> stops, const ReplyFormat& format);
 
   // These work as StopMatcher's do. The text held until `finish` may itself complete a stop string.
   std::string push(std::string_view text);
@@ -29,8 +28,9 @@ class AnswerStops {
 
   StopMatcher matcher_;
   Place place_;
+  TurnForm turn_;
   std::string start_;   // held until it is known whether a block opens
-  size_t closing_ = 0;  // how much of </think> ends the reasoning so far
+  std::string latest_;  // the end of the reasoning so far, at most as long as its closing
 };
 
 }  // namespace ternd

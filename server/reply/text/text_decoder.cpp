@@ -12,7 +12,8 @@ std::string_view generated_bytes(const Tokenizer& tokenizer, Token token) {
 
 std::string_view TextDecoder::bytes_of(Token token) const {
   const std::string_view piece = tokenizer_->piece(token);
-  const bool is_tag = std::ranges::find(tags_, piece) != tags_.end();
+  const bool is_tag = tokenizer_->is_control(token) && markup_.find(piece) != std::string::npos &&
+                      !std::ranges::binary_search(tokenizer_->end_tokens(), token);
   return is_tag ? piece : generated_bytes(*tokenizer_, token);
 }
 

@@ -4,7 +4,6 @@
 #include <string>
 #include <string_view>
 #include <utility>
-#include <vector>
 
 #include "engine/base/utf8.h"
 #include "engine/tokenizer/tokenizer.h"
@@ -17,9 +16,9 @@ std::string_view generated_bytes(const Tokenizer& tokenizer, Token token);
 // Turns the tokens of one generation into valid UTF-8, as soon as each part of it is decided.
 class TextDecoder {
  public:
-  // Keeps `tokenizer`. A control token that spells one of `tags` is text like any other.
-  explicit TextDecoder(const Tokenizer& tokenizer, std::vector<std::string_view> tags = {})
-      : tokenizer_(&tokenizer), tags_(std::move(tags)) {}
+  // Keeps `tokenizer`. A control token that is part of `markup` is text like any other.
+  explicit TextDecoder(const Tokenizer& tokenizer, std::string markup = {})
+      : tokenizer_(&tokenizer), markup_(std::move(markup)) {}
 
   // Returns the text that this token completes, which may be none. A character that the reply's
   // last token leaves unfinished is dropped.
@@ -32,7 +31,7 @@ class TextDecoder {
   std::string_view bytes_of(Token token) const;
 
   const Tokenizer* tokenizer_;
-  std::vector<std::string_view> tags_;
+  std::string markup_;
   Utf8Decoder utf8_;
 };
 

@@ -4,7 +4,7 @@
 #include <utility>
 
 #include "engine/base/json.h"
-#include "server/reply/tags.h"
+#include "server/reply/tool_calls/value_fitter.h"
 
 namespace ternd {
 namespace {
@@ -15,11 +15,7 @@ bool is_undecided(const Lookahead& in, Rest rest) { return in.ran_out() && rest 
 
 // Some templates write past values as Python prints them, so their models do too.
 std::string_view as_json_text(std::string_view text) {
-  text.remove_prefix(std::min(text.find_first_not_of(kBlanks), text.size()));
-  text = text.substr(0, text.find_last_not_of(kBlanks) + 1);
-  if (text == "True") return "true";
-  if (text == "False") return "false";
-  return text == "None" ? "null" : text;
+  return without_python_constant(without_blanks(text));
 }
 
 bool can_only_be_string(std::string_view start, JsonTypes types) {
@@ -31,7 +27,33 @@ bool can_only_be_string(std::string_view start, JsonTypes types) {
          !(first.starts_with('[') && types.has(JsonTypes::kArray));
 }
 
+// A parameter that the schema does not list is a string, unless its form says otherwise.
+JsonTypes types_to_read(JsonTypes allowed, std::optional<bool> is_string) {
+  if (allowed.bits == 0) allowed.bits = is_string ? JsonTypes::kAll : JsonTypes::kString;
+  if (!is_string) return allowed;
+  const unsigned said = *is_string ? JsonTypes::kString : JsonTypes::kAll & ~JsonTypes::kString;
+  return (allowed.bits & said) != 0 ? JsonTypes{allowed.bits & said} : allowed;
+}
+
 }  // namespace
+
+std::optional<ParameterKey> take_parameter_key(Lookahead& in, const CallForm& form,
+                                               bool is_lenient) {
+  const bool says_type = form.string_key != form.other_key;
+  if (const auto name = take_markup(in, form.string_key, is_lenient)) {
+    return ParameterKey{*name, says_type ? std::optional(true) : std::nullopt};
+  }
+  const auto name = says_type ? take_markup(in, form.other_key, is_lenient) : std::nullopt;
+  return name ? std::optional(ParameterKey{*name, false}) : std::nullopt;
+}
+
+ParameterReader::ParameterReader(const CallForm& form, const boost::json::value& schema,
+                                 int json_depth, bool is_lenient)
+    : form_(&form),
+      schema_(&schema),
+      json_depth_(json_depth),
+      is_lenient_(is_lenient),
+      tag_starts_{'\n', '<', form.value_end.front(), form.name_marker.front()} {}
 
 size_t ParameterReader::read(std::string_view text, Rest rest, std::string& json) {
   size_t taken = 0;
@@ -48,35 +70,32 @@ size_t ParameterReader::read(std::string_view text, Rest rest, std::string& json
 
 size_t ParameterReader::read_between_values(std::string_view text, Rest rest, std::string& json) {
   Lookahead in(text);
-  const std::optional<std::string_view> key = in.take_name(tags::kParameter, '>');
-  if (key) {
+  const std::optional<ParameterKey> key = take_parameter_key(in, *form_, is_lenient_);
+  if (!key) {
+    take_any_word(in, form_->end);
+  } else if (form_->spelling.parameters->before_string.ends_with('\n')) {
     in.take("\n");
-  } else {
-    in.take_word(tags::kFunctionEnd);
   }
   if (is_undecided(in, rest)) return 0;
   if (!key) {
-    json += keys_.empty() ? "{}" : "}";
+    json += has_members_ ? "}" : "{}";
     done_ = true;
-    return in.taken();
+    return 0;
   }
-  json += keys_.empty() ? "{\"" : ",\"";
-  append_json_escaped(*key, json);
-  json += "\":";
-  keys_.emplace(*key);
-  const JsonTypes types = parameter_types(*schema_, *key);
-  value_ = Value{.key = std::string(*key),
-                 .types = types.bits != 0 ? types : JsonTypes{JsonTypes::kString}};
+  keys_.emplace(key->name);
+  value_ = Value{.key = std::string(key->name),
+                 .types = types_to_read(parameter_types(*schema_, key->name), key->is_string)};
   return in.taken();
 }
 
 size_t ParameterReader::read_value(std::string_view text, Rest rest, std::string& json) {
-  const size_t plain = std::min(text.find_first_of("\n<"), text.size());
-  if (text.starts_with('<') && is_inside_json_string()) {
-    add_content("<", json);
-    return 1;
+  size_t plain = std::min(text.find_first_of(tag_starts_), text.size());
+  if (plain == 0 && !text.empty()) {
+    if (text.starts_with('\n') || !is_inside_json_string()) {
+      return read_possible_tag(text, rest, json);
+    }
+    plain = 1;
   }
-  if (plain == 0 && !text.empty()) return read_possible_tag(text, rest, json);
   add_content(text.substr(0, plain), json);
   return plain;
 }
@@ -84,57 +103,91 @@ size_t ParameterReader::read_value(std::string_view text, Rest rest, std::string
 size_t ParameterReader::read_possible_tag(std::string_view text, Rest rest, std::string& json) {
   Lookahead in(text);
   const bool starts_line = in.take("\n");
+  const bool may_close =
+      !starts_line || form_->spelling.parameters->value_closing.starts_with('\n');
   const size_t tag_start = in.taken();
+  const auto sees = [&](std::string_view start) {
+    const bool found = in.take(start);
+    in.go_back_to(tag_start);
+    return found;
+  };
   size_t length = 1;
-  bool ends = false;
-  if (in.take(tags::kParameterEnd)) {
-    const Verdict verdict = judge_closing_tag(in, text, rest);
+  Verdict verdict = Verdict::kContent;
+  if (may_close && in.take(form_->value_end)) {
+    verdict = judge_closing_tag(in, text, rest);
     if (verdict == Verdict::kUndecided) return 0;
     length = in.taken();
-    ends = verdict == Verdict::kEndOfValue;
     value_->nested = std::max(value_->nested - 1, 0);
-    value_->searched = 0;
-  } else if (in.take(tags::kFunctionEnd)) {
-    // Models sometimes leave out their last </parameter>.
-    ends = in.take_word(tags::kCallEnd) && in.sees_end();
-    if (ends) length = tag_start;
-  } else if (starts_line && in.take("<") && in.take_name(tags::kParameter.substr(1), '>')) {
-    ++value_->nested;
+  } else if (!form_->end.empty() && sees(form_->end[0])) {
+    // Models sometimes leave out their last closing tag.
+    if (take_markup(in, form_->end) && in.sees_end()) {
+      verdict = Verdict::kEndOfValue;
+      length = tag_start;
+    }
+  } else if (sees(form_->name_marker)) {
+    value_->has_its_closing = true;  // it quotes a call, so its keys prove nothing
+  } else if (starts_line && sees(form_->string_key[0].substr(0, 1))) {
+    const std::optional<ParameterKey> key = take_parameter_key(in, *form_, is_lenient_);
+    if (is_undecided(in, rest)) return 0;
+    if (key) verdict = judge_inner_key(key->name, text.substr(in.taken()), rest);
   }
-  if (is_undecided(in, rest)) return 0;
-  if (ends) {
+  if (verdict == Verdict::kUndecided || is_undecided(in, rest)) return 0;
+  if (verdict == Verdict::kEndOfValue) {
     end_value(json);
   } else {
+    value_->searched = 0;
+    value_->spare_closings = 0;
     add_content(text.substr(0, length), json);
   }
   return length;
 }
 
-// Nothing in a value is escaped, so only what follows a </parameter> shows whether it is real.
+// Nothing in a value is escaped, so only what follows a closing tag shows whether it is real.
 ParameterReader::Verdict ParameterReader::judge_closing_tag(Lookahead in, std::string_view text,
                                                             Rest rest) {
-  const std::optional<std::string_view> key = in.take_name(tags::kParameter, '>');
-  const bool ends_call = !key && (in.take_word(tags::kFunctionEnd) || in.take_word(tags::kCallEnd));
+  const std::optional<ParameterKey> key = take_parameter_key(in, *form_, is_lenient_);
+  const bool ends_call = !key && take_any_word(in, form_->end);
   const bool ends_reply = !key && !ends_call && in.sees_end();
-  if (ends_call) return judge_by_later_tags(text.substr(in.taken()), rest);
   if (is_undecided(in, rest)) return Verdict::kUndecided;
-  const bool is_awaited = key && !keys_.contains(*key) && parameter_types(*schema_, *key).bits != 0;
-  const bool ends = ends_reply || is_awaited || (key && value_->nested == 0);
+  if (ends_call) return judge_by_later_tags(text.substr(in.taken()), rest, false);
+  const bool ends = ends_reply || (key && (value_->nested == 0 || is_awaited(key->name)));
   return ends ? Verdict::kEndOfValue : Verdict::kContent;
 }
 
-// What looks like the end of the call is part of the value if another </parameter> comes that no
-// new call accounts for.
-ParameterReader::Verdict ParameterReader::judge_by_later_tags(std::string_view later, Rest rest) {
-  for (size_t at = later.find('<', value_->searched); at != std::string_view::npos;
-       at = later.find('<', at + 1)) {
-    if (later.substr(at).starts_with(tags::kParameterEnd)) return Verdict::kContent;
-    if (later.substr(at).starts_with(tags::kFunction) && value_->nested == 0) {
+// A key that starts a line is part of the value, unless the model has left out the closing tag.
+ParameterReader::Verdict ParameterReader::judge_inner_key(std::string_view key,
+                                                          std::string_view later, Rest rest) {
+  if (is_lenient_ && !value_->has_its_closing && value_->nested == 0 && is_awaited(key)) {
+    const Verdict verdict = judge_by_later_tags(later, rest, true);
+    if (verdict != Verdict::kContent) return verdict;
+    value_->has_its_closing = true;
+  }
+  ++value_->nested;
+  return Verdict::kContent;
+}
+
+// What looks like the value's end is part of it if a closing tag comes that neither a new call nor,
+// if it `follows_key`, a key accounts for.
+ParameterReader::Verdict ParameterReader::judge_by_later_tags(std::string_view later, Rest rest,
+                                                              bool follows_key) {
+  for (size_t& at = value_->searched;
+       (at = std::min(later.find_first_of(tag_starts_, at), later.size())) < later.size(); ++at) {
+    Lookahead in(later.substr(at));
+    if (in.take(form_->value_end)) {
+      if (++value_->spare_closings > (follows_key ? 1 : 0)) return Verdict::kContent;
+    } else if (follows_key && in.take(form_->string_key[0])) {
+      --value_->spare_closings;
+    } else if (in.take(form_->name_marker) && value_->nested == 0) {
       return Verdict::kEndOfValue;
+    } else if (in.ran_out() && rest == Rest::kToCome) {
+      return Verdict::kUndecided;
     }
   }
-  value_->searched = later.size() - std::min(later.size(), tags::kParameterEnd.size());
   return rest == Rest::kToCome ? Verdict::kUndecided : Verdict::kEndOfValue;
+}
+
+bool ParameterReader::is_awaited(std::string_view key) const {
+  return !keys_.contains(key) && parameter_types(*schema_, key).bits != 0;
 }
 
 void ParameterReader::add_content(std::string_view content, std::string& json) {
@@ -157,25 +210,41 @@ bool ParameterReader::is_inside_json_string() const {
 }
 
 // Where the schema allows a string, JSON is read only if the schema allows that very value.
-bool ParameterReader::reads_as_json() const {
-  const auto value = try_parse_json(as_json_text(value_->held), json_depth_);
-  if (!value || !value_->types.has(JsonTypes::kString)) return value.has_value();
-  if (value->is_string() && !wide_number(*value)) return false;
-  return parameter_allows(*schema_, value_->key, *value) &&
-         !parameter_lists(*schema_, value_->key, value_->held);
+std::optional<std::string> ParameterReader::as_json() const {
+  if (!value_->types.has(JsonTypes::kString)) {
+    const std::optional<std::string> json = mended_json(value_->held, json_depth_);
+    return json && is_lenient_ ? fitted_value(*json, value_->types, json_depth_) : json;
+  }
+  const std::string_view json = as_json_text(value_->held);
+  const auto value = try_parse_json(json, json_depth_);
+  const bool is_json = value && json_type_of(*value) != JsonTypes::kString &&
+                       parameter_allows(*schema_, value_->key, *value) &&
+                       !parameter_lists(*schema_, value_->key, value_->held);
+  return is_json ? std::optional(std::string(json)) : std::nullopt;
+}
+
+void ParameterReader::start_member(std::string& json) {
+  json += std::exchange(has_members_, true) ? ",\"" : "{\"";
+  append_json_escaped(value_->key, json);
+  json += "\":";
 }
 
 void ParameterReader::start_string(std::string& json) {
+  start_member(json);
   json += '"';
   append_json_escaped(value_->held, json);
   value_->is_streaming = true;
 }
 
+// An empty value that cannot be a string is a model's way to leave the parameter out.
 void ParameterReader::end_value(std::string& json) {
-  if (!value_->is_streaming && reads_as_json()) {
-    json += as_json_text(value_->held);
-  } else {
-    if (!value_->is_streaming) start_string(json);
+  if (value_->is_streaming) {
+    json += '"';
+  } else if (const std::optional<std::string> value = as_json()) {
+    start_member(json);
+    json += *value;
+  } else if (value_->types.has(JsonTypes::kString) || !without_blanks(value_->held).empty()) {
+    start_string(json);
     json += '"';
   }
   value_.reset();

@@ -11,37 +11,38 @@ namespace {
 
 using Kind = ReplyPiece::Kind;
 
-// Returns a call's arguments, or nothing unless they are an object or the JSON text of one.
-std::optional<std::string> arguments_of(const boost::json::object& call, int json_depth) {
-  const boost::json::value* given = call.if_contains("arguments");
-  if (given == nullptr) given = call.if_contains("parameters");
-  if (given == nullptr && call.size() > 1) return std::nullopt;
-  if (given == nullptr || given->is_null()) return "{}";
-  const auto value = given->is_string() ? try_parse_json(given->get_string(), json_depth) : *given;
-  if (!value || !value->is_object()) return std::nullopt;
-  return json_text(*value);
+using Next = CallOpening::Next;
+
+bool grammar_binds_calls(const ReplyRules& rules, const ToolCatalog& tools) {
+  return rules.tool_choice == ToolChoice::kRequired || rules.schema || rules.grammar ||
+         !rules.tool_grammars.empty() || tools.has_strict_tool();
+}
+
+// Takes a mark between two calls in JSON, if a second one does follow.
+bool take_list_mark(Lookahead& in) {
+  const size_t start = in.taken();
+  if ((in.take_word(",") || in.take_word(";")) && in.sees_word("{")) return true;
+  in.go_back_to(start);
+  return false;
 }
 
 }  // namespace
-
-std::vector<std::string_view> reply_tags(const ReplyFormat& format) {
-  using namespace tags;
-  std::vector<std::string_view> found;
-  if (format.syntax != CallSyntax::kNone) {
-    found = {kCall, kCallEnd, kFunction, kFunctionEnd, kParameter, kParameterEnd};
-  }
-  if (format.thinking != Thinking::kNever) found.insert(found.end(), {kThink, kThinkEnd});
-  return found;
-}
 
 ReplyParser::ReplyParser(const ReplyFormat& format, const ReplyRules& rules,
                          const ToolCatalog& tools)
     : format_(format),
       allows_parallel_calls_(rules.parallel_calls),
-      answers_in_json_(rules.schema.has_value()),
+      answers_in_json_(rules.schema.has_value() || rules.grammar.has_value()),
       json_depth_(rules.json_depth),
       tools_(&tools),
-      in_think_(format.thinking == Thinking::kOpen) {}
+      is_lenient_(!grammar_binds_calls(rules, tools)),
+      markup_starts_("<" + format.turn.reasoning_closing.substr(0, 1) +
+                     format.turn.answer_closing.substr(0, 1)),
+      in_think_(format.thinking == Thinking::kOpen) {
+  if (!format.calls) return;
+  recogniser_.emplace(*format.calls, tools, is_lenient_);
+  if (!format.calls->is_bare()) markup_starts_ += format.calls->marker.front();
+}
 
 std::vector<ReplyPiece> ReplyParser::push(std::string_view text, Rest rest) {
   rest_ = rest;
@@ -57,6 +58,7 @@ std::vector<ReplyPiece> ReplyParser::push(std::string_view text, Rest rest) {
 ReplyParser::Taken ReplyParser::step(std::string_view text) {
   switch (state_) {
     case State::kStart: return read_start(text);
+    case State::kAnswerStart: return read_answer_start(text);
     case State::kProse: return read_prose(text);
     case State::kParameters: return read_parameters(text);
     case State::kArguments: return read_arguments(text);
@@ -70,11 +72,22 @@ ReplyParser::Taken ReplyParser::step(std::string_view text) {
 
 ReplyParser::Taken ReplyParser::read_start(std::string_view text) {
   Lookahead in(text);
-  const bool opens = format_.thinking != Thinking::kNever && in.take_word(tags::kThink);
-  if (!opens && format_.syntax == CallSyntax::kBareJson) in.take_word(tags::kPython);
+  const bool opens =
+      format_.thinking != Thinking::kNever && in.take_word(format_.turn.reasoning_opening);
+  if (!opens && format_.calls && format_.calls->is_bare()) in.take_word(tags::kPython);
   if (must_wait(in)) return std::nullopt;
   in_think_ = in_think_ || opens;
   if (in.taken() > 0) note_markup();
+  state_ = in_think_ ? State::kProse : State::kAnswerStart;
+  return in.taken();
+}
+
+ReplyParser::Taken ReplyParser::read_answer_start(std::string_view text) {
+  Lookahead in(text);
+  take_markup(in, markup_words(format_.turn.answer_opening));
+  if (must_wait(in)) return std::nullopt;
+  has_answer_opening_ = in.taken() > 0;
+  if (has_answer_opening_) note_markup();
   state_ = State::kProse;
   return in.taken();
 }
@@ -82,7 +95,7 @@ ReplyParser::Taken ReplyParser::read_start(std::string_view text) {
 ReplyParser::Taken ReplyParser::read_prose(std::string_view text) {
   if (text.empty()) return std::nullopt;
   const size_t blanks = std::min(text.find_first_not_of(kBlanks), text.size());
-  const bool may_meet_markup = in_think_ || looks_for_calls();
+  const bool may_meet_markup = in_think_ || has_answer_opening_ || looks_for_calls();
   if (blanks > 0 && (may_meet_markup || follows_markup_)) {
     space_ += text.substr(0, blanks);
     return blanks;
@@ -91,34 +104,41 @@ ReplyParser::Taken ReplyParser::read_prose(std::string_view text) {
     add_words(text);
     return text.size();
   }
-  // JSON with no tag is a call only where no prose comes before it.
   const bool may_be_json_call =
-      text.front() == '{' && !in_think_ && (!has_words_ || follows_markup_);
-  if (text.front() == '<' || may_be_json_call) return read_markup(text);
-  const std::string_view word = text.substr(0, text.find_first_of("< \t\r\n"));
+      !follows_prose() && std::string_view("{[`").find(text.front()) != std::string_view::npos;
+  if (may_be_json_call || markup_starts_.find(text.front()) != std::string::npos) {
+    return read_markup(text);
+  }
+  const std::string_view word = text.substr(0, text.find_first_of(markup_starts_ + " \t\r\n"));
   add_words(word);
   return word.size();
 }
 
 ReplyParser::Taken ReplyParser::read_markup(std::string_view text) {
-  using enum CallOpening::Form;
   Lookahead in(text);
-  if (in_think_ && in.take(tags::kThinkEnd)) {
+  if (in_think_ && in.take(format_.turn.reasoning_closing)) {
     in_think_ = has_words_ = false;
+    note_markup();
+    state_ = State::kAnswerStart;
+    return in.taken();
+  }
+  const std::string& answer_closing = format_.turn.answer_closing;
+  if (has_answer_opening_ && !answer_closing.empty() && in.take(answer_closing)) {
     note_markup();
     return in.taken();
   }
-  CallOpening opening =
-      looks_for_calls() ? recognise_call(in, *tools_, format_.syntax) : CallOpening{};
+  const CallOpening opening =
+      looks_for_calls() ? recogniser_->recognise(in, follows_prose()) : CallOpening{};
   if (must_wait(in)) return std::nullopt;
   if (opening.is_tagged && in.ran_out() && rest_ == Rest::kCutOff) {
     note_markup();
     return text.size();
   }
-  const bool is_the_answer = answers_in_json_ && !opening.is_tagged && calls_ == 0 &&
-                             (format_.syntax != CallSyntax::kBareJson || opening.form == kObject);
-  if (opening.form == kNone || opening.form == kUnreadable || is_the_answer) {
-    if (opening.form == kUnreadable) ++failures_;
+  const bool is_call = opening.next != Next::kNone && opening.next != Next::kUnreadable;
+  const bool is_the_answer = is_call && answers_in_json_ && !opening.is_tagged && calls_ == 0 &&
+                             (!format_.calls->is_bare() || opening.next == Next::kObject);
+  if (!is_call || is_the_answer) {
+    if (opening.next == Next::kUnreadable) ++failures_;
     add_words(text.substr(0, 1));
     return 1;
   }
@@ -127,14 +147,18 @@ ReplyParser::Taken ReplyParser::read_markup(std::string_view text) {
 }
 
 void ReplyParser::open_call(const CallOpening& opening, std::string_view markup) {
-  copier_ = {};
+  call_ = opening;
+  call_.name = {};
+  copier_ = JsonCopier(opening.form->spelling.quote);
   json_.clear();
-  if (opening.form == CallOpening::Form::kObject) {
+  if (opening.next == Next::kObject) {
     raw_ = markup;
     state_ = State::kObject;
   } else if (begin_call(opening.name)) {
-    const bool is_json = opening.form == CallOpening::Form::kArguments;
-    if (!is_json) parameters_.emplace(tools_->schema(opening.name), json_depth_);
+    const bool is_json = opening.next == Next::kArguments;
+    if (!is_json) {
+      parameters_.emplace(*opening.form, tools_->schema(opening.name), json_depth_, is_lenient_);
+    }
     state_ = is_json ? State::kArguments : State::kParameters;
   }
 }
@@ -150,10 +174,10 @@ ReplyParser::Taken ReplyParser::read_parameters(std::string_view text) {
 ReplyParser::Taken ReplyParser::read_arguments(std::string_view text) {
   const size_t sent = json_.size();
   const size_t taken = copy_json(text);
-  emit(Kind::kArguments, std::string_view(json_).substr(sent));
+  emit_arguments(std::string_view(json_).substr(sent));
   if (!copier_.done()) return taken > 0 ? Taken(taken) : std::nullopt;
   if (!try_parse_json(json_, json_depth_)) ++failures_;
-  state_ = State::kAfterArguments;
+  state_ = call_.is_in_object ? State::kAfterArguments : State::kAfterCall;
   return taken;
 }
 
@@ -162,8 +186,8 @@ ReplyParser::Taken ReplyParser::read_after_arguments(std::string_view text) {
   const bool has_other_members = !in.take_word("}") && in.take_word(",");
   if (must_wait(in)) return std::nullopt;
   state_ = has_other_members ? State::kOtherMembers : State::kAfterCall;
-  copier_ = {};
-  copier_.read("{", json_);
+  copier_ = JsonCopier();
+  copier_.read("{", rest_, json_);
   return in.taken();
 }
 
@@ -179,45 +203,61 @@ ReplyParser::Taken ReplyParser::read_object(std::string_view text) {
   if (!copier_.done() && rest_ == Rest::kToCome) return taken > 0 ? Taken(taken) : std::nullopt;
   state_ = State::kProse;
   if (call_from_object()) return taken;
-  const bool is_tagged = raw_.starts_with(tags::kCall);
-  if (is_tagged && !copier_.done() && rest_ == Rest::kCutOff) {
+  if (call_.is_tagged && !copier_.done() && rest_ == Rest::kCutOff) {
     note_markup();
   } else {
-    if (is_tagged) ++failures_;
+    if (call_.is_tagged) ++failures_;
     add_words(raw_);
   }
   return taken;
 }
 
+// After a call that a grammar wrote, this takes the same bytes as the grammar. If it took more, it
+// could find a call where the grammar saw prose.
 ReplyParser::Taken ReplyParser::read_after_call(std::string_view text) {
+  const CallForm& form = *call_.form;
+  const bool has_list = !form.spelling.opening.empty();
+  const bool is_object = call_.is_in_object || call_.next == Next::kObject;
   Lookahead in(text);
-  if ((in.take_word(",") || in.take_word(";")) && !in.sees_word("{")) in.go_back_to(0);
-  in.take_word("]");
-  in.take_word(tags::kCallEnd);
+  if (!has_list && is_object && (is_lenient_ || !call_.is_tagged)) {
+    take_list_mark(in);
+    in.take_word("]");
+  }
+  const bool unwraps = is_wrapped_ && take_wrapper_end(in);
+  skip_markup(in, form.tail);
+  const CallOpening next = has_list ? recogniser_->recognise_next(in, form) : CallOpening{};
+  if (next.next == Next::kNone && !(has_list && is_object && take_list_mark(in))) {
+    skip_markup(in, form.closing);
+  }
+  const bool unwraps_late = is_wrapped_ && !unwraps && take_wrapper_end(in);
   if (must_wait(in)) return std::nullopt;
+  if (unwraps || unwraps_late) is_wrapped_ = false;
   state_ = State::kProse;
-  return in.ran_out() && rest_ == Rest::kCutOff ? text.size() : in.taken();
+  if (in.ran_out() && rest_ == Rest::kCutOff) return text.size();
+  if (next.next != Next::kNone) open_call(next, {});
+  return in.taken();
 }
 
 size_t ReplyParser::copy_json(std::string_view text) {
-  const size_t taken = copier_.read(text, json_);
+  const size_t taken = copier_.read(text, rest_, json_);
   if (rest_ == Rest::kNothing) copier_.close(json_);
   return taken;
 }
 
+void ReplyParser::emit_arguments(std::string_view json) {
+  emit(Kind::kArguments, is_lenient_ ? fitter_->push(json) : std::string(json));
+}
+
 bool ReplyParser::call_from_object() {
-  const std::optional<boost::json::value> call = try_parse_json(json_, json_depth_ + 1);
-  const boost::json::value* name = call ? call->as_object().if_contains("name") : nullptr;
-  if (name == nullptr || !name->is_string()) return false;
-  const bool is_tagged = raw_.starts_with(tags::kCall);
-  if (!(is_tagged ? tools_->accepts_name(name->get_string()) : tools_->offers(name->get_string())))
-    return false;
-  const std::optional<std::string> arguments = arguments_of(call->get_object(), json_depth_);
-  if (arguments && begin_call(name->get_string())) {
-    emit(Kind::kArguments, *arguments);
+  const std::optional<boost::json::value> object = try_parse_json(json_, json_depth_ + 1);
+  const std::optional<WholeCall> call =
+      object ? recogniser_->read_object(object->as_object(), call_.is_tagged, json_depth_)
+             : std::nullopt;
+  if (call && begin_call(call->name)) {
+    emit_arguments(call->arguments);
     state_ = State::kAfterCall;
   }
-  return arguments.has_value();
+  return call.has_value();
 }
 
 bool ReplyParser::begin_call(std::string_view name) {
@@ -227,14 +267,21 @@ bool ReplyParser::begin_call(std::string_view name) {
     return false;
   }
   ++calls_;
+  is_wrapped_ |= call_.is_wrapped;
+  fitter_.emplace(tools_->schema(name), json_depth_);
   pieces_.push_back({Kind::kCall, std::string(name)});
   return true;
 }
 
 bool ReplyParser::looks_for_calls() const {
-  if (format_.syntax == CallSyntax::kNone) return false;
+  if (!format_.calls) return false;
   if (in_think_) return !answers_in_json_;
-  return !has_words_ || !(answers_in_json_ || format_.syntax == CallSyntax::kBareJson);
+  return !has_words_ || !(answers_in_json_ || format_.calls->is_bare());
+}
+
+// A grammar knows nothing of an answer's opening, and takes it for prose.
+bool ReplyParser::follows_prose() const {
+  return in_think_ || (has_words_ && !follows_markup_) || (has_answer_opening_ && !is_lenient_);
 }
 
 void ReplyParser::note_markup() {

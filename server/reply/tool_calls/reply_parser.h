@@ -11,6 +11,7 @@
 #include "server/reply/tool_calls/parameter_reader.h"
 #include "server/reply/tool_calls/recognise_call.h"
 #include "server/reply/tool_calls/tool_catalog.h"
+#include "server/reply/tool_calls/value_fitter.h"
 
 namespace ternd {
 
@@ -27,9 +28,6 @@ struct ReplyPiece {
 
   bool operator==(const ReplyPiece&) const = default;
 };
-
-// The tags that a reply in this format may hold. A vocabulary can have them as control tokens.
-std::vector<std::string_view> reply_tags(const ReplyFormat& format);
 
 // Splits a reply into reasoning, text and tool calls as it arrives, in linear time. However the
 // input is divided, the pieces join to the same result. White space beside the markup is dropped,
@@ -56,6 +54,7 @@ class ReplyParser {
  private:
   enum class State {
     kStart,
+    kAnswerStart,
     kProse,
     kParameters,
     kArguments,
@@ -70,6 +69,7 @@ class ReplyParser {
   using Taken = std::optional<size_t>;
   Taken step(std::string_view text);
   Taken read_start(std::string_view text);
+  Taken read_answer_start(std::string_view text);
   Taken read_prose(std::string_view text);
   Taken read_markup(std::string_view text);
   Taken read_parameters(std::string_view text);
@@ -81,9 +81,11 @@ class ReplyParser {
 
   size_t copy_json(std::string_view text);
   void open_call(const CallOpening& opening, std::string_view markup);
+  void emit_arguments(std::string_view json);
   bool call_from_object();
   bool begin_call(std::string_view name);
   bool looks_for_calls() const;
+  bool follows_prose() const;
   bool must_wait(const Lookahead& in) const { return in.ran_out() && rest_ == Rest::kToCome; }
   void note_markup();
   void add_words(std::string_view words);
@@ -95,6 +97,9 @@ class ReplyParser {
   bool answers_in_json_;
   int json_depth_;
   const ToolCatalog* tools_;
+  bool is_lenient_;  // no grammar binds the calls, so the usual strays are taken
+  std::optional<CallRecogniser> recogniser_;
+  std::string markup_starts_;  // the bytes at which markup may begin within prose
 
   State state_ = State::kStart;
   Rest rest_ = Rest::kToCome;
@@ -106,7 +111,12 @@ class ReplyParser {
   bool follows_markup_ = false;  // only white space has come since the last markup
   std::string space_;            // held until it is known whether markup follows
 
+  bool has_answer_opening_ = false;
+
+  CallOpening call_;         // the latest, less its name
+  bool is_wrapped_ = false;  // a wrapper is still open
   std::optional<ParameterReader> parameters_;
+  std::optional<ArgumentFitter> fitter_;
   JsonCopier copier_;
   std::string json_;  // what copier_ has given
   std::string raw_;   // in kObject, all of the call as it was written

@@ -20,10 +20,6 @@ unsigned types_named(const json::value& name) {
   return bits == 0 ? JsonTypes::kAll : bits;
 }
 
-unsigned type_of(const json::value& value) {
-  return JsonTypes::of(wide_number(value) ? json::value(*nearest_double(value)) : value);
-}
-
 bool are_equal(const json::value& a, const json::value& b) {
   return a.is_number() && b.is_number() ? nearest_double(a) == nearest_double(b) : a == b;
 }
@@ -68,10 +64,10 @@ class TypeFinder {
   unsigned of_value(const json::value& schema) {
     if (--visits_left_ < 0) return JsonTypes::kAll;
     const auto of_part = [this](const json::value& part) { return of_value(part); };
-    unsigned bits = any_of(schema, "type", types_named) & any_of(schema, "enum", type_of) &
+    unsigned bits = any_of(schema, "type", types_named) & any_of(schema, "enum", json_type_of) &
                     any_of(schema, "anyOf", of_part) & any_of(schema, "oneOf", of_part);
-    if (const json::value* constant = keyword_of(schema, "const")) bits &= type_of(*constant);
-    if (candidate_ != nullptr && excludes_candidate(schema)) bits &= ~type_of(*candidate_);
+    if (const json::value* constant = keyword_of(schema, "const")) bits &= json_type_of(*constant);
+    if (candidate_ != nullptr && excludes_candidate(schema)) bits &= ~json_type_of(*candidate_);
     if (const json::value* target = referent(schema)) bits &= of_value(*target);
     for (const json::value& part : one_or_many(keyword_of(schema, "allOf"))) {
       if (visits_left_ > 0) bits &= of_value(part);
@@ -117,13 +113,17 @@ class TypeFinder {
 
 }  // namespace
 
+JsonTypes::Bit json_type_of(const json::value& value) {
+  return JsonTypes::of(wide_number(value) ? json::value(*nearest_double(value)) : value);
+}
+
 JsonTypes parameter_types(const json::value& parameters, std::string_view name) {
   return {TypeFinder(parameters).of_property(parameters, name)};
 }
 
 bool parameter_allows(const json::value& parameters, std::string_view name,
                       const json::value& value) {
-  return (TypeFinder(parameters, &value).of_property(parameters, name) & type_of(value)) != 0;
+  return (TypeFinder(parameters, &value).of_property(parameters, name) & json_type_of(value)) != 0;
 }
 
 bool parameter_lists(const json::value& parameters, std::string_view name, std::string_view text) {
@@ -139,6 +139,8 @@ ToolCatalog::ToolCatalog(const json::array& tools, bool accepts_others)
     const json::value& function = tool.at("function");
     const json::value* parameters = keyword_of(function, "parameters");
     schemas_.emplace(function.at("name").as_string(), parameters ? *parameters : json::value());
+    const json::value* strict = keyword_of(function, "strict");
+    has_strict_tool_ |= strict != nullptr && *strict == true;
   }
 }
 

@@ -7,6 +7,9 @@
 
 namespace ternd {
 
+// The type of any value, wide numbers included.
+JsonTypes::Bit json_type_of(const boost::json::value& value);
+
 // The types that a tool's schema allows for one parameter, through `$ref`, `anyOf`, `enum` and
 // their kin. None if the schema does not describe that parameter.
 JsonTypes parameter_types(const boost::json::value& parameters, std::string_view name);
@@ -31,6 +34,7 @@ class ToolCatalog {
 
   bool offers(std::string_view name) const { return schemas_.contains(name); }
   bool accepts_name(std::string_view name) const;
+  bool has_strict_tool() const { return has_strict_tool_; }
 
   // The schema of a tool's parameters, or JSON's null if it has none.
   const boost::json::value& schema(std::string_view name) const;
@@ -38,6 +42,7 @@ class ToolCatalog {
  private:
   boost::json::object schemas_;
   bool accepts_others_ = false;
+  bool has_strict_tool_ = false;
 };
 
 }  // namespace ternd

@@ -2,6 +2,7 @@
 
 #include <iterator>
 #include <sstream>
+#include <tuple>
 
 #include "engine/gguf/file.h"
 #include "engine/tokenizer/tokenizer.h"
@@ -47,6 +48,24 @@ TEST(QwenVocabulary, DecomposedTextGetsTheIdsOfComposedText) {
   const Tokenizer tokenizer(gguf::File::open(*path).metadata());
   EXPECT_THAT(tokenizer.encode("un cafe\u0301, \u1112\u1161\u11ab \u212b"),
               testing::ElementsAre(359, 51950, 11, 61298, 79252));
+}
+
+// llama.cpp has no vectors for these two. The figures are from b9222's llama-tokenize, given all of
+// its test text, and Llama 3's vocabulary with the pre-tokenizer's name changed.
+TEST(LlamaVocabulary, UnderOtherPreTokenizersGivesLlamaCppsIds) {
+  const auto path = shared_data_path("tokenizers/ggml-vocab-llama-bpe.gguf");
+  if (!path) GTEST_SKIP() << "llama.cpp's vocabularies are not in ../shared/data/tokenizers";
+  gguf::Metadata metadata = gguf::File::open(*path).metadata();
+  for (const auto& [name, count, weighted_sum] :
+       {std::tuple("gpt-4o", 661, int64_t{3294467121}),
+        std::tuple("pixtral", 659, int64_t{3318487431})}) {
+    metadata.set("tokenizer.ggml.pre", std::string(name));
+    const std::vector<Token> ids = Tokenizer(metadata).encode(read_file(path->string() + ".inp"));
+    int64_t sum = 0;
+    for (int64_t i = 0; i < std::ssize(ids); ++i) sum += (i + 1) * ids[i];
+    EXPECT_EQ(std::ssize(ids), count) << name;
+    EXPECT_EQ(sum, weighted_sum) << name;
+  }
 }
 
 INSTANTIATE_TEST_SUITE_P(All, PublicVocabulary,

@@ -38,7 +38,7 @@ class ChoiceDecoderTest : public testing::Test {
   }
 
   void offer_a_tool() {
-    prompt_.format.syntax = CallSyntax::kTaggedJson;
+    prompt_.format.calls = tagged_json_form();
     prompt_.tools = ToolCatalog(boost::json::parse(R"([{"function": {"name": "f"}}])").as_array());
   }
 

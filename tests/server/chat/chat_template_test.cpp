@@ -271,7 +271,7 @@ TEST_F(ChatTemplateTest, ATemplateThatIgnoresToolsGetsThemAsText) {
       render(plain_template(),
              {.messages = {system("S"), user("U"), call, result("1", "F"), result("2", "G")},
               .tools = {boost::json::object{{"name", "f"}}, boost::json::object{{"name", "g"}}}});
-  EXPECT_EQ(prompt.format.syntax, CallSyntax::kTaggedJson);
+  EXPECT_EQ(prompt.format.calls, tagged_json_form());
   EXPECT_THAT(prompt.text, testing::StartsWith("system:S\n\n# Tools"));
   EXPECT_THAT(prompt.text, testing::HasSubstr("{\"name\": \"f\"}\n{\"name\": \"g\"}\n"));
   EXPECT_THAT(prompt.text, testing::EndsWith(R"(;user:U;assistant:A

@@ -1,4 +1,3 @@
-#include <fmt/core.h>
 #include <gmock/gmock.h>
 #include <gtest/gtest.h>
 
@@ -13,18 +12,14 @@
 #include "server/jinja/template.h"
 #include "tests/server/chat/chat_tokenizer.h"
 #include "tests/server/jinja/fixtures.h"
+#include "tests/support/call_forms.h"
 
 namespace ternd {
 namespace {
 
 namespace json = boost::json;
 
-// 64-bit FNV-1a.
-json::value digest(std::string_view text) {
-  uint64_t state = 0xCBF29CE484222325;
-  for (const unsigned char byte : text) state = (state ^ byte) * 0x100000001B3;
-  return json::string(fmt::format("{:016x}", state));
-}
+using test::digest;
 
 // Null, as in the fixture, if the template refuses.
 template <typename Render>
@@ -200,31 +195,34 @@ TEST_F(RealTemplates, LoseNoTextOfAnAgentsTurn) {
 }
 
 TEST_F(RealTemplates, ShowHowTheirModelsReply) {
-  using enum CallSyntax;
+  const std::string tagged = tagged_json_form()->text;
+  const std::string parameters = parameter_form()->text;
+  const std::string bare = test::bare_json_form()->text;
+  const std::string listed = test::json_list_form("[TOOL_CALLS][")->text;
   using enum Thinking;
-  const std::map<std::string, std::pair<CallSyntax, Thinking>> expected = {
-      {"chat_template", {kParameters, kOpen}},  // Bonsai 2's
-      {"deepseek-r1-distill-qwen", {kTaggedJson, kNever}},
-      {"gemma-3", {kTaggedJson, kNever}},
-      {"hermes-3-tool-use", {kTaggedJson, kNever}},
-      {"llama-3.1", {kBareJson, kNever}},
-      {"llama-3.2", {kBareJson, kNever}},
-      {"mistral-nemo", {kTaggedJson, kNever}},
-      {"phi-3.5", {kTaggedJson, kNever}},
-      {"qwen2.5", {kTaggedJson, kNever}},
-      {"qwen3", {kTaggedJson, kMayOpen}},
-      {"qwen3-coder", {kParameters, kNever}},
-      {"qwen3.5", {kParameters, kOpen}},
-      {"qwen3.6", {kParameters, kOpen}},
-      {"qwen3.8", {kParameters, kOpen}},
-      {"smollm3", {kTaggedJson, kMayOpen}}};
+  const std::map<std::string, std::pair<std::string, Thinking>> expected = {
+      {"chat_template", {parameters, kOpen}},  // Bonsai 2's
+      {"deepseek-r1-distill-qwen", {tagged, kNever}},
+      {"gemma-3", {tagged, kNever}},
+      {"hermes-3-tool-use", {tagged, kNever}},
+      {"llama-3.1", {bare, kNever}},
+      {"llama-3.2", {bare, kNever}},
+      {"mistral-nemo", {listed, kNever}},
+      {"phi-3.5", {tagged, kNever}},
+      {"qwen2.5", {tagged, kNever}},
+      {"qwen3", {tagged, kMayOpen}},
+      {"qwen3-coder", {parameters, kNever}},
+      {"qwen3.5", {parameters, kOpen}},
+      {"qwen3.6", {parameters, kOpen}},
+      {"qwen3.8", {parameters, kOpen}},
+      {"smollm3", {tagged, kMayOpen}}};
   for (const Sample& sample : samples_) {
     SCOPED_TRACE(sample.name);
     const ChatTemplate chat(sample.source, tokenizer_);
     const ChatPrompt prompt = chat.render(
         {.messages = {{Role::kUser, "<think>"}}, .tools = fixture_.at("tools").as_array()});
     EXPECT_THAT(prompt.text, testing::HasSubstr("The forecast"));
-    EXPECT_EQ(std::pair(prompt.format.syntax, prompt.format.thinking),
+    EXPECT_EQ(std::pair(prompt.format.calls->text, prompt.format.thinking),
               expected.at(std::filesystem::path(sample.name).stem()));
   }
 }

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <fmt/core.h>
+
 #include <boost/json/parse.hpp>
 #include <boost/json/value.hpp>
 #include <chrono>
@@ -13,6 +15,13 @@ namespace ternd::test {
 
 inline boost::json::value jinja_fixture(const std::string& name) {
   return boost::json::parse(read_file(fixture_path("jinja/" + name)));
+}
+
+// 64-bit FNV-1a.
+inline boost::json::value digest(std::string_view text) {
+  uint64_t state = 0xCBF29CE484222325;
+  for (const unsigned char byte : text) state = (state ^ byte) * 0x100000001B3;
+  return boost::json::string(fmt::format("{:016x}", state));
 }
 
 // 7 March 2025, 14:05:09, local time.

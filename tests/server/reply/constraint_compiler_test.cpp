@@ -6,6 +6,7 @@
 #include <boost/json/parse.hpp>
 
 #include "server/reply/tool_calls/reply_parser.h"
+#include "tests/support/call_forms.h"
 #include "tests/support/constraint_walk.h"
 #include "tests/support/errors.h"
 
@@ -13,7 +14,6 @@ namespace ternd::test {
 namespace {
 
 namespace json = boost::json;
-using enum CallSyntax;
 using enum Thinking;
 
 constexpr Token kThinkControl = 400;
@@ -47,7 +47,11 @@ class ReplyConstraint : public testing::Test {
   }
 
   std::shared_ptr<const Constraint> compile(std::string_view tenant = "") const {
-    static const ConstraintCompiler compiler(tokenizer());
+    static const ConstraintCompiler compiler(tokenizer(), [] {
+      std::vector<ReplyFormat> formats;
+      for (const CallFormPtr& form : all_call_forms()) formats.push_back({form});
+      return formats;
+    }());
     return compiler.compile(rules, format, tools, tenant);
   }
 
@@ -66,7 +70,7 @@ class ReplyConstraint : public testing::Test {
   }
 
   ReplyRules rules{.schema_field = "response_format"};
-  ReplyFormat format{.syntax = kTaggedJson};
+  ReplyFormat format{.calls = tagged_json_form()};
   json::array tools = {function_tool("edit", kEditSchema), function_tool("now", "{}")};
   const std::string edit_call = tagged_call("edit", R"({"path": "a.c", "code": "xy"})");
   const std::string now_call = tagged_call("now", "{}");
@@ -154,7 +158,7 @@ TEST_F(ReplyConstraint, StrictToolsBindOnlyOnceACallOpens) {
   EXPECT_FALSE(allows("<tool_call>"));
   EXPECT_FALSE(allows("<function=edit>"));
   EXPECT_FALSE(allows(R"( { "name":"edit", "arguments": {}})"));
-  format.syntax = kBareJson;
+  format.calls = bare_json_form();
   EXPECT_TRUE(allows(R"(<|python_tag|>{"name": "now", "parameters": {}})"));
   EXPECT_TRUE(allows(R"({"name": "edit", "parameters": {"path": "", "code": "ab"}})"));
   EXPECT_FALSE(allows(R"({"name": "edit", "parameters": {}})"));
@@ -162,7 +166,7 @@ TEST_F(ReplyConstraint, StrictToolsBindOnlyOnceACallOpens) {
 
 TEST_F(ReplyConstraint, OtherSpellingsOfAnUntaggedCallDoNotEscapeAStrictTool) {
   tools[0] = function_tool("edit", kEditSchema, true);
-  format.syntax = kBareJson;
+  format.calls = bare_json_form();
   EXPECT_TRUE(allows(R"({"type": "function", "name": "now", "parameters": {}})"));
   EXPECT_TRUE(allows(R"({"type": "fruit", "parameters": {}})"));
   for (const char* call : {R"({"type": "function", "name": "edit", "parameters": {}})",
@@ -194,9 +198,53 @@ TEST_F(ReplyConstraint, NothingBetweenTwoCallsLetsTheSecondEscapeAStrictTool) {
   EXPECT_TRUE(allows(untagged + " Done, [really]."));
 }
 
+TEST_F(ReplyConstraint, NoStrayEscapesAStrictToolInAnyForm) {
+  tools[0] = function_tool("edit", kEditSchema, true);
+  const ToolCatalog catalog(tools);
+  const std::string now = R"({"name": "now", "arguments": {}, "id": "123456789"})";
+  const std::string edit = R"({"name": "edit", "arguments": {}})";
+  const std::vector<std::string> firsts = {"",
+                                           "x",
+                                           "[CALLS][" + now + "]",
+                                           "[" + now + "]",
+                                           "[CALLS]now[ID]123456789[ARGS]{}",
+                                           "<call>now:0<sep>{}</call>",
+                                           "<｜calls>\n<｜use name=\"now\">\n</｜use>\n</｜calls>"};
+  for (const CallFormPtr& form : all_call_forms()) {
+    format = {form};
+    for (const std::string& first : firsts) {
+      for (const std::string& second :
+           {edit, ", " + edit, "]" + edit, "[" + edit + "]", "```json\n" + edit, "<tools>" + edit,
+            "<tool_call>" + edit, std::string("{'name': 'edit'}"),
+            std::string("[CALLS]edit[ARGS]{}"), std::string("<function=edit></function>"),
+            std::string("<｜use name=\"edit\"></｜use>")}) {
+        const auto pieces =
+            ReplyParser(format, rules, catalog).push(first + second, Rest::kNothing);
+        const bool calls_edit =
+            std::ranges::count(pieces, ReplyPiece{ReplyPiece::Kind::kCall, "edit"}) > 0;
+        EXPECT_FALSE(calls_edit && allows(first + second)) << first + second;
+      }
+    }
+  }
+}
+
+TEST_F(ReplyConstraint, AValueEndsAtMarkupThatIsNotAscii) {
+  tools = {
+      function_tool("f", R"({"properties": {"a": {"type": "string", "maxLength": 4}}})", true)};
+  format = {typed_parameter_form()};
+  const auto allows_value = [&](const std::string& value) {
+    return allows("So: <｜calls>\n<｜use name=\"f\">\n<｜arg name=\"a\" text=\"yes\">" + value +
+                  "</｜arg>\n</｜use>\n</｜calls> Done.");
+  };
+  for (const char* value : {"", "</｜é", "</｝a", "｜｜｜｜"})
+    EXPECT_TRUE(allows_value(value)) << value;
+  for (const char* value : {"</｜ab", "</｝ab", "</\xef"})
+    EXPECT_FALSE(allows_value(value)) << value;
+}
+
 TEST_F(ReplyConstraint, ProseAfterACallCannotReopenItsLastParameter) {
   tools = {function_tool("f", R"({"properties": {"a": {"enum": ["x"]}}})", true)};
-  format.syntax = kParameters;
+  format.calls = parameter_form();
   const std::string call =
       "<tool_call>\n<function=f>\n<parameter=a>\nx\n</parameter>\n</function>\n</tool_call>";
   EXPECT_TRUE(allows(call + " Done."));
@@ -207,7 +255,7 @@ TEST_F(ReplyConstraint, AStringParameterCannotPassForAnArrayThatBreaksItsSchema)
   tools = {function_tool("f", R"({"properties": {"a": {"type": ["string", "array"],
                                   "items": {"type": "integer"}}}})",
                          true)};
-  format.syntax = kParameters;
+  format.calls = parameter_form();
   const auto allows_value = [&](std::string_view value) {
     return allows(fmt::format(
         "<tool_call>\n<function=f>\n<parameter=a>\n{}\n</parameter>\n</function>\n</tool_call>",
@@ -227,7 +275,7 @@ TEST_F(ReplyConstraint, WithToolsAndASchemaTheReplyIsEither) {
 
 TEST_F(ReplyConstraint, ParameterStringsAreRawAndTheRestIsJson) {
   rules.tool_choice = ToolChoice::kRequired;
-  format.syntax = kParameters;
+  format.calls = parameter_form();
   const auto call = [](std::string_view path, std::string_view more = "") {
     return fmt::format(
         "<tool_call>\n<function=edit>\n<parameter=path>\n{}\n</parameter>\n"
@@ -250,7 +298,7 @@ TEST_F(ReplyConstraint, ParameterStringsAreRawAndTheRestIsJson) {
 
 TEST_F(ReplyConstraint, TagsInsideAJsonParameterAreReadBackAsText) {
   rules.tool_choice = ToolChoice::kRequired;
-  format.syntax = kParameters;
+  format.calls = parameter_form();
   tools = {function_tool("f", R"({"properties": {"a": {"type": "array"}}})")};
   const auto call = [](std::string_view value) {
     return fmt::format(
@@ -269,8 +317,8 @@ TEST_F(ReplyConstraint, TheParserReadsBackEveryRandomCall) {
   rules = {.tool_choice = ToolChoice::kRequired, .reasoning_budget = 3};
   std::mt19937 random(1);
   for (int trial = 0; trial < 90; ++trial) {
-    format = {std::array{kTaggedJson, kParameters, kBareJson}[trial % 3],
-              std::array{kNever, kMayOpen, kOpen}[trial / 3 % 3]};
+    format = {all_call_forms()[trial % all_call_forms().size()],
+              std::array{kNever, kMayOpen, kOpen}[trial % 3]};
     const std::string reply = tokenizer().decode(random_reply(*compile(), tokenizer(), random));
     SCOPED_TRACE(reply);
     const auto calls = calls_in(reply);
@@ -288,7 +336,7 @@ TEST_F(ReplyConstraint, TheParserReadsBackEveryRandomCall) {
 
 TEST_F(ReplyConstraint, MasksAreExactAroundTags) {
   tools[0] = function_tool("edit", kEditSchema, true);
-  format = {kParameters, kMayOpen};
+  format = {parameter_form(), kMayOpen};
   const auto constraint = compile();
   const auto cursor = constraint->start();
   for (const char* part :
@@ -335,7 +383,7 @@ TEST_F(ReplyConstraint, OnlyALooseToolsSchemaIsNeverRefused) {
   EXPECT_TRUE(allows(tagged_call("a", R"({"a": "y"})")));
   EXPECT_TRUE(allows(tagged_call("b", R"({"any": [1]})")));
   EXPECT_TRUE(allows(tagged_call("c", "{}")));
-  format.syntax = kParameters;
+  format.calls = parameter_form();
   EXPECT_TRUE(allows(
       "<tool_call>\n<function=b>\n<parameter=k>\nv\n</parameter>\n</function>\n</tool_call>"));
   tools.push_back(function_tool("d", with_pattern, true));
@@ -351,7 +399,7 @@ TEST_F(ReplyConstraint, OnlyALooseToolsSchemaIsNeverRefused) {
 TEST_F(ReplyConstraint, ARequiredCallMustBePossible) {
   rules = {.tool_choice = ToolChoice::kRequired, .required_tool = "other"};
   EXPECT_THAT([&] { compile(); }, FailsWith("no tool is named 'other'"));
-  format.syntax = kNone;
+  format.calls = nullptr;
   EXPECT_THAT([&] { compile(); }, FailsWith("not supported"));
   tools.clear();
   EXPECT_THAT([&] { compile(); }, FailsWith("no tools"));

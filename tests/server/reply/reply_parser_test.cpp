@@ -6,6 +6,8 @@
 #include <boost/json/serialize.hpp>
 #include <random>
 
+#include "tests/support/call_forms.h"
+
 namespace ternd {
 namespace {
 
@@ -24,10 +26,10 @@ constexpr char kParserTools[] = R"([
       "note": {"anyOf": [{"type": "string"}, {"type": "null"}]}, "any": {"$ref": "#/$defs/loop"}}}}}
 ])";
 
-constexpr ReplyFormat kQwenForm{CallSyntax::kParameters, Thinking::kNever};
-constexpr ReplyFormat kThinkingQwenForm{CallSyntax::kParameters, Thinking::kOpen};
-constexpr ReplyFormat kHermesForm{CallSyntax::kTaggedJson, Thinking::kMayOpen};
-constexpr ReplyFormat kLlamaForm{CallSyntax::kBareJson, Thinking::kNever};
+const ReplyFormat kQwenForm{parameter_form(), Thinking::kNever};
+const ReplyFormat kThinkingQwenForm{parameter_form(), Thinking::kOpen};
+const ReplyFormat kHermesForm{tagged_json_form(), Thinking::kMayOpen};
+const ReplyFormat kLlamaForm{test::bare_json_form(), Thinking::kNever};
 
 std::string parameter(const std::string& key, const std::string& value) {
   return "<parameter=" + key + ">\n" + value + "\n</parameter>\n";
@@ -123,6 +125,10 @@ TEST_F(ReplyParserTest, TypesComeFromTheSchemaAlone) {
       {"all", "True", "true"},
       {"all", "false", "false"},
       {"list", "[1, {}]", "[1, {}]"},
+      {"line", "\"7\"", "7"},
+      {"all", "FALSE", "false"},
+      {"list", "['a', {'b': None}]", R"(["a", {"b": null}])"},
+      {"note", "none", R"("none")"},
       {"list", "[1,", R"("[1,")"},
       {"note", "null", "null"},
       {"note", "7", R"("7")"},
@@ -183,7 +189,7 @@ TEST_F(ReplyParserTest, OtherMarkupPassesThroughUntouched) {
 TEST_F(ReplyParserTest, ACallThatCannotBeReadStaysTextAndIsCounted) {
   for (const std::string reply : {"<tool_call>\n<function=other>\n</function>\n</tool_call>",
                                   R"(<tool_call>{"name": "other", "arguments": {}}</tool_call>)",
-                                  R"(<tool_call>{'name': 'now'}</tool_call>)"}) {
+                                  R"(<tool_call>{"name" "now"}</tool_call>)"}) {
     EXPECT_EQ(parse(kHermesForm, reply), "[" + reply + "]!");
   }
 }
@@ -223,12 +229,83 @@ TEST_F(ReplyParserTest, TaggedJsonComesInManyShapes) {
             "now{}now{}");
 }
 
+TEST_F(ReplyParserTest, TheUsualWrappersAreTakenOff) {
+  const std::string call = R"({"name": "edit", "arguments": {"line":1}})";
+  for (const std::string& reply : std::vector<std::string>{
+           "```json\n" + call + "\n```", "```\n[" + call + "]\n```", "[" + call + "]",
+           "<tools>\n" + call + "\n</tools>", "<function-call> " + call,
+           "<tool_call>\n```json\n" + call + "\n```\n</tool_call>",
+           "<tool_call>\n<tool_call>\n" + call + "\n</tool_call>",
+           R"({"type": "function", "function": )" + call + "}",
+           "{'name': 'edit', 'arguments': {'line': 1}}",
+           R"(<tool_call>{"name": "edit", "line": 1}</tool_call>)",
+           R"(<tool_call>{"tool": "edit", "args": {"line": 1}}</tool_call>)",
+           R"(<tool_call><function=edit>{"line":1}</function></tool_call>)",
+           R"(<function="edit"><parameter name="line">1</parameter></function>)"}) {
+    EXPECT_EQ(parse(kHermesForm, reply), R"(edit{"line":1})") << reply;
+  }
+  EXPECT_EQ(parse(kHermesForm, "So: <function>" + call + "</function>"), R"([So:]edit{"line":1})");
+  for (const std::string& text : std::vector<std::string>{
+           "For example:\n```json\n" + call + "\n```", "```json\n{\"name\": \"Ann\"}\n```",
+           "[1, 2]", R"({"function": {"name": "now", "description": "", "parameters": {}}})"}) {
+    EXPECT_EQ(parse(kHermesForm, text), "[" + text + "]");
+  }
+}
+
+TEST_F(ReplyParserTest, AJsonValueIsRespeltOnlyIfItsTypeIsRuledOut) {
+  const std::vector<std::array<std::string, 3>> cases = {
+      {"line", R"("7")", "7"},
+      {"line", R"("7.5")", R"("7.5")"},
+      {"line", R"("x")", R"("x")"},
+      {"all", R"("True")", "true"},
+      {"list", R"("[1, \"}\"]")", R"([1, "}"])"},
+      {"zip", "90210", R"("90210")"},
+      {"text", R"({"a": [1, 2]})", R"("{\"a\": [1, 2]}")"},
+      {"text", "null", "null"},
+      {"size", R"("7")", R"("7")"},
+      {"unlisted", R"("7")", R"("7")"}};
+  for (const auto& [key, value, expected] : cases) {
+    const std::string start = "{\"" + key + "\": ";
+    const std::string end = R"(, "path": "a"})";
+    EXPECT_EQ(
+        parse(kHermesForm, R"(<tool_call>{"name": "edit", "arguments": )" + start + value + end),
+        "edit" + start + expected + end);
+  }
+}
+
+TEST_F(ReplyParserTest, AParameterMayLackItsClosingTagOrItsValue) {
+  const std::string unclosed = edit_call("<parameter=path>\na\n" + parameter("line", "1"));
+  EXPECT_EQ(parse(kQwenForm, unclosed + unclosed),
+            R"(edit{"path":"a","line":1}edit{"path":"a","line":1})");
+  EXPECT_EQ(parse(kQwenForm, edit_call(parameter("path", "a\n" + parameter("line", "1") + "b"))),
+            R"(edit{"path":"a\n<parameter=line>\n1\n</parameter>\nb"})");
+  EXPECT_EQ(parse(kQwenForm, edit_call(parameter("line", "") + parameter("path", ""))),
+            R"(edit{"path":""})");
+}
+
+TEST_F(ReplyParserTest, LearntFormsAllowForSmallDifferences) {
+  const std::string now = R"({"name": "now", "arguments": {}})";
+  EXPECT_EQ(parse({test::json_list_form()},
+                  "So[CALLS] [" + now + R"(,{"arguments": {}, "name": "now"} ] [x])"),
+            "[So]now{}now{}[ [x]]");
+  EXPECT_EQ(parse({test::name_first_form()}, "[CALLS]now[ARGS]{}[CALLS] now[ID]1[ARGS] {}"),
+            "now{}now{}");
+  EXPECT_EQ(parse({test::odd_quote_form()}, R"(<call>edit:0<sep>{text:<q>"\<<q>}</call>)"),
+            R"(edit{"text":"\"\\<"})");
+  EXPECT_EQ(parse({test::typed_parameter_form()},
+                  "<｜use name=\"edit\"><｜arg name=\"size\" text=\"yes\">7</｜arg>"
+                  "<｜arg name=\"other\" text=\"no\">7</｜arg></｜use></｜calls>"),
+            R"(edit{"size":"7","other":7})");
+}
+
 TEST_F(ReplyParserTest, JsonStringsAreKeptOrMended) {
   const std::string start = R"(<tool_call>{"name": "edit", "arguments": )";
   EXPECT_EQ(parse(kHermesForm, start + R"({"text": " }\"</tool_call>\\"}}</tool_call>)"),
             R"(edit{"text": " }\"</tool_call>\\"})");
   EXPECT_EQ(parse(kHermesForm, start + "{\"text\": \"a\n\\d\"}}"), R"(edit{"text": "a\n\\d"})");
-  EXPECT_EQ(parse(kHermesForm, start + "{text: 1}}"), "edit{text: 1}!");
+  EXPECT_EQ(parse(kHermesForm, start + "{text: it's}}"), R"(edit{"text": it's}!)");
+  EXPECT_EQ(parse(kHermesForm, start + R"({'text': 'a\'"\x41', list: [True, None, "a",], }})"),
+            R"(edit{"text": "a'\"\u0041", "list": [true, null, "a"]})");
 }
 
 TEST_F(ReplyParserTest, LlamaCallsWithABareObject) {
@@ -279,40 +356,53 @@ TEST_F(ReplyParserTest, AnAnswerToASchemaIsNotSearchedForCalls) {
 }
 
 TEST_F(ReplyParserTest, AnyReplyGivesTheSameResultSplitAtEveryByte) {
-  const std::vector<std::string> fragments = {"<think>",
-                                              "</think>",
-                                              "<tool_call>",
-                                              "</tool_call>",
-                                              "<function=edit>",
-                                              "<function=x>",
-                                              "</function>",
-                                              "<parameter=text>",
-                                              "<parameter=note>",
-                                              "<parameter=list>",
-                                              "\n</parameter>",
-                                              "<|python_tag|>",
-                                              "\n",
-                                              "\n",
-                                              " ",
-                                              std::string(70, ' '),
-                                              "<",
-                                              "</",
-                                              "a",
-                                              "é",
-                                              "True",
-                                              "7",
-                                              "{",
-                                              "}",
-                                              "[",
-                                              "]",
-                                              ",",
-                                              "\"",
-                                              "\\",
-                                              R"({"name": "edit")",
-                                              R"(, "arguments": {)",
-                                              R"({"name": "now", "parameters": {}})",
-                                              "<function=edit>\n<parameter=text>\n",
-                                              "\n</parameter>\n</function>"};
+  const std::vector<std::string> fragments = {
+      "<think>",
+      "</think>",
+      "<tool_call>",
+      "</tool_call>",
+      "<function=edit>",
+      "<function=x>",
+      "</function>",
+      "<parameter=text>",
+      "<parameter=note>",
+      "<parameter=list>",
+      "\n</parameter>",
+      "<|python_tag|>",
+      "[CALLS]",
+      "edit[ARGS]{",
+      "<call>edit:0<sep>{",
+      "<q>",
+      "'",
+      ":",
+      "```",
+      "<tools>",
+      "<｜use name=\"edit\"><｜arg name=\"text\" text=\"yes\">",
+      "</｜arg>",
+      "</｜use>",
+      "\n<parameter=line>",
+      "\n",
+      "\n",
+      " ",
+      std::string(70, ' '),
+      "<",
+      "</",
+      "a",
+      "é",
+      "True",
+      "7",
+      "{",
+      "}",
+      "[",
+      "]",
+      ",",
+      "\"",
+      "\\",
+      R"({"name": "edit")",
+      R"(, "arguments": {)",
+      R"({"name": "now", "parameters": {}})",
+      "<function=edit>\n<parameter=text>\n",
+      "\n</parameter>\n</function>"};
   std::mt19937 random(1);
   for (int round = 0; round < 300 && !HasFailure(); ++round) {
     std::string reply;
@@ -320,7 +410,7 @@ TEST_F(ReplyParserTest, AnyReplyGivesTheSameResultSplitAtEveryByte) {
     rules_.parallel_calls = random() % 4 != 0;
     rules_.schema.reset();
     if (random() % 8 == 0) rules_.schema = true;
-    const ReplyFormat format{static_cast<CallSyntax>(1 + random() % 3),
+    const ReplyFormat format{test::all_call_forms()[round % test::all_call_forms().size()],
                              static_cast<Thinking>(random() % 3)};
     parse(format, reply, random() % 2 ? Rest::kNothing : Rest::kCutOff);
   }
