@@ -12,6 +12,7 @@ The build is in $TERND_BUILD_DIR, or else build/.
 import argparse
 import asyncio
 import contextlib
+import itertools
 import json
 import os
 import random
@@ -63,17 +64,17 @@ def write_settings(path: Path, draw: random.Random, **more: object) -> None:
     new.replace(path)
 
 
-def draw_models(file: Path, large_cache: str, draw: random.Random) -> list[dict[str, object]]:
-    """The default is replaced at most reloads, and the two large ones do not fit together."""
+def list_models(file: Path, large_cache: str, turn: int) -> list[dict[str, object]]:
+    """The default is replaced at each turn, and the two large ones do not fit together."""
     small = {"path": str(file), "cache": {"tokens": CONTEXT}}
     large = {"path": str(file), "cache": {"memory": large_cache}, "load": "on_demand"}
     models: list[dict[str, object]] = [
-        {"name": "main", "default": True, "engine": {"slots": draw.randint(2, SLOTS)}, **small},
+        {"name": "main", "default": True, "engine": {"slots": 2 + turn % 5}, **small},
         {"name": "idles", "load": "on_demand", "idle_unload": 0.05, **small},
         {"name": "large-1", **large},
         {"name": "large-2", **large},
     ]
-    return models + ([{"name": "comes-and-goes", **small}] if draw.random() < 0.5 else [])
+    return models + ([{"name": "comes-and-goes", **small}] if turn % 2 else [])
 
 
 @contextlib.contextmanager
@@ -166,6 +167,11 @@ def abuse_beside_a_greedy_tenant(
         findings.faults.append(f"the greedy tenant took {growth:.0f} MiB")
 
 
+def copies_loaded(server: Server, model: str) -> int:
+    log = server.log()
+    return log.count(f" loaded: {model} in ") - log.count(f" unloaded: {model}\n")
+
+
 def abuse_changing_models(
     folder: Path,
     model: Path,
@@ -175,9 +181,10 @@ def abuse_changing_models(
     findings: Findings,
 ) -> None:
     reserve, large_cache = tight_memory(model)
+    turns = itertools.count()
 
     def rewrite(path: Path, draw: random.Random) -> None:
-        write_settings(path, draw, models=draw_models(model, large_cache, draw))
+        write_settings(path, draw, models=list_models(model, large_cache, next(turns)))
 
     settings = folder / "models.yaml"
     rewrite(settings, random.Random(seed))
@@ -186,6 +193,8 @@ def abuse_changing_models(
         asyncio.run(abuse(server, settings, seconds, seed + 2, findings, rewrite))
         try:
             check_nothing_is_left(server)
+            wait_until(lambda: copies_loaded(server, "idles") == 0, "the idle model to unload")
+            wait_until(lambda: copies_loaded(server, "main") == 1, "the old versions to unload")
         except (OSError, AssertionError) as error:
             findings.faults.append(f"after the models changed: {error!r}")
         for event in ("loaded", "unloaded"):

@@ -325,8 +325,16 @@ def test_a_context_beyond_the_trained_one_is_noted_unless_the_rope_is_scaled(
     assert note not in start_server("-m", tiny_model, "-c", 8192, "-t", 1, *scaled).log()
 
 
-def test_memory_comes_back_after_fifty_loads_and_unloads(start_server, settings, tiny_model):
-    idle = {"name": "idle", "path": tiny_model, "idle_unload": 0.001, **ON_DEMAND}
+@pytest.mark.parametrize(
+    "model", ["tiny_model", pytest.param("real_model", marks=pytest.mark.full)]
+)
+def test_memory_comes_back_after_fifty_loads_and_unloads(start_server, settings, model, request):
+    idle = {
+        "name": "idle",
+        "path": request.getfixturevalue(model),
+        "idle_unload": 0.001,
+        **ON_DEMAND,
+    }
     server = start_server(*settings(models=[idle]), "-t", 2)
 
     def resident_after(loads):
@@ -342,6 +350,7 @@ def test_memory_comes_back_after_fifty_loads_and_unloads(start_server, settings,
     assert after <= 1.05 * before or is_sanitized(server)
 
 
+@pytest.mark.full
 def test_models_take_turns_in_a_gpus_memory(start_server, settings, tiny_model, other_model):
     models = [
         {"name": "a", "path": tiny_model},
