@@ -77,7 +77,7 @@ fi
 
 # This also stops at a mistyped flag before anything is downloaded.
 settings=$("$ternd" check-config "${flags[@]}" --log-level error)
-if ! grep -q '^model\.path: ' <<<"$settings"; then
+if ! grep -Eq '^(model\.path|models|models_dir): ' <<<"$settings"; then
   choose_default_model "$(sed -n 's/^model\.cache_dir: \(.*\)  # .*/\1/p' <<<"$settings")"
   flags+=(-hf "$model")
 fi

@@ -102,8 +102,10 @@ def test_other_faults_do_not_fall_back(quickstart, hub, flags):
     assert not any(MEDIUM in request.path for request in hub.seen)
 
 
-def test_a_model_from_the_settings_replaces_the_default(quickstart, hub, tiny_model):
-    _, calls = quickstart(TERND_MODEL_PATH=str(tiny_model))
+@pytest.mark.parametrize("variable", ["TERND_MODEL_PATH", "TERND_MODELS", "TERND_MODELS_DIR"])
+def test_a_model_from_the_settings_replaces_the_default(quickstart, hub, tiny_model, variable):
+    values = {"TERND_MODELS": f'["{tiny_model}"]', "TERND_MODELS_DIR": tiny_model.parent}
+    _, calls = quickstart(**{variable: str(values.get(variable, tiny_model))})
     assert calls[-1].startswith("serve") and "-hf" not in calls[-1] and not hub.seen
 
 
