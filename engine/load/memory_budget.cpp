@@ -83,14 +83,16 @@ MemoryDemand memory_demand(const ModelPlan& plan, const MemoryOptions& options,
     return std::max<int64_t>(plan.memory.least_pages, sequences * pages);
   };
   const int context = options.context.value_or(plan.spec.context);
-  const int sequences = model_kind(plan.spec) == ModelKind::kChat ? 2 * options.slots : 1;
+  // The pool of an embedder or a ranker only has to hold the inputs in flight.
+  const int64_t most_pages = plan.spec.generates() ? pool(context, 2 * options.slots)
+                                                   : pool(std::max(context, kUsefulContext), 1);
   MemoryDemand demand;
   for (int device = 0; device < std::ssize(devices); ++device) {
     MemoryClaim& claim = demand[devices[device]];
     claim = {bytes_with_pool(needs, device, plan.memory.least_pages),
              bytes_with_pool(needs, device, pool(std::min(context, kUsefulContext), 1)),
              bytes_with_pool(needs, device, pool(context, 1)),
-             bytes_with_pool(needs, device, pool(context, sequences))};
+             bytes_with_pool(needs, device, most_pages)};
     if (device == kMainDevice || plan.memory.ram_tier_pages == 0) continue;
     // A tier that may shrink takes only half of the RAM that it is offered.
     const RamTierSize& size = options.ram_tier;

@@ -88,6 +88,7 @@ std::string describe_planned(const PlannedModel& model) {
 }
 
 std::string describe_budget(const ModelPlanner& planner) {
+  if (planner.capacity().total() <= 0) return "There is no model to plan for.";
   return fmt::format("The budget is {}, {}.", describe_bytes(planner.capacity()),
                      fit_together(planner) ? "which holds all of the models at once"
                                            : "so the on-demand models take turns");

@@ -251,6 +251,8 @@ def test_a_folders_models_are_offered_on_demand_and_a_reload_reads_it_again(
     reload(server)
     assert listed(server) == ["one", "two words"]
     assert answer_of(server, "two words") == answers[1]
+    (tmp_path / "empty").mkdir()
+    assert "no model to plan for" in succeed("check-config", "--models-dir", tmp_path / "empty")
     assert "cannot read" in refuse("serve", "--port", 0, "--models-dir", tmp_path / "absent")
 
 
