@@ -69,6 +69,19 @@ int find_matches(std::span<const Token> tokens, std::vector<int>& matches) {
   return longest;
 }
 
+// If much of the vocabulary has a penalty, reading the table is quicker than comparing.
+void sort_penalties(DryScratch& scratch) {
+  constexpr size_t kEntriesPerComparedToken = 64;
+  if (scratch.penalties.size() * kEntriesPerComparedToken < scratch.longest.size()) {
+    std::ranges::sort(scratch.penalties, {}, &LogitAdjustment::token);
+    return;
+  }
+  scratch.penalties.clear();
+  for (Token token = 0; token < std::ssize(scratch.longest); ++token) {
+    if (scratch.longest[token] >= 0) scratch.penalties.push_back({.token = token});
+  }
+}
+
 float dry_penalty(const DryParams& params, int length) {
   const double penalty = params.multiplier * std::pow(params.base, length - params.allowed_length);
   return static_cast<float>(std::min<double>(penalty, std::numeric_limits<float>::max() / 2));
@@ -97,9 +110,13 @@ std::span<const LogitAdjustment> dry_penalties(const DryParams& params,
     if (longest[next] < 0) penalties.push_back({.token = next});
     longest[next] = std::max(longest[next], length);
   }
-  std::ranges::sort(penalties, {}, &LogitAdjustment::token);
+  sort_penalties(scratch);
+  int known_length = -1;
+  float known_penalty = 0;
   for (LogitAdjustment& penalty : penalties) {
-    penalty.offset = -dry_penalty(params, std::exchange(longest[penalty.token], -1));
+    const int length = std::exchange(longest[penalty.token], -1);
+    if (std::exchange(known_length, length) != length) known_penalty = dry_penalty(params, length);
+    penalty.offset = -known_penalty;
   }
   return penalties;
 }

@@ -1,8 +1,11 @@
 #include "kernels/cpu/shortlist.h"
 
 #include <algorithm>
+#include <array>
 #include <cmath>
 #include <functional>
+#include <iterator>
+#include <utility>
 
 namespace ternd::cpu {
 
@@ -35,13 +38,37 @@ double Shortlist::mean_logit() const {
   return sum / mass();
 }
 
-// Gives the entry at which the running mass, in the order of `precedes`, first is enough, or else
-// the last. Each round puts one entry in its place and halves the entries that are in doubt.
-template <typename Precedes, typename IsEnough>
-Shortlist::Entry Shortlist::last_needed(Precedes precedes, IsEnough is_enough) {
-  auto low = entries_.begin();
-  auto high = entries_.end();
+// Gives the entry at which the running mass first is enough, or else the last. The order is that of
+// `key`, which is a distance between logits, and then of rank. A histogram leaves one bucket in
+// doubt, and each round then halves that.
+template <typename Key, typename IsEnough>
+Shortlist::Entry Shortlist::last_needed(Key key, IsEnough is_enough) {
+  constexpr int kBuckets = 1024;
+  constexpr double kFarthest = 64;  // what lies beyond has next to no mass
+  double largest = 0;
+  for (const Entry& entry : entries_) largest = std::max(largest, key(entry));
+  const double scale = (kBuckets - 1) / std::clamp(largest, 1e-30, kFarthest);
+  const auto bucket_of = [&](const Entry& entry) {
+    return static_cast<int>(std::min(key(entry) * scale, kBuckets - 1.0));
+  };
+  std::array<double, kBuckets> masses{};
+  for (const Entry& entry : entries_) masses[bucket_of(entry)] += entry.mass;
+  int bucket = 0;  // the latest that has any mass
   double before = 0;
+  for (int next = 1; next < kBuckets; ++next) {
+    if (masses[next] == 0) continue;
+    if (masses[bucket] > 0 && is_enough(before + masses[bucket])) break;
+    before += masses[std::exchange(bucket, next)];
+  }
+
+  in_doubt_.clear();
+  std::ranges::copy_if(entries_, std::back_inserter(in_doubt_),
+                       [&](const Entry& entry) { return bucket_of(entry) == bucket; });
+  const auto precedes = [&](const Entry& a, const Entry& b) {
+    return key(a) != key(b) ? key(a) < key(b) : a.rank < b.rank;
+  };
+  auto low = in_doubt_.begin();
+  auto high = in_doubt_.end();
   while (high - low > 1) {
     const auto middle = low + (high - low) / 2;
     std::nth_element(low, middle, high, precedes);
@@ -62,7 +89,7 @@ void Shortlist::keep_before(Rank place) {
 }
 
 void Shortlist::keep_mass(double wanted) {
-  const Entry last = last_needed([](const Entry& a, const Entry& b) { return a.rank < b.rank; },
+  const Entry last = last_needed([this](const Entry& entry) { return peak_ - entry.rank.logit; },
                                  [wanted](double sum) { return sum >= wanted; });
   keep_before(last.rank.next());
 }
@@ -74,9 +101,8 @@ void Shortlist::keep_typical(float typical_p) {
   const auto distance = [&](const Entry& entry) {
     return std::abs(entry.rank.logit - peak_ - mean);
   };
-  const double radius = distance(
-      last_needed([&](const Entry& a, const Entry& b) { return distance(a) < distance(b); },
-                  [wanted](double sum) { return sum > wanted; }));
+  const double radius =
+      distance(last_needed(distance, [wanted](double sum) { return sum > wanted; }));
   std::erase_if(entries_, [&](const Entry& entry) { return distance(entry) > radius; });
 }
 

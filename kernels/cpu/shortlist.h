@@ -36,10 +36,11 @@ class Shortlist {
 
   double mean_logit() const;  // weighted by mass, and less `peak_`
 
-  template <typename Precedes, typename IsEnough>
-  Entry last_needed(Precedes precedes, IsEnough is_enough);
+  template <typename Key, typename IsEnough>
+  Entry last_needed(Key key, IsEnough is_enough);
 
   std::vector<Entry> entries_;
+  std::vector<Entry> in_doubt_;
   double peak_ = 0;
 };
 
