@@ -29,16 +29,16 @@ std::string last_word(std::string_view key) { return std::string(key.substr(key.
 // Finds a misspelt key, one under the wrong section, and one that is spelt like its flag.
 std::optional<std::string> nearest_key(const std::string& key) {
   std::vector<std::string> keys;
+  std::optional<std::string> like_flag;
   for (const Setting& setting : settings()) {
     if (setting.key.empty()) continue;
-    if (last_word(key) == last_word(setting.key) ||
-        variable_name(last_word(key)) == variable_name(setting.long_flag())) {
-      return std::string(setting.key);
-    }
+    if (last_word(key) == last_word(setting.key)) return std::string(setting.key);
+    if (variable_name(last_word(key)) == variable_name(setting.long_flag()))
+      like_flag = setting.key;
     keys.emplace_back(setting.key);
     keys.emplace_back(setting.key.substr(0, setting.key.find('.')));
   }
-  return nearest_name(key, keys);
+  return like_flag ? like_flag : nearest_name(key, keys);
 }
 
 // In an entry of `models`, the keys of `model` stand without it.
@@ -67,11 +67,16 @@ const Setting& entry_setting(const std::string& name) {
   if (find_setting(name) != nullptr && !is_model_key(name)) {
     fail("all models share this setting, so it goes at the top level");
   }
-  std::optional<std::string> nearest = name == "model" ? "path" : nearest_name(name, names);
+  if (name == "model") fail("unknown key; did you mean 'path'?");
+  if (name == "alias") fail("unknown key; did you mean 'aliases'?");
+  std::optional<std::string> nearest = nearest_name(name, names);
   if (const auto key = nearest_key(name); !nearest && key && is_model_key(*key)) {
     nearest = name_in_entry(*key);
   }
-  fail("unknown key{}", nearest ? fmt::format("; did you mean '{}'?", *nearest) : "");
+  if (nearest) fail("unknown key; did you mean '{}'?", *nearest);
+  fail(
+      "unknown key; an entry has the keys of 'model', and aliases, default, load, idle_unload, "
+      "engine, cache, speculation, sampling and reasoning");
 }
 
 json::value scalar_to_json(const YAML::Node& node) {

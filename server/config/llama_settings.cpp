@@ -87,7 +87,7 @@ void set_log_level_if(Config& config, Text text, const char* level) {
   if (parse_boolean(text)) assign(config, "log.level", level);
 }
 
-using enum Section;
+using namespace sections;
 
 // These rows have no help, since the manual's table of llama-server's flags lists them.
 constexpr Setting kLlamaSettings[] = {

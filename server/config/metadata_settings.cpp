@@ -98,7 +98,7 @@ void set_pooling(Config& config, Text text) {
   override_key(config, "pooling_type", static_cast<uint32_t>(type));
 }
 
-using enum Section;
+using namespace sections;
 
 constexpr Setting kMetadataSettings[] = {
     {kModel, "model.override_kv", "--override-kv", "KEY=TYPE:VALUE",

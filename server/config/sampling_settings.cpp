@@ -100,7 +100,7 @@ void set_default_schema(Config& config, Text text) {
   config.reply.grammar.clear();
 }
 
-using enum Section;
+using namespace sections;
 
 constexpr Setting kSamplingSettings[] = {
     {kSampling, "sampling.temperature", "--temp,--temperature", "X",

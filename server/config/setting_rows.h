@@ -14,6 +14,11 @@
 
 namespace ternd {
 
+// The parts of the table are compiled together, and clang refuses a second using-enum in one scope.
+namespace sections {
+using enum Section;
+}  // namespace sections
+
 using Text = const std::string&;
 
 inline constexpr int kMaxTokens = 1 << 30;

@@ -147,7 +147,7 @@ void set_metric_aliases(Config& config, Text text) {
   }
 }
 
-using enum Section;
+using namespace sections;
 
 constexpr Setting kSettings[] = {
     {kModel, "model.path", "-m,--model", "FILE", "A GGUF file, or hf:OWNER/REPO[:QUANT]",

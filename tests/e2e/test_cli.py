@@ -44,7 +44,7 @@ def test_each_command_has_help_with_an_example():
         ("check-config --prot 1", "did you mean --port?"),
         ("check-config --term 1", "did you mean --temp?"),
         ("check-config --zebra 1", "unknown flag --zebra; see "),
-        ("check-config -tb 4", "unknown flag -tb"),
+        ("check-config -tz 4", "unknown flag -tz"),
         ("check-config -port 1", "unknown flag -port; did you mean --port?"),
         ("check-config --api-kye=secret", "unknown flag --api-kye; did you mean --api-key?"),
         ("check-config --api-key= --jinja", "--api-key: the value is empty"),

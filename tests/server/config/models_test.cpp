@@ -108,7 +108,8 @@ TEST_F(ModelList, AVariableHoldsItInJson) {
 TEST_F(ModelList, AFaultIsGivenWithItsLine) {
   const std::pair<std::string, std::string> cases[] = {
       {"- name: b", ":3: models[1]: a model needs a path"},
-      {"- path: b\n  pth: b", ":4: models[1].pth: unknown key; did you mean 'path'?"},
+      {"- path: b\n  alias: b", ":4: models[1].alias: unknown key; did you mean 'aliases'?"},
+      {"- path: b\n  zebra: b", ":4: models[1].zebra: unknown key; an entry has the keys of"},
       {"- model: b", ":3: models[1].model: unknown key; did you mean 'path'?"},
       {"- path: b\n  slots: 2", ":4: models[1].slots: unknown key; did you mean 'engine.slots'?"},
       {"- path: b\n  path: c", ":4: 'models[1].path' is already set on line 3"},
