@@ -23,7 +23,7 @@ def describe(entry: str) -> str:
 
 
 def main() -> None:
-    command = [Path(sys.argv[1]) / "llama-server", "--help"]
+    command = [str(Path(sys.argv[1]) / "llama-server"), "--help"]
     text = subprocess.run(command, capture_output=True, text=True, check=True).stdout
     for entry in re.split(r"(?m)^(?=-)", text):
         if re.match(r"--?[A-Za-z]", entry):
