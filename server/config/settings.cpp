@@ -257,6 +257,12 @@ constexpr Setting kSettings[] = {
      [](Config& c, Text v) {
        c.server.limits.queue_bytes = parse_size_within(v, 1 << 20, int64_t{1} << 40);
      }},
+    {kServer, "limits.stored_memory", "", "SIZE", "",
+     [](Config& c, Text v) {
+       c.server.limits.stored_bytes = parse_size_within(v, 0, int64_t{1} << 40);
+     }},
+    {kServer, "limits.stored_seconds", "", "SECONDS", "",
+     [](Config& c, Text v) { c.server.limits.stored_seconds = parse_real(v, 0.001, 365 * kMaxSeconds); }},
     {kServer, "limits.json_values", "", "N", "",
      [](Config& c, Text v) { c.server.limits.json_values = parse_integer(v, 1, kMaxCount); }},
     {kServer, "limits.json_depth", "", "N", "",

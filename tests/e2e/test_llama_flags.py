@@ -243,6 +243,15 @@ def test_overrides_give_the_bits_of_a_file_with_those_keys(
     assert reply(server, **fields) != wanted
 
 
+def test_a_usual_command_line_serves(start_server, make_tiny_model):
+    flags = "-t 1 -c 512 -n 5 -ngl 99 -ot exps=CPU -fa on --jinja -cb --kv-unified --fit off "
+    flags += "--cache-reuse 256 --no-context-shift --no_webui --timeout 3600 -dev none"
+    served = start_server("-m", make_tiny_model("qwen3moe", "q8_0"), *flags.split())
+    answer = served.post("/completion", prompt="Hello", ignore_eos=True, dry_multiplier=0.8)
+    assert answer["tokens_predicted"] == 5
+    assert served.request("GET", "/")[0] == 404
+
+
 def test_defaults_for_requests(start_server, tiny_model, server):
     flags = ["--seed", 5, "--ignore-eos", "-l", "10+3", "-r", r"\n\n", "--no-cache-prompt"]
     flagged = start_server("-m", tiny_model, "-t", 1, *flags, "--samplers", "top_k")
