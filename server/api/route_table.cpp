@@ -72,7 +72,7 @@ constexpr Route kRoutes[] = {
     {.method = Method::kDelete, .path = "/requests/", .answer = delete_request, .is_quick = true},
 
     // OpenAI and Mistral
-    {.path = "/models", .answer = openai::get_models, .is_quick = true},
+    {.path = "/models", .answer = openai::get_models, .is_quick = true, .is_polled = true},
     {.path = "/models/", .answer = openai::get_model, .is_quick = true},
     generating("/chat/completions", openai::post_chat_completions),
     generating("/completions", openai::post_completions),

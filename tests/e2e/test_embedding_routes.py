@@ -5,6 +5,8 @@ import math
 
 import numpy as np
 import pytest
+from harness import wait_until
+from raw_http import post, read_response
 from tenants import bearer, key_hash
 
 EMBED, RERANK, CHAT = "/v1/embeddings", "/v1/rerank", "/v1/chat/completions"
@@ -28,6 +30,7 @@ def server(start_module_server, make_tiny_model, tiny_model, tmp_path_factory):
     tenants = {
         "root": {"admin": True},
         "intern": {"models": ["chat", "embed"]},
+        "quitter": {},
         "thrifty": {"limits": {"tokens_per_day": 10}},
     }
     keyed = [{"name": n, "keys": [key_hash(f"key-{n}")]} | rest for n, rest in tenants.items()]
@@ -137,6 +140,35 @@ def test_tokens_are_recorded_and_count_against_a_budget_that_spans_models(server
     assert (row["requests"], row["prompt_tokens"], row["completion_tokens"]) == (1, 12, 0)
     status, error = refusal(server, CHAT, "thrifty", model="chat", **HELLO)
     assert (status, error["code"]) == (429, "insufficient_quota")
+
+
+def test_a_cancelled_request_is_charged_only_for_the_work_done(server):
+    def states():
+        return [row["state"] for row in server.request("GET", "/v1/requests")[1]["data"]]
+
+    body = json.dumps({"model": "embed", "input": ["b " * 510] * 2000}).encode()
+    with server.connect() as connection:
+        headers = b"x-api-key: key-quitter\r\nx-request-id: long\r\n"
+        connection.sendall(post(EMBED.encode(), body, headers=headers))
+        wait_until(lambda: states() == ["prefill"], "the work to begin")
+        assert server.request("DELETE", "/v1/requests/long")[0] == 200
+        assert read_response(connection)[0].status == 410
+    (row,) = server.request("GET", "/v1/usage?tenant=quitter")[1]["data"]
+    assert 0 < row["prompt_tokens"] < 2000 * 512 and states() == []
+
+
+def test_more_vectors_than_the_tenants_memory_holds_are_refused(server):
+    status, error = refusal(server, EMBED, model="embed", input=["a"] * 150_000)
+    assert status == 400 and "limits.queue_memory" in error["message"]
+
+
+def test_a_causal_model_embeds_and_ranks_too(start_server, make_tiny_model):
+    embedder = start_server("-m", make_tiny_model("qwen3", "q8_0", "embedder"), "-t", 1)
+    alone, batch = (embedder.post(EMBED, input=texts)["data"] for texts in (["a"], ["a", "bc"]))
+    assert alone[0] == batch[0] and len(alone[0]["embedding"]) == 256
+    ranker = start_server("-m", make_tiny_model("qwen3", "q8_0", "ranker"), "-t", 1)
+    first, second = ranker.post(RERANK, query="a", documents=["b", "cd"])["results"]
+    assert 1 > first["relevance_score"] > second["relevance_score"] > 0
 
 
 def test_a_name_an_alias_or_the_only_model_of_its_kind_is_chosen(server):

@@ -222,7 +222,7 @@ def test_the_real_llama_server_gives_the_same_fields_and_tokens(server, tiny_mod
             missing = {
                 name
                 for name in member_names(theirs) - member_names(ours)
-                if name.rpartition("/")[2] not in LEFT_OUT and not name.startswith("models/")
+                if LEFT_OUT.isdisjoint(name.split("/")) and not name.startswith("models/")
             }
             assert not missing, json.dumps(theirs)
             if isinstance(theirs, dict) and "tokens" in theirs:

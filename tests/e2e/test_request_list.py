@@ -17,7 +17,7 @@ def server(start_module_server, tiny_model, tmp_path_factory):
         b={},
     )
     flags = ["-m", tiny_model, "-a", "tiny", "-c", CONTEXT, "-np", 1, "-t", 1, *tenants]
-    return start_module_server(*flags, key="key-root")
+    return start_module_server(*flags, "--spec-type", "none", key="key-root")
 
 
 def begin(server, tenant, request_id, **fields):

@@ -195,7 +195,9 @@ def test_a_log_that_nobody_reads_stops_nothing(tiny_model):
         port = int(re.search(rb":(\d+)/v1", ready)[1])
         with contextlib.closing(http.client.HTTPConnection("127.0.0.1", port, 30)) as connection:
             for number in range(5000):
-                connection.request("GET", "/v1/models", headers={"x-request-id": f"{number:0100}"})
+                connection.request(
+                    "GET", "/v1/models/m", headers={"x-request-id": f"{number:0100}"}
+                )
                 connection.getresponse().read()
             connection.request("GET", "/metrics")
             metrics = connection.getresponse().read()

@@ -152,7 +152,8 @@ def test_keygen_and_the_flags(start_server, tiny_model, tmp_path):
     assert {status_with(server, k) for k in (key, "k1", "k2", "k3", "f1", other["key"])} == {200}
     assert {status_with(server, k) for k in ("beaten", "# f2", other["hash"])} == {401}
     assert server.request("GET", "/metrics")[0] == 200
-    server.wait_for_log(r"path=/v1/models outcome=ok total_ms=\d+ tenant=007 key_id=\w{8}\n")
+    assert server.request("GET", "/props", headers={"x-api-key": key})[0] == 200
+    server.wait_for_log(r"path=/props outcome=ok total_ms=\d+ tenant=007 key_id=\w{8}\n")
 
 
 def test_a_removed_key_is_refused_at_once_while_streams_go_on(start_server, tiny_model, tmp_path):
