@@ -75,19 +75,23 @@ def tensor_shapes(config: dict[str, Any]) -> dict[str, list[int]]:
 
 def bfloat16_weights(name: str, shape: list[int]) -> bytes:
     generator = random.Random(name)
-    centre, spread = (1, 1) if "norm" in name else (0, 4 / shape[-1] ** 0.5)
+    centre, spread = (1, 1) if "norm" in name.lower() else (0, 4 / shape[-1] ** 0.5)
     values = (centre + spread * (generator.random() - 0.5) for _ in range(prod(shape)))
     return b"".join(struct.pack("<f", value)[2:] for value in values)
 
 
-def write_tiny_folder(folder: Path, variant: str) -> None:
-    config = CONFIG | VARIANTS[variant]
+def write_weights(folder: Path, shapes: dict[str, list[int]]) -> None:
     header, data = {}, b""
-    for name, shape in tensor_shapes(config).items():
+    for name, shape in shapes.items():
         begin = len(data)
         data += bfloat16_weights(name, shape)
         header[name] = {"dtype": "BF16", "shape": shape, "data_offsets": [begin, len(data)]}
     text = json.dumps(header).encode()
     (folder / "model.safetensors").write_bytes(struct.pack("<Q", len(text)) + text + data)
+
+
+def write_tiny_folder(folder: Path, variant: str) -> None:
+    config = CONFIG | VARIANTS[variant]
+    write_weights(folder, tensor_shapes(config))
     (folder / "config.json").write_text(json.dumps(config))
     (folder / "tokenizer.json").write_text(json.dumps(TOKENIZER))

@@ -50,10 +50,10 @@ def free_port() -> int:
 
 
 @contextmanager
-def llama_server(bin_folder: Path, model: Path) -> Iterator[LlamaServer]:
+def llama_server(bin_folder: Path, model: Path, *flags: str) -> Iterator[LlamaServer]:
     server = LlamaServer(free_port())
     command = [str(bin_folder / "llama-server"), "-m", str(model), "--port", str(server.port)]
-    command += ["--host", "127.0.0.1", "-c", "4096", "-np", "1", "-t", "1", *EXACT_FLAGS]
+    command += ["--host", "127.0.0.1", "-c", "4096", "-np", "1", "-t", "1", *EXACT_FLAGS, *flags]
     with tempfile.TemporaryFile("w+", errors="replace") as log:
         process = subprocess.Popen(command, stdout=log, stderr=log)
         try:
