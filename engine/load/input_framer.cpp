@@ -129,7 +129,7 @@ FramedInput InputFramer::frame_by_template(const Query& query, std::string_view 
     }
   }
   if (const int64_t excess = std::ssize(tokens) - limit_; excess > 0) {
-    const auto document_end = tokens.end() - template_end_tokens_;
+    const auto document_end = tokens.end() - std::min(template_end_tokens_, limit_);
     tokens.erase(document_end - excess, document_end);
     tokens.shrink_to_fit();
   }

@@ -24,7 +24,7 @@ inline constexpr int kShortChunk = 16;
 
 // Some tokens times some consecutive panels.
 struct ShortProduct {
-  const int16_t* inputs;  // whole tiles, though the last may hold anything beyond `tokens`
+  const int16_t* inputs;  // whole tiles, though only `tokens` results are written
   const float* input_scales;
   int tokens;
   int columns;

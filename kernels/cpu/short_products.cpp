@@ -81,11 +81,14 @@ void ShortProducts::multiply(Rows input, std::span<const Product> products, Acti
     const int tokens = std::min(group_tokens, input.count - first);
     int16_t* const shorts = all_shorts + thread * group_shorts;
     float* const scales = all_scales + thread * kGroupTokens;
-    for (int token = 0; token < tokens && threads_[thread].group != group; ++token) {
+    // A short tile repeats its last token.
+    const int slots = threads_[thread].group == group ? 0 : round_up(tokens, kShortTileTokens);
+    for (int token = 0; token < slots; ++token) {
       const int slot = token % kShortTileTokens;
-      scales[token] = kernels_.round_to_shorts(
-          row_of(input, first + token).data(), input.width, kShortTileTokens * kShortChunk,
-          shorts + (token - slot) * input.width + slot * kShortChunk);
+      scales[token] =
+          kernels_.round_to_shorts(row_of(input, first + std::min(token, tokens - 1)).data(),
+                                   input.width, kShortTileTokens * kShortChunk,
+                                   shorts + (token - slot) * input.width + slot * kShortChunk);
     }
     threads_[thread].group = group;
 

@@ -37,7 +37,9 @@ Inputs = list[list[int]]
 def make_inputs(server: Server, count: int) -> Inputs:
     """Their lengths are uniform in the logarithm."""
     manual = (Path(__file__).resolve().parents[2] / "docs" / "scheduling.md").read_text()
-    first, *text, last = server.call("/tokenize", {"content": manual, "add_special": True})["tokens"]
+    first, *text, last = server.call("/tokenize", {"content": manual, "add_special": True})[
+        "tokens"
+    ]
     generator = random.Random(1)
     inputs = []
     for _ in range(count):
@@ -111,7 +113,9 @@ def main() -> None:
     ours = speeds.pop("ternd")
     best = max(speeds, key=lambda name: speeds[name])
     cosines = (vectors["ternd"].astype(float) * vectors[best]).sum(axis=1)
-    print(f"ternd is {ours / speeds[best]:.2f} times as fast; the least cosine is {cosines.min():.6f}")
+    print(
+        f"ternd is {ours / speeds[best]:.2f} times as fast; the least cosine is {cosines.min():.6f}"
+    )
 
 
 if __name__ == "__main__":

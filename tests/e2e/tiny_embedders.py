@@ -4,7 +4,15 @@ import json
 from pathlib import Path
 from typing import Any
 
-from tiny_folder import CONFIG, FEED_FORWARD, LAYERS, VOCABULARY, WIDTH, tensor_shapes, write_weights
+from tiny_folder import (
+    CONFIG,
+    FEED_FORWARD,
+    LAYERS,
+    VOCABULARY,
+    WIDTH,
+    tensor_shapes,
+    write_weights,
+)
 
 # A folder's name is its model's, which is all that marks Qwen3-Reranker.
 EMBEDDERS = ["roberta-first-token", "Qwen3-Embedding-tiny"]

@@ -153,7 +153,9 @@ def real_models(arguments: argparse.Namespace, _: Path) -> Entries:
         }
     ranker = CrossEncoder(source(REAL_RANKER), device="cpu", model_kwargs=in_floats)
     query = "When does the ferry leave?"
-    logits = ranker.predict([(query, text) for text in REAL_TEXTS], activation_fn=torch.nn.Identity())
+    logits = ranker.predict(
+        [(query, text) for text in REAL_TEXTS], activation_fn=torch.nn.Identity()
+    )
     yield {"name": REAL_RANKER, "query": query, "texts": REAL_TEXTS, "logits": rounded(logits)}
 
 
