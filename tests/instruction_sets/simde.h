@@ -55,10 +55,12 @@ inline __m512i cvtepu16_epi32(__m256i words) {
 #undef _mm512_cvtps_epi32
 #undef _mm512_cvtepi8_epi32
 #undef _mm512_cvtepu16_epi32
+#undef _mm512_madd_epi16
 #undef _mm256_dpbusd_avx_epi32
 #define _mm512_cvtph_ps ternd::test::cvtph_ps
 #define _mm512_cvtps_ph(lanes, rounding) ternd::test::cvtps_ph<(rounding)>(lanes)
 #define _mm512_cvtps_epi32 ternd::test::cvtps_epi32
 #define _mm512_cvtepi8_epi32 ternd::test::cvtepi8_epi32
 #define _mm512_cvtepu16_epi32 ternd::test::cvtepu16_epi32
+#define _mm512_madd_epi16 simde_mm512_madd_epi16  // SIMDe's own alias has the wrong parameters
 #define _mm256_dpbusd_avx_epi32 simde_mm256_dpbusd_epi32

@@ -106,7 +106,7 @@ def tiny_folder_result(folder: Path, text: str) -> Sequence[float]:
     import transformers as hf
     from tokenizers import Tokenizer
 
-    tokenizer = Tokenizer.from_file(str(folder / "tokenizer.json"))
+    tokenizer: Any = Tokenizer.from_file(str(folder / "tokenizer.json"))
 
     def run(loader: Any, *texts: str) -> Any:
         model = loader.from_pretrained(folder, dtype=torch.float32)
