@@ -74,11 +74,11 @@ std::string_view find_parameters(std::string_view text, const MarkedArguments& p
   const size_t begin = parts.before.size() - opening;
   const size_t end = text.size() - parts.after.size() +
                      (parts.after.starts_with(ending) ? ending.size() : closing.size());
-  spelling.parameters = {.key_opening = std::string(parts.before.substr(begin)),
-                         .before_string = std::string(parts.before_string),
-                         .before_other = std::string(parts.before_number),
-                         .value_closing = std::string(closing),
-                         .gap = std::string(ending.substr(closing.size()))};
+  spelling.parameters = ParameterSpelling{.key_opening = std::string(parts.before.substr(begin)),
+                                          .before_string = std::string(parts.before_string),
+                                          .before_other = std::string(parts.before_number),
+                                          .value_closing = std::string(closing),
+                                          .gap = std::string(ending.substr(closing.size()))};
   return text.substr(begin, end - begin);
 }
 

@@ -162,12 +162,12 @@ CallOpening CallRecogniser::take_head(Lookahead& in, const CallForm& form,
 CallOpening CallRecogniser::take_untagged(Lookahead& in, bool follows_prose) const {
   const bool has_tag = is_lenient_ && take_wrapper_tag(in, "<");
   if (follows_prose && !has_tag) return {};
-  const bool is_wrapped = has_tag || (is_lenient_ && take_fence(in));
-  if (is_lenient_) in.take_word("[");
+  const bool is_fenced = is_lenient_ && take_fence(in);
+  const bool is_listed = is_lenient_ && in.take_word("[");
   if (!reach_object(in)) return {};
   CallOpening opening = take_object(in, false);
   opening.form = is_lenient_ && !form_->is_bare() ? form_ : tagged_json_form().get();
-  opening.is_wrapped = is_wrapped;
+  opening.is_wrapped = has_tag || is_fenced || is_listed;
   return opening;
 }
 
@@ -194,8 +194,10 @@ CallOpening CallRecogniser::take_object(Lookahead& in, bool is_tagged) const {
   return {Next::kObject};
 }
 
-std::optional<WholeCall> CallRecogniser::read_object(const json::object& object, bool is_tagged,
+std::optional<WholeCall> CallRecogniser::read_object(const json::object& object,
+                                                     const CallOpening& opening,
                                                      int json_depth) const {
+  const bool is_tagged = opening.is_tagged;
   // As in OpenAI's API, the call may lie one level down.
   const json::value* inner = object.contains("name") ? nullptr : object.if_contains("function");
   const json::object& call = inner != nullptr && inner->is_object() ? inner->get_object() : object;
@@ -203,9 +205,12 @@ std::optional<WholeCall> CallRecogniser::read_object(const json::object& object,
   if (name == nullptr || !name->is_string()) return std::nullopt;
   const std::string_view tool = name->get_string();
   if (!(is_tagged ? tools_->accepts_name(tool) : tools_->offers(tool))) return std::nullopt;
-  // A tool's definition, which a model may quote, has "parameters" too.
-  if (!is_tagged && call.contains("description") && call.contains("parameters"))
-    return std::nullopt;
+  // Without a marker, a model that lists or describes its tools writes much the same.
+  const bool has_arguments = first_member(call, {"arguments", "parameters"}) != nullptr;
+  const bool is_plain_call = has_arguments
+                                 ? call.contains("arguments") || !call.contains("description")
+                                 : call.size() == 1 && !opening.is_wrapped;
+  if (!is_tagged && !is_plain_call) return std::nullopt;
   auto arguments = arguments_of(call, name, tools_->schema(tool), json_depth);
   if (!arguments) return std::nullopt;
   return WholeCall{std::string(tool), std::move(*arguments)};

@@ -29,7 +29,7 @@ struct CallOpening {
   const CallForm* form = nullptr;  // the one whose ending to expect
   bool is_tagged = false;          // it began with that form's marker
   bool is_in_object = false;       // the arguments are a member of a JSON object
-  bool is_wrapped = false;         // in a code fence, or a tag of the model's own invention
+  bool is_wrapped = false;         // in a code fence, in brackets, or in a tag of its own invention
 };
 
 struct WholeCall {
@@ -54,8 +54,8 @@ class CallRecogniser {
   CallOpening recognise_next(Lookahead& in, const CallForm& form) const;
 
   // Reads the object of a kObject.
-  std::optional<WholeCall> read_object(const boost::json::object& object, bool is_tagged,
-                                       int json_depth) const;
+  std::optional<WholeCall> read_object(const boost::json::object& object,
+                                       const CallOpening& opening, int json_depth) const;
 
  private:
   CallOpening take_head(Lookahead& in, const CallForm& form,

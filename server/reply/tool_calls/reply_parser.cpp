@@ -251,8 +251,7 @@ void ReplyParser::emit_arguments(std::string_view json) {
 bool ReplyParser::call_from_object() {
   const std::optional<boost::json::value> object = try_parse_json(json_, json_depth_ + 1);
   const std::optional<WholeCall> call =
-      object ? recogniser_->read_object(object->as_object(), call_.is_tagged, json_depth_)
-             : std::nullopt;
+      object ? recogniser_->read_object(object->as_object(), call_, json_depth_) : std::nullopt;
   if (call && begin_call(call->name)) {
     emit_arguments(call->arguments);
     state_ = State::kAfterCall;

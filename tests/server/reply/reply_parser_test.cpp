@@ -247,7 +247,9 @@ TEST_F(ReplyParserTest, TheUsualWrappersAreTakenOff) {
   EXPECT_EQ(parse(kHermesForm, "So: <function>" + call + "</function>"), R"([So:]edit{"line":1})");
   for (const std::string& text : std::vector<std::string>{
            "For example:\n```json\n" + call + "\n```", "```json\n{\"name\": \"Ann\"}\n```",
-           "[1, 2]", R"({"function": {"name": "now", "description": "", "parameters": {}}})"}) {
+           "[1, 2]", R"([{"name": "now"}, {"name": "edit"}])",
+           R"({"name": "edit", "text": "It edits."})",
+           R"({"function": {"name": "now", "description": "", "parameters": {}}})"}) {
     EXPECT_EQ(parse(kHermesForm, text), "[" + text + "]");
   }
 }
