@@ -29,8 +29,8 @@ bool has_avx512_vnni() {
          __builtin_cpu_supports("avx512vl") && __builtin_cpu_supports("avx512vnni");
 }
 
-// Ice Lake starts two dot products for each load, and Zen 4 one.
-bool has_slow_broadcasts() { return __builtin_cpu_is("intel"); }
+// Ice Lake and Zen 5 start as many dot products as loads in a cycle, and Zen 4 half as many.
+bool has_slow_broadcasts() { return !has_half_rate_dots(); }
 
 bool prefetches_best_unaided() { return __builtin_cpu_is("amd"); }
 

@@ -11,8 +11,7 @@ bool has_avx_vnni();
 bool has_avx512_vnni();
 bool has_neon_dot_product();
 
-// Whether the processor can start more 512-bit dot products in a cycle than it can load broadcasts
-// for.
+// Whether loads limit a product that loads a broadcast for each 512-bit dot product.
 bool has_slow_broadcasts();
 
 // Whether one token's AVX-512 product reads memory faster with no prefetch instructions.

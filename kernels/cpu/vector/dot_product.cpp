@@ -48,6 +48,10 @@ template <typename Shape>
 constexpr int kFewestPairTokens =
     Shape::kHasFactors ? kPackedTokens<Shape> + 1 : kDotTileTokens / 2;
 
+// Fewer tokens than this wait for memory with 8-bit weights, and Zen 5 reads one stream of it a
+// tenth faster than two.
+constexpr int kFewestPlainPairTokens = 32;
+
 template <typename Shape, int kPanels>
 struct UnpackedChunk {
   static constexpr int kTileTokens = kPanels == 1 ? kDotTileTokens : kDotTileTokens * 3 / 4;
@@ -227,6 +231,9 @@ struct DotMatrix {
       using Product = DotProduct<first_alike(kType)>;
       if (has_slow_broadcasts()) kernels.multiply_pair = Product::template multiply_panels<2>;
       kernels.fewest_pair_tokens = kFewestPairTokens<typename Product::Shape>;
+      if (weight_format(kType).code_bits == 8 && prefetches_best_unaided()) {
+        kernels.fewest_pair_tokens = kFewestPlainPairTokens;
+      }
       if (has_half_rate_dots()) kernels.tables = avx2::table_kernels(kType, 1.17F);
     }
     return kernels;
