@@ -18,7 +18,9 @@ THOUGHT, REMARK, ANSWER = "Both files are needed.", "Reading them.", "They are o
 
 
 def call(name, **arguments):
-    return f"<tool_call>\n{json.dumps({'name': name, 'arguments': arguments})}\n</tool_call>"
+    """Letters are not escaped, since a tool's grammar allows only their plain spelling."""
+    text = json.dumps({"name": name, "arguments": arguments}, ensure_ascii=False)
+    return f"<tool_call>\n{text}\n</tool_call>"
 
 
 REPLIES = {
