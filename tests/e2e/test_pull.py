@@ -399,8 +399,8 @@ def test_small_files_are_checked_too(hub, sources):
 
 
 def test_an_unsupported_model_is_refused_before_its_weights_are_fetched(hub, sources):
-    sources["config.json"] = sources["config.json"].replace(b"llama", b"bert")
-    assert "bert" in refuse("pull", REPO, env=hub.env).lower()
+    sources["config.json"] = sources["config.json"].replace(b"llama", b"mpnet")
+    assert "mpnet" in refuse("pull", REPO, env=hub.env).lower()
     assert "model.safetensors" not in [request.path for request in hub.downloads()]
 
 
