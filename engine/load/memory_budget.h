@@ -14,7 +14,7 @@
 
 namespace ternd {
 
-// What a model takes of one device's memory, with caches of four sizes. None is below the last.
+// What a model takes of one device's memory, with caches of four ascending sizes.
 struct MemoryClaim {
   int64_t least = 0;
   int64_t useful = 0;       // for a request of kUsefulContext tokens

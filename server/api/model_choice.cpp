@@ -2,6 +2,7 @@
 
 #include <fmt/format.h>
 
+#include "server/api/meter.h"
 #include "server/api/query.h"
 
 namespace ternd::api {
@@ -66,6 +67,10 @@ ModelClaim claim_model(Task task, const Call& call, const http::Wake& wake) {
     throw ApiError(400, "model_not_loaded",
                    fmt::format("'{}' is not loaded, and 'autoload' is false.", model.name),
                    "model");
+  }
+  // A load may unload others' models, so it is not free even on a route that is not metered.
+  if (model.offer.is_on_demand && model.state != ModelState::kLoaded) {
+    Meter::check(call.service, *call.caller.tenant, 1);
   }
   return {std::move(model.name), call.service.models.acquire(model_query(name, task, call), wake)};
 }

@@ -93,13 +93,15 @@ void ModelKeeper::prepare(const Config& config, const std::stop_token& stop) {
   registry_.configure(make_catalog());
 }
 
+// This precedes the registry's own note of the failure, so the models that had been planned around
+// the replacement shrink before they can be found not to fit.
+void ModelKeeper::fall_back(int revision, const std::string& cause) {
+  const std::lock_guard lock(mutex_);
+  if (planner_.fall_back(revision, cause)) registry_.configure(make_catalog());
+}
+
 Catalog ModelKeeper::make_catalog() {
-  std::set<std::string> running;
-  for (const ModelInfo& model : registry_.list()) {
-    if (model.state == ModelState::kLoaded || model.state == ModelState::kLoading) {
-      running.insert(model.name);
-    }
-  }
+  const ModelPlanner::Running running = registry_.running();
   const std::vector<PlannedModel> before = planner_.models();
   planner_.plan(running);
   Catalog catalog{.capacity = planner_.capacity(), .is_sole = is_sole_};
@@ -129,8 +131,14 @@ ModelSource ModelKeeper::make_source(const PlannedModel& model) {
   source.starting_ram =
       std::min(model.memory.on(kRam), bytes_of(model.demand, &MemoryClaim::useful).on(kRam)) +
       (ram == planner_.budget().end() ? 0 : ram->second.kept_free);
-  source.load = [this, config, allotment = model.allotment](const std::stop_token& stop) {
-    return load_in_background(*config, {allotment, stop}, engine_thread_);
+  source.load = [this, config, allotment = model.allotment,
+                 revision = model.revision](const std::stop_token& stop) {
+    try {
+      return load_in_background(*config, {allotment, stop}, engine_thread_);
+    } catch (const std::exception& error) {
+      fall_back(revision, error.what());
+      throw;
+    }
   };
   return source;
 }

@@ -29,6 +29,7 @@ class ModelKeeper {
  private:
   void start_sole(const Config& config);
   void prepare(const Config& config, const std::stop_token& stop);
+  void fall_back(int revision, const std::string& cause);
   Catalog make_catalog();
   ModelSource make_source(const PlannedModel& model);
 
@@ -36,7 +37,7 @@ class ModelKeeper {
   mutable std::mutex mutex_;  // held from a plan until the registry has it
   ModelPlanner planner_;
   bool is_sole_ = false;
-  ModelRegistry registry_;  // last, since its threads use the rest
+  ModelRegistry registry_{engine_thread_};  // last, since its threads use the rest
 };
 
 }  // namespace ternd

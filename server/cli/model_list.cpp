@@ -8,6 +8,7 @@
 
 #include "engine/base/error.h"
 #include "engine/base/quote.h"
+#include "engine/base/utf8.h"
 #include "engine/base/values.h"
 #include "server/hub/file_choice.h"
 
@@ -48,7 +49,7 @@ Config model_in_folder(Config config, const fs::path& file) {
   }
   config.model = file;
   config.model_name.clear();
-  config.model_name = model_name(config);
+  config.model_name = to_valid_utf8(model_name(config));  // JSON and metrics' labels need that
   config.choices["model.path"] = {config.model, kFolderOrigin};
   config.offer = {.is_on_demand = true};
   return config;

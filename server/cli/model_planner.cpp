@@ -1,6 +1,7 @@
 #include "server/cli/model_planner.h"
 
 #include <algorithm>
+#include <tuple>
 #include <utility>
 
 #include "engine/base/host.h"
@@ -89,6 +90,16 @@ void ModelPlanner::look_again(const std::string& name) {
   *model = unplanned(model->config);
 }
 
+bool ModelPlanner::fall_back(int revision, const std::string& cause) {
+  const auto model = std::ranges::find(models_, revision, &PlannedModel::revision);
+  if (model == models_.end() || model->held.is_within(model->memory)) return false;
+  model->failure = cause;
+  model->demand.clear();
+  model->memory = {};
+  planned_for_.clear();
+  return true;
+}
+
 // The reserve is a GPU's once one is in use, as with one model.
 void ModelPlanner::add_devices(const Config& config) {
   const Device device = chosen_device(config);
@@ -128,16 +139,16 @@ void ModelPlanner::measure(PlannedModel& model, const DeviceBytes& taken) try {
 // come first, so that it is the newcomer that fails.
 void ModelPlanner::measure_all() {
   std::vector<PlannedModel*> order;
-  for (PlannedModel& model : models_) {
-    if (model.failure.empty()) order.push_back(&model);
-  }
+  for (PlannedModel& model : models_) order.push_back(&model);
   std::ranges::stable_sort(order, {}, [](const PlannedModel* model) {
-    return std::pair(model->config->offer.is_on_demand, !has_memory(*model));
+    return std::tuple(model->config->offer.is_on_demand, !has_memory(*model),
+                      model->held.total() == 0);
   });
   DeviceBytes taken;
   for (PlannedModel* model : order) {
-    measure(*model, taken);
-    if (!model->config->offer.is_on_demand) taken += bytes_of(model->demand, &MemoryClaim::least);
+    if (model->failure.empty()) measure(*model, taken);
+    const Claimant claimant = claimant_of(*model);
+    if (!claimant.is_on_demand) taken += bytes_of(claimant.demand, &MemoryClaim::least);
     if (model->failure.empty() || !has_memory(*model)) continue;
     model->revision = ++revisions_;
     model->memory = {};
@@ -151,6 +162,7 @@ Division ModelPlanner::divide_afresh() const {
 }
 
 Claimant ModelPlanner::claimant_of(const PlannedModel& model) const {
+  if (!is_measured(model)) return {fixed_demand(model.held), model.config->offer.is_on_demand};
   Claimant claimant{model.demand, model.config->offer.is_on_demand};
   for (auto& [device, claim] : claimant.demand) {
     if (is_sole_) claim.most = std::max(claim.most, budget_.at(device).bytes);
@@ -159,7 +171,7 @@ Claimant ModelPlanner::claimant_of(const PlannedModel& model) const {
 }
 
 // Gives nothing unless each of the others gets a useful cache, or as much as it would afresh.
-std::optional<Division> ModelPlanner::divide_around(const std::set<std::string>& running,
+std::optional<Division> ModelPlanner::divide_around(const Running& running,
                                                     const Division& afresh) const {
   const auto is_kept = [&](const PlannedModel& model) {
     return has_memory(model) && running.contains(model.name());
@@ -191,8 +203,11 @@ void ModelPlanner::allot(PlannedModel& model, const DeviceBytes& allotment) try 
   record_fault(model, error);
 }
 
-void ModelPlanner::plan(const std::set<std::string>& running) {
+void ModelPlanner::plan(const Running& running) {
   if (planned_for_ == outline()) return;
+  for (PlannedModel& model : models_) {
+    model.held = running.contains(model.name()) ? running.at(model.name()) : DeviceBytes();
+  }
   measure_all();
   const Division afresh = divide_afresh();
   const Division division = divide_around(running, afresh).value_or(afresh);

@@ -3,7 +3,6 @@
 #include <map>
 #include <memory>
 #include <optional>
-#include <set>
 #include <string>
 #include <vector>
 
@@ -26,6 +25,7 @@ struct PlannedModel {
   MemoryDemand demand;                   // empty until its file has been read
   std::optional<DeviceBytes> allotment;  // which it is loaded with; unset if it took what was free
   DeviceBytes memory;                    // what it takes of that
+  DeviceBytes held;                      // by the version that was running at the last plan
   MemoryPlan plan;
   DraftKind draft_kind = DraftKind::kNone;
   std::vector<UserMessage> notes;
@@ -38,6 +38,7 @@ struct PlannedModel {
 class ModelPlanner {
  public:
   enum class Memory { kFreeNow, kWhole };
+  using Running = std::map<std::string, DeviceBytes>;  // see ModelRegistry::running
 
   // RAM is measured now, and a GPU when a model first needs it.
   explicit ModelPlanner(Memory measured = Memory::kFreeNow);
@@ -52,8 +53,13 @@ class ModelPlanner {
   // Makes the next plan read the model's files again, if they have changed or could not be used.
   void look_again(const std::string& name);
 
-  // The models that are `running` keep their memory, unless another could not do with the rest.
-  void plan(const std::set<std::string>& running);
+  // For a revision that could not be loaded. Returns true if the version that stays in its place
+  // takes more memory, which calls for a new plan.
+  bool fall_back(int revision, const std::string& cause);
+
+  // The models that are `running` keep their memory, unless another could not do with the rest. So
+  // does one whose replacement has failed or has yet to be downloaded.
+  void plan(const Running& running);
 
   const std::vector<PlannedModel>& models() const { return models_; }
   const MemoryBudget& budget() const { return budget_; }
@@ -68,8 +74,7 @@ class ModelPlanner {
   void measure(PlannedModel& model, const DeviceBytes& taken);
   Claimant claimant_of(const PlannedModel& model) const;
   Division divide_afresh() const;
-  std::optional<Division> divide_around(const std::set<std::string>& running,
-                                        const Division& afresh) const;
+  std::optional<Division> divide_around(const Running& running, const Division& afresh) const;
   Outline outline() const;
   void allot(PlannedModel& model, const DeviceBytes& allotment);
 

@@ -3,6 +3,8 @@
 #include <fmt/format.h>
 #include <spdlog/spdlog.h>
 
+#include <algorithm>
+
 #include "engine/base/values.h"
 #include "server/cli/model_list.h"
 #include "server/config/changes.h"
@@ -37,11 +39,13 @@ bool Reloader::reload() try {
         "restart");
   }
   std::vector<Config> models = models_of(fresh);
-  accounts_.directory.replace(fresh.tenants);
+  // Planning takes a while, during which the registry still has the old models.
+  accounts_.directory.replace(with_old_models(fresh.tenants, tenants_of(applied_)));
   for (const std::string& change : describe_changes(applied_, fresh)) {
     spdlog::info("changed: {}", printable(change));
   }
   models_.reload(std::move(models), !has_several_models(fresh));
+  accounts_.directory.replace(tenants_of(fresh));
   if (const auto keys = keys_that_need_restart(running_, fresh); !keys.empty()) {
     spdlog::warn("only a restart changes {}", fmt::join(keys, ", "));
   }
@@ -51,6 +55,23 @@ bool Reloader::reload() try {
 } catch (const std::exception& error) {
   spdlog::error("not reloaded, so the old settings stay: {}", printable(error.what()));
   return false;
+}
+
+std::vector<Tenant> tenants_of(const Config& config) {
+  std::vector<Tenant> tenants = config.tenants;
+  if (has_several_models(config)) return tenants;
+  for (Tenant& tenant : tenants) tenant.models.clear();
+  return tenants;
+}
+
+std::vector<Tenant> with_old_models(std::vector<Tenant> fresh, const std::vector<Tenant>& old) {
+  for (Tenant& tenant : fresh) {
+    const auto twin = std::ranges::find(old, tenant.name, &Tenant::name);
+    if (twin == old.end() || tenant.models.empty()) continue;
+    if (twin->models.empty()) tenant.models.clear();  // which allows all
+    tenant.models.insert(tenant.models.end(), twin->models.begin(), twin->models.end());
+  }
+  return fresh;
 }
 
 bool reload_certificate(const Config& running, Server& server) {

@@ -28,6 +28,13 @@ class Reloader {
   ModelKeeper& models_;
 };
 
+// The tenants of the settings. With a sole model their lists of models are dropped: each can only
+// name that model, whose name changes some time after a reload, or never if the new one fails.
+std::vector<Tenant> tenants_of(const Config& config);
+
+// Gives `fresh`, where each tenant may also use the models that it could in `old`.
+std::vector<Tenant> with_old_models(std::vector<Tenant> fresh, const std::vector<Tenant>& old);
+
 // Reads the certificate's files again, if there is one, under the names that they had at the start.
 // Logs what happened, and returns false if the old certificate stays.
 bool reload_certificate(const Config& running, Server& server);

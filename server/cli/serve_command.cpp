@@ -90,7 +90,7 @@ void serve(const std::function<Config()>& read_config) {
   // The models are destroyed last, so that the ledger is written even if a stuck engine never
   // stops.
   ModelKeeper models;
-  Accounts accounts(config.tenants, config.engine.slots, open_ledger(config), unix_seconds,
+  Accounts accounts(tenants_of(config), config.engine.slots, open_ledger(config), unix_seconds,
                     config.server.limits.queue_length);
   Server server(config.server, accounts);
   if (config.tenants.empty() && !server.is_local()) {

@@ -29,7 +29,7 @@ double steady_seconds() {
   return std::chrono::duration<double>(std::chrono::steady_clock::now().time_since_epoch()).count();
 }
 
-// Of the source, it reads only what never changes.
+// This runs without the lock, so it must not read the source's `offer`, which a reload changes.
 void do_job(Job& job) try {
   const ModelSource& source = job.version->source;
   const std::stop_token stop = job.version->stop.get_token();
@@ -126,7 +126,8 @@ ModelHandle ModelTicket::take() const {
   return claim.version != nullptr ? ModelHandle(hold_, claim.version->model.get()) : nullptr;
 }
 
-ModelRegistry::ModelRegistry() : state_(std::make_unique<State>()) {}
+ModelRegistry::ModelRegistry(std::shared_ptr<EngineThread> thread)
+    : thread_(std::move(thread)), state_(std::make_unique<State>()) {}
 
 // A download that ends meanwhile still calls `configure`, so the jobs end before `state_` does.
 ModelRegistry::~ModelRegistry() { state_->stop(); }
@@ -147,6 +148,17 @@ std::vector<ModelInfo> ModelRegistry::list(std::span<const std::string> allowed)
     models.push_back(ModelTable::describe(*entry, steady_seconds()));
   }
   return models;
+}
+
+std::map<std::string, DeviceBytes> ModelRegistry::running() const {
+  const std::lock_guard lock(state_->mutex);
+  std::map<std::string, DeviceBytes> memory;
+  for (const ModelTable::Entry* entry : state_->table.listed()) {
+    const ModelInfo info = ModelTable::describe(*entry, steady_seconds());
+    if (info.state != ModelState::kLoaded && info.state != ModelState::kLoading) continue;
+    memory[info.name] = entry->current->memory;
+  }
+  return memory;
 }
 
 ModelInfo ModelRegistry::resolve(const ModelQuery& query) const {
@@ -173,6 +185,7 @@ void ModelRegistry::for_each_loaded(const std::function<void(const ServedModel&)
 RegistryHealth ModelRegistry::health() const {
   const std::lock_guard lock(state_->mutex);
   RegistryHealth health{state_->table.is_ready(), state_->table.has_started()};
+  if (thread_) health.silent_seconds = silent_seconds(*thread_);
   for (const ModelTable::Version* version : state_->table.loaded()) {
     EngineHealth engine = version->model->engine.health();
     health.silent_seconds = std::max(health.silent_seconds, engine.silent_seconds);

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <functional>
+#include <map>
 #include <memory>
 #include <optional>
 #include <span>
@@ -43,7 +44,9 @@ struct RegistryHealth {
 // no method waits for a load.
 class ModelRegistry {
  public:
-  ModelRegistry();
+  // `thread` is the one that the models share. With it, `health` sees a stuck step even after its
+  // model has begun to unload.
+  explicit ModelRegistry(std::shared_ptr<EngineThread> thread = nullptr);
   ~ModelRegistry();  // abandons a load or a download
 
   // Adds, replaces and removes models. A request that has a ticket is still served.
@@ -51,6 +54,10 @@ class ModelRegistry {
 
   // `allowed` is a tenant's list of models, and an empty one allows all.
   std::vector<ModelInfo> list(std::span<const std::string> allowed = {}) const;
+
+  // The memory of each model that is loaded or on its way in, by name. While a model is being
+  // replaced, this is the old version's.
+  std::map<std::string, DeviceBytes> running() const;
 
   // These two throw the ApiError of `choose_model_by_name`. `wake` is called if the ticket had to
   // wait: once, from any thread, and never after the ticket is gone. It may not use the registry.
@@ -68,6 +75,7 @@ class ModelRegistry {
   friend class ModelTicket;
   struct State;
 
+  const std::shared_ptr<EngineThread> thread_;
   std::unique_ptr<State> state_;
 };
 

@@ -37,7 +37,8 @@ std::shared_ptr<Version> make_version(ModelSource source, double now) {
   return version;
 }
 
-bool is_news(const Entry& entry, const ModelSource& source) {
+// A revision that has failed as a replacement is left alone for as long as the old one works.
+bool needs_new_version(const Entry& entry, const ModelSource& source) {
   if (entry.next && entry.next->source.revision == source.revision) return false;
   return entry.failed_revision != source.revision || !entry.current->failure.empty();
 }
@@ -51,7 +52,7 @@ bool has_just_failed(const Version& version, double now) {
   return !version.failure.empty() && now < version.failed_at + kRetrySeconds;
 }
 
-// Gives whether the claim has had its answer.
+// Gives the claim the model or its recent failure. Returns false if the claim must wait.
 bool answer(Claim& claim, const Entry& entry, double now) {
   Version& version = *entry.current;
   if (version.admits(now)) {
@@ -72,9 +73,9 @@ void end_waits(Entry& entry, double now) {
   }
 }
 
-// When a version that is out should be, or should have been, set in motion. A removed model with
-// requests goes first, since the new plan has no room for it, and then those that are always
-// loaded.
+// When a version that is not in memory should begin to download or load. Those whose time has come
+// load in this order: removed models with requests, since the new plan has no room for them later;
+// then replacements and those that are always loaded; and then by their oldest request.
 double due_at(const Entry& entry, const Version& version) {
   constexpr double kAtStart = std::numeric_limits<double>::lowest();
   if (entry.next) return &version == entry.next.get() ? kAtStart : kNever;
@@ -118,7 +119,7 @@ void ModelTable::update(Entry& entry, ModelSource source, double now) {
   if (entry.current && entry.current->source.revision == source.revision) {
     retire(std::move(entry.next));
     if (is_in(*entry.current)) entry.failure.clear();
-  } else if (is_news(entry, source)) {
+  } else if (needs_new_version(entry, source)) {
     retire(std::exchange(entry.next, make_version(std::move(source), now)));
     Version& version = *entry.next;
     if (!entry.current || is_out(*entry.current) || is_in(version)) promote(entry);
@@ -282,9 +283,7 @@ ModelTable::Entry* ModelTable::choose(const ModelQuery& query) const {
   std::vector<NamedModel> names;
   for (const Entry* entry : listed()) {
     const ModelSource& source = entry->current->source;
-    // A sole model that is being renamed keeps the tenants that name either version.
-    const bool has_new_name = entry->next && !is_allowed(source.name, query.allowed);
-    names.push_back({has_new_name ? entry->next->source.name : source.name, &source.offer,
+    names.push_back({source.name, &source.offer,
                      source.facts ? std::optional(source.facts->kind) : std::nullopt, is_sole_});
   }
   return entries_[choose_model_by_name(names, query)].get();

@@ -2,6 +2,7 @@
 
 import contextlib
 import json
+import os
 import shutil
 import threading
 from concurrent import futures
@@ -19,7 +20,7 @@ from several_models import (
     wait_until_loaded,
     write_settings,
 )
-from tenants import reload
+from tenants import bearer, key_hash, reload
 
 ON_DEMAND = {"load": "on_demand"}
 
@@ -49,10 +50,13 @@ def damaged_copy(model, path):
     return path
 
 
-def completion_status(server, model):
-    return server.request(
-        "POST", "/v1/completions", {"model": model, "prompt": "a", "max_tokens": 1}
-    )
+def completion_status(server, model, headers=None):
+    body = {"model": model, "prompt": "a", "max_tokens": 1}
+    return server.request("POST", "/v1/completions", body, headers=headers)
+
+
+def only_ann(**keys):
+    return [{"name": "ann", "keys": [key_hash("key-ann")], **keys}]
 
 
 def listed(server):
@@ -198,6 +202,71 @@ def test_a_reload_sees_a_changed_file_and_keeps_the_old_model_if_it_is_damaged(
         wait_until(lambda: answers[1] in so_far("m"), "the new model's answer")
     assert model_metric(server, "load_failing", "m") == 0
     assert fingerprint() != first
+
+
+@pytest.mark.parametrize("fault", ["header", "weights"])
+def test_a_model_whose_replacement_fails_keeps_its_part_of_the_memory(
+    start_server, settings, tiny_model, other_model, answers, tmp_path, fault
+):
+    reserve, cache = tight_memory(tiny_model)
+    old = {"name": "a", "path": tiny_model, "cache": {"memory": cache}}
+    new = {"name": "a", "path": damaged_copy(tiny_model, tmp_path / "new.gguf")}
+    if fault == "header":
+        new["path"].write_text("not a model")
+    # Its cache grows to whatever the other leaves.
+    eager = {"name": "b", "path": other_model, "context": 65536, "engine": {"slots": 256}}
+    flags = ["-t", 1, "--reserve-memory", reserve]
+    server = start_server(*settings(models=[old, eager | ON_DEMAND]), *flags)
+    settings(models=[new, eager | ON_DEMAND])
+    reload(server)
+    server.wait_for_log("so the old one stays")
+    assert [answer_of(server, name) for name in "ab"] == answers
+
+
+def test_a_tenant_that_lists_the_single_model_is_served_until_its_new_name_is(
+    start_server, settings, tiny_model, tmp_path
+):
+    def named(name, path):
+        return settings(model={"name": name, "path": path}, tenants=only_ann(models=[name]))
+
+    server = start_server(*named("old", tiny_model), "-t", 1)
+    named("new", damaged_copy(tiny_model, tmp_path / "new.gguf"))
+    reload(server)
+    server.wait_for_log("so the old one stays")
+    status, body = completion_status(server, "new", bearer("ann"))
+    assert (status, body.get("model")) == (200, "old")
+
+
+def test_a_tenant_that_has_spent_its_budget_cannot_have_a_model_loaded(
+    start_server, settings, tiny_model
+):
+    models = [{"name": "a", "path": tiny_model}, {"name": "b", "path": tiny_model, **ON_DEMAND}]
+    tenants = only_ann(limits={"tokens_per_day": 1})
+    server = start_server(*settings(models=models, tenants=tenants), "-t", 1)
+    assert completion_status(server, "a", bearer("ann"))[0] == 200
+    for name, status in [("a", 200), ("b", 429)]:
+        body = {"model": name, "content": "a"}
+        assert server.request("POST", "/tokenize", body, headers=bearer("ann"))[0] == status
+
+
+def test_with_no_folder_for_downloads_only_the_models_that_need_one_fail(
+    start_server, settings, tiny_model, answers, tmp_path
+):
+    models = [{"name": "a", "path": tiny_model}, {"name": "b", "path": "hf:o/b", **ON_DEMAND}]
+    with contextlib.closing(MockHub(tmp_path)) as hub:
+        env = hub.env | dict.fromkeys(["HOME", "XDG_CACHE_HOME", "CACHE_DIRECTORY"], "")
+        server = start_server(*settings(models=models), "-t", 1, env=env)
+        assert answer_of(server, "a") == answers[0]
+        assert "no home folder" in completion_status(server, "b")[1]["error"]["message"]
+
+
+def test_a_file_whose_name_is_not_utf8_does_not_spoil_the_metrics(
+    start_server, tiny_model, tmp_path
+):
+    shutil.copy(tiny_model, tmp_path / os.fsdecode(b"caf\xe9.gguf"))
+    server = start_server("--models-dir", tmp_path, "-t", 1)
+    assert completion_status(server, listed(server)[0])[0] == 200
+    assert model_metric(server, "loaded", "caf\ufffd") == 1
 
 
 def test_a_model_that_cannot_be_loaded_fails_only_its_own_requests(

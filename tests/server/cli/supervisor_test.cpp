@@ -128,7 +128,8 @@ class SupervisorTest : public testing::Test {
   ServiceManager manager_;
   const Tokenizer tokenizer_ = test::chat_tokenizer();
   const ChatTemplate template_{chatml_template(), tokenizer_};
-  Engine engine_{gated_runner(), {}};
+  const std::shared_ptr<EngineThread> thread_ = start_engine_thread();
+  Engine engine_{gated_runner(), {}, thread_};
   const ServedModel model_{.name = "gated",
                            .tokenizer = tokenizer_,
                            .chat_template = template_,
@@ -176,6 +177,14 @@ TEST_F(SupervisorTest, AStuckEngineFailsItsHealthAndStarvesTheWatchdogUntilItMov
   systemd_.await("WATCHDOG=1");
   EXPECT_THAT(client.read(), StartsWith("HTTP/1.0 200"));
   while (!health().starts_with("HTTP/1.0 200")) systemd_.take();
+}
+
+// Its client gives up, and the idle model begins to unload, which waits for the same step.
+TEST_F(SupervisorTest, AStuckStepCountsEvenIfNoModelIsLoadedAnyMore) {
+  const Generation generation = engine_.submit({.prompt = {1}});
+  while (engine_.stats().step_age_seconds == 0) std::this_thread::yield();
+  const double step_age = engine_.stats().step_age_seconds;
+  EXPECT_GE(ModelRegistry(thread_).health().silent_seconds, step_age);
 }
 
 TEST_F(SupervisorTest, ADrainDoesNotWaitForAStuckEngine) {
