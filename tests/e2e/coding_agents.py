@@ -45,6 +45,12 @@ wire_api = "responses"
     return ["exec", "--skip-git-repo-check"], {"LOCAL_API_KEY": KEY}
 
 
+def configure_patching_codex(url: str, home: Path) -> Launch:
+    """Codex offers apply_patch only for a model that it knows."""
+    arguments, env = configure_codex(url, home)
+    return [*arguments, "--model", "gpt-5.5", "--sandbox", "workspace-write"], env
+
+
 def configure_claude_code(url: str, _home: Path) -> Launch:
     return ["--print"], {
         "ANTHROPIC_BASE_URL": url,
@@ -66,6 +72,7 @@ def configure_crush(url: str, home: Path) -> Launch:
 
 PACKAGES = "lib/python*/site-packages"
 CODEX = Agent("CLIENTS", f"{PACKAGES}/codex_cli_bin/bin/codex", configure_codex)
+PATCHING_CODEX = Agent(CODEX.variable, CODEX.program, configure_patching_codex)
 CLAUDE_CODE = Agent(
     "CLIENTS", f"{PACKAGES}/claude_agent_sdk/_bundled/claude", configure_claude_code
 )

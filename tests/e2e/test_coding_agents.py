@@ -6,7 +6,7 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
-from coding_agents import CLAUDE_CODE, CODEX, CONTEXT, CRUSH, KEY
+from coding_agents import CLAUDE_CODE, CODEX, CONTEXT, CRUSH, KEY, PATCHING_CODEX
 from harness import Server, wait_until
 from isolation import run_isolated, run_program
 from scripted_model import write_scripted_model
@@ -47,14 +47,22 @@ LONGEST_ASIDE = 20_000  # an agent's requests on the side, as for a title, have 
 KEEP_ALIVE_SECONDS = 10
 
 
-def replies(tool, parameter, value):
-    """Only a prompt that has the text of the note gets the answer."""
+def calling(tool, parameter, value):
     call = f"<function={tool}>\n<parameter={parameter}>\n{value}\n</parameter>\n</function>"
-    return {
-        TASK: f"I must read it.\n</think>\n\n<tool_call>\n{call}\n</tool_call>",
-        NOTE: f"Now I know.\n</think>\n\n{ANSWER}",
-        OTHER_TASK: f"That is easy.\n</think>\n\n{OTHER_ANSWER}",
-    }
+    return f"I need a tool.\n</think>\n\n<tool_call>\n{call}\n</tool_call>"
+
+
+def saying(text):
+    return f"Now I know.\n</think>\n\n{text}"
+
+
+@pytest.fixture
+def note(tmp_path):
+    for name in ("home", "work"):
+        (tmp_path / name).mkdir()
+    path = tmp_path / "work/note.txt"
+    path.write_text(NOTE + "\n")
+    return path
 
 
 def stall_first_prompt(server, agent_run):
@@ -70,15 +78,16 @@ def stall_first_prompt(server, agent_run):
     server.process.send_signal(signal.SIGCONT)
 
 
-def converse(agent, program, model, folder):
-    """For two conversations, gives the agent's output and its requests' lines of the log."""
+def converse(agent, program, script, tasks, folder):
+    """For each task, gives the agent's output and its requests' lines of the log."""
+    model = write_scripted_model(folder / "hybrid.gguf", script, TEMPLATE, is_hybrid=True)
     flags = ["-m", model, "--alias", "local", "-c", CONTEXT, "--kv-cache-tokens", 2 * CONTEXT]
     flags += ["-t", 1, "--api-key", KEY, "--log-format", "json"]
     server = Server(flags, folder / "log", key=KEY)
     try:
         arguments, env = agent.configure(server.url, folder / "home")
         conversations = []
-        for task in (TASK, OTHER_TASK):
+        for task in tasks:
             known = len(server.log())
             command = [program, *arguments, task]
             with ThreadPoolExecutor() as pool:
@@ -107,18 +116,13 @@ def main_turns(requests):
     ],
     ids=["codex", "claude-code", "crush"],
 )
-def test_an_agent_reads_a_file_from_a_warm_cache(agent, call, after_system_prompt, tmp_path):
-    program = agent.find_program()
-    for name in ("home", "work"):
-        (tmp_path / name).mkdir()
-    note = tmp_path / "work/note.txt"
-    note.write_text(NOTE + "\n")
+def test_an_agent_reads_a_file_from_a_warm_cache(agent, call, after_system_prompt, note, tmp_path):
     tool, parameter, value = call
-    script = replies(tool, parameter, value.format(note))
-    model = write_scripted_model(tmp_path / "hybrid.gguf", script, TEMPLATE, is_hybrid=True)
-
+    # Only a prompt that has the text of the note gets the answer.
+    script = {TASK: calling(tool, parameter, value.format(note)), NOTE: saying(ANSWER)}
+    script[OTHER_TASK] = saying(OTHER_ANSWER)
     (output, requests), (other_output, other_requests) = run_isolated(
-        converse, agent, program, model, tmp_path
+        converse, agent, agent.find_program(), script, [TASK, OTHER_TASK], tmp_path
     )
     assert (output.strip(), other_output.strip()) == (ANSWER, OTHER_ANSWER)
     assert [each for each in requests + other_requests if each["outcome"] == "refused"] == []
@@ -128,3 +132,14 @@ def test_an_agent_reads_a_file_from_a_warm_cache(agent, call, after_system_promp
     assert first["cached_tokens"] < 0.05 * first["prompt_tokens"]
     assert second["cached_tokens"] >= 0.95 * second["prompt_tokens"]
     assert opening["cached_tokens"] >= 0.95 * (opening["prompt_tokens"] - after_system_prompt)
+
+
+@pytest.mark.full
+def test_codex_applies_a_patch_that_is_held_to_its_grammar(note, tmp_path):
+    task, line = "Move the terns.", 'They nest on the "café".'
+    patch = f"*** Begin Patch\n*** Update File: note.txt\n@@\n-{NOTE}\n+{line}\n*** End Patch"
+    script = {task: calling("apply_patch", "input", patch), "M note.txt": saying("It is done.")}
+    [(output, _)] = run_isolated(
+        converse, PATCHING_CODEX, PATCHING_CODEX.find_program(), script, [task], tmp_path
+    )
+    assert (output.strip(), note.read_text()) == ("It is done.", line + "\n")

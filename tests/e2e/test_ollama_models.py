@@ -135,3 +135,15 @@ def test_models_cannot_be_added_or_removed(box, method, route):
 def test_the_version_is_one_that_clients_accept(box):
     version = box.request("GET", "/api/version")[1]["version"]
     assert tuple(map(int, version.split("."))) >= (0, 13, 4)  # the least that Codex takes
+
+
+def test_a_model_that_cannot_load_is_listed_and_gives_its_cause(start_server, tiny_model, tmp_path):
+    (tmp_path / "good.gguf").symlink_to(tiny_model)
+    (tmp_path / "bad.gguf").write_bytes(tiny_model.read_bytes()[:1000])
+    client = ollama_of(start_server("--models-dir", tmp_path, "-t", 1))
+    assert names(client.list()) == {"good:latest", "bad:latest"}
+    assert client.show("bad").modelinfo == {}
+    with pytest.raises(ollama.ResponseError, match="bad"):
+        list(client.generate("bad", "Hi", stream=True))
+    parts = list(client.generate("good", "Hi", stream=True, options={"num_predict": 2}))
+    assert parts[-1].done and parts[-1].load_duration > 1
