@@ -137,7 +137,6 @@ NodeId SchemaCompiler::array(const Shape& shape) {
 
 // The different values that an array's items can have, if they are few and known.
 std::optional<std::vector<NodeId>> SchemaCompiler::listed_items(const Shape& shape) {
-  using enum JsonTypes::Bit;
   static const boost::json::value constants[] = {true, false, nullptr};
   if (!shape.first_items.empty()) return std::nullopt;
   SchemaSet values;
@@ -146,7 +145,8 @@ std::optional<std::vector<NodeId>> SchemaCompiler::listed_items(const Shape& sha
       values.insert(values.end(), item.values->begin(), item.values->end());
       continue;
     }
-    if ((item.written_types.bits & ~(kBoolean | kNull)) != 0) return std::nullopt;
+    if ((item.written_types.bits & ~(JsonTypes::kBoolean | JsonTypes::kNull)) != 0)
+      return std::nullopt;
     for (const boost::json::value& constant : constants) {
       if (item.written_types.has(JsonTypes::of(constant))) values.push_back(&constant);
     }

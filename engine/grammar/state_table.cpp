@@ -56,16 +56,15 @@ class TrieWalk {
       level.swap(next_);
       next_.clear();
       for (const Visit& visit : level) {
-        const auto weight =
-            static_cast<size_t>(visit.weight + automaton_.distance(visit.state) - distance_);
-        if (weight >= staying.size()) staying.resize(weight + 1);
+        const int32_t weight = visit.weight + automaton_.distance(visit.state) - distance_;
+        if (weight >= std::ssize(staying)) staying.resize(weight + 1);
         for (const Token token : table_.tokens->ids(*visit.node)) staying[weight].push_back(token);
         if (visit.node->child_count == 0) continue;
         if (automaton_.accepts(visit.state)) add_exits(visit);
         add_children(visit);
       }
     }
-    table_.work += 4 * std::ssize(staying);
+    table_.work += 4 * std::ssize(staying) + 2 * std::ssize(table_.exits);
     return staying;
   }
 

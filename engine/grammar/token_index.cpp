@@ -40,10 +40,12 @@ TokenIndex::TokenIndex(Tokenizer tokenizer, const std::vector<std::string_view>&
 void TokenIndex::make_groups() {
   std::array<size_t, 256> counts{};
   for (const auto& [text, token] : texts_) ++counts[static_cast<uint8_t>(text[0])];
+  const size_t many = std::max<size_t>(texts_.size() / 1000, 16);
   for (int byte = 0; byte < 0x80; ++byte) {
-    if (std::isalnum(byte) == 0 && counts[byte] > texts_.size() / 100) leads_.add(byte, byte);
+    if (std::isalnum(byte) == 0 && counts[byte] > many) leads_.add(byte, byte);
   }
   std::map<int, std::array<std::vector<ByteTrie::Entry>, 2>> by_lead;  // short, and then long
+  by_lead.try_emplace(TokenGroup::kNoLead);
   for (const auto& [text, token] : texts_) {
     const int lead = has_lead(text) ? static_cast<uint8_t>(text[0]) : TokenGroup::kNoLead;
     const std::string_view rest = text.substr(has_lead(text) ? 1 : 0);

@@ -33,7 +33,8 @@ class TokenIndex {
   }
   std::span<const Token> tag_tokens() const { return tag_tokens_; }
 
-  // All text tokens. A mark that very many begin with, as the space is, leads a group of its own.
+  // All text tokens. The first group has no lead. A mark that many tokens begin with, as the space
+  // is, leads a group of its own.
   std::span<const TokenGroup> groups() const { return groups_; }
   bool has_lead(std::string_view text) const {
     return text.size() > 1 && leads_.has(static_cast<uint8_t>(text[0]));

@@ -59,6 +59,20 @@ void TokenSearch::find(std::span<const Reading> readings, TokenMask& mask) && {
     find_texts(reading);
     matcher_.release(mark);
   }
+  if (is_spent()) find_single_bytes(readings);
+}
+
+// With these, a search that was cut short still lets each reading go on. Following one cannot run
+// out of steps, since a reading that refuses it takes a single step.
+void TokenSearch::find_single_bytes(std::span<const Reading> readings) {
+  const ByteTrie& trie = index_.groups().front().short_tokens;
+  for (const ByteTrie::Node& node : trie.children(trie.root())) {
+    const auto takes_it = [&](const Reading& reading) {
+      return reading.node != Reading::kFinished && lexeme_of(reading).has_tables &&
+             matcher_.stay(reading, node.byte);
+    };
+    if (std::any_of(readings.begin(), readings.end(), takes_it)) mask_->add(trie.ids(node));
+  }
 }
 
 void TokenSearch::find_texts(const Reading& reading) {

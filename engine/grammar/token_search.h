@@ -37,6 +37,7 @@ class TokenSearch {
   ByteSet bytes_after(Run run);
   std::vector<Reading> after_lead(const Reading& reading, int lead);
 
+  void find_single_bytes(std::span<const Reading> readings);
   void find_texts(const Reading& reading);
   void find_in_broad(const Reading& reading, const StateTokens& tokens);
   void find_in_group(const Reading& reading, const TokenGroup& group);

@@ -110,6 +110,76 @@ std::vector<double> time_masks(const Constraint& constraint, const std::vector<T
   return times;
 }
 
+constexpr char kPatterns[] = R"re({"type": "object", "properties": {
+  "id": {"type": "string", "format": "uuid"},
+  "email": {"type": "string", "format": "email", "pattern": "^(?!\\.)(?!.*\\.\\.)\\S+@\\S+$"},
+  "site": {"type": "string", "format": "uri", "maxLength": 2083},
+  "price": {"type": "string", "pattern": "^(?!^[-+.]*$)[+-]?0*\\d*\\.?\\d*$"},
+  "title": {"type": "string", "pattern": "^[A-Z].{0,199}$"},
+  "note": {"type": "string", "pattern": "\\S", "maxLength": 500},
+  "minutes": {"type": "integer", "multipleOf": 15},
+  "days": {"type": "array", "uniqueItems": true, "items": {"enum": ["Mon", "Tue", "Wed"]}},
+  "labels": {"type": "object", "patternProperties": {"^x-[a-z]+$": {"type": "string"}}}}})re";
+
+constexpr char kPatternValues[] = R"({"id": "123e4567-e89b-12d3-a456-426614174000",
+  "email": "ada.lovelace@example.org", "site": "https://example.org/notes/engine?page=2",
+  "price": "1249.50", "title": "A sketch of the analytical engine, with notes by the translator",
+  "note": "The engine weaves algebraic patterns just as the loom weaves flowers and leaves.",
+  "minutes": 135, "days": ["Wed", "Mon"], "labels": {"x-topic": "history"}})";
+
+constexpr char kPatch[] = R"(*** Begin Patch
+*** Update File: src/main.c
+@@ int main(void) {
+-  puts("hello");
++  if (argc < 2) return usage(argv[0]);
++  printf("héllo, %s\n", argv[1]);
+   return 0;
+*** Add File: docs/usage.md
++# Usage
++Give the program a name, and it greets whoever has that name.
+*** End Patch
+)";
+
+constexpr char kProgramRules[] = R"g(root ::= statement+
+statement ::= (name ws "=" ws sum ";" | "if" ws "(" sum ")" ws "{" ws statement* "}" | note) ws
+sum ::= sum ws [-+*/<>] ws value | value
+value ::= name | [0-9]+ | "\"" [^"\n]* "\"" | name? "(" (sum ("," ws sum)*)? ")"
+name ::= [a-zA-Z_] [a-zA-Z0-9_.]*
+note ::= "//" [^\n]* "\n"
+ws ::= [ \n]*)g";
+
+constexpr char kProgram[] = R"(// Work out what the customer owes.
+total = price * (count + spare) - discount(customer.level, 15);
+if (total > limit) {
+  message = format("The order is over the limit by %d", total - limit);
+  total = min(total, limit);
+}
+)";
+
+// The first reply makes the tables, and the later ones find them kept.
+void time_own_automata(const ConstraintCompiler& compiler, const Tokenizer& tokenizer) {
+  using enum TextGrammar::Syntax;
+  const auto time = [&](const std::string& name, const ReplyRules& rules, std::string_view text) {
+    std::shared_ptr<const Constraint> constraint;
+    const double compiling =
+        milliseconds([&] { constraint = compiler.compile(rules, {}, {}, name); });
+    const std::vector<Token> reply = tokenizer.encode(text);
+    const std::vector<double> times = time_masks(*constraint, reply);
+    report("mask, " + name, times);
+    report("  in the first reply", {times.begin(), times.begin() + std::ssize(reply)});
+    report("  compile", {compiling});
+  };
+  time("patterns and formats", {.schema = json::parse(kPatterns), .strict_schema = true},
+       json::serialize(json::parse(kPatternValues)));
+  time("regex", {.grammar = TextGrammar{kRegex, R"((Yes|No), because [^.\n]{10,300}\.)"}},
+       "Yes, because the engine can arrange and combine its numerical quantities exactly as if "
+       "they were letters or any other general symbols.");
+  time("patch in Lark",
+       {.grammar = TextGrammar{kLark, test::read_file(test::fixture_path("fuzz") / "patch.lark")}},
+       kPatch);
+  time("program in recursive GBNF", {.grammar = TextGrammar{kGbnf, kProgramRules}}, kProgram);
+}
+
 void run(const char* vocabulary, const char* template_file) {
   const Tokenizer tokenizer(gguf::File::open(vocabulary).metadata());
   const ChatTemplate chat_template(test::read_file(template_file), tokenizer);
@@ -152,6 +222,7 @@ void run(const char* vocabulary, const char* template_file) {
          masks(required, tagged_json_form(), make_call(tagged_json_form())));
   report("mask, prose and call in parameters",
          masks({}, parameter_form(), "I will fix it.\n\n" + make_call(parameter_form())));
+  time_own_automata(*compiler, tokenizer);
 }
 
 }  // namespace

@@ -3,6 +3,7 @@
 
 #include "kernels/check.h"
 #include "server/api/anthropic/dialect.h"
+#include "server/api/ollama/dialect.h"
 #include "server/api/openai/dialect.h"
 #include "server/api/prompt.h"
 #include "server/api/request_body.h"
@@ -76,7 +77,11 @@ void prepare(const api::CompletionRequest& request) {
 void read_request(std::string_view text) {
   const boost::json::value root = api::parse_body(text);
   const api::Field body(root);
-  const api::RequestDefaults defaults{.vocabulary = jumbled().size()};
+  const api::RequestDefaults defaults{.vocabulary = jumbled().size(), .tokenizer = &jumbled()};
+  if (body["options"]) {
+    return prepare(body["messages"] ? api::ollama::parse_chat_request(body, defaults)
+                                    : api::ollama::parse_generate_request(body, defaults));
+  }
   if (body["prompt"]) return prepare(api::openai::parse_text_request(body, defaults));
   if (body["input"]) return prepare(api::responses::parse_request(body, defaults).completion);
   if (body["system"]) return prepare(api::anthropic::parse_request(body, defaults));

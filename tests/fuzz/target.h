@@ -19,6 +19,9 @@ Target gguf_target();
 Target jinja_target();
 Target tokenizer_target();
 Target schema_target();
+Target regex_target();
+Target gbnf_target();
+Target lark_target();
 Target tool_call_target();
 Target request_target();
 

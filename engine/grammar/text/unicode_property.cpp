@@ -42,6 +42,14 @@ std::string plain_property_name(std::string_view name) {
   return plain;
 }
 
+std::string every_character() {
+  std::string text;
+  for (const CharRange& range : CharSet::all().ranges()) {
+    for (char32_t each = range.first; each <= range.last; ++each) append_utf8(text, each);
+  }
+  return text;
+}
+
 // PCRE2 has the tables but no way to list them, so it is run over a text of every character.
 std::optional<CharSet> scan_for_property(const std::string& name) {
   const std::string source = "\\p{" + name + "}+";
@@ -55,10 +63,7 @@ std::optional<CharSet> scan_for_property(const std::string& name) {
   pcre2_jit_compile(code.get(), PCRE2_JIT_COMPLETE);
   const std::unique_ptr<pcre2_match_data, decltype(&pcre2_match_data_free)> match(
       pcre2_match_data_create(1, nullptr), pcre2_match_data_free);
-  std::string text;
-  for (const CharRange& range : CharSet::all().ranges()) {
-    for (char32_t each = range.first; each <= range.last; ++each) append_utf8(text, each);
-  }
+  static const std::string text = every_character();
   const auto code_at = [&](size_t offset) {
     return offset == text.size() ? kLastChar + 1
                                  : first_character(std::string_view(text).substr(offset)).code;

@@ -20,14 +20,7 @@ TEST(GrammarCursor, MasksAreExactlyTheTokensThatItTakes) {
       {kBoundedSchema, R"({"a": "é\nb\u0041e","n":-1.5, "id":[1,"e"]})"},
       {R"({"properties": {"a": {"const": 1}, "ab": false}, "additionalProperties": true})",
        R"({"abe":"b","id":[]})"}};
-  for (const auto& [schema, text] : cases) {
-    const auto constraint = compile_schema(schema);
-    const auto cursor = constraint->start();
-    for (size_t i = 0; i <= text.size(); ++i) {
-      ASSERT_TRUE(mask_matches_trials(*cursor, json_tokenizer())) << text.substr(0, i);
-      ASSERT_TRUE(feed_bytes(*cursor, text.substr(i, 1))) << text.substr(0, i);
-    }
-  }
+  for (const auto& [schema, text] : cases) expect_exact_masks(*compile_schema(schema), text);
 }
 
 TEST(GrammarCursor, MasksOfARealVocabularyAreExactToo) {

@@ -9,19 +9,6 @@
 namespace ternd::test {
 namespace {
 
-using Texts = std::vector<std::string>;
-
-void expect_language(std::string_view schema, const Texts& allowed, const Texts& refused,
-                     SchemaMode mode = SchemaMode::kStrict) {
-  SCOPED_TRACE(schema);
-  const auto constraint = compile_schema(schema, mode);
-  for (const auto& text : allowed)
-    EXPECT_TRUE(accepts(*constraint, json_tokenizer(), text)) << text;
-  for (const auto& text : refused) {
-    EXPECT_FALSE(accepts(*constraint, json_tokenizer(), text)) << text;
-  }
-}
-
 TEST(JsonSchema, AnyValueIsWellFormedJson) {
   expect_language("true",
                   {"null", "-0.5", "1e-7", R"({"a": [1, true, {}], "": "x"})", "[\n  1,\n\t2\n]"},

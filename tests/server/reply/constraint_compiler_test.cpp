@@ -334,6 +334,56 @@ TEST_F(ReplyConstraint, TheParserReadsBackEveryRandomCall) {
   }
 }
 
+TEST_F(ReplyConstraint, ACustomToolsInputIsReadBackAsItsGrammarWroteIt) {
+  tools = {function_tool("f", R"({"properties": {"input": {"type": "string"}},
+                                  "required": ["input"]})")};
+  rules.tool_grammars["f"] = {TextGrammar::Syntax::kRegex, R"([ \n"\\1]{3})"};
+  EXPECT_TRUE(allows("Prose. " + tagged_call("f", R"({"input": "1\n\""})")));
+  EXPECT_FALSE(allows("Prose. " + tagged_call("f", R"({"input": "abc"})")));
+  rules.required_tool = "f";
+  rules.tool_choice = ToolChoice::kRequired;
+  std::mt19937 random(1);
+  for (int trial = 0; trial < 60; ++trial) {
+    format.calls = trial % 2 == 0 ? tagged_json_form() : parameter_form();
+    const std::string reply = tokenizer().decode(random_reply(*compile(), tokenizer(), random));
+    const auto calls = calls_in(reply);
+    ASSERT_EQ(calls.size(), 1U) << reply;
+    EXPECT_THAT(std::string(json::parse(calls[0].second).at("input").as_string()),
+                testing::MatchesRegex("[ \n\"\\1]{3}"))
+        << reply;
+  }
+  rules.tool_grammars["f"].definition = "(";
+  EXPECT_THAT([&] { compile(); }, FailsWith("the tool 'f' cannot be used, since it has no ')'"));
+}
+
+TEST_F(ReplyConstraint, AGrammarsTextReachesTheClientWhole) {
+  tools.clear();
+  rules.grammar = {TextGrammar::Syntax::kChoice, "", {"\n a \n"}};
+  const ToolCatalog catalog;
+  for (const Thinking thinking : {kNever, kMayOpen}) {
+    format = {.thinking = thinking};
+    EXPECT_TRUE(allows("\n a \n"));
+    std::string text;
+    for (const auto& piece : ReplyParser(format, rules, catalog).push("\n a \n", Rest::kNothing)) {
+      text += piece.text;
+    }
+    EXPECT_EQ(text, "\n a \n");
+  }
+}
+
+TEST_F(ReplyConstraint, AContinuedMessageStartsOnlyALimitedAnswer) {
+  rules.continued = "\n[1";
+  rules.tool_choice = ToolChoice::kRequired;
+  EXPECT_TRUE(allows(now_call));
+  rules.tool_choice = ToolChoice::kAuto;
+  rules.schema = json::object{{"maxItems", 2}};
+  EXPECT_TRUE(allows("0, 2]"));
+  EXPECT_FALSE(allows(", 2, 3]"));
+  EXPECT_FALSE(allows(now_call));
+  rules.continued = "[1,2";
+  EXPECT_FALSE(allows("0, 2]"));
+}
+
 TEST_F(ReplyConstraint, MasksAreExactAroundTags) {
   tools[0] = function_tool("edit", kEditSchema, true);
   format = {parameter_form(), kMayOpen};
