@@ -3,6 +3,8 @@
 #include <cmath>
 #include <limits>
 
+#include "kernels/reference/sampler.h"
+
 namespace ternd::checks {
 namespace {
 
@@ -50,6 +52,29 @@ SampleRequest make_request(int size, std::mt19937& random) {
   return request;
 }
 
+// Those that a device compares with something that it has rounded. A mass of 1 turns its cut off.
+std::vector<float*> thresholds_of(SampleRequest& request) {
+  std::vector<float*> thresholds{&request.rare.top_n_sigma, &request.rare.xtc_threshold};
+  for (float* mass : {&request.top_p, &request.rare.typical_p}) {
+    if (*mass < 1) thresholds.push_back(mass);
+  }
+  return thresholds;
+}
+
+bool is_near_an_edge(std::span<const float> row, SampleRequest request) {
+  constexpr float kMargin = 2e-5F;  // a sum of exponentials in F32 is good to about 1e-6
+  const SampledToken wanted = reference::sample(row, request);
+  for (float* threshold : thresholds_of(request)) {
+    const float given = *threshold;
+    for (const float factor : {1 - kMargin, 1 + kMargin}) {
+      *threshold = given * factor;
+      if (reference::sample(row, request) != wanted) return true;
+    }
+    *threshold = given;
+  }
+  return false;
+}
+
 }  // namespace
 
 std::vector<float> random_logits(RowShape shape, int size, std::mt19937& random) {
@@ -92,6 +117,14 @@ SampleRequest RandomDraw::request() const {
   SampleRequest request = request_;
   request.adjustments = adjustments_;
   request.allowed = mask_;
+  return request;
+}
+
+SampleRequest clear_of_edges(std::span<const float> row, SampleRequest request) {
+  constexpr float kStep = 0.9997F;
+  while (is_near_an_edge(row, request)) {
+    for (float* threshold : thresholds_of(request)) *threshold *= kStep;
+  }
   return request;
 }
 

@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <random>
+#include <span>
 #include <vector>
 
 #include "kernels/sampling.h"
@@ -32,5 +33,9 @@ class RandomDraw {
   std::vector<LogitAdjustment> adjustments_;
   std::vector<uint64_t> mask_;
 };
+
+// Lowers the request's thresholds slightly, if need be, until no rounding of a device's could put a
+// token of the row on the other side of one and so change the result.
+SampleRequest clear_of_edges(std::span<const float> row, SampleRequest request);
 
 }  // namespace ternd::checks

@@ -64,9 +64,27 @@ void check_random_draws(Backend& device, int width, int trials, bool has_rare_sa
     for (int trial = 0; trial < trials; ++trial) {
       RandomDraw& draw = draws.emplace_back(width, trial, random);
       if (has_rare_samplers) draw.add_rare_samplers(random);
-      rows.add(logits, draw.request());
+      // What is reported after sampling shows every token that a cut has moved, drawn or not.
+      rows.add(logits, has_rare_samplers ? clear_of_edges(logits, draw.request()) : draw.request());
     }
   }
+  expect_as_scalar(device, rows);
+}
+
+// Equal logits have equal masses on any device, so these cuts may fall exactly on a token.
+void check_exact_edges(Backend& device) {
+  const Values logits(300, 2.5F);
+  DrawnRows rows{static_cast<int>(logits.size())};
+  const auto add = [&](SampleRequest request) {
+    request.temperature = 1;
+    request.top_logprobs = 3;
+    request.reports_after_sampling = true;
+    rows.add(logits, request);
+  };
+  for (const float top_p : {0.5F, 0.9F, 0.99F}) add({.top_p = top_p});
+  add({.top_k = 40, .top_p = 0.5F});
+  add({.rare = {.typical_p = 0.5F}});
+  add({.top_k = 4, .rare = {.xtc_probability = 1, .xtc_threshold = 0.25F}});
   expect_as_scalar(device, rows);
 }
 
@@ -140,6 +158,7 @@ std::vector<Check> sampler_checks() {
       {"sample_many_positions", Depth::kQuick, usual(4099, 8)},
       {"sample_ragged_widths", Depth::kQuick, random({1, 129, 1025}, 4)},
       {"sample_rare_samplers", Depth::kQuick, random({300}, 4, true)},
+      {"sample_exact_edges", Depth::kQuick, check_exact_edges},
       {"sample_hopeless_rows", Depth::kQuick, check_hopeless_rows},
       {"sample_same_alone", Depth::kQuick, check_rows_alone},
       {"sample_returns_logits", Depth::kQuick, check_logits_come_back},

@@ -71,6 +71,27 @@ TEST_P(SamplerOnRows, MatchesTheReferenceWithTheRarerSamplers) {
 
 INSTANTIATE_TEST_SUITE_P(Shapes, SamplerOnRows, testing::ValuesIn(checks::kRowShapes));
 
+// The probabilities are 1/2, 1/4 and twice 1/8.
+TEST(SamplerChecks, MoveAThresholdOnlyIfItLiesOnAToken) {
+  const std::vector<float> row{std::log(4.0F), std::log(2.0F), 0, 0};
+  const auto cleared = [&](float top_p, RareSamplers rare) {
+    return checks::clear_of_edges(row, {.temperature = 1,
+                                        .top_p = top_p,
+                                        .rare = rare,
+                                        .top_logprobs = 4,
+                                        .reports_after_sampling = true});
+  };
+  const auto is_just_below = [](float moved, float edge) {
+    return moved < edge * 0.9999F && moved > edge * 0.999F;
+  };
+  EXPECT_PRED2(is_just_below, cleared(0.75F, {}).top_p, 0.75F);
+  EXPECT_PRED2(is_just_below, cleared(1, {.typical_p = 0.75F}).rare.typical_p, 0.75F);
+  const SampleRequest xtc = cleared(1, {.xtc_probability = 1, .xtc_threshold = 0.25F});
+  EXPECT_PRED2(is_just_below, xtc.rare.xtc_threshold, 0.25F);
+  EXPECT_EQ(xtc.top_p, 1);
+  EXPECT_EQ(cleared(0.7F, {}).top_p, 0.7F);
+}
+
 std::set<Token> drawn_tokens(const std::vector<float>& row, SampleRequest request) {
   cpu::Sampler sampler;
   std::set<Token> tokens;
