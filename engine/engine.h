@@ -88,8 +88,8 @@ class Engine {
   // and cached, and the request ends as kLength.
   Generation submit(GenerationRequest request, std::function<void()> on_update = {});
 
-  // For a model whose `vector_size` is not 0, which refuses `submit`. `on_update` is called once,
-  // at the end. Throws an Error if there are no inputs, or if one would be refused as a prompt.
+  // For a model whose `vector_size` is not 0, which refuses `submit`. `on_update` is also called as
+  // inputs end. Throws an Error if there are no inputs, or if one would be refused as a prompt.
   Generation embed(EmbeddingRequest request, std::function<void()> on_update = {});
 
   const RunnerLimits& limits() const;  // an Encoder's have no pages

@@ -53,7 +53,9 @@ std::shared_ptr<Channel> HostedModel::embed(EmbeddingRequest request,
   check_weight(request.owner);
   const RequestId id = next_id_++;
   auto job = std::make_unique<EmbeddingJob>(id, std::move(request), limits_, engine_seconds());
-  return post(id, {.job = std::move(job)}, /*reports_progress=*/false, std::move(on_update));
+  // A request may have hours of inputs, so a reader with a callback is told as they end.
+  const bool reports_progress = on_update != nullptr;
+  return post(id, {.job = std::move(job)}, reports_progress, std::move(on_update));
 }
 
 std::shared_ptr<Channel> HostedModel::post(RequestId id, Submission submission,

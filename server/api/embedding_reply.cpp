@@ -139,11 +139,12 @@ class EmbeddingReply final : public http::PendingResponse {
     if (service_.phase == Service::Phase::kAborting) service_.check_open();  // throws
     GenerationUpdate update = work_->poll();
     check_not_given_up(update);
-    if (!update.finish) return;
+    note_usage(update.stats);
+    if (!update.finish) return meter_->charge(usage_);
     entry_.reset();
     work_.reset();
     values_ = std::move(update.vectors);
-    note_usage(update.stats, status_.prompt_tokens);
+    usage_.prompt_tokens = status_.prompt_tokens;
     ModelMetrics& metrics = service_.metrics.of(model_->name);
     metrics.count_prompt(status_.tenant, static_cast<int>(status_.prompt_tokens));
     metrics.count_embedding(status_.tenant, static_cast<int>(inputs_),
@@ -153,14 +154,13 @@ class EmbeddingReply final : public http::PendingResponse {
 
   // What the engine has done is charged.
   void abandon(bool has_failed) {
-    const GenerationStats stats = work_->poll().stats;
+    note_usage(work_->poll().stats);
     work_.reset();
-    note_usage(stats, std::max(stats.prefilled_tokens, stats.cached_tokens));
     meter_->abandon(usage_, has_failed);
   }
 
-  void note_usage(const GenerationStats& stats, int64_t prompt_tokens) {
-    usage_.prompt_tokens = prompt_tokens;
+  void note_usage(const GenerationStats& stats) {
+    usage_.prompt_tokens = std::max(stats.prefilled_tokens, stats.cached_tokens);
     usage_.cached_tokens = stats.cached_tokens;
     usage_.queue_seconds = stats.queue_seconds;
     usage_.prefill_seconds = stats.prefill_seconds;

@@ -31,6 +31,7 @@ def server(start_module_server, make_tiny_model, tiny_model, tmp_path_factory):
         "root": {"admin": True},
         "intern": {"models": ["chat", "embed"]},
         "quitter": {},
+        "glutton": {"limits": {"tokens_per_day": 1000}},
         "thrifty": {"limits": {"tokens_per_day": 10}},
     }
     keyed = [{"name": n, "keys": [key_hash(f"key-{n}")]} | rest for n, rest in tenants.items()]
@@ -155,6 +156,21 @@ def test_a_cancelled_request_is_charged_only_for_the_work_done(server):
         assert read_response(connection)[0].status == 410
     (row,) = server.request("GET", "/v1/usage?tenant=quitter")[1]["data"]
     assert 0 < row["prompt_tokens"] < 2000 * 512 and states() == []
+
+
+def test_a_long_request_is_charged_while_it_runs(server):
+    # A body with no input is refused for that, at no cost, unless the budget is spent.
+    def is_spent():
+        return refusal(server, EMBED, "glutton", model="embed")[0] == 429
+
+    assert not is_spent()
+    body = json.dumps({"model": "embed", "input": ["b " * 510] * 2000}).encode()
+    with server.connect() as connection:
+        headers = b"x-api-key: key-glutton\r\nx-request-id: long\r\n"
+        connection.sendall(post(EMBED.encode(), body, headers=headers))
+        wait_until(is_spent, "the budget to be spent")
+        assert server.request("DELETE", "/v1/requests/long")[0] == 200
+        assert read_response(connection)[0].status == 410
 
 
 def test_more_vectors_than_the_tenants_memory_holds_are_refused(server):
