@@ -220,6 +220,8 @@ def test_a_chat_is_never_truncated(agent):
         ("chat", {"messages": [{"role": "user", "images": [PICTURE]}]}, "messages[0].images"),
         ("chat", {"tools": [{"type": "function"}]}, "tools[0].function.name"),
         ("chat", {"format": "yaml"}, "format"),
+        ("chat", {"format": "json", "options": {"grammar": 'root ::= "a"'}}, "format"),
+        ("chat", {"format": {"const": 1}, "options": {"json_schema": {"const": 2}}}, "format"),
         ("chat", {"think": "perhaps"}, "think"),
         ("chat", {"stream": "no"}, "stream"),
         ("chat", {"options": 7}, "options"),

@@ -4,6 +4,7 @@
 
 #include "engine/base/values.h"
 #include "server/api/chat_fields.h"
+#include "server/api/constraint_fields.h"
 #include "server/api/content_parts.h"
 #include "server/api/openai/dialect.h"
 
@@ -44,6 +45,9 @@ void read_format(const Field& format, ReplyRules& rules) {
   if (!format.is_object() && format.value() != "json") {
     format.refuse("must be \"json\" or a JSON Schema");
   }
+  // As with `response_format`, the schema may be in another field too, or only there.
+  if (rules.schema && (format.is_string() || rules.schema == format.value())) return;
+  refuse_second_constraint(format, rules);
   rules.schema = format.is_object() ? format.object() : json::object{{"type", "object"}};
   rules.schema_field = format.path();
 }
