@@ -17,6 +17,7 @@ struct RequestDefaults {
   int vocabulary = 0;
   const Tokenizer* tokenizer = nullptr;  // for fields that name tokens by their text
   ReplyDefaults reply;
+  bool takes_negative_temperature = false;  // as 0, like llama-server's own routes
 };
 
 inline RequestDefaults request_defaults(const ServedModel& model) {

@@ -136,7 +136,10 @@ void apply_sampler_list(const Field& list, const std::string& fallback, Sampling
 
 SamplingParams parse_sampling(const Field& body, const RequestDefaults& defaults) {
   SamplingParams params = defaults.sampling;
-  params.temperature = body["temperature"].number_or(params.temperature, kTemperatureRange);
+  const Field temperature = body["temperature"];
+  params.temperature = defaults.takes_negative_temperature
+                           ? number_or_off(temperature, params.temperature, kTemperatureRange, 0)
+                           : temperature.number_or(params.temperature, kTemperatureRange);
   params.top_k = std::clamp(body["top_k"].limit_or(params.top_k, -1), 0, defaults.vocabulary);
   params.top_p = body["top_p"].number_or(params.top_p, kProbabilityRange);
   params.min_p = body["min_p"].number_or(params.min_p, kProbabilityRange);

@@ -73,8 +73,15 @@ def test_a_prompt_may_mix_text_and_ids_and_a_list_gets_a_list(server):
     assert replies[2]["content"] == complete(server, prompt="yy", n_predict=2)["content"]
 
 
+def test_a_negative_temperature_is_greedy(server):
+    fields = {"prompt": "Hello", "n_predict": 12, "seed": 1}
+    greedy, negative, warm = (complete(server, **fields, temperature=it) for it in (0, -1, 5))
+    assert negative["content"] == greedy["content"] != warm["content"]
+
+
 def test_response_fields_choose_and_flatten(server):
     names = ["stop_type", "generation_settings/n_predict", "absent", "content/x", "/"]
+    names += ["content/", "/content", " content", "generation_settings//n_predict"]
     expected = {"stop_type": "limit", "generation_settings/n_predict": 1}
     assert complete(server, prompt="a", n_predict=1, response_fields=names) == expected
     stream = complete(server, prompt="a", n_predict=1, response_fields=names, stream=True)

@@ -6,7 +6,6 @@
 #include <cmath>
 
 #include "engine/base/utf8.h"
-#include "engine/base/values.h"
 #include "server/api/openai/logprobs.h"
 #include "server/http/limits.h"
 
@@ -47,16 +46,21 @@ json::array probabilities_json(const Event& event, const Tokenizer& tokenizer,
   return entries;
 }
 
-// A name such as timings/prompt_n reaches into an object. One that is not there is left out.
-json::object chosen_fields(const json::value& result, std::span<const std::string> names) {
+// A name such as timings/prompt_n reaches into an object. A member has only one spelling, or a
+// request could have the reply repeat its largest member once for each name.
+const json::value* find_named_member(const json::object& object, std::string_view name) {
+  const size_t slash = name.find('/');
+  const json::value* member = object.if_contains(name.substr(0, slash));
+  if (member == nullptr || slash == std::string_view::npos) return member;
+  return member->is_object() ? find_named_member(member->get_object(), name.substr(slash + 1))
+                             : nullptr;
+}
+
+// A name that is not there is left out.
+json::object chosen_fields(const json::object& result, std::span<const std::string> names) {
   json::object chosen;
   for (const std::string& name : names) {
-    const json::value* found = &result;
-    for (const std::string_view key : split_list(name, '/')) {
-      found =
-          found != nullptr && found->is_object() ? found->get_object().if_contains(key) : nullptr;
-    }
-    if (found != nullptr && found != &result) chosen[name] = *found;
+    if (const json::value* member = find_named_member(result, name)) chosen[name] = *member;
   }
   return chosen;
 }
@@ -173,7 +177,7 @@ class NativeEncoder final : public Encoder {
     result["stop_type"] = stop_type(event.finish.value());
     result["stopping_word"] = event.stop;
     if (fields_.empty()) return result;
-    return chosen_fields(json::value(std::move(result)), fields_);
+    return chosen_fields(result, fields_);
   }
 
   const ServedModel& model_;

@@ -58,8 +58,10 @@ void read_report_fields(const Field& body, CompletionRequest& request) {
 }
 
 NativeRequest parse_native_fields(const Field& body, const ServedModel& model) {
+  RequestDefaults defaults = request_defaults(model);
+  defaults.takes_negative_temperature = true;
   CompletionRequest request =
-      parse_common_fields(body, request_defaults(model),
+      parse_common_fields(body, defaults,
                           {.max_tokens_names = {"n_predict", "max_tokens"},
                            .refused = {"echo", "logprobs", "top_logprobs", "tools"},
                            .reports = {"n_probs", "post_sampling_probs", "return_tokens"}});
