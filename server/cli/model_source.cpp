@@ -38,6 +38,7 @@ hub::Progress bar_for_each_task() {
 hub::PullOptions pull_options(const Config& config) {
   const bool is_service = environment_variable("NOTIFY_SOCKET").has_value();
   return {.cache_dir = config.cache_dir,
+          .access = config.hub_access,
           .progress = bar_for_each_task(),
           .patience = is_service ? hub::Patience::kEndless : hub::Patience::kLimited,
           .wording = with_flags};
@@ -97,8 +98,10 @@ void fetch_in_background(const Config& config, const std::stop_token& stop) {
     abandon_if_stopped(stop);
     bar(task, done, total);
   };
-  const hub::PullOptions options{
-      .cache_dir = config.cache_dir, .progress = progress, .wording = with_flags};
+  const hub::PullOptions options{.cache_dir = config.cache_dir,
+                                 .access = config.hub_access,
+                                 .progress = progress,
+                                 .wording = with_flags};
   const fs::path model = is_hub_name(config.model)
                              ? hub::pull(parse_hub_name(config.model), options)
                              : fs::path(config.model);

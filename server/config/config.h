@@ -16,6 +16,7 @@
 #include "engine/load/memory_plan.h"
 #include "server/api/server.h"
 #include "server/base/logging.h"
+#include "server/hub/access.h"
 #include "server/metrics/options.h"
 #include "server/models/chosen_template.h"
 #include "server/models/model_offer.h"
@@ -36,11 +37,12 @@ struct Config {
   std::string model_name;
   std::string hub_file;  // from --hf-file; `model` has it too
   gguf::Overrides overrides;
-  ModelOffer offer;  // set only in the entries of `models`
+  ModelOffer offer;  // outside the entries of `models`, it has only aliases
   // For each entry of `models:`, these settings with the entry's over them, and with no tenants.
   std::vector<Config> models;
   std::filesystem::path models_dir;
   std::filesystem::path cache_dir;
+  hub::Access hub_access;
   TemplateOptions chat;
   ServerOptions server;
   std::filesystem::path state_dir;  // empty if none was given and there is no home

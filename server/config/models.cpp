@@ -84,8 +84,18 @@ void settle_hub_file(Config& config) {
   config.model = config.choices.at("model.path").text = to_string(parse_hub_name(to_string(name)));
 }
 
+// llama-server's --alias takes several names, between commas.
+void settle_names(Config& config) {
+  const std::string list = config.model_name;
+  const std::vector<std::string_view> names = split_list(list, ',');
+  if (names.size() < 2) return;
+  config.model_name = names.front();
+  config.offer.aliases.insert(config.offer.aliases.end(), names.begin() + 1, names.end());
+}
+
 void check_sampler_order(const Config& config) {
-  const SamplingParams params{.rare = config.sampling.rare, .dry = config.sampling.dry};
+  SamplingParams params{.rare = config.sampling.rare, .dry = config.sampling.dry};
+  params.rare.xtc_probability = config.sampling.xtc_probability.value_or(0);
   if (is_in_sampler_order(config.reply.samplers, params)) return;
   fail("{}: samplers can be left out but not moved; {}",
        config.choices.at("sampling.samplers").origin, sampler_order());
@@ -178,6 +188,7 @@ bool is_model_key(std::string_view key) {
 
 void settle_model(Config& config) {
   settle_hub_file(config);
+  settle_names(config);
   check_cache_types(config.memory);
   check_only_one(config, template_keys());
   check_only_one(config, constraint_keys());
@@ -192,6 +203,10 @@ void settle_models(Config& config, const Assignment& list, const std::vector<Ass
     if (!config.choices.contains(key)) continue;
     fail("{} names one model, and {} lists several; move the one into the list",
          config.choices.at(key).origin, list.origin);
+  }
+  if (!config.hub_file.empty()) {
+    fail("--hf-file names one model's file, and {} lists several; put it in that model's path",
+         list.origin);
   }
   Config shared = config;
   shared.tenants.clear();

@@ -124,9 +124,6 @@ constexpr FlagGroup kFlagGroups[] = {
             "--fim-qwen-7b-default --fim-qwen-7b-spec --fim-qwen-14b-spec --fim-qwen-30b-default "
             "--gpt-oss-20b-default --gpt-oss-120b-default --vision-gemma-4b-default "
             "--vision-gemma-12b-default"),
-    refused("set HF_TOKEN, which keeps the token out of `ps`", "", "-hft --hf-token"),
-    refused("leave it out: a model in the cache needs no network, and -m FILE never does",
-            "--offline"),
     refused("ternd writes text only, so leave the vocoder out", "",
             "-mv --model-vocoder -hfv -hfrv --hf-repo-v -hffv --hf-file-v"),
     refused("the log goes to standard error, so redirect that with 2>FILE", "", "--log-file"),

@@ -18,6 +18,12 @@ float parse_float(Text text, RealRange range) {
   return static_cast<float>(parse_real(text, range.min, range.max));
 }
 
+// To llama-server, a negative temperature means 0.
+void set_temperature(Config& config, Text text) {
+  const RealRange range{-kTemperatureRange.max, kTemperatureRange.max};
+  config.sampling.temperature = std::max(parse_float(text, range), 0.0F);
+}
+
 // A shell makes it hard to type a line break, so llama-server takes \n and the like.
 std::vector<std::string> parse_escaped_items(Text text) {
   constexpr std::string_view kLetters = "nrt'\"\\";
@@ -104,8 +110,7 @@ using namespace sections;
 
 constexpr Setting kSamplingSettings[] = {
     {kSampling, "sampling.temperature", "--temp,--temperature", "X",
-     "0 takes the likeliest token (default: the model's, or 0.8)",
-     [](Config& c, Text v) { c.sampling.temperature = parse_float(v, kTemperatureRange); }},
+     "0 takes the likeliest token (default: the model's, or 0.8)", set_temperature},
     {kSampling, "sampling.top_k", "--top-k", "N", "0 keeps all (default: the model's, or 40)",
      [](Config& c, Text v) { c.sampling.top_k = std::max(parse_int(v, -1, kMaxTokens), 0); }},
     {kSampling, "sampling.top_p", "--top-p", "X", "1 keeps all (default: the model's, or 0.95)",
@@ -137,13 +142,11 @@ constexpr Setting kSamplingSettings[] = {
      "Locally typical sampling (default and 1: off)",
      [](Config& c, Text v) { c.sampling.rare.typical_p = parse_float(v, kProbabilityRange); }},
     {kSampling, "sampling.xtc_probability", "--xtc-probability", "X",
-     "The chance that XTC drops the likeliest tokens (default: 0)",
-     [](Config& c, Text v) {
-       c.sampling.rare.xtc_probability = parse_float(v, kProbabilityRange);
-     }},
+     "The chance that XTC drops the likeliest tokens (default: the model's, or 0)",
+     [](Config& c, Text v) { c.sampling.xtc_probability = parse_float(v, kProbabilityRange); }},
     {kSampling, "sampling.xtc_threshold", "--xtc-threshold", "X",
-     "The probability from which XTC may drop a token (default: 0.1)",
-     [](Config& c, Text v) { c.sampling.rare.xtc_threshold = parse_float(v, kProbabilityRange); }},
+     "The probability from which XTC may drop a token (default: the model's, or 0.1)",
+     [](Config& c, Text v) { c.sampling.xtc_threshold = parse_float(v, kProbabilityRange); }},
     {kSampling, "sampling.dynatemp_range", "--dynatemp-range", "X",
      "How far the temperature may move with the entropy (default: 0)",
      [](Config& c, Text v) { c.sampling.rare.dynatemp_range = parse_float(v, kTemperatureRange); }},

@@ -162,6 +162,10 @@ constexpr Setting kSettings[] = {
     {kDownload, "model.cache_dir", "--cache-dir", "DIR",
      "Where downloads go (default: ~/.cache/ternd)",
      [](Config& c, Text v) { c.cache_dir = parse_name(v); }, ValueKind::kPath},
+    {kDownload, "model.offline", "--offline", "", "Download nothing: use the cache alone",
+     [](Config& c, Text v) { c.hub_access.is_offline = parse_boolean(v); }},
+    {kDownload, "", "-hft,--hf-token", "TOKEN", "For private and gated models (default: HF_TOKEN)",
+     [](Config& c, Text v) { c.hub_access.token = v; }},
 
     {kChat, "model.chat_template", "--chat-template", "NAME",
      "A built-in template in place of the model's: chatml, llama2, llama3, mistral or gemma",
@@ -181,7 +185,7 @@ constexpr Setting kSettings[] = {
      "none, minimal, low, medium, high, xhigh or max (default: the template's)",
      set_reasoning_effort},
 
-    {kServer, "model.name", "-a,--alias", "NAME", "The model's name in replies",
+    {kServer, "model.name", "-a,--alias", "NAME", "The model's name in replies, and other names after commas",
      [](Config& c, Text v) { c.model_name = parse_name(v); }},
     {kServer, "models", "", "LIST", "", [](Config&, Text) {}, ValueKind::kModelList},
     {kServer, "models_dir", "--models-dir", "DIR", "Offer each GGUF file in this folder, on demand",

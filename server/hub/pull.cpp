@@ -89,14 +89,17 @@ class Installer {
       : name_(name),
         options_(options),
         folder_(repository_folder(name, options.cache_dir)),
-        repository_(name.repository(), Retrier(options.patience, options.progress)) {}
+        repository_(name.repository(), options.access,
+                    Retrier(options.patience, options.progress)) {}
 
   // A model that is at hand is better than a wait for the hub.
   fs::path install_model_or_use_default(Wanted wanted) {
     const auto at_hand = name_.quant.empty() ? find_any_default(folder_) : std::nullopt;
     try {
-      listing_ = at_hand ? Repository(name_.repository(), Retrier(Patience::kNone, {})).list()
-                         : repository_.list();
+      listing_ =
+          at_hand
+              ? Repository(name_.repository(), options_.access, Retrier(Patience::kNone, {})).list()
+              : repository_.list();
     } catch (const Error& error) {
       if (!at_hand) throw;
       spdlog::warn("{}; using {}", error.what(), at_hand->string());

@@ -10,6 +10,7 @@
 
 #include "engine/base/message.h"
 #include "engine/interface/draft_kind.h"
+#include "server/hub/access.h"
 #include "server/hub/hub_name.h"
 #include "server/hub/remote_file.h"
 #include "server/hub/retry.h"
@@ -36,6 +37,7 @@ std::optional<std::filesystem::path> find_pulled_head(const HubName& name,
 
 struct PullOptions {
   std::filesystem::path cache_dir;
+  Access access;
   Progress progress;
   Patience patience = Patience::kLimited;
   std::function<std::string(const UserMessage&)> wording;  // of a warning that names a setting

@@ -78,8 +78,9 @@ std::string read_endpoint() {
 }
 
 // A token pasted or read from a file often brings a line ending.
-std::string read_token() {
-  std::string token = printable(environment_variable("HF_TOKEN").value_or(""));
+std::string read_token(const std::string& given) {
+  std::string token =
+      printable(given.empty() ? environment_variable("HF_TOKEN").value_or("") : given);
   std::erase(token, ' ');
   return token;
 }
@@ -95,11 +96,12 @@ std::chrono::seconds read_stall_limit() {
 
 }  // namespace
 
-Repository::Repository(std::string name, Retrier retrier)
+Repository::Repository(std::string name, const Access& access, Retrier retrier)
     : name_(std::move(name)),
       retrier_(std::move(retrier)),
       endpoint_(read_endpoint()),
-      token_(read_token()),
+      token_(read_token(access.token)),
+      is_offline_(access.is_offline),
       stall_limit_(read_stall_limit()) {}
 
 std::vector<RemoteFile> Repository::list() const {
@@ -176,6 +178,7 @@ std::string Repository::route_of(const RemoteFile& file) const {
 
 GetReply Repository::get(const std::string& route, const ByteRange& range,
                          decltype(GetRequest::on_data) on_data) const {
+  if (is_offline_) fail("it is not in the cache, and --offline forbids a download");
   GetReply reply = http_get({.url = endpoint_ + '/' + route,
                              .bearer_token = token_,
                              .range = range,
@@ -189,7 +192,7 @@ void Repository::explain(const GetReply& reply) const {
   const long status = reply.status;
   switch (status) {
     case 401:
-      if (!token_.empty()) fail("HF_TOKEN was not accepted (HTTP 401)");
+      if (!token_.empty()) fail("the token of --hf-token or HF_TOKEN was not accepted (HTTP 401)");
       fail("it is private, gated or does not exist (HTTP 401); check the name, or set HF_TOKEN");
     case 403:
       fail("access is denied (HTTP 403); a gated model needs its terms accepted, and HF_TOKEN");

@@ -5,6 +5,7 @@
 #include <string>
 #include <vector>
 
+#include "server/hub/access.h"
 #include "server/hub/http_get.h"
 #include "server/hub/remote_file.h"
 #include "server/hub/retry.h"
@@ -15,7 +16,7 @@ namespace ternd::hub {
 // Transient failures are retried; all others throw an Error that explains them.
 class Repository {
  public:
-  Repository(std::string name, Retrier retrier);
+  Repository(std::string name, const Access& access, Retrier retrier);
 
   std::vector<RemoteFile> list() const;
 
@@ -38,6 +39,7 @@ class Repository {
   Retrier retrier_;
   std::string endpoint_;
   std::string token_;
+  bool is_offline_;
   std::chrono::seconds stall_limit_;
 };
 

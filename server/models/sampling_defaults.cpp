@@ -42,6 +42,11 @@ SamplingParams sampling_defaults(const SamplingOverrides& overrides, const gguf:
     const auto value = metadata.real(std::string("general.sampling.") + name);
     return value && range.contains(*value) ? static_cast<T>(*value) : fallback;
   };
+  RareSamplers rare = overrides.rare;
+  rare.xtc_probability = overrides.xtc_probability.value_or(
+      from_model("xtc_probability", rare.xtc_probability, kProbabilityRange));
+  rare.xtc_threshold = overrides.xtc_threshold.value_or(
+      from_model("xtc_threshold", rare.xtc_threshold, kProbabilityRange));
   return {
       .temperature = overrides.temperature.value_or(from_model("temp", 0.8f, kTemperatureRange)),
       .top_k = overrides.top_k.value_or(std::max(from_model("top_k", 40, kCountRange), 0)),
@@ -54,7 +59,7 @@ SamplingParams sampling_defaults(const SamplingOverrides& overrides, const gguf:
       .presence_penalty = overrides.presence_penalty.value_or(0),
       .frequency_penalty = overrides.frequency_penalty.value_or(0),
       .logit_bias = overrides.logit_bias,
-      .rare = overrides.rare,
+      .rare = rare,
       .dry = dry,
   };
 }

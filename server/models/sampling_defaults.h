@@ -24,7 +24,9 @@ struct SamplingOverrides {
   std::optional<int> repeat_last_n;
   std::optional<float> presence_penalty;
   std::optional<float> frequency_penalty;
-  RareSamplers rare;
+  std::optional<float> xtc_probability;
+  std::optional<float> xtc_threshold;
+  RareSamplers rare;  // but for XTC's two values
   DryParams dry;
   std::vector<std::string> dry_breakers{"\n", ":", "\"", "*"};
   std::vector<std::pair<Token, float>> logit_bias;

@@ -124,7 +124,7 @@ def test_each_honoured_flag_makes_a_setting():
             continue
         first, *others = [chosen(*flags, env=env) for flags, env in uses(*ways)]
         assert all(other == first for other in others), flag
-        assert first or flag in ("--api-key", "--device")  # other tests show these two
+        assert first or flag in ("--api-key", "--device", "--hf-token")  # other tests show these
 
 
 def test_the_accepted_flags_change_no_setting():
@@ -202,6 +202,7 @@ def test_what_a_flag_stands_for(flags, settings):
         ("--api-prefix /a?b", "such as /llm"),
         ("--samplers temperature;top_k", "not moved"),
         ("--samplers top_k;temperature;dry --dry-multiplier 1", "not moved"),
+        ("--samplers temperature;xtc --xtc-probability 0.5", "not moved"),
         ("--samplers top_q", "no sampler named 'top_q'"),
         ("--grammar root::=[a] -j {}", "only one"),
         ("--override-kv a=long:1", "int, float, bool, str"),
@@ -250,6 +251,22 @@ def test_a_usual_command_line_serves(start_server, make_tiny_model):
     answer = served.post("/completion", prompt="Hello", ignore_eos=True, dry_multiplier=0.8)
     assert answer["tokens_predicted"] == 5
     assert served.request("GET", "/")[0] == 404
+
+
+def test_several_names_a_negative_temperature_and_a_files_xtc(start_server, tiny_model):
+    keys = "general.sampling.xtc_probability=float:0.5,general.sampling.xtc_threshold=float:0.25"
+    flags = ["-a", "mine, other,third", "--temp", -1, "--xtc-threshold", 0.125]
+    served = start_server("-m", tiny_model, "-t", 1, "--override-kv", keys, *flags)
+    (model,) = served.request("GET", "/v1/models")[1]["data"]
+    assert (model["id"], model["aliases"]) == ("mine", ["other", "third"])
+    defaults = served.request("GET", "/props")[1]["default_generation_settings"]["params"]
+    wanted = {"temperature": 0, "xtc_probability": 0.5, "xtc_threshold": 0.125}
+    assert wanted.items() <= defaults.items()
+
+
+def test_one_models_file_is_not_given_to_a_list_of_them():
+    env = {"TERND_MODELS": '["hf:made/up:Q8_0", "hf:made/other:Q8_0"]'}
+    assert "lists several" in refuse("check-config", "--hf-file", "a.gguf", env=env)
 
 
 def test_defaults_for_requests(start_server, tiny_model, server):

@@ -266,6 +266,25 @@ def test_a_service_does_not_wait_for_a_wrong_name(hub, tmp_path):
     assert "does not exist" in refuse("serve", "-hf", "Owner/Absent", "--port", 0, env=service)
 
 
+def test_the_flags_token_beats_the_variables_and_is_never_shown(hub):
+    succeed("pull", REPO, "-hft", "made-up", env=hub.env | {"HF_TOKEN": "other"})
+    assert {request.authorization for request in hub.seen} == {"Bearer made-up", None}
+    assert "made-up" not in succeed("check-config", "--hf-token", "made-up", env=hub.env)
+
+
+def test_offline_uses_the_cache_alone(hub):
+    assert "--offline" in refuse("pull", REPO, "--offline", env=hub.env)
+    assert "--offline" in refuse(
+        "serve", "-hf", REPO, "--port", 0, env=hub.env | {"LLAMA_OFFLINE": "1"}
+    )
+    assert not hub.seen
+    path = pull(hub, f"{REPO}:Q4_K_M")
+    hub.seen.clear()
+    for name in (REPO, f"{REPO}:Q4_K_M"):
+        assert pull(hub, name, TERND_MODEL_OFFLINE="1") == path
+    assert not hub.seen
+
+
 def test_the_token_goes_to_the_hub_alone(hub):
     pull(hub, HF_TOKEN="made-up\n")
     assert {(request.kind, request.authorization) for request in hub.seen} == {
