@@ -110,6 +110,11 @@ void ByteSet::add(int first, int last) {
   }
 }
 
+bool ByteSet::meets(const ByteSet& other) const {
+  return !std::equal(words.begin(), words.end(), other.words.begin(),
+                     [](uint64_t ours, uint64_t theirs) { return (ours & theirs) == 0; });
+}
+
 StateTable::StateTable(const Automaton& automaton, Automaton::State state, const ByteSet& follow,
                        const ByteTrie& trie, int vocabulary)
     : tokens(&trie), work(kWorkOfEmptyTable) {

@@ -19,6 +19,7 @@ namespace ternd::grammar {
 struct ByteSet {
   void add(int first, int last);
   bool has(uint8_t byte) const { return (words[byte / 64] >> byte % 64 & 1) != 0; }
+  bool meets(const ByteSet& other) const;
 
   std::array<uint64_t, 4> words{};
 };
@@ -50,6 +51,7 @@ struct TokenGroup {
   int lead = kNoLead;
   ByteTrie short_tokens;
   ByteTrie long_tokens;
+  ByteSet first_bytes;
 };
 
 // Keeps the tables of requests' own automata, in bounded memory. States whose next few bytes look

@@ -52,7 +52,12 @@ void TokenIndex::make_groups() {
     by_lead[lead][rest.size() > TokenGroup::kShortBytes ? 1 : 0].push_back({rest, token});
   }
   for (auto& [lead, entries] : by_lead) {
-    groups_.push_back({lead, ByteTrie(std::move(entries[0])), ByteTrie(std::move(entries[1]))});
+    TokenGroup group{lead, ByteTrie(std::move(entries[0])), ByteTrie(std::move(entries[1]))};
+    for (const ByteTrie* trie : {&group.short_tokens, &group.long_tokens}) {
+      for (const auto& node : trie->children(trie->root()))
+        group.first_bytes.add(node.byte, node.byte);
+    }
+    groups_.push_back(std::move(group));
   }
 }
 

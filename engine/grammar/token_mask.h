@@ -20,8 +20,16 @@ class TokenMask {
     for (const Token token : tokens) add(token);
   }
   void add(const TokenMask& other) {
-    std::transform(words_.begin(), words_.end(), other.words_.begin(), words_.begin(),
-                   [](uint64_t ours, uint64_t theirs) { return ours | theirs; });
+    uint64_t* const ours = words_.data();
+    const uint64_t* const theirs = other.words_.data();
+    const size_t count = words_.size();
+    size_t i = 0;
+    for (; i + 4 <= count; i += 4) {  // -O2 vectorises this, and not the plain loop
+      const uint64_t both[] = {ours[i] | theirs[i], ours[i + 1] | theirs[i + 1],
+                               ours[i + 2] | theirs[i + 2], ours[i + 3] | theirs[i + 3]};
+      std::copy_n(both, 4, ours + i);
+    }
+    for (; i < count; ++i) ours[i] |= theirs[i];
   }
 
   bool empty() const {

@@ -67,18 +67,29 @@ void TokenSearch::find(std::span<const Reading> readings, TokenMask& mask) && {
 void TokenSearch::find_single_bytes(std::span<const Reading> readings) {
   const ByteTrie& trie = index_.groups().front().short_tokens;
   for (const ByteTrie::Node& node : trie.children(trie.root())) {
-    const auto takes_it = [&](const Reading& reading) {
-      return reading.node != Reading::kFinished && lexeme_of(reading).has_tables &&
-             matcher_.stay(reading, node.byte);
-    };
-    if (std::any_of(readings.begin(), readings.end(), takes_it)) mask_->add(trie.ids(node));
+    if (surely_takes(readings, node.byte)) mask_->add(trie.ids(node));
   }
+}
+
+// Quicker than a step, which also works out what may follow.
+bool TokenSearch::surely_takes(std::span<const Reading> readings, uint8_t byte) const {
+  return std::any_of(readings.begin(), readings.end(), [&](const Reading& reading) {
+    return reading.node != Reading::kFinished && lexeme_of(reading).has_tables &&
+           matcher_.stay(reading, byte);
+  });
 }
 
 void TokenSearch::find_texts(const Reading& reading) {
   const Automaton& automaton = *lexeme_of(reading).automaton;
   if (const StateTokens* tokens = index_.tokens_from(automaton, reading.state)) {
     return find_in_broad(reading, *tokens);
+  }
+  first_frame_.reset();
+  if (lexeme_of(reading).has_tables) {
+    const int64_t before = matcher_.work();
+    first_way_out_ = exit_of(reading);
+    first_way_out_work_ = matcher_.work() - before;
+    first_frame_ = reading.frame;
   }
   for (const TokenGroup& group : index_.groups()) {
     if (group.lead == TokenGroup::kNoLead) {
@@ -107,6 +118,16 @@ bool TokenSearch::may_leave(const Reading& reading, const StateTokens::Exit& exi
   return !lexeme.except->accepts_after(reading.except_state, within);
 }
 
+// A reading that stays in its lexeme after a lead has the same way out as before.
+TokenSearch::WayOut TokenSearch::exit_of(const Reading& reading) {
+  if (reading.frame == first_frame_) {
+    matcher_.charge(first_way_out_work_);
+    return first_way_out_;
+  }
+  const Run after = matcher_.leave(reading);
+  return {after, bytes_after(after)};
+}
+
 void TokenSearch::find_in_group(const Reading& reading, const TokenGroup& group) {
   if (reading.node == Reading::kFinished || is_spent()) return;
   const Lexeme& lexeme = lexeme_of(reading);
@@ -117,24 +138,28 @@ void TokenSearch::find_in_group(const Reading& reading, const TokenGroup& group)
     return;
   }
   const Automaton& automaton = *lexeme.automaton;
-  const Run after = matcher_.leave(reading);
-  const ByteSet follow = bytes_after(after);
+  if (!bytes_after(matcher_.hold(reading)).meets(group.first_bytes)) return;
+  const auto [after, follow] = exit_of(reading);
   const auto [entry, is_new] =
-      tables_.try_emplace({&automaton, reading.state, group.lead, follow.words});
+      tables_.try_emplace({reading.node, reading.state, group.lead, follow.words});
   if (is_new) {
     entry->second = index_.tables().find(owner_, automaton, reading.state, follow, group);
     table_work_ += entry->second.work;
   }
   const int32_t room = lexeme.length.max - reading.length - automaton.distance(reading.state);
   for (const auto& table : entry->second.of_tries) {
-    table->staying.add_to(*mask_, room);
-    matcher_.charge(kWorkOfTableUse + std::min(table->work, std::ssize(mask_->words())) / 8);
+    if (is_new || lexeme.length.max != Bounds::kNone) {
+      table->staying.add_to(*mask_, room);
+      matcher_.charge(std::min(table->work, std::ssize(mask_->words())) / 8);
+    }
+    matcher_.charge(kWorkOfTableUse);
     find_exits(reading, *table, after);
   }
 }
 
 // Most exits have the same byte, such as a closing quote, so the step over it is kept.
 void TokenSearch::find_exits(const Reading& reading, const StateTable& table, Run after) {
+  if (table.exits.empty()) return;
   const Bounds length = lexeme_of(reading).length;
   const Matcher::Mark mark = matcher_.mark();
   int byte = -1;
@@ -167,6 +192,11 @@ void TokenSearch::search(const ByteTrie& trie, const ByteTrie::Node& node, Run r
   const Matcher::Mark mark = matcher_.mark();
   for (const ByteTrie::Node& child : trie.children(node, bytes.first)) {
     if (child.byte > bytes.last || matcher_.work() > work_limit_) break;
+    if (child.child_count == 0 && surely_takes(matcher_[run], child.byte)) {
+      matcher_.charge(run.end - run.begin);
+      for (const int32_t id : trie.ids(child)) visit(id);
+      continue;
+    }
     const Run next = matcher_.step(run, child.byte);
     if (next.empty()) continue;
     search(trie, child, next, visit);

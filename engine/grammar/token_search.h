@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <map>
+#include <optional>
 #include <span>
 #include <tuple>
 #include <vector>
@@ -32,12 +33,20 @@ class TokenSearch {
  private:
   using Run = Matcher::Run;
 
+  // What follows a reading's lexeme, and the bytes that it can start with.
+  struct WayOut {
+    Run run;
+    ByteSet bytes;
+  };
+
   const Lexeme& lexeme_of(const Reading& reading) const { return grammar_[reading.node].lexeme; }
   bool is_spent() const;
   ByteSet bytes_after(Run run);
   std::vector<Reading> after_lead(const Reading& reading, int lead);
 
   void find_single_bytes(std::span<const Reading> readings);
+  bool surely_takes(std::span<const Reading> readings, uint8_t byte) const;
+  WayOut exit_of(const Reading& reading);
   void find_texts(const Reading& reading);
   void find_in_broad(const Reading& reading, const StateTokens& tokens);
   void find_in_group(const Reading& reading, const TokenGroup& group);
@@ -59,10 +68,12 @@ class TokenSearch {
   int64_t work_limit_ = 0;
 
   TokenMask* mask_ = nullptr;
-  std::map<std::tuple<const Automaton*, Automaton::State, int, std::array<uint64_t, 4>>,
-           TableCache::Tables>
+  std::map<std::tuple<NodeId, Automaton::State, int, std::array<uint64_t, 4>>, TableCache::Tables>
       tables_;
   int64_t table_work_ = 0;
+  std::optional<int32_t> first_frame_;  // of the reading that find_texts() is at
+  WayOut first_way_out_;
+  int64_t first_way_out_work_ = 0;
 
   std::vector<Reading> kept_;
   std::vector<uint64_t> identities_;  // of `kept_`, sorted

@@ -42,7 +42,10 @@ CASES: dict[str, Case] = {
     "pydantic set": of_type(set[Literal["a", "b", "c"]], ["c", "a"], ["a", "a"]),
     "pydantic enum keys": of_type(dict[Literal["a", "b"], bool], {"b": True}, {"c": True}),
     "pydantic pattern keys": of_type(
-        dict[field(str, pattern="^k", max_length=3), bool], {"k1": True}, {"k": 1}, {"k123": True}
+        dict[Annotated[str, pydantic.Field(pattern="^k", max_length=3)], bool],
+        {"k1": True},
+        {"k": 1},
+        {"k123": True},
     ),
     "pydantic 2.12 decimal": string(r"^(?!^[-+.]*$)[+-]?0*\d*\.?\d*$", None, "-1.50", "-.", "1e"),
     "pydantic 2.12 short decimal": string(

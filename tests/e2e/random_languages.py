@@ -51,12 +51,12 @@ def grammar(rng: random.Random) -> tuple[str, str]:
     return gbnf, lark
 
 
-def texts_near(texts: list[str], rng: random.Random, count: int) -> list[str]:
+def texts_near(texts: list[str], rng: random.Random, count: int, longest: int = 12) -> list[str]:
     """Each has one small change to one of `texts`, and is short."""
     near = []
     for _ in range(count):
         text = "".join(c if c in ALPHABET else rng.choice(ALPHABET) for c in rng.choice(texts))
         place = rng.randint(0, len(text))
         added = "".join(rng.choices(ALPHABET, k=rng.randint(0, 1)))
-        near.append((text[:place] + added + text[place + rng.randint(0, 1) :])[:12])
+        near.append((text[:place] + added + text[place + rng.randint(0, 1) :])[:longest])
     return near

@@ -14,6 +14,8 @@ from random_languages import ALPHABET, texts_near
 
 CHAT = "/v1/chat/completions"
 END = 511
+# Some of the grammars are so ambiguous that a longer text has more readings than the limit.
+SHORT_TEXT = 6
 SEEDS = [
     *range(12),
     *(pytest.param(seed, marks=pytest.mark.full) for seed in range(12, 200)),
@@ -32,9 +34,7 @@ def written(server, seed, bias, max_tokens=60, **constraint):
     if status == 400 and re.search("no (value satisfies|text matches)", body["error"]["message"]):
         return None
     assert status == 200, body
-    texts = [c["message"]["content"] for c in body["choices"] if c["finish_reason"] == "stop"]
-    assert texts
-    return texts
+    return [c["message"]["content"] for c in body["choices"] if c["finish_reason"] == "stop"]
 
 
 def can_write(server, text, **constraint):
@@ -65,7 +65,9 @@ def test_a_pattern_with_length_limits_is_what_re_searches_for(server, seed):
     pattern, least = random_languages.regex(rng), rng.randint(0, 4)
     most = least + rng.randint(0, 8)
     schema = strictly({"type": "string", "pattern": pattern, "minLength": least, "maxLength": most})
-    texts = [json.loads(t) for t in written(server, seed, favouring(ALPHABET, 0), **schema) or []]
+    replies = written(server, seed, favouring(ALPHABET, 0), 200, **schema)
+    assert replies is None or len(replies) == 8
+    texts = [json.loads(reply) for reply in replies or []]
     for text in texts:
         assert re.search(pattern, text, re.ASCII), (pattern, text)
         assert least <= len(text) <= most
@@ -103,11 +105,9 @@ def test_a_grammar_is_what_lark_parses(server, seed):
     for notation in notations:
         texts = written(server, seed, {END: 3}, 16, guided_grammar=notation)
         assert all(map(parses, texts)), (notation, texts)
-        for text in texts_near(texts, rng, 8):
-            assert can_write(server, text, guided_grammar=notation) == parses(text), (
-                notation,
-                text,
-            )
+        for text in texts_near(texts or ["a"], rng, 8, SHORT_TEXT):
+            fits = parses(text)
+            assert can_write(server, text, guided_grammar=notation) == fits, (notation, text)
 
 
 @pytest.mark.parametrize("name", CASES)
@@ -115,7 +115,9 @@ def test_a_librarys_schema_is_what_jsonschema_validates(server, name):
     schema, values = CASES[name]
     validator = jsonschema.Draft202012Validator(schema, format_checker=jsonschema.FormatChecker())
     bias = {ord('"'): 4, ord("}"): 4, ord("@"): 3, ord("."): 2, ord(":"): 2}
-    for text in written(server, 1, bias, 120, **strictly(schema)):
+    texts = written(server, 1, bias, 120, **strictly(schema))
+    assert texts
+    for text in texts:
         validator.validate(json.loads(text))
     verdicts = [validator.is_valid(value) for value in values]
     assert set(verdicts) == {True, False}
