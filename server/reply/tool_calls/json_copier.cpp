@@ -28,16 +28,18 @@ size_t JsonCopier::read(std::string_view text, Rest rest, std::string& json) {
       }
       if (in.ran_out() && rest != Rest::kNothing) break;
     }
-    const char byte = text[taken];
     if (quote_ != Quote::kNone) {
-      copy_string_byte(byte, json);
-    } else if (byte == '<' || byte == '`') {
+      copy_string_byte(text[taken++], json);
+      continue;
+    }
+    Lookahead in(text.substr(taken));
+    if (in.take("<") || in.take(kCodeFence)) {
+      comma_.clear();
       close(json);
       break;
-    } else {
-      copy_byte(byte, json);
     }
-    ++taken;
+    if (in.ran_out() && rest == Rest::kToCome) break;
+    copy_byte(text[taken++], json);
   }
   return taken;
 }
@@ -45,6 +47,7 @@ size_t JsonCopier::read(std::string_view text, Rest rest, std::string& json) {
 void JsonCopier::close(std::string& json) {
   if (quote_ != Quote::kNone || done_) return;
   end_word(false, json);
+  json += comma_;
   json.append(closers_.rbegin(), closers_.rend());
   done_ = true;
 }

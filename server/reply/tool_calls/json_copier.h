@@ -8,9 +8,11 @@
 
 namespace ternd {
 
+inline constexpr std::string_view kCodeFence = "```";
+
 // Copies one JSON object or array as it arrives, and finds its end. It mends what can be mended
 // without looking back: raw line breaks and unknown escapes in strings, Python's quotes and
-// constants, keys without quotes, a comma too many, and brackets left open at a tag.
+// constants, keys without quotes, a comma too many, and brackets left open at a tag or a fence.
 class JsonCopier {
  public:
   // A string may also lie between two of `quote`, with no escapes. Keeps a reference to it.
@@ -20,7 +22,8 @@ class JsonCopier {
   // opening bracket.
   size_t read(std::string_view text, Rest rest, std::string& json);
 
-  // Closes the open brackets, unless the text stopped inside a string.
+  // Closes the open brackets, unless the text stopped inside a string. After a comma more was to
+  // come, so the result is then not JSON.
   void close(std::string& json);
 
   bool done() const { return done_; }

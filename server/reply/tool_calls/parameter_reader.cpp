@@ -40,11 +40,12 @@ JsonTypes types_to_read(JsonTypes allowed, std::optional<bool> is_string) {
 std::optional<ParameterKey> take_parameter_key(Lookahead& in, const CallForm& form,
                                                bool is_lenient) {
   const bool says_type = form.string_key != form.other_key;
+  const bool is_attribute = !in.sees_word(form.string_key[0]);
   if (const auto name = take_markup(in, form.string_key, is_lenient)) {
-    return ParameterKey{*name, says_type ? std::optional(true) : std::nullopt};
+    return ParameterKey{*name, says_type ? std::optional(true) : std::nullopt, is_attribute};
   }
   const auto name = says_type ? take_markup(in, form.other_key, is_lenient) : std::nullopt;
-  return name ? std::optional(ParameterKey{*name, false}) : std::nullopt;
+  return name ? std::optional(ParameterKey{*name, false, is_attribute}) : std::nullopt;
 }
 
 ParameterReader::ParameterReader(const CallForm& form, const boost::json::value& schema,
@@ -84,7 +85,8 @@ size_t ParameterReader::read_between_values(std::string_view text, Rest rest, st
   }
   keys_.emplace(key->name);
   value_ = Value{.key = std::string(key->name),
-                 .types = types_to_read(parameter_types(*schema_, key->name), key->is_string)};
+                 .types = types_to_read(parameter_types(*schema_, key->name), key->is_string),
+                 .has_attribute_key = key->is_attribute};
   return in.taken();
 }
 
@@ -127,7 +129,7 @@ size_t ParameterReader::read_possible_tag(std::string_view text, Rest rest, std:
   } else if (sees(form_->name_marker)) {
     value_->has_its_closing = true;  // it quotes a call, so its keys prove nothing
   } else if (starts_line && sees(form_->string_key[0].substr(0, 1))) {
-    const std::optional<ParameterKey> key = take_parameter_key(in, *form_, is_lenient_);
+    const std::optional<ParameterKey> key = take_later_key(in, false);
     if (is_undecided(in, rest)) return 0;
     if (key) verdict = judge_inner_key(key->name, text.substr(in.taken()), rest);
   }
@@ -142,10 +144,24 @@ size_t ParameterReader::read_possible_tag(std::string_view text, Rest rest, std:
   return length;
 }
 
+// Many XML files have <parameter name="KEY">. So unless this value's own key was spelt so, that is
+// a key only if it is awaited, and follows a closing tag that starts a line.
+std::optional<ParameterKey> ParameterReader::take_later_key(Lookahead& in,
+                                                            bool follows_closing_line) const {
+  const size_t start = in.taken();
+  const std::optional<ParameterKey> key = take_parameter_key(in, *form_, is_lenient_);
+  if (!key || !key->is_attribute || value_->has_attribute_key ||
+      (follows_closing_line && is_awaited(key->name))) {
+    return key;
+  }
+  in.go_back_to(start);
+  return std::nullopt;
+}
+
 // Nothing in a value is escaped, so only what follows a closing tag shows whether it is real.
 ParameterReader::Verdict ParameterReader::judge_closing_tag(Lookahead in, std::string_view text,
                                                             Rest rest) {
-  const std::optional<ParameterKey> key = take_parameter_key(in, *form_, is_lenient_);
+  const std::optional<ParameterKey> key = take_later_key(in, text.starts_with('\n'));
   const bool ends_call = !key && take_any_word(in, form_->end);
   const bool ends_reply = !key && !ends_call && in.sees_end();
   if (is_undecided(in, rest)) return Verdict::kUndecided;
@@ -211,10 +227,7 @@ bool ParameterReader::is_inside_json_string() const {
 
 // Where the schema allows a string, JSON is read only if the schema allows that very value.
 std::optional<std::string> ParameterReader::as_json() const {
-  if (!value_->types.has(JsonTypes::kString)) {
-    const std::optional<std::string> json = mended_json(value_->held, json_depth_);
-    return json && is_lenient_ ? fitted_value(*json, value_->types, json_depth_) : json;
-  }
+  if (!value_->types.has(JsonTypes::kString)) return mended_json(value_->held, json_depth_);
   const std::string_view json = as_json_text(value_->held);
   const auto value = try_parse_json(json, json_depth_);
   const bool is_json = value && json_type_of(*value) != JsonTypes::kString &&

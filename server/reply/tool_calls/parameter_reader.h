@@ -16,6 +16,7 @@ namespace ternd {
 struct ParameterKey {
   std::string_view name;
   std::optional<bool> is_string;  // if the form says
+  bool is_attribute = false;      // it is spelt <parameter name="KEY">, unlike in its form
 };
 
 // Takes all that precedes a parameter's value, in a form that has parameters.
@@ -43,6 +44,7 @@ class ParameterReader {
   struct Value {
     std::string key;
     JsonTypes types;
+    bool has_attribute_key = false;
     bool is_streaming = false;  // it is known to be a string, and its opening quote is sent
     std::string held;
     bool is_quoted = false;  // whether `held`, read as JSON, ends inside a string
@@ -56,6 +58,7 @@ class ParameterReader {
   size_t read_between_values(std::string_view text, Rest rest, std::string& json);
   size_t read_value(std::string_view text, Rest rest, std::string& json);
   size_t read_possible_tag(std::string_view text, Rest rest, std::string& json);
+  std::optional<ParameterKey> take_later_key(Lookahead& in, bool follows_closing_line) const;
   Verdict judge_closing_tag(Lookahead in, std::string_view text, Rest rest);
   Verdict judge_inner_key(std::string_view key, std::string_view later, Rest rest);
   Verdict judge_by_later_tags(std::string_view later, Rest rest, bool follows_key);

@@ -4,6 +4,7 @@
 #include <initializer_list>
 
 #include "engine/base/json.h"
+#include "server/reply/tool_calls/json_copier.h"
 #include "server/reply/tool_calls/parameter_reader.h"
 #include "server/reply/tool_calls/value_fitter.h"
 
@@ -16,7 +17,7 @@ using Next = CallOpening::Next;
 // Qwen2.5-Coder writes any of these in place of <tool_call>.
 constexpr std::string_view kWrapperNames[] = {
     "tools", "tool", "tool_calls", "function", "function_call", "function-call", "function_calls"};
-constexpr std::string_view kFence = "```";
+constexpr size_t kMaxRepeatedBytes = 64;  // of a marker that is written again and again
 
 // Takes all of the words or none. A constraint applies only to a call that is spelt in full, so a
 // reply with some of the words must not count as a call.
@@ -46,7 +47,7 @@ bool sees_parameters(Lookahead& in, const CallForm& form, bool is_lenient) {
 }
 
 bool take_fence(Lookahead& in) {
-  if (!in.take_word(kFence)) return false;
+  if (!in.take_word(kCodeFence)) return false;
   for (const char* language : {"json", "tool_call", "tool_code", "xml"}) {
     if (in.take(language)) break;
   }
@@ -65,6 +66,14 @@ const json::value* first_member(const json::object& object,
     if (const json::value* member = object.if_contains(key)) return member;
   }
   return nullptr;
+}
+
+bool defines_tool(const json::object& call, const json::value& schema) {
+  const json::value* parameters = call.if_contains("parameters");
+  const bool has_schema = parameters != nullptr && parameters->is_object() &&
+                          parameters->get_object().contains("properties") &&
+                          parameter_types(schema, "properties").bits == 0;
+  return !call.contains("arguments") && (has_schema || call.contains("description"));
 }
 
 // Returns nothing unless the arguments are an object or the text of one, or stand beside the name.
@@ -92,27 +101,29 @@ std::optional<std::string> arguments_of(const json::object& call, const json::va
 
 }  // namespace
 
-CallOpening CallRecogniser::recognise(Lookahead& in, bool follows_prose) const {
+CallOpening CallRecogniser::recognise(Lookahead& in, CallSite site) const {
   const size_t start = in.taken();
   const CallForm* tagged = nullptr;
   bool is_unreadable = false;
   for (const CallForm* form : {form_, parameter_form().get()}) {
     // A list of bare calls is matched here, and a single one as any untagged object is.
-    if (form->marker == "{" || (form->is_bare() && follows_prose)) continue;
+    if (form->marker == "{" || (form->is_bare() && site != CallSite::kNoProse)) continue;
     const bool has_marker = in.take(form->marker);
     const bool is_tagged = has_marker && !form->is_bare();
-    while (is_tagged && is_lenient_ && in.taken() < start + 64 && in.take_word(form->marker)) {
+    while (is_tagged && is_lenient_ && in.taken() < start + kMaxRepeatedBytes &&
+           in.take_word(form->marker)) {
     }
     if (has_marker || !form->inner_marker.empty()) {
+      const bool takes_strays = is_lenient_ && (is_tagged || site != CallSite::kQuoted);
       const CallOpening opening =
-          take_head(in, *form, std::span(form->start).subspan(1), is_tagged);
+          take_head(in, *form, std::span(form->start).subspan(1), is_tagged, takes_strays);
       if (opening.form != nullptr) return opening;
       is_unreadable |= is_tagged && opening.next == Next::kUnreadable;
     }
     if (is_tagged && tagged == nullptr) tagged = form;
     in.go_back_to(start);
   }
-  if (tagged == nullptr) return take_untagged(in, follows_prose);
+  if (tagged == nullptr) return take_untagged(in, site);
 
   in.take(tagged->marker);
   const bool is_fenced = take_fence(in);
@@ -125,14 +136,14 @@ CallOpening CallRecogniser::recognise(Lookahead& in, bool follows_prose) const {
   if (opening.next == Next::kNone && is_unreadable) opening.next = Next::kUnreadable;
   opening.form = tagged;
   opening.is_tagged = true;
-  opening.is_wrapped = is_fenced;
+  opening.is_wrapped = opening.wrappers.fence = is_fenced;
   return opening;
 }
 
 CallOpening CallRecogniser::recognise_next(Lookahead& in, const CallForm& form) const {
   const size_t start = in.taken();
   skip_markup(in, form.separator);
-  const CallOpening opening = take_head(in, form, form.head, true);
+  const CallOpening opening = take_head(in, form, form.head, true, is_lenient_);
   if (opening.form != nullptr) return opening;
   in.go_back_to(start);
   return {};
@@ -140,18 +151,18 @@ CallOpening CallRecogniser::recognise_next(Lookahead& in, const CallForm& form) 
 
 // The result has a form only if it is a call.
 CallOpening CallRecogniser::take_head(Lookahead& in, const CallForm& form,
-                                      std::span<const std::string_view> words,
-                                      bool is_tagged) const {
-  const std::optional<std::string_view> name = take_markup(in, words, is_lenient_);
+                                      std::span<const std::string_view> words, bool is_tagged,
+                                      bool takes_strays) const {
+  const std::optional<std::string_view> name = take_markup(in, words, takes_strays);
   if (!name) return {};
   CallOpening opening{
       .name = *name, .form = &form, .is_tagged = is_tagged, .is_in_object = form.is_in_object};
   const bool has_parameters = form.spelling.parameters.has_value();
   if (!(is_tagged ? tools_->accepts_name(*name) : tools_->offers(*name)))
     return {Next::kUnreadable};
-  if (has_parameters && sees_parameters(in, form, is_lenient_)) {
+  if (has_parameters && sees_parameters(in, form, takes_strays)) {
     opening.next = Next::kParameters;
-  } else if ((!has_parameters || is_lenient_) && reach_object(in)) {
+  } else if ((!has_parameters || takes_strays) && reach_object(in)) {
     opening.next = Next::kArguments;
   } else {
     return {Next::kUnreadable};
@@ -159,20 +170,26 @@ CallOpening CallRecogniser::take_head(Lookahead& in, const CallForm& form,
   return opening;
 }
 
-CallOpening CallRecogniser::take_untagged(Lookahead& in, bool follows_prose) const {
-  const bool has_tag = is_lenient_ && take_wrapper_tag(in, "<");
-  if (follows_prose && !has_tag) return {};
-  const bool is_fenced = is_lenient_ && take_fence(in);
+CallOpening CallRecogniser::take_untagged(Lookahead& in, CallSite site) const {
+  Wrappers wrappers;
+  if (is_lenient_ && site != CallSite::kQuoted) {
+    wrappers.fence = site == CallSite::kNoProse && take_fence(in);
+    wrappers.tag = take_wrapper_tag(in, "<");
+    wrappers.fence = wrappers.fence || (wrappers.tag && take_fence(in));
+  }
+  if (site != CallSite::kNoProse && !wrappers.tag) return {};
   const bool is_listed = is_lenient_ && in.take_word("[");
+  const bool is_wrapped = wrappers.fence || wrappers.tag || is_listed;
   if (!reach_object(in)) return {};
-  CallOpening opening = take_object(in, false);
+  CallOpening opening = take_object(in, false, is_wrapped);
   opening.form = is_lenient_ && !form_->is_bare() ? form_ : tagged_json_form().get();
-  opening.is_wrapped = has_tag || is_fenced || is_listed;
+  opening.is_wrapped = is_wrapped;
+  opening.wrappers = wrappers;
   return opening;
 }
 
 // `in` is at a brace. If the name comes first, as it usually does, the arguments can stream.
-CallOpening CallRecogniser::take_object(Lookahead& in, bool is_tagged) const {
+CallOpening CallRecogniser::take_object(Lookahead& in, bool is_tagged, bool is_wrapped) const {
   const size_t start = in.taken();
   in.take("{");
   take_words(in, {R"("type")", ":", R"("function")", ","});
@@ -181,11 +198,14 @@ CallOpening CallRecogniser::take_object(Lookahead& in, bool is_tagged) const {
     if (!name || !tools_->accepts_name(*name)) return {};
     const CallOpening streamed{.next = Next::kArguments, .name = *name, .is_in_object = true};
     if (!is_tagged && !tools_->offers(*name)) {
-      const bool is_call =
-          form_->is_bare() && take_words(in, {",", R"("parameters")", ":"}) && reach_object(in);
+      const bool is_call = form_->is_bare() && !is_wrapped &&
+                           take_words(in, {",", R"("parameters")", ":"}) && reach_object(in);
       return is_call ? streamed : CallOpening{};
     }
-    if (in.take_word(",") && take_arguments_key(in) && reach_object(in)) return streamed;
+    // In a wrapper, `parameters` may begin a tool's definition, which only the whole object shows.
+    const bool has_arguments =
+        in.take_word(",") && (is_wrapped ? take_key(in, R"("arguments")") : take_arguments_key(in));
+    if (has_arguments && reach_object(in)) return streamed;
   } else if (!is_tagged && !take_arguments_key(in) &&
              !(is_lenient_ && (take_key(in, "'name'") || take_key(in, R"("function")")))) {
     return {};
@@ -207,15 +227,20 @@ std::optional<WholeCall> CallRecogniser::read_object(const json::object& object,
   if (!(is_tagged ? tools_->accepts_name(tool) : tools_->offers(tool))) return std::nullopt;
   // Without a marker, a model that lists or describes its tools writes much the same.
   const bool has_arguments = first_member(call, {"arguments", "parameters"}) != nullptr;
-  const bool is_plain_call = has_arguments
-                                 ? call.contains("arguments") || !call.contains("description")
-                                 : call.size() == 1 && !opening.is_wrapped;
+  const bool is_plain_call = has_arguments ? !defines_tool(call, tools_->schema(tool))
+                                           : call.size() == 1 && !opening.is_wrapped;
   if (!is_tagged && !is_plain_call) return std::nullopt;
   auto arguments = arguments_of(call, name, tools_->schema(tool), json_depth);
   if (!arguments) return std::nullopt;
   return WholeCall{std::string(tool), std::move(*arguments)};
 }
 
-bool take_wrapper_end(Lookahead& in) { return in.take_word(kFence) || take_wrapper_tag(in, "</"); }
+// Either of the two may be the inner one.
+Wrappers take_wrapper_ends(Lookahead& in, Wrappers open) {
+  open.fence = open.fence && !in.take_word(kCodeFence);
+  open.tag = open.tag && !take_wrapper_tag(in, "</");
+  open.fence = open.fence && !in.take_word(kCodeFence);
+  return open;
+}
 
 }  // namespace ternd

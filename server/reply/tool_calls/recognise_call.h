@@ -14,6 +14,19 @@
 
 namespace ternd {
 
+// What a model may put around a call, though its form has no such thing.
+struct Wrappers {
+  bool fence = false;
+  bool tag = false;  // of its own invention, such as <tools>
+};
+
+// Where in a reply a call might begin.
+enum class CallSite {
+  kNoProse,
+  kAfterProse,  // JSON with no tag is an example here
+  kQuoted,      // in reasoning or in backticks; any stray without the marker is an example here
+};
+
 // How a tool call begins.
 struct CallOpening {
   enum class Next {
@@ -29,7 +42,8 @@ struct CallOpening {
   const CallForm* form = nullptr;  // the one whose ending to expect
   bool is_tagged = false;          // it began with that form's marker
   bool is_in_object = false;       // the arguments are a member of a JSON object
-  bool is_wrapped = false;         // in a code fence, in brackets, or in a tag of its own invention
+  bool is_wrapped = false;         // it has `wrappers`, or stands in square brackets
+  Wrappers wrappers;
 };
 
 struct WholeCall {
@@ -47,8 +61,7 @@ class CallRecogniser {
       : form_(&form), tools_(&tools), is_lenient_(is_lenient) {}
 
   // Decides whether a call starts at `in`, and takes all that precedes its arguments or its object.
-  // After prose, JSON with no tag is taken for an example.
-  CallOpening recognise(Lookahead& in, bool follows_prose) const;
+  CallOpening recognise(Lookahead& in, CallSite site) const;
 
   // Takes the start of a further call in `form`'s list of calls, if there is one.
   CallOpening recognise_next(Lookahead& in, const CallForm& form) const;
@@ -59,16 +72,17 @@ class CallRecogniser {
 
  private:
   CallOpening take_head(Lookahead& in, const CallForm& form,
-                        std::span<const std::string_view> words, bool is_tagged) const;
-  CallOpening take_object(Lookahead& in, bool is_tagged) const;
-  CallOpening take_untagged(Lookahead& in, bool follows_prose) const;
+                        std::span<const std::string_view> words, bool is_tagged,
+                        bool takes_strays) const;
+  CallOpening take_object(Lookahead& in, bool is_tagged, bool is_wrapped = false) const;
+  CallOpening take_untagged(Lookahead& in, CallSite site) const;
 
   const CallForm* form_;
   const ToolCatalog* tools_;
   bool is_lenient_;
 };
 
-// Takes the end of a wrapper, if it is there.
-bool take_wrapper_end(Lookahead& in);
+// Takes those ends of the `open` wrappers that come next, and returns the wrappers that stay open.
+Wrappers take_wrapper_ends(Lookahead& in, Wrappers open);
 
 }  // namespace ternd

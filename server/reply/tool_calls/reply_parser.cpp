@@ -10,7 +10,6 @@ namespace ternd {
 namespace {
 
 using Kind = ReplyPiece::Kind;
-
 using Next = CallOpening::Next;
 
 bool grammar_binds_calls(const ReplyRules& rules, const ToolCatalog& tools) {
@@ -105,7 +104,8 @@ ReplyParser::Taken ReplyParser::read_prose(std::string_view text) {
     return text.size();
   }
   const bool may_be_json_call =
-      !follows_prose() && std::string_view("{[`").find(text.front()) != std::string_view::npos;
+      site() == CallSite::kNoProse &&
+      std::string_view("{[`").find(text.front()) != std::string_view::npos;
   if (may_be_json_call || markup_starts_.find(text.front()) != std::string::npos) {
     return read_markup(text);
   }
@@ -117,7 +117,7 @@ ReplyParser::Taken ReplyParser::read_prose(std::string_view text) {
 ReplyParser::Taken ReplyParser::read_markup(std::string_view text) {
   Lookahead in(text);
   if (in_think_ && in.take(format_.turn.reasoning_closing)) {
-    in_think_ = has_words_ = false;
+    in_think_ = has_words_ = is_in_code_ = false;
     note_markup();
     state_ = State::kAnswerStart;
     return in.taken();
@@ -128,7 +128,7 @@ ReplyParser::Taken ReplyParser::read_markup(std::string_view text) {
     return in.taken();
   }
   const CallOpening opening =
-      looks_for_calls() ? recogniser_->recognise(in, follows_prose()) : CallOpening{};
+      looks_for_calls() ? recogniser_->recognise(in, site()) : CallOpening{};
   if (must_wait(in)) return std::nullopt;
   if (opening.is_tagged && in.ran_out() && rest_ == Rest::kCutOff) {
     note_markup();
@@ -166,7 +166,7 @@ void ReplyParser::open_call(const CallOpening& opening, std::string_view markup)
 ReplyParser::Taken ReplyParser::read_parameters(std::string_view text) {
   std::string json;
   const size_t taken = parameters_->read(text, rest_, json);
-  emit(Kind::kArguments, json);
+  emit_arguments(json);
   if (parameters_->done()) state_ = State::kAfterCall;
   return taken > 0 || parameters_->done() ? Taken(taken) : std::nullopt;
 }
@@ -223,15 +223,15 @@ ReplyParser::Taken ReplyParser::read_after_call(std::string_view text) {
     take_list_mark(in);
     in.take_word("]");
   }
-  const bool unwraps = is_wrapped_ && take_wrapper_end(in);
+  Wrappers still_open = take_wrapper_ends(in, wrappers_);
   skip_markup(in, form.tail);
   const CallOpening next = has_list ? recogniser_->recognise_next(in, form) : CallOpening{};
   if (next.next == Next::kNone && !(has_list && is_object && take_list_mark(in))) {
     skip_markup(in, form.closing);
   }
-  const bool unwraps_late = is_wrapped_ && !unwraps && take_wrapper_end(in);
+  still_open = take_wrapper_ends(in, still_open);
   if (must_wait(in)) return std::nullopt;
-  if (unwraps || unwraps_late) is_wrapped_ = false;
+  wrappers_ = still_open;
   state_ = State::kProse;
   if (in.ran_out() && rest_ == Rest::kCutOff) return text.size();
   if (next.next != Next::kNone) open_call(next, {});
@@ -266,7 +266,8 @@ bool ReplyParser::begin_call(std::string_view name) {
     return false;
   }
   ++calls_;
-  is_wrapped_ |= call_.is_wrapped;
+  wrappers_.fence |= call_.wrappers.fence;
+  wrappers_.tag |= call_.wrappers.tag;
   fitter_.emplace(tools_->schema(name), json_depth_);
   pieces_.push_back({Kind::kCall, std::string(name)});
   return true;
@@ -278,9 +279,12 @@ bool ReplyParser::looks_for_calls() const {
   return !has_words_ || !(answers_in_json_ || format_.calls->is_bare());
 }
 
-// A grammar knows nothing of an answer's opening, and takes it for prose.
-bool ReplyParser::follows_prose() const {
-  return in_think_ || (has_words_ && !follows_markup_) || (has_answer_opening_ && !is_lenient_);
+CallSite ReplyParser::site() const {
+  if (in_think_ || (is_in_code_ && !follows_markup_)) return CallSite::kQuoted;
+  // A grammar knows nothing of an answer's opening, and takes it for prose.
+  const bool follows_prose =
+      (has_words_ && !follows_markup_) || (has_answer_opening_ && !is_lenient_);
+  return follows_prose ? CallSite::kAfterProse : CallSite::kNoProse;
 }
 
 void ReplyParser::note_markup() {
@@ -294,6 +298,7 @@ void ReplyParser::add_words(std::string_view words) {
   space_.clear();
   add_prose(words);
   has_words_ = true;
+  is_in_code_ ^= std::ranges::count(words, '`') % 2 == 1;
   follows_markup_ = false;
 }
 

@@ -85,7 +85,7 @@ class ReplyParser {
   bool call_from_object();
   bool begin_call(std::string_view name);
   bool looks_for_calls() const;
-  bool follows_prose() const;
+  CallSite site() const;
   bool must_wait(const Lookahead& in) const { return in.ran_out() && rest_ == Rest::kToCome; }
   void note_markup();
   void add_words(std::string_view words);
@@ -108,13 +108,14 @@ class ReplyParser {
 
   bool in_think_;
   bool has_words_ = false;       // the reasoning has words, or after it, the text has
+  bool is_in_code_ = false;      // those words hold an odd number of backticks
   bool follows_markup_ = false;  // only white space has come since the last markup
   std::string space_;            // held until it is known whether markup follows
 
   bool has_answer_opening_ = false;
 
-  CallOpening call_;         // the latest, less its name
-  bool is_wrapped_ = false;  // a wrapper is still open
+  CallOpening call_;   // the latest, less its name
+  Wrappers wrappers_;  // those that are still open
   std::optional<ParameterReader> parameters_;
   std::optional<ArgumentFitter> fitter_;
   JsonCopier copier_;

@@ -2,8 +2,8 @@
 
 #include <algorithm>
 #include <cctype>
-
 #include <cmath>
+
 #include "engine/base/json.h"
 
 namespace ternd {
@@ -33,6 +33,15 @@ bool is_within_limits(const json::value& schema, double number) {
          number <= limit("maximum", INFINITY) && number < limit("exclusiveMaximum", INFINITY);
 }
 
+// Null if the schema has none for that step, or has one only for some places or some patterns.
+const json::value* schema_of_step(const json::value& schema, const PathStep& key) {
+  if (!key) return keyword_of(schema, "prefixItems") ? nullptr : keyword_of(schema, "items");
+  const json::value* properties = keyword_of(schema, "properties");
+  const json::value* own = properties != nullptr ? keyword_of(*properties, *key) : nullptr;
+  if (own != nullptr || keyword_of(schema, "patternProperties") != nullptr) return own;
+  return keyword_of(schema, "additionalProperties");
+}
+
 // Finds the types that a schema allows. Given a `candidate`, it reports that value's type only
 // where the value itself is allowed. It visits a bounded number of schemas, since references may
 // form a cycle.
@@ -58,6 +67,23 @@ class TypeFinder {
     }
     const json::value* others = keyword_of(schema, "additionalProperties");
     return bits == 0 && others != nullptr && *others != false ? of_value(*others) : bits;
+  }
+
+  // Unlike of_property(), this gives all types where any branch leaves the value undescribed.
+  unsigned at_path(const json::value& schema, std::span<const PathStep> path) {
+    if (path.empty()) return of_value(schema);
+    if (--visits_left_ < 0) return JsonTypes::kAll;
+    const unsigned holder = path[0] ? JsonTypes::kObject : JsonTypes::kArray;
+    const json::value* inner = schema_of_step(schema, path[0]);
+    if ((any_of(schema, "type", types_named) & holder) == 0 || (inner && *inner == false)) return 0;
+    const auto in_part = [&](const json::value& part) { return at_path(part, path); };
+    unsigned bits = inner != nullptr ? at_path(*inner, path.subspan(1)) : JsonTypes::kAll;
+    bits &= any_of(schema, "anyOf", in_part) & any_of(schema, "oneOf", in_part);
+    if (const json::value* target = referent(schema)) bits &= in_part(*target);
+    for (const json::value& part : one_or_many(keyword_of(schema, "allOf"))) {
+      if (visits_left_ > 0) bits &= in_part(part);
+    }
+    return bits;
   }
 
  private:
@@ -119,6 +145,10 @@ JsonTypes::Bit json_type_of(const json::value& value) {
 
 JsonTypes parameter_types(const json::value& parameters, std::string_view name) {
   return {TypeFinder(parameters).of_property(parameters, name)};
+}
+
+JsonTypes types_at(const json::value& parameters, std::span<const PathStep> path) {
+  return {TypeFinder(parameters).at_path(parameters, path)};
 }
 
 bool parameter_allows(const json::value& parameters, std::string_view name,

@@ -1,6 +1,9 @@
 #pragma once
 
 #include <boost/json/value.hpp>
+#include <optional>
+#include <span>
+#include <string>
 #include <string_view>
 
 #include "engine/grammar/json_types.h"
@@ -13,6 +16,13 @@ JsonTypes::Bit json_type_of(const boost::json::value& value);
 // The types that a tool's schema allows for one parameter, through `$ref`, `anyOf`, `enum` and
 // their kin. None if the schema does not describe that parameter.
 JsonTypes parameter_types(const boost::json::value& parameters, std::string_view name);
+
+// An object's key, or nothing for any item of an array.
+using PathStep = std::optional<std::string>;
+
+// The types that the schema allows for a value within the arguments. All of them if it does not
+// say, and none if there can be no such value.
+JsonTypes types_at(const boost::json::value& parameters, std::span<const PathStep> path);
 
 // Whether the schema's types, listed values and numeric limits let that parameter have this value.
 // What an array or an object holds is not looked at.

@@ -15,7 +15,8 @@ constexpr char kParserTools[] = R"([
   {"function": {"name": "now"}},
   {"function": {"name": "edit", "parameters": {
     "$defs": {"count": {"type": "integer"}, "loop": {"$ref": "#/$defs/loop"},
-              "zip code": {"type": "string"}},
+              "zip code": {"type": "string"},
+              "row": {"properties": {"line": {"type": "integer"}, "zip": {"type": "string"}}}},
     "properties": {
       "path": {"type": "string"}, "text": {"type": "string"}, "line": {"$ref": "#/$defs/count"},
       "zip": {"$ref": "#/$defs/zip%20code"},
@@ -23,6 +24,8 @@ constexpr char kParserTools[] = R"([
       "pain": {"type": ["string", "null"], "enum": ["None", "Mild", null]},
       "ache": {"anyOf": [{"enum": ["None", "True"]}, {"type": ["null", "boolean"]}]},
       "size": {"anyOf": [{"type": "string"}, {"type": "integer", "maximum": 9}, {"const": 20}]},
+      "rows": {"anyOf": [{"type": "array", "items": {"$ref": "#/$defs/row"}}, {"type": "null"}]},
+      "open": {"anyOf": [{"$ref": "#/$defs/row"}, {"type": "object"}]},
       "note": {"anyOf": [{"type": "string"}, {"type": "null"}]}, "any": {"$ref": "#/$defs/loop"}}}}}
 ])";
 
@@ -129,6 +132,7 @@ TEST_F(ReplyParserTest, TypesComeFromTheSchemaAlone) {
       {"all", "FALSE", "false"},
       {"list", "['a', {'b': None}]", R"(["a", {"b": null}])"},
       {"note", "none", R"("none")"},
+      {"rows", R"([{"line": "7"}])", R"([{"line": 7}])"},
       {"list", "[1,", R"("[1,")"},
       {"note", "null", "null"},
       {"note", "7", R"("7")"},
@@ -234,6 +238,8 @@ TEST_F(ReplyParserTest, TheUsualWrappersAreTakenOff) {
   for (const std::string& reply : std::vector<std::string>{
            "```json\n" + call + "\n```", "```\n[" + call + "]\n```", "[" + call + "]",
            "<tools>\n" + call + "\n</tools>", "<function-call> " + call,
+           "```xml\n<function_call>" + call + "</function_call>\n```",
+           "<tools>\n```json\n" + call + "\n```\n</tools>",
            "<tool_call>\n```json\n" + call + "\n```\n</tool_call>",
            "<tool_call>\n<tool_call>\n" + call + "\n</tool_call>",
            R"({"type": "function", "function": )" + call + "}",
@@ -254,6 +260,44 @@ TEST_F(ReplyParserTest, TheUsualWrappersAreTakenOff) {
   }
 }
 
+TEST_F(ReplyParserTest, AStrayThatIsQuotedOrDescribedStaysText) {
+  const std::string call = R"({"name": "edit", "arguments": {"line":1}})";
+  const std::string definition = R"({"name": "edit", "parameters": {"properties": {}}})";
+  for (const std::string& text : std::vector<std::string>{
+           "Like so:\n```xml\n<function_call>" + call + "</function_call>\n```",
+           R"(It is `<function name="edit"><parameter name="line">1</parameter></function>`.)",
+           "```json\n" + definition + "\n```",
+           R"(I have <tools>{"type": "function", "function": )" + definition + "}</tools>",
+           "```json\n{\"name\": \"job\", \"parameters\": {\"cpus\": 2}}\n```",
+           R"([{"name": "job", "parameters": {}}])"}) {
+    for (const ReplyFormat& format : {kQwenForm, kHermesForm, kLlamaForm}) {
+      tools_ = ToolCatalog(boost::json::parse(kParserTools).as_array(), /*takes_others=*/true);
+      EXPECT_EQ(parse(format, text), "[" + text + "]");
+    }
+  }
+  EXPECT_EQ(parse(kThinkingQwenForm, "Not <tools>" + call + " `</think><tools>" + call),
+            "(Not <tools>" + call + R"( `)edit{"line":1})");
+  EXPECT_EQ(parse(kHermesForm, "[" + call + "]\n```c\n```"), "edit{\"line\":1}[```c\n```]");
+  EXPECT_EQ(parse(kLlamaForm, "```\n{\"name\": \"edit\", \"parameters\": {\"line\": 1}}\n```"),
+            R"(edit{"line":1})");
+}
+
+TEST_F(ReplyParserTest, AValueMayBeXmlWithParametersOfItsOwn) {
+  for (const std::string value : {"<a>\n  <parameter name=\"x\">1</parameter>\n  <parameter "
+                                  "name=\"path\">2</parameter>\n</a>",
+                                  "<a>\n<parameter name=\"x\" value=\"1\"/>\n</a>"}) {
+    const std::string call = edit_call(parameter("text", value));
+    const std::string expected =
+        "edit" + boost::json::serialize(boost::json::object{{"text", value}});
+    EXPECT_EQ(parse(kQwenForm, call + "\n" + call), expected + expected);
+  }
+  const std::string stray = "<parameter name=\"line\">1</parameter>";
+  for (const std::string& first :
+       {parameter("path", "a"), std::string("<parameter name=\"path\">a</parameter>")}) {
+    EXPECT_EQ(parse(kQwenForm, edit_call(first + stray)), R"(edit{"path":"a","line":1})");
+  }
+}
+
 TEST_F(ReplyParserTest, AJsonValueIsRespeltOnlyIfItsTypeIsRuledOut) {
   const std::vector<std::array<std::string, 3>> cases = {
       {"line", R"("7")", "7"},
@@ -264,6 +308,10 @@ TEST_F(ReplyParserTest, AJsonValueIsRespeltOnlyIfItsTypeIsRuledOut) {
       {"zip", "90210", R"("90210")"},
       {"text", R"({"a": [1, 2]})", R"("{\"a\": [1, 2]}")"},
       {"text", "null", "null"},
+      {"text", R"(["a", "b"])", R"(["a", "b"])"},
+      {"rows", R"([{"zip": 1, "x": ["2"]}, {"line": "3"}])",
+       R"([{"zip": "1", "x": ["2"]}, {"line": 3}])"},
+      {"open", R"({"line": "7"})", R"({"line": "7"})"},
       {"size", R"("7")", R"("7")"},
       {"unlisted", R"("7")", R"("7")"}};
   for (const auto& [key, value, expected] : cases) {
@@ -308,6 +356,16 @@ TEST_F(ReplyParserTest, JsonStringsAreKeptOrMended) {
   EXPECT_EQ(parse(kHermesForm, start + "{text: it's}}"), R"(edit{"text": it's}!)");
   EXPECT_EQ(parse(kHermesForm, start + R"({'text': 'a\'"\x41', list: [True, None, "a",], }})"),
             R"(edit{"text": "a'\"\u0041", "list": [true, null, "a"]})");
+}
+
+TEST_F(ReplyParserTest, BrokenJsonIsNotCutShortToMakeItValid) {
+  const std::string start = R"(<tool_call>{"name": "edit", "arguments": )";
+  EXPECT_EQ(parse(kHermesForm, start + R"({"text": "say "`a`" now"}})"),
+            R"(edit{"text": "say "`a`" now"}!)");
+  EXPECT_EQ(parse(kHermesForm, start + R"({"line": 1,)"), R"(edit{"line": 1,}!)");
+  EXPECT_EQ(parse(kHermesForm, start + R"({"line": 1,</tool_call>)"), R"(edit{"line": 1})");
+  EXPECT_EQ(parse(kHermesForm, "```\n{\"name\": \"edit\", \"arguments\": {\"line\": 1```"),
+            R"(edit{"line": 1})");
 }
 
 TEST_F(ReplyParserTest, LlamaCallsWithABareObject) {
