@@ -7,7 +7,8 @@
 
 The first has llama.cpp's results for tiny GGUF files, the second transformers' for tiny folders,
 and the third sentence-transformers' for real models. The last two need those packages, which the
-tests do not.
+tests do not. Give them an environment of their own: they bring `tokenizers` 0.x, which this script
+uses, and the tests pin 1.x.
 """
 
 import argparse

@@ -37,8 +37,8 @@ TEXTS = [
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("tokenizer_json")
-    tokenizer = Tokenizer.from_file(parser.parse_args().tokenizer_json)
-    records = [json.dumps({"text": text, "ids": tokenizer.encode(text).ids}) for text in TEXTS]
+    tokenizer = Tokenizer.from_file(parser.parse_args().tokenizer_json).compile()
+    records = [json.dumps({"text": t, "ids": list(tokenizer.encode(t).ids)}) for t in TEXTS]
     FIXTURE.write_text("[\n" + ",\n".join(records) + "\n]\n")
 
 
