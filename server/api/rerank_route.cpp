@@ -6,7 +6,6 @@
 #include <numeric>
 
 #include "server/api/common_fields.h"
-#include "server/api/embedding.h"
 
 namespace ternd::api {
 namespace {
@@ -21,6 +20,8 @@ struct RankingForm {
   size_t results = 0;
   std::vector<RawPrompt> documents;  // empty unless the reply repeats them
 };
+
+bool is_in_tei_form(const Field& body) { return !body["documents"] && body["texts"]; }
 
 std::vector<RawPrompt> parse_documents(const Field& list) {
   if (!list.value().is_array() || list.size() == 0) list.refuse("must be an array of documents");
@@ -84,10 +85,8 @@ std::string ranking_text(const Embeddings& scores, const RankingForm& form) {
 
 }  // namespace
 
-http::Reply post_rerank(const Post& post) {
-  const Field& body = post.body;
-  const bool is_tei = !body["documents"] && body["texts"];
-  const Field list = body[is_tei ? "texts" : "documents"];
+EmbeddingRequest parse_ranking_request(const Field& body, const ServedModel& model) {
+  const Field list = body[is_in_tei_form(body) ? "texts" : "documents"];
   if (body["query"].string().empty()) body["query"].refuse("must not be empty");
   EmbeddingRequest request{.inputs = parse_documents(list),
                            .input_field = list.path(),
@@ -99,14 +98,19 @@ http::Reply post_rerank(const Post& post) {
   for (const char* key : {"instruction", "instruct"}) {
     if (!body[key].string_or("").empty()) body[key].refuse_unsupported("put it in the query");
   }
-  request.truncate = parse_truncation(
-      body, read_document_limit(body["max_tokens_per_doc"], request, post.model()));
+  request.truncate =
+      parse_truncation(body, read_document_limit(body["max_tokens_per_doc"], request, model));
+  return request;
+}
 
+http::Reply post_rerank(const Post& post) {
+  const Field& body = post.body;
+  const EmbeddingRequest request = parse_ranking_request(body, post.model());
   // Some clients spell "all" as 0.
   const size_t wanted = body["top_n"].or_else(body["top_k"]).limit_or(0, 0);
   RankingForm form{.id = post.head.id,
                    .model = post.model().name,
-                   .is_tei = is_tei,
+                   .is_tei = is_in_tei_form(body),
                    .has_raw_scores = body["raw_scores"].boolean_or(false),
                    .results = wanted > 0 ? wanted : request.inputs.size()};
   if (body["return_documents"].or_else(body["return_text"]).boolean_or(false)) {

@@ -3,15 +3,18 @@
 
 #include "kernels/check.h"
 #include "server/api/anthropic/dialect.h"
+#include "server/api/llama/dialect.h"
 #include "server/api/ollama/dialect.h"
 #include "server/api/openai/dialect.h"
 #include "server/api/prompt.h"
 #include "server/api/request_body.h"
+#include "server/api/rerank_route.h"
 #include "server/api/responses/dialect.h"
 #include "server/reply/constraints/constraint_compiler.h"
 #include "tests/fuzz/target.h"
 #include "tests/support/call_forms.h"
 #include "tests/support/constraint_walk.h"
+#include "tests/support/fake_runner.h"
 
 namespace ternd::fuzz {
 namespace {
@@ -65,11 +68,29 @@ constexpr std::string_view kToolTemplate = R"(
 {%- if add_generation_prompt %}<|im_start|>assistant
 {% if enable_thinking %}<think>{% endif %}{% endif %})";
 
-void prepare(const api::CompletionRequest& request) {
+// Some parsers ask a model for its limits. Nothing is submitted to it.
+const ServedModel& idle_model() {
   static const ChatTemplate chat_template(kToolTemplate, jumbled());
+  static Engine engine(
+      std::make_unique<test::FakeRunner>(RunnerLimits{.pages = 8,
+                                                      .context = 128,
+                                                      .step_tokens = 128,
+                                                      .vocabulary = jumbled().size(),
+                                                      .vector_size = 8}),
+      {});
+  static const ServedModel model{.tokenizer = jumbled(),
+                                 .chat_template = chat_template,
+                                 .engine = engine,
+                                 .fim = FimTokens{1, 2, 3, 4, 5},
+                                 .constraints = ConstraintCompiler(jumbled())};
+  return model;
+}
+
+void prepare(const api::CompletionRequest& request) {
   const auto* conversation = std::get_if<Conversation>(&request.input);
   if (conversation == nullptr) return;
-  const ChatPrompt prompt = api::render_conversation(*conversation, chat_template, "messages");
+  const ChatPrompt prompt =
+      api::render_conversation(*conversation, idle_model().chat_template, "messages");
   walk(request.rules, prompt.format, conversation->tools, prompt.tokens.size());
 }
 
@@ -78,6 +99,11 @@ void read_request(std::string_view text) {
   const boost::json::value root = api::parse_body(text);
   const api::Field body(root);
   const api::RequestDefaults defaults{.vocabulary = jumbled().size(), .tokenizer = &jumbled()};
+  const ServedModel& model = idle_model();
+  if (body["query"]) return void(api::parse_ranking_request(body, model));
+  if (body["truncate"]) return void(api::parse_embedding_request(body, body["input"], model));
+  if (body["input_prefix"]) return void(api::llama::parse_infill_request(body, model));
+  if (body["n_predict"]) return void(api::llama::parse_completion_request(body, model));
   if (body["options"]) {
     return prepare(body["messages"] ? api::ollama::parse_chat_request(body, defaults)
                                     : api::ollama::parse_generate_request(body, defaults));
