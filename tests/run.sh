@@ -10,7 +10,7 @@ usage() {
   cat <<EOF
 Usage: tests/run.sh [--full | STAGE...]
 
-Installs what the tests need, and runs stages: by default the first three, and with --full all.
+Installs what the tests need, and runs stages: by default the first two, and with --full all.
   release           builds, with CUDA if there is nvcc, and runs the C++ and end-to-end tests
   lint              the linters, after release
   fuzz              each parser, for a few seconds
@@ -240,7 +240,7 @@ stage_tsan() {
 }
 
 case $* in
-  "") stages=(release lint fuzz) ;;
+  "") stages=(release lint) ;;
   --full) stages=(release lint fuzz slow instruction-sets emulator gpu-targets alone newest-boost asan tsan) ;;
   -h | --help) usage && exit ;;
   *) stages=("$@") ;;
