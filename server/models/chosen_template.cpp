@@ -76,10 +76,10 @@ bool knows_chatml(const Tokenizer& tokenizer) {
 
 ChosenTemplate ChosenTemplate::load(const TemplateOptions& options, const RenderLimits& limits,
                                     const gguf::Metadata& metadata, const Tokenizer& tokenizer) {
-  const auto use = [&](std::string_view source, bool is_fallback = false) {
-    const ChatTemplate parsed(source, tokenizer, options.reasoning, limits);
+  const auto use = [&](std::string_view jinja, bool falls_back = false) {
+    const ChatTemplate parsed(jinja, tokenizer, options.reasoning, limits);
     check_keeps_text(parsed, options.kwargs);
-    return ChosenTemplate{parsed, std::string(source), is_fallback};
+    return ChosenTemplate{parsed, std::string(jinja), falls_back};
   };
   if (!options.file.empty()) {
     const std::string text = read_text_file(options.file);

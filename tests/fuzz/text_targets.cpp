@@ -64,12 +64,12 @@ constexpr std::string_view kCatalog = R"([{"function": {"name": "now"}},
 
 std::vector<std::string> replies() {
   return {
-      "<think>\nhm\n</think>\n\nSure. <tool_call>\n<function=edit>\n<parameter=path>\na\"é\n"
-      "</parameter>\n<parameter=list>\n[1, {\"a\": null}]\n</parameter>\n<parameter=all>\nTrue\n"
-      "</parameter>\n<parameter=note>\nnull\n</parameter>\n</function>\n</tool_call>\n<tool_call>"
-      "\n<function=now>\n</function>\n</tool_call> done",
-      "<tool_call>\n{\"name\": \"edit\", \"arguments\": {\"line\": -1.5e3, \"path\": "
-      "\"\\u00e9\\n\"}}\n</tool_call><tool_call>{\"arguments\": \"{}\", \"name\": \"now\"}",
+      ("<think>\nhm\n</think>\n\nSure. <tool_call>\n<function=edit>\n<parameter=path>\na\"é\n"
+       "</parameter>\n<parameter=list>\n[1, {\"a\": null}]\n</parameter>\n<parameter=all>\nTrue\n"
+       "</parameter>\n<parameter=note>\nnull\n</parameter>\n</function>\n</tool_call>\n<tool_call>"
+       "\n<function=now>\n</function>\n</tool_call> done"),
+      ("<tool_call>\n{\"name\": \"edit\", \"arguments\": {\"line\": -1.5e3, \"path\": "
+       "\"\\u00e9\\n\"}}\n</tool_call><tool_call>{\"arguments\": \"{}\", \"name\": \"now\"}"),
       R"({"type": "function", "name": "edit", "parameters": {"all": true}}; {"name": "now"})",
       R"(```json [{'name': 'edit', 'arguments': {line: "7", path: 1, 'list': "[None,]",}}] ```)",
       R"([CALLS][{"name": "now", "arguments": {}, "id": "1"}, {"name": "edit", "line": 1}])",

@@ -18,7 +18,7 @@ struct TextForm {
 
   static TextForm json() { return {.is_in_json = true}; }
 
-  auto operator<=>(const TextForm&) const = default;
+  auto operator<=>(const TextForm&) const = default;  // NOLINT(modernize-use-nullptr): no pointer
 };
 
 // What the length of a lexeme counts.
