@@ -74,8 +74,8 @@ std::vector<std::string> replies() {
       R"(```json [{'name': 'edit', 'arguments': {line: "7", path: 1, 'list': "[None,]",}}] ```)",
       R"([CALLS][{"name": "now", "arguments": {}, "id": "1"}, {"name": "edit", "line": 1}])",
       "[CALLS]edit[ID]1[ARGS]{}<call>edit:0<sep>{path:<q>a<q>}</call><tools>",
-      "<｜calls><｜use name=\"edit\"><｜arg name=\"path\" text=\"yes\">a\n<｜arg name=\"line\" "
-      "text=\"no\">1</｜arg></｜use></｜calls>"};
+      ("<｜calls><｜use name=\"edit\"><｜arg name=\"path\" text=\"yes\">a\n<｜arg name=\"line\" "
+       "text=\"no\">1</｜arg></｜use></｜calls>")};
 }
 
 // Neighbouring pieces of one kind are joined. Without a seed, the reply comes whole.
