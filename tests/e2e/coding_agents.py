@@ -2,7 +2,9 @@
 
 import json
 import os
+import sqlite3
 from collections.abc import Callable
+from contextlib import closing
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -14,11 +16,17 @@ CONTEXT = 262144  # the scripted model has a token for each byte
 Launch = tuple[list[str], dict[str, str]]  # the arguments before the task, and the variables
 
 
+def read_printed_answer(printed: str, _work: Path) -> str:
+    return printed
+
+
 @dataclass(frozen=True)
 class Agent:
     variable: str  # it names the folder that tests/run.sh installs the agent in
     program: str  # a pattern for the program's path in that folder
     configure: Callable[[str, Path], Launch]  # takes the server's URL and the home folder
+    # Takes what the program printed, and the folder that it worked in.
+    read_answer: Callable[[str, Path], str] = read_printed_answer
 
     def find_program(self) -> Path:
         """Skips the test if the agent is not installed."""
@@ -70,10 +78,18 @@ def configure_crush(url: str, home: Path) -> Launch:
     return ["run", "--quiet"], {}
 
 
+def read_crush_answer(_printed: str, work: Path) -> str:
+    """Crush may exit before it has printed the end of an answer that it has stored."""
+    query = "SELECT parts FROM messages WHERE role = 'assistant' ORDER BY rowid DESC"
+    with closing(sqlite3.connect(work / ".crush/crush.db")) as database:
+        parts = json.loads(database.execute(query).fetchone()[0])
+    return "".join(part["data"]["text"] for part in parts if part["type"] == "text")
+
+
 PACKAGES = "lib/python*/site-packages"
 CODEX = Agent("CLIENTS", f"{PACKAGES}/codex_cli_bin/bin/codex", configure_codex)
 PATCHING_CODEX = Agent(CODEX.variable, CODEX.program, configure_patching_codex)
 CLAUDE_CODE = Agent(
     "CLIENTS", f"{PACKAGES}/claude_agent_sdk/_bundled/claude", configure_claude_code
 )
-CRUSH = Agent("CRUSH", "bin/crush", configure_crush)
+CRUSH = Agent("CRUSH", "bin/crush", configure_crush, read_crush_answer)

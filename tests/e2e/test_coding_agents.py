@@ -95,7 +95,8 @@ def converse(agent, program, script, tasks, folder):
                 if task == TASK:
                     stall_first_prompt(server, run)
             lines = map(json.loads, server.log()[known:].splitlines())
-            conversations.append((run.result(), [line for line in lines if "outcome" in line]))
+            answer = agent.read_answer(run.result(), folder / "work")
+            conversations.append((answer, [line for line in lines if "outcome" in line]))
         return conversations
     finally:
         server.stop()
