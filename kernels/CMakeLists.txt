@@ -10,7 +10,7 @@ endif()
 
 find_package(Threads REQUIRED)
 
-file(GLOB sources CONFIGURE_DEPENDS *.cpp reference/*.cpp cpu/*.cpp checks/*.cpp)
+file(GLOB sources CONFIGURE_DEPENDS *.cpp reference/*.cpp cpu/*.cpp gpu/*.cpp checks/*.cpp)
 add_library(ternd_kernels STATIC ${sources} os/linux.cpp)
 target_include_directories(ternd_kernels PUBLIC ${CMAKE_CURRENT_SOURCE_DIR}/..)
 target_link_libraries(ternd_kernels PUBLIC Threads::Threads)

@@ -11,7 +11,11 @@
 
 #include "kernels/backend.h"
 
+namespace ternd::gpu {}
+
 namespace ternd::cuda {
+
+using namespace gpu;
 
 struct Gpu {
   int index = 0;

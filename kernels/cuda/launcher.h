@@ -9,7 +9,8 @@
 #include <type_traits>
 #include <unordered_set>
 
-#include "kernels/cuda/program.h"
+#include "kernels/cuda/cuda_backend.h"
+#include "kernels/gpu/program.h"
 
 namespace ternd::cuda {
 

@@ -6,10 +6,10 @@
 #include <utility>
 #include <vector>
 
-#include "kernels/cuda/launch_timer.h"
 #include "kernels/cuda/launcher.h"
 #include "kernels/cuda/status.h"
-#include "kernels/cuda/step_arena.h"
+#include "kernels/gpu/launch_timer.h"
+#include "kernels/gpu/step_arena.h"
 
 namespace ternd::cuda {
 namespace {

@@ -12,7 +12,7 @@
 #include "kernels/backend.h"
 #include "kernels/cuda/cuda_backend.h"
 #include "kernels/cuda/knobs.h"
-#include "kernels/cuda/program.h"
+#include "kernels/gpu/program.h"
 
 namespace ternd::cuda {
 

@@ -1,4 +1,4 @@
-#include "kernels/cuda/attention/work_plan.h"
+#include "kernels/gpu/work_plan.h"
 
 #include <gtest/gtest.h>
 
@@ -6,7 +6,7 @@
 #include <random>
 #include <vector>
 
-namespace ternd::cuda::flash {
+namespace ternd::gpu::flash {
 namespace {
 
 // An H100 with two key heads of eight query heads each.
@@ -62,4 +62,4 @@ TEST(AttentionPlan, CoversEveryTileOnceWithinItsMemory) {
 }
 
 }  // namespace
-}  // namespace ternd::cuda::flash
+}  // namespace ternd::gpu::flash

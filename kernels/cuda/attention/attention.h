@@ -7,9 +7,9 @@
 
 #include "kernels/backend.h"
 #include "kernels/cuda/attention/layer.h"
-#include "kernels/cuda/attention/work_plan.h"
 #include "kernels/cuda/step.h"
 #include "kernels/cuda/stream.h"
+#include "kernels/gpu/work_plan.h"
 
 namespace ternd::cuda {
 

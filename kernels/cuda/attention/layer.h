@@ -3,11 +3,13 @@
 #include <cstddef>
 #include <cstdint>
 
-#include "kernels/cuda/attention/work_plan.h"
 #include "kernels/cuda/stream.h"
+#include "kernels/gpu/work_plan.h"
 
 // What the two kernels of attention know of a layer and of each other.
 namespace ternd::cuda::flash {
+
+using namespace gpu::flash;
 
 enum Side { kKeys, kValues };
 

@@ -6,7 +6,7 @@
 
 #include "kernels/backend.h"
 #include "kernels/cuda/cuda_backend.h"
-#include "kernels/cuda/product/layout.h"
+#include "kernels/gpu/layout.h"
 
 // The operands of products, as kernels take them.
 namespace ternd::cuda {

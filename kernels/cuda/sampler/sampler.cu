@@ -1,13 +1,10 @@
 #include "kernels/cuda/sampler/sampler.h"
 
 #include <algorithm>
-#include <bit>
 #include <cstring>
 
-#include "kernels/check.h"
 #include "kernels/cuda/sampler/ranked_row.cuh"
 #include "kernels/cuda/sampler/shortlist.cuh"
-#include "kernels/rare_samplers.h"
 
 namespace ternd::cuda {
 namespace {
@@ -257,47 +254,14 @@ __global__ void __launch_bounds__(kRowThreads, 1)
   }
 }
 
-Token lowest_allowed(std::span<const uint64_t> allowed) {
-  const auto word = std::ranges::find_if(allowed, [](uint64_t bits) { return bits != 0; });
-  if (word == allowed.end()) return 0;
-  return static_cast<Token>((word - allowed.begin()) * 64 + std::countr_zero(*word));
-}
-
 }  // namespace
-
-void Sampler::add(const SampleRequest& request, int vocabulary) {
-  TERND_CHECK(request.forced.value_or(0) >= 0 && request.forced.value_or(0) < vocabulary);
-  const int top_logprobs = request.top_logprobs.value_or(request.forced ? 0 : -1);
-  draws_.push_back({
-      .noise = {request.seed, request.position},
-      .forced = request.forced.value_or(-1),
-      .temperature = request.temperature,
-      .top_k = request.top_k < vocabulary ? request.top_k : 0,
-      .top_p = request.top_p,
-      .log_min_p = request.min_p > 0 ? std::log(std::min(request.min_p, 1.0F)) : kBanned,
-      .rare = request.rare,
-      .needs_shortlist = needs_shortlist(request),
-      .excludes_top_choices = excludes_top_choices(request),
-      .reports_shortlist = reports_shortlist(request),
-      .top_logprobs = std::min(top_logprobs, kMaxTopLogprobs),
-      .first_adjustment = static_cast<int>(adjustments_.size()),
-      .adjustments = static_cast<int>(request.adjustments.size()),
-      .first_mask_word = static_cast<int>(masks_.size()),
-      .mask_words = static_cast<int>(request.allowed.size()),
-      .lowest_allowed = lowest_allowed(request.allowed),
-  });
-  adjustments_.insert(adjustments_.end(), request.adjustments.begin(), request.adjustments.end());
-  masks_.insert(masks_.end(), request.allowed.begin(), request.allowed.end());
-}
 
 void Sampler::sample(Rows logits, std::span<const SampleRequest> requests,
                      std::span<SampledToken> results) {
   if (logits.count == 0) return;
-  draws_.clear();
-  adjustments_.clear();
-  masks_.clear();
+  lists_.clear();
   for (int row = 0; row < logits.count; ++row) {
-    add(requests[row], logits.width);
+    lists_.add(requests[row], logits.width);
     const std::span<float> copy = requests[row].logits;
     if (copy.empty()) continue;
     stream_.download(address(logits.slice(row, 1)), std::as_writable_bytes(copy));
@@ -315,9 +279,9 @@ void Sampler::sample(Rows logits, std::span<const SampleRequest> requests,
   auto* memory = reinterpret_cast<Tile*>(
       stream_.scratch(2 * all_tiles * int64_t{sizeof(Tile)} + logits.bytes()));
   const Sampling sampling{.logits = address(logits),
-                          .draws = stream_.stage<Draw>(draws_),
-                          .adjustments = stream_.stage<LogitAdjustment>(adjustments_),
-                          .masks = stream_.stage<uint64_t>(masks_),
+                          .draws = stream_.stage<Draw>(lists_.draws),
+                          .adjustments = stream_.stage<LogitAdjustment>(lists_.adjustments),
+                          .masks = stream_.stage<uint64_t>(lists_.masks),
                           .adjusted = reinterpret_cast<float*>(memory + 2 * all_tiles),
                           .own_tiles = memory,
                           .adjusted_tiles = memory + all_tiles,

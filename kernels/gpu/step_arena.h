@@ -8,7 +8,7 @@
 #include <utility>
 #include <vector>
 
-namespace ternd::cuda {
+namespace ternd::gpu {
 
 // Pinned memory that lasts for one step, perhaps with a twin on the device. Steps that ask for
 // about the same sizes get the same addresses.
@@ -66,4 +66,4 @@ class StepArena {
   std::vector<Chunk> chunks_;
 };
 
-}  // namespace ternd::cuda
+}  // namespace ternd::gpu

@@ -1,4 +1,4 @@
-#include "kernels/cuda/product/layout.h"
+#include "kernels/gpu/layout.h"
 
 #include <algorithm>
 #include <cstring>
@@ -6,11 +6,9 @@
 #include <vector>
 
 #include "kernels/check.h"
-#include "kernels/cuda/product/operands.h"
-#include "kernels/cuda/product/products.h"
 #include "kernels/reference/blocks.h"
 
-namespace ternd::cuda {
+namespace ternd::gpu {
 namespace {
 
 // Packing this many bytes is worth a thread.
@@ -139,7 +137,7 @@ const Codec& codec_of(WeightType type) {
   return codecs[&weight_format(type) - kWeightFormats];
 }
 
-Matrix allocate_matrix(Stream& stream, WeightType type, int rows, int columns) {
+int64_t matrix_bytes(WeightType type, int rows, int columns) {
   const Codec& codec = codec_of(type);
   const int64_t panel_bytes = codec.panel_bytes(columns);
   int64_t bytes = divide_up(rows, kPanelRows) * panel_bytes;
@@ -148,10 +146,11 @@ Matrix allocate_matrix(Stream& stream, WeightType type, int rows, int columns) {
     const int64_t turn_bytes = codec.layout.turn_blocks() * codec.layout.record_bytes();
     bytes += round_up(panel_bytes, turn_bytes) - panel_bytes;
   }
-  return {.type = type, .rows = rows, .columns = columns, .buffer = {stream.allocate(bytes)}};
+  return bytes;
 }
 
-void upload_rows(Stream& stream, const Matrix& to, int first_row, std::span<const std::byte> rows) {
+std::vector<std::byte> pack_panels(const Matrix& to, int first_row,
+                                   std::span<const std::byte> rows) {
   static_assert(Backend::kUploadRows % kPanelRows == 0);
   const int64_t count = std::ssize(rows) / weight_format(to.type).row_bytes(to.columns);
   TERND_CHECK(first_row % kPanelRows == 0 && first_row + count <= to.rows);
@@ -171,18 +170,15 @@ void upload_rows(Stream& stream, const Matrix& to, int first_row, std::span<cons
     }
     pack(0);
   }
-  stream.upload(packed, address(to.buffer) + first_row / kPanelRows * panel_bytes);
+  return packed;
 }
 
-// The signs are padded like an input's rows, so that every octet has a byte.
-Buffer upload_signs(Stream& stream, std::span<const float> signs) {
-  std::vector<std::byte> bits(round_up<size_t>(signs.size(), kSegment) / kOctet);
+std::vector<std::byte> pack_signs(std::span<const float> signs) {
+  std::vector<std::byte> bits(round_up<size_t>(signs.size(), kLongestBlock) / 8);
   for (size_t k = 0; k < signs.size(); ++k) {
-    if (signs[k] < 0) bits[k / kOctet] |= std::byte{1} << k % kOctet;
+    if (signs[k] < 0) bits[k / 8] |= std::byte{1} << k % 8;
   }
-  const Buffer buffer{stream.allocate(std::ssize(bits))};
-  stream.upload(bits, address(buffer));
-  return buffer;
+  return bits;
 }
 
-}  // namespace ternd::cuda
+}  // namespace ternd::gpu

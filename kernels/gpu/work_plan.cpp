@@ -1,11 +1,11 @@
-#include "kernels/cuda/attention/work_plan.h"
+#include "kernels/gpu/work_plan.h"
 
 #include <algorithm>
 #include <tuple>
 
 #include "kernels/check.h"
 
-namespace ternd::cuda::flash {
+namespace ternd::gpu::flash {
 namespace {
 
 // Each block gets several tasks, so that the blocks finish at about the same time.
@@ -102,4 +102,4 @@ void WorkPlan::add_tasks(const Piece& piece, int level, const Resources& resourc
   partials_ += spans * queries;
 }
 
-}  // namespace ternd::cuda::flash
+}  // namespace ternd::gpu::flash

@@ -8,7 +8,7 @@
 #include <type_traits>
 #include <vector>
 
-namespace ternd::cuda {
+namespace ternd::gpu {
 
 struct Extent {
   int x = 1;
@@ -92,4 +92,4 @@ class Program {
   std::vector<std::max_align_t> words_;
 };
 
-}  // namespace ternd::cuda
+}  // namespace ternd::gpu

@@ -9,7 +9,7 @@
 // tree: kFanOut tiles in order make a span of level 1, kFanOut of those one of level 2, and all of
 // those the span of kTopLevel. A block takes a span of any level and merge.cuh completes the
 // tree, so the level changes the time taken and none of the bits.
-namespace ternd::cuda::flash {
+namespace ternd::gpu::flash {
 
 inline constexpr int kTileTokens = 256;
 inline constexpr int kFanOut = 8;
@@ -106,4 +106,4 @@ class WorkPlan {
   int arrivals_ = 0;
 };
 
-}  // namespace ternd::cuda::flash
+}  // namespace ternd::gpu::flash

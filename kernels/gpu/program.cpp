@@ -1,10 +1,10 @@
-#include "kernels/cuda/program.h"
+#include "kernels/gpu/program.h"
 
 #include <algorithm>
 
 #include "kernels/types.h"
 
-namespace ternd::cuda {
+namespace ternd::gpu {
 namespace {
 
 // This is FNV-1a, over words in place of bytes.
@@ -48,4 +48,4 @@ uint64_t Program::fingerprint() const {
   return hash;
 }
 
-}  // namespace ternd::cuda
+}  // namespace ternd::gpu

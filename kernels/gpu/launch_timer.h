@@ -5,10 +5,10 @@
 #include <span>
 #include <vector>
 
-#include "kernels/cuda/program.h"
+#include "kernels/gpu/program.h"
 #include "kernels/operation.h"
 
-namespace ternd::cuda {
+namespace ternd::gpu {
 
 // Gives each launch of a step a clock, and turns their readings into the times of operations.
 // Kernels read the time themselves, so the step runs as it otherwise would, graph and all.
@@ -58,4 +58,4 @@ class LaunchTimer {
   std::vector<OperationTime> operations_;
 };
 
-}  // namespace ternd::cuda
+}  // namespace ternd::gpu

@@ -1,8 +1,12 @@
 #pragma once
 
 #include <array>
+#include <cstddef>
 #include <cstdint>
+#include <span>
+#include <vector>
 
+#include "kernels/backend.h"
 #include "kernels/types.h"
 #include "kernels/weight_format.h"
 
@@ -19,7 +23,7 @@
 // A slice is 16 neighbouring weights. Byte k of a chunk has a field for weight k of each of its
 // slices, so a shift and a mask turn a word into four int8 operands. For dp4a a lane reads all four
 // words of a row; for mma, word lane % 4 of a row is just what the lane's fragment needs.
-namespace ternd::cuda {
+namespace ternd::gpu {
 
 inline constexpr int kPanelRows = 16;
 inline constexpr int kSliceWeights = 16;
@@ -125,4 +129,13 @@ struct Codec {
 
 const Codec& codec_of(WeightType type);
 
-}  // namespace ternd::cuda
+int64_t matrix_bytes(WeightType type, int rows, int columns);
+
+// Turns rows as Backend::upload_rows takes them into whole panels.
+std::vector<std::byte> pack_panels(const Matrix& to, int first_row,
+                                   std::span<const std::byte> rows);
+
+// A bit for each sign, which is set for -1. They are padded to a multiple of kLongestBlock.
+std::vector<std::byte> pack_signs(std::span<const float> signs);
+
+}  // namespace ternd::gpu

@@ -1,0 +1,23 @@
+#include "kernels/cuda/product/products.h"
+#include "kernels/gpu/layout.h"
+
+namespace ternd::cuda {
+
+Matrix allocate_matrix(Stream& stream, WeightType type, int rows, int columns) {
+  const Buffer buffer{stream.allocate(matrix_bytes(type, rows, columns))};
+  return {.type = type, .rows = rows, .columns = columns, .buffer = buffer};
+}
+
+void upload_rows(Stream& stream, const Matrix& to, int first_row, std::span<const std::byte> rows) {
+  const int64_t offset = first_row / kPanelRows * codec_of(to.type).panel_bytes(to.columns);
+  stream.upload(pack_panels(to, first_row, rows), address(to.buffer) + offset);
+}
+
+Buffer upload_signs(Stream& stream, std::span<const float> signs) {
+  const std::vector<std::byte> bits = pack_signs(signs);
+  const Buffer buffer{stream.allocate(std::ssize(bits))};
+  stream.upload(bits, address(buffer));
+  return buffer;
+}
+
+}  // namespace ternd::cuda
