@@ -33,9 +33,10 @@ std::shared_ptr<EngineThread> start_engine_thread() { return std::make_shared<En
 double silent_seconds(const EngineThread& thread) { return thread.silent_seconds(); }
 
 Engine::Engine(std::unique_ptr<Runner> runner, const EngineOptions& options,
-               std::shared_ptr<EngineThread> thread)
+               std::shared_ptr<EngineThread> thread, std::unique_ptr<PictureEncoder> pictures)
     : thread_(thread ? std::move(thread) : start_engine_thread()),
-      model_(std::make_unique<HostedModel>(std::move(runner), options, thread_->new_address())) {
+      model_(std::make_unique<HostedModel>(std::move(runner), std::move(pictures), options,
+                                           thread_->new_address())) {
   thread_->add(*model_);
 }
 

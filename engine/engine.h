@@ -72,13 +72,15 @@ class Engine {
  public:
   // With no `thread`, it starts one of its own. Engines on one thread share its time by their
   // tenants' weights, and their steps never overlap. They may come and go while others run.
+  // Without `pictures`, it refuses a request that has any.
   Engine(std::unique_ptr<Runner> runner, const EngineOptions& options,
-         std::shared_ptr<EngineThread> thread = nullptr);
+         std::shared_ptr<EngineThread> thread = nullptr,
+         std::unique_ptr<PictureEncoder> pictures = nullptr);
   Engine(std::unique_ptr<Encoder> encoder, const EngineOptions& options,
          std::shared_ptr<EngineThread> thread = nullptr);
 
-  // Waits for the thread's present step, cancels what is unfinished, and then frees the model on
-  // the calling thread, which must not be the engine's.
+  // Waits for the thread's present step, cancels what is unfinished, saves what the disk tier
+  // lacks, and then frees the model on the calling thread, which must not be the engine's.
   ~Engine();
 
   // `on_update` is called from the engine thread when `poll` has something new. It must be quick

@@ -18,12 +18,13 @@ void check_weight(const Owner& owner) {
 
 }  // namespace
 
-HostedModel::HostedModel(std::unique_ptr<Runner> runner, const EngineOptions& options,
-                         Address address)
+HostedModel::HostedModel(std::unique_ptr<Runner> runner, std::unique_ptr<PictureEncoder> pictures,
+                         const EngineOptions& options, Address address)
     : limits_(runner->limits()),
       unread_tokens_(options.unread_tokens),
       address_(std::move(address)),
       runner_(std::move(runner)),
+      pictures_(std::move(pictures)),
       scheduler_(std::make_unique<Scheduler>(limits_, options.slots, options.speculation,
                                              runner_->drafter())) {
   scheduler_->report(stats_);
@@ -40,6 +41,7 @@ HostedModel::HostedModel(std::unique_ptr<Encoder> encoder, const EngineOptions& 
 std::shared_ptr<Channel> HostedModel::submit(GenerationRequest request,
                                              std::function<void()> on_update) {
   if (limits_.vector_size > 0) fail("the model embeds or ranks, and cannot generate text");
+  if (!request.media.empty() && !pictures_) fail("the model has no projector for pictures");
   check_weight(request.owner);
   const RequestId id = next_id_++;
   const bool reports_progress = request.reports_progress;

@@ -22,7 +22,8 @@ namespace ternd {
 // One model on an EngineThread: its weights, its scheduler and its unfinished requests.
 class HostedModel {
  public:
-  HostedModel(std::unique_ptr<Runner> runner, const EngineOptions& options, Address address);
+  HostedModel(std::unique_ptr<Runner> runner, std::unique_ptr<PictureEncoder> pictures,
+              const EngineOptions& options, Address address);
   HostedModel(std::unique_ptr<Encoder> encoder, const EngineOptions& options, Address address);
 
   // These are for any thread; see Engine.
@@ -68,6 +69,7 @@ class HostedModel {
 
   // Only the engine thread uses these. There is either a runner or an encoder.
   std::unique_ptr<Runner> runner_;
+  std::unique_ptr<PictureEncoder> pictures_;  // null if the model takes none
   std::unique_ptr<Encoder> encoder_;
   std::unique_ptr<ModelScheduler> scheduler_;
   std::unordered_map<RequestId, Submission> active_;

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <cstdint>
+
 #include "kernels/types.h"
 
 namespace ternd {
@@ -10,6 +12,7 @@ struct SpeculationOptions {
   // Bounds on the adaptive draft length.
   int min_tokens = 0;
   int max_tokens = kMaxDraftTokens;
+  int64_t history_bytes = 16 << 20;  // for the recent replies that lookup also draws on
 };
 
 struct EngineOptions {

@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "engine/interface/constraint.h"
+#include "engine/interface/picture.h"
 #include "engine/interface/sampling_params.h"
 #include "kernels/sampling.h"
 #include "kernels/types.h"
@@ -44,6 +45,9 @@ struct GenerationRequest {
   // If set, this is used in place of `prompt`, so that many queued sequences can share one copy.
   std::shared_ptr<const std::vector<Token>> shared_prompt;
   bool reports_progress = false;  // the reader is also woken after each step of the prompt
+  // The prompt's rows that come from pictures, in order. Their tokens are only placeholders, and a
+  // token of text must follow the last.
+  std::vector<MediaSpan> media;
 };
 
 // One text to embed, or one pair of texts to rank, with its special tokens.
@@ -81,6 +85,7 @@ struct GenerationStats {
   double queue_seconds = 0;
   double prefill_seconds = 0;
   double decode_seconds = 0;
+  int encoded_spans = 0;  // of pictures, that went through the projector for this request
 };
 
 // What a generation has produced since its reader last looked.
@@ -92,6 +97,8 @@ struct GenerationUpdate {
   // An EmbeddingRequest's results, which come with `finish`: `vector_size` floats for each input,
   // in order. A vector is not normalised, and a ranker's score is a logit.
   std::vector<float> vectors;
+  // With kFailed, if the request itself is at fault: why one of its pictures cannot be decoded.
+  std::string refusal;
 };
 
 struct RequestProgress {

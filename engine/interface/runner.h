@@ -4,10 +4,13 @@
 #include <span>
 #include <vector>
 
+#include "engine/interface/picture.h"
 #include "kernels/sampling.h"
 #include "kernels/types.h"
 
 namespace ternd {
+
+class PageStore;
 
 // One sequence's consecutive tokens in a step: a prompt chunk, or a decode token and its drafts.
 struct Segment {
@@ -23,6 +26,19 @@ struct Segment {
   // until Runner::accept, and, in a model with state or tail pages, all rows lie in one page.
   int drafts = 0;
   std::span<float> vector;  // if not empty, receives the last row's; see RunnerLimits::vector_size
+  // A block of RunnerLimits::window_pages ids for each page of tokens, from `first_window_page` on.
+  // They cover all that the segment's rows see and write, and perhaps more.
+  std::span<const PageId> window;
+  int first_window_page = 0;
+  // All the sequence's spans, from which the positions for RoPE follow. A segment overlaps at most
+  // one of them, and `media_rows` then has the encoded rows of that overlap alone.
+  std::span<const MediaSpan> media;
+  std::span<float> media_rows;
+  // With RunnerLimits::joins_media, a span is a segment with no samples, alone in its step. It goes
+  // through these layers only, and the step leaves their output in `media_rows` for the next ones.
+  // Other steps may come between.
+  int first_layer = 0;
+  int layers = 0;  // 0 for all
 };
 
 struct PageCopy {
@@ -30,8 +46,8 @@ struct PageCopy {
   PageId to = 0;
 };
 
-// The memory that a plan points to must not change until the step is collected. With a RAM tier, a
-// step may have copies and no segments.
+// The memory that a plan points to must not change until the step is collected. A step may have
+// copies and no segments.
 struct StepPlan {
   std::vector<PageCopy> copies;  // done in order, before the segments
   std::vector<Segment> segments;
@@ -59,6 +75,23 @@ struct RunnerLimits {
   // If not 0, the model generates nothing, and its segments have no samples. It gives this many
   // floats for the last row of a sequence: an embedding, or a ranker's one score.
   int vector_size = 0;
+  // A row of a sliding layer sees `window_tokens` positions, its own included. Such layers take a
+  // block of `window_pages` more pages for every kPageTokens tokens, until no row can see those.
+  // Both are 0 without sliding layers. No model has both these and checkpointed state.
+  int window_tokens = 0;
+  int window_pages = 0;
+  int layers = 0;
+  // The rows of a MediaSpan see one another, so neither a step nor a cache hit may end among them.
+  bool joins_media = false;
+  // The slots of the Runner's PageStore have the next ids after the RAM tier's. They appear only in
+  // copies, with a device page at the other end.
+  int disk_slots = 0;
+};
+
+// The part of the vocabulary that a drafter's output head scores for one sequence.
+struct ScoredTokens {
+  int leading = 0;                // the tokens below this; 0 for the whole vocabulary
+  std::span<const Token> others;  // ascending, and none below `leading`
 };
 
 // One sequence's part in a pass, which is one run of a Drafter. Before a step, a sequence has a
@@ -69,6 +102,8 @@ struct DraftSegment {
   Segment rows;
   int depth = 0;
   int lane = 0;  // indexes the drafter's per-sequence scratch; fixed until the step is submitted
+  ScoredTokens scored;
+  int block_rows = 1;  // positions from `rows.first` on that a block may write, and has pages for
 };
 
 struct DraftPlan {
@@ -127,6 +162,9 @@ class Runner {
 
   // Null if the model has nothing to draft with. The Runner owns the Drafter.
   virtual Drafter* drafter() { return nullptr; }
+
+  // Null if there is no disk tier. The Runner owns the store.
+  virtual PageStore* store() { return nullptr; }
 };
 
 }  // namespace ternd

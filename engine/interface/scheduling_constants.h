@@ -33,6 +33,13 @@ inline constexpr int kLoadedPerRecomputedToken = 16;  // tokens from RAM that co
 inline constexpr double kReservedSeconds = 600;  // for which an absent tenant keeps its cache share
 inline constexpr double kSwappedHostShare = 0.5;  // of a tenant's RAM, for its paused sequences
 
+// Within a prompt, the tiers below the pool get a snapshot at each multiple of this position.
+inline constexpr int kLowerSnapshotTokens = 4096;
+inline constexpr double kDiskPatienceSeconds = 5;  // a disk this long silent is taken to have hung
+
+// Bounds the encoded rows of pictures that are kept for later requests.
+inline constexpr int kKeptPictureBytes = 64 << 20;
+
 inline constexpr double kNeighbourSpeed = 0.9;    // of plain decoding; aimed at to guarantee 0.8
 inline constexpr double kTrialTimeShare = 0.005;  // of the engine's time, to test an idle drafter
 

@@ -39,6 +39,13 @@ struct CacheMisses {
   int64_t bypassed = 0;     // the request wanted scores, or no reuse
 };
 
+// Counts MediaSpans, of which a tiled picture has several.
+struct PictureStats {
+  int64_t encoded = 0;
+  int64_t cached = 0;  // their rows or their pages were found, so they were not even decoded
+  double encoding_seconds = 0;
+};
+
 struct EngineStats {
   int running = 0;
   int waiting = 0;  // queued or paused
@@ -58,7 +65,9 @@ struct EngineStats {
   int64_t cancellations = 0;
   int64_t cache_query_tokens = 0;
   int64_t cache_hit_tokens = 0;
+  int64_t disk_hit_tokens = 0;  // the part of `cache_hit_tokens` that was read from disk
   CacheMisses cache_misses;
+  PictureStats pictures;
   double step_age_seconds = 0;       // how long the present step has run; 0 when idle
   std::vector<TenantStats> tenants;  // all that have sent a request
 };

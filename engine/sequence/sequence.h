@@ -15,8 +15,7 @@
 #include "engine/cache/cache.h"
 #include "engine/interface/request.h"
 #include "engine/interface/runner.h"
-#include "engine/sequence/draft_acceptance.h"
-#include "engine/sequence/lookup.h"
+#include "engine/sequence/draft_state.h"
 #include "engine/sequence/sampling_state.h"
 
 namespace ternd {
@@ -54,19 +53,6 @@ struct Placement {
   int64_t refused_epoch = -1;       // when it last did not fit; see SlotAssigner::try_start
 };
 
-// Speculation's record of a sequence.
-struct DraftState {
-  Lookup lookup;
-  AcceptanceBias bias{};
-  Position drafted_at = 0;  // the sequence's length when the drafter last guessed for it
-  double credit = 0;        // see DraftLimiter
-
-  // These are for a drafter with a pool of its own, whose position 0 is the sequence's `origin`.
-  Lease lease;
-  Position origin = 0;
-  Position readable_from = 0;  // past any token that is not in the drafter's vocabulary
-};
-
 // The record of a sequence that is one input of an EmbeddingRequest.
 struct InputState {
   RequestId request = 0;
@@ -96,6 +82,8 @@ class Sequence {
   int generated() const { return known_ - prompt_length(); }
   int tokens_left() const { return request_.max_tokens - generated(); }
   bool is_greedy() const { return request_.sampling.temperature <= 0; }
+  bool reuses_cache() const { return request_.reuse_cache; }
+  std::span<const MediaSpan> media() const { return request_.media; }
   Position computed() const { return lease.computed; }
 
   // The position up to which it must be computed before it gains a token, or ends without one.
@@ -125,6 +113,9 @@ class Sequence {
     return tokens_.empty() ? *request_.shared_prompt : tokens_;
   }
   int drafts() const { return static_cast<int>(tokens_and_drafts().size()) - known_; }
+
+  // Null without a constraint. It stands after the drafts, and must be left there.
+  ConstraintCursor* cursor() const { return cursor_.get(); }
 
   // How many drafts it can have. The step draws one more token, which `max_tokens` must allow.
   int room_for_drafts() const;
