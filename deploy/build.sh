@@ -14,8 +14,8 @@ is_installed() { [[ $(dpkg-query -W -f '${db:Status-Status}\n' "$1" 2>/dev/null)
 
 build_packages() {
   echo ca-certificates cmake g++ ninja-build pkgconf libcli11-dev libfmt-dev libpcre2-dev \
-    libspdlog-dev libsqlite3-dev libssl-dev libsystemd-dev libutf8proc-dev libyaml-cpp-dev \
-    libzstd-dev prometheus-cpp-dev zlib1g-dev
+    libspdlog-dev libsqlite3-dev libssl-dev libsystemd-dev libutf8proc-dev libxxhash-dev \
+    libyaml-cpp-dev libzstd-dev prometheus-cpp-dev zlib1g-dev
   # Each of libcurl's builds will do, and installing one removes the others.
   is_installed libcurl4-gnutls-dev || echo libcurl4-openssl-dev
   # Debian 12's default Boost is 1.74, which has no JSON or URL library.

@@ -1,7 +1,9 @@
 find_package(Boost 1.81 REQUIRED CONFIG COMPONENTS json GLOBAL)
 find_package(fmt REQUIRED GLOBAL)
+find_package(OpenSSL REQUIRED GLOBAL)
 find_package(PkgConfig REQUIRED)
 pkg_check_modules(PCRE2 REQUIRED IMPORTED_TARGET GLOBAL libpcre2-8)
+pkg_check_modules(XXHASH REQUIRED IMPORTED_TARGET GLOBAL libxxhash)
 # Its pkg-config file defines UTF8PROC_EXPORTS, which is for building the library itself.
 find_library(UTF8PROC_LIBRARY utf8proc REQUIRED)
 
@@ -9,7 +11,7 @@ file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cpp)
 add_library(ternd_engine STATIC)
 ternd_add_sources(ternd_engine ${sources} ALONE commands/convert/weight_codec.cpp)
 target_link_libraries(ternd_engine PUBLIC ternd_kernels Boost::json fmt::fmt ${UTF8PROC_LIBRARY}
-                                   PRIVATE PkgConfig::PCRE2)
+                                   PRIVATE OpenSSL::Crypto PkgConfig::PCRE2 PkgConfig::XXHASH)
 
 # Its loops run over every weight of a model, and -O2 does not vectorise them.
 set_source_files_properties(commands/convert/weight_codec.cpp PROPERTIES COMPILE_OPTIONS "${hot_loop_options}")

@@ -3,7 +3,6 @@ option(TERND_SYSTEMD "Report to systemd through libsystemd, and install the unit
 find_package(Boost 1.81 REQUIRED CONFIG COMPONENTS url GLOBAL)
 find_package(CLI11 REQUIRED GLOBAL)
 find_package(CURL REQUIRED GLOBAL)
-find_package(OpenSSL REQUIRED GLOBAL)
 find_package(spdlog REQUIRED GLOBAL)
 find_package(SQLite3 REQUIRED GLOBAL)
 find_package(yaml-cpp REQUIRED GLOBAL)

@@ -12,7 +12,7 @@ PROJECT_INCLUDE = re.compile(r'^\s*#\s*include\s+"([^"]+)"', re.MULTILINE)
 # reach the POSIX functions in them; standard C++ has <cstring> and the like.
 SYSTEM_INCLUDE = re.compile(
     r"^\s*#\s*include\s+<((?:(?:sys|linux|asm|arpa|net|netinet)/\w+"
-    r"|dirent|dlfcn|fcntl|glob|grp|ifaddrs|langinfo|malloc|netdb|poll|pthread|pwd|sched|semaphore"
+    r"|dirent|dlfcn|fcntl|glob|grp|ifaddrs|langinfo|link|malloc|netdb|poll|pthread|pwd|sched|semaphore"
     r"|spawn|strings|syslog|termios|unistd|locale|signal|stdio|stdlib|string|time|wctype)\.h)>",
     re.MULTILINE,
 )
@@ -34,13 +34,14 @@ ARROWS = {
     "kernels/checks": ["kernels/drivers"],
     "engine/base": ["kernels"],
     "engine/interface": ["engine/base"],
+    "engine/disk": ["engine/interface"],
     "engine/gguf": ["engine/base"],
     "engine/tokenizer": ["engine/gguf"],
     "engine/grammar": ["engine/tokenizer", "engine/interface"],
     "engine/architectures": ["engine/gguf"],
     "engine/model": ["engine/architectures", "engine/interface", "kernels/reference"],
     "engine/draft": ["engine/model", "engine/tokenizer"],
-    "engine/load": ["engine/draft", "kernels/checks"],
+    "engine/load": ["engine/disk", "engine/draft", "kernels/checks"],
     "engine/cache": ["engine/interface"],
     "engine/sequence": ["engine/cache"],
     "engine/speculation": ["engine/sequence"],
@@ -54,7 +55,7 @@ ARROWS = {
     "server/reply": ["server/base", "engine/grammar"],
     "server/chat": ["server/jinja", "server/reply"],
     "server/tenants": ["server/http", "engine/interface"],
-    "server/metrics": ["server/base", "engine/interface"],
+    "server/metrics": ["server/base", "engine/disk"],
     "server/hub": ["server/base", "engine/commands"],
     "server/models": ["server/chat", "server/hub", "server/metrics"],
     "server/api": ["server/models", "server/tenants", "server/web"],

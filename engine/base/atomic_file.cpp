@@ -55,16 +55,7 @@ AtomicFile::~AtomicFile() {
   if (has_temporary_name_) unlink(temporary_path_.c_str());
 }
 
-void AtomicFile::write(std::span<const std::byte> bytes) {
-  while (!bytes.empty()) {
-    const ssize_t written = ::write(file_.get(), bytes.data(), bytes.size());
-    if (written >= 0) {
-      bytes = bytes.subspan(written);
-    } else if (errno != EINTR) {
-      fail_system_call("write", path_);
-    }
-  }
-}
+void AtomicFile::write(std::span<const std::byte> bytes) { write_all(file_, bytes, path_); }
 
 void AtomicFile::commit() {
   if (fsync(file_.get()) != 0) fail_system_call("write", path_);

@@ -4,6 +4,7 @@
 
 #include <cerrno>
 #include <filesystem>
+#include <span>
 #include <string_view>
 #include <system_error>
 #include <utility>
@@ -37,6 +38,19 @@ class Descriptor {
                                           const std::filesystem::path& path) {
   const int reason = errno;
   fail("cannot {} {}: {}", action, path.string(), std::generic_category().message(reason));
+}
+
+// Throws an Error that names `path`.
+inline void write_all(const Descriptor& file, std::span<const std::byte> bytes,
+                      const std::filesystem::path& path) {
+  while (!bytes.empty()) {
+    const ssize_t written = write(file.get(), bytes.data(), bytes.size());
+    if (written >= 0) {
+      bytes = bytes.subspan(written);
+    } else if (errno != EINTR) {
+      fail_system_call("write", path);
+    }
+  }
 }
 
 }  // namespace ternd

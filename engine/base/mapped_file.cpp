@@ -20,6 +20,8 @@ MappedFile::MappedFile(const std::filesystem::path& path) {
   if (S_ISDIR(status.st_mode)) fail("{} is a folder, not a file", path.string());
   if (!S_ISREG(status.st_mode)) fail("{} is not a regular file", path.string());
   const auto size = static_cast<size_t>(status.st_size);
+  stamp_ = fmt::format("{} {}.{:09} {}.{:09}", size, status.st_mtim.tv_sec, status.st_mtim.tv_nsec,
+                       status.st_ctim.tv_sec, status.st_ctim.tv_nsec);
   if (size == 0) return;
   const void* data = mmap(nullptr, size, PROT_READ, MAP_SHARED, file.get(), 0);
   if (data == MAP_FAILED) fail_system_call("map", path);

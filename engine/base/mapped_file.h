@@ -3,6 +3,7 @@
 #include <cstddef>
 #include <filesystem>
 #include <span>
+#include <string>
 #include <string_view>
 #include <utility>
 
@@ -13,9 +14,11 @@ class MappedFile {
  public:
   // Throws an Error if `path` is not a readable regular file.
   explicit MappedFile(const std::filesystem::path& path);
-  MappedFile(MappedFile&& other) noexcept : bytes_(std::exchange(other.bytes_, {})) {}
+  MappedFile(MappedFile&& other) noexcept
+      : bytes_(std::exchange(other.bytes_, {})), stamp_(std::move(other.stamp_)) {}
   MappedFile& operator=(MappedFile&& other) noexcept {
     std::swap(bytes_, other.bytes_);
+    std::swap(stamp_, other.stamp_);
     return *this;
   }
   ~MappedFile();
@@ -26,11 +29,16 @@ class MappedFile {
   }
   bool contains(std::span<const std::byte> range) const;
 
+  // The file's size and times when it was opened. It differs after any change to the file, even
+  // one that puts the time of modification back.
+  const std::string& stamp() const { return stamp_; }
+
   // Takes a range of `bytes()` out of resident memory. Reading it again pages it back in.
   void release(std::span<const std::byte> range) const;
 
  private:
   std::span<const std::byte> bytes_;
+  std::string stamp_;
 };
 
 // Throws an Error if `content` is what a Git clone without LFS has in place of a large file.

@@ -56,6 +56,7 @@ class File {
   int64_t size_bytes() const;  // the files' size, or else that of the tensors in memory
   int version() const { return version_; }
   int parts() const { return static_cast<int>(parts_.size()); }
+  const std::vector<MappedFile>& mappings() const { return parts_; }
 
   const std::vector<TensorEntry>& unsupported_tensors() const { return unsupported_tensors_; }
   void refuse_unsupported_tensors() const;  // throws an Error that names the first, if any

@@ -75,18 +75,6 @@ void copy_owner_and_mode(const fs::path& from, const fs::path& to) {
   }
 }
 
-Descriptor open_or_create(const fs::path& path, int mode, std::string_view action) {
-  Descriptor file(open(path.c_str(), O_RDWR | O_CREAT | O_CLOEXEC, mode));
-  if (!file.is_open()) fail_system_call(action, path);
-  return file;
-}
-
-bool try_lock_file(const Descriptor& file, const fs::path& path) {
-  if (flock(file.get(), LOCK_EX | LOCK_NB) == 0) return true;
-  if (errno != EWOULDBLOCK) fail_system_call("lock", path);
-  return false;
-}
-
 void lock_file(const Descriptor& file, const fs::path& path) {
   if (!file.is_open() || flock(file.get(), LOCK_EX) != 0) fail_system_call("lock", path);
 }
@@ -118,13 +106,6 @@ bool truncate_file(const Descriptor& file, size_t bytes) {
 
 Descriptor identify_file(const fs::path& path) {
   return Descriptor(open(path.c_str(), O_PATH | O_CLOEXEC));
-}
-
-bool is_file_at(const Descriptor& file, const fs::path& path) {
-  struct stat ours {};
-  struct stat named {};
-  return fstat(file.get(), &ours) == 0 && stat(path.c_str(), &named) == 0 &&
-         ours.st_dev == named.st_dev && ours.st_ino == named.st_ino;
 }
 
 bool is_deleted(const Descriptor& file) {

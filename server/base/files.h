@@ -9,7 +9,7 @@
 #include <string>
 #include <string_view>
 
-#include "engine/base/descriptor.h"
+#include "engine/base/file_lock.h"
 
 // Unless a function says otherwise, a failure throws an Error that names the file and the cause.
 namespace ternd {
@@ -33,12 +33,7 @@ void write_secret_once(const std::filesystem::path& path, std::string_view secre
 
 void copy_owner_and_mode(const std::filesystem::path& from, const std::filesystem::path& to);
 
-// Opens for reading and writing. An error says "cannot ACTION PATH".
-Descriptor open_or_create(const std::filesystem::path& path, int mode,
-                          std::string_view action = "open");
-
 // These locks exclude other processes, and last until the descriptor is closed.
-bool try_lock_file(const Descriptor& file, const std::filesystem::path& path);
 void lock_file(const Descriptor& file, const std::filesystem::path& path);
 [[nodiscard]] Descriptor lock_folder(const std::filesystem::path& folder);
 bool is_locked(const std::filesystem::path& path);
@@ -51,7 +46,6 @@ bool truncate_file(const Descriptor& file, size_t bytes);
 // Gives a descriptor that only serves to recognise the file after a rename. Closing it releases
 // none of the process's locks on that file.
 Descriptor identify_file(const std::filesystem::path& path);
-bool is_file_at(const Descriptor& file, const std::filesystem::path& path);
 bool is_deleted(const Descriptor& file);
 
 }  // namespace ternd

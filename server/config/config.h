@@ -9,6 +9,7 @@
 #include <string>
 #include <vector>
 
+#include "engine/disk/disk_limits.h"
 #include "engine/engine.h"
 #include "engine/gguf/file.h"
 #include "engine/interface/draft_kind.h"
@@ -56,6 +57,7 @@ struct Config {
   DraftKind draft_kind = DraftKind::kAuto;
   std::string draft_model;  // a path or an hf: name; empty if none was given
   MemoryOptions memory{.ram_tier = {int64_t{8192} << 20}};
+  DiskLimits disk;
   SamplingOverrides sampling;
   ReplyDefaults reply;
   LogLevel log_level = LogLevel::kInfo;
