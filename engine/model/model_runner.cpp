@@ -14,6 +14,9 @@ constexpr int kCalibrationPages = ModelRunner::kCalibrationTokens / kPageTokens;
 // What PCIe 3.0 x16 gives with pinned memory.
 constexpr double kBusBytesPerSecond = 12e9;
 
+// What one core copies, where some of the memory is touched for the first time.
+constexpr double kCoreCopyBytesPerSecond = 3e9;
+
 }  // namespace
 
 ModelRunner::ModelRunner(Backends backends, const ModelSpec& model, const Weights& weights,
@@ -59,13 +62,21 @@ void ModelRunner::add_ram_tier(int pages) {
   limits_.host_copy_seconds = static_cast<double>(page_bytes_) / kBusBytesPerSecond;
 }
 
+void ModelRunner::add_disk_tier(std::unique_ptr<PageStore> store) {
+  store_ = std::move(store);
+  mover_.add_slots(*store_, limits_.pages + limits_.host_pages);
+  limits_.disk_slots = store_->slots();
+  if (limits_.host_pages > 0) return;
+  limits_.host_copy_seconds = static_cast<double>(page_bytes_) / kCoreCopyBytesPerSecond;
+}
+
 void ModelRunner::attach(std::unique_ptr<Drafter> drafter, StepObserver* observer) {
   drafter_ = std::move(drafter);
   observer_ = observer;
 }
 
-void ModelRunner::calibrate(std::span<const Token> tokens,
-                            const std::function<void(double fraction)>& on_progress) {
+Sha256 ModelRunner::calibrate(std::span<const Token> tokens,
+                              const std::function<void(double fraction)>& on_progress) {
   const int token_pages = limits_.lead_pages + kCalibrationPages;
   std::vector<PageId> pages(token_pages + limits_.tail_pages + limits_.state_pages);
   std::iota(pages.begin(), pages.end(), 0);
@@ -74,14 +85,16 @@ void ModelRunner::calibrate(std::span<const Token> tokens,
                         .state = std::span(pages).last(limits_.state_pages),
                         .tail = std::span(pages).subspan(token_pages, limits_.tail_pages)};
   int layers = 0;
+  std::vector<Sha256> digests;
   const auto fit = [&](const AttentionInput& heads, KvLayer& cache, Backend& device) {
-    fit_constants(heads, cache, device);
+    digests.push_back(fit_constants(heads, cache, device));
     if (on_progress) on_progress(static_cast<double>(++layers) / attention_layers_);
   };
   for (RunningStage& stage : stages_) stage.layers.set_heads_hook(fit);
   submit({.segments = {segment}});
   collect();
   for (RunningStage& stage : stages_) stage.layers.set_heads_hook({});
+  return sha256_of({std::as_bytes(std::span(digests))});
 }
 
 void ModelRunner::submit(const StepPlan& plan) {

@@ -8,6 +8,7 @@
 #include <memory>
 #include <vector>
 
+#include "engine/interface/page_store.h"
 #include "engine/interface/runner.h"
 #include "engine/model/page_mover.h"
 #include "engine/model/transformer.h"
@@ -33,18 +34,22 @@ class ModelRunner final : public Runner {
               const RunnerPlan& plan);
 
   // Fits a turbo cache's constants to what the model computes for at most kCalibrationTokens
-  // tokens. It must come before the first step.
-  void calibrate(std::span<const Token> tokens,
-                 const std::function<void(double fraction)>& on_progress);
+  // tokens. It must come before the first step. Returns a digest of the constants.
+  Sha256 calibrate(std::span<const Token> tokens,
+                   const std::function<void(double fraction)>& on_progress);
 
   // Must come before the first step. If it throws std::bad_alloc, it may be asked for fewer pages.
   void add_ram_tier(int pages);
+
+  // Must come after `add_ram_tier`, and before the first step.
+  void add_disk_tier(std::unique_ptr<PageStore> store);
 
   const RunnerLimits& limits() const override { return limits_; }
   void submit(const StepPlan& plan) override;
   std::span<const SampledToken> collect() override;
   void accept(std::span<const int> rows) override;
   Drafter* drafter() override { return drafter_.get(); }
+  PageStore* store() override { return store_.get(); }
 
   // For a drafter, which shares the main device and may share the last stage's pages.
   const std::shared_ptr<Backend>& backend() const { return backends_[kMainDevice]; }
@@ -71,6 +76,7 @@ class ModelRunner final : public Runner {
   int64_t page_bytes_;
   int attention_layers_;
   int embedding_stage_;
+  std::unique_ptr<PageStore> store_;
   PageMover mover_;
   StageTransfer transfer_;
   std::vector<RunningStage> stages_;

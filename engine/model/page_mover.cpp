@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <cstdlib>
 
+#include "engine/interface/page_store.h"
+
 namespace ternd {
 
 // A range grows at either end. While its source and its target are apart, order cannot matter.
@@ -30,7 +32,43 @@ void PageMover::allocate_ram_tier(int pages) {
   }
 }
 
+void PageMover::add_slots(PageStore& store, PageId first_slot) {
+  for (const Part& part : parts_) TERND_CHECK(part.pool.page_bytes % sizeof(float) == 0);
+  store_ = &store;
+  first_slot_ = first_slot;
+}
+
 void PageMover::copy(std::span<const PageCopy> copies) const {
+  const auto has_slot = [this](const PageCopy& copy) {
+    return std::max(copy.from, copy.to) >= first_slot_;
+  };
+  while (!copies.empty()) {
+    const size_t others = std::ranges::find_if(copies, has_slot) - copies.begin();
+    copy_in_memory(copies.first(others));
+    if (others == copies.size()) return;
+    copy_with_slot(copies[others]);
+    copies = copies.subspan(others + 1);
+  }
+}
+
+// Every back end moves floats to and from the host as plain bytes.
+void PageMover::copy_with_slot(const PageCopy& copy) const {
+  const bool is_save = copy.to >= first_slot_;
+  std::span<std::byte> slot = store_->slot((is_save ? copy.to : copy.from) - first_slot_);
+  for (const Part& part : parts_) {
+    const size_t bytes = part.pool.page_bytes;
+    TERND_CHECK(bytes <= slot.size());
+    const std::span words(reinterpret_cast<float*>(slot.data()), bytes / sizeof(float));
+    if (is_save) {
+      part.backend->download(part.pool.page(copy.from), words);
+    } else {
+      part.backend->upload(part.pool.page(copy.to), words);
+    }
+    slot = slot.subspan(bytes);
+  }
+}
+
+void PageMover::copy_in_memory(std::span<const PageCopy> copies) const {
   while (!copies.empty()) {
     const PageRangeCopy range = join_leading_copies(copies, pool_pages_);
     copies = copies.subspan(range.count);

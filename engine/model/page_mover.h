@@ -1,5 +1,6 @@
 #pragma once
 
+#include <limits>
 #include <span>
 #include <vector>
 
@@ -19,8 +20,8 @@ struct PageRangeCopy {
 // both pages of the pool and pages of the RAM tier, whose ids start at `pool_pages`.
 PageRangeCopy join_leading_copies(std::span<const PageCopy> copies, int pool_pages);
 
-// Copies whole pages within a pool, and to and from its RAM tier. Each stage holds a part of a
-// page.
+// Copies whole pages within a pool, and to and from its RAM tier and the slots of its disk tier.
+// Each stage holds a part of a page.
 class PageMover {
  public:
   // Ids from `pool_pages` up are the RAM tier's.
@@ -30,6 +31,9 @@ class PageMover {
 
   // If it throws std::bad_alloc, it may be asked again for fewer pages.
   void allocate_ram_tier(int pages);
+
+  // The store's slots have ids from `first_slot` up. A slot holds the stages' parts end to end.
+  void add_slots(PageStore& store, PageId first_slot);
 
   // Does the copies in order, and joins those of neighbouring pages into one.
   void copy(std::span<const PageCopy> copies) const;
@@ -42,8 +46,12 @@ class PageMover {
   };
 
   Buffer place(const Part& part, PageId first, int count) const;
+  void copy_in_memory(std::span<const PageCopy> copies) const;
+  void copy_with_slot(const PageCopy& copy) const;
 
   int pool_pages_;
+  PageStore* store_ = nullptr;
+  PageId first_slot_ = std::numeric_limits<PageId>::max();
   std::vector<Part> parts_;
 };
 

@@ -47,7 +47,7 @@ void add_neutral_constants(KvLayer& cache, const KeyBias& angles, Backend& backe
   cache.turbo.value_scales = upload_new(ones, backend);
 }
 
-void fit_constants(const AttentionInput& heads, KvLayer& cache, Backend& backend) {
+Sha256 fit_constants(const AttentionInput& heads, KvLayer& cache, Backend& backend) {
   const int size = cache.layout.head_size;
   const Rows& angles = heads.rotation.angles;
   TurboLayer& layer = cache.turbo;
@@ -66,6 +66,10 @@ void fit_constants(const AttentionInput& heads, KvLayer& cache, Backend& backend
   backend.upload(layer.value_scales, fit.value_scales);
   layer.bias.first_exact_pair = fit.first_exact_pair;
   layer.bias.end_exact_pair = fit.end_exact_pair;
+  const int exact_pairs[] = {fit.first_exact_pair, fit.end_exact_pair};
+  const auto bytes = [](const auto& values) { return std::as_bytes(std::span(values)); };
+  return sha256_of(
+      {bytes(fit.key_means), bytes(fit.key_scales), bytes(fit.value_scales), bytes(exact_pairs)});
 }
 
 }  // namespace ternd

@@ -3,6 +3,7 @@
 #include <span>
 
 #include "engine/architectures/rope.h"
+#include "engine/base/sha256.h"
 #include "kernels/backend.h"
 
 namespace ternd {
@@ -16,6 +17,7 @@ KeyBias upload_bias_angles(const RopeConfig& rope, std::span<const float> freque
 void add_neutral_constants(KvLayer& cache, const KeyBias& angles, Backend& backend);
 
 // Fits a layer's constants to the heads of one sequence, from its first token on.
-void fit_constants(const AttentionInput& heads, KvLayer& cache, Backend& backend);
+// Returns a digest of the constants.
+Sha256 fit_constants(const AttentionInput& heads, KvLayer& cache, Backend& backend);
 
 }  // namespace ternd
