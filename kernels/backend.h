@@ -7,11 +7,13 @@
 #include <cstddef>
 #include <cstdint>
 #include <functional>
+#include <limits>
 #include <optional>
 #include <span>
 #include <string>
 #include <vector>
 
+#include "kernels/activation.h"
 #include "kernels/batch.h"
 #include "kernels/kv_layout.h"
 #include "kernels/sampling.h"
@@ -83,7 +85,16 @@ struct LayerNorm {
   float epsilon = 0;
 };
 
-enum class Activation { kGelu, kTanh };  // GELU is the exact one, with erf
+// Each value x becomes scale * activation(clamp(input_scale * x, lowest, highest)) * its factor.
+struct ValueMap {
+  float lowest = std::numeric_limits<float>::lowest();
+  float highest = std::numeric_limits<float>::max();
+  std::optional<Activation> activation;
+  std::optional<Rows> factors;  // value k's is in its row, at first_factor + k
+  int first_factor = 0;
+  float input_scale = 1;
+  float scale = 1;
+};
 
 // What a product reads: rows, normalised first if there is a norm.
 struct ProductInput {
@@ -110,6 +121,21 @@ struct Experts {
   Matrix down;
   int count = 0;
   int used = 0;
+  Gating gating = Gating::kSilu;
+  // One for each row of the matrix, so [expert][row].
+  std::optional<Buffer> gate_biases;
+  std::optional<Buffer> up_biases;
+  std::optional<Buffer> down_biases;
+  std::optional<Buffer> scales;  // [expert]: multiplies the weight that routing gives it
+};
+
+// How far RoPE turns each pair of a head's values.
+struct RopeFrequencies {
+  Buffer frequencies;  // [pair]: radians for each position
+  // [pair]: 0, 1 or 2, as a float, for the axis of a RopePosition that it follows. Without them,
+  // every pair follows axis 0.
+  std::optional<Buffer> axes;
+  float magnitude = 1;
 };
 
 // Rotary position embedding over the leading `angles.width` values of each head.
@@ -118,7 +144,8 @@ struct Rotation {
   bool pairs_adjacent = true;  // pairs are (2i, 2i + 1); otherwise (i, i + angles.width / 2)
 };
 
-// One layer's queries, keys and values, head after head in each row.
+// One layer's queries, keys and values, head after head in each row. A layer that reads another's
+// cache has no rows of keys or values, though those still have their width.
 struct AttentionInput {
   Rows queries;
   Rows keys;
@@ -126,6 +153,7 @@ struct AttentionInput {
   std::optional<Norm> query_norm;  // head by head, before the rotation
   std::optional<Norm> key_norm;
   Rotation rotation;
+  std::optional<Norm> value_norm;  // head by head
 };
 
 // An encoder layer's queries, keys and values, which have equally many heads.
@@ -134,6 +162,18 @@ struct EncoderHeads {
   Rows keys;
   Rows values;
   int head_size = 0;
+};
+
+// A causal convolution along the rows of a run, whose weights differ from row to row. With
+// G = width / group, row r weighs channel c of row r - t by
+// base[t][c] + offsets[r][first_offset + t * G + c / group].
+struct RunConvolution {
+  Buffer base;  // [tap][channel]
+  Rows offsets;
+  int first_offset = 0;
+  int taps = 0;
+  int group = 0;  // channels that share an offset
+  bool accumulate = false;
 };
 
 // Where the values that RoPE turns together are in a head, as complex numbers.
@@ -167,18 +207,42 @@ struct TurboLayer {
   KeyBias bias;
   Buffer key_scales;    // [head][head size]
   Buffer value_scales;  // [head][head size]
-  // Precise copies go in the order of the tiles of all layers: a strip of each in a sequence's lead
-  // page, and the whole of each in its tail pages, as many to a page as fit.
+  // Each of the layer's tiles has precise copies: of its first strip in a sequence's lead pages,
+  // and of all of it in the tail pages. They are numbered as if those pages held only copies of
+  // this layer's size, as many to a page as fit.
   Buffer pool;
   int first_tile = 0;
+  int first_strip = 0;
+  int lead_pages = 1;
+  // The copies of the pages that a step's runs leave are normally in the back end's scratch memory.
+  // If later layers read this cache, they are here instead. See KvLayout::most_spill_bytes.
+  std::optional<Buffer> spills;
 };
 
-// One layer's part of every page in a pool.
+// What a layer's queries attend to.
+struct AttentionRule {
+  int window = 0;  // if not 0, a row at position p sees no position below p - window + 1
+  // A row sees up to its Batch::joined_ends, and otherwise up to itself. In a turbo cache it reads
+  // its own page from the precise copy, and later pages as it does earlier ones.
+  bool sees_joined_rows = false;
+  std::optional<Buffer> sinks;  // [query head]: one more score in the softmax, which has no value
+
+  Position first_seen(const Batch& batch, int row) const {
+    return window > 0 && batch.positions[row] >= window ? batch.positions[row] - window + 1 : 0;
+  }
+  Position last_seen(const Batch& batch, int row) const {
+    return sees_joined_rows ? batch.joined_ends[row] : batch.positions[row];
+  }
+};
+
+// One layer's part of every page in a pool, and how it is read.
 struct KvLayer {
   Buffer first_page;
   int64_t page_stride = 0;
   KvLayout layout;
   TurboLayer turbo;  // if the layout is turbo
+  WindowPage window_page;
+  AttentionRule rule;
 };
 
 // Memory for the inputs of a step's tentative rows, in the order of Batch::tentative_rows.
@@ -223,7 +287,8 @@ class Backend {
   static constexpr int kUploadRows = 16;
 
   // The limits of the operations for encoders.
-  static constexpr int kEncoderWidthMultiple = 16;  // of every row, and of a head
+  static constexpr int kEncoderWidthMultiple = 16;  // of every row, and of a head within runs
+  static constexpr int kTowerHeadMultiple = 8;      // of a head in `attend_to_all`
   static constexpr int kMaxEncoderHeadSize = 128;
 
   virtual ~Backend() = default;
@@ -279,18 +344,26 @@ class Backend {
   // Each row becomes the table's row for its token, taken out of the table's basis.
   virtual void embed(const Matrix& table, Rows output) = 0;
 
-  // Each row becomes the cosines, then the sines, of position * frequencies, times `magnitude`.
-  virtual void compute_angles(Buffer frequencies, float magnitude, Rows angles) = 0;
+  // Each row becomes the cosines, then the sines, of its RoPE position * the frequencies, times the
+  // magnitude.
+  virtual void compute_angles(const RopeFrequencies& rope, Rows angles) = 0;
 
   // Each row becomes that row of every part, side by side. The output may overlap none of them.
   virtual void concatenate(std::span<const ProductInput> parts, Rows output) = 0;
 
+  // output = scale * (the sum of at most two parts, in order), or zeros if there are none. The rows
+  // have any width, and the output may be one of the parts.
+  virtual void add_rows(std::span<const ProductInput> parts, float scale, Rows output) = 0;
+
+  // The rows have any width. The output may be the input, or factors of the same width.
+  virtual void map_values(Rows input, const ValueMap& map, Rows output) = 0;
+
   // The products share one pass over their input, which no output may overlap.
   virtual void multiply(const ProductInput& input, std::span<const Product> products) = 0;
 
-  // output = silu(gate * input) * (up * input). The `others` are plain products of the same input.
+  // output = gating(gate * input, up * input). The `others` are plain products of the same input.
   virtual void multiply_gated(const ProductInput& input, const Matrix& gate, const Matrix& up,
-                              Rows output, std::span<const Product> others) = 0;
+                              Gating gating, Rows output, std::span<const Product> others) = 0;
 
   // Each token takes the experts with the largest `router_logits`, weighted by the softmax of those
   // alone. Their outputs are added to `output`, which may be the input, in the experts' order.
@@ -306,10 +379,12 @@ class Backend {
 
   // Normalises and rotates queries and keys, and writes keys and values to their pages. It
   // overwrites all three; only `attend`, called next with the same cache, can use the queries.
+  // Given no keys it stores nothing, and an earlier call of this step has stored the cache's rows.
   virtual void rotate_and_store(const AttentionInput& input, const KvLayer& cache) = 0;
 
-  // Causal attention over the pages, the step's own keys included, scaled by 1 / sqrt(head size).
-  // With gates, each value of the output is multiplied by the sigmoid of its own.
+  // Attention by the cache's rule, the step's own keys included, scaled by 1 / sqrt(head size). It
+  // reads no page that lies wholly outside what a run's rows see. With gates, each value of the
+  // output is multiplied by the sigmoid of its own.
   virtual void attend(Rows queries, const KvLayer& cache, Rows output,
                       std::optional<Rows> gates) = 0;
 
@@ -328,6 +403,29 @@ class Backend {
 
   // Row i of `to` becomes the mean of run i's rows.
   virtual void average_runs(Rows from, Rows to) = 0;
+
+  // The next two are for vision towers. They do not refer to the batch.
+
+  // In place, each head is normalised and then rotated. A head may be as wide as the row. A row of
+  // `angles` has head_size / 2 cosines and then their sines, for the pairs (i, i + head_size / 2).
+  virtual void normalise_and_rotate(Rows rows, int head_size, std::optional<Norm> norm,
+                                    std::optional<Rows> angles) = 0;
+
+  // Each query attends to every key, scaled by 1 / sqrt(head size). There may be fewer queries than
+  // keys, and no query's result depends on the others. The scores are never all stored.
+  virtual void attend_to_all(const EncoderHeads& heads, Rows output) = 0;
+
+  // The next two are for drafters.
+
+  // output = the convolution of `input`, or output += the same. Rows before a run count as zeros.
+  // The output may not overlap the input.
+  virtual void convolve_runs(Rows input, const RunConvolution& convolution, Rows output) = 0;
+
+  // As `multiply`, for the `listed` rows of the matrix alone, which ascend. The output's other
+  // values stay as they are. The product has no bias, and the input no gates. Only guesses depend
+  // on it, so it may round otherwise than `multiply` does. The list has been read on return.
+  virtual void multiply_listed(const ProductInput& input, const Product& product,
+                               std::span<const int32_t> listed) = 0;
 
   // Copies the batch's `output_rows` of `from`, which `to` may not overlap.
   virtual void gather_output_rows(Rows from, Rows to) = 0;

@@ -10,8 +10,14 @@
 namespace ternd {
 
 inline constexpr int kHeadSizeMultiple = 16;
-inline constexpr int kMaxHeadSize = 256;
+inline constexpr int kMaxOrdinaryHeadSize = 256;
+inline constexpr int kMaxHeadSize = 512;      // the only size above the ordinary ones
 inline constexpr int kCacheGroupValues = 32;  // share one f16 scale in q8_0; the last may be short
+
+constexpr bool is_head_size(int64_t size) {
+  return size == kMaxHeadSize ||
+         (size > 0 && size % kHeadSizeMultiple == 0 && size <= kMaxOrdinaryHeadSize);
+}
 
 // Keys and values are cached as one type, except that turbo values may have q8_0 keys.
 constexpr bool is_cache_pair(CacheType keys, CacheType values) {
@@ -45,6 +51,25 @@ struct KvLayout {
   constexpr int64_t precise_tile_bytes() const {
     return turbo::tile_bytes(turbo::kPreciseBits, head_size);
   }
+  constexpr int64_t precise_strip_bytes() const {
+    return turbo::strip_bytes(turbo::kPreciseBits, head_size);
+  }
+
+  // The room for TurboLayer::spills in a step of so many rows, in which every second row may be the
+  // last of its page.
+  constexpr int64_t most_spill_bytes(int rows) const {
+    return rows / 2 * precise_tile_bytes() * tiles();
+  }
+};
+
+// Which of a sequence's pages a layer lies in. A layer that keeps only a sliding window has no part
+// in the pages of tokens. Such layers share a block of `count` pages for every kPageTokens tokens,
+// and the blocks behind the window are gone.
+struct WindowPage {
+  int count = 0;  // 0 for a layer that is in the pages of tokens
+  int index = 0;  // within each block
+
+  bool operator==(const WindowPage&) const = default;
 };
 
 }  // namespace ternd

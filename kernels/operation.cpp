@@ -82,10 +82,11 @@ Operation describe_delta_net(const Batch& batch, const StateLayout& layout) {
 }
 
 Operation describe_attention(OperationKind kind, const Batch& batch, Rows queries,
-                             const KvLayout& layout) {
+                             const KvLayout& layout, int window) {
   int64_t tokens = 0;
   for (const Batch::Run& run : batch.runs) {
-    tokens += run.rows + (kind == kAttend ? batch.positions[run.first_row] : 0);
+    const Position first_seen = AttentionRule{window}.first_seen(batch, run.first_row);
+    tokens += run.rows + (kind == kAttend ? batch.positions[run.first_row] - first_seen : 0);
   }
   return {{kind, longest_run_class(batch), static_cast<int>(layout.value_type),
            queries.width / layout.head_size, layout.head_size},

@@ -28,6 +28,12 @@ enum class OperationKind {
   kLayerNorm,
   kAttendWithinRuns,
   kAverage,
+  kAddRows,
+  kMapValues,
+  kRotateHeads,
+  kAttendToAll,
+  kConvolve,
+  kListedProduct,
 };
 
 inline constexpr std::string_view kOperationNames[] = {"embed",         "angles",
@@ -37,7 +43,10 @@ inline constexpr std::string_view kOperationNames[] = {"embed",         "angles"
                                                        "attend",        "gather",
                                                        "copy",          "sample",
                                                        "layer_norm",    "attend_within_runs",
-                                                       "average"};
+                                                       "average",       "add_rows",
+                                                       "map_values",    "rotate_heads",
+                                                       "attend_to_all", "convolve",
+                                                       "listed_product"};
 
 // What the speed of an operation depends on. The same operation of each layer has the same shape.
 struct OperationShape {
@@ -83,6 +92,6 @@ Operation describe_experts(int tokens, const Experts& experts);
 // The shapes of these two count the tokens of the batch's longest run.
 Operation describe_delta_net(const Batch& batch, const StateLayout& layout);
 Operation describe_attention(OperationKind kind, const Batch& batch, Rows queries,
-                             const KvLayout& layout);
+                             const KvLayout& layout, int window = 0);
 
 }  // namespace ternd

@@ -42,9 +42,9 @@ AttentionSpec ModelKeys::attention() const {
     fail("{} query heads cannot share {} key heads evenly", heads, kv_heads);
   }
   const int head_size = count("attention.key_length", kMaxWidth, width() / heads);
-  if (head_size % kHeadSizeMultiple != 0 || head_size > kMaxHeadSize) {
-    fail("the head size {} is not supported (only multiples of {} up to {})", head_size,
-         kHeadSizeMultiple, kMaxHeadSize);
+  if (!is_head_size(head_size)) {
+    fail("the head size {} is not supported (only multiples of {} up to {}, and {})", head_size,
+         kHeadSizeMultiple, kMaxOrdinaryHeadSize, kMaxHeadSize);
   }
   if (count("attention.value_length", kMaxWidth, head_size) != head_size) {
     fail("keys and values of different lengths are not supported");

@@ -32,7 +32,8 @@ struct StateTotals {
 
 KvLayer StatePart::kv_layer(const DevicePages& pool) const {
   KvLayer layer{pool.first.at(cache_offset), pool.page_bytes, cache};
-  if (cache.is_turbo()) layer.turbo = {.pool = pool.first, .first_tile = first_tile};
+  if (cache.is_turbo())
+    layer.turbo = {.pool = pool.first, .first_tile = first_tile, .first_strip = first_tile};
   return layer;
 }
 

@@ -125,7 +125,7 @@ Rows Transformer::residual_of(const Batch& batch) const {
 Rows Transformer::begin(const Batch& batch) {
   const Rows residual = residual_of(batch);
   backend_.begin_step(batch);
-  backend_.compute_angles(rope_frequencies_, rope_magnitude(rope_),
+  backend_.compute_angles({rope_frequencies_, {}, rope_magnitude(rope_)},
                           scratch_.angles.slice(0, residual.count));
   return residual;
 }
@@ -244,8 +244,8 @@ void Transformer::finish_layer(const Layer& layer, Rows mixer_result, Rows resid
     routing[routers++] = weights[kSharedRouter].into(*hidden.gates);
   }
   if (has_dense) {
-    backend_.multiply_gated(input, weights[kGate].matrix, weights[kUp].matrix, hidden.rows,
-                            std::span(routing).first(routers));
+    backend_.multiply_gated(input, weights[kGate].matrix, weights[kUp].matrix, Gating::kSilu,
+                            hidden.rows, std::span(routing).first(routers));
   } else {
     backend_.multiply(input, std::span(routing).first(routers));
   }

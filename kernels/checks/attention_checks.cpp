@@ -41,19 +41,24 @@ constexpr CachePair kCachePairs[] = {kPlainPair,
                                      {kQ8_0, kTurbo3, Depth::kThorough},
                                      {kQ8_0, kTurbo2, Depth::kThorough}};
 
-// The scalar kernels round a turbo cache's queries and weights to 8 bits. That leaves single values
-// far apart, so the row as a whole has a closer bound.
-void expect_row_close(const std::string& what, std::span<const float> got,
-                      std::span<const float> wanted, bool is_turbo) {
-  expect_close(what, got, wanted, is_turbo ? 0.2F : 0.01F);
+double relative_error(std::span<const float> got, std::span<const float> wanted) {
   double error = 0;
   double energy = 0;
   for (size_t k = 0; k < wanted.size(); ++k) {
     error += std::pow(double{got[k]} - wanted[k], 2);
     energy += std::pow(double{wanted[k]}, 2);
   }
-  expect(std::sqrt(error) <= (is_turbo ? 0.04 : 0.003) * std::sqrt(energy),
-         what + ": the error is " + std::to_string(std::sqrt(error / energy)) + " of its length");
+  return error == 0 ? 0 : std::sqrt(error / energy);
+}
+
+// The scalar kernels round a turbo cache's queries and weights to 8 bits. That leaves single values
+// far apart, so the row as a whole has a closer bound.
+void expect_row_close(const std::string& what, std::span<const float> got,
+                      std::span<const float> wanted, bool is_turbo) {
+  expect_close(what, got, wanted, is_turbo ? 0.2F : 0.01F);
+  const double error = relative_error(got, wanted);
+  expect(error <= (is_turbo ? 0.04 : 0.003),
+         what + ": the error is " + std::to_string(error) + " of its length");
 }
 
 // Compares row by row, since the outputs shrink as the context grows.
@@ -214,6 +219,46 @@ void check_far_pages(Backend& device, const LayerShape& shape) {
                    attend_in_chunks(device, shape, 120, 135, 15, false));
 }
 
+// The scalar kernels share the CPU's code for which keys a row sees, so rules are also compared
+// with the formula. The last range of the step is that of sequence 0.
+void check_rule(Backend& device, const LayerShape& shape, const std::vector<RowRange>& step) {
+  std::vector<int> lengths(step.size());
+  std::vector<RowRange> earlier;
+  for (const RowRange& range : step) {
+    lengths[range.sequence] = range.first + range.rows;
+    if (range.first > 0) earlier.push_back({range.sequence, 0, range.first});
+  }
+  expect_rows_like_reference("attention by a rule", device, shape, [&](Backend& backend) {
+    PagedLayer layer(backend, shape, lengths);
+    if (!earlier.empty()) layer.store(earlier);
+    Values outputs = layer.attend(step);
+    if (&backend != &device) return outputs;
+    const Values exact = layer.attend_exactly(step.back());
+    const double error = relative_error(std::span(outputs).last(exact.size()), exact);
+    const int bits = code_bits(shape.layout.value_type);
+    expect(error <= (bits == 16  ? 0.003
+                     : bits == 8 ? 0.03
+                                 : 0.4),
+           "attention by a rule differs from the formula by " + std::to_string(error));
+    return outputs;
+  });
+}
+
+// Joined rows alone, and within a longer run that has a neighbour.
+void check_joined_bits(Backend& device, const LayerShape& shape) {
+  constexpr int kJoined = 80;
+  PagedLayer alone(device, shape, {140});
+  alone.store({{0, 0, 55}});
+  const Values wanted = alone.attend({{0, 55, kJoined, 0, 0, kJoined}});
+  PagedLayer within(device, shape, {140, 3});
+  within.store({{0, 0, 50}});
+  const Values got = within.attend({{1, 0, 3}, {0, 50, 90, 0, 5, kJoined}});
+  RoundingComparison comparison(kRoundingTolerance);
+  comparison.compare("joined rows in a longer run",
+                     std::span(got).subspan((3 + 5) * alone.query_width(), wanted.size()), wanted);
+  comparison.finish();
+}
+
 class AttentionChecks {
  public:
   explicit AttentionChecks(std::vector<Check>& checks, const CachePair& pair)
@@ -223,7 +268,7 @@ class AttentionChecks {
   void add_common() {
     const CachePair pair = pair_;
     std::vector<int> sizes;
-    for (int size = kHeadSizeMultiple; size <= kMaxHeadSize; size += kHeadSizeMultiple) {
+    for (int size = kHeadSizeMultiple; size <= kMaxOrdinaryHeadSize; size += kHeadSizeMultiple) {
       sizes.push_back(size);
     }
     add("page_end", pair.depth == Depth::kQuick ? Depth::kStartUp : pair.depth, check_page_end,
@@ -259,6 +304,54 @@ class AttentionChecks {
     add("far_pages", Depth::kHardware, check_far_pages, pair.shape(2, 128, 2));
   }
 
+  // These checks run for the commonest pairs.
+  void add_rules() {
+    using Step = std::vector<RowRange>;
+    const auto windowed = [&](int head_size, int group, int window) {
+      LayerShape shape = pair_.shape(2, head_size, group);
+      shape.window = window;
+      shape.has_window_pages = true;
+      return shape;
+    };
+    const Step ragged{{1, 0, 19}, {2, 105, 9}, {3, 599, 1}, {0, 222, 40}};
+    add("window", Depth::kQuick, check_rule, windowed(32, 2, 100), ragged);
+    add("window_within_a_page", Depth::kQuick, check_rule, windowed(16, 3, 5), Step{{0, 10, 70}});
+    add("window_over_spans", Depth::kThorough, check_rule, windowed(16, 4, 1024),
+        Step{{0, 3060, 20}});
+    add("window_same_bits", Depth::kQuick, check_chunking, windowed(16, 3, 100), 600, 620,
+        std::vector{1, 7});
+
+    LayerShape masked = windowed(32, 2, 128);
+    masked.has_window_pages = false;
+    add("window_as_a_mask", Depth::kThorough, check_rule, masked, ragged);
+
+    LayerShape sinks = windowed(64, 8, 128);
+    sinks.has_sinks = true;
+    add("sinks", Depth::kQuick, check_rule, sinks, Step{{1, 0, 2}, {0, 560, 3}});
+    sinks.window = 0;
+    add("sinks_same_bits", Depth::kThorough, check_chunking, sinks, 506, 518, std::vector{1});
+
+    LayerShape joined = windowed(32, 2, 100);
+    const Step pictures{{1, 0, 70, 0, 3, 66}, {0, 245, 90, 0, 5, 80}};
+    add("joined_rows_unseen", Depth::kThorough, check_rule, joined, pictures);
+    joined.sees_joined_rows = true;
+    add("joined_rows", Depth::kQuick, check_rule, joined, pictures);
+    add("joined_rows_same_bits", Depth::kQuick, check_joined_bits, joined);
+    joined.window = 0;
+    add("joined_rows_over_spans", Depth::kThorough, check_rule, joined,
+        Step{{0, 500, 30, 0, 4, 24}});
+
+    LayerShape shared = pair_.shape(2, 32, 2);
+    shared.is_shared = true;
+    add("shared", Depth::kQuick, check_rule, shared, Step{{1, 60, 6}, {0, 50, 90}});
+
+    LayerShape wide = pair_.shape(1, kMaxHeadSize, 8);
+    wide.pairs = {kMaxHeadSize / 2, false};
+    wide.has_value_norm = true;
+    add("head_of_512_with_value_norm", Depth::kQuick, check_rule, wide, Step{{0, 62, 4}});
+    add("head_of_512_same_bits", Depth::kThorough, check_chunking, wide, 250, 262, std::vector{1});
+  }
+
  private:
   template <typename Function, typename... Arguments>
   void add(const std::string& name, Depth depth, Function check, const Arguments&... arguments) {
@@ -274,7 +367,11 @@ class AttentionChecks {
 
 std::vector<Check> attention_checks() {
   std::vector<Check> checks;
-  for (const CachePair& pair : kCachePairs) AttentionChecks(checks, pair).add_common();
+  for (const CachePair& pair : kCachePairs) {
+    AttentionChecks of_pair(checks, pair);
+    of_pair.add_common();
+    if (pair.depth == Depth::kQuick) of_pair.add_rules();
+  }
   for (const CachePair& pair : {kPlainPair, kTurboPair}) AttentionChecks(checks, pair).add_long();
   return checks;
 }

@@ -73,11 +73,12 @@ class AttentionSample {
       kernels.store_key(layout_.key_type, key(slot), kHeadSize, slot, page.data());
       kernels.store_value(layout_.value_type, value(slot), kHeadSize, slot, values);
     }
+    const std::vector<int> first_keys(kQueries, 0);
     const std::vector<int> key_counts(kQueries, kPageTokens);
     const PageId id = 0;
-    kernels.attend(
-        {queries_.data(), key_counts.data(), kQueries, &id, 1, page.data(), values, 0, layout_},
-        result);
+    kernels.attend({queries_.data(), first_keys.data(), key_counts.data(), kQueries, &id, 1,
+                    page.data(), values, 0, layout_},
+                   result);
   }
 
   // The keys are precise, and the values are of the layout's type.
@@ -92,7 +93,7 @@ class AttentionSample {
       scale = turbo::encode(bits, {value(slot), kHeadSize}, codes);
       turbo::write_token(turbo::Side::kValues, bits, codes, scale, slot, values.data());
     }
-    std::vector<turbo::Query> queries(kQueries, {.position = kPageTokens});
+    std::vector<turbo::Query> queries(kQueries, {.last_seen = kPageTokens});
     for (int i = 0; i < kQueries; ++i) {
       turbo::Query& query = queries[i];
       query.scale = kernels.quantize(&queries_[i * kHeadSize], kHeadSize, query.integers);

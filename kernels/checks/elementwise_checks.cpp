@@ -1,6 +1,8 @@
 #include <algorithm>
 #include <array>
 #include <cmath>
+#include <numbers>
+#include <numeric>
 
 #include "kernels/checks/check.h"
 #include "kernels/checks/tools.h"
@@ -10,9 +12,9 @@ namespace {
 
 constexpr float kRounding = 2e-6F;
 
-// The CPU's back end shares these three operations with the scalar one, so they are compared with
+// The CPU's back end shares these operations with the scalar one, so they are compared with
 // their formulas.
-void check_angles(Backend& device) {
+void check_angles(Backend& device, bool has_axes) {
   constexpr int kPairs = 48;
   constexpr float kMagnitude = 1.25F;
   Values frequencies(kPairs);
@@ -22,17 +24,24 @@ void check_angles(Backend& device) {
   const std::vector<PageId> pages(1 << 14);
   Batch batch;
   for (const Position first : {0, 4095, 1'000'000}) batch.add_run(first, tokens, pages, 0);
+  RopeFrequencies rope{upload_values(device, frequencies), {}, kMagnitude};
+  Values axes(kPairs);
+  if (has_axes) {
+    for (int pair = 0; pair < kPairs; ++pair) axes[pair] = static_cast<float>(pair % 3);
+    rope.axes = upload_values(device, axes);
+    for (RopePosition& at : batch.rope_positions) at = {at[0] / 2, at[1] / 3 + 7, at[2] + 100};
+  }
   const Rows angles = allocate_rows(device, 6, 2 * kPairs);
   device.begin_step(batch);
-  device.compute_angles(upload_values(device, frequencies), kMagnitude, angles);
+  device.compute_angles(rope, angles);
 
   Values wanted;
-  for (const double position : batch.positions) {
-    for (const double frequency : frequencies) {
-      wanted.push_back(static_cast<float>(kMagnitude * std::cos(position * frequency)));
-    }
-    for (const double frequency : frequencies) {
-      wanted.push_back(static_cast<float>(kMagnitude * std::sin(position * frequency)));
+  for (const RopePosition& position : batch.rope_positions) {
+    for (int k = 0; k < 2 * kPairs; ++k) {
+      const int pair = k % kPairs;
+      const double angle = position[static_cast<int>(axes[pair])] * double{frequencies[pair]};
+      wanted.push_back(
+          static_cast<float>(kMagnitude * (k < kPairs ? std::cos(angle) : std::sin(angle))));
     }
   }
   expect_close("angles", download_rows(device, angles), wanted, kRounding);
@@ -66,6 +75,77 @@ void check_concatenate(Backend& device) {
     wanted.resize(wanted.size() + 16);
   }
   expect_close("concatenate", download_rows(device, output), wanted, kRounding);
+}
+
+void check_add_rows(Backend& device) {
+  constexpr int kRows = 3;
+  constexpr int kWidth = 1301;
+  constexpr float kEpsilon = 1e-2F;
+  constexpr float kScale = 0.75F;
+  const Values terms[] = {random_values(kRows * kWidth, 1), random_values(kRows * kWidth, 2, 50)};
+  const Values weights = random_values(kWidth, 3);
+  const Norm norm{upload_values(device, weights), kEpsilon};
+  // Each case says which of its parts have the norm.
+  for (const std::vector<bool>& has_norms :
+       {std::vector<bool>{}, {false}, {true}, {false, true}, {true, true}}) {
+    const Rows output = upload_rows(device, terms[0], kWidth);
+    std::vector<ProductInput> parts;
+    Values wanted(terms[0].size());
+    for (const bool has_norm : has_norms) {
+      const Values& term = terms[parts.size()];
+      for (size_t first = 0; first < term.size(); first += kWidth) {
+        const auto row = std::span(term).subspan(first, kWidth);
+        const double root = std::sqrt(
+            std::inner_product(row.begin(), row.end(), row.begin(), 0.0) / kWidth + kEpsilon);
+        for (int k = 0; k < kWidth; ++k) {
+          wanted[first + k] +=
+              static_cast<float>(kScale * row[k] * (has_norm ? weights[k] / root : 1));
+        }
+      }
+      parts.push_back({parts.empty() ? output : upload_rows(device, term, kWidth),
+                       has_norm ? std::optional(norm) : std::nullopt});
+    }
+    device.add_rows(parts, kScale, output);
+    expect_close("add_rows", download_rows(device, output), wanted, kRounding);
+  }
+}
+
+double apply_formula(std::optional<Activation> activation, double x) {
+  if (!activation) return x;
+  if (activation == Activation::kTanh) return std::tanh(x);
+  if (activation == Activation::kGelu) return x / 2 * (1 + std::erf(x / std::numbers::sqrt2));
+  return x / 2 * (1 + std::tanh(std::sqrt(2 / std::numbers::pi) * (x + 0.044715 * x * x * x)));
+}
+
+void check_map_values(Backend& device) {
+  constexpr int kRows = 2;
+  constexpr int kWidth = 2101;
+  constexpr int kFactorWidth = kWidth + 50;
+  Values values = random_values(kRows * kWidth, 1, 12);
+  values[0] = 1e4F;
+  values[1] = -1e4F;
+  const Values factors = random_values(kRows * kFactorWidth, 2);
+  const Rows factor_rows = upload_rows(device, factors, kFactorWidth);
+  for (const ValueMap& map :
+       {ValueMap{.lowest = -2, .highest = 3},
+        ValueMap{.activation = Activation::kTanh, .input_scale = 1.0F / 30, .scale = 30},
+        ValueMap{.highest = 9, .activation = Activation::kGelu, .input_scale = 0.5F},
+        ValueMap{.highest = 9,
+        .activation = Activation::kGeluTanh,
+        .factors = factor_rows,
+        .first_factor = 33},
+        ValueMap{.lowest = -9, .highest = 9, .factors = factor_rows, .scale = -2}}) {
+    Values wanted;
+    for (int i = 0; i < kRows * kWidth; ++i) {
+      const double x = std::clamp(values[i] * map.input_scale, map.lowest, map.highest);
+      const float factor =
+          map.factors ? factors[i / kWidth * kFactorWidth + map.first_factor + i % kWidth] : 1;
+      wanted.push_back(static_cast<float>(map.scale * apply_formula(map.activation, x) * factor));
+    }
+    const Rows rows = upload_rows(device, values, kWidth);
+    device.map_values(rows, map, rows);
+    expect_close("map_values", download_rows(device, rows), wanted, 5 * kRounding);
+  }
 }
 
 // The last row of a run of four, and all of a run of three.
@@ -163,7 +243,10 @@ Check like_scalar(const char* name, float tolerance, Values (*compute)(Backend&)
 }  // namespace
 
 std::vector<Check> elementwise_checks() {
-  return {{"angles", Depth::kStartUp, check_angles},
+  return {{"angles", Depth::kStartUp, [](Backend& device) { check_angles(device, false); }},
+          {"angles_by_axes", Depth::kStartUp, [](Backend& device) { check_angles(device, true); }},
+          {"add_rows", Depth::kStartUp, check_add_rows},
+          {"map_values", Depth::kStartUp, check_map_values},
           {"concatenate", Depth::kStartUp, check_concatenate},
           {"gather", Depth::kStartUp, check_gather},
           like_scalar("repeated_steps", kRounding, repeated_steps),

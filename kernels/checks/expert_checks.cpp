@@ -18,6 +18,8 @@ struct ExpertShape {
   int count = 0;
   int used = 0;
   int hadamard_block = 0;
+  Gating gating =
+      Gating::kSilu;  // as in real models, GELU comes with scales, and clamps with biases
 };
 
 Experts upload_experts(Backend& backend, const ExpertShape& shape) {
@@ -26,7 +28,17 @@ Experts upload_experts(Backend& backend, const ExpertShape& shape) {
       upload_random_matrix(backend, shape.gate, hidden_rows, shape.width, 1),
       upload_random_matrix(backend, shape.up, hidden_rows, shape.width, 2),
       upload_random_matrix(backend, shape.down, shape.count * shape.width, shape.hidden, 3),
-      shape.count, shape.used};
+      shape.count,
+      shape.used,
+      shape.gating};
+  if (shape.gating == Gating::kGeluTanh) {
+    experts.scales = upload_values(backend, random_values(shape.count, 6, 2));
+  } else if (shape.gating == Gating::kClamped) {
+    constexpr float kBeyondClamps = 9;
+    experts.gate_biases = upload_values(backend, random_values(hidden_rows, 7, kBeyondClamps));
+    experts.up_biases = upload_values(backend, random_values(hidden_rows, 8, kBeyondClamps));
+    experts.down_biases = upload_values(backend, random_values(experts.down.rows, 9, 20));
+  }
   if (const int block = shape.hadamard_block; block > 0) {
     experts.gate.basis = experts.up.basis = upload_random_basis(backend, shape.width, block);
     experts.down.basis = upload_random_basis(backend, shape.hidden, block);
@@ -93,6 +105,8 @@ void check_damaged_logits(Backend& device) {
 }  // namespace
 
 std::vector<Check> expert_checks() {
+  constexpr Gating kGelu = Gating::kGeluTanh;
+  constexpr Gating kClamped = Gating::kClamped;
   return {
       experts("start_up", Depth::kStartUp, {kQ8_0, kQ8_0, kQ8_0, 3, 64, 32, 5, 2}),
       experts("k_quants", Depth::kQuick, {kQ4_K, kQ4_K, kQ5_K, 20, 256, 256, 6, 3}),
@@ -104,6 +118,16 @@ std::vector<Check> expert_checks() {
       experts("two_types", Depth::kThorough, {kIQ3_S, kQ4_K, kF16, 18, 256, 48, 5, 2}),
       experts("prompt", Depth::kThorough, {kQ8_0, kQ8_0, kQ5_0, 300, 96, 64, 4, 2}),
       experts("most", Depth::kThorough, {kQ8_0, kQ8_0, kQ8_0, 4, 32, 32, 1024, 40}),
+      experts("gemma", Depth::kQuick, {kQ4_K, kQ4_K, kQ5_0, 20, 256, 96, 6, 3, 0, kGelu}),
+      experts("clamped", Depth::kQuick, {kMXFP4, kMXFP4, kMXFP4, 20, 96, 96, 6, 4, 0, kClamped}),
+      experts("clamped_floats", Depth::kThorough,
+              {kF32, kF32, kF16, 45, 48, 16, 9, 2, 0, kClamped}),
+      experts("clamped_prompt", Depth::kThorough,
+              {kMXFP4, kMXFP4, kMXFP4, 300, 96, 160, 4, 2, 0, kClamped}),
+      experts("gemma_full_size", Depth::kHardware,
+              {kQ4_K, kQ4_K, kQ8_0, 256, 2816, 704, 128, 8, 0, kGelu}),
+      experts("clamped_full_size", Depth::kHardware,
+              {kMXFP4, kMXFP4, kMXFP4, 128, 2880, 2880, 32, 4, 0, kClamped}),
       experts("beyond_scratch", Depth::kHardware, {kQ8_0, kQ8_0, kQ8_0, 260, 8192, 32, 9, 8}),
       experts("full_size", Depth::kHardware, {kQ4_K, kQ4_K, kQ6_K, 512, 2048, 512, 256, 8}),
       {"experts_damaged_logits", Depth::kQuick, check_damaged_logits},

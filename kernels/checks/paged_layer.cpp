@@ -14,12 +14,27 @@ namespace {
 
 constexpr int kLayers = 2;
 constexpr int kUnbiasedKeyPeriod = 5;
+constexpr float kQueryEpsilon = 1e-2F;
+constexpr float kKeyEpsilon = 1e-1F;
+constexpr float kValueEpsilon = 1e-3F;
 
 // Between 1 / 2 and 2.
 Values random_factors(int count, uint32_t seed) {
   Values factors = random_values(count, seed);
   for (float& factor : factors) factor = std::exp2(factor);
   return factors;
+}
+
+// Normalises each head of each row if there are weights, and rotates it if there are angles.
+void prepare_heads(Values& rows, int width, int size, const Values& weights, float epsilon,
+                   const Values& angles, const RopePairs& pairs) {
+  const size_t count = angles.empty() ? 0 : 2 * pairs.count;
+  for (size_t first = 0; first < rows.size(); first += size) {
+    const std::span head = std::span(rows).subspan(first, size);
+    if (!weights.empty()) reference::rms_norm(head, weights.data(), epsilon, head.data());
+    reference::rotate(head.data(), std::span(angles).subspan(first / width * count, count),
+                      pairs.adjacent);
+  }
 }
 
 }  // namespace
@@ -36,8 +51,10 @@ void PagedLayer::make_pool(const std::vector<int>& lengths) {
   const int64_t stride = std::max(kLayers * layout.bytes(), 2 * layout.precise_tile_bytes());
   const auto tail_pages = static_cast<int>(
       divide_up<int64_t>(int64_t{kLayers} * layout.tiles(), stride / layout.precise_tile_bytes()));
+  const int lead_pages = shape_.has_window_pages ? 2 : 1;
   int count = 0;
-  for (const int length : lengths) count += divide_up(length, kPageTokens) + 1 + tail_pages;
+  for (const int length : lengths)
+    count += divide_up(length, kPageTokens) + lead_pages + tail_pages;
   const auto first = static_cast<PageId>(divide_up(shape_.unused_bytes, stride));
   std::vector<PageId> ids(count);
   std::iota(ids.begin(), ids.end(), first);
@@ -45,7 +62,7 @@ void PagedLayer::make_pool(const std::vector<int>& lengths) {
   auto next = ids.begin();
   for (const int length : lengths) {
     const auto precise = next + divide_up(length, kPageTokens);
-    const auto end = precise + 1 + tail_pages;
+    const auto end = precise + lead_pages + tail_pages;
     sequences_.push_back({{next, precise}, {precise, end}});
     next = end;
   }
@@ -54,7 +71,21 @@ void PagedLayer::make_pool(const std::vector<int>& lengths) {
   backend_.upload(pool.at(first * stride),
                   Values(count * stride / sizeof(float), std::bit_cast<float>(0xffffffff)));
   if (first > count) wrapped_.resize((count + 1) * stride / sizeof(float));
-  cache_ = {pool.at(layout.bytes()), stride, layout, {.pool = pool, .first_tile = layout.tiles()}};
+  // With two lead pages, the layer's first strip is the last of the first page.
+  const auto page_strips = static_cast<int>(stride / layout.precise_strip_bytes());
+  cache_ = {pool.at(layout.bytes()),
+            stride,
+            layout,
+            {.pool = pool,
+             .first_tile = layout.tiles(),
+             .first_strip = lead_pages > 1 ? page_strips - 1 : layout.tiles(),
+             .lead_pages = lead_pages}};
+  cache_.rule = {shape_.window, shape_.sees_joined_rows};
+  if (shape_.has_window_pages) cache_.window_page = {3, 1};
+  if (shape_.is_shared) {
+    const int most_rows = std::accumulate(lengths.begin(), lengths.end(), 0);
+    cache_.turbo.spills = backend_.allocate(layout.most_spill_bytes(most_rows));
+  }
 }
 
 void PagedLayer::make_constants() {
@@ -67,8 +98,17 @@ void PagedLayer::make_constants() {
     frequencies_.push_back(std::pow(1e-3F, static_cast<float>(pair) / pairs.count));
   }
   if (shape_.has_norms) {
-    query_norm_ = {upload_values(backend_, random_values(size, 4, 2)), 1e-2F};
-    key_norm_ = {upload_values(backend_, random_factors(size, 5)), 1e-1F};
+    weights_ = {random_values(size, 4, 2), random_factors(size, 5)};
+    query_norm_ = {upload_values(backend_, weights_.query_norm), kQueryEpsilon};
+    key_norm_ = {upload_values(backend_, weights_.key_norm), kKeyEpsilon};
+  }
+  if (shape_.has_value_norm) {
+    weights_.value_norm = random_factors(size, 6);
+    value_norm_ = {upload_values(backend_, weights_.value_norm), kValueEpsilon};
+  }
+  if (shape_.has_sinks) {
+    weights_.sinks = random_values(query_width() / size, 7, 7);
+    cache_.rule.sinks = upload_values(backend_, weights_.sinks);
   }
   // Where there are enough pairs, some at each end are turned page by page.
   constexpr int kStep = KeyBias::kPairMultiple;
@@ -117,27 +157,100 @@ void PagedLayer::append_row(const RowRange& range, Position position, Heads& hea
   reference::compute_angles(position, frequencies_.data(), 1, std::span(heads.angles).last(count));
 }
 
+void PagedLayer::add_to_batch(const RowRange& range, Batch& batch) const {
+  const Sequence& sequence = sequences_[range.sequence];
+  const std::span precise(sequence.precise_pages);
+  const WindowPage window = cache_.window_page;
+  batch.add_run(range.first, std::vector<Token>(range.rows),
+                window.count > 0 ? std::span<const PageId>() : sequence.pages, 0);
+  const int lead_pages = cache_.turbo.lead_pages;
+  batch.add_precise_pages(precise.first(lead_pages), precise.subspan(lead_pages));
+  const int first_row = batch.runs.back().first_row;
+  if (range.joined_rows > 0) batch.join_rows(first_row + range.first_joined, range.joined_rows);
+  if (window.count == 0) return;
+  const int first_page = cache_.rule.first_seen(batch, first_row) / kPageTokens;
+  std::vector<PageId> blocks;
+  for (const PageId page : std::span(sequence.pages).subspan(first_page)) {
+    for (int i = 0; i < window.count; ++i) blocks.push_back(i == window.index ? page : precise[0]);
+  }
+  batch.add_window_pages(blocks, first_page, window.count);
+}
+
+AttentionInput PagedLayer::upload_heads(const Heads& heads) const {
+  AttentionInput input{upload_rows(backend_, heads.queries, query_width()),
+                       upload_rows(backend_, heads.keys, key_width()),
+                       upload_rows(backend_, heads.values, key_width()), query_norm_, key_norm_};
+  input.value_norm = value_norm_;
+  if (shape_.pairs.count > 0) {
+    input.rotation = {upload_rows(backend_, heads.angles, 2 * shape_.pairs.count),
+                      shape_.pairs.adjacent};
+  }
+  return input;
+}
+
 Rows PagedLayer::start(const std::vector<RowRange>& step) {
   backend_.upload(cache_.turbo.pool, wrapped_);
   batch_.clear();
   Heads heads;
   for (const RowRange& range : step) {
-    const Sequence& sequence = sequences_[range.sequence];
-    const std::span precise(sequence.precise_pages);
-    batch_.add_run(range.first, std::vector<Token>(range.rows), sequence.pages, 0);
-    batch_.add_precise_pages(precise.first(1), precise.subspan(1));
+    add_to_batch(range, batch_);
     for (int row = 0; row < range.rows; ++row) append_row(range, range.first + row, heads);
   }
-  AttentionInput input{upload_rows(backend_, heads.queries, query_width()),
-                       upload_rows(backend_, heads.keys, key_width()),
-                       upload_rows(backend_, heads.values, key_width()), query_norm_, key_norm_};
-  if (shape_.pairs.count > 0) {
-    input.rotation = {upload_rows(backend_, heads.angles, 2 * shape_.pairs.count),
-                      shape_.pairs.adjacent};
+  const AttentionInput input = upload_heads(heads);
+  if (!shape_.is_shared) {
+    backend_.begin_step(batch_);
+    backend_.rotate_and_store(input, cache_);
+    return input.queries;
   }
+
+  // The pool's first layer comes in between, with other heads, and overwrites the scratch memory.
+  AttentionInput sharing = upload_heads(heads);
+  sharing.keys.count = sharing.values.count = 0;
+  for (Values* rows : {&heads.queries, &heads.keys, &heads.values}) std::ranges::reverse(*rows);
+  const AttentionInput other = upload_heads(heads);
+  KvLayer first_layer = cache_;
+  first_layer.first_page = cache_.turbo.pool;
+  first_layer.turbo.first_tile = first_layer.turbo.first_strip = 0;
+  first_layer.turbo.spills.reset();
   backend_.begin_step(batch_);
   backend_.rotate_and_store(input, cache_);
-  return input.queries;
+  backend_.rotate_and_store(other, first_layer);
+  backend_.rotate_and_store(sharing, cache_);
+  return sharing.queries;
+}
+
+Values PagedLayer::attend_exactly(const RowRange& range) const {
+  const int size = shape_.layout.head_size;
+  const Position end = range.first + range.rows;
+  Heads heads;
+  for (Position position = 0; position < end; ++position) append_row(range, position, heads);
+  prepare_heads(heads.queries, query_width(), size, weights_.query_norm, kQueryEpsilon,
+                heads.angles, shape_.pairs);
+  prepare_heads(heads.keys, key_width(), size, weights_.key_norm, kKeyEpsilon, heads.angles,
+                shape_.pairs);
+  prepare_heads(heads.values, key_width(), size, weights_.value_norm, kValueEpsilon, {}, {});
+
+  const Position first_joined = range.first + range.first_joined;
+  const Position joined_end = shape_.sees_joined_rows ? first_joined + range.joined_rows : 0;
+  Values outputs;
+  for (Position position = range.first; position < end; ++position) {
+    const Position first = shape_.window > 0 ? std::max(0, position + 1 - shape_.window) : 0;
+    const Position last = position >= first_joined ? std::max(position, joined_end - 1) : position;
+    for (int head = 0; head < query_width() / size; ++head) {
+      const float* query = &heads.queries[position * query_width() + head * size];
+      double total = shape_.has_sinks ? std::exp(weights_.sinks[head]) : 0;
+      std::vector<double> sums(size);
+      for (Position seen = first; seen <= last; ++seen) {
+        const int at = seen * key_width() + head / shape_.group * size;
+        const double weight = std::exp(
+            std::inner_product(query, query + size, &heads.keys[at], 0.0) / std::sqrt(size));
+        total += weight;
+        for (int k = 0; k < size; ++k) sums[k] += weight * heads.values[at + k];
+      }
+      for (const double sum : sums) outputs.push_back(static_cast<float>(sum / total));
+    }
+  }
+  return outputs;
 }
 
 void PagedLayer::store(const std::vector<RowRange>& step) {

@@ -133,7 +133,8 @@ Check products(const std::string& name, Depth depth, const Shape& shape) {
 }
 
 // Any matrices after the first two are the other products.
-Check gated(const std::string& name, Depth depth, const Shape& shape) {
+Check gated(const std::string& name, Depth depth, const Shape& shape,
+            Gating gating = Gating::kSilu) {
   const auto set_up = [=](Backend& backend) -> RunTokens {
     const ProductInput input = upload_input(backend, shape);
     const std::vector<Matrix> matrices = upload_matrices(backend, shape);
@@ -144,7 +145,7 @@ Check gated(const std::string& name, Depth depth, const Shape& shape) {
     return [=, &backend](int first, int count) mutable {
       clear_outputs(backend, list, count);
       backend.multiply_gated(slice_input(backend, shape, input, first, count), matrices[0],
-                             matrices[1], list[0].output, std::span(list).subspan(1));
+                             matrices[1], gating, list[0].output, std::span(list).subspan(1));
       return side_by_side(backend, list);
     };
   };
@@ -219,6 +220,11 @@ std::vector<Check> mixed_checks() {
       products("rows_beyond_shared_memory", Depth::kThorough, {2, 120'000, {{kQ8_0, 3}}}),
       products("tokens_beyond_scratch", Depth::kHardware, {270, 65536, {{kF16, 2}}}),
       gated("ternary", Depth::kQuick, {kPromptTokens, 384, {{kPQ2_0, 83, 128}, {kPQ2_0, 83, 128}}}),
+      gated("gelu", Depth::kQuick, {18, 256, {{kQ4_K, 37}, {kQ4_K, 37}}}, Gating::kGeluTanh),
+      gated("gelu_of_a_prompt", Depth::kThorough,
+            {kPromptTokens, 128, {{kPQ2_0, 800}, {kPQ2_0, 800}}}, Gating::kGeluTanh),
+      gated("gelu_of_halves", Depth::kThorough, {18, 288, {{kF16, 70}, {kF16, 70}}, true},
+            Gating::kGeluTanh),
       gated("two_types", Depth::kQuick, {18, 256, {{kQ4_K, 37}, {kQ5_K, 37}}}),
       gated("two_bases", Depth::kQuick, {4, 256, {{kQ8_0, 37, 64}, {kQ8_0, 37}}}),
       gated("beside_a_router", Depth::kQuick,

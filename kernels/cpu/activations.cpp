@@ -13,6 +13,15 @@ constexpr int kTaskValues = 16 * 1024;
 
 }  // namespace
 
+void add_biases(const float* biases, int panel, int tokens, float* sums) {
+  if (biases == nullptr) return;
+  float own[kPanelRows];
+  std::copy_n(biases + int64_t{panel} * kPanelRows, kPanelRows, own);
+  for (int token = 0; token < tokens; ++token, sums += kPanelRows) {
+    for (int i = 0; i < kPanelRows; ++i) sums[i] += own[i];
+  }
+}
+
 void write_sums(float* sums, int panel, TokenGroup rows, const Product& product) {
   const int first = panel * kPanelRows;
   const int count = std::min(kPanelRows, product.output.width - first);
@@ -124,12 +133,16 @@ void Activations::compute(int matrix, PanelRange panels, TokenGroup group, float
   for (int i = 0; i < panels.size(); ++i) call(kernels.multiply, i);
 }
 
-void Activations::compute_gated(PanelRange panels, TokenGroup group, float* sums) const {
+void Activations::compute_gated(PanelRange panels, TokenGroup group, const GateRule& rule,
+                                float* sums) const {
   alignas(64) float ups[2 * kPanelSums];
   compute(0, panels, group, sums);
   compute(1, panels, group, ups);
   for (int i = 0; i < panels.size(); ++i) {
-    kernels_.gate_with_silu(sums + i * kPanelSums, ups + i * kPanelSums, group.count * kPanelRows);
+    add_biases(rule.gate_biases, panels.first + i, group.count, sums + i * kPanelSums);
+    add_biases(rule.up_biases, panels.first + i, group.count, ups + i * kPanelSums);
+    kernels_.gate(rule.gating)(sums + i * kPanelSums, ups + i * kPanelSums,
+                               group.count * kPanelRows);
   }
 }
 

@@ -44,6 +44,15 @@ struct Slot {
   int index = 0;  // in the group
 };
 
+struct GateRule {
+  Gating gating = Gating::kSilu;
+  const float* gate_biases = nullptr;  // one for each row of the matrix, or null
+  const float* up_biases = nullptr;
+};
+
+// Adds a panel's own of a matrix's `biases`, which may be null, to its sums, [token][kPanelRows].
+void add_biases(const float* biases, int panel, int tokens, float* sums);
+
 // Writes one panel's sums, [token][kPanelRows], to these rows of a product's output.
 void write_sums(float* sums, int panel, TokenGroup rows, const Product& product);
 
@@ -92,11 +101,12 @@ class Activations {
                    [&](PanelRange part, float* sums) { compute(matrix, part, group, sums); });
   }
 
-  // The same with silu(matrix 0's sums) * matrix 1's.
+  // The same with gating(matrix 0's sums, matrix 1's).
   template <typename Visit>
-  void multiply_gated(PanelRange panels, TokenGroup group, const Visit& visit) const {
+  void multiply_gated(PanelRange panels, TokenGroup group, const GateRule& rule,
+                      const Visit& visit) const {
     for_each_panel(panels, group, visit,
-                   [&](PanelRange part, float* sums) { compute_gated(part, group, sums); });
+                   [&](PanelRange part, float* sums) { compute_gated(part, group, rule, sums); });
   }
 
  private:
@@ -123,7 +133,7 @@ class Activations {
 
   // For one panel or two.
   void compute(int matrix, PanelRange panels, TokenGroup group, float* sums) const;
-  void compute_gated(PanelRange panels, TokenGroup group, float* sums) const;
+  void compute_gated(PanelRange panels, TokenGroup group, const GateRule& rule, float* sums) const;
 
   void prepare_row(const ProductInput& input, int row, std::span<const Slot> slots,
                    float* scratch) const;

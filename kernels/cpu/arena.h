@@ -2,6 +2,7 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <optional>
 #include <span>
 #include <vector>
 
@@ -49,6 +50,11 @@ class Scratch {
 template <typename Value = std::byte>
 Value* address(Buffer buffer) {
   return reinterpret_cast<Value*>(static_cast<std::byte*>(buffer.allocation) + buffer.offset);
+}
+
+// Null if there is no buffer.
+inline const float* floats_of(const std::optional<Buffer>& buffer) {
+  return buffer ? address<float>(*buffer) : nullptr;
 }
 
 inline std::span<float> row_of(const Rows& rows, int row) {

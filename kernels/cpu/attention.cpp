@@ -25,9 +25,13 @@ PartialAttention partial_at(float* memory, int queries, int head_size) {
   return {.maxima = maxima, .totals = maxima + queries, .outputs = memory};
 }
 
+void normalise_head(std::span<float> head, const std::optional<Norm>& norm) {
+  if (norm) reference::rms_norm(head, address<float>(norm->weights), norm->epsilon, head.data());
+}
+
 void normalise_and_rotate(std::span<float> head, const std::optional<Norm>& norm,
                           const Rotation& rotation, int row) {
-  if (norm) reference::rms_norm(head, address<float>(norm->weights), norm->epsilon, head.data());
+  normalise_head(head, norm);
   reference::rotate(head.data(), row_of(rotation.angles, row), rotation.pairs_adjacent);
 }
 
@@ -42,9 +46,12 @@ struct Attention::Operation {
   int group;
 
   std::span<float> head(const Rows& rows, const QueryTile& tile, int index) const {
-    const int query = tile.first_query + index;
-    const int query_head = tile.kv_head * group + query % group;
-    return row_of(rows, query / group).subspan(query_head * head_size, head_size);
+    return row_of(rows, (tile.first_query + index) / group)
+        .subspan(query_head(tile, index) * head_size, head_size);
+  }
+
+  int query_head(const QueryTile& tile, int index) const {
+    return tile.kv_head * group + (tile.first_query + index) % group;
   }
 };
 
@@ -54,7 +61,7 @@ void Attention::rotate_and_store(const Batch& batch, const AttentionInput& input
   cut_into_pieces(batch);
   if (cache.layout.is_turbo()) {
     turbo_.begin(batch, pieces_, cache, input.queries.width / input.keys.width);
-    if (pieces_.size() > batch.runs.size()) {
+    if (input.keys.count > 0 && pieces_.size() > batch.runs.size()) {
       pool_.for_each(heads, [&](int kv_head, int /*thread*/) { turbo_.rescue_tails(kv_head); });
     }
   }
@@ -88,12 +95,15 @@ void Attention::store_row(const Batch& batch, const AttentionInput& input, const
     normalise_and_rotate(query, input.query_norm, input.rotation, row);
     if (layout.is_turbo()) turbo_.prepare_query(row, head, query.data());
   }
+  if (input.keys.count == 0) return;
   const std::span<float> key = row_of(input.keys, row).subspan(kv_head * size, size);
   float* value = &row_of(input.values, row)[kv_head * size];
   normalise_and_rotate(key, input.key_norm, input.rotation, row);
+  normalise_head({value, key.size()}, input.value_norm);
   if (layout.is_turbo()) return turbo_.store(piece, row, kv_head, key.data(), value);
 
-  const PageId page = batch.pages[batch.page_tables[row] + batch.positions[row] / kPageTokens];
+  const PageId page =
+      batch.page_of(*pieces_[piece].run, cache.window_page, batch.positions[row] / kPageTokens);
   const int slot = batch.positions[row] % kPageTokens;
   std::byte* tiles =
       address(cache.first_page) + page * cache.page_stride + kv_head * layout.head_bytes();
@@ -119,15 +129,19 @@ void Attention::attend(const Batch& batch, Rows queries, const KvLayer& cache, R
 void Attention::plan_tiles(const Operation& operation) {
   tiles_.clear();
   const int group = operation.group;
+  const AttentionRule& rule = operation.cache.rule;
   for (int kv_head = 0; kv_head < operation.cache.layout.heads; ++kv_head) {
     for (int index = 0; index < std::ssize(pieces_); ++index) {
       const Piece& piece = pieces_[index];
-      const int pages = operation.batch.positions[piece.first_row] / kPageTokens + 1;
       const int end = (piece.first_row + piece.rows) * group;
       const int size =
           divide_up(piece.rows * group, divide_up(piece.rows * group, kMaxSpanQueries));
       for (int query = piece.first_row * group; query < end; query += size) {
-        tiles_.push_back({index, kv_head, query, std::min(size, end - query), pages});
+        const int queries = std::min(size, end - query);
+        const Position first = rule.first_seen(operation.batch, query / group);
+        const Position last = rule.last_seen(operation.batch, (query + queries - 1) / group);
+        tiles_.push_back(
+            {index, kv_head, query, queries, first / kPageTokens, last / kPageTokens + 1});
       }
     }
   }
@@ -176,8 +190,9 @@ void Attention::attend_span(const Operation& operation, const QueryTile& tile, i
   const Batch& batch = operation.batch;
   const KvLayout& layout = operation.cache.layout;
   const int size = operation.head_size;
-  const int first_page = span * kSpanPages;
-  const int page_count = std::min(kSpanPages, tile.pages - first_page);
+  const int start = (tile.first_span() + span) * kSpanPages;
+  const int first_page = std::max(start, tile.first_page);
+  const int page_count = std::min(start + kSpanPages, tile.end_page) - first_page;
   const PartialAttention result = partial_at(partial, tile.queries, size);
   if (layout.is_turbo()) {
     return turbo_.attend(
@@ -185,19 +200,26 @@ void Attention::attend_span(const Operation& operation, const QueryTile& tile, i
   }
   const float scale = 1 / std::sqrt(static_cast<float>(size));
   float queries[kMaxSpanQueries * kMaxHeadSize];
+  const AttentionRule& rule = operation.cache.rule;
+  int first_keys[kMaxSpanQueries];
   int key_counts[kMaxSpanQueries];
   for (int i = 0; i < tile.queries; ++i) {
     const std::span<const float> query = operation.head(operation.queries, tile, i);
     for (int k = 0; k < size; ++k) queries[i * size + k] = query[k] * scale;
     const int row = (tile.first_query + i) / operation.group;
-    key_counts[i] = batch.positions[row] + 1 - first_page * kPageTokens;
+    first_keys[i] = rule.first_seen(batch, row) - first_page * kPageTokens;
+    key_counts[i] = rule.last_seen(batch, row) + 1 - first_page * kPageTokens;
   }
   const std::byte* keys = address(operation.cache.first_page) + tile.kv_head * layout.head_bytes();
-  const int page_table = batch.page_tables[tile.first_query / operation.group];
+  PageId pages[kSpanPages];
+  for (int i = 0; i < page_count; ++i) {
+    pages[i] = batch.page_of(*pieces_[tile.piece].run, operation.cache.window_page, first_page + i);
+  }
   kernels_.attend({.queries = queries,
+                   .first_keys = first_keys,
                    .key_counts = key_counts,
                    .query_count = tile.queries,
-                   .pages = &batch.pages[page_table + first_page],
+                   .pages = pages,
                    .page_count = page_count,
                    .keys = keys,
                    .values = keys + layout.key_bytes(),
@@ -210,8 +232,10 @@ template <typename PartialOf>
 void Attention::merge_spans(const Operation& operation, const QueryTile& tile,
                             const PartialOf& partial_of) const {
   std::optional<reference::RunningSoftmax> softmaxes[kMaxSpanQueries];
+  const float* sinks = floats_of(operation.cache.rule.sinks);
   for (int i = 0; i < tile.queries; ++i) {
     softmaxes[i].emplace(operation.head(operation.output, tile, i));
+    if (sinks != nullptr) softmaxes[i]->start_with_sink(sinks[operation.query_head(tile, i)]);
   }
   for (int span = 0; span < tile.spans(); ++span) {
     const PartialAttention partial =

@@ -14,6 +14,7 @@ namespace ternd::cpu {
 //
 // A query meets its keys in spans of kSpanPages at fixed positions, and the spans' results are
 // merged in order. So its bits are the same whether one thread takes them all or each takes some.
+// A page or a span in which it sees nothing leaves them as they are.
 class Attention {
  public:
   Attention(const KernelSet& kernels, ThreadPool& pool)
@@ -32,9 +33,11 @@ class Attention {
     int kv_head = 0;
     int first_query = 0;
     int queries = 0;
-    int pages = 0;
+    int first_page = 0;  // that any of them sees
+    int end_page = 0;
 
-    int spans() const { return divide_up(pages, kSpanPages); }
+    int first_span() const { return first_page / kSpanPages; }
+    int spans() const { return divide_up(end_page, kSpanPages) - first_span(); }
   };
 
   struct SpanTask {

@@ -11,9 +11,11 @@
 #include "kernels/cpu/experts.h"
 #include "kernels/cpu/operation_timer.h"
 #include "kernels/cpu/products.h"
+#include "kernels/cpu/row_operations.h"
 #include "kernels/cpu/sampler.h"
 #include "kernels/cpu/short_products.h"
 #include "kernels/cpu/thread_pool.h"
+#include "kernels/device_error.h"
 #include "kernels/operation.h"
 #include "kernels/reference/elementwise.h"
 
@@ -81,10 +83,11 @@ class CpuBackend final : public Backend {
     products_.embed(table, batch_->tokens, output);
   }
 
-  void compute_angles(Buffer frequencies, float magnitude, Rows angles) override {
+  void compute_angles(const RopeFrequencies& rope, Rows angles) override {
     const auto timed = timer_.time([&] { return describe_rows(kAngles, angles); });
     pool_.for_each(angles.count, [&](int row, int /*thread*/) {
-      reference::compute_angles(batch_->positions[row], address<float>(frequencies), magnitude,
+      reference::compute_angles(batch_->rope_positions[row].data(), floats_of(rope.axes),
+                                address<float>(rope.frequencies), rope.magnitude,
                                 row_of(angles, row));
     });
   }
@@ -105,6 +108,16 @@ class CpuBackend final : public Backend {
     });
   }
 
+  void add_rows(std::span<const ProductInput> parts, float scale, Rows output) override {
+    const auto timed = timer_.time([&] { return describe_rows(kAddRows, output); });
+    rows_.add_rows(parts, scale, output);
+  }
+
+  void map_values(Rows input, const ValueMap& map, Rows output) override {
+    const auto timed = timer_.time([&] { return describe_rows(kMapValues, output); });
+    rows_.map_values(input, map, output);
+  }
+
   void multiply(const ProductInput& input, std::span<const Product> products) override {
     const auto timed = timer_.time([&] { return describe_products(input.rows.count, products); });
     if (input.gates) gate_with_sigmoid(input.rows, *input.gates);
@@ -115,11 +128,11 @@ class CpuBackend final : public Backend {
     for (const Product& product : products) multiply_one(input.rows, product);
   }
 
-  void multiply_gated(const ProductInput& input, const Matrix& gate, const Matrix& up, Rows output,
-                      std::span<const Product> others) override {
+  void multiply_gated(const ProductInput& input, const Matrix& gate, const Matrix& up,
+                      Gating gating, Rows output, std::span<const Product> others) override {
     const auto timed =
         timer_.time([&] { return describe_gated(input.rows.count, gate, up, others); });
-    products_.multiply_gated(input, gate, up, output);
+    products_.multiply_gated(input, gate, up, gating, output);
     if (!others.empty()) products_.multiply(input, others);
   }
 
@@ -147,8 +160,9 @@ class CpuBackend final : public Backend {
   }
 
   void attend(Rows queries, const KvLayer& cache, Rows output, std::optional<Rows> gates) override {
-    const auto timed =
-        timer_.time([&] { return describe_attention(kAttend, *batch_, queries, cache.layout); });
+    const auto timed = timer_.time([&] {
+      return describe_attention(kAttend, *batch_, queries, cache.layout, cache.rule.window);
+    });
     attention_.attend(*batch_, queries, cache, output);
     if (gates) gate_with_sigmoid(output, *gates);
   }
@@ -178,6 +192,14 @@ class CpuBackend final : public Backend {
     encoder_.attend_within_runs(*batch_, heads, output);
   }
 
+  void normalise_and_rotate(Rows, int, std::optional<Norm>, std::optional<Rows>) override {
+    throw DeviceError("normalise_and_rotate is not implemented");
+  }
+
+  void attend_to_all(const EncoderHeads&, Rows) override {
+    throw DeviceError("attend_to_all is not implemented");
+  }
+
   void average_runs(Rows from, Rows to) override {
     const auto timed = timer_.time([&] { return describe_rows(kAverage, from); });
     encoder_.average_runs(*batch_, from, to);
@@ -186,6 +208,14 @@ class CpuBackend final : public Backend {
   void gather_output_rows(Rows from, Rows to) override {
     const auto timed = timer_.time([&] { return describe_rows(kGather, to); });
     gather(from, batch_->output_rows, to);
+  }
+
+  void convolve_runs(Rows, const RunConvolution&, Rows) override {
+    throw DeviceError("convolve_runs is not implemented");
+  }
+
+  void multiply_listed(const ProductInput&, const Product&, std::span<const int32_t>) override {
+    throw DeviceError("multiply_listed is not implemented");
   }
 
   void sample(Rows logits, std::span<const SampleRequest> requests,
@@ -230,6 +260,7 @@ class CpuBackend final : public Backend {
   ExpertProducts experts_;
   Attention attention_;
   DeltaNet delta_net_;
+  RowOperations rows_{kernels_, pool_};
   ShortProducts shorts_{*kernels_.encoder, pool_};
   EncoderOperations encoder_{*kernels_.encoder, pool_};
   std::vector<Sampler> samplers_;

@@ -47,10 +47,13 @@ void ExpertProducts::assign_slots(const Experts& experts, Rows router_logits) {
 
   choice_slots_.resize(pairs);
   destinations_.resize(pairs);
+  const float* scales = floats_of(experts.scales);
   for (size_t pair = 0; pair < pairs; ++pair) {
-    const int slot = next_slots_[choices_[pair].expert]++;
+    const auto [expert, weight] = choices_[pair];
+    const int slot = next_slots_[expert]++;
     choice_slots_[pair] = slots_[slot];
-    destinations_[slot] = {static_cast<int>(pair / experts.used), choices_[pair].weight};
+    destinations_[slot] = {static_cast<int>(pair / experts.used),
+                           scales != nullptr ? weight * scales[expert] : weight};
   }
 }
 
@@ -60,12 +63,13 @@ void ExpertProducts::compute_hidden(const ProductInput& input, const Experts& ex
   const int panels = hidden.width / kPanelRows;
   const auto task_panels =
       static_cast<int>(divide_up(kTaskWork, int64_t{kPanelRows} * input.rows.width));
+  const GateRule rule{experts.gating, floats_of(experts.gate_biases), floats_of(experts.up_biases)};
   const int group_tasks = divide_up(panels, task_panels);
   pool_.for_each(static_cast<int>(groups_.size()) * group_tasks, [&](int task, int /*thread*/) {
     const ExpertGroup& group = groups_[task / group_tasks];
     const int before = group.expert * panels;
     const PanelRange range = task_range(task % group_tasks, task_panels, panels).after(before);
-    activations_.multiply_gated(range, group.slots, [&](int panel, const float* sums) {
+    activations_.multiply_gated(range, group.slots, rule, [&](int panel, const float* sums) {
       for (int i = 0; i < group.slots.count; ++i, sums += kPanelRows) {
         std::copy_n(sums, kPanelRows,
                     &row_of(hidden, group.slots.first + i)[(panel - before) * kPanelRows]);
@@ -82,7 +86,8 @@ void ExpertProducts::add_outputs(const Experts& experts, Rows hidden, Rows outpu
     for (const ExpertGroup& group : groups_) {
       const int before = group.expert * panels;
       const PanelRange range = task_range(task, task_panels, panels).after(before);
-      activations_.multiply(0, range, group.slots, [&](int panel, const float* sums) {
+      activations_.multiply(0, range, group.slots, [&](int panel, float* sums) {
+        add_biases(floats_of(experts.down_biases), panel, group.slots.count, sums);
         for (int i = 0; i < group.slots.count; ++i, sums += kPanelRows) {
           const Destination to = destinations_[group.slots.first + i];
           float* values = &row_of(output, to.row)[(panel - before) * kPanelRows];

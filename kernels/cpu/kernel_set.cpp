@@ -1,5 +1,6 @@
 #include "kernels/cpu/kernel_set.h"
 
+#include <algorithm>
 #include <cstring>
 #include <span>
 #include <utility>
@@ -79,7 +80,8 @@ void reference_attend(const AttentionSpan& span, const PartialAttention& result)
   const int head_size = span.layout.head_size;
   for (int q = 0; q < span.query_count; ++q) {
     reference::RunningSoftmax softmax(std::span(result.outputs + q * head_size, head_size));
-    for (int k = 0; k < span.page_count * kPageTokens && k < span.key_counts[q]; ++k) {
+    const int end = std::min(span.page_count * kPageTokens, span.key_counts[q]);
+    for (int k = std::max(span.first_keys[q], 0); k < end; ++k) {
       const int64_t page = span.pages[k / kPageTokens] * span.page_stride;
       float key[kMaxHeadSize];
       float value[kMaxHeadSize];
@@ -118,12 +120,20 @@ MatrixKernels KernelSet::matrix(WeightType type) const {
   return weight_format(type).is_quantized() ? integer_matrix(type) : float_matrix(type);
 }
 
+KernelSet::Gate KernelSet::gate(Gating gating) const {
+  if (gating == Gating::kSilu) return gate_with_silu;
+  return gating == Gating::kGeluTanh ? gate_with_gelu : gate_with_clamps;
+}
+
 const KernelSet& reference_kernels() {
   static constexpr KernelSet kKernels = {
       .name = "scalar",
       .float_matrix = for_weight_type<ReferenceMatrix>,
       .integer_matrix = for_weight_type<ReferenceMatrix>,
       .gate_with_silu = reference::gate_with_silu,
+      .gate_with_gelu = reference::gate_with_gelu,
+      .gate_with_clamps = reference::gate_with_clamps,
+      .take_tanh = reference::take_tanh,
       .gate_with_sigmoid = reference::gate_with_sigmoid,
       .hadamard = reference::hadamard,
       .quantize = reference_quantize,

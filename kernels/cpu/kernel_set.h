@@ -3,6 +3,7 @@
 #include <cstddef>
 #include <cstdint>
 
+#include "kernels/activation.h"
 #include "kernels/kv_layout.h"
 #include "kernels/reference/turbo_attention.h"
 #include "kernels/state_layout.h"
@@ -80,7 +81,9 @@ inline constexpr int kSpanPages = 8;
 // Queries of one sequence and key head, against a run of whole pages.
 struct AttentionSpan {
   const float* queries;  // [query_count][head_size], already scaled
-  // [query_count], ascending. A query sees keys [0, count), and at least one in every page.
+  // Both are [query_count], and ascend. A query sees the keys [first, count), of which the span may
+  // hold none.
+  const int* first_keys;
   const int* key_counts;
   int query_count;
   const PageId* pages;
@@ -114,8 +117,13 @@ struct KernelSet {
   MatrixKernels (*float_matrix)(WeightType type);
   MatrixKernels (*integer_matrix)(WeightType type);
 
-  // gate = silu(gate) * up, for a multiple of kPanelRows values.
-  void (*gate_with_silu)(float* gate, const float* up, int count);
+  // gate = gating(gate, up), for a multiple of kPanelRows values.
+  using Gate = void (*)(float* gate, const float* up, int count);
+  Gate gate_with_silu;
+  Gate gate_with_gelu;
+  Gate gate_with_clamps;
+
+  void (*take_tanh)(float* values, int count);  // likewise
 
   // values *= sigmoid(gates), likewise.
   void (*gate_with_sigmoid)(float* values, const float* gates, int count);
@@ -138,6 +146,7 @@ struct KernelSet {
   const EncoderKernels* encoder;
 
   MatrixKernels matrix(WeightType type) const;
+  Gate gate(Gating gating) const;
 };
 
 // Scalar code that runs anywhere, and specifies the others.

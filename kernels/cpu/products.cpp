@@ -87,15 +87,16 @@ void Products::multiply(const ProductInput& input, std::span<const Product> prod
 }
 
 void Products::multiply_gated(const ProductInput& input, const Matrix& gate, const Matrix& up,
-                              Rows output) {
+                              Gating gating, Rows output) {
   TERND_CHECK(gate.rows == output.width && up.rows == output.width);
   if (tables_.is_quicker(gate, output.count) && tables_.is_quicker(up, output.count)) {
-    return tables_.multiply_gated(input, gate, up, output);
+    return tables_.multiply_gated(input, gate, up, gating, output);
   }
   const Product product{gate, output};
   const auto body = [&](PanelRange range, TokenGroup rows, TokenGroup group) {
-    activations_.multiply_gated(
-        range, group, [&](int panel, float* sums) { write_sums(sums, panel, rows, product); });
+    activations_.multiply_gated(range, group, {gating}, [&](int panel, float* sums) {
+      write_sums(sums, panel, rows, product);
+    });
   };
   for_each_task(input, std::array{gate, up}, panel_count(gate), body);
 }

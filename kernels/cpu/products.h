@@ -17,7 +17,8 @@ class Products {
   void upload_rows(const Matrix& to, int first_row, std::span<const std::byte> rows);
   void embed(const Matrix& table, std::span<const Token> tokens, Rows output);
   void multiply(const ProductInput& input, std::span<const Product> products);
-  void multiply_gated(const ProductInput& input, const Matrix& gate, const Matrix& up, Rows output);
+  void multiply_gated(const ProductInput& input, const Matrix& gate, const Matrix& up,
+                      Gating gating, Rows output);
 
  private:
   template <typename Body>

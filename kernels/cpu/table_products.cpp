@@ -34,17 +34,17 @@ bool TableProducts::is_quicker(const Matrix& matrix, int tokens) const {
 void TableProducts::multiply(const ProductInput& input, std::span<const Product> products) {
   matrices_.clear();
   for (const Product& product : products) matrices_.push_back(product.matrix);
-  run(input, products, false);
+  run(input, products, nullptr);
 }
 
 void TableProducts::multiply_gated(const ProductInput& input, const Matrix& gate, const Matrix& up,
-                                   Rows output) {
+                                   Gating gating, Rows output) {
   matrices_ = {gate, up};
-  run(input, std::array{Product{gate, output}}, true);
+  run(input, std::array{Product{gate, output}}, kernels_.gate(gating));
 }
 
 void TableProducts::run(const ProductInput& input, std::span<const Product> products,
-                        bool is_gated) {
+                        KernelSet::Gate gate) {
   const int64_t workspace_bytes = kernels_.matrix(matrices_[0].type).tables.workspace_bytes;
   const auto thread_bytes = round_up<int64_t>(2 * kBandSums * sizeof(float) + workspace_bytes, 64);
   auto* memory = thread_memory_.reserve<std::byte>(thread_bytes * pool_.threads());
@@ -56,10 +56,10 @@ void TableProducts::run(const ProductInput& input, std::span<const Product> prod
       float* ups = sums + kBandSums;
       auto* workspace = reinterpret_cast<std::byte*>(ups + kBandSums);
       compute(task.matrix, task, sums, workspace);
-      if (is_gated) {
+      if (gate != nullptr) {
         compute(1, task, ups, workspace);
         const int tiles = divide_up(task.tokens.count, kTableTokens) * task.panels.size();
-        kernels_.gate_with_silu(sums, ups, tiles * kTableSums);
+        gate(sums, ups, tiles * kTableSums);
       }
       for (int token = 0; token < task.tokens.count; token += kTableTokens) {
         const TokenGroup rows{first + task.tokens.first + token,

@@ -19,7 +19,8 @@ class TableProducts {
   bool is_quicker(const Matrix& matrix, int tokens) const;
 
   void multiply(const ProductInput& input, std::span<const Product> products);
-  void multiply_gated(const ProductInput& input, const Matrix& gate, const Matrix& up, Rows output);
+  void multiply_gated(const ProductInput& input, const Matrix& gate, const Matrix& up,
+                      Gating gating, Rows output);
 
  private:
   struct Task {
@@ -28,8 +29,8 @@ class TableProducts {
     TokenGroup tokens;
   };
 
-  // Runs the tasks of `products`. With `is_gated`, matrices_ has a gate's matrix and then another.
-  void run(const ProductInput& input, std::span<const Product> products, bool is_gated);
+  // Runs the tasks of `products`. With a `gate`, matrices_ has a gate's matrix and then another.
+  void run(const ProductInput& input, std::span<const Product> products, KernelSet::Gate gate);
   void plan_tasks(std::span<const Product> products, int tokens);
   void compute(int matrix, const Task& task, float* sums, std::byte* workspace) const;
 

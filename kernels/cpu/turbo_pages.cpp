@@ -25,6 +25,8 @@ std::complex<float> times(std::complex<float> a, std::complex<float> b) {
   return {a.real() * b.real() - a.imag() * b.imag(), a.real() * b.imag() + a.imag() * b.real()};
 }
 
+int tile_number(int kv_head, Side side) { return 2 * kv_head + static_cast<int>(side); }
+
 bool ends_run(const Piece& piece) {
   return piece.first_row + piece.rows == piece.run->first_row + piece.run->rows;
 }
@@ -38,13 +40,13 @@ void TurboPages::begin(const Batch& batch, std::span<const Piece> pieces, const 
   cache_ = cache;
   group_ = group;
   const KvLayout& layout = cache.layout;
-  if (!rotation_ || rotation_->head_size() != layout.head_size) {
-    rotation_.emplace(layout.head_size, kernels_.hadamard);
-  }
+  rotation_ =
+      &rotations_.try_emplace(layout.head_size, layout.head_size, kernels_.hadamard).first->second;
   queries_ = query_memory_.reserve<turbo::Query>(std::ssize(batch.tokens) * layout.heads * group);
   const int64_t piece_bytes = layout.tiles() * layout.precise_tile_bytes();
-  auto* memory =
-      tile_memory_.reserve<std::byte>((std::ssize(pieces) - std::ssize(batch.runs)) * piece_bytes);
+  const int64_t spills = std::ssize(pieces) - std::ssize(batch.runs);
+  std::byte* memory = cache.turbo.spills ? address(*cache.turbo.spills)
+                                         : tile_memory_.reserve<std::byte>(spills * piece_bytes);
   spilled_.clear();
   for (const Piece& piece : pieces) {
     spilled_.push_back(ends_run(piece) ? nullptr : std::exchange(memory, memory + piece_bytes));
@@ -120,7 +122,7 @@ void TurboPages::store_side(Side side, int piece, int row, int kv_head, float* h
   }
   const int bits = code_bits(side == Side::kKeys ? layout.key_type : layout.value_type);
   write(bits, bits == kPreciseBits ? precise_scale : turbo::encode(bits, {head, size}, codes),
-        packed_tile(row, position / kPageTokens, kv_head, side));
+        packed_tile(piece, position / kPageTokens, kv_head, side));
 }
 
 void TurboPages::prepare_query(int row, int query_head, float* query) const {
@@ -148,7 +150,8 @@ void TurboPages::prepare_query(int row, int query_head, float* query) const {
   rotation_->apply(query);
   prepared.scale = kernels_.quantize(query, size, prepared.integers);
   prepared.sum = std::accumulate(prepared.integers, prepared.integers + size, 0);
-  prepared.position = batch_->positions[row];
+  prepared.first_seen = cache_.rule.first_seen(*batch_, row);
+  prepared.last_seen = cache_.rule.last_seen(*batch_, row);
 }
 
 void TurboPages::attend(const Range& range, const PartialAttention& result) const {
@@ -169,10 +172,10 @@ void TurboPages::attend(const Range& range, const PartialAttention& result) cons
                         kPreciseBits,
                         index * kPageTokens,
                         kPageTokens};
-      break;
+      continue;
     }
-    turbo::Tile tile{packed_tile(piece.first_row, index, head, Side::kKeys),
-                     packed_tile(piece.first_row, index, head, Side::kValues),
+    turbo::Tile tile{packed_tile(range.piece, index, head, Side::kKeys),
+                     packed_tile(range.piece, index, head, Side::kValues),
                      key_bits,
                      value_bits,
                      index * kPageTokens,
@@ -220,37 +223,34 @@ turbo::BiasAngles TurboPages::bias_angles() const {
           2 * bias.first_exact_pair, 2 * bias.end_exact_pair};
 }
 
-std::byte* TurboPages::page(int table_index) const {
-  return address(cache_.turbo.pool) + batch_->pages[table_index] * cache_.page_stride;
+// The copy with this number, among copies of this size in the pages that start at `table`.
+std::byte* TurboPages::precise_copy(int table, int number, int64_t bytes) const {
+  const int per_page = static_cast<int>(cache_.page_stride / bytes);
+  const PageId page = batch_->pages[table + number / per_page];
+  return address(cache_.turbo.pool) + page * cache_.page_stride + number % per_page * bytes;
 }
 
-std::byte* TurboPages::packed_tile(int row, int page_index, int kv_head, Side side) const {
+std::byte* TurboPages::packed_tile(int piece, int page_index, int kv_head, Side side) const {
   const KvLayout& layout = cache_.layout;
-  const PageId id = batch_->pages[batch_->page_tables[row] + page_index];
+  const PageId id = batch_->page_of(*pieces_[piece].run, cache_.window_page, page_index);
   return address(cache_.first_page) + id * cache_.page_stride + kv_head * layout.head_bytes() +
          (side == Side::kKeys ? 0 : layout.key_bytes());
 }
 
 std::byte* TurboPages::sink_strip(const Batch::Run& run, int kv_head, Side side) const {
-  return page(run.precise_table) +
-         tile_number(kv_head, side) * turbo::strip_bytes(kPreciseBits, cache_.layout.head_size);
+  return precise_copy(run.precise_table, cache_.turbo.first_strip + tile_number(kv_head, side),
+                      cache_.layout.precise_strip_bytes());
 }
 
 std::byte* TurboPages::tail_tile(const Batch::Run& run, int kv_head, Side side) const {
-  const int64_t bytes = cache_.layout.precise_tile_bytes();
-  const int per_page = static_cast<int>(cache_.page_stride / bytes);
-  const int number = tile_number(kv_head, side);
-  return page(run.precise_table + 1 + number / per_page) + number % per_page * bytes;
+  return precise_copy(run.precise_table + cache_.turbo.lead_pages,
+                      cache_.turbo.first_tile + tile_number(kv_head, side),
+                      cache_.layout.precise_tile_bytes());
 }
 
 std::byte* TurboPages::precise_tile(int piece, int kv_head, Side side) const {
   if (spilled_[piece] == nullptr) return tail_tile(*pieces_[piece].run, kv_head, side);
-  return spilled_[piece] +
-         (2 * kv_head + static_cast<int>(side)) * cache_.layout.precise_tile_bytes();
-}
-
-int TurboPages::tile_number(int kv_head, Side side) const {
-  return cache_.turbo.first_tile + 2 * kv_head + static_cast<int>(side);
+  return spilled_[piece] + tile_number(kv_head, side) * cache_.layout.precise_tile_bytes();
 }
 
 }  // namespace ternd::cpu

@@ -1,6 +1,6 @@
 #pragma once
 
-#include <optional>
+#include <map>
 #include <span>
 #include <vector>
 
@@ -21,7 +21,7 @@ struct Piece {
 // What attention does differently for one layer of a turbo cache, between one `begin` and the next.
 //
 // A query reads its own page from a precise copy. The sequence's tail pages hold that copy for the
-// last page of its run; for the run's earlier pages it is in scratch memory.
+// last page of its run; for the run's earlier pages it is in scratch memory, or in the layer's own.
 class TurboPages {
  public:
   explicit TurboPages(const KernelSet& kernels) : kernels_(kernels) {}
@@ -58,15 +58,15 @@ class TurboPages {
   void subtract_key_bias(const float* bias, Position position, float* key) const;
   void store_side(turbo::Side side, int piece, int row, int kv_head, float* head, float sign) const;
 
-  std::byte* page(int table_index) const;
-  std::byte* packed_tile(int row, int page_index, int kv_head, turbo::Side side) const;
+  std::byte* precise_copy(int table, int number, int64_t bytes) const;
+  std::byte* packed_tile(int piece, int page_index, int kv_head, turbo::Side side) const;
   std::byte* sink_strip(const Batch::Run& run, int kv_head, turbo::Side side) const;
   std::byte* tail_tile(const Batch::Run& run, int kv_head, turbo::Side side) const;
   std::byte* precise_tile(int piece, int kv_head, turbo::Side side) const;
-  int tile_number(int kv_head, turbo::Side side) const;
 
   const KernelSet& kernels_;
-  std::optional<turbo::HeadRotation> rotation_;
+  std::map<int, turbo::HeadRotation> rotations_;  // by head size
+  const turbo::HeadRotation* rotation_ = nullptr;
   const Batch* batch_ = nullptr;
   std::span<const Piece> pieces_;
   KvLayer cache_;

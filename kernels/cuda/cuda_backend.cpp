@@ -79,9 +79,9 @@ class CudaBackend final : public Backend {
     cuda::embed(stream_, step_, table, output);
   }
 
-  void compute_angles(Buffer frequencies, float magnitude, Rows angles) override {
+  void compute_angles(const RopeFrequencies& rope, Rows angles) override {
     stream_.begin_operation(describe_rows(kAngles, angles));
-    cuda::compute_angles(stream_, step_.positions, frequencies, magnitude, angles);
+    cuda::compute_angles(stream_, step_.positions, rope.frequencies, rope.magnitude, angles);
   }
 
   void concatenate(std::span<const ProductInput> parts, Rows output) override {
@@ -89,13 +89,22 @@ class CudaBackend final : public Backend {
     cuda::concatenate(stream_, parts, output);
   }
 
+  void add_rows(std::span<const ProductInput>, float, Rows) override {
+    throw DeviceError("add_rows is not implemented");
+  }
+
+  void map_values(Rows, const ValueMap&, Rows) override {
+    throw DeviceError("map_values is not implemented");
+  }
+
   void multiply(const ProductInput& input, std::span<const Product> products) override {
     stream_.begin_operation(describe_products(input.rows.count, products));
     cuda::multiply(stream_, input, products);
   }
 
-  void multiply_gated(const ProductInput& input, const Matrix& gate, const Matrix& up, Rows output,
-                      std::span<const Product> others) override {
+  void multiply_gated(const ProductInput& input, const Matrix& gate, const Matrix& up,
+                      Gating gating, Rows output, std::span<const Product> others) override {
+    if (gating != Gating::kSilu) throw DeviceError("this gating is not implemented");
     stream_.begin_operation(describe_gated(input.rows.count, gate, up, others));
     cuda::multiply_gated(stream_, input, gate, up, output, others);
   }
@@ -114,6 +123,9 @@ class CudaBackend final : public Backend {
   }
 
   void rotate_and_store(const AttentionInput& input, const KvLayer& cache) override {
+    if (cache.layout.head_size > kMaxOrdinaryHeadSize || cache.rule.window > 0) {
+      throw DeviceError("windows and heads of 512 are not implemented");
+    }
     stream_.begin_operation(describe_attention(kStoreKeys, *batch_, input.queries, cache.layout));
     attention_.rotate_and_store(input, cache);
   }
@@ -143,6 +155,14 @@ class CudaBackend final : public Backend {
     cuda::attend_within_runs(stream_, *batch_, heads, output);
   }
 
+  void normalise_and_rotate(Rows, int, std::optional<Norm>, std::optional<Rows>) override {
+    throw DeviceError("normalise_and_rotate is not implemented");
+  }
+
+  void attend_to_all(const EncoderHeads&, Rows) override {
+    throw DeviceError("attend_to_all is not implemented");
+  }
+
   void average_runs(Rows from, Rows to) override {
     stream_.begin_operation(describe_rows(kAverage, from));
     cuda::average_runs(stream_, step_, from, to);
@@ -151,6 +171,14 @@ class CudaBackend final : public Backend {
   void gather_output_rows(Rows from, Rows to) override {
     stream_.begin_operation(describe_rows(kGather, to));
     gather_rows(stream_, from, step_.output_rows, to);
+  }
+
+  void convolve_runs(Rows, const RunConvolution&, Rows) override {
+    throw DeviceError("convolve_runs is not implemented");
+  }
+
+  void multiply_listed(const ProductInput&, const Product&, std::span<const int32_t>) override {
+    throw DeviceError("multiply_listed is not implemented");
   }
 
   void sample(Rows logits, std::span<const SampleRequest> requests,

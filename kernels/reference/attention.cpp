@@ -59,6 +59,7 @@ void RunningSoftmax::add_key(const float* query, const float* key, const float* 
 }
 
 void RunningSoftmax::merge(float maximum, float total, const float* output) {
+  if (total == 0) return;
   const float joint_maximum = std::max(maximum_, maximum);
   const float own_weight = std::exp(maximum_ - joint_maximum);
   const float other_weight = std::exp(maximum - joint_maximum);

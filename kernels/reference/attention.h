@@ -32,9 +32,15 @@ class RunningSoftmax {
   // `output` is cleared, and then holds the sum of exp(score - maximum) * value.
   explicit RunningSoftmax(std::span<float> output);
 
+  // A score that has no value. It must come before any other.
+  void start_with_sink(float score) {
+    maximum_ = score;
+    total_ = 1;
+  }
+
   void add_key(const float* query, const float* key, const float* value);
 
-  // Adds the state that another RunningSoftmax would have over further keys.
+  // Adds the state that another RunningSoftmax would have over further keys, if it saw any.
   void merge(float maximum, float total, const float* output);
 
   // Turns the sum into the attention's result.

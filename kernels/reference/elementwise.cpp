@@ -1,7 +1,10 @@
 #include "kernels/reference/elementwise.h"
 
+#include <algorithm>
 #include <cmath>
 #include <cstddef>
+
+#include "kernels/activation.h"
 
 namespace ternd::reference {
 namespace {
@@ -38,6 +41,25 @@ void gate_with_silu(float* gate, const float* up, int count) {
   for (int k = 0; k < count; ++k) gate[k] = gate[k] / (1 + std::exp(-gate[k])) * up[k];
 }
 
+void gate_with_gelu(float* gate, const float* up, int count) {
+  for (int k = 0; k < count; ++k) {
+    const float x = gate[k];
+    gate[k] = x * sigmoid(kGeluSlope * (x + kGeluCube * x * x * x)) * up[k];
+  }
+}
+
+void gate_with_clamps(float* gate, const float* up, int count) {
+  for (int k = 0; k < count; ++k) {
+    const float x = std::min(gate[k], kClampedGateLimit);
+    gate[k] = x * sigmoid(kClampedGateSlope * x) *
+              (std::clamp(up[k], -kClampedGateLimit, kClampedGateLimit) + 1);
+  }
+}
+
+void take_tanh(float* values, int count) {
+  for (int k = 0; k < count; ++k) values[k] = std::tanh(values[k]);
+}
+
 void gate_with_sigmoid(float* values, const float* gates, int count) {
   for (int k = 0; k < count; ++k) values[k] *= sigmoid(gates[k]);
 }
@@ -64,8 +86,14 @@ void hadamard(float* values, int count, int block) {
 
 void compute_angles(int position, const float* frequencies, float magnitude,
                     std::span<float> angles) {
+  compute_angles(&position, nullptr, frequencies, magnitude, angles);
+}
+
+void compute_angles(const Position* positions, const float* axes, const float* frequencies,
+                    float magnitude, std::span<float> angles) {
   const size_t pairs = angles.size() / 2;
   for (size_t i = 0; i < pairs; ++i) {
+    const Position position = positions[axes != nullptr ? static_cast<int>(axes[i]) : 0];
     const double angle = position * double{frequencies[i]};
     angles[i] = static_cast<float>(std::cos(angle)) * magnitude;
     angles[pairs + i] = static_cast<float>(std::sin(angle)) * magnitude;

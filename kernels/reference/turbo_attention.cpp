@@ -28,20 +28,22 @@ float bias_score(const Query& query, const BiasAngles& bias, Position position) 
 
 void add_tile(const Span& span, const Query& query, const Tile& tile,
               reference::RunningSoftmax& softmax) {
-  const int visible = std::min(tile.tokens, query.position + 1 - tile.first);
+  const int visible = std::min(tile.tokens, query.last_seen + 1 - tile.first);
+  const int hidden = std::max(0, query.first_seen - tile.first);
+  if (hidden >= visible) return;
   const size_t size = span.head_size;
   int levels[kPageTokens][kMaxHeadSize];
   float weights[kPageTokens] = {};
-  for (int slot = 0; slot < visible; ++slot) {
+  for (int slot = hidden; slot < visible; ++slot) {
     const float scale =
         read_token(Side::kKeys, tile.key_bits, tile.keys, slot, {levels[slot], size});
     const int dot = std::inner_product(query.integers, query.integers + size, levels[slot], 0);
     const float bias = std::signbit(scale) ? 0 : bias_score(query, span.bias, tile.first + slot);
     weights[slot] = static_cast<float>(dot) * (std::abs(scale) * query.scale) + bias;
   }
-  const float maximum = *std::max_element(weights, weights + visible);
+  const float maximum = *std::max_element(weights + hidden, weights + visible);
   float total = 0;
-  for (int slot = 0; slot < visible; ++slot) {
+  for (int slot = hidden; slot < visible; ++slot) {
     weights[slot] = std::exp(weights[slot] - maximum);
     total += weights[slot];
     weights[slot] *=
@@ -52,7 +54,7 @@ void add_tile(const Span& span, const Query& query, const Tile& tile,
   float output[kMaxHeadSize];
   for (size_t k = 0; k < size; ++k) {
     int sum = 0;
-    for (int slot = 0; slot < visible; ++slot) sum += integers[slot] * levels[slot][k];
+    for (int slot = hidden; slot < visible; ++slot) sum += integers[slot] * levels[slot][k];
     output[k] = static_cast<float>(sum) * scale;
   }
   softmax.merge(maximum, total, output);

@@ -16,7 +16,8 @@ struct Query {
   float unturned_bias_product;  // over the values that RoPE leaves alone
   float scale;
   int32_t sum;  // of the integers
-  Position position;
+  Position first_seen;
+  Position last_seen;
 };
 
 // Whole strips of one page.
@@ -38,8 +39,7 @@ struct BiasAngles {
   int end_exact;
 };
 
-// Queries of one sequence and key head, in the order of their positions. Each sees the first token
-// of every tile.
+// Queries of one sequence and key head, in the order of their positions.
 struct Span {
   const Query* queries;
   int query_count;

@@ -38,10 +38,10 @@ class IdleBackend final : public Backend {
   void copy(Buffer, Buffer, int64_t) override {}
   void begin_step(const Batch&) override {}
   void embed(const Matrix&, Rows) override {}
-  void compute_angles(Buffer, float, Rows) override {}
+  void compute_angles(const RopeFrequencies&, Rows) override {}
   void concatenate(std::span<const ProductInput>, Rows) override {}
   void multiply(const ProductInput&, std::span<const Product>) override {}
-  void multiply_gated(const ProductInput&, const Matrix&, const Matrix&, Rows,
+  void multiply_gated(const ProductInput&, const Matrix&, const Matrix&, Gating, Rows,
                       std::span<const Product>) override {}
   void add_experts(const ProductInput&, const Experts&, Rows, Rows) override {}
   void delta_net(const DeltaNetInput&, const DeltaNetWeights&, const StateLayer&,
@@ -53,6 +53,12 @@ class IdleBackend final : public Backend {
   void multiply_and_activate(Rows, const Product&, Activation) override {}
   void attend_within_runs(const EncoderHeads&, Rows) override {}
   void average_runs(Rows, Rows) override {}
+  void add_rows(std::span<const ProductInput>, float, Rows) override {}
+  void map_values(Rows, const ValueMap&, Rows) override {}
+  void normalise_and_rotate(Rows, int, std::optional<Norm>, std::optional<Rows>) override {}
+  void attend_to_all(const EncoderHeads&, Rows) override {}
+  void convolve_runs(Rows, const RunConvolution&, Rows) override {}
+  void multiply_listed(const ProductInput&, const Product&, std::span<const int32_t>) override {}
   void gather_output_rows(Rows, Rows) override {}
 
  private:

@@ -143,11 +143,12 @@ TEST_P(AttentionTest, BitsDoNotDependOnTheTile) { expect_equal_bits_across_a_pag
 TEST(DeepAttention, TilesThatTakeTurnsGiveTheBitsOfOneThread) {
   constexpr int kDepth = 9 * cpu::kSpanPages * kPageTokens;
   constexpr int kRows = 64;
-  constexpr int kWidth = 32 * kMaxHeadSize;
+  constexpr int kWidth = 32 * kMaxOrdinaryHeadSize;
   const auto attend = [&](int threads) {
     const Device device(fastest_kernels(), threads);
-    const SequenceCache cache(device, {1, kMaxHeadSize}, kDepth, 0);
-    const Rows keys = device.rows(random_floats(size_t{kDepth} * kMaxHeadSize, 1), kMaxHeadSize);
+    const SequenceCache cache(device, {1, kMaxOrdinaryHeadSize}, kDepth, 0);
+    const Rows keys =
+        device.rows(random_floats(size_t{kDepth} * kMaxOrdinaryHeadSize, 1), kMaxOrdinaryHeadSize);
     const Batch whole = cache.batch(0, kDepth);
     device->begin_step(whole);
     device->rotate_and_store({keys, keys, keys}, cache.layer);

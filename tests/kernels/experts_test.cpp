@@ -53,7 +53,8 @@ class ExpertsTest : public testing::Test {
     const Experts one = experts(expert);
     const Rows hidden = device_.rows(kTokens, kSize);
     const Rows output = device_.rows(kTokens, kWidth);
-    device_->multiply_gated({device_.rows(input_, kWidth)}, one.gate, one.up, hidden, {});
+    device_->multiply_gated({device_.rows(input_, kWidth)}, one.gate, one.up, Gating::kSilu, hidden,
+                            {});
     device_->multiply({hidden}, std::array{Product{one.down, output}});
     return device_.read(output);
   }

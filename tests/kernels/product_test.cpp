@@ -178,7 +178,8 @@ TEST(FusedProducts, GatedProductNormalisesAndAppliesSilu) {
     };
     const Rows output = device.rows(kTokens, kRows);
     device->multiply_gated({device.rows(input, kWidth), Norm{device.vector(norm), 0.5}},
-                           matrix(WeightType::kF16), matrix(WeightType::kF32), output, {});
+                           matrix(WeightType::kF16), matrix(WeightType::kF32), Gating::kSilu,
+                           output, {});
     EXPECT_THAT(device.read(output), Pointwise(FloatNear(1e-4F), expected)) << kernels->name;
   }
 }
@@ -196,9 +197,9 @@ TEST(FusedProducts, GatedProductGivesEachTokenItsBitsAlone) {
     const Rows input = device.rows(random_floats(size_t{kWidth} * tokens, 8), kWidth);
     const Rows together = device.rows(tokens, kRows);
     const Rows apart = device.rows(tokens, kRows);
-    device->multiply_gated({input}, gate, up, together, {});
+    device->multiply_gated({input}, gate, up, Gating::kSilu, together, {});
     for (int i = 0; i < tokens; ++i) {
-      device->multiply_gated({input.slice(i, 1)}, gate, up, apart.slice(i, 1), {});
+      device->multiply_gated({input.slice(i, 1)}, gate, up, Gating::kSilu, apart.slice(i, 1), {});
     }
     EXPECT_EQ(device.read(together), device.read(apart)) << tokens << " tokens";
   }

@@ -97,7 +97,7 @@ TEST_P(TableProductTest, FusedProductsGiveEachTokenItsBitsAlone) {
     const Rows narrow = device.rows(kBatch, small.rows);
     for (int first = 0; first < kBatch; first += tokens) {
       const ProductInput some{input.slice(first, tokens), norm};
-      device->multiply_gated(some, gate, up, gated.slice(first, tokens), {});
+      device->multiply_gated(some, gate, up, Gating::kSilu, gated.slice(first, tokens), {});
       device->multiply(some, std::array{Product{gate, biased.slice(first, tokens), bias},
                                         Product{small, narrow.slice(first, tokens)},
                                         Product{up, gated.slice(first, tokens), {}, true}});

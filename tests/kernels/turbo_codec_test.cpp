@@ -91,6 +91,7 @@ TEST(TurboCodec, PagesAreNotPadded) {
 
 TEST(HeadRotation, SpreadsEachChannelEvenlyAndIsUndone) {
   for (int size = kHeadSizeMultiple; size <= kMaxHeadSize; size += kHeadSizeMultiple) {
+    if (!is_head_size(size)) continue;
     ASSERT_EQ(HeadRotation::exists(size), size != 112) << size;
     if (size == 112) continue;
     const HeadRotation rotation(size);

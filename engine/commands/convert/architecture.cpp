@@ -82,9 +82,9 @@ int64_t convert_heads(const Json& config, const Family& family, int64_t width,
   const Json size_field = config["head_dim"];
   int64_t size = family.default_head_size > 0 ? family.default_head_size : width / heads;
   if (size_field.exists()) size = size_field.integer(2, ModelKeys::kMaxHeads);
-  if (size == 0 || size % kHeadSizeMultiple != 0 || size > kMaxHeadSize) {
+  if (size == 0 || size % kHeadSizeMultiple != 0 || size > kMaxOrdinaryHeadSize) {
     size_field.refuse(fmt::format("comes to {}, but ternd runs only multiples of {} up to {}", size,
-                                  kHeadSizeMultiple, kMaxHeadSize));
+                                  kHeadSizeMultiple, kMaxOrdinaryHeadSize));
   }
   keys.count("attention.head_count", heads);
   keys.count("attention.head_count_kv", kv_heads);

@@ -49,14 +49,15 @@ void attend_page(const AttentionSpan& span, int page, PageSoftmax& softmax, floa
   const int64_t offset = span.pages[page] * span.page_stride;
   const int64_t ahead =
       span.pages[smaller(page + 1, span.page_count - 1)] * span.page_stride - offset;
-  const auto visible = [&](int query) {
-    return smaller(span.key_counts[query] - page * kPageTokens, kPageTokens);
+  const auto seen = [&](int query) {
+    return SeenSlots(span.first_keys[query] - page * kPageTokens,
+                     span.key_counts[query] - page * kPageTokens, kPageTokens);
   };
   QueryTiles queries;
   for (int first = 0; first < span.query_count;) {
     const int rows = next_tile(span.query_count - first);
     // An earlier query gives the tile's later keys a weight of 0, which changes none of its sums.
-    queries.tiles[queries.count++] = {first, rows, visible(first + rows - 1)};
+    queries.tiles[queries.count++] = {first, rows, seen(first + rows - 1).end};
     first += rows;
   }
   alignas(kCacheLineBytes) float scores[kMaxSpanQueries * kPageTokens];
@@ -64,7 +65,7 @@ void attend_page(const AttentionSpan& span, int page, PageSoftmax& softmax, floa
   CacheTile<Side::kKeys>(span.layout.key_type, span.keys + offset, head_size, ahead)
       .multiply(queries, span.queries, scores);
   for (int query = 0; query < span.query_count; ++query) {
-    softmax.weigh(query, scores + query * kPageTokens, visible(query));
+    softmax.weigh(query, scores + query * kPageTokens, seen(query));
   }
   CacheTile<Side::kValues>(span.layout.value_type, span.values + offset, head_size, ahead)
       .multiply(queries, scores, results);

@@ -49,6 +49,35 @@ void gate_with_silu(float* gate, const float* up, int count) {
   }
 }
 
+void gate_with_gelu(float* gate, const float* up, int count) {
+  for (int k = 0; k < count; k += kLanes) {
+    const Floats x = load(gate + k);
+    store(gate + k, times_sigmoid(x, (x + x * x * x * kGeluCube) * kGeluSlope) * load(up + k));
+  }
+}
+
+void gate_with_clamps(float* gate, const float* up, int count) {
+  const Floats limit = splat(kClampedGateLimit);
+  for (int k = 0; k < count; k += kLanes) {
+    const Floats x = lesser(load(gate + k), limit);
+    const Floats factor = greater(lesser(load(up + k), limit), -limit) + 1;
+    store(gate + k, times_sigmoid(x, x * kClampedGateSlope) * factor);
+  }
+}
+
+// Near 0, 1 - exp(-2x) loses its leading digits, so a series takes over. NaN stays NaN.
+void take_tanh(float* values, int count) {
+  for (int k = 0; k < count; k += kLanes) {
+    const Floats x = load(values + k);
+    const Floats decay = exponential(magnitude(x) * -2);
+    const Floats far = Floats(Ints((1 - decay) / (1 + decay)) | (Ints(x) & INT32_MIN));
+    const Floats square = x * x;
+    Floats series = add_product(splat(2.0F / 15), square, splat(-17.0F / 315));
+    series = add_product(splat(-1.0F / 3), square, series);
+    store(values + k, square > 0.04F ? far : add_product(x, x * square, series));
+  }
+}
+
 void gate_with_sigmoid(float* values, const float* gates, int count) {
   for (int k = 0; k < count; k += kLanes) {
     store(values + k, times_sigmoid(load(values + k), load(gates + k)));

@@ -9,6 +9,9 @@ namespace ternd::cpu::TERND_ISA {
 MatrixKernels float_kernels(WeightType type);
 MatrixKernels integer_kernels(WeightType type);
 void gate_with_silu(float* gate, const float* up, int count);
+void gate_with_gelu(float* gate, const float* up, int count);
+void gate_with_clamps(float* gate, const float* up, int count);
+void take_tanh(float* values, int count);
 void gate_with_sigmoid(float* values, const float* gates, int count);
 void hadamard(float* values, int count, int block);
 float quantize(const float* values, int count, int8_t* integers);

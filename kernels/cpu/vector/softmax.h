@@ -6,6 +6,16 @@
 namespace ternd::cpu::TERND_ISA {
 namespace {
 
+// The slots [first, end) of a page, which may be none.
+struct SeenSlots {
+  // Those of so many `slots` that lie in [from, to).
+  SeenSlots(int from, int to, int slots)
+      : first(from < 0 ? 0 : smaller(from, slots)), end(to < 0 ? 0 : smaller(to, slots)) {}
+
+  int first;
+  int end;
+};
+
 // The softmax of a span's queries, a page at a time. Its user adds the weighted values.
 class PageSoftmax {
  public:
@@ -19,9 +29,14 @@ class PageSoftmax {
   }
 
   // Turns a query's scores for a page into weights, and rescales its sums to the new maximum.
-  // Slots past `visible` may hold anything, so they are replaced rather than multiplied away.
-  void weigh(int query, float* scores, int visible) {
-    for (int slot = visible; slot < kPageTokens; ++slot) scores[slot] = kMinusInfinity;
+  // Other slots may hold anything, so they are replaced rather than multiplied away.
+  void weigh(int query, float* scores, SeenSlots seen) {
+    if (seen.first >= seen.end) {
+      std::memset(scores, 0, sizeof(float) * kPageTokens);
+      return;
+    }
+    for (int slot = 0; slot < seen.first; ++slot) scores[slot] = kMinusInfinity;
+    for (int slot = seen.end; slot < kPageTokens; ++slot) scores[slot] = kMinusInfinity;
     float& maximum = result_.maxima[query];
     Floats maxima = splat(maximum);
     for (int slot = 0; slot < kPageTokens; slot += kLanes) {

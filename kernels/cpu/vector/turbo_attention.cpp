@@ -159,19 +159,20 @@ void round_weights(Meeting& meeting, int row, int visible) {
 
 void attend_tile(const turbo::Span& span, int index, PageSoftmax& softmax, float* outputs) {
   const turbo::Tile& tile = span.tiles[index];
-  const auto visible = [&](int query) {
-    return smaller(tile.tokens, span.queries[query].position + 1 - tile.first);
+  const auto seen = [&](int query) {
+    return SeenSlots(span.queries[query].first_seen - tile.first,
+                     span.queries[query].last_seen + 1 - tile.first, tile.tokens);
   };
   for (int first = 0; first < span.query_count; first += kMaxTurboRows) {
     const int rows = smaller(kMaxTurboRows, span.query_count - first);
-    Meeting meeting(span, first, index, first + rows == span.query_count, visible(first + rows - 1),
-                    outputs);
+    Meeting meeting(span, first, index, first + rows == span.query_count,
+                    seen(first + rows - 1).end, outputs);
     start_scores_with_bias(meeting, rows, span.bias);
     dispatch<AddKeyScores>(tile.key_bits, rows, meeting);
     for (int row = 0; row < rows; ++row) {
-      softmax.weigh(first + row, meeting.scores[row], visible(first + row));
+      softmax.weigh(first + row, meeting.scores[row], seen(first + row));
     }
-    for (int row = 0; row < rows; ++row) round_weights(meeting, row, visible(first + row));
+    for (int row = 0; row < rows; ++row) round_weights(meeting, row, seen(first + row).end);
     dispatch<AddValues>(tile.value_bits, rows, meeting);
   }
 }

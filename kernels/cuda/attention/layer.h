@@ -11,6 +11,8 @@ namespace ternd::cuda::flash {
 
 using namespace gpu::flash;
 
+inline constexpr int kMaxHeadSize = kMaxOrdinaryHeadSize;
+
 enum Side { kKeys, kValues };
 
 // The rows and columns of one operand of the tensor cores: a strip's tokens by as many dimensions.
