@@ -305,6 +305,15 @@ class Backend {
     return allocate_matrix(type, rows, columns);
   }
 
+  // For a pool. A device whose allocations are limited splits it between pages.
+  virtual Buffer allocate_pages(int64_t count, int64_t page_bytes) {
+    return allocate(count * page_bytes);
+  }
+
+  // False if a multiply-add may round twice, so that quantized products lack the scalar kernels'
+  // last bits.
+  virtual bool fuses_multiply_adds() const { return true; }
+
   // Allocates RAM, which only `copy` may touch.
   virtual Buffer allocate_host(int64_t bytes) { return allocate(bytes); }
 

@@ -12,7 +12,7 @@ namespace ternd {
 // One stage's part of every page in a pool, in the memory of that stage's device.
 struct DevicePages {
   static DevicePages allocate(Backend& backend, int64_t page_bytes, int count) {
-    return {backend.allocate(count * page_bytes), page_bytes, count};
+    return {backend.allocate_pages(count, page_bytes), page_bytes, count};
   }
 
   Buffer first;

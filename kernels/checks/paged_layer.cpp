@@ -67,7 +67,7 @@ void PagedLayer::make_pool(const std::vector<int>& lengths) {
     next = end;
   }
 
-  const Buffer pool = backend_.allocate((first + count) * stride);
+  const Buffer pool = backend_.allocate_pages(first + count, stride);
   backend_.upload(pool.at(first * stride),
                   Values(count * stride / sizeof(float), std::bit_cast<float>(0xffffffff)));
   if (first > count) wrapped_.resize((count + 1) * stride / sizeof(float));

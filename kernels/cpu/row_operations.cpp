@@ -54,12 +54,12 @@ void RowOperations::map_chunk(const float* input, const ValueMap& map, const flo
                               int count, float* output) const {
   const int padded = round_up(count, kPanelRows);
   alignas(64) float values[kMappedChunkValues];
-  alignas(64) float multipliers[kMappedChunkValues];
+  alignas(64) float multipliers[kMappedChunkValues] = {};
   for (int k = 0; k < count; ++k) {
     values[k] = std::min(std::max(input[k] * map.input_scale, map.lowest), map.highest);
     multipliers[k] = factors != nullptr ? factors[k] * map.scale : map.scale;
   }
-  for (int k = count; k < padded; ++k) values[k] = multipliers[k] = 0;
+  std::fill(values + count, values + padded, 0.0F);
   if (map.activation == Activation::kGeluTanh) {
     kernels_.gate_with_gelu(values, multipliers, padded);
     std::copy_n(values, count, output);
