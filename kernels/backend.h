@@ -68,8 +68,13 @@ struct Matrix {
   Buffer buffer;
   std::optional<Hadamard> basis;
   bool holds_shorts = false;  // see Backend::allocate_encoder_matrix
+  bool is_compact = false;    // see CompactForm
 
-  int64_t bytes() const { return rows * weight_format(type).memory_row_bytes(columns); }
+  int64_t row_bytes() const {
+    const WeightFormat& format = weight_format(type);
+    return is_compact ? format.compact_row_bytes(columns) : format.memory_row_bytes(columns);
+  }
+  int64_t bytes() const { return rows * row_bytes(); }
 };
 
 // x becomes weights * x / sqrt(mean(x^2) + epsilon).
@@ -313,6 +318,9 @@ class Backend {
   // False if a multiply-add may round twice, so that quantized products lack the scalar kernels'
   // last bits.
   virtual bool fuses_multiply_adds() const { return true; }
+
+  // Later matrices take their type's compact form, if it has one. On a GPU they always do.
+  virtual void keep_weights_compact() {}
 
   // Allocates RAM, which only `copy` may touch.
   virtual Buffer allocate_host(int64_t bytes) { return allocate(bytes); }

@@ -14,10 +14,8 @@ constexpr int64_t kMinAlignment = 8;
 constexpr int64_t kMaxAlignment = 1 << 30;
 
 constexpr std::pair<uint32_t, std::string_view> kTypesWithoutKernels[] = {
-    {9, "Q8_1"},      {15, "Q8_K"},     {16, "IQ2_XXS"},  {17, "IQ2_XS"},
-    {19, "IQ1_S"},    {22, "IQ2_S"},    {24, "I8"},       {25, "I16"},
-    {26, "I32"},      {27, "I64"},      {28, "F64"},      {29, "IQ1_M"},
-    {31, "Q4_0_4_4"}, {32, "Q4_0_4_8"}, {33, "Q4_0_8_8"}, {40, "NVFP4"},
+    {9, "Q8_1"}, {15, "Q8_K"},     {24, "I8"},       {25, "I16"},      {26, "I32"},   {27, "I64"},
+    {28, "F64"}, {31, "Q4_0_4_4"}, {32, "Q4_0_4_8"}, {33, "Q4_0_8_8"}, {40, "NVFP4"},
 };
 
 }  // namespace

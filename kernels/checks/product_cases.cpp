@@ -16,8 +16,7 @@ void write_factors(const WeightFormat& format, float scale, float min, std::byte
   if (format.type == WeightType::kMXFP4) {
     *block = static_cast<std::byte>(128 + std::ilogb(std::abs(scale) + 1e-5F));
   } else if (format.is_quantized() || format.type == WeightType::kF16) {
-    const Half halves[] = {float_to_half(scale), float_to_half(min)};
-    std::memcpy(block + reference::scale_offset(format.type), halves, format.has_min ? 4 : 2);
+    reference::store_factors(format.type, float_to_half(scale), float_to_half(min), block);
   } else {
     const auto* end = reinterpret_cast<const std::byte*>(&scale + 1);
     std::copy(end - format.block_bytes, end, block);

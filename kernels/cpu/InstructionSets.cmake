@@ -15,7 +15,7 @@ function(ternd_add_instruction_set name)
   target_compile_options(ternd_${name} PRIVATE ${hot_loop_options} ${arg_FLAGS})
   if(TERND_SANITIZE MATCHES "undefined")
     # Under these checks GCC cannot compare a format's table with null at compile time.
-    list(FILTER arg_SOURCES INCLUDE REGEX "product\\.cpp$")
+    list(FILTER arg_SOURCES INCLUDE REGEX "(product|expansion)\\.cpp$")
     set_source_files_properties(${arg_SOURCES} PROPERTIES COMPILE_OPTIONS
                                 -fno-sanitize=null,nonnull-attribute,returns-nonnull-attribute)
   endif()
@@ -26,7 +26,8 @@ function(ternd_add_instruction_set name)
 endfunction()
 
 set(whole_set vector/attention.cpp vector/delta_net.cpp vector/elementwise.cpp vector/encoder.cpp
-              vector/float_product.cpp vector/kernels.cpp vector/turbo_attention.cpp)
+              vector/expansion.cpp vector/float_product.cpp vector/kernels.cpp
+              vector/turbo_attention.cpp)
 
 if(TERND_SANITIZE MATCHES "fuzzer")
   # The parsers are what is fuzzed, and the scalar kernels can take a step.

@@ -11,6 +11,10 @@ namespace {
 // Values that are sooner prepared by one thread than handed out.
 constexpr int kTaskValues = 16 * 1024;
 
+int64_t readable_panel_bytes(const Matrix& matrix) {
+  return kPanelRows * weight_format(matrix.type).memory_row_bytes(matrix.columns);
+}
+
 }  // namespace
 
 void add_biases(const float* biases, int panel, int tokens, float* sums) {
@@ -20,6 +24,21 @@ void add_biases(const float* biases, int panel, int tokens, float* sums) {
   for (int token = 0; token < tokens; ++token, sums += kPanelRows) {
     for (int i = 0; i < kPanelRows; ++i) sums[i] += own[i];
   }
+}
+
+const std::byte* readable_panels(const KernelSet& kernels, const Matrix& matrix,
+                                 PanelRange panels) {
+  const int64_t stride = panel_bytes(matrix);
+  const std::byte* first = address(matrix.buffer) + panels.first * stride;
+  if (!matrix.is_compact) return first;
+  thread_local Scratch memory;
+  const int64_t bytes = readable_panel_bytes(matrix);
+  auto* expanded = memory.reserve<std::byte>(panels.size() * bytes);
+  for (int i = 0; i < panels.size(); ++i) {
+    kernels.compact.expand_panel(matrix.type, first + i * stride, matrix.columns,
+                                 expanded + i * bytes);
+  }
+  return expanded;
 }
 
 void write_sums(float* sums, int panel, TokenGroup rows, const Product& product) {
@@ -59,7 +78,7 @@ void Activations::prepare(const ProductInput& input, std::span<const Matrix> mat
     const bool owns_copy = twin == readers_.end();
     const Reader reader{matrix,
                         kernels,
-                        panel_bytes(matrix),
+                        readable_panel_bytes(matrix),
                         kernels.activation_bytes(columns),
                         owns_copy ? bytes : twin->offset,
                         owns_copy};
@@ -123,10 +142,12 @@ int Activations::panels_at_once(TokenGroup group) const {
 void Activations::compute(int matrix, PanelRange panels, TokenGroup group, float* sums) const {
   const Reader& reader = readers_[matrix];
   const MatrixKernels& kernels = reader.kernels;
+  const std::byte* first = reader.matrix.is_compact
+                               ? readable_panels(kernels_, reader.matrix, panels)
+                               : address(reader.matrix.buffer) + panels.first * reader.panel_bytes;
   const auto call = [&](auto kernel, int i) {
-    kernel(address(reader.matrix.buffer) + (panels.first + i) * reader.panel_bytes,
-           reader.matrix.columns, prepared(matrix, group.first), group.count,
-           sums + i * kPanelSums);
+    kernel(first + i * reader.panel_bytes, reader.matrix.columns, prepared(matrix, group.first),
+           group.count, sums + i * kPanelSums);
   };
   if (panels.size() == 2 && kernels.pairs_panels(group.count))
     return call(kernels.multiply_pair, 0);

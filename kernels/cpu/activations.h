@@ -16,9 +16,7 @@ inline constexpr int64_t kTaskWork = 128 * 1024;
 
 inline int panel_count(const Matrix& matrix) { return divide_up(matrix.rows, kPanelRows); }
 
-inline int64_t panel_bytes(const Matrix& matrix) {
-  return kPanelRows * weight_format(matrix.type).memory_row_bytes(matrix.columns);
-}
+inline int64_t panel_bytes(const Matrix& matrix) { return kPanelRows * matrix.row_bytes(); }
 
 // Consecutive slots, at most kMaxProductTokens, whose tokens go through a panel together.
 struct TokenGroup {
@@ -52,6 +50,10 @@ struct GateRule {
 
 // Adds a panel's own of a matrix's `biases`, which may be null, to its sums, [token][kPanelRows].
 void add_biases(const float* biases, int panel, int tokens, float* sums);
+
+// These panels as MatrixKernels read them. Those of a compact matrix are expanded into memory that
+// is the calling thread's until its next call.
+const std::byte* readable_panels(const KernelSet& kernels, const Matrix& matrix, PanelRange panels);
 
 // Writes one panel's sums, [token][kPanelRows], to these rows of a product's output.
 void write_sums(float* sums, int panel, TokenGroup rows, const Product& product);
@@ -113,7 +115,7 @@ class Activations {
   struct Reader {
     Matrix matrix;
     MatrixKernels kernels;
-    int64_t panel_bytes = 0;
+    int64_t panel_bytes = 0;  // once it is readable
     int64_t slot_bytes = 0;
     int64_t offset = 0;
     bool owns_copy = false;

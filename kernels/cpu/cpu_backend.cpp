@@ -45,6 +45,7 @@ class CpuBackend final : public Backend {
 
   Matrix allocate_matrix(WeightType type, int rows, int columns) override {
     Matrix matrix{.type = type, .rows = rows, .columns = columns};
+    matrix.is_compact = keeps_weights_compact_ && weight_format(type).compact.exists();
     matrix.buffer = allocate(panel_count(matrix) * panel_bytes(matrix));
     return matrix;
   }
@@ -55,6 +56,8 @@ class CpuBackend final : public Backend {
     matrix.buffer = allocate(ShortProducts::bytes(matrix));
     return matrix;
   }
+
+  void keep_weights_compact() override { keeps_weights_compact_ = true; }
 
   void set_profile(std::vector<OperationTime>* profile) override { timer_.set_profile(profile); }
 
@@ -266,6 +269,7 @@ class CpuBackend final : public Backend {
   std::vector<Sampler> samplers_;
   OperationTimer timer_;
   const Batch* batch_ = nullptr;
+  bool keeps_weights_compact_ = false;
 };
 
 }  // namespace

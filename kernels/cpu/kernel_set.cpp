@@ -16,13 +16,17 @@
 namespace ternd::cpu {
 namespace {
 
+void copy_panel(WeightType type, const std::byte* from, int columns, std::byte* to) {
+  std::memcpy(to, from, kPanelRows * weight_format(type).row_bytes(columns));
+}
+
 // Panels keep the file's layout, and activations go token after token.
 template <WeightType kType>
 struct ReferenceMatrix {
   static constexpr const WeightFormat& kFormat = weight_format(kType);
 
   static void pack_panel(const std::byte* rows, int columns, std::byte* panel) {
-    std::memcpy(panel, rows, kPanelRows * kFormat.row_bytes(columns));
+    copy_panel(kType, rows, columns, panel);
   }
 
   static void read_row(const std::byte* panel, int row, int columns, float* weights) {
@@ -130,6 +134,7 @@ const KernelSet& reference_kernels() {
       .name = "scalar",
       .float_matrix = for_weight_type<ReferenceMatrix>,
       .integer_matrix = for_weight_type<ReferenceMatrix>,
+      .compact = {copy_panel, copy_panel},
       .gate_with_silu = reference::gate_with_silu,
       .gate_with_gelu = reference::gate_with_gelu,
       .gate_with_clamps = reference::gate_with_clamps,

@@ -13,7 +13,7 @@
 // What an instruction set supplies to the CPU back end: single-threaded functions on plain memory.
 namespace ternd::cpu {
 
-// A matrix is a list of panels, each of this many rows of WeightFormat::memory_row_bytes.
+// A matrix is a list of panels, each of this many rows of Matrix::row_bytes.
 inline constexpr int kPanelRows = 16;
 
 // Products take at most this many tokens at a time, to keep their activations in cache.
@@ -110,12 +110,21 @@ struct DeltaRule {
   const float* next_state;  // is wanted next
 };
 
+// For the types that have a CompactForm. Such a panel is expanded each time that it is used.
+struct CompactKernels {
+  // `rows` holds kPanelRows rows as GGUF stores them.
+  void (*pack_panel)(WeightType type, const std::byte* rows, int columns, std::byte* compact);
+  // Gives what MatrixKernels::pack_panel would.
+  void (*expand_panel)(WeightType type, const std::byte* compact, int columns, std::byte* panel);
+};
+
 struct EncoderKernels;
 
 struct KernelSet {
   const char* name;
   MatrixKernels (*float_matrix)(WeightType type);
   MatrixKernels (*integer_matrix)(WeightType type);
+  CompactKernels compact;
 
   // gate = gating(gate, up), for a multiple of kPanelRows values.
   using Gate = void (*)(float* gate, const float* up, int count);

@@ -5,6 +5,7 @@
 
 #include "kernels/cpu/for_weight_type.h"
 #include "kernels/reference/blocks.h"
+#include "kernels/reference/compact.h"
 
 namespace ternd::cpu {
 namespace {
@@ -57,6 +58,15 @@ uint32_t transpose_fields(uint32_t word) {
   return word ^ across_squares ^ across_squares << 12;
 }
 
+// Packing reads 16 rows side by side, which is too many streams for the processor to follow. So
+// each block of a panel prefetches its share of the next panel, in order.
+void prefetch_next_panel(const WeightFormat& format, const std::byte* rows, int columns, int k) {
+  const std::byte* share = rows + kPanelRows * format.row_bytes(columns + k);
+  for (int offset = 0; offset < kPanelRows * format.block_bytes; offset += 64) {
+    __builtin_prefetch(share + offset, 0, 2);
+  }
+}
+
 template <WeightType kType>
 struct Interleaved {
   static constexpr WeightFormat kFormat = weight_format(kType);
@@ -92,22 +102,13 @@ struct Interleaved {
                                                          block.codes);
   }
 
-  // Packing reads 16 rows side by side, which is too many streams for the processor to follow. So
-  // each block of a panel prefetches its share of the next panel, in order.
-  static void prefetch_next_panel(const std::byte* rows, int columns, int k) {
-    const std::byte* share = rows + kPanelRows * kFormat.row_bytes(columns + k);
-    for (int offset = 0; offset < kPanelRows * kFormat.block_bytes; offset += 64) {
-      __builtin_prefetch(share + offset, 0, 2);
-    }
-  }
-
   // Bonsai's files hold a scale, and then a quad of codes in each byte. A row's four bytes of a
   // line are four such bytes, transposed, so the blocks need no decoding.
   static void pack_quad_bytes(const std::byte* rows, int columns, std::byte* panel) {
     constexpr int kLines = Layout::kCodeQuads / 4;
     const int64_t row_bytes = kFormat.row_bytes(columns);
     for (int k = 0; k < columns; k += kFormat.block_weights, panel += Layout::kBytes) {
-      prefetch_next_panel(rows, columns, k);
+      prefetch_next_panel(kFormat, rows, columns, k);
       uint32_t words[kLines * kPanelRows];
       for (int row = 0; row < kPanelRows; ++row) {
         const std::byte* stored = rows + row * row_bytes + kFormat.row_bytes(k);
@@ -128,7 +129,7 @@ struct Interleaved {
     const int64_t row_bytes = kFormat.row_bytes(columns);
     reference::Block block{};
     for (int k = 0; k < columns; k += kFormat.block_weights) {
-      prefetch_next_panel(rows, columns, k);
+      prefetch_next_panel(kFormat, rows, columns, k);
       std::byte* packed = panel + kFormat.memory_row_bytes(k) * kPanelRows;
       for (int row = 0; row < kPanelRows; ++row) {
         const std::byte* stored = rows + row * row_bytes + kFormat.row_bytes(k);
@@ -159,6 +160,24 @@ struct Interleaved {
 };
 
 }  // namespace
+
+void pack_compact_panel(WeightType type, const std::byte* rows, int columns, std::byte* compact) {
+  const WeightFormat& format = weight_format(type);
+  const int64_t row_bytes = format.row_bytes(columns);
+  for (int k = 0; k < columns; k += format.block_weights) {
+    prefetch_next_panel(format, rows, columns, k);
+    const std::byte* stored = rows + format.row_bytes(k);
+    std::byte* packed = compact + kPanelRows * format.compact_row_bytes(k);
+    std::byte* lines = packed + kPanelRows * sizeof(Half);
+    for (int row = 0; row < kPanelRows; ++row, stored += row_bytes) {
+      const reference::CompactBlock block = reference::compact_block(format, stored);
+      std::memcpy(packed + row * sizeof(Half), &block.scale, sizeof(Half));
+      for (int word = 0; word < format.compact.words(); ++word) {
+        std::memcpy(lines + word * kLineBytes + 4 * row, &block.words[word], 4);
+      }
+    }
+  }
+}
 
 MatrixKernels interleaved_layout(WeightType type) { return for_weight_type<Interleaved>(type); }
 

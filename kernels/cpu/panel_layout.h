@@ -53,6 +53,9 @@ static constexpr PlaneField plane_field(int bits, int quads, int plane_bits, int
   return {(before + quad % kStepQuads * plane_bits) / 8 * kLineBytes, quad * plane_bits % 8, shift};
 }
 
+// A block of a compact panel is scales[16 rows], and then a line for each word of its CompactForm.
+void pack_compact_panel(WeightType type, const std::byte* rows, int columns, std::byte* compact);
+
 // Only `pack_panel` and `read_row` are set.
 MatrixKernels interleaved_layout(WeightType type);
 

@@ -14,7 +14,9 @@ void Products::upload_rows(const Matrix& to, int first_row, std::span<const std:
   TERND_CHECK(first_row % kPanelRows == 0 && first_row + std::ssize(rows) / row_bytes <= to.rows);
   const auto pack = [&](const std::byte* from, int panel) {
     const int64_t offset = (first_row / kPanelRows + panel) * panel_bytes(to);
-    kernels.pack_panel(from, to.columns, address(to.buffer.at(offset)));
+    std::byte* packed = address(to.buffer.at(offset));
+    if (to.is_compact) return kernels_.compact.pack_panel(to.type, from, to.columns, packed);
+    kernels.pack_panel(from, to.columns, packed);
   };
   const size_t stride = kPanelRows * row_bytes;
   const auto whole = static_cast<int>(rows.size() / stride);
@@ -32,8 +34,9 @@ void Products::embed(const Matrix& table, std::span<const Token> tokens, Rows ou
     const Token token = tokens[row];
     TERND_CHECK(token >= 0 && token < table.rows);
     float* values = row_of(output, row).data();
-    kernels.read_row(address(table.buffer) + token / kPanelRows * panel_bytes(table),
-                     token % kPanelRows, table.columns, values);
+    const int panel = token / kPanelRows;
+    kernels.read_row(readable_panels(kernels_, table, {panel, panel + 1}), token % kPanelRows,
+                     table.columns, values);
     if (!table.basis) return;
     kernels_.hadamard(values, table.columns, table.basis->block);
     const float* signs = address<float>(table.basis->signs);

@@ -22,7 +22,7 @@ constexpr int64_t kBandSums = int64_t{kMostGroups} * kMostBandPanels * kTableSum
 }  // namespace
 
 bool TableProducts::is_quicker(const Matrix& matrix, int tokens) const {
-  if (tokens < kTableTokens / 2) return false;
+  if (tokens < kTableTokens / 2 || matrix.is_compact) return false;
   const int groups = divide_up(tokens, kTableTokens);
   const int most_tasks = panel_count(matrix) / kFewestBandPanels * std::min(groups, kMostGroups);
   const float speedup = kernels_.matrix(matrix.type).tables.speedup;

@@ -7,6 +7,8 @@
 
 #include "kernels/check.h"
 #include "kernels/reference/blocks.h"
+#include "kernels/reference/codebooks.h"
+#include "kernels/reference/compact.h"
 
 namespace ternd::gpu {
 namespace {
@@ -18,7 +20,7 @@ constexpr unsigned kMaxPackThreads = 16;
 Codec make_codec(const WeightFormat& format) {
   if (!format.is_quantized()) return {.type = format.type};
   const Layout layout = layout_of(format);
-  TERND_CHECK(layout.record_bytes() == kPanelRows * format.memory_row_bytes(format.block_weights));
+  TERND_CHECK(layout.record_bytes() == kPanelRows * format.compact_row_bytes(format.block_weights));
   Codec codec{format.type, kLayoutList.find(layout), layout,
               format.scale_unit / static_cast<float>(layout.operand_factor())};
   for (int code = 0; layout.looks_up && code < 16; ++code) {
@@ -37,6 +39,7 @@ class BlockPacker {
         flipped_(layout_.looks_up ? 0 : format.code_offset * kEachByte) {}
 
   void pack(const std::byte* from, int row, std::byte* record) {
+    if (layout_.compact.exists()) return pack_compact(from, row, record);
     reference::decode_block(format_.type, from, block_);
     pack_chunks(0, layout_.low_bits(), layout_.low_chunks(), record + 16 * row);
     std::byte* high = record + layout_.high_offset();
@@ -49,6 +52,14 @@ class BlockPacker {
 
  private:
   using Words = std::array<uint32_t, 4>;
+
+  void pack_compact(const std::byte* from, int row, std::byte* record) const {
+    const reference::CompactBlock block = reference::compact_block(format_, from);
+    for (int index = 0; index < layout_.compact.words(); ++index) {
+      std::memcpy(record + layout_.word_offset(index, row), &block.words[index], 4);
+    }
+    std::memcpy(record + layout_.scale_offset() + 2 * row, &block.scale, 2);
+  }
 
   Words fields(int slice, int first_bit, int bits) const {
     Words words;
@@ -135,6 +146,18 @@ const Codec& codec_of(WeightType type) {
     return all;
   }();
   return codecs[&weight_format(type) - kWeightFormats];
+}
+
+std::vector<uint32_t> codebook_operands(WeightType type) {
+  const WeightFormat& format = weight_format(type);
+  const int weights = format.compact.entry_weights;
+  const int bias = format.compact.packing == Packing::kShiftedEntries ? 128 : 0;
+  std::vector<uint32_t> words(codec_of(type).layout.codebook_bytes() / 4);
+  for (int at = 0; at < 4 * std::ssize(words); ++at) {
+    const int level = format.level(reference::entry_rank(format, at / weights, at % weights));
+    words[at / 4] |= static_cast<uint32_t>(level - format.code_offset + bias) << at % 4 * 8;
+  }
+  return words;
 }
 
 int64_t matrix_bytes(WeightType type, int rows, int columns) {

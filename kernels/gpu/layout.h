@@ -23,6 +23,13 @@
 // A slice is 16 neighbouring weights. Byte k of a chunk has a field for weight k of each of its
 // slices, so a shift and a mask turn a word into four int8 operands. For dp4a a lane reads all four
 // words of a row; for mma, word lane % 4 of a row is just what the lane's fragment needs.
+//
+// A type that has a CompactForm is always held in it. Its record has a row's first words, four to a
+// chunk, and then the others:
+//
+//   [chunk][row][16 bytes]  the codes and signs, as far as they fill chunks
+//   [word][row][4 bytes]    the other words
+//   [row] f16 scale
 namespace ternd::gpu {
 
 inline constexpr int kPanelRows = 16;
@@ -40,9 +47,11 @@ struct Layout {
   int sub_scale_bits = 0;
   bool has_min = false;
   bool looks_up = false;  // a code is the index of its operand
+  CompactForm compact;
 
   bool operator==(const Layout&) const = default;
 
+  // These five do not apply to a compact layout.
   constexpr int low_bits() const { return code_bits == 3 ? 2 : code_bits / 4 == 1 ? 4 : code_bits; }
   constexpr int high_bits() const { return code_bits - low_bits(); }
   constexpr int low_chunks() const { return block_weights * low_bits() / 128; }
@@ -55,9 +64,26 @@ struct Layout {
   constexpr int sub_blocks() const { return block_weights / sub_block_weights; }
   constexpr int sub_words() const { return (has_min ? 2 : 1) * sub_blocks() * sub_scale_bits / 32; }
 
+  constexpr int chunks() const {
+    return compact.exists() ? compact.first_sub_scale_word() / 4 : low_chunks() + high_chunks();
+  }
+
+  // A row's words from `sub_offset` on.
+  constexpr int loose_words() const {
+    return compact.exists() ? compact.words() - 4 * chunks() : sub_words();
+  }
+
+  // Of a row's word in a compact layout.
+  constexpr int word_offset(int index, int row) const {
+    if (index < 4 * chunks()) return index / 4 * kChunkBytes + 16 * row + index % 4 * 4;
+    return 4 * (kPanelRows * index + row);
+  }
+
   constexpr int high_offset() const { return low_chunks() * kChunkBytes; }
-  constexpr int sub_offset() const { return kPanelRows * block_weights * code_bits / 8; }
-  constexpr int scale_offset() const { return sub_offset() + kPanelRows * 4 * sub_words(); }
+  constexpr int sub_offset() const {
+    return compact.exists() ? chunks() * kChunkBytes : kPanelRows * block_weights * code_bits / 8;
+  }
+  constexpr int scale_offset() const { return sub_offset() + kPanelRows * 4 * loose_words(); }
   constexpr int min_offset() const { return scale_offset() + kPanelRows * 2; }
   constexpr int record_bytes() const { return min_offset() + (has_min ? kPanelRows * 2 : 0); }
 
@@ -69,6 +95,9 @@ struct Layout {
     return code_bits == 1 ? 64 : code_bits == 2 ? -64 : 1 << operand_shift();
   }
 
+  // Of `codebook_operands`.
+  constexpr int codebook_bytes() const { return compact.entry_weights << compact.index_bits; }
+
   // The blocks that a lane of the dp4a product reads at once: about 64 bytes.
   constexpr int turn_blocks() const {
     const int blocks = low_chunks() < 4 ? 4 / low_chunks() : 1;
@@ -77,9 +106,15 @@ struct Layout {
 };
 
 constexpr Layout layout_of(const WeightFormat& format) {
-  const bool looks_up = format.code_bits == 4 && !format.has_min && format.code_offset != 8;
-  return {format.block_weights,  format.code_bits, format.sub_block_weights,
-          format.sub_scale_bits, format.has_min,   looks_up};
+  const bool has_codebook = format.compact.has_codebook();
+  return {.block_weights = format.block_weights,
+          .code_bits = format.code_bits,
+          .sub_block_weights = format.sub_block_weights,
+          .sub_scale_bits = has_codebook ? 4 : format.sub_scale_bits,
+          .has_min = format.has_min,
+          .looks_up =
+              has_codebook || (format.code_bits == 4 && !format.has_min && format.code_offset != 8),
+          .compact = format.compact};
 }
 
 struct LayoutList {
@@ -128,6 +163,10 @@ struct Codec {
 };
 
 const Codec& codec_of(WeightType type);
+
+// The operands of each entry of a type's codebook, four to a word, for codes whose top bit is
+// clear. Those of shifted entries are raised by 128. It is empty if there is no codebook.
+std::vector<uint32_t> codebook_operands(WeightType type);
 
 int64_t matrix_bytes(WeightType type, int rows, int columns);
 

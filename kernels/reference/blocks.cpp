@@ -5,7 +5,7 @@
 #include <cstring>
 
 #include "kernels/check.h"
-#include "kernels/reference/iq3_codebooks.h"
+#include "kernels/reference/codebooks.h"
 
 namespace ternd::reference {
 namespace {
@@ -144,48 +144,133 @@ void decode_iq4_xs(const uint8_t* bytes, Block& block) {
   add_fields<256, 4, 16>(bytes + 8, 0, block.codes);
 }
 
-// Eight codes from two codebook entries and a sign bit each.
-void expand_entries(uint16_t first, uint16_t second, uint8_t signs, uint8_t* codes) {
-  uint64_t ranks = first | uint64_t{second} << 32;
+// Each byte of the result is 1 if that bit of `bits` is set.
+uint64_t spread_bits(uint8_t bits) {
+  // Byte k keeps bit k, which the sum then carries to the byte's top.
+  const uint64_t own_bits = (bits * uint64_t{0x0101010101010101}) & 0x8040201008040201;
+  return (own_bits + 0x7f7f7f7f7f7f7f7f) >> 7 & 0x0101010101010101;
+}
+
+// An eighth sign makes the number of negated weights even.
+uint8_t complete_signs(uint32_t signs) {
+  return (signs & 127) | (std::popcount(signs & 127) & 1) << 7;
+}
+
+// Group g is weights 8g to 8g + 7. These two make its codes from its entries and its top bits.
+void set_iq3_group(const uint16_t* codebook, int g, int first, int second, uint8_t top_bits,
+                   Block& block) {
+  block.indices[2 * g] = first;
+  block.indices[2 * g + 1] = second;
+  uint64_t ranks = codebook[first] | uint64_t{codebook[second]} << 32;
   ranks = (ranks | ranks << 8) & 0x00ff00ff00ff00ff;
   ranks = (ranks | ranks << 4) & 0x0f0f0f0f0f0f0f0f;
-  // Byte k keeps bit k of the signs, which the sum then carries to the byte's top.
-  const uint64_t own_bits = (signs * uint64_t{0x0101010101010101}) & 0x8040201008040201;
-  const uint64_t negated = (own_bits + 0x7f7f7f7f7f7f7f7f) & 0x8080808080808080;
-  const uint64_t eight = ranks | negated >> 4;
-  std::memcpy(codes, &eight, sizeof eight);
+  const uint64_t codes = ranks | spread_bits(top_bits) << 3;
+  std::memcpy(block.codes + 8 * g, &codes, sizeof codes);
+}
+
+void set_group(const uint16_t* codebook, int g, int index, uint8_t top_bits, Block& block) {
+  block.indices[g] = index;
+  uint64_t ranks = codebook[index];
+  ranks = (ranks | ranks << 24) & 0x000000ff000000ff;
+  ranks = (ranks | ranks << 12) & 0x000f000f000f000f;
+  ranks = (ranks | ranks << 6) & 0x0303030303030303;
+  const uint64_t codes = ranks | spread_bits(top_bits) << 2;
+  std::memcpy(block.codes + 8 * g, &codes, sizeof codes);
+}
+
+// Each nibble s stands for the sub-scale 2s + 1.
+template <int Count>
+void set_odd_sub_scales(const uint8_t* nibbles, Block& block) {
+  std::memset(block.sub_scales, 1, Count);
+  add_fields<Count, 4, 1>(nibbles, 1, block.sub_scales);
 }
 
 // Scale, 64 indices, their ninth bits, 256 signs, 8 nibbles of sub-scales.
 void decode_iq3_s(const uint8_t* bytes, Block& block) {
-  const auto entry = [&](int i) {
-    return kIQ3SCodebook[bytes[2 + i] | ((bytes[66 + i / 8] >> (i % 8)) & 1) << 8];
+  const auto index = [&](int i) {
+    return bytes[2 + i] | ((bytes[66 + i / 8] >> (i % 8)) & 1) << 8;
   };
-  for (int i = 0; i < 32; ++i) {
-    expand_entries(entry(2 * i), entry(2 * i + 1), bytes[74 + i], block.codes + 8 * i);
+  for (int g = 0; g < 32; ++g) {
+    set_iq3_group(kIQ3SCodebook, g, index(2 * g), index(2 * g + 1), bytes[74 + g], block);
   }
-  std::memset(block.sub_scales, 1, 8);
-  add_fields<8, 4, 1>(bytes + 106, 1, block.sub_scales);
+  set_odd_sub_scales<8>(bytes + 106, block);
 }
 
-// Scale, 64 indices, and for each sub-block a word of 4 times 7 signs and a sub-scale. An eighth
-// sign makes the number of negated weights even.
+// Scale, 64 indices, and for each sub-block a word of 4 times 7 signs and a sub-scale.
 void decode_iq3_xxs(const uint8_t* bytes, Block& block) {
   for (int j = 0; j < 8; ++j) {
     auto word = load<uint32_t>(bytes + 66 + 4 * j);
-    for (int i = 4 * j; i < 4 * (j + 1); ++i, word >>= 7) {
-      const uint32_t signs = word & 127;
-      expand_entries(kIQ3XXSCodebook[bytes[2 + 2 * i]], kIQ3XXSCodebook[bytes[3 + 2 * i]],
-                     signs | (std::popcount(signs) & 1) << 7, block.codes + 8 * i);
+    for (int g = 4 * j; g < 4 * (j + 1); ++g, word >>= 7) {
+      set_iq3_group(kIQ3XXSCodebook, g, bytes[2 + 2 * g], bytes[3 + 2 * g], complete_signs(word),
+                    block);
     }
     block.sub_scales[j] = 1 + 2 * word;
   }
 }
 
+// Scale, 32 indices, 256 signs, two more bits of each index, 16 nibbles of sub-scales.
+void decode_iq2_s(const uint8_t* bytes, Block& block) {
+  for (int g = 0; g < 32; ++g) {
+    const int high = bytes[66 + g / 4] >> (g % 4 * 2) & 3;
+    set_group(kIQ2SCodebook, g, bytes[2 + g] | high << 8, bytes[34 + g], block);
+  }
+  set_odd_sub_scales<16>(bytes + 74, block);
+}
+
+// Scale, 32 times an index of 9 bits and 7 signs, 16 nibbles of sub-scales.
+void decode_iq2_xs(const uint8_t* bytes, Block& block) {
+  for (int g = 0; g < 32; ++g) {
+    const auto both = load<uint16_t>(bytes + 2 + 2 * g);
+    set_group(kIQ2XSCodebook, g, both & 511, complete_signs(both >> 9), block);
+  }
+  set_odd_sub_scales<16>(bytes + 66, block);
+}
+
+// Scale, and for each sub-block 4 indices and a word of 4 times 7 signs and a sub-scale.
+void decode_iq2_xxs(const uint8_t* bytes, Block& block) {
+  for (int j = 0; j < 8; ++j) {
+    auto word = load<uint32_t>(bytes + 6 + 8 * j);
+    for (int i = 0; i < 4; ++i, word >>= 7) {
+      set_group(kIQ2XXSCodebook, 4 * j + i, bytes[2 + 8 * j + i], complete_signs(word), block);
+    }
+    block.sub_scales[j] = 1 + 2 * word;
+  }
+}
+
+// 32 indices; a nibble for each, with three more bits and the shift; and four times 16 bits, which
+// are 4 sub-scales of 3 bits and a nibble of the scale.
+void decode_iq1_m(const uint8_t* bytes, Block& block) {
+  for (int g = 0; g < 32; ++g) {
+    const int nibble = bytes[32 + g / 2] >> (g % 2 * 4) & 15;
+    set_group(kIQ1Codebook, g, bytes[g] | (nibble & 7) << 8, nibble < 8 ? 0 : 255, block);
+  }
+  for (int j = 0; j < 16; ++j) {
+    block.sub_scales[j] = 1 + 2 * (load<uint16_t>(bytes + 48 + j / 4 * 2) >> (j % 4 * 3) & 7);
+  }
+}
+
+// Scale, 32 indices, and for each sub-block 16 bits: three more of 4 indices, a sub-scale of 3 bits
+// and the shift.
+void decode_iq1_s(const uint8_t* bytes, Block& block) {
+  for (int j = 0; j < 8; ++j) {
+    uint32_t bits = load<uint16_t>(bytes + 34 + 2 * j);
+    const uint8_t shifts = bits < 0x8000 ? 0 : 255;
+    for (int g = 4 * j; g < 4 * (j + 1); ++g, bits >>= 3) {
+      set_group(kIQ1Codebook, g, bytes[2 + g] | (bits & 7) << 8, shifts, block);
+    }
+    block.sub_scales[j] = 1 + 2 * (bits & 7);
+  }
+}
+
 // MXFP4 has one byte e that means 2^(e - 128): half of the float whose exponent bits are e.
 Half load_factor(WeightType type, const std::byte* bytes) {
-  if (type != WeightType::kMXFP4) return load<Half>(bytes);
-  return float_to_half(0.5F * std::bit_cast<float>(std::to_integer<uint32_t>(*bytes) << 23));
+  if (type == WeightType::kMXFP4) {
+    return float_to_half(0.5F * std::bit_cast<float>(std::to_integer<uint32_t>(*bytes) << 23));
+  }
+  if (type != WeightType::kIQ1_M) return load<Half>(bytes);
+  Half scale = 0;
+  for (int i = 0; i < 4; ++i) scale |= load<uint16_t>(bytes + 2 * i) >> 12 << (4 * i);
+  return scale;
 }
 
 // How GGUF stores a quantized type.
@@ -222,6 +307,11 @@ constexpr auto kLayouts = [] {
   add(kIQ4_XS, 0, decode_iq4_xs);
   add(kIQ3_S, 0, decode_iq3_s);
   add(kIQ3_XXS, 0, decode_iq3_xxs);
+  add(kIQ2_S, 0, decode_iq2_s);
+  add(kIQ2_XS, 0, decode_iq2_xs);
+  add(kIQ2_XXS, 0, decode_iq2_xxs);
+  add(kIQ1_M, 48, decode_iq1_m);
+  add(kIQ1_S, 0, decode_iq1_s);
   add(kMXFP4, 0, decode_small_block<1, 4>);
   return layouts;
 }();
@@ -236,12 +326,23 @@ float load_float(WeightType type, const std::byte* bytes) {
   return type == WeightType::kF16 ? half_to_float(bits) : bfloat16_to_float(bits);
 }
 
-int scale_offset(WeightType type) { return layout_of(type).scale_offset; }
+void store_factors(WeightType type, Half scale, Half min, std::byte* block) {
+  std::byte* place = block + layout_of(type).scale_offset;
+  if (type != WeightType::kIQ1_M) {
+    const Half factors[] = {scale, min};
+    std::memcpy(place, factors, (weight_format(type).has_min ? 2 : 1) * sizeof(Half));
+    return;
+  }
+  for (int i = 0; i < 4; ++i) {
+    std::byte& top = place[2 * i + 1];
+    top = (top & std::byte{15}) | static_cast<std::byte>(scale >> (4 * i) << 4);
+  }
+}
 
 bool is_finite(WeightType type, std::span<const std::byte> blocks) {
   const WeightFormat& format = weight_format(type);
   // In every format, the 16 bits at this offset hold an exponent, which is all ones if not finite.
-  const int offset = type == WeightType::kF32 ? 2 : scale_offset(type);
+  const int offset = type == WeightType::kF32 ? 2 : layout_of(type).scale_offset;
   const uint16_t exponent = type == WeightType::kF32 || type == WeightType::kBF16 ? 0x7f80 : 0x7c00;
   const int min_offset = format.has_min ? sizeof(Half) : 0;
   bool finite = true;

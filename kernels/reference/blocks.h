@@ -16,14 +16,15 @@ struct Block {
   uint8_t sub_scales[16];
   uint8_t sub_mins[16];
   uint8_t codes[256];
+  uint16_t indices[64];  // of the codebook's entries that the codes came from, if there is one
 };
 
 // One weight of a floating-point type.
 float load_float(WeightType type, const std::byte* bytes);
 
-// Where a block, as GGUF stores it, keeps its scale. Its min, if it has one, comes next. In MXFP4
-// the scale is a one-byte exponent, which `decode_block` rounds to f16.
-int scale_offset(WeightType type);
+// Writes the scale, and the min if there is one, of a block as GGUF stores it. This is not for
+// MXFP4, whose scale is a one-byte exponent that `decode_block` rounds to f16.
+void store_factors(WeightType type, Half scale, Half min, std::byte* block);
 
 // False if a block's scale or min, or a floating-point weight, is infinite or NaN. An MXFP4 scale
 // above f16's range counts as infinite.

@@ -74,11 +74,11 @@ def test_an_unsupported_architecture_is_shown_and_then_named(edited_model):
 
 def test_an_unsupported_tensor_type_is_counted_and_then_named(edited_model):
     entry = b"token_embd.weight" + struct.pack("<IQQ", 2, 256, 512)
-    result = run("inspect", edited_model(entry + b"\x08", entry + b"\x16"), "--json")
+    result = run("inspect", edited_model(entry + b"\x08", entry + b"\x28"), "--json")
     assert result.returncode == 1
     report = json.loads(result.stdout)
-    assert report["tensor_types"]["IQ2_S"]["tensors"] == 1
-    assert "'token_embd.weight' has type IQ2_S" in report["problem"]
+    assert report["tensor_types"]["NVFP4"]["tensors"] == 1
+    assert "'token_embd.weight' has type NVFP4" in report["problem"]
 
 
 def test_a_missing_tensor_is_named_without_loading(edited_model):

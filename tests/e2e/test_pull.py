@@ -19,7 +19,7 @@ from tiny_folder import write_tiny_folder
 
 REPO = "Owner/Model"
 MIB = 1 << 20
-F32, IQ2_S = 0, 22
+F32, NVFP4 = 0, 40
 
 
 def text(value):
@@ -355,7 +355,7 @@ def test_a_model_larger_than_the_disk_is_not_begun(hub):
 @pytest.mark.parametrize(
     ("change", "message"),
     [
-        ({"type_id": IQ2_S}, "tensor 'w' has type IQ2_S"),
+        ({"type_id": NVFP4}, "tensor 'w' has type NVFP4"),
         ({"type_id": 47}, "unknown (id 47)"),
         ({"type_id": 42}, "type 42"),
         ({"keys": {"general.architecture": "mamba"}}, "'mamba' is not supported"),
@@ -373,9 +373,9 @@ def test_a_model_that_cannot_run_is_refused_by_its_header(hub, change, message):
 def test_every_part_is_checked_before_any_is_fetched(hub):
     hub.repositories[REPO] = {
         "m-Q8_0-00001-of-00002.gguf": gguf(bytes(4 * MIB)),
-        "m-Q8_0-00002-of-00002.gguf": gguf(bytes(4 * MIB), type_id=IQ2_S),
+        "m-Q8_0-00002-of-00002.gguf": gguf(bytes(4 * MIB), type_id=NVFP4),
     }
-    assert "00002-of-00002.gguf: tensor 'w' has type IQ2_S" in refuse("pull", REPO, env=hub.env)
+    assert "00002-of-00002.gguf: tensor 'w' has type NVFP4" in refuse("pull", REPO, env=hub.env)
     assert hub.bytes_sent < 0.6 * MIB
     assert not hub.cache_dir.exists()
 
@@ -385,9 +385,9 @@ def test_every_part_is_checked_before_any_is_fetched(hub):
 )
 def test_a_long_header_is_read_to_its_end_and_little_further(hub, faults, most_mib):
     keys = {f"key.{i}": "x" * 1000 for i in range(11_000)}
-    hub.repositories[REPO] = {"m-Q8_0.gguf": gguf(bytes(64 * MIB), keys, IQ2_S)}
+    hub.repositories[REPO] = {"m-Q8_0.gguf": gguf(bytes(64 * MIB), keys, NVFP4)}
     hub.header_faults = list(faults)
-    assert "has type IQ2_S" in refuse("pull", REPO, env=hub.env)
+    assert "has type NVFP4" in refuse("pull", REPO, env=hub.env)
     assert hub.bytes_sent < most_mib * MIB
 
 

@@ -38,8 +38,7 @@ std::vector<std::byte> make_rows(WeightType type, int rows, int columns,
     } else if (type == WeightType::kMXFP4) {
       *block = static_cast<std::byte>(118 + b % 5);  // its scale is an exponent alone
     } else {
-      const Half halves[] = {float_to_half(floats[b]), float_to_half(floats[b + 1])};
-      std::memcpy(block + reference::scale_offset(type), halves, format.has_min ? 4 : 2);
+      reference::store_factors(type, float_to_half(floats[b]), float_to_half(floats[b + 1]), block);
     }
   }
   return bytes;

@@ -4,6 +4,7 @@
 #include <array>
 #include <cmath>
 
+#include "kernels/cpu/kernel_choice.h"
 #include "kernels/reference/blocks.h"
 #include "tests/kernels/device.h"
 
@@ -99,13 +100,53 @@ TEST_P(ProductTest, EmbeddingReadsBackEveryRow) {
   }
 }
 
+class CompactProductTest : public ProductTest {};
+
+TEST_P(CompactProductTest, EverySetGivesTheSameBitsAsUnpacked) {
+  constexpr int kManyRows = 1000 + kRows;  // enough to use every entry of a codebook
+  const auto weights = random_rows(type(), kManyRows, columns());
+  std::vector<float> plain(size_t{kManyRows} * columns());
+  reference::dequantize(type(), weights.data(), plain);
+  Batch batch;
+  for (Token token = 0; token < kManyRows; ++token) batch.tokens.push_back(token);
+  const auto few_rows = std::span(weights).first(kRows * GetParam().row_bytes(columns()));
+  const auto input = random_floats(size_t{40} * columns(), 2);
+  const auto expected = product(reference_, few_rows, input);
+  for (const cpu::KernelSet* kernels : cpu::usable_kernels()) {
+    const Device device(*kernels, 2);
+    device->keep_weights_compact();
+    const Matrix table = device.matrix(type(), weights, columns());
+    ASSERT_TRUE(table.is_compact);
+    const Rows output = device.rows(kManyRows, columns());
+    device->begin_step(batch);
+    device->embed(table, output);
+    EXPECT_TRUE(device.read(output) == plain) << kernels->name;
+    for (const int tokens : {1, 7, 40}) {
+      EXPECT_EQ(product(device, few_rows, std::span(input).first(tokens * columns())),
+                std::vector(expected.begin(), expected.begin() + tokens * kRows))
+          << kernels->name << ", " << tokens << " tokens";
+    }
+  }
+}
+
+std::vector<WeightFormat> compact_formats() {
+  std::vector<WeightFormat> formats;
+  std::ranges::copy_if(kWeightFormats, std::back_inserter(formats),
+                       [](const WeightFormat& format) { return format.compact.exists(); });
+  return formats;
+}
+
+INSTANTIATE_TEST_SUITE_P(Types, CompactProductTest, testing::ValuesIn(compact_formats()),
+                         [](const auto& test) { return std::string(test.param.name); });
+
 TEST_P(ProductTest, WeightsAreFiniteExactlyWhenTheirValuesAre) {
   const auto sound = random_rows(type(), 2, GetParam().block_weights);
   std::vector<float> values(size_t{2} * GetParam().block_weights);
   int damaged = 0;
-  for (size_t at = 0; at + 1 < sound.size(); at += 2) {
+  const size_t run = type() == WeightType::kIQ1_M ? 4 : 2;  // its exponent is in two half-words
+  for (size_t at = 0; at + run <= sound.size(); at += run) {
     auto bytes = sound;
-    bytes[at] = bytes[at + 1] = std::byte{0xff};
+    std::fill_n(&bytes[at], run, std::byte{0xff});
     reference::dequantize(type(), bytes.data(), values);
     const bool finite =
         std::all_of(values.begin(), values.end(), [](float x) { return std::isfinite(x); });

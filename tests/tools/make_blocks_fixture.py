@@ -20,7 +20,7 @@ import gguf
 import numpy as np
 
 FIXTURE = Path(__file__).resolve().parents[1] / "fixtures" / "parity" / "blocks.json"
-BLOCKS = 128
+BLOCKS = 1024
 SCALE, SCALE_AND_MIN = "a325", "a3257b9e"
 # For each type, the offset and the bytes that keep a block of noise finite.
 FACTORS = {
@@ -47,6 +47,11 @@ FACTORS = {
     "IQ4_XS": (0, SCALE),
     "IQ3_S": (0, SCALE),
     "IQ3_XXS": (0, SCALE),
+    "IQ2_S": (0, SCALE),
+    "IQ2_XS": (0, SCALE),
+    "IQ2_XXS": (0, SCALE),
+    "IQ1_M": (55, "2b"),
+    "IQ1_S": (0, SCALE),
     "MXFP4": (0, "79"),
 }
 

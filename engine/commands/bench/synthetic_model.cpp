@@ -82,9 +82,7 @@ void set_scale(const WeightFormat& format, float scale, std::byte* block) {
       return store<uint8_t>(block, kExponentBias + std::lround(std::log2(std::abs(scale))));
     default: break;
   }
-  std::byte* place = block + reference::scale_offset(format.type);
-  store(place, float_to_half(scale));
-  if (format.has_min) store(place + sizeof(Half), float_to_half(scale));
+  reference::store_factors(format.type, float_to_half(scale), float_to_half(scale), block);
 }
 
 // Random signs centre the weights whatever the codes' mean.

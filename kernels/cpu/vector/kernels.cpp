@@ -1,6 +1,7 @@
 #include "kernels/cpu/vector/kernels.h"
 
 #include "kernels/cpu/instruction_sets.h"
+#include "kernels/cpu/panel_layout.h"
 #include "kernels/cpu/vector/encoder.h"
 
 namespace ternd::cpu::TERND_ISA {
@@ -10,6 +11,7 @@ const KernelSet& kernels() {
       .name = kName,
       .float_matrix = float_kernels,
       .integer_matrix = integer_kernels,
+      .compact = {pack_compact_panel, expand_panel},
       .gate_with_silu = gate_with_silu,
       .gate_with_gelu = gate_with_gelu,
       .gate_with_clamps = gate_with_clamps,

@@ -8,6 +8,7 @@ namespace ternd::cpu::TERND_ISA {
 
 MatrixKernels float_kernels(WeightType type);
 MatrixKernels integer_kernels(WeightType type);
+void expand_panel(WeightType type, const std::byte* compact, int columns, std::byte* panel);
 void gate_with_silu(float* gate, const float* up, int count);
 void gate_with_gelu(float* gate, const float* up, int count);
 void gate_with_clamps(float* gate, const float* up, int count);

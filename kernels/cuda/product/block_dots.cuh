@@ -1,8 +1,9 @@
 #pragma once
 
+#include <type_traits>
 #include <utility>
 
-#include "kernels/cuda/product/weights.cuh"
+#include "kernels/cuda/product/compact.cuh"
 
 // The dp4a loop. Half a warp has a panel's 16 rows, and each lane whole blocks of its row, so no
 // sum crosses lanes.
@@ -30,6 +31,7 @@ struct Walk {
   int source_step;
   int turn_step;
   int dot_stride;  // floats from row to row
+  int codebook;    // its offset in shared memory
   int source;      // negative at first, a step before the half-warp's first turn
   int turn;
 
@@ -56,7 +58,8 @@ class RowBlock {
     factors_.read<true>(layout, record, row);
   }
 
-  __device__ __forceinline__ float dot(const Codec& codec, const std::byte* activations) const {
+  __device__ __forceinline__ float dot(const Codec& codec, const std::byte* /*codebook*/,
+                                       const std::byte* activations) const {
     constexpr Layout layout = kLayout<kIndex>;
     int32_t products = 0;
     int32_t sum = 0;
@@ -84,7 +87,7 @@ class RowBlock {
   }
 
  private:
-  static constexpr int kChunks = kLayout<kIndex>.low_chunks() + kLayout<kIndex>.high_chunks();
+  static constexpr int kChunks = kLayout<kIndex>.chunks();
 
   // Registers hold no more chunks. Any others are for the last slices, and are loaded on the way
   // there.
@@ -113,6 +116,57 @@ class RowBlock {
   Factors factors_;
 };
 
+// The same for a compact layout.
+template <int kIndex>
+class CompactRowBlock {
+ public:
+  __device__ __forceinline__ void load(const std::byte* record, int row) {
+    constexpr Layout layout = kLayout<kIndex>;
+#pragma unroll
+    for (int i = 0; i < layout.chunks(); ++i) {
+      const uint4 chunk = load_streaming(&read_as<uint4>(record) + i * kPanelRows + row);
+      words_[4 * i] = chunk.x;
+      words_[4 * i + 1] = chunk.y;
+      words_[4 * i + 2] = chunk.z;
+      words_[4 * i + 3] = chunk.w;
+    }
+#pragma unroll
+    for (int i = 4 * layout.chunks() + layout.sub_words(); i < layout.compact.words(); ++i) {
+      words_[i] = read_item<uint32_t, true>(record, 4 * kPanelRows * i, row);
+    }
+    factors_.read<true>(layout, record, row);
+  }
+
+  __device__ __forceinline__ uint32_t chunk_word(unsigned index) const { return words_[index]; }
+  __device__ __forceinline__ uint32_t loose_word(unsigned index) const { return words_[index]; }
+
+  __device__ __forceinline__ float dot(const Codec& codec, const std::byte* codebook,
+                                       const std::byte* activations) const {
+    constexpr Layout layout = kLayout<kIndex>;
+    int32_t products = 0;
+    int32_t sum = 0;
+#pragma unroll
+    for (int slice = 0; slice < layout.slices(); ++slice) {
+      const uint4 values = read_as<uint4>(activations + slice * kSliceWeights);
+      const uint32_t quads[] = {values.x, values.y, values.z, values.w};
+#pragma unroll
+      for (int t = 0; t < 4; ++t) {
+        products =
+            dp4a(unpack_compact<true>(layout, codebook, *this, slice, t), quads[t], products);
+      }
+      if ((slice + 1) * kSliceWeights % layout.sub_block_weights == 0) {
+        sum += factors_.sub_scale(layout, slice) * products;
+        products = 0;
+      }
+    }
+    return factors_.dot(layout, codec, sum, 0);
+  }
+
+ private:
+  uint32_t words_[kLayout<kIndex>.compact.words()] = {};  // but for the sub-scales
+  Factors factors_;
+};
+
 template <int kIndex>
 __device__ __forceinline__ void compute_dots(const Codec& codec, Walk walk) {
   constexpr Layout layout = kLayout<kIndex>;
@@ -121,7 +175,8 @@ __device__ __forceinline__ void compute_dots(const Codec& codec, Walk walk) {
     float values[kBlocks];
   };
   const int row = panel_row();
-  RowBlock<kIndex> blocks[kBlocks];
+  std::conditional_t<layout.compact.exists(), CompactRowBlock<kIndex>, RowBlock<kIndex>>
+      blocks[kBlocks];
   // A pass uses what the pass before it loaded. Within one pass, the compiler would move each load
   // down to its first use, and they would wait for memory one after another.
 #pragma unroll 1
@@ -133,7 +188,8 @@ __device__ __forceinline__ void compute_dots(const Codec& codec, Walk walk) {
       Dots dots;
 #pragma unroll
       for (int i = 0; i < kBlocks; ++i) {
-        dots.values[i] = blocks[i].dot(codec, activations + i * layout.block_weights);
+        dots.values[i] = blocks[i].dot(codec, dynamic_shared() + walk.codebook,
+                                       activations + i * layout.block_weights);
       }
       pointer_to<Dots>(dynamic_shared() + source.dots + row * walk.dot_stride * 4)[walk.turn] =
           dots;

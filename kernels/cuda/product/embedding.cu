@@ -2,8 +2,8 @@
 
 #include "kernels/check.h"
 #include "kernels/cuda/product/activations.cuh"
+#include "kernels/cuda/product/compact.cuh"
 #include "kernels/cuda/product/products.h"
-#include "kernels/cuda/product/weights.cuh"
 
 namespace ternd::cuda {
 namespace {
@@ -37,8 +37,11 @@ __device__ __forceinline__ float4 read_weights(const ProductTask& table, Token t
   const int t = column % kSliceWeights / 4;
   Factors factors;
   factors.read(layout, record, row);
-  const uint32_t operands = unpack(layout, codec, read_low(layout, record, row, slice, t),
-                                   read_high(layout, record, row, slice, t), slice);
+  const uint32_t operands =
+      layout.compact.exists()
+          ? unpack_compact(layout, table.codebook(), RecordWords{record, row}, slice, t)
+          : unpack(layout, codec, read_low(layout, record, row, slice, t),
+                   read_high(layout, record, row, slice, t), slice);
   const float scale = factors.scale(codec) * static_cast<float>(factors.sub_scale(layout, slice));
   const float offset =
       layout.has_min ? factors.min() * static_cast<float>(factors.sub_min(layout, slice)) : 0;

@@ -1,8 +1,8 @@
 #pragma once
 
 #include "kernels/cuda/product/activations.cuh"
+#include "kernels/cuda/product/compact.cuh"
 #include "kernels/cuda/product/stage_ring.cuh"
-#include "kernels/cuda/product/weights.cuh"
 
 namespace ternd::cuda {
 
@@ -21,13 +21,15 @@ constexpr int scale_offset(int tokens, int column) {
 template <int kIndex, int kPanels, int kTokens>
 class IntegerTile {
  public:
-  // `records` and `pieces` are in shared memory. `records` has the block's record of each panel,
-  // `panel_stride` apart, and the block starts at `column` of `pieces`. Calls visit(panel,
-  // fragment, dots) with this lane's four dot products, before the activations' scales.
+  // The task gives only the type and its codebook. `records` and `pieces` are in shared memory.
+  // `records` has the block's record of each panel, `panel_stride` apart, and the block starts at
+  // `column` of `pieces`. Calls visit(panel, fragment, dots) with this lane's four dot products,
+  // before the activations' scales.
   template <typename Visit>
-  __device__ __forceinline__ static void visit_dots(const Codec& codec, const std::byte* records,
-                                                    int panel_stride, const std::byte* pieces,
-                                                    int column, const Visit& visit) {
+  __device__ __forceinline__ static void visit_dots(const ProductTask& task,
+                                                    const std::byte* records, int panel_stride,
+                                                    const std::byte* pieces, int column,
+                                                    const Visit& visit) {
     constexpr Layout layout = kLayout<kIndex>;
     const std::byte* piece = pieces + column / kPieceColumns * (kTokens * kPieceBytes);
     const int lane = lane_index();
@@ -43,7 +45,7 @@ class IntegerTile {
 #pragma unroll kUnrolled
     for (int first = 0; first < layout.slices(); first += kPartSlices) {
       const int at = first * kSliceWeights;
-      add_part(codec, records, panel_stride,
+      add_part(task, records, panel_stride,
                token_row + at / kPieceColumns * (kTokens * kPieceBytes) + at % kPieceColumns, first,
                panels);
     }
@@ -53,18 +55,18 @@ class IntegerTile {
       for (int i = 0; i < kPanels; ++i) {
         const Panel& panel = panels[i];
         visit(i, n,
-              {panel.dot(codec, n, 0), panel.dot(codec, n, 1), panel.dot(codec, n, 2),
-               panel.dot(codec, n, 3)});
+              {panel.dot(task.codec, n, 0), panel.dot(task.codec, n, 1),
+               panel.dot(task.codec, n, 2), panel.dot(task.codec, n, 3)});
       }
     }
   }
 
   // Adds a block to the sums. The arguments are those of `visit_dots`.
-  __device__ __forceinline__ void add_block(const Codec& codec, const std::byte* records,
+  __device__ __forceinline__ void add_block(const ProductTask& task, const std::byte* records,
                                             int panel_stride, const std::byte* pieces, int column) {
     const std::byte* scales =
         pieces + scale_offset(kTokens, column) + lane_index() % 4 * 2 * kPieceBytes;
-    visit_dots(codec, records, panel_stride, pieces, column,
+    visit_dots(task, records, panel_stride, pieces, column,
                [&](int panel, int n, const float(&dots)[4]) {
 #pragma unroll
                  for (int r = 0; r < 4; ++r) {
@@ -115,7 +117,7 @@ class IntegerTile {
     }
 
     // `first` counts from the part, which starts at `part_slice` of the block.
-    __device__ __forceinline__ void unpack_slices(const Codec& codec, const std::byte* record,
+    __device__ __forceinline__ void unpack_slices(const ProductTask& task, const std::byte* record,
                                                   int part_slice, int first) {
       constexpr Layout layout = kLayout<kIndex>;
 #pragma unroll
@@ -123,15 +125,20 @@ class IntegerTile {
         const int slice = first + r / 2;
         const int row = lane_index() / 4 + r % 2 * 8;
         const int t = lane_index() % 4;
-        if (slice * layout.low_bits() % 8 == 0) {
-          low[r % 2] = read_low(layout, record, row, part_slice + slice, t);
+        if constexpr (layout.compact.exists()) {
+          operands[r] = unpack_compact(layout, task.weights - layout.codebook_bytes(),
+                                       RecordWords{record, row}, part_slice + slice, t);
+        } else {
+          if (slice * layout.low_bits() % 8 == 0) {
+            low[r % 2] = read_low(layout, record, row, part_slice + slice, t);
+          }
+          if (slice * layout.high_bits() % 8 == 0) {
+            // Single high bits fill a chunk with two parts.
+            high[r % 2] = read_high(layout, record, row, part_slice + slice, t) >>
+                          part_slice * layout.high_bits() % 8;
+          }
+          operands[r] = unpack(layout, task.codec, low[r % 2], high[r % 2], slice);
         }
-        if (slice * layout.high_bits() % 8 == 0) {
-          // Single high bits fill a chunk with two parts.
-          high[r % 2] = read_high(layout, record, row, part_slice + slice, t) >>
-                        part_slice * layout.high_bits() % 8;
-        }
-        operands[r] = unpack(layout, codec, low[r % 2], high[r % 2], slice);
         sub_scales[r] = factors[r % 2].sub_scale(layout, slice);
         mins[r] = layout.has_min ? factors[r % 2].sub_min(layout, slice) * kEachByte : 0;
       }
@@ -174,7 +181,7 @@ class IntegerTile {
   };
 
   // The part of a block from slice `first` on, with this lane's row of its activations.
-  __device__ __forceinline__ static void add_part(const Codec& codec, const std::byte* records,
+  __device__ __forceinline__ static void add_part(const ProductTask& task, const std::byte* records,
                                                   int panel_stride, const std::byte* token_row,
                                                   int first, Panel (&panels)[kPanels]) {
     constexpr Layout layout = kLayout<kIndex>;
@@ -183,7 +190,7 @@ class IntegerTile {
     for (int slice = 0; slice < kSlices; slice += 2) {
 #pragma unroll
       for (int i = 0; i < kPanels; ++i) {
-        panels[i].unpack_slices(codec, records + i * panel_stride, first, slice);
+        panels[i].unpack_slices(task, records + i * panel_stride, first, slice);
       }
 #pragma unroll
       for (int n = 0; n < kFragments; n += 2) {

@@ -210,8 +210,8 @@ __global__ void __launch_bounds__((kShape<kIndex, kTokens>.most_warps() * kWarpL
     const int blocks = min(left, shape.stage_blocks());
 #pragma unroll kUnrolled
     for (int b = 0; b < blocks; ++b) {
-      tile.add_block(p.tasks[0].codec, records + b * shape.layout.record_bytes(),
-                     shape.panel_bytes(), stage, b * kBlockWeights);
+      tile.add_block(p.tasks[0], records + b * shape.layout.record_bytes(), shape.panel_bytes(),
+                     stage, b * kBlockWeights);
     }
   }
 

@@ -80,6 +80,8 @@ struct ProductTask {
   // The activations that share a scale; 0 if they stay floats.
   constexpr int group() const { return has_terms ? kSegment : codec.layout.block_weights; }
 
+  constexpr const std::byte* codebook() const { return weights - codec.layout.codebook_bytes(); }
+
   constexpr int weight_panels() const { return output.panels() * (up != nullptr ? 2 : 1); }
 };
 

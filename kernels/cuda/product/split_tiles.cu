@@ -143,7 +143,7 @@ class SplitBlock {
       if (b >= blocks) break;
       auto* to = reinterpret_cast<float4*>(dots(own_panel()) + b * kFragments * kPanelThreads);
       IntegerTile<kIndex, 1, kTokens>::visit_dots(
-          p_.tasks[0].codec, records + b * shape.layout.record_bytes(), 0, stage,
+          p_.tasks[0], records + b * shape.layout.record_bytes(), 0, stage,
           b * shape.layout.block_weights, [&](int /*panel*/, int n, const float(&four)[4]) {
             to[n * kWarpLanes + lane_index()] = make_float4(four[0], four[1], four[2], four[3]);
           });

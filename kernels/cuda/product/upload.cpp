@@ -3,9 +3,19 @@
 
 namespace ternd::cuda {
 
+// A matrix's codebook lies just before its first panel.
 Matrix allocate_matrix(Stream& stream, WeightType type, int rows, int columns) {
-  const Buffer buffer{stream.allocate(matrix_bytes(type, rows, columns))};
-  return {.type = type, .rows = rows, .columns = columns, .buffer = buffer};
+  const Layout& layout = codec_of(type).layout;
+  const Buffer memory{stream.allocate(layout.codebook_bytes() + matrix_bytes(type, rows, columns))};
+  if (layout.compact.has_codebook()) {
+    const std::vector<uint32_t> operands = codebook_operands(type);
+    stream.upload(std::as_bytes(std::span(operands)), address(memory));
+  }
+  return {.type = type,
+          .rows = rows,
+          .columns = columns,
+          .buffer = memory.at(layout.codebook_bytes()),
+          .is_compact = layout.compact.exists()};
 }
 
 void upload_rows(Stream& stream, const Matrix& to, int first_row, std::span<const std::byte> rows) {

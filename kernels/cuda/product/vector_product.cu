@@ -45,6 +45,7 @@ struct VectorTask : ProductTask {
   int scales = 0;
   int choices = 0;
   int round = 0;  // the first panel of the round, and the end of the block's
+  int codebook_copy = 0;
   int sources = 0;
   int work = 0;  // the exchange, and later the dot products
 
@@ -75,6 +76,7 @@ class VectorBlock {
     prefetch_vectors(index);
     // Until the launch before has ended, which experts are mixed is not known.
     if (p_.routing.used == 0) prefetch<false>(first, end, task_.fetched_bytes);
+    copy_codebook();
     const LaunchScope scope(p_.clock);
     if (mixes()) prefetch<true>(first, end, 0);
     const bool is_router = routes() && warp_index() == warp_count() - 1;
@@ -153,6 +155,14 @@ class VectorBlock {
       for (int part = 0; part < task_.panel_sources; ++part) {
         prefetch_to_l2(source_weights<kMayRoute>(first, part) + at);
       }
+    }
+  }
+
+  // Lanes that each want another entry are served much sooner by shared memory than by the cache.
+  __device__ __forceinline__ void copy_codebook() const {
+#pragma unroll 1
+    for (int at = thread_index(); at < task_.codec.layout.codebook_bytes() / 16; at += threads()) {
+      shared<uint4>(task_.codebook_copy)[at] = (&read_as<uint4>(task_.codebook()))[at];
     }
   }
 
@@ -269,6 +279,7 @@ class VectorBlock {
             task_.source_step,
             task_.turn_step,
             task_.dot_stride,
+            task_.codebook_copy,
             -1 - steps_back / task_.turns,
             task_.turns - 1 - steps_back % task_.turns};
   }
@@ -368,7 +379,8 @@ VectorTask describe(const Input& input, const ProductTask& task, const Routing& 
     result.choices = values * 4;
   }
   result.round = result.choices + routing.used * int{sizeof(ExpertChoice)};
-  result.sources = round_up(result.round + int{sizeof(int2)}, 16);
+  result.codebook_copy = round_up(result.round + int{sizeof(int2)}, 16);
+  result.sources = result.codebook_copy + task.codec.layout.codebook_bytes();
   return result;
 }
 

@@ -134,6 +134,7 @@ class Factors {
     const int first = index * bits;
     uint32_t value = word(first / 32) >> first % 32;
     if (first % 32 + bits > 32) value |= word(first / 32 + 1) << (32 - first % 32);
+    if (layout.compact.exists()) return static_cast<int>(2 * (value & 15) + 1);
     if (layout.has_min) return static_cast<int>(value & ((1U << bits) - 1));
     return static_cast<int32_t>(value << (32 - bits)) >> (32 - bits);
   }

@@ -174,7 +174,7 @@ TEST_F(GgufFile, RefusesDamagedTensors) {
 TEST_F(GgufFile, NamesAnUnsupportedType) {
   expect_refused(gguf_bytes({}, {tensor("w", {256}, 43, 0)}), "unknown (id 43)");
   expect_refused(gguf_bytes({}, {tensor("w", {256}, 999, 0)}), "unknown (id 999)");
-  expect_refused(gguf_bytes({}, {tensor("w", {256}, 22, 0)}), "tensor 'w' has type IQ2_S");
+  expect_refused(gguf_bytes({}, {tensor("w", {256}, 40, 0)}), "tensor 'w' has type NVFP4");
   EXPECT_EQ(gguf::File::open_any_types(path_).unsupported_tensors().size(), 1);
 }
 
