@@ -24,7 +24,8 @@ int main(int argc, char** argv) {
     const Command commands[] = {serve_command(),        run_command(),        pull_command(),
                                 convert_command(),      inspect_command(),    bench_command(),
                                 tune_command(),         perplexity_command(), selftest_command(),
-                                check_config_command(), keygen_command(),     usage_command()};
+                                check_config_command(), keygen_command(),     usage_command(),
+                                cache_command()};
     run_command_line(commands, std::vector<std::string>(argv + 1, argv + argc));
   } catch (const std::bad_alloc&) {
     return report_failure("out of memory");

@@ -4,18 +4,24 @@
 #include <link.h>
 #include <xxhash.h>
 
+#include <algorithm>
 #include <span>
 #include <string_view>
 
 namespace ternd {
 namespace {
 
+// Mathematics, and the decoders of pictures whose formats leave some rounding open.
+constexpr std::string_view kComputingLibraries[] = {"/libm.so", "/libjpeg", "/libturbojpeg",
+                                                    "/libwebp", "/liblcms", "/libvips"};
+
 // The loaded image is read, since the file may have been replaced by an upgrade. The loader changes
 // only writable segments.
 int add_object_to_digest(dl_phdr_info* object, size_t /*size*/, void* digest) {
   const std::string_view name = object->dlpi_name;
+  const auto is_named = [&](std::string_view part) { return name.find(part) != name.npos; };
   const bool is_program = name.empty();
-  if (!is_program && name.find("/libm.so") == std::string_view::npos) return 0;
+  if (!is_program && std::ranges::none_of(kComputingLibraries, is_named)) return 0;
   auto& sum = *static_cast<XXH64_hash_t*>(digest);
   for (const ElfW(Phdr) & segment : std::span(object->dlpi_phdr, object->dlpi_phnum)) {
     if (segment.p_type != PT_LOAD || (segment.p_flags & (PF_R | PF_W)) != PF_R) continue;

@@ -6,6 +6,7 @@
 
 #include "engine/base/host.h"
 #include "engine/load/calibration_text.h"
+#include "engine/load/disk_binding.h"
 #include "engine/load/draft_loader.h"
 #include "engine/load/model_plan.h"
 #include "engine/load/rehearsal.h"
@@ -150,12 +151,17 @@ LoadedModel plan_and_load(const gguf::File& file, const LoadOptions& options) {
       std::make_unique<ModelRunner>(backends, model.spec, weights, model.memory.for_runner());
   add_drafter(plan.draft, {model.spec, weights, options.memory, model.memory, *runner}, options,
               model);
+  Sha256 calibration{};
   if (needs.state.lead_pages > 0 && options.calibrate) {
-    runner->calibrate(
+    calibration = runner->calibrate(
         calibration_tokens(file.metadata(), model.spec.vocabulary, ModelRunner::kCalibrationTokens),
         options.on_calibration_progress);
   }
   add_ram_tier(options.memory.ram_tier, *runner, model);
+  if (options.disk.tier && model.spec.generates()) {
+    runner->add_disk_tier(open_model_store(
+        options.disk.tier, stored_model(file, options, model, runner->limits(), calibration)));
+  }
   backends[kMainDevice]->finish();
   model.runner = std::move(runner);
   return model;

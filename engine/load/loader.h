@@ -17,6 +17,13 @@
 
 namespace ternd {
 
+class DiskTier;
+
+struct DiskOptions {
+  std::shared_ptr<DiskTier> tier;  // null if there is none; only a model that generates uses it
+  std::string model_name;
+};
+
 struct OpenDevice {
   DeviceInfo info;
   std::shared_ptr<Backend> backend;
@@ -34,6 +41,7 @@ struct LoadOptions {
   std::function<void(double fraction)> on_progress;
   std::function<void(double fraction)> on_calibration_progress;
   TuningOptions tuning;
+  DiskOptions disk;
 };
 
 struct LoadedModel {

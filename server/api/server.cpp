@@ -52,9 +52,10 @@ std::optional<int> Server::metrics_port() const {
 
 bool Server::is_local() const { return parts_->listener.is_local(); }
 
-void Server::serve(ModelRegistry& models, const MetricAliases& also_as) {
+void Server::serve(ModelRegistry& models, const MetricAliases& also_as, const DiskTier* disk) {
   TERND_CHECK(!parts_->service);
-  parts_->published = &parts_->service.emplace(models, parts_->accounts, parts_->options, also_as);
+  parts_->service.emplace(models, parts_->accounts, parts_->options, also_as).metrics.watch(disk);
+  parts_->published = &*parts_->service;
 }
 
 void Server::reload_certificate() {

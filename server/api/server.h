@@ -16,6 +16,7 @@
 namespace ternd {
 
 struct Accounts;
+class DiskTier;
 class ModelRegistry;
 
 struct ServerOptions {
@@ -47,8 +48,9 @@ class Server {
   std::optional<int> metrics_port() const;
   bool is_local() const;  // it listens on a loopback address
 
-  // Called once. `models` must outlive the Server. The methods below may only follow it.
-  void serve(ModelRegistry& models, const MetricAliases& also_as = {});
+  // Called once. `models` and `disk` must outlive the Server. The methods below may only follow it.
+  void serve(ModelRegistry& models, const MetricAliases& also_as = {},
+             const DiskTier* disk = nullptr);
 
   // Reads the certificate's files again. Throws an Error, and then keeps the old one.
   void reload_certificate();

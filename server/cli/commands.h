@@ -21,5 +21,6 @@ Command selftest_command();
 Command check_config_command();
 Command keygen_command();
 Command usage_command();
+Command cache_command();
 
 }  // namespace ternd

@@ -47,8 +47,8 @@ std::shared_ptr<const ServedModel> load_in_background(const Config& config,
 }  // namespace
 
 void ModelKeeper::start_sole(const Config& config) {
-  const auto model = std::make_shared<const RunningModel>(config, open_model_file(config),
-                                                          SharedLoad{}, engine_thread_);
+  const auto model = std::make_shared<const RunningModel>(
+      config, open_model_file(config), SharedLoad{.disk = disk_}, engine_thread_);
   log_choices(config, model->served(), model->loaded());
   const std::lock_guard lock(mutex_);
   is_sole_ = true;
@@ -134,7 +134,7 @@ ModelSource ModelKeeper::make_source(const PlannedModel& model) {
   source.load = [this, config, allotment = model.allotment,
                  revision = model.revision](const std::stop_token& stop) {
     try {
-      return load_in_background(*config, {allotment, stop}, engine_thread_);
+      return load_in_background(*config, {allotment, stop, disk_}, engine_thread_);
     } catch (const std::exception& error) {
       fall_back(revision, error.what());
       throw;

@@ -3,6 +3,7 @@
 #include <memory>
 #include <mutex>
 #include <string>
+#include <utility>
 
 #include "engine/engine.h"
 #include "server/cli/model_planner.h"
@@ -10,10 +11,15 @@
 
 namespace ternd {
 
+class DiskTier;
+
 // Keeps a server's registry in step with its settings: it plans the models, and tells the registry
 // how to download and load each.
 class ModelKeeper {
  public:
+  // `disk` is null if there is no disk tier.
+  explicit ModelKeeper(std::shared_ptr<DiskTier> disk = nullptr) : disk_(std::move(disk)) {}
+
   ModelRegistry& registry() { return registry_; }
 
   // A sole model is loaded before this returns, and its fault is thrown. Of several, those that are
@@ -33,6 +39,7 @@ class ModelKeeper {
   Catalog make_catalog();
   ModelSource make_source(const PlannedModel& model);
 
+  const std::shared_ptr<DiskTier> disk_;
   const std::shared_ptr<EngineThread> engine_thread_ = start_engine_thread();
   mutable std::mutex mutex_;  // held from a plan until the registry has it
   ModelPlanner planner_;

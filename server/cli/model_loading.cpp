@@ -63,7 +63,8 @@ LoadedModel load_and_log(const gguf::File& file, const Config& config, const Mem
                                         .speculation = draft.options(config),
                                         .on_progress = showing(bar),
                                         .on_calibration_progress = showing(calibration_bar),
-                                        .tuning = tuning});
+                                        .tuning = tuning,
+                                        .disk = {shared.disk, model_name(config)}});
   model.same_bits = !gpu.inexactness;
   if (model.backends.back() == devices.back().backend.get()) {
     for (const std::string& warning : cpu_kernel_warnings()) spdlog::warn(warning);

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <memory>
 #include <optional>
 #include <stop_token>
 
@@ -14,6 +15,7 @@ namespace ternd {
 struct SharedLoad {
   std::optional<DeviceBytes> allotment;  // if unset, it may take what is free
   std::stop_token stop;                  // makes the load throw
+  std::shared_ptr<DiskTier> disk;
 };
 
 // Says so if the context is longer than the model was trained on or its RoPE is scaled for.

@@ -11,6 +11,7 @@
 #include "server/api/server.h"
 #include "server/base/process.h"
 #include "server/base/stop_signal.h"
+#include "server/cli/disk_start.h"
 #include "server/cli/model_keeper.h"
 #include "server/cli/network_access.h"
 #include "server/cli/progress_bar.h"
@@ -87,9 +88,10 @@ void serve(const std::function<Config()>& read_config) {
   ProgressBar::observe_all(
       [](std::string_view task, double fraction) { progress.report(task, fraction); });
 
+  const std::shared_ptr<DiskTier> disk = start_disk_tier(config);
   // The models are destroyed last, so that the ledger is written even if a stuck engine never
   // stops.
-  ModelKeeper models;
+  ModelKeeper models(disk);
   Accounts accounts(tenants_of(config), config.engine.slots, open_ledger(config), unix_seconds,
                     config.server.limits.queue_length);
   Server server(config.server, accounts);
@@ -105,7 +107,7 @@ void serve(const std::function<Config()>& read_config) {
 
   models.start(config);
   keep_next_stop_signal();
-  server.serve(models.registry(), config.metric_aliases);
+  server.serve(models.registry(), config.metric_aliases, disk.get());
 
   const std::string url = main_url(config.server, server);
   const auto on_started = [&] {

@@ -1,12 +1,11 @@
 #include "server/cli/commands.h"
 
-#include <algorithm>
 #include <memory>
 
 #include "engine/base/error.h"
-#include "engine/base/values.h"
 #include "server/cli/setting_options.h"
 #include "server/cli/state_dir.h"
+#include "server/cli/tenant_name.h"
 #include "server/tenants/usage/archive.h"
 #include "server/tenants/usage/recovery.h"
 #include "server/tenants/usage/report_forms.h"
@@ -25,25 +24,13 @@ struct UsageOptions {
   bool recovers = false;
 };
 
-// A tenant that was removed from the settings still has its rows, and a new one has none yet.
-void check_tenant_is_known(const std::string& name, const std::filesystem::path& ledger,
-                           const Config& config) {
-  std::vector<std::string> names = recorded_tenants(ledger);
-  for (const Tenant& tenant : config.tenants) names.push_back(tenant.name);
-  if (config.tenants.empty()) names.emplace_back(kDefaultTenant);
-  if (std::ranges::count(names, name) > 0) return;
-  const auto nearest = nearest_name(name, names);
-  fail("neither the settings nor the ledger have a tenant named '{}'{}", printable(name),
-       nearest ? fmt::format("; did you mean '{}'?", *nearest) : "");
-}
-
 void print_usage(const UsageOptions& options, const Config& config) {
   if (options.as_json && options.as_csv) fail("give --json or --csv, not both");
   const std::filesystem::path ledger =
       options.ledger.empty() ? existing_ledger(config) : options.ledger;
   const UsageReport report = read_usage(ledger, options.query);
   if (options.query.tenant && report.rows.empty()) {
-    check_tenant_is_known(*options.query.tenant, ledger, config);
+    check_tenant_name(*options.query.tenant, recorded_tenants(ledger), config, "the ledger");
   }
   if (options.as_json) return fmt::print("{}\n", usage_as_json(report));
   fmt::print("{}", options.as_csv ? usage_as_csv(report) : usage_as_table(report));

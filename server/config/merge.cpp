@@ -86,6 +86,12 @@ void check_ports(const Config& config) {
        config.choices.at("metrics.port").origin, port);
 }
 
+void check_disk_folder(const Config& config) {
+  if (config.disk.bytes == 0 || !config.cache_dir.empty()) return;
+  fail("{}: there is no home folder for the disk tier; pass --cache-dir",
+       config.choices.at("cache.disk").origin);
+}
+
 void check_tls_files(const http::TlsFiles& files) {
   if (files.certificate.empty() == files.key.empty()) return;
   fail("TLS needs both --ssl-cert-file and --ssl-key-file, which may name one file");
@@ -112,6 +118,7 @@ Config merge_config(std::vector<Assignment> flags, fs::path file, Purpose purpos
   }
 
   check_ports(config);
+  if (serves) check_disk_folder(config);
   check_tls_files(config.server.tls);
   const Assignment* models = strongest(layers, "models");
   if (models != nullptr && serves) settle_models(config, *models, {});

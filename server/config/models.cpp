@@ -181,6 +181,7 @@ std::span<const Setting> offer_settings() { return kOfferSettings; }
 
 bool is_model_key(std::string_view key) {
   if (key == "engine.threads" || key == "engine.reserve_memory") return false;
+  if (key.starts_with("cache.disk")) return false;
   constexpr std::string_view kSections[] = {"model",       "engine",   "cache",
                                             "speculation", "sampling", "reasoning"};
   return std::ranges::count(kSections, key.substr(0, key.find('.'))) > 0;

@@ -49,8 +49,9 @@ constexpr FlagGroup kFlagGroups[] = {
             "--cache-reuse -sps --slot-prompt-similarity -dt --defrag-thold -cpent "
             "--checkpoint-every-n-tokens"),
     ignored("the context is never shifted", "", "--keep"),
-    ignored("slots are not saved to files; the cache keeps prompts by itself", "",
-            "--slot-save-path"),
+    ignored("slots are not saved to files; the cache keeps prompts by itself, and with "
+            "--cache-disk on disk",
+            "", "--slot-save-path"),
     ignored("-t sizes the one set of threads; taskset, numactl and nice can place it", "",
             "-tb --threads-batch --threads-http -C --cpu-mask -Cr --cpu-range --cpu-strict --prio "
             "--poll -Cb --cpu-mask-batch -Crb --cpu-range-batch --cpu-strict-batch --prio-batch "

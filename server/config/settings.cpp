@@ -160,7 +160,7 @@ constexpr Setting kSettings[] = {
      "Tokens in the longest request (default and 0: the model's own)",
      [](Config& c, Text v) { c.memory.context = parse_count_or_auto(v, kMaxTokens); }},
     {kDownload, "model.cache_dir", "--cache-dir", "DIR",
-     "Where downloads go (default: ~/.cache/ternd)",
+     "Where downloads and the disk tier go (default: ~/.cache/ternd)",
      [](Config& c, Text v) { c.cache_dir = parse_name(v); }, ValueKind::kPath},
     {kDownload, "model.offline", "--offline", "", "Download nothing: use the cache alone",
      [](Config& c, Text v) { c.hub_access.is_offline = parse_boolean(v); }},
@@ -354,7 +354,8 @@ std::string Setting::variable() const {
 std::span<const Setting> settings() {
   static const std::vector<Setting> all = [] {
     std::vector<Setting> rows(std::begin(kSettings), std::end(kSettings));
-    for (const auto more : {metadata_settings(), sampling_settings(), llama_settings()}) {
+    for (const auto more :
+         {disk_settings(), metadata_settings(), sampling_settings(), llama_settings()}) {
       rows.insert(rows.end(), more.begin(), more.end());
     }
     return rows;

@@ -82,6 +82,8 @@ void add_cache(const Scope& in, const EngineStats& engine, int64_t page_bytes) {
   pages("cached", engine.pages_cached);
   pages("free", engine.pages - engine.pages_in_use - engine.pages_cached);
   add_host_tier(in, engine.host_tier);
+  total(in, "cache_disk_hit_tokens_total", "Tokens found in the disk tier.",
+        engine.disk_hit_tokens);
 
   const auto missed = [&](const char* cause, int64_t tokens) {
     total(in.with("cause", cause), "prefix_cache_misses_total",
@@ -92,6 +94,15 @@ void add_cache(const Scope& in, const EngineStats& engine, int64_t page_bytes) {
   missed("no_snapshot", engine.cache_misses.no_snapshot);
   missed("last_page", engine.cache_misses.last_page);
   missed("bypassed", engine.cache_misses.bypassed);
+}
+
+void add_pictures(const Scope& in, const PictureStats& pictures) {
+  total(in, "image_parts_encoded_total", "Pictures, or tiles of them, that the projector encoded.",
+        pictures.encoded);
+  total(in, "image_parts_cached_total", "Pictures, or tiles of them, that were found in the cache.",
+        pictures.cached);
+  in.counter("image_encoding_seconds_total", "The engine's time in the projector.")
+      .Increment(pictures.encoding_seconds);
 }
 
 void add_work(const Scope& in, const EngineStats& engine) {
@@ -151,6 +162,7 @@ void add_model_series(const Scopes& in, const ModelSample& model, const MetricAl
   }
   add_cache(in.ternd, engine, model.loaded->options.page_bytes);
   add_work(in.ternd, engine);
+  add_pictures(in.ternd, engine.pictures);
 
   add_load(in.vllm, engine);
   add_cache_usage(in.vllm, "kv_cache_usage_perc", engine);

@@ -9,7 +9,9 @@
 #include <set>
 #include <vector>
 
+#include "engine/disk/disk_tier.h"
 #include "server/base/logging.h"
+#include "server/metrics/disk_series.h"
 #include "server/metrics/engine_series.h"
 #include "server/metrics/llamacpp_series.h"
 #include "server/metrics/request_series.h"
@@ -163,6 +165,7 @@ struct Metrics::Series {
   const MetricAliases also_as;
   prometheus::Registry registry;
   std::optional<metrics::LlamaCppSeries> llamacpp;
+  const DiskTier* disk = nullptr;
 
   std::mutex mutex;
   std::map<std::string, std::unique_ptr<ModelMetrics>> models;
@@ -183,6 +186,8 @@ ModelMetrics& Metrics::of(const std::string& model) {
   }
   return *own;
 }
+
+void Metrics::watch(const DiskTier* disk) { series_->disk = disk; }
 
 void Metrics::add_tenant(const std::string& tenant) {
   const std::lock_guard lock(series_->mutex);
@@ -241,6 +246,11 @@ std::string Metrics::scrape(std::span<const ModelSample> models) {
   }
   const metrics::Scopes server(copies, models.size() == 1 ? models.front().name : "");
   add_server_series(server, totals, series_->also_as);
+  if (series_->disk != nullptr) {
+    DiskStats disk = series_->disk->stats();
+    for (const auto& tenant : totals.rejections) disk.tenant_bytes.try_emplace(tenant.first);
+    metrics::add_disk_series(server.ternd, disk);
+  }
   if (series_->also_as.llamacpp) metrics::add_llamacpp_series(server.llamacpp, models);
   const prometheus::TextSerializer serializer;
   return serializer.Serialize(copies.Collect()) + serializer.Serialize(series_->registry.Collect());

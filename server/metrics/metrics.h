@@ -13,6 +13,8 @@
 
 namespace ternd {
 
+class DiskTier;
+
 struct FinishedChoice {
   bool hit_length = false;
   int prompt_tokens = 0;
@@ -67,6 +69,9 @@ class Metrics {
 
   // It lives as long as this does, so its counts outlast the model's unloading.
   ModelMetrics& of(const std::string& model);
+
+  // Call this before the first scrape. The tier, if not null, must outlive the last one.
+  void watch(const DiskTier* disk);
 
   // Starts the tenant's series at zero, so that `rate` sees its first request. It may be called
   // again.

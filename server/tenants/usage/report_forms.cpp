@@ -8,6 +8,7 @@
 #include "engine/base/json.h"
 #include "engine/base/utf8.h"
 #include "engine/base/values.h"
+#include "server/base/text_table.h"
 
 namespace ternd {
 namespace {
@@ -60,22 +61,7 @@ std::string csv_name(std::string_view name) {
 }  // namespace
 
 std::string usage_as_table(const UsageReport& report) {
-  const std::vector<Cells> lines = lines_of(report);
-  std::vector<size_t> widths(report.columns.size());
-  for (const Cells& cells : lines) {
-    for (size_t i = 0; i < cells.size(); ++i) {
-      widths[i] = std::max(widths[i], utf8_length(cells[i]));
-    }
-  }
-  std::string table;
-  for (const Cells& cells : lines) {
-    for (size_t i = 0; i < cells.size(); ++i) {
-      const std::string padding(widths[i] - utf8_length(cells[i]), ' ');
-      table += i < report.groups ? cells[i] + padding : padding + cells[i];
-      table += i + 1 < cells.size() ? "  " : "\n";
-    }
-  }
-  return table;
+  return aligned_table(lines_of(report), report.groups);
 }
 
 std::string usage_as_json(const UsageReport& report) {
