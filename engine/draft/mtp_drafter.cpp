@@ -58,7 +58,9 @@ void MtpDrafter::submit(const DraftPlan& plan) {
   if (rows == 0) return;
 
   for (int row = 0; row < rows; ++row) {
-    const auto& [segment, depth, lane] = plan.segments[row];
+    const Segment& segment = plan.segments[row].rows;
+    const int depth = plan.segments[row].depth;
+    const int lane = plan.segments[row].lane;
     TERND_CHECK(segment.tokens.size() == 1 && segment.samples.size() == 1);
     TERND_CHECK(lane >= 0 && lane < limits_.lanes);
     add_to_batch(segment, 1);
