@@ -10,7 +10,7 @@ namespace ternd::checks {
 std::vector<Check> all_checks(Depth deepest, std::string_view text) {
   std::vector<Check> checks;
   for (const auto part : {elementwise_checks, product_checks, attention_checks, delta_net_checks,
-                          sampler_checks, encoder_checks}) {
+                          sampler_checks, encoder_checks, drafting_checks}) {
     for (Check& check : part()) {
       const bool is_wanted = check.depth <= deepest && check.name.find(text) != std::string::npos;
       if (is_wanted) checks.push_back(std::move(check));

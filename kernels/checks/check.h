@@ -69,5 +69,6 @@ std::vector<Check> elementwise_checks();
 std::vector<Check> delta_net_checks();
 std::vector<Check> sampler_checks();
 std::vector<Check> encoder_checks();
+std::vector<Check> drafting_checks();
 
 }  // namespace ternd::checks

@@ -7,6 +7,7 @@
 #include "kernels/cpu/arena.h"
 #include "kernels/cpu/attention.h"
 #include "kernels/cpu/delta_net.h"
+#include "kernels/cpu/drafting.h"
 #include "kernels/cpu/encoder.h"
 #include "kernels/cpu/experts.h"
 #include "kernels/cpu/operation_timer.h"
@@ -213,12 +214,15 @@ class CpuBackend final : public Backend {
     gather(from, batch_->output_rows, to);
   }
 
-  void convolve_runs(Rows, const RunConvolution&, Rows) override {
-    throw DeviceError("convolve_runs is not implemented");
+  void convolve_runs(Rows input, const RunConvolution& convolution, Rows output) override {
+    const auto timed = timer_.time([&] { return describe_rows(kConvolve, output); });
+    drafting_.convolve_runs(*batch_, input, convolution, output);
   }
 
-  void multiply_listed(const ProductInput&, const Product&, std::span<const int32_t>) override {
-    throw DeviceError("multiply_listed is not implemented");
+  void multiply_listed(const ProductInput& input, const Product& product,
+                       std::span<const int32_t> listed) override {
+    const auto timed = timer_.time([&] { return describe_rows(kListedProduct, input.rows); });
+    drafting_.multiply_listed(input, product, listed);
   }
 
   void sample(Rows logits, std::span<const SampleRequest> requests,
@@ -266,6 +270,7 @@ class CpuBackend final : public Backend {
   RowOperations rows_{kernels_, pool_};
   ShortProducts shorts_{*kernels_.encoder, pool_};
   EncoderOperations encoder_{*kernels_.encoder, pool_};
+  DraftingOperations drafting_{kernels_, pool_};
   std::vector<Sampler> samplers_;
   OperationTimer timer_;
   const Batch* batch_ = nullptr;
