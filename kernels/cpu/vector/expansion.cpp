@@ -52,13 +52,13 @@ template <WeightType kType>
 class EntryBlock {
  public:
   TERND_INLINE static void expand(const std::byte* words, std::byte* block) {
-    alignas(64) uint32_t indices[kForm.entries()][kPanelRows];
+    alignas(64) uint32_t indices[kEntries][kPanelRows];
     TERND_NO_UNROLL
     for (int part = 0; part < kParts; ++part) {
       list_indices({words + part * sizeof(Words)}, part, indices);
     }
     TERND_NO_UNROLL
-    for (int pair = 0; pair < kForm.entries() / 2; ++pair) {
+    for (int pair = 0; pair < kEntries / 2; ++pair) {
       const int line = kHasTopPlane ? pair + pair / 2 : pair;
       look_up_pair(indices[2 * pair], indices[2 * pair + 1],
                    block + Layout::kCodes + line * kLineBytes);
@@ -74,6 +74,7 @@ class EntryBlock {
  private:
   using Layout = PanelBlock<kType>;
   static constexpr CompactForm kForm = Layout::kFormat.compact;
+  static constexpr int kEntries = kForm.entries();
 
   // Codes of three bits have a plane for the third, and those of four are one plane.
   static constexpr bool kHasTopPlane = Layout::kFormat.code_bits == 3;
@@ -81,7 +82,7 @@ class EntryBlock {
   TERND_INLINE static void list_indices(LinesIn lines, int part, void* indices) {
     constexpr uint32_t kHighMask = (1 << (kForm.index_bits - 8)) - 1;
     TERND_NO_UNROLL
-    for (int word = 0; word < kForm.code_words(); ++word) {
+    for (int word = 0; word < kEntries / 4; ++word) {
       const int first_bit = 4 * word * kForm.high_bits();
       const Words low = lines[word];
       Words high = {};
