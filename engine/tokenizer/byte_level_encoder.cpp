@@ -1,72 +1,14 @@
 #include <array>
 
-#include "engine/base/error.h"
-#include "engine/base/quote.h"
+#include "engine/tokenizer/merge_table.h"
 #include "engine/tokenizer/merger.h"
 #include "engine/tokenizer/nfc.h"
-#include "engine/tokenizer/spelling.h"
 #include "engine/tokenizer/split_rules.h"
 #include "engine/tokenizer/text_encoder.h"
 #include "engine/tokenizer/word_splitter.h"
 
 namespace ternd::tokenizer {
 namespace {
-
-// Which pairs of tokens merge, and in what order.
-class MergeTable {
- public:
-  MergeTable(const gguf::Metadata& metadata, const Vocabulary& vocabulary) {
-    const auto* merges = metadata.strings("tokenizer.ggml.merges");
-    if (merges == nullptr) fail("tokenizer.ggml.merges is missing");
-    index_ = HashIndex(merges->size());
-    entries_.reserve(merges->size());
-    for (const std::string_view merge : *merges) {
-      const size_t space = merge.find(' ', 1);
-      if (space >= merge.size() || space + 1 == merge.size()) {
-        fail("tokenizer.ggml.merges holds {}, which is not two tokens", quote(merge));
-      }
-      const std::string left = byte_level_bytes(merge.substr(0, space));
-      const std::string right = byte_level_bytes(merge.substr(space + 1));
-      add({vocabulary.find(left), vocabulary.find(right), vocabulary.find(left + right)});
-    }
-  }
-
-  std::optional<Merge> find(Token left, Token right) const {
-    const int32_t rank = index_.find(key(left, right), IsPair{entries_, left, right});
-    if (rank == HashIndex::kAbsent) return std::nullopt;
-    return Merge{static_cast<float>(rank), entries_[rank].merged};
-  }
-
- private:
-  struct Entry {
-    Token left;
-    Token right;
-    Token merged;
-  };
-
-  struct IsPair {
-    const std::vector<Entry>& entries;
-    Token left;
-    Token right;
-
-    bool operator()(int32_t rank) const {
-      return entries[rank].left == left && entries[rank].right == right;
-    }
-  };
-
-  static uint64_t key(Token left, Token right) { return static_cast<uint64_t>(left) << 22 ^ right; }
-
-  void add(const Entry& entry) {
-    // Pruned vocabularies keep the merges of tokens that they no longer have.
-    if (entry.left == kNoToken || entry.right == kNoToken || entry.merged == kNoToken) return;
-    index_.insert(key(entry.left, entry.right), IsPair{entries_, entry.left, entry.right},
-                  static_cast<int32_t>(entries_.size()));
-    entries_.push_back(entry);
-  }
-
-  std::vector<Entry> entries_;  // by rank
-  HashIndex index_;
-};
 
 class ByteLevelEncoder final : public TextEncoder {
  public:

@@ -2,6 +2,7 @@
 #include <bitset>
 
 #include "engine/base/utf8.h"
+#include "engine/tokenizer/merge_table.h"
 #include "engine/tokenizer/merger.h"
 #include "engine/tokenizer/spelling.h"
 #include "engine/tokenizer/text_encoder.h"
@@ -14,12 +15,19 @@ size_t byte_pair(std::string_view text, size_t position) {
   return static_cast<uint8_t>(text[position - 1]) << 8 | static_cast<uint8_t>(text[position]);
 }
 
+// Merges characters, and falls back on bytes. SentencePiece ranks a merge by the score of its
+// result, and Gemma 4 by a list of merges.
 class SentencePieceEncoder final : public TextEncoder {
  public:
   SentencePieceEncoder(const gguf::Metadata& metadata, const Vocabulary& vocabulary)
       : vocabulary_(vocabulary),
-        scores_(read_scores(metadata, vocabulary)),
-        adds_space_prefix_(metadata.boolean("tokenizer.ggml.add_space_prefix").value_or(true)) {
+        adds_space_prefix_(vocabulary.family() == Family::kSentencePiece &&
+                           metadata.boolean("tokenizer.ggml.add_space_prefix").value_or(true)) {
+    if (vocabulary.family() == Family::kGemma4) {
+      merges_.emplace(metadata, vocabulary);
+    } else {
+      scores_ = read_scores(metadata, vocabulary);
+    }
     byte_tokens_.fill(vocabulary.unknown().value_or(kNoToken));
     for (Token token = 0; token < vocabulary.size(); ++token) {
       const std::string_view piece = vocabulary.piece(token);
@@ -36,7 +44,13 @@ class SentencePieceEncoder final : public TextEncoder {
     Merger merger;
     for (std::string_view rest = spaced; !rest.empty();) {
       const std::string_view word = first_word(rest, symbols);
+      const bool is_line_breaks = merges_ && word.front() == '\n';
+      if (const Token whole = is_line_breaks ? vocabulary_.find(word) : kNoToken;
+          whole != kNoToken) {
+        symbols = {{0, static_cast<uint32_t>(word.size()), whole}};
+      }
       merger.merge(symbols, [&](const Symbol& left, const Symbol& right) {
+        if (merges_) return merges_->find(left.token, right.token);
         return find_merge(word.substr(left.begin, right.end - left.begin));
       });
       for (const Symbol& symbol : symbols) append(word, symbol, tokens);
@@ -57,8 +71,14 @@ class SentencePieceEncoder final : public TextEncoder {
       const uint32_t begin = end;
       end += std::max<size_t>(1, first_character(text.substr(begin)).bytes.size());
       characters.push_back({begin, end, vocabulary_.find(text.substr(begin, end - begin))});
-    } while (end < std::min(text.size(), kMaxWordBytes) && pairs_in_tokens_[byte_pair(text, end)]);
+    } while (end < std::min(text.size(), kMaxWordBytes) && may_span(text, end));
     return text.substr(0, end);
+  }
+
+  // Gemma 4 keeps a run of line breaks apart from other text.
+  bool may_span(std::string_view text, size_t position) const {
+    if (merges_ && (text[position - 1] == '\n') != (text[position] == '\n')) return false;
+    return pairs_in_tokens_[byte_pair(text, position)];
   }
 
   std::optional<Merge> find_merge(std::string_view joined) const {
@@ -77,6 +97,7 @@ class SentencePieceEncoder final : public TextEncoder {
 
   const Vocabulary& vocabulary_;
   std::vector<float> scores_;
+  std::optional<MergeTable> merges_;  // in place of the scores
   bool adds_space_prefix_;
   std::array<Token, 256> byte_tokens_;
   std::bitset<1 << 16> pairs_in_tokens_;

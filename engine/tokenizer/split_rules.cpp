@@ -52,11 +52,8 @@ constexpr std::string_view kDeepSeekScripts = "[\u4E00-\u9FA5\u0800-\u4E00\uAC00
 constexpr std::string_view kTrailingSpaces = R"((?<!\s)\s+$)";
 
 constexpr std::pair<std::string_view, std::string_view> kRulesOfArchitectures[] = {
-    {"qwen2", "qwen2"},
-    {"qwen3", "qwen2"},
-    {"qwen3moe", "qwen2"},
-    {"qwen35", "qwen35"},
-    {"qwen35moe", "qwen35"}};
+    {"gpt-oss", "gpt-4o"}, {"qwen2", "qwen2"},   {"qwen3", "qwen2"},
+    {"qwen3moe", "qwen2"}, {"qwen35", "qwen35"}, {"qwen35moe", "qwen35"}};
 
 }  // namespace
 

@@ -14,7 +14,8 @@ std::unique_ptr<tokenizer::TextEncoder> make_encoder(const gguf::Metadata& metad
     case tokenizer::Family::kByteLevel: return make_byte_level_encoder(metadata, vocabulary);
     case tokenizer::Family::kWordPiece: return make_word_piece_encoder(metadata, vocabulary);
     case tokenizer::Family::kUnigram: return make_unigram_encoder(metadata, vocabulary);
-    case tokenizer::Family::kSentencePiece: break;
+    case tokenizer::Family::kSentencePiece:
+    case tokenizer::Family::kGemma4: break;
   }
   return make_sentence_piece_encoder(metadata, vocabulary);
 }
@@ -27,13 +28,17 @@ struct Tokenizer::Parts {
     const tokenizer::Framing usual = encoder->default_framing();
     // BERT always has [CLS] and [SEP]. Its files' flags tell of BOS and EOS, which it lacks.
     const bool always = vocabulary.family() == tokenizer::Family::kWordPiece;
-    if (always || metadata.boolean("tokenizer.ggml.add_bos_token").value_or(usual.bos)) {
+    if (always || has_one_bos() ||
+        metadata.boolean("tokenizer.ggml.add_bos_token").value_or(usual.bos)) {
       added_bos = vocabulary.bos();
     }
     if (always || metadata.boolean("tokenizer.ggml.add_eos_token").value_or(usual.eos)) {
       added_eos = vocabulary.eos();
     }
   }
+
+  // Gemma 4 goes wrong with no BOS and with two, and its first files ask for none.
+  bool has_one_bos() const { return vocabulary.family() == tokenizer::Family::kGemma4; }
 
   Token checked(Token token) const {
     if (token < 0 || token >= vocabulary.size()) {
@@ -72,7 +77,8 @@ std::vector<Token> Tokenizer::encode(std::string_view text, const EncodeOptions&
 std::vector<Token> Tokenizer::frame(std::span<const Token> text) const {
   std::vector<Token> tokens;
   tokens.reserve(text.size() + 2);
-  if (parts_->added_bos) tokens.push_back(*parts_->added_bos);
+  const bool has_bos = parts_->has_one_bos() && !text.empty() && text.front() == parts_->added_bos;
+  if (parts_->added_bos && !has_bos) tokens.push_back(*parts_->added_bos);
   tokens.insert(tokens.end(), text.begin(), text.end());
   if (parts_->added_eos) tokens.push_back(*parts_->added_eos);
   return tokens;
@@ -105,6 +111,10 @@ int Tokenizer::size() const { return parts_->vocabulary.size(); }
 
 bool Tokenizer::is_control(Token token) const {
   return parts_->vocabulary.is_control(parts_->checked(token));
+}
+
+bool Tokenizer::is_reply_markup(Token token) const {
+  return parts_->vocabulary.is_reply_markup(token);
 }
 
 std::optional<Token> Tokenizer::bos() const { return parts_->vocabulary.bos(); }

@@ -54,6 +54,8 @@ class Tokenizer {
 
   int size() const;
   bool is_control(Token token) const;
+  // Whether it is a control token that a reply's text shows, as its reader needs it.
+  bool is_reply_markup(Token token) const;
   std::optional<Token> bos() const;
   std::optional<Token> eos() const;
   bool adds_bos() const;

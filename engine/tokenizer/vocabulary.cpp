@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <span>
 
 #include "engine/base/error.h"
 #include "engine/base/quote.h"
@@ -12,20 +13,29 @@ namespace {
 
 // Files often name only one of their end tokens, and some mistype the rest.
 constexpr std::string_view kEndSpellings[] = {
-    "<|endoftext|>", "<|end_of_text|>", "<|im_end|>",         "<|eot_id|>",
-    "<|eom_id|>",    "<|end|>",         "<end_of_turn>",      "<|fim_pad|>",
-    "<|repo_name|>", "<|file_sep|>",    "<end_of_utterance>", "<｜end▁of▁sentence｜>",
+    "<|endoftext|>", "<|end_of_text|>",  "<|im_end|>",         "<|eot_id|>",
+    "<|eom_id|>",    "<|end|>",          "<end_of_turn>",      "<|fim_pad|>",
+    "<|repo_name|>", "<|file_sep|>",     "<end_of_utterance>", "<｜end▁of▁sentence｜>",
+    "<turn|>",       "<|tool_response>", "<|return|>",         "<|call|>",
 };
 
 // These count only as control tokens: to Qwen, for one, "</s>" is a piece of HTML.
 constexpr std::string_view kAmbiguousEndSpellings[] = {"</s>", "<eos>", "<EOT>"};
 
+// The tokens that give the replies of gpt-oss and Gemma 4 their structure, and those around
+// Gemma 3's pictures. Some files type them as user-defined, which would let any text write them.
+constexpr std::string_view kReplyMarkupSpellings[] = {
+    "<|start|>",  "<|channel|>",  "<|constrain|>", "<|message|>",      "<|channel>",
+    "<channel|>", "<|tool_call>", "<tool_call|>",  "<tool_response|>", "<|\"|>"};
+constexpr std::string_view kPictureSpellings[] = {"<start_of_image>", "<end_of_image>"};
+
+bool is_listed_spelling(std::string_view spelling, std::span<const std::string_view> list) {
+  return spelling.starts_with('<') && std::ranges::count(list, spelling) > 0;
+}
+
 bool spells_an_end(std::string_view spelling, TokenType type) {
-  const auto is_in = [&](const auto& list) {
-    return std::find(std::begin(list), std::end(list), spelling) != std::end(list);
-  };
-  return spelling.starts_with('<') &&
-         (is_in(kEndSpellings) || (type == TokenType::kControl && is_in(kAmbiguousEndSpellings)));
+  return is_listed_spelling(spelling, kEndSpellings) ||
+         (type == TokenType::kControl && is_listed_spelling(spelling, kAmbiguousEndSpellings));
 }
 
 Family read_family(const gguf::Metadata& metadata) {
@@ -35,8 +45,9 @@ Family read_family(const gguf::Metadata& metadata) {
   if (name == "gpt2") return Family::kByteLevel;
   if (name == "bert") return Family::kWordPiece;
   if (name == "t5") return Family::kUnigram;
+  if (name == "gemma4") return Family::kGemma4;
   fail(
-      "tokenizer {} is not supported, only llama (SentencePiece), gpt2 (byte-level BPE), "
+      "tokenizer {} is not supported, only llama (SentencePiece), gpt2 (byte-level BPE), gemma4, "
       "bert (WordPiece) and t5 (Unigram)",
       quote(*name));
 }
@@ -69,6 +80,12 @@ Vocabulary::Vocabulary(const gguf::Metadata& metadata) : family_(read_family(met
     if (spells_an_end((*spellings)[i], type)) {
       if (type != TokenType::kNormal || !keeps_plain_ends) type = TokenType::kControl;
       end_tokens_.push_back(size());
+    } else if (type == TokenType::kControl || type == TokenType::kUserDefined) {
+      const bool is_markup = is_listed_spelling((*spellings)[i], kReplyMarkupSpellings);
+      if (is_markup) reply_markup_.push_back(size());
+      if (is_markup || is_listed_spelling((*spellings)[i], kPictureSpellings)) {
+        type = TokenType::kControl;
+      }
     }
     add_token((*spellings)[i], type);
   }
@@ -76,11 +93,28 @@ Vocabulary::Vocabulary(const gguf::Metadata& metadata) : family_(read_family(met
   index_tokens(TokenType::kNormal);
   index_tokens(TokenType::kUserDefined);
   read_roles(metadata);
+  keep_message_end_in_reply();
+}
+
+// <|end|> ends a reply of Phi-3's, but only one of the messages in a reply of gpt-oss's.
+void Vocabulary::keep_message_end_in_reply() {
+  const auto find_end = [this](std::string_view spelling) {
+    return std::ranges::find(end_tokens_, spelling, [this](Token token) { return piece(token); });
+  };
+  for (const std::string_view spelling : {"<|return|>", "<|call|>", "<|end|>"}) {
+    if (find_end(spelling) == end_tokens_.end()) return;
+  }
+  reply_markup_.push_back(*find_end("<|end|>"));
+  std::erase(end_tokens_, reply_markup_.back());
+}
+
+std::string Vocabulary::bytes_spelled(std::string_view spelling) const {
+  return family_ == Family::kByteLevel ? byte_level_bytes(spelling) : restore_spaces(spelling);
 }
 
 void Vocabulary::add_token(std::string_view spelling, TokenType type) {
   if (type == TokenType::kNormal) {
-    bytes_ += family_ == Family::kByteLevel ? byte_level_bytes(spelling) : restore_spaces(spelling);
+    bytes_ += bytes_spelled(spelling);
   } else if (type == TokenType::kByte) {
     const std::optional<char> byte = fallback_byte(spelling);
     if (!byte) fail("byte token {} is spelled {}, not like <0x0A>", size(), quote(spelling));

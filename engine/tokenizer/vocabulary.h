@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <cstdint>
 #include <optional>
 #include <string>
@@ -14,7 +15,7 @@ namespace ternd::tokenizer {
 
 inline constexpr Token kNoToken = HashIndex::kAbsent;
 
-enum class Family { kSentencePiece, kByteLevel, kWordPiece, kUnigram };
+enum class Family { kSentencePiece, kByteLevel, kWordPiece, kUnigram, kGemma4 };
 
 // The values are GGUF's.
 enum class TokenType : uint8_t { kNormal = 1, kUnknown, kControl, kUserDefined, kUnused, kByte };
@@ -31,9 +32,13 @@ class Vocabulary {
   bool is_control(Token token) const {
     return type(token) == TokenType::kControl || type(token) == TokenType::kUnknown;
   }
+  bool is_reply_markup(Token token) const { return std::ranges::count(reply_markup_, token) > 0; }
   std::string_view piece(Token token) const {
     return {bytes_.data() + offsets_[token], offsets_[token + 1] - offsets_[token]};
   }
+
+  // What the spelling of an ordinary token stands for.
+  std::string bytes_spelled(std::string_view spelling) const;
 
   // Returns the token for these bytes, or kNoToken. It is never a control token, so that no merge
   // of a user's text can make one.
@@ -50,6 +55,7 @@ class Vocabulary {
  private:
   void add_token(std::string_view spelling, TokenType type);
   void index_tokens(TokenType type);
+  void keep_message_end_in_reply();
   void read_roles(const gguf::Metadata& metadata);
   std::optional<Token> read_id(const gguf::Metadata& metadata, std::string_view key) const;
   Token checked_id(std::string_view key, int64_t id) const;
@@ -64,6 +70,7 @@ class Vocabulary {
   std::optional<Token> eos_;
   std::optional<Token> unknown_;
   std::vector<Token> end_tokens_;  // sorted
+  std::vector<Token> reply_markup_;
 };
 
 // Returns a score for each token, which is 0 if the file has none.

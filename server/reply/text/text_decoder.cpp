@@ -6,7 +6,8 @@ namespace ternd {
 
 std::string_view generated_bytes(const Tokenizer& tokenizer, Token token) {
   const std::vector<Token>& ends = tokenizer.end_tokens();
-  const bool silent = tokenizer.is_control(token) || std::ranges::find(ends, token) != ends.end();
+  const bool silent = (tokenizer.is_control(token) && !tokenizer.is_reply_markup(token)) ||
+                      std::ranges::find(ends, token) != ends.end();
   return silent ? std::string_view() : tokenizer.piece(token);
 }
 

@@ -10,7 +10,8 @@
 
 namespace ternd {
 
-// The bytes that a generated token adds to the text: none for a control token or an end token.
+// The bytes that a generated token adds to the text: none for an end token, and for most control
+// tokens.
 std::string_view generated_bytes(const Tokenizer& tokenizer, Token token);
 
 // Turns the tokens of one generation into valid UTF-8, as soon as each part of it is decided.

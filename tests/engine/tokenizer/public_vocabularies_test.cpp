@@ -70,7 +70,8 @@ TEST(LlamaVocabulary, UnderOtherPreTokenizersGivesLlamaCppsIds) {
 
 INSTANTIATE_TEST_SUITE_P(All, PublicVocabulary,
                          testing::Values("llama-spm", "gpt-2", "llama-bpe", "qwen2", "qwen35",
-                                         "bert-bge", "deepseek-llm", "deepseek-coder"));
+                                         "bert-bge", "deepseek-llm", "deepseek-coder", "gemma-3",
+                                         "gemma-4", "gpt-oss"));
 
 }  // namespace
 }  // namespace ternd::test

@@ -82,6 +82,48 @@ Strings pieces(const gguf::Metadata& metadata, std::string_view text,
   return result;
 }
 
+gguf::Metadata gemma4() {
+  gguf::Metadata metadata =
+      VocabularyBuilder()
+          .add({"<eos>", "<bos>", "<turn|>"}, TokenType::kControl)
+          .add({"<|tool_response>", "<|\"|>", "<start_of_image>"}, TokenType::kUserDefined)
+          .add({"<0xC3>", "<0xA9>"}, TokenType::kByte)
+          .add({"a", "b", "c", "▁", "\n", "ab", "bc", "▁a", "a\n", "\n\n", "\n\n\n", "</s>"})
+          .build("gemma4");
+  metadata.set("tokenizer.ggml.bos_token_id", 1U);
+  metadata.set("tokenizer.ggml.add_bos_token", false);
+  metadata.set("tokenizer.ggml.merges", Strings{"a \n", "b c", "▁ a", "a b", "\n \n"});
+  return metadata;
+}
+
+TEST(Gemma4Tokenizer, MergesCharactersByRankAndKeepsLineBreaksApart) {
+  EXPECT_THAT(pieces(gemma4(), "abc abé"), ElementsAre("a", "bc", " a", "b", "\xc3", "\xa9"));
+  EXPECT_THAT(pieces(gemma4(), "a\n\n\nb\n\n\n\n"),
+              ElementsAre("a", "\n\n\n", "b", "\n\n", "\n\n"));
+}
+
+TEST(Gemma4Tokenizer, HasOneBosAndMarkupThatTextCannotWrite) {
+  for (const char* text : {"a", "<bos>a"}) {
+    EXPECT_THAT(pieces(gemma4(), text, {.add_special = true}), ElementsAre("<bos>", "a"));
+  }
+  const Tokenizer tokenizer(gemma4());
+  EXPECT_THAT(tokenizer.end_tokens(), ElementsAre(0, 2, 3));
+  EXPECT_THAT(tokenizer.encode("<|\"|><start_of_image>"), ElementsAre(4, 5));
+  EXPECT_THAT(tokenizer.encode("<|\"|><start_of_image>", {.parse_special = false}),
+              testing::Each(testing::Gt(5)));
+}
+
+TEST(ByteLevelTokenizer, AMessagesEndEndsTheReplyUnlessThereAreChannels) {
+  const auto ends = [](const Strings& controls) {
+    const gguf::Metadata metadata =
+        VocabularyBuilder().add(controls, TokenType::kControl).build("gpt2");
+    return Tokenizer(with(with(metadata, "pre", std::string("gpt-4o")), "merges", Strings{}))
+        .end_tokens();
+  };
+  EXPECT_THAT(ends({"<|end|>", "<|start|>"}), ElementsAre(0));
+  EXPECT_THAT(ends({"<|end|>", "<|start|>", "<|return|>", "<|call|>"}), ElementsAre(2, 3));
+}
+
 TEST(ByteLevelTokenizer, MergesByRankThenFromTheLeft) {
   EXPECT_THAT(pieces(byte_level(), "abc"), ElementsAre("a", "bc"));
   EXPECT_THAT(pieces(byte_level(), "aaa"), ElementsAre("aa", "a"));
