@@ -42,7 +42,8 @@ ModelQuery model_query(std::string_view name, Task task, const Call& call) {
   return {.name = name,
           .allowed = call.caller.tenant->models,
           .kind = kind_for(task),
-          .takes_tags = true};
+          .takes_tags = true,
+          .hides_failure = !call.caller.tenant->admin};
 }
 
 // Clients of llama-server's router say this to look at a model only if it is loaded.

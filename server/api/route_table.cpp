@@ -52,6 +52,12 @@ constexpr Route of_ollama(Route route) {
   return route;
 }
 
+constexpr Route ollama_generating(std::string_view path, Serve serve) {
+  Route route = of_ollama(generating(path, serve, ollama::kStream));
+  route.answer_first = ollama::answer_unloading;
+  return route;
+}
+
 constexpr Route ollama_management(std::string_view path, Method method = Method::kPost) {
   return of_ollama(
       {.method = method, .path = path, .answer = ollama::refuse_management, .is_quick = true});
@@ -118,8 +124,8 @@ constexpr Route kRoutes[] = {
     {.method = Method::kDelete, .path = "/responses/", .answer = responses::delete_response},
 
     // Ollama
-    of_ollama(generating("/api/chat", ollama::post_chat, ollama::kStream)),
-    of_ollama(generating("/api/generate", ollama::post_generate, ollama::kStream)),
+    ollama_generating("/api/chat", ollama::post_chat),
+    ollama_generating("/api/generate", ollama::post_generate),
     of_ollama(embedding("/api/embed", ollama::post_embed, Task::kEmbed)),
     of_ollama(embedding("/api/embeddings", ollama::post_embeddings, Task::kEmbed)),
     of_ollama({.path = "/api/tags", .answer = ollama::get_tags, .is_polled = true}),

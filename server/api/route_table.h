@@ -1,5 +1,6 @@
 #pragma once
 
+#include <optional>
 #include <span>
 #include <string>
 #include <string_view>
@@ -23,6 +24,8 @@ struct Route {
   http::Response (*get_file)(std::string_view name) = nullptr;
   http::Response (*answer)(const Call&) = nullptr;
   http::Reply (*serve)(const Post&) = nullptr;  // with the model that the request names
+  // Beside `serve`: it may answer in its place, before the model is loaded.
+  std::optional<http::Response> (*answer_first)(const Call&) = nullptr;
   Task task = Task::kAny;
   const StreamForm* stream = nullptr;  // null if it never streams
   ErrorForm errors = error_json;

@@ -181,6 +181,9 @@ http::Reply Router::work(Visit visit, std::string_view body, const http::Wake& w
     }
     const Call call = call_of(visit, input.root);
     if (visit.route->answer != nullptr) return visit.route->answer(call);
+    if (const auto answer_first = visit.route->answer_first) {
+      if (std::optional<http::Response> response = answer_first(call)) return std::move(*response);
+    }
     ModelClaim claim = claim_model(visit.route->task, call, wake);
     if (ModelHandle model = claim.ticket.take()) {
       return serve(visit, input, std::move(model), wake, gone, 0);

@@ -15,6 +15,7 @@ struct ModelQuery {
   std::span<const std::string> allowed;  // the tenant's models; empty allows all
   std::optional<ModelKind> kind;         // what the route needs; it matters only with no name
   bool takes_tags = false;               // NAME:latest names NAME, as in Ollama
+  bool hides_failure = false;            // its cause, which may name the server's files
 };
 
 struct NamedModel {
@@ -23,6 +24,9 @@ struct NamedModel {
   std::optional<ModelKind> kind;
   bool has_any_name = false;
 };
+
+// What a tenant that is no admin is told of why a model could not be loaded.
+inline constexpr std::string_view kHiddenFailure = "the server's log has the cause";
 
 bool is_allowed(std::string_view model, std::span<const std::string> allowed);
 

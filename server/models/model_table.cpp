@@ -59,7 +59,8 @@ bool answer(Claim& claim, const Entry& entry, double now) {
     grant(claim, version);
   } else if (has_just_failed(version, now)) {
     claim.failure =
-        fmt::format("The model {} could not be loaded: {}", version.source.name, version.failure);
+        fmt::format("The model {} could not be loaded: {}", version.source.name,
+                    claim.hides_failure ? kHiddenFailure : std::string_view(version.failure));
   }
   return claim.version != nullptr || !claim.failure.empty();
 }
@@ -171,6 +172,7 @@ void ModelTable::record_failure(Version& version, const std::string& cause, doub
 
 bool ModelTable::open(Claim& claim, const ModelQuery& query, double now) {
   Entry& entry = *choose(query);
+  claim.hides_failure = query.hides_failure;
   if (answer(claim, entry, now)) return false;
   claim.awaited = &entry;
   claim.place = entry.waiting.insert(entry.waiting.end(), &claim);

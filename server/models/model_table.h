@@ -39,6 +39,7 @@ class ModelTable {
     Version* version = nullptr;
     std::string failure;
 
+    bool hides_failure = false;
     Entry* awaited = nullptr;
     std::list<Claim*>::iterator place;  // among that entry's
     double since = 0;

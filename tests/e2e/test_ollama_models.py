@@ -62,12 +62,16 @@ def test_tags_and_show_describe_a_model_without_loading_it(box, tiny_model):
     assert "spare:latest" not in names(client.ps())
 
 
-def test_an_empty_request_loads_a_model_and_keep_alive_has_no_effect(box):
+def test_an_empty_request_loads_a_model_unless_it_asks_to_unload_it(box):
     client = ollama_of(box)
+    assert names(client.ps()) == {"chat:latest", "embed:latest"}
+    assert client.generate("big:7b", keep_alive=0).done_reason == "unload"
+    assert client.chat("big:7b", keep_alive="0s").done_reason == "unload"
     assert names(client.ps()) == {"chat:latest", "embed:latest"}
     [reply] = client.generate("big:7b", stream=True)
     assert (reply.model, reply.response, reply.done_reason) == ("big:7b", "", "load")
-    assert client.chat("big:7b", keep_alive=0).done_reason == "load"
+    assert client.chat("big:7b", keep_alive="10m").done_reason == "load"
+    assert client.chat("big:7b", keep_alive=0).done_reason == "unload"
     running = {model.model: model for model in client.ps().models}
     assert (running["big:7b"].context_length, running["big:7b"].size_vram) == (256, 0)
     assert running["big:7b"].size > 0

@@ -288,6 +288,25 @@ def test_a_model_that_cannot_be_loaded_fails_only_its_own_requests(
     assert "the model absent: " in refuse("check-config", *settings(models=models))
 
 
+def test_only_an_admin_is_told_why_a_model_cannot_be_loaded(
+    start_server, settings, tiny_model, tmp_path
+):
+    models = [
+        {"name": "good", "path": tiny_model},
+        {"name": "absent", "path": tmp_path / "secret.gguf", **ON_DEMAND},
+    ]
+    tenants = [*only_ann(), {"name": "root", "keys": [key_hash("key-root")], "admin": True}]
+    server = start_server(*settings(models=models, tenants=tenants), "-t", 1)
+    for tenant in ("ann", "root"):
+        status, refusal = completion_status(server, "absent", bearer(tenant))
+        assert (status, refusal["error"]["code"]) == (503, "model_load_failed")
+        paths = ("/v1/models", "/v1/models/absent")
+        listings = [server.request("GET", path, headers=bearer(tenant))[1] for path in paths]
+        for body in (refusal, *listings):
+            assert ("secret.gguf" in str(body)) == (tenant == "root"), body
+    assert "secret.gguf" in server.log()
+
+
 def test_health_waits_for_a_model_that_is_always_loaded_while_the_others_serve(
     start_server, settings, tiny_model, answers, tmp_path, monkeypatch
 ):

@@ -5,6 +5,7 @@
 
 #include <chrono>
 #include <memory>
+#include <optional>
 #include <string>
 
 #include "server/api/common_fields.h"
@@ -19,6 +20,7 @@ http::Reply post_embed(const Post& post);
 http::Reply post_embeddings(const Post& post);  // the older route, for one text
 
 // These load no model.
+std::optional<http::Response> answer_unloading(const Call& call);  // nothing for other requests
 http::Response get_tags(const Call& call);
 http::Response get_ps(const Call& call);
 http::Response post_show(const Call& call);

@@ -4,6 +4,7 @@
 
 #include "server/api/completion_reply.h"
 #include "server/api/llama/dialect.h"
+#include "server/api/model_choice.h"
 #include "server/base/version.h"
 
 namespace ternd::api::ollama {
@@ -20,11 +21,34 @@ http::Response loaded_response(const ReplyHead& head) {
   return {.body = json_text(loaded_json(head)) + "\n"};
 }
 
+std::string name_as_asked(const std::string& name, const Field& body) {
+  return body["model"].string_or("") == tagged_name(name) ? tagged_name(name) : name;
+}
+
+// A duration is a number of seconds, or a text such as "0s".
+bool is_no_time(const Field& duration) {
+  if (!duration.is_string()) return duration && whole_number(duration.value()) == 0;
+  const std::string_view text = duration.string();
+  return text.starts_with('0') && text.find_first_of("123456789") == std::string_view::npos;
+}
+
 }  // namespace
 
-std::string reply_name(const Post& post) {
-  const std::string tagged = tagged_name(post.model().name);
-  return post.body["model"].string_or("") == tagged ? tagged : post.model().name;
+std::string reply_name(const Post& post) { return name_as_asked(post.model().name, post.body); }
+
+// Others may be using the model, so it stays as it is.
+std::optional<http::Response> answer_unloading(const Call& call) {
+  const Field& body = call.body;
+  const bool is_empty = body["messages"].size() == 0 && body["images"].size() == 0 &&
+                        body["prompt"].string_or("").empty() &&
+                        body["suffix"].string_or("").empty();
+  if (!is_empty || !is_no_time(body["keep_alive"])) return std::nullopt;
+  const ModelInfo model = choose_model(body["model"].string_or(""), Task::kAny, call);
+  const bool is_chat = call.head.path.find("/api/chat") != std::string::npos;
+  boost::json::object reply = loaded_json({is_chat ? Form::kChat : Form::kGenerate,
+                                           name_as_asked(model.name, body), call.head.received});
+  reply["done_reason"] = "unload";
+  return http::Response{.body = json_text(reply) + "\n"};
 }
 
 http::Reply post_chat(const Post& post) {

@@ -9,23 +9,25 @@ namespace {
 namespace json = boost::json;
 
 // In the form of llama-server's router, where a model that has failed counts as unloaded.
-json::object model_status_json(const ModelInfo& model) {
+json::object model_status_json(const ModelInfo& model, const Tenant& tenant) {
   const bool has_failed = model.state == ModelState::kFailed;
   json::object status{{"value", state_name(has_failed ? ModelState::kUnloaded : model.state)}};
   if (has_failed) status["failed"] = true;
-  if (!model.failure.empty()) status["error"] = to_valid_utf8(model.failure);
+  if (!model.failure.empty()) {
+    status["error"] = tenant.admin ? to_valid_utf8(model.failure) : std::string(kHiddenFailure);
+  }
   return status;
 }
 
-json::object model_json(const ModelInfo& model, const Service& service) {
+json::object model_json(const ModelInfo& model, const Call& call) {
   const std::vector<std::string>& aliases = model.offer.aliases;
   json::object entry{{"id", model.name},
                      {"object", "model"},
-                     {"created", service.started},
+                     {"created", call.service.started},
                      {"owned_by", "ternd"},
                      {"aliases", json::array(aliases.begin(), aliases.end())},
                      {"default", model.offer.is_default},
-                     {"status", model_status_json(model)}};
+                     {"status", model_status_json(model, *call.caller.tenant)}};
   if (!model.facts) return entry;
   const ModelFacts& facts = *model.facts;
   entry["kind"] = kind_name(facts.kind);
@@ -52,7 +54,7 @@ http::Response get_models(const Call& call) {
   json::array data;
   json::array abilities;
   for (const ModelInfo& model : call.service.models.list(call.caller.tenant->models)) {
-    data.emplace_back(model_json(model, call.service));
+    data.emplace_back(model_json(model, call));
     abilities.emplace_back(model_abilities_json(model));
   }
   return json_response(
@@ -60,7 +62,7 @@ http::Response get_models(const Call& call) {
 }
 
 http::Response get_model(const Call& call) {
-  return json_response(model_json(choose_model(call.rest, Task::kAny, call), call.service));
+  return json_response(model_json(choose_model(call.rest, Task::kAny, call), call));
 }
 
 }  // namespace ternd::api::openai
