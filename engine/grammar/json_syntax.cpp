@@ -112,18 +112,30 @@ NodeId add_members(Grammar& grammar, std::span<const Member> members, NodeId ext
   return rest_after(punctuation.before_first);
 }
 
-JsonSyntax::JsonSyntax(Grammar& grammar) : grammar_(grammar) {
+JsonSyntax::JsonSyntax(Grammar& grammar, const TaggedSyntax* tagged)
+    : grammar_(grammar), tagged_(tagged) {
   static const AutomatonPtr space = make_json_space();
   space_ = grammar.lexeme({.automaton = space});
-  quote_ = grammar.text("\"");
+  quote_ = tagged ? grammar.tag(tagged->quote) : grammar.text("\"");
+  key_quote_ = tagged ? grammar.sequence({}) : quote_;
   colon_ = grammar.one_of({":", ": "});
   comma_ = grammar.sequence({grammar.text(","), space_});
-  of_objects_ = {.before_first = grammar.sequence({space_, quote_}),
-                 .between = grammar.sequence({comma_, quote_}),
+  of_objects_ = {.before_first = grammar.sequence({space_, key_quote_}),
+                 .between = grammar.sequence({comma_, key_quote_}),
                  .closing = grammar.sequence({space_, grammar.text("}")})};
 }
 
+std::optional<std::string> JsonSyntax::spell(const boost::json::value& value) const {
+  return tagged_ ? tagged_->spell(value) : spell_json(value);
+}
+
+NodeId JsonSyntax::one_of(const std::vector<std::string>& spellings) {
+  if (!tagged_ || spellings.empty()) return grammar_.one_of(spellings);
+  return grammar_.lexeme({.automaton = one_of_texts(spellings), .takes_tags = true});
+}
+
 NodeId JsonSyntax::string(Bounds length) {
+  if (tagged_) return grammar_.sequence({quote_, tagged_->add_string_rest(length, grammar_)});
   return grammar_.sequence(
       {quote_, grammar_.lexeme({.automaton = json_string_rest(), .length = length})});
 }
@@ -154,19 +166,23 @@ NodeId JsonSyntax::distinct_array(std::vector<NodeId> items, Bounds count) {
 }
 
 NodeId JsonSyntax::member(std::string_view key, NodeId value) {
-  return grammar_.sequence({grammar_.text(json_key_text(key)), colon_, value});
+  if (!tagged_) return grammar_.sequence({grammar_.text(json_key_text(key)), colon_, value});
+  const std::optional<std::string> text = tagged_->spell_key(key);
+  return text ? grammar_.sequence({grammar_.tag(*text), colon_, value}) : grammar_.never();
 }
 
 NodeId JsonSyntax::other_member(std::span<const std::string_view> except_keys, NodeId value) {
   std::vector<std::string> taken;
-  for (const std::string_view key : except_keys) taken.push_back(json_key_text(key));
-  const NodeId key = grammar_.lexeme(
-      {.automaton = json_key_rest(), .except = taken.empty() ? nullptr : one_of_texts(taken)});
-  return grammar_.sequence({key, colon_, value});
+  for (const std::string_view key : except_keys) {
+    taken.push_back(tagged_ ? fmt::format("{}:", key) : json_key_text(key));
+  }
+  const NodeId key = grammar_.lexeme({.automaton = tagged_ ? tagged_->bare_key : json_key_rest(),
+                                      .except = taken.empty() ? nullptr : one_of_texts(taken)});
+  return grammar_.sequence({key, tagged_ ? space_ : colon_, value});
 }
 
 NodeId JsonSyntax::member_with(NodeId key, NodeId value) {
-  return grammar_.sequence({key, quote_, colon_, value});
+  return grammar_.sequence({key, key_quote_, colon_, value});
 }
 
 NodeId JsonSyntax::object(std::span<const Member> members, NodeId extra, int max_extras) {

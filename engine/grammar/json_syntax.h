@@ -1,10 +1,12 @@
 #pragma once
 
 #include <boost/json/value.hpp>
+#include <optional>
 #include <span>
 #include <string>
 
 #include "engine/grammar/grammar.h"
+#include "engine/grammar/tagged_syntax.h"
 
 namespace ternd::grammar {
 
@@ -38,7 +40,20 @@ NodeId add_members(Grammar& grammar, std::span<const Member> members, NodeId ext
 // would put it.
 class JsonSyntax {
  public:
-  explicit JsonSyntax(Grammar& grammar);
+  // With `tagged`, strings and keys are written in that syntax.
+  explicit JsonSyntax(Grammar& grammar, const TaggedSyntax* tagged = nullptr);
+
+  // How the content of a string, and of a key, is written.
+  TextForm string_form() const { return tagged_ ? tagged_->string_form() : TextForm::json(); }
+  TextForm key_form() const { return tagged_ ? TaggedSyntax::key_form() : TextForm::json(); }
+  Bounds key_length() const { return {.min = tagged_ ? 1 : 0}; }
+
+  // Gives nothing for a value that the syntax cannot hold.
+  std::optional<std::string> spell(const boost::json::value& value) const;
+  NodeId one_of(const std::vector<std::string>& spellings);
+  NodeId literal(std::string_view spelling) {
+    return tagged_ ? grammar_.tag(spelling) : grammar_.text(spelling);
+  }
 
   NodeId string(Bounds length);
   NodeId quoted(NodeId content);
@@ -53,8 +68,10 @@ class JsonSyntax {
 
  private:
   Grammar& grammar_;
+  const TaggedSyntax* tagged_;
   NodeId space_;
   NodeId quote_;
+  NodeId key_quote_;
   NodeId colon_;
   NodeId comma_;
   Punctuation of_objects_;

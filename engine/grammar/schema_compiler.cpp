@@ -1,6 +1,7 @@
 #include "engine/grammar/schema_compiler.h"
 
 #include <algorithm>
+#include <set>
 
 #include "engine/base/error.h"
 #include "engine/base/quote.h"
@@ -10,13 +11,14 @@
 namespace ternd::grammar {
 
 SchemaCompiler::SchemaCompiler(const boost::json::value& root, SchemaPolicy& policy,
-                               Grammar& grammar, const TextGrammar* strings)
+                               Grammar& grammar, const TextGrammar* strings,
+                               const TaggedSyntax* tagged)
     : root_(root),
       strings_(strings),
       policy_(policy),
       grammar_(grammar),
       reader_(root, policy),
-      json_(grammar),
+      json_(grammar, tagged),
       charged_memory_(grammar.memory()) {}
 
 NodeId SchemaCompiler::value(const SchemaSet& schemas) {
@@ -42,7 +44,7 @@ NodeId SchemaCompiler::value(const Shape& shape, JsonTypes types) {
 
   std::vector<NodeId> nodes;
   if (types.has(kString)) {
-    const std::optional<NodeId> text = bare_string(shape, TextForm::json());
+    const std::optional<NodeId> text = bare_string(shape, json_.string_form());
     nodes.push_back(text ? json_.quoted(*text) : json_.string(shape.length));
   }
   if (types.has(kNumber)) nodes.push_back(number(shape, !types.has(kFraction)));
@@ -116,9 +118,10 @@ std::string SchemaCompiler::path_to_dead_end() {
 NodeId SchemaCompiler::listed_value(const Shape& shape, JsonTypes types) {
   std::vector<std::string> texts;
   for (const boost::json::value* listed : *shape.values) {
-    if (types.has(JsonTypes::of(*listed))) texts.push_back(spell_json(*listed));
+    if (!types.has(JsonTypes::of(*listed))) continue;
+    if (std::optional<std::string> text = json_.spell(*listed)) texts.push_back(std::move(*text));
   }
-  return grammar_.one_of(texts);
+  return json_.one_of(texts);
 }
 
 NodeId SchemaCompiler::array(const Shape& shape) {
@@ -153,13 +156,15 @@ std::optional<std::vector<NodeId>> SchemaCompiler::listed_items(const Shape& sha
   }
   if (values.size() > Matcher::kMaxReadings) return std::nullopt;
   std::vector<NodeId> items;
+  std::set<std::string> spellings;  // 1 and 1.0 have the same one
   for (auto each = values.begin(); each != values.end(); ++each) {
-    const std::string text = spell_json(**each);
-    policy_.spend((text.size() / 8 + 4) * items.size());
+    std::optional<std::string> text = json_.spell(**each);
+    if (!text) continue;
+    if (text == "-0") text = "0";
+    policy_.spend((text->size() / 8 + 4) * items.size());
     const auto is_equal = [&](const boost::json::value* earlier) { return *earlier == **each; };
-    const NodeId item = grammar_.text(text == "-0" ? "0" : text);  // 1 and 1.0 get one node, too
-    if (std::ranges::count(items, item) == 0 && std::none_of(values.begin(), each, is_equal)) {
-      items.push_back(item);
+    if (spellings.insert(*text).second && std::none_of(values.begin(), each, is_equal)) {
+      items.push_back(json_.literal(*text));
     }
   }
   return items;
@@ -175,7 +180,8 @@ NodeId SchemaCompiler::object(const Shape& shape) {
   std::vector<NodeId> extras;
   if (shape.max_extras > 0 && shape.key_groups) {
     for (const Shape::KeyGroup& group : *shape.key_groups) {
-      extras.push_back(json_.member_with(bare_key(group, TextForm::json()), value(group.schemas)));
+      const NodeId key = bare_key(group, json_.key_form(), json_.key_length());
+      extras.push_back(json_.member_with(key, value(group.schemas)));
     }
   } else if (shape.max_extras > 0) {
     extras.push_back(json_.other_member(names, value(shape.extra_properties)));

@@ -19,9 +19,9 @@ namespace ternd::grammar {
 class SchemaCompiler {
  public:
   // Keeps references to all its arguments. If `strings` is set, each string that is a value must
-  // match it, whatever its schema says.
+  // match it, whatever its schema says. If `tagged` is, values are written in that syntax.
   SchemaCompiler(const boost::json::value& root, SchemaPolicy& policy, Grammar& grammar,
-                 const TextGrammar* strings = nullptr);
+                 const TextGrammar* strings = nullptr, const TaggedSyntax* tagged = nullptr);
 
   std::vector<Shape> shapes(const SchemaSet& schemas) { return reader_.shapes(schemas); }
 

@@ -85,15 +85,16 @@ std::vector<Prompt> prepare_prompts(const CompletionRequest& request, const Serv
     check_length(chat.tokens.size(), request, model);
     if (rules.schema || rules.grammar) rules.continued = continued_answer(*conversation);
     // What follows a call that the grammar took for text would escape it.
-    const bool accepts_others =
-        rules.passes_other_calls &&
-        !constraints::ReplyPlan(rules, chat.format, conversation->tools).needs_grammar();
+    const constraints::ReplyPlan plan(rules, chat.format, conversation->tools);
+    const bool accepts_others = rules.passes_other_calls && !plan.needs_grammar();
     prompts.push_back(
         {.tokens = std::move(chat.tokens),
          .resume_points = std::move(chat.resume_points),
          .format = chat.format,
          .tools = ToolCatalog(conversation->tools, accepts_others),
          .constraint = model.constraints.compile(rules, chat.format, conversation->tools, tenant)});
+    // An answer that has begun under a grammar stays one, whatever markup it goes on with.
+    if (!plan.continued.empty()) prompts.back().format.calls = nullptr;
   } else {
     const auto constraint = model.constraints.compile(rules, {}, {}, tenant);
     for (const RawPrompt& raw : std::get<std::vector<RawPrompt>>(request.input)) {

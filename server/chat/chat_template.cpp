@@ -5,6 +5,7 @@
 
 #include "engine/base/error.h"
 #include "server/chat/builtin_tools.h"
+#include "server/chat/channel_shaping.h"
 #include "server/chat/learnt_forms.h"
 #include "server/chat/message_shaping.h"
 #include "server/chat/resume_points.h"
@@ -63,7 +64,11 @@ class ChatTemplate::Impl {
     const LearntForms forms = learn_forms(render_probe, source, tokenizer);
     turn_ = forms.turn;
     knows_thinking_ = forms.has_reasoning;
+    style_.has_thinking = turn_.has_channels;
     abilities_ = probe_abilities(render_probe, forms.calls);
+    // gpt-oss's template prints any word, but the model knows only these.
+    using enum ReasoningEffort;
+    if (turn_.has_channels) abilities_.efforts = {kLow, kMedium, kHigh};
     assistant_header_ = probe_assistant_header(render_probe);
     limits_ = limits;  // set last, since a probe that hit a limit would look like a missing ability
   }
@@ -90,12 +95,24 @@ class ChatTemplate::Impl {
   // If the template fails on a conversation with tools, they are written as plain text instead. The
   // schema or past call that it failed on would otherwise fail every later request too.
   PromptText write_with_fallback(const Conversation& conversation, Clock::time_point now) const {
+    if (turn_.has_channels) return write_in_channels(conversation, now);
     const bool needs_builtin = !conversation.tools.empty() && !abilities_.tools;
     try {
       return write(conversation, needs_builtin, now);
     } catch (const Error&) {
       if (needs_builtin || !involves_tools(conversation)) throw;
       return write(conversation, true, now);
+    }
+  }
+
+  PromptText write_in_channels(Conversation conversation, Clock::time_point now) const {
+    fit_to_channels(conversation);
+    try {
+      return write(conversation, false, now);
+    } catch (const Error&) {
+      if (conversation.tools.empty()) throw;
+      describe_parameters_in_text(conversation);
+      return write(std::move(conversation), false, now);
     }
   }
 
@@ -127,6 +144,12 @@ class ChatTemplate::Impl {
   PromptText start_turn(const Conversation& conversation, Clock::time_point now) const {
     PromptText prompt{run(conversation, now)};
     if (!knows_thinking_) return prompt;
+    if (turn_.has_channels) {
+      const bool skips = forbids_thinking(conversation) && conversation.add_generation_prompt;
+      if (skips) prompt.text.append(turn_.reasoning_opening + turn_.forced_closing());
+      prompt.format.thinking = skips ? Thinking::kNever : Thinking::kMayOpen;
+      return prompt;
+    }
     const auto foreign = prompt.text.foreign();
     const std::string_view tail = jinja::without_trailing_space(
         prompt.text.view().substr(foreign.empty() ? 0 : foreign.back().end));
@@ -145,7 +168,9 @@ class ChatTemplate::Impl {
     const auto reasoning = knows_thinking_ ? unfinished_reasoning(last) : std::nullopt;
     if (reasoning) return continue_reasoning(std::move(conversation), *reasoning, now);
     if (!last.content.empty() || !last.reasoning.empty()) {
-      if (auto text = run_into_last_message(conversation, now)) return {std::move(*text)};
+      if (auto text = run_into_last_message(conversation, now)) {
+        return {std::move(*text), {.is_in_answer = true}};
+      }
     }
     // There is nothing to continue, or the template leaves the message out.
     const std::string content = std::move(last.content);
@@ -160,7 +185,7 @@ class ChatTemplate::Impl {
     conversation.template_kwargs["enable_thinking"] = true;
     PromptText prompt = restart_turn(std::move(conversation), now);
     if (prompt.format.thinking != Thinking::kOpen)
-      prompt.text.append(turn_.reasoning_opening + "\n");
+      prompt.text.append(turn_.reasoning_opening + (turn_.has_channels ? "" : "\n"));
     prompt.text.append(reasoning, jinja::Origin::kForeign);
     prompt.format.thinking = Thinking::kOpen;
     return prompt;
@@ -174,7 +199,7 @@ class ChatTemplate::Impl {
 
   jinja::Text run(const Conversation& conversation, Clock::time_point now) const {
     try {
-      return template_.render(template_variables(conversation, tokenizer_),
+      return template_.render(template_variables(conversation, tokenizer_, style_),
                               {.now = now, .limits = limits_});
     } catch (const Error& error) {
       fail("chat template, {}", error.what());
@@ -214,6 +239,7 @@ class ChatTemplate::Impl {
   RenderLimits limits_;
   bool knows_thinking_ = false;
   TurnForm turn_;
+  VariableStyle style_;
   TemplateAbilities abilities_;
   std::string assistant_header_;
 };

@@ -77,9 +77,19 @@ boost::json::array marked_tools() {
   return tools;
 }
 
+// The model varies its headers in ways that no template shows.
+LearntForms forms_of_channels() {
+  return {.calls = channel_form(),
+          .turn = {.reasoning_opening = std::string(tags::kAnalysisHeader),
+                   .reasoning_closing = std::string(tags::kMessageEnd),
+                   .has_channels = true},
+          .has_reasoning = true};
+}
+
 class FormLearner {
  public:
-  FormLearner(const RenderProbe& render, const Tokenizer& tokenizer) : render_(render) {
+  FormLearner(const RenderProbe& render, const Tokenizer& tokenizer)
+      : render_(render), tokenizer_(tokenizer) {
     for (const Token token : tokenizer.end_tokens()) {
       if (!tokenizer.piece(token).empty()) end_tokens_.push_back(tokenizer.piece(token));
     }
@@ -91,7 +101,10 @@ class FormLearner {
   }
 
   LearntForms learn(std::string_view source) {
+    if (before_answer_.ends_with(tags::kFinalHeader)) return forms_of_channels();
     forms_.has_reasoning = learn_reasoning() || find_mentioned_tags(source);
+    const std::vector<Token> closing = tokenizer_.encode(forms_.turn.reasoning_closing);
+    forms_.turn.has_control_tags = closing.size() == 1 && tokenizer_.is_reply_markup(closing[0]);
     const std::string one = written(calling(1));
     learn_calls(calls_in(one), calls_in(written(calling(2))));
     learn_answer(one);
@@ -225,6 +238,7 @@ class FormLearner {
   }
 
   const RenderProbe& render_;
+  const Tokenizer& tokenizer_;
   std::vector<std::string_view> end_tokens_;
   boost::json::array tools_ = marked_tools();
   // These three are what the template writes after the question.

@@ -136,6 +136,16 @@ Messages split_text_from_calls(Messages messages) {
   return split;
 }
 
+// Gemma 4's template puts the text beside calls after their results, and ends the model's turn
+// there. So in the turn that is under way, that text joins the reasoning.
+void move_text_into_reasoning(Messages& messages) {
+  for (auto message = messages.rbegin(); message != messages.rend(); ++message) {
+    if (message->role == Role::kUser) break;
+    if (message->tool_calls.empty()) continue;
+    append_paragraph(message->reasoning, std::exchange(message->content, {}));
+  }
+}
+
 }  // namespace
 
 void fold_system_into_results(Messages& messages) {
@@ -165,6 +175,7 @@ Messages shape_messages(Messages messages, const TemplateAbilities& abilities) {
   messages = place_system_messages(std::move(messages), abilities);
   ensure_question(messages, abilities);
   if (!abilities.text_beside_calls) messages = split_text_from_calls(std::move(messages));
+  if (!abilities.text_before_results) move_text_into_reasoning(messages);
   if (!abilities.parallel_calls) messages = split_parallel_calls(std::move(messages));
   if (!abilities.any_order) messages = alternate_turns(std::move(messages));
   if (!abilities.any_call_id) fit_call_ids(messages);

@@ -64,6 +64,9 @@ class Prober {
       abilities.any_call_id = shows({question_, calling({"call_1"})}, {});
       const ChatMessage remark{Role::kAssistant, answer_.content, "", call.tool_calls};
       abilities.text_beside_calls = shows({question_, remark, result}, {remark.content});
+      abilities.text_before_results =
+          !abilities.text_beside_calls ||
+          shows({question_, remark, result}, {remark.content, result.content});
     }
     const std::string offer = text_of({{question_}, tools_}).value_or("");
     if (holds_in_order(offer, {"probeOne1"})) {

@@ -21,8 +21,9 @@ struct TemplateAbilities {
   bool calls = true;              // past calls and their results
   bool parallel_calls = true;     // several calls in one message
   bool text_beside_calls = true;  // text in the same message as calls
-  bool any_call_id = true;        // Mistral's templates take only ids of nine characters
-  CallFormPtr call_form;          // how its model writes calls, if `tools` is true
+  bool text_before_results = true;       // that text, ahead of the calls' results
+  bool any_call_id = true;               // Mistral's templates take only ids of nine characters
+  CallFormPtr call_form;                 // how its model writes calls, if `tools` is true
   std::vector<ReasoningEffort> efforts;  // the accepted `reasoning_effort`s, in rising order
 };
 

@@ -37,12 +37,13 @@ Value describe(const ToolCall& call) {
   return fields;
 }
 
-Value describe(const ChatMessage& message) {
+Value describe(const ChatMessage& message, const VariableStyle& style) {
   Map fields;
   fields.set("role", Value::string(role_name(message.role)));
   fields.set("content", foreign(message.content));
   set_unless_empty(fields, "name", message.name);
   set_unless_empty(fields, "reasoning_content", message.reasoning);
+  if (style.has_thinking) set_unless_empty(fields, "thinking", message.reasoning);
   set_unless_empty(fields, "tool_call_id", message.tool_call_id);
   jinja::Values calls;
   for (const ToolCall& call : message.tool_calls) calls.push_back(describe(call));
@@ -56,7 +57,8 @@ Value spelling(std::optional<Token> token, const Tokenizer& tokenizer) {
 
 }  // namespace
 
-Map template_variables(const Conversation& conversation, const Tokenizer& tokenizer) {
+Map template_variables(const Conversation& conversation, const Tokenizer& tokenizer,
+                       const VariableStyle& style) {
   Map variables;
   variables.set("bos_token", spelling(tokenizer.bos(), tokenizer));
   variables.set("eos_token", spelling(tokenizer.eos(), tokenizer));
@@ -66,7 +68,9 @@ Map template_variables(const Conversation& conversation, const Tokenizer& tokeni
     variables.set(name, jinja::from_json(member.value(), origin));
   }
   jinja::Values messages;
-  for (const ChatMessage& message : conversation.messages) messages.push_back(describe(message));
+  for (const ChatMessage& message : conversation.messages) {
+    messages.push_back(describe(message, style));
+  }
   variables.set("messages", std::move(messages));
   if (!conversation.tools.empty()) {
     variables.set("tools", jinja::from_json(conversation.tools, Origin::kForeign));

@@ -6,8 +6,14 @@
 
 namespace ternd {
 
+// What templates differ in.
+struct VariableStyle {
+  bool has_thinking = false;  // a message's reasoning is also its `thinking`
+};
+
 // What a template sees. All text from the conversation is marked as foreign, except the roles and
 // those kwargs, such as `eos_token`, whose names say that they hold a token.
-jinja::Map template_variables(const Conversation& conversation, const Tokenizer& tokenizer);
+jinja::Map template_variables(const Conversation& conversation, const Tokenizer& tokenizer,
+                              const VariableStyle& style = {});
 
 }  // namespace ternd

@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <utility>
 
+#include "engine/grammar/json_syntax.h"
+
 namespace ternd {
 namespace {
 
@@ -50,6 +52,22 @@ CallForm::CallForm(CallSpelling calls)
   value_end = without_blanks(value_closing);
 }
 
+std::string CallForm::with_name(std::string markup, std::string_view name) const {
+  std::string written = is_in_object ? grammar::json_key_text(name) : std::string(name);
+  if (is_in_object) written.pop_back();
+  for (size_t at = 0; (at = markup.find(kNameSlot, at)) != std::string::npos;
+       at += written.size()) {
+    markup.replace(at, kNameSlot.size(), written);
+  }
+  return markup;
+}
+
+std::string CallForm::telling_start(std::string_view name) const {
+  if (!is_bare()) return std::string(marker);
+  const std::string whole(without_blanks(spelling.opening + spelling.head));
+  return with_name(whole.substr(0, std::min(whole.find(kIdSlot), whole.find(kIndexSlot))), name);
+}
+
 const CallFormPtr& tagged_json_form() {
   static const auto form = std::make_shared<const CallForm>(CallSpelling{
       .head = "<tool_call>\n{\"name\": \"" + std::string(kNameSlot) + "\", \"arguments\": ",
@@ -64,6 +82,14 @@ const CallFormPtr& parameter_form() {
       .tail = "</function>\n</tool_call>",
       .separator = "\n",
       .parameters = ParameterSpelling{"<parameter=", ">\n", ">\n", "\n</parameter>", "\n"}});
+  return form;
+}
+
+const CallFormPtr& channel_form() {
+  static const auto form = std::make_shared<const CallForm>(
+      CallSpelling{.head = "<|channel|>commentary to=functions." + std::string(kNameSlot) +
+                           " <|constrain|>json<|message|>",
+                   .allows_several = false});
   return form;
 }
 

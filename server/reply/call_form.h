@@ -41,6 +41,12 @@ struct CallForm {
   // Its calls are bare JSON, and so count only where no prose precedes them.
   bool is_bare() const { return marker == "{" || marker == "["; }
 
+  // Fills every slot of the name, since a head may repeat it, and so may a tail.
+  std::string with_name(std::string markup, std::string_view name) const;
+
+  // The bytes with which a grammar begins a call of this tool, and which tell it from an answer.
+  std::string telling_start(std::string_view name) const;
+
   CallSpelling spelling;
   std::string text;  // all of its markup, which differs for any two forms
 
@@ -67,5 +73,8 @@ using CallFormPtr = std::shared_ptr<const CallForm>;
 // The two commonest forms. Models stray into them, whatever their template shows.
 const CallFormPtr& tagged_json_form();  // <tool_call>{"name": ..., "arguments": {...}}</tool_call>
 const CallFormPtr& parameter_form();    // <tool_call><function=NAME><parameter=KEY>...
+
+// gpt-oss's. ChannelParser and add_channel_reply know its variants, and do not read these words.
+const CallFormPtr& channel_form();
 
 }  // namespace ternd

@@ -19,12 +19,16 @@ namespace ternd {
 // The markup around a model's reasoning, and around its answer if it has any there.
 struct TurnForm {
   // What ends a block that the model is not to go on with.
-  std::string forced_closing() const { return "\n" + reasoning_closing + "\n\n"; }
+  std::string forced_closing() const {
+    return has_channels ? std::string(tags::kNextMessage) : "\n" + reasoning_closing + "\n\n";
+  }
 
   std::string reasoning_opening{tags::kThink};
   std::string reasoning_closing{tags::kThinkEnd};
   std::string answer_opening;
   std::string answer_closing;
+  bool has_control_tags = false;  // the reasoning's tags are markup wherever they stand
+  bool has_channels = false;      // reasoning, text and calls are messages of their own; see tags.h
 };
 
 // Whether a reply cannot have a block of reasoning, may open one, or starts inside one.
@@ -56,6 +60,7 @@ struct ReplyFormat {
   CallFormPtr calls;  // null if calls are not looked for
   Thinking thinking = Thinking::kNever;
   TurnForm turn;
+  bool is_in_answer = false;  // the prompt ends within the answer, past any header
 };
 
 // All the markup that a reply in this format may hold. Parts of it can be control tokens.

@@ -138,7 +138,8 @@ json::array capabilities_json(ModelKind kind, const ChatTraits& traits) {
   const auto mentions = [&](std::string_view mark) {
     return traits.template_source.find(mark) != std::string::npos;
   };
-  if (mentions("think>") || mentions("enable_thinking") || mentions("[THINK]")) {
+  if (mentions("think>") || mentions("enable_thinking") || mentions("[THINK]") ||
+      mentions(tags::kAnalysisHeader)) {
     names.emplace_back("thinking");
   }
   return names;

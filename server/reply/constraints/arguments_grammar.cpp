@@ -135,7 +135,8 @@ bool lists_all_parameters(const boost::json::value& parameters) {
 
 NodeId add_arguments(const boost::json::value& parameters, const ReplyFormat& format,
                      SchemaPolicy& policy, Grammar& grammar, const TextGrammar* strings) {
-  SchemaCompiler compiler(parameters, policy, grammar, strings);
+  const std::optional<TaggedSyntax>& tagged = text_automata(format).tagged;
+  SchemaCompiler compiler(parameters, policy, grammar, strings, tagged ? &*tagged : nullptr);
   std::vector<NodeId> forms;
   for (Shape& shape : compiler.shapes({&parameters})) {
     if (!shape.written_types.has(JsonTypes::kObject)) continue;

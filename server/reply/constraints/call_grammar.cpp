@@ -27,14 +27,6 @@ NodeId add_slot(std::string_view slot, grammar::Grammar& grammar) {
              : grammar.lexeme({.automaton = letters_and_digits, .length = kIdLength});
 }
 
-// A head may repeat the name, and so may a tail.
-std::string with_name(std::string text, std::string_view name) {
-  for (size_t at = 0; (at = text.find(kNameSlot, at)) != std::string::npos; at += name.size()) {
-    text.replace(at, kNameSlot.size(), name);
-  }
-  return text;
-}
-
 }  // namespace
 
 NodeId add_markup(std::string_view markup, grammar::Grammar& grammar) {
@@ -98,13 +90,9 @@ NodeId CallGrammar::calls_after_marker(const CallForm& form, int most_calls) {
   const std::string before_name = spelling.head.substr(0, name_at);
   std::vector<NodeId> calls;
   for (const Callable& tool : tools_) {
-    std::string name(tool.name);
-    if (form.is_in_object) {
-      name = grammar::json_key_text(name);
-      name.pop_back();
-    }
-    calls.push_back(grammar_.sequence({markup(with_name(spelling.head.substr(name_at), name)),
-                                       tool.arguments, markup(with_name(spelling.tail, name))}));
+    calls.push_back(
+        grammar_.sequence({markup(form.with_name(spelling.head.substr(name_at), tool.name)),
+                           tool.arguments, markup(form.with_name(spelling.tail, tool.name))}));
   }
   const NodeId named = grammar_.any_of(calls);
   const NodeId next = grammar_.sequence({markup(spelling.separator + before_name), named});
@@ -130,7 +118,7 @@ NodeId CallGrammar::untagged_object(NodeId after_call, NodeId other_text) {
   std::vector<NodeId> calls;
   for (const Callable& tool : tools_) {
     names.push_back(grammar::json_key_text(tool.name));
-    if (form_.spelling.parameters) continue;
+    if (form_.spelling.parameters || text_.tagged) continue;  // its arguments are not JSON
     const std::string name_and_key =
         fmt::format(R"({}, "{}": )", names.back(), says_parameters ? "parameters" : "arguments");
     calls.push_back(grammar_.sequence({grammar_.text(name_and_key), tool.arguments}));

@@ -8,6 +8,7 @@
 
 #include "engine/grammar/grammar_constraint.h"
 #include "server/base/api_error.h"
+#include "server/reply/constraints/calls_apart.h"
 #include "server/reply/constraints/reasoning_budget.h"
 #include "server/reply/constraints/reply_grammar.h"
 #include "server/reply/constraints/text_automata.h"
@@ -137,6 +138,10 @@ std::shared_ptr<const Constraint> ConstraintCompiler::compile(const ReplyRules& 
                                                               std::string_view tenant) const {
   const constraints::ReplyPlan plan(rules, format, tools);
   auto constraint = plan.needs_grammar() ? impl_->compile(plan, tenant) : nullptr;
+  if (plan.answer_may_pass_for_call()) {
+    constraint = constraints::keep_calls_apart(
+        std::move(constraint), impl_->compile(plan.with_only_calls(), tenant), plan, *impl_->index);
+  }
   const int budget = rules.reasoning_budget.value_or(-1);
   const bool has_budget = budget >= 0 && budget < std::numeric_limits<int>::max();
   if (!has_budget || format.thinking == Thinking::kNever) return constraint;

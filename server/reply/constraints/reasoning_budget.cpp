@@ -113,7 +113,10 @@ std::shared_ptr<const Constraint> limit_reasoning(std::shared_ptr<const Constrai
                                                   int tokens, const ReplyFormat& format,
                                                   const grammar::TokenIndex& index) {
   using Role = grammar::TokenIndex::Role;
-  std::vector<Token> closing = index.tokenizer().encode(format.turn.forced_closing());
+  std::string closing_text = format.turn.forced_closing();
+  // With no tool to call, the model is also kept from opening another block.
+  if (format.turn.has_channels && !format.calls) closing_text += tags::kFinalHeader;
+  std::vector<Token> closing = index.tokenizer().encode(closing_text);
   const bool can_be_spelled = std::all_of(closing.begin(), closing.end(), [&](Token token) {
     return index.role(token) == Role::kText || index.role(token) == Role::kTag;
   });

@@ -10,6 +10,7 @@
 #include "server/base/api_error.h"
 #include "server/reply/constraints/arguments_grammar.h"
 #include "server/reply/constraints/call_grammar.h"
+#include "server/reply/constraints/channel_grammar.h"
 #include "server/reply/constraints/text_automata.h"
 
 namespace ternd::constraints {
@@ -90,6 +91,9 @@ class ReplyBuilder {
   NodeId build() {
     std::vector<CallGrammar::Callable> tools;
     for (const Tool& tool : plan_.tools) tools.push_back({tool.name, arguments(tool)});
+    if (plan_.format.turn.has_channels) {
+      return add_channel_reply(plan_, tools, limited_answer(), grammar_);
+    }
     CallGrammar calls(plan_.format, std::move(tools), plan_.allows_several_calls, grammar_);
     const bool is_free = !plan_.requires_call && !plan_.limits_answer();
     const NodeId answer =
@@ -196,11 +200,26 @@ bool ReplyPlan::needs_grammar() const {
          std::any_of(tools.begin(), tools.end(), [](const Tool& tool) { return tool.is_strict; });
 }
 
+// JSON cannot start with a tag, and a header tells a call from an answer.
+bool ReplyPlan::answer_may_pass_for_call() const {
+  if (tools.empty() || !continued.empty() || format.turn.has_channels) return false;
+  return text_grammar != nullptr || (schema != nullptr && format.calls->is_bare());
+}
+
+ReplyPlan ReplyPlan::with_only_calls() const {
+  ReplyPlan plan = *this;
+  plan.requires_call = true;
+  plan.schema = nullptr;
+  plan.text_grammar = nullptr;
+  return plan;
+}
+
 std::string ReplyPlan::key() const {
   std::string key = fmt::format(
       "{} {} {} {} {} {}", reply_markup(format), static_cast<int>(format.thinking), requires_call,
       allows_several_calls, is_schema_strict, schema != nullptr ? json_text(*schema) : "");
-  key += fmt::format(" {} {}", grammar_key(text_grammar), json_text(json::value(continued)));
+  key += fmt::format(" {} {} {}", grammar_key(text_grammar), json_text(json::value(continued)),
+                     format.is_in_answer);
   for (const Tool& tool : tools) {
     key += fmt::format("\n{} {} {} {}", json_text(json::value(tool.name)), tool.is_strict,
                        json_text(*tool.parameters), grammar_key(tool.input));

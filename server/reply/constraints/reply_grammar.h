@@ -26,6 +26,8 @@ struct ReplyPlan {
 
   bool limits_answer() const { return schema != nullptr || text_grammar != nullptr; }
   bool needs_grammar() const;
+  bool answer_may_pass_for_call() const;
+  ReplyPlan with_only_calls() const;
 
   // Two plans with the same key have the same grammar.
   std::string key() const;

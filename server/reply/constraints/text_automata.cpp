@@ -43,8 +43,12 @@ Words call_markers(const CallForm& form) {
 void add_reasoning_automata(const TurnForm& turn, TextAutomata& text) {
   const CallForm& form = *text.marked_form;
   text.reasoning_opening = phrase({turn.reasoning_opening});
-  text.reasoning = bytes_until(turn.reasoning_closing, call_markers(form));
   text.reasoning_any_text = bytes_until(turn.reasoning_closing, {});
+  if (turn.has_channels) {  // a call is a message of its own
+    text.reasoning = text.reasoning_or_call = text.reasoning_any_text;
+    return;
+  }
+  text.reasoning = bytes_until(turn.reasoning_closing, call_markers(form));
 
   // The byte after a marker tells a call from a mention, unless the name comes at once.
   const std::string start = form.spelling.opening + form.spelling.head;
@@ -109,7 +113,8 @@ const TextAutomata& text_automata(const ReplyFormat& format) {
   if (const auto found = made.find(key); found != made.end()) return found->second;
   TextAutomata text{.marked_form = form->is_bare() ? tagged_json_form() : form};
   add_reasoning_automata(format.turn, text);
-  add_prose_automata(*form, text);
+  if (!format.turn.has_channels) add_prose_automata(*form, text);
+  if (is_tag(form->spelling.quote)) text.tagged.emplace(form->spelling.quote);
   if (form->spelling.parameters) add_parameter_automata(*form, text);
   return made[key] = std::move(text);
 }
@@ -125,6 +130,9 @@ std::shared_ptr<const grammar::TokenIndex> index_tokens(const Tokenizer& tokeniz
          {text.reasoning, text.prose, text.first_prose, text.later_prose, text.parameter_key,
           text.parameter_text, text.parameter_line, text.unbracketed_text, text.unbracketed_line}) {
       if (automaton && std::ranges::count(broad, automaton) == 0) broad.push_back(automaton);
+    }
+    if (const auto& tagged = text.tagged) {
+      broad.insert(broad.end(), {tagged->string_rest, tagged->plain_string_rest, tagged->bare_key});
     }
   }
   Words tags;

@@ -1,11 +1,13 @@
 #pragma once
 
 #include <memory>
+#include <optional>
 #include <span>
 #include <string>
 #include <vector>
 
 #include "engine/grammar/automaton.h"
+#include "engine/grammar/tagged_syntax.h"
 #include "engine/grammar/token_index.h"
 #include "server/reply/reply_format.h"
 
@@ -25,6 +27,8 @@ struct TextAutomata {
   grammar::AutomatonPtr typed_start;  // the same after "type": "function", as Llama writes it
   grammar::AutomatonPtr first_prose;  // prose that opens neither a block nor an untagged call
   grammar::AutomatonPtr later_prose;  // first_prose that does not continue a list of calls
+
+  std::optional<grammar::TaggedSyntax> tagged;  // if the form's strings lie between tags
 
   // The rest are set if the form has parameters.
   std::vector<std::string> not_in_values;  // what a bare string may not hold before its closing

@@ -3,6 +3,7 @@
 #include <span>
 #include <string>
 #include <string_view>
+#include <vector>
 
 #include "server/reply/reply_format.h"
 #include "server/reply/text/stop_matcher.h"
@@ -10,7 +11,8 @@
 namespace ternd {
 
 // Cuts a reply before the first stop string in its answer. A block of reasoning that opens the
-// reply, and the white space after that block, pass unsearched.
+// reply, and the white space after that block, pass unsearched. So does all that precedes the
+// final message of a reply in channels.
 class AnswerStops {
  public:
   AnswerStops(std::span<const std::string> stops, const ReplyFormat& format);
@@ -29,8 +31,9 @@ class AnswerStops {
   StopMatcher matcher_;
   Place place_;
   TurnForm turn_;
-  std::string start_;   // held until it is known whether a block opens
-  std::string latest_;  // the end of the reasoning so far, at most as long as its closing
+  std::string start_;                 // held until it is known whether a block opens
+  std::vector<std::string> awaited_;  // what must come before the answer, the last of it first
+  std::string latest_;  // the end of the text so far, at most as long as what is awaited next
 };
 
 }  // namespace ternd

@@ -35,15 +35,18 @@ ReplyParser::ReplyParser(const ReplyFormat& format, const ReplyRules& rules,
       json_depth_(rules.json_depth),
       tools_(&tools),
       is_lenient_(!grammar_binds_calls(rules, tools)),
+      may_reason_again_(format.turn.has_control_tags && is_lenient_),
       markup_starts_("<" + format.turn.reasoning_closing.substr(0, 1) +
                      format.turn.answer_closing.substr(0, 1)),
       in_think_(format.thinking == Thinking::kOpen) {
+  if (format.turn.has_channels) channels_.emplace(format, rules, tools, is_lenient_);
   if (!format.calls) return;
   recogniser_.emplace(*format.calls, tools, is_lenient_);
   if (!format.calls->is_bare()) markup_starts_ += format.calls->marker.front();
 }
 
 std::vector<ReplyPiece> ReplyParser::push(std::string_view text, Rest rest) {
+  if (channels_) return channels_->push(text, rest);
   rest_ = rest;
   pending_ += text;
   size_t taken = 0;
@@ -94,7 +97,8 @@ ReplyParser::Taken ReplyParser::read_answer_start(std::string_view text) {
 ReplyParser::Taken ReplyParser::read_prose(std::string_view text) {
   if (text.empty()) return std::nullopt;
   const size_t blanks = std::min(text.find_first_not_of(kBlanks), text.size());
-  const bool may_meet_markup = in_think_ || has_answer_opening_ || looks_for_calls();
+  const bool may_meet_markup =
+      in_think_ || may_reason_again_ || has_answer_opening_ || looks_for_calls();
   if (blanks > 0 && (may_meet_markup || follows_markup_)) {
     space_ += text.substr(0, blanks);
     return blanks;
@@ -116,12 +120,7 @@ ReplyParser::Taken ReplyParser::read_prose(std::string_view text) {
 
 ReplyParser::Taken ReplyParser::read_markup(std::string_view text) {
   Lookahead in(text);
-  if (in_think_ && in.take(format_.turn.reasoning_closing)) {
-    in_think_ = has_words_ = is_in_code_ = false;
-    note_markup();
-    state_ = State::kAnswerStart;
-    return in.taken();
-  }
+  if (const Taken tag = read_reasoning_tag(in)) return tag;
   const std::string& answer_closing = format_.turn.answer_closing;
   if (has_answer_opening_ && !answer_closing.empty() && in.take(answer_closing)) {
     note_markup();
@@ -135,15 +134,36 @@ ReplyParser::Taken ReplyParser::read_markup(std::string_view text) {
     return text.size();
   }
   const bool is_call = opening.next != Next::kNone && opening.next != Next::kUnreadable;
-  const bool is_the_answer = is_call && answers_in_json_ && !opening.is_tagged && calls_ == 0 &&
-                             (!format_.calls->is_bare() || opening.next == Next::kObject);
-  if (!is_call || is_the_answer) {
+  if (!is_call || is_the_answer(opening, text)) {
     if (opening.next == Next::kUnreadable) ++failures_;
     add_words(text.substr(0, 1));
     return 1;
   }
   open_call(opening, text.substr(0, in.taken()));
   return in.taken();
+}
+
+// Gemma 4 may write a further block, or a closing alone, after it has begun to answer.
+ReplyParser::Taken ReplyParser::read_reasoning_tag(Lookahead& in) {
+  const bool closes = (in_think_ || may_reason_again_) && in.take(format_.turn.reasoning_closing);
+  if (!closes && !(may_reason_again_ && in.take(format_.turn.reasoning_opening))) {
+    return std::nullopt;
+  }
+  if (closes && !in_think_) return in.taken();
+  has_words_ = is_in_code_ = false;
+  in_think_ = !closes;
+  note_markup();
+  if (closes) state_ = State::kAnswerStart;
+  return in.taken();
+}
+
+// Under a schema or a grammar, a reply is a call only if it starts as the grammar of calls does.
+// From there on, keep_calls_apart holds it to that grammar.
+bool ReplyParser::is_the_answer(const CallOpening& opening, std::string_view text) const {
+  if (!answers_in_json_ || calls_ > 0) return false;
+  if (has_answer_opening_ || (format_.calls->is_bare() && opening.next == Next::kObject))
+    return true;
+  return !text.starts_with(format_.calls->telling_start(opening.name));
 }
 
 void ReplyParser::open_call(const CallOpening& opening, std::string_view markup) {
@@ -245,7 +265,7 @@ size_t ReplyParser::copy_json(std::string_view text) {
 }
 
 void ReplyParser::emit_arguments(std::string_view json) {
-  emit(Kind::kArguments, is_lenient_ ? fitter_->push(json) : std::string(json));
+  add_piece(Kind::kArguments, is_lenient_ ? fitter_->push(json) : std::string(json), pieces_);
 }
 
 bool ReplyParser::call_from_object() {
@@ -303,13 +323,7 @@ void ReplyParser::add_words(std::string_view words) {
 }
 
 void ReplyParser::add_prose(std::string_view prose) {
-  emit(in_think_ ? Kind::kReasoning : Kind::kText, prose);
-}
-
-void ReplyParser::emit(Kind kind, std::string_view text) {
-  if (text.empty()) return;
-  if (pieces_.empty() || pieces_.back().kind != kind) pieces_.push_back({kind});
-  pieces_.back().text += text;
+  add_piece(in_think_ ? Kind::kReasoning : Kind::kText, prose, pieces_);
 }
 
 }  // namespace ternd

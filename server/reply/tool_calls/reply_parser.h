@@ -7,27 +7,15 @@
 #include <vector>
 
 #include "server/reply/reply_format.h"
+#include "server/reply/tool_calls/channel_parser.h"
 #include "server/reply/tool_calls/json_copier.h"
 #include "server/reply/tool_calls/parameter_reader.h"
 #include "server/reply/tool_calls/recognise_call.h"
+#include "server/reply/tool_calls/reply_piece.h"
 #include "server/reply/tool_calls/tool_catalog.h"
 #include "server/reply/tool_calls/value_fitter.h"
 
 namespace ternd {
-
-struct ReplyPiece {
-  enum class Kind {
-    kReasoning,
-    kText,
-    kCall,       // `text` is the tool's name
-    kArguments,  // of the latest call, as JSON
-  };
-
-  Kind kind = Kind::kText;
-  std::string text;
-
-  bool operator==(const ReplyPiece&) const = default;
-};
 
 // Splits a reply into reasoning, text and tool calls as it arrives, in linear time. However the
 // input is divided, the pieces join to the same result. White space beside the markup is dropped,
@@ -40,16 +28,19 @@ class ReplyParser {
   // Returns the pieces that `text` completes. A push whose `rest` is not kToCome must be the last.
   std::vector<ReplyPiece> push(std::string_view text, Rest rest = Rest::kToCome);
 
-  bool is_reasoning() const { return in_think_ && calls_ == 0; }
+  bool is_reasoning() const {
+    return channels_ ? channels_->is_reasoning() : in_think_ && calls_ == 0;
+  }
   bool is_inside_call() const {
+    if (channels_) return channels_->is_inside_call();
     return state_ == State::kParameters || state_ == State::kArguments;
   }
 
   // Whether a second call began where only one is allowed. Nothing from there on is passed on.
-  bool ended() const { return state_ == State::kEnded; }
+  bool ended() const { return channels_ ? channels_->ended() : state_ == State::kEnded; }
 
   // Calls that stayed text, that the model left unfinished, or whose arguments are not JSON.
-  int failures() const { return failures_; }
+  int failures() const { return channels_ ? channels_->failures() : failures_; }
 
  private:
   enum class State {
@@ -72,6 +63,7 @@ class ReplyParser {
   Taken read_answer_start(std::string_view text);
   Taken read_prose(std::string_view text);
   Taken read_markup(std::string_view text);
+  Taken read_reasoning_tag(Lookahead& in);
   Taken read_parameters(std::string_view text);
   Taken read_arguments(std::string_view text);
   Taken read_after_arguments(std::string_view text);
@@ -85,19 +77,21 @@ class ReplyParser {
   bool call_from_object();
   bool begin_call(std::string_view name);
   bool looks_for_calls() const;
+  bool is_the_answer(const CallOpening& opening, std::string_view text) const;
   CallSite site() const;
   bool must_wait(const Lookahead& in) const { return in.ran_out() && rest_ == Rest::kToCome; }
   void note_markup();
   void add_words(std::string_view words);
   void add_prose(std::string_view prose);
-  void emit(ReplyPiece::Kind kind, std::string_view text);
 
+  std::optional<ChannelParser> channels_;  // if set, it reads the whole reply
   ReplyFormat format_;
   bool allows_parallel_calls_;
   bool answers_in_json_;
   int json_depth_;
   const ToolCatalog* tools_;
-  bool is_lenient_;  // no grammar binds the calls, so the usual strays are taken
+  bool is_lenient_;        // no grammar binds the calls, so the usual strays are taken
+  bool may_reason_again_;  // and a closing tag with no block is dropped
   std::optional<CallRecogniser> recogniser_;
   std::string markup_starts_;  // the bytes at which markup may begin within prose
 

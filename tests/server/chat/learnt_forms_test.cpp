@@ -14,6 +14,7 @@
 #include "server/reply/text/text_decoder.h"
 #include "server/reply/tool_calls/reply_parser.h"
 #include "tests/server/chat/chat_tokenizer.h"
+#include "tests/server/chat/parsed_reply.h"
 #include "tests/server/jinja/fixtures.h"
 #include "tests/support/call_forms.h"
 #include "tests/support/constraint_walk.h"
@@ -22,33 +23,6 @@ namespace ternd {
 namespace {
 
 namespace json = boost::json;
-
-// The reply as a list: ["reasoning", TEXT], ["text", TEXT], or [NAME, ARGUMENTS] for a call.
-json::array parsed_reply(const ReplyFormat& format, const json::array& tools,
-                         const std::vector<std::string_view>& parts, const ReplyRules& rules = {}) {
-  using Kind = ReplyPiece::Kind;
-  const ToolCatalog catalog(tools);
-  ReplyParser parser(format, rules, catalog);
-  std::vector<ReplyPiece> joined;
-  for (size_t i = 0; i <= parts.size(); ++i) {
-    for (const auto& piece :
-         i < parts.size() ? parser.push(parts[i]) : parser.push({}, Rest::kNothing)) {
-      if (joined.empty() || joined.back().kind != piece.kind) joined.push_back({piece.kind});
-      joined.back().text += piece.text;
-    }
-  }
-  json::array list;
-  for (const auto& [kind, text] : joined) {
-    if (kind == Kind::kCall) {
-      list.push_back(json::array{text, nullptr});
-    } else if (kind == Kind::kArguments) {
-      list.back().at(1) = try_parse_json(text, 9).value_or(json::value(text));
-    } else {
-      list.push_back(json::array{kind == Kind::kText ? "text" : "reasoning", text});
-    }
-  }
-  return list;
-}
 
 class FormLearning : public testing::Test {
  protected:

@@ -273,6 +273,72 @@ TEST_F(ReplyConstraint, WithToolsAndASchemaTheReplyIsEither) {
   EXPECT_FALSE(allows(edit_call + "7"));
 }
 
+TEST_F(ReplyConstraint, AnAnswerThatStartsAsACallMustBeOne) {
+  rules.grammar = {TextGrammar::Syntax::kGbnf, "root ::= . root | \"\""};
+  for (const Thinking thinking : {kNever, kMayOpen}) {
+    format.thinking = thinking;
+    const std::string block = thinking == kNever ? "" : "<think>a</think>\n";
+    EXPECT_TRUE(allows(block + edit_call));
+    EXPECT_TRUE(allows(block + "<tool> and " + tagged_call("edit", "{}")));
+    EXPECT_FALSE(allows(block + tagged_call("edit", "{}")));
+    EXPECT_FALSE(allows(block + "\t" + tagged_call("edit", "{}")));
+    EXPECT_FALSE(allows(block + edit_call + tagged_call("edit", "{}")));
+  }
+  const auto constraint = compile();
+  const auto cursor = constraint->start();
+  for (const char* part : {"", "<think>", "</think>", "<tool_call", ">", "\n{"}) {
+    ASSERT_TRUE(feed_bytes(*cursor, part)) << part;
+    ASSERT_TRUE(mask_matches_trials(*cursor, tokenizer())) << part;
+  }
+}
+
+TEST_F(ReplyConstraint, NoAnswerIsReadAsACallThatBreaksItsSchemaInAnyForm) {
+  const ToolCatalog catalog(tools);
+  const std::string object = R"({"name": "edit", "arguments": {}, "id": "123456789"})";
+  for (const bool has_schema : {false, true}) {
+    rules = {};
+    if (has_schema) rules.schema = json::object();
+    if (!has_schema) rules.grammar = {TextGrammar::Syntax::kRegex, "[\\s\\S]*"};
+    for (const CallFormPtr& form : all_call_forms()) {
+      format = {form};
+      for (const std::string& reply :
+           {object, "[" + object + "]", "[CALLS][" + object + "]", tagged_call("edit", "{}"),
+            std::string(R"({"name": "edit", "parameters": {}})"),
+            std::string(R"(<|python_tag|>{"name": "edit", "parameters": {}})"),
+            std::string(R"({"name":"edit","parameters":{}})"), std::string("<call>edit:0<sep>{}"),
+            std::string("<tool_call><function=edit></function>")}) {
+        const auto pieces = ReplyParser(format, rules, catalog).push(reply, Rest::kNothing);
+        const bool is_call = pieces.at(0).kind == ReplyPiece::Kind::kCall;
+        EXPECT_FALSE(is_call && allows(reply)) << reply;
+      }
+    }
+  }
+}
+
+TEST_F(ReplyConstraint, AFormWithQuotesOfItsOwnIsHeldToThem) {
+  rules.tool_choice = ToolChoice::kRequired;
+  format.calls = odd_quote_form();
+  tools = {function_tool("f", R"({"type": "object", "required": ["a"], "properties": {
+      "a": {"type": "string"}, "b c": {"enum": ["x\"y", {"k": ["v"]}]},
+      "d:e": {"type": "string", "pattern": "^[a-z]+$"},
+      "g": {"type": "object", "additionalProperties": {"type": "integer"}}}})",
+                         true)};
+  const auto call = [](const std::string& arguments) {
+    return "<call>f:0<sep>{" + arguments + "}</call>";
+  };
+  const std::string reply =
+      call("a:<q>\"\\n\n<b><q>,b c:{k:[<q>v<q>]},<q>d:e<q>:<q>z<q>,g:{New York:1}");
+  EXPECT_TRUE(allows(reply));
+  EXPECT_EQ(
+      json::parse(calls_in(reply).at(0).second),
+      json::parse(R"({"a": "\"\\n\n<b>", "b c": {"k": ["v"]}, "d:e": "z", "g": {"New York": 1}})"));
+  EXPECT_TRUE(allows(call("a:<q><q>,b c:<q>x\"y<q>")));
+  for (const char* arguments : {R"("a":"x")", R"(a:"x")", "a:1", "a:<q><q>,<q>d:e<q>:<q>1<q>",
+                                "a:<q><q>,g:{k:<q><q>}", "a:<q><q>,h:1"}) {
+    EXPECT_FALSE(allows(call(arguments))) << arguments;
+  }
+}
+
 TEST_F(ReplyConstraint, ParameterStringsAreRawAndTheRestIsJson) {
   rules.tool_choice = ToolChoice::kRequired;
   format.calls = parameter_form();
