@@ -7,6 +7,7 @@
 #include "kernels/cuda/product/products.h"
 #include "kernels/cuda/sampler/sampler.h"
 #include "kernels/cuda/stream.h"
+#include "kernels/cuda/tower.h"
 #include "kernels/device_error.h"
 
 namespace ternd::cuda {
@@ -65,7 +66,7 @@ class CudaBackend final : public Backend {
     batch_ = &batch;
     step_ = {.tokens = stream_.stage<Token>(batch.tokens),
              .positions = stream_.stage<Position>(batch.positions),
-             .page_tables = stream_.stage<int32_t>(batch.page_tables),
+             .rope_positions = stream_.stage<RopePosition>(batch.rope_positions),
              .pages = stream_.stage<PageId>(batch.pages),
              .runs = stream_.stage<Batch::Run>(batch.runs),
              .output_rows = stream_.stage<int32_t>(batch.output_rows),
@@ -81,7 +82,7 @@ class CudaBackend final : public Backend {
 
   void compute_angles(const RopeFrequencies& rope, Rows angles) override {
     stream_.begin_operation(describe_rows(kAngles, angles));
-    cuda::compute_angles(stream_, step_.positions, rope.frequencies, rope.magnitude, angles);
+    cuda::compute_angles(stream_, step_, rope, angles);
   }
 
   void concatenate(std::span<const ProductInput> parts, Rows output) override {
@@ -89,12 +90,14 @@ class CudaBackend final : public Backend {
     cuda::concatenate(stream_, parts, output);
   }
 
-  void add_rows(std::span<const ProductInput>, float, Rows) override {
-    throw DeviceError("add_rows is not implemented");
+  void add_rows(std::span<const ProductInput> parts, float scale, Rows output) override {
+    stream_.begin_operation(describe_rows(kAddRows, output));
+    cuda::add_rows(stream_, parts, scale, output);
   }
 
-  void map_values(Rows, const ValueMap&, Rows) override {
-    throw DeviceError("map_values is not implemented");
+  void map_values(Rows input, const ValueMap& map, Rows output) override {
+    stream_.begin_operation(describe_rows(kMapValues, output));
+    cuda::map_values(stream_, input, map, output);
   }
 
   void multiply(const ProductInput& input, std::span<const Product> products) override {
@@ -104,9 +107,8 @@ class CudaBackend final : public Backend {
 
   void multiply_gated(const ProductInput& input, const Matrix& gate, const Matrix& up,
                       Gating gating, Rows output, std::span<const Product> others) override {
-    if (gating != Gating::kSilu) throw DeviceError("this gating is not implemented");
     stream_.begin_operation(describe_gated(input.rows.count, gate, up, others));
-    cuda::multiply_gated(stream_, input, gate, up, output, others);
+    cuda::multiply_gated(stream_, input, gate, up, gating, output, others);
   }
 
   void add_experts(const ProductInput& input, const Experts& experts, Rows router_logits,
@@ -123,15 +125,13 @@ class CudaBackend final : public Backend {
   }
 
   void rotate_and_store(const AttentionInput& input, const KvLayer& cache) override {
-    if (cache.layout.head_size > kMaxOrdinaryHeadSize || cache.rule.window > 0) {
-      throw DeviceError("windows and heads of 512 are not implemented");
-    }
     stream_.begin_operation(describe_attention(kStoreKeys, *batch_, input.queries, cache.layout));
     attention_.rotate_and_store(input, cache);
   }
 
   void attend(Rows queries, const KvLayer& cache, Rows output, std::optional<Rows> gates) override {
-    stream_.begin_operation(describe_attention(kAttend, *batch_, queries, cache.layout));
+    stream_.begin_operation(
+        describe_attention(kAttend, *batch_, queries, cache.layout, cache.rule.window));
     attention_.attend(queries, cache, output, gates);
   }
 
@@ -147,7 +147,7 @@ class CudaBackend final : public Backend {
 
   void multiply_and_activate(Rows input, const Product& product, Activation activation) override {
     multiply({input}, {&product, 1});
-    activate(stream_, product.output, activation);
+    cuda::map_values(stream_, product.output, {.activation = activation}, product.output);
   }
 
   void attend_within_runs(const EncoderHeads& heads, Rows output) override {
@@ -155,12 +155,15 @@ class CudaBackend final : public Backend {
     cuda::attend_within_runs(stream_, *batch_, heads, output);
   }
 
-  void normalise_and_rotate(Rows, int, std::optional<Norm>, std::optional<Rows>) override {
-    throw DeviceError("normalise_and_rotate is not implemented");
+  void normalise_and_rotate(Rows rows, int head_size, std::optional<Norm> norm,
+                            std::optional<Rows> angles) override {
+    stream_.begin_operation(describe_rows(kRotateHeads, rows));
+    cuda::normalise_and_rotate(stream_, rows, head_size, norm, angles);
   }
 
-  void attend_to_all(const EncoderHeads&, Rows) override {
-    throw DeviceError("attend_to_all is not implemented");
+  void attend_to_all(const EncoderHeads& heads, Rows output) override {
+    stream_.begin_operation(describe_rows(kAttendToAll, output));
+    cuda::attend_to_all(stream_, heads, output);
   }
 
   void average_runs(Rows from, Rows to) override {
@@ -173,12 +176,15 @@ class CudaBackend final : public Backend {
     gather_rows(stream_, from, step_.output_rows, to);
   }
 
-  void convolve_runs(Rows, const RunConvolution&, Rows) override {
-    throw DeviceError("convolve_runs is not implemented");
+  void convolve_runs(Rows input, const RunConvolution& convolution, Rows output) override {
+    stream_.begin_operation(describe_rows(kConvolve, output));
+    cuda::convolve_runs(stream_, step_, input, convolution, output);
   }
 
-  void multiply_listed(const ProductInput&, const Product&, std::span<const int32_t>) override {
-    throw DeviceError("multiply_listed is not implemented");
+  void multiply_listed(const ProductInput& input, const Product& product,
+                       std::span<const int32_t> listed) override {
+    stream_.begin_operation(describe_rows(kListedProduct, input.rows));
+    cuda::multiply_listed(stream_, input, product, listed);
   }
 
   void sample(Rows logits, std::span<const SampleRequest> requests,

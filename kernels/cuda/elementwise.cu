@@ -1,11 +1,13 @@
 #include "kernels/cuda/elementwise.h"
 
 #include <algorithm>
+#include <array>
 #include <functional>
 #include <numbers>
 
+#include "kernels/check.h"
 #include "kernels/cuda/block_reduce.cuh"
-#include "kernels/cuda/device.cuh"
+#include "kernels/cuda/gating.cuh"
 
 namespace ternd::cuda {
 namespace {
@@ -24,8 +26,9 @@ __device__ __forceinline__ int own_column() {
 }
 
 struct Angles {
-  const Position* positions;
+  const RopePosition* positions;
   const float* frequencies;
+  const float* axes;  // or null
   float* angles;
   int pairs;
   float magnitude;
@@ -38,9 +41,10 @@ __global__ void __launch_bounds__(kThreads) write_angles(const __grid_constant__
   const LaunchScope scope(p.clock);
   const int pair = own_column();
   if (pair >= p.pairs) return;
+  const int axis = p.axes != nullptr ? static_cast<int>(p.axes[pair]) : 0;
   // Whole turns come off in double precision, since a float angle is coarse deep in a context.
   const double turns =
-      p.positions[own_row()] * double{p.frequencies[pair]} * (std::numbers::inv_pi / 2);
+      p.positions[own_row()][axis] * double{p.frequencies[pair]} * (std::numbers::inv_pi / 2);
   float sine = 0;
   float cosine = 0;
   sincospif(static_cast<float>(2 * (turns - rint(turns))), &sine, &cosine);
@@ -49,31 +53,141 @@ __global__ void __launch_bounds__(kThreads) write_angles(const __grid_constant__
   row[p.pairs + pair] = sine * p.magnitude;
 }
 
-struct Part {
-  const float* from;
-  const float* norm;  // or null
+// A ProductInput without gates.
+struct Term {
+  const float* rows = nullptr;  // null if there is no such term
+  const float* norm = nullptr;
+  float epsilon = 0;
+
+  bool operator==(const Term&) const = default;
+};
+
+struct RowSum {
+  std::array<Term, 2> terms;
+  float scale;
   float* to;
   int width;
   int output_width;
-  float epsilon;
   LaunchClock* clock;
 
-  bool operator==(const Part&) const = default;
+  bool operator==(const RowSum&) const = default;
 };
 
-__global__ void __launch_bounds__(kThreads) place_part(const __grid_constant__ Part p) {
+// What the norm multiplies the block's row by. The whole block calls this.
+__device__ __forceinline__ float norm_factor(const Term& term, int width, float* partial) {
+  if (term.norm == nullptr) return 1;
+  const float* row = term.rows + own_row() * width;
+  float squares = 0;
+#pragma unroll 4
+  for (int k = thread_index(); k < width; k += kThreads) squares = fmaf(row[k], row[k], squares);
+  squares = block_reduce<kThreads>(squares, partial, [](float a, float b) { return a + b; });
+  return 1 / sqrtf(squares / static_cast<float>(width) + term.epsilon);
+}
+
+// The grid is [part of a row][row], with one part if there is a norm: its sum must have read the
+// row before another block overwrites it.
+__global__ void __launch_bounds__(kThreads) sum_terms(const __grid_constant__ RowSum p) {
   const LaunchScope scope(p.clock);
   __shared__ float partial[kThreads / kWarpLanes];
-  const float* from = p.from + own_row() * p.width;
-  float* to = p.to + own_row() * p.output_width;
-  float squares = 0;
-  for (int k = thread_index(); k < p.width; k += kThreads)
-    squares = fmaf(from[k], from[k], squares);
-  squares = block_reduce<kThreads>(squares, partial, [](float a, float b) { return a + b; });
-  const float scale = 1 / sqrtf(squares / static_cast<float>(p.width) + p.epsilon);
-  for (int k = thread_index(); k < p.width; k += kThreads) {
-    to[k] = p.norm != nullptr ? from[k] * scale * p.norm[k] : from[k];
+  const float first_factor = norm_factor(p.terms[0], p.width, partial);
+  const float second_factor = norm_factor(p.terms[1], p.width, partial);
+  const auto value = [&](const Term& term, float factor, int k) {
+    const float x = term.rows != nullptr ? term.rows[own_row() * p.width + k] : 0;
+    return term.norm != nullptr ? x * factor * term.norm[k] : x;
+  };
+  // The output may be a term, so only reading several values first lets their loads overlap.
+  constexpr int kTogether = 8;
+  const int stride = static_cast<int>(gridDim.y) * kThreads;
+#pragma unroll 1
+  for (int first = own_column(); first < p.width; first += kTogether * stride) {
+    float sums[kTogether] = {};
+#pragma unroll
+    for (int i = 0; i < kTogether; ++i) {
+      const int k = first + i * stride;
+      if (k >= p.width) break;
+      sums[i] = value(p.terms[0], first_factor, k) + value(p.terms[1], second_factor, k);
+    }
+#pragma unroll
+    for (int i = 0; i < kTogether; ++i) {
+      const int k = first + i * stride;
+      if (k < p.width) p.to[own_row() * p.output_width + k] = sums[i] * p.scale;
+    }
   }
+}
+
+// Writes `width` columns from `to` on, in each row of the output.
+void launch_sum(Stream& stream, std::span<const ProductInput> parts, float scale, int width,
+                float* to, Rows output) {
+  RowSum p{{}, scale, to, width, output.width};
+  TERND_CHECK(parts.size() <= p.terms.size());
+  Geometry geometry = each_value(output.count, width);
+  for (size_t i = 0; i < parts.size(); ++i) {
+    p.terms[i].rows = address(parts[i].rows);
+    if (!parts[i].norm) continue;
+    p.terms[i].norm = address<float>(parts[i].norm->weights);
+    p.terms[i].epsilon = parts[i].norm->epsilon;
+    geometry.blocks.y = 1;
+  }
+  launch(stream, sum_terms, geometry, p);
+}
+
+struct MappedValues {
+  const float* from;
+  const float* factors;  // or null
+  float* to;
+  int width;
+  int factor_width;
+  float input_scale;
+  float lowest;
+  float highest;
+  float scale;
+  bool activates;
+  Activation activation;
+  LaunchClock* clock;
+
+  bool operator==(const MappedValues&) const = default;
+};
+
+__global__ void __launch_bounds__(kThreads) map_each(const __grid_constant__ MappedValues p) {
+  const LaunchScope scope(p.clock);
+  const int k = own_column();
+  if (k >= p.width) return;
+  const float factor = p.factors != nullptr ? p.factors[own_row() * p.factor_width + k] : 1;
+  const float x = clamp(p.input_scale * p.from[own_row() * p.width + k], p.lowest, p.highest);
+  p.to[own_row() * p.width + k] = p.scale * (p.activates ? activate(p.activation, x) : x) * factor;
+}
+
+struct ConvolvedRuns {
+  const Batch::Run* runs;
+  const float* from;
+  const float* base;
+  const float* offsets;
+  float* to;
+  int width;
+  int offset_width;
+  int taps;
+  int group;
+  bool accumulate;
+  LaunchClock* clock;
+
+  bool operator==(const ConvolvedRuns&) const = default;
+};
+
+__global__ void __launch_bounds__(kThreads) convolve_each(const __grid_constant__ ConvolvedRuns p) {
+  const LaunchScope scope(p.clock);
+  const int k = own_column();
+  if (k >= p.width) return;
+  const Batch::Run* run = p.runs;
+  while (run->first_row + run->rows <= own_row()) ++run;
+  const int taps = min(p.taps, static_cast<int>(own_row()) - run->first_row + 1);
+  const float* offsets = p.offsets + own_row() * p.offset_width;
+  const int64_t at = own_row() * p.width + k;
+  float sum = 0;
+  for (int tap = 0; tap < taps; ++tap) {
+    const int weight = tap * p.width + k;
+    sum = fmaf(p.base[weight] + offsets[weight / p.group], p.from[at - tap * p.width], sum);
+  }
+  p.to[at] = p.accumulate ? p.to[at] + sum : sum;
 }
 
 struct Gather {
@@ -132,25 +246,47 @@ bool depend(const WordCopier::Range& a, const WordCopier::Range& b) {
 
 }  // namespace
 
-void compute_angles(Stream& stream, const Position* positions, Buffer frequencies, float magnitude,
-                    Rows angles) {
+void compute_angles(Stream& stream, const Step& step, const RopeFrequencies& rope, Rows angles) {
   const int pairs = angles.width / 2;
   launch(stream, write_angles, each_value(angles.count, pairs),
-         {positions, address<float>(frequencies), address(angles), pairs, magnitude});
+         {step.rope_positions, address<float>(rope.frequencies), floats_of(rope.axes),
+          address(angles), pairs, rope.magnitude});
 }
 
 void concatenate(Stream& stream, std::span<const ProductInput> parts, Rows output) {
   float* to = address(output);
   for (const ProductInput& part : parts) {
-    launch(stream, place_part, {.blocks = {output.count}, .threads = kThreads},
-           {.from = address(part.rows),
-            .norm = part.norm ? address<float>(part.norm->weights) : nullptr,
-            .to = to,
-            .width = part.rows.width,
-            .output_width = output.width,
-            .epsilon = part.norm ? part.norm->epsilon : 0});
+    launch_sum(stream, {&part, 1}, 1, part.rows.width, to, output);
     to += part.rows.width;
   }
+}
+
+void add_rows(Stream& stream, std::span<const ProductInput> parts, float scale, Rows output) {
+  launch_sum(stream, parts, scale, output.width, address(output), output);
+}
+
+void map_values(Stream& stream, Rows input, const ValueMap& map, Rows output) {
+  launch(stream, map_each, each_value(output.count, output.width),
+         {.from = address(input),
+          .factors = map.factors ? address(*map.factors) + map.first_factor : nullptr,
+          .to = address(output),
+          .width = output.width,
+          .factor_width = map.factors ? map.factors->width : 0,
+          .input_scale = map.input_scale,
+          .lowest = map.lowest,
+          .highest = map.highest,
+          .scale = map.scale,
+          .activates = map.activation.has_value(),
+          .activation = map.activation.value_or(Activation::kGelu)});
+}
+
+void convolve_runs(Stream& stream, const Step& step, Rows input, const RunConvolution& convolution,
+                   Rows output) {
+  TERND_CHECK(output.count == step.row_count && output.width % convolution.group == 0);
+  launch(stream, convolve_each, each_value(output.count, output.width),
+         {step.runs, address(input), address<float>(convolution.base),
+          address(convolution.offsets) + convolution.first_offset, address(output), output.width,
+          convolution.offsets.width, convolution.taps, convolution.group, convolution.accumulate});
 }
 
 void gather_rows(Stream& stream, Rows from, const int32_t* rows, Rows to) {

@@ -4,14 +4,19 @@
 #include <span>
 
 #include "kernels/backend.h"
+#include "kernels/cuda/step.h"
 #include "kernels/cuda/stream.h"
 
-// The Backend's operations that only move or scale values. Pointers are the device's.
+// The Backend's operations that only move values or change them one by one. Pointers are the
+// device's.
 namespace ternd::cuda {
 
-void compute_angles(Stream& stream, const Position* positions, Buffer frequencies, float magnitude,
-                    Rows angles);
+void compute_angles(Stream& stream, const Step& step, const RopeFrequencies& rope, Rows angles);
 void concatenate(Stream& stream, std::span<const ProductInput> parts, Rows output);
+void add_rows(Stream& stream, std::span<const ProductInput> parts, float scale, Rows output);
+void map_values(Stream& stream, Rows input, const ValueMap& map, Rows output);
+void convolve_runs(Stream& stream, const Step& step, Rows input, const RunConvolution& convolution,
+                   Rows output);
 void gather_rows(Stream& stream, Rows from, const int32_t* rows, Rows to);
 
 // Copies 32-bit words with a kernel, so that the copies can be part of a graph whatever their

@@ -1,7 +1,5 @@
 #include "kernels/cuda/encoder.h"
 
-#include <numbers>
-
 #include "kernels/check.h"
 #include "kernels/cuda/block_reduce.cuh"
 #include "kernels/cuda/device.cuh"
@@ -23,7 +21,8 @@ struct TableRows {
   bool operator==(const TableRows&) const = default;
 };
 
-__global__ void __launch_bounds__(kRowThreads) add_rows(const __grid_constant__ TableRows p) {
+__global__ void __launch_bounds__(kRowThreads)
+    add_listed_rows(const __grid_constant__ TableRows p) {
   const LaunchScope scope(p.clock);
   const float* from = p.table + int64_t{p.indices[blockIdx.x]} * p.width;
   float* row = p.rows + int64_t{blockIdx.x} * p.width;
@@ -59,26 +58,6 @@ __global__ void __launch_bounds__(kRowThreads) norm_rows(const __grid_constant__
   const float scale = 1 / sqrtf(mean_of(squares) + p.epsilon);
   for (int k = thread_index(); k < p.width; k += kRowThreads) {
     row[k] = fmaf((row[k] - mean) * scale, p.weights[k], p.biases[k]);
-  }
-}
-
-struct ActivatedRows {
-  float* rows;
-  int width;
-  Activation activation;
-  LaunchClock* clock;
-
-  bool operator==(const ActivatedRows&) const = default;
-};
-
-__global__ void __launch_bounds__(kRowThreads)
-    activate_rows(const __grid_constant__ ActivatedRows p) {
-  constexpr float kHalfRoot = std::numbers::sqrt2_v<float> / 2;
-  const LaunchScope scope(p.clock);
-  float* row = p.rows + int64_t{blockIdx.x} * p.width;
-  for (int k = thread_index(); k < p.width; k += kRowThreads) {
-    const float x = row[k];
-    row[k] = p.activation == Activation::kGelu ? x * (1 + erff(x * kHalfRoot)) / 2 : tanhf(x);
   }
 }
 
@@ -198,7 +177,7 @@ struct WarpQueries {
 
 // The grid is [head][tile].
 __global__ void __launch_bounds__(kHeadThreads)
-    attend_to_all(const __grid_constant__ WholeAttention p) {
+    attend_within_input(const __grid_constant__ WholeAttention p) {
   const LaunchScope scope(p.clock);
   const QueryTile tile = p.tiles[blockIdx.x];
   const int size = p.head_size;
@@ -245,7 +224,7 @@ __global__ void __launch_bounds__(kHeadThreads)
 
 void add_table_rows(Stream& stream, Rows table, std::span<const int32_t> indices, Rows output) {
   for (const int32_t index : indices) TERND_CHECK(index >= 0 && index < table.count);
-  launch(stream, add_rows, block_for_each_row(output),
+  launch(stream, add_listed_rows, block_for_each_row(output),
          {address(table), stream.stage(indices), address(output), output.width});
 }
 
@@ -253,10 +232,6 @@ void normalise(Stream& stream, Rows rows, const LayerNorm& norm) {
   launch(stream, norm_rows, block_for_each_row(rows),
          {address(rows), address<float>(norm.weights), address<float>(norm.biases), rows.width,
           norm.epsilon});
-}
-
-void activate(Stream& stream, Rows rows, Activation activation) {
-  launch(stream, activate_rows, block_for_each_row(rows), {address(rows), rows.width, activation});
 }
 
 void attend_within_runs(Stream& stream, const Batch& batch, const EncoderHeads& heads,
@@ -272,7 +247,7 @@ void attend_within_runs(Stream& stream, const Batch& batch, const EncoderHeads& 
     }
   }
   launch(
-      stream, attend_to_all,
+      stream, attend_within_input,
       {{count, output.width / heads.head_size}, kHeadThreads, shared_head_bytes(heads.head_size)},
       {tiles.device, address(heads.queries), address(heads.keys), address(heads.values),
        address(output), output.width, heads.head_size});

@@ -12,7 +12,6 @@ namespace ternd::cuda {
 
 void add_table_rows(Stream& stream, Rows table, std::span<const int32_t> indices, Rows output);
 void normalise(Stream& stream, Rows rows, const LayerNorm& norm);
-void activate(Stream& stream, Rows rows, Activation activation);
 void attend_within_runs(Stream& stream, const Batch& batch, const EncoderHeads& heads, Rows output);
 void average_runs(Stream& stream, const Step& step, Rows from, Rows to);
 

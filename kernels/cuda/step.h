@@ -10,7 +10,7 @@ namespace ternd::cuda {
 struct Step {
   const Token* tokens = nullptr;
   const Position* positions = nullptr;
-  const int32_t* page_tables = nullptr;
+  const RopePosition* rope_positions = nullptr;
   const PageId* pages = nullptr;
   const Batch::Run* runs = nullptr;
   const int32_t* output_rows = nullptr;

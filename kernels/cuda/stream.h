@@ -23,6 +23,11 @@ T* address(Buffer buffer) {
 
 inline float* address(const Rows& rows) { return address<float>(rows.buffer); }
 
+// Null if there is no buffer.
+inline const float* floats_of(const std::optional<Buffer>& buffer) {
+  return buffer ? address<float>(*buffer) : nullptr;
+}
+
 // A device's memory and its one queue of work.
 //
 // Launches are recorded, and start at the next flush, copy or wait. A list of launches runs as one

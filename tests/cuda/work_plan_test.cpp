@@ -61,5 +61,19 @@ TEST(AttentionPlan, CoversEveryTileOnceWithinItsMemory) {
   }
 }
 
+TEST(AttentionPlan, AWindowsWorkDoesNotGrowWithDepth) {
+  Batch batch;
+  add_rows(batch, 100'000, 1);
+  Resources resources = kLargeDevice;
+  resources.window = 1024;
+  WorkPlan plan;
+  plan.make(batch, resources);
+  EXPECT_EQ(plan.tasks().size(), 1024 / kTileTokens + 1);
+  for (const Task& task : plan.tasks()) {
+    EXPECT_EQ(task.first_page, (100'000 - 1023) / kPageTokens);
+    EXPECT_EQ(task.first_tile, (100'000 - 1023) / kTileTokens + task.span);
+  }
+}
+
 }  // namespace
 }  // namespace ternd::gpu::flash

@@ -3,7 +3,9 @@
 // Attention over the paged cache. store.cu writes a step's keys and values, work_plan.h cuts the
 // step into tasks, and spans.cu runs those as flash attention.
 
+#include <map>
 #include <optional>
+#include <vector>
 
 #include "kernels/backend.h"
 #include "kernels/cuda/attention/layer.h"
@@ -25,19 +27,31 @@ class Attention {
   void attend(Rows queries, const KvLayer& cache, Rows output, std::optional<Rows> gates);
 
  private:
+  // A WorkPlan on the device, which the step's layers of one shape and rule share.
+  struct StagedPlan {
+    flash::Resources resources;
+    int heads = 0;
+    const flash::RowPlan* rows = nullptr;
+    const flash::Task* tasks = nullptr;
+    int32_t* arrivals = nullptr;
+    int arrivals_per_head = 0;
+  };
+
   void describe_turbo(const KvLayer& cache);
-  void divide_scratch();
+  void divide_scratch(const KvLayer& cache);
   int choose_task_queries(Rows queries, const KvLayout& layout);
-  void plan(int task_queries);
+  void plan(const KvLayer& cache);
+  StagedPlan stage_plan(const flash::Resources& resources);
 
   Stream& stream_;
   const Batch* batch_ = nullptr;
   Step step_;
   flash::Layer layer_{};  // the one last stored
+  int task_queries_ = 0;  // of that layer, or 0 if the step has stored none
 
   flash::WorkPlan plan_;
-  std::optional<flash::Resources> planned_for_;  // in this step
-  int mixed_size_ = 0;                           // the head size that layer_.mixing is for
+  std::vector<StagedPlan> staged_plans_;  // of this step
+  std::map<int, flash::Mixing> mixings_;  // by head size
 };
 
 }  // namespace ternd::cuda

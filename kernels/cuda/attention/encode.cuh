@@ -24,6 +24,7 @@ __device__ __forceinline__ float byte_multiplier(float largest) {
   return largest < reference::kSmallestMagnitude ? 0 : 127 / largest;
 }
 
+template <typename Head>
 class TokenWriter {
  public:
   __device__ TokenWriter(Side side, int size, int slot)
@@ -34,7 +35,7 @@ class TokenWriter {
 
   __device__ void write_halves(const Head& head, std::byte* strip) const {
     Half* to = reinterpret_cast<Half*>(strip) + element_;
-    for_dimensions(size_, [&](int j, int) { to[j * kStride] = to_finite_half(head[j]); });
+    Head::for_dimensions(size_, [&](int j, int) { to[j * kStride] = to_finite_half(head[j]); });
   }
 
   // Value j of every lane is in group j, whose divisions fall to lane j.
@@ -42,7 +43,7 @@ class TokenWriter {
     static_assert(kCacheGroupValues == kWarpLanes);
     float own_largest = 0;
 #pragma unroll
-    for (int j = 0; j < kLaneValues; ++j) {
+    for (int j = 0; j < Head::kLaneValues; ++j) {
       const float largest = warp_max(fabsf(head[j]));
       if (j == lane_index()) own_largest = largest;
     }
@@ -53,7 +54,7 @@ class TokenWriter {
     const float multiplier = byte_multiplier(own_largest);
     Head scaled;
 #pragma unroll
-    for (int j = 0; j < kLaneValues; ++j)
+    for (int j = 0; j < Head::kLaneValues; ++j)
       scaled[j] = head[j] * __shfl_sync(kAllLanes, multiplier, j);
     write_codes(scaled, 1, strip);
   }
@@ -68,16 +69,16 @@ class TokenWriter {
                                std::byte* tile) const {
     const float energy = squared_length(head);
     const float step = sqrtf(energy / static_cast<float>(size_)) * codebook.unit;
-    int codes[kLaneValues] = {};
+    int codes[Head::kLaneValues] = {};
     Head levels;
-    for_dimensions(size_, [&](int j, int) {
+    Head::for_dimensions(size_, [&](int j, int) {
       codes[j] = stored_code(0, bits);
       levels[j] = codebook.levels[0];
     });
 #pragma unroll 1
     for (int i = 1; i < 1 << bits; ++i) {
       const float threshold = step * (codebook.levels[i - 1] + codebook.levels[i]) / 2;
-      for_dimensions(size_, [&](int j, int) {
+      Head::for_dimensions(size_, [&](int j, int) {
         codes[j] = head[j] > threshold ? stored_code(i, bits) : codes[j];
         levels[j] = head[j] > threshold ? codebook.levels[i] : levels[j];
       });
@@ -89,10 +90,10 @@ class TokenWriter {
 
   // Copies the token from one strip of 8 bits to another. Each lane moves just what it would write.
   __device__ void copy_bytes(std::byte* from, std::byte* to) const {
-    std::byte codes[kLaneValues] = {};
-    for_dimensions(size_, [&](int j, int) { codes[j] = (from + element_)[j * kStride]; });
+    std::byte codes[Head::kLaneValues] = {};
+    Head::for_dimensions(size_, [&](int j, int) { codes[j] = (from + element_)[j * kStride]; });
     if (lane_index() == 0) strip_scales(to, size_)[token_] = strip_scales(from, size_)[token_];
-    for_dimensions(size_, [&](int j, int) { (to + element_)[j * kStride] = codes[j]; });
+    Head::for_dimensions(size_, [&](int j, int) { (to + element_)[j * kStride] = codes[j]; });
   }
 
  private:
@@ -109,13 +110,14 @@ class TokenWriter {
 
   __device__ void write_codes(const Head& head, float multiplier, std::byte* strip) const {
     std::byte* to = strip + element_;
-    for_dimensions(size_, [&](int j, int) {
+    Head::for_dimensions(size_, [&](int j, int) {
       to[j * kStride] = static_cast<std::byte>(__float2int_rn(head[j] * multiplier) + 128);
     });
   }
 
   // Other warps write the other bits of these words.
-  __device__ void write_bits(const int (&codes)[kLaneValues], int bits, uint32_t* tile) const {
+  __device__ void write_bits(const int (&codes)[Head::kLaneValues], int bits,
+                             uint32_t* tile) const {
     const int lane = element_ / kLaneElements;
     const int own = element_ % kLaneElements;
     const int stride = kStride / kLaneElements * bits;
@@ -124,7 +126,7 @@ class TokenWriter {
     for (int bit = 0; bit < bits; ++bit, words += kWarpLanes) {
       const int nibble = bit == kSignBit ? own % 2 * 4 + own / 2 : own;
       const uint32_t mask = 1U << (4 * nibble + slot_ / kStripTokens);
-      for_dimensions(size_, [&](int j, int) {
+      Head::for_dimensions(size_, [&](int j, int) {
         if ((codes[j] >> bit & 1) != 0) {
           atomicOr(words + j * stride, mask);
         } else {

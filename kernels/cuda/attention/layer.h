@@ -11,8 +11,6 @@ namespace ternd::cuda::flash {
 
 using namespace gpu::flash;
 
-inline constexpr int kMaxHeadSize = kMaxOrdinaryHeadSize;
-
 enum Side { kKeys, kValues };
 
 // The rows and columns of one operand of the tensor cores: a strip's tokens by as many dimensions.
@@ -32,6 +30,8 @@ struct TileFormat {
 
 struct Pages {
   const PageId* ids;
+  int id_stride;  // in a table, from one page's entry to the next
+  int id_offset;
   std::byte* first_page;
   int64_t page_stride;
   int head_bytes;
@@ -41,7 +41,10 @@ struct Pages {
   std::byte* pool;
   std::byte* spills;  // [spill][head][side]
   int first_tile;
+  int first_strip;
+  int lead_pages;
   int precise_strip_bytes;
+  int strips_per_lead_page;
   int tiles_per_tail_page;
 
   bool operator==(const Pages&) const = default;
@@ -110,12 +113,15 @@ struct Layer {
   int32_t* arrivals;  // [head][arrivals_per_head], zero between launches
   int arrivals_per_head;
 
-  // These two are set only for `launch_spans`.
+  // These three are set only for `launch_spans`.
   float* output;
+  const float* sinks;  // or null
   const float* gates;  // or null
   LaunchClock* clock;
 
   bool operator==(const Layer&) const = default;
+
+  constexpr bool has_large_heads() const { return head_size > kMaxOrdinaryHeadSize; }
 
   constexpr int query_halves() const { return head_size + bias.padded_width(); }
   constexpr int query_bytes() const {
@@ -133,7 +139,7 @@ struct Layer {
 };
 
 // The blocks that one multiprocessor holds at once.
-constexpr int resident_span_blocks(int task_queries) { return kWideTask / task_queries; }
+constexpr int resident_span_blocks(int task_queries) { return task_queries == kWideTask ? 1 : 2; }
 inline constexpr int kResidentOpenSpans = (kTopLevel - 1) * kWideTask;
 
 bool fits_wide_tasks(const Gpu& device, const Layer& layer);

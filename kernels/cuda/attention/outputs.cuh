@@ -21,17 +21,27 @@ class Outputs {
     } else if (bits == 8) {
       add_plain<Groups<kValues>>();
     } else {
-      const int packed = min(tile_.own_strip, kTileStrips);
-      if (tile_.has_sink()) add_precise<1>(0, 1);
-      if (bits == 2) add_planes<Planes<2>>(packed / kPageStrips);
-      if (bits == 3) add_planes<Planes<3>>(packed / kPageStrips);
-      if (bits == 4) add_planes<Planes<4>>(packed / kPageStrips);
-      add_precise<kPageStrips>(packed, tile_.strip_count());
+      add_turbo(bits);
     }
     return sums_;
   }
 
  private:
+  // A second pass is for the pages after the queries' own, which only joined rows see.
+  __device__ __forceinline__ void add_turbo(int bits) {
+    if (tile_.has_sink()) add_precise<1>(0, 1);
+#pragma unroll 1
+    for (int first = tile_.first_strip; first < tile_.end_strip;) {
+      const int end =
+          first <= tile_.own_strip ? min(tile_.own_strip, tile_.end_strip) : tile_.end_strip;
+      if (bits == 2) add_planes<Planes<2>>(first / kPageStrips, end / kPageStrips);
+      if (bits == 3) add_planes<Planes<3>>(first / kPageStrips, end / kPageStrips);
+      if (bits == 4) add_planes<Planes<4>>(first / kPageStrips, end / kPageStrips);
+      first = min(end + kPageStrips, tile_.end_strip);
+      add_precise<kPageStrips>(end, first);
+    }
+  }
+
   template <typename Format>
   __device__ __forceinline__ typename Format::Raw load(int64_t strip) const {
     return Format::load(tile_.strip(kValues, strip), fragment_, tile_.layer.head_size);
@@ -40,7 +50,7 @@ class Outputs {
   template <typename Format>
   __device__ __forceinline__ void add_plain() {
     in_batches<Format::kBatch>(
-        0, tile_.strip_count(), [&](int64_t strip) { return load<Format>(strip); },
+        tile_.first_strip, tile_.end_strip, [&](int64_t strip) { return load<Format>(strip); },
         [&](int strip, const typename Format::Raw& raw) {
           Fragment rows = Format::decode(raw);
           if (strip >= tile_.own_strip) rows.keep_inner(tile_.tokens - strip * kStripTokens);
@@ -56,9 +66,9 @@ class Outputs {
   }
 
   template <typename Format>
-  __device__ __forceinline__ void add_planes(int pages) {
+  __device__ __forceinline__ void add_planes(int first_page, int end_page) {
     in_batches<kTileStrips / kPageStrips>(
-        0, pages,
+        first_page, end_page,
         // A page's first strip may be the sink.
         [&](int64_t page) {
           return Format::load(tile_.strip(kValues, page * kPageStrips + 1), fragment_);

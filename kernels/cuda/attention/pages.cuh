@@ -54,19 +54,19 @@ struct TileFinder {
   __device__ const TileFormat& format() const { return layer.pages.formats[side]; }
 
   __device__ std::byte* packed(int page) const {
-    return layer.pages.first_page + page_offset(place.page_table + page) +
-           head * layer.pages.head_bytes + format().offset;
+    const int entry = place.page_table + page * layer.pages.id_stride + layer.pages.id_offset;
+    return layer.pages.first_page + page_offset(entry) + head * layer.pages.head_bytes +
+           format().offset;
   }
 
   __device__ std::byte* sink() const {
-    return layer.pages.pool + page_offset(place.precise_table) +
-           number() * layer.pages.precise_strip_bytes;
+    return precise_copy(place.precise_table, layer.pages.first_strip,
+                        layer.pages.strips_per_lead_page, layer.pages.precise_strip_bytes);
   }
 
   __device__ std::byte* tail() const {
-    const int per_page = layer.pages.tiles_per_tail_page;
-    return layer.pages.pool + page_offset(place.precise_table + 1 + number() / per_page) +
-           number() % per_page * precise_bytes();
+    return precise_copy(place.precise_table + layer.pages.lead_pages, layer.pages.first_tile,
+                        layer.pages.tiles_per_tail_page, precise_bytes());
   }
 
   __device__ std::byte* spilled(int spill) const {
@@ -83,7 +83,11 @@ struct TileFinder {
   }
 
  private:
-  __device__ int number() const { return layer.pages.first_tile + 2 * head + side; }
+  // The layer's copies are numbered from `first`, in the pages that start at `table`.
+  __device__ std::byte* precise_copy(int table, int first, int per_page, int64_t bytes) const {
+    const int number = first + 2 * head + side;
+    return layer.pages.pool + page_offset(table + number / per_page) + number % per_page * bytes;
+  }
   __device__ int64_t precise_bytes() const {
     return int64_t{kPageStrips} * layer.pages.precise_strip_bytes;
   }

@@ -65,30 +65,31 @@ class Scores {
     });
   }
 
-  // These two are for a warp whose strips are beyond the queries' page.
+  // These two are for a warp whose strips may not be read.
   __device__ __forceinline__ void share_no_maxima() const {
 #pragma unroll
     for (int first = 0; first < kQueries; first += kWarpLanes) {
-      tile_.memory.maxima[first + lane_index()][tile_.warp] = kMasked;
+      if (is_query(first)) tile_.memory.maxima[first + lane_index()][tile_.warp] = kMasked;
     }
   }
   __device__ __forceinline__ void share_no_weights() const {
 #pragma unroll
     for (int first = 0; first < kQueries; first += kWarpLanes) {
-      tile_.memory.totals[first + lane_index()][tile_.warp] = 0;
+      if (is_query(first)) tile_.memory.totals[first + lane_index()][tile_.warp] = 0;
     }
   }
 
   __device__ __forceinline__ static float tile_maximum(const Tile& tile, int query) {
-    float maximum = kMasked;
+    float maximum = kNoMaximum;
 #pragma unroll
     for (const float of_warp : tile.memory.maxima[query]) maximum = fmaxf(maximum, of_warp);
     return maximum;
   }
 
  private:
-  // This factor cancels in the end, and keeps small weights clear of f16's subnormal numbers.
-  static constexpr float kLargestWeight = 0x1p14F;
+  __device__ static bool is_query(int first) {
+    return kQueries % kWarpLanes == 0 || first + lane_index() < kQueries;
+  }
 
   // A word of scales has those of the lane's two tokens.
   __device__ static bool has_bias(uint32_t scales, int token) {
@@ -212,15 +213,18 @@ class Scores {
   __device__ __forceinline__ void mask(const uint32_t (&scales)[kWarpStrips]) {
     tile_.for_queries([&](int index, int octet, int c) {
       const TaskQuery& query = tile_.memory.queries[index];
-      const int last = query.position - tile_.first - first_ * kStripTokens - lane_index() / 4 * 2;
+      // The lane's first token, counted from the first that the query sees.
+      const auto own = static_cast<unsigned>(tile_.first + first_ * kStripTokens +
+                                             lane_index() / 4 * 2 - query.first_seen);
+      const auto last = static_cast<unsigned>(query.last_seen - query.first_seen);
 #pragma unroll
       for (int s = 0; s < kWarpStrips; ++s) {
 #pragma unroll
         for (int token = 0; token < 2; ++token) {
           float& score = sums_[s].octets[octet][c + 2 * token];
           const float bias = has_bias(scales[s], token) ? query.header.unturned : 0;
-          score =
-              s * kStripTokens + token <= last ? fmaf(score, query.header.factor, bias) : kMasked;
+          score = own + s * kStripTokens + token <= last ? fmaf(score, query.header.factor, bias)
+                                                         : kMasked;
         }
       }
     });

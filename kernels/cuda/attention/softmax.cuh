@@ -1,9 +1,18 @@
 #pragma once
 
+#include <limits>
+
 #include "kernels/cuda/attention/layer.h"
 #include "kernels/cuda/device.cuh"
 
 namespace ternd::cuda::flash {
+
+// This factor of every weight cancels in the end, and keeps small ones clear of f16's subnormal
+// numbers.
+inline constexpr float kLargestWeight = 0x1p14F;
+
+// The maximum of no scores. It is finite, so that merging with it is exact and makes no NaN.
+inline constexpr float kNoMaximum = std::numeric_limits<float>::lowest();
 
 // Joins the results over some keys and over those that follow. Every merge goes through
 // this, so that all round alike.

@@ -16,8 +16,9 @@ struct Ascent {
 
   __device__ Ascent(const Task& task, int tile) {
     const bool is_last = tile == task.end_tile - 1;
+    tile -= task.first_tile;
     for (; rest < task.level; ++rest, tile /= kFanOut) {
-      const bool is_bounded = rest < kTopLevel - 1;
+      const bool is_bounded = rest < task.top_level - 1;
       const int child = is_bounded ? tile % kFanOut : tile;
       if (child > 0) joined |= 1 << rest;
       if (!is_last && !(is_bounded && child == kFanOut - 1)) break;
@@ -66,20 +67,26 @@ class SpanWalk {
     }
     if (first > 0) return;
     start_copy(reinterpret_cast<uint4*>(&memory_.queries[column].header), from);
-    memory_.queries[column].position = position(index);
+    const RowPlan& row = layer_.row_plans[(task_.first_query + index) / layer_.group];
+    memory_.queries[column].first_seen = __ldg(&row.first_seen);
+    memory_.queries[column].last_seen = __ldg(&row.last_seen);
   }
 
   __device__ __forceinline__ void add_tile(int index, int turn) const {
     const Position first = index * kTileTokens;
+    const auto strip_of = [&](int page) { return page * kPageStrips - index * kTileStrips; };
     const Tile tile{.layer = layer_,
                     .memory = memory_,
                     .turn = turn,
                     .warp = warp_,
                     .octets = octets_,
                     .first = first,
-                    .own_strip = (task_.place.position - first) / kPageTokens * kPageStrips,
-                    .tokens = position(task_.queries - 1) + 1 - first};
-    const bool has_keys = warp_ * kWarpStrips < tile.strip_count();
+                    .first_strip = max(strip_of(task_.first_page), 0),
+                    .end_strip = min(strip_of(task_.end_page), kTileStrips),
+                    .own_strip = strip_of(task_.place.position / kPageTokens),
+                    .tokens = task_.last_seen + 1 - first};
+    const bool has_keys =
+        warp_ * kWarpStrips >= tile.first_strip && warp_ * kWarpStrips < tile.end_strip;
     if (has_keys) find_strips(tile);
     end_copy_group();
     await_copies<0>();
@@ -97,10 +104,6 @@ class SpanWalk {
     }
   }
 
-  __device__ Position position(int query) const {
-    return task_.place.position + (task_.first_query % layer_.group + query) / layer_.group;
-  }
-
   // Finds the warp's own strips, and starts to copy its page's angles.
   __device__ __forceinline__ void find_strips(const Tile& tile) const {
     const int page = (tile.first + warp_ * kWarpLanes) / kPageTokens;
@@ -115,7 +118,7 @@ class SpanWalk {
     const TileFinder finder{layer_, task_.place, head_, lane_index() % 2 == 0 ? kKeys : kValues};
     const int strip = warp_ * kWarpStrips + lane_index() / 2;
     std::byte*& found = tile.strip(finder.side, strip);
-    if (layer_.pages.is_turbo && strip >= tile.own_strip) {
+    if (layer_.pages.is_turbo && tile.is_own(strip)) {
       found = finder.precise(strip % kPageStrips * kStripTokens);
     } else if (layer_.pages.is_turbo && strip == 0 && tile.has_sink()) {
       found = finder.sink();
@@ -130,7 +133,7 @@ class SpanWalk {
                                                 const Ascent& ascent) const {
     Scores scores(tile);
     Half value_scale = 0;
-    if (layer_.pages.is_turbo && thread_index() < tile.tokens) {
+    if (layer_.pages.is_turbo && has_keys && thread_index() < tile.tokens) {
       value_scale = __ldg(tile.scales(kValues, thread_index() / kStripTokens) +
                           thread_index() % kStripTokens);
     }
@@ -239,10 +242,11 @@ __global__ void __launch_bounds__(kSpanThreads, resident_span_blocks(kQueries))
     }
   }
   // Within that loop, the merge would leave the walk too few registers.
-  auto* exchange = reinterpret_cast<float*>(dynamic_shared()) + warp * kMaxHeadSize;
-  static_assert(sizeof(TileMemory<kQueries>) >= kSpanWarps * kMaxHeadSize * sizeof(float));
+  using Head = std::conditional_t<kQueries == kLargeHeadTask, LargeHead, OrdinaryHead>;
+  auto* exchange = reinterpret_cast<float*>(dynamic_shared()) + warp * layer.head_size;
+  static_assert(sizeof(Columns<kQueries>) >= kSpanWarps * kFragmentSide * sizeof(float));
   for (int item = static_cast<int>(blockIdx.x); item < items; item += static_cast<int>(gridDim.x)) {
-    merge_spans(layer, layer.tasks[item / layer.heads], item % layer.heads, exchange);
+    merge_spans<Head>(layer, layer.tasks[item / layer.heads], item % layer.heads, exchange);
   }
 }
 
@@ -265,8 +269,12 @@ bool fits_wide_tasks(const Gpu& device, const Layer& layer) {
 }
 
 void launch_spans(Stream& stream, const Layer& layer, int task_queries) {
-  constexpr Layer kLargest{.head_size = kMaxHeadSize, .bias = {.width = kMaxHeadSize}};
-  static_assert(TileMemory<kNarrowTask>::bytes(kLargest) <= 64 << 10);
+  constexpr auto largest = [](int size) {
+    return Layer{.head_size = size, .bias = {.width = size}};
+  };
+  static_assert(TileMemory<kNarrowTask>::bytes(largest(kMaxOrdinaryHeadSize)) <= 64 << 10);
+  static_assert(TileMemory<kLargeHeadTask>::bytes(largest(kMaxHeadSize)) <= 64 << 10);
+  if (task_queries == kLargeHeadTask) return launch_tasks<kLargeHeadTask>(stream, layer);
   (task_queries == kWideTask ? launch_tasks<kWideTask> : launch_tasks<kNarrowTask>)(stream, layer);
 }
 

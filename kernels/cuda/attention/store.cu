@@ -29,6 +29,7 @@ struct StoreParameters {
   int rope_pairs;
   bool rope_adjacent;
   Codebook codebooks[2];
+  int first_warp;  // beyond the keys and values, if there are none
   LaunchClock* clock;
 
   bool operator==(const StoreParameters&) const = default;
@@ -56,6 +57,7 @@ __device__ __forceinline__ float turn(const PairMember& member, float own, float
 }
 
 // What a warp reads for any head, gathered before it waits for any of it.
+template <typename Head>
 struct Inputs {
   Head head;
   Head norm_weights;
@@ -65,20 +67,21 @@ struct Inputs {
   Head means;
 };
 
-__device__ __forceinline__ Inputs load_inputs(const StoreParameters& p, int kind, int row,
-                                              int index, int key_head) {
+template <typename Head>
+__device__ __forceinline__ Inputs<Head> load_inputs(const StoreParameters& p, int kind, int row,
+                                                    int index, int key_head) {
   const Layer& layer = p.layer;
   const HeadSource& source = p.sources[kind];
   const int size = layer.head_size;
-  Inputs inputs{load_head(source.rows + int64_t{row} * source.width + index * size, size)};
+  Inputs<Head> inputs{Head::load(source.rows + int64_t{row} * source.width + index * size, size)};
   if (layer.pages.is_turbo) {
     inputs.scales =
-        load_head(layer.scales[kind == kValues ? kValues : kKeys] + key_head * size, size);
-    inputs.means = load_head(layer.bias.means + key_head * size, size);
+        Head::load(layer.scales[kind == kValues ? kValues : kKeys] + key_head * size, size);
+    inputs.means = Head::load(layer.bias.means + key_head * size, size);
   }
+  if (source.norm_weights != nullptr) inputs.norm_weights = Head::load(source.norm_weights, size);
   if (kind == kValues) return inputs;
-  if (source.norm_weights != nullptr) inputs.norm_weights = load_head(source.norm_weights, size);
-  for_dimensions(2 * p.rope_pairs, [&](int j, int dimension) {
+  Head::for_dimensions(2 * p.rope_pairs, [&](int j, int dimension) {
     const float* angles = p.angles + int64_t{row} * 2 * p.rope_pairs;
     const int pair = pair_member(dimension, p.rope_pairs, p.rope_adjacent).pair;
     inputs.cosines[j] = angles[pair];
@@ -87,17 +90,20 @@ __device__ __forceinline__ Inputs load_inputs(const StoreParameters& p, int kind
   return inputs;
 }
 
-__device__ __forceinline__ void normalise_and_rotate(const StoreParameters& p,
-                                                     const HeadSource& source, Inputs& inputs,
-                                                     float* exchange) {
+template <typename Head>
+__device__ __forceinline__ void normalise_and_rotate(const StoreParameters& p, int kind,
+                                                     Inputs<Head>& inputs, float* exchange) {
   const int size = p.layer.head_size;
+  const HeadSource& source = p.sources[kind];
   Head& head = inputs.head;
   if (source.norm_weights != nullptr) {
     const float scale = 1 / sqrtf(squared_length(head) / static_cast<float>(size) + source.epsilon);
-    for_dimensions(size, [&](int j, int) { head[j] = head[j] * scale * inputs.norm_weights[j]; });
+    Head::for_dimensions(size,
+                         [&](int j, int) { head[j] = head[j] * scale * inputs.norm_weights[j]; });
   }
+  if (kind == kValues) return;
   share_head(head, exchange, size);
-  for_dimensions(2 * p.rope_pairs, [&](int j, int dimension) {
+  Head::for_dimensions(2 * p.rope_pairs, [&](int j, int dimension) {
     const PairMember member = pair_member(dimension, p.rope_pairs, p.rope_adjacent);
     head[j] = turn(member, head[j], exchange[member.partner], inputs.cosines[j], inputs.sines[j]);
   });
@@ -105,14 +111,15 @@ __device__ __forceinline__ void normalise_and_rotate(const StoreParameters& p,
 
 // The halves that a page's cosines and sines are multiplied by, pair after pair. Gives the product
 // over the dimensions that RoPE leaves alone.
-__device__ __forceinline__ float multiply_bias(const Layer& layer, const Inputs& inputs,
+template <typename Head>
+__device__ __forceinline__ float multiply_bias(const Layer& layer, const Inputs<Head>& inputs,
                                                float* exchange, Head& products) {
   const Bias& bias = layer.bias;
-  float* means = exchange + kMaxHeadSize;
+  float* means = exchange + layer.head_size;
   store_head(inputs.means, means, layer.head_size);
   share_head(inputs.head, exchange, layer.head_size);
   float unturned = 0;
-  for_dimensions(layer.head_size, [&](int j, int k) {
+  Head::for_dimensions(layer.head_size, [&](int j, int k) {
     if (k >= 2 * bias.pairs) {
       unturned = fmaf(inputs.head[j], inputs.means[j], unturned);
       return;
@@ -126,6 +133,7 @@ __device__ __forceinline__ float multiply_bias(const Layer& layer, const Inputs&
   return warp_sum(unturned);
 }
 
+template <typename Head>
 __device__ __forceinline__ void write_query(const Layer& layer, const Head& head,
                                             const Head& products, float unturned, std::byte* to) {
   const int size = layer.head_size;
@@ -133,9 +141,9 @@ __device__ __forceinline__ void write_query(const Layer& layer, const Head& head
                               reference::kSmallestMagnitude);
   const float multiplier = kLargestQuery / largest;
   auto* halves = reinterpret_cast<Half*>(to + sizeof(QueryHeader));
-  for_dimensions(size, [&](int j, int k) { halves[k] = to_half(head[j] * multiplier); });
-  for_dimensions(layer.bias.padded_width(),
-                 [&](int j, int k) { halves[size + k] = to_half(products[j] * multiplier); });
+  Head::for_dimensions(size, [&](int j, int k) { halves[k] = to_half(head[j] * multiplier); });
+  Head::for_dimensions(layer.bias.padded_width(),
+                       [&](int j, int k) { halves[size + k] = to_half(products[j] * multiplier); });
   if (lane_index() > 0) return;
   const float scale = std::numbers::log2e_v<float> / sqrtf(static_cast<float>(size));
   const bool has_groups = !layer.pages.is_turbo && layer.pages.formats[kKeys].bits == 8;
@@ -144,12 +152,13 @@ __device__ __forceinline__ void write_query(const Layer& layer, const Head& head
 }
 
 // The key less its bias, turned to its position.
-__device__ __forceinline__ Head centre_key(const Layer& layer, const Inputs& inputs,
+template <typename Head>
+__device__ __forceinline__ Head centre_key(const Layer& layer, const Inputs<Head>& inputs,
                                            Position position, float* exchange) {
   const Bias& bias = layer.bias;
   share_head(inputs.means, exchange, layer.head_size);
   Head turned = inputs.means;
-  for_dimensions(2 * bias.pairs, [&](int j, int dimension) {
+  Head::for_dimensions(2 * bias.pairs, [&](int j, int dimension) {
     const PairMember member = pair_member(dimension, bias.pairs, bias.pairs_adjacent);
     const int k = 2 * member.pair;
     const float* page = bias.page_angles + int64_t{position / kPageTokens} * bias.width + k;
@@ -160,15 +169,17 @@ __device__ __forceinline__ Head centre_key(const Layer& layer, const Inputs& inp
     turned[j] = turn(member, turned[j], exchange[member.partner], page[0] * cosine - page[1] * sine,
                      page[0] * sine + page[1] * cosine);
   });
-  for_dimensions(layer.head_size, [&](int j, int) { turned[j] = inputs.head[j] - turned[j]; });
+  Head::for_dimensions(layer.head_size,
+                       [&](int j, int) { turned[j] = inputs.head[j] - turned[j]; });
   return turned;
 }
 
 // Gives -1 for a key that keeps its bias, and otherwise 1.
+template <typename Head>
 __device__ __forceinline__ float centre_and_scale(const Layer& layer, Side side, Position position,
-                                                  Inputs& inputs, float* exchange) {
+                                                  Inputs<Head>& inputs, float* exchange) {
   Head centred = side == kKeys ? centre_key(layer, inputs, position, exchange) : inputs.head;
-  for_dimensions(layer.head_size, [&](int j, int) {
+  Head::for_dimensions(layer.head_size, [&](int j, int) {
     const float inverse = 1 / inputs.scales[j];
     centred[j] *= inverse;
     inputs.head[j] *= inverse;
@@ -178,20 +189,22 @@ __device__ __forceinline__ float centre_and_scale(const Layer& layer, Side side,
   return 1;
 }
 
+template <typename Head>
 __device__ __forceinline__ void spill_tail(const TileFinder& finder, const RowPlan& row) {
 #pragma unroll 1
   for (int slot = row.place.position % kPageTokens; slot < row.tail_end; ++slot) {
-    TokenWriter(finder.side, finder.layer.head_size, slot)
+    TokenWriter<Head>(finder.side, finder.layer.head_size, slot)
         .copy_bytes(finder.precise_strip(finder.tail(), slot),
                     finder.precise_strip(finder.spilled(row.tail_spill), slot));
   }
 }
 
+template <typename Head>
 __device__ __forceinline__ void write_token(const StoreParameters& p, const TileFinder& finder,
                                             const RowPlan& row, const Head& head, float sign) {
   const Position position = row.place.position;
   const int slot = position % kPageTokens;
-  const TokenWriter writer(finder.side, p.layer.head_size, slot);
+  const TokenWriter<Head> writer(finder.side, p.layer.head_size, slot);
   const int bits = finder.format().bits;
   std::byte* tile = finder.packed(position / kPageTokens);
   std::byte* strip = tile + slot / kStripTokens * finder.format().strip_bytes;
@@ -200,7 +213,7 @@ __device__ __forceinline__ void write_token(const StoreParameters& p, const Tile
 
   std::byte* precise = finder.precise(slot);
   const float largest = largest_magnitude(head);
-  spill_tail(finder, row);
+  spill_tail<Head>(finder, row);
   writer.write_bytes(head, largest, sign, precise);
   const bool is_sink = position < turbo::kSinkTokens;
   if (is_sink || bits == turbo::kPreciseBits) {
@@ -211,14 +224,16 @@ __device__ __forceinline__ void write_token(const StoreParameters& p, const Tile
 }
 
 // A row's warps take its key heads, then its value heads and then its query heads.
-__global__ void __launch_bounds__(kStoreWarps* kWarpLanes, 4)
+template <typename Head>
+__global__ void __launch_bounds__(kStoreWarps* kWarpLanes, 32 / Head::kLaneValues)
     store_heads(const __grid_constant__ StoreParameters p) {
-  __shared__ float exchanges[kStoreWarps][2 * kMaxHeadSize];
+  __shared__ float exchanges[kStoreWarps][2 * Head::kLaneValues * kWarpLanes];
   const LaunchScope scope(p.clock);
   float* exchange = exchanges[warp_index()];
   const Layer& layer = p.layer;
   const int row = static_cast<int>(blockIdx.x);
-  const int number = static_cast<int>(blockIdx.y) * kStoreWarps + uniform_warp_index();
+  const int number =
+      p.first_warp + static_cast<int>(blockIdx.y) * kStoreWarps + uniform_warp_index();
   if (number >= (2 + layer.group) * layer.heads) return;
   const int kind = min(number / layer.heads, kQueries);
   const int index = number - kind * layer.heads;
@@ -226,15 +241,16 @@ __global__ void __launch_bounds__(kStoreWarps* kWarpLanes, 4)
   const Side side = kind == kValues ? kValues : kKeys;
 
   const RowPlan plan = layer.row_plans[row];
-  Inputs inputs = load_inputs(p, kind, row, index, key_head);
-  if (kind != kValues) normalise_and_rotate(p, p.sources[kind], inputs, exchange);
+  Inputs<Head> inputs = load_inputs<Head>(p, kind, row, index, key_head);
+  normalise_and_rotate(p, kind, inputs, exchange);
   Head products;
   float unturned = 0;
   float sign = 1;
   if (layer.pages.is_turbo) {
     if (kind == kQueries) {
       unturned = multiply_bias(layer, inputs, exchange, products);
-      for_dimensions(layer.head_size, [&](int j, int) { inputs.head[j] *= inputs.scales[j]; });
+      Head::for_dimensions(layer.head_size,
+                           [&](int j, int) { inputs.head[j] *= inputs.scales[j]; });
     } else {
       sign = centre_and_scale(layer, side, plan.place.position, inputs, exchange);
     }
@@ -265,16 +281,20 @@ Codebook codebook(const TileFormat& format) {
 }  // namespace
 
 void launch_store(Stream& stream, const Layer& layer, const AttentionInput& input) {
-  const int blocks = divide_up((2 + layer.group) * layer.heads, kStoreWarps);
-  launch(stream, store_heads, {{layer.rows, blocks}, kStoreWarps * kWarpLanes},
-         {.layer = layer,
-          .sources = {head_source(input.keys, input.key_norm), head_source(input.values, {}),
-                      head_source(input.queries, input.query_norm)},
-          .angles = address(input.rotation.angles),
-          .rope_pairs = input.rotation.angles.width / 2,
-          .rope_adjacent = input.rotation.pairs_adjacent,
-          .codebooks = {codebook(layer.pages.formats[kKeys]),
-                        codebook(layer.pages.formats[kValues])}});
+  const int first_warp = input.keys.count == 0 ? 2 * layer.heads : 0;
+  const int blocks = divide_up((2 + layer.group) * layer.heads - first_warp, kStoreWarps);
+  launch(
+      stream, layer.has_large_heads() ? store_heads<LargeHead> : store_heads<OrdinaryHead>,
+      {{layer.rows, blocks}, kStoreWarps * kWarpLanes},
+      {.layer = layer,
+       .sources = {head_source(input.keys, input.key_norm),
+                   head_source(input.values, input.value_norm),
+                   head_source(input.queries, input.query_norm)},
+       .angles = address(input.rotation.angles),
+       .rope_pairs = input.rotation.angles.width / 2,
+       .rope_adjacent = input.rotation.pairs_adjacent,
+       .codebooks = {codebook(layer.pages.formats[kKeys]), codebook(layer.pages.formats[kValues])},
+       .first_warp = first_warp});
 }
 
 }  // namespace ternd::cuda::flash

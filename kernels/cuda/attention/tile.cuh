@@ -29,7 +29,8 @@ struct Sums {
 
 struct TaskQuery {
   QueryHeader header;
-  Position position;
+  Position first_seen;
+  Position last_seen;
 };
 
 // In shared memory, this struct is followed by the queries' columns, and then each warp's page
@@ -71,19 +72,23 @@ struct Tile {
   int warp;
   int octets;
   Position first;
-  int own_strip;  // the first of the queries' own page, which may be beyond the tile
-  int tokens;     // how many the last query sees, which may also reach beyond the tile
+  int first_strip;  // these two bound the whole pages that may be read
+  int end_strip;
+  int own_strip;  // the first of the queries' own page, which may be outside the tile
+  int tokens;     // up to the last that the last query sees, which may also be outside the tile
 
   __device__ int fragments() const { return layer.head_size / kFragmentSide; }
-  __device__ int strip_count() const { return min(kTileStrips, own_strip + kPageStrips); }
   __device__ int bits(Side side) const { return layer.pages.formats[side].bits; }
   __device__ std::byte*& strip(Side side, int64_t index) const {
     return memory.strips[turn][side][index];
   }
 
-  __device__ bool has_sink() const { return first == 0 && own_strip > 0; }
+  __device__ bool is_own(int index) const {
+    return static_cast<unsigned>(index - own_strip) < kPageStrips;
+  }
+  __device__ bool has_sink() const { return first == 0 && first_strip == 0 && own_strip > 0; }
   __device__ bool is_planes(Side side, int index) const {
-    return bits(side) < 8 && index < own_strip && !(index == 0 && has_sink());
+    return bits(side) < 8 && !is_own(index) && !(index == 0 && has_sink());
   }
 
   // A strip's scales in a turbo cache.

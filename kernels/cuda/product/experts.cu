@@ -33,7 +33,7 @@ struct Sorting {
 __device__ __forceinline__ void route_token(const Routing& routing, int token) {
   ExpertChoice* choices = routing.choices + token * routing.used;
   choose_experts(routing, routing.logits + int64_t{token} * routing.count, choices);
-  weigh_choices(routing.used, choices, choices);
+  weigh_choices(routing, choices, choices);
 }
 
 __global__ void __launch_bounds__(kRouteWarps* kWarpLanes)
@@ -123,7 +123,8 @@ __global__ void __launch_bounds__(kMixThreads) mix_results(const __grid_constant
   float sum = 0;
 #pragma unroll 8
   for (int i = token * p.routing.used; i < (token + 1) * p.routing.used; ++i) {
-    sum = fmaf(p.routing.choices[i].weight, p.results[p.slots[i] * width + column], sum);
+    const float result = p.results[p.slots[i] * width + column];
+    sum = add_choice(p.routing, i, p.output.width, column, result, sum);
   }
   destination.write(p.output, sum);
 }
@@ -161,13 +162,11 @@ class Mixture {
     ScratchAllocator scratch(stream_.scratch(experts_.used * int64_t{sizeof(ExpertChoice)} +
                                              ScratchAllocator::kAlignment +
                                              values * int64_t{sizeof(float)}));
-    const Routing chosen{nullptr, scratch.take<ExpertChoice>(experts_.used), experts_.count,
-                         experts_.used};
-    const Routing choosing{logits, chosen.choices, chosen.count, chosen.used};
+    const Routing chosen = make_routing(nullptr, scratch.take<ExpertChoice>(experts_.used));
+    const Routing choosing = make_routing(logits, chosen.choices);
     auto* hidden = scratch.take<float>(values);
     const Input hidden_input{hidden, experts_.used, hidden_width_};
-    const GatedTasks gated =
-        make_gated_tasks(stream_.device(), experts_.gate, experts_.up, {hidden, values});
+    const GatedTasks gated = gated_tasks(hidden, values);
     const ProductTask down =
         make_task(stream_.device(), experts_.down, {output, width_, nullptr, Combine::kAdd});
     if (gated.count > 1 || !down.codec.is_quantized() ||
@@ -198,6 +197,21 @@ class Mixture {
 
  private:
   static constexpr int64_t kPadding = 6 * ScratchAllocator::kAlignment;
+
+  Routing make_routing(const float* logits, ExpertChoice* choices) const {
+    return {logits,
+            choices,
+            experts_.count,
+            experts_.used,
+            floats_of(experts_.scales),
+            floats_of(experts_.down_biases)};
+  }
+
+  GatedTasks gated_tasks(float* hidden, int width) const {
+    return make_gated_tasks(stream_.device(), experts_.gate, experts_.up,
+                            {hidden, width, floats_of(experts_.up_biases), Combine::kReplace,
+                             experts_.gating, floats_of(experts_.gate_biases)});
+  }
 
   int64_t activation_bytes() const {
     const auto bytes = [&](const Matrix& matrix) {
@@ -237,14 +251,13 @@ class Mixture {
   void add_pass(const Input& input, const float* logits, float* output,
                 ScratchAllocator scratch) const {
     const int64_t count = input.count * experts_.used;
-    const Routing routing{logits, scratch.take<ExpertChoice>(count), experts_.count, experts_.used};
+    const Routing routing = make_routing(logits, scratch.take<ExpertChoice>(count));
     const Slots slots = sort(routing, input.count, scratch);
     auto* activations = scratch.take<std::byte>(count * activation_bytes());
     auto* hidden = scratch.take<float>(count * hidden_width_);
     auto* results = scratch.take<float>(count * width_);
 
-    for (const ProductTask& task :
-         make_gated_tasks(stream_.device(), experts_.gate, experts_.up, {hidden, hidden_width_})) {
+    for (const ProductTask& task : gated_tasks(hidden, hidden_width_)) {
       multiply_batch(stream_, input, {&task, 1}, slots, activations);
     }
     const ProductTask down = make_task(stream_.device(), experts_.down, {results, width_});

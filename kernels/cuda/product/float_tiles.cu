@@ -54,7 +54,7 @@ __global__ void __launch_bounds__(kFloatWarps* kWarpLanes)
     const int token = (first + lane_index()) / kRows;
     const int row = first_row + lane_index() % kRows;
     if (token < tokens && row < task.output.width) {
-      Destination(task.output, first_slot + token, row).write(task.output, own);
+      Destination(task.output, first_slot + token, row, part.expert).write(task.output, own);
     }
   }
 }

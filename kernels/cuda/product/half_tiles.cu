@@ -34,7 +34,7 @@ __global__ void __launch_bounds__(kHalfWarps* kWarpLanes)
 
   float sums[kPanels][kFragments][2] = {};
 #pragma unroll 1
-  for (int left = p.columns / kHalfChunkColumns; left > 0; left -= kSegmentChunks) {
+  for (int left = divide_up(p.columns, kHalfChunkColumns); left > 0; left -= kSegmentChunks) {
     HalfDots<kType, kPanels, kFragments> dots;
     dots.template compute<kPanels == 1 ? kSegmentChunks : 2>(
         rows, row_bytes, panel_stride, min(left, kSegmentChunks),
@@ -58,7 +58,7 @@ __global__ void __launch_bounds__(kHalfWarps* kWarpLanes)
     const int token = n * kFragmentTokens + lane_index() % 4;
     const int row = first_row + i % (2 * kPanels) * 8 + lane_index() / 4;
     if (token < part.tokens && row < output.width) {
-      Destination(output, part.first_slot + token, row)
+      Destination(output, part.first_slot + token, row, part.expert)
           .write(output, sums[i / 2 % kPanels][n][i % 2]);
     }
   }

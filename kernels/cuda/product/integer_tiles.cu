@@ -162,14 +162,16 @@ __device__ __forceinline__ void write_results(const TileShape& shape, const Warp
 #pragma unroll
     for (int i = 0; i < kTogether; ++i) {
       const int own = token + i * step;
-      if (own < work.tile.count) destinations[i] = {output, work.tile.first + own, column};
+      if (own >= work.tile.count) break;
+      destinations[i] = {output, work.tile.first + own, column, work.tile.expert};
     }
 #pragma unroll
     for (int i = 0; i < kTogether; ++i) {
       const int own = token + i * step;
       if (own >= work.tile.count) break;
       const float* sum = results + own * shape.result_stride();
-      destinations[i].write(output, warps == 2 ? silu(*sum) * sum[warp_floats] : *sum);
+      warps == 2 ? destinations[i].write_gated(output, *sum, sum[warp_floats])
+                 : destinations[i].write(output, *sum);
     }
   }
 }

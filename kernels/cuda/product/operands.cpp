@@ -47,12 +47,13 @@ ProductTask make_task(const Gpu& device, const Matrix& matrix, const Output& out
   constexpr int kFewestRows = 4 * kPanelRows;
   const bool can_multiply = matrix.type == WeightType::kF16 ||
                             (matrix.type == WeightType::kBF16 && device.architecture >= 80);
-  return {codec_of(matrix.type),
-          make_basis(matrix),
-          address(matrix.buffer),
-          nullptr,
-          output,
-          can_multiply && matrix.rows >= kFewestRows && matrix.columns % kHalfChunkColumns == 0};
+  return {
+      codec_of(matrix.type),
+      make_basis(matrix),
+      address(matrix.buffer),
+      nullptr,
+      output,
+      can_multiply && matrix.rows >= kFewestRows && matrix.columns % (kHalfChunkColumns / 2) == 0};
 }
 
 GatedTasks make_gated_tasks(const Gpu& device, const Matrix& gate, const Matrix& up,
@@ -62,7 +63,9 @@ GatedTasks make_gated_tasks(const Gpu& device, const Matrix& gate, const Matrix&
     first.up = address(up.buffer);
     return {{first}, 1};
   }
-  return {{first, make_task(device, up, {output.rows, output.width, nullptr, Combine::kGate})}, 2};
+  first.output = {output.rows, output.width, output.gate_bias};
+  const Output second{output.rows, output.width, output.bias, Combine::kGate, output.gating};
+  return {{first, make_task(device, up, second)}, 2};
 }
 
 }  // namespace ternd::cuda

@@ -16,7 +16,8 @@ inline constexpr int kOctet = 8;
 inline constexpr int kSegment = 256;
 inline constexpr int kMaxThreads = 1024;
 
-// F16 and BF16 weights go to the tensor cores in chunks of so many columns.
+// F16 and BF16 weights go to the tensor cores in chunks of so many columns. A row may end in the
+// middle of one, and what follows it is then multiplied by zeros.
 inline constexpr int kHalfChunkColumns = 32;
 
 // The most products in one launch.
@@ -52,21 +53,24 @@ struct Basis {
 enum class Combine {
   kReplace,
   kAdd,
-  kGate,  // silu(value) * sum
+  kGate,  // gating(value, sum)
 };
 
+// With experts, the biases are [expert][row].
 struct Output {
   float* rows = nullptr;
   int width = 0;
   const float* bias = nullptr;
   Combine combine = Combine::kReplace;
+  Gating gating = Gating::kSilu;
+  const float* gate_bias = nullptr;  // in a task with `up`, whose bias is the other
 
   bool operator==(const Output&) const = default;
 
   constexpr int panels() const { return divide_up(width, kPanelRows); }
 };
 
-// One product. With `up`, which only quantized weights may have, it is silu(weights) * up.
+// One product. With `up`, which only quantized weights may have, it is gating(weights, up).
 struct ProductTask {
   Codec codec;
   Basis basis;
@@ -96,6 +100,8 @@ struct Routing {
   ExpertChoice* choices = nullptr;
   int count = 0;
   int used = 0;
+  const float* scales = nullptr;  // of each expert's weight, or null
+  const float* biases = nullptr;  // [expert][column] of the results that are mixed, or null
 
   bool operator==(const Routing&) const = default;
 };
@@ -116,6 +122,7 @@ struct GatedTasks {
   const ProductTask* end() const { return tasks.data() + count; }
 };
 
+// The output has the gating and both biases.
 GatedTasks make_gated_tasks(const Gpu& device, const Matrix& gate, const Matrix& up,
                             const Output& output);
 

@@ -52,10 +52,9 @@ void run_products(Stream& stream, const ProductInput& input, std::optional<Produ
       run_tasks(stream, make_input(input), tasks);
       count = 0;
     }
-    tasks[count++] =
-        make_task(stream.device(), matrix,
-                  {address(output), output.width, bias ? address<float>(*bias) : nullptr,
-                   accumulate ? Combine::kAdd : Combine::kReplace});
+    tasks[count++] = make_task(stream.device(), matrix,
+                               {address(output), output.width, floats_of(bias),
+                                accumulate ? Combine::kAdd : Combine::kReplace});
   }
   if (count > 0) run_tasks(stream, make_input(input), std::span(tasks).first(count));
 }
@@ -67,11 +66,11 @@ void multiply(Stream& stream, const ProductInput& input, std::span<const Product
 }
 
 void multiply_gated(Stream& stream, const ProductInput& input, const Matrix& gate, const Matrix& up,
-                    Rows output, std::span<const Product> others) {
+                    Gating gating, Rows output, std::span<const Product> others) {
   TERND_CHECK(gate.rows == output.width && up.rows == output.width);
   TERND_CHECK(gate.columns == input.rows.width && up.columns == input.rows.width);
-  for (const ProductTask& task :
-       make_gated_tasks(stream.device(), gate, up, {address(output), output.width})) {
+  const Output gated{.rows = address(output), .width = output.width, .gating = gating};
+  for (const ProductTask& task : make_gated_tasks(stream.device(), gate, up, gated)) {
     run_products(stream, input, task, std::exchange(others, {}));
   }
 }

@@ -19,7 +19,9 @@ Buffer upload_signs(Stream& stream, std::span<const float> signs);
 void embed(Stream& stream, const Step& step, const Matrix& table, Rows output);
 void multiply(Stream& stream, const ProductInput& input, std::span<const Product> products);
 void multiply_gated(Stream& stream, const ProductInput& input, const Matrix& gate, const Matrix& up,
-                    Rows output, std::span<const Product> others);
+                    Gating gating, Rows output, std::span<const Product> others);
+void multiply_listed(Stream& stream, const ProductInput& input, const Product& product,
+                     std::span<const int32_t> listed);
 void add_experts(Stream& stream, const ProductInput& input, const Experts& experts,
                  Rows router_logits, Rows output);
 

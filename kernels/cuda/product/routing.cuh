@@ -63,8 +63,9 @@ __device__ __forceinline__ void choose_experts(const Routing& routing, const flo
 }
 
 // The same warp then takes their softmax. `to` may be `from`.
-__device__ __forceinline__ void weigh_choices(int used, const ExpertChoice* from,
+__device__ __forceinline__ void weigh_choices(const Routing& routing, const ExpertChoice* from,
                                               ExpertChoice* to) {
+  const int used = routing.used;
   float largest = -INFINITY;
 #pragma unroll 1
   for (int i = lane_index(); i < used; i += kWarpLanes) largest = fmaxf(largest, from[i].weight);
@@ -75,8 +76,17 @@ __device__ __forceinline__ void weigh_choices(int used, const ExpertChoice* from
   total = warp_sum(total);
 #pragma unroll 1
   for (int i = lane_index(); i < used; i += kWarpLanes) {
-    to[i] = {from[i].expert, expf(from[i].weight - largest) / total};
+    const float scale = routing.scales != nullptr ? routing.scales[from[i].expert] : 1;
+    to[i] = {from[i].expert, expf(from[i].weight - largest) / total * scale};
   }
+}
+
+// Adds one column of a choice's result to the sum of those before it.
+__device__ __forceinline__ float add_choice(const Routing& routing, int choice, int width,
+                                            int column, float result, float sum) {
+  const ExpertChoice chosen = routing.choices[choice];
+  if (routing.biases != nullptr) result += routing.biases[chosen.expert * width + column];
+  return fmaf(chosen.weight, result, sum);
 }
 
 }  // namespace ternd::cuda

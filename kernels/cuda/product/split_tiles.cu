@@ -185,8 +185,8 @@ class SplitBlock {
     for (int at = member(); at < kTokens * kPanelRows; at += kPanelThreads) {
       if (at / kPanelRows >= part_.tokens) break;
       const float sum = dots(own_panel())[at];
-      Destination(output, part_.first_slot + at / kPanelRows, column)
-          .write(output, is_gated() ? silu(sum) * dots(own_panel() + 1)[at] : sum);
+      const Destination to(output, part_.first_slot + at / kPanelRows, column, part_.expert);
+      is_gated() ? to.write_gated(output, sum, dots(own_panel() + 1)[at]) : to.write(output, sum);
     }
   }
 

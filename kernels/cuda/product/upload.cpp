@@ -1,3 +1,4 @@
+#include "kernels/cuda/product/operands.h"
 #include "kernels/cuda/product/products.h"
 #include "kernels/gpu/layout.h"
 
@@ -6,7 +7,12 @@ namespace ternd::cuda {
 // A matrix's codebook lies just before its first panel.
 Matrix allocate_matrix(Stream& stream, WeightType type, int rows, int columns) {
   const Layout& layout = codec_of(type).layout;
-  const Buffer memory{stream.allocate(layout.codebook_bytes() + matrix_bytes(type, rows, columns))};
+  const int64_t bytes = layout.codebook_bytes() + matrix_bytes(type, rows, columns);
+  // The last row's last chunk of halves must be finite.
+  const bool is_ragged = !codec_of(type).is_quantized() && columns % kHalfChunkColumns != 0;
+  const std::vector<std::byte> zeros(is_ragged ? kHalfChunkColumns : 0);
+  const Buffer memory{stream.allocate(bytes + std::ssize(zeros))};
+  stream.upload(zeros, address(memory) + bytes);
   if (layout.compact.has_codebook()) {
     const std::vector<uint32_t> operands = codebook_operands(type);
     stream.upload(std::as_bytes(std::span(operands)), address(memory));

@@ -83,8 +83,7 @@ class VectorBlock {
     if (is_router) choose_experts(p_.routing, p_.routing.logits, shared_choices());
     prepare_input();
     __syncthreads();
-    if (is_router && index == 0)
-      weigh_choices(p_.routing.used, shared_choices(), p_.routing.choices);
+    if (is_router && index == 0) weigh_choices(p_.routing, shared_choices(), p_.routing.choices);
     if (task_.codec.is_quantized()) {
       multiply_panels(first, end,
                       [&](int sources) { compute_dots(task_.codec, start_walk(sources)); });
@@ -116,12 +115,16 @@ class VectorBlock {
   }
   __device__ __forceinline__ int scale_stride() const { return p_.input.segments() * kOctet; }
 
+  // The panel of the experts' matrices that gives this one of the output.
+  __device__ __forceinline__ int chosen_panel(int panel) const {
+    const int expert_panels = task_.output.panels() / p_.routing.used;
+    return shared_choices()[panel / expert_panels].expert * expert_panels + panel % expert_panels;
+  }
+
   template <bool kMayRoute = true>
   __device__ __forceinline__ const std::byte* source_weights(int panel, int part) const {
     if (kMayRoute && routes()) {
-      const int expert_panels = task_.output.panels() / p_.routing.used;
-      panel =
-          shared_choices()[panel / expert_panels].expert * expert_panels + panel % expert_panels;
+      panel = chosen_panel(panel);
     } else if (kMayRoute && mixes()) {
       panel += p_.routing.choices[part].expert * task_.output.panels();
     }
@@ -238,11 +241,11 @@ class VectorBlock {
       prefetch<true>(first + panels, end, 0);
       const int column = first * kPanelRows + thread_index();
       const bool writes = half_warp_index() < panels && column < task_.output.width;
-      const Destination destination = writes ? Destination(task_.output, 0, column) : Destination();
+      const Destination destination = writes ? find_destination(column) : Destination();
       __syncthreads();
       add_dots(source_count);
       __syncthreads();
-      if (writes) destination.write(task_.output, combine_sources(half_warp_index(), panel_row()));
+      if (writes) write_sources(destination, column);
     }
   }
 
@@ -255,7 +258,7 @@ class VectorBlock {
   // The warps take the sources' segments in rotation. Every column of their products is the token.
   template <WeightType kType>
   __device__ __forceinline__ void compute_half_dots(int source_count) const {
-    const int chunks = p_.input.width / kHalfChunkColumns;
+    const int chunks = divide_up(p_.input.width, kHalfChunkColumns);
 #pragma unroll 1
     for (int item = warp_index(); item < source_count * task_.row_blocks; item += warp_count()) {
       const int source = item / task_.row_blocks;
@@ -322,18 +325,27 @@ class VectorBlock {
     }
   }
 
-  __device__ __forceinline__ float combine_sources(int panel, int row) const {
+  __device__ __forceinline__ Destination find_destination(int column) const {
+    const int row =
+        routes() ? chosen_panel(column / kPanelRows) * kPanelRows + panel_row() : column;
+    return {task_.output, task_.output.rows + column, row};
+  }
+
+  // Each half-warp has one of the round's panels.
+  __device__ __forceinline__ void write_sources(const Destination& to, int column) const {
+    const Output& output = task_.output;
     const auto source_sum = [&](int part) {
-      return *shared<float>(dots_offset(panel * task_.panel_sources + part, row));
+      return *shared<float>(
+          dots_offset(half_warp_index() * task_.panel_sources + part, panel_row()));
     };
-    if (task_.up != nullptr) return silu(source_sum(0)) * source_sum(1);
-    if (!mixes()) return source_sum(0);
+    if (task_.up != nullptr) return to.write_gated(output, source_sum(0), source_sum(1));
+    if (!mixes()) return to.write(output, source_sum(0));
     float sum = 0;
 #pragma unroll 4
     for (int part = 0; part < task_.panel_sources; ++part) {
-      sum = fmaf(p_.routing.choices[part].weight, source_sum(part), sum);
+      sum = add_choice(p_.routing, part, output.width, column, source_sum(part), sum);
     }
-    return sum;
+    to.write(output, sum);
   }
 
   const VectorProducts& p_;

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "kernels/cuda/device.cuh"
+#include "kernels/cuda/gating.cuh"
 #include "kernels/cuda/product/operands.h"
 
 // Reading weights, and writing their products. Where a layout and a slice are constants, all
@@ -174,21 +174,34 @@ class Destination {
  public:
   Destination() = default;
 
-  __device__ __forceinline__ Destination(const Output& output, int token, int column)
-      : place_(output.rows + int64_t{token} * output.width + column),
-        former_(output.combine != Combine::kReplace ? *place_ : 0),
-        bias_(output.bias != nullptr ? output.bias[column] : 0) {}
+  __device__ __forceinline__ Destination(const Output& output, int token, int column,
+                                         int expert = 0)
+      : Destination(output, output.rows + int64_t{token} * output.width + column,
+                    expert * output.width + column) {}
+
+  // The place gets the product of this row of the matrix.
+  __device__ __forceinline__ Destination(const Output& output, float* place, int row)
+      : place_(place),
+        former_(output.combine != Combine::kReplace ? *place
+                : output.gate_bias != nullptr       ? output.gate_bias[row]
+                                                    : 0),
+        bias_(output.bias != nullptr ? output.bias[row] : 0) {}
 
   __device__ __forceinline__ void write(const Output& output, float sum) const {
     sum += bias_;
     if (output.combine == Combine::kAdd) sum += former_;
-    if (output.combine == Combine::kGate) sum *= silu(former_);
+    if (output.combine == Combine::kGate) sum = apply_gating(output.gating, former_, sum);
     *place_ = sum;
+  }
+
+  // For a task with `up`.
+  __device__ __forceinline__ void write_gated(const Output& output, float gate, float up) const {
+    *place_ = apply_gating(output.gating, gate + former_, up + bias_);
   }
 
  private:
   float* place_ = nullptr;
-  float former_ = 0;
+  float former_ = 0;  // or the bias of the gate
   float bias_ = 0;
 };
 
