@@ -23,10 +23,11 @@ struct Family {
   std::vector<TensorSpec> (*list_encoder_tensors)(const ModelSpec& model) = nullptr;
 };
 
-extern const Family kLlama, kQwen2, kQwen3, kQwen3Moe, kQwen35, kQwen35Moe, kBert;
+extern const Family kLlama, kQwen2, kQwen3, kQwen3Moe, kQwen35, kQwen35Moe, kGemma3, kGemma4,
+    kGptOss, kBert;
 
-inline constexpr const Family* kFamilies[] = {&kLlama,  &kQwen2,     &kQwen3, &kQwen3Moe,
-                                              &kQwen35, &kQwen35Moe, &kBert};
+inline constexpr const Family* kFamilies[] = {&kLlama,     &kQwen2,  &kQwen3,  &kQwen3Moe, &kQwen35,
+                                              &kQwen35Moe, &kGemma3, &kGemma4, &kGptOss,   &kBert};
 
 // Needs no tensor. Throws an Error that names an unsupported architecture.
 const Family& find_family(const gguf::Metadata& metadata);

@@ -55,6 +55,21 @@ ExpertsSpec ModelSpec::experts() const {
   return std::ranges::max(layers, {}, count).feed_forward.experts;
 }
 
+bool ModelSpec::joins_media() const {
+  return std::ranges::any_of(layers, [](const LayerSpec& layer) {
+    return layer.attention() != nullptr && layer.attention()->joins_media;
+  });
+}
+
+int ModelSpec::next_stage_start(int layer) const {
+  int start = layer;
+  for (int later = layer; later < layer_count(); ++later) {
+    const AttentionSpec* attention = layers[later].attention();
+    if (attention != nullptr && attention->cache_layer.value_or(later) < start) start = later + 1;
+  }
+  return start;
+}
+
 int ModelSpec::vector_size() const {
   if (generates()) return 0;
   return pooling == Pooling::kRank ? 1 : width;
@@ -93,6 +108,13 @@ std::string to_string(const ModelSpec& model) {
   std::string text = fmt::format("{}, {} layers", model.architecture, model.layer_count());
   if (const int recurrent = model.recurrent_layers(); recurrent > 0) {
     text += fmt::format(" ({} recurrent, {} attention)", recurrent, model.attention_layers());
+  }
+  const auto window_of = [](const LayerSpec& layer) {
+    return layer.attention() != nullptr ? layer.attention()->window : 0;
+  };
+  if (const int64_t sliding = std::ranges::count_if(model.layers, window_of); sliding > 0) {
+    text += fmt::format(" ({} with a window of {})", sliding,
+                        window_of(std::ranges::max(model.layers, {}, window_of)));
   }
   if (model.mtp_blocks > 0) text += ", an MTP head";
   if (const ExpertsSpec experts = model.experts(); experts.count > 0) {

@@ -14,6 +14,7 @@
 #include "engine/architectures/rope.h"
 #include "engine/architectures/tensor_spec.h"
 #include "engine/gguf/file.h"
+#include "kernels/activation.h"
 #include "kernels/state_layout.h"
 
 namespace ternd {
@@ -25,6 +26,12 @@ struct AttentionSpec {
   bool has_biases = false;      // on the queries, keys and values
   bool has_head_norms = false;  // queries and keys are normalised head by head
   bool is_gated = false;        // the result is multiplied by the sigmoid of another projection
+  int window = 0;               // the positions that a row sees, its own included; 0 for all
+  bool has_sinks = false;
+  bool has_value_norm = false;     // which has no weights; values may then be made from the keys
+  bool joins_media = false;        // a picture's rows see one another
+  float query_gain = 1;            // scores are scaled by this / sqrt(head size); needs head norms
+  std::optional<int> cache_layer;  // an earlier one whose keys and values it reads, having none
 
   int query_width() const { return heads * head_size; }
   int kv_width() const { return kv_heads * head_size; }
@@ -37,17 +44,22 @@ struct ExpertsSpec {
   int count = 0;  // 0 in a dense layer
   int used = 0;   // by each token
   int width = 0;
+  bool have_biases = false;  // and so do their router and attention's output
 };
 
 struct FeedForwardSpec {
   int width = 0;  // of the dense network, if any; beside experts it is their shared expert
   ExpertsSpec experts;
+  Gating gating = Gating::kSilu;
 };
 
 // A layer mixes information between tokens, and then passes each token through a feed-forward part.
 struct LayerSpec {
   std::variant<AttentionSpec, DeltaNetSpec> mixer;
   FeedForwardSpec feed_forward;
+  // What each half adds is normalised first. Experts and the dense network then have more norms of
+  // their own, and the dense one has no gate.
+  bool has_post_norms = false;
 
   // Each is null if the mixer is of the other kind.
   const AttentionSpec* attention() const { return std::get_if<AttentionSpec>(&mixer); }
@@ -63,9 +75,16 @@ struct ModelSpec {
   int context = 0;  // as trained
   float norm_epsilon = 0;
   RopeConfig rope;
+  std::optional<RopeConfig> window_rope;  // of the layers that have a window, if theirs differs
   std::vector<LayerSpec> layers;
   std::vector<TensorSpec> tensors;
   std::optional<HadamardContract> rotation;  // if some matrices read their input in a rotated basis
+  std::vector<std::string>
+      host_tensors;  // that are read from the file, and never loaded on a device
+
+  float embedding_scale = 1;
+  int layer_input_width = 0;  // of the input that each layer gets from the token itself, if any
+  float logit_cap = 0;        // if not 0, a logit x becomes cap * tanh(x / cap)
 
   // An encoder's rows attend in both directions, so it has no cache, and cannot generate.
   bool is_encoder = false;
@@ -82,6 +101,12 @@ struct ModelSpec {
   int recurrent_layers() const;
   int attention_layers() const { return layer_count() - recurrent_layers(); }
   ExpertsSpec experts() const;  // of the layer that has the most
+
+  bool joins_media() const;
+
+  // Layers that share a cache must be in one stage. Gives the first layer from this one on at which
+  // a stage may start, or else the number of layers.
+  int next_stage_start(int layer) const;
 
   bool generates() const { return pooling == Pooling::kNone; }
   int vector_size() const;  // floats in an input's result: 1 for a ranker, and 0 if it generates

@@ -2,6 +2,7 @@
 
 #include <fmt/format.h>
 
+#include <algorithm>
 #include <set>
 #include <utility>
 
@@ -19,11 +20,17 @@ class TensorLister {
   std::vector<TensorSpec> list_trunk() {
     add(kRopeDivisors, {model_.rope.dimensions / 2}, kRare);
     add(kEmbedding, {width_, model_.vocabulary});
+    if (const int64_t size = model_.layer_input_width; size > 0) {
+      add(kLayerInputTable, {size * model_.layer_count(), model_.vocabulary});
+      add(kLayerInputProjection, {width_, size * model_.layer_count()});
+      add(kLayerInputNorm, {size});
+    }
     for (layer_ = 0; layer_ < model_.layer_count(); ++layer_) add_layer(model_.layers[layer_]);
     layer_ = kNoLayer;
     add(kOutputNorm, {width_});
-    // Without an output matrix, the embedding serves.
-    if (model_.generates()) add(kOutput, {width_, model_.vocabulary}, kUsual);
+    // Without an output matrix, the embedding serves. That is why some models scale it.
+    if (model_.generates())
+      add(kOutput, {width_, model_.vocabulary}, model_.embedding_scale == 1 ? kUsual : kRare);
     if (model_.scores > 0) add(kScores, {width_, model_.scores});
     add_biases();
     return tensors_;
@@ -52,20 +59,31 @@ class TensorLister {
     add(kMixerNorm, {width_});
     std::visit([this](const auto& mixer) { add_mixer(mixer); }, layer.mixer);
     add(kFeedForwardNorm, {width_});
-    add_feed_forward(layer.feed_forward);
-    add_biases(attention != nullptr && attention->has_biases ? kUsual : kRare);
+    add_feed_forward(layer);
+    if (layer.has_post_norms) add_post_norms(layer.feed_forward.experts);
+    if (const int64_t size = model_.layer_input_width; size > 0) {
+      add(kLayerInputGate, {width_, size});
+      add(kLayerInputOutput, {size, width_});
+      add(kLayerInputPostNorm, {width_});
+    }
+    add_biases(attention != nullptr && attention->has_biases ? kUsual : kRare,
+               layer.feed_forward.experts.have_biases ? kUsual : kRare);
     if (attention == nullptr || !attention->has_head_norms) return;
     add(kQueryNorm, {attention->head_size});
-    add(kKeyNorm, {attention->head_size});
+    if (!attention->cache_layer) add(kKeyNorm, {attention->head_size});
   }
 
   void add_mixer(const AttentionSpec& attention) {
     const int64_t queries = attention.query_width();
     if (attention.is_gated) add(kQueryAndGate, {width_, 2 * queries});
     if (!attention.is_gated) add(kQuery, {width_, queries});
-    add(kKey, {width_, attention.kv_width()});
-    add(kValue, {width_, attention.kv_width()});
+    if (!attention.cache_layer) {
+      const Presence optional = attention.window > 0 ? kUsual : kRare;
+      add(kKey, {width_, attention.kv_width()});
+      add(kValue, {width_, attention.kv_width()}, attention.has_value_norm ? optional : kRequired);
+    }
     add(kAttentionOutput, {queries, width_});
+    if (attention.has_sinks) add(kSinks, {attention.heads});
   }
 
   void add_mixer(const DeltaNetSpec& delta_net) {
@@ -82,14 +100,16 @@ class TensorLister {
     add(kDeltaOutput, {heads * kDeltaHeadSize, width_});
   }
 
-  void add_feed_forward(const FeedForwardSpec& feed_forward) {
+  void add_feed_forward(const LayerSpec& layer) {
+    const FeedForwardSpec& feed_forward = layer.feed_forward;
     const ExpertsSpec& experts = feed_forward.experts;
     const bool has_experts = experts.count > 0;
     if (feed_forward.width > 0) {
-      add(has_experts ? kSharedGate : kGate, {width_, feed_forward.width});
-      add(has_experts ? kSharedUp : kUp, {width_, feed_forward.width});
-      add(has_experts ? kSharedDown : kDown, {feed_forward.width, width_});
-      if (has_experts) add(kSharedRouter, {width_, 1});
+      const bool is_shared = has_experts && !layer.has_post_norms;
+      add(is_shared ? kSharedGate : kGate, {width_, feed_forward.width});
+      add(is_shared ? kSharedUp : kUp, {width_, feed_forward.width});
+      add(is_shared ? kSharedDown : kDown, {feed_forward.width, width_});
+      if (is_shared) add(kSharedRouter, {width_, 1});
     }
     if (!has_experts) return;
     add(kRouter, {width_, experts.count});
@@ -100,13 +120,24 @@ class TensorLister {
     add(kExpertsDown, {experts.width, width_, experts.count});
   }
 
+  void add_post_norms(const ExpertsSpec& experts) {
+    add(kMixerPostNorm, {width_});
+    add(kFeedForwardPostNorm, {width_});
+    add(kLayerScale, {1}, kRare);
+    if (experts.count == 0) return;
+    for (const TensorRole norm : {kRouterNorm, kExpertsNorm, kDensePostNorm, kExpertsPostNorm}) {
+      add(norm, {width_});
+    }
+    add(kExpertScales, {experts.count}, kUsual);
+  }
+
   // For the matrices that were added since the last call.
-  void add_biases(Presence of_queries_keys_and_values = kRare) {
+  void add_biases(Presence of_queries_keys_and_values = kRare, Presence of_others = kRare) {
     for (const size_t end = tensors_.size(); first_unbiased_ < end; ++first_unbiased_) {
       const TensorSpec& matrix = tensors_[first_unbiased_];
       if (matrix.is_bias || !role_info(matrix.role).may_have_bias) continue;
       const bool is_input = matrix.role == kQuery || matrix.role == kKey || matrix.role == kValue;
-      add(bias_of(matrix), is_input ? of_queries_keys_and_values : kRare);
+      add(bias_of(matrix), is_input ? of_queries_keys_and_values : of_others);
     }
   }
 
@@ -145,6 +176,15 @@ std::vector<int64_t> trimmed(std::vector<int64_t> shape) {
   return shape;
 }
 
+// Some files keep the keys and values of layers that read another's.
+bool is_for_unused_cache(const ModelSpec& model, int layer, std::string_view tensor) {
+  using enum TensorRole;
+  const AttentionSpec* attention = model.layers[layer].attention();
+  const RoleInfo* info =
+      attention != nullptr && attention->cache_layer ? find_role(tensor) : nullptr;
+  return info != nullptr && (info->role == kKey || info->role == kValue || info->role == kKeyNorm);
+}
+
 // An MTP head owns the tensors of its block, and a trunk all but those of MTP blocks. A model that
 // is pooled has no use for the heads of other tasks.
 bool owns(const ModelSpec& model, std::string_view tensor) {
@@ -152,7 +192,8 @@ bool owns(const ModelSpec& model, std::string_view tensor) {
   if (!model.generates() && model.scores == 0 && tensor.starts_with("cls.")) return false;
   const std::optional<int> block = block_of_tensor(tensor);
   if (model.first_block > 0) return block == model.first_block;
-  return !block || *block < model.layer_count() || *block >= model.layer_count() + model.mtp_blocks;
+  if (block && *block < model.layer_count()) return !is_for_unused_cache(model, *block, tensor);
+  return !block || *block >= model.layer_count() + model.mtp_blocks;
 }
 
 }  // namespace
@@ -166,7 +207,7 @@ std::vector<TensorSpec> list_tensors(const ModelSpec& model, const Family& famil
 
 void check_tensors(const ModelSpec& model, const gguf::File& file) {
   if (model.rotation) check_hadamard_contract(*model.rotation, file, model);
-  std::set<std::string_view> names;
+  std::set<std::string_view> names(model.host_tensors.begin(), model.host_tensors.end());
   for (const TensorSpec& spec : model.tensors) {
     const gguf::Tensor* tensor = file.find_tensor(spec.gguf_name);
     if (tensor == nullptr) fail("the model lacks the tensor {}", spec.gguf_name);

@@ -2,31 +2,33 @@
 // usually every fourth, have gated attention with normalised heads. Each then has a dense network
 // or, in qwen35moe, routed experts and a shared one. An MTP block is one more attention layer.
 
+#include <algorithm>
+
 #include "engine/architectures/families.h"
 #include "engine/base/error.h"
 
 namespace ternd {
 namespace {
 
-// A flag for each layer of the trunk. A file's own list may cover the MTP blocks too.
 std::vector<bool> read_recurrent_flags(const ModelKeys& keys) {
-  const std::string key = keys.name("attention.recurrent_layers");
-  const int layers = keys.layers();
-  std::vector<bool> flags;
-  if (const gguf::Value* value = keys.metadata().find(key); value == nullptr) {
-    const int interval = keys.count("full_attention_interval", ModelKeys::kMaxLayers, 4);
-    for (int layer = 0; layer < layers; ++layer) flags.push_back((layer + 1) % interval != 0);
-  } else if (const auto* booleans = std::get_if<std::vector<bool>>(value)) {
-    flags = *booleans;
-  } else {
-    const std::vector<int64_t> integers = *keys.metadata().integers(key);
-    flags.assign(integers.begin(), integers.end());
-  }
-  if (std::ssize(flags) != layers && std::ssize(flags) != layers + keys.mtp_blocks()) {
-    fail("{} has {} flags for {} layers", key, flags.size(), layers);
-  }
-  flags.resize(layers);
+  constexpr std::string_view kKey = "attention.recurrent_layers";
+  if (keys.metadata().find(keys.name(kKey)) != nullptr) return keys.layer_flags(kKey);
+  const int interval = keys.count("full_attention_interval", ModelKeys::kMaxLayers, 4);
+  std::vector<bool> flags(keys.layers());
+  for (size_t layer = 0; layer < flags.size(); ++layer) flags[layer] = (layer + 1) % interval != 0;
   return flags;
+}
+
+// The sections count the pairs that follow time, a picture's lines and its columns.
+std::array<int, 2> read_grid_pairs(const ModelKeys& keys) {
+  const std::string key = keys.name("rope.dimension_sections");
+  const std::optional<std::vector<int64_t>> sections = keys.metadata().integers(key);
+  if (!sections) return {};
+  const auto is_count = [](int64_t pairs) { return pairs >= 0 && pairs <= ModelKeys::kMaxWidth; };
+  if (sections->size() < 3 || !std::ranges::all_of(*sections, is_count)) {
+    fail("{} is not a list of three or more counts of pairs", key);
+  }
+  return {static_cast<int>((*sections)[1]), static_cast<int>((*sections)[2])};
 }
 
 DeltaNetSpec read_delta_net(const ModelKeys& keys) {
@@ -57,6 +59,7 @@ void describe_qwen35(const ModelKeys& keys, ModelSpec& model) {
   }
   model.mtp_layer = attention_layer;
   model.rope = keys.rope(attention);
+  model.rope.grid_pairs = read_grid_pairs(keys);
 }
 
 constexpr std::string_view kQwen35Norm = "post_attention_norm.weight";

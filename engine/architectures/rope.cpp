@@ -15,9 +15,11 @@ double stretched_share(const RopeConfig& rope, int pair) {
     return rope.dimensions * std::log(rope.original_context / (2 * std::numbers::pi * turns)) /
            (2 * std::log(rope.base));
   };
-  const double first = std::max(0.0, std::floor(pair_with_turns(rope.yarn_beta_fast)));
+  const double fast = pair_with_turns(rope.yarn_beta_fast);
+  const double slow = pair_with_turns(rope.yarn_beta_slow);
+  const double first = std::max(0.0, rope.yarn_rounds_ends ? std::floor(fast) : fast);
   const double last =
-      std::min(rope.dimensions - 1.0, std::ceil(pair_with_turns(rope.yarn_beta_slow)));
+      std::min(rope.dimensions - 1.0, rope.yarn_rounds_ends ? std::ceil(slow) : slow);
   return std::clamp((pair - first) / std::max(last - first, 0.001), 0.0, 1.0);
 }
 
@@ -33,6 +35,15 @@ std::vector<float> rope_frequencies(const RopeConfig& rope, std::span<const floa
         static_cast<float>(frequency * (1 - share + share / rope.scaling_factor)));
   }
   return frequencies;
+}
+
+std::vector<float> rope_axes(const RopeConfig& rope) {
+  std::vector<float> axes(rope.dimensions / 2);
+  for (int pair = 0; pair < std::ssize(axes); ++pair) {
+    const int axis = pair % 3;
+    if (axis > 0 && pair / 3 < rope.grid_pairs[axis - 1]) axes[pair] = static_cast<float>(axis);
+  }
+  return axes;
 }
 
 float rope_magnitude(const RopeConfig& rope) {

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <array>
 #include <span>
 #include <vector>
 
@@ -16,10 +17,18 @@ struct RopeConfig {
   double yarn_beta_fast = 32;
   double yarn_beta_slow = 1;
   double attention_factor = 1;
+  bool yarn_rounds_ends = true;  // of the range of pairs that it blends
+  // How many pairs follow a picture's lines, and its columns. They take turns with the other pairs.
+  std::array<int, 2> grid_pairs{};
+
+  bool follows_grids() const { return grid_pairs[0] + grid_pairs[1] > 0; }
 };
 
 // How far each pair turns per position, in radians. `divisors` are Llama 3's factors, or empty.
 std::vector<float> rope_frequencies(const RopeConfig& rope, std::span<const float> divisors);
+
+// RopeFrequencies::axes: 1 for a pair that follows the lines of a picture, and 2 its columns.
+std::vector<float> rope_axes(const RopeConfig& rope);
 
 // What the rotation multiplies queries and keys by.
 float rope_magnitude(const RopeConfig& rope);

@@ -46,10 +46,10 @@ constexpr RoleInfo kRoles[] = {
     {kUp, kProjection, "blk.{}.ffn_up.weight", "mlp.up_proj.weight"},
     {kDown, kProjection, "blk.{}.ffn_down.weight", "mlp.down_proj.weight", kBias},
     {kRouter, kSmallMatrix, "blk.{}.ffn_gate_inp.weight", "", kBias},
-    {kExpertsGate, kExperts, "blk.{}.ffn_gate_exps.weight"},
-    {kExpertsUp, kExperts, "blk.{}.ffn_up_exps.weight"},
+    {kExpertsGate, kExperts, "blk.{}.ffn_gate_exps.weight", "", kBias},
+    {kExpertsUp, kExperts, "blk.{}.ffn_up_exps.weight", "", kBias},
     {kExpertsGateAndUp, kExperts, "blk.{}.ffn_gate_up_exps.weight"},
-    {kExpertsDown, kExperts, "blk.{}.ffn_down_exps.weight"},
+    {kExpertsDown, kExperts, "blk.{}.ffn_down_exps.weight", "", kBias},
     {kSharedRouter, kSmallMatrix, "blk.{}.ffn_gate_inp_shexp.weight", "", kBias},
     {kSharedGate, kProjection, "blk.{}.ffn_gate_shexp.weight"},
     {kSharedUp, kProjection, "blk.{}.ffn_up_shexp.weight"},
@@ -67,6 +67,31 @@ constexpr RoleInfo kRoles[] = {
     {kLayerOutputNorm, kVector, "blk.{}.layer_output_norm.weight"},
     {kPooler, kSmallMatrix, "cls.weight"},
     {kScores, kSmallMatrix, "cls.output.weight", "score.weight"},
+    {kContextProjection, kTable, "fc.weight"},
+    {kContextNorm, kVector, "enc.output_norm.weight"},
+    {kMixerTaps, kVector, "blk.{}.attn_conv_base"},
+    {kMixerTapOffsets, kTable, "blk.{}.attn_conv_proj.weight"},
+    {kFeedForwardTaps, kVector, "blk.{}.ffn_conv_base"},
+    {kFeedForwardTapOffsets, kTable, "blk.{}.ffn_conv_proj.weight"},
+    {kSelector, kTable, "selector_hidden.weight"},
+    {kPredecessors, kTable, "selector_predecessor.weight"},
+    {kSuccessors, kTable, "selector_successor.weight"},
+    {kConfidence, kSmallMatrix, "conf_proj.weight", "", kBias},
+    {kSinks, kVector, "blk.{}.attn_sinks.weight"},
+    {kMixerPostNorm, kVector, "blk.{}.post_attention_norm.weight"},
+    {kFeedForwardPostNorm, kVector, "blk.{}.post_ffw_norm.weight"},
+    {kLayerScale, kVector, "blk.{}.layer_output_scale.weight"},
+    {kRouterNorm, kVector, "blk.{}.ffn_gate_inp.scale"},
+    {kExpertsNorm, kVector, "blk.{}.pre_ffw_norm_2.weight"},
+    {kExpertScales, kVector, "blk.{}.ffn_down_exps.scale"},
+    {kDensePostNorm, kVector, "blk.{}.post_ffw_norm_1.weight"},
+    {kExpertsPostNorm, kVector, "blk.{}.post_ffw_norm_2.weight"},
+    {kLayerInputTable, kTable, "per_layer_token_embd.weight"},
+    {kLayerInputProjection, kTable, "per_layer_model_proj.weight"},
+    {kLayerInputNorm, kVector, "per_layer_proj_norm.weight"},
+    {kLayerInputGate, kProjection, "blk.{}.inp_gate.weight"},
+    {kLayerInputOutput, kProjection, "blk.{}.proj.weight"},
+    {kLayerInputPostNorm, kVector, "blk.{}.post_norm.weight"},
 };
 
 }  // namespace
@@ -100,10 +125,11 @@ TensorSpec bias_of(const TensorSpec& weights) {
   const auto renamed = [](const std::string& name) {
     return name.empty() ? name : name.substr(0, name.rfind("weight")) + "bias";
   };
+  const auto rows = weights.shape.begin() + (weights.shape.size() > 1 ? 1 : 0);
   return {weights.role,
           weights.layer,
           true,
-          {weights.shape.back()},
+          std::vector<int64_t>(rows, weights.shape.end()),
           renamed(weights.gguf_name),
           renamed(weights.hf_name)};
 }

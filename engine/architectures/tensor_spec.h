@@ -25,6 +25,16 @@ enum class TensorRole {
   kMtpEmbeddingNorm, kMtpHiddenNorm, kMtpProjection, kMtpEmbedding, kMtpOutputNorm, kMtpOutput,
   // An encoder's tables and norms, and a ranker's head.
   kPositions, kTokenTypes, kEmbeddingNorm, kAttentionOutputNorm, kLayerOutputNorm, kPooler, kScores,
+  // What a DFlash drafter has beside its layers' usual tensors.
+  kContextProjection, kContextNorm, kMixerTaps, kMixerTapOffsets, kFeedForwardTaps,
+  kFeedForwardTapOffsets, kSelector, kPredecessors, kSuccessors, kConfidence,
+  // Attention's sinks, the norms of what a layer's halves add, and a factor for its whole result.
+  kSinks, kMixerPostNorm, kFeedForwardPostNorm, kLayerScale,
+  // Experts that have norms of their own, beside a dense network.
+  kRouterNorm, kExpertsNorm, kExpertScales, kDensePostNorm, kExpertsPostNorm,
+  // Per-layer inputs: how they are made, and how a layer takes its own in.
+  kLayerInputTable, kLayerInputProjection, kLayerInputNorm,
+  kLayerInputGate, kLayerInputOutput, kLayerInputPostNorm,
   kEnd
 };
 // clang-format on
@@ -71,7 +81,7 @@ struct TensorSpec {
   int64_t elements() const;
 };
 
-// The bias that goes with a matrix, or with a LayerNorm's weights.
+// The bias that goes with a matrix, with each expert of one, or with a LayerNorm's weights.
 TensorSpec bias_of(const TensorSpec& weights);
 
 }  // namespace ternd

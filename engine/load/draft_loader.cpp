@@ -9,8 +9,9 @@
 namespace ternd {
 namespace {
 
-// A draft's cache is small, so it is never worth a turbo type's calibration.
+// A draft's cache is small, so it is never worth a turbo type's calibration, or a window's pages.
 MemoryOptions with_draft_cache(MemoryOptions options) {
+  options.frees_windows = false;
   if (options.value_type != CacheType::kF16) {
     options.key_type = options.value_type = CacheType::kQ8_0;
   }

@@ -78,8 +78,7 @@ MemoryDemand memory_demand(const ModelPlan& plan, const MemoryOptions& options,
   const MemoryNeeds& needs = plan.memory.needs;
   const auto pool = [&](int64_t tokens, int sequences) -> int64_t {
     if (options.cache_bytes || options.cache_tokens) return plan.memory.least_pages;
-    const int64_t pages =
-        divide_up<int64_t>(tokens, kPageTokens) + needs.sequence_pages() + needs.snapshot_pages();
+    const int64_t pages = needs.pool_pages(divide_up<int64_t>(tokens, kPageTokens), 1, true);
     return std::max<int64_t>(plan.memory.least_pages, sequences * pages);
   };
   const int context = options.context.value_or(plan.spec.context);

@@ -51,12 +51,11 @@ std::optional<int64_t> requested_pages(const MemoryNeeds& needs, const MemoryOpt
                          fmt::format(" {} is less than the context of {} tokens",
                                      *options.cache_tokens, *options.context));
     }
-    pages = pages_for(*options.cache_tokens) +
-            int64_t{options.slots} * (needs.sequence_pages() + needs.snapshot_pages());
+    pages = needs.pool_pages(pages_for(*options.cache_tokens), options.slots, true);
   }
   if (options.cache_bytes) {
     const int64_t least_pages =
-        std::min(pages_for(least_context) + needs.sequence_pages(), pages.value_or(kMaxPages));
+        std::min(needs.pool_pages(pages_for(least_context)), pages.value_or(kMaxPages));
     if (*options.cache_bytes < least_pages * needs.total_page_bytes()) {
       throw SettingError(setting::kCacheMemory +
                          fmt::format(" is {}, but a context of {} tokens takes {}",
@@ -132,7 +131,7 @@ void check_fits(const DeviceBudget& budget, int64_t pages, const MemoryNeeds& ne
       fmt::format("the model does not fit in {}: it needs {}, and {} for a cache of {} tokens, but "
                   "{} is available{}",
                   budget.name, mebibytes(budget.model_bytes), mebibytes(pages * budget.page_bytes),
-                  (pages - needs.sequence_pages()) * kPageTokens, mebibytes(budget.available_bytes),
+                  needs.token_pages_in(pages) * kPageTokens, mebibytes(budget.available_bytes),
                   reserved),
       remedy(options, budget.available_bytes > budget.model_bytes) +
           (needs.draft.weight_bytes > 0 ? ", or do without the draft" : ""));
@@ -158,7 +157,31 @@ StatePlan plan_model_state(const ModelSpec& model, const MemoryOptions& options,
   return plan_state(needs, stages);
 }
 
+// What some sequences take beside the pages of their tokens.
+struct SequenceExtras {
+  SequenceExtras(const MemoryNeeds& needs, int64_t sequences, bool has_snapshots)
+      : pages(sequences * (needs.sequence_pages() + (has_snapshots ? needs.snapshot_pages() : 0))),
+        window_blocks(sequences * (needs.state.window.step_blocks(needs.layout.step_tokens) +
+                                   (has_snapshots ? needs.state.window.earlier_blocks() : 0))) {}
+
+  int64_t pages;
+  int64_t window_blocks;  // at most, since no page of tokens has more than one
+};
+
 }  // namespace
+
+int64_t MemoryNeeds::pool_pages(int64_t token_pages, int sequences, bool has_snapshots) const {
+  const SequenceExtras extras(*this, sequences, has_snapshots);
+  return token_pages + extras.pages +
+         state.window.pages * std::min(token_pages, extras.window_blocks);
+}
+
+int64_t MemoryNeeds::token_pages_in(int64_t pool, int sequences, bool has_snapshots) const {
+  const SequenceExtras extras(*this, sequences, has_snapshots);
+  const int64_t left = pool - extras.pages;
+  return std::max(left / (state.window.pages + 1),
+                  left - state.window.pages * extras.window_blocks);
+}
 
 MemoryLimit memory_limit(const DeviceMemory& device, std::optional<int64_t> reserve_bytes) {
   const int64_t available = device.available_bytes;
@@ -168,16 +191,23 @@ MemoryLimit memory_limit(const DeviceMemory& device, std::optional<int64_t> rese
           device.info.drives_display ? kDesktopReserveBytes : 0};
 }
 
+int largest_step(const ModelSpec& model, const DeviceInfo& device) {
+  constexpr int kPictureRows = 512;
+  return std::max(device.step_tokens, model.joins_media() ? kPictureRows : 0);
+}
+
 StateNeed state_need(const LayerSpec& layer, const MemoryOptions& options) {
   TERND_CHECK(is_cache_pair(options.key_type, options.value_type));
   if (const DeltaNetSpec* delta_net = layer.delta_net()) return {.blocks = delta_net->blocks()};
   const AttentionSpec& attention = *layer.attention();
+  if (attention.cache_layer) return {};
   if (is_turbo(options.value_type) && !turbo::HeadRotation::exists(attention.head_size)) {
     throw SettingError(fmt::format("a {} cache cannot hold heads of {} values; use ",
                                    cache_type_name(options.value_type), attention.head_size) +
                        setting::kCacheType + " q8_0");
   }
-  return {.cache = {attention.kv_heads, attention.head_size, options.key_type, options.value_type}};
+  return {.cache = {attention.kv_heads, attention.head_size, options.key_type, options.value_type},
+          .window = options.frees_windows ? attention.window : 0};
 }
 
 int64_t weight_bytes(const gguf::File& file, const ModelSpec& model) {
@@ -190,6 +220,7 @@ int64_t decode_bytes(const gguf::File& file, const ModelSpec& model) {
   const bool is_tied = has_tied_head(file);
   int64_t bytes = 0;
   for (const TensorSpec& tensor : model.tensors) {
+    if (tensor.role == TensorRole::kLayerInputTable) continue;
     if (tensor.kind() == TensorKind::kExperts) {
       const ExpertsSpec& experts = model.layers[tensor.layer].feed_forward.experts;
       bytes += tensor_bytes(file, tensor) / experts.count * experts.used;
@@ -236,16 +267,16 @@ MemoryPlan plan_memory(const MemoryNeeds& needs, int trained_context, const Memo
   const int wanted_context = options.context.value_or(trained_context);
   const int least_context = options.context.value_or(std::min(trained_context, kSmallestContext));
   const std::optional<int64_t> requested = requested_pages(needs, options, least_context);
-  const int64_t least_pages = requested.value_or(pages_for(least_context) + needs.sequence_pages());
+  const int64_t least_pages = requested.value_or(needs.pool_pages(pages_for(least_context)));
 
-  int64_t pages = requested.value_or(
-      std::max(kMaxDefaultPages, pages_for(wanted_context) + needs.sequence_pages()));
+  int64_t pages =
+      requested.value_or(std::max(kMaxDefaultPages, needs.pool_pages(pages_for(wanted_context))));
   for (int index = 0; index < std::ssize(devices); ++index) {
     const DeviceBudget budget = budget_of(index, devices[index], needs, options);
     check_fits(budget, least_pages, needs, options);
     pages = std::clamp(budget.default_pages(), least_pages, pages);
   }
-  const int64_t context_pages = std::min(pages - needs.sequence_pages(),
+  const int64_t context_pages = std::min(needs.token_pages_in(pages),
                                          pages_for(options.cache_tokens.value_or(wanted_context)));
   return {
       .needs = needs,

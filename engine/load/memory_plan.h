@@ -38,6 +38,8 @@ struct MemoryOptions {
   std::optional<int> gpu_layers;  // counts the output head, and then the layers from the last back
   std::optional<int> cpu_expert_layers;
   RamTierSize ram_tier;
+
+  bool frees_windows = true;  // false for a drafter, whose sliding layers keep every token
 };
 
 // Plans take a list of these: the main device, and then the CPU if the main one has its own memory.
@@ -92,6 +94,11 @@ struct MemoryNeeds {
   int sequence_pages() const { return std::max(state.fixed_pages(), draft.own_state_pages); }
   int snapshot_pages() const { return std::max(state.state_pages, draft.own_state_pages); }
   int64_t total_page_bytes() const { return state.page_bytes + draft.own_page_bytes; }
+
+  // The pool in which so many sequences share so many pages of tokens, and the inverse of that.
+  // Each sequence has its fixed pages and its window, and perhaps room for a snapshot.
+  int64_t pool_pages(int64_t token_pages, int sequences = 1, bool has_snapshots = false) const;
+  int64_t token_pages_in(int64_t pool, int sequences = 1, bool has_snapshots = false) const;
 };
 
 struct MemoryPlan {
@@ -112,6 +119,9 @@ struct DoesNotFit : SettingError {
 
   std::string figures;
 };
+
+// The rows in the largest step. A picture whose rows see one another must fit in one.
+int largest_step(const ModelSpec& model, const DeviceInfo& device);
 
 // Throws an Error if the options' cache types cannot hold the layer's heads.
 StateNeed state_need(const LayerSpec& layer, const MemoryOptions& options);

@@ -77,10 +77,9 @@ std::optional<UserMessage> smaller_cache(const LoadCandidate& candidate) {
     options.cache_bytes = mebibytes << 20;
     change = set_to(setting::kCacheMemory, mebibytes) + "MiB";
   } else if (options.cache_tokens) {
-    const int pages =
-        plan->pages - options.slots * (needs.sequence_pages() + needs.snapshot_pages());
+    const int64_t pages = needs.token_pages_in(plan->pages, options.slots, true);
     if (pages <= 0) return std::nullopt;
-    options.cache_tokens = int64_t{pages} * kPageTokens;
+    options.cache_tokens = pages * kPageTokens;
     change = set_to(setting::kCacheTokens, *options.cache_tokens);
   } else {
     options.context = plan->context;
@@ -105,12 +104,13 @@ bool fits_without_draft(LoadCandidate candidate) {
 DeviceLayout LoadCandidate::layout() const {
   constexpr int kCpu = 1;
   const int layers = model->layer_count();
-  auto layout = DeviceLayout::on_one_device(layers, devices[kMainDevice].info.step_tokens);
+  auto layout =
+      DeviceLayout::on_one_device(layers, largest_step(*model, devices[kMainDevice].info));
   layout.devices = static_cast<int>(devices.size());
   if (!can_split()) return layout;
 
-  const int cpu_layers =
-      std::clamp(layers + 1 - options.gpu_layers.value_or(layers + 1), 0, layers);
+  const int cpu_layers = model->next_stage_start(
+      std::clamp(layers + 1 - options.gpu_layers.value_or(layers + 1), 0, layers));
   const int expert_layers = model->experts().count > 0 ? options.cpu_expert_layers.value_or(0) : 0;
   layout.stages = {
       {.first_layer = cpu_layers,
@@ -125,7 +125,7 @@ DeviceLayout LoadCandidate::layout() const {
 }
 
 MemoryPlan LoadCandidate::plan() const {
-  const DraftNeeds drafter = draft_needs(draft, options, devices[kMainDevice].info.step_tokens);
+  const DraftNeeds drafter = draft_needs(draft, options, layout().step_tokens);
   return plan_memory(memory_needs(*file, *model, options, layout(), verifies, drafter),
                      model->context, options, devices);
 }
@@ -241,6 +241,12 @@ ModelPlan plan_model(const gguf::File& file, const MemoryOptions& memory,
   if (asked.can_split() && !has_experts && memory.cpu_expert_layers > 0) {
     asked.notes.push_back(setting::kCpuExpertLayers +
                           " is ignored, since the model has no experts");
+  }
+  if (const int on_gpu = model.layer_count() + 1 - asked.layout().cpu_layers();
+      on_gpu < std::min(memory.gpu_layers.value_or(0), model.layer_count())) {
+    asked.notes.push_back(
+        set_to(setting::kGpuLayers, *memory.gpu_layers) +
+        fmt::format(" counts as {}, since layers that share a cache stay together", on_gpu));
   }
   const std::vector<LoadCandidate> fallbacks = list_fallbacks(asked, speculation.is_optional());
   for (const LoadCandidate& fallback : fallbacks) {

@@ -4,6 +4,7 @@
 #include <numeric>
 #include <random>
 #include <set>
+#include <tuple>
 #include <vector>
 
 namespace ternd {
@@ -14,11 +15,15 @@ constexpr Position kRehearsedDepth = 2048;
 Stage rehearsed_stage(const ModelSpec& model, Stage stage, bool has_every_layer) {
   if (has_every_layer) return stage;
   // The last layer computes only the rows that are sampled, so one more follows the last new kind.
-  std::set<size_t> kinds;
+  std::set<std::tuple<size_t, int, bool>> kinds;
   int needed = 0;
   for (int index = 0; index < stage.layers; ++index) {
-    if (kinds.insert(model.layers[stage.first_layer + index].mixer.index()).second)
+    const LayerSpec& layer = model.layers[stage.first_layer + index];
+    const AttentionSpec attention = layer.attention() ? *layer.attention() : AttentionSpec{};
+    if (kinds.emplace(layer.mixer.index(), attention.window, attention.cache_layer.has_value())
+            .second) {
       needed = index + 2;
+    }
   }
   stage.layers = std::min(stage.layers, needed);
   return stage;
@@ -31,14 +36,15 @@ Rehearsal::Rehearsal(Backend& device, const ModelSpec& model, const Weights& wei
     : device_(device),
       needs_(memory.needs),
       vocabulary_(model.vocabulary),
-      most_tokens_(std::min(needs_.layout.step_tokens,
-                            (memory.pages - needs_.sequence_pages()) * kPageTokens)),
+      most_tokens_(static_cast<int>(std::min<int64_t>(
+          needs_.layout.step_tokens, needs_.token_pages_in(memory.pages) * kPageTokens))),
       token_pages_(divide_up(most_tokens_, kPageTokens)),
       model_(model, weights,
              {.backend = device,
               .stage = rehearsed_stage(model, needs_.layout.stages.back(), has_every_layer),
-              .pool = DevicePages::allocate(device, needs_.state.stage_page_bytes.back(),
-                                            token_pages_ + needs_.sequence_pages()),
+              .pool = DevicePages::allocate(
+                  device, needs_.state.stage_page_bytes.back(),
+                  token_pages_ * (1 + needs_.state.window.pages) + needs_.sequence_pages()),
               .state = needs_.state.parts,
               .step_tokens = needs_.layout.step_tokens,
               .verified_rows = needs_.verified_rows,
@@ -48,7 +54,8 @@ Rehearsal::Rehearsal(Backend& device, const ModelSpec& model, const Weights& wei
 
 void Rehearsal::run_step(int tokens) { run_at(token_pages_ > 2 ? kRehearsedDepth : 0, tokens); }
 
-// The pool has the tokens' pages first, and then the lead, tail and state pages.
+// The pool has the tokens' pages first, then the lead, tail and state pages, and then a block of
+// the window for each page of tokens.
 void Rehearsal::run_at(Position first, int tokens) {
   std::vector<PageId> pages(divide_up(first + tokens, kPageTokens));
   // A turbo cache keeps the start of the first page elsewhere, so that page is not repeated.
@@ -68,6 +75,14 @@ void Rehearsal::run_at(Position first, int tokens) {
   batch.add_precise_pages(
       std::span(others).first(needs_.state.lead_pages),
       std::span(others).subspan(needs_.state.lead_pages, needs_.state.tail_pages));
+  const int block_pages = needs_.state.window.pages;
+  std::vector<PageId> blocks;
+  for (const PageId page : pages) {
+    for (int i = 0; i < block_pages; ++i) {
+      blocks.push_back(token_pages_ + needs_.sequence_pages() + page * block_pages + i);
+    }
+  }
+  batch.add_window_pages(blocks, 0, block_pages);
 
   const Rows residual = model_.begin(batch);
   if (needs_.layout.stages[needs_.layout.embedding_stage].device != kMainDevice) {
@@ -77,6 +92,7 @@ void Rehearsal::run_at(Position first, int tokens) {
   } else {
     model_.embed(residual);
   }
+  if (needs_.layout.stages.size() == 1) model_.make_layer_inputs(residual);
   model_.sample(model_.run_layers(batch, nullptr), samples, results);
   device_.finish();
 }

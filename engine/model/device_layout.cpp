@@ -12,10 +12,17 @@ int DeviceLayout::stage_of(int layer) const {
 
 int DeviceLayout::device_of(const TensorSpec& tensor) const {
   if (tensor.role == TensorRole::kEmbedding) return stages[embedding_stage].device;
+  if (tensor.role == TensorRole::kLayerInputTable ||
+      tensor.role == TensorRole::kLayerInputProjection ||
+      tensor.role == TensorRole::kLayerInputNorm) {
+    return stages.front().device;
+  }
   if (tensor.layer == kNoLayer) return stages.back().device;
   const Stage& stage = stages[stage_of(tensor.layer)];
-  const bool is_remote = tensor.kind() == TensorKind::kExperts &&
-                         tensor.layer < stage.first_layer + stage.remote_expert_layers;
+  const bool is_of_experts = role_info(tensor.role).kind == TensorKind::kExperts ||
+                             tensor.role == TensorRole::kExpertScales;
+  const bool is_remote =
+      is_of_experts && tensor.layer < stage.first_layer + stage.remote_expert_layers;
   return is_remote ? stage.expert_device : stage.device;
 }
 

@@ -1,15 +1,13 @@
 #include "engine/model/model_runner.h"
 
 #include <algorithm>
-#include <numeric>
 
 #include "engine/model/calibration/turbo_constants.h"
+#include "engine/model/lone_pages.h"
 #include "kernels/check.h"
 
 namespace ternd {
 namespace {
-
-constexpr int kCalibrationPages = ModelRunner::kCalibrationTokens / kPageTokens;
 
 // What PCIe 3.0 x16 gives with pinned memory.
 constexpr double kBusBytesPerSecond = 12e9;
@@ -17,26 +15,41 @@ constexpr double kBusBytesPerSecond = 12e9;
 // What one core copies, where some of the memory is touched for the first time.
 constexpr double kCoreCopyBytesPerSecond = 3e9;
 
+bool has_own_cache(const LayerSpec& layer) {
+  return layer.attention() != nullptr && !layer.attention()->cache_layer;
+}
+
 }  // namespace
+
+RunnerLimits RunnerPlan::limits(const ModelSpec& model) const {
+  return {.pages = pages,
+          .state_pages = state.state_pages,
+          .context = context,
+          .step_tokens = layout.step_tokens,
+          .vocabulary = model.vocabulary,
+          .lead_pages = state.lead_pages,
+          .tail_pages = state.tail_pages,
+          .verified_rows = verified_rows,
+          .vector_size = model.vector_size(),
+          .window_tokens = state.window.tokens,
+          .window_pages = state.window.pages,
+          .layers = model.layer_count(),
+          .joins_media = model.joins_media()};
+}
 
 ModelRunner::ModelRunner(Backends backends, const ModelSpec& model, const Weights& weights,
                          const RunnerPlan& plan)
     : backends_(std::move(backends)),
-      limits_{.pages = plan.pages,
-              .state_pages = plan.state.state_pages,
-              .context = plan.context,
-              .step_tokens = plan.layout.step_tokens,
-              .vocabulary = model.vocabulary,
-              .lead_pages = plan.state.lead_pages,
-              .tail_pages = plan.state.tail_pages,
-              .verified_rows = plan.verified_rows,
-              .vector_size = model.vector_size()},
+      limits_(plan.limits(model)),
       page_bytes_(plan.state.page_bytes),
-      attention_layers_(model.attention_layers()),
+      rules_{limits_.lead_pages, limits_.window_pages, model.rope.follows_grids()},
+      width_(model.width),
+      cached_layers_(static_cast<int>(std::ranges::count_if(model.layers, has_own_cache))),
       embedding_stage_(plan.layout.embedding_stage),
       mover_(plan.pages) {
   // A turbo cache is calibrated alike however small it is, which may take pages beyond the plan's.
-  const int least_pages = limits_.lead_pages > 0 ? kCalibrationPages + plan.state.fixed_pages() : 0;
+  const int least_pages =
+      limits_.lead_pages > 0 ? LonePages::count(limits_, kCalibrationTokens) : 0;
   for (const Stage& stage : plan.layout.stages) {
     Backend& backend = *backends_[stage.device];
     const auto pool = DevicePages::allocate(backend, plan.state.stage_page_bytes[stages_.size()],
@@ -77,21 +90,15 @@ void ModelRunner::attach(std::unique_ptr<Drafter> drafter, StepObserver* observe
 
 Sha256 ModelRunner::calibrate(std::span<const Token> tokens,
                               const std::function<void(double fraction)>& on_progress) {
-  const int token_pages = limits_.lead_pages + kCalibrationPages;
-  std::vector<PageId> pages(token_pages + limits_.tail_pages + limits_.state_pages);
-  std::iota(pages.begin(), pages.end(), 0);
-  const Segment segment{.tokens = tokens,
-                        .pages = std::span(pages).first(token_pages),
-                        .state = std::span(pages).last(limits_.state_pages),
-                        .tail = std::span(pages).subspan(token_pages, limits_.tail_pages)};
+  const LonePages pages(limits_, kCalibrationTokens);
   int layers = 0;
   std::vector<Sha256> digests;
   const auto fit = [&](const AttentionInput& heads, KvLayer& cache, Backend& device) {
     digests.push_back(fit_constants(heads, cache, device));
-    if (on_progress) on_progress(static_cast<double>(++layers) / attention_layers_);
+    if (on_progress) on_progress(static_cast<double>(++layers) / cached_layers_);
   };
   for (RunningStage& stage : stages_) stage.layers.set_heads_hook(fit);
-  submit({.segments = {segment}});
+  submit({.segments = {pages.segment(0, tokens)}});
   collect();
   for (RunningStage& stage : stages_) stage.layers.set_heads_hook({});
   return sha256_of({std::as_bytes(std::span(digests))});
@@ -102,11 +109,16 @@ void ModelRunner::submit(const StepPlan& plan) {
   segments_ = plan.segments;
   batch_.clear();
   samples_.clear();
+  input_rows_.clear();
   for (const Segment& segment : segments_) add_to_batch(segment);
   TERND_CHECK(std::ssize(batch_.tokens) <= limits_.step_tokens);
   TERND_CHECK(std::ssize(batch_.tentative_rows) <= limits_.verified_rows);
   results_.resize(samples_.size());
-  if (!batch_.tokens.empty()) run_batch();
+  if (segments_.size() == 1 && segments_.front().layers > 0) {
+    run_some_layers(segments_.front());
+  } else if (!batch_.tokens.empty()) {
+    run_batch();
+  }
   backend()->flush();
 }
 
@@ -114,11 +126,20 @@ void ModelRunner::run_batch() {
   for (RunningStage& stage : stages_) stage.residual = stage.layers.begin(batch_);
   RunningStage* holder = &stages_[embedding_stage_];  // of the residual's current values
   holder->layers.embed(holder->residual);
+  for (const InputRows& rows : input_rows_) {
+    holder->backend.upload(holder->residual.slice(rows.first_row, 1).buffer, rows.values);
+  }
   for (RunningStage& stage : stages_) {
     if (holder != &stage) {
       transfer_.carry(holder->backend, holder->residual, stage.backend, stage.residual);
     }
     holder = &stage;
+    if (&stage == &stages_.front()) {
+      stage.layers.make_layer_inputs(stage.residual);
+    } else if (const Rows inputs = stage.layers.layer_inputs(batch_); inputs.width > 0) {
+      const RunningStage& first = stages_.front();
+      transfer_.carry(first.backend, first.layers.layer_inputs(batch_), stage.backend, inputs);
+    }
     if (&stage != &stages_.back()) stage.layers.run_early_layers(batch_, observer_);
   }
   Transformer& last = stages_.back().layers;
@@ -129,6 +150,28 @@ void ModelRunner::run_batch() {
     pooled_ = last.pool(outputs);
   }
   if (observer_ != nullptr) observer_->follow(segments_);
+}
+
+// Between steps, and between stages, the residual waits in the segment's own rows.
+void ModelRunner::run_some_layers(const Segment& segment) {
+  const int end_layer = segment.first_layer + segment.layers;
+  TERND_CHECK(limits_.joins_media && end_layer <= limits_.layers && segment.samples.empty());
+  TERND_CHECK(segment.media_rows.size() == segment.tokens.size() * width_);
+  for (RunningStage& stage : stages_) {
+    const int first = std::max(segment.first_layer, stage.layers.stage().first_layer);
+    const int end = std::min(end_layer, stage.layers.stage().end_layer());
+    const bool is_last = end_layer == limits_.layers && &stage == &stages_.back();
+    if (first >= end && !is_last) continue;
+    const Rows residual = stage.layers.begin(batch_);
+    stage.backend.upload(residual.buffer, segment.media_rows);
+    stage.layers.run_whole_layers(batch_, first, end, observer_);
+    if (!is_last) {
+      stage.backend.download(residual.buffer, segment.media_rows);
+    } else if (observer_ != nullptr) {
+      observer_->read_residual(end_layer, residual, stage.backend);
+      observer_->follow(segments_);
+    }
+  }
 }
 
 void ModelRunner::deliver_vectors() {
@@ -178,11 +221,28 @@ void ModelRunner::add_to_batch(const Segment& segment) {
   TERND_CHECK(std::ssize(segment.tail) == limits_.tail_pages);
   TERND_CHECK(limits_.vector_size > 0 ? segment.samples.empty() : segment.vector.empty());
   const int outputs = segment.vector.empty() ? static_cast<int>(segment.samples.size()) : 1;
-  batch_.add_run(segment.first, segment.tokens, token_pages(segment, limits_.lead_pages), outputs,
-                 segment.state);
-  batch_.add_precise_pages(segment.pages.first(limits_.lead_pages), segment.tail);
+  TERND_CHECK(segment.layers == 0 || segments_.size() == 1);
+  TERND_CHECK(segment.first_window_page * kPageTokens <=
+              std::max(0, segment.first + 1 - limits_.window_tokens));
+  add_segment(segment, rules_, outputs, batch_);
+  if (!segment.media_rows.empty()) add_media_rows(segment);
   if (segment.drafts > 0) batch_.make_tentative();
   samples_.insert(samples_.end(), segment.samples.begin(), segment.samples.end());
+}
+
+// Token 0 is what a picture's rows have for their per-layer inputs.
+void ModelRunner::add_media_rows(const Segment& segment) {
+  const auto span = std::ranges::upper_bound(segment.media, segment.first, {}, &MediaSpan::end);
+  TERND_CHECK(span != segment.media.end());
+  const Position first = std::max(span->first, segment.first);
+  const int rows = std::min(span->end(), segment.first + batch_.runs.back().rows) - first;
+  TERND_CHECK(std::ssize(segment.media_rows) == int64_t{rows} * width_);
+  const int first_row = batch_.runs.back().first_row + first - segment.first;
+  std::fill_n(batch_.tokens.begin() + first_row, rows, 0);
+  input_rows_.push_back({first_row, segment.media_rows});
+  if (!limits_.joins_media) return;
+  TERND_CHECK(rows == span->rows);
+  batch_.join_rows(first_row, rows);
 }
 
 }  // namespace ternd

@@ -11,6 +11,7 @@
 #include "engine/interface/page_store.h"
 #include "engine/interface/runner.h"
 #include "engine/model/page_mover.h"
+#include "engine/model/segment_batch.h"
 #include "engine/model/transformer.h"
 #include "kernels/backend.h"
 
@@ -22,6 +23,8 @@ struct RunnerPlan {
   int verified_rows = 0;
   int context = 0;
   int pages = 0;
+
+  RunnerLimits limits(const ModelSpec& model) const;
 };
 
 // Owns a pool of pages for each stage, and turns the scheduler's plans into batches for the stages.
@@ -55,6 +58,11 @@ class ModelRunner final : public Runner {
   const std::shared_ptr<Backend>& backend() const { return backends_[kMainDevice]; }
   const DevicePages& pages() const { return stages_.back().pool; }
   const PageMover& mover() const { return mover_; }
+  const SegmentRules& segment_rules() const { return rules_; }
+
+  void set_logits_hook(Transformer::LogitsHook hook) {
+    stages_.back().layers.set_logits_hook(std::move(hook));
+  }
 
   // `observer` is part of the drafter, if that needs to see this model's steps.
   void attach(std::unique_ptr<Drafter> drafter, StepObserver* observer = nullptr);
@@ -67,14 +75,24 @@ class ModelRunner final : public Runner {
     Rows residual;  // of the current step
   };
 
+  // A picture's rows, which take the place of the embeddings from a row of the batch on.
+  struct InputRows {
+    int first_row = 0;
+    std::span<const float> values;
+  };
+
   void add_to_batch(const Segment& segment);
+  void add_media_rows(const Segment& segment);
   void run_batch();
+  void run_some_layers(const Segment& segment);
   void deliver_vectors();
 
   Backends backends_;
   RunnerLimits limits_;
   int64_t page_bytes_;
-  int attention_layers_;
+  SegmentRules rules_;
+  int width_;
+  int cached_layers_;
   int embedding_stage_;
   std::unique_ptr<PageStore> store_;
   PageMover mover_;
@@ -84,6 +102,7 @@ class ModelRunner final : public Runner {
   StepObserver* observer_ = nullptr;
   std::vector<Segment> segments_;  // of the last step
   Batch batch_;
+  std::vector<InputRows> input_rows_;
   Batch accepted_;
   std::vector<SampleRequest> samples_;
   std::vector<SampledToken> results_;

@@ -13,6 +13,9 @@ inline Buffer upload_new(std::span<const float> values, Backend& backend) {
   return buffer;
 }
 
+// The first `count` rows of a buffer, for a layer that may be narrower than the buffer is.
+inline Rows rows_in(Rows buffer, int count, int width) { return {buffer.buffer, count, width}; }
+
 // One function lays out a model's scratch memory. It is given a RowAllocator to allocate it, and a
 // RowCounter to plan it, so the memory plan cannot disagree with what is allocated.
 struct RowAllocator {

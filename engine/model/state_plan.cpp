@@ -1,39 +1,105 @@
 #include "engine/model/state_plan.h"
 
 #include <algorithm>
-
-#include "kernels/check.h"
+#include <iterator>
+#include <numeric>
 
 namespace ternd {
 namespace {
 
-// What several needs add up to.
-struct StateTotals {
-  int64_t cache_bytes = 0;
-  int tiles = 0;
-  int blocks = 0;
+// Fills pages of one size with items, in order. An item starts at a multiple of its own size.
+class PageFiller {
+ public:
+  explicit PageFiller(int64_t page_bytes) : page_bytes_(page_bytes) {}
 
-  void add(const StateNeed& need) {
-    cache_bytes += need.cache.bytes();
-    tiles += need.cache.is_turbo() ? need.cache.tiles() : 0;
-    blocks += need.blocks;
+  // Returns the number that the first would have if the pages held only items of this size.
+  int add(int count, int64_t bytes) {
+    if (count == 0) return 0;
+    const int64_t per_page = page_bytes_ / bytes;
+    const int64_t first = last_page_ * per_page + std::min(divide_up(used_bytes_, bytes), per_page);
+    const int64_t last = first + count - 1;
+    last_page_ = last / per_page;
+    used_bytes_ = (last % per_page + 1) * bytes;
+    return static_cast<int>(first);
   }
 
-  // The smallest page with which the blocks of recurrent state, and the tiles that hold a turbo
-  // cache's 8-bit copies, take no more than so many pages.
-  int64_t page_bytes(int state_pages, int tail_pages, int64_t tile_bytes) const {
-    const auto per_page = [](int items, int pages) { return items ? divide_up(items, pages) : 0; };
-    return std::max({cache_bytes, per_page(blocks, state_pages) * kStateBlockBytes,
-                     per_page(tiles, tail_pages) * tile_bytes});
-  }
+  int pages() const { return used_bytes_ > 0 ? static_cast<int>(last_page_) + 1 : 0; }
+  int64_t used_bytes() const { return used_bytes_; }
+
+ private:
+  int64_t page_bytes_;
+  int64_t last_page_ = 0;
+  int64_t used_bytes_ = 0;  // of that page
 };
+
+// A page holds kPageTokens tokens of every cache that has no window, and any one other item.
+int64_t least_page_bytes(std::span<const StateNeed> needs) {
+  int64_t token_bytes = 0;
+  int64_t item_bytes = 0;
+  for (const StateNeed& need : needs) {
+    if (need.window == 0) token_bytes += need.cache.bytes();
+    item_bytes = std::max({item_bytes, need.cache.bytes(), need.blocks > 0 ? kStateBlockBytes : 0,
+                           need.cache.is_turbo() ? need.cache.precise_tile_bytes() : 0});
+  }
+  return std::max(token_bytes, item_bytes);
+}
+
+// Gives the parts their places, and counts the pages of each kind.
+StatePlan fill_pages(std::span<const StateNeed> needs, int64_t page_bytes) {
+  StatePlan plan;
+  PageFiller windows(page_bytes), strips(page_bytes), tiles(page_bytes), blocks(page_bytes);
+  int64_t token_bytes = 0;
+  for (const StateNeed& need : needs) {
+    const KvLayout& cache = need.cache;
+    const int precise = cache.is_turbo() ? cache.tiles() : 0;
+    StatePart part{.cache = cache,
+                   .cache_offset = token_bytes,
+                   .first_tile = tiles.add(precise, cache.precise_tile_bytes()),
+                   .first_block = blocks.add(need.blocks, kStateBlockBytes),
+                   .first_strip = strips.add(precise, cache.precise_strip_bytes())};
+    if (need.window == 0) {
+      token_bytes += cache.bytes();
+    } else {
+      windows.add(1, cache.bytes());
+      part.cache_offset = windows.used_bytes() - cache.bytes();
+      part.window_page.index = windows.pages() - 1;
+      plan.window.tokens = std::max(plan.window.tokens, need.window);
+    }
+    plan.parts.push_back(part);
+  }
+  plan.state_pages = blocks.pages();
+  plan.lead_pages = strips.pages();
+  plan.tail_pages = tiles.pages();
+  plan.window.pages = windows.pages();
+  return plan;
+}
+
+// The smallest page with which one stage's needs take no more pages than the whole model's do.
+int64_t stage_page_bytes(std::span<const StateNeed> needs, const StatePlan& whole,
+                         int64_t whole_page_bytes) {
+  int64_t least = least_page_bytes(needs);
+  for (int64_t most = whole_page_bytes; least < most;) {
+    const int64_t middle = std::midpoint(least, most);
+    const StatePlan plan = fill_pages(needs, middle);
+    if (plan.state_pages <= whole.state_pages && plan.lead_pages <= whole.lead_pages &&
+        plan.tail_pages <= whole.tail_pages && plan.window.pages <= whole.window.pages) {
+      most = middle;
+    } else {
+      least = middle + 1;
+    }
+  }
+  return least;
+}
 
 }  // namespace
 
 KvLayer StatePart::kv_layer(const DevicePages& pool) const {
-  KvLayer layer{pool.first.at(cache_offset), pool.page_bytes, cache};
-  if (cache.is_turbo())
-    layer.turbo = {.pool = pool.first, .first_tile = first_tile, .first_strip = first_tile};
+  KvLayer layer{pool.first.at(cache_offset), pool.page_bytes, cache, {}, window_page};
+  if (!cache.is_turbo()) return layer;
+  layer.turbo = {.pool = pool.first,
+                 .first_tile = first_tile,
+                 .first_strip = first_strip,
+                 .lead_pages = lead_pages};
   return layer;
 }
 
@@ -48,32 +114,22 @@ Buffer StatePart::block(const DevicePages& pool, std::span<const PageId> state, 
 }
 
 StatePlan plan_state(std::span<const StateNeed> needs, int stages) {
-  StatePlan plan;
-  StateTotals whole;
-  std::vector<StateTotals> by_stage(stages);
-  int64_t tile_bytes = 0;
-  for (const StateNeed& need : needs) {
-    StateTotals& before = by_stage[need.stage];
-    plan.parts.push_back({need.cache, before.cache_bytes, before.tiles, before.blocks});
-    before.add(need);
-    whole.add(need);
-    if (!need.cache.is_turbo()) continue;
-    TERND_CHECK(tile_bytes == 0 || tile_bytes == need.cache.precise_tile_bytes());
-    tile_bytes = need.cache.precise_tile_bytes();
-  }
-
-  // Before it is divided among stages, a page holds kPageTokens tokens of every cache, and at least
-  // one block and one tile.
-  const int64_t page_bytes = whole.page_bytes(whole.blocks, whole.tiles, tile_bytes);
-  const auto pages = [&](int64_t items, int64_t item_bytes) {
-    return items > 0 ? static_cast<int>(divide_up(items, page_bytes / item_bytes)) : 0;
-  };
-  plan.state_pages = pages(whole.blocks, kStateBlockBytes);
-  plan.tail_pages = pages(whole.tiles, tile_bytes);
-  plan.lead_pages = whole.tiles > 0 ? 1 : 0;
-  for (const StateTotals& stage : by_stage) {
-    plan.page_bytes += plan.stage_page_bytes.emplace_back(
-        stage.page_bytes(plan.state_pages, plan.tail_pages, tile_bytes));
+  const int64_t whole_page_bytes = least_page_bytes(needs);
+  StatePlan plan = fill_pages(needs, whole_page_bytes);
+  for (int stage = 0; stage < stages; ++stage) {
+    std::vector<StateNeed> own;
+    std::ranges::copy_if(needs, std::back_inserter(own),
+                         [&](const StateNeed& need) { return need.stage == stage; });
+    const int64_t bytes = stage_page_bytes(own, plan, whole_page_bytes);
+    plan.page_bytes += plan.stage_page_bytes.emplace_back(bytes);
+    const std::vector<StatePart> parts = fill_pages(own, bytes).parts;
+    auto next = parts.begin();
+    for (size_t i = 0; i < needs.size(); ++i) {
+      if (needs[i].stage != stage) continue;
+      StatePart& part = plan.parts[i] = *next++;
+      part.lead_pages = plan.lead_pages;
+      if (needs[i].window > 0) part.window_page.count = plan.window.pages;
+    }
   }
   return plan;
 }

@@ -2,7 +2,9 @@
 
 #include <algorithm>
 #include <array>
+#include <cmath>
 #include <functional>
+#include <numbers>
 
 #include "engine/model/calibration/turbo_constants.h"
 #include "engine/model/row_allocator.h"
@@ -12,8 +14,10 @@ namespace {
 
 using enum TensorRole;
 
-// The first `count` rows of a buffer, for a layer that may be narrower than the buffer is.
-Rows rows_in(Rows buffer, int count, int width) { return {buffer.buffer, count, width}; }
+// A mixture of experts needs rows of its own only where its sum is normalised.
+int expert_sum_width(const ModelSpec& model) {
+  return model.layers.front().has_post_norms && model.experts().count > 0 ? model.width : 0;
+}
 
 DeltaNetWeights delta_net_weights(const WeightsByRole& weights) {
   return {weights[kConvolution].values, weights[kDecayRates].values, weights[kDecayBiases].values,
@@ -39,8 +43,16 @@ Transformer::Activations Transformer::lay_out(const ModelSpec& model, const Stag
     }
   }
   std::vector<DeltaNetRecord> records(stage.layers);
+  std::vector<Rows> spills(stage.layers);
   for (int index = 0; index < stage.layers; ++index) {
-    const DeltaNetSpec* heads = model.layers[stage.first_layer + index].delta_net();
+    const LayerSpec& layer = model.layers[stage.first_layer + index];
+    if (const AttentionSpec* reader = layer.attention(); reader != nullptr && reader->cache_layer) {
+      Rows& room = spills.at(*reader->cache_layer - stage.first_layer);
+      const int64_t bytes = KvLayout{reader->kv_heads, reader->head_size}.most_spill_bytes(2);
+      if (room.count == 0)
+        room = allocate(step_tokens / 2, static_cast<int>(bytes / sizeof(float)));
+    }
+    const DeltaNetSpec* heads = layer.delta_net();
     if (heads == nullptr) continue;
     records[index] = {.mixed = allocate(verified_rows, heads->mixed_heads() * kDeltaHeadSize),
                       .alphas = allocate(verified_rows, heads->value_heads),
@@ -50,6 +62,7 @@ Transformer::Activations Transformer::lay_out(const ModelSpec& model, const Stag
   return {
       .residual = rows(model.width),
       .angles = rows(model.rope.dimensions),
+      .window_angles = rows(model.window_rope ? model.window_rope->dimensions : 0),
       .queries = rows(queries),
       .keys = rows(keys),
       .values = rows(keys),
@@ -63,10 +76,16 @@ Transformer::Activations Transformer::lay_out(const ModelSpec& model, const Stag
       .hidden = rows(hidden),
       .router_logits = rows(model.experts().count),
       .shared_gates = rows(1),
+      .update = rows(model.layers.front().has_post_norms ? model.width : 0),
+      .expert_sums = rows(expert_sum_width(model)),
+      .layer_inputs = rows(model.layer_input_width * model.layer_count()),
+      .spare_layer_inputs = rows(model.layer_input_width * model.layer_count()),
+      .layer_input_gates = rows(model.layer_input_width),
       .output_residual = rows(model.width),
       .output_result = rows(std::max(queries, value_heads * kDeltaHeadSize)),
       .logits = allocate(kLogitRows, stage.device == kMainDevice ? model.vocabulary : 0),
       .records = std::move(records),
+      .spills = std::move(spills),
   };
 }
 
@@ -84,38 +103,71 @@ int64_t Transformer::scratch_bytes(const ModelSpec& model, const Stage& stage, i
 }
 
 int64_t Transformer::remote_expert_scratch_bytes(const ModelSpec& model, int step_tokens) {
-  return Rows{{}, step_tokens, model.width + model.experts().count}.bytes();
+  return Rows{{}, step_tokens, model.width + model.experts().count + expert_sum_width(model)}
+      .bytes();
 }
 
 Transformer::Transformer(const ModelSpec& model, const Weights& weights, const Site& site)
-    : rope_(model.rope),
+    : embedding_scale_(model.embedding_scale),
+      logit_cap_(model.logit_cap),
       stage_(site.stage),
       outer_(weights.outer),
       backend_(site.backend),
       expert_backend_(site.expert_backend),
-      rope_frequencies_(upload_new(weights.rope_frequencies, backend_)),
       scratch_(
           lay_out(model, stage_, site.step_tokens, site.verified_rows, RowAllocator{backend_})) {
   if (expert_backend_ != nullptr) {
     remote_residual_ = RowAllocator{*expert_backend_}(site.step_tokens, model.width);
     remote_logits_ = RowAllocator{*expert_backend_}(site.step_tokens, model.experts().count);
+    remote_sums_ = RowAllocator{*expert_backend_}(site.step_tokens, expert_sum_width(model));
   }
-  std::optional<KeyBias> angles;
+  add_rope(model.rope, weights.rope_frequencies, scratch_.angles);
+  if (model.window_rope) {
+    add_rope(*model.window_rope, weights.window_rope_frequencies, scratch_.window_angles);
+  }
   for (int index = stage_.first_layer; index < stage_.end_layer(); ++index) {
-    const StatePart& part = site.state[index];
-    Layer layer{.spec = model.layers[index],
+    Layer layer{.index = index,
+                .spec = model.layers[index],
                 .weights = weights.layers[index],
                 .record = scratch_.records[layers_.size()]};
-    if (const auto* heads = layer.spec.delta_net())
-      layer.state = part.state_layer(site.pool, *heads);
-    if (layer.spec.attention()) layer.cache = part.kv_layer(site.pool);
-    if (part.cache.is_turbo()) {
-      if (!angles)
-        angles = upload_bias_angles(rope_, weights.rope_frequencies, site.context, backend_);
-      add_neutral_constants(layer.cache, *angles, backend_);
+    if (const DeltaNetSpec* heads = layer.spec.delta_net()) {
+      layer.state = site.state[index].state_layer(site.pool, *heads);
+    } else {
+      set_up_attention(layer, weights, site);
     }
     layers_.push_back(layer);
   }
+}
+
+void Transformer::add_rope(const RopeConfig& config, std::span<const float> frequencies,
+                           Rows angles) {
+  RopeFrequencies uploaded{upload_new(frequencies, backend_), {}, rope_magnitude(config)};
+  if (config.follows_grids()) uploaded.axes = upload_new(rope_axes(config), backend_);
+  ropes_.push_back({config, uploaded, angles});
+}
+
+void Transformer::set_up_attention(Layer& layer, const Weights& weights, const Site& site) {
+  const AttentionSpec& spec = *layer.spec.attention();
+  layer.rope = spec.window > 0 ? static_cast<int>(ropes_.size()) - 1 : 0;
+  if (spec.cache_layer) return;
+  if (spec.has_value_norm && !value_norm_) {
+    value_norm_ = {upload_new(std::vector<float>(kMaxHeadSize, 1), backend_),
+                   layer.weights[kKeyNorm].epsilon};
+  }
+  KvLayer& cache = layer.cache = site.state[layer.index].kv_layer(site.pool);
+  cache.rule = {spec.window, spec.joins_media};
+  if (spec.has_sinks) cache.rule.sinks = layer.weights[kSinks].values;
+  if (!cache.layout.is_turbo()) return;
+
+  Rope& rope = ropes_[layer.rope];
+  if (!rope.bias_angles) {
+    rope.bias_angles = upload_bias_angles(
+        rope.config, layer.rope > 0 ? weights.window_rope_frequencies : weights.rope_frequencies,
+        site.context, backend_);
+  }
+  add_neutral_constants(cache, *rope.bias_angles, backend_);
+  const Rows spills = scratch_.spills[layer.index - stage_.first_layer];
+  if (spills.count > 0) cache.turbo.spills = spills.buffer;
 }
 
 Rows Transformer::residual_of(const Batch& batch) const {
@@ -125,16 +177,47 @@ Rows Transformer::residual_of(const Batch& batch) const {
 Rows Transformer::begin(const Batch& batch) {
   const Rows residual = residual_of(batch);
   backend_.begin_step(batch);
-  backend_.compute_angles({rope_frequencies_, {}, rope_magnitude(rope_)},
-                          scratch_.angles.slice(0, residual.count));
+  for (const Rope& rope : ropes_) {
+    backend_.compute_angles(rope.frequencies, rope.angles.slice(0, residual.count));
+  }
   return residual;
 }
 
-void Transformer::run_whole_layers(const Batch& batch, int count, ResidualReader* reader) {
+void Transformer::embed(Rows residual) {
+  backend_.embed(outer_[kEmbedding].matrix, residual);
+  if (embedding_scale_ == 1) return;
+  backend_.add_rows(std::array{ProductInput{residual}}, embedding_scale_, residual);
+}
+
+Rows Transformer::layer_inputs(const Batch& batch) const {
+  return scratch_.layer_inputs.slice(0, static_cast<int>(batch.tokens.size()));
+}
+
+// Each layer's is (norm(projection * x / sqrt(width)) + sqrt(its size) * the token's) / sqrt(2).
+// A norm undoes the first division, but for its epsilon.
+void Transformer::make_layer_inputs(Rows residual) {
+  const int size = scratch_.layer_input_gates.width;
+  if (size == 0) return;
+  const Rows projected = scratch_.layer_inputs.slice(0, residual.count);
+  const Rows looked_up = scratch_.spare_layer_inputs.slice(0, residual.count);
+  backend_.multiply({residual}, std::array{outer_[kLayerInputProjection].into(projected)});
+  backend_.embed(outer_[kLayerInputTable].matrix, looked_up);
+  backend_.add_rows(std::array{ProductInput{looked_up}}, std::sqrt(static_cast<float>(size)),
+                    looked_up);
+  Norm norm = outer_[kLayerInputNorm].norm();
+  norm.epsilon *= static_cast<float>(residual.width);
+  const int count = residual.count * (projected.width / size);
+  const ProductInput parts[] = {{rows_in(projected, count, size), norm},
+                                {rows_in(looked_up, count, size)}};
+  backend_.add_rows(parts, 1 / std::numbers::sqrt2_v<float>, parts[0].rows);
+}
+
+void Transformer::run_whole_layers(const Batch& batch, int first, int end, ResidualReader* reader) {
   const Rows residual = residual_of(batch);
-  for (int index = 0; index < count; ++index) {
-    if (reader != nullptr) reader->read_residual(stage_.first_layer + index, residual, backend_);
-    finish_layer(layers_[index], mix(layers_[index], residual, true), residual);
+  for (int index = first; index < end; ++index) {
+    if (reader != nullptr) reader->read_residual(index, residual, backend_);
+    Layer& layer = layers_[index - stage_.first_layer];
+    finish_layer(layer, mix(layer, residual, true), residual, layer_inputs(batch));
   }
 }
 
@@ -144,7 +227,8 @@ Rows Transformer::run_layers(const Batch& batch, ResidualReader* reader) {
   const Rows output_residual = scratch_.output_residual.slice(0, outputs);
 
   const bool trims_last_layer = reader == nullptr && stage_.layers > 0;
-  run_whole_layers(batch, stage_.layers - (trims_last_layer ? 1 : 0), reader);
+  run_whole_layers(batch, stage_.first_layer, stage_.end_layer() - (trims_last_layer ? 1 : 0),
+                   reader);
   backend_.gather_output_rows(residual, output_residual);
   if (reader != nullptr) reader->read_residual(stage_.end_layer(), residual, backend_);
   if (!trims_last_layer) return output_residual;
@@ -155,7 +239,9 @@ Rows Transformer::run_layers(const Batch& batch, ResidualReader* reader) {
   if (outputs > 0) {
     const Rows output_result = rows_in(scratch_.output_result, outputs, result.width);
     backend_.gather_output_rows(result, output_result);
-    finish_layer(layers_.back(), output_result, output_residual);
+    const Rows output_inputs = scratch_.spare_layer_inputs.slice(0, outputs);
+    if (output_inputs.width > 0) backend_.gather_output_rows(layer_inputs(batch), output_inputs);
+    finish_layer(layers_.back(), output_result, output_residual, output_inputs);
   }
   return output_residual;
 }
@@ -181,24 +267,38 @@ Rows Transformer::attend(Layer& layer, const ProductInput& input, bool needs_res
   const AttentionSpec& spec = *layer.spec.attention();
   const WeightsByRole& weights = layer.weights;
   const int rows = input.rows.count;
+  const int stored_rows = spec.cache_layer ? 0 : rows;
+  const Rope& rope = ropes_[layer.rope];
   const AttentionInput heads{
       .queries = rows_in(scratch_.queries, rows, spec.query_width()),
-      .keys = rows_in(scratch_.keys, rows, spec.kv_width()),
-      .values = rows_in(scratch_.values, rows, spec.kv_width()),
+      .keys = rows_in(scratch_.keys, stored_rows, spec.kv_width()),
+      .values = rows_in(scratch_.values, stored_rows, spec.kv_width()),
       .query_norm = spec.has_head_norms ? std::optional(weights[kQueryNorm].norm()) : std::nullopt,
-      .key_norm = spec.has_head_norms ? std::optional(weights[kKeyNorm].norm()) : std::nullopt,
-      .rotation = {scratch_.angles.slice(0, rows), rope_.pairs_adjacent},
+      .key_norm = spec.has_head_norms && !spec.cache_layer ? std::optional(weights[kKeyNorm].norm())
+                                                           : std::nullopt,
+      .rotation = {rope.angles.slice(0, rows), rope.config.pairs_adjacent},
+      .value_norm = value_norm_,
   };
   const Rows gates = rows_in(scratch_.attention_gates, rows, spec.query_width());
   const Rows attended = rows_in(scratch_.attended, rows, spec.query_width());
+  if (spec.cache_layer && !needs_result) return attended;
+
+  // A layer that has no matrix for its values takes its keys, before their norm and rotation.
   const std::array products{weights[kQuery].into(heads.queries), weights[kKey].into(heads.keys),
                             weights[kValue].into(heads.values),
                             weights[kAttentionGate].into(gates)};
-  backend_.multiply(input, std::span(products).first(spec.is_gated && needs_result ? 4 : 3));
-  if (heads_hook_) heads_hook_(heads, layer.cache, backend_);
-  backend_.rotate_and_store(heads, layer.cache);
+  const bool copies_keys = !spec.cache_layer && weights[kValue].matrix.rows == 0;
+  size_t count = spec.is_gated && needs_result ? 4 : 3;
+  if (spec.cache_layer) count = 1;
+  if (copies_keys) count = 2;
+  backend_.multiply(input, std::span(products).first(count));
+  if (copies_keys) backend_.copy(heads.keys.buffer, heads.values.buffer, heads.keys.bytes());
+
+  KvLayer& cache = layers_[spec.cache_layer.value_or(layer.index) - stage_.first_layer].cache;
+  if (heads_hook_ && !spec.cache_layer) heads_hook_(heads, cache, backend_);
+  backend_.rotate_and_store(heads, cache);
   if (needs_result) {
-    backend_.attend(heads.queries, layer.cache, attended,
+    backend_.attend(heads.queries, cache, attended,
                     spec.is_gated ? std::optional(gates) : std::nullopt);
   }
   return attended;
@@ -224,50 +324,6 @@ Rows Transformer::recur(const Layer& layer, const ProductInput& input) {
   return recalled;
 }
 
-void Transformer::finish_layer(const Layer& layer, Rows mixer_result, Rows residual) {
-  const FeedForwardSpec& spec = layer.spec.feed_forward;
-  const WeightsByRole& weights = layer.weights;
-  const Weight& mixer_output = weights[layer.spec.attention() ? kAttentionOutput : kDeltaOutput];
-  backend_.multiply({mixer_result}, std::array{mixer_output.added_to(residual)});
-
-  // Every product that reads the residual must come before anything is added to it.
-  const bool has_dense = spec.width > 0;
-  const bool has_experts = spec.experts.count > 0;
-  const ProductInput input{residual, weights[kFeedForwardNorm].norm()};
-  ProductInput hidden{rows_in(scratch_.hidden, residual.count, spec.width)};
-  const Rows logits = rows_in(scratch_.router_logits, residual.count, spec.experts.count);
-  std::array<Product, 2> routing;
-  size_t routers = 0;
-  if (has_experts) routing[routers++] = weights[kRouter].into(logits);
-  if (has_experts && has_dense) {
-    hidden.gates = scratch_.shared_gates.slice(0, residual.count);
-    routing[routers++] = weights[kSharedRouter].into(*hidden.gates);
-  }
-  if (has_dense) {
-    backend_.multiply_gated(input, weights[kGate].matrix, weights[kUp].matrix, Gating::kSilu,
-                            hidden.rows, std::span(routing).first(routers));
-  } else {
-    backend_.multiply(input, std::span(routing).first(routers));
-  }
-  if (has_experts) add_experts(layer, input, logits);
-  if (has_dense) backend_.multiply(hidden, std::array{weights[kDown].added_to(residual)});
-}
-
-void Transformer::add_experts(const Layer& layer, const ProductInput& input, Rows logits) {
-  const WeightsByRole& weights = layer.weights;
-  const ExpertsSpec& spec = layer.spec.feed_forward.experts;
-  const Experts experts{weights[kExpertsGate].matrix, weights[kExpertsUp].matrix,
-                        weights[kExpertsDown].matrix, spec.count, spec.used};
-  if (!weights.remote_norm) return backend_.add_experts(input, experts, logits, input.rows);
-  if (expert_backend_ == nullptr) return;
-  const Rows residual = remote_residual_.slice(0, logits.count);
-  const Rows remote_logits = rows_in(remote_logits_, logits.count, logits.width);
-  transfer_.carry(backend_, input.rows, *expert_backend_, residual);
-  transfer_.carry(backend_, logits, *expert_backend_, remote_logits);
-  expert_backend_->add_experts({residual, weights.remote_norm}, experts, remote_logits, residual);
-  transfer_.carry(*expert_backend_, residual, backend_, input.rows);
-}
-
 // The step's own residual rows are free by now.
 Rows Transformer::pool(Rows residual) {
   const ProductInput input{residual, outer_[kOutputNorm].norm()};
@@ -287,8 +343,17 @@ void Transformer::sample(Rows residual, std::span<const SampleRequest> samples,
   for (int first = 0; first < residual.count; first += kLogitRows) {
     const int count = std::min(kLogitRows, residual.count - first);
     const Rows logits = scratch_.logits.slice(0, count);
-    backend_.multiply({residual.slice(first, count), outer_[kOutputNorm].norm()},
-                      std::array{outer_[kOutput].into(logits)});
+    const ProductInput input{residual.slice(first, count), outer_[kOutputNorm].norm()};
+    if (logits_hook_) {
+      logits_hook_(input, first, logits);
+    } else {
+      backend_.multiply(input, std::array{outer_[kOutput].into(logits)});
+    }
+    if (logit_cap_ > 0) {
+      const ValueMap cap{
+          .activation = Activation::kTanh, .input_scale = 1 / logit_cap_, .scale = logit_cap_};
+      backend_.map_values(logits, cap, logits);
+    }
     backend_.sample(logits, samples.subspan(first, count), results.subspan(first, count));
   }
 }

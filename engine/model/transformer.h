@@ -1,7 +1,9 @@
 #pragma once
 
+#include <array>
 #include <cstdint>
 #include <functional>
+#include <optional>
 #include <span>
 #include <vector>
 
@@ -44,11 +46,21 @@ class Transformer {
 
   // Begins a step. Returns the rows of the first layer's input, for `embed` or the caller to fill.
   Rows begin(const Batch& batch);
-  void embed(Rows residual) { backend_.embed(outer_[TensorRole::kEmbedding].matrix, residual); }
+  void embed(Rows residual);
+
+  // What each layer gets from the token itself, side by side; in most models these have no width.
+  // The first stage makes them from the first layer's input, and the caller carries them onward.
+  Rows layer_inputs(const Batch& batch) const;
+  void make_layer_inputs(Rows residual);
+
+  const Stage& stage() const { return stage_; }
+
+  // Runs the model's layers [first, end), which are the stage's, for every row.
+  void run_whole_layers(const Batch& batch, int first, int end, ResidualReader* reader);
 
   // Runs a stage that another follows. It advances the sequences' state and every residual row.
   void run_early_layers(const Batch& batch, ResidualReader* reader) {
-    run_whole_layers(batch, stage_.layers, reader);
+    run_whole_layers(batch, stage_.first_layer, stage_.end_layer(), reader);
   }
 
   // Runs a model's last stage, and returns the residual of the batch's output rows.
@@ -71,21 +83,38 @@ class Transformer {
       std::function<void(const AttentionInput& heads, KvLayer& cache, Backend& device)>;
   void set_heads_hook(HeadsHook hook) { heads_hook_ = std::move(hook); }
 
+  // If set, it fills the logits in place of the output head's product. `first` is the place of the
+  // input's first row among the rows that are sampled.
+  using LogitsHook = std::function<void(const ProductInput& input, int first, Rows logits)>;
+  void set_logits_hook(LogitsHook hook) { logits_hook_ = std::move(hook); }
+
  private:
   // Each buffer has room for the largest step in the widest layer.
   struct Activations {
-    Rows residual, angles;
+    Rows residual, angles, window_angles;
     Rows queries, keys, values, attention_gates, attended;
     Rows mixed, recurrent_gates, alphas, betas, recalled;
     Rows hidden, router_logits, shared_gates;
+    Rows update, expert_sums;  // what is normalised before it is added
+    Rows layer_inputs, spare_layer_inputs, layer_input_gates;
     Rows output_residual, output_result, logits;
     std::vector<DeltaNetRecord> records;  // one for each layer; only recurrent layers' have room
+    std::vector<Rows> spills;             // likewise, for the layers whose caches others read
+  };
+
+  struct Rope {
+    RopeConfig config;
+    RopeFrequencies frequencies;
+    Rows angles;
+    std::optional<KeyBias> bias_angles;  // for a turbo cache
   };
 
   struct Layer {
+    int index = 0;  // in the model
     LayerSpec spec;
     WeightsByRole weights;
-    KvLayer cache;     // for attention
+    int rope = 0;  // this and the next are for attention
+    KvLayer cache;
     StateLayer state;  // for DeltaNet
     DeltaNetRecord record;
   };
@@ -95,24 +124,32 @@ class Transformer {
                              int verified_rows, const Allocate& allocate);
 
   Rows residual_of(const Batch& batch) const;
-  void run_whole_layers(const Batch& batch, int count, ResidualReader* reader);
+  void add_rope(const RopeConfig& config, std::span<const float> frequencies, Rows angles);
+  void set_up_attention(Layer& layer, const Weights& weights, const Site& site);
   Rows mix(Layer& layer, Rows residual, bool needs_result);
   Rows attend(Layer& layer, const ProductInput& input, bool needs_result);
   Rows recur(const Layer& layer, const ProductInput& input);
-  void finish_layer(const Layer& layer, Rows mixer_result, Rows residual);
-  void add_experts(const Layer& layer, const ProductInput& input, Rows logits);
 
-  RopeConfig rope_;
+  // These are in transformer_layer_end.cpp.
+  void finish_layer(const Layer& layer, Rows mixer_result, Rows residual, Rows layer_inputs);
+  void add_feed_forward(const Layer& layer, Rows residual);
+  void compute_feed_forward(const Layer& layer, Rows residual, Rows output);
+  void add_experts(const Layer& layer, const ProductInput& input, Rows logits, Rows output);
+
+  float embedding_scale_;
+  float logit_cap_;
   Stage stage_;
   WeightsByRole outer_;
   Backend& backend_;
   Backend* expert_backend_;
-  Buffer rope_frequencies_;
   Activations scratch_;
-  Rows remote_residual_, remote_logits_;  // on the experts' device
+  std::vector<Rope> ropes_;  // the model's, and then any that the layers with windows have
+  std::optional<Norm> value_norm_;
+  Rows remote_residual_, remote_logits_, remote_sums_;  // on the experts' device
   StageTransfer transfer_;
   std::vector<Layer> layers_;
   HeadsHook heads_hook_;
+  LogitsHook logits_hook_;
 };
 
 }  // namespace ternd

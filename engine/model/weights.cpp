@@ -1,6 +1,7 @@
 #include "engine/model/weights.h"
 
 #include <algorithm>
+#include <cmath>
 #include <map>
 #include <span>
 #include <utility>
@@ -30,6 +31,9 @@ class WeightLoader {
       spec.kind() == TensorKind::kVector ? load_vector(spec) : load_matrix(spec);
     }
     weights_.rope_frequencies = rope_frequencies(model_.rope, rope_divisors_);
+    if (model_.window_rope) {
+      weights_.window_rope_frequencies = rope_frequencies(*model_.window_rope, {});
+    }
     if (weights_.outer[TensorRole::kOutput].matrix.rows == 0)
       weights_.outer[TensorRole::kOutput] = weights_.outer[TensorRole::kEmbedding];
     return weights_;
@@ -64,16 +68,32 @@ class WeightLoader {
       rope_divisors_ = std::move(values);
       return;
     }
+    if (spec.role == TensorRole::kLayerScale) {
+      weights_.layers[spec.layer].layer_scale = values.front();
+      return;
+    }
     if (spec.role == TensorRole::kConvolution) values = by_tap(values);
+    const float factor = factor_of(spec);
+    for (float& value : values) value *= factor;
     const Buffer buffer = upload_new(values, device_of(spec));
     Weight& weight = place_of(spec.role, spec.layer);
     if (spec.is_bias) weight.bias = buffer;
     if (!spec.is_bias) weight = {.values = buffer, .epsilon = model_.norm_epsilon};
-    if (spec.role != TensorRole::kFeedForwardNorm) return;
+    if (spec.layer == kNoLayer) return;
+    const bool has_own_norm = model_.layers[spec.layer].has_post_norms;
+    if (spec.role != (has_own_norm ? TensorRole::kExpertsNorm : TensorRole::kFeedForwardNorm))
+      return;
     if (Backend& other = device_of({TensorRole::kExpertsDown, spec.layer});
         &other != &device_of(spec)) {
       weights_.layers[spec.layer].remote_norm = Norm{upload_new(values, other), weight.epsilon};
     }
+  }
+
+  float factor_of(const TensorSpec& spec) const {
+    if (spec.role == TensorRole::kQueryNorm)
+      return model_.layers[spec.layer].attention()->query_gain;
+    return spec.role == TensorRole::kRouterNorm ? 1 / std::sqrt(static_cast<float>(model_.width))
+                                                : 1;
   }
 
   // A file has a convolution as [channel][tap], and the kernels take [tap][channel].

@@ -31,15 +31,18 @@ struct WeightsByRole {
   const Weight& operator[](TensorRole role) const { return weights[static_cast<int>(role)]; }
 
   std::array<Weight, kRoleCount> weights;
-  std::optional<Norm> remote_norm;  // a copy of kFeedForwardNorm, for experts on another device
+  std::optional<Norm> remote_norm;  // a copy of the experts' norm, if they are on another device
+  float layer_scale = 1;
 };
 
 // Where files store one thing in several ways, it has one role here. A fused tensor is cut in two,
 // a shared expert is its layer's dense network, and kOutput is the embedding if the file has none.
+// A norm's weights include any constant factor that follows the norm.
 struct Weights {
   WeightsByRole outer;
   std::vector<WeightsByRole> layers;
   std::vector<float> rope_frequencies;
+  std::vector<float> window_rope_frequencies;  // if the model has a `window_rope`
 };
 
 // Moves the tensors that `model` lists to their devices, and releases the file's pages as it goes,

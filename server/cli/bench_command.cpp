@@ -154,8 +154,9 @@ void run_bench(const BenchOptions& options, Config config) {
     spdlog::info("the draft is loaded, but only steps without guesses are timed");
   }
   const StatePlan& state = model.memory.needs.state;
-  const bench::Traffic traffic{model.decode_bytes, state.page_bytes, state.state_pages,
-                               state.lead_pages + state.tail_pages};
+  const bench::Traffic traffic{model.decode_bytes, state.page_bytes,
+                               state.state_pages,  state.lead_pages + state.tail_pages,
+                               state.window,       model.memory.needs.layout.step_tokens};
   bench::Benchmark benchmark(std::move(model.runner), workloads);
 
   const std::optional<double> rated = rated_gigabytes_per_second(config, model);

@@ -52,6 +52,10 @@ void log_choices(const Config& config, const ServedModel& served, const LoadedMo
     spdlog::info("precise tokens: {} of that cache for each running sequence",
                  format_size(pages * plan.needs.state.page_bytes));
   }
+  if (const WindowPlan& window = plan.needs.state.window; window.pages > 0) {
+    spdlog::info("sliding window: {} of that cache for each running sequence and each snapshot",
+                 format_size(window.most_pages(plan.context, 0) * plan.needs.state.page_bytes));
+  }
   if (plan.needs.state.state_pages > 0) {
     spdlog::info("recurrent state: {} of that cache for each running sequence and each snapshot",
                  format_size(plan.needs.state.state_pages * plan.needs.state.page_bytes));

@@ -9,6 +9,7 @@
 
 #include "engine/engine.h"
 #include "engine/load/loader.h"
+#include "engine/model/lone_pages.h"
 #include "tests/support/devices.h"
 #include "tests/support/fake_runner.h"
 #include "tests/support/files.h"
@@ -45,7 +46,11 @@ std::vector<Subject> subjects() {
                          {"qwen35", "Q8_0", "plain", kTurbo4, 298},
                          {"qwen35moe", "Q8_0", "plain", kTurbo3, 298},
                          {"qwen35", "Q8_0", "plain", kTurbo2, 298},
-                         {"qwen35", "Q8_0", "plain", kTurbo3, 298, kQ8_0}});
+                         {"qwen35", "Q8_0", "plain", kTurbo3, 298, kQ8_0},
+                         {"gemma3", "Q8_0", "plain", kQ8_0, 298},
+                         {"gemma4", "Q8_0", "experts", kF16, 298},
+                         {"gemma4", "Q8_0", "shared-cache+layer-inputs", kTurbo3, 298},
+                         {"gpt-oss", "MXFP4", "plain", kTurbo4, 618}});
   return all;
 }
 
@@ -54,10 +59,7 @@ std::vector<SampledToken> score_in_chunks(Runner& runner, std::span<const Token>
                                           const std::vector<int>& sizes) {
   std::vector<PageId> pages(runner.limits().pages);
   std::iota(pages.rbegin(), pages.rend(), 0);
-  const auto state = std::span(pages).last(runner.limits().state_pages);
-  const auto tail = std::span(pages)
-                        .last(state.size() + runner.limits().tail_pages)
-                        .first(runner.limits().tail_pages);
+  const LonePages own(runner.limits(), static_cast<int>(tokens.size()), pages);
   std::vector<SampleRequest> samples;
   for (const Token next : tokens.subspan(1)) samples.push_back({.forced = next, .top_logprobs = 5});
 
@@ -65,12 +67,9 @@ std::vector<SampledToken> score_in_chunks(Runner& runner, std::span<const Token>
   for (size_t step = 0; scores.size() < samples.size(); ++step) {
     const size_t first = scores.size();
     const size_t count = std::min<size_t>(sizes[step % sizes.size()], samples.size() - first);
-    const StepPlan plan{.segments = {{.first = static_cast<Position>(first),
-                                      .tokens = tokens.subspan(first, count),
-                                      .pages = pages,
-                                      .state = state,
-                                      .samples = std::span(samples).subspan(first, count),
-                                      .tail = tail}}};
+    StepPlan plan{
+        .segments = {own.segment(static_cast<Position>(first), tokens.subspan(first, count))}};
+    plan.segments[0].samples = std::span(samples).subspan(first, count);
     runner.submit(plan);
     const std::span<const SampledToken> results = runner.collect();
     scores.insert(scores.end(), results.begin(), results.end());
@@ -193,7 +192,9 @@ TEST_P(EqualityTest, OnAnyNumberOfThreads) {
 
 INSTANTIATE_TEST_SUITE_P(Models, EqualityTest, testing::ValuesIn(subjects()), [](const auto& test) {
   const Subject& subject = test.param;
-  return fmt::format("{}_{}{}", subject.architecture, cache_type_name(subject.cache),
+  std::string architecture = subject.architecture;
+  std::erase(architecture, '-');
+  return fmt::format("{}_{}{}", architecture, cache_type_name(subject.cache),
                      subject.key_cache == subject.cache ? "" : "_with_q8_0_keys");
 });
 

@@ -71,8 +71,8 @@ boost::json::array read_fixture(std::string_view name) {
 const std::vector<Case>& cases() {
   static const std::vector<Case> all = [] {
     std::vector<Case> result;
-    for (const boost::json::value& entry : read_fixture("tiny_models.json")) {
-      result.push_back(read_case(entry));
+    for (const char* name : {"tiny_models.json", "windowed_models.json"}) {
+      for (const boost::json::value& entry : read_fixture(name)) result.push_back(read_case(entry));
     }
     return result;
   }();
@@ -119,7 +119,7 @@ class TinyModelFile {
     const std::unique_ptr<Runner> runner = load(static_cast<int>(prompt.size()), setting);
     std::vector<PageId> pages;
     for (PageId page = runner->limits().pages; page > 0; --page) pages.push_back(page - 1);
-    const auto state = std::span(pages).last(runner->limits().state_pages);
+    const LonePages own(runner->limits(), static_cast<int>(prompt.size()), pages);
     const SampleRequest sample{.top_logprobs = kMaxTopLogprobs};
 
     double error = 0;
@@ -127,12 +127,10 @@ class TinyModelFile {
     for (size_t row = 0; row < expected.lengths.size();) {
       const int end = std::min(expected.lengths[row], first + runner->limits().step_tokens);
       if (setting.lose_first_page && first >= 2 * kPageTokens) pages[0] = pages[1];
-      const StepPlan plan{
-          .segments = {{.first = first,
-                        .tokens = std::span(prompt).subspan(first, end - first),
-                        .pages = std::span(pages).first(divide_up(end, kPageTokens)),
-                        .state = state,
-                        .samples = {&sample, 1}}}};
+      StepPlan plan{
+          .segments = {own.segment(first, std::span(prompt).subspan(first, end - first))}};
+      plan.segments[0].pages = pages;
+      plan.segments[0].samples = {&sample, 1};
       runner->submit(plan);
       const SampledToken actual = runner->collect().front();
       if (end == expected.lengths[row]) error += summed_error(actual, expected, row++);
@@ -179,7 +177,7 @@ TEST_P(LlamaCppParity, LogprobsAgree) {
   // architecture's mixed file, and the prompt's start in the rest. In the larger architectures, the
   // mixes stand for the files of one quantized type.
   const test::TinyModel model = expected.model();
-  const bool is_large = model.is_hybrid() || model.has_experts();
+  const bool is_large = model.is_hybrid() || model.has_experts() || model.is_gemma();
   if (is_large && model.types.size() == 1 && weight_format(model.types[0]).is_quantized()) return;
   if (!is_large && expected.type == "mixed" && expected.variant == "plain") {
     expect_agreement(file, expected, {.cache = CacheType::kQ8_0, .reference_kernels = true});
@@ -209,8 +207,10 @@ TEST(LlamaCppFixture, CoversEveryWeightTypeInEveryArchitecture) {
 }
 
 TEST(LlamaCppFixture, CoversEveryVariant) {
-  for (const std::string_view variant : test::tiny_model_variants()) {
-    EXPECT_TRUE(has_case([&](const Case& each) { return each.has_variant(variant); })) << variant;
+  for (const auto& variants : {test::tiny_model_variants(), test::tiny_gemma_variants()}) {
+    for (const std::string_view variant : variants) {
+      EXPECT_TRUE(has_case([&](const Case& each) { return each.has_variant(variant); })) << variant;
+    }
   }
 }
 
@@ -235,6 +235,15 @@ TEST(LlamaCppFixture, ExposesAnIgnoredRopeSetting) {
     const char* without = expected.variant == "rope-yarn-factor" ? "rope-yarn" : "plain";
     const TinyModelFile file(test::tiny_model(expected.architecture, expected.type, without));
     EXPECT_GT(file.mean_error(expected, {}), 2 * kQuantizedBound) << expected.variant;
+  }
+}
+
+TEST(LlamaCppFixture, ExposesAWindowThatIsOneTokenTooLong) {
+  for (const Case& expected : cases()) {
+    test::TinyModel model = expected.model();
+    if (model.window++ == 0 || expected.type != "F32" || expected.variant != "plain") continue;
+    EXPECT_GT(TinyModelFile(model).mean_error(expected, {}), 2 * kF16CacheBound)
+        << expected.architecture;
   }
 }
 

@@ -27,6 +27,7 @@ constexpr DraftedSubject kDraftedSubjects[] = {
     {"HybridDraftModel", "qwen35", "quiet", DraftKind::kModel},
     {"HybridMtp", "qwen35", "mtp-trained", DraftKind::kMtp},
     {"RotatedMixtureMtp", "qwen35moe", "mtp-trained+rotated", DraftKind::kMtp},
+    {"WindowedDraftModel", "gemma4", "quiet", DraftKind::kModel},
 };
 
 // Greedy and sampled in turn. Each crosses a page boundary, and their limits fall at different

@@ -21,6 +21,12 @@ const PlacedSubject kSplitSubjects[] = {
     {"OnlyTheHeads", "qwen35", "Q8_0", "mtp-trained", kPlain, Guesser::kMtp, 1},
     {"Experts", "qwen3moe", "Q4_K", "fused-experts", kPlain, Guesser::kNone, {}, 1},
     {"LayersAndExperts", "qwen35moe", "PQ2_0", "mtp-trained+rotated", kPlain, Guesser::kMtp, 2, 99},
+    {"WindowsOnEach", "gemma3", "Q8_0", "quiet", kTurbo, Guesser::kDraftModel, 3},
+    {"SharedCache", "gemma4", "Q8_0", "shared-cache+layer-inputs", kTurbo, Guesser::kNone, 5},
+    {"SharedCacheOnTheCpu", "gemma4", "Q8_0", "shared-cache+layer-inputs", kPlain, Guesser::kNone,
+     3},
+    {"NormedExperts", "gemma4", "Q8_0", "experts", kPlain, Guesser::kNone, 3, 2},
+    {"BiasedExperts", "gpt-oss", "MXFP4", "plain", kPlain, Guesser::kNone, {}, 1},
 };
 
 class SplitTest : public testing::TestWithParam<PlacedSubject> {

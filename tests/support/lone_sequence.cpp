@@ -14,6 +14,14 @@ gguf::File write_and_open(const TinyModel& model, const std::filesystem::path& p
   return gguf::File::open(path);
 }
 
+// They are in falling order.
+LonePages pages_of_lane(const RunnerLimits& limits, int lane) {
+  std::vector<PageId> ids(LonePages::count(limits, kLonePages * kPageTokens));
+  std::iota(ids.rbegin(), ids.rend(), static_cast<PageId>(lane * ids.size()));
+  TERND_CHECK(ids.front() < limits.pages);
+  return {limits, kLonePages * kPageTokens, ids};
+}
+
 }  // namespace
 
 std::vector<Token> parity_prompt(int length) {
@@ -32,18 +40,15 @@ LoadedModel TinyFile::load(const DraftOptions& speculation, CacheType cache) con
   return load_model(file_, {.devices = on_cpu(), .memory = memory, .speculation = speculation});
 }
 
-LoneSequence::Pages::Pages(const RunnerLimits& limits, int lane)
-    : tokens(limits.lead_pages + kLonePages), state(limits.state_pages), tail(limits.tail_pages) {
-  auto next = static_cast<PageId>(lane * (tokens.size() + state.size() + tail.size()));
-  for (std::vector<PageId>* pages : {&state, &tokens, &tail}) {
-    std::iota(pages->rbegin(), pages->rend(), next);
-    next += static_cast<PageId>(pages->size());
-  }
-  TERND_CHECK(next <= limits.pages);
-}
-
 LoneSequence::LoneSequence(Runner& runner, int lane)
-    : runner_(runner), lane_(lane), pages_(runner.limits(), lane) {}
+    : runner_(runner), lane_(lane), pages_(pages_of_lane(runner.limits(), lane)) {}
+
+Segment LoneSequence::segment(Position first, std::span<const Token> tokens,
+                              std::span<const SampleRequest> samples) const {
+  Segment rows = pages_.segment(first, tokens);
+  rows.samples = samples;
+  return rows;
+}
 
 LoneSequence::Logits LoneSequence::verify(std::span<const Token> tokens, int rejected) {
   std::vector<Token> rows(tokens.begin(), tokens.end());
@@ -51,7 +56,7 @@ LoneSequence::Logits LoneSequence::verify(std::span<const Token> tokens, int rej
   Logits logits(rows.size(), std::vector<float>(runner_.limits().vocabulary));
   std::vector<SampleRequest> samples;
   for (std::vector<float>& row : logits) samples.push_back({.logits = row});
-  StepPlan plan{.segments = {pages_.segment(length(), rows, samples)}};
+  StepPlan plan{.segments = {segment(length(), rows, samples)}};
   if (rejected > 0) plan.segments[0].drafts = static_cast<int>(rows.size()) - 1;
 
   runner_.submit(plan);
@@ -66,14 +71,15 @@ LoneSequence::Logits LoneSequence::draft(std::span<const Token> tokens) {
   Drafter& drafter = *runner_.drafter();
   const std::optional<RunnerLimits>& pool = drafter.limits().pool;
   const RunnerLimits& limits = pool ? *pool : runner_.limits();
-  const Pages pages(limits, lane_);
+  const LonePages pages = pages_of_lane(limits, lane_);
   std::vector<Token> text = text_;
   Logits logits(tokens.size(), std::vector<float>(limits.vocabulary));
   Position first = pool ? drafter_length_ : length();
   for (int depth = 0; depth < std::ssize(tokens); ++depth) {
     text.push_back(tokens[depth]);
     const SampleRequest sample{.logits = logits[depth]};
-    const Segment rows = pages.segment(first, std::span(text).subspan(first), {&sample, 1});
+    Segment rows = pages.segment(first, std::span(text).subspan(first));
+    rows.samples = {&sample, 1};
     const DraftPlan plan{.segments = {{rows, depth, lane_}}};
     drafter.submit(plan);
     drafter.collect();

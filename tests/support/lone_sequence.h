@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "engine/load/loader.h"
+#include "engine/model/lone_pages.h"
 #include "tests/support/devices.h"
 #include "tests/support/files.h"
 #include "tests/support/tiny_model.h"
@@ -55,25 +56,12 @@ class LoneSequence {
 
   // For a plan that several sequences share. It does not count towards `length`.
   Segment segment(Position first, std::span<const Token> tokens,
-                  std::span<const SampleRequest> samples) const {
-    return pages_.segment(first, tokens, samples);
-  }
+                  std::span<const SampleRequest> samples) const;
 
  private:
-  struct Pages {
-    Pages(const RunnerLimits& limits, int lane);
-
-    Segment segment(Position first, std::span<const Token> rows,
-                    std::span<const SampleRequest> samples) const {
-      return {first, rows, tokens, state, samples, tail};
-    }
-
-    std::vector<PageId> tokens, state, tail;
-  };
-
   Runner& runner_;
   int lane_;
-  Pages pages_;
+  LonePages pages_;
   std::vector<Token> text_;
   int drafter_length_ = 0;  // tokens that a drafter with a pool has read
 };

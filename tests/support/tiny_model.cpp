@@ -109,6 +109,22 @@ constexpr Variant kPoolingVariants[] = {
     {"ranker", [](TinyModel& model) { model.pooling = 4; }},
 };
 
+constexpr Variant kGemmaVariants[] = {
+    {"layers-6", [](TinyModel& model) { model.layers = model.window_period = 6; }},
+    {"experts",
+     [](TinyModel& model) {
+       model.has_gemma_experts = model.fused_experts = true;
+       model.expert_feed_forward = 96;
+     }},
+    {"layer-inputs", [](TinyModel& model) { model.layer_input_width = 32; }},
+    {"shared-cache",
+     [](TinyModel& model) {
+       model.layers = 5;
+       model.sharing_layers = 2;
+     }},
+    {"head-512", [](TinyModel& model) { model.full_head_size = 512; }},
+};
+
 std::vector<std::string_view> variant_names(std::span<const Variant> variants) {
   std::vector<std::string_view> names;
   for (const Variant& variant : variants) names.push_back(variant.name);
@@ -116,8 +132,8 @@ std::vector<std::string_view> variant_names(std::span<const Variant> variants) {
 }
 
 void set_architecture(TinyModel& model, std::string_view name) {
-  constexpr std::string_view kNames[] = {"llama",  "qwen2",     "qwen3", "qwen3moe",
-                                         "qwen35", "qwen35moe", "bert"};
+  constexpr std::string_view kNames[] = {"llama",     "qwen2",  "qwen3",  "qwen3moe", "qwen35",
+                                         "qwen35moe", "gemma3", "gemma4", "gpt-oss",  "bert"};
   if (std::find(std::begin(kNames), std::end(kNames), name) == std::end(kNames)) {
     fail("unknown architecture '{}'", name);
   }
@@ -125,6 +141,11 @@ void set_architecture(TinyModel& model, std::string_view name) {
   if (model.is_hybrid()) {
     model.layers = 3;
     model.rope_dimensions = 64;
+  }
+  if (model.is_gemma() || model.is_gpt_oss()) {
+    model.window = 100;
+    model.layers = model.window_period = model.is_gemma() ? 3 : 2;
+    model.tied_head = model.is_gemma();
   }
   if (model.is_encoder()) {
     model.pooling = 1;
@@ -153,8 +174,10 @@ void set_types(TinyModel& model, std::string_view name) {
 }
 
 void apply_variant(TinyModel& model, std::string_view name) {
-  for (const auto variants :
-       {std::span<const Variant>(kVariants), {kDraftVariants}, {kPoolingVariants}}) {
+  for (const auto variants : {std::span<const Variant>(kVariants),
+                              {kDraftVariants},
+                              {kPoolingVariants},
+                              {kGemmaVariants}}) {
     for (const Variant& variant : variants) {
       if (variant.name == name) return variant.apply(model);
     }
@@ -208,6 +231,37 @@ void set_experts(const Keys& keys, const TinyModel& model) {
   if (model.is_hybrid()) keys.set_count("expert_shared_feed_forward_length", model.feed_forward);
 }
 
+void set_gemma4(const Keys& keys, const TinyModel& model) {
+  std::vector<bool> slides;
+  std::vector<int32_t> kv_heads;
+  std::vector<int32_t> widths;
+  for (int layer = 0; layer < model.layers; ++layer) {
+    slides.push_back(model.slides(layer));
+    kv_heads.push_back(model.kv_heads_of(layer));
+    widths.push_back(model.feed_forward_of(layer));
+  }
+  keys.set("attention.sliding_window_pattern", slides);
+  keys.set("attention.head_count_kv", kv_heads);
+  if (model.sharing_layers > 0) keys.set("feed_forward_length", widths);
+  for (const std::string key :
+       {"attention.key_length", "attention.value_length", "rope.dimension_count"}) {
+    keys.set_count(key, model.full_head_size);
+    keys.set_count(key + "_swa", model.key_length());
+  }
+  keys.set("rope.freq_base_swa", 2e3F);
+  keys.set_count("attention.shared_kv_layers", model.sharing_layers);
+  keys.set_count("embedding_length_per_layer_input", model.layer_input_width);
+  keys.set("final_logit_softcapping", 12.0F);
+}
+
+void set_windows(const Keys& keys, const TinyModel& model) {
+  keys.set_count("attention.sliding_window", model.window);
+  if (model.is_gemma4()) return set_gemma4(keys, model);
+  if (model.window_period != (model.is_gemma() ? 6 : 2)) {
+    keys.set_count("attention.sliding_window_pattern", model.window_period);
+  }
+}
+
 void set_pooling(const Keys& keys, const TinyModel& model) {
   keys.set_count("pooling_type", model.pooling);
   if (model.is_encoder() || !model.is_ranker()) return;
@@ -242,6 +296,7 @@ gguf::Metadata make_metadata(const TinyModel& model) {
   keys.set("attention.layer_norm_rms_epsilon", 1e-5F);
   set_rope(keys, model);
   if (model.is_hybrid()) set_hybrid(keys, model);
+  if (model.window > 0) set_windows(keys, model);
   if (model.has_experts()) set_experts(keys, model);
   add_tiny_vocabulary(metadata, model.vocabulary, model.padding);
   return metadata;
@@ -314,6 +369,8 @@ std::vector<std::string_view> tiny_model_variants() { return variant_names(kVari
 std::vector<std::string_view> tiny_draft_variants() { return variant_names(kDraftVariants); }
 
 std::vector<std::string_view> tiny_pooling_variants() { return variant_names(kPoolingVariants); }
+
+std::vector<std::string_view> tiny_gemma_variants() { return variant_names(kGemmaVariants); }
 
 void write_tiny_model(const TinyModel& model, const std::filesystem::path& path) {
   const TinyTensors tensors = make_tiny_tensors(model);

@@ -16,7 +16,8 @@ struct TinyModel {
   static constexpr int kDeltaHeadSize = 128;
   static constexpr int kConvolutionTaps = 4;
 
-  std::string architecture = "llama";  // or qwen2, qwen3, qwen3moe, qwen35, qwen35moe or bert
+  // Or qwen2, qwen3, qwen3moe, qwen35, qwen35moe, gemma3, gemma4, gpt-oss or bert.
+  std::string architecture = "llama";
   int pooling = 0;  // GGUF's: 1 for the mean, 2 the first token, 3 the last, and 4 for a ranker
   // The matrices take these in turn. One whose rows are not whole blocks of its type is Q5_0.
   std::vector<WeightType> types = {WeightType::kQ8_0};
@@ -56,6 +57,14 @@ struct TinyModel {
   int expert_feed_forward = 256;
   bool fused_experts = false;  // gate and up are one tensor
 
+  int window = 0;         // of the sliding layers
+  int window_period = 0;  // the last layer of so many is a full one
+  // The rest of this group is for gemma4. As in E2B, sharing layers have wider dense networks.
+  int full_head_size = 128;
+  int sharing_layers = 0;
+  int layer_input_width = 0;
+  bool has_gemma_experts = false;
+
   int hadamard_block = 0;  // 0: the model is not rotated
   bool identity_signs = false;
   bool partly_listed = false;  // only every other matrix is rotated, and not the embedding
@@ -63,7 +72,20 @@ struct TinyModel {
   bool is_encoder() const { return architecture == "bert"; }
   bool is_ranker() const { return pooling == 4; }
   bool is_hybrid() const { return architecture.starts_with("qwen35"); }
-  bool has_experts() const { return architecture.ends_with("moe"); }
+  bool is_gemma() const { return architecture.starts_with("gemma"); }
+  bool is_gemma4() const { return architecture == "gemma4"; }
+  bool is_gpt_oss() const { return architecture == "gpt-oss"; }
+  bool has_experts() const {
+    return architecture.ends_with("moe") || is_gpt_oss() || has_gemma_experts;
+  }
+  bool shares_cache(int layer) const { return layer >= layers - sharing_layers && layer < layers; }
+  bool slides(int layer) const {
+    return window > 0 && (layer + 1) % window_period != 0 &&
+           (sharing_layers == 0 || layer + 1 < layers);
+  }
+  bool has_full_heads(int layer) const { return is_gemma4() && !slides(layer); }
+  int kv_heads_of(int layer) const { return has_full_heads(layer) ? 1 : kv_heads; }
+  int feed_forward_of(int layer) const { return feed_forward * (shares_cache(layer) ? 2 : 1); }
   int blocks() const { return layers + (has_mtp_block ? 1 : 0); }
   int key_length() const;
 };
@@ -84,6 +106,10 @@ std::vector<std::string_view> tiny_draft_variants();
 // More variants, for models that give vectors: "embedder" and "ranker" for qwen3 and bert, and
 // "first-token" for bert, which is an embedder without them.
 std::vector<std::string_view> tiny_pooling_variants();
+
+// More variants: "layers-6" for gemma3, and "experts", "layer-inputs", "shared-cache" and
+// "head-512" for gemma4.
+std::vector<std::string_view> tiny_gemma_variants();
 
 void write_tiny_model(const TinyModel& model, const std::filesystem::path& path);
 

@@ -26,6 +26,8 @@ constexpr float kDeltaInputGain = 0.5F;
 constexpr float kDeltaOutputGain = 2;
 // Rounding can swap the last expert chosen for the next, so the last must count for little.
 constexpr float kRouterGain = 3;
+// Enough for some values to meet gpt-oss's clamps.
+constexpr float kClampedGain = 4;
 
 class Builder {
  public:
@@ -38,10 +40,11 @@ class Builder {
       return std::move(tensors_);
     }
     for (int layer = 0; layer < model_.layers && model_.has_trunk; ++layer) {
-      add_layer(layer, is_recurrent(layer));
+      model_.is_gemma() ? add_gemma_layer(layer) : add_layer(layer, is_recurrent(layer));
     }
+    if (model_.is_gemma4()) add_gemma4_tables();
     // Without the signs, a tied head would only ever repeat the last token.
-    add_norm("output_norm.weight", model_.width, kLogitGain / root_width(), /*either_sign=*/true);
+    add_norm("output_norm.weight", model_.width, kLogitGain / table_gain(), /*either_sign=*/true);
     if (!model_.tied_head) add_table("output.weight");
     if (model_.is_ranker()) add_matrix("cls.output.weight", {model_.width, 2}, root_width() / 3);
     if (model_.has_rope_factors) add_rope_factors();
@@ -52,8 +55,11 @@ class Builder {
  private:
   float root_width() const { return std::sqrt(static_cast<float>(model_.width)); }
 
+  // Gemma scales its embeddings up.
+  float table_gain() const { return model_.is_gemma() ? 1 : root_width(); }
+
   void add_table(const std::string& name) {
-    add_matrix(name, {model_.width, model_.vocabulary + model_.padding}, root_width());
+    add_matrix(name, {model_.width, model_.vocabulary + model_.padding}, table_gain());
   }
 
   void add_encoder() {
@@ -98,7 +104,8 @@ class Builder {
     } else {
       add_attention(prefix + "attn_");
     }
-    add_norm(prefix + (model_.is_hybrid() ? "post_attention" : "ffn") + "_norm.weight",
+    add_norm(prefix + (model_.is_hybrid() || model_.is_gpt_oss() ? "post_attention" : "ffn") +
+                 "_norm.weight",
              model_.width, 1);
     if (model_.has_experts()) {
       add_experts(prefix + "ffn_");
@@ -117,7 +124,11 @@ class Builder {
     add_matrix(prefix + "v.weight", {model_.width, key_width}, 1);
     add_matrix(prefix + "output.weight", {query_width, model_.width},
                kAttentionOutputGain * model_.layer_gain);
-    if (model_.architecture == "qwen2") {
+    if (model_.is_gpt_oss()) {
+      add_bias(prefix + "output.bias", model_.width);
+      add_norm(prefix + "sinks.weight", model_.heads, 5);
+    }
+    if (model_.architecture == "qwen2" || model_.is_gpt_oss()) {
       add_bias(prefix + "q.bias", query_width);
       add_bias(prefix + "k.bias", key_width);
       add_bias(prefix + "v.bias", key_width);
@@ -125,6 +136,64 @@ class Builder {
       add_norm(prefix + "q_norm.weight", head, kQueryAndKeyGain);
       add_norm(prefix + "k_norm.weight", head, kQueryAndKeyGain);
     }
+  }
+
+  void add_gemma_layer(int layer) {
+    const std::string prefix = fmt::format("blk.{}.", layer);
+    const int width = model_.width;
+    const int hidden = model_.feed_forward_of(layer);
+    add_norm(prefix + "attn_norm.weight", width, 1);
+    add_gemma_attention(prefix + "attn_", layer);
+    add_norm(prefix + "post_attention_norm.weight", width, model_.layer_gain * 0.7F);
+    add_norm(prefix + "ffn_norm.weight", width, 1);
+    add_matrix(prefix + "ffn_gate.weight", {width, hidden}, 1);
+    add_matrix(prefix + "ffn_up.weight", {width, hidden}, 1);
+    add_matrix(prefix + "ffn_down.weight", {hidden, width}, 1);
+    add_norm(prefix + "post_ffw_norm.weight", width, model_.layer_gain * 0.5F);
+    if (model_.is_gemma4()) add_norm(prefix + "layer_output_scale.weight", 1, 0.9F);
+    if (model_.has_experts()) {
+      add_experts(prefix + "ffn_");
+      add_norm(prefix + "ffn_gate_inp.scale", width, root_width());
+      add_norm(prefix + "ffn_down_exps.scale", model_.experts, 1);
+      for (const char* name : {"pre_ffw_norm_2", "post_ffw_norm_1", "post_ffw_norm_2"}) {
+        add_norm(prefix + name + ".weight", width, 1);
+      }
+    }
+    if (const int size = model_.layer_input_width; size > 0) {
+      add_matrix(prefix + "inp_gate.weight", {width, size}, 1);
+      add_matrix(prefix + "proj.weight", {size, width}, 1);
+      add_norm(prefix + "post_norm.weight", width, model_.layer_gain * 0.4F);
+    }
+  }
+
+  // As in real files, layers that share a cache still have tensors for one. In the others' models,
+  // a full layer has no matrix for its values.
+  void add_gemma_attention(const std::string& prefix, int layer) {
+    const int head = model_.has_full_heads(layer) ? model_.full_head_size : model_.key_length();
+    const int query_width = model_.heads * head;
+    const int key_width = model_.kv_heads_of(layer) * head;
+    add_matrix(prefix + "q.weight", {model_.width, query_width}, 1);
+    add_matrix(prefix + "k.weight", {model_.width, key_width}, 1);
+    if (!model_.has_full_heads(layer) || model_.sharing_layers > 0) {
+      add_matrix(prefix + "v.weight", {model_.width, key_width}, 2);
+    }
+    add_matrix(prefix + "output.weight", {query_width, model_.width}, 1);
+    const float scale = model_.is_gemma4() ? 1 / std::sqrt(static_cast<float>(head)) : 1;
+    add_norm(prefix + "q_norm.weight", head, kQueryAndKeyGain * scale);
+    add_norm(prefix + "k_norm.weight", head, kQueryAndKeyGain);
+  }
+
+  // Only the first quarter of a full layer's pairs turn.
+  void add_gemma4_tables() {
+    std::vector<float> divisors(model_.full_head_size / 2, 1e30F);
+    std::fill_n(divisors.begin(), divisors.size() / 4, 1.0F);
+    add_vector("rope_freqs.weight", divisors);
+    const int size = model_.layer_input_width;
+    if (size == 0) return;
+    const int width = size * model_.layers;
+    add_matrix("per_layer_token_embd.weight", {width, model_.vocabulary + model_.padding}, 2);
+    add_matrix("per_layer_model_proj.weight", {model_.width, width}, 1);
+    add_norm("per_layer_proj_norm.weight", size, 1);
   }
 
   void add_delta_net(const std::string& prefix) {
@@ -168,13 +237,21 @@ class Builder {
     const int64_t size = model_.expert_feed_forward;
     add_random({prefix + "gate_inp.weight", WeightType::kF32, {width, model_.experts}},
                kRouterGain);
+    const float gain = model_.is_gpt_oss() ? kClampedGain : 1;
     if (model_.fused_experts) {
       add_matrix(prefix + "gate_up_exps.weight", {width, 2 * size, model_.experts}, 1);
     } else {
-      add_matrix(prefix + "gate_exps.weight", {width, size, model_.experts}, 1);
-      add_matrix(prefix + "up_exps.weight", {width, size, model_.experts}, 1);
+      add_matrix(prefix + "gate_exps.weight", {width, size, model_.experts}, gain);
+      add_matrix(prefix + "up_exps.weight", {width, size, model_.experts}, gain);
     }
-    add_matrix(prefix + "down_exps.weight", {size, width, model_.experts}, model_.layer_gain);
+    add_matrix(prefix + "down_exps.weight", {size, width, model_.experts},
+               model_.layer_gain / (gain * gain));
+    if (model_.is_gpt_oss()) {
+      add_bias(prefix + "gate_inp.bias", model_.experts);
+      add_bias(prefix + "gate_exps.bias", size, model_.experts);
+      add_bias(prefix + "up_exps.bias", size, model_.experts);
+      add_bias(prefix + "down_exps.bias", width, model_.experts);
+    }
     if (!model_.is_hybrid()) return;
     add_random({prefix + "gate_inp_shexp.weight", WeightType::kF32, {width}}, 1);
     add_feed_forward(prefix, "_shexp.weight");
@@ -240,9 +317,9 @@ class Builder {
     add(tensor, TinyWeights(model_.seed, tensor.name).centred(tensor.type, count, deviation));
   }
 
-  void add_bias(const std::string& name, int64_t size) {
-    add({name, WeightType::kF32, {size}},
-        TinyWeights(model_.seed, name).centred(WeightType::kF32, size, kBiasDeviation));
+  void add_bias(const std::string& name, int64_t size, int64_t experts = 1) {
+    add({name, WeightType::kF32, experts > 1 ? Shape{size, experts} : Shape{size}},
+        TinyWeights(model_.seed, name).centred(WeightType::kF32, size * experts, kBiasDeviation));
   }
 
   void add_norm(const std::string& name, int64_t size, float gain, bool either_sign = false) {

@@ -1,5 +1,7 @@
 #!/usr/bin/env python3
-"""Remakes tests/fixtures/parity/{tiny_models,wrong_twins}.json. Needs numpy, gguf and llama.cpp.
+"""Remakes tests/fixtures/parity/{tiny_models,windowed_models,wrong_twins}.json.
+
+Needs numpy, gguf and llama.cpp.
 
     tests/tools/make_parity_fixtures.py PATH/TO/llama.cpp/bin
 
@@ -84,6 +86,18 @@ def graph_cases() -> Iterator[Case]:
     yield Case("qwen35", "F32", "rotated", long=True)
 
 
+def windowed_cases() -> Iterator[Case]:
+    """llama.cpp rounds the ends of gpt-oss's YaRN, which its makers do not, so none has YaRN."""
+    for architecture in ["gemma3", "gemma4", "gpt-oss"]:
+        yield from (Case(architecture, "F32"), Case(architecture, "mixed"))
+    yield Case("gemma3", "F32", "layers-6+rope-linear")
+    for variant in ["experts", "layer-inputs", "shared-cache", "head-512"]:
+        yield Case("gemma4", "F32", variant)
+    yield Case("gemma4", "F32", "shared-cache+layer-inputs", long=True)
+    yield Case("gemma4", "Q4_K", "experts")
+    yield Case("gpt-oss", "MXFP4")
+
+
 def cases() -> list[Case]:
     return [*dense_cases(), *low_bit_cases(), *graph_cases()]
 
@@ -124,6 +138,7 @@ def main() -> None:
     )
     parser.add_argument("llama_bin", type=Path, help="the folder that holds llama-server")
     parser.add_argument("--build", type=Path, default=ROOT / "build", help="ternd's build folder")
+    parser.add_argument("--windowed", action="store_true", help="remake only windowed_models.json")
     arguments = parser.parse_args()
     writer = arguments.build / "tests" / "write_tiny_model"
 
@@ -135,6 +150,10 @@ def main() -> None:
             subprocess.run([writer, case.architecture, case.type, path, case.variant], check=True)
             return path
 
+        scores = [score(case, tiny_model(case), arguments.llama_bin) for case in windowed_cases()]
+        write_fixture("windowed_models.json", scores)
+        if arguments.windowed:
+            return
         scores = [score(case, tiny_model(case), arguments.llama_bin) for case in cases()]
         write_fixture("tiny_models.json", scores)
         bonsai = Case("qwen35", "PQ2_0", "rotated")

@@ -26,6 +26,7 @@ class Tensors:
 
     model: Model
     prefix: str = ""
+    positions: Array | None = None  # [position, axis], if there are pictures
 
     def __contains__(self, name: str) -> bool:
         return f"{self.prefix}{name}.weight" in self.model.weights
@@ -50,7 +51,18 @@ class Tensors:
 def rope(layer: Tensors, heads: Array) -> Array:
     half = layer.key("rope.dimension_count") // 2
     frequencies = layer.key("rope.freq_base") ** (-np.arange(half) / half)
-    angles = np.arange(len(heads))[:, None, None] * frequencies
+    positions = np.arange(len(heads))[:, None]
+    if layer.positions is not None:
+        sections = layer.key("rope.dimension_sections")
+        axes = [pair % 3 if pair < 3 * sections[pair % 3] else 0 for pair in range(half)]
+        positions = layer.positions[:, axes]
+    return turn(heads, positions * frequencies)
+
+
+def turn(heads: Array, angles: Array) -> Array:
+    """Turns pairs (i, i + half) by angles[position, i]."""
+    half = angles.shape[1]
+    angles = angles[:, None]
     x, y, rest = np.split(heads, [half, 2 * half], axis=-1)
     cos, sin = np.cos(angles), np.sin(angles)
     return np.concatenate([x * cos - y * sin, x * sin + y * cos, rest], axis=-1)
@@ -108,8 +120,8 @@ def mixture(layer: Tensors, n: Array) -> Array:
     return routed + shared_gate * feed_forward(layer, n, "_shexp")
 
 
-def block(model: Model, index: int, x: Array) -> Array:
-    layer = Tensors(model, f"blk.{index}.")
+def block(model: Model, index: int, x: Array, positions: Array | None = None) -> Array:
+    layer = Tensors(model, f"blk.{index}.", positions)
     mixer = delta_net if "attn_qkv" in layer else attention
     x = x + mixer(layer, layer.rms("attn_norm", x))
     n = layer.rms("post_attention_norm", x)

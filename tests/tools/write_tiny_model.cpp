@@ -11,11 +11,12 @@ int main(int argc, char** argv) {
   if (argc != 4 && argc != 5) {
     fmt::print(stderr,
                "usage: write_tiny_model ARCH TYPE OUT.gguf [VARIANT]\n"
-               "  ARCH     llama, qwen2, qwen3, qwen3moe, qwen35, qwen35moe or bert\n"
+               "  ARCH     llama, qwen2, qwen3, qwen3moe, qwen35, qwen35moe, gemma3, gemma4, "
+               "gpt-oss or bert\n"
                "  TYPE     a weight type such as q8_0, or q2_0-g128, mixed or mixed-low-bit\n"
-               "  VARIANT  any of these, joined by +: {}, {}, {}\n",
+               "  VARIANT  any of these, joined by +: {}, {}, {}, {}\n",
                fmt::join(tiny_model_variants(), ", "), fmt::join(tiny_draft_variants(), ", "),
-               fmt::join(tiny_pooling_variants(), ", "));
+               fmt::join(tiny_pooling_variants(), ", "), fmt::join(tiny_gemma_variants(), ", "));
     return EXIT_FAILURE;
   }
   try {

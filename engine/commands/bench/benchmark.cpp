@@ -18,7 +18,8 @@ void wait_for_finish(Generation& generation) {
 }
 
 int64_t pages_needed(const Workload& workload, const RunnerLimits& limits) {
-  return workload.pages(limits.state_pages, limits.lead_pages + limits.tail_pages);
+  return workload.pages(limits.state_pages, limits.lead_pages + limits.tail_pages,
+                        {limits.window_tokens, limits.window_pages}, limits.step_tokens);
 }
 
 void check_fits(const Workload& workload, const RunnerLimits& limits) {
@@ -42,7 +43,7 @@ RunnerLimits narrowed(RunnerLimits limits, std::span<const Workload> workloads) 
   int64_t pages = 0;
   int context = 0;
   for (const Workload& workload : workloads) {
-    const int margin = workload.streams + 2 * limits.state_pages;
+    const int margin = workload.streams * (1 + limits.window_pages) + 2 * limits.state_pages;
     pages = std::max(pages, pages_needed(workload, limits) + margin);
     context = std::max(context, workload.context());
   }

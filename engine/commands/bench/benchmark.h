@@ -13,6 +13,7 @@
 #include "engine/commands/bench/profile.h"
 #include "engine/commands/bench/step_recorder.h"
 #include "engine/engine.h"
+#include "engine/model/state_plan.h"
 
 namespace ternd::bench {
 
@@ -28,9 +29,11 @@ struct Workload {
   int context() const { return depth + tokens + 2; }
 
   // A stream with a recurrent state also holds a snapshot of it. `precise_pages` are its lead and
-  // tail pages.
-  int64_t pages(int state_pages, int precise_pages) const {
-    return int64_t{streams} * (divide_up(context(), kPageTokens) + 2 * state_pages + precise_pages);
+  // tail pages. One with a window also holds the window of its cached prefix.
+  int64_t pages(int state_pages, int precise_pages, const WindowPlan& window,
+                int step_tokens) const {
+    return streams * (divide_up(context(), kPageTokens) + 2 * state_pages + precise_pages +
+                      window.most_pages(context(), window.tokens + step_tokens));
   }
 };
 

@@ -15,12 +15,16 @@ double sort_for_median(std::vector<double>& values) {
 Summary summarize(const Workload& workload, std::span<const Sample> samples,
                   const Traffic& traffic) {
   Summary summary{.workload = workload,
-                  .cache_bytes = workload.pages(traffic.state_pages, traffic.precise_pages) *
+                  .cache_bytes = workload.pages(traffic.state_pages, traffic.precise_pages,
+                                                traffic.window, traffic.step_tokens) *
                                  traffic.page_bytes};
   std::vector<double> bandwidths;
   for (const Sample& sample : samples) {
+    const int64_t window_tokens =
+        std::min(sample.context_tokens, sample.tokens * traffic.window.tokens);
     const int64_t bytes = sample.steps * traffic.weight_bytes +
-                          sample.context_tokens * (traffic.page_bytes / kPageTokens) +
+                          (sample.context_tokens + window_tokens * traffic.window.pages) *
+                              (traffic.page_bytes / kPageTokens) +
                           sample.tokens * 2 * traffic.state_pages * traffic.page_bytes;
     summary.runs.push_back(static_cast<double>(sample.tokens) / sample.seconds);
     bandwidths.push_back(static_cast<double>(bytes) / 1e9 / sample.seconds);

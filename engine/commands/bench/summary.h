@@ -14,6 +14,8 @@ struct Traffic {
   int64_t page_bytes = 0;    // for every kPageTokens tokens of each stream's context
   int state_pages = 0;       // read and then written, for each stream
   int precise_pages = 0;  // each stream's lead and tail pages, of which too little is read to count
+  WindowPlan window;
+  int step_tokens = 0;
 };
 
 // Figures are medians over the runs, and totals over the streams.

@@ -20,14 +20,15 @@ namespace {
 
 MemoryNeeds needs_on_cpu(const gguf::File& file, const ModelSpec& model,
                          const MemoryOptions& options) {
-  const int step_tokens = cpu_device().info.step_tokens;
+  const int step_tokens = largest_step(model, cpu_device().info);
   return memory_needs(file, model, options,
                       DeviceLayout::on_one_device(model.layer_count(), step_tokens));
 }
 
-int64_t request_cache_bytes(const StatePlan& state, int context) {
+int64_t request_cache_bytes(const MemoryNeeds& needs, int context) {
+  const StatePlan& state = needs.state;
   const int64_t pages =
-      divide_up<int64_t>(context, kPageTokens) + state.lead_pages + state.tail_pages;
+      needs.pool_pages(divide_up<int64_t>(context, kPageTokens)) - state.state_pages;
   if (state.page_bytes > INT64_MAX / 2 / pages) fail("no memory could hold the model's cache");
   return pages * state.page_bytes;
 }
@@ -59,7 +60,7 @@ std::vector<CacheReport> report_cache_types(const gguf::File& file, const ModelS
     options.value_type = report.value_type;
     const MemoryNeeds needs = needs_on_cpu(file, model, options);
     report.bytes_per_token = needs.state.page_bytes / kPageTokens;
-    report.bytes = request_cache_bytes(needs.state, context);
+    report.bytes = request_cache_bytes(needs, context);
     report.pool_tokens = pool_tokens(needs, model, options, cpu);
   }
   return reports;
@@ -78,7 +79,7 @@ MemoryReport report_memory(const gguf::File& file, const ModelSpec& model,
           .weight_bytes = needs.weight_bytes,
           .scratch_bytes = needs.scratch_bytes,
           .cache_bytes_per_token = needs.state.page_bytes / kPageTokens,
-          .cache_bytes = request_cache_bytes(needs.state, context),
+          .cache_bytes = request_cache_bytes(needs, context),
           .state_bytes = needs.state.state_pages * needs.state.page_bytes,
           .cache_types = report_cache_types(file, model, options, context)};
 }

@@ -25,9 +25,14 @@ class ComparisonTally {
 double bits_per_value(const LoadedModel& model, int length) {
   const int64_t bytes =
       window_pages(model.runner->limits(), length) * model.memory.needs.state.page_bytes;
+  const MemoryNeeds& needs = model.memory.needs;
+  const int window_length =
+      std::min(length, needs.state.window.step_blocks(needs.layout.step_tokens) * kPageTokens);
   int64_t values = 0;
   for (const LayerSpec& layer : model.spec.layers) {
-    if (layer.attention()) values += int64_t{2} * length * layer.attention()->kv_width();
+    const AttentionSpec* attention = layer.attention();
+    if (attention == nullptr || attention->cache_layer) continue;
+    values += int64_t{2} * (attention->window > 0 ? window_length : length) * attention->kv_width();
   }
   return values == 0 ? 0 : static_cast<double>(bytes * CHAR_BIT) / static_cast<double>(values);
 }

@@ -1,9 +1,9 @@
 #include "engine/commands/perplexity/windows.h"
 
 #include <algorithm>
-#include <numeric>
 
 #include "engine/base/message.h"
+#include "engine/model/lone_pages.h"
 #include "kernels/check.h"
 
 namespace ternd::perplexity {
@@ -17,10 +17,9 @@ class WindowReader {
   WindowReader(Runner& runner, int length)
       : runner_(runner),
         limits_(runner.limits()),
-        pages_(window_pages(limits_, length) + limits_.state_pages),
+        pages_(limits_, length),
         logits_(static_cast<size_t>(kScoredRowsPerStep) * limits_.vocabulary) {
-    TERND_CHECK(length <= limits_.context && std::ssize(pages_) <= limits_.pages);
-    std::iota(pages_.begin(), pages_.end(), 0);
+    TERND_CHECK(length <= limits_.context && LonePages::count(limits_, length) <= limits_.pages);
   }
 
   // Each of these takes one step from `first` towards `end`, and returns how far it got.
@@ -49,22 +48,15 @@ class WindowReader {
  private:
   void step(std::span<const Token> window, Position first, Position end,
             std::span<const SampleRequest> samples) {
-    const std::span<const PageId> pages = pages_;
-    StepPlan plan;
-    plan.segments.push_back(
-        {.first = first,
-         .tokens = window.subspan(first, end - first),
-         .pages = pages.first(limits_.lead_pages + divide_up(end, kPageTokens)),
-         .state = pages.last(limits_.state_pages),
-         .samples = samples,
-         .tail = pages.last(limits_.tail_pages + limits_.state_pages).first(limits_.tail_pages)});
+    StepPlan plan{.segments = {pages_.segment(first, window.subspan(first, end - first))}};
+    plan.segments.front().samples = samples;
     runner_.submit(plan);
     runner_.collect();
   }
 
   Runner& runner_;
   const RunnerLimits limits_;
-  std::vector<PageId> pages_;  // lead, paged, tail and state
+  LonePages pages_;
   std::vector<float> logits_;
 };
 
@@ -105,7 +97,7 @@ void run_windows(Runner& runner, const Windows& windows, const RowVisitor& visit
 }
 
 int window_pages(const RunnerLimits& limits, int length) {
-  return limits.lead_pages + divide_up(length, kPageTokens) + limits.tail_pages;
+  return LonePages::count(limits, length) - limits.state_pages;
 }
 
 }  // namespace ternd::perplexity

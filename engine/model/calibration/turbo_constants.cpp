@@ -60,7 +60,7 @@ Sha256 fit_constants(const AttentionInput& heads, KvLayer& cache, Backend& backe
                  .angles = download(angles.buffer, angles.count * angles.width, backend),
                  .queries = download_heads(heads.queries, heads.query_norm, size, backend),
                  .keys = download_heads(heads.keys, heads.key_norm, size, backend),
-                 .values = download_heads(heads.values, {}, size, backend)});
+                 .values = download_heads(heads.values, heads.value_norm, size, backend)});
   backend.upload(layer.bias.means, fit.key_means);
   backend.upload(layer.key_scales, fit.key_scales);
   backend.upload(layer.value_scales, fit.value_scales);

@@ -59,9 +59,10 @@ StatePlan tiny_turbo_plan(int stages) {
 TEST(StatePlan, EachPartFollowsThoseBeforeIt) {
   const StatePlan plan = tiny_turbo_plan(1);
   EXPECT_EQ(figures_of(plan), std::tuple(60416, 17, 1, 2));
-  EXPECT_EQ(place_of(plan.parts[1]), std::tuple(0, 0, 25));
-  EXPECT_EQ(place_of(plan.parts[3]), std::tuple(12800, 4, 50));
-  EXPECT_EQ(place_of(plan.parts[4]), std::tuple(25600, 8, 50));
+  EXPECT_EQ(place_of(plan.parts[1]), std::tuple(0, 0, 0));
+  EXPECT_EQ(place_of(plan.parts[2]), std::tuple(12800, 0, 25));
+  EXPECT_EQ(place_of(plan.parts[3]), std::tuple(12800, 4, 0));
+  EXPECT_EQ(place_of(plan.parts[4]), std::tuple(25600, 0, 50));
 
   // Three blocks fit in a page, so the head's block 50 is the third in the seventeenth page.
   std::vector<PageId> state(17);
@@ -74,7 +75,7 @@ TEST(StatePlan, EachStageStartsAtZeroAndTheCountsOfPagesStay) {
   EXPECT_EQ(figures_of(plan), std::tuple(80384, 17, 1, 2));
   EXPECT_THAT(plan.stage_page_bytes, testing::ElementsAre(32768, 47616));
   EXPECT_EQ(place_of(plan.parts[2]), std::tuple(0, 0, 0));
-  EXPECT_EQ(place_of(plan.parts[4]), std::tuple(12800, 4, 25));
+  EXPECT_EQ(place_of(plan.parts[4]), std::tuple(12800, 0, 25));
 }
 
 }  // namespace
