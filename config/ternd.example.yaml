@@ -66,6 +66,8 @@ cache:
   type: f16  # q8_0 holds nearly twice the tokens
   # memory: 4GiB
   # tokens: 32768
+  # disk: 50GB  # keeps conversations across restarts; read docs/disk-cache.md, since it stores them
+  # disk_max_age: 7d
 
 # Tokens are guessed cheaply and then verified, which changes the speed and never the answer.
 speculation:

@@ -91,3 +91,18 @@ groups:
         annotations:
           summary: "{{ $labels.instance }} keeps loading {{ $labels.model_name }}"
           description: Give the models smaller caches so that they fit together, or raise idle_unload.
+
+      - alert: TerndDiskTierOff
+        expr: ternd_cache_disk_on == 0 or increase(ternd_cache_disk_outages_total[5m]) > 2
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "The disk tier of {{ $labels.instance }} is off"
+          description: Its disk is full, gone, hung or in use by another server. Replies are not harmed.
+
+      - alert: TerndDiskTierDamaged
+        expr: increase(ternd_cache_disk_damaged_pages_total[1h]) > 10
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.instance }} finds damaged pages in its disk tier"
+          description: Unless it has just lost power, its disk is failing. Replies are not harmed.

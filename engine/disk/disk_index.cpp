@@ -1,7 +1,6 @@
 #include "engine/disk/disk_index.h"
 
 #include <algorithm>
-#include <string_view>
 
 #include "kernels/check.h"
 
@@ -11,7 +10,6 @@ namespace {
 struct DiskAccount {
   int64_t bytes = 0;
   double weight = 0;
-  std::set<std::string_view> tenants;
   std::optional<StoredPage> oldest;
 
   void consider(const StoredPage& page) {
@@ -20,9 +18,8 @@ struct DiskAccount {
 };
 
 // A group and a tenant may have the same name.
-std::pair<bool, std::string_view> account_name(const ShelfLabel& label) {
-  const bool is_group = !label.cache_group.empty();
-  return {is_group, is_group ? label.cache_group : label.tenant};
+std::string account_name(const ShelfLabel& label) {
+  return label.cache_group.empty() ? "tenant " + label.tenant : "group " + label.cache_group;
 }
 
 }  // namespace
@@ -34,7 +31,7 @@ const Shelf& DiskIndex::add_shelf(const Shelf& shelf) {
   filled.folder = shelf.folder;
   filled.label = shelf.label;
   bytes_ += filled.bytes(pages_on(filled));
-  weights_[shelf.label.tenant] = shelf.label.weight;
+  weights_[account_name(shelf.label)][shelf.label.tenant] = shelf.label.weight;
   return filled;
 }
 
@@ -90,17 +87,17 @@ std::optional<StoredPage> DiskIndex::oldest_on(const Shelf& shelf) const {
 
 std::optional<StoredPage> DiskIndex::choose_eviction(
     const std::optional<StoredPage>& coming) const {
-  std::map<std::pair<bool, std::string_view>, DiskAccount> accounts;
+  std::map<std::string, DiskAccount> accounts;
   for (const auto& [folder, shelf] : shelves_) {
     const bool is_taker = coming && coming->shelf == &shelf;
     if (shelf.by_age.empty() && !is_taker) continue;
     DiskAccount& account = accounts[account_name(shelf.label)];
     account.bytes += shelf.bytes(std::ssize(shelf.by_age) + (is_taker ? 1 : 0));
-    if (account.tenants.insert(shelf.label.tenant).second) {
-      account.weight += weights_.at(shelf.label.tenant);
-    }
     if (is_taker) account.consider(*coming);
     if (const std::optional<StoredPage> oldest = oldest_on(shelf)) account.consider(*oldest);
+  }
+  for (auto& [name, account] : accounts) {
+    for (const auto& [tenant, weight] : weights_.at(name)) account.weight += weight;
   }
   const auto fullest = std::ranges::max_element(accounts, {}, [](const auto& each) {
     return static_cast<double>(each.second.bytes) / each.second.weight;

@@ -54,8 +54,9 @@ class DiskIndex {
   };
 
   std::map<std::filesystem::path, FilledShelf> shelves_;
-  std::map<DiskKey, Place> pages_;         // a tree, so that no insertion takes long
-  std::map<std::string, double> weights_;  // each tenant's latest
+  std::map<DiskKey, Place> pages_;  // a tree, so that no insertion takes long
+  // By account and tenant. A member whose pages have gone still adds to its group's share.
+  std::map<std::string, std::map<std::string, double>> weights_;
   int64_t bytes_ = kDiskFolderBytes;
 };
 

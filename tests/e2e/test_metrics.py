@@ -4,6 +4,7 @@ import re
 import subprocess
 
 import pytest
+from disk_tier import disk_flags
 from harness import REPOSITORY
 from programs import unpacked_program
 from tenants import bearer, write_tenants
@@ -20,7 +21,8 @@ def used(start_module_server, tiny_model, tmp_path_factory):
         team={"user_header": "x-user"},
         solo={"limits": {"tokens_per_day": 1}},
     )
-    flags = ["-m", tiny_model, "--alias", "tiny", "-t", 1, "--kv-cache-tokens", 4096]
+    flags = ["-m", tiny_model, "--alias", "tiny", "--kv-cache-tokens", 4096]
+    flags += disk_flags(tmp_path_factory.mktemp("cache"))
     env = {"TERND_METRICS_ALSO_AS": "[vllm, llamacpp]"}
     server = start_module_server(*config, *flags, "--spec-type", "none", env=env, key="key-ops")
     body = {"prompt": PROMPT, "max_tokens": 5, "ignore_eos": True}

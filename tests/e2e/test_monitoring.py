@@ -10,6 +10,7 @@ from http.client import HTTPConnection
 
 import pytest
 import yaml
+from disk_tier import disk_flags
 from harness import PATIENCE_SECONDS, REPOSITORY, wait_until
 from programs import unpacked_program
 from tenants import bearer, write_tenants
@@ -43,7 +44,8 @@ def scraped(start_module_server, tiny_model, tmp_path_factory):
     path = tmp_path_factory.mktemp("monitoring") / "ternd.yaml"
     config = write_tenants(path, ops={"admin": True}, team={}, solo=limited)
     drafts = ["--spec-draft-n-min", 2, "--spec-draft-n-max", 2, "-md", tiny_model]
-    return start_module_server(*config, "-m", tiny_model, "-t", 1, *drafts, key="key-ops")
+    disk = disk_flags(path.parent)
+    return start_module_server(*config, "-m", tiny_model, *disk, *drafts, key="key-ops")
 
 
 def send_traffic(server):
