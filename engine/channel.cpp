@@ -17,6 +17,7 @@ void transfer(GenerationUpdate& from, GenerationUpdate& to) {
   transfer(from.prompt_scores, to.prompt_scores);
   transfer(from.tokens, to.tokens);
   if (!from.vectors.empty()) to.vectors = std::exchange(from.vectors, {});
+  to.refusal = from.refusal;
   to.stats = from.stats;
   to.finish = from.finish;
 }
@@ -81,6 +82,7 @@ GenerationUpdate Channel::poll() {
 GenerationUpdate Channel::wait() {
   std::unique_lock lock(mutex_);
   news_.wait(lock, [this] { return has_progress_ || is_news(unread_); });
+  if (!unread_.refusal.empty()) throw Error(unread_.refusal);
   if (unread_.finish == FinishReason::kFailed) fail("the engine failed: {}", failure_);
   return take();
 }

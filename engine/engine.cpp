@@ -47,7 +47,10 @@ Engine::Engine(std::unique_ptr<Encoder> encoder, const EngineOptions& options,
   thread_->add(*model_);
 }
 
-Engine::~Engine() { thread_->remove(*model_); }
+Engine::~Engine() {
+  thread_->remove(*model_);
+  model_->finish_saving();
+}
 
 Generation Engine::submit(GenerationRequest request, std::function<void()> on_update) {
   return Generation(model_->submit(std::move(request), std::move(on_update)));

@@ -36,6 +36,7 @@ void EngineThread::run() {
     heartbeat_at_ = engine_seconds();
     for (Message& message : messages) handle(message);
     for (const auto& [id, model] : models_) {
+      model->poll();
       model->publish_changes();
       if (model->has_failed()) turns_.remove(model->scheduler());
     }
@@ -49,6 +50,7 @@ void EngineThread::handle(Message& message) {
     models_.emplace(message.model, message.added);
     return turns_.add(message.added->scheduler());
   }
+  if (message.kind == Message::Kind::kWake) return;  // every model is polled in any case
   const auto found = models_.find(message.model);
   if (found == models_.end()) return;  // a reader may outlive its model
   HostedModel& model = *found->second;

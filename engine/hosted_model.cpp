@@ -1,10 +1,13 @@
 #include "engine/hosted_model.h"
 
 #include <algorithm>
+#include <chrono>
+#include <thread>
 #include <utility>
 
 #include "engine/base/error.h"
 #include "engine/clock.h"
+#include "engine/interface/scheduling_constants.h"
 #include "engine/scheduler/run_step.h"
 
 namespace ternd {
@@ -16,6 +19,10 @@ void check_weight(const Owner& owner) {
        kMaxTenantWeight);
 }
 
+std::function<void()> waker(const Address& address) {
+  return [mailbox = address.mailbox] { mailbox->post({.kind = Message::Kind::kWake}); };
+}
+
 }  // namespace
 
 HostedModel::HostedModel(std::unique_ptr<Runner> runner, std::unique_ptr<PictureEncoder> pictures,
@@ -25,8 +32,9 @@ HostedModel::HostedModel(std::unique_ptr<Runner> runner, std::unique_ptr<Picture
       address_(std::move(address)),
       runner_(std::move(runner)),
       pictures_(std::move(pictures)),
-      scheduler_(std::make_unique<Scheduler>(limits_, options.slots, options.speculation,
-                                             runner_->drafter())) {
+      scheduler_(std::make_unique<Scheduler>(
+          limits_, options.slots, options.speculation, runner_->drafter(),
+          SchedulerInputs{pictures_.get(), runner_->store(), waker(address_)})) {
   scheduler_->report(stats_);
 }
 
@@ -121,6 +129,26 @@ void HostedModel::handle(Message& message) {
   if (failure_) channel->write_end(FinishReason::kFailed, *failure_);
 }
 
+void HostedModel::poll() {
+  unless_failed([&] { scheduler_->poll(engine_seconds()); });
+}
+
+void HostedModel::finish_saving() {
+  if (!runner_ || runner_->store() == nullptr) return;
+  unless_failed([&] {
+    for (const auto& [id, active] : active_) withdraw(active);
+    const double deadline = engine_seconds() + kDiskPatienceSeconds;
+    while (paged_scheduler().is_saving() && engine_seconds() < deadline) {
+      scheduler_->poll(engine_seconds());
+      if (scheduler_->prepare(engine_seconds(), kUnlimitedTurn)) {
+        run_prepared_step();
+      } else {
+        std::this_thread::sleep_for(std::chrono::milliseconds(1));
+      }
+    }
+  });
+}
+
 void HostedModel::publish_changes() {
   if (std::exchange(has_changes_, false)) unless_failed([&] { publish_stats(std::nullopt); });
 }
@@ -128,8 +156,9 @@ void HostedModel::publish_changes() {
 void HostedModel::step(double turn_seconds) {
   unless_failed([&] {
     const double began_at = engine_seconds();
-    if (!scheduler_->prepare(began_at, turn_seconds)) return;
+    const bool has_step = scheduler_->prepare(began_at, turn_seconds);
     publish_progress(began_at);
+    if (!has_step) return publish_stats(std::nullopt);
     publish_stats(began_at);
     const std::span<Sequence* const> stepped = run_prepared_step();
     publish_stats(std::nullopt);  // first, so that a reader finds its own tokens counted
@@ -155,13 +184,16 @@ void HostedModel::start(RequestId id, Submission submission) {
   scheduler_->add(*active.sequence);
 }
 
-void HostedModel::end_early(const Message& message) {
-  const Submission& active = active_.at(message.request);
+void HostedModel::withdraw(const Submission& active) {
   if (active.job) {
     active.job->withdraw(*scheduler_);
   } else {
     scheduler_->remove(*active.sequence);
   }
+}
+
+void HostedModel::end_early(const Message& message) {
+  withdraw(active_.at(message.request));
   active_.erase(message.request);
   if (message.kind == Message::Kind::kCancel) ++cancellations_;
 }

@@ -34,10 +34,15 @@ class HostedModel {
   EngineStats stats() const;
   std::optional<std::string> failure() const;
 
+  // For the one thread that has the model once it has left the engine's. It gives the disk tier
+  // what that still lacks, within a few seconds.
+  void finish_saving();
+
   // The rest is for the engine thread.
   ModelScheduler& scheduler() { return *scheduler_; }
   bool has_failed() const { return failure_.has_value(); }
   void handle(Message& message);
+  void poll();
   void publish_changes();  // those that messages have made to the statistics
   void step(double turn_seconds);
   void cancel_all();
@@ -53,6 +58,7 @@ class HostedModel {
   Scheduler& paged_scheduler() { return static_cast<Scheduler&>(*scheduler_); }
 
   void start(RequestId id, Submission submission);
+  void withdraw(const Submission& active);
   void end_early(const Message& message);
   std::span<Sequence* const> run_prepared_step();
   void publish_progress(double now);

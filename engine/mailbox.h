@@ -28,7 +28,7 @@ struct Submission {
 };
 
 struct Message {
-  enum class Kind { kStart, kResume, kStop, kCancel, kAddModel, kRemoveModel, kShutDown };
+  enum class Kind { kStart, kResume, kStop, kCancel, kWake, kAddModel, kRemoveModel, kShutDown };
 
   Kind kind;
   ModelId model = 0;

@@ -8,89 +8,121 @@
 namespace ternd {
 
 Cache::Cache(const RunnerLimits& limits)
-    : state_pages_(limits.state_pages),
-      lead_pages_(limits.lead_pages),
-      tail_pages_(limits.tail_pages),
+    : limits_(limits),
       pool_(limits.pages),
-      tree_(limits.pages + limits.host_pages),
-      snapshots_(limits.pages + limits.host_pages, limits.state_pages),
+      index_(limits),
       accounts_(0, limits.pages),
-      host_(limits),
-      history_(limits.pages + limits.host_pages),
-      copies_(limits) {}
+      copies_(limits),
+      ram_(limits, index_, copies_) {
+  TERND_CHECK(limits.state_pages == 0 || limits.window_pages == 0);
+}
 
 void Cache::assign_account(Lease& lease, const Owner& owner) {
   lease.account = accounts_.assign_account(owner);
-  host_.accounts.assign_account(owner);
+  ram_.accounts().assign_account(owner);
 }
 
-Match Cache::find(const std::string& scope, std::span<const Token> tokens, Position swapped) const {
+Match Cache::find(const std::string& scope, std::span<const Token> tokens,
+                  const Lease& lease) const {
+  const Position swapped = lease.swapped.computed;
   Match match;
   if (0 < swapped && swapped < kPageTokens) match = {.resumable = swapped, .is_swapped = true};
   PageId page = kNoPage;
+  int anchored_from = 0;  // the pages of tokens from this one on all have a snapshot
   for (int index = 0; index < full_pages(static_cast<Position>(tokens.size())); ++index) {
-    page = tree_.find(scope, page, key_at(tokens, index));
+    page = index_.tree.find(scope, page, page_key(limits_, tokens, lease.media, index));
     if (page == kNoPage) break;
-    if (index < lead_pages_) continue;
-    match.paged += kPageTokens;
-    const bool is_swapped = page_start(swapped) == match.paged;
-    if (is_swapped || state_pages_ == 0 || snapshots_.find(page) != nullptr) {
-      match = {match.paged, is_swapped ? swapped : match.paged, page, is_swapped};
+    if (index < limits_.lead_pages) continue;
+    const Position end = match.paged += kPageTokens;
+    if (index_.snapshots.find(page) == nullptr) anchored_from = end / kPageTokens;
+    const bool has_snapshots = anchored_from <= first_anchor(limits_, end);
+    if (page_start(swapped) == end && (has_snapshots || limits_.state_pages > 0)) {
+      match = {end, swapped, page, true};
+    } else if (has_snapshots && resumable_boundary(lease.media, limits_.joins_media, end) == end) {
+      match = {end, end, page};
     }
   }
   return match;
 }
 
+Match Cache::find_with_disk(const std::string& scope, std::span<const Token> tokens,
+                            const Lease& lease) const {
+  Match match{.resumable = static_cast<Position>(tokens.size()), .is_on_disk = true};
+  PageId page = kNoPage;
+  for (int index = 0; index < full_pages(match.resumable); ++index) {
+    page = index_.tree.find(scope, page, page_key(limits_, tokens, lease.media, index));
+    if (page == kNoPage) break;
+    if (index < limits_.lead_pages) continue;
+    match.paged += kPageTokens;
+    match.last = page;
+  }
+  return match;
+}
+
 Position Cache::evicted_tokens(const std::string& scope, std::span<const Token> tokens,
-                               const Match& match) const {
-  Position known = match.paged;
+                               const Lease& lease, Position paged) const {
+  Position known = paged;
   EvictionHistory::Hash prefix = EvictionHistory::start(scope);
   for (int index = 0; index < full_pages(static_cast<Position>(tokens.size())); ++index) {
-    prefix = EvictionHistory::extend(prefix, key_at(tokens, index));
-    if (history_.remembers(prefix))
-      known = std::max(known, (index + 1 - lead_pages_) * kPageTokens);
+    prefix = EvictionHistory::extend(prefix, page_key(limits_, tokens, lease.media, index));
+    if (index_.history.remembers(prefix))
+      known = std::max(known, (index + 1 - limits_.lead_pages) * kPageTokens);
   }
-  return known - match.paged;
+  return known - paged;
 }
 
 bool Cache::acquire(Lease& lease, const Match& match, Position length, int spare) {
   TERND_CHECK(lease.empty() && match.resumable < length);
-  const int found = full_pages(match.resumable);
-  const int fresh = table_size(length) - found + tail_pages_;
-  if (!may_take(lease, unheld_pages_up_to(match.last) + fresh + state_pages_ + spare)) return false;
+  const Position computed = match.is_on_disk ? match.paged : match.resumable;
+  const int first_window_page = first_anchor(limits_, match.resumable);
+  const int found = full_pages(computed);
+  const int fresh = table_size(length) - found + limits_.tail_pages +
+                    window_size(first_window_page, length) - held_window_pages(match);
+  if (!may_take(lease, unheld_pages_up_to(match.last) + fresh + limits_.state_pages + spare)) {
+    return false;
+  }
 
   accounts_.open_lease(lease.account);
-  lease.computed = match.resumable;
-  const int in_host = hold_path(lease, match.last);
-  const bool has_snapshot = found > 0 && state_pages_ > 0 && !match.is_swapped;
-  Snapshot* snapshot = has_snapshot ? snapshots_.find(match.last) : nullptr;
+  lease.computed = computed;
+  lease.loading_to = match.is_on_disk ? match.resumable : 0;
+  lease.first_window_page = limits_.window_pages > 0 ? first_window_page : 0;
+  const int in_ram = hold_path(lease, match.last);
+  hold_window(lease);
+  const bool has_snapshot =
+      found > 0 && limits_.state_pages > 0 && !match.is_swapped && !match.is_on_disk;
+  Snapshot* snapshot = has_snapshot ? index_.snapshots.find(match.last) : nullptr;
   // A snapshot in RAM stays there: a pause can swap the lease out, and so does not need one.
-  const bool loads_snapshot = has_snapshot && host_.contains(snapshot->pages.front());
-  if (loads_snapshot) host_.accounts.remove_idle(snapshot->pages.front(), state_pages_);
+  const bool loads_snapshot = has_snapshot && ram_.contains(*snapshot);
+  if (loads_snapshot) ram_.pin(*snapshot);
   if (has_snapshot && !loads_snapshot) restore(lease, *snapshot, fresh);
 
-  fill(lease.state, state_pages_, lease.account);
-  fill(lease.tail, tail_pages_, lease.account);
+  fill(lease.state, limits_.state_pages, lease.account);
+  fill(lease.tail, limits_.tail_pages, lease.account);
   loading_.clear();
-  fill(loading_, in_host, lease.account);
+  fill(loading_, in_ram, lease.account);
   fill(lease.pages, table_size(length), lease.account);
+  fill_window(lease, length);
 
-  load_from_host(lease, match);
+  load_from_ram(lease, match);
+  load_window(lease);
   if (loads_snapshot) {
-    load(snapshot->pages, lease.state);
-    host_.accounts.push_idle(snapshot->pages.front(), state_pages_);
+    ram_.load(snapshot->pages, lease.state);
+    ram_.unpin(*snapshot);
   }
-  drop_swapped(lease);
+  ram_.drop_swapped(lease.swapped);
   return true;
 }
 
 bool Cache::grow(Lease& lease, Position length) {
-  const int missing = table_size(length) - static_cast<int>(lease.pages.size());
+  const int window = window_size(lease.first_window_page, length);
+  const int missing = std::max(0, table_size(length) - static_cast<int>(lease.pages.size())) +
+                      std::max(0, window - static_cast<int>(lease.window.size()));
   if (!has_room(lease, missing)) {
     if (!may_take(lease, missing)) return false;
     release_snapshot(lease);
   }
   fill(lease.pages, table_size(length), lease.account);
+  fill(lease.window, window, lease.account);
   return true;
 }
 
@@ -103,24 +135,35 @@ void Cache::advance(Lease& lease, const std::string& scope, std::span<const Toke
                     bool keep_snapshot) {
   const auto end = static_cast<Position>(tokens.size());
   TERND_CHECK(end > lease.computed && table_size(end) <= std::ssize(lease.pages));
-  for (int index = full_pages(lease.computed); index < full_pages(end); ++index) {
-    publish(lease, index, scope, key_at(tokens, index));
+  const int unshared = shared_end(lease);
+  publish_pages(lease, scope, tokens);
+  for (int page = unshared; page < shared_end(lease); ++page) publish_block(lease, page);
+  slide_window(lease);
+  if (end % kPageTokens != 0) return;
+  if (limits_.state_pages > 0) take_snapshot(lease, keep_snapshot);
+  for (int page = lease.first_window_page; keep_snapshot && page < shared_end(lease); ++page) {
+    block_at(lease, page).kept = true;
   }
-  lease.computed = end;
-  if (state_pages_ > 0 && end % kPageTokens == 0) take_snapshot(lease, keep_snapshot);
 }
 
-void Cache::release_snapshot(Lease& lease) {
-  Snapshot* snapshot = std::exchange(lease.snapshot, nullptr);
-  if (snapshot == nullptr || --snapshot->holders > 0) return;
-  accounts_.push_idle(snapshot->pages.front(), state_pages_);
+void Cache::publish_loaded(Lease& lease, const std::string& scope, std::span<const Token> tokens,
+                           bool has_snapshots) {
+  publish_pages(lease, scope, tokens);
+  if (!has_snapshots) return;
+  TERND_CHECK(std::exchange(lease.loading_to, 0) == lease.computed);
+  if (limits_.state_pages > 0) take_snapshot(lease, /*keep=*/true);
+  for (int page = lease.first_window_page; page < shared_end(lease); ++page) {
+    publish_block(lease, page);
+    block_at(lease, page).kept = true;
+  }
 }
 
 void Cache::release(Lease& lease) {
-  if (lease.empty()) return drop_swapped(lease);
+  if (lease.empty()) return ram_.drop_swapped(lease.swapped);
   accounts_.close_lease(lease.account);
   if (lease.snapshot != nullptr) lease.snapshot->kept = true;
   release_snapshot(lease);
+  release_window(lease);
   for (const PageId page : lease.state) drop_reference(page);
   for (const PageId page : lease.tail) drop_reference(page);
   std::for_each(lease.pages.rbegin(), lease.pages.rend(),
@@ -128,7 +171,18 @@ void Cache::release(Lease& lease) {
   lease.state.clear();
   lease.tail.clear();
   lease.pages.clear();
-  lease.computed = 0;
+  lease.computed = lease.loading_to = 0;
+}
+
+void Cache::swap_out(Lease& lease) {
+  // The prefix tree and the snapshots may hold all that it needs to resume.
+  const bool is_covered =
+      lease.computed % kPageTokens == 0 &&
+      (lease.computed == 0 || limits_.state_pages == 0 || lease.snapshot != nullptr);
+  if (!is_covered && ram_.swap_out(private_pages(lease), lease.account, lease.swapped.pages)) {
+    lease.swapped.computed = lease.computed;
+  }
+  release(lease);
 }
 
 bool Cache::is_alone(const Lease& lease) const {
@@ -150,37 +204,27 @@ bool Cache::may_take(const Lease& lease, int pages) const {
 
 int Cache::unheld_pages_up_to(PageId last) const {
   int count = 0;
-  for (PageId page = last; page != kNoPage; page = tree_.parent(page)) {
-    if (!host_.contains(page) && !is_idle(page)) break;
+  for (PageId page = last; page != kNoPage; page = index_.tree.parent(page)) {
+    if (!ram_.contains(page) && !is_idle(page)) break;
     ++count;
   }
   return count;
 }
 
-// Lead pages are complete when the first page is.
-int Cache::full_pages(Position length) const {
-  return length < kPageTokens ? 0 : lead_pages_ + length / kPageTokens;
-}
-
-PageTokens Cache::key_at(std::span<const Token> tokens, int index) const {
-  const size_t page = std::max(index - lead_pages_, 0);
-  return tokens.subspan(page * kPageTokens).first<kPageTokens>();
-}
-
 // Puts the tree's path to `last` into the lease, and returns how many of its last pages are in RAM.
 int Cache::hold_path(Lease& lease, PageId last) {
-  int in_host = 0;
+  int in_ram = 0;
   lease.pages.resize(full_pages(lease.computed));
   for (auto page = lease.pages.rbegin(); page != lease.pages.rend(); ++page) {
-    *page = std::exchange(last, tree_.parent(last));
-    if (host_.contains(*page)) {
-      host_.accounts.remove_idle(*page, 1);
-      ++in_host;
+    *page = std::exchange(last, index_.tree.parent(last));
+    if (ram_.contains(*page)) {
+      ram_.pin(*page);
+      ++in_ram;
     } else {
       hold_page(*page);
     }
   }
-  return in_host;
+  return in_ram;
 }
 
 void Cache::fill(std::vector<PageId>& pages, int size, AccountId account) {
@@ -195,13 +239,13 @@ void Cache::evict(AccountId taker) {
   const PageId page = accounts_.choose_eviction(taker);
   TERND_CHECK(page != kNoPage);
   ++evictions_;
-  Snapshot* snapshot = snapshots_.find(page);
-  if (snapshot != nullptr && !host_.contains(snapshot->pages.front())) move_to_host(*snapshot);
-  if (!tree_.contains(page)) return;
-  if (!move_to_host(page)) {
-    if (Snapshot* in_host = snapshots_.find(page)) discard(*in_host);
-    history_.note_evicted(page);
-    tree_.erase(page);
+  Snapshot* snapshot = index_.snapshots.find(page);
+  if (snapshot != nullptr && !ram_.contains(*snapshot)) move_to_ram(*snapshot);
+  if (!index_.tree.contains(page)) return;
+  before_reuse_(page);
+  if (!ram_.keep_page(page, accounts_.account_of(page))) {
+    if (Snapshot* in_ram = index_.snapshots.find(page)) ram_.evict(*in_ram);
+    index_.erase(page);
   }
   accounts_.remove_idle(page, 1);
   drop_reference(page);
@@ -219,16 +263,24 @@ void Cache::hold_page(PageId page) {
 
 void Cache::release_page(PageId page) {
   drop_reference(page);
-  if (tree_.contains(page) && pool_.references(page) == 1) accounts_.push_idle(page, 1);
+  if (index_.tree.contains(page) && pool_.references(page) == 1) accounts_.push_idle(page, 1);
+}
+
+void Cache::publish_pages(Lease& lease, const std::string& scope, std::span<const Token> tokens) {
+  const auto end = static_cast<Position>(tokens.size());
+  for (int index = full_pages(lease.computed); index < full_pages(end); ++index) {
+    publish(lease, index, scope, page_key(limits_, tokens, lease.media, index));
+  }
+  lease.computed = end;
 }
 
 // Adds a full page to the tree. Equal prefixes give equal bits, so if the tree has the page
 // already, the lease uses that one. If that one is in RAM, the lease's page replaces it.
-void Cache::publish(Lease& lease, int index, const std::string& scope, PageTokens tokens) {
+void Cache::publish(Lease& lease, int index, const std::string& scope, const PageKey& key) {
   const PageId parent = index == 0 ? kNoPage : lease.pages[index - 1];
-  const PageId existing = tree_.find(scope, parent, tokens);
-  if (host_.contains(existing)) {
-    host_.accounts.remove_idle(existing, 1);
+  const PageId existing = index_.tree.find(scope, parent, key);
+  if (ram_.contains(existing)) {
+    ram_.pin(existing);
     move_to_device(existing, lease.pages[index]);
     return;
   }
@@ -238,64 +290,43 @@ void Cache::publish(Lease& lease, int index, const std::string& scope, PageToken
     return;
   }
   const PageId page = lease.pages[index];
-  tree_.insert(scope, parent, tokens, page);
-  history_.note_published(scope, parent, tokens, page);
+  index_.tree.insert(scope, parent, key, page);
+  index_.history.note_published(scope, parent, key, page);
   pool_.retain(page);
   if (parent == kNoPage) return;
   accounts_.remove(page);
   accounts_.add(page, accounts_.account_of(parent));
 }
 
-void Cache::restore(Lease& lease, Snapshot& snapshot, int pages_to_come) {
-  if (snapshot.holders == 0 && !has_room(lease, 2 * state_pages_ + pages_to_come)) {
-    // There is no room for a copy, so the snapshot itself becomes the live state.
-    lease.state = snapshot.pages;
-    for (const PageId page : lease.state) pool_.retain(page);
-    move_to_host(snapshot);
-    return;
-  }
-  hold_snapshot(lease, snapshot);
-  fill(lease.state, state_pages_, lease.account);
-  copies_.push(snapshot.pages, lease.state);
+void Cache::move_to_device(PageId copy, PageId page) {
+  accounts_.remove(page);
+  accounts_.add(page, ram_.accounts().account_of(copy));
+  pool_.retain(page);
+  ram_.hand_over(copy, page);
 }
 
-void Cache::take_snapshot(Lease& lease, bool keep) {
-  Snapshot* previous = lease.snapshot;
-  release_snapshot(lease);
-  if (previous != nullptr && previous->holders == 0 && !previous->kept) discard(*previous);
-
-  const PageId anchor = lease.pages[full_pages(lease.computed) - 1];
-  if (Snapshot* existing = snapshots_.find(anchor)) {
-    if (!host_.contains(existing->pages.front())) hold_snapshot(lease, *existing);
-  } else if (has_room(lease, state_pages_)) {
-    new_snapshot_.clear();
-    fill(new_snapshot_, state_pages_, lease.account);
-    copies_.push(lease.state, new_snapshot_);
-    lease.snapshot = &snapshots_.add(anchor, new_snapshot_);
-    lease.snapshot->holders = 1;
-    lease.snapshot->kept = keep;
-  } else if (keep) {
-    save_snapshot(anchor, lease.state, lease.account);
+// This runs only once all the device pages are allocated. Otherwise an eviction could reuse a RAM
+// page that has yet to be loaded, and each copy would have to wait for all the copies before it.
+void Cache::load_from_ram(Lease& lease, const Match& match) {
+  const std::span<PageId> path = std::span(lease.pages).first(full_pages(lease.computed));
+  const std::span<PageId> in_ram = path.last(loading_.size());
+  ram_.load(in_ram, loading_);
+  for (size_t i = 0; i < in_ram.size(); ++i) {
+    move_to_device(std::exchange(in_ram[i], loading_[i]), loading_[i]);
   }
+  if (match.is_swapped) ram_.load(lease.swapped.pages, private_pages(lease));
 }
 
-// A snapshot that a second sequence has used is likely to be wanted again, so it is marked as kept.
-void Cache::hold_snapshot(Lease& lease, Snapshot& snapshot) {
-  if (snapshot.holders++ == 0) accounts_.remove_idle(snapshot.pages.front(), state_pages_);
-  snapshot.kept = true;
-  lease.snapshot = &snapshot;
-}
-
-void Cache::discard(Snapshot& snapshot) {
-  if (host_.contains(snapshot.pages.front())) {
-    host_.accounts.remove_idle(snapshot.pages.front(), state_pages_);
-    for (const PageId page : snapshot.pages) host_.release(page);
-    host_counters_.pages_evicted += state_pages_;
-  } else {
-    accounts_.remove_idle(snapshot.pages.front(), state_pages_);
-    for (const PageId page : snapshot.pages) drop_reference(page);
+// In the order of SwappedOut::pages. The result is valid until the next call.
+std::span<const PageId> Cache::private_pages(const Lease& lease) {
+  const auto unfinished = page_table(lease, lease.computed).subspan(full_pages(lease.computed));
+  std::span<const PageId> block;
+  if (!unfinished.empty()) block = window_block(lease, shared_end(lease));
+  private_pages_.clear();
+  for (const std::span<const PageId> pages : {unfinished, {lease.tail}, {lease.state}, block}) {
+    private_pages_.insert(private_pages_.end(), pages.begin(), pages.end());
   }
-  snapshots_.remove(snapshot);
+  return private_pages_;
 }
 
 }  // namespace ternd

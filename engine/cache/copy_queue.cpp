@@ -6,7 +6,10 @@
 namespace ternd {
 
 CopyQueue::CopyQueue(const RunnerLimits& limits)
-    : device_pages_(limits.pages), latest_(limits.pages + limits.host_pages) {
+    : device_pages_(limits.pages),
+      first_slot_(limits.pages + limits.host_pages),
+      latest_(first_slot_ + limits.disk_slots),
+      latest_write_(first_slot_ + limits.disk_slots) {
   entries_.reserve(limits.pages);
   issued_.reserve(limits.pages);
 }
@@ -16,6 +19,7 @@ void CopyQueue::push(PageId from, PageId to) {
   entries_.push_back({.copy = {from, to},
                       .after_from = std::exchange(latest_[from], serial),
                       .after_to = std::exchange(latest_[to], serial)});
+  latest_write_[to] = serial;
   waiting_transfers_ += is_transfer(entries_.back().copy) ? 1 : 0;
 }
 
@@ -26,6 +30,11 @@ void CopyQueue::push(std::span<const PageId> from, std::span<const PageId> to) {
 bool CopyQueue::issue_for(std::span<const PageId> pages, int& transfers) {
   return std::ranges::all_of(pages,
                              [&](PageId page) { return issue(latest_.get(page), transfers); });
+}
+
+bool CopyQueue::issue_for_reading(std::span<const PageId> pages, int& transfers) {
+  return std::ranges::all_of(
+      pages, [&](PageId page) { return issue(latest_write_.get(page), transfers); });
 }
 
 void CopyQueue::issue_oldest(int& transfers) {
@@ -66,6 +75,7 @@ bool CopyQueue::issue(Serial serial, int& transfers) {
     }
     entry.issued = true;
     issued_.push_back(entry.copy);
+    if (std::max(entry.copy.from, entry.copy.to) >= first_slot_) slot_copies_.push_back(entry.copy);
     chain_.pop_back();
   }
   return true;

@@ -10,9 +10,10 @@
 namespace ternd {
 
 // Holds the copies that the cache has asked for until they are issued, that is, put into a step.
-// Transfers, the copies to or from RAM, are slow and may wait for a later step. A copy is issued
-// only after every earlier copy that names either of its pages, so the result is as if all had run
-// in order. A page may therefore be freed and reused while a waiting copy still names it.
+// Transfers, the copies to or from RAM or the disk tier's slots, are slow and may wait for a later
+// step. A copy is issued only after every earlier copy that names either of its pages, so the
+// result is as if all had run in order. A page may therefore be freed and reused while a waiting
+// copy still names it.
 class CopyQueue {
  public:
   explicit CopyQueue(const RunnerLimits& limits);
@@ -25,11 +26,15 @@ class CopyQueue {
   // Issues the copies that must run before `pages` are used, and returns whether it issued them
   // all. `transfers` is the number of transfers still allowed, and is counted down.
   bool issue_for(std::span<const PageId> pages, int& transfers);
+  bool issue_for_reading(std::span<const PageId> pages, int& transfers);  // as they will not change
   void issue_oldest(int& transfers);
 
   // Replaces `copies` with those issued since the last call, in the order in which to run them.
   void take_issued(std::vector<PageCopy>& copies);
   void take_all(std::vector<PageCopy>& copies);  // issues every waiting copy first
+
+  // The copies to and from slots that have been issued since the caller last cleared this.
+  std::vector<PageCopy>& slot_copies() { return slot_copies_; }
 
   bool audit() const;
 
@@ -52,11 +57,14 @@ class CopyQueue {
   bool issue(Serial serial, int& transfers);
 
   int device_pages_;
+  PageId first_slot_;
   std::vector<Entry> entries_;
   Serial first_ = 1;        // the serial of entries_[0]
   PageMap<Serial> latest_;  // for each page, the last copy that named it
+  PageMap<Serial> latest_write_;
   int waiting_transfers_ = 0;
   std::vector<PageCopy> issued_;
+  std::vector<PageCopy> slot_copies_;
   std::vector<Serial> chain_;  // scratch
 };
 

@@ -76,6 +76,7 @@ std::optional<int> DiskTransfers::finish(LoadId load) {
 
 void DiskTransfers::advance() {
   store_.take_results(results_);
+  activity_ += std::ssize(results_);
   for (const DiskResult& result : results_) {
     if (slots_[result.slot].load != 0) {
       end_read(result);
@@ -103,8 +104,6 @@ void DiskTransfers::on_copied(std::span<const PageCopy> copies) {
   start_reads();
 }
 
-bool DiskTransfers::can_start() const { return !queues_.empty() && may_save(); }
-
 int DiskTransfers::take_slot() {
   const int slot = free_.back();
   free_.pop_back();
@@ -123,7 +122,7 @@ void DiskTransfers::start_save(SaveQueue& queue) {
 }
 
 void DiskTransfers::start_saves() {
-  while (can_start()) {
+  while (!queues_.empty() && may_save()) {
     const auto queue = next_in_turn(queues_, last_queue_);
     last_queue_ = queue->first;
     start_save(queue->second);
@@ -141,6 +140,7 @@ void DiskTransfers::start_reads() {
       store_.read(slot, load.pages[load.started++].key);
       ++load.reading;
       ++reading_;
+      ++activity_;
     }
   }
 }

@@ -53,8 +53,8 @@ class DiskTransfers {
   // Whether any page has yet to be written. A model that is being unloaded steps until none has.
   bool is_saving() const { return !unsaved_.empty(); }
 
-  // Whether `advance` would start something without a further result from the store.
-  bool can_start() const;
+  // Rises whenever a read begins or the store gives a result, so it stands still if the disk hangs.
+  int64_t activity() const { return activity_; }
 
  private:
   struct Save {
@@ -107,6 +107,7 @@ class DiskTransfers {
   std::map<LoadId, Load> loads_;
   LoadId next_load_ = 1;
   LoadId last_load_ = 0;
+  int64_t activity_ = 0;
   std::vector<DiskResult> results_;
 };
 

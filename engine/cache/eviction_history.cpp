@@ -19,16 +19,18 @@ EvictionHistory::Hash EvictionHistory::start(const std::string& scope) {
   return std::hash<std::string>{}(scope);
 }
 
-EvictionHistory::Hash EvictionHistory::extend(Hash prefix, PageTokens tokens) {
-  for (const Token token : tokens) {
-    prefix = (prefix ^ (prefix >> 32) ^ static_cast<Hash>(token)) * 0x9e3779b97f4a7c15 + 1;
-  }
+EvictionHistory::Hash EvictionHistory::extend(Hash prefix, const PageKey& key) {
+  const auto add = [&](Hash value) {
+    prefix = (prefix ^ (prefix >> 32) ^ value) * 0x9e3779b97f4a7c15 + 1;
+  };
+  std::ranges::for_each(key.tokens, add);
+  for (const MediaSpan& span : key.media) std::ranges::for_each(span.digest, add);
   return prefix ^ (prefix >> 32);
 }
 
-void EvictionHistory::note_published(const std::string& scope, PageId parent, PageTokens tokens,
+void EvictionHistory::note_published(const std::string& scope, PageId parent, const PageKey& key,
                                      PageId page) {
-  prefixes_[page] = extend(parent == kNoPage ? start(scope) : prefixes_.get(parent), tokens);
+  prefixes_[page] = extend(parent == kNoPage ? start(scope) : prefixes_.get(parent), key);
 }
 
 void EvictionHistory::note_evicted(PageId page) {

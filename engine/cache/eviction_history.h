@@ -19,9 +19,9 @@ class EvictionHistory {
 
   // A prefix's hash is that of its scope, extended by each of its pages.
   static Hash start(const std::string& scope);
-  static Hash extend(Hash prefix, PageTokens tokens);
+  static Hash extend(Hash prefix, const PageKey& key);
 
-  void note_published(const std::string& scope, PageId parent, PageTokens tokens, PageId page);
+  void note_published(const std::string& scope, PageId parent, const PageKey& key, PageId page);
   void note_moved(PageId from, PageId to) { prefixes_[to] = prefixes_.get(from); }
   void note_evicted(PageId page);
 

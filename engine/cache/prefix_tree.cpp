@@ -8,10 +8,16 @@ namespace ternd {
 
 PrefixTree::PrefixTree(int pages) { nodes_.reserve(pages); }
 
-PrefixTree::Key PrefixTree::key_of(PageTokens tokens) {
-  Key key;
-  std::copy(tokens.begin(), tokens.end(), key.begin());
-  return key;
+bool PrefixTree::Key::operator<(const Key& other) const {
+  if (tokens != other.tokens) return tokens < other.tokens;
+  return std::lexicographical_compare(marks.begin(), marks.end(), other.marks.begin(),
+                                      other.marks.end());
+}
+
+PrefixTree::Key PrefixTree::key_of(const PageKey& key) {
+  Key copy{.marks = std::vector<SpanMark>(key.media.begin(), key.media.end())};
+  std::ranges::copy(key.tokens, copy.tokens.begin());
+  return copy;
 }
 
 PrefixTree::Node& PrefixTree::node_for(PageId page) {
@@ -19,19 +25,19 @@ PrefixTree::Node& PrefixTree::node_for(PageId page) {
   return nodes_[page];
 }
 
-PageId PrefixTree::find(const std::string& scope, PageId parent, PageTokens tokens) const {
+PageId PrefixTree::find(const std::string& scope, PageId parent, const PageKey& key) const {
   if (parent == kNoPage && !scopes_.contains(scope)) return kNoPage;
   const Children& children = parent == kNoPage ? scopes_.at(scope) : nodes_[parent].children;
-  const auto child = children.find(key_of(tokens));
+  const auto child = children.find(key_of(key));
   return child == children.end() ? kNoPage : child->second;
 }
 
-void PrefixTree::insert(const std::string& scope, PageId parent, PageTokens tokens, PageId page) {
+void PrefixTree::insert(const std::string& scope, PageId parent, const PageKey& key, PageId page) {
   TERND_CHECK(!contains(page) && (parent == kNoPage || contains(parent)));
   Node& node = node_for(page);
   if (parent == kNoPage) node.scope = scopes_.try_emplace(scope, &memory_).first;
   Children& siblings = parent == kNoPage ? node.scope->second : nodes_[parent].children;
-  const auto [entry, is_new] = siblings.try_emplace(key_of(tokens), page);
+  const auto [entry, is_new] = siblings.try_emplace(key_of(key), page);
   TERND_CHECK(is_new);
   node.present = true;
   node.parent = parent;

@@ -7,23 +7,22 @@
 #include <string>
 #include <vector>
 
+#include "engine/cache/page_key.h"
 #include "engine/cache/page_map.h"
 
 namespace ternd {
 
-using PageTokens = std::span<const Token, kPageTokens>;
-
 // Finds the full page that holds given tokens after a given prefix. A node is named by its page,
-// and the first pages of a scope have the parent kNoPage. Tokens are compared, never hashed, so no
-// prompt can be mistaken for another.
+// and the first pages of a scope have the parent kNoPage. Tokens are compared, never hashed, and a
+// picture is known by its SHA-256, so no prompt can be mistaken for another.
 class PrefixTree {
  public:
   explicit PrefixTree(int pages);
 
   // Returns kNoPage if the tree has no such page.
-  PageId find(const std::string& scope, PageId parent, PageTokens tokens) const;
+  PageId find(const std::string& scope, PageId parent, const PageKey& key) const;
 
-  void insert(const std::string& scope, PageId parent, PageTokens tokens, PageId page);
+  void insert(const std::string& scope, PageId parent, const PageKey& key, PageId page);
 
   // The page must have no children.
   void erase(PageId page);
@@ -37,7 +36,13 @@ class PrefixTree {
   bool audit() const;
 
  private:
-  using Key = std::array<Token, kPageTokens>;
+  struct Key {
+    bool operator<(const Key& other) const;
+
+    std::array<Token, kPageTokens> tokens;
+    std::vector<SpanMark> marks;
+  };
+
   using Children = std::pmr::map<Key, PageId>;
   using Scopes = std::map<std::string, Children>;
 
@@ -49,7 +54,7 @@ class PrefixTree {
     Scopes::iterator scope;    // for a first page only
   };
 
-  static Key key_of(PageTokens tokens);
+  static Key key_of(const PageKey& key);
   Node& node_for(PageId page);
 
   std::pmr::unsynchronized_pool_resource memory_;  // reuses the entries of evicted pages

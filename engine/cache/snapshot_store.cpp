@@ -4,10 +4,10 @@
 
 namespace ternd {
 
-SnapshotStore::SnapshotStore(int pages, int state_pages)
-    : records_(state_pages == 0 ? 0 : pages / state_pages), by_page_(pages) {
+SnapshotStore::SnapshotStore(int pages, int snapshot_size)
+    : records_(snapshot_size == 0 ? 0 : pages / snapshot_size), by_page_(pages) {
   for (Snapshot& record : records_) {
-    record.pages.reserve(state_pages);
+    record.pages.reserve(snapshot_size);
     unused_.push_back(&record);
   }
 }
@@ -18,7 +18,7 @@ Snapshot& SnapshotStore::add(PageId anchor, std::span<const PageId> pages) {
   unused_.pop_back();
   snapshot.anchor = anchor;
   snapshot.pages.assign(pages.begin(), pages.end());
-  snapshot.kept = false;
+  snapshot.kept = snapshot.kept_in_ram = false;
   by_page_[anchor] = &snapshot;
   by_page_[pages.front()] = &snapshot;
   return snapshot;

@@ -7,19 +7,23 @@
 
 namespace ternd {
 
-// A copy of a sequence's checkpointed state, valid at the end of one page of the prefix tree.
+// What goes with one page of the prefix tree: a copy of checkpointed state that is valid at its
+// end, or the sliding layers' block for its tokens.
 struct Snapshot {
+  int size() const { return static_cast<int>(pages.size()); }
+
   PageId anchor = kNoPage;    // that page of the tree
   std::vector<PageId> pages;  // all on the device, or all in RAM, where it has no holders
-  int holders = 0;            // sequences that would resume from it if they were paused
-  bool kept = false;          // if false, it is discarded when its holders take a later snapshot
+  int holders = 0;            // sequences that read it, or would resume from it if paused
+  bool kept = false;          // if false, it is discarded when its holders have left it behind
+  bool kept_in_ram = false;   // it then moves to RAM instead
 };
 
 // Finds snapshots by page, and recycles their records.
 class SnapshotStore {
  public:
   // It makes records for as many snapshots as the pages can hold, so that no step allocates one.
-  SnapshotStore(int pages, int state_pages);
+  SnapshotStore(int pages, int snapshot_size);
 
   // The snapshot that has `page` as its anchor or as its own first page, or null.
   Snapshot* find(PageId page) const { return by_page_.get(page); }

@@ -47,7 +47,10 @@ int GrowthForecast::tokens_to_come(const Sequence& sequence) const {
 int GrowthForecast::change_in_pages(const Sequence& sequence, int steps) const {
   if (sequence.placement.status == Placement::Status::kBlocked) return 0;
   const Position length = steps <= tokens_to_come(sequence) ? sequence.goal() + steps : 0;
-  return pages_for(length) - pages_for(sequence.goal());
+  const auto held = [this](int pages) {
+    return pages + limits_.window_pages * std::min(pages, window_blocks(limits_) + 1);
+  };
+  return held(pages_for(length)) - held(pages_for(sequence.goal()));
 }
 
 }  // namespace ternd

@@ -11,6 +11,8 @@ namespace ternd {
 // replies of that length, until enough tokens have been served to make the loss small.
 class GrowthForecast {
  public:
+  explicit GrowthForecast(const RunnerLimits& limits) : limits_(limits) {}
+
   void note_loss(const Sequence& victim, std::span<Sequence* const> holders);
   void note_served(int tokens);
 
@@ -22,6 +24,7 @@ class GrowthForecast {
   int tokens_to_come(const Sequence& sequence) const;
   int change_in_pages(const Sequence& sequence, int steps) const;
 
+  RunnerLimits limits_;
   double lost_tokens_ = 0;
   int reply_tokens_ = 0;
 };

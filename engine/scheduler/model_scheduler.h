@@ -38,6 +38,7 @@ class ModelScheduler {
   // take no longer than `turn_seconds` (see Turn). Returns false if there is no work.
   virtual bool prepare(double now, double turn_seconds) = 0;
 
+  virtual void poll(double /*now*/) {}  // see Scheduler
   virtual bool has_work() const = 0;
   virtual StepNeeds needs() = 0;
   virtual std::span<Sequence* const> running() const = 0;

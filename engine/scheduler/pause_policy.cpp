@@ -17,7 +17,7 @@ using Status = Placement::Status;
 bool is_paused_before(const Sequence& a, const Sequence& b) {
   const auto rank = [](const OwnerNode& owner, const Sequence& sequence) {
     const Status status = sequence.placement.status;
-    return std::tuple(status == Status::kBlocked, status == Status::kQueued,
+    return std::tuple(status == Status::kBlocked, status != Status::kRunning,
                       owner.slots_for_weight(), owner.served, owner.serial, sequence.id());
   };
   const auto [of_a, of_b] = competing_owners(a, b);
@@ -25,11 +25,13 @@ bool is_paused_before(const Sequence& a, const Sequence& b) {
 }
 
 // For each unit of its weight, the holder's owner must have more slots and at least as much
-// service.
+// service. A sequence that has waited for its input may also take its slot back from a later one.
 bool may_take_slot(const Sequence& taker, const Sequence& holder, int64_t step) {
   const auto [under, over] = competing_owners(taker, holder);
-  return under->served <= over->served && under->slots_for_weight() < over->slots_for_weight() &&
-         PausePolicy::has_had_its_turn(holder, step);
+  const bool is_owed = under == over ? taker.placement.has_awaited_input && taker.id() < holder.id()
+                                     : under->served <= over->served &&
+                                           under->slots_for_weight() < over->slots_for_weight();
+  return is_owed && PausePolicy::has_had_its_turn(holder, step);
 }
 
 // The recompute budget is not charged if the holder is the same user's, or has a slow reader.
@@ -57,6 +59,7 @@ void PausePolicy::free_pages_to_grow(Sequence& sequence) {
 bool PausePolicy::free_pages_to_start(const Sequence& taker, int64_t step) {
   const auto may_lose = [&](const Sequence& holder) {
     if (!cache_.frees_pages_for(holder.lease, taker.lease)) return false;
+    if (holder.placement.status == Status::kAwaitingInput) return false;  // it will soon run
     if (draws_on_budget(taker, holder) && holder.computed() > recompute_budget_) return false;
     if (holder.placement.status == Status::kRunning) return may_take_slot(taker, holder, step);
     return holder.placement.status == Status::kBlocked || is_served_before(taker, holder);

@@ -16,7 +16,7 @@ namespace ternd {
 class PausePolicy {
  public:
   PausePolicy(const RunnerLimits& limits, Cache& cache, SequenceLists& lists)
-      : cache_(cache), lists_(lists), largest_budget_(limits.context) {}
+      : cache_(cache), lists_(lists), growth_(limits), largest_budget_(limits.context) {}
 
   // Frees some pages for a running sequence that cannot grow. It may pause that very sequence.
   void free_pages_to_grow(Sequence& sequence);

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <span>
+#include <utility>
 
 #include "engine/interface/encoder.h"
 #include "engine/interface/runner.h"
@@ -9,12 +10,20 @@
 
 namespace ternd {
 
-// Runs the step that the scheduler has prepared, with the drafter's passes before it, and returns
-// what `commit` does. `now` gives seconds on the scheduler's clock.
+// Runs the step that the scheduler has prepared, with the disk tier's copies and the drafter's
+// passes before it and a picture's pieces after it, and returns what `commit` does. `now` gives
+// seconds on the scheduler's clock.
 template <typename Clock>
 std::span<Sequence* const> run_step(Scheduler& scheduler, Runner& runner, const Clock& now) {
   Speculator& speculator = scheduler.speculator();
-  double began_at = now();
+  const double first_at = now();
+  double began_at = first_at;
+  if (const StepPlan* copies = scheduler.plan_copies()) {
+    runner.submit(*copies);
+    runner.collect();
+    began_at = now();
+    scheduler.commit_copies(began_at - first_at);
+  }
   while (const DraftPlan* pass = speculator.plan_pass()) {
     runner.drafter()->submit(*pass);
     const std::span<const DraftToken> guesses = runner.drafter()->collect();
@@ -22,12 +31,20 @@ std::span<Sequence* const> run_step(Scheduler& scheduler, Runner& runner, const 
     speculator.commit_pass(guesses, ended_at - began_at);
     began_at = ended_at;
   }
-  runner.submit(scheduler.plan());
-  const std::span<const SampledToken> results = runner.collect();
+  std::span<const SampledToken> results;
+  if (const StepPlan& plan = scheduler.plan(); !plan.segments.empty() || !plan.copies.empty()) {
+    runner.submit(plan);
+    results = runner.collect();
+  }
   if (const std::span<const int> rows = scheduler.verify(results); !rows.empty()) {
     runner.accept(rows);
   }
-  return scheduler.commit(results, began_at, now());
+  const double ended_at = now();
+  for (double at = ended_at; scheduler.pieces().run_next(runner, at - first_at);) {
+    const double piece_began_at = std::exchange(at, now());
+    scheduler.pieces().observe(at - piece_began_at);
+  }
+  return scheduler.commit(results, began_at, ended_at);
 }
 
 template <typename Clock>

@@ -1,29 +1,47 @@
 #include "engine/scheduler/scheduler.h"
 
 #include <algorithm>
+#include <cmath>
 #include <utility>
 
 #include "engine/interface/scheduling_constants.h"
 #include "kernels/check.h"
 
 namespace ternd {
+namespace {
+
+constexpr double kMostChargedPages = 1000;  // for one step, whatever the cost model says
+
+}  // namespace
 
 Scheduler::Scheduler(const RunnerLimits& limits, int slots, const SpeculationOptions& speculation,
-                     const Drafter* drafter)
-    : pages_(limits.pages),
-      cache_(limits),
+                     const Drafter* drafter, const SchedulerInputs& inputs)
+    : cache_(limits),
       speculator_(limits, speculation, drafter, cache_),
       lists_(cache_, speculator_),
       pauses_(limits, cache_, lists_),
-      slot_assigner_(limits, slots, cache_, lists_, pauses_),
       sizer_(limits),
-      transfers_(limits, cache_, sizer_) {
+      transfers_(limits, cache_, sizer_),
+      disk_(inputs.store == nullptr
+                ? nullptr
+                : std::make_unique<DiskPolicy>(*inputs.store, cache_, lists_, sizer_, transfers_)),
+      slot_assigner_(limits, slots, cache_, lists_, pauses_, disk_.get()),
+      lanes_(limits, slot_assigner_.slots(), inputs.pictures, inputs.wake, lists_),
+      pieces_(cache_) {
+  if (disk_) inputs.store->set_on_result(inputs.wake);
   samples_.reserve(limits.step_tokens);
   plan_.copies.reserve(limits.pages);
 }
 
 void Scheduler::add(Sequence& sequence) {
   TERND_CHECK(sequence.placement.status == Status::kGone && !sequence.output.finish);
+  const RunnerLimits& limits = cache_.limits();
+  if (snapshot_pages(limits) > 0 && (disk_ || limits.host_pages > 0)) {
+    for (Position at = kLowerSnapshotTokens; at < sequence.prompt_length();
+         at += kLowerSnapshotTokens) {
+      sequence.keep_snapshot_below_at(at);
+    }
+  }
   lists_.add(sequence);
 }
 
@@ -31,6 +49,7 @@ void Scheduler::remove(Sequence& sequence) {
   TERND_CHECK(sequence.placement.status != Status::kGone);
   pauses_.release_recompute(sequence, 0);
   lists_.remove(sequence);
+  lanes_.release(sequence);
 }
 
 void Scheduler::block(Sequence& sequence) {
@@ -43,19 +62,34 @@ void Scheduler::unblock(Sequence& sequence) {
   lists_.move(sequence, Status::kQueued);
 }
 
+void Scheduler::poll(double now) {
+  if (disk_) disk_->poll(now);
+  lanes_.poll();
+}
+
 bool Scheduler::prepare(double now, double turn_seconds) {
   slot_assigner_.assign(now);
+  while (lanes_.serve()) slot_assigner_.reassign();
   const bool has_step = !running().empty() || cache_.waiting_transfers() > 0;
   sizer_.limit_turn(turn_seconds);
   const std::span<Sequence* const> ready = transfers_.issue_for_step(running());
   sizer_.size(ready, transfers_.seconds());
+  pieces_.begin(sizer_.picture_owner(), sizer_.picture_step_seconds());
   const bool may_draft = transfers_.is_slight() && turn_seconds > 0;
   speculator_.begin(may_draft ? ready : ready.first(0), now, turn_seconds);
   return has_step;
 }
 
 bool Scheduler::has_work() const {
-  return !running().empty() || owners().is_waiting() || cache_.waiting_transfers() > 0;
+  return !running().empty() || (owners().is_waiting() && !slot_assigner_.is_stalled()) ||
+         cache_.waiting_transfers() > 0 || lanes_.has_offer();
+}
+
+const StepPlan* Scheduler::plan_copies() {
+  if (!transfers_.has_slot_copies()) return nullptr;
+  plan_.segments.clear();
+  cache_.copies().take_issued(plan_.copies);
+  return &plan_;
 }
 
 StepNeeds Scheduler::needs() {
@@ -97,8 +131,11 @@ std::span<const int> Scheduler::verify(std::span<const SampledToken> results) {
 
 std::span<Sequence* const> Scheduler::commit(std::span<const SampledToken> results, double began_at,
                                              double now) {
+  if (disk_) disk_->on_step();
   if (!stepping_.empty()) {
-    if (transfers_.seconds() <= kSlightCopySeconds) sizer_.observe(now - began_at);
+    if (transfers_.seconds() <= kSlightCopySeconds || transfers_.were_timed_apart()) {
+      sizer_.observe(now - began_at);
+    }
     int64_t rows = 0;
     for (const Segment& segment : plan_.segments) rows += std::ssize(segment.tokens);
     count_step(counters_, rows, std::ssize(plan_.segments));
@@ -113,6 +150,7 @@ std::span<Sequence* const> Scheduler::commit(std::span<const SampledToken> resul
     results = results.subspan(segment.samples.size());
   }
   speculator_.observe(now - began_at);
+  commit_pieces(now);
   for (Sequence* sequence : stepping_) {
     if (sequence->output.finish) remove(*sequence);
   }
@@ -134,11 +172,12 @@ void Scheduler::report(EngineStats& stats) const {
     tenant->host_pages = cache_.host_accounts().pages_of(node->account, node->full_weight);
     ++tenant;
   }
-  stats.pages = pages_;
+  stats.pages = cache_.limits().pages;
   stats.pages_in_use = cache_.pages_in_use();
   stats.pages_cached = cache_.pages_cached();
   stats.host_tier = cache_.host_stats();
-  stats.cache_misses = slot_assigner_.misses();
+  stats.pictures.cached = lanes_.cached_spans();
+  slot_assigner_.report(stats);
 }
 
 void Scheduler::add_segment(Sequence& sequence) {
@@ -148,16 +187,41 @@ void Scheduler::add_segment(Sequence& sequence) {
   for (Position row = std::max(first, sequence.first_sampled_row()); row < end; ++row) {
     samples_.push_back(sequence.sample_request(row));
   }
-  plan_.segments.push_back(
-      {.first = first,
-       .tokens = sequence.tokens_and_drafts().subspan(first, end - first),
-       .pages = cache_.page_table(sequence.lease, end),
-       .state = sequence.lease.state,
-       .samples = std::span(samples_).subspan(earlier_samples),
-       .tail = sequence.lease.tail,
-       .drafts = sequence.drafts(),
-       .vector = end == sequence.goal() ? sequence.input.vector : std::span<float>()});
+  Segment& segment = plan_.segments.emplace_back(sequence.segment(cache_, end));
+  segment.samples = std::span(samples_).subspan(earlier_samples);
+  segment.drafts = sequence.drafts();
+  if (end == sequence.goal()) segment.vector = sequence.input.vector;
+  if (const MediaSpan* span = sequence.next_span(); span != nullptr && span->first < end) {
+    segment.media_rows = sequence.picture.rows->rows(std::max(first, span->first) - span->first,
+                                                     std::min(end, span->end()) - span->first);
+  }
   stepping_.push_back(&sequence);
+}
+
+// Encoding is charged as the prompt rows that would have taken as long.
+void Scheduler::commit_pieces(double now) {
+  if (pieces_.owner() == nullptr) return;
+  Sequence& sequence = *pieces_.owner();
+  PictureState& picture = sequence.picture;
+  stepping_.push_back(&sequence);
+  if (!picture.job) {
+    const int layers = cache_.limits().layers;
+    const auto rows_for = [&](int done) { return picture.span->rows * done / layers; };
+    charge(sequence, rows_for(picture.layers) - rows_for(pieces_.first_layer()));
+    if (picture.layers < layers) return;
+    counters_.computed_tokens += picture.span->rows;
+    picture.layers = 0;
+    return advance(sequence, picture.span->rows, {}, now);
+  }
+  const double page_seconds = sizer_.prompt_seconds(0, kPageTokens);
+  const double pages = page_seconds > 0 ? pieces_.seconds() / page_seconds : 1;
+  FairShare::add_served(
+      sequence, static_cast<int>(std::ceil(std::min(pages, kMostChargedPages) * kPageTokens)));
+  counters_.pictures.encoding_seconds += pieces_.seconds();
+  if (sequence.output.finish || picture.job->work_left() > 0) return;
+  lanes_.keep_rows(sequence);
+  ++counters_.pictures.encoded;
+  ++sequence.output.stats.encoded_spans;
 }
 
 void Scheduler::advance(Sequence& sequence, int rows, std::span<const SampledToken> results,
@@ -165,8 +229,16 @@ void Scheduler::advance(Sequence& sequence, int rows, std::span<const SampledTok
   Placement& placement = sequence.placement;
   const Position end = sequence.computed() + rows;
   placement.furthest = std::max(placement.furthest, end);
-  cache_.advance(sequence.lease, sequence.scope(), sequence.tokens_and_drafts().first(end),
-                 sequence.keeps_snapshot_at(end));
+  // A window can be kept at any boundary that the rows pass.
+  while (sequence.computed() < end) {
+    const Position stop = sequence.next_snapshot(end);
+    cache_.advance(sequence.lease, sequence.scope(), sequence.tokens_and_drafts().first(stop),
+                   sequence.keeps_snapshot_at(stop));
+    const bool has_snapshot = sequence.snapshots().contains(stop);
+    if (disk_) disk_->save_progress(sequence, has_snapshot);
+    if (has_snapshot) cache_.keep_snapshot_in_ram(sequence.lease);
+  }
+  lanes_.note_progress(sequence);
 
   const int generated_before = sequence.generated();
   sequence.on_step(results, now);
@@ -182,7 +254,7 @@ void Scheduler::charge(Sequence& sequence, int rows) {
 }
 
 bool Scheduler::audit() const {
-  return std::ssize(running()) <= slot_assigner_.slots() && lists_.audit() &&
+  return std::ssize(running()) <= slot_assigner_.slots() && lists_.audit() && lanes_.audit() &&
          speculator_.audit(running());
 }
 

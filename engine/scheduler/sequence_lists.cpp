@@ -24,17 +24,39 @@ void SequenceLists::move(Sequence& sequence, Status status) {
   leave_status(sequence);
   sequence.placement.status = status;
   if (status == Status::kQueued) FairShare::enqueue(sequence);
+  if (status == Status::kAwaitingInput) awaiting_input_.push_back(&sequence);
+  if (status == Status::kAwaitingLane) awaiting_lane_.push_back(&sequence);
+  if (status != Status::kRunning && status != Status::kAwaitingInput) return;
+  if (std::ranges::count(holders_, &sequence) == 0) holders_.push_back(&sequence);
+  sequence.placement.has_awaited_input = status == Status::kAwaitingInput;
   if (status != Status::kRunning) return;
   FairShare::count_running(sequence, 1);
   running_.insert(std::ranges::upper_bound(running_, &sequence, ArrivalOrder{}), &sequence);
-  if (std::ranges::count(holders_, &sequence) == 0) holders_.push_back(&sequence);
 }
 
 void SequenceLists::preempt(Sequence& sequence) {
   ++tenant_of(sequence).counters.preemptions;
+  take_pages(sequence);
+}
+
+void SequenceLists::take_pages(Sequence& sequence) {
   drop_holder(sequence);
-  cache_.swap_out(sequence.lease);
-  if (sequence.placement.status == Status::kRunning) move(sequence, Status::kQueued);
+  if (sequence.is_settled()) {
+    cache_.swap_out(sequence.lease);
+  } else {
+    cache_.release(sequence.lease);
+  }
+  sequence.picture.layers = 0;
+  sequence.placement.has_awaited_input = false;
+  const Status status = sequence.placement.status;
+  if (status == Status::kRunning || status == Status::kAwaitingInput)
+    move(sequence, Status::kQueued);
+}
+
+int SequenceLists::holders_awaiting_lane(const OwnerNode& tenant) const {
+  return static_cast<int>(std::ranges::count_if(holders_, [&](const Sequence* holder) {
+    return holder->placement.status == Status::kAwaitingLane && &tenant_of(*holder) == &tenant;
+  }));
 }
 
 void SequenceLists::await_prefix(Sequence& waiter, Sequence& source, Position shared) {
@@ -59,6 +81,11 @@ void SequenceLists::leave_status(Sequence& sequence) {
       std::erase(std::exchange(placement.prefix_source, nullptr)->placement.prefix_waiters,
                  &sequence);
       break;
+    case Status::kAwaitingInput:
+      std::erase(awaiting_input_, &sequence);
+      wake_prefix_waiters(sequence);
+      break;
+    case Status::kAwaitingLane: std::erase(awaiting_lane_, &sequence); break;
     case Status::kRunning:
       FairShare::count_running(sequence, -1);
       std::erase(running_, &sequence);
@@ -72,6 +99,7 @@ void SequenceLists::leave_status(Sequence& sequence) {
 
 void SequenceLists::drop_holder(Sequence& sequence) {
   if (sequence.lease.empty()) return;
+  before_release(sequence);
   ++changes_;
   std::erase(holders_, &sequence);
 }
@@ -84,6 +112,10 @@ bool SequenceLists::audit() const {
       if (placement.status != Status::kAwaitingPrefix || placement.prefix_source != sequence)
         return false;
     }
+  }
+  for (const Sequence* sequence : awaiting_input_) {
+    const bool has_input = sequence->lease.loading_to > 0 || sequence->picture.job;
+    if (sequence->placement.status != Status::kAwaitingInput || !has_input) return false;
   }
   std::vector<const Lease*> leases;
   for (Sequence* sequence : holders_) {

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
 #include <span>
 #include <vector>
 
@@ -35,7 +36,11 @@ class SequenceLists {
   // Takes a sequence's pages, and its slot if it has one.
   void preempt(Sequence& sequence);
 
-  // The waiter leaves the queue until `source` has computed `shared` tokens, or stops running.
+  // The same, for pages that are of no use to the sequence.
+  void take_pages(Sequence& sequence);
+
+  // The waiter leaves the queue until `source` has computed `shared` tokens, or stops to wait for
+  // anything but its own input.
   void await_prefix(Sequence& waiter, Sequence& source, Position shared);
   void wake_prefix_waiters(Sequence& source);
 
@@ -45,6 +50,12 @@ class SequenceLists {
   std::span<Sequence* const> holders() const {
     return holders_;
   }  // all that have pages, running or not
+  std::span<Sequence* const> awaiting_input() const { return awaiting_input_; }
+  std::span<Sequence* const> awaiting_lane() const { return awaiting_lane_; }
+
+  // How many of the tenant's sequences hold pages while they wait for a lane.
+  int holders_awaiting_lane(const OwnerNode& tenant) const;
+
   const OwnerNode& root() const { return fair_share_.root(); }
   FairShare& fair_share() { return fair_share_; }
   const FairShare& fair_share() const { return fair_share_; }
@@ -53,6 +64,9 @@ class SequenceLists {
   int64_t changes() const { return changes_; }
 
   bool audit() const;
+
+  // Called when a sequence is about to lose its pages.
+  std::function<void(Sequence&)> before_release = [](Sequence&) {};
 
  private:
   using Status = Placement::Status;
@@ -65,6 +79,8 @@ class SequenceLists {
   FairShare fair_share_;
   std::vector<Sequence*> running_;
   std::vector<Sequence*> holders_;
+  std::vector<Sequence*> awaiting_input_;
+  std::vector<Sequence*> awaiting_lane_;
   int64_t changes_ = 0;
 };
 

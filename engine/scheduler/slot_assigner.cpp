@@ -13,12 +13,6 @@ namespace {
 constexpr int kRetrySteps = 4;
 constexpr int kRetriedPagesPerStep = 16;
 
-// The result is rounded down to whole pages.
-Position common_prefix(std::span<const Token> a, std::span<const Token> b) {
-  const auto parting = std::mismatch(a.begin(), a.end(), b.begin(), b.end()).first;
-  return page_start(static_cast<Position>(parting - a.begin()));
-}
-
 bool is_queued(const Sequence& sequence) {
   return sequence.placement.status == Placement::Status::kQueued;
 }
@@ -26,13 +20,15 @@ bool is_queued(const Sequence& sequence) {
 }  // namespace
 
 SlotAssigner::SlotAssigner(const RunnerLimits& limits, int slots, Cache& cache,
-                           SequenceLists& lists, PausePolicy& pauses)
+                           SequenceLists& lists, PausePolicy& pauses, DiskPolicy* disk)
     : slots_(std::min(slots, limits.step_tokens)),
       state_pages_(limits.state_pages),
+      window_pages_(limits.window_pages),
       most_waiting_transfers_(2 * limits.pages),
       cache_(cache),
       lists_(lists),
-      pauses_(pauses) {
+      pauses_(pauses),
+      disk_(disk) {
   TERND_CHECK(slots_ > 0);
   TERND_CHECK(limits.pages >= pages_for_one_request(limits));
 }
@@ -42,13 +38,28 @@ void SlotAssigner::assign(double now) {
   ++step_;
   cache_.set_time(now);
   grow_running();
+  reassign();
+}
+
+void SlotAssigner::reassign() {
   fill_slots();
   while (!has_free_slot() && take_over_a_slot()) fill_slots();
   resume_holders();
   // If the engine would otherwise stand idle, any paused sequence may lose its pages.
   while (lists_.running().empty() && first_queued() != nullptr && !is_backlogged()) {
-    if (!try_start(*first_queued()) && !is_backlogged()) pauses_.free_any_pages();
+    if (try_start(*first_queued()) || is_backlogged()) continue;
+    if (!lists_.awaiting_input().empty()) {
+      stalled_at_ = lists_.changes();
+      return;
+    }
+    pauses_.free_any_pages();
   }
+}
+
+void SlotAssigner::report(EngineStats& stats) const {
+  stats.cache_misses = misses_;
+  stats.disk_hit_tokens = disk_hit_tokens_;
+  stats.pictures.cached += cached_spans_;
 }
 
 Sequence* SlotAssigner::first_queued() const {
@@ -112,7 +123,7 @@ Sequence* SlotAssigner::next_of_tenant(const OwnerNode& tenant) const {
   const std::span<Sequence* const> holders = lists_.holders();
   const auto is_own = [&](const Sequence* holder) {
     return &tenant_of(*holder) == &tenant &&
-           holder->placement.status != Placement::Status::kBlocked;
+           (is_queued(*holder) || holder->placement.status == Placement::Status::kRunning);
   };
   const int most = kBegunSequencesPerSlot * slots_;
   if (std::ssize(holders) < most || std::ranges::count_if(holders, is_own) < most) {
@@ -122,45 +133,70 @@ Sequence* SlotAssigner::next_of_tenant(const OwnerNode& tenant) const {
                   [&](const Sequence& holder) { return is_own(&holder) && is_queued(holder); });
 }
 
-// Returns whether the sequence has left the queue, to run or to wait for a shared prefix.
+// Returns whether the sequence has left the queue, to run or to wait for something else.
 bool SlotAssigner::try_start(Sequence& sequence) {
   const int wait = std::max(kRetrySteps, pages_for(sequence.goal()) / kRetriedPagesPerStep);
   const auto epoch = [&] { return lists_.changes() + step_ / wait; };
   if (sequence.placement.refused_epoch == epoch()) return false;
   const bool has_pages = !sequence.lease.empty();
   if (!has_pages && is_backlogged()) return false;
-  const auto look_up = [&] {
-    if (has_pages) return Match{};
-    return cache_.find(sequence.scope(), sequence.reusable_tokens(),
-                       sequence.lease.swapped.computed);
-  };
-  Match match = look_up();
-  if (!has_pages && await_shared_prefix(sequence, match)) return true;
+  Match match = look_up(sequence);
+  if (!has_pages && (await_shared_prefix(sequence, match) || await_lane(sequence, match)))
+    return true;
   const auto get_pages = [&] {
-    return has_pages ? cache_.grow(sequence.lease, sequence.goal())
-                     : acquire_pages(sequence, match);
+    if (has_pages) return cache_.grow(sequence.lease, sequence.goal());
+    if (disk_ != nullptr) match = disk_->improve(sequence, match);
+    return !is_crowded(match) && acquire_pages(sequence, match);
   };
   while (!get_pages()) {
-    if (!pauses_.free_pages_to_start(sequence, step_)) {
+    if (is_crowded(match) || !pauses_.free_pages_to_start(sequence, step_)) {
       sequence.placement.refused_epoch = epoch();
       return false;
     }
-    match = look_up();  // swapping the victim out may have evicted part of the match from RAM
+    match =
+        look_up(sequence);  // swapping the victim out may have evicted part of the match from RAM
   }
-  start(sequence);
+  if (match.is_on_disk) {
+    disk_->load(sequence, now_);
+  } else {
+    start(sequence);
+  }
   return true;
 }
 
-// If a running sequence is about to compute pages that this one needs, this one waits for them.
+Match SlotAssigner::look_up(const Sequence& sequence) const {
+  if (!sequence.lease.empty()) return {};
+  return cache_.find(sequence.scope(), sequence.reusable_tokens(), sequence.lease);
+}
+
+// A sequence that is loading has no slot, so without this bound a whole queue would take pages.
+bool SlotAssigner::is_crowded(const Match& match) const {
+  return match.is_on_disk && std::ssize(lists_.awaiting_input()) >= slots_;
+}
+
+// For the same reason, only so many of a tenant's sequences may hold pages while they lack a lane.
+bool SlotAssigner::await_lane(Sequence& sequence, const Match& match) {
+  if (spans_from(sequence.media(), match.resumable).empty() || sequence.picture.has_lane ||
+      lists_.holders_awaiting_lane(tenant_of(sequence)) < slots_) {
+    return false;
+  }
+  lists_.move(sequence, Placement::Status::kAwaitingLane);
+  return true;
+}
+
+// If a sequence is about to compute or load pages that this one needs, this one waits for them.
 bool SlotAssigner::await_shared_prefix(Sequence& sequence, const Match& match) {
-  for (Sequence* source : lists_.running()) {
-    if (source->is_decoding() || source->scope() != sequence.scope()) continue;
-    const Position shared =
-        common_prefix(sequence.reusable_tokens(), source->tokens().first(source->goal()));
-    if (shared <= std::max(match.resumable, source->computed())) continue;
-    source->keep_snapshot_at(shared);
-    lists_.await_prefix(sequence, *source, shared);
-    return true;
+  for (const std::span<Sequence* const> sources : {lists_.running(), lists_.awaiting_input()}) {
+    for (Sequence* source : sources) {
+      if (source->is_decoding() || source->scope() != sequence.scope()) continue;
+      const Position shared = sequence.prefix_shared_with(*source);
+      const bool loads_more =
+          source->lease.loading_to > match.resumable && shared >= source->lease.loading_to;
+      if (!loads_more && shared <= std::max(match.resumable, source->computed())) continue;
+      source->keep_snapshot_at(shared);
+      lists_.await_prefix(sequence, *source, shared);
+      return true;
+    }
   }
   return false;
 }
@@ -169,7 +205,7 @@ bool SlotAssigner::await_shared_prefix(Sequence& sequence, const Match& match) {
 // must leave each running sequence a page to grow into, or it would soon be paused again.
 bool SlotAssigner::acquire_pages(Sequence& sequence, const Match& match) {
   const int others = static_cast<int>(lists_.running().size());
-  const int growth = std::max(others + 1, pauses_.pages_to_come(sequence));
+  const int growth = std::max((others + 1) * (1 + window_pages_), pauses_.pages_to_come(sequence));
   const int spare = others == 0 ? 0 : growth + state_pages_;
   const int64_t loaded_before = cache_.host_stats().pages_loaded;
   if (!cache_.acquire(sequence.lease, match, sequence.goal(), spare)) return false;
@@ -177,34 +213,38 @@ bool SlotAssigner::acquire_pages(Sequence& sequence, const Match& match) {
   if (match.paged > match.resumable) sequence.keep_snapshot_at(match.paged);
   const int64_t loaded_pages = cache_.host_stats().pages_loaded - loaded_before;
   const auto load_cost = static_cast<int>(loaded_pages * kPageTokens / kLoadedPerRecomputedToken);
-  if (!sequence.was_admitted()) {
-    count_lookup(sequence, match);
-    if (load_cost > 0) FairShare::add_served(sequence, load_cost);
-  }
+  if (!sequence.was_admitted() && load_cost > 0) FairShare::add_served(sequence, load_cost);
   pauses_.release_recompute(sequence,
                             std::max(0, sequence.placement.furthest - match.resumable) + load_cost);
-  sequence.on_admitted(now_);
+  sequence.placement.paged_at_lookup = match.paged;
+  if (disk_ != nullptr && !match.is_on_disk) disk_->save_all(sequence);
   return true;
 }
 
 void SlotAssigner::start(Sequence& sequence) {
+  if (!sequence.was_admitted()) count_lookup(sequence);
+  sequence.on_admitted(now_);
   sequence.placement.refused_epoch = -1;  // epochs depend on its length, which is about to change
   sequence.placement.started_at_step = step_;
   sequence.placement.charged_at_start = sequence.placement.charged;
   lists_.move(sequence, Placement::Status::kRunning);
 }
 
-void SlotAssigner::count_lookup(const Sequence& sequence, const Match& match) {
+void SlotAssigner::count_lookup(const Sequence& sequence) {
+  const Position hit = sequence.computed();
   TenantStats& counters = tenant_of(sequence).counters;
   counters.cache_query_tokens += sequence.prompt_length();
-  counters.cache_hit_tokens += match.resumable;
+  counters.cache_hit_tokens += hit;
+  disk_hit_tokens_ += std::max(0, hit - sequence.disk.hit_without_disk.value_or(hit));
+  cached_spans_ += std::ssize(sequence.media()) - std::ssize(spans_from(sequence.media(), hit));
 
   const std::span<const Token> sought = sequence.reusable_tokens();
   const Position whole_pages = page_start(sequence.prompt_length() - 1);
-  const Position evicted = cache_.evicted_tokens(sequence.scope(), sought, match);
-  misses_.no_snapshot += match.paged - match.resumable;
+  const Position paged = std::max(hit, sequence.placement.paged_at_lookup);
+  const Position evicted = cache_.evicted_tokens(sequence.scope(), sought, sequence.lease, paged);
+  misses_.no_snapshot += paged - hit;
   misses_.evicted += evicted;
-  misses_.unseen += std::ssize(sought) - match.paged - evicted;
+  misses_.unseen += std::ssize(sought) - paged - evicted;
   misses_.bypassed += whole_pages - std::ssize(sought);
   misses_.last_page += sequence.prompt_length() - whole_pages;
 }

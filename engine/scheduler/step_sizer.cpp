@@ -1,6 +1,7 @@
 #include "engine/scheduler/step_sizer.h"
 
 #include <algorithm>
+#include <functional>
 #include <tuple>
 
 #include "engine/interface/scheduling_constants.h"
@@ -87,6 +88,7 @@ void StepSizer::size(std::span<Sequence* const> running, double copy_seconds) {
   work_ = {};
   prompts_.clear();
   prompt_rows_.clear();
+  picture_owner_ = nullptr;
   for (Sequence* sequence : running) {
     if (sequence->is_decoding()) {
       work_ = with_next_row(work_, *sequence);
@@ -98,6 +100,15 @@ void StepSizer::size(std::span<Sequence* const> running, double copy_seconds) {
   }
   decoding_ = work_.rows;
   if (prompts_.empty()) return;
+  if (Sequence* first = *std::ranges::min_element(prompts_, gets_rows_before);
+      first->has_picture_work()) {
+    picture_step_seconds_ = budget_.picture_step_seconds(work_, needs_low_latency(running));
+    if (picture_step_seconds_ == 0) return;
+    picture_owner_ = first;
+    first->placement.user->prompt_rows += kTurnTokens;
+    return;
+  }
+  std::erase_if(prompts_, std::mem_fn(&Sequence::has_picture_work));
   const StepLimit limit = budget_.allow(work_, needs_low_latency(running), copy_seconds);
   if (!add_prompt_rows(limit)) round_to_tiles(limit);
   for (const Row& row : prompt_rows_) ++row.sequence->placement.user->prompt_rows;
@@ -152,9 +163,10 @@ void StepSizer::round_to_tiles(const StepLimit& limit) {
 
 // Checkpointed state can be saved only between steps, so a chunk stops where a snapshot is due.
 Position StepSizer::chunk_end(const Sequence& sequence) const {
-  if (!has_state_) return sequence.goal();
+  const Position end = sequence.end_of_ready_rows();
+  if (!has_state_) return end;
   const Position last_boundary = page_start(sequence.goal() - 1);
-  return std::min({sequence.next_kept_snapshot(),
+  return std::min({sequence.next_snapshot(end),
                    round_up(sequence.computed() + 1, snapshot_interval_),
                    last_boundary > sequence.computed() ? last_boundary : sequence.goal()});
 }

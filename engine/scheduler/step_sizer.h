@@ -24,8 +24,17 @@ class StepSizer {
   // How long the next step may spend on copies to and from RAM.
   double copy_seconds(std::span<Sequence* const> running);
 
-  // Sets each sequence's `placement.step_tokens`. Prompts all get none only beside a stream.
+  // Sets each sequence's `placement.step_tokens`. Prompts all get none only beside a stream, or in
+  // a step that gives their time to a picture.
   void size(std::span<Sequence* const> running, double copy_seconds);
+
+  // The sequence whose picture has the prompts' time in this step, or null, and how long the whole
+  // step may then take.
+  Sequence* picture_owner() const { return picture_owner_; }
+  double picture_step_seconds() const { return picture_step_seconds_; }
+
+  // As in StepBudget.
+  double prompt_seconds(Position first, Position end) { return budget_.prompt_seconds(first, end); }
 
   // Adds rows for the drafts that a sequence has been given since `size`.
   void add_drafts(Sequence& sequence);
@@ -50,6 +59,8 @@ class StepSizer {
   int decoding_ = 0;                // sequences
   std::vector<Sequence*> prompts_;  // those that can take more rows
   std::vector<Row> prompt_rows_;    // in the order in which they were added
+  Sequence* picture_owner_ = nullptr;
+  double picture_step_seconds_ = 0;
 };
 
 }  // namespace ternd

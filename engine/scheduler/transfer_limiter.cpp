@@ -1,6 +1,7 @@
 #include "engine/scheduler/transfer_limiter.h"
 
 #include <algorithm>
+#include <cmath>
 
 #include "engine/interface/scheduling_constants.h"
 #include "engine/sequence/fair_share.h"
@@ -9,6 +10,7 @@ namespace ternd {
 namespace {
 
 constexpr double kMostTransfers = 1e9;
+constexpr double kTransferMemory = 0.7;  // the weight of a slower past in the time of a transfer
 
 // A resumed sequence is not streaming until it has got its pages back and been in a step.
 bool is_streaming(const Sequence& sequence) {
@@ -24,7 +26,7 @@ bool gets_copies_before(const Sequence* a, const Sequence* b) {
 
 std::span<Sequence* const> TransferLimiter::issue_for_step(std::span<Sequence* const> running) {
   issued_ = 0;
-  is_behind_ = false;
+  is_behind_ = were_timed_apart_ = false;
   if (cache_.waiting_transfers() == 0) return running;
 
   const double seconds = sizer_.copy_seconds(running);
@@ -55,6 +57,12 @@ std::span<Sequence* const> TransferLimiter::issue_for_step(std::span<Sequence* c
 
 bool TransferLimiter::is_slight() const { return !is_behind_ && seconds() <= kSlightCopySeconds; }
 
+void TransferLimiter::observe(double seconds) {
+  const double measured = seconds / issued_;
+  transfer_seconds_ = std::max(measured, std::lerp(measured, transfer_seconds_, kTransferMemory));
+  were_timed_apart_ = true;
+}
+
 // Pages for drafts may have caused further copies, but a step that is behind has no drafts.
 void TransferLimiter::take_copies(std::vector<PageCopy>& copies) {
   if (is_behind_) {
@@ -74,9 +82,17 @@ int TransferLimiter::transfers_left(double seconds) const {
 bool TransferLimiter::issue(const Sequence& sequence, double seconds) {
   const int allowed = transfers_left(seconds);
   int left = allowed;
-  const auto issue_for = [&](const auto& pages) { return cache_.copies().issue_for(pages, left); };
+  // Full pages never change, so the sequence need not wait for copies that only read them.
+  const auto issue_for = [&](std::span<const PageId> pages, int full = 0) {
+    return cache_.copies().issue_for_reading(pages.first(full), left) &&
+           cache_.copies().issue_for(pages.subspan(full), left);
+  };
   const Lease& lease = sequence.lease;
-  const bool is_ready = issue_for(lease.state) && issue_for(lease.tail) && issue_for(lease.pages);
+  const RunnerLimits& limits = cache_.limits();
+  const int full_blocks = lease.computed / kPageTokens - lease.first_window_page;
+  const bool is_ready = issue_for(lease.state) && issue_for(lease.tail) &&
+                        issue_for(lease.pages, full_pages(limits, lease.computed)) &&
+                        issue_for(lease.window, full_blocks * limits.window_pages);
   issued_ += allowed - left;
   return is_ready;
 }

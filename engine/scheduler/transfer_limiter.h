@@ -9,8 +9,8 @@
 
 namespace ternd {
 
-// Spreads the copies to and from RAM over steps, so that none runs long. A running sequence skips
-// steps until its pages are in place.
+// Spreads the copies to and from the lower tiers over steps, so that none runs long. A running
+// sequence skips steps until its pages are in place.
 class TransferLimiter {
  public:
   TransferLimiter(const RunnerLimits& limits, Cache& cache, StepSizer& sizer)
@@ -25,6 +25,14 @@ class TransferLimiter {
   // Whether no transfer is left waiting, and the issued ones are too few to affect the step's time.
   bool is_slight() const;
 
+  // Whether the issued transfers include some of the disk tier's. They are then run and timed
+  // apart from the step, since their speed is not known beforehand.
+  bool has_slot_copies() const { return !cache_.copies().slot_copies().empty(); }
+  void observe(double seconds);
+  bool were_timed_apart() const { return were_timed_apart_; }
+
+  double seconds_for_one() const { return transfer_seconds_; }
+
   void take_copies(std::vector<PageCopy>& copies);
 
  private:
@@ -36,6 +44,7 @@ class TransferLimiter {
   StepSizer& sizer_;
   int issued_ = 0;
   bool is_behind_ = false;
+  bool were_timed_apart_ = false;
   std::vector<Sequence*> ready_;
   std::vector<Sequence*> by_priority_;  // scratch
 };

@@ -14,6 +14,24 @@ void check_token(Token token, const RunnerLimits& limits, std::string_view place
   fail("{} holds the token {}, but the vocabulary has {}", place, token, limits.vocabulary);
 }
 
+SpanMark mark_of(const MediaSpan& span) { return SpanMark(span); }
+
+void check_media(const GenerationRequest& request, const RunnerLimits& limits) {
+  if (request.score_prompt && !request.media.empty()) {
+    fail("a prompt with pictures has no log-probabilities");
+  }
+  Position end = 0;
+  for (const MediaSpan& span : request.media) {
+    TERND_CHECK(span.rows > 0 && span.first >= end);
+    end = span.end();
+    if (limits.joins_media && span.rows > limits.step_tokens) {
+      fail("a picture has {} rows, but a step holds {}", span.rows, limits.step_tokens);
+    }
+  }
+  if (end >= std::ssize(*request.shared_prompt))
+    fail("the prompt must have text after its last picture");
+}
+
 GenerationRequest checked(GenerationRequest request, const RunnerLimits& limits) {
   if (!request.shared_prompt) {
     request.shared_prompt = std::make_shared<const std::vector<Token>>(std::move(request.prompt));
@@ -21,6 +39,7 @@ GenerationRequest checked(GenerationRequest request, const RunnerLimits& limits)
   const std::vector<Token>& prompt = *request.shared_prompt;
   const auto length = std::ssize(prompt);
   check_prompt(prompt, limits, "the prompt");
+  check_media(request, limits);
   for (const auto& [token, bias] : request.sampling.logit_bias)
     check_token(token, limits, "logit_bias");
   if (const int top = request.top_logprobs.value_or(0); top < 0 || top > kMaxTopLogprobs) {
@@ -47,10 +66,13 @@ Sequence::Sequence(SequenceId id, GenerationRequest request, const RunnerLimits&
       known_(prompt_length()),
       sampling_(request_.sampling, *request_.shared_prompt, request_.max_tokens),
       cursor_(request_.constraint ? request_.constraint->start() : nullptr),
+      joins_media_(limits.joins_media),
       arrived_at_(now) {
+  lease.media = media();
   const int longest = prompt_length() + request_.max_tokens;
   tokens_.reserve(longest);  // address space only, until it is written
   lease.pages.reserve(limits.lead_pages + pages_for(longest));
+  lease.window.reserve(size_t{1} * limits.window_pages * most_window_blocks(limits));
   output.tokens.reserve(1);
   for (const Position point : request_.resume_points) keep_snapshot_at(point);
   keep_snapshot_at(prompt_length() - 1);
@@ -68,9 +90,50 @@ std::span<const Token> Sequence::reusable_tokens() const {
   return tokens().first(page_start(is_scoring() ? scored_ : goal() - 1));
 }
 
-Position Sequence::next_kept_snapshot() const {
-  const auto next = kept_snapshots_.upper_bound(computed());
-  return next == kept_snapshots_.end() ? goal() : std::min(*next, goal());
+Position Sequence::prefix_shared_with(const Sequence& other) const {
+  const std::span<const Token> own = reusable_tokens();
+  const auto parting = std::ranges::mismatch(own, other.tokens().first(other.goal())).in1;
+  auto shared = static_cast<Position>(parting - own.begin());
+  const auto spans = std::ranges::mismatch(media(), other.media(), {}, mark_of, mark_of);
+  if (spans.in1 != media().end()) shared = std::min(shared, spans.in1->first);
+  if (spans.in2 != other.media().end()) shared = std::min(shared, spans.in2->first);
+  return boundary_at(shared);
+}
+
+bool Sequence::keeps_snapshot_at(Position boundary) const {
+  const auto found = snapshots_.find(boundary);
+  return found != snapshots_.end() && found->second == Keep::kInPool;
+}
+
+Position Sequence::next_snapshot(Position limit) const {
+  const auto next = snapshots_.upper_bound(computed());
+  return next == snapshots_.end() ? limit : std::min(next->first, limit);
+}
+
+const MediaSpan* Sequence::next_span() const {
+  const std::span<const MediaSpan> rest = spans_from(media(), computed());
+  return rest.empty() ? nullptr : &rest.front();
+}
+
+bool Sequence::has_picture_work() const {
+  return picture.job || (joins_media_ && picture.rows && computed() == picture.span->first);
+}
+
+Position Sequence::end_of_ready_rows() const {
+  std::span<const MediaSpan> rest = spans_from(media(), computed());
+  if (picture.rows && !joins_media_) rest = rest.subspan(1);
+  return rest.empty() ? goal() : rest.front().first;
+}
+
+Segment Sequence::segment(const Cache& cache, Position end) const {
+  return {.first = computed(),
+          .tokens = tokens_and_drafts().subspan(computed(), end - computed()),
+          .pages = cache.page_table(lease, end),
+          .state = lease.state,
+          .tail = lease.tail,
+          .window = lease.window,
+          .first_window_page = lease.first_window_page,
+          .media = media()};
 }
 
 Position Sequence::first_sampled_row() const {

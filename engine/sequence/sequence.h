@@ -4,15 +4,17 @@
 // know in order to plan for it: its owner's fair share, and how long steps take and may take.
 
 #include <cstdint>
+#include <map>
 #include <memory>
 #include <optional>
-#include <set>
 #include <span>
 #include <string>
 #include <string_view>
 #include <vector>
 
 #include "engine/cache/cache.h"
+#include "engine/cache/disk_keys.h"
+#include "engine/cache/encoded_rows.h"
 #include "engine/interface/request.h"
 #include "engine/interface/runner.h"
 #include "engine/sequence/draft_state.h"
@@ -31,6 +33,8 @@ struct Placement {
   enum class Status {
     kQueued,          // for a slot or for pages
     kAwaitingPrefix,  // until `prefix_source` has computed the prefix that they share
+    kAwaitingInput,   // until its pages have come from the disk, or its picture is decoded
+    kAwaitingLane,    // until the projector can take its picture
     kRunning,
     kBlocked,  // until its reader catches up
     kGone,
@@ -51,6 +55,29 @@ struct Placement {
   Position furthest = 0;
   Position reserved_recompute = 0;  // see PausePolicy
   int64_t refused_epoch = -1;       // when it last did not fit; see SlotAssigner::try_start
+  Position paged_at_lookup = 0;     // Match::paged, when it got its pages
+  bool has_awaited_input = false;   // since it last had a slot
+};
+
+// The disk tier's record of a sequence.
+struct DiskState {
+  DiskKeys keys;
+  int offered_pages = 0;  // the entries of its page table that have been passed on to be saved
+  int failed_loads = 0;
+  double computing_seconds = 0;              // what its latest load saves; 0 if that is not known
+  std::optional<Position> hit_without_disk;  // where it could have resumed before its first load
+};
+
+// How far a sequence has come with its next MediaSpan.
+struct PictureState {
+  const MediaSpan* span = nullptr;
+  bool has_lane = false;  // from the start of its job until all the rows are computed
+  std::unique_ptr<PictureJob> job;
+  std::shared_ptr<EncodedRows> rows;
+  bool was_found = false;  // its rows were in the EncodedRowCache
+  // Rows that go through together have passed so many layers, which gave these values.
+  int layers = 0;
+  std::vector<float> residual;
 };
 
 // The record of a sequence that is one input of an EmbeddingRequest.
@@ -69,6 +96,8 @@ void check_prompt(std::span<const Token> tokens, const RunnerLimits& limits, std
 // gap is. Times are seconds on any one clock.
 class Sequence {
  public:
+  enum class Keep { kInPool, kBelowPool };
+
   // Throws an Error for a request that the model cannot take.
   Sequence(SequenceId id, GenerationRequest request, const RunnerLimits& limits, double now);
   Sequence(const Sequence&) = delete;
@@ -95,12 +124,34 @@ class Sequence {
   // The prefix that may come from the cache. It excludes the last row, and rows yet to be scored.
   std::span<const Token> reusable_tokens() const;
 
-  // Asks that checkpointed state be kept at the page boundary at or before `position`.
-  void keep_snapshot_at(Position position) { kept_snapshots_.insert(page_start(position)); }
-  bool keeps_snapshot_at(Position boundary) const { return kept_snapshots_.contains(boundary); }
+  // The whole pages at its start that `other` is going to compute as well.
+  Position prefix_shared_with(const Sequence& other) const;
 
-  // The first such boundary past `computed()`, or else the goal.
-  Position next_kept_snapshot() const;
+  // Asks that a snapshot be kept at the last place, up to `position`, where a hit could end.
+  void keep_snapshot_at(Position position) { snapshots_[boundary_at(position)] = Keep::kInPool; }
+  void keep_snapshot_below_at(Position position) {
+    snapshots_.emplace(boundary_at(position), Keep::kBelowPool);
+  }
+  bool keeps_snapshot_at(Position boundary) const;  // in the pool
+  const std::map<Position, Keep>& snapshots() const { return snapshots_; }
+
+  // The first place past `computed()` where any tier is to get a snapshot, or else `limit`.
+  Position next_snapshot(Position limit) const;
+
+  // The first span with rows yet to be computed, or null.
+  const MediaSpan* next_span() const;
+
+  // Whether it must encode a picture, or take one through the layers, before any more rows.
+  bool has_picture_work() const;
+
+  // Otherwise, its next segment may reach this far with the encoded rows that it has.
+  Position end_of_ready_rows() const;
+
+  // Whether its state and its private pages are those of `computed()`, so that they may be saved.
+  bool is_settled() const { return lease.loading_to == 0 && picture.layers == 0; }
+
+  // A segment of its rows from `computed()` to `end`, with no samples and no encoded rows.
+  Segment segment(const Cache& cache, Position end) const;
 
   // Rows from this one on need logits.
   Position first_sampled_row() const;
@@ -138,6 +189,8 @@ class Sequence {
   Placement placement;
   DraftState speculation;
   InputState input;
+  DiskState disk;
+  PictureState picture;
   GenerationUpdate output;  // the engine moves the tokens and scores out after each step
 
  private:
@@ -148,6 +201,9 @@ class Sequence {
   };
 
   bool is_scoring() const { return request_.score_prompt && scored_ < prompt_length() - 1; }
+  Position boundary_at(Position position) const {
+    return resumable_boundary(media(), joins_media_, position);
+  }
   bool is_end(Token token) const;
   void push_token(Token token);
   void append(const SampledToken& sampled);
@@ -162,7 +218,8 @@ class Sequence {
   SamplingState sampling_;
   std::unique_ptr<ConstraintCursor> cursor_;
   std::vector<DraftRules> draft_rules_;  // at least one for each draft
-  std::set<Position> kept_snapshots_;
+  bool joins_media_;
+  std::map<Position, Keep> snapshots_;
   int scored_ = 0;  // rows of the prompt whose scores were reported
   double arrived_at_;
   std::optional<double> admitted_at_;

@@ -17,6 +17,8 @@ constexpr int kRememberedErrors = 48;
 constexpr double kLuckiestSlowdown = 0.85;  // a smaller speed-up than this is taken for noise
 
 constexpr double kLowLatencyCopyPlainSteps = 0.4;
+// Pieces are timed as they run, so a step with them needs only this much room for the last one.
+constexpr double kPieceHeadroom = 1.2;
 constexpr int kStepsBetweenPlainSteps = 32;
 constexpr int kGrowth = 2;  // a step of prompts alone is at most this many times the largest so far
 constexpr double kLargestMixedGrowth = 4;
@@ -97,6 +99,22 @@ double StepBudget::copy_seconds(const StepWork& decoding, bool low_latency) {
   if (!low_latency) return kCopySecondsBesideStreams;
   model_.fit();
   return std::min(kCopySecondsBesideStreams, kLowLatencyCopyPlainSteps * plain_seconds(decoding));
+}
+
+double StepBudget::picture_step_seconds(const StepWork& decoding, bool low_latency) {
+  if (decoding.rows == 0) return std::min(kPromptStepSeconds, turn_seconds_ / kPieceHeadroom);
+  const double plain = timed_plain_seconds(decoding);
+  const double longest =
+      low_latency && plain > 0 ? kStepLimitPlainSteps * plain : step_limit_seconds(plain);
+  return std::min(longest, turn_seconds_) / kPieceHeadroom;
+}
+
+double StepBudget::prompt_seconds(Position first, Position end) {
+  const int rows = std::min(end - first, max_rows_);
+  const int64_t depth = (int64_t{first} + end) / 2;
+  model_.fit();
+  return model_.predict({.rows = rows, .cached_tokens = depth, .attended_pairs = rows * depth}) *
+         (end - first) / rows;
 }
 
 // An overestimate would let steps overrun their limit, so this trusts the fastest recent step.

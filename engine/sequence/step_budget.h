@@ -47,6 +47,12 @@ class StepBudget {
   // How long such a step may spend on copies to and from RAM. About as much is left for prompts.
   double copy_seconds(const StepWork& decoding, bool low_latency);
 
+  // How long a step may take in all, if it has pieces of a picture in place of prompt rows.
+  double picture_step_seconds(const StepWork& decoding, bool low_latency);
+
+  // The time that computing these rows of a prompt would take; 0 until some step has been timed.
+  double prompt_seconds(Position first, Position end);
+
   bool fits(const StepWork& work, const StepLimit& limit) const;
   bool is_fair_to_prompts(const StepWork& work, const StepLimit& limit) const {
     return model_.predict(work) >= limit.fair_seconds;

@@ -189,7 +189,10 @@ void DraftPasses::add_segment(Sequence& sequence, Position first, Position end, 
                      .pages = cache().page_table(lease, end),
                      .state = lease.state,
                      .samples = std::span(samples_).subspan(earlier_samples),
-                     .tail = lease.tail};
+                     .tail = lease.tail,
+                     .window = lease.window,
+                     .first_window_page = lease.first_window_page,
+                     .media = lease.media};
   plan_.segments.push_back({.rows = rows, .depth = sequence.drafts(), .lane = lane});
   sequences_.push_back(&sequence);
 }

@@ -7,7 +7,6 @@
 namespace ternd::test {
 namespace {
 
-constexpr Machine kGpu{0.003, 4e-4, 16, 1e-5, 2e-8, 1e-8};
 constexpr double kPcieSecondsPerPage = 4.0 / 12000;  // 4 MiB at 12,000 MiB/s
 
 struct PageKinds {
@@ -37,7 +36,7 @@ class HostTierTest : public testing::TestWithParam<PageKinds> {
                         .host_pages = host_pages,
                         .host_copy_seconds = kPcieSecondsPerPage};
     limits.pages = pages_for_one_request(limits) + limits.state_pages + spare_pages;
-    simulation.emplace(SimulationOptions{.limits = limits, .machine = kGpu});
+    simulation.emplace(SimulationOptions{.limits = limits, .machine = kFastMachine});
   }
 
   const Client& serve(GenerationRequest request) {
@@ -188,7 +187,7 @@ class SwapTest : public testing::Test {
                                     .vocabulary = 100,
                                     .host_pages = 400,
                                     .host_copy_seconds = 30.0 / 12000},
-                         .machine = kGpu}};
+                         .machine = kFastMachine}};
 };
 
 TEST_F(SwapTest, AStreamDoesNotWaitForAnothersPages) {

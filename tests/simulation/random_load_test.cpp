@@ -1,6 +1,7 @@
 #include <gtest/gtest.h>
 
 #include <algorithm>
+#include <array>
 #include <tuple>
 
 #include "tests/simulation/simulation.h"
@@ -18,7 +19,8 @@ class RandomLoad {
       : random_(options.seed),
         limits_(options.limits),
         copy_rate_(options.model.copy_rate),
-        tenants_(tenants) {}
+        tenants_(tenants),
+        has_pictures_(options.projector.has_value()) {}
 
   void add_client(Simulation& simulation) {
     delay_ += below(4) == 0 ? 0 : below(100) / 10.0;
@@ -35,12 +37,13 @@ class RandomLoad {
   int below(int bound) { return static_cast<int>(random_() % bound); }
 
   // New, or the whole or a part of a recent conversation with more added.
-  std::vector<Token> prompt() {
+  std::vector<Token> prompt(std::vector<MediaSpan>& media) {
     std::vector<Token> tokens;
     if (!requests_.empty() && below(4) > 0) {
       const int back = below(std::min(4, static_cast<int>(requests_.size())));
       const GenerationRequest& earlier = requests_[requests_.size() - 1 - back];
       tokens = earlier.prompt;
+      media = earlier.media;
       if (below(3) == 0) return tokens;
       for (const SampledToken& reply : expected_output(earlier, limits_, copy_rate_).tokens) {
         tokens.push_back(reply.token);
@@ -56,6 +59,24 @@ class RandomLoad {
     return tokens;
   }
 
+  // Drops the spans that no longer fit, and may replace one picture and add others. There are only
+  // a few pictures, so each also turns up at other places.
+  void change_pictures(GenerationRequest& request) {
+    std::vector<MediaSpan>& media = request.media;
+    const auto length = static_cast<Position>(request.prompt.size());
+    std::erase_if(media, [&](const MediaSpan& span) { return span.end() >= length; });
+    if (!media.empty() && below(5) == 0)
+      media.back().digest.back() = static_cast<uint8_t>(below(3));
+    while (below(2) == 0) {
+      const int picture = below(6);
+      const Position first =
+          std::max(media.empty() ? 0 : media.back().end(), length - 1 - below(200));
+      const int rows = 1 + picture * (std::min(limits_.step_tokens, 150) - 1) / 5;
+      if (first + rows < length) media.push_back(fake_span(picture, first, rows));
+    }
+    request.score_prompt = request.score_prompt && media.empty();
+  }
+
   // Weights and groups change from one request to the next, as if by reloads.
   Owner owner() {
     return {.tenant = std::to_string(below(tenants_)),
@@ -65,7 +86,9 @@ class RandomLoad {
   }
 
   GenerationRequest request() {
-    GenerationRequest request{.prompt = prompt(), .max_tokens = below(8) == 0 ? 0 : below(250)};
+    GenerationRequest request;
+    request.prompt = prompt(request.media);
+    request.max_tokens = below(8) == 0 ? 0 : below(250);
     request.sampling.seed = below(2);
     request.sampling.frequency_penalty = below(4) == 0 ? 0.5F : 0;
     if (below(4) == 0) request.end_tokens = {below(100)};
@@ -76,6 +99,7 @@ class RandomLoad {
     request.resume_points = {below(kContext)};
     if (request.max_tokens % 5 == 0) request.constraint = std::make_shared<ToyConstraint>();
     if (tenants_ > 1) request.owner = owner();
+    if (has_pictures_) change_pictures(request);
     return request;
   }
 
@@ -83,6 +107,7 @@ class RandomLoad {
   RunnerLimits limits_;
   double copy_rate_;
   int tenants_;
+  bool has_pictures_;
   std::vector<GenerationRequest> requests_;
   double delay_ = 0;
 };
@@ -132,10 +157,8 @@ void add_drafter(Drafting drafting, SimulationOptions& options) {
   options.model.drafter->pool = pool;
 }
 
-class RandomLoadTest : public testing::TestWithParam<std::tuple<int, int, Drafting, int>> {};
-
-TEST_P(RandomLoadTest, EveryRequestFinishesWithTheOutputThatItHasAlone) {
-  const auto [state_pages, seed, drafting, host_pages] = GetParam();
+SimulationOptions tight_pool(int state_pages, bool has_window, int seed, Drafting drafting,
+                             int host_pages) {
   // From the smallest pool allowed, up to one that holds about three sequences.
   RunnerLimits limits{.state_pages = state_pages,
                       .context = kContext,
@@ -145,17 +168,27 @@ TEST_P(RandomLoadTest, EveryRequestFinishesWithTheOutputThatItHasAlone) {
                       .tail_pages = seed % 3 == 0 ? 0 : 1,
                       .host_pages = host_pages,
                       .host_copy_seconds = seed % 2 == 0 ? 0.001 : 0.04};
-  limits.pages = pages_for_one_request(limits) + seed % 4 * (state_pages + 3);
+  if (has_window) {
+    limits.window_tokens = std::array{1, 64, 100, 129}[seed % 4];
+    limits.window_pages = 1 + seed % 3;
+  }
+  limits.pages = pages_for_one_request(limits) + seed % 4 * (snapshot_pages(limits) + 3);
   SimulationOptions options{.limits = limits,
                             .slots = 3 + seed % 5,
                             .machine = {.noise = 0.3, .outlier_rate = 0.002},
                             .seed = static_cast<uint32_t>(seed)};
   add_drafter(drafting, options);
-  Simulation simulation(options);
+  return options;
+}
+
+// After a restart, a request may also hit what it left on the disk itself.
+void run_random_load(Simulation& simulation, const SimulationOptions& options, int tenants,
+                     bool is_restart = false) {
+  const RunnerLimits& limits = options.limits;
   if (FakeDrafter* drafter = simulation.runner().drafter()) drafter->accuracy = 0.85;
-  const int tenants = seed < 8 ? 1 : 3;
   RandomLoad load(options, tenants);
-  for (int i = 0; i < kClients; ++i) load.add_client(simulation);
+  for (int i = 0; i < (options.disk != nullptr ? kClients / 2 : kClients); ++i)
+    load.add_client(simulation);
   while (simulation.step()) ASSERT_TRUE(simulation.scheduler().audit());
 
   int cancelled = 0;
@@ -168,10 +201,11 @@ TEST_P(RandomLoadTest, EveryRequestFinishesWithTheOutputThatItHasAlone) {
     EXPECT_EQ(got.finish, whole ? expected.finish : FinishReason::kCancelled);
     expect_prefix(got.prompt_scores, expected.prompt_scores, whole);
     expect_prefix(got.tokens, expected.tokens, whole);
-    const bool may_hit = client.request.reuse_cache && !client.request.score_prompt;
-    EXPECT_LE(got.stats.cached_tokens, may_hit ? longest_shared(client, simulation.clients()) : 0);
     cancelled += whole ? 0 : 1;
     asked_tokens += std::ssize(client.request.prompt) + std::ssize(got.tokens);
+    const bool may_hit = client.request.reuse_cache && !client.request.score_prompt;
+    if (may_hit && is_restart) continue;
+    EXPECT_LE(got.stats.cached_tokens, may_hit ? longest_shared(client, simulation.clients()) : 0);
   }
 
   const EngineStats stats = simulation.scheduler().stats();
@@ -179,14 +213,27 @@ TEST_P(RandomLoadTest, EveryRequestFinishesWithTheOutputThatItHasAlone) {
   EXPECT_EQ(stats.pages_in_use, 0);
   const int64_t rejected = stats.drafted_tokens - stats.accepted_tokens;
   EXPECT_LT(stats.computed_tokens - rejected, 2 * asked_tokens) << "it thrashes";
+  EXPECT_GT(cancelled, 0);
+  EXPECT_EQ(stats.host_tier.pages_in_use, 0);
+}
+
+class RandomLoadTest : public testing::TestWithParam<std::tuple<int, int, Drafting, int>> {};
+
+TEST_P(RandomLoadTest, EveryRequestFinishesWithTheOutputThatItHasAlone) {
+  const auto [state_pages, seed, drafting, host_pages] = GetParam();
+  const SimulationOptions options = tight_pool(state_pages, false, seed, drafting, host_pages);
+  const int tenants = seed < 8 ? 1 : 3;
+  Simulation simulation(options);
+  run_random_load(simulation, options, tenants);
+
+  const EngineStats stats = simulation.scheduler().stats();
+  const int64_t rejected = stats.drafted_tokens - stats.accepted_tokens;
   EXPECT_EQ(stats.accepted_tokens > 0 && rejected > 0, drafting != Drafting::kNone);
 
-  EXPECT_GT(cancelled, 0);
   EXPECT_GT(stats.preemptions, 0);
   // Tenants reorder the requests, and in so small a pool a snapshot may not last until its use.
   EXPECT_TRUE(stats.cache_hit_tokens > 0 || (tenants > 1 && state_pages > 0));
   EXPECT_GT(simulation.scheduler().cache().evictions(), 0);
-  EXPECT_EQ(stats.host_tier.pages_in_use, 0);
   EXPECT_EQ(stats.host_tier.pages_loaded > 0 && stats.host_tier.pages_evicted > 0, host_pages > 0);
 }
 
@@ -209,6 +256,75 @@ INSTANTIATE_TEST_SUITE_P(HostTierSpeculating, RandomLoadTest,
                          testing::Combine(testing::Values(0, 2), testing::Values(7, 8),
                                           testing::Values(Drafting::kModel, Drafting::kHead),
                                           testing::Values(30)));
+
+enum class Layers { kFull, kRecurrent, kSliding };
+enum class Pictures { kNone, kCausal, kJoined };
+enum class Disk { kNone, kSound, kSlow, kFaulty };
+
+// The seed also chooses a RAM tier, a drafter and the number of tenants.
+class RichLoadTest : public testing::TestWithParam<std::tuple<Layers, Pictures, Disk, int>> {
+ protected:
+  static SimulationOptions options_for(FakeDisk& disk) {
+    const auto [layers, pictures, kind, seed] = GetParam();
+    const Drafting drafting = std::array{Drafting::kNone, Drafting::kHead, Drafting::kNone,
+                                         Drafting::kLookup, Drafting::kModel}[seed % 5];
+    SimulationOptions options =
+        tight_pool(layers == Layers::kRecurrent ? 2 : 0, layers == Layers::kSliding, seed, drafting,
+                   seed % 2 * 30);
+    options.limits.layers = 6;
+    options.limits.joins_media = pictures == Pictures::kJoined;
+    if (pictures != Pictures::kNone) options.projector = {.lanes = 1 + seed % 2};
+    if (kind == Disk::kNone) return options;
+    options.disk = &disk;
+    options.limits.disk_slots = seed % 2 == 0 ? 6 : 24;
+    options.limits.host_copy_seconds = 0.001;
+    disk.seconds_per_page = kind == Disk::kSlow ? 0.15 : 0.002;
+    if (kind == Disk::kFaulty)
+      disk.faults = {
+          .failed_writes = 0.03, .damaged_reads = 0.1, .stalls = 0.003, .outages = 0.003};
+    return options;
+  }
+};
+
+TEST_P(RichLoadTest, EveryRequestFinishesWithTheOutputThatItHasAlone) {
+  const auto [layers, pictures, kind, seed] = GetParam();
+  FakeDisk disk;
+  const SimulationOptions options = options_for(disk);
+  const int tenants = seed % 3 == 0 ? 1 : 3;
+  Simulation simulation(options);
+  run_random_load(simulation, options, tenants);
+  const EngineStats stats = simulation.scheduler().stats();
+  EXPECT_GT(simulation.scheduler().cache().evictions(), 0);
+  EXPECT_EQ(stats.pictures.encoded > 0 && stats.pictures.cached > 0, pictures != Pictures::kNone);
+  EXPECT_FALSE(simulation.scheduler().is_saving());
+  if (kind == Disk::kNone) return;
+
+  Simulation restarted(options);
+  run_random_load(restarted, options, tenants, /*is_restart=*/true);
+  EXPECT_GT(restarted.scheduler().stats().disk_hit_tokens, 0);
+  EXPECT_EQ(disk.failed_reads > 0, kind == Disk::kFaulty);
+  EXPECT_EQ(disk.repeated_writes, 0);
+}
+
+INSTANTIATE_TEST_SUITE_P(Windows, RichLoadTest,
+                         testing::Combine(testing::Values(Layers::kSliding),
+                                          testing::Values(Pictures::kNone),
+                                          testing::Values(Disk::kNone), testing::Range(0, 12)));
+INSTANTIATE_TEST_SUITE_P(Pictures, RichLoadTest,
+                         testing::Combine(testing::Values(Layers::kFull, Layers::kRecurrent,
+                                                          Layers::kSliding),
+                                          testing::Values(Pictures::kCausal, Pictures::kJoined),
+                                          testing::Values(Disk::kNone), testing::Range(5, 9)));
+INSTANTIATE_TEST_SUITE_P(Disks, RichLoadTest,
+                         testing::Combine(testing::Values(Layers::kFull, Layers::kRecurrent,
+                                                          Layers::kSliding),
+                                          testing::Values(Pictures::kNone),
+                                          testing::Values(Disk::kSound, Disk::kSlow, Disk::kFaulty),
+                                          testing::Values(2, 11)));
+INSTANTIATE_TEST_SUITE_P(Everything, RichLoadTest,
+                         testing::Combine(testing::Values(Layers::kRecurrent, Layers::kSliding),
+                                          testing::Values(Pictures::kCausal, Pictures::kJoined),
+                                          testing::Values(Disk::kFaulty), testing::Values(1, 14)));
 
 }  // namespace
 }  // namespace ternd::test

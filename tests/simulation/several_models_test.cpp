@@ -22,14 +22,6 @@ SimulationOptions noisy(Machine machine, int seed) {
   return {.machine = machine, .seed = static_cast<uint32_t>(seed)};
 }
 
-double longest_gap(const Client& client) {
-  double longest = 0;
-  for (size_t i = 1; i < client.token_times.size(); ++i) {
-    longest = std::max(longest, client.token_times[i] - client.token_times[i - 1]);
-  }
-  return longest;
-}
-
 double longest_plain_step(const Simulation& model) {
   return std::ranges::max(model.steps(), {}, &StepRecord::plain_seconds).plain_seconds;
 }

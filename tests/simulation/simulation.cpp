@@ -9,6 +9,16 @@
 #include "kernels/check.h"
 
 namespace ternd::test {
+namespace {
+
+constexpr double kIdlePollSeconds = 0.25;  // as on the engine's thread
+
+FakeOptions with_store(FakeOptions options, PageStore* store) {
+  options.store = store;
+  return options;
+}
+
+}  // namespace
 
 double Machine::seconds(const std::vector<Segment>& segments) const {
   int rows = 0;
@@ -27,8 +37,14 @@ double Machine::seconds(const std::vector<Segment>& segments) const {
 Simulation::Simulation(const SimulationOptions& options)
     : machine(options.machine),
       drafter_machine_(options.drafter_machine),
-      runner_(options.limits, options.model),
-      scheduler_(options.limits, options.slots, options.speculation, runner_.drafter()),
+      projector_(options.projector ? std::make_unique<FakeProjector>(*options.projector, now_)
+                                   : nullptr),
+      store_(options.disk != nullptr
+                 ? std::make_unique<FakeStore>(*options.disk, options.limits.disk_slots, now_)
+                 : nullptr),
+      runner_(options.limits, with_store(options.model, store_.get())),
+      scheduler_(options.limits, options.slots, options.speculation, runner_.drafter(),
+                 {.pictures = projector_.get(), .store = store_.get()}),
       random_(options.seed) {
   runner_.before_step = [this](const StepPlan& plan) { measure(plan); };
   if (FakeDrafter* drafter = runner_.drafter()) {
@@ -52,14 +68,22 @@ bool Simulation::step() {
 void Simulation::advance_to(double now) {
   now_ = now;
   for (Client& client : clients_) act(client);
+  scheduler_.poll(now_);
 }
 
 double Simulation::take_turn(double turn_seconds) {
-  TERND_CHECK(scheduler_.prepare(now_, turn_seconds));
+  if (!scheduler_.prepare(now_, turn_seconds)) {
+    TERND_CHECK((projector_ || store_) && !scheduler_.has_work());
+    return now_;
+  }
   steps_.emplace_back();
+  const double encoded_before = projector_ ? projector_->seconds : 0;
   for (Sequence* sequence : run_step(scheduler_, runner_, [this] { return now_; })) {
     deliver(*arrived_[sequence->id()]);
   }
+  const double encoding = projector_ ? projector_->seconds - encoded_before : 0;
+  steps_.back().picture_seconds += encoding;
+  steps_.back().seconds += encoding;
   return now_;
 }
 
@@ -88,10 +112,13 @@ void Simulation::act(Client& client) {
 }
 
 double Simulation::next_event() const {
-  double next = kNever;
+  double next = store_ ? store_->next_result() : kNever;
+  if (projector_) next = std::min(next, projector_->next_decoded());
   for (const Client& client : clients_) {
     if (client.received.finish) continue;
     next = std::min(next, client.sequence ? client.stalled_until : client.arrives_at);
+    const bool is_loading = client.sequence && client.sequence->lease.loading_to > 0;
+    if (is_loading) next = std::min(next, now_ + kIdlePollSeconds);
   }
   return next;
 }
@@ -123,6 +150,20 @@ void Simulation::measure(const DraftPlan& plan) {
 
 void Simulation::measure(const StepPlan& plan) {
   StepRecord& record = steps_.back();
+  if (plan.segments.size() == 1 && plan.segments.front().layers > 0) {
+    const double seconds =
+        machine.seconds(plan.segments) * plan.segments.front().layers / limits().layers;
+    record.picture_seconds += seconds;
+    record.seconds += seconds;
+    now_ += seconds;
+    return;
+  }
+  if (store_ && plan.segments.empty()) {
+    const double seconds = transfer(plan.copies);
+    record.seconds += seconds;
+    now_ += seconds;
+    return;
+  }
   std::vector<Segment> decoding;
   for (const Segment& segment : plan.segments) {
     record.rows += static_cast<int>(segment.tokens.size());
@@ -142,10 +183,11 @@ void Simulation::measure(const StepPlan& plan) {
 
   record.outlier = uniform() < machine.outlier_rate;
   record.quiet_seconds = machine.seconds(plan.segments);
-  record.seconds =
+  double seconds =
       record.quiet_seconds * (1 + machine.noise * (2 * uniform() - 1)) * (record.outlier ? 20 : 1);
-  record.seconds += transfer(plan.copies);
-  now_ += record.seconds;
+  seconds += transfer(plan.copies);
+  record.seconds += seconds;
+  now_ += seconds;
 }
 
 void Simulation::deliver(Client& client) {
@@ -177,6 +219,45 @@ void Simulation::check_outputs() const {
 void finish_and_check(Simulation& simulation) {
   while (simulation.step()) ASSERT_TRUE(simulation.audit());
   simulation.check_outputs();
+}
+
+const Client& serve_alone(Simulation& simulation, GenerationRequest request) {
+  const Client& client = simulation.add(std::move(request));
+  finish_and_check(simulation);
+  return client;
+}
+
+int cached_of(Simulation& simulation, GenerationRequest request) {
+  return serve_alone(simulation, std::move(request)).received.stats.cached_tokens;
+}
+
+GenerationRequest next_turn(const Client& client, int more_tokens) {
+  GenerationRequest request = client.request;
+  for (const SampledToken& reply : client.received.tokens) request.prompt.push_back(reply.token);
+  request.prompt.resize(request.prompt.size() + more_tokens, 1);
+  return request;
+}
+
+GenerationRequest diverging(GenerationRequest request, Position shared, int variant) {
+  request.prompt.resize(shared + 1);
+  const Token other = (request.prompt.back() + variant) % 100;
+  request.prompt.back() = other;
+  request.prompt.resize(shared + 2 * kPageTokens, other);
+  request.max_tokens = 1;
+  return request;
+}
+
+GenerationRequest of_tenant(GenerationRequest request, const std::string& tenant) {
+  request.cache_scope = request.owner.tenant = tenant;
+  return request;
+}
+
+double longest_gap(const Client& client) {
+  double gap = 0;
+  for (size_t i = 1; i < client.token_times.size(); ++i) {
+    gap = std::max(gap, client.token_times[i] - client.token_times[i - 1]);
+  }
+  return gap;
 }
 
 }  // namespace ternd::test

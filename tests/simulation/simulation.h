@@ -4,10 +4,14 @@
 #include <deque>
 #include <limits>
 #include <memory>
+#include <optional>
 #include <random>
+#include <string>
 #include <vector>
 
 #include "engine/scheduler/scheduler.h"
+#include "tests/simulation/fake_projector.h"
+#include "tests/simulation/fake_store.h"
 #include "tests/support/fake_runner.h"
 
 namespace ternd::test {
@@ -29,6 +33,8 @@ struct Machine {
 
   double seconds(const std::vector<Segment>& segments) const;
 };
+
+inline constexpr Machine kFastMachine{0.003, 4e-4, 16, 1e-5, 2e-8, 1e-8};  // a GPU
 
 inline GenerationRequest request_of(int prompt_length, int max_tokens, uint32_t seed = 1) {
   return {.prompt = random_tokens(prompt_length, seed), .max_tokens = max_tokens};
@@ -52,9 +58,10 @@ struct StepRecord {
   int rows = 0;
   int decoding_rows = 0;
   int drafts = 0;
-  int transfers = 0;  // pages to or from RAM
+  int transfers = 0;  // pages to or from the lower tiers
   int pass_rows = 0;  // of the drafter, before it
   double pass_seconds = 0;
+  double picture_seconds = 0;  // of its pieces, which `seconds` includes
   double seconds = 0;
   double quiet_seconds = 0;  // without noise or copies
   double plain_seconds = 0;  // of its decoding rows alone, without noise
@@ -71,6 +78,8 @@ struct SimulationOptions {
   SpeculationOptions speculation;
   FakeOptions model;
   Machine drafter_machine;
+  std::optional<ProjectorSpeed> projector;
+  FakeDisk* disk = nullptr;  // it may outlive several simulations, as over restarts
 };
 
 // One model with its scheduler and its clients, as a DeviceSimulation sees it.
@@ -102,7 +111,8 @@ class Simulation : public SimulatedModel {
 
   Client& add(GenerationRequest request, double delay = 0);
 
-  // Runs one step, or waits for the next event. Returns false once every client is done.
+  // Runs one step, or waits for the next event. Returns false once every client is done and all is
+  // saved.
   bool step();
   void run();
 
@@ -116,6 +126,7 @@ class Simulation : public SimulatedModel {
   double now() const { return now_; }
   const RunnerLimits& limits() const { return runner_.limits(); }
   FakeRunner& runner() { return runner_; }
+  const FakeProjector& projector() const { return *projector_; }
   const Scheduler& scheduler() const { return scheduler_; }
   const std::deque<Client>& clients() const { return clients_; }
   const std::vector<StepRecord>& steps() const { return steps_; }
@@ -131,10 +142,12 @@ class Simulation : public SimulatedModel {
   void deliver(Client& client);
 
   Machine drafter_machine_;
+  double now_ = 0;
+  std::unique_ptr<FakeProjector> projector_;
+  std::unique_ptr<FakeStore> store_;
   FakeRunner runner_;
   Scheduler scheduler_;
   std::mt19937 random_;
-  double now_ = 0;
   std::deque<Client> clients_;
   std::vector<Client*> arrived_;  // by sequence id
   std::vector<StepRecord> steps_;
@@ -142,5 +155,19 @@ class Simulation : public SimulatedModel {
 
 // Runs to the end with an audit at each step, and expects of each request the output it has alone.
 void finish_and_check(Simulation& simulation);
+
+// Adds a request, and then does the same.
+const Client& serve_alone(Simulation& simulation, GenerationRequest request);
+int cached_of(Simulation& simulation, GenerationRequest request);
+
+// The client's prompt, its reply, and some more tokens.
+GenerationRequest next_turn(const Client& client, int more_tokens);
+
+// A short request whose prompt parts from this one's after `shared` tokens.
+GenerationRequest diverging(GenerationRequest request, Position shared, int variant = 1);
+
+GenerationRequest of_tenant(GenerationRequest request, const std::string& tenant);
+
+double longest_gap(const Client& client);  // between two of its tokens
 
 }  // namespace ternd::test

@@ -11,6 +11,14 @@ namespace ternd::test {
 
 uint64_t mix(uint64_t hash, uint64_t value);
 
+inline constexpr int kFakeRowWidth = 2;
+
+// What a fake projector gives for one row of a span.
+float fake_row(const MediaSpan& span, int row);
+
+// What a fake model takes from that row. Joined rows also see the span's last.
+uint64_t fake_sight(float row, float last_row, bool joins_media);
+
 // A model whose output is a hash of all that it has read.
 class FakeModel {
  public:
@@ -22,7 +30,7 @@ class FakeModel {
   uint64_t hash() const { return hash_; }
 
   // Like real keys and values, a token's slot depends on its whole prefix.
-  uint64_t slot_for(Token token) const;
+  uint64_t slot_for(Token token, uint64_t sight = 0) const;
   void read(uint64_t slot);
 
   // Changes all further output, unless the two are equal.
@@ -42,7 +50,9 @@ class FakeModel {
 // changes its output.
 class FakePool {
  public:
-  FakePool(const RunnerLimits& limits, double copy_rate);
+  using Page = std::array<uint64_t, kPageTokens>;
+
+  FakePool(const RunnerLimits& limits, double copy_rate, PageStore* store = nullptr);
 
   const RunnerLimits& limits() const { return limits_; }
   void copy(std::span<const PageCopy> copies);
@@ -54,9 +64,12 @@ class FakePool {
   void write_state(const Segment& segment, uint64_t hash);
 
  private:
-  using Page = std::array<uint64_t, kPageTokens>;
+  std::span<std::byte> bytes_of(PageId page);
+  PageId window_page(const Segment& segment, Position row, int part) const;
+  uint64_t sight_at(const Segment& segment, Position row) const;
 
   RunnerLimits limits_;
+  PageStore* store_;
   double copy_rate_;
   std::vector<Page> pages_;
 };

@@ -9,7 +9,7 @@
 namespace ternd::test {
 
 FakeRunner::FakeRunner(const RunnerLimits& limits, const FakeOptions& options)
-    : pool_(limits, options.copy_rate) {
+    : store_(options.store), pool_(limits, options.copy_rate, options.store) {
   if (options.drafter) drafter_.emplace(*options.drafter, options.copy_rate, pool_);
   results_.reserve(limits.step_tokens);
 }
@@ -22,10 +22,16 @@ void FakeRunner::submit(const StepPlan& plan) {
   pool_.copy(plan.copies);
   int64_t rows = 0;
   for (const Segment& segment : plan.segments) {
-    run(segment);
+    if (segment.layers > 0) {
+      TERND_CHECK(plan.segments.size() == 1);
+      run_layers(segment);
+    } else {
+      TERND_CHECK(!limits().joins_media || segment.media_rows.empty());
+      run(segment);
+    }
     rows += std::ssize(segment.tokens);
   }
-  TERND_CHECK(rows > 0 || (limits().host_pages > 0 && !plan.copies.empty()));
+  TERND_CHECK(rows > 0 || !plan.copies.empty());
   TERND_CHECK(rows <= limits().step_tokens);
   TERND_CHECK(std::ssize(unsettled_) <= limits().verified_rows);
 }
@@ -63,6 +69,18 @@ void FakeRunner::run(const Segment& segment) {
   write_vector(model.hash(), segment.vector);
 }
 
+// The first layer does all the work. The rows then only tell which layer is due.
+void FakeRunner::run_layers(const Segment& segment) {
+  TERND_CHECK(limits().joins_media && segment.samples.empty());
+  TERND_CHECK(segment.first_layer + segment.layers <= limits().layers);
+  if (segment.first_layer == 0) {
+    run(segment);
+  } else {
+    TERND_CHECK(segment.media_rows.front() == static_cast<float>(-segment.first_layer));
+  }
+  std::ranges::fill(segment.media_rows, static_cast<float>(-segment.first_layer - segment.layers));
+}
+
 GenerationUpdate expected_output(const GenerationRequest& request, const RunnerLimits& limits,
                                  double copy_rate) {
   const auto prompt_length = static_cast<Position>(request.prompt.size());
@@ -73,7 +91,13 @@ GenerationUpdate expected_output(const GenerationRequest& request, const RunnerL
   std::vector<Token> tokens = request.prompt;
   FakeModel model(limits.vocabulary, copy_rate);
   for (Position row = 0; row + 1 < longest; ++row) {
-    model.read(model.slot_for(tokens[row]));
+    uint64_t sight = 0;
+    for (const MediaSpan& span : request.media) {
+      if (row < span.first || row >= span.end()) continue;
+      sight = fake_sight(fake_row(span, row - span.first), fake_row(span, span.rows - 1),
+                         limits.joins_media);
+    }
+    model.read(model.slot_for(tokens[row], sight));
     if (row + 1 < prompt_length) {
       const SampleRequest score{.forced = tokens[row + 1], .top_logprobs = 0};
       if (request.score_prompt) output.prompt_scores.push_back(model.sample(score));
@@ -111,6 +135,7 @@ void append(GenerationUpdate& total, const GenerationUpdate& update) {
   total.tokens.insert(total.tokens.end(), update.tokens.begin(), update.tokens.end());
   total.stats = update.stats;
   total.finish = update.finish;
+  total.refusal = update.refusal;
 }
 
 }  // namespace ternd::test

@@ -15,6 +15,7 @@ namespace ternd::test {
 struct FakeOptions {
   double copy_rate = 0;  // the share of its tokens that repeat earlier text
   std::optional<DrafterLimits> drafter;
+  PageStore* store = nullptr;  // it must outlive the runner
 };
 
 // Runs a FakeModel, and checks that each plan keeps to the Runner's rules.
@@ -27,12 +28,15 @@ class FakeRunner : public Runner {
   std::span<const SampledToken> collect() override { return results_; }
   void accept(std::span<const int> rows) override;
   FakeDrafter* drafter() override { return drafter_ ? &*drafter_ : nullptr; }
+  PageStore* store() override { return store_; }
 
   std::function<void(const StepPlan&)> before_step;
 
  private:
   void run(const Segment& segment);
+  void run_layers(const Segment& segment);
 
+  PageStore* store_;
   FakePool pool_;
   std::optional<FakeDrafter> drafter_;
   std::vector<SampledToken> results_;

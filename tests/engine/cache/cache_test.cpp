@@ -3,6 +3,7 @@
 #include <gmock/gmock.h>
 #include <gtest/gtest.h>
 
+#include "engine/cache/encoded_rows.h"
 #include "tests/support/fake_runner.h"
 
 namespace ternd::test {
@@ -53,19 +54,62 @@ TEST(PrefixTree, MatchesOnlyTheSameScopeParentAndTokens) {
   const std::array<Token, kPageTokens> tokens{};
   std::array<Token, kPageTokens> nearly{};
   nearly.back() = 1;
-  tree.insert("a", kNoPage, tokens, 3);
-  tree.insert("a", 3, tokens, 1);
-  EXPECT_EQ(tree.find("a", kNoPage, tokens), 3);
-  EXPECT_EQ(tree.find("a", 3, tokens), 1);
-  EXPECT_EQ(tree.find("a", 1, tokens), kNoPage);
-  EXPECT_EQ(tree.find("a", kNoPage, nearly), kNoPage);
-  EXPECT_EQ(tree.find("b", kNoPage, tokens), kNoPage);
+  tree.insert("a", kNoPage, {tokens}, 3);
+  tree.insert("a", 3, {tokens}, 1);
+  EXPECT_EQ(tree.find("a", kNoPage, {tokens}), 3);
+  EXPECT_EQ(tree.find("a", 3, {tokens}), 1);
+  EXPECT_EQ(tree.find("a", 1, {tokens}), kNoPage);
+  EXPECT_EQ(tree.find("a", kNoPage, {nearly}), kNoPage);
+  EXPECT_EQ(tree.find("b", kNoPage, {tokens}), kNoPage);
   EXPECT_TRUE(tree.audit());
 
   tree.erase(1);
   tree.erase(3);
-  EXPECT_EQ(tree.find("a", kNoPage, tokens), kNoPage);
+  EXPECT_EQ(tree.find("a", kNoPage, {tokens}), kNoPage);
   EXPECT_TRUE(tree.audit());
+}
+
+TEST(PrefixTree, TellsPicturesApartByDigestAndPlace) {
+  PrefixTree tree(10);
+  const std::array<Token, kPageTokens> tokens{};
+  const auto find = [&](const MediaSpan& span) {
+    return tree.find("", kNoPage, {tokens, {&span, 1}});
+  };
+  const MediaSpan span{.first = 63, .rows = 6, .columns = 2};
+  tree.insert("", kNoPage, {tokens, {&span, 1}}, 3);
+  EXPECT_EQ(find(span), 3);
+  EXPECT_EQ(tree.find("", kNoPage, {tokens}), kNoPage);
+  EXPECT_EQ(find({.first = 62, .rows = 6, .columns = 2}), kNoPage);
+  EXPECT_EQ(find({.first = 63, .rows = 6, .columns = 3}), kNoPage);
+  MediaSpan other = span;
+  other.digest.back() = 1;
+  EXPECT_EQ(find(other), kNoPage);
+}
+
+TEST(EncodedRowCache, TheHeaviestAccountKeepsOnlyLastRowsAndThenLosesThem) {
+  constexpr int kRows = 256;
+  constexpr size_t kWidth = 1024;  // so a span is 1 MiB, and its last rows a quarter of that
+  EncodedRowCache cache(5 << 19, /*joins_media=*/false);
+  const auto span_of = [](int picture) {
+    return MediaSpan{.rows = kRows, .digest = {static_cast<uint8_t>(picture)}};
+  };
+  const auto add = [&](const std::string& scope, AccountId account, int picture) {
+    auto rows =
+        std::make_shared<EncodedRows>(EncodedRows{std::vector<float>(kRows * kWidth), kWidth});
+    rows->values.back() = static_cast<float>(picture);
+    cache.add(scope, span_of(picture), rows, account, 1);
+  };
+  add("ann", 1, 1);
+  add("bob", 2, 2);
+  add("bob", 2, 3);
+  EXPECT_EQ(cache.find("bob", span_of(1), 0), nullptr);
+  EXPECT_EQ(cache.find("bob", span_of(2), 191), nullptr);
+  const auto last = cache.find("bob", span_of(2), 192);
+  ASSERT_NE(last, nullptr);
+  EXPECT_EQ(last->rows(255, 256).back(), 2);
+  for (int picture = 4; picture < 12; ++picture) add("bob", 2, picture);
+  EXPECT_EQ(cache.find("bob", span_of(2), 192), nullptr);
+  EXPECT_NE(cache.find("ann", span_of(1), 0), nullptr);
 }
 
 std::vector<Token> text_of(int pages, uint32_t seed) {
@@ -131,7 +175,7 @@ TEST(Cache, KeepsOnlyTheLatestSnapshotUnlessAsked) {
   Cache cache({.pages = 30, .state_pages = 2});
   leave_cached(cache, text_of(3, 1));
   EXPECT_EQ(cache.pages_cached(), 3 + 2);
-  EXPECT_THAT(cache.find("", text_of(2, 1)), FieldsAre(2 * kPageTokens, 0, kNoPage, false));
+  EXPECT_THAT(cache.find("", text_of(2, 1)), FieldsAre(2 * kPageTokens, 0, kNoPage, false, false));
   leave_cached(cache, text_of(3, 2), true);
   EXPECT_EQ(resumable_pages(cache, text_of(2, 2)), 2);
 }
@@ -174,7 +218,7 @@ TEST(Cache, LeadPagesAreNoHitWithoutTheFirstPage) {
   Cache cache({.pages = 7, .lead_pages = 2, .tail_pages = 1});
   leave_cached(cache, text_of(1, 1));
   leave_cached(cache, text_of(2, 2));
-  EXPECT_THAT(cache.find("", text_of(1, 1)), FieldsAre(0, 0, kNoPage, false));
+  EXPECT_THAT(cache.find("", text_of(1, 1)), FieldsAre(0, 0, kNoPage, false, false));
   leave_cached(cache, text_of(1, 1));
   EXPECT_EQ(resumable_pages(cache, text_of(1, 1)), 1);
 }
