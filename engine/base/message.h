@@ -22,6 +22,9 @@ struct SettingName {
 
 namespace setting {
 inline constexpr SettingName kModel{"model.path"};
+inline constexpr SettingName kProjector{"model.mmproj"};
+inline constexpr SettingName kImageMinTokens{"model.image_min_tokens"};
+inline constexpr SettingName kImageMaxTokens{"model.image_max_tokens"};
 inline constexpr SettingName kContext{"model.context"};
 inline constexpr SettingName kDevice{"engine.device"};
 inline constexpr SettingName kSlots{"engine.slots"};

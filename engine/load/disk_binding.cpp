@@ -83,6 +83,9 @@ StoredModel stored_model(const gguf::File& file, const LoadOptions& options,
     text += fmt::format("drafter {} {}", static_cast<int>(model.draft_kind),
                         describe_weights(options.speculation.file));
   }
+  if (model.pictures) {
+    text += without_threads(model.picture_device) + describe_weights(options.projector.file);
+  }
   const int window_blocks = divide_up(std::max(limits.window_tokens - 1, 0), kPageTokens);
   return {.name = options.disk.model_name,
           .binding = sha256_of(text),

@@ -11,6 +11,7 @@
 #include "engine/load/model_plan.h"
 #include "engine/load/rehearsal.h"
 #include "engine/model/encoder_runner.h"
+#include "engine/vision/picture_runner.h"
 #include "kernels/device_error.h"
 
 namespace ternd {
@@ -39,6 +40,29 @@ void add_drafter(const DraftSource& source, const DraftTarget& target, const Loa
     if (!options.speculation.is_optional()) throw SettingError("the draft: " + message_of(error));
     model.notes.push_back("the MTP head is not used: " + message_of(error));
   }
+}
+
+// Gives nothing if there is no projector, or if a damaged one is optional.
+std::optional<TowerWeights> load_projector(const ModelPlan& plan, const LoadOptions& options,
+                                           LoadedModel& model) {
+  if (!plan.projector) return std::nullopt;
+  try {
+    return load_tower(*options.projector.file, plan.projector->format,
+                      *options.devices[plan.projector->device].backend);
+  } catch (const Error& error) {
+    if (!options.projector.is_optional) throw SettingError("the projector: " + message_of(error));
+    model.notes.push_back("the projector is not loaded, so pictures are refused: " +
+                          message_of(error));
+    return std::nullopt;
+  }
+}
+
+void add_pictures(const ProjectorPlan& plan, TowerWeights weights, const LoadOptions& options,
+                  LoadedModel& model) {
+  const std::shared_ptr<Backend>& backend = options.devices[plan.device].backend;
+  model.picture_format = plan.format;
+  model.picture_device = backend->description();
+  model.pictures = std::make_unique<PictureRunner>(backend, plan.format, std::move(weights));
 }
 
 int64_t free_bytes(const OpenDevice& device) {
@@ -124,7 +148,8 @@ LoadedModel plan_and_load(const gguf::File& file, const LoadOptions& options) {
                       device.allotted_bytes.has_value()});
     backends.push_back(device.backend);
   }
-  const ModelPlan plan = plan_model(file, options.memory, options.speculation, memory);
+  const ModelPlan plan =
+      plan_model(file, options.memory, options.speculation, memory, options.projector);
   const MemoryNeeds& needs = plan.memory.needs;
   LoadedModel model{.spec = plan.spec,
                     .memory = plan.memory,
@@ -143,6 +168,7 @@ LoadedModel plan_and_load(const gguf::File& file, const LoadOptions& options) {
   }
   for (const auto& backend : backends) model.backends.push_back(backend.get());
 
+  std::optional<TowerWeights> tower = load_projector(plan, options, model);
   const Weights weights = load_weights(file, model.spec, backends, needs.layout,
                                        part_of_progress(options, 0, trunk_share(needs)));
   rehearse_and_tune(options, weights, model);
@@ -151,6 +177,7 @@ LoadedModel plan_and_load(const gguf::File& file, const LoadOptions& options) {
       std::make_unique<ModelRunner>(backends, model.spec, weights, model.memory.for_runner());
   add_drafter(plan.draft, {model.spec, weights, options.memory, model.memory, *runner}, options,
               model);
+  if (tower) add_pictures(*plan.projector, *std::move(tower), options, model);
   Sha256 calibration{};
   if (needs.state.lead_pages > 0 && options.calibrate) {
     calibration = runner->calibrate(

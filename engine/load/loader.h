@@ -11,8 +11,10 @@
 
 #include "engine/draft/draft_source.h"
 #include "engine/interface/encoder.h"
+#include "engine/interface/picture.h"
 #include "engine/interface/runner.h"
 #include "engine/load/memory_plan.h"
+#include "engine/load/projector_plan.h"
 #include "engine/load/tuning/device_tuning.h"
 
 namespace ternd {
@@ -42,6 +44,7 @@ struct LoadOptions {
   std::function<void(double fraction)> on_calibration_progress;
   TuningOptions tuning;
   DiskOptions disk;
+  ProjectorOptions projector;
 };
 
 struct LoadedModel {
@@ -56,6 +59,10 @@ struct LoadedModel {
   std::vector<Backend*> backends;  // those in use, the main one first; the runner owns them
   std::unique_ptr<Runner> runner;  // null for an encoder
   std::unique_ptr<Encoder> encoder;
+  // These three are empty without a projector.
+  std::optional<PictureFormat> picture_format;
+  std::unique_ptr<PictureEncoder> pictures;
+  std::string picture_device;
 };
 
 // Copies the weights to the devices, so the files may be closed afterwards. Throws an Error for a

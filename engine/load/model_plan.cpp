@@ -18,6 +18,7 @@ struct LoadCandidate {
   DraftSource draft;
   bool verifies = false;
   std::vector<UserMessage> notes;  // for the log: how it departs from what was asked for, and why
+  std::optional<ProjectorPlan> projector;
 
   bool can_split() const { return devices.size() > 1; }
   DeviceLayout layout() const;
@@ -106,6 +107,9 @@ DeviceLayout LoadCandidate::layout() const {
   const int layers = model->layer_count();
   auto layout =
       DeviceLayout::on_one_device(layers, largest_step(*model, devices[kMainDevice].info));
+  if (projector && model->joins_media()) {
+    layout.step_tokens = std::max(layout.step_tokens, projector->format.most_tokens());
+  }
   layout.devices = static_cast<int>(devices.size());
   if (!can_split()) return layout;
 
@@ -126,8 +130,14 @@ DeviceLayout LoadCandidate::layout() const {
 
 MemoryPlan LoadCandidate::plan() const {
   const DraftNeeds drafter = draft_needs(draft, options, layout().step_tokens);
-  return plan_memory(memory_needs(*file, *model, options, layout(), verifies, drafter),
-                     model->context, options, devices);
+  MemoryNeeds needs = memory_needs(*file, *model, options, layout(), verifies, drafter);
+  if (projector) {
+    needs.weight_bytes += projector->weight_bytes;
+    needs.scratch_bytes += projector->scratch_bytes;
+    needs.devices[projector->device].weight_bytes += projector->weight_bytes;
+    needs.devices[projector->device].scratch_bytes += projector->scratch_bytes;
+  }
+  return plan_memory(needs, model->context, options, devices);
 }
 
 std::optional<MemoryPlan> LoadCandidate::try_plan() const {
@@ -180,7 +190,7 @@ ModelPlan finish_plan(const LoadCandidate& candidate) {
     memory.ram_tier_pages =
         plan_ram_tier(memory, candidate.options.ram_tier, candidate.devices.back().available_bytes);
   }
-  return {*candidate.model, candidate.draft, memory, candidate.notes};
+  return {*candidate.model, candidate.draft, memory, candidate.notes, candidate.projector};
 }
 
 // What was asked for, and then the same with less and less of the speculation that was not.
@@ -213,6 +223,75 @@ std::optional<LoadCandidate> first_that_fits_split(const std::vector<LoadCandida
   return std::nullopt;
 }
 
+// Throws DoesNotFit if nothing that may be given up or moved makes it fit.
+LoadCandidate fit(const LoadCandidate& asked, bool speculation_is_optional) {
+  const std::vector<LoadCandidate> fallbacks = list_fallbacks(asked, speculation_is_optional);
+  for (const LoadCandidate& fallback : fallbacks) {
+    if (fallback.try_plan()) return fallback;
+  }
+  const MemoryOptions& options = asked.options;
+  const bool has_experts = asked.model->experts().count > 0;
+  const bool is_placed = options.gpu_layers || (has_experts && options.cpu_expert_layers);
+  if (asked.can_split() && !is_placed) {
+    if (const auto split = first_that_fits_split(fallbacks)) return *split;
+  }
+  try {
+    fallbacks.back().plan();
+  } catch (const DoesNotFit& error) {
+    if (!asked.can_split()) throw;
+    throw DoesNotFit(error.figures, describe_remedies(fallbacks.back()));
+  }
+  return fallbacks.back();
+}
+
+// Puts the projector beside a model that fits, and moves nothing of the model's. If it may move,
+// it leaves the GPU rather than take a quarter of the context.
+std::optional<LoadCandidate> fit_beside(const LoadCandidate& alone, const ProjectorPlan& projector,
+                                        bool may_move) {
+  const auto beside = [&](int device, int least_context) -> std::optional<LoadCandidate> {
+    LoadCandidate both = alone;
+    both.projector.emplace(projector).device = device;
+    const std::optional<MemoryPlan> plan = both.try_plan();
+    return plan && plan->context >= least_context ? std::optional(both) : std::nullopt;
+  };
+  if (!may_move) return beside(projector.device, 0);
+  // A part of a budget was sized with the projector in it, and would only seem to lose context.
+  const int context = alone.plan().context;
+  const int kept = alone.devices[kMainDevice].is_allotted ? 0 : context / 4 * 3;
+  if (auto both = beside(kMainDevice, std::max(kept, std::min(context, kUsefulContext)))) {
+    return both;
+  }
+  std::optional<LoadCandidate> both = beside(static_cast<int>(alone.devices.size()) - 1, 0);
+  if (!both) return beside(kMainDevice, 0);
+  both->notes.emplace_back("the GPU has no room to spare for the projector, so it is on the CPU");
+  return both;
+}
+
+// `alone` is how the model fits without it. Only what the user asked for may displace some of that.
+ModelPlan add_projector(LoadCandidate asked, LoadCandidate alone, const ProjectorOptions& options,
+                        bool speculation_is_optional) {
+  UserMessage obstacle = "the model would not fit with it";
+  try {
+    ProjectorPlan& projector = asked.projector.emplace(plan_projector(options));
+    check_projector_suits(projector.format, *asked.file, *asked.model);
+    const bool on_gpu = asked.can_split() && options.on_gpu.value_or(asked.options.gpu_layers != 0);
+    projector.device = on_gpu ? kMainDevice : static_cast<int>(asked.devices.size()) - 1;
+    if (const auto both = fit_beside(alone, projector, on_gpu && !options.on_gpu)) {
+      return finish_plan(*both);
+    }
+    if (!options.is_optional) return finish_plan(fit(asked, speculation_is_optional));
+  } catch (const DoesNotFit& error) {
+    throw DoesNotFit("with its projector, " + error.figures,
+                     "lower " + setting::kImageMaxTokens + " or " + setting::kContext +
+                         ", or do without " + setting::kProjector);
+  } catch (const Error& error) {
+    if (!options.is_optional) throw SettingError("the projector: " + message_of(error));
+    obstacle = message_of(error);
+  }
+  alone.notes.push_back("the projector is not loaded, so pictures are refused: " + obstacle);
+  return finish_plan(alone);
+}
+
 }  // namespace
 
 ModelKind model_kind(const ModelSpec& model) {
@@ -227,8 +306,16 @@ void require_generator(const ModelSpec& model, std::string_view command) {
 }
 
 ModelPlan plan_model(const gguf::File& file, const MemoryOptions& memory,
-                     const DraftOptions& speculation, std::span<const DeviceMemory> devices) {
+                     const DraftOptions& speculation, std::span<const DeviceMemory> devices,
+                     const ProjectorOptions& projector) {
+  if (is_projector(file)) {
+    throw SettingError("the file is a projector; pass it with " + setting::kProjector +
+                       ", and its model with " + setting::kModel);
+  }
   const ModelSpec model = read_model_spec(file);
+  if (projector.file != nullptr && !projector.is_optional && !model.generates()) {
+    throw SettingError(setting::kProjector + " needs a model that generates text");
+  }
   if (model.is_encoder) return plan_encoder(file, model, memory, devices);
   if (is_only_mtp_head(file, model)) {
     throw SettingError("the file holds only an MTP head; pass it with " + setting::kDraftModel +
@@ -248,21 +335,9 @@ ModelPlan plan_model(const gguf::File& file, const MemoryOptions& memory,
         set_to(setting::kGpuLayers, *memory.gpu_layers) +
         fmt::format(" counts as {}, since layers that share a cache stay together", on_gpu));
   }
-  const std::vector<LoadCandidate> fallbacks = list_fallbacks(asked, speculation.is_optional());
-  for (const LoadCandidate& fallback : fallbacks) {
-    if (fallback.try_plan()) return finish_plan(fallback);
-  }
-
-  const bool is_placed = memory.gpu_layers || (has_experts && memory.cpu_expert_layers);
-  if (asked.can_split() && !is_placed) {
-    if (const auto split = first_that_fits_split(fallbacks)) return finish_plan(*split);
-  }
-  try {
-    return finish_plan(fallbacks.back());
-  } catch (const DoesNotFit& error) {
-    if (!asked.can_split()) throw;
-    throw DoesNotFit(error.figures, describe_remedies(fallbacks.back()));
-  }
+  const LoadCandidate alone = fit(asked, speculation.is_optional());
+  if (projector.file == nullptr || !model.generates()) return finish_plan(alone);
+  return add_projector(asked, alone, projector, speculation.is_optional());
 }
 
 }  // namespace ternd

@@ -7,6 +7,7 @@
 #include "engine/draft/draft_source.h"
 #include "engine/interface/model_kind.h"
 #include "engine/load/memory_plan.h"
+#include "engine/load/projector_plan.h"
 
 namespace ternd {
 
@@ -20,13 +21,17 @@ struct ModelPlan {
   ModelSpec spec;
   DraftSource draft;
   MemoryPlan memory;
-  std::vector<UserMessage> notes;  // for the log: what was left out, and why
+  std::vector<UserMessage> notes;          // for the log: what was left out, and why
+  std::optional<ProjectorPlan> projector;  // the memory plan counts it
 };
 
 // Speculation that was not asked for is dropped if the model would not fit with it. If the model
 // still does not fit on a GPU, experts and then layers go to the CPU, unless the options place
-// them. Throws an Error for a model or a draft that is unsupported or too large.
+// them. A projector that the options do not place changes none of that: it goes where the model
+// leaves room. Throws an Error for a model, a draft or a projector that is unsupported or too
+// large.
 ModelPlan plan_model(const gguf::File& file, const MemoryOptions& memory,
-                     const DraftOptions& speculation, std::span<const DeviceMemory> devices);
+                     const DraftOptions& speculation, std::span<const DeviceMemory> devices,
+                     const ProjectorOptions& projector = {});
 
 }  // namespace ternd

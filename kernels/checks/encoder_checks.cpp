@@ -1,6 +1,7 @@
 #include <algorithm>
 #include <array>
 #include <cmath>
+#include <complex>
 #include <numeric>
 
 #include "kernels/checks/check.h"
@@ -108,20 +109,21 @@ Matrix upload_encoder_matrix(Backend& backend, WeightType type, int rows, int co
   return matrix;
 }
 
-// Each token's results are a product added to ones, its GELU and its tanh.
+// Each token's results are a product added to ones, its two GELUs and its tanh.
 Values activated_products(Backend& backend, WeightType type, int rows, const Values& inputs,
                           int columns) {
   const Matrix matrix = upload_encoder_matrix(backend, type, rows, columns);
   const Buffer bias = upload_values(backend, random_values(rows, 2));
   const Rows input = upload_rows(backend, inputs, columns);
-  std::array<ProductInput, 3> parts;
+  std::array<ProductInput, 4> parts;
   for (ProductInput& part : parts) {
     part.rows = upload_rows(backend, Values(size_t{1} * input.count * rows, 1), rows);
   }
-  const Rows all = allocate_rows(backend, input.count, 3 * rows);
+  const Rows all = allocate_rows(backend, input.count, 4 * rows);
   backend.multiply({input}, std::array{Product{matrix, parts[0].rows, bias, true}});
   backend.multiply_and_activate(input, {matrix, parts[1].rows, bias}, Activation::kGelu);
   backend.multiply_and_activate(input, {matrix, parts[2].rows, bias}, Activation::kTanh);
+  backend.multiply_and_activate(input, {matrix, parts[3].rows, bias}, Activation::kGeluTanh);
   backend.concatenate(parts, all);
   return download_rows(backend, all);
 }
@@ -132,7 +134,7 @@ Check activation_check(const char* name, Depth depth, WeightType type, int token
     const Values inputs = hard_activations(tokens, columns);
     const Values got = activated_products(device, type, rows, inputs, columns);
     const Values wanted = activated_products(*make_reference(), type, rows, inputs, columns);
-    const size_t count = size_t{3} * rows;
+    const size_t count = size_t{4} * rows;
     const float tolerance =
         type == WeightType::kF16 ? sixteen_bit_tolerance(columns) : kFloatTolerance;
     for (size_t first = 0; first < wanted.size(); first += count) {
@@ -143,6 +145,67 @@ Check activation_check(const char* name, Depth depth, WeightType type, int token
     const Values last(inputs.end() - columns, inputs.end());
     comparison.compare("a token alone", activated_products(device, type, rows, last, columns),
                        std::span(got).last(count));
+    comparison.finish();
+  };
+  return {name, depth, run};
+}
+
+// The CPU's back end shares this with the scalar one, so it is compared with formulas.
+void check_heads(Backend& device, int heads, int size, bool has_norm, bool has_angles) {
+  constexpr int kRows = 3;
+  constexpr float kEpsilon = 0.25F;
+  Values wanted = random_values(int64_t{kRows} * heads * size, 1, 3);
+  const Values weights = random_values(size, 2);
+  const Values angles = random_values(int64_t{kRows} * size, 3);
+  const Rows rows = upload_rows(device, wanted, heads * size);
+  device.normalise_and_rotate(
+      rows, size,
+      has_norm ? std::optional(Norm{upload_values(device, weights), kEpsilon}) : std::nullopt,
+      has_angles ? std::optional(upload_rows(device, angles, size)) : std::nullopt);
+
+  const int half = size / 2;
+  for (ptrdiff_t index = 0; index < ptrdiff_t{kRows} * heads; ++index) {
+    float* const head = &wanted[index * size];
+    const float* const turn = &angles[index / heads * size];
+    const float mean = std::inner_product(head, head + size, head, 0.0F) / static_cast<float>(size);
+    for (int k = 0; k < size && has_norm; ++k) head[k] *= weights[k] / std::sqrt(mean + kEpsilon);
+    for (int k = 0; k < half && has_angles; ++k) {
+      const auto turned =
+          std::complex(head[k], head[half + k]) * std::complex(turn[k], turn[half + k]);
+      head[k] = turned.real();
+      head[half + k] = turned.imag();
+    }
+  }
+  expect_close("a tower's heads", download_rows(device, rows), wanted, kFloatTolerance);
+}
+
+void check_tower_heads(Backend& device) {
+  check_heads(device, 2, 72, true, true);
+  check_heads(device, 2, 8, false, true);
+  check_heads(device, 1, 1152, true, false);
+}
+
+Check tower_attention_check(const char* name, Depth depth, int heads, int head_size, int queries,
+                            int keys) {
+  const auto run = [=](Backend& device) {
+    const int width = heads * head_size;
+    const auto attend_from = [&](Backend& on, int first) {
+      const auto rows = [&](int count, uint32_t seed) {
+        return upload_rows(on, random_values(int64_t{count} * width, seed, 3), width);
+      };
+      const Rows output = allocate_rows(on, queries - first, width);
+      on.attend_to_all(
+          {rows(queries, 1).slice(first, output.count), rows(keys, 2), rows(keys, 3), head_size},
+          output);
+      return download_rows(on, output);
+    };
+    // A GPU's matrix cores take 16-bit floats.
+    const Values all =
+        expect_like_reference(name, device, device.free_bytes() ? 0.01F : kFloatTolerance,
+                              [&](Backend& on) { return attend_from(on, 0); });
+    const Values last = attend_from(device, queries - 2);
+    RoundingComparison comparison(2e-3F);
+    comparison.compare("two queries alone", last, std::span(all).last(last.size()));
     comparison.finish();
   };
   return {name, depth, run};
@@ -168,6 +231,11 @@ std::vector<Check> encoder_checks() {
       activation_check("encoder_products_q8_0", kQuick, kQ8_0, 8, 48, 64),
       activation_check("encoder_products_ragged", kQuick, kF16, 101, 144, 48),
       activation_check("encoder_products_wide", kThorough, kF16, 7, 16, 4096),
+      {"tower_heads", kStartUp, check_tower_heads},
+      tower_attention_check("tower_attention", kStartUp, 2, 8, 3, 7),
+      tower_attention_check("tower_attention_ragged", kQuick, 2, 72, 67, 101),
+      tower_attention_check("tower_attention_wide", kQuick, 1, Backend::kMaxEncoderHeadSize, 5, 35),
+      tower_attention_check("tower_attention_long", kThorough, 1, 64, 400, 300),
   };
 }
 

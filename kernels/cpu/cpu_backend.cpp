@@ -196,12 +196,15 @@ class CpuBackend final : public Backend {
     encoder_.attend_within_runs(*batch_, heads, output);
   }
 
-  void normalise_and_rotate(Rows, int, std::optional<Norm>, std::optional<Rows>) override {
-    throw DeviceError("normalise_and_rotate is not implemented");
+  void normalise_and_rotate(Rows rows, int head_size, std::optional<Norm> norm,
+                            std::optional<Rows> angles) override {
+    const auto timed = timer_.time([&] { return describe_rows(kRotateHeads, rows); });
+    encoder_.normalise_and_rotate(rows, head_size, norm, angles);
   }
 
-  void attend_to_all(const EncoderHeads&, Rows) override {
-    throw DeviceError("attend_to_all is not implemented");
+  void attend_to_all(const EncoderHeads& heads, Rows output) override {
+    const auto timed = timer_.time([&] { return describe_rows(kAttendToAll, output); });
+    encoder_.attend_to_all(heads, output);
   }
 
   void average_runs(Rows from, Rows to) override {

@@ -4,6 +4,7 @@
 #include <cmath>
 
 #include "kernels/check.h"
+#include "kernels/reference/elementwise.h"
 
 namespace ternd::cpu {
 namespace {
@@ -44,6 +45,7 @@ void EncoderOperations::normalise(Rows rows, const LayerNorm& norm) {
 }
 
 EncoderOperations::Activate EncoderOperations::kernel_of(Activation activation) const {
+  if (activation == Activation::kGeluTanh) return kernels_.gelu_tanh;
   return activation == Activation::kGelu ? kernels_.gelu : apply_tanh;
 }
 
@@ -90,6 +92,47 @@ void EncoderOperations::average_runs(const Batch& batch, Rows from, Rows to) {
       for (float& sum : mean) sum += *values++;
     }
     for (float& sum : mean) sum /= static_cast<float>(run.rows);
+  });
+}
+
+void EncoderOperations::normalise_and_rotate(Rows rows, int head_size, std::optional<Norm> norm,
+                                             std::optional<Rows> angles) {
+  for_each_row(rows, [&](int row, float* values) {
+    for (float* head = values; head < values + rows.width; head += head_size) {
+      if (norm) {
+        reference::rms_norm(std::span(head, head_size), address<float>(norm->weights),
+                            norm->epsilon, head);
+      }
+      if (angles) reference::rotate(head, row_of(*angles, row), false);
+    }
+  });
+}
+
+// Each task reads all of a head's keys, so it takes as many queries as stay in L2, unless that
+// would leave threads idle.
+void EncoderOperations::attend_to_all(const EncoderHeads& heads, Rows output) {
+  constexpr int kMostTiles = 6;
+  TERND_CHECK(heads.head_size % Backend::kTowerHeadMultiple == 0);
+  const int head_count = output.width / heads.head_size;
+  const int tiles = divide_up(output.count, kTowerTileQueries);
+  const int least_blocks = divide_up(2 * pool_.threads(), head_count);
+  const int block =
+      kTowerTileQueries * divide_up(tiles, std::max(divide_up(tiles, kMostTiles), least_blocks));
+  const int blocks = divide_up(output.count, block);
+  const int64_t floats = tower_workspace_floats(heads.head_size, block);
+  auto* const workspaces = workspaces_.reserve<float>(floats * pool_.threads());
+  pool_.for_each(head_count * blocks, [&](int task, int thread) {
+    const int first = task % blocks * block;
+    const int column = task / blocks * heads.head_size;
+    kernels_.attend_in_blocks({.queries = &row_of(heads.queries, first)[column],
+                               .keys = &row_of(heads.keys, 0)[column],
+                               .values = &row_of(heads.values, 0)[column],
+                               .outputs = &row_of(output, first)[column],
+                               .stride = output.width,
+                               .size = heads.head_size,
+                               .query_count = std::min(block, output.count - first),
+                               .key_count = heads.keys.count,
+                               .workspace = workspaces + thread * floats});
   });
 }
 

@@ -25,6 +25,9 @@ class EncoderOperations {
   void activate(Rows rows, Activation activation);
   void attend_within_runs(const Batch& batch, const EncoderHeads& heads, Rows output);
   void average_runs(const Batch& batch, Rows from, Rows to);
+  void normalise_and_rotate(Rows rows, int head_size, std::optional<Norm> norm,
+                            std::optional<Rows> angles);
+  void attend_to_all(const EncoderHeads& heads, Rows output);
 
  private:
   struct QueryBlock {

@@ -37,13 +37,26 @@ struct ShortProduct {
   bool accumulate;
 };
 
-// Every width, count and head size here is a multiple of 16.
+// A tower's attention takes the keys in blocks, and its queries in tiles whose size divides this.
+inline constexpr int kTowerBlockKeys = 96;
+inline constexpr int kTowerTileQueries = 64;
+
+// A block's keys, values and one tile's scores, and each query's values, sums, maximum and total.
+constexpr int64_t tower_workspace_floats(int head_size, int query_count) {
+  return int64_t{kTowerBlockKeys} * (2 * head_size + kTowerTileQueries) +
+         int64_t{round_up(query_count, kTowerTileQueries)} * (2 * head_size + 2);
+}
+
+// Every width, count and head size here is a multiple of 16, but a tower's heads are of 8.
 struct EncoderKernels {
   void (*layer_norm)(float* row, int width, const float* weights, const float* biases,
                      float epsilon);
   void (*gelu)(float* values, int count);
   int64_t (*workspace_floats)(int head_size, int key_count);
   void (*attend)(const reference::EncoderHead& head);
+  void (*gelu_tanh)(float* values, int count);
+  // For thousands of keys. Its workspace is `tower_workspace_floats`.
+  void (*attend_in_blocks)(const reference::EncoderHead& head);
 
   // These two are null where shorts are no faster than floats. The first writes a chunk at every
   // `chunk_stride` shorts, and returns what a unit is worth.

@@ -116,6 +116,8 @@ constexpr EncoderKernels kReferenceEncoder = {
     .gelu = reference::gelu,
     .workspace_floats = [](int /*head_size*/, int /*key_count*/) { return int64_t{0}; },
     .attend = reference::attend_to_all,
+    .gelu_tanh = reference::gelu_tanh,
+    .attend_in_blocks = reference::attend_to_all,
 };
 
 }  // namespace

@@ -25,6 +25,13 @@ void gelu(float* values, int count) {
   for (float& x : std::span(values, count)) x *= std::erfc(-x / std::numbers::sqrt2_v<float>) / 2;
 }
 
+void gelu_tanh(float* values, int count) {
+  constexpr float kRoot = std::numbers::sqrt2_v<float> * std::numbers::inv_sqrtpi_v<float>;
+  for (float& x : std::span(values, count)) {
+    x *= (1 + std::tanh(kRoot * (x + 0.044715F * x * x * x))) / 2;
+  }
+}
+
 void attend_to_all(const EncoderHead& head) {
   const float scale = 1 / std::sqrt(static_cast<float>(head.size));
   for (int row = 0; row < head.query_count; ++row) {

@@ -11,6 +11,9 @@ void layer_norm(float* row, int width, const float* weights, const float* biases
 // Each value x becomes x * (1 + erf(x / sqrt(2))) / 2.
 void gelu(float* values, int count);
 
+// The same, as approximated with tanh.
+void gelu_tanh(float* values, int count);
+
 // One head of one input. Each query sees every key.
 struct EncoderHead {
   const float* queries;  // rows are `stride` floats apart, here and in the next three

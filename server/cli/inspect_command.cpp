@@ -123,6 +123,22 @@ void print_cache_types(const MemoryReport& memory) {
   }
 }
 
+void print_projector(const ProjectorPlan& projector) {
+  fmt::print(
+      "\nProjector\n  {}\n  It needs {} for weights, and {} of scratch for up to {} tokens.\n",
+      to_string(projector.format.spec()), format_size(projector.weight_bytes),
+      format_size(projector.scratch_bytes), projector.format.most_tokens());
+}
+
+json::object projector_json(const ProjectorPlan& projector) {
+  const ProjectorSpec& spec = projector.format.spec();
+  return {{"type", projector_name(spec.kind)},
+          {"model_width", spec.model_width},
+          {"most_tokens", projector.format.most_tokens()},
+          {"weight_bytes", projector.weight_bytes},
+          {"scratch_bytes", projector.scratch_bytes}};
+}
+
 void print_text(const InspectArguments& arguments, const ModelReport& report) {
   const std::string parts = report.parts > 1 ? fmt::format(" in {} parts", report.parts) : "";
   fmt::print("{}: GGUF version {}, {}{}, {} parameters\n", arguments.path.string(),
@@ -130,6 +146,7 @@ void print_text(const InspectArguments& arguments, const ModelReport& report) {
              format_count(report.parameters));
   print_metadata(report.metadata);
   if (report.spec) fmt::print("\nModel\n  {}\n", to_string(*report.spec));
+  if (report.projector) print_projector(*report.projector);
   print_tensor_groups(report.tensor_groups);
   if (!report.memory) return;
   print_memory(*report.memory, arguments.config.memory.key_type);
@@ -191,6 +208,7 @@ void print_report_as_json(const InspectArguments& arguments, const ModelReport& 
                            {"memory", nullptr},
                            {"problem", nullptr}};
   if (report.spec) document["model"] = spec_json(*report.spec);
+  if (report.projector) document["projector"] = projector_json(*report.projector);
   if (report.memory) {
     document["memory"] = memory_json(*report.memory, arguments.config.memory.key_type);
   }

@@ -9,6 +9,7 @@
 
 #include "engine/base/error.h"
 #include "tests/support/files.h"
+#include "tests/support/tiny_projector.h"
 #include "tests/support/tiny_tensors.h"
 #include "tests/support/tiny_vocabulary.h"
 #include "tests/support/tiny_weights.h"
@@ -174,6 +175,11 @@ void set_types(TinyModel& model, std::string_view name) {
 }
 
 void apply_variant(TinyModel& model, std::string_view name) {
+  if (name == "pictures") {
+    model.takes_pictures = true;
+    model.padding = 32;
+    return;
+  }
   for (const auto variants : {std::span<const Variant>(kVariants),
                               {kDraftVariants},
                               {kPoolingVariants},
@@ -375,6 +381,7 @@ std::vector<std::string_view> tiny_gemma_variants() { return variant_names(kGemm
 void write_tiny_model(const TinyModel& model, const std::filesystem::path& path) {
   const TinyTensors tensors = make_tiny_tensors(model);
   gguf::Metadata metadata = make_metadata(model);
+  if (model.takes_pictures) add_picture_tokens(metadata, model.architecture);
   if (model.hadamard_block > 0) declare_rotation({metadata, "prism.hadamard"}, model, tensors);
   gguf::Writer writer(path, metadata, tensors.declarations);
   writer.write(tensors.data);

@@ -31,7 +31,8 @@ struct TinyModel {
   int kv_heads = 2;
   int head_size = 0;  // 0: 128 from qwen3 on, otherwise width / heads
   int vocabulary = 512;
-  int padding = 0;  // unused tokens after the vocabulary
+  int padding = 0;              // unused tokens after the vocabulary
+  bool takes_pictures = false;  // see add_picture_tokens
   int context = 4096;
   bool tied_head = false;
   // Scales what layers add to the residual. Near 0, the next token depends on the last one alone.
@@ -92,7 +93,8 @@ struct TinyModel {
 
 // `type`, in either case, is a weight type's name, "Q2_0-g128" for the legacy meaning of Q2_0's id,
 // "mixed-low-bit" for the ternary, binary and codebook types, or "mixed" for the rest. Variants are
-// joined by '+', as in "rotated+tied-head". Throws an Error for an unknown name.
+// joined by '+', as in "rotated+tied-head". "pictures" suits a model to a tiny projector.
+// Throws an Error for an unknown name.
 TinyModel tiny_model(std::string_view architecture, std::string_view type,
                      std::string_view variants = "plain");
 

@@ -1,10 +1,12 @@
 #include <fmt/format.h>
 #include <fmt/ranges.h>
 
+#include <algorithm>
 #include <cstdlib>
 #include <exception>
 
 #include "tests/support/tiny_model.h"
+#include "tests/support/tiny_projector.h"
 
 int main(int argc, char** argv) {
   using namespace ternd::test;
@@ -14,13 +16,20 @@ int main(int argc, char** argv) {
                "  ARCH     llama, qwen2, qwen3, qwen3moe, qwen35, qwen35moe, gemma3, gemma4, "
                "gpt-oss or bert\n"
                "  TYPE     a weight type such as q8_0, or q2_0-g128, mixed or mixed-low-bit\n"
-               "  VARIANT  any of these, joined by +: {}, {}, {}, {}\n",
+               "  VARIANT  any of these, joined by +: pictures, {}, {}, {}, {}\n"
+               "For a projector, tiny_projector.h has the variants, and ARCH is one of {}\n",
                fmt::join(tiny_model_variants(), ", "), fmt::join(tiny_draft_variants(), ", "),
-               fmt::join(tiny_pooling_variants(), ", "), fmt::join(tiny_gemma_variants(), ", "));
+               fmt::join(tiny_pooling_variants(), ", "), fmt::join(tiny_gemma_variants(), ", "),
+               fmt::join(kProjectorTypes, ", "));
     return EXIT_FAILURE;
   }
   try {
-    write_tiny_model(tiny_model(argv[1], argv[2], argc == 5 ? argv[4] : "plain"), argv[3]);
+    const char* variant = argc == 5 ? argv[4] : "plain";
+    if (std::ranges::count(kProjectorTypes, argv[1]) > 0) {
+      write_tiny_projector(tiny_projector(argv[1], argv[2], variant), argv[3]);
+    } else {
+      write_tiny_model(tiny_model(argv[1], argv[2], variant), argv[3]);
+    }
   } catch (const std::exception& error) {
     fmt::print(stderr, "write_tiny_model: {}\n", error.what());
     return EXIT_FAILURE;

@@ -44,8 +44,10 @@ const Family& find_convertible_family(const Json& model_type) {
     if (family->name == model_type.string()) return *family;
     names.push_back(family->name);
   }
-  model_type.refuse(fmt::format("is {}; only {}, bert, roberta and xlm-roberta can be converted",
-                                quote(model_type.string()), fmt::join(names, ", ")));
+  model_type.refuse(
+      fmt::format("is {}; only {}, idefics3, smolvlm, bert, roberta and xlm-roberta can be "
+                  "converted",
+                  quote(model_type.string()), fmt::join(names, ", ")));
 }
 
 void refuse_if_true(const Json& setting) {

@@ -15,6 +15,7 @@ struct SourceModel {
   int64_t first_position = 0;  // the rows of an encoder's table of positions that are never used
   // The ids of "yes" and "no", if a ranker's head is those rows of the output matrix.
   std::vector<int64_t> answer_tokens;
+  bool is_beside_projector = false;  // in the same checkpoint
 };
 
 // Reads config.json, and sets the architecture's keys. Throws an Error for any setting that would

@@ -6,6 +6,7 @@
 #include "engine/base/quote.h"
 #include "engine/base/within_file.h"
 #include "engine/commands/convert/architecture.h"
+#include "engine/commands/convert/projector.h"
 #include "engine/commands/convert/purpose.h"
 #include "engine/commands/convert/safetensors.h"
 #include "engine/commands/convert/tensor_plan.h"
@@ -79,6 +80,32 @@ void write_tensor(const PlannedTensor& tensor, gguf::Writer& writer,
   }
 }
 
+void write_planned(const fs::path& output, const gguf::Metadata& metadata,
+                   std::span<const float> rope_divisors, std::span<const PlannedTensor> plan,
+                   const std::function<void(double fraction)>& on_progress) {
+  std::vector<gguf::TensorDeclaration> declarations;
+  if (!rope_divisors.empty()) {
+    declarations.push_back(
+        {gguf_name(TensorRole::kRopeDivisors), WeightType::kF32, {std::ssize(rope_divisors)}});
+  }
+  double total_bytes = 0;
+  for (const PlannedTensor& tensor : plan) {
+    declarations.push_back(tensor.target);
+    total_bytes += static_cast<double>(tensor.rows() * tensor.source_row_bytes());
+  }
+
+  gguf::Writer writer(output, metadata, declarations);
+  writer.write(std::as_bytes(rope_divisors));
+  double done_bytes = 0;
+  for (const PlannedTensor& tensor : plan) {
+    write_tensor(tensor, writer, [&](int64_t bytes) {
+      done_bytes += static_cast<double>(bytes);
+      if (on_progress) on_progress(done_bytes / total_bytes);
+    });
+  }
+  writer.commit();
+}
+
 }  // namespace
 
 void convert_model(const fs::path& folder, WeightType type, const fs::path& output,
@@ -88,36 +115,32 @@ void convert_model(const fs::path& folder, WeightType type, const fs::path& outp
   }
   check_paths(folder, output);
   gguf::Metadata metadata;
-  const auto config = convert::Json::read(folder / "config.json");
+  const auto whole = convert::Json::read(folder / "config.json");
+  const convert::Json config = describes_projector(whole) ? whole["text_config"] : whole;
   convert::SourceModel model = convert_config(config, read_purpose(folder, config), metadata);
+  model.is_beside_projector = describes_projector(whole);
   const convert::Checkpoint checkpoint(folder);
   describe_file(folder, type, metadata);
   convert_text_settings(folder, config, model.spec.vocabulary, metadata);
   if (model.spec.scores > 0 && !model.spec.is_encoder) finish_causal_ranker(model, metadata);
   const auto plan = within_file(folder, [&] { return plan_tensors(model, checkpoint, type); });
+  write_planned(output, metadata, model.rope_divisors, plan, on_progress);
+}
 
-  std::vector<gguf::TensorDeclaration> declarations;
-  if (!model.rope_divisors.empty()) {
-    declarations.push_back({gguf_name(TensorRole::kRopeDivisors),
-                            WeightType::kF32,
-                            {std::ssize(model.rope_divisors)}});
-  }
-  double total_bytes = 0;
-  for (const PlannedTensor& tensor : plan) {
-    declarations.push_back(tensor.target);
-    total_bytes += static_cast<double>(tensor.rows() * tensor.source_row_bytes());
-  }
+bool has_projector(const fs::path& folder) {
+  return convert::describes_projector(convert::Json::read(folder / "config.json"));
+}
 
-  gguf::Writer writer(output, metadata, declarations);
-  writer.write(std::as_bytes(std::span(model.rope_divisors)));
-  double done_bytes = 0;
-  for (const PlannedTensor& tensor : plan) {
-    write_tensor(tensor, writer, [&](int64_t bytes) {
-      done_bytes += static_cast<double>(bytes);
-      if (on_progress) on_progress(done_bytes / total_bytes);
-    });
-  }
-  writer.commit();
+void convert_projector(const fs::path& folder, const fs::path& output,
+                       const std::function<void(double fraction)>& on_progress) {
+  check_paths(folder, output);
+  gguf::Metadata metadata;
+  const convert::Checkpoint checkpoint(folder);
+  const auto plan = plan_projector_file(folder, convert::Json::read(folder / "config.json"),
+                                        checkpoint, metadata);
+  describe_file(folder, WeightType::kF16, metadata);
+  metadata.set("general.type", std::string("mmproj"));
+  write_planned(output, metadata, {}, plan, on_progress);
 }
 
 }  // namespace ternd

@@ -18,4 +18,11 @@ void convert_model(const std::filesystem::path& folder, WeightType type,
                    const std::filesystem::path& output,
                    const std::function<void(double fraction)>& on_progress);
 
+// Whether the checkpoint also holds a projector, which `convert_model` leaves out.
+bool has_projector(const std::filesystem::path& folder);
+
+// Writes that projector with F16 matrices, and otherwise behaves as `convert_model` does.
+void convert_projector(const std::filesystem::path& folder, const std::filesystem::path& output,
+                       const std::function<void(double fraction)>& on_progress);
+
 }  // namespace ternd

@@ -29,7 +29,7 @@ int64_t interleaved_rows(const ModelSpec& model, const TensorSpec& tensor) {
 // A trunk's tensors have a prefix only if it was saved with a head, and old checkpoints have
 // TensorFlow's names for a LayerNorm's.
 std::string plain_tensor_name(std::string_view name) {
-  for (const std::string_view prefix : {"model.", "bert.", "roberta."}) {
+  for (const std::string_view prefix : {"model.", "text_model.", "bert.", "roberta."}) {
     if (name.starts_with(prefix)) name.remove_prefix(prefix.size());
   }
   const std::string stem(name.substr(0, name.rfind('.')));
@@ -45,12 +45,13 @@ bool is_redundant(const ModelSpec& model, std::string_view name) {
          (name.starts_with("pooler.") || name.starts_with("cls.") || name.starts_with("lm_head."));
 }
 
-void refuse_left_over(const ModelSpec& model, const Checkpoint& checkpoint,
+void refuse_left_over(const SourceModel& model, const Checkpoint& checkpoint,
                       const std::vector<PlannedTensor>& plan) {
   std::set<const SourceTensor*> used;
   for (const PlannedTensor& tensor : plan) used.insert(tensor.source);
   for (const auto& [name, tensor] : checkpoint.tensors()) {
-    if (!used.contains(&tensor) && !is_redundant(model, plain_tensor_name(name))) {
+    if (model.is_beside_projector && is_projector_tensor(name)) continue;
+    if (!used.contains(&tensor) && !is_redundant(model.spec, plain_tensor_name(name))) {
       fail("tensor {} has no place in the model that config.json describes", quote(name));
     }
   }
@@ -72,6 +73,10 @@ std::vector<int64_t> pick_rows(const SourceModel& model, const TensorSpec& tenso
 }
 
 }  // namespace
+
+bool is_projector_tensor(std::string_view name) {
+  return name.starts_with("model.vision_model.") || name.starts_with("model.connector.");
+}
 
 int64_t PlannedTensor::rows() const {
   if (!picked_rows.empty()) return std::ssize(picked_rows);
@@ -102,7 +107,7 @@ std::vector<PlannedTensor> plan_tensors(const SourceModel& model, const Checkpoi
            found->second->shape, shape);
     }
   }
-  refuse_left_over(model.spec, checkpoint, plan);
+  refuse_left_over(model, checkpoint, plan);
   return plan;
 }
 

@@ -22,6 +22,8 @@ struct PlannedTensor {
   int64_t source_row_bytes() const;
 };
 
+bool is_projector_tensor(std::string_view name);  // by its name in a checkpoint
+
 // Vectors and small matrices stay F32, and a matrix whose rows are not whole blocks of `type`
 // becomes F16. Throws an Error for a tensor that is missing, left over, or of another shape than
 // config.json implies.

@@ -164,7 +164,10 @@ void convert_text_settings(const fs::path& folder, const Json& config, int64_t v
   convert_roles(sources, metadata);
   convert_frame(sources, metadata);
   convert_end_tokens(sources, metadata);
-  convert_chat_templates(folder, sources.settings["chat_template"], metadata);
+  // A model that takes pictures may keep its template with its processor's files.
+  const Json processor = Json::read_if_exists(folder / "chat_template.json");
+  convert_chat_templates(
+      folder, processor["chat_template"].or_else(sources.settings["chat_template"]), metadata);
 }
 
 }  // namespace ternd::convert

@@ -124,6 +124,10 @@ ModelReport inspect_model(const std::filesystem::path& path, const MemoryOptions
   for (const TensorGroup& group : report.tensor_groups) report.parameters += group.parameters;
   try {
     file.refuse_unsupported_tensors();
+    if (is_projector(file)) {
+      report.projector = plan_projector({.file = &file});
+      return report;
+    }
     const ModelSpec& model = report.spec.emplace(read_model_spec(file));
     report.memory = report_memory(file, model, options);
     // A separate MTP head's shapes can be checked only against the model that it will draft for.

@@ -11,6 +11,7 @@
 
 #include "engine/gguf/metadata.h"
 #include "engine/load/memory_plan.h"
+#include "engine/load/projector_plan.h"
 
 namespace ternd {
 
@@ -58,6 +59,7 @@ struct ModelReport {
   std::vector<TensorGroup> tensor_groups;  // the largest first
   std::optional<ModelSpec> spec;           // these two are unknown for an unsupported
   std::optional<MemoryReport> memory;      // weight type or architecture
+  std::optional<ProjectorPlan> projector;  // in place of those two, if the file is one
   std::optional<UserMessage> problem;      // why the model cannot be served
 };
 

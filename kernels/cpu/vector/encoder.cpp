@@ -1,5 +1,6 @@
 #include "kernels/cpu/vector/encoder.h"
 
+#include "kernels/cpu/vector/encoder_blocks.h"
 #include "kernels/cpu/vector/float_tile.h"
 
 namespace ternd::cpu::TERND_ISA {
@@ -35,6 +36,13 @@ void gelu(float* values, int count) {
     for (const float term : kTerms) series = add_product(splat(term / 2), series, t);
     const Floats tail = series * t * exponential(x * x * -0.5F);
     store(values + k, subtract_product(greater(x, Floats{}), size, tail));
+  }
+}
+
+void gelu_tanh(float* values, int count) {
+  for (int k = 0; k < count; k += kLanes) {
+    const Floats x = load(values + k);
+    store(values + k, x / (splat(1) + exponential((x + x * x * x * kGeluCube) * -kGeluSlope)));
   }
 }
 
@@ -147,6 +155,8 @@ const EncoderKernels kEncoderKernels = {
     .gelu = gelu,
     .workspace_floats = workspace_floats,
     .attend = attend,
+    .gelu_tanh = gelu_tanh,
+    .attend_in_blocks = attend_in_blocks,
 #ifndef TERND_ISA_NEON
     .round_to_shorts = round_to_shorts,
     .multiply_shorts = multiply_shorts,
