@@ -6,6 +6,7 @@
 #include <mutex>
 #include <utility>
 
+#include "engine/base/utf8.h"
 #include "engine/disk/disk_tier.h"
 #include "kernels/check.h"
 
@@ -122,6 +123,9 @@ class ModelStore final : public PageStore {
 }  // namespace
 
 std::unique_ptr<PageStore> open_model_store(std::shared_ptr<DiskTier> tier, StoredModel model) {
+  // The name may be a file's, and a label must be short and in UTF-8 to be read again.
+  constexpr size_t kLongestNameBytes = 256;
+  model.name = to_valid_utf8(model.name.substr(0, kLongestNameBytes));
   tier->await_listing();
   return std::make_unique<ModelStore>(std::move(tier), std::move(model));
 }

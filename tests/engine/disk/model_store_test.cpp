@@ -27,7 +27,8 @@ class ModelStoreTest : public testing::Test {
   }
 
   std::unique_ptr<PageStore> open(const std::shared_ptr<DiskTier>& tier, const char* binding) {
-    auto store = open_model_store(tier, {"model", sha256_of(binding), 4096});
+    const std::string name = "\xff" + std::string(5000, 'n');  // no label could hold it as it is
+    auto store = open_model_store(tier, {name, sha256_of(binding), 4096});
     store->set_on_result([this] { woken_.release(); });
     return store;
   }
