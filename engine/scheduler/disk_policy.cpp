@@ -48,8 +48,7 @@ Match DiskPolicy::improve(Sequence& sequence, const Match& match) {
   if (end <= match.resumable) return match;
 
   const Match longer = cache_.find_with_disk(sequence.scope(), sought.first(end), sequence.lease);
-  const double reading =
-      pages_to_read(longer) * (store_.read_seconds() + limiter_.seconds_for_one());
+  const double reading = pages_to_read(longer) * (store_.read_seconds() + limiter_.usual_seconds());
   // Until a step has been timed, the disk is taken to be faster, as it nearly always is.
   const double computing = sizer_.prompt_seconds(match.resumable, end);
   if (computing > 0 && reading >= computing) return match;

@@ -60,6 +60,7 @@ bool TransferLimiter::is_slight() const { return !is_behind_ && seconds() <= kSl
 void TransferLimiter::observe(double seconds) {
   const double measured = seconds / issued_;
   transfer_seconds_ = std::max(measured, std::lerp(measured, transfer_seconds_, kTransferMemory));
+  usual_seconds_ = std::min(measured, usual_seconds_ / kTransferMemory);
   were_timed_apart_ = true;
 }
 

@@ -31,7 +31,8 @@ class TransferLimiter {
   void observe(double seconds);
   bool were_timed_apart() const { return were_timed_apart_; }
 
-  double seconds_for_one() const { return transfer_seconds_; }
+  // For weighing a read against computing, so one stalled step hardly changes it.
+  double usual_seconds() const { return usual_seconds_; }
 
   void take_copies(std::vector<PageCopy>& copies);
 
@@ -39,7 +40,8 @@ class TransferLimiter {
   int transfers_left(double seconds) const;
   bool issue(const Sequence& sequence, double seconds);
 
-  double transfer_seconds_;
+  double transfer_seconds_;  // for one page; it errs on the slow side
+  double usual_seconds_ = transfer_seconds_;
   Cache& cache_;
   StepSizer& sizer_;
   int issued_ = 0;

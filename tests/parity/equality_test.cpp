@@ -10,6 +10,7 @@
 #include "engine/engine.h"
 #include "engine/load/loader.h"
 #include "engine/model/lone_pages.h"
+#include "tests/parity/narrowed_runner.h"
 #include "tests/support/devices.h"
 #include "tests/support/fake_runner.h"
 #include "tests/support/files.h"
@@ -167,8 +168,16 @@ TEST_P(EqualityTest, HoweverThePromptIsChunked) {
   }
 }
 
-// Both are admitted, and the first outgrows the pool before the second can finish.
+// Both are admitted, and the first outgrows the pool before the second can finish. The smallest
+// pool for windows has room for a whole step, so there both must begin short, in a narrower one.
 TEST_P(EqualityTest, AfterAPause) {
+  if (const std::unique_ptr<Runner> runner = load(); runner->limits().window_pages > 0) {
+    const std::vector requests{greedy(60, 250, 1), scored(sampled(50, 250, 2))};
+    NarrowedRunner narrowed(*runner, 5 * kPageTokens, {});
+    const BatchRun batch = run_together(narrowed, requests);
+    EXPECT_GT(batch.stats.preemptions, 0);
+    return expect_as_if_alone(batch, requests);
+  }
   const std::vector requests{greedy(70, 330, 1), scored(sampled(long_prompt(), 330, 2))};
   const BatchRun batch = run_together(*load(1, context(), 2), requests);
   EXPECT_GT(batch.stats.preemptions, 0);
