@@ -7,6 +7,7 @@
 #include "engine/base/error.h"
 #include "engine/base/quote.h"
 #include "engine/base/utf8.h"
+#include "engine/grammar/dictated_text.h"
 #include "engine/grammar/history.h"
 #include "engine/grammar/token_search.h"
 #include "kernels/check.h"
@@ -45,6 +46,8 @@ class GrammarCursor final : public ConstraintCursor {
       }
       matcher_.collect_garbage(history_.all());
     }
+    text_ = written;
+    text_lengths_.current() = text_.size();
   }
 
   std::span<const uint64_t> allowed() override {
@@ -58,10 +61,20 @@ class GrammarCursor final : public ConstraintCursor {
     if (next.empty() && !may_end_with(token)) return false;
     history_.push() = std::move(next);
     matcher_.collect_garbage(history_.all());
+    if (!history_.current().empty()) text_ += index_.tokenizer().piece(token);
+    text_lengths_.push() = text_.size();
     return true;
   }
 
-  void rewind(int tokens) override { history_.rewind(tokens); }
+  void rewind(int tokens) override {
+    history_.rewind(tokens);
+    text_lengths_.rewind(tokens);
+    text_.resize(text_lengths_.current());
+  }
+
+  std::vector<DictatedToken> dictated() override {
+    return find_dictated(grammar_, matcher_, history_.current(), text_, index_.tokenizer());
+  }
 
  private:
   const std::vector<Token>& end_tokens() const { return index_.tokenizer().end_tokens(); }
@@ -95,6 +108,8 @@ class GrammarCursor final : public ConstraintCursor {
   Matcher matcher_;
   History<std::vector<Reading>> history_;  // empty once an end token has come
   TokenMask mask_;
+  std::string text_;  // all that it has read
+  History<size_t> text_lengths_;
 };
 
 class GrammarConstraint final : public Constraint {

@@ -109,6 +109,7 @@ struct DraftSegment {
 struct DraftPlan {
   std::vector<PageCopy> copies;  // within the pool that the segments use; done before them
   std::vector<DraftSegment> segments;
+  bool is_for_rival = false;  // see DrafterLimits::rival
 };
 
 struct DraftToken {
@@ -124,6 +125,9 @@ struct DrafterLimits {
   std::optional<RunnerLimits> pool;
   int lanes = 0;         // sequences that may be drafted for at once
   int block_tokens = 1;  // guesses from one sample; above 1, there is no pass of depth 1
+  // A drafter of blocks may be paired with one of single tokens, which has these limits. Neither
+  // then has a pool, and each pass says which of them it is for.
+  const DrafterLimits* rival = nullptr;
 };
 
 // Guesses what a Runner will sample. Nothing that it does can change what the Runner computes. A

@@ -48,6 +48,7 @@ void Scheduler::add(Sequence& sequence) {
 void Scheduler::remove(Sequence& sequence) {
   TERND_CHECK(sequence.placement.status != Status::kGone);
   pauses_.release_recompute(sequence, 0);
+  speculator_.remember(sequence);
   lists_.remove(sequence);
   lanes_.release(sequence);
 }

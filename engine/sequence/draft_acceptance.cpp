@@ -13,10 +13,15 @@ constexpr std::array<float, Evidence::kGrades - 1> kProbabilityGrades{0.1F,  0.2
 
 // The initial rates. Each counts as kStartingTrials observations.
 constexpr double kStartingRates[Evidence::kSources][Evidence::kGrades] = {
-    {0.15, 0.3, 0.45, 0.6, 0.7, 0.8, 0.9, 0.95},
-    {0.2, 0.3, 0.4, 0.55, 0.65, 0.8, 0.9, 0.97},
-    {0.35, 0.45, 0.55, 0.65, 0.7, 0.8, 0.9, 0.97},
-    {0.6, 0.55},
+    {0.15, 0.3, 0.45, 0.6, 0.7, 0.8, 0.9, 0.95},    // kLookup
+    {0.05, 0.15, 0.3, 0.45, 0.6, 0.7, 0.8, 0.95},   // kRecalled
+    {0.97, 0.9, 0.6},                               // kDictated
+    {0.2, 0.3, 0.4, 0.55, 0.65, 0.8, 0.9, 0.97},    // kGreedyModel
+    {0.35, 0.45, 0.55, 0.65, 0.7, 0.8, 0.9, 0.97},  // kSampledModel
+    {0.6, 0.55},                                    // kUnaskedModel
+    {0.2, 0.3, 0.4, 0.55, 0.65, 0.8, 0.9, 0.97},    // kGreedyBlock
+    {0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9, 0.97},      // kSampledBlock
+    {0.7, 0.6},                                     // kUnaskedBlock
 };
 constexpr int kStartingTrials = 4;
 constexpr int kRememberedTrials = 256;
@@ -32,10 +37,19 @@ int grade_of(const std::array<Value, Evidence::kGrades - 1>& starts, Value value
 
 }  // namespace
 
-Evidence Evidence::of_match(int strength) { return {kLookup, grade_of(kStrengthGrades, strength)}; }
+Evidence Evidence::of_match(int strength, bool is_recalled) {
+  return {is_recalled ? kRecalled : kLookup, grade_of(kStrengthGrades, strength)};
+}
 
-Evidence Evidence::of_model(float probability, bool greedy) {
-  return {greedy ? kGreedyModel : kSampledModel, grade_of(kProbabilityGrades, probability)};
+Evidence Evidence::of_dictated(bool has_chosen_space, bool is_last) {
+  if (is_last) return {kDictated, kDictatedLast};
+  return {kDictated, has_chosen_space ? kDictatedWithSpace : kPlainlyDictated};
+}
+
+Evidence Evidence::of_model(DrafterStyle style, float probability, bool greedy) {
+  const int grade = grade_of(kProbabilityGrades, probability);
+  if (style == DrafterStyle::kBlocks) return {greedy ? kGreedyBlock : kSampledBlock, grade};
+  return {greedy ? kGreedyModel : kSampledModel, grade};
 }
 
 Acceptance::Acceptance() {

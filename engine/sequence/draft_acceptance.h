@@ -4,15 +4,33 @@
 
 namespace ternd {
 
+// How a drafter with weights guesses. A model may have one drafter of each style.
+enum class DrafterStyle { kTokens, kBlocks };
+inline constexpr int kDrafterStyles = 2;
+
 // What is known about a guess before it is checked.
 struct Evidence {
-  enum Source { kLookup, kGreedyModel, kSampledModel, kUnaskedModel, kSources };
+  // clang-format off
+  enum Source {
+    kLookup, kRecalled, kDictated,
+    kGreedyModel, kSampledModel, kUnaskedModel,
+    kGreedyBlock, kSampledBlock, kUnaskedBlock,
+    kSources
+  };
+  // clang-format on
   static constexpr int kGrades = 8;
 
-  static Evidence of_match(int strength);
-  static Evidence of_model(float probability, bool greedy);
+  // The grades of kDictated. The last dictated token may be only the start of the model's.
+  enum { kPlainlyDictated, kDictatedWithSpace, kDictatedLast };
+
+  // A match is recalled if it is in an earlier request's reply.
+  static Evidence of_match(int strength, bool is_recalled);
+  static Evidence of_dictated(bool has_chosen_space, bool is_last);
+  static Evidence of_model(DrafterStyle style, float probability, bool greedy);
   // Describes a guess that the drafter has not made yet.
-  static Evidence before_asking(bool greedy) { return {kUnaskedModel, greedy ? 0 : 1}; }
+  static Evidence before_asking(DrafterStyle style, bool greedy) {
+    return {style == DrafterStyle::kTokens ? kUnaskedModel : kUnaskedBlock, greedy ? 0 : 1};
+  }
 
   Source source = kLookup;
   int grade = 0;  // a bucket of the match's length, or of the drafter's probability

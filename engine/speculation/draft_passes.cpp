@@ -1,7 +1,6 @@
 #include "engine/speculation/draft_passes.h"
 
 #include <algorithm>
-#include <limits>
 
 namespace ternd {
 namespace {
@@ -23,8 +22,12 @@ Position window_length(const Sequence& sequence) {
 
 }  // namespace
 
-DraftPasses::DraftPasses(const DrafterLimits& limits, Cache& target_cache)
-    : limits_(limits), target_cache_(target_cache) {
+DraftPasses::DraftPasses(const DrafterLimits& limits, int vocabulary, Cache& target_cache,
+                         bool is_rival)
+    : limits_(limits),
+      vocabulary_(limits.pool ? limits.pool->vocabulary : vocabulary),
+      target_cache_(target_cache),
+      plan_{.is_for_rival = is_rival} {
   if (limits.pool) {
     own_cache_.emplace(*limits.pool);
     limits_.lanes = std::min(limits.lanes, limits.pool->step_tokens);
@@ -62,13 +65,18 @@ void DraftPasses::begin(double seconds, int min_rows) {
   sequences_.clear();
 }
 
-DraftPasses::Progress DraftPasses::add_known(Sequence& sequence, int lane) {
+DraftPasses::Progress DraftPasses::add_known(Sequence& sequence, int lane, int room) {
   const Position length = window_length(sequence);
-  if (!make_room(sequence, length)) return {};
+  // A block in the target's pages writes where its guesses will go, and on to the end of that page.
+  const int block =
+      own_cache_ || limits_.block_tokens == 1 ? 0 : std::min(room, limits_.block_tokens);
+  if (!make_room(sequence, length + block)) return {};
   const Position first = lease_of(sequence).computed;
   if (!can_read(sequence, first, length)) return {};
   const int rows = fit_rows(first, length);
-  if (rows > 0) add_segment(sequence, first, first + rows, lane);
+  if (rows == 0) return {};
+  const Position written = block > 0 ? round_up(length + block, kPageTokens) : first + rows;
+  add_segment(sequence, first, first + rows, written, lane);
   return {rows, first + rows == length};
 }
 
@@ -78,7 +86,7 @@ bool DraftPasses::add_draft(Sequence& sequence, int lane) {
                            page_start(row) != page_start(window_length(sequence));
   if (leaves_tail || !cache().grow(lease_of(sequence), row + 1)) return false;
   work_.add_row(row, true, true);
-  add_segment(sequence, row, row + 1, lane);
+  add_segment(sequence, row, row + 1, row + 1, lane);
   return true;
 }
 
@@ -171,29 +179,35 @@ int DraftPasses::fit_rows(Position first, Position end) {
   return row - first;
 }
 
-void DraftPasses::add_segment(Sequence& sequence, Position first, Position end, int lane) {
+// The pass reads the tokens up to `end`, and may write the positions up to `written`.
+void DraftPasses::add_segment(Sequence& sequence, Position first, Position end, Position written,
+                              int lane) {
   const Position origin = sequence.speculation.origin;
   const size_t earlier_samples = samples_.size();
   if (end >= window_length(sequence)) {
     SampleRequest& sample = samples_.emplace_back(sequence.sample_request(origin + end - 1));
     sample.top_logprobs = 0;
     sample.reports_after_sampling = false;  // a guess's confidence is the drafter's own
-    const Token limit = own_cache_ ? limits_.pool->vocabulary : std::numeric_limits<Token>::max();
-    while (!sample.adjustments.empty() && sample.adjustments.back().token >= limit) {
+    while (!sample.adjustments.empty() && sample.adjustments.back().token >= vocabulary_) {
       sample.adjustments = sample.adjustments.first(sample.adjustments.size() - 1);
     }
   }
   const Lease& lease = lease_of(sequence);
   const Segment rows{.first = first,
                      .tokens = sequence.tokens_and_drafts().subspan(origin + first, end - first),
-                     .pages = cache().page_table(lease, end),
+                     .pages = cache().page_table(lease, written),
                      .state = lease.state,
                      .samples = std::span(samples_).subspan(earlier_samples),
                      .tail = lease.tail,
                      .window = lease.window,
                      .first_window_page = lease.first_window_page,
                      .media = lease.media};
-  plan_.segments.push_back({.rows = rows, .depth = sequence.drafts(), .lane = lane});
+  plan_.segments.push_back(
+      {.rows = rows,
+       .depth = sequence.drafts(),
+       .lane = lane,
+       .scored = sequence.speculation.likely_tokens.choose(sequence.tokens(), vocabulary_),
+       .block_rows = written - first});
   sequences_.push_back(&sequence);
 }
 

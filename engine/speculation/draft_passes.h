@@ -20,9 +20,13 @@ class DraftPasses {
     bool guesses = false;  // the pass reaches the last known token, and so yields a guess
   };
 
-  DraftPasses(const DrafterLimits& limits, Cache& target_cache);
+  // `vocabulary` is the target's. For `is_rival`, see DrafterLimits::rival.
+  DraftPasses(const DrafterLimits& limits, int vocabulary, Cache& target_cache, bool is_rival);
 
   const DrafterLimits& limits() const { return limits_; }
+  DrafterStyle style() const {
+    return limits_.block_tokens > 1 ? DrafterStyle::kBlocks : DrafterStyle::kTokens;
+  }
 
   void set_time(double now) {
     if (own_cache_) own_cache_->set_time(now);
@@ -38,8 +42,9 @@ class DraftPasses {
   // Starts a pass. It is kept within `seconds`, but may have `min_rows` whatever they cost.
   void begin(double seconds, int min_rows);
 
-  // Adds to a pass of depth 0 as many of the sequence's unread tokens as fit.
-  Progress add_known(Sequence& sequence, int lane);
+  // Adds to a pass of depth 0 as many of the sequence's unread tokens as fit. The sequence may have
+  // `room` drafts, and the pages for them.
+  Progress add_known(Sequence& sequence, int lane, int room);
 
   // Adds the sequence's last draft to a deeper pass. Returns false if there is no room.
   bool add_draft(Sequence& sequence, int lane);
@@ -65,10 +70,11 @@ class DraftPasses {
   bool make_room(Sequence& sequence, Position length);
   bool can_read(Sequence& sequence, Position first, Position end) const;
   int fit_rows(Position first, Position end);
-  void add_segment(Sequence& sequence, Position first, Position end, int lane);
+  void add_segment(Sequence& sequence, Position first, Position end, Position written, int lane);
   void advance(Sequence& sequence, Position end);
 
   DrafterLimits limits_;
+  int vocabulary_;  // the drafter's
   Cache& target_cache_;
   std::optional<Cache> own_cache_;
   StepCostModel cost_;

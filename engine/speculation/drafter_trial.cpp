@@ -13,7 +13,7 @@ constexpr int kTokensBetweenTrials = 16;
 }  // namespace
 
 bool DrafterTrial::wants(const Sequence& sequence) {
-  const Position drafted_at = sequence.speculation.drafted_at;
+  const Position drafted_at = sequence.speculation.drafted_at[static_cast<int>(style_)];
   const bool is_due = drafted_at == 0 || sequence.goal() - drafted_at >= kTokensBetweenTrials;
   if (subject_ == nullptr && rest_seconds_ == 0 && is_due) {
     subject_ = &sequence;
@@ -36,7 +36,7 @@ void DrafterTrial::abandon(const Sequence& sequence) {
 }
 
 void DrafterTrial::end_as_useful(const Sequence& sequence) {
-  if (subject_ == &sequence) *this = {};
+  if (subject_ == &sequence) *this = DrafterTrial(style_);
 }
 
 }  // namespace ternd

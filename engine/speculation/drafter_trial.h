@@ -8,6 +8,8 @@ namespace ternd {
 // it has become useful. Trials take kTrialTimeShare of the engine's time.
 class DrafterTrial {
  public:
+  explicit DrafterTrial(DrafterStyle style) : style_(style) {}
+
   // Whether to run the drafter for this sequence. A trial that is due goes to the first caller.
   bool wants(const Sequence& sequence);
 
@@ -21,6 +23,7 @@ class DrafterTrial {
   void end_as_useful(const Sequence& sequence);
 
  private:
+  DrafterStyle style_;
   const Sequence* subject_ = nullptr;
   int guesses_left_ = 0;
   double rest_seconds_ = 0;  // the time that steps must take before the next trial may start

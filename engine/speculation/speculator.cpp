@@ -60,31 +60,35 @@ int amortized_rows(const Sequence& sequence, int lag) {
 
 Speculator::Speculator(const RunnerLimits& limits, const SpeculationOptions& options,
                        const Drafter* drafter, Cache& cache)
-    : limits_(limits), options_(options), cache_(cache) {
+    : limits_(limits), options_(options), cache_(cache), replies_(options.history_bytes) {
   TERND_CHECK(0 <= options.min_tokens && options.min_tokens <= options.max_tokens &&
               options.max_tokens <= kMaxDraftTokens);
   if (limits.verified_rows == 0 || options.max_tokens == 0) {
     options_.lookup = false;
   } else if (drafter != nullptr) {
-    passes_.emplace(drafter->limits(), cache);
+    drafters_.emplace_back(drafter->limits(), limits.vocabulary, cache, false);
+    if (const DrafterLimits* rival = drafter->limits().rival) {
+      drafters_.emplace_back(*rival, limits.vocabulary, cache, true);
+    }
   }
 }
 
 void Speculator::begin(std::span<Sequence* const> running, double now, double turn_seconds) {
   turn_seconds_ = turn_seconds;
-  if (passes_) passes_->set_time(now);
+  for (Contender& drafter : drafters_) drafter.passes.set_time(now);
   candidates_.clear();
   drafting_.clear();
   on_trial_ = nullptr;
   verify_cost_ = nullptr;
   depth_ = drafts_ = 0;
   pass_seconds_ = 0;
-  is_busy_ = false;
+  is_busy_ = is_second_best_ = false;
   if (options_.lookup) {
-    for (Sequence* sequence : running) update_lookup(*sequence, acceptance_);
+    for (Sequence* sequence : running)
+      update_lookup(*sequence, acceptance_, replies_for(*sequence));
   }
   if (running.empty() || !std::ranges::all_of(running, &Sequence::is_decoding)) return;
-  if (!options_.lookup && !passes_) return;
+  if (!options_.lookup && drafters_.empty()) return;
 
   verify_cost_ = &cost_of(running);
   if (!verify_cost_->has_baseline(steps_) && !is_fixed()) return;
@@ -97,14 +101,15 @@ void Speculator::begin(std::span<Sequence* const> running, double now, double tu
       sequences * std::max(is_busy_ ? kBusyMargin : 1.0, recent_tokens_ / recent_time_);
 
   for (Sequence* sequence : running) {
-    candidates_.push_back({Guesses(*sequence, room_for(*sequence, sequences), acceptance_)});
+    candidates_.push_back(
+        {Guesses(*sequence, room_for(*sequence, sequences), acceptance_, replies_for(*sequence))});
   }
   limiter_.begin(running);
   // The drafter has to beat the speed that lookup's guesses would give alone. Allocating rows with
   // no passes works that speed out.
   net_gain(0, 0, &DraftCost::expected);
   tokens_per_step_ = std::max(tokens_per_step_, row_allocator_.speed());
-  if (passes_) choose_drafting();
+  if (!drafters_.empty()) choose_drafter();
 }
 
 const DraftPlan* Speculator::plan_pass() {
@@ -123,7 +128,7 @@ void Speculator::commit_pass(std::span<const DraftToken> guesses, double seconds
   pass_seconds_ += seconds;
   // `observe` charges every pass as waste, so one that is exempt is credited here.
   if (is_busy_ && gains_clearly_) waste_.record(seconds / plain_seconds_);
-  if (on_trial_ != nullptr) trial_.on_pass(seconds, on_trial_->uses_drafter);
+  if (on_trial_ != nullptr) trial_->on_pass(seconds, on_trial_->uses_drafter);
   on_trial_ = nullptr;
 
   const int block = passes_->limits().block_tokens;
@@ -152,7 +157,7 @@ void Speculator::propose() {
 
 void Speculator::observe(double seconds) {
   ++steps_;
-  trial_.on_step(seconds);
+  for (Contender& drafter : drafters_) drafter.trial.on_step(seconds);
   if (verify_cost_ != nullptr) {
     verify_cost_->observe(drafts_, std::max(seconds, kShortestStepSeconds), steps_);
   }
@@ -165,7 +170,7 @@ void Speculator::observe(double seconds) {
     limiter_.record_step(candidate.guesses.sequence(), candidate.guesses.gained(), spent);
     tokens += candidate.guesses.gained();
     const int right = candidate.guesses.score();
-    if (passes_)
+    if (passes_ != nullptr)
       passes_->confirm(candidate.guesses.sequence(), std::min(right, candidate.guesses_read));
   }
   const double time = std::min(kLongestCountedStep, (seconds + pass_seconds_) / plain_seconds_);
@@ -181,12 +186,25 @@ void Speculator::observe(double seconds) {
 }
 
 void Speculator::release(Sequence& sequence) {
-  trial_.abandon(sequence);
-  if (passes_) passes_->release(sequence);
+  for (Contender& drafter : drafters_) {
+    drafter.trial.abandon(sequence);
+    drafter.passes.release(sequence);
+  }
+}
+
+void Speculator::remember(const Sequence& sequence) {
+  if (!options_.lookup) return;
+  replies_.add(sequence.scope(), sequence.lease.account, sequence.tokens(),
+               sequence.prompt_length());
 }
 
 bool Speculator::audit(std::span<Sequence* const> running) const {
-  return !passes_ || passes_->audit(running);
+  const auto is_sound = [&](const Contender& drafter) { return drafter.passes.audit(running); };
+  return std::ranges::all_of(drafters_, is_sound) && replies_.bytes() <= options_.history_bytes;
+}
+
+const RecentReplies* Speculator::replies_for(const Sequence& sequence) const {
+  return sequence.reuses_cache() ? replies_.find(sequence.scope()) : nullptr;
 }
 
 // Small batches are timed by their exact size. Larger ones, and mean depths, go by powers of two.
@@ -211,20 +229,44 @@ int Speculator::room_for(const Sequence& sequence, int sequences) const {
   return may_cross && cache_.has_room(sequence.lease, 2 * sequences) ? room : in_page;
 }
 
+// Of two drafters, a step uses the one that is expected to gain more, unless the other is due for a
+// trial.
+void Speculator::choose_drafter() {
+  Contender* best = &drafters_.front();
+  if (Contender* other = &drafters_.back(); other != best) {
+    const auto gain_of = [&](Contender& drafter) {
+      choose_drafting(drafter, false);
+      return plan_passes().gain;
+    };
+    if (const double gain = gain_of(*best); gain_of(*other) > gain) std::swap(best, other);
+    is_second_best_ = std::ranges::any_of(candidates_, [&](const Candidate& each) {
+      return each.guesses.room() > 0 && each.guesses.first_chance() < kTrialChance &&
+             other->trial.wants(each.guesses.sequence());
+    });
+    if (is_second_best_) best = other;
+  }
+  choose_drafting(*best, true);
+}
+
 // Picks the candidates for which the drafter may guess better than lookup.
-void Speculator::choose_drafting() {
+void Speculator::choose_drafting(Contender& drafter, bool may_try) {
+  passes_ = &drafter.passes;
+  trial_ = &drafter.trial;
+  drafting_.clear();
   for (Candidate& candidate : candidates_) {
-    const Guesses& guesses = candidate.guesses;
+    Guesses& guesses = candidate.guesses;
+    guesses.ask(passes_->style());
     const std::optional<int> lag = passes_->lag(guesses.sequence());
-    if (!lag) trial_.abandon(guesses.sequence());
+    if (!lag) trial_->abandon(guesses.sequence());
     if (!lag || guesses.room() == 0) continue;
     candidate.lag = *lag;
-    const double lookup_chance = guesses.chances().empty() ? 0 : guesses.chances().front();
     const auto is_promising = [&](double chance) {
-      return chance > lookup_chance && is_worth_catching_up(candidate, chance);
+      return chance > guesses.first_chance() && is_worth_catching_up(candidate, chance);
     };
     candidate.uses_drafter = is_promising(guesses.drafter_chance());
-    if (is_promising(kTrialChance) && trial_.wants(guesses.sequence())) on_trial_ = &candidate;
+    if (may_try && is_promising(kTrialChance) && trial_->wants(guesses.sequence())) {
+      on_trial_ = &candidate;
+    }
     if (candidate.uses_drafter || on_trial_ == &candidate) drafting_.push_back(&candidate);
   }
   assign_lanes();
@@ -265,10 +307,9 @@ bool Speculator::is_worth_catching_up(const Candidate& candidate, double chance)
   return tokens_per_step_ * passes_->seconds(work) / plain_seconds_ < chance;
 }
 
-// Keeps only the candidates whose next guess would get a row. This looks several passes ahead,
-// since kernels may work on whole tiles of rows, and then several guesses can pay where one would
-// not.
-void Speculator::drop_unprofitable() {
+// This looks several passes ahead, since kernels may work on whole tiles of rows, and then several
+// guesses can pay where one would not. It leaves the best plan's rows in `row_allocator_`.
+Speculator::PassPlan Speculator::plan_passes() {
   StepWork first;
   StepWork deeper;
   for (const Candidate* candidate : drafting_) {
@@ -295,18 +336,24 @@ void Speculator::drop_unprofitable() {
     }
   }
 
-  gain_of(best);  // leaves the best plan's rows in `row_allocator_`
-  gains_clearly_ =
-      depth_ == 0 && best > 0 && best_gain - gain_without > kClearGain * tokens_per_step_;
-  expected_pass_seconds_ = best > 0 ? passes_->seconds(first) : 0;
+  gain_of(best);
+  return {best, best_gain, gain_without, best > 0 ? passes_->seconds(first) : 0};
+}
+
+// Keeps only the candidates whose next guess would get a row.
+void Speculator::drop_unprofitable() {
+  const PassPlan plan = plan_passes();
+  gains_clearly_ = depth_ == 0 && plan.passes > 0 &&
+                   plan.gain - plan.gain_without > kClearGain * tokens_per_step_;
+  expected_pass_seconds_ = plan.first_seconds;
   for (Candidate* candidate : drafting_) {
     const int granted = row_allocator_.granted(place_of(candidate));
     candidate->uses_drafter =
-        candidate->uses_drafter && best > 0 && granted > candidate->guesses.from_drafter();
+        candidate->uses_drafter && plan.passes > 0 && granted > candidate->guesses.from_drafter();
   }
   // A candidate on trial is in the pass in any case. If it has earned its place, the trial is over.
-  if (on_trial_ != nullptr && std::exchange(on_trial_->uses_drafter, true)) {
-    trial_.end_as_useful(std::exchange(on_trial_, nullptr)->guesses.sequence());
+  if (on_trial_ != nullptr && std::exchange(on_trial_->uses_drafter, true) && !is_second_best_) {
+    trial_->end_as_useful(std::exchange(on_trial_, nullptr)->guesses.sequence());
   }
   prune_drafting();
 }
@@ -355,9 +402,10 @@ void Speculator::add_first_pass() {
   int lane = 0;
   for (Candidate* candidate : drafting_) {
     candidate->lane = lane++;
-    const auto [rows, guesses] = passes_->add_known(candidate->guesses.sequence(), candidate->lane);
+    const auto [rows, guesses] = passes_->add_known(candidate->guesses.sequence(), candidate->lane,
+                                                    candidate->guesses.room());
     candidate->uses_drafter = guesses;
-    if (!guesses && rows <= 1) trial_.abandon(candidate->guesses.sequence());
+    if (!guesses && rows <= 1) trial_->abandon(candidate->guesses.sequence());
   }
   prune_drafting();
 }

@@ -4,8 +4,8 @@
 // by measuring what guesses cost and how often they are right. The drafters are in engine/draft.
 
 #include <functional>
+#include <list>
 #include <map>
-#include <optional>
 #include <span>
 #include <utility>
 #include <vector>
@@ -47,6 +47,9 @@ class Speculator {
   // Call when a sequence stops running.
   void release(Sequence& sequence);
 
+  // Call when a sequence leaves for good. Later ones of its scope may draft from its reply.
+  void remember(const Sequence& sequence);
+
   bool audit(std::span<Sequence* const> running) const;
 
  private:
@@ -59,13 +62,33 @@ class Speculator {
     int guesses_read = 0;  // by the drafter's deeper passes
   };
 
+  // A drafter, and what is known about it.
+  struct Contender {
+    Contender(const DrafterLimits& limits, int vocabulary, Cache& cache, bool is_rival)
+        : passes(limits, vocabulary, cache, is_rival), trial(passes.style()) {}
+
+    DraftPasses passes;
+    DrafterTrial trial;
+  };
+
+  // The number of further passes that is expected to gain the most tokens.
+  struct PassPlan {
+    int passes = 0;
+    double gain = 0;
+    double gain_without = 0;  // with only the passes that are required
+    double first_seconds = 0;
+  };
+
   bool is_fixed() const { return options_.min_tokens == options_.max_tokens; }
   VerifyCost& cost_of(std::span<Sequence* const> batch);
   int room_for(const Sequence& sequence, int sequences) const;
+  const RecentReplies* replies_for(const Sequence& sequence) const;
 
-  void choose_drafting();
+  void choose_drafter();
+  void choose_drafting(Contender& drafter, bool may_try);
   void assign_lanes();
   bool is_worth_catching_up(const Candidate& candidate, double chance) const;
+  PassPlan plan_passes();
   void drop_unprofitable();
   double net_gain(int passes, double seconds, double DraftCost::*estimate);
   void add_first_pass();
@@ -80,9 +103,9 @@ class Speculator {
   RunnerLimits limits_;
   SpeculationOptions options_;
   Cache& cache_;
-  std::optional<DraftPasses> passes_;
+  std::list<Contender> drafters_;  // two at most
+  ReplyIndex replies_;
   Acceptance acceptance_;
-  DrafterTrial trial_;
   std::map<std::pair<int, int>, VerifyCost> verify_costs_;  // by classes of batch size and depth
   int64_t steps_ = 0;
   // Moving means of a step's tokens for each sequence, and of its time in plain steps.
@@ -91,6 +114,9 @@ class Speculator {
   WasteLimiter waste_;
 
   // The rest describes the present step.
+  DraftPasses* passes_ = nullptr;  // these two are those of the one drafter that it uses, if any
+  DrafterTrial* trial_ = nullptr;
+  bool is_second_best_ = false;  // that drafter is used only for the sake of its trial
   std::vector<Candidate> candidates_;
   std::vector<Candidate*> drafting_;  // those in the drafter's next pass
   Candidate* on_trial_ = nullptr;

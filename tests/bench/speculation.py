@@ -5,8 +5,9 @@
 
 It starts servers of its own on loopback, with no tuning flags. A plain one and a speculating one
 take turns, since a shared machine's speed drifts, and a ratio is the median of the rounds' ratios.
-Every case starts a new speculating server, so its first round is that engine's first request. The
-texts must be equal.
+Every case starts a new speculating server, so its first round is that engine's first request. Each
+round has a cache scope of its own, so that it cannot draft from the round before. The texts must be
+equal.
 
 The wrong draft is DRAFT with its final norm negated: it costs the same, and guesses the token that
 it thinks least likely. Making it takes the `gguf` package.
@@ -16,8 +17,10 @@ import argparse
 import shutil
 import sys
 import tempfile
+import uuid
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
+from difflib import SequenceMatcher
 from pathlib import Path
 from statistics import median
 from typing import Any
@@ -63,6 +66,30 @@ def summarize_orders(orders, tax_rate=0.2, minimum=0.0):
 ```
 
 Rewrite this function with the variable `totals` renamed to `summary`. Change nothing else.'''
+# The second reply is the first with another name, and neither prompt holds that text.
+STACK = (
+    "Write a Python class named {} with the methods push, pop, peek, is_empty and size, each with"
+    " a docstring. Reply with the code alone."
+)
+PERSON = "Invent a customer of a bookshop, and describe that person in JSON."
+PERSON_FIELDS = {
+    "first_name": "string",
+    "last_name": "string",
+    "age": "integer",
+    "email_address": "string",
+    "city": "string",
+    "country": "string",
+    "occupation": "string",
+    "favourite_genre": "string",
+    "books_bought": "integer",
+    "is_subscriber": "boolean",
+}
+PERSON_SCHEMA = {
+    "type": "object",
+    "properties": {name: {"type": kind} for name, kind in PERSON_FIELDS.items()},
+    "required": list(PERSON_FIELDS),
+    "additionalProperties": False,
+}
 # Short texts to continue, so that all eight are decoding within a few steps.
 CROWD = [
     "def merge_sorted(",
@@ -82,12 +109,16 @@ class Case:
     draft: str | None  # "right", "wrong", or None for lookup alone
     # If set, the reply must hold this, and is not cut off at --tokens.
     expected: str = ""
+    earlier: str = ""  # a prompt that is answered first, untimed, with nearly the same reply
+    schema: dict[str, Any] | None = None
 
 
 CASES = {
     "function": Case([FUNCTION], "right"),
     "story": Case([STORY], "right"),
     "rename": Case([RENAME], None, expected="in summary.items():"),
+    "repeat": Case([STACK.format("Pile")], None, "class Pile", earlier=STACK.format("Stack")),
+    "schema": Case([PERSON], None, "is_subscriber", schema=PERSON_SCHEMA),
     "story-lookup": Case([STORY], None),
     "wrong": Case([STORY], "wrong"),
     "busy": Case(CROWD, "right"),
@@ -112,12 +143,15 @@ def write_wrong_draft(draft: Path, path: Path) -> None:
     norm.data[:] = -norm.data
 
 
-def run(server: Server, case: Case, arguments: argparse.Namespace) -> Run:
-    fields = {
+def run(server: Server, case: Case, arguments: argparse.Namespace, speculates: bool) -> Run:
+    fields: dict[str, Any] = {
         "max_tokens": WHOLE_REPLY_TOKENS if case.expected else arguments.tokens,
         "temperature": arguments.temperature,
         "seed": 1,
+        "cache_salt": str(uuid.uuid4()),
     }
+    if case.schema:
+        fields["json_schema"] = case.schema
 
     def ask(prompt: str) -> tuple[str, Any]:
         if len(case.prompts) > 1:
@@ -127,10 +161,13 @@ def run(server: Server, case: Case, arguments: argparse.Namespace) -> Run:
         reply = server.call("/v1/chat/completions", fields | {"messages": messages})
         return reply["choices"][0]["message"]["content"], reply["timings"]
 
+    earlier = ask(case.earlier)[0] if case.earlier and speculates else ""
     with ThreadPoolExecutor(len(case.prompts)) as pool:
         texts, timings = zip(*pool.map(ask, case.prompts), strict=True)
     if case.expected not in texts[0]:
         sys.exit(f"the model did not do as it was asked:\n{texts[0]}")
+    if earlier and not 0.9 < SequenceMatcher(None, earlier, texts[0], False).ratio() < 1:
+        sys.exit(f"the reply is not the earlier one with a change:\n{earlier}\n{texts[0]}")
     return Run(
         texts=list(texts),
         speed=sum(timing["predicted_per_second"] for timing in timings),
@@ -142,7 +179,8 @@ def run(server: Server, case: Case, arguments: argparse.Namespace) -> Run:
 def compare(name: str, plain: Server, other: Server, arguments: argparse.Namespace) -> None:
     case = CASES[name]
     rounds = [
-        (run(plain, case, arguments), run(other, case, arguments)) for _ in range(arguments.rounds)
+        (run(plain, case, arguments, False), run(other, case, arguments, True))
+        for _ in range(arguments.rounds)
     ]
     if any(before.texts != after.texts for before, after in rounds):
         sys.exit(f"{name}: speculation changed the text")

@@ -30,6 +30,7 @@ std::optional<std::string> draw_text(grammar::Grammar rules, grammar::NodeId roo
   std::string text;
   for (int step = 0; step < 8; ++step) {
     const std::vector<Token> allowed = test::tokens_in(cursor->allowed(), tokenizer);
+    for (const DictatedToken& each : cursor->dictated()) TERND_CHECK(each.token < tokenizer.size());
     if (random() % 3 == 0 && cursor->advance(*tokenizer.eos())) return text;
     const Token token = allowed.at(random() % allowed.size());
     TERND_CHECK(cursor->advance(token));

@@ -12,6 +12,8 @@ FakeDrafter::FakeDrafter(const DrafterLimits& limits, double copy_rate, FakePool
 
 void FakeDrafter::submit(const DraftPlan& plan) {
   if (before_pass) before_pass(plan);
+  block_tokens_ = plan.is_for_rival ? limits_.rival->block_tokens : limits_.block_tokens;
+  accuracy_ = plan.is_for_rival ? rival_accuracy : accuracy;
   guesses_.clear();
   pool_.copy(plan.copies);
   int64_t rows = 0;
@@ -28,7 +30,7 @@ void FakeDrafter::run(const DraftSegment& segment) {
   const bool reads_text = own_pool_ && segment.depth == 0;
   TERND_CHECK(reads_text || (rows.tokens.size() == 1 && rows.samples.size() == 1));
   Position& lane_end = lane_ends_.at(segment.lane);
-  TERND_CHECK(segment.depth == 0 || (limits_.block_tokens == 1 && lane_end == rows.first));
+  TERND_CHECK(segment.depth == 0 || (block_tokens_ == 1 && lane_end == rows.first));
   lane_end = end;
 
   const int rows_past_state = own_pool_ && segment.depth > 0 ? segment.depth - 1 : segment.depth;
@@ -42,11 +44,11 @@ void FakeDrafter::guess(FakeModel model, SampleRequest request) {
   const auto uniform = [&](int salt) {
     return static_cast<float>(mix(mix(model.hash(), salt), request.seed) % 1000) / 1000;
   };
-  for (int i = 0; i < limits_.block_tokens; ++i, ++request.position) {
+  for (int i = 0; i < block_tokens_; ++i, ++request.position) {
     const Token token = model.sample(request).token;
-    guesses_.push_back(uniform(1) < accuracy ? DraftToken{token, 0.4F + 0.6F * uniform(2)}
-                                             : DraftToken{(token + 1) % pool_.limits().vocabulary,
-                                                          0.7F * uniform(2)});
+    guesses_.push_back(uniform(1) < accuracy_ ? DraftToken{token, 0.4F + 0.6F * uniform(2)}
+                                              : DraftToken{(token + 1) % pool_.limits().vocabulary,
+                                                           0.7F * uniform(2)});
     model.read(model.slot_for(guesses_.back().token));
   }
 }

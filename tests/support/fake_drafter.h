@@ -19,6 +19,7 @@ class FakeDrafter : public Drafter {
   std::span<const DraftToken> collect() override { return guesses_; }
 
   double accuracy = 1;
+  double rival_accuracy = 1;  // see DrafterLimits::rival
   std::function<void(const DraftPlan&)> before_pass;
 
  private:
@@ -26,6 +27,8 @@ class FakeDrafter : public Drafter {
   void guess(FakeModel model, SampleRequest request);
 
   DrafterLimits limits_;
+  int block_tokens_ = 1;  // these two are for the present pass
+  double accuracy_ = 1;
   std::optional<FakePool> own_pool_;
   FakePool& pool_;
   std::vector<Position> lane_ends_;

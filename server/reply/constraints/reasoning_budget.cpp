@@ -50,6 +50,14 @@ class BudgetCursor final : public ConstraintCursor {
     if (inner_) inner_->rewind(tokens);
   }
 
+  std::vector<DictatedToken> dictated() override {
+    if (!forced()) return inner_ ? inner_->dictated() : std::vector<DictatedToken>();
+    std::vector<DictatedToken> rest;
+    const int64_t written = history_.current().tokens - budget_.tokens;
+    for (const Token token : std::span(budget_.closing).subspan(written)) rest.push_back({token});
+    return rest;
+  }
+
  private:
   enum class Phase { kBefore, kInside, kPast };
 
