@@ -71,10 +71,11 @@ cache:
 
 # Tokens are guessed cheaply and then verified, which changes the speed and never the answer.
 speculation:
-  type: auto  # or none, ngram, draft, mtp
+  type: auto  # or none, ngram, draft, mtp, dflash
   # draft_model: hf:HuggingFaceTB/SmolLM2-135M-Instruct:Q8_0
   # min_tokens: 0
   # max_tokens: 31
+  # history: 16MiB  # of recent replies, from which lookup drafts
 
 # A request beats these, and they beat the model's own.
 sampling:

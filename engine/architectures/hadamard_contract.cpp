@@ -4,6 +4,7 @@
 #include <bit>
 #include <string_view>
 
+#include "engine/architectures/dflash.h"
 #include "engine/architectures/families.h"
 #include "engine/base/error.h"
 #include "engine/base/quote.h"
@@ -172,8 +173,9 @@ std::optional<HadamardContract> read_hadamard_contract(const gguf::Metadata& met
   if (!declares_rotation(metadata)) return std::nullopt;
   const int64_t version = required("version", metadata.integer(key("version")));
   if (version != 1 && version != 2) fail("{} is {}, not 1 or 2", key("version"), version);
-  if (const Family& family = find_family(metadata); !family.may_be_rotated) {
-    fail("{}* keys are not supported in the architecture {}", kPrefix, quote(family.name));
+  if (!is_dflash(metadata) && !find_family(metadata).may_be_rotated) {
+    fail("{}* keys are not supported in the architecture {}", kPrefix,
+         quote(find_family(metadata).name));
   }
   expect_text(metadata, "transform", "normalized-sylvester-walsh-hadamard");
   expect_text(metadata, "axis", "input-last-dimension");

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <vector>
 
+#include "engine/architectures/dflash.h"
 #include "engine/architectures/families.h"
 #include "engine/architectures/hadamard_contract.h"
 #include "engine/base/within_file.h"
@@ -30,6 +31,7 @@ gguf::Header read_header(const RemotePart& part) {
 
 void check_tensor_types(const gguf::Header& header) {
   for (const gguf::TensorEntry& tensor : header.tensors) {
+    if (tensor.name == DflashSpec::kHeadTokens && is_dflash(header.metadata)) continue;
     if (!find_weight_format(tensor.type_id)) gguf::refuse_tensor_type(tensor.name, tensor.type_id);
   }
 }
@@ -42,7 +44,7 @@ void check_remote_model(std::span<const RemotePart> parts) {
     within_file(part.name, [&] {
       const gguf::Header& header = headers.emplace_back(read_header(part));
       if (headers.size() == 1) {
-        find_family(header.metadata);
+        if (!is_dflash(header.metadata)) find_family(header.metadata);
         read_hadamard_contract(header.metadata);
       }
       check_tensor_types(header);

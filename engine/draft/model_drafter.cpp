@@ -1,5 +1,6 @@
 #include "engine/draft/model_drafter.h"
 
+#include <functional>
 #include <numeric>
 
 #include "engine/draft/guesses.h"
@@ -14,7 +15,9 @@ int lanes_for(int state_pages) { return state_pages > 0 ? kCostlyDraftLanes : kD
 
 int ModelDrafter::scratch_pages(int state_pages) { return lanes_for(state_pages) * state_pages; }
 
-ModelDrafter::ModelDrafter(std::unique_ptr<Runner> model) : model_(std::move(model)) {
+ModelDrafter::ModelDrafter(std::unique_ptr<ModelRunner> model, const Weight& output)
+    : model_(std::move(model)), head_(output, *model_->backend()) {
+  model_->set_logits_hook(std::bind_front(&DraftHead::score, &head_));
   RunnerLimits pool = model_->limits();
   scratch_pages_.resize(scratch_pages(pool.state_pages));
   pool.pages -= static_cast<int>(scratch_pages_.size());
@@ -25,9 +28,11 @@ ModelDrafter::ModelDrafter(std::unique_ptr<Runner> model) : model_(std::move(mod
 void ModelDrafter::submit(const DraftPlan& plan) {
   step_.copies = plan.copies;
   step_.segments.clear();
+  head_.clear();
   for (const DraftSegment& segment : plan.segments) {
     Segment& rows = step_.segments.emplace_back(segment.rows);
     if (segment.depth > 0) rows.state = scratch_state(segment);
+    head_.add_rows(static_cast<int>(rows.samples.size()), segment.scored);
   }
   model_->submit(step_);
 }

@@ -3,7 +3,8 @@
 #include <memory>
 #include <vector>
 
-#include "engine/interface/runner.h"
+#include "engine/draft/draft_head.h"
+#include "engine/model/model_runner.h"
 
 namespace ternd {
 
@@ -13,8 +14,8 @@ class ModelDrafter final : public Drafter {
   // The pages that it needs beyond its pool, if the model's state takes `state_pages`.
   static int scratch_pages(int state_pages);
 
-  // The last of the runner's pages are the scratch pages.
-  explicit ModelDrafter(std::unique_ptr<Runner> model);
+  // The last of the runner's pages are the scratch pages. `output` is the model's output head.
+  ModelDrafter(std::unique_ptr<ModelRunner> model, const Weight& output);
 
   const DrafterLimits& limits() const override { return limits_; }
   void submit(const DraftPlan& plan) override;
@@ -23,7 +24,8 @@ class ModelDrafter final : public Drafter {
  private:
   std::span<const PageId> scratch_state(const DraftSegment& segment);
 
-  std::unique_ptr<Runner> model_;
+  std::unique_ptr<ModelRunner> model_;
+  DraftHead head_;
   DrafterLimits limits_;
   std::vector<PageId> scratch_pages_;  // a state for each lane
   StepPlan step_;

@@ -28,7 +28,8 @@ MtpDrafter::Activations MtpDrafter::lay_out(int width, int step_tokens, const Al
 int64_t MtpDrafter::scratch_bytes(const ModelSpec& head, int step_tokens) {
   RowCounter counter;
   lay_out(head.width, step_tokens, std::ref(counter));
-  return counter.bytes + Transformer::scratch_bytes(head, {.layers = 1}, step_tokens, 0);
+  return counter.bytes + Transformer::scratch_bytes(head, {.layers = 1}, step_tokens, 0) +
+         DraftHead::scratch_bytes(head.vocabulary);
 }
 
 int MtpDrafter::state_blocks(const ModelSpec& head) {
@@ -44,8 +45,10 @@ MtpDrafter::MtpDrafter(const ModelSpec& head, const Weights& weights, const Stat
       output_norm_(weights.outer[TensorRole::kOutputNorm].norm()),
       backend_(backend),
       block_(head, weights, {backend, {.layers = 1}, trunk.pages, {&state, 1}, trunk.step_tokens}),
+      head_(weights.outer[TensorRole::kOutput], backend),
       scratch_(lay_out(head.width, trunk.step_tokens, RowAllocator{backend})) {
   backend.upload(scratch_.zeros.buffer, std::vector<float>(head.width));
+  block_.set_logits_hook(std::bind_front(&DraftHead::score, &head_));
 }
 
 void MtpDrafter::submit(const DraftPlan& plan) {
@@ -54,6 +57,7 @@ void MtpDrafter::submit(const DraftPlan& plan) {
   TERND_CHECK(rows <= limits_.lanes);
   batch_.clear();
   samples_.clear();
+  head_.clear();
   results_.resize(rows);
   if (rows == 0) return;
 
@@ -63,7 +67,8 @@ void MtpDrafter::submit(const DraftPlan& plan) {
     const int lane = plan.segments[row].lane;
     TERND_CHECK(segment.tokens.size() == 1 && segment.samples.size() == 1);
     TERND_CHECK(lane >= 0 && lane < limits_.lanes);
-    add_to_batch(segment, 1);
+    add_segment(segment, trunk_.rules, 1, batch_);
+    head_.add_rows(1, plan.segments[row].scored);
     samples_.push_back(segment.samples.front());
     if (depth == 0) {
       load_hidden(segment, scratch_.previous.slice(row, 1));
@@ -97,7 +102,7 @@ void MtpDrafter::read_residual(int layer, Rows residual, Backend& /*device*/) {
 void MtpDrafter::follow(std::span<const Segment> segments) {
   batch_.clear();
   for (const Segment& segment : segments) {
-    add_to_batch(segment, 0);
+    add_segment(segment, trunk_.rules, 0, batch_);
     const int first = batch_.runs.back().first_row;
     const int shifted = batch_.runs.back().rows - 1;
     load_hidden(segment, scratch_.previous.slice(first, 1));
@@ -113,10 +118,6 @@ void MtpDrafter::accept(std::span<const Segment> segments, std::span<const int> 
     if (segments[i].drafts == 0) continue;
     store_hidden(scratch_.hidden.slice(batch_.runs[i].first_row + rows[i] - 1, 1), segments[i]);
   }
-}
-
-void MtpDrafter::add_to_batch(const Segment& segment, int outputs) {
-  batch_.add_run(segment.first, segment.tokens, token_pages(segment, trunk_.lead_pages), outputs);
 }
 
 Rows MtpDrafter::run_block() {

@@ -3,9 +3,8 @@
 #include <cstdint>
 #include <vector>
 
-#include "engine/interface/runner.h"
-#include "engine/model/page_mover.h"
-#include "engine/model/step_observer.h"
+#include "engine/draft/draft_head.h"
+#include "engine/draft/following_drafter.h"
 #include "engine/model/transformer.h"
 
 namespace ternd {
@@ -13,18 +12,8 @@ namespace ternd {
 // A multi-token prediction head: one more layer, whose row p takes the token at p and the trunk's
 // hidden vector of p - 1, and predicts the token at p + 1. It keeps its keys and values, and the
 // trunk's last hidden vector, in the trunk's pages.
-class MtpDrafter final : public Drafter, public StepObserver {
+class MtpDrafter final : public FollowingDrafter {
  public:
-  // What the head needs to know of the model that it drafts for.
-  struct Trunk {
-    int layers = 0;
-    Norm output_norm;   // makes the hidden vector from the last residual
-    DevicePages pages;  // of the last stage
-    const PageMover* mover = nullptr;
-    int step_tokens = 0;
-    int lead_pages = 0;
-  };
-
   static int64_t scratch_bytes(const ModelSpec& head, int step_tokens);
   static int state_blocks(const ModelSpec& head);  // for the hidden vector
 
@@ -52,7 +41,6 @@ class MtpDrafter final : public Drafter, public StepObserver {
   template <typename Allocate>
   static Activations lay_out(int width, int step_tokens, const Allocate& allocate);
 
-  void add_to_batch(const Segment& segment, int outputs);
   Rows run_block();
   template <typename Visit>
   void for_each_hidden_block(const Segment& segment, Rows vector, const Visit& visit) const;
@@ -66,6 +54,7 @@ class MtpDrafter final : public Drafter, public StepObserver {
   Norm output_norm_;
   Backend& backend_;
   Transformer block_;
+  DraftHead head_;
   Activations scratch_;
   Batch batch_;
   std::vector<SampleRequest> samples_;

@@ -1,6 +1,7 @@
 #include "engine/gguf/file.h"
 
 #include <algorithm>
+#include <cstring>
 
 #include "engine/base/error.h"
 #include "engine/base/quote.h"
@@ -14,6 +15,7 @@ namespace {
 namespace fs = std::filesystem;
 
 constexpr int64_t kMaxParts = 99'999;  // the file names have five digits
+constexpr uint32_t kInt64TypeId = 27;
 
 // Where a file stands in a split model.
 struct Split {
@@ -140,6 +142,10 @@ void File::add_part(MappedFile part, Header header) {
       tensors_.push_back({std::move(entry.name), format->type, std::move(entry.shape),
                           part.bytes().subspan(header.data_offset + entry.offset, entry.bytes)});
     } else {
+      const uint64_t bytes = entry.shape[0] * sizeof(int64_t);
+      if (entry.type_id == kInt64TypeId && entry.shape.size() == 1 && bytes <= entry.bytes) {
+        integer_lists_[entry.name] = part.bytes().subspan(header.data_offset + entry.offset, bytes);
+      }
       unsupported_tensors_.push_back(std::move(entry));
     }
   }
@@ -159,6 +165,14 @@ void File::refuse_unsupported_tensors() const {
   if (unsupported_tensors_.empty()) return;
   const TensorEntry& first = unsupported_tensors_.front();
   refuse_tensor_type(first.name, first.type_id);
+}
+
+std::optional<std::vector<int64_t>> File::find_integers(std::string_view name) const {
+  const auto list = integer_lists_.find(name);
+  if (list == integer_lists_.end()) return std::nullopt;
+  std::vector<int64_t> values(list->second.size() / sizeof(int64_t));
+  std::memcpy(values.data(), list->second.data(), list->second.size());
+  return values;
 }
 
 const Tensor* File::find_tensor(std::string_view name) const {

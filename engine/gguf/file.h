@@ -8,6 +8,7 @@
 #include <filesystem>
 #include <map>
 #include <memory>
+#include <optional>
 #include <span>
 #include <string>
 #include <string_view>
@@ -61,6 +62,9 @@ class File {
   const std::vector<TensorEntry>& unsupported_tensors() const { return unsupported_tensors_; }
   void refuse_unsupported_tensors() const;  // throws an Error that names the first, if any
 
+  // The values of one of those, if it is a list of 64-bit integers.
+  std::optional<std::vector<int64_t>> find_integers(std::string_view name) const;
+
   // Takes a range of tensor data out of resident memory. Reading it again pages it back in.
   // Does nothing to a model from memory.
   void release(std::span<const std::byte> data) const;
@@ -76,6 +80,7 @@ class File {
   std::shared_ptr<const void> memory_;
   std::vector<Tensor> tensors_;
   std::vector<TensorEntry> unsupported_tensors_;
+  std::map<std::string, std::span<const std::byte>, std::less<>> integer_lists_;
   std::map<std::string, size_t, std::less<>> tensor_index_;
 };
 

@@ -8,7 +8,8 @@
 namespace ternd {
 
 // What a drafter adds to the memory of the model that it drafts for.
-DraftNeeds draft_needs(const DraftSource& source, const MemoryOptions& options, int step_tokens);
+DraftNeeds draft_needs(const DraftSource& source, const ModelSpec& target,
+                       const MemoryOptions& options, int step_tokens);
 
 // The model that is drafted for.
 struct DraftTarget {

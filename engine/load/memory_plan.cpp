@@ -153,7 +153,7 @@ StatePlan plan_model_state(const ModelSpec& model, const MemoryOptions& options,
   for (int layer = 0; layer < model.layer_count(); ++layer) {
     needs.emplace_back(state_need(model.layers[layer], options)).stage = layout.stage_of(layer);
   }
-  if (draft.shared_state) needs.emplace_back(*draft.shared_state).stage = stages - 1;
+  for (const StateNeed& need : draft.shared_state) needs.emplace_back(need).stage = stages - 1;
   return plan_state(needs, stages);
 }
 

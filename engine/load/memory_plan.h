@@ -70,8 +70,10 @@ struct DraftNeeds {
   // A draft model has a pool of its own, with as many pages as the target's.
   int64_t own_page_bytes = 0;
   int own_state_pages = 0;
-  // An MTP head keeps its state in the target's pages, as the last part of the target's StatePlan.
-  std::optional<StateNeed> shared_state;
+  // DFlash's layers, and then an MTP head, keep their state in the target's pages, as the last
+  // parts of the target's StatePlan.
+  std::vector<StateNeed> shared_state;
+  bool has_rival = false;  // both of those are loaded
 };
 
 struct DeviceNeeds {

@@ -123,13 +123,13 @@ DeviceLayout LoadCandidate::layout() const {
        .remote_expert_layers = std::clamp(expert_layers, cpu_layers, layers) - cpu_layers}};
   if (cpu_layers == 0) return layout;
   layout.stages.insert(layout.stages.begin(), {.device = kCpu, .layers = cpu_layers});
-  // The embedding stays on the main device if the output head or an MTP head reads it there.
-  layout.embedding_stage = has_tied_head(*file) || draft.kind == DraftKind::kMtp ? 1 : 0;
+  // The embedding stays on the main device if the output head or a drafter reads it there.
+  layout.embedding_stage = has_tied_head(*file) || draft.head_file() || draft.dflash ? 1 : 0;
   return layout;
 }
 
 MemoryPlan LoadCandidate::plan() const {
-  const DraftNeeds drafter = draft_needs(draft, options, layout().step_tokens);
+  const DraftNeeds drafter = draft_needs(draft, *model, options, layout().step_tokens);
   MemoryNeeds needs = memory_needs(*file, *model, options, layout(), verifies, drafter);
   if (projector) {
     needs.weight_bytes += projector->weight_bytes;
@@ -196,11 +196,13 @@ ModelPlan finish_plan(const LoadCandidate& candidate) {
 // What was asked for, and then the same with less and less of the speculation that was not.
 std::vector<LoadCandidate> list_fallbacks(LoadCandidate next, bool speculation_is_optional) {
   std::vector<LoadCandidate> fallbacks{next};
-  while (speculation_is_optional && next.verifies) {
-    if (next.draft.kind == DraftKind::kMtp) {
-      next.draft = {};
+  while ((speculation_is_optional && next.verifies) || next.draft.rival_file != nullptr) {
+    if (next.draft.head_file() != nullptr) {
+      next.draft.rival_file = nullptr;
+      if (!next.draft.dflash) next.draft = {};
       next.notes.emplace_back("the MTP head is not loaded, since the model would not fit with it");
     } else {
+      next.draft = {};
       next.verifies = false;
       next.notes.emplace_back("speculation is off, since the model would not fit with it");
     }

@@ -131,6 +131,11 @@ StatePlan plan_state(std::span<const StateNeed> needs, int stages) {
       if (needs[i].window > 0) part.window_page.count = plan.window.pages;
     }
   }
+  const auto ringed = std::ranges::max_element(needs, {}, &StateNeed::ring);
+  if (ringed != needs.end() && ringed->ring > 0) {
+    plan.state_pages += ringed->ring * plan.window.pages;
+    plan.window = {};
+  }
   return plan;
 }
 

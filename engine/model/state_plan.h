@@ -16,6 +16,10 @@ struct StateNeed {
   KvLayout cache;  // keys and values, for every token; it has no heads if there are none
   int blocks = 0;  // of kStateBlockBytes each, for state that is valid at one position only
   int window = 0;  // if not 0, the cache is wanted for only so many of the last tokens
+  // If not 0, the window has just so many blocks of pages, which its owner uses in turn. They are
+  // the last of the sequence's state pages. Either all windows of a plan are such rings, or none
+  // is.
+  int ring = 0;
 };
 
 // Where that state lies in its stage's pool.

@@ -8,7 +8,7 @@
 
 namespace ternd {
 
-// The tensor types are checked later, so that a DFlash file is refused for what it is.
+// The tensor types are checked later, since a DFlash file may have a list of integers.
 ChosenDraft::ChosenDraft(const std::optional<std::filesystem::path>& path) {
   if (path) file_ = gguf::File::open_any_types(*path);
 }
@@ -33,6 +33,10 @@ std::string describe_speculation(const Config& config, DraftKind kind, const Mem
                                   format_size(plan.pages * needs.own_page_bytes)));
   } else if (kind == DraftKind::kMtp) {
     sources.push_back(fmt::format("an MTP head ({} of weights)", format_size(needs.weight_bytes)));
+  } else if (kind == DraftKind::kDflash) {
+    sources.push_back(fmt::format("a DFlash drafter{} ({} of weights)",
+                                  needs.has_rival ? " with the MTP head" : "",
+                                  format_size(needs.weight_bytes)));
   }
   if (speculation.lookup) sources.emplace_back("n-gram lookup");
   return fmt::format("{}, {} to {} tokens a step", fmt::join(sources, " and "),

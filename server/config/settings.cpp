@@ -317,10 +317,10 @@ constexpr Setting kSettings[] = {
      "With a GPU, the CPU computes the experts of the first N layers",
      [](Config& c, Text v) { c.memory.cpu_expert_layers = parse_int(v, 0, kAllLayers); }},
     {kEngine, "speculation.draft_model", "-md,--model-draft,--spec-draft-model", "FILE",
-     "A smaller model, or an MTP head, that guesses tokens: a GGUF file or an hf: name",
+     "A smaller model, MTP head or DFlash file that guesses tokens: a path or an hf: name",
      [](Config& c, Text v) { c.draft_model = parse_model(v); }, ValueKind::kPath},
     {kEngine, "speculation.type", "--spec-type", "TYPE",
-     "What guesses tokens: auto (the default), none, draft, mtp or ngram", set_speculation_type},
+     "What guesses tokens: auto (the default), none, draft, mtp, dflash or ngram", set_speculation_type},
     {kEngine, "speculation.min_tokens", "--spec-draft-n-min", "N",
      "The shortest draft (default: 0)",
      [](Config& c, Text v) { c.engine.speculation.min_tokens = parse_int(v, 0, kMaxDraftTokens); }},
@@ -329,6 +329,9 @@ constexpr Setting kSettings[] = {
      [](Config& c, Text v) {
        c.engine.speculation.max_tokens = std::min(parse_int(v, 0, kMaxTokens), kMaxDraftTokens);
      }},
+    {kEngine, "speculation.history", "--spec-history", "SIZE",
+     "The memory for recent replies that lookup draws on; 0 for none (default: 16MiB)",
+     [](Config& c, Text v) { c.engine.speculation.history_bytes = parse_size(v); }},
 
     {kLog, "log.level", "--log-level", "LEVEL", "debug, info (the default), warning or error",
      [](Config& c, Text v) {

@@ -1,5 +1,6 @@
 #include "server/config/speculation.h"
 
+#include <algorithm>
 #include <sstream>
 
 #include "engine/base/error.h"
@@ -9,17 +10,31 @@
 namespace ternd {
 namespace {
 
+struct DraftType {
+  std::string_view name;
+  DraftKind kind;
+};
+
+// The longer names are llama-server's.
+constexpr DraftType kDraftTypes[] = {
+    {"draft", DraftKind::kModel},   {"draft-simple", DraftKind::kModel},
+    {"mtp", DraftKind::kMtp},       {"draft-mtp", DraftKind::kMtp},
+    {"dflash", DraftKind::kDflash}, {"draft-dflash", DraftKind::kDflash},
+    {"dspark", DraftKind::kDflash}, {"draft-dspark", DraftKind::kDflash}};
+
 void add_speculation_type(Config& config, const std::string& name) {
   if (name == "ngram" || name.starts_with("ngram-")) {
     config.engine.speculation.lookup = true;
     return;
   }
-  const bool is_model = name == "draft" || name == "draft-simple";
-  if (!is_model && name != "mtp" && name != "draft-mtp") {
-    fail("expected one of auto, none, draft, mtp, ngram, not '{}'", printable(name));
+  const auto kind = std::ranges::find(kDraftTypes, name, &DraftType::name);
+  if (kind == std::end(kDraftTypes)) {
+    fail("expected one of auto, none, draft, mtp, dflash, ngram, not '{}'", printable(name));
   }
-  if (config.draft_kind != DraftKind::kNone) fail("only one of draft and mtp can be used");
-  config.draft_kind = is_model ? DraftKind::kModel : DraftKind::kMtp;
+  if (config.draft_kind != DraftKind::kNone) {
+    fail("only one of draft, mtp and dflash can be named; auto uses a DFlash file and an MTP head");
+  }
+  config.draft_kind = kind->kind;
 }
 
 }  // namespace
@@ -44,7 +59,8 @@ void settle_speculation(Config& config) {
     fail("--spec-type draft needs a draft model; pass -md FILE");
   }
   if (config.draft_kind == DraftKind::kNone && !config.draft_model.empty()) {
-    config.notes.emplace_back("-md is ignored, since --spec-type has neither draft nor mtp");
+    config.notes.emplace_back(
+        "-md is ignored, since --spec-type has none of draft, mtp and dflash");
     config.draft_model.clear();
   }
 }

@@ -65,7 +65,7 @@ def test_each_command_has_help_with_an_example():
         ("check-config --api-key ,", "--api-key: the value is empty"),
         ("check-config --api-key-file /dev/null", "/dev/null has no keys"),
         ("check-config --spec-type draft", "needs a draft model; pass -md FILE"),
-        ("check-config --spec-type draft-dflash", "expected one of auto, none, draft, mtp, ngram"),
+        ("check-config --spec-type draft-eagle3", "one of auto, none, draft, mtp, dflash, ngram"),
         ("check-config --spec-draft-n-min 5 --spec-draft-n-max 4", "5 is more than"),
         ("check-config --reasoning-effort extreme", "expected one of none, minimal"),
         ("check-config --kv-cache-type turbo5", "turbo4, turbo3 or turbo2, not 'turbo5'"),

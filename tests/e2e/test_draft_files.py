@@ -2,7 +2,6 @@
 
 import json
 import re
-import struct
 
 import pytest
 from commands import refuse, succeed
@@ -71,16 +70,23 @@ def test_mtp_needs_a_head(tiny_model):
     assert "the model has none" in refuse("check-config", "-m", tiny_model, "--spec-type", "mtp")
 
 
-def test_dflash_is_refused_by_name_before_its_tensor_types(tiny_model, tmp_path):
-    def string(text):
-        return struct.pack("<Q", len(text)) + text
+@pytest.mark.parametrize(
+    ("kind", "expected"),
+    [
+        ("auto", r"a DFlash drafter with the MTP head \(.+\) and n-gram lookup"),
+        ("draft-dflash", r"a DFlash drafter \(.+ of weights\), 0 to 31"),
+        ("dspark,ngram", r"a DFlash drafter \(.+\) and n-gram lookup"),
+    ],
+)
+def test_the_type_chooses_what_drafts_beside_dflash(make_tiny_model, mtp_model, kind, expected):
+    dflash = make_tiny_model("dflash", "q8_0", "markov+own-vocabulary")
+    report = succeed("check-config", "-m", mtp_model, "-md", dflash, "--spec-type", kind)
+    assert re.search(f"^Speculation: {expected}", report, re.MULTILINE), report
 
-    string_type, int64_tensor = 8, 27
-    header = b"GGUF" + struct.pack("<IQQ", 3, 1, 1)
-    header += string(b"general.architecture") + struct.pack("<I", string_type) + string(b"dflash")
-    header += string(b"d2t") + struct.pack("<IQIQ", 1, 4, int64_tensor, 0)
-    draft = tmp_path / "dflash.gguf"
-    draft.write_bytes(header + bytes(-len(header) % 32 + 32))
-    message = refuse("check-config", "-m", tiny_model, "-md", draft)
-    assert "DFlash and DSpark drafts are not supported" in message
-    assert "Ternary-Bonsai-2-27B-MTP" in message
+
+def test_a_dflash_file_and_its_type_need_each_other(make_tiny_model, tiny_model):
+    dflash = make_tiny_model("dflash", "q8_0")
+    assert "cannot run alone; pass it with -md" in refuse("check-config", "-m", dflash)
+    command = ["check-config", "-m", tiny_model, "--spec-type"]
+    assert "--spec-type dflash needs a DFlash file; pass -md" in refuse(*command, "dflash")
+    assert "needs --spec-type dflash or auto" in refuse(*command, "draft", "-md", dflash)

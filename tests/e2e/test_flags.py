@@ -34,6 +34,7 @@ FLAGS = [
     ("--spec-type", "speculation.type", "draft-simple"),
     ("--spec-draft-n-min", "speculation.min_tokens", "1"),
     ("--spec-draft-n-max", "speculation.max_tokens", "4"),
+    ("--spec-history", "speculation.history", "2MiB"),
     ("--temp --temperature", "sampling.temperature", "0.5"),
     ("--top-p", "sampling.top_p", "0.25"),
     ("--top-k", "sampling.top_k", "7"),

@@ -1,6 +1,7 @@
 """Speculation changes no reply, and is reported but not billed."""
 
 import pytest
+from tenants import bearer, write_tenants
 
 DRAFTS = 6
 FIXED = ("--spec-draft-n-min", DRAFTS, "--spec-draft-n-max", DRAFTS)
@@ -83,3 +84,51 @@ def test_the_default_settings_give_the_same_reply(plain, start_server, target):
     for temperature in (0, 0.7):
         fields = {"temperature": temperature, "max_tokens": 200}
         assert_same_reply(complete(server, **fields), complete(plain, **fields))
+
+
+def test_a_reply_drafts_for_later_ones_of_its_scope_alone(start_server, tiny_model, tmp_path):
+    tenants = write_tenants(tmp_path / "tenants.yaml", a={}, b={})
+    server = start_server("-m", tiny_model, "-t", 1, *tenants, *FIXED)
+
+    def accepted(tenant, **fields):
+        status, reply = server.request("POST", "/v1/completions", REQUEST | fields, bearer(tenant))
+        assert status == 200, reply
+        return reply["timings"]["draft_n_accepted"]
+
+    from_its_own_text = accepted("a")
+    assert accepted("a") > from_its_own_text + 30
+    assert accepted("b") == from_its_own_text
+    assert accepted("a", cache_salt="other") == from_its_own_text
+    assert accepted("a", cache_prompt=False) == from_its_own_text
+
+
+def test_a_schemas_keys_are_drafted(plain, start_server, target):
+    """The vocabulary has one way to spell digits, so a random model writes the expected tokens."""
+    keys = ["0123456789", "9876543210"]
+    schema = {"properties": {key: {"const": 1} for key in keys}, "required": keys}
+    fields = {"json_schema": schema | {"additionalProperties": False}, "max_tokens": 200}
+    fields["logit_bias"] = {ord(" "): -100, ord("\n"): -100}
+    got = complete(start_server("-m", target, "-t", 1, *FIXED), **fields)
+    assert_same_reply(got, complete(plain, **fields))
+    assert got["timings"]["draft_n_accepted"] >= 16
+
+
+def test_dflash_drafts_as_well_from_the_disk_as_it_does_cold(
+    plain, start_server, make_tiny_model, target, tmp_path
+):
+    dflash = make_tiny_model("dflash", "q8_0", "selector+long-window")
+    flags = ["-m", target, "-md", dflash, "--spec-type", "dflash", "-t", 1, *FIXED]
+    flags += ["--cache-dir", tmp_path, "--cache-disk", "256MiB"]
+    # With so few tokens to choose from, a drafter of random weights is often right.
+    fields = {"prompt": list(range(250)) * 2, "logit_bias": {97: 100, 98: 100}, "max_tokens": 200}
+    fields["temperature"] = 8
+    replies = []
+    for _ in range(2):
+        server = start_server(*flags)
+        replies.append(complete(server, **fields))
+        assert server.stop() == 0
+    cold, stored = replies
+    assert stored["usage"]["prompt_tokens_details"]["cached_tokens"] == 448
+    assert cold["choices"] == stored["choices"] == complete(plain, **fields)["choices"]
+    for count in ("draft_n", "draft_n_accepted"):
+        assert cold["timings"][count] == stored["timings"][count] > 20

@@ -13,6 +13,7 @@
 #include "tests/fuzz/target.h"
 #include "tests/support/embeddings.h"
 #include "tests/support/lone_sequence.h"
+#include "tests/support/tiny_dflash.h"
 #include "tests/support/tiny_vocabulary.h"
 
 namespace ternd::fuzz {
@@ -43,7 +44,25 @@ std::vector<std::string> gguf_headers() {
   add("qwen3", "Q8_0", "ranker");
   add("bert", "F16", "plain");
   add("bert", "Q8_0", "ranker");
+  for (const char* variants : {"selector+window+own-vocabulary", "markov+noise+old-names"}) {
+    const std::string file = test::read_file(test::TinyDflash("Q8_0", variants).path());
+    headers.push_back(file.substr(0, gguf::read_header(file).data_offset));
+  }
   return headers;
+}
+
+void draft_a_block(const gguf::File& dflash) {
+  static const test::TinyFile target("qwen35", "Q8_0", "plain");
+  const LoadedModel model = target.load({.kind = DraftKind::kDflash, .file = &dflash});
+  test::LoneSequence sequence(*model.runner);
+  const Token token[] = {1};
+  sequence.step(token);
+  const SampleRequest sample[] = {{.top_logprobs = 0}};
+  Drafter& drafter = *model.runner->drafter();
+  drafter.submit({.segments = {{.rows = sequence.segment(1, token, sample), .block_rows = 63}}});
+  for (const DraftToken& guess : drafter.collect()) {
+    TERND_CHECK(guess.token >= 0 && guess.token < model.spec.vocabulary);
+  }
 }
 
 // A header that is accepted must also load, and take a step.
@@ -52,6 +71,9 @@ void open_gguf(std::string_view header) {
   const std::filesystem::path path = folder / "model.gguf";
   test::write_file(path, header);
   std::filesystem::resize_file(path, header.size() + kDataBytes);
+  if (const auto draft = gguf::File::open_any_types(path); is_dflash(draft.metadata())) {
+    return draft_a_block(draft);
+  }
   const MemoryOptions memory{.context = 128, .cache_tokens = 512};
   if (inspect_model(path, memory).problem) return;
   const gguf::File file = gguf::File::open(path);

@@ -5,6 +5,7 @@
 #include <cstdlib>
 #include <exception>
 
+#include "tests/support/tiny_dflash.h"
 #include "tests/support/tiny_model.h"
 #include "tests/support/tiny_projector.h"
 
@@ -15,6 +16,7 @@ int main(int argc, char** argv) {
                "usage: write_tiny_model ARCH TYPE OUT.gguf [VARIANT]\n"
                "  ARCH     llama, qwen2, qwen3, qwen3moe, qwen35, qwen35moe, gemma3, gemma4, "
                "gpt-oss or bert\n"
+               "           or dflash, a drafter with the variants of support/tiny_dflash.h\n"
                "  TYPE     a weight type such as q8_0, or q2_0-g128, mixed or mixed-low-bit\n"
                "  VARIANT  any of these, joined by +: pictures, {}, {}, {}, {}\n"
                "For a projector, tiny_projector.h has the variants, and ARCH is one of {}\n",
@@ -27,6 +29,8 @@ int main(int argc, char** argv) {
     const char* variant = argc == 5 ? argv[4] : "plain";
     if (std::ranges::count(kProjectorTypes, argv[1]) > 0) {
       write_tiny_projector(tiny_projector(argv[1], argv[2], variant), argv[3]);
+    } else if (std::string_view(argv[1]) == "dflash") {
+      write_tiny_dflash(argv[2], variant, argv[3]);
     } else {
       write_tiny_model(tiny_model(argv[1], argv[2], variant), argv[3]);
     }

@@ -6,6 +6,7 @@
 #include "engine/load/model_plan.h"
 #include "tests/support/errors.h"
 #include "tests/support/lone_sequence.h"
+#include "tests/support/tiny_dflash.h"
 
 namespace ternd {
 namespace {
@@ -99,15 +100,62 @@ TEST_F(DraftChoice, RefusesWhatCannotDraft) {
               FailsWith("only an MTP head; pass it with speculation.draft_model"));
 }
 
-TEST_F(DraftChoice, RefusesBlockDraftersByName) {
-  for (const std::string architecture : {"dflash", "dspark", "dflash-draft"}) {
-    gguf::Metadata metadata;
-    metadata.set("general.architecture", architecture);
-    const gguf::File draft = gguf::File::from_memory(metadata, {}, nullptr);
-    const auto plan = planning(hybrid_.file(), {.kind = DraftKind::kAuto, .file = &draft});
-    EXPECT_THAT(plan, FailsWith("DFlash and DSpark drafts are not supported"));
-    EXPECT_THAT(plan, FailsWith("Ternary-Bonsai-2-27B-MTP"));
+TEST_F(DraftChoice, RefusesADflashFileThatDoesNotSuit) {
+  using enum DraftKind;
+  const test::TinyDflash dflash("Q8_0", "selector+window");
+  EXPECT_THAT(planning(dflash.file(), {}), FailsWith("cannot run alone; pass it with"));
+  EXPECT_THAT(planning(dense_.file(), {.kind = kDflash}), FailsWith("needs a DFlash file; pass"));
+  EXPECT_THAT(planning(dense_.file(), {.kind = kDflash, .file = &hybrid_.file()}),
+              FailsWith("needs a DFlash file, and the draft is a qwen35 model"));
+  EXPECT_THAT(planning(hybrid_.file(), {.kind = kMtp, .file = &dflash.file()}),
+              FailsWith("needs speculation.type dflash or auto"));
+  const TinyFile narrow("llama", "Q8_0", "width-288");
+  EXPECT_THAT(planning(narrow.file(), {.kind = kAuto, .file = &dflash.file()}),
+              FailsWith("for a model of width 256, but this one's is 288"));
+
+  const std::tuple<const char*, gguf::Value, const char*> faults[] = {
+      {"general.architecture", std::string("dflash-draft"), "'dflash-draft' is not supported"},
+      {"dflash.target_layers", std::vector{0, 1, 3}, "holds 3, but the model has 2 layers"},
+      {"dflash.target_layers", std::vector{0, 1}, "fc.weight has the shape [768, 256]"},
+      {"dflash.block_size", 33, "block_size is 33, outside 1 to 32"},
+      {"dflash.block_size", 2, "too few rows"},
+      {"dflash.conv_group_size", 24, "does not divide the width"},
+      {"dflash.attention.sliding_window_pattern", std::vector{true}, "1 flags for 2 layers"},
+      {"dflash.log_snr_conditioning", true, "lacks the tensor log_snr_fc1.weight"},
+      {"tokenizer.ggml.mask_token_id", 512, "is 512, but the vocabulary has 512 tokens"},
+      {"tokenizer.ggml.tokens", std::vector<std::string>{"a"}, "another vocabulary"}};
+  for (const auto& [key, value, message] : faults) {
+    gguf::Metadata metadata = dflash.file().metadata();
+    metadata.set(key, value);
+    const gguf::File draft = gguf::File::from_memory(metadata, dflash.file().tensors(), nullptr);
+    EXPECT_THAT(planning(dense_.file(), {.kind = kAuto, .file = &draft}), FailsWith(message));
   }
+}
+
+TEST_F(DraftChoice, DflashHasTheMtpHeadForARivalIfThatFits) {
+  const test::TinyDflash dflash("Q8_0", "plain");
+  const DraftOptions automatic{.kind = DraftKind::kAuto, .file = &dflash.file()};
+  const ModelPlan both = planning(hybrid_.file(), automatic)();
+  EXPECT_EQ(both.draft.kind, DraftKind::kDflash);
+  EXPECT_EQ(both.draft.rival_file, &hybrid_.file());
+  const ModelPlan tight = planning(hybrid_.file(), automatic, least_bytes(both) - 1)();
+  EXPECT_EQ(tight.draft.kind, DraftKind::kDflash);
+  EXPECT_EQ(tight.draft.rival_file, nullptr);
+  EXPECT_EQ(tight.notes.size(), 1);
+  const DraftOptions alone{.kind = DraftKind::kDflash, .file = &dflash.file()};
+  EXPECT_EQ(planning(hybrid_.file(), alone)().draft.rival_file, nullptr);
+}
+
+TEST_F(DraftChoice, DflashsWindowsAddNothingToAHybridModelsPagesOfTokens) {
+  const test::TinyDflash dflash("Q8_0", "selector+window");
+  const auto state = [&](const TinyFile& target, DraftKind kind) {
+    return planning(target.file(), {.kind = kind, .file = &dflash.file()})().memory.needs.state;
+  };
+  using enum DraftKind;
+  EXPECT_EQ(state(hybrid_, kDflash).page_bytes, state(hybrid_, kNone).page_bytes);
+  EXPECT_GT(state(hybrid_, kDflash).state_pages, state(hybrid_, kNone).state_pages);
+  EXPECT_GT(state(dense_, kDflash).page_bytes, state(dense_, kNone).page_bytes);
+  EXPECT_EQ(state(dense_, kDflash).state_pages, 0);
 }
 
 TEST_F(DraftChoice, ADraftModelIsInTheBudget) {

@@ -1,0 +1,63 @@
+// DFlash on the emulated GPU.
+
+#include <gtest/gtest.h>
+
+#include "kernels/cuda/cuda_backend.h"
+#include "tests/emulator/control.h"
+#include "tests/support/dflash_runs.h"
+#include "tests/support/tiny_dflash.h"
+
+namespace ternd::test {
+namespace {
+
+class EmulatedDflash : public testing::Test {
+ protected:
+  EmulatedDflash() {
+    emulator::settings().order = emulator::Order::kShuffled;
+    emulator::settings().hides_memory = true;
+  }
+  void TearDown() override { emulator::reset(); }
+};
+
+// The last anchor is left out, since a long prompt is slow to emulate.
+TEST_F(EmulatedDflash, GuessesAgreeWithNumPy) {
+  int cases = 0;
+  for (DflashCase& each : dflash_cases()) {
+    const bool has_every_part =
+        each.variant == "selector+window" || each.variant.starts_with("markov+noise");
+    if (!has_every_part || !each.mistake.empty()) continue;
+    each.anchors.pop_back();
+    each.blocks.pop_back();
+    EXPECT_LE(dflash_error(guess_blocks(each, on_gpu(cuda::make_backend(0))), each), 0.005)
+        << each.variant;
+    ++cases;
+  }
+  EXPECT_EQ(cases, 2);
+}
+
+// The first layer is on the CPU, so one tap crosses between the devices.
+TEST_F(EmulatedDflash, ChangesNoBitOfARotatedTernaryModel) {
+  const TinyFile target("qwen35", "PQ2_0", "rotated");
+  const TinyDflash dflash("Q4_0", "selector+window");
+  const LoadedModel model = load_model(
+      target.file(), {.devices = on_gpu(cuda::make_backend(0)),
+                      .memory = {.context = 128,
+                                 .key_type = CacheType::kTurbo3,
+                                 .value_type = CacheType::kTurbo3,
+                                 .cache_tokens = 256,
+                                 .slots = 2,
+                                 .gpu_layers = 3},
+                      .speculation = {.kind = DraftKind::kDflash, .file = &dflash.file()},
+                      .calibrate = false,
+                      .rehearse = false});
+  const std::vector requests{easily_guessed(kPageTokens - 4, 10, 1), easily_guessed(3, 10, 2)};
+  const BatchRun drafted =
+      run_together(*model.runner, requests, {.min_tokens = 2, .max_tokens = 2});
+  expect_same_bits(drafted, run_together(*model.runner, requests, {.max_tokens = 0}));
+  EXPECT_GT(drafted.stats.accepted_tokens, 0);
+  EXPECT_LT(drafted.stats.accepted_tokens, drafted.stats.drafted_tokens);
+  EXPECT_EQ(emulator::counters().pageable_copies, 0);
+}
+
+}  // namespace
+}  // namespace ternd::test
