@@ -247,24 +247,25 @@ LoadCandidate fit(const LoadCandidate& asked, bool speculation_is_optional) {
 }
 
 // Puts the projector beside a model that fits, and moves nothing of the model's. If it may move,
-// it leaves the GPU rather than take a quarter of the context.
+// it leaves the GPU rather than take a quarter of the context. An optional one does not take a
+// quarter of a useful context anywhere.
 std::optional<LoadCandidate> fit_beside(const LoadCandidate& alone, const ProjectorPlan& projector,
-                                        bool may_move) {
+                                        bool may_move, bool is_optional) {
   const auto beside = [&](int device, int least_context) -> std::optional<LoadCandidate> {
     LoadCandidate both = alone;
     both.projector.emplace(projector).device = device;
     const std::optional<MemoryPlan> plan = both.try_plan();
     return plan && plan->context >= least_context ? std::optional(both) : std::nullopt;
   };
-  if (!may_move) return beside(projector.device, 0);
-  // A part of a budget was sized with the projector in it, and would only seem to lose context.
   const int context = alone.plan().context;
+  const int useful = std::min(context, kUsefulContext);
+  const int least = is_optional ? useful / 4 * 3 : 0;
+  if (!may_move) return beside(projector.device, least);
+  // A part of a budget was sized with the projector in it, and would only seem to lose context.
   const int kept = alone.devices[kMainDevice].is_allotted ? 0 : context / 4 * 3;
-  if (auto both = beside(kMainDevice, std::max(kept, std::min(context, kUsefulContext)))) {
-    return both;
-  }
-  std::optional<LoadCandidate> both = beside(static_cast<int>(alone.devices.size()) - 1, 0);
-  if (!both) return beside(kMainDevice, 0);
+  if (auto both = beside(kMainDevice, std::max(kept, useful))) return both;
+  std::optional<LoadCandidate> both = beside(static_cast<int>(alone.devices.size()) - 1, least);
+  if (!both) return beside(kMainDevice, least);
   both->notes.emplace_back("the GPU has no room to spare for the projector, so it is on the CPU");
   return both;
 }
@@ -278,7 +279,8 @@ ModelPlan add_projector(LoadCandidate asked, LoadCandidate alone, const Projecto
     check_projector_suits(projector.format, *asked.file, *asked.model);
     const bool on_gpu = asked.can_split() && options.on_gpu.value_or(asked.options.gpu_layers != 0);
     projector.device = on_gpu ? kMainDevice : static_cast<int>(asked.devices.size()) - 1;
-    if (const auto both = fit_beside(alone, projector, on_gpu && !options.on_gpu)) {
+    if (const auto both =
+            fit_beside(alone, projector, on_gpu && !options.on_gpu, options.is_optional)) {
       return finish_plan(*both);
     }
     if (!options.is_optional) return finish_plan(fit(asked, speculation_is_optional));

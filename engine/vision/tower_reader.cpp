@@ -28,8 +28,9 @@ TowerReader::Shape without_trailing_ones(TowerReader::Shape shape) {
 
 const gguf::Tensor& TowerReader::find(const std::string& name) const {
   const gguf::Tensor* tensor = file_.find_tensor(name);
-  if (tensor == nullptr) fail("the tensor {} is missing", name);
-  return *tensor;
+  if (tensor != nullptr) return *tensor;
+  file_.refuse_unsupported_tensors();
+  fail("the tensor {} is missing", name);
 }
 
 const gguf::Tensor& TowerReader::take(const std::string& name, Shape shape) {

@@ -8,6 +8,7 @@
 
 #include "engine/scheduler/run_step.h"
 #include "tests/support/fake_runner.h"
+#include "tests/support/tiny_projector.h"
 
 namespace ternd::test {
 namespace {
@@ -22,13 +23,31 @@ std::vector<uint32_t> bits_of(const SampledToken& drawn) {
   return bits;
 }
 
+// Its jobs are ready when they start, so that no thread's speed decides what is in a step.
+class PunctualPictures final : public PictureEncoder {
+ public:
+  explicit PunctualPictures(PictureEncoder* encoder) : encoder_(encoder) {}
+
+  int lanes() const override { return encoder_->lanes(); }
+  double work(const MediaSpan& span) const override { return encoder_->work(span); }
+  std::unique_ptr<PictureJob> start(const MediaSpan& span,
+                                    std::function<void()> /*on_ready*/) override {
+    return start_and_wait(*encoder_, span);
+  }
+
+ private:
+  PictureEncoder* encoder_;
+};
+
 // Drives the scheduler as the Engine does, but on a clock that only counts its own readings. Step
 // sizes, and so which steps have drafts, then do not depend on the machine's speed or load.
 class ClocklessEngine {
  public:
-  ClocklessEngine(Runner& runner, const SpeculationOptions& speculation)
+  ClocklessEngine(Runner& runner, const SpeculationOptions& speculation, PictureEncoder* pictures)
       : runner_(runner),
-        scheduler_(runner.limits(), EngineOptions().slots, speculation, runner.drafter()) {}
+        pictures_(pictures),
+        scheduler_(runner.limits(), EngineOptions().slots, speculation, runner.drafter(),
+                   {.pictures = pictures != nullptr ? &pictures_ : nullptr}) {}
 
   // Runs the requests together to their ends, and adds the results to `run`.
   void finish(std::span<const GenerationRequest> requests, BatchRun& run) {
@@ -48,6 +67,7 @@ class ClocklessEngine {
 
  private:
   Runner& runner_;
+  PunctualPictures pictures_;
   Scheduler scheduler_;
   SequenceId last_id_ = 0;
   double now_ = 0;
@@ -88,16 +108,16 @@ GenerationUpdate read_all(Generation generation) {
 }
 
 BatchRun run_together(Runner& runner, const std::vector<GenerationRequest>& requests,
-                      const SpeculationOptions& speculation) {
+                      const SpeculationOptions& speculation, PictureEncoder* pictures) {
   BatchRun run;
-  ClocklessEngine(runner, speculation).finish(requests, run);
+  ClocklessEngine(runner, speculation, pictures).finish(requests, run);
   return run;
 }
 
 BatchRun run_two_turns(Runner& runner, std::vector<GenerationRequest> requests,
-                       const SpeculationOptions& speculation) {
+                       const SpeculationOptions& speculation, PictureEncoder* pictures) {
   BatchRun run;
-  ClocklessEngine engine(runner, speculation);
+  ClocklessEngine engine(runner, speculation, pictures);
   for (int turn = 0; turn < 2; ++turn) {
     for (GenerationRequest& request : requests) {
       engine.finish({&request, 1}, run);

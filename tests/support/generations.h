@@ -29,11 +29,13 @@ struct BatchRun {
 // These two use the real scheduler with a fake clock, so the same call always runs the same steps.
 // This one submits all the requests before the first step.
 BatchRun run_together(Runner& runner, const std::vector<GenerationRequest>& requests,
-                      const SpeculationOptions& speculation = {});
+                      const SpeculationOptions& speculation = {},
+                      PictureEncoder* pictures = nullptr);
 
 // This one runs a request at a time: each of them, and then the continuation of each.
 BatchRun run_two_turns(Runner& runner, std::vector<GenerationRequest> requests,
-                       const SpeculationOptions& speculation = {});
+                       const SpeculationOptions& speculation = {},
+                       PictureEncoder* pictures = nullptr);
 
 // These are GoogleTest expectations.
 void expect_same_bits(std::span<const SampledToken> got, std::span<const SampledToken> expected);

@@ -106,7 +106,7 @@ class ProjectorWriter {
     if (is_qwen_) add_random("v.patch_embd.weight.1", shape, 0.04F);
     if (!is_gemma4_) add_random("v.patch_embd.bias", {width_}, 0.2F);
     add_random("v.position_embd.weight",
-               is_gemma4_ ? Shape{width_, 1024, 2} : Shape{width_, int64_t{side_} * side_}, 0.5F);
+               is_gemma4_ ? Shape{width_, 4096, 2} : Shape{width_, int64_t{side_} * side_}, 0.5F);
   }
 
   void add_layer(const std::string& prefix) {
@@ -240,10 +240,16 @@ std::shared_ptr<Picture> pattern_picture(int width, int height, int seed) {
   return picture;
 }
 
+std::unique_ptr<PictureJob> start_and_wait(PictureEncoder& encoder, const MediaSpan& span) {
+  const auto ready = std::make_shared<std::promise<void>>();
+  std::future<void> is_ready = ready->get_future();
+  std::unique_ptr<PictureJob> job = encoder.start(span, [ready] { ready->set_value(); });
+  is_ready.wait();
+  return job;
+}
+
 std::vector<float> encode_span(PictureEncoder& encoder, const MediaSpan& span, double piece_work) {
-  std::promise<void> ready;
-  const std::unique_ptr<PictureJob> job = encoder.start(span, [&] { ready.set_value(); });
-  ready.get_future().wait();
+  const std::unique_ptr<PictureJob> job = start_and_wait(encoder, span);
   while (job->work_left() > 0) job->advance(piece_work);
   return job->take_rows();
 }

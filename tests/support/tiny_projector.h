@@ -45,6 +45,9 @@ void add_picture_tokens(gguf::Metadata& metadata, std::string_view architecture)
 Bitmap pattern_bitmap(int width, int height, int seed = 0);
 std::shared_ptr<Picture> pattern_picture(int width, int height, int seed = 0);
 
+// Returns once the job is ready. A lane must be free.
+std::unique_ptr<PictureJob> start_and_wait(PictureEncoder& encoder, const MediaSpan& span);
+
 // Encodes a span in pieces of so much work.
 std::vector<float> encode_span(PictureEncoder& encoder, const MediaSpan& span, double piece_work);
 

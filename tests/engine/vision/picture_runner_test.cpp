@@ -16,11 +16,7 @@ using test::pattern_picture;
 
 std::unique_ptr<PictureJob> start_and_wait(LoadedProjector& projector,
                                            const std::shared_ptr<const Picture>& picture) {
-  const auto ready = std::make_shared<std::promise<void>>();
-  auto job = projector.runner.start(projector.format.expand(picture).parts.at(0).span,
-                                    [ready] { ready->set_value(); });
-  ready->get_future().wait();
-  return job;
+  return test::start_and_wait(projector.runner, projector.format.expand(picture).parts.at(0).span);
 }
 
 TEST(PictureRunner, GivesTheSameBitsInAnyPiecesAndOnAnyThreads) {

@@ -153,10 +153,32 @@ TEST_F(ProjectorLoading, ItLeavesTheGpuRatherThanShrinkADefaultContext) {
       4096);
 }
 
+TEST_F(ProjectorLoading, OneThatWasNotAskedForDoesNotEatTheContext) {
+  memory_.context = 4096;
+  const int64_t bytes = model_bytes();
+  memory_.context.reset();
+  EXPECT_LT(plan({.most_tokens = 16}, bytes, 0).memory.context, 3072);
+  EXPECT_FALSE(plan({.is_optional = true, .most_tokens = 16}, bytes, 0).projector);
+}
+
 TEST_F(ProjectorLoading, TheOptionsCanKeepItOnTheCpu) {
   EXPECT_EQ(plan({.on_gpu = false}, kAmpleBytes, kAmpleBytes).projector->device, 1);
   memory_.gpu_layers = 0;
   EXPECT_EQ(plan({}, kAmpleBytes, kAmpleBytes).projector->device, 1);
+}
+
+TEST(GemmasProjector, GetsAStepThatHoldsAWholePicture) {
+  const test::TinyFile model("gemma4", "Q8_0", "pictures");
+  const test::ProjectorFile projector({.type = "gemma4v"});
+  const DeviceMemory cpu{cpu_device().info, kAmpleBytes};
+  const auto step_tokens = [&](int most) {
+    return plan_model(model.file(), {}, {}, {&cpu, 1},
+                      {.file = &projector.file, .most_tokens = most})
+        .memory.needs.layout.step_tokens;
+  };
+  EXPECT_EQ(step_tokens(1120), 1120);
+  EXPECT_THAT([&] { step_tokens(1121); }, FailsWith("may be at most 1120"));
+  EXPECT_THAT([&] { step_tokens(2000); }, FailsWith("positions for 4096 patches in a line"));
 }
 
 TEST_F(ProjectorLoading, InspectReportsIt) {
