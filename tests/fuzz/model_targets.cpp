@@ -12,6 +12,7 @@
 #include "kernels/check.h"
 #include "tests/fuzz/target.h"
 #include "tests/support/embeddings.h"
+#include "tests/support/loaded_projector.h"
 #include "tests/support/lone_sequence.h"
 #include "tests/support/tiny_dflash.h"
 #include "tests/support/tiny_vocabulary.h"
@@ -48,7 +49,19 @@ std::vector<std::string> gguf_headers() {
     const std::string file = test::read_file(test::TinyDflash("Q8_0", variants).path());
     headers.push_back(file.substr(0, gguf::read_header(file).data_offset));
   }
+  for (const std::string_view type : test::kProjectorTypes) {
+    const test::ProjectorFile projector(
+        {.type = std::string(type), .model_width = 32, .layers = 1, .head_size = 8});
+    const std::string file = test::read_file(projector.path());
+    headers.push_back(file.substr(0, gguf::read_header(file).data_offset));
+  }
   return headers;
+}
+
+// A large picture would only take time.
+void encode_a_picture(const gguf::File& file, const ProjectorSpec& spec) {
+  if (spec.fixed_side > 16 * spec.patch_side || spec.tiled_side > 2 * spec.fixed_side) return;
+  test::LoadedProjector(file, 2).encode(test::pattern_picture(30, 20));
 }
 
 void draft_a_block(const gguf::File& dflash) {
@@ -75,8 +88,10 @@ void open_gguf(std::string_view header) {
     return draft_a_block(draft);
   }
   const MemoryOptions memory{.context = 128, .cache_tokens = 512};
-  if (inspect_model(path, memory).problem) return;
+  const ModelReport report = inspect_model(path, memory);
+  if (report.problem) return;
   const gguf::File file = gguf::File::open(path);
+  if (report.projector) return encode_a_picture(file, report.projector->format.spec());
   const Tokenizer tokenizer(file.metadata());
   tokenizer.decode(tokenizer.encode("Hello, wörld! <|im_end|>", {.add_special = true}));
   const LoadedModel model = load_model(file, {.devices = test::on_cpu(), .memory = memory});

@@ -79,7 +79,7 @@ class Tower:
 
     def attend(self, queries: Array, keys: Array, values: Array) -> Array:
         weights = softmax(queries.transpose(1, 0, 2) @ keys.transpose(1, 2, 0))
-        return np.hstack(weights @ values.transpose(1, 0, 2))
+        return np.hstack(list(weights @ values.transpose(1, 0, 2)))
 
     def groups(self, rows: Array, side: int) -> Array:
         """[token][patch][value]"""
