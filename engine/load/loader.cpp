@@ -34,6 +34,7 @@ double trunk_share(const MemoryNeeds& needs) {
 void add_drafter(const DraftSource& source, const DraftTarget& target, const LoadOptions& options,
                  LoadedModel& model) {
   try {
+    target.runner.backend()->keep_weights_compact();  // as its plan has counted them
     load_drafter(source, target, part_of_progress(options, trunk_share(target.memory.needs), 1));
     model.draft_kind = source.kind;
   } catch (const Error& error) {
@@ -67,6 +68,23 @@ void add_pictures(const ProjectorPlan& plan, TowerWeights weights, const LoadOpt
 
 int64_t free_bytes(const OpenDevice& device) {
   return device.backend->free_bytes().value_or(available_memory_bytes());
+}
+
+// The plan has counted compact weights, which a CPU multiplies more slowly than unpacked ones.
+void unpack_if_ram_is_ample(const gguf::File& file, const LoadOptions& options,
+                            std::span<const DeviceMemory> devices, LoadedModel& model) {
+  Backend& cpu = *options.devices.back().backend;
+  const int64_t more = model.memory.needs.devices.back().unpacking_bytes;
+  // An integrated GPU, which has launch shapes to choose, takes the CPU's place in a plan.
+  if (more == 0 || cpu.tuning() != nullptr) return cpu.keep_weights_compact();
+  if (const auto plan = plan_unpacked(model.memory, model.spec.context, options.memory, devices)) {
+    model.memory = *plan;
+    model.decode_bytes = decode_bytes(file, model.spec, devices.size() == 1);
+    return;
+  }
+  cpu.keep_weights_compact();
+  model.notes.emplace_back(fmt::format(
+      "RAM is short, so the weights stay compact, which is slower and saves {} MiB", more >> 20));
 }
 
 // A device that chooses its launch shapes also grows its scratch memory as steps need it.
@@ -156,6 +174,7 @@ LoadedModel plan_and_load(const gguf::File& file, const LoadOptions& options) {
                     .device = backends[kMainDevice]->description(),
                     .decode_bytes = decode_bytes(file, plan.spec),
                     .notes = plan.notes};
+  unpack_if_ram_is_ample(file, options, memory, model);
   if (model.spec.is_encoder) {
     load_encoder(file, backends, options, model);
     return model;

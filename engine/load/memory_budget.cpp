@@ -92,6 +92,10 @@ MemoryDemand memory_demand(const ModelPlan& plan, const MemoryOptions& options,
              bytes_with_pool(needs, device, pool(std::min(context, kUsefulContext), 1)),
              bytes_with_pool(needs, device, pool(context, 1)),
              bytes_with_pool(needs, device, most_pages)};
+    if (devices[device] == kRam) {
+      const int64_t more = needs.devices[device].unpacking_bytes;
+      claim.most = std::max(claim.most + more, claim.least + kUnpackingMargin * more);
+    }
     if (device == kMainDevice || plan.memory.ram_tier_pages == 0) continue;
     // A tier that may shrink takes only half of the RAM that it is offered.
     const RamTierSize& size = options.ram_tier;

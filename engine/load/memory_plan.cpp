@@ -138,12 +138,12 @@ void check_fits(const DeviceBudget& budget, int64_t pages, const MemoryNeeds& ne
 }
 
 // A tensor that the file lacks counts for nothing here; loading refuses the file.
-int64_t tensor_bytes(const gguf::File& file, const TensorSpec& spec) {
+int64_t tensor_bytes(const gguf::File& file, const TensorSpec& spec, bool is_unpacked = false) {
   const gguf::Tensor* tensor = file.find_tensor(spec.gguf_name);
   if (tensor == nullptr) return 0;
   const WeightFormat& format = weight_format(tensor->type);
-  return format.memory_row_bytes(std::ssize(tensor->data) / format.block_bytes *
-                                 format.block_weights);
+  const int64_t weights = std::ssize(tensor->data) / format.block_bytes * format.block_weights;
+  return is_unpacked ? format.memory_row_bytes(weights) : format.compact_row_bytes(weights);
 }
 
 StatePlan plan_model_state(const ModelSpec& model, const MemoryOptions& options,
@@ -216,17 +216,17 @@ int64_t weight_bytes(const gguf::File& file, const ModelSpec& model) {
   return bytes;
 }
 
-int64_t decode_bytes(const gguf::File& file, const ModelSpec& model) {
+int64_t decode_bytes(const gguf::File& file, const ModelSpec& model, bool is_unpacked) {
   const bool is_tied = has_tied_head(file);
   int64_t bytes = 0;
   for (const TensorSpec& tensor : model.tensors) {
     if (tensor.role == TensorRole::kLayerInputTable) continue;
     if (tensor.kind() == TensorKind::kExperts) {
       const ExpertsSpec& experts = model.layers[tensor.layer].feed_forward.experts;
-      bytes += tensor_bytes(file, tensor) / experts.count * experts.used;
+      bytes += tensor_bytes(file, tensor, is_unpacked) / experts.count * experts.used;
     } else if (tensor.role == TensorRole::kEmbedding ? is_tied
                                                      : tensor.kind() != TensorKind::kVector) {
-      bytes += tensor_bytes(file, tensor);
+      bytes += tensor_bytes(file, tensor, is_unpacked);
     }
   }
   return bytes;
@@ -243,7 +243,9 @@ MemoryNeeds memory_needs(const gguf::File& file, const ModelSpec& model,
       .draft = draft,
       .layout = layout};
   for (const TensorSpec& tensor : model.tensors) {
-    needs.devices[layout.device_of(tensor)].weight_bytes += tensor_bytes(file, tensor);
+    DeviceNeeds& device = needs.devices[layout.device_of(tensor)];
+    device.weight_bytes += tensor_bytes(file, tensor);
+    device.unpacking_bytes += tensor_bytes(file, tensor, true) - tensor_bytes(file, tensor);
   }
   for (size_t index = 0; index < layout.stages.size(); ++index) {
     const Stage& stage = layout.stages[index];
@@ -283,6 +285,27 @@ MemoryPlan plan_memory(const MemoryNeeds& needs, int trained_context, const Memo
       .context = static_cast<int>(std::min<int64_t>(wanted_context, context_pages * kPageTokens)),
       .pages = static_cast<int>(pages),
       .least_pages = static_cast<int>(least_pages)};
+}
+
+std::optional<MemoryPlan> plan_unpacked(const MemoryPlan& plan, int trained_context,
+                                        const MemoryOptions& options,
+                                        std::span<const DeviceMemory> devices) {
+  const int cpu = static_cast<int>(devices.size()) - 1;
+  const DeviceBudget budget = budget_of(cpu, devices[cpu], plan.needs, options);
+  MemoryNeeds needs = plan.needs;
+  const int64_t more = std::exchange(needs.devices[cpu].unpacking_bytes, 0);
+  const int64_t left =
+      budget.spare_bytes() - budget.tier_bytes - plan.least_pages * budget.page_bytes;
+  if (left < kUnpackingMargin * more) return std::nullopt;
+
+  needs.devices[cpu].weight_bytes += more;
+  needs.weight_bytes += more;
+  MemoryPlan unpacked = plan_memory(needs, trained_context, options, devices);
+  if (unpacked.context < std::min(plan.context, kUsefulContext)) return std::nullopt;
+  if (cpu != kMainDevice) {
+    unpacked.ram_tier_pages = plan_ram_tier(unpacked, options.ram_tier, budget.available_bytes);
+  }
+  return unpacked;
 }
 
 void check_weights_fit(const MemoryNeeds& needs, const MemoryOptions& options,

@@ -80,7 +80,11 @@ struct DeviceNeeds {
   int64_t weight_bytes = 0;
   int64_t scratch_bytes = 0;
   int64_t page_bytes = 0;
+  int64_t unpacking_bytes = 0;  // what its weights would take more, if none were compact
 };
+
+// A CPU unpacks compact weights only if so many times what that takes would otherwise be free.
+inline constexpr int kUnpackingMargin = 3;
 
 // What a model takes with a given layout, however much memory its devices have.
 struct MemoryNeeds {
@@ -128,11 +132,12 @@ int largest_step(const ModelSpec& model, const DeviceInfo& device);
 // Throws an Error if the options' cache types cannot hold the layer's heads.
 StateNeed state_need(const LayerSpec& layer, const MemoryOptions& options);
 
-// What the weights take in memory, which for some types is more than they take in the file.
+// What the weights take in memory, which for some types is more than they take in the file. Plans
+// count a type's compact form, if it has one.
 int64_t weight_bytes(const gguf::File& file, const ModelSpec& model);
 
 // How much of that one token is multiplied by.
-int64_t decode_bytes(const gguf::File& file, const ModelSpec& model);
+int64_t decode_bytes(const gguf::File& file, const ModelSpec& model, bool is_unpacked = false);
 
 // A model that `verifies` can take back the last rows of a step.
 MemoryNeeds memory_needs(const gguf::File& file, const ModelSpec& model,
@@ -142,6 +147,12 @@ MemoryNeeds memory_needs(const gguf::File& file, const ModelSpec& model,
 // Throws an Error with the figures, and the settings that would help, if the model does not fit.
 MemoryPlan plan_memory(const MemoryNeeds& needs, int trained_context, const MemoryOptions& options,
                        std::span<const DeviceMemory> devices);
+
+// The same plan with the weights unpacked on the last device, which is the CPU. Gives nothing if
+// RAM is too short for that.
+std::optional<MemoryPlan> plan_unpacked(const MemoryPlan& plan, int trained_context,
+                                        const MemoryOptions& options,
+                                        std::span<const DeviceMemory> devices);
 
 // For a model that has no pages. Throws DoesNotFit if its share is too large for that device.
 void check_weights_fit(const MemoryNeeds& needs, const MemoryOptions& options,

@@ -116,6 +116,8 @@ std::vector<Check> expert_checks() {
       experts("one_used", Depth::kQuick, {kQ8_0, kQ8_0, kQ8_0, 41, 64, 32, 40, 1}),
       experts("rotated", Depth::kThorough, {kPQ2_0, kPQ2_0, kPQ2_0, 4, 512, 512, 4, 2, 512}),
       experts("two_types", Depth::kThorough, {kIQ3_S, kQ4_K, kF16, 18, 256, 48, 5, 2}),
+      experts("codebooks", Depth::kQuick, {kIQ2_XXS, kIQ2_XXS, kIQ3_XXS, 20, 256, 256, 5, 2}),
+      experts("smallest", Depth::kThorough, {kIQ1_S, kIQ1_M, kPTQ1_0, 70, 256, 128, 3, 2}),
       experts("prompt", Depth::kThorough, {kQ8_0, kQ8_0, kQ5_0, 300, 96, 64, 4, 2}),
       experts("most", Depth::kThorough, {kQ8_0, kQ8_0, kQ8_0, 4, 32, 32, 1024, 40}),
       experts("gemma", Depth::kQuick, {kQ4_K, kQ4_K, kQ5_0, 20, 256, 96, 6, 3, 0, kGelu}),

@@ -233,6 +233,7 @@ std::vector<Check> mixed_checks() {
             {4, 64, {{kQ8_0, 20}, {kQ4_0, 20}, {kF32, 2}, {kF32, 3}, {kQ8_0, 4}, {kF16, 5}}}),
       products("gates", Depth::kQuick, {18, 512, {{kQ6_K, 20}}, false, true}),
       products("halves", Depth::kQuick, {45, 544, {{kF16, 69}, {kBF16, 101}, {kF16, 64, 32}}}),
+      products("halves_of_ragged_width", Depth::kQuick, {18, 272, {{kF16, 64}, {kBF16, 70}}}),
       products("halves_in_many_rounds", Depth::kThorough, {2, 2304, {{kBF16, 3100}}, true}),
       gated("halves", Depth::kQuick, {18, 288, {{kF16, 70}, {kF16, 70}}, true}),
       gated("floats", Depth::kQuick, {18, 100, {{kF16, 70}, {kF16, 70}}, true}),

@@ -62,6 +62,24 @@ TEST_P(EmulatedKernels, MatchTheReferenceWithOtherChoices) {
   GetParam().check.run(*gpu);
 }
 
+// People choose these types in order to fit a model on their card.
+TEST(EmulatedMemory, NoIqTypeNorPtqTakesATenthMoreThanOnDisk) {
+  constexpr int kSide = 2048;
+  int types = 0;
+  for (const WeightFormat& format : kWeightFormats) {
+    if (!format.name.starts_with("IQ") && format.type != WeightType::kPTQ1_0) continue;
+    const std::unique_ptr<Backend> gpu = cuda::make_backend(0);
+    const int64_t before = gpu->free_bytes().value();
+    const Matrix matrix = gpu->allocate_matrix(format.type, kSide, kSide);
+    const int64_t taken = before - gpu->free_bytes().value();
+    EXPECT_GE(taken, matrix.bytes()) << format.name;
+    EXPECT_LE(taken, kSide * format.row_bytes(kSide) * 11 / 10) << format.name;
+    ++types;
+  }
+  EXPECT_EQ(types, 10);
+  emulator::reset();
+}
+
 INSTANTIATE_TEST_SUITE_P(, EmulatedKernels, testing::ValuesIn(check_runs()),
                          [](const auto& run) { return run.param.check.name; });
 

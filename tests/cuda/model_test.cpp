@@ -36,9 +36,17 @@ std::vector<PlacedSubject> batched_subjects() {
        {"TernaryHybridMtp", "qwen35", "PQ2_0", "rotated+mtp-trained", kF16, kMtp},
        {"HybridExpertsInFloats", "qwen35moe", "F32", "plain"},
        {"ExpertsPartlyInRam", "qwen3moe", "Q4_K", "plain", kQ8_0, kNone, {}, 1},
-       {"SplitDenseDraft", "llama", "Q4_0", "quiet", kF16, kDraftModel, 2}},
+       {"SplitDenseDraft", "llama", "Q4_0", "quiet", kF16, kDraftModel, 2},
+       {"Gemma4Turbo", "gemma4", "Q8_0", "experts+layer-inputs+shared-cache+head-512+quiet",
+        kTurbo3, kLookup},
+       {"GptOss", "gpt-oss", "MXFP4", "plain", kQ8_0}},
       {{"DenseMixedTypes", "qwen2", "mixed", "layers-4"},
        {"DenseLowBitTypes", "llama", "mixed-low-bit", "tied-head", kTurbo4, kNone, 2},
+       {"ExpertsOfTiniestTypes", "qwen3moe", "mixed-iq2-iq1", "plain"},
+       {"Gemma3InFloats", "gemma3", "F32", "plain"},
+       {"Gemma4InFloats", "gemma4", "F32", "experts+layer-inputs+shared-cache+head-512"},
+       {"GptOssInFloats", "gpt-oss", "F32", "plain"},
+       {"SplitGptOssTurboDraft", "gpt-oss", "MXFP4", "quiet", kTurbo3, kDraftModel, 2},
        {"BonsaiTurbo", "qwen35", "PTQ1_0", "rotated-1024+quiet", kTurbo3, kLookup},
        {"HybridDraft", "qwen35", "Q8_0", "quiet", kTurbo2, kDraftModel},
        {"HybridExpertsTurboMtp", "qwen35moe", "Q4_K", "mtp-trained", kTurbo3, kMtp},
@@ -98,7 +106,10 @@ class BatchedModel : public EmulatedModel {};
 
 TEST_P(BatchedModel, MatchesTheCpuAndHasTheSameBitsAlone) {
   const LoadedModel gpu = model_.load(cuda::make_backend(0));
-  std::vector requests{scored(greedy(kPageTokens - 4, 12, 1)), sampled(3, 8, 2)};
+  // The reply goes past the end of a page, or the prompt does and the reply outgrows the window.
+  const AttentionSpec* attention = gpu.spec.layers.front().attention();
+  const int boundary = std::max(kPageTokens, attention != nullptr ? attention->window : 0);
+  std::vector requests{scored(greedy(boundary - 4, 12, 1)), sampled(3, 8, 2)};
   if (GetParam().guesser == Guesser::kLookup) {
     requests[0].sampling.logit_bias = {{requests[0].prompt[0], 100.0F}};  // so that text repeats
   }

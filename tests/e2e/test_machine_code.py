@@ -13,6 +13,7 @@ WIDE_LOAD = r"LDG\S*\.128"
 HOT_KERNELS = {
     "advance_strips": ([WIDE_LOAD], ["LDGSTS"]),
     "attend_spans": ([WIDE_LOAD, "HMMA"], [r"HMMA\.16816", "LDGSTS"]),
+    "attend_to_picture": ([WIDE_LOAD, "HMMA", "LDSM"], [r"HMMA\.16816"]),
     "convolve_rows": ([WIDE_LOAD], []),
     "multiply_floats": ([WIDE_LOAD, "FFMA"], []),
     "multiply_halves": ([WIDE_LOAD, "HMMA"], [r"HMMA\.16816"]),

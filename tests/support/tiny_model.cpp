@@ -23,6 +23,7 @@ constexpr WeightType kCommonTypes[] = {kF32,  kF16,  kBF16, kQ8_0, kQ4_0, kQ4_1,
                                        kQ5_1, kQ2_K, kQ3_K, kQ4_K, kQ5_K, kQ6_K};
 constexpr WeightType kLowBitTypes[] = {kPQ2_0,  kPTQ1_0, kQ2_0,  kTQ1_0,   kTQ2_0, kQ1_0,
                                        kIQ4_NL, kIQ4_XS, kIQ3_S, kIQ3_XXS, kMXFP4};
+constexpr WeightType kTiniestTypes[] = {kIQ2_S, kIQ2_XS, kIQ2_XXS, kIQ1_M, kIQ1_S};
 
 constexpr int kRopeStretch = 4;
 constexpr float kQuietGain = 0.15F;
@@ -168,6 +169,7 @@ void set_types(TinyModel& model, std::string_view name) {
   if (model.legacy_type_id) model.types = {kPQ2_0};
   if (is("mixed")) model.types.assign(std::begin(kCommonTypes), std::end(kCommonTypes));
   if (is("mixed-low-bit")) model.types.assign(std::begin(kLowBitTypes), std::end(kLowBitTypes));
+  if (is("mixed-iq2-iq1")) model.types.assign(std::begin(kTiniestTypes), std::end(kTiniestTypes));
   for (const WeightFormat& format : kWeightFormats) {
     if (is(format.name)) model.types = {format.type};
   }

@@ -92,9 +92,9 @@ struct TinyModel {
 };
 
 // `type`, in either case, is a weight type's name, "Q2_0-g128" for the legacy meaning of Q2_0's id,
-// "mixed-low-bit" for the ternary, binary and codebook types, or "mixed" for the rest. Variants are
-// joined by '+', as in "rotated+tied-head". "pictures" suits a model to a tiny projector.
-// Throws an Error for an unknown name.
+// "mixed-iq2-iq1" for those types, "mixed-low-bit" for the ternary, binary and other codebook
+// types, or "mixed" for the rest. Variants are joined by '+', as in "rotated+tied-head". "pictures"
+// suits a model to a tiny projector. Throws an Error for an unknown name.
 TinyModel tiny_model(std::string_view architecture, std::string_view type,
                      std::string_view variants = "plain");
 

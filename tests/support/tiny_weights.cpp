@@ -51,6 +51,11 @@ float unit_deviation(const WeightFormat& format) {
     case WeightType::kIQ4_XS: return 1250;
     case WeightType::kIQ3_S: return 145;
     case WeightType::kIQ3_XXS: return 150;
+    case WeightType::kIQ2_S:
+    case WeightType::kIQ2_XS:
+    case WeightType::kIQ2_XXS: return 55;
+    case WeightType::kIQ1_M:
+    case WeightType::kIQ1_S: return 7.2F;
     case WeightType::kMXFP4: return 5.9F;
     default: break;
   }
@@ -66,6 +71,13 @@ float unit_deviation(const WeightFormat& format) {
 // MXFP4's scale is a power of two, whose exponent has a bias of 128.
 uint8_t nearest_exponent(float scale) {
   return (std::bit_cast<uint32_t>(scale * std::numbers::sqrt2_v<float>) >> 23) + 1;
+}
+
+// IQ1_M's scale is the top nibbles of a block's last four 16-bit words.
+void store_scattered(Half scale, std::span<std::byte> block) {
+  for (size_t at = block.size() - 7; at < block.size(); at += 2, scale >>= 4) {
+    block[at] = (block[at] & std::byte{15}) | static_cast<std::byte>(scale << 4);
+  }
 }
 
 void store_float(WeightType type, float value, std::byte* target) {
@@ -101,6 +113,7 @@ void TinyWeights::fill_block(const WeightFormat& format, float scale, std::span<
   for (std::byte& byte : block) byte = static_cast<std::byte>(next());
   if (format.type == WeightType::kMXFP4) return store(block.data(), nearest_exponent(scale));
   if (!format.has_min && next() % 2 == 0) scale = -scale;
+  if (format.type == WeightType::kIQ1_M) return store_scattered(float_to_half(scale), block);
   std::byte* const target = &block[scale_offset(format.type)];
   store(target, float_to_half(scale));
   if (format.has_min) {

@@ -70,6 +70,13 @@ def low_bit_cases() -> Iterator[Case]:
     yield Case("qwen35moe", "mixed-low-bit", "rotated+fused-experts")
 
 
+def tiniest_cases() -> Iterator[Case]:
+    for kind in ["IQ2_S", "IQ2_XS", "IQ2_XXS", "IQ1_M", "IQ1_S"]:
+        yield Case("qwen35moe", kind)
+    for architecture in [*ARCHITECTURES, "qwen3moe", "qwen35"]:
+        yield Case(architecture, "mixed-iq2-iq1")
+
+
 def graph_cases() -> Iterator[Case]:
     """Hybrid layers, experts and rotation, mostly with the tight bounds of float weights."""
     for architecture in ["qwen3moe", "qwen35", "qwen35moe"]:
@@ -99,7 +106,7 @@ def windowed_cases() -> Iterator[Case]:
 
 
 def cases() -> list[Case]:
-    return [*dense_cases(), *low_bit_cases(), *graph_cases()]
+    return [*dense_cases(), *low_bit_cases(), *graph_cases(), *tiniest_cases()]
 
 
 def prompt(length: int) -> list[int]:

@@ -17,7 +17,8 @@ int main(int argc, char** argv) {
                "  ARCH     llama, qwen2, qwen3, qwen3moe, qwen35, qwen35moe, gemma3, gemma4, "
                "gpt-oss or bert\n"
                "           or dflash, a drafter with the variants of support/tiny_dflash.h\n"
-               "  TYPE     a weight type such as q8_0, or q2_0-g128, mixed or mixed-low-bit\n"
+               "  TYPE     a weight type such as q8_0, or q2_0-g128, mixed, mixed-low-bit or\n"
+               "           mixed-iq2-iq1\n"
                "  VARIANT  any of these, joined by +: pictures, {}, {}, {}, {}\n"
                "For a projector, tiny_projector.h has the variants, and ARCH is one of {}\n",
                fmt::join(tiny_model_variants(), ", "), fmt::join(tiny_draft_variants(), ", "),

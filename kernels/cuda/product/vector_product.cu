@@ -76,12 +76,13 @@ class VectorBlock {
     prefetch_vectors(index);
     // Until the launch before has ended, which experts are mixed is not known.
     if (p_.routing.used == 0) prefetch<false>(first, end, task_.fetched_bytes);
-    copy_codebook();
     const LaunchScope scope(p_.clock);
+    copy_codebook();
     if (mixes()) prefetch<true>(first, end, 0);
     const bool is_router = routes() && warp_index() == warp_count() - 1;
     if (is_router) choose_experts(p_.routing, p_.routing.logits, shared_choices());
     prepare_input();
+    await_copies<0>();
     __syncthreads();
     if (is_router && index == 0) weigh_choices(p_.routing, shared_choices(), p_.routing.choices);
     if (task_.codec.is_quantized()) {
@@ -165,8 +166,9 @@ class VectorBlock {
   __device__ __forceinline__ void copy_codebook() const {
 #pragma unroll 1
     for (int at = thread_index(); at < task_.codec.layout.codebook_bytes() / 16; at += threads()) {
-      shared<uint4>(task_.codebook_copy)[at] = (&read_as<uint4>(task_.codebook()))[at];
+      start_copy(shared<uint4>(task_.codebook_copy) + at, &read_as<uint4>(task_.codebook()) + at);
     }
+    end_copy_group();
   }
 
   __device__ __forceinline__ void prepare_input() const {
