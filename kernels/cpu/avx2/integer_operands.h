@@ -1,5 +1,7 @@
 #pragma once
 
+#include <bit>
+
 #include "kernels/cpu/vector/panel_codes.h"
 
 // Both sides of an integer product, in the form that its multiplications take.
@@ -24,16 +26,17 @@ struct IntegerFormat : PanelBlock<kType> {
   using PanelBlock<kType>::kFormat;
 
   // A run is as many operands as are summed before they are widened. A sum that starts from the
-  // code offset's correction may wrap on the way, since only its true value has to fit; but the
-  // correction is for a whole sub-block.
+  // code offset's correction may wrap on the way, since only its true value has to fit.
   static constexpr int kInt16Operands = INT16_MAX / (2 * 127 * largest_weight(kFormat));
-  static constexpr bool kFitsInt16 = kFormat.sub_block_weights / 4 <= kInt16Operands;
-  static constexpr bool kWide = !kFitsInt16 && kFormat.code_offset > 0;
+  static constexpr bool kWide = kInt16Operands < 2;
   static constexpr int kSubBlockOperands = kFormat.sub_block_weights / (kWide ? 2 : 4);
   static constexpr int kRunOperands =
-      kWide || kFitsInt16 ? kSubBlockOperands : kSubBlockOperands / 2;
+      kWide ? kSubBlockOperands
+            : smaller(kSubBlockOperands, std::bit_floor<unsigned>(kInt16Operands));
   static constexpr int kBlockOperands = kSubBlockOperands * PanelBlock<kType>::kSubBlocks;
-  static_assert(kWide || kRunOperands <= kInt16Operands);
+  // The activations are summed for each run's correction, or for each sub-block's min.
+  static constexpr int kSums =
+      kBlockOperands / (kFormat.has_min ? kSubBlockOperands : kRunOperands);
   static_assert(kFormat.has_min == (kFormat.code_offset == 0), "`sums` serves one or the other");
 
   static constexpr int kStepOperands = kStepWeights / (kWide ? 2 : 4);
@@ -50,9 +53,9 @@ struct ActivationBlock {
   static constexpr WeightFormat kFormat = Format::kFormat;
 
   int32_t operands[Format::kBlockOperands];
-  // With a code offset: for each sub-block, -offset times the activations' sum in each part of a
+  // With a code offset: for each run, -offset times the activations' sum in each part of a
   // lane. With sub-mins: each sub-block's sum, as int16. With a plain min: the block's sum.
-  int32_t sums[Format::kSubBlocks];
+  int32_t sums[Format::kSums];
   float scale;
 
   void quantize(const float* input) {
@@ -69,14 +72,16 @@ struct ActivationBlock {
     } else {
       std::memcpy(operands, integers, sizeof integers);
     }
-    for (int j = 0; j < Format::kSubBlocks; ++j) store_sum(j, integers);
+    for (int j = 0; j < Format::kSums; ++j) store_sum(j, integers);
   }
 
  private:
   void store_sum(int j, const int8_t* integers) {
     __m128i pairs = _mm_setzero_si128();
-    for (int k = 0; k < kFormat.sub_block_weights; k += 16) {
-      const __m128i bytes = load_half_vector(integers + j * kFormat.sub_block_weights + k);
+    constexpr int kCount = kFormat.block_weights / Format::kSums;
+    for (int k = 0; k < kCount; k += 16) {
+      const int8_t* first = integers + j * kCount + k;
+      const __m128i bytes = kCount < 16 ? _mm_loadu_si64(first) : load_half_vector(first);
       pairs = _mm_add_epi16(pairs, _mm_maddubs_epi16(_mm_set1_epi8(1), bytes));
     }
     pairs = _mm_add_epi16(pairs, _mm_srli_si128(pairs, 8));

@@ -83,11 +83,12 @@ struct IntegerTile {
   TERND_INLINE void add_run(ptrdiff_t step, int first, Sums& dots) const {
     const ptrdiff_t sub_block =
         step * (Format::kSubBlocks / Format::kSteps) + first / Format::kSubBlockOperands;
+    const ptrdiff_t run = step * (Format::kSums / Format::kSteps) + first / Format::kRunOperands;
     Sums runs;
     TERND_UNROLL
     for (int token = 0; token < kTokens; ++token) {
       runs[token][0] = runs[token][1] =
-          kFormat.has_min ? _mm256_setzero_si256() : broadcast_word(&input(token).sums[sub_block]);
+          kFormat.has_min ? _mm256_setzero_si256() : broadcast_word(&input(token).sums[run]);
     }
     TERND_NO_UNROLL
     for (int i = 0; i < kRunSteps; ++i) add_operands(step + i, first, runs);
