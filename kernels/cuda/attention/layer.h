@@ -139,7 +139,7 @@ struct Layer {
 };
 
 // The blocks that one multiprocessor holds at once.
-constexpr int resident_span_blocks(int task_queries) { return task_queries == kWideTask ? 1 : 2; }
+constexpr int resident_span_blocks(int task_queries) { return task_queries == kNarrowTask ? 2 : 1; }
 inline constexpr int kResidentOpenSpans = (kTopLevel - 1) * kWideTask;
 
 bool fits_wide_tasks(const Gpu& device, const Layer& layer);
