@@ -72,9 +72,10 @@ def low_bit_cases() -> Iterator[Case]:
 
 def tiniest_cases() -> Iterator[Case]:
     for kind in ["IQ2_S", "IQ2_XS", "IQ2_XXS", "IQ1_M", "IQ1_S"]:
-        yield Case("qwen35moe", kind)
+        yield Case("llama", kind)
     for architecture in [*ARCHITECTURES, "qwen3moe", "qwen35"]:
         yield Case(architecture, "mixed-iq2-iq1")
+    yield Case("qwen35moe", "mixed-iq2-iq1", "rotated")
 
 
 def graph_cases() -> Iterator[Case]:
