@@ -44,6 +44,16 @@ int64_t least_page_bytes(std::span<const StateNeed> needs) {
   return std::max(token_bytes, item_bytes);
 }
 
+// A page grows a little if it then holds one more of the caches that have a window.
+int64_t whole_page_bytes(std::span<const StateNeed> needs) {
+  constexpr int kMostGrowthPercent = 3;
+  const int64_t least = least_page_bytes(needs);
+  const auto sliding = std::ranges::find_if(needs, &StateNeed::window);
+  if (sliding == needs.end()) return least;
+  const int64_t grown = round_up(least, sliding->cache.bytes());
+  return (grown - least) * 100 <= least * kMostGrowthPercent ? grown : least;
+}
+
 // Gives the parts their places, and counts the pages of each kind.
 StatePlan fill_pages(std::span<const StateNeed> needs, int64_t page_bytes) {
   StatePlan plan;
@@ -76,9 +86,9 @@ StatePlan fill_pages(std::span<const StateNeed> needs, int64_t page_bytes) {
 
 // The smallest page with which one stage's needs take no more pages than the whole model's do.
 int64_t stage_page_bytes(std::span<const StateNeed> needs, const StatePlan& whole,
-                         int64_t whole_page_bytes) {
+                         int64_t whole_bytes) {
   int64_t least = least_page_bytes(needs);
-  for (int64_t most = whole_page_bytes; least < most;) {
+  for (int64_t most = whole_bytes; least < most;) {
     const int64_t middle = std::midpoint(least, most);
     const StatePlan plan = fill_pages(needs, middle);
     if (plan.state_pages <= whole.state_pages && plan.lead_pages <= whole.lead_pages &&
@@ -114,13 +124,13 @@ Buffer StatePart::block(const DevicePages& pool, std::span<const PageId> state, 
 }
 
 StatePlan plan_state(std::span<const StateNeed> needs, int stages) {
-  const int64_t whole_page_bytes = least_page_bytes(needs);
-  StatePlan plan = fill_pages(needs, whole_page_bytes);
+  const int64_t whole_bytes = whole_page_bytes(needs);
+  StatePlan plan = fill_pages(needs, whole_bytes);
   for (int stage = 0; stage < stages; ++stage) {
     std::vector<StateNeed> own;
     std::ranges::copy_if(needs, std::back_inserter(own),
                          [&](const StateNeed& need) { return need.stage == stage; });
-    const int64_t bytes = stage_page_bytes(own, plan, whole_page_bytes);
+    const int64_t bytes = stage_page_bytes(own, plan, whole_bytes);
     plan.page_bytes += plan.stage_page_bytes.emplace_back(bytes);
     const std::vector<StatePart> parts = fill_pages(own, bytes).parts;
     auto next = parts.begin();

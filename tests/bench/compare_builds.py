@@ -19,6 +19,7 @@ from programs import existing, run
 from responsiveness import serve
 
 ARCHITECTURES = ["llama", "qwen2", "qwen3", "qwen3moe", "qwen35", "qwen35moe"]
+ARCHITECTURES += ["gemma3", "gemma4", "gpt-oss"]
 WEIGHT_TYPES = ["f32", "f16", "bf16", "mixed", "mixed-low-bit"]
 CACHE_TYPES = ["q8_0", "turbo4", "turbo3", "turbo2"]
 VARIANTS = {
@@ -28,6 +29,9 @@ VARIANTS = {
     "qwen3moe": "fused-experts",
     "qwen35": "recurrent-layers rotated rotated-1024 rotated+identity-signs rotated+partly-listed",
     "qwen35moe": "rotated",
+    "gemma3": "layers-6",
+    "gemma4": "experts head-512 shared-cache+layer-inputs",
+    "gpt-oss": "rope-yarn",
 }
 FIXED_DRAFTS = "--spec-draft-n-min 3 --spec-draft-n-max 3"
 

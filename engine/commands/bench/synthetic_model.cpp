@@ -47,13 +47,15 @@ WeightType type_of(const SyntheticSpec& spec, const TensorSpec& tensor) {
   if (tensor.kind() == TensorKind::kSmallMatrix) {
     return spec.shape.is_rotated ? WeightType::kBF16 : WeightType::kF32;
   }
-  if (spec.type) return *spec.type;
   const auto is = [&](const char* part) {
     return tensor.gguf_name.find(part) != std::string::npos;
   };
   const bool is_wide = tensor.role == TensorRole::kOutput ||
                        ((is("attn_v") || is("ffn_down")) && tensor.layer % 2 == 0);
-  return is_wide ? WeightType::kQ6_K : WeightType::kQ4_K;
+  const WeightType type = spec.type.value_or(is_wide ? WeightType::kQ6_K : WeightType::kQ4_K);
+  if (tensor.shape[0] % weight_format(type).block_weights == 0) return type;
+  // As in published files, rows that are not whole blocks take a type with short blocks.
+  return type == WeightType::kQ6_K ? WeightType::kQ8_0 : WeightType::kQ5_0;
 }
 
 float random_value(const TensorSpec& tensor, std::mt19937& random) {
@@ -63,7 +65,9 @@ float random_value(const TensorSpec& tensor, std::mt19937& random) {
   if (tensor.is_bias || role == kDecayBiases) return kLayerGain * Uniform(-0.1F, 0.1F)(random);
   if (role == kDecayRates) return -std::exp(Uniform(-5, 0)(random));
   if (role == kConvolution) return Uniform(-0.8F, 0.8F)(random);
-  const float gain = role == kMixerNorm || role == kFeedForwardNorm ? kLayerGain : 1;
+  const bool is_of_a_layer = role == kMixerNorm || role == kFeedForwardNorm ||
+                             role == kMixerPostNorm || role == kFeedForwardPostNorm;
+  const float gain = is_of_a_layer ? kLayerGain : 1;
   return gain * Uniform(0.7F, 1.3F)(random);
 }
 

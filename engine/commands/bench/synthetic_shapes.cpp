@@ -14,6 +14,9 @@ constexpr Shape kShapes[] = {
     {"bonsai2-27b", "qwen35", 64, 5120, 17408, 24, 4, 256, 248320, 16, 48, 0, 0, true},
     {"qwen36-35b-a3b", "qwen35moe", 40, 2048, 512, 16, 2, 256, 248320, 16, 32, 256, 8},
     {"qwen35-0.8b", "qwen35", 24, 1024, 3584, 8, 2, 256, 248320, 16, 16},
+    {"gemma4-26b-a4b", "gemma4", 30, 2816, 704, 16, 8, 256, 262144, 0, 0, 128, 8, false, 1024, 2,
+     2112},
+    {"gpt-oss-20b", "gpt-oss", 24, 2880, 2880, 64, 8, 64, 201088, 0, 0, 32, 4, false, 128},
     {"llama2-7b", "llama", 32, 4096, 11008, 32, 32, 128, 32000},
     {"qwen2-7b", "qwen2", 28, 3584, 18944, 28, 4, 128, 152064},
     {"qwen3-0.6b", "qwen3", 28, 1024, 3072, 16, 8, 128, 151936},
@@ -47,6 +50,22 @@ void declare_rotation(const Shape& shape, gguf::Metadata& metadata) {
   metadata.set(prefix + "sign_values", std::move(signs));
   metadata.set(prefix + "inverse_weight_names", std::vector{gguf_name(TensorRole::kEmbedding)});
   metadata.set(prefix + "gdn_v_grouped", true);
+}
+
+void declare_gemma4(const Shape& shape, gguf::Metadata& metadata) {
+  constexpr int kPeriod = 6;
+  std::vector<bool> slides;
+  std::vector<int32_t> kv_heads;
+  for (int layer = 1; layer <= shape.layers; ++layer) {
+    slides.push_back(layer % kPeriod != 0);
+    kv_heads.push_back(slides.back() ? shape.kv_heads : shape.full_kv_heads);
+  }
+  metadata.set("gemma4.attention.sliding_window_pattern", std::move(slides));
+  metadata.set("gemma4.attention.head_count_kv", std::move(kv_heads));
+  metadata.set("gemma4.attention.key_length", 2 * shape.head_size);
+  metadata.set("gemma4.attention.key_length_swa", shape.head_size);
+  metadata.set("gemma4.feed_forward_length", shape.dense_feed_forward);
+  metadata.set("gemma4.final_logit_softcapping", 30.0F);
 }
 
 }  // namespace
@@ -87,6 +106,8 @@ gguf::Metadata describe(const Shape& shape) {
     set("expert_used_count", shape.experts_used);
     set("expert_shared_feed_forward_length", shape.feed_forward);
   }
+  if (shape.window > 0) set("attention.sliding_window", shape.window);
+  if (shape.full_kv_heads > 0) declare_gemma4(shape, metadata);
   if (shape.is_rotated) declare_rotation(shape, metadata);
   return metadata;
 }

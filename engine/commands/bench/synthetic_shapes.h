@@ -22,6 +22,10 @@ struct Shape {
   int experts = 0;
   int experts_used = 0;
   bool is_rotated = false;
+  int window = 0;  // of the sliding layers
+  // In Gemma 4, the heads above are those of the sliding layers.
+  int full_kv_heads = 0;
+  int dense_feed_forward = 0;
 };
 
 // Throws an Error that lists the choices.

@@ -69,7 +69,7 @@ TEST_F(LoaderTest, NamesTheKeyThatItRefuses) {
     gguf::Value value;
     std::string cause;
   } cases[] = {
-      {"general.architecture", std::string("gemma3"), "'gemma3' is not supported"},
+      {"general.architecture", std::string("gemma2"), "'gemma2' is not supported"},
       {"llama.block_count", 0U, "llama.block_count is 0"},
       {"llama.block_count", 2U, "lacks the tensor blk.1."},
       {"llama.embedding_length", int64_t{1} << 40, "llama.embedding_length is 1099511627776"},

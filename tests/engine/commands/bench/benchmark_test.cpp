@@ -128,8 +128,9 @@ TEST(SyntheticModel, HasTheRealModelsTensors) {
 }
 
 TEST(SyntheticModel, EveryShapeLoadsAndGivesFiniteVariedResults) {
-  for (const char* name : {"bonsai2-27b:pq2_0", "qwen36-35b-a3b:q2_k", "qwen35-0.8b:mxfp4",
-                           "llama2-7b:q4_k_m", "qwen2-7b:q8_0", "QWEN3-0.6B:BF16"}) {
+  for (const char* name :
+       {"bonsai2-27b:pq2_0", "qwen36-35b-a3b:q2_k", "qwen35-0.8b:mxfp4", "llama2-7b:q4_k_m",
+        "qwen2-7b:q8_0", "QWEN3-0.6B:BF16", "gpt-oss-20b:mxfp4"}) {
     SyntheticSpec spec = parse_synthetic_spec(name);
     spec.shape.layers = spec.shape.delta_value_heads > 0 ? 4 : 1;
     spec.shape.width = spec.shape.feed_forward = spec.shape.is_rotated ? 1024 : 256;
