@@ -32,7 +32,10 @@ bool has_avx512_vnni() {
 // Ice Lake and Zen 5 start as many dot products as loads in a cycle, and Zen 4 half as many.
 bool has_slow_broadcasts() { return !has_half_rate_dots(); }
 
-bool prefetches_best_unaided() { return __builtin_cpu_is("amd"); }
+// Zen 4 does. Without them, Zen 5 reads a K-quant at two thirds of its memory's speed.
+bool prefetches_best_unaided() { return __builtin_cpu_is("amdfam19h"); }
+
+bool reads_one_stream_best() { return __builtin_cpu_is("amd"); }
 
 // Zen 4 does. Zen 5 and Intel's server cores start two.
 bool has_half_rate_dots() { return __builtin_cpu_is("amdfam19h"); }

@@ -17,6 +17,9 @@ bool has_slow_broadcasts();
 // Whether one token's AVX-512 product reads memory faster with no prefetch instructions.
 bool prefetches_best_unaided();
 
+// Whether it reads one panel of plain bytes faster than two side by side.
+bool reads_one_stream_best();
+
 // Whether it starts only one 512-bit dot product in a cycle, so that table lookup is faster.
 bool has_half_rate_dots();
 

@@ -231,7 +231,7 @@ struct DotMatrix {
       using Product = DotProduct<first_alike(kType)>;
       if (has_slow_broadcasts()) kernels.multiply_pair = Product::template multiply_panels<2>;
       kernels.fewest_pair_tokens = kFewestPairTokens<typename Product::Shape>;
-      if (weight_format(kType).code_bits == 8 && prefetches_best_unaided()) {
+      if (weight_format(kType).code_bits == 8 && reads_one_stream_best()) {
         kernels.fewest_pair_tokens = kFewestPlainPairTokens;
       }
       if (has_half_rate_dots()) kernels.tables = avx2::table_kernels(kType, 1.17F);
