@@ -36,6 +36,8 @@ ResizeFilter filter_of(ProjectorKind kind) {
 
 }  // namespace
 
+bool is_picture_marker(std::string_view token) { return std::ranges::count(kMarkers, token) > 0; }
+
 PictureFormat::PictureFormat(const ProjectorSpec& spec, std::optional<int> least_tokens,
                              std::optional<int> most_tokens)
     : spec_(spec) {

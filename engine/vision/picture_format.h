@@ -23,6 +23,9 @@ struct PicturePrompt {
   std::string text_after;
 };
 
+// Whether some kind of projector has this token as its marker.
+bool is_picture_marker(std::string_view token);
+
 // How a projector sizes a picture, cuts it into parts, and frames those in a prompt.
 class PictureFormat {
  public:

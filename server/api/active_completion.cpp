@@ -24,6 +24,7 @@ GenerationRequest generation_request(const CompletionRequest& request, const Pro
                                .resume_points = prompt.resume_points,
                                .owner = owner_of(caller),
                                .constraint = prompt.constraint};
+  generation.media = prompt.media;
   generation.sampling.seed += choice;
   generation.reports_progress = choice == 0 && request.reports_progress;
   if (!request.ignore_end_tokens) {
@@ -43,11 +44,25 @@ const Tenant& within_limits(const CompletionRequest& request, const Post& post) 
   return *post.caller.tenant;
 }
 
+void check_pictures(const CompletionRequest& request, const Post& post) {
+  const std::string scope = post.caller.cache_scope(request.cache_salt);
+  for (const SentPicture& picture : request.pictures) {
+    try {
+      post.service.picture_checker.check(*picture.file, post.caller.tenant->name, scope, post.gone);
+    } catch (const Error& error) {
+      refuse_picture(picture.path, error.what());
+    }
+    check_client_is_there(post.gone);
+  }
+}
+
+// Decoding comes last, so that a request that will be refused costs none.
 std::vector<Prompt> prepare_within(CompletionMemory& memory, const CompletionRequest& request,
                                    const Post& post) {
   std::vector<Prompt> prompts = prepare_prompts(request, post.model(), post.caller.tenant->name);
   check_client_is_there(post.gone);
   memory.add_prompts(request, prompts, post.model().tokenizer.size());
+  check_pictures(request, post);
   return prompts;
 }
 

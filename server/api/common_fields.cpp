@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <utility>
 
 #include "engine/grammar/json_types.h"
 #include "server/api/chat_fields.h"
@@ -85,6 +86,13 @@ CompletionRequest parse_common_fields(const Field& body, const RequestDefaults& 
   const Field format = body["response_format"];
   read_response_format(format, format["json_schema"], "response_format", request.rules);
   return request;
+}
+
+void set_conversation(Conversation conversation, const PictureReader& pictures,
+                      CompletionRequest& request) {
+  conversation.pictures = pictures.in_conversation();
+  request.input = std::move(conversation);
+  request.pictures = pictures.sent();
 }
 
 std::string parse_cache_salt(const Field& body) {

@@ -17,12 +17,22 @@ struct RequestDefaults {
   int vocabulary = 0;
   const Tokenizer* tokenizer = nullptr;  // for fields that name tokens by their text
   ReplyDefaults reply;
-  bool takes_negative_temperature = false;  // as 0, like llama-server's own routes
+  bool takes_negative_temperature = false;        // as 0, like llama-server's own routes
+  const PictureFormat* picture_format = nullptr;  // null if the model has no projector
+  RequestLimits limits;
+
+  PictureReader picture_reader() const { return {picture_format, limits}; }
 };
 
-inline RequestDefaults request_defaults(const ServedModel& model) {
-  return {model.sampling, model.template_kwargs, model.tokenizer.size(), &model.tokenizer,
-          model.reply};
+inline RequestDefaults request_defaults(const ServedModel& model,
+                                        const RequestLimits& limits = {}) {
+  return {.sampling = model.sampling,
+          .template_kwargs = model.template_kwargs,
+          .vocabulary = model.tokenizer.size(),
+          .tokenizer = &model.tokenizer,
+          .reply = model.reply,
+          .picture_format = model.picture_format,
+          .limits = limits};
 }
 
 // How one route differs in the fields that all routes have.
@@ -39,6 +49,10 @@ struct RouteFields {
 // the constraints and the cache's fields. Throws an ApiError.
 CompletionRequest parse_common_fields(const Field& body, const RequestDefaults& defaults,
                                       const RouteFields& route);
+
+// Makes the conversation, with the pictures that were read for it, the request's input.
+void set_conversation(Conversation conversation, const PictureReader& pictures,
+                      CompletionRequest& request);
 
 std::string parse_cache_salt(const Field& body);
 

@@ -12,6 +12,7 @@
 #include <vector>
 
 #include "engine/interface/request.h"
+#include "server/api/picture_reader.h"
 #include "server/chat/chat_template.h"
 #include "server/reply/reply_format.h"
 #include "server/reply/text/line_cutter.h"
@@ -45,6 +46,7 @@ struct CompletionRequest {
   std::vector<Token> end_tokens;  // in addition to the model's own
   std::vector<Position> resume_points;
   LineLimits line_limits;
+  std::vector<SentPicture> pictures;  // those of a Conversation
 };
 
 struct ScoredToken {

@@ -20,7 +20,8 @@ size_t bytes_per_choice(const CompletionRequest& request, const Prompt& prompt, 
   if (sampling.dry.multiplier != 0) adjusted += std::min(prompt.tokens.size(), vocabulary);
   // A choice copies the prompt only once it generates, but all may do that before any ends.
   size_t bytes = kBytesPerSequence + adjusted * kBytesPerAdjustedToken +
-                 prompt.tokens.size() * sizeof(Token) + (request.echo ? prompt.text.size() : 0);
+                 prompt.tokens.size() * sizeof(Token) + prompt.media.size() * sizeof(MediaSpan) +
+                 (request.echo ? prompt.text.size() : 0);
   for (const std::string& stop : request.stops) bytes += stop.size();
   return bytes;
 }

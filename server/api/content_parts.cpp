@@ -24,13 +24,6 @@ bool is_part(const json::value& item) {
   return members ? members->contains("type") || members->contains("text") : Field(item).is_string();
 }
 
-// What a JSON pointer leads to, or an empty string if that is no string.
-std::string_view string_at(const Field& part, std::string_view pointer) {
-  boost::system::error_code error;
-  const json::value* found = part ? part.value().find_pointer(pointer, error) : nullptr;
-  return found != nullptr && Field(*found).is_string() ? Field(*found).string() : "";
-}
-
 bool is_text_type(std::string_view type) { return type == "text" || type.ends_with("_text"); }
 
 std::optional<std::string_view> medium_of(std::string_view type) {
@@ -56,6 +49,7 @@ bool holds_medium(const Field& part) {
       has("/data") && (has("/mimeType") || has("/mime_type") || has("/mediaType"));
   return has_typed_data || has("/base64") || has("/file/file_data") || has("/file/file_id") ||
          has("/resource/blob") || string_at(part, "/url").starts_with("data:") ||
+         string_at(part, "/image").starts_with("data:") ||
          is_among(string_at(part, "/source/type"), {"base64", "url", "file"});
 }
 
@@ -69,12 +63,12 @@ Field quoted_body(const Field& part) {
   return Field();
 }
 
-std::string quoted_text(const Field& part, bool is_newest_from_user) {
+std::string quoted_text(const Field& part, const PartPlace& place) {
   std::string text;
   for (const char* heading : {"/title", "/source", "/context"}) {
     append_line(text, string_at(part, heading));
   }
-  append_line(text, content_text(quoted_body(part), is_newest_from_user));
+  append_line(text, content_text(quoted_body(part), place));
   return text;
 }
 
@@ -109,13 +103,18 @@ bool is_part_of_result(const Field& part) {
 }
 
 // Claude Code resends a failed turn for ever, unless it reads one of these phrases.
-[[noreturn]] void refuse_medium(const Field& part, std::string_view medium) {
+[[noreturn]] void refuse_medium(const Field& part, std::string_view medium, bool reads_pictures) {
+  std::string reason =
+      fmt::format("ternd reads {}, not {} input",
+                  reads_pictures ? "text and images" : "text only with this model", medium);
+  if (reads_pictures && medium == "image") {
+    reason = "ternd fetches no address and keeps no files, so send the picture in base64";
+  }
   std::string_view phrase;
   if (medium == "image") phrase = "Could not process image: ";
   if (part_type(part) == "document") phrase = "The PDF specified was not valid for this server: ";
   throw ApiError(400, "unsupported_parameter",
-                 fmt::format("{}'{}' is not supported: ternd reads text only, not {} input.",
-                             phrase, part.path(), medium),
+                 fmt::format("{}'{}' is not supported: {}.", phrase, part.path(), reason),
                  part.path());
 }
 
@@ -135,6 +134,12 @@ void remove_encrypted(json::value& value) {
 
 }  // namespace
 
+std::string_view string_at(const Field& part, std::string_view pointer) {
+  boost::system::error_code error;
+  const json::value* found = part ? part.value().find_pointer(pointer, error) : nullptr;
+  return found != nullptr && Field(*found).is_string() ? Field(*found).string() : "";
+}
+
 bool is_list_of_parts(const Field& content) {
   return content.is_array() && std::ranges::all_of(content.value().get_array(), is_part);
 }
@@ -143,19 +148,23 @@ std::string_view part_type(const Field& part) {
   return part.is_string() ? "text" : string_at(part, "/type");
 }
 
-std::string part_text(const Field& part, bool is_newest_from_user) {
+std::string part_text(const Field& part, const PartPlace& place) {
   if (!part) return {};
   if (part.is_string()) return std::string(part.string());
   const std::string_view type = part["type"].string_or("text");
-  if (is_text_type(type) && (is_newest_from_user || part["text"].is_string())) {
+  if (is_text_type(type) && (place.is_newest_from_user || part["text"].is_string())) {
     return std::string(part["text"].string());
   }
   if (type == "refusal") return std::string(part["refusal"].string_or(""));
-  if (quoted_body(part)) return quoted_text(part, is_newest_from_user);
+  if (quoted_body(part)) return quoted_text(part, place);
   const std::optional<std::string_view> medium = medium_of(type);
-  if (is_newest_from_user) {
+  const bool reads_pictures = place.pictures != nullptr && place.pictures->is_on();
+  if (reads_pictures && medium == "image" && (place.is_newest_from_user || holds_medium(part))) {
+    if (std::optional<std::string> mark = place.pictures->read_part(part)) return std::move(*mark);
+  }
+  if (place.is_newest_from_user) {
     if (!medium) part["type"].refuse("is not a known type of content");
-    refuse_medium(part, *medium);
+    refuse_medium(part, *medium, reads_pictures);
   }
   const bool is_bare = std::ranges::all_of(part.object(), [](const json::key_value_pair& member) {
     return member.key() == "type" || member.value().is_null();
@@ -164,31 +173,31 @@ std::string part_text(const Field& part, bool is_newest_from_user) {
   return is_text_type(type) ? "" : fmt::format("[{} omitted]", medium.value_or(type));
 }
 
-std::string content_text(const Field& content, bool is_newest_from_user) {
+std::string content_text(const Field& content, const PartPlace& place) {
   if (content.is_string()) return std::string(content.string());
   if (content && !is_list_of_parts(content)) {
-    if (is_newest_from_user) content.refuse("must be a string or an array of parts");
+    if (place.is_newest_from_user) content.refuse("must be a string or an array of parts");
     return json_text(content.value());
   }
   std::string text;
-  for (const Field& part : content) append_line(text, part_text(part, is_newest_from_user));
+  for (const Field& part : content) append_line(text, part_text(part, place));
   return text;
 }
 
-std::string result_text(const Field& content) {
+std::string result_text(const Field& content, PictureReader& pictures) {
   if (!content) return {};
-  if (content.is_string() || holds_medium(content)) return part_text(content, false);
+  if (content.is_string() || holds_medium(content)) return part_text(content, {&pictures});
   const auto is_known = [](const json::value& item) { return is_part_of_result(Field(item)); };
   if (!content.is_array() || std::ranges::none_of(content.value().get_array(), is_known)) {
     return json_text(content.value());
   }
   std::string text;
-  for (const Field& part : content) append_line(text, result_part_text(part));
+  for (const Field& part : content) append_line(text, result_part_text(part, pictures));
   return text;
 }
 
-std::string result_part_text(const Field& part) {
-  if (!part || part.is_string() || is_part_of_result(part)) return part_text(part, false);
+std::string result_part_text(const Field& part, PictureReader& pictures) {
+  if (!part || part.is_string() || is_part_of_result(part)) return part_text(part, {&pictures});
   return json_text(part.value());
 }
 

@@ -42,8 +42,9 @@ void put_before(const std::vector<Token>& earlier, const Tokenizer& tokenizer, C
   const int skipped = !chat.tokens.empty() && chat.tokens.front() == tokenizer.bos() ? 1 : 0;
   chat.tokens.erase(chat.tokens.begin(), chat.tokens.begin() + skipped);
   chat.tokens.insert(chat.tokens.begin(), earlier.begin(), earlier.end());
-  for (Position& point : chat.resume_points)
-    point += static_cast<Position>(earlier.size()) - skipped;
+  const Position shift = static_cast<Position>(earlier.size()) - skipped;
+  for (Position& point : chat.resume_points) point += shift;
+  for (MediaSpan& span : chat.media) span.first += shift;
 }
 
 Prompt prepare_raw(const RawPrompt& raw, const CompletionRequest& request,
@@ -92,7 +93,8 @@ std::vector<Prompt> prepare_prompts(const CompletionRequest& request, const Serv
          .resume_points = std::move(chat.resume_points),
          .format = chat.format,
          .tools = ToolCatalog(conversation->tools, accepts_others),
-         .constraint = model.constraints.compile(rules, chat.format, conversation->tools, tenant)});
+         .constraint = model.constraints.compile(rules, chat.format, conversation->tools, tenant),
+         .media = std::move(chat.media)});
     // An answer that has begun under a grammar stays one, whatever markup it goes on with.
     if (!plan.continued.empty()) prompts.back().format.calls = nullptr;
   } else {

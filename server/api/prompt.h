@@ -21,6 +21,7 @@ struct Prompt {
   // These two are set for a raw prompt, if the request asks for an echo or log-probabilities.
   std::string text;
   std::vector<size_t> offsets;  // in characters: of each token in `text`, then of its end
+  std::vector<MediaSpan> media;
 };
 
 // Throws an ApiError that names `field` if the template refuses the conversation.

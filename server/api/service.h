@@ -10,6 +10,7 @@
 #include "server/http/quota.h"
 #include "server/metrics/metrics.h"
 #include "server/models/model_registry.h"
+#include "server/pictures/picture_checker.h"
 #include "server/tenants/accounts.h"
 
 namespace ternd::api {
@@ -41,6 +42,7 @@ struct Service {
   http::Quota queue_memory{limits.queue_bytes};  // for unfinished requests, by tenant
   RequestList requests;
   responses::Store stored_responses{limits.stored_bytes, limits.stored_seconds};
+  pictures::PictureChecker picture_checker{limits.image_pixels};
   int64_t started = std::time(nullptr);
   std::atomic<Phase> phase = Phase::kServing;
 };

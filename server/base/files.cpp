@@ -16,13 +16,18 @@ namespace ternd {
 namespace fs = std::filesystem;
 
 std::string read_text_file(const fs::path& path) {
-  constexpr size_t kMaxBytes = 4 << 20;  // a model given by mistake must not be read whole
+  return read_whole_file(path, 4 << 20);  // a model given by mistake must not be read whole
+}
+
+std::string read_whole_file(const fs::path& path, int64_t max_bytes) {
   std::ifstream file(path, std::ios::binary);
   std::string text;
   std::array<char, 4096> block{};
   while (file.read(block.data(), block.size()) || file.gcount() > 0) {
     text.append(block.data(), file.gcount());
-    if (text.size() > kMaxBytes) fail("{} is too large: over 4 MiB", path.string());
+    if (std::ssize(text) > max_bytes) {
+      fail("{} is too large: over {} MiB", path.string(), max_bytes >> 20);
+    }
   }
   if (!file.eof()) fail_system_call("read", path);
   return text;

@@ -16,6 +16,7 @@ namespace ternd {
 
 // Reads the whole of a small file or pipe.
 std::string read_text_file(const std::filesystem::path& path);
+std::string read_whole_file(const std::filesystem::path& path, int64_t max_bytes);
 
 // A file that may not be looked at counts as present, so that using it reports the reason.
 bool is_absent(const std::filesystem::path& path);

@@ -24,6 +24,8 @@ struct RequestLimits {
   std::optional<int> max_tokens;       // a reply is cut here, whatever its request allows
   size_t stored_bytes = 256 << 20;     // for all tenants' stored responses
   double stored_seconds = 86400;
+  int images = 256;                             // in a request, its history included
+  int64_t image_pixels = int64_t{8192} * 8192;  // in one picture
 };
 
 }  // namespace ternd

@@ -8,6 +8,7 @@
 #include "server/chat/channel_shaping.h"
 #include "server/chat/learnt_forms.h"
 #include "server/chat/message_shaping.h"
+#include "server/chat/prompt_pictures.h"
 #include "server/chat/resume_points.h"
 #include "server/chat/template_variables.h"
 #include "server/jinja/template.h"
@@ -49,6 +50,7 @@ struct PromptText {
   jinja::Text text;
   ReplyFormat format;
   std::string first_turn;
+  std::vector<ChatMessage> shaped;  // the messages that the template got, if they have pictures
 };
 
 }  // namespace
@@ -61,6 +63,12 @@ class ChatTemplate::Impl {
     const auto render_probe = [this, now = Clock::now()](const Conversation& probe) {
       return std::string(run(probe, now).view());
     };
+    // SmolVLM's template takes only lists of parts.
+    if (!shows_question(render_probe)) {
+      style_.needs_parts = true;
+      style_.needs_parts = shows_question(render_probe);
+    }
+    style_.picture_markup = probe_picture_markup(render_probe, Role::kUser);
     const LearntForms forms = learn_forms(render_probe, source, tokenizer);
     turn_ = forms.turn;
     knows_thinking_ = forms.has_reasoning;
@@ -75,11 +83,14 @@ class ChatTemplate::Impl {
 
   ChatPrompt render(const Conversation& conversation, Clock::time_point now) const {
     const PromptText written = write_with_fallback(conversation, now);
+    PictureExpansion expansion(written.text, written.shaped, conversation.pictures);
     ChatPrompt prompt{.text = std::string(written.text.view()),
-                      .tokens = tokenize(written.text),
+                      .tokens = expansion.tokenize(
+                          tokenizer_, tokenizer_.adds_bos() ? tokenizer_.bos() : std::nullopt),
                       .format = written.format};
-    prompt.resume_points = find_resume_points(written.first_turn, assistant_header_, written.text,
-                                              prompt.tokens, tokenizer_);
+    prompt.resume_points = find_resume_points(written.first_turn, assistant_header_,
+                                              expansion.text(), prompt.tokens, tokenizer_);
+    prompt.media = expansion.expand(prompt.tokens, prompt.resume_points);
     return prompt;
   }
 
@@ -129,15 +140,25 @@ class ChatTemplate::Impl {
     if (!abilities_.late_system) fold_system_into_results(conversation.messages);
     if (builtin_tools) describe_tools_in_text(conversation);
     if (builtin_tools || !abilities_.calls) write_calls_as_text(conversation);
+    const ConversationPictures& pictures = conversation.pictures;
+    const bool has_pictures = !pictures.prompts.empty();
+    if (has_pictures && style_.shows(pictures)) {
+      const bool shows_results =
+          abilities_.result_picture_markup.find(pictures.marker) != std::string::npos;
+      move_pictures_to_user(conversation.messages, !shows_results);
+    }
     const size_t system_bytes = opening_system_bytes(conversation.messages);
     conversation.messages = shape_messages(std::move(conversation.messages), abilities_);
     std::string first_turn = first_turn_text(conversation.messages, system_bytes);
     set_reasoning_kwargs(conversation, defaults_, abilities_.efforts);
+    std::vector<ChatMessage> shaped =
+        has_pictures ? conversation.messages : std::vector<ChatMessage>();
     PromptText prompt =
         continues ? continue_turn(std::move(conversation), now) : start_turn(conversation, now);
     prompt.format.calls = std::move(calls);
     prompt.format.turn = turn_;
     prompt.first_turn = std::move(first_turn);
+    prompt.shaped = std::move(shaped);
     return prompt;
   }
 
@@ -222,15 +243,6 @@ class ChatTemplate::Impl {
     const bool trims = !text.view().substr(mark + kEndMark.size()).starts_with(' ');
     const size_t spare = mark - jinja::without_trailing_space(text.view().substr(0, mark)).size();
     return text.slice(0, mark - (trims ? std::min(trailing, spare) : 0));
-  }
-
-  std::vector<Token> tokenize(const jinja::Text& text) const {
-    std::vector<Token> tokens = tokenizer_.encode(text.view(), {.literal = text.foreign()});
-    const std::optional<Token> bos = tokenizer_.bos();
-    if (bos && tokenizer_.adds_bos() && (tokens.empty() || tokens.front() != *bos)) {
-      tokens.insert(tokens.begin(), *bos);
-    }
-    return tokens;
   }
 
   jinja::Template template_;

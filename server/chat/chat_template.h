@@ -9,6 +9,7 @@
 #include <string_view>
 #include <vector>
 
+#include "engine/interface/picture.h"
 #include "engine/tokenizer/tokenizer.h"
 #include "server/chat/conversation.h"
 #include "server/chat/reasoning.h"
@@ -19,10 +20,11 @@
 namespace ternd {
 
 struct ChatPrompt {
-  std::string text;
+  std::string text;  // with a marker for each picture
   std::vector<Token> tokens;
   std::vector<Position> resume_points;  // for GenerationRequest
   ReplyFormat format;
+  std::vector<MediaSpan> media;  // the tokens that are rows of pictures
 };
 
 // The template for a model that brings none, but knows ChatML's tokens.

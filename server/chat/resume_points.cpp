@@ -6,6 +6,7 @@
 #include <utility>
 #include "engine/base/error.h"
 #include "engine/tokenizer/piece_cursor.h"
+#include "server/chat/prompt_pictures.h"
 
 namespace ternd {
 namespace {
@@ -83,8 +84,11 @@ size_t opening_system_bytes(std::span<const ChatMessage> messages) {
 std::string first_turn_text(std::span<const ChatMessage> shaped, size_t system_bytes) {
   for (const ChatMessage& message : shaped) {
     const size_t skipped = std::min(std::exchange(system_bytes, 0), message.content.size());
-    const std::string_view text = trimmed(std::string_view(message.content).substr(skipped));
-    if (message.role != Role::kSystem && !text.empty()) return std::string(text);
+    if (message.role == Role::kSystem) continue;
+    for (const ContentPart& part :
+         split_content(std::string_view(message.content).substr(skipped))) {
+      if (!trimmed(part.text).empty()) return std::string(trimmed(part.text));
+    }
   }
   return {};
 }

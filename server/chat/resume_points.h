@@ -20,7 +20,8 @@ std::string probe_assistant_header(const RenderProbe& render);
 size_t opening_system_bytes(std::span<const ChatMessage> messages);
 
 // The text that the template gets for the first turn, with whatever was joined to its end, and
-// without a system prompt of `system_bytes` that was joined to its start.
+// without a system prompt of `system_bytes` that was joined to its start. Of a turn with
+// pictures, it is the first text among them.
 std::string first_turn_text(std::span<const ChatMessage> shaped, size_t system_bytes);
 
 // Returns the token positions where a later prompt is likely to diverge from this one: after the

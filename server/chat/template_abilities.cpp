@@ -59,6 +59,7 @@ class Prober {
         .role = Role::kTool, .content = "PROBE_RESULT", .tool_call_id = "probeOne1"};
     abilities.calls = shows({question_, call, result}, {"probeOne1", result.content});
     if (abilities.calls) {
+      abilities.result_picture_markup = probe_picture_markup(render_, Role::kTool);
       abilities.parallel_calls =
           shows({question_, calling({"probeOne1", "probeTwo2"})}, {"probeOne1", "probeTwo2"});
       abilities.any_call_id = shows({question_, calling({"call_1"})}, {});
@@ -109,6 +110,30 @@ class Prober {
 };
 
 }  // namespace
+
+std::string probe_picture_markup(const RenderProbe& render, Role role) try {
+  constexpr std::string_view kBefore = "PROBE_BEFORE";
+  Conversation conversation;
+  if (role == Role::kTool) conversation.messages = {{Role::kUser, "PROBE"}, calling({"probeOne1"})};
+  conversation.messages.push_back(
+      {.role = role,
+       .content = std::string(kBefore) + conversation.pictures.add(nullptr) + "PROBE_AFTER",
+       .tool_call_id = role == Role::kTool ? "probeOne1" : ""});
+  const std::string text = render(conversation);
+  const size_t before = text.find(kBefore);
+  if (before == std::string::npos) return {};
+  const size_t begin = before + kBefore.size();
+  return text.substr(begin, text.find("PROBE_AFTER", begin) - begin);
+} catch (const Error&) {
+  return {};
+}
+
+bool shows_question(const RenderProbe& render) try {
+  return holds_in_order(render({.messages = {{Role::kUser, "PROBE_QUESTION"}}}),
+                        {"PROBE_QUESTION"});
+} catch (const Error&) {
+  return false;
+}
 
 TemplateAbilities probe_abilities(const RenderProbe& render, const CallFormPtr& shown_form) {
   return Prober(render, shown_form).probe();

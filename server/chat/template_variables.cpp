@@ -1,7 +1,10 @@
 #include "server/chat/template_variables.h"
 
 #include <boost/json/value.hpp>
+#include <optional>
+#include <utility>
 
+#include "server/chat/prompt_pictures.h"
 #include "server/jinja/json.h"
 
 namespace ternd {
@@ -37,10 +40,42 @@ Value describe(const ToolCall& call) {
   return fields;
 }
 
-Value describe(const ChatMessage& message, const VariableStyle& style) {
+Value describe_part(const char* type, std::optional<jinja::Text> text) {
+  Map fields;
+  fields.set("type", Value::string(type));
+  if (text) fields.set("text", std::move(*text));
+  return fields;
+}
+
+Value describe_content(std::string_view content, const ConversationPictures& pictures,
+                       const VariableStyle& style) {
+  const bool has_pictures =
+      !pictures.prompts.empty() && content.find(kPictureMark) != std::string_view::npos;
+  if (!has_pictures && !style.needs_parts) return foreign(content);
+  const bool lists_pictures = has_pictures && style.shows(pictures);
+  jinja::Values parts;
+  jinja::Text text;
+  for (const ContentPart& part :
+       has_pictures ? split_content(content) : std::vector{ContentPart{content}}) {
+    if (!part.picture) {
+      text.append(part.text, Origin::kForeign);
+    } else if (!lists_pictures) {
+      text.append(usual_picture_markup(pictures.marker));
+    } else {
+      if (!text.empty()) parts.push_back(describe_part("text", std::exchange(text, {})));
+      parts.push_back(describe_part("image", std::nullopt));
+    }
+  }
+  if (!lists_pictures && !style.needs_parts) return text;
+  if (!text.empty() || parts.empty()) parts.push_back(describe_part("text", std::move(text)));
+  return parts;
+}
+
+Value describe(const ChatMessage& message, const ConversationPictures& pictures,
+               const VariableStyle& style) {
   Map fields;
   fields.set("role", Value::string(role_name(message.role)));
-  fields.set("content", foreign(message.content));
+  fields.set("content", describe_content(message.content, pictures, style));
   set_unless_empty(fields, "name", message.name);
   set_unless_empty(fields, "reasoning_content", message.reasoning);
   if (style.has_thinking) set_unless_empty(fields, "thinking", message.reasoning);
@@ -69,7 +104,7 @@ Map template_variables(const Conversation& conversation, const Tokenizer& tokeni
   }
   jinja::Values messages;
   for (const ChatMessage& message : conversation.messages) {
-    messages.push_back(describe(message, style));
+    messages.push_back(describe(message, conversation.pictures, style));
   }
   variables.set("messages", std::move(messages));
   if (!conversation.tools.empty()) {

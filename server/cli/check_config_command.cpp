@@ -12,6 +12,7 @@
 #include "engine/load/model_plan.h"
 #include "server/cli/chosen_device.h"
 #include "server/cli/chosen_draft.h"
+#include "server/cli/chosen_projector.h"
 #include "server/cli/model_list.h"
 #include "server/cli/model_loading.h"
 #include "server/cli/model_source.h"
@@ -57,11 +58,12 @@ MeasuredDevices measure_devices(const Config& config) {
 // The server that this one will replace may hold most of the machine, so only a model that is too
 // large for all of it is an error.
 CheckedModel check_memory(const fs::path& path, const gguf::File& file, const MemoryOptions& memory,
-                          const DraftOptions& draft, const MeasuredDevices& devices) {
-  const ModelPlan alone = plan_model(file, memory, draft, devices.whole);
+                          const DraftOptions& draft, const ProjectorOptions& projector,
+                          const MeasuredDevices& devices) {
+  const ModelPlan alone = plan_model(file, memory, draft, devices.whole, projector);
   std::optional<ModelPlan> now;
   try {
-    now = plan_model(file, memory, draft, devices.now);
+    now = plan_model(file, memory, draft, devices.now, projector);
   } catch (const Error&) {
     // Only the memory differs from the plan that worked.
   }
@@ -105,7 +107,9 @@ std::optional<CheckedModel> check_model(const Config& config, const MeasuredDevi
   const gguf::File file = gguf::File::open(*path, config.overrides);
   check_text_settings(config, file);
   const ChosenDraft draft(draft_path);
-  return check_memory(*path, file, config.memory, draft.options(config), devices);
+  const ChosenProjector projector(find_projector(config), config);
+  return check_memory(*path, file, config.memory, draft.options(config), projector.options(),
+                      devices);
 }
 
 void print_settings(const Config& config) {

@@ -24,15 +24,27 @@ WeightType parse_type(const std::string& text) {
   fail("expected f16 or q8_0, not {}", quote(text));
 }
 
+void report_written(const std::filesystem::path& file, WeightType type) {
+  const auto bytes = static_cast<int64_t>(std::filesystem::file_size(file));
+  fmt::print("Wrote {} ({}, {})\n", file.string(), weight_format(type).name, format_size(bytes));
+}
+
 void run_convert(const ConvertArguments& arguments) {
+  const std::filesystem::path& output = arguments.output;
   {
     ProgressBar bar("Converting");
-    convert_model(arguments.folder, arguments.type, arguments.output,
+    convert_model(arguments.folder, arguments.type, output,
                   [&](double fraction) { bar.update(fraction); });
   }
-  const auto bytes = static_cast<int64_t>(std::filesystem::file_size(arguments.output));
-  fmt::print("Wrote {} ({}, {})\n", arguments.output.string(), weight_format(arguments.type).name,
-             format_size(bytes));
+  report_written(output, arguments.type);
+  if (!has_projector(arguments.folder)) return;
+  const std::filesystem::path projector =
+      output.parent_path() / ("mmproj-" + output.filename().string());
+  {
+    ProgressBar bar("Converting the projector");
+    convert_projector(arguments.folder, projector, [&](double fraction) { bar.update(fraction); });
+  }
+  report_written(projector, WeightType::kF16);
 }
 
 }  // namespace

@@ -63,6 +63,7 @@ ModelFacts read_facts(const fs::path& path, const gguf::File& file, const ModelS
 
 std::string stamp_files(const Config& config) try {
   std::string stamp = stamp_file(find_model(config).value_or("")) + stamp_file(config.chat.file);
+  stamp += stamp_file(find_projector(config).value_or(""));
   return is_hub_name(config.draft_model) ? stamp : stamp + stamp_file(config.draft_model);
 } catch (const std::exception&) {
   return {};  // the download cache cannot be read, which planning reports as this model's fault

@@ -47,6 +47,10 @@ Config model_in_folder(Config config, const fs::path& file) {
     config.choices.erase("speculation.draft_model");
     config.draft_kind = DraftKind::kAuto;
   }
+  if (!config.model.empty()) {  // so is a projector for that model
+    config.projector.path.clear();
+    config.choices.erase("model.mmproj");
+  }
   config.model = file;
   config.model_name.clear();
   config.model_name = to_valid_utf8(model_name(config));  // JSON and metrics' labels need that

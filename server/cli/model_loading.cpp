@@ -6,6 +6,7 @@
 #include "server/base/version.h"
 #include "server/cli/chosen_device.h"
 #include "server/cli/chosen_draft.h"
+#include "server/cli/chosen_projector.h"
 #include "server/cli/model_source.h"
 #include "server/cli/progress_bar.h"
 #include "server/config/flag_names.h"
@@ -21,9 +22,10 @@ TuningOptions tuning_options(const Config& config) {
           .identity = device.info.identity + ", " + version_line()};
 }
 
-MemoryOptions without_ram_tier(MemoryOptions memory) {
-  memory.ram_tier = {};
-  return memory;
+Config for_one_job(Config config) {
+  config.memory.ram_tier = {};
+  config.projector = {.is_automatic = false};
+  return config;
 }
 
 LoadedModel load_and_log(const gguf::File& file, const Config& config, const MemoryOptions& memory,
@@ -42,6 +44,7 @@ LoadedModel load_and_log(const gguf::File& file, const Config& config, const Mem
     if (shared.allotment) opened.allotted_bytes = shared.allotment->on(device.memory_name());
   }
   const ChosenDraft draft(fetch_draft(config));
+  const ChosenProjector projector(fetch_projector(config, shared.stop), config);
   ProgressBar bar("loading");
   ProgressBar calibration_bar("calibrating the cache");
   std::optional<ProgressBar> tuning_bar;
@@ -64,7 +67,8 @@ LoadedModel load_and_log(const gguf::File& file, const Config& config, const Mem
                                         .on_progress = showing(bar),
                                         .on_calibration_progress = showing(calibration_bar),
                                         .tuning = tuning,
-                                        .disk = {shared.disk, model_name(config)}});
+                                        .disk = {shared.disk, model_name(config)},
+                                        .projector = projector.options()});
   model.same_bits = !gpu.inexactness;
   if (model.backends.back() == devices.back().backend.get()) {
     for (const std::string& warning : cpu_kernel_warnings()) spdlog::warn(warning);
@@ -99,7 +103,8 @@ LoadedModel load_with_memory(const gguf::File& file, const Config& config,
 }
 
 LoadedModel load_weights(const gguf::File& file, const Config& config) {
-  return load_with_memory(file, config, without_ram_tier(config.memory));
+  const Config job = for_one_job(config);
+  return load_with_memory(file, job, job.memory);
 }
 
 LoadedModel load_and_tune(const gguf::File& file, const Config& config, double seconds,
@@ -108,7 +113,8 @@ LoadedModel load_and_tune(const gguf::File& file, const Config& config, double s
   tuning.when = TuningOptions::When::kAlways;
   tuning.seconds = seconds;
   tuning.rounds = rounds;
-  return load_and_log(file, config, without_ram_tier(config.memory), tuning);
+  const Config job = for_one_job(config);
+  return load_and_log(file, job, job.memory, tuning);
 }
 
 }  // namespace ternd

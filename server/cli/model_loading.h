@@ -25,7 +25,7 @@ void warn_of_long_context(const ModelSpec& model, int context);
 LoadedModel load_with_memory(const gguf::File& file, const Config& config,
                              const MemoryOptions& memory, const SharedLoad& shared = {});
 
-// Loads the weights for a command that does one job, and so needs no RAM tier.
+// Loads the weights for a command that does one job, and so needs no RAM tier and no projector.
 LoadedModel load_weights(const gguf::File& file, const Config& config);
 
 // As load_weights, and tunes the GPU again even if choices are stored for it.

@@ -8,6 +8,7 @@
 #include "engine/base/values.h"
 #include "server/cli/chosen_device.h"
 #include "server/cli/chosen_draft.h"
+#include "server/cli/chosen_projector.h"
 #include "server/cli/model_facts.h"
 #include "server/cli/model_source.h"
 #include "server/config/changes.h"
@@ -28,9 +29,10 @@ std::optional<ModelPlan> plan_within(PlannedModel& model, const DeviceBytes& roo
   for (const Device& device : planned_devices(config)) {
     devices.push_back({device.info, std::max<int64_t>(room.on(device.memory_name()), 0), true});
   }
-  ModelPlan plan =
-      plan_model(file, config.memory, ChosenDraft(draft_path).options(config), devices);
+  ModelPlan plan = plan_model(file, config.memory, ChosenDraft(draft_path).options(config), devices,
+                              ChosenProjector(find_projector(config), config).options());
   model.facts = read_facts(*path, file, plan.spec, plan.memory.context);
+  model.facts->reads_pictures = plan.projector.has_value();
   model.plan = plan.memory;
   model.draft_kind = plan.draft.kind;
   model.notes = plan.notes;

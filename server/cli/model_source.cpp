@@ -13,6 +13,7 @@
 #include "server/cli/chosen_device.h"
 #include "server/cli/progress_bar.h"
 #include "server/config/flag_names.h"
+#include "server/hub/file_choice.h"
 #include "server/hub/pull.h"
 
 namespace ternd {
@@ -42,6 +43,24 @@ hub::PullOptions pull_options(const Config& config) {
           .progress = bar_for_each_task(),
           .patience = is_service ? hub::Patience::kEndless : hub::Patience::kLimited,
           .wording = with_flags};
+}
+
+// They keep `stop`, and never wait without end.
+hub::PullOptions stoppable_options(const Config& config, const std::stop_token& stop) {
+  const auto progress = [&stop, bar = bar_for_each_task()](const std::string& task, int64_t done,
+                                                           int64_t total) {
+    abandon_if_stopped(stop);
+    bar(task, done, total);
+  };
+  return {.cache_dir = config.cache_dir,
+          .access = config.hub_access,
+          .progress = progress,
+          .wording = with_flags};
+}
+
+bool takes_hubs_projector(const Config& config) {
+  return config.projector.path.empty() && config.projector.is_automatic &&
+         is_hub_name(config.model);
 }
 
 // An MTP head that the user did not name must not keep its model from starting.
@@ -92,19 +111,18 @@ std::optional<fs::path> fetch_draft(const Config& config) {
                          pull_options(config));
 }
 
+std::optional<fs::path> fetch_projector(const Config& config, const std::stop_token& stop) {
+  const std::optional<fs::path> model = find_model(config);
+  if (!model || !takes_hubs_projector(config)) return find_projector(config);
+  return hub::pull_projector(parse_hub_name(config.model), *model, stoppable_options(config, stop));
+}
+
 void fetch_in_background(const Config& config, const std::stop_token& stop) {
-  const auto progress = [&stop, bar = bar_for_each_task()](const std::string& task, int64_t done,
-                                                           int64_t total) {
-    abandon_if_stopped(stop);
-    bar(task, done, total);
-  };
-  const hub::PullOptions options{.cache_dir = config.cache_dir,
-                                 .access = config.hub_access,
-                                 .progress = progress,
-                                 .wording = with_flags};
+  const hub::PullOptions options = stoppable_options(config, stop);
   const fs::path model = is_hub_name(config.model)
                              ? hub::pull(parse_hub_name(config.model), options)
                              : fs::path(config.model);
+  fetch_projector(config, stop);
   if (!is_hub_name(config.draft_model)) return;
   hub::pull_draft(parse_hub_name(config.draft_model), {model, config.draft_kind}, options);
 }
@@ -128,8 +146,21 @@ std::optional<fs::path> find_draft(const Config& config) {
                                 config.cache_dir);
 }
 
+std::optional<fs::path> find_projector(const Config& config) {
+  if (!config.projector.path.empty()) return config.projector.path;
+  const std::optional<fs::path> model =
+      takes_hubs_projector(config) ? find_model(config) : std::nullopt;
+  if (!model) return std::nullopt;
+  return hub::find_pulled_projector(parse_hub_name(config.model), *model, config.cache_dir);
+}
+
 fs::path fetch_model_or_head(const HubName& name, const Config& config) {
-  return hub::pull(name, pull_options(config), hub::Wanted::kModelOrHead);
+  fs::path file = hub::pull(name, pull_options(config), hub::Wanted::kModelOrHead);
+  if (config.projector.is_automatic &&
+      hub::kind_of_file(file.filename().string()) == hub::FileKind::kModel) {
+    hub::pull_projector(name, file, pull_options(config));
+  }
+  return file;
 }
 
 }  // namespace ternd

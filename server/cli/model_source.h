@@ -25,7 +25,12 @@ gguf::File open_generator(const Config& config, std::string_view command);
 // head that came with an hf: model, provided that it is wanted and suits the model.
 std::optional<std::filesystem::path> fetch_draft(const Config& config);
 
-// Downloads both files for a server that is already running, and so does not wait without end for
+// The projector that the settings name, or else that of an hf: model, downloaded if it can be.
+// Throws once `stop` is requested.
+std::optional<std::filesystem::path> fetch_projector(const Config& config,
+                                                     const std::stop_token& stop = {});
+
+// Downloads those files for a server that is already running, and so does not wait without end for
 // the hub. Throws once `stop` is requested.
 void fetch_in_background(const Config& config, const std::stop_token& stop);
 
@@ -33,10 +38,11 @@ void fetch_in_background(const Config& config, const std::stop_token& stop);
 // so that nothing takes it for a fault to work around.
 void abandon_if_stopped(const std::stop_token& stop);
 
-// These two give the same files but download nothing, so they give nothing for a file that is not
+// These three give the same files but download nothing, so they give nothing for a file that is not
 // in the cache.
 std::optional<std::filesystem::path> find_model(const Config& config);
 std::optional<std::filesystem::path> find_draft(const Config& config);
+std::optional<std::filesystem::path> find_projector(const Config& config);
 
 // For `ternd pull`, which also takes a repository that has only MTP heads.
 std::filesystem::path fetch_model_or_head(const HubName& name, const Config& config);

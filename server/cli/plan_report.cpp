@@ -61,6 +61,10 @@ void log_choices(const Config& config, const ServedModel& served, const LoadedMo
                  format_size(plan.needs.state.state_pages * plan.needs.state.page_bytes));
   }
   if (served.kind != ModelKind::kChat) return;
+  if (model.picture_format) {
+    spdlog::info("pictures: {}, on {}", to_string(model.picture_format->spec()),
+                 model.picture_device);
+  }
   spdlog::info("speculation: {}", describe_speculation(config, model.draft_kind, plan));
   spdlog::info("sampling: temperature {}, top-k {}, top-p {}, min-p {}, repeat penalty {}",
                sampling.temperature, sampling.top_k, sampling.top_p, sampling.min_p,

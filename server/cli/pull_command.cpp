@@ -18,6 +18,7 @@ void pull_models_of(const Config& config) {
   if (models.empty()) fail("model is required: give OWNER/REPO, or --config with models in it");
   for (const Config& model : models) {
     const std::filesystem::path path = fetch_model(model);
+    fetch_projector(model);
     if (is_hub_name(model.draft_model)) fetch_draft(model);
     if (is_hub_name(model.model)) std::puts(path.c_str());
   }

@@ -10,27 +10,49 @@
 #include <memory>
 #include <random>
 #include <utility>
+#include <vector>
 
 #include "engine/base/error.h"
 #include "engine/base/utf8.h"
 #include "engine/base/values.h"
+#include "engine/vision/picture_format.h"
+#include "server/base/files.h"
 #include "server/base/process.h"
 #include "server/cli/model_list.h"
 #include "server/cli/model_source.h"
 #include "server/cli/running_model.h"
 #include "server/cli/setting_options.h"
+#include "server/pictures/picture_file.h"
 #include "server/reply/text/text_decoder.h"
 #include "server/reply/tool_calls/reply_parser.h"
 
 namespace ternd {
 namespace {
 
+constexpr int64_t kMaxPictureBytes = 256 << 20;
+
 struct RunOptions {
   std::optional<std::string> prompt;
   std::string system_prompt;
   int max_tokens = INT_MAX;
   std::optional<uint64_t> seed;
+  std::vector<std::string> images;  // their paths
 };
+
+using PictureFiles = std::vector<std::shared_ptr<const pictures::PictureFile>>;
+
+std::shared_ptr<const pictures::PictureFile> read_picture(const std::string& path,
+                                                          const Config& config) {
+  std::string bytes = read_whole_file(path, kMaxPictureBytes);
+  try {
+    auto file = std::make_shared<const pictures::PictureFile>(std::move(bytes),
+                                                              config.server.limits.image_pixels);
+    file->check();
+    return file;
+  } catch (const Error& error) {
+    fail("the picture {} cannot be used, since {}", printable(path), error.what());
+  }
+}
 
 std::atomic<bool> interrupted = false;
 
@@ -91,6 +113,7 @@ ChatMessage generate(const ServedModel& model, const RunOptions& options,
                             .end_tokens = model.tokenizer.end_tokens(),
                             .resume_points = prompt.resume_points,
                             .constraint = model.constraints.compile(rules, prompt.format, {}, {})};
+  request.media = prompt.media;
   request.sampling.seed = options.seed ? *options.seed : std::random_device()();
   Generation generation = model.engine.submit(std::move(request));
 
@@ -128,14 +151,21 @@ Conversation start_conversation(const ServedModel& model, const RunOptions& opti
 
 // The conversation with one more question and its answer.
 Conversation ask(const ServedModel& model, const RunOptions& options, Conversation conversation,
-                 const std::string& question) {
-  conversation.messages.push_back({Role::kUser, to_valid_utf8(question)});
+                 const PictureFiles& files, const std::string& question) {
+  std::string content;
+  for (const auto& file : files) {
+    conversation.pictures.marker = model.picture_format->marker();
+    content += conversation.pictures.add(std::make_shared<const PicturePrompt>(
+        model.picture_format->expand(pictures::as_picture(file))));
+  }
+  conversation.messages.push_back({Role::kUser, content + to_valid_utf8(question)});
   conversation.messages.push_back(
       generate(model, options, model.chat_template.render(conversation)));
   return conversation;
 }
 
-void chat(const ServedModel& model, const RunOptions& options) {
+// The pictures go with the first question.
+void chat(const ServedModel& model, const RunOptions& options, const PictureFiles& files) {
   std::cout
       << "Ctrl-C stops a reply, /clear forgets the conversation, and /exit or Ctrl-D quits.\n";
   Conversation conversation = start_conversation(model, options);
@@ -146,7 +176,8 @@ void chat(const ServedModel& model, const RunOptions& options) {
     } else if (!line.empty()) {
       try {
         const InterruptibleReply interruptible;
-        conversation = ask(model, options, conversation, line);
+        conversation = ask(model, options, conversation,
+                           conversation.pictures.prompts.empty() ? files : PictureFiles(), line);
       } catch (const Error& error) {
         spdlog::error("{}; /clear starts afresh", error.what());
       }
@@ -163,12 +194,20 @@ void run(Config config, RunOptions options) {
   }
   if (options.prompt == "") fail("the prompt is empty; pass -p TEXT, or pipe one in");
 
+  PictureFiles files;
+  for (const std::string& path : options.images) files.push_back(read_picture(path, config));
+  // A run with no picture has no use for a projector that it did not name.
+  if (files.empty()) config.projector.is_automatic = false;
+
   const RunningModel running(config, open_generator(config, "run"));
   const ServedModel& model = running.served();
+  if (!files.empty() && model.picture_format == nullptr) {
+    fail("--image needs a model with a projector; pass --mmproj FILE");
+  }
   if (!options.prompt) {
-    chat(model, options);
-  } else if (running.has_own_template() || !options.system_prompt.empty()) {
-    ask(model, options, start_conversation(model, options), *options.prompt);
+    chat(model, options, files);
+  } else if (running.has_own_template() || !options.system_prompt.empty() || !files.empty()) {
+    ask(model, options, start_conversation(model, options), files, *options.prompt);
   } else {
     generate(model, options,
              {.tokens = model.tokenizer.encode(*options.prompt, {.add_special = true})});
@@ -189,6 +228,8 @@ Command run_command() {
        [options](const std::string& text) { options->prompt = text; }},
       {"-sys,--system-prompt", "TEXT", "A system message to begin with",
        [options](const std::string& text) { options->system_prompt = text; }},
+      {"--image", "FILE", "A picture for the first question; it may be repeated",
+       [options](const std::string& text) { options->images.push_back(text); }},
       {"-n,--n-predict,--predict", "N", "Tokens in a reply (default and -1: until it ends)",
        [options](const std::string& text) {
          const int count = parse_int(text, -1, INT_MAX);

@@ -20,7 +20,7 @@ MetricsOptions metrics_options(const Config& config, const LoadedModel& model) {
 Engine start_engine(LoadedModel& model, const EngineOptions& options,
                     const std::shared_ptr<EngineThread>& thread) {
   if (model.encoder) return Engine(std::move(model.encoder), options, thread);
-  return Engine(std::move(model.runner), options, thread);
+  return Engine(std::move(model.runner), options, thread, std::move(model.pictures));
 }
 
 std::optional<InputFramer> framer_for(const ModelSpec& spec, const gguf::File& file,
@@ -63,7 +63,9 @@ RunningModel::RunningModel(const Config& config, const gguf::File& file, const S
           .kind = facts_.kind,
           .fingerprint = make_fingerprint(config, loaded_),
           .reply = config.reply,
-          .framer = framer_for(loaded_.spec, file, tokenizer_, engine_)} {
+          .framer = framer_for(loaded_.spec, file, tokenizer_, engine_),
+          .picture_format = loaded_.picture_format ? &*loaded_.picture_format : nullptr} {
+  facts_.reads_pictures = loaded_.picture_format.has_value();
   if (!template_.is_fallback || served_.kind != ModelKind::kChat) return;
   spdlog::warn("{}: the model has no chat template, so chats {}; --chat-template NAME gives it one",
                printable(served_.name), template_.source.empty() ? "are refused" : "use ChatML");

@@ -32,12 +32,21 @@ struct SettingValue {
   std::string origin;  // "--port", "TERND_SERVER_PORT" or "ternd.yaml:7"
 };
 
+struct ProjectorSettings {
+  std::filesystem::path path;  // empty if none was given
+  bool is_automatic = true;    // with no path, an hf: model gets its repository's
+  std::optional<bool> on_gpu;
+  std::optional<int> least_tokens;  // of one picture
+  std::optional<int> most_tokens;
+};
+
 // The settings, once the flags, the variables and the file are merged.
 struct Config {
   std::string model;  // a path or an hf: name; empty if none was given
   std::string model_name;
   std::string hub_file;  // from --hf-file; `model` has it too
   gguf::Overrides overrides;
+  ProjectorSettings projector;
   ModelOffer offer;  // outside the entries of `models`, it has only aliases
   // For each entry of `models:`, these settings with the entry's over them, and with no tenants.
   std::vector<Config> models;

@@ -26,10 +26,6 @@ void ignore_reasoning_format(Config& config, Text text) {
   config.notes.emplace_back("--reasoning-format is ignored: reasoning is in reasoning_content");
 }
 
-void ignore_projector(Config& config, Text) {
-  config.notes.emplace_back("--mmproj and --no-mmproj are ignored: ternd reads text only");
-}
-
 void ignore_checkpoints(Config& config, Text text) {
   parse_int(text, 0, INT_MAX);
   config.notes.emplace_back("--ctx-checkpoints is ignored: snapshots share --cache-memory");
@@ -111,8 +107,6 @@ constexpr Setting kLlamaSettings[] = {
     // Commands other than `serve` take these too, so they are not in other_flags.cpp.
     {kChat, "", "--jinja", "", "", always_on},
     {kChat, "", "--reasoning-format", "auto", "", ignore_reasoning_format},
-    {kChat, "", "-mm,--mmproj", "FILE", "", ignore_projector},
-    {kChat, "", "--no-mmproj", "", "", ignore_projector},
     {kEngine, "", "-b,--batch-size", "N", "", ignore_batch_size},
     {kEngine, "", "-ub,--ubatch-size", "N", "", ignore_batch_size},
     {kEngine, "", "-ctxcp,--ctx-checkpoints,--swa-checkpoints", "N", "", ignore_checkpoints},

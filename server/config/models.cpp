@@ -84,6 +84,15 @@ void settle_hub_file(Config& config) {
   config.model = config.choices.at("model.path").text = to_string(parse_hub_name(to_string(name)));
 }
 
+// With no -md, a DFlash drafter is looked for in the model's own repository.
+void settle_own_drafter(Config& config) {
+  if (config.draft_kind != DraftKind::kDflash || !config.draft_model.empty() ||
+      !is_hub_name(config.model))
+    return;
+  const HubName name = parse_hub_name(config.model);
+  config.draft_model = to_string(HubName{name.owner, name.repo});
+}
+
 // llama-server's --alias takes several names, between commas.
 void settle_names(Config& config) {
   const std::string list = config.model_name;
@@ -194,6 +203,7 @@ void settle_model(Config& config) {
   check_only_one(config, template_keys());
   check_only_one(config, constraint_keys());
   check_sampler_order(config);
+  settle_own_drafter(config);
   settle_speculation(config);
   config.memory.slots = config.engine.slots;
 }

@@ -87,9 +87,7 @@ constexpr FlagGroup kFlagGroups[] = {
             "--spec-ngram-map-k4v-size-n --spec-ngram-map-k4v-size-m --spec-ngram-map-k4v-min-hits "
             "--spec-ngram-size-n --spec-ngram-size-m --spec-ngram-min-hits -lcs "
             "--lookup-cache-static -lcd --lookup-cache-dynamic"),
-    ignored("ternd reads text only",
-            "--mmproj-auto --no-mmproj-auto --mmproj-offload --no-mmproj-offload",
-            "-mmu --mmproj-url --image-min-tokens --image-max-tokens --media-path"),
+    ignored("a client sends a picture's bytes, and never names a file", "", "--media-path"),
     ignored("it only tunes something that ternd lacks",
             "--lora-init-without-apply --tts-use-guide-tokens --props",
             "--mirostat-lr --mirostat-ent --adaptive-decay --tags --ui-config --ui-config-file "
@@ -120,6 +118,8 @@ constexpr FlagGroup kFlagGroups[] = {
     refused("choose the GPU with --device cuda:N", "", "-mg --main-gpu", "0"),
     refused("download the file and pass -m FILE, or pass -hf OWNER/REPO", "",
             "-mu --model-url -dr --docker-repo"),
+    refused("download the file and pass --mmproj FILE, or pass -hf OWNER/REPO", "",
+            "-mmu --mmproj-url"),
     refused("name the model with -hf OWNER/REPO",
             "--embd-gemma-default --fim-qwen-1.5b-default --fim-qwen-3b-default "
             "--fim-qwen-7b-default --fim-qwen-7b-spec --fim-qwen-14b-spec --fim-qwen-30b-default "

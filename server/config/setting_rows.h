@@ -28,6 +28,7 @@ inline constexpr int kAllLayers = 1 << 20;  // people write 99, 999 or more to m
 
 std::span<const Setting> metadata_settings();  // those that override a GGUF file's keys
 std::span<const Setting> disk_settings();
+std::span<const Setting> picture_settings();
 std::span<const Setting> sampling_settings();
 std::span<const Setting> llama_settings();  // llama-server's ways to give the others
 

@@ -95,7 +95,9 @@ std::string quant_label(const std::string& stem) {
 std::optional<size_t> shared_words(const Model& head, const std::string& model_path) {
   const auto model_words = words_of(lower_case(model_path));
   auto words = words_of(lower_case(file_name_of(head.stem)));
-  std::erase(words, "mtp");
+  for (const char* word : {"mtp", "dflash", "dflash2", "dspark", "mmproj", "model"}) {
+    std::erase(words, word);
+  }
   std::erase(words, lower_case(quant_label(head.stem)));
   const auto is_shared = [&](const std::string& word) {
     return std::ranges::count(model_words, word) > 0;
@@ -152,10 +154,11 @@ bool is_weights(const RemoteFile& file) {
 }
 
 bool describes_model(const RemoteFile& file) {
-  constexpr std::string_view kNames[] = {"generation_config.json",   "tokenizer.json",
-                                         "tokenizer_config.json",    "special_tokens_map.json",
-                                         "chat_template.jinja",      "model.safetensors.index.json",
-                                         "sentence_bert_config.json"};
+  constexpr std::string_view kNames[] = {
+      "generation_config.json",    "tokenizer.json",      "tokenizer_config.json",
+      "special_tokens_map.json",   "chat_template.jinja", "model.safetensors.index.json",
+      "sentence_bert_config.json", "chat_template.json",  "preprocessor_config.json",
+      "processor_config.json"};
   return std::ranges::count(kNames, file.path) > 0 || states_architecture(file);
 }
 
@@ -172,6 +175,10 @@ FileChoice choose_sources(const HubName& name, std::span<const RemoteFile> listi
     if (const auto heads = find_models(listing, FileKind::kMtpHead); !heads.empty()) {
       fail("{} has no model, only MTP heads such as {}; -md takes those", name.repository(),
            heads.front().stem);
+    }
+    if (const auto drafters = find_models(listing, FileKind::kDflash); !drafters.empty()) {
+      fail("{} has no model, only drafters such as {}; -md takes those", name.repository(),
+           drafters.front().stem);
     }
     if (const auto drafters = find_models(listing, FileKind::kOtherDrafter); !drafters.empty()) {
       fail("{} has no model, only drafters such as {}, of a kind that is not supported",
@@ -200,6 +207,22 @@ void check_path(const HubName& name, const std::string& path) {
   }
 }
 
+std::optional<HeadChoice> choose_drafter(FileKind kind, const HubName& name,
+                                         std::span<const RemoteFile> listing,
+                                         const std::string& model_path) {
+  std::vector<Model> heads = find_models(listing, kind);
+  std::erase_if(heads, [](const Model& head) { return head.parts.size() != head.part_count; });
+  if (heads.empty()) return std::nullopt;
+  const std::string quant = name.quant.empty() ? quant_label(model_path) : name.quant;
+  const auto rank = [&](const Model& head) {
+    return std::tuple(shared_words(head, model_path), has_quant(head, "dflash2"),
+                      has_quant(head, quant), has_quant(head, "Q8_0"), -total_size(head.parts));
+  };
+  const Model& best = *std::ranges::max_element(heads, {}, rank);
+  for (const RemoteFile& file : best.parts) check_path(name, file.path);
+  return HeadChoice{best.parts, shared_words(best, model_path).has_value()};
+}
+
 }  // namespace
 
 size_t take_part_count(std::string& stem) {
@@ -218,15 +241,13 @@ FileKind kind_of_file(std::string_view path) {
   const std::string name = lower_case(file_name_of(path));
   const auto words = words_of(name);
   const auto has = [&](const char* word) { return std::ranges::count(words, word) > 0; };
-  if (lower_case(path).find("mmproj") != std::string::npos) return FileKind::kAccessory;
+  if (lower_case(path).find("mmproj") != std::string::npos) return FileKind::kProjector;
   if (name.find("imatrix") != std::string::npos && std::ranges::none_of(words, is_quant_word)) {
     return FileKind::kAccessory;
   }
   if (name.starts_with("mtp-")) return FileKind::kMtpHead;
-  if (has("dflash") || has("dflash2") || has("dspark") || has("eagle3")) {
-    return FileKind::kOtherDrafter;
-  }
-  return FileKind::kModel;
+  if (has("dflash") || has("dflash2") || has("dspark")) return FileKind::kDflash;
+  return has("eagle3") ? FileKind::kOtherDrafter : FileKind::kModel;
 }
 
 bool states_architecture(const RemoteFile& file) {
@@ -255,22 +276,33 @@ FileChoice choose_files(const HubName& name, std::span<const RemoteFile> listing
 
 std::optional<HeadChoice> choose_head(const HubName& name, std::span<const RemoteFile> listing,
                                       const std::string& model_path) {
-  std::vector<Model> heads = find_models(listing, FileKind::kMtpHead);
-  std::erase_if(heads, [](const Model& head) { return head.parts.size() != head.part_count; });
-  if (heads.empty()) return std::nullopt;
-  const std::string quant = name.quant.empty() ? quant_label(model_path) : name.quant;
-  const auto rank = [&](const Model& head) {
-    return std::tuple(shared_words(head, model_path), has_quant(head, quant),
-                      has_quant(head, "Q8_0"), -total_size(head.parts));
+  return choose_drafter(FileKind::kMtpHead, name, listing, model_path);
+}
+
+std::optional<HeadChoice> choose_dflash(const HubName& name, std::span<const RemoteFile> listing,
+                                        const std::string& model_path) {
+  return choose_drafter(FileKind::kDflash, name, listing, model_path);
+}
+
+std::optional<RemoteFile> choose_projector(const HubName& name, std::span<const RemoteFile> listing,
+                                           const std::string& model_path) {
+  std::vector<Model> files = find_models(listing, FileKind::kProjector);
+  std::erase_if(files, [](const Model& file) { return file.part_count != 1; });
+  if (files.empty()) return std::nullopt;
+  const auto rank = [&](const Model& file) {
+    return std::tuple(shared_words(file, model_path), has_quant(file, "F16"),
+                      has_quant(file, "BF16"), has_quant(file, "Q8_0"), -total_size(file.parts));
   };
-  const Model& best = *std::ranges::max_element(heads, {}, rank);
-  for (const RemoteFile& file : best.parts) check_path(name, file.path);
-  return HeadChoice{best.parts, shared_words(best, model_path).has_value()};
+  const RemoteFile& best = std::ranges::max_element(files, {}, rank)->parts.front();
+  check_path(name, best.path);
+  return best;
 }
 
 void check_quant_is_offered(const HubName& name, std::span<const RemoteFile> listing) {
   std::vector<Model> files = find_models(listing, FileKind::kModel);
-  std::ranges::move(find_models(listing, FileKind::kMtpHead), std::back_inserter(files));
+  for (const FileKind kind : {FileKind::kMtpHead, FileKind::kDflash}) {
+    std::ranges::move(find_models(listing, kind), std::back_inserter(files));
+  }
   const auto fits = [&](const Model& file) { return has_quant(file, name.quant); };
   if (!name.quant.empty() && std::ranges::none_of(files, fits)) {
     refuse_quants(name, {name.quant}, files);

@@ -21,7 +21,7 @@ struct FileChoice {
 };
 
 // What a GGUF file holds, as publishers mark it in the file's name.
-enum class FileKind { kModel, kMtpHead, kOtherDrafter, kAccessory };
+enum class FileKind { kModel, kMtpHead, kDflash, kOtherDrafter, kProjector, kAccessory };
 FileKind kind_of_file(std::string_view path);
 
 // Whether it is one of the small files that show if a checkpoint can be converted.
@@ -46,7 +46,15 @@ struct HeadChoice {
 std::optional<HeadChoice> choose_head(const HubName& name, std::span<const RemoteFile> listing,
                                       const std::string& model_path);
 
-// Throws an Error that lists the choices if `name` has a quant that no model or head has.
+// The DFlash drafter that best suits the model, chosen as a head is. Among equals, DFlash2 wins.
+std::optional<HeadChoice> choose_dflash(const HubName& name, std::span<const RemoteFile> listing,
+                                        const std::string& model_path);
+
+// The projector that is named after the model, or else any; in 16 bits if there is a choice.
+std::optional<RemoteFile> choose_projector(const HubName& name, std::span<const RemoteFile> listing,
+                                           const std::string& model_path);
+
+// Throws an Error that lists the choices if `name` has a quant that no model or drafter has.
 void check_quant_is_offered(const HubName& name, std::span<const RemoteFile> listing);
 
 // Takes "-00001-of-00003" off the end of `stem`, and gives the number of parts.

@@ -9,6 +9,7 @@
 #include "engine/base/error.h"
 #include "engine/base/values.h"
 #include "engine/gguf/file.h"
+#include "engine/vision/picture_format.h"
 #include "server/base/files.h"
 #include "server/hub/file_choice.h"
 #include "server/hub/puller.h"
@@ -30,6 +31,14 @@ std::string model_ref(const std::string& quant) {
 
 std::string head_ref(const std::string& quant) { return model_ref(quant) + "@head"; }
 
+std::string projector_ref(const fs::path& model) {
+  return lower_case(model.filename().string()) + "@mmproj";
+}
+
+std::string dflash_ref(const std::string& quant, const fs::path& model) {
+  return fmt::format("{}@{}@dflash", model_ref(quant), lower_case(model.filename().string()));
+}
+
 std::optional<fs::path> read_ref(const fs::path& folder, const std::string& name) {
   std::ifstream ref(folder / "refs" / name);
   std::string line;
@@ -37,8 +46,10 @@ std::optional<fs::path> read_ref(const fs::path& folder, const std::string& name
   return folder / "files" / line;
 }
 
+// With no file, the ref is empty.
 void write_ref(const fs::path& folder, const std::string& name, const fs::path& file) {
-  const std::string line = file.lexically_relative(folder / "files").string() + '\n';
+  const std::string line =
+      file.empty() ? "" : file.lexically_relative(folder / "files").string() + '\n';
   fs::create_directories(folder / "refs");
   AtomicFile ref(folder / "refs" / name);
   ref.write(std::as_bytes(std::span(line)));
@@ -68,6 +79,13 @@ std::optional<int64_t> width_of_file(const fs::path& path) {
 
 bool holds_mtp_head(const gguf::File& file) {
   return std::ranges::any_of(file.tensors(), is_of_mtp_head, &gguf::Tensor::name);
+}
+
+// A projector needs a token in whose place its rows can stand.
+bool has_picture_marker(const fs::path& model) {
+  const gguf::File file = gguf::File::open_any_types(model);
+  const auto* tokens = file.metadata().strings("tokenizer.ggml.tokens");
+  return tokens != nullptr && std::ranges::any_of(*tokens, is_picture_marker);
 }
 
 bool may_take_head(const HubName& name, const DraftWish& wish) {
@@ -117,6 +135,8 @@ class Installer {
   fs::path install_draft(const DraftWish& wish) {
     listing_ = repository_.list();
     const auto head = choose_head(name_, listing_, wish.model.filename().string());
+    const bool has_others = head || has_model(listing_);
+    if (auto drafter = install_dflash(wish, has_others)) return *drafter;
     if (head && may_take_head(name_, wish)) {
       // With no other choice, the loader says best what is wrong with it.
       if (wish.kind == DraftKind::kMtp || !has_model(listing_)) {
@@ -132,7 +152,39 @@ class Installer {
     return install_model();
   }
 
+  // The model is at hand, so the hub gets one chance to answer.
+  std::optional<fs::path> install_projector(const fs::path& model) {
+    listing_ = Repository(name_.repository(), options_.access, Retrier(Patience::kNone, {})).list();
+    const std::optional<RemoteFile> file =
+        choose_projector(name_, listing_, model.filename().string());
+    const Descriptor locked = lock();
+    if (file) puller().download({*file});
+    write_ref(folder_, projector_ref(model), file ? path_of({*file}) : fs::path());
+    return read_ref(folder_, projector_ref(model));
+  }
+
  private:
+  // Gives nothing if another kind of draft is meant.
+  std::optional<fs::path> install_dflash(const DraftWish& wish, bool has_others) const {
+    std::vector<RemoteFile> parts;
+    if (kind_of_file(name_.quant) == FileKind::kDflash) {
+      parts = choose_files(name_, listing_).files;
+    } else if (!names_a_file(name_) && (wish.kind == DraftKind::kDflash || !has_others)) {
+      const auto drafter = choose_dflash(name_, listing_, wish.model.filename().string());
+      if (drafter) check_quant_is_offered(name_, listing_);
+      if (drafter) parts = drafter->files;
+    }
+    if (parts.empty()) {
+      if (wish.kind != DraftKind::kDflash || names_a_file(name_)) return std::nullopt;
+      fail("{} has no DFlash drafter; name one with -md", name_.repository());
+    }
+    check_headers(repository_, parts);
+    const Descriptor locked = lock();
+    puller().download(parts);
+    write_ref(folder_, dflash_ref(name_.quant, wish.model), path_of(parts));
+    return path_of(parts);
+  }
+
   Descriptor lock() const {
     std::error_code error;
     fs::create_directories(folder_ / "partial", error);
@@ -184,6 +236,10 @@ class Installer {
     if (!model) {
       model = choice.convert_to ? puller().convert(choice.files, *choice.convert_to, name_.repo)
                                 : download_model(choice, head);
+      if (choice.convert_to) {
+        const fs::path projector = puller().converted_projector(name_.repo);
+        write_ref(folder_, projector_ref(*model), fs::exists(projector) ? projector : fs::path());
+      }
       write_ref(folder_, model_ref(choice.quant), *model);
     }
     if (name_.quant.empty()) write_ref(folder_, model_ref(""), *model);
@@ -236,14 +292,37 @@ fs::path pull(const HubName& name, const PullOptions& options, Wanted wanted) {
   return Installer(name, options).install_model_or_use_default(wanted);
 }
 
+std::optional<fs::path> find_pulled_projector(const HubName& name, const fs::path& model,
+                                              const fs::path& cache_dir) {
+  return read_ref(repository_folder(name, cache_dir), projector_ref(model));
+}
+
+std::optional<fs::path> pull_projector(const HubName& name, const fs::path& model,
+                                       const PullOptions& options) try {
+  if (auto projector = find_pulled_projector(name, model, options.cache_dir)) return projector;
+  const fs::path ref = repository_folder(name, options.cache_dir) / "refs" / projector_ref(model);
+  const bool has_none = !is_absent(ref) && size_or_zero(ref) == 0;
+  if (has_none || !has_picture_marker(model)) return std::nullopt;
+  return Installer(name, options).install_projector(model);
+} catch (const Error& error) {
+  spdlog::warn("{} reads no pictures for now, since its projector could not be fetched: {}",
+               name.repository(), error.what());
+  return std::nullopt;
+}
+
 std::optional<fs::path> find_pulled_draft(const HubName& name, const DraftWish& wish,
                                           const fs::path& cache_dir) {
+  const fs::path folder = repository_folder(name, cache_dir);
+  if (wish.kind == DraftKind::kAuto || wish.kind == DraftKind::kDflash) {
+    auto drafter = read_ref(folder, dflash_ref(name.quant, wish.model));
+    if (drafter || (wish.kind == DraftKind::kDflash && !names_a_file(name))) return drafter;
+  }
   auto head = may_take_head(name, wish) ? find_pulled_head(name, cache_dir) : std::nullopt;
   if (head && width_of_file(*head) == width_of_file(wish.model)) return head;
-  const fs::path folder = repository_folder(name, cache_dir);
   if (names_the_model(name, wish, folder)) return std::nullopt;
   auto file = read_ref(folder, model_ref(name.quant));
-  if (!file || kind_of_file(file->filename().string()) == FileKind::kOtherDrafter) return {};
+  const FileKind kind = file ? kind_of_file(file->filename().string()) : FileKind::kModel;
+  if (!file || kind == FileKind::kDflash || kind == FileKind::kOtherDrafter) return {};
   // The cache cannot tell whether the repository also has a head, which only the hub knows.
   const bool lacks_head = wish.kind == DraftKind::kMtp && may_take_head(name, wish) &&
                           !holds_mtp_head(gguf::File::open_any_types(*file));

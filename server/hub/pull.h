@@ -24,6 +24,9 @@ namespace ternd::hub {
 //   refs/QUANT   one line: the PATH of that quant's first part. Written last; QUANT is in lower
 //                case, and is "@default" for a name that has none
 //   refs/QUANT@head  the PATH of the MTP head that goes with it, if there is one
+//   refs/FILE@mmproj  the PATH of the projector for the model in that file. It is empty if the
+//                repository has none
+//   refs/QUANT@FILE@dflash  the PATH of the DFlash drafter for the model in that file
 //   partial/     unfinished work, which may be deleted
 //   lock
 
@@ -51,13 +54,25 @@ enum class Wanted { kModel, kModelOrHead };
 std::filesystem::path pull(const HubName& name, const PullOptions& options,
                            Wanted wanted = Wanted::kModel);
 
+// The projector that was pulled for `model`, which is a file of that repository.
+std::optional<std::filesystem::path> find_pulled_projector(const HubName& name,
+                                                           const std::filesystem::path& model,
+                                                           const std::filesystem::path& cache_dir);
+
+// Like that, but asks the hub unless it is known that there is none. The model can do without, so
+// a failure is only a warning.
+std::optional<std::filesystem::path> pull_projector(const HubName& name,
+                                                    const std::filesystem::path& model,
+                                                    const PullOptions& options);
+
 // What is to be drafted for, and with which kind of drafter.
 struct DraftWish {
   std::filesystem::path model;  // empty if it is in no file
   DraftKind kind = DraftKind::kAuto;
 };
 
-// A repository's MTP head if it suits the wish, and otherwise its model, as a draft model.
+// A repository's DFlash drafter if that is wished for or is all that it has; else its MTP head if
+// that suits the wish; and otherwise its model, as a draft model.
 std::optional<std::filesystem::path> find_pulled_draft(const HubName& name, const DraftWish& wish,
                                                        const std::filesystem::path& cache_dir);
 std::filesystem::path pull_draft(const HubName& name, const DraftWish& wish,

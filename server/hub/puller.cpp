@@ -79,10 +79,14 @@ fs::path Puller::convert(const std::vector<RemoteFile>& sources, WeightType type
   spdlog::info("converting to {}", format.name);
   fs::path model = folder_ / "files" / fmt::format("{}-{}.gguf", repo, format.name);
   fs::create_directories(model.parent_path());
-  convert_model(source_folder, type, model, [&](double fraction) {
+  const auto show = [&](double fraction) {
     progress_("converting", static_cast<int64_t>(fraction * static_cast<double>(source_bytes)),
               source_bytes);
-  });
+  };
+  convert_model(source_folder, type, model, show);
+  if (has_projector(source_folder)) {
+    convert_projector(source_folder, converted_projector(repo), show);
+  }
   fs::remove_all(source_folder.parent_path());
   return model;
 }

@@ -18,9 +18,12 @@ class Puller {
 
   void download(const std::vector<RemoteFile>& files) const;
 
-  // Gives the GGUF's path.
+  // Gives the GGUF's path. A vision model's projector goes to `converted_projector`.
   std::filesystem::path convert(const std::vector<RemoteFile>& sources, WeightType type,
                                 const std::string& repo) const;
+  std::filesystem::path converted_projector(const std::string& repo) const {
+    return folder_ / "files" / ("mmproj-" + repo + "-F16.gguf");
+  }
 
  private:
   void check_architecture(const std::vector<RemoteFile>& sources,

@@ -35,6 +35,7 @@ struct ModelFacts {
   std::string digest;  // 64 hex digits that change with the file; no checksum of its content
   int trained_context = 0;
   int vocabulary = 0;
+  bool reads_pictures = false;
 };
 
 // A model as a listing shows it, whether or not it is loaded.

@@ -20,6 +20,8 @@
 
 namespace ternd {
 
+class PictureFormat;
+
 // All that the routes need of a loaded model.
 struct ServedModel {
   std::string name;
@@ -37,7 +39,8 @@ struct ServedModel {
   ModelKind kind = ModelKind::kChat;
   std::string fingerprint;  // changes whenever the bits of a reply may
   ReplyDefaults reply;
-  std::optional<InputFramer> framer;  // for embedding and ranking
+  std::optional<InputFramer> framer;              // for embedding and ranking
+  const PictureFormat* picture_format = nullptr;  // null if it has no projector
 };
 
 }  // namespace ternd

@@ -112,8 +112,6 @@ def test_a_template_by_name_and_the_tuners_switch():
         "-ub 512",
         "-fa off",
         "--reasoning-format deepseek",
-        "--mmproj absent.gguf",
-        "--no-mmproj",
         "--ctx-checkpoints 32",
         "--mlock",
         "--no-mmap",

@@ -8,6 +8,7 @@ import pytest
 from agent_model import TEMPLATE
 from browser import SHIFT, Browser, find_chromium
 from harness import BUILD_DIR, wait_until
+from picture_files import data_url, encoded, pattern, saved, square
 from raw_http import post
 from scripted_model import write_scripted_model
 from tenants import bearer, write_tenants
@@ -129,6 +130,53 @@ def tab_to(page, selector):
         if page.evaluate(f"document.activeElement.matches({json.dumps(selector)})"):
             return
     pytest.fail(f"Tab never reaches {selector}")
+
+
+def offer_file(page, kind, name, file, mime="image/png"):
+    """As a paste or a drop does."""
+    event = {"paste": "ClipboardEvent", "drop": "DragEvent"}[kind]
+    page.evaluate(
+        f"{{ const bytes = Uint8Array.from(atob('{encoded(file)}'), (c) => c.charCodeAt(0));"
+        "const data = new DataTransfer();"
+        f"data.items.add(new File([bytes], {json.dumps(name)}, {{ type: '{mime}' }}));"
+        "const fields = { bubbles: true, clipboardData: data, dataTransfer: data };"
+        f"document.getElementById('prompt').dispatchEvent(new {event}('{kind}', fields)) }}"
+    )
+
+
+def test_pictures_are_pasted_dropped_and_sent(page, start_server, make_tiny_model, model):
+    seeing = make_tiny_model("llama", "q8_0", "pictures")
+    flags = ["--mmproj", make_tiny_model("idefics3", "f16"), "-c", 1024, "-t", 1, "-n", 8]
+    page.open(start_server("-m", seeing, *flags).url)
+    page.wait_for_texts("#attach")
+    files = [saved(square("red", (320, 200))), saved(pattern()), saved(pattern(seed=2))]
+    for count, (kind, file) in enumerate(zip(["paste", "drop", "drop"], files, strict=True), 1):
+        offer_file(page, kind, MARKUP, file)
+        page.wait_for(f"document.querySelectorAll('#pictures img').length == {count}")
+    page.click("#pictures li:last-child button")
+    ask(page, "What is in these?")
+    *pictures, text = sent_messages(page)[0]["content"]
+    assert [part["image_url"]["url"] for part in pictures] == [data_url(file) for file in files[:2]]
+    assert text == {"type": "text", "text": "What is in these?"}
+    assert page.evaluate(
+        "[...document.querySelectorAll('.shown img')].map(i => i.naturalWidth)"
+    ) == [320, 96]
+    assert not page.texts("#pictures li") and not page.texts(".reply .error")
+
+    offer_file(page, "paste", "b.png", files[2])
+    page.wait_for_texts("#pictures li")
+    offer_file(page, "drop", "a.pdf", b"%PDF", "application/pdf")
+    assert "a.pdf is not a PNG" in page.wait_for_texts("#picture-error")[0]
+    page.screenshot(SCREENSHOTS / "pictures.png")
+    page.emulate(*PHONE, "dark")
+    page.screenshot(SCREENSHOTS / "pictures-phone.png")
+
+    page.emulate(*DESKTOP)
+    page.open(start_server("-m", model, "-c", 4096, "-t", 1).url)
+    page.wait_for_texts("#model:not(:empty)")
+    offer_file(page, "paste", "b.png", files[2])
+    assert page.wait_for_texts("#picture-error") == ["This model reads text only."]
+    assert not page.texts("#attach")
 
 
 def test_an_open_server_asks_for_no_key(page, start_server, model):

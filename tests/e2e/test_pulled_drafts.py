@@ -45,7 +45,9 @@ def drafter(hub, *flags):
     requests = len(hub.seen)
     report = succeed("check-config", *flags, env=hub.env)
     assert len(hub.seen) == requests
-    return re.search(r"^Speculation: (an MTP head|a draft model|n-gram|off)", report, re.M)[1]
+    return re.search(
+        r"^Speculation: (an MTP head|a DFlash|a draft model|n-gram|off)", report, re.M
+    )[1]
 
 
 def with_width(content, change):
@@ -176,6 +178,28 @@ def test_a_repository_of_heads_is_no_model(hub, model):
     assert "only MTP heads" in refuse(*GENERATE, "-hf", REPO, env=hub.env)
     assert not hub.downloads()
     assert drafter(hub, "-m", model, "-md", f"hf:{REPO}") == "an MTP head"
+
+
+def test_a_repositorys_dflash_drafter_is_fetched_only_when_asked_for(hub, make_tiny_model):
+    dflash = make_tiny_model("dflash", "q8_0", "markov+own-vocabulary").read_bytes()
+    hub.repositories[REPO] |= {"dflash2-m-Q8_0.gguf": dflash, "dflash2-other-Q4_K_M.gguf": dflash}
+    assert drafter(hub, "-hf", REPO) == "an MTP head"
+    assert downloaded(hub) == [MODEL, HEAD]
+    assert drafter(hub, "-hf", REPO, "--spec-type", "draft-dflash") == "a DFlash"
+    assert downloaded(hub) == ["dflash2-m-Q8_0.gguf", MODEL, HEAD]
+
+
+@pytest.mark.parametrize("name", ["", ":Q8_0", ":m-DFlash-Q8_0.gguf"])
+def test_md_takes_a_repository_that_has_only_a_dflash_drafter(hub, model, make_tiny_model, name):
+    dflash = make_tiny_model("dflash", "q8_0", "markov+own-vocabulary").read_bytes()
+    hub.repositories[REPO] = {"m-DFlash-Q8_0.gguf": dflash}
+    assert drafter(hub, "-m", model, "-md", f"hf:{REPO}{name}") == "a DFlash"
+
+
+def test_a_repository_without_a_dflash_drafter_says_so(hub):
+    hub.repositories[REPO] = {MODEL: hub.repositories[REPO][MODEL]}
+    error = refuse(*GENERATE, "-hf", REPO, "--spec-type", "dflash", env=hub.env)
+    assert "has no DFlash drafter" in error
 
 
 def fill_cache(hub, path, *refs):

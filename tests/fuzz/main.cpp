@@ -22,9 +22,9 @@ Target chosen_target;
 std::optional<JsonMutator> json_mutator;
 
 Target find_target(std::string_view flag) {
-  const Target targets[] = {gguf_target(),   jinja_target(),     tokenizer_target(),
-                            schema_target(), tool_call_target(), request_target(),
-                            regex_target(),  gbnf_target(),      lark_target()};
+  const Target targets[] = {
+      gguf_target(),    jinja_target(), tokenizer_target(), schema_target(), tool_call_target(),
+      request_target(), regex_target(), gbnf_target(),      lark_target(),   picture_target()};
   for (const Target& target : targets) {
     if (flag == "--target=" + std::string(target.name)) return target;
   }

@@ -13,7 +13,7 @@ USAGE
 fi
 seconds=$1
 shift
-(($# > 0)) || set -- gguf jinja tokenizer schema tool_calls request regex gbnf lark
+(($# > 0)) || set -- gguf jinja tokenizer schema tool_calls request regex gbnf lark picture
 
 install_packages clang-14 libclang-rt-14-dev libbenchmark-dev libgmock-dev libgtest-dev
 build fuzz ternd_fuzz

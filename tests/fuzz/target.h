@@ -24,6 +24,7 @@ Target gbnf_target();
 Target lark_target();
 Target tool_call_target();
 Target request_target();
+Target picture_target();
 
 // The lines of a file in tests/fixtures/fuzz.
 std::vector<std::string> seed_lines(std::string_view file);

@@ -73,6 +73,8 @@ std::vector<std::string> replies() {
       R"({"type": "function", "name": "edit", "parameters": {"all": true}}; {"name": "now"})",
       R"(```json [{'name': 'edit', 'arguments': {line: "7", path: 1, 'list': "[None,]",}}] ```)",
       R"([CALLS][{"name": "now", "arguments": {}, "id": "1"}, {"name": "edit", "line": 1}])",
+      ("<|channel|>analysis<|message|>a<|end|><|start|>assistant to=functions.edit<|channel|>"
+       "commentary json<|message|>{\"line\": \"1\"}<|end|><|channel|>final<|message|>b"),
       "[CALLS]edit[ID]1[ARGS]{}<call>edit:0<sep>{path:<q>a<q>}</call><tools>",
       ("<｜calls><｜use name=\"edit\"><｜arg name=\"path\" text=\"yes\">a\n<｜arg name=\"line\" "
        "text=\"no\">1</｜arg></｜use></｜calls>")};
@@ -105,9 +107,15 @@ void split_reply(std::string_view reply) {
   const ReplyRules rules{.tool_choice = size % 7 == 0 ? ToolChoice::kRequired : ToolChoice::kAuto,
                          .parallel_calls = size % 5 != 0};
   const Rest end = size % 2 == 0 ? Rest::kNothing : Rest::kCutOff;
+  std::vector<ReplyFormat> formats = {
+      {channel_form(), static_cast<Thinking>(size % 3), {.has_channels = true}}};
   for (const CallFormPtr& form : test::all_call_forms()) {
     ReplyFormat format{form, static_cast<Thinking>(size % 3)};
     if (size % 11 == 0) format.turn = {"[MIND]", "So:", "<say>", "</say>"};
+    format.turn.has_control_tags = size % 13 < 4;
+    formats.push_back(format);
+  }
+  for (const ReplyFormat& format : formats) {
     TERND_CHECK(parse_reply(reply, format, rules, end, 0) ==
                 parse_reply(reply, format, rules, end, size));
   }

@@ -19,33 +19,33 @@ void add_system_text(std::string text, Messages& messages) {
   if (!text.empty()) messages.push_back({.role = Role::kSystem, .content = std::move(text)});
 }
 
-void add_system(const Field& content, Messages& messages) {
+void add_system(const Field& content, PictureReader& pictures, Messages& messages) {
   if (!content.is_array()) return add_system_text(content_text(content), messages);
-  for (const Field& block : content) add_system_text(part_text(block, false), messages);
+  for (const Field& block : content) add_system_text(part_text(block, {&pictures}), messages);
 }
 
 bool is_tool_reference(const Field& block) {
   return part_type(block) == "tool_reference" && block["tool_name"].is_string();
 }
 
-std::string tool_result_text(const Field& content, Tools& tools) {
+std::string tool_result_text(const Field& content, Tools& tools, PictureReader& pictures) {
   const auto refers = [](const boost::json::value& item) { return is_tool_reference(Field(item)); };
   if (!content.is_array() || std::ranges::none_of(content.value().get_array(), refers)) {
-    return result_text(content);
+    return result_text(content, pictures);
   }
   std::string text;
   for (const Field& block : content) {
     append_line(text, is_tool_reference(block) ? tools.refer_to(block["tool_name"].string())
-                                               : result_part_text(block));
+                                               : result_part_text(block, pictures));
   }
   return text;
 }
 
 // Templates have no place for `is_error`.
-ChatMessage tool_result(const Field& block, Tools& tools) {
+ChatMessage tool_result(const Field& block, Tools& tools, PictureReader& pictures) {
   const char* prefix = block["is_error"].boolean_or(false) ? "Error: " : "";
   return {.role = Role::kTool,
-          .content = prefix + tool_result_text(block["content"], tools),
+          .content = prefix + tool_result_text(block["content"], tools, pictures),
           .tool_call_id = std::string(block["tool_use_id"].string_or(""))};
 }
 
@@ -56,10 +56,10 @@ bool is_reminder(std::string_view text) {
 }
 
 // Results must follow their calls, so they go before whatever else the message has.
-void add_user(const Field& content, bool is_newest, Tools& tools, Messages& messages) {
-  if (is_newest && !content) content.refuse("is required");
+void add_user(const Field& content, const PartPlace& place, Tools& tools, Messages& messages) {
+  if (place.is_newest_from_user && !content) content.refuse("is required");
   if (!content.is_array() || content.size() == 0) {
-    messages.push_back({.role = Role::kUser, .content = content_text(content, is_newest)});
+    messages.push_back({.role = Role::kUser, .content = content_text(content, place)});
     return;
   }
   const size_t before = messages.size();
@@ -67,11 +67,11 @@ void add_user(const Field& content, bool is_newest, Tools& tools, Messages& mess
   bool is_from_person = false;
   for (const Field& block : content) {
     if (part_type(block) == "tool_result") {
-      messages.push_back(tool_result(block, tools));
+      messages.push_back(tool_result(block, tools, *place.pictures));
     } else if (is_tool_reference(block)) {
       append_line(text, tools.refer_to(block["tool_name"].string()));
     } else {
-      const std::string part = part_text(block, is_newest);
+      const std::string part = part_text(block, place);
       is_from_person = is_from_person || !(part.empty() || is_reminder(part));
       append_line(text, part);
     }
@@ -93,7 +93,7 @@ void add_assistant_block(const Field& block, ChatMessage& turn) {
                                .name = std::string(block["name"].string()),
                                .arguments = parse_past_arguments(block["input"])});
   } else if (type != "redacted_thinking") {
-    append_line(turn.content, part_text(block, false));
+    append_line(turn.content, part_text(block));
   }
 }
 
@@ -104,21 +104,22 @@ void add_assistant(const Field& content, ChatMessage& turn) {
 
 }  // namespace
 
-Messages parse_messages(const Field& system, const Field& list, Tools& tools) {
+Messages parse_messages(const Field& system, const Field& list, Tools& tools,
+                        PictureReader& pictures) {
   if (!list.value().is_array() || list.size() == 0) list.refuse("must be an array of messages");
   Messages messages;
   if (system && !system.is_string() && !system.is_array()) system.refuse("must be text or blocks");
-  add_system(system, messages);
+  add_system(system, pictures, messages);
   const size_t newest = newest_from_user(list);
   for (size_t i = 0; i < list.size(); ++i) {
     const Field message = list.item(i);
     const std::string_view role = message["role"].string();
     if (role == "user") {
-      add_user(message["content"], i == newest, tools, messages);
+      add_user(message["content"], {&pictures, i == newest}, tools, messages);
     } else if (role == "assistant") {
       add_assistant(message["content"], assistant_turn(messages));
     } else if (role == "system") {
-      add_system(message["content"], messages);
+      add_system(message["content"], pictures, messages);
     } else {
       message["role"].refuse("must be user, assistant or system");
     }

@@ -34,8 +34,9 @@ CompletionRequest parse_request(const Field& body, const RequestDefaults& defaul
        .refused = {"echo", "logprobs", "top_logprobs", "n_indent", "t_max_predict_ms"}});
   if (request.choices > 1) body["n"].refuse_unsupported("this route gives one choice");
   Tools tools(body["tools"]);
+  PictureReader pictures = defaults.picture_reader();
   Conversation conversation{
-      .messages = parse_messages(body["system"], body["messages"], tools),
+      .messages = parse_messages(body["system"], body["messages"], tools, pictures),
       .tools = tools.functions(),
       .template_kwargs = parse_template_kwargs(body, defaults.template_kwargs),
       .unlisted_tools = tools.deferred()};
@@ -43,7 +44,7 @@ CompletionRequest parse_request(const Field& body, const RequestDefaults& defaul
   read_output_format(body, request.rules);
   read_tool_choice(body["tool_choice"], request.rules);
   apply_tool_choice(body["tool_choice"], request.rules, conversation);
-  request.input = std::move(conversation);
+  set_conversation(std::move(conversation), pictures, request);
   request.input_field = "messages";
   return request;
 }

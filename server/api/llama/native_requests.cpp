@@ -37,7 +37,7 @@ bool holds_several_prompts(const Field& field) {
 
 std::vector<Token> parse_native_prompt(const Field& field, const ServedModel& model) {
   if (field.is_object() && field["multimodal_data"].size() > 0) {
-    field["multimodal_data"].refuse_unsupported("ternd reads text only");
+    field["multimodal_data"].refuse_unsupported("send pictures to /v1/chat/completions");
   }
   std::vector<Token> tokens = parse_mixed_prompt(field.is_object() ? field["prompt_string"] : field,
                                                  model.tokenizer, {.add_special = true});

@@ -83,7 +83,7 @@ http::Reply get_props(const Post& post) {
        {"total_slots", model.slots},
        {"model_alias", model.name},
        {"model_path", model.name},  // the server's folders are none of a tenant's business
-       {"modalities", json::object{{"vision", false}, {"audio", false}}},
+       {"modalities", json::object{{"vision", model.picture_format != nullptr}, {"audio", false}}},
        {"endpoint_slots", post.service.has_slots_route},
        {"endpoint_props", false},
        {"endpoint_metrics", true},

@@ -61,8 +61,10 @@ http::Reply post_detokenize(const Post& post) {
 http::Reply post_apply_template(const Post& post) {
   const ServedModel& model = post.model();
   ReplyRules rules;
-  const Conversation conversation =
-      openai::parse_conversation(post.body, model.template_kwargs, rules);
+  PictureReader pictures(model.picture_format, post.service.limits);
+  Conversation conversation =
+      openai::parse_conversation(post.body, model.template_kwargs, pictures, rules);
+  conversation.pictures = pictures.in_conversation();
   const ChatPrompt prompt = render_conversation(conversation, model.chat_template, "messages");
   return json_response({{"prompt", to_valid_utf8(prompt.text)}});
 }

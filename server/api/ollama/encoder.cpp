@@ -86,7 +86,7 @@ class LineEncoder final : public Encoder {
   void prepare(const CompletionRequest& request) override {
     calls_ = CallCollector(request.rules.json_depth);
     has_logprobs_ = request.top_logprobs.has_value();
-    has_context_ = request.reports_tokens;
+    has_context_ = request.reports_tokens && request.pictures.empty();  // ids cannot hold a picture
   }
 
   void see_prompts(std::span<const Prompt> prompts) override {

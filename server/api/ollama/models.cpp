@@ -129,11 +129,12 @@ ChatTraits chat_traits(const std::string& name, const gguf::Metadata& metadata,
 }
 
 // Any model that chats takes tools, since ternd describes them where its template cannot.
-json::array capabilities_json(ModelKind kind, const ChatTraits& traits) {
+json::array capabilities_json(const ModelFacts& facts, const ChatTraits& traits) {
   json::array names;
-  if (kind == ModelKind::kEmbedding) names.emplace_back("embedding");
-  if (kind != ModelKind::kChat) return names;
+  if (facts.kind == ModelKind::kEmbedding) names.emplace_back("embedding");
+  if (facts.kind != ModelKind::kChat) return names;
   names = {"completion", "tools"};
+  if (facts.reads_pictures) names.emplace_back("vision");
   if (traits.fills_gaps) names.emplace_back("insert");
   const auto mentions = [&](std::string_view mark) {
     return traits.template_source.find(mark) != std::string::npos;
@@ -183,7 +184,7 @@ http::Response post_show(const Call& call) {
                      {"template", to_valid_utf8(traits.template_source)},
                      {"details", details_json(facts)},
                      {"model_info", json::object()},
-                     {"capabilities", capabilities_json(facts.kind, traits)},
+                     {"capabilities", capabilities_json(facts, traits)},
                      {"modified_at", modified_at(facts)}};
   if (model.facts) {
     shown["parameters"] = fmt::format("num_ctx {}", facts.context);

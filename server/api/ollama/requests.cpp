@@ -1,6 +1,7 @@
 #include "server/api/ollama/dialect.h"
 
 #include <algorithm>
+#include <utility>
 
 #include "engine/base/values.h"
 #include "server/api/chat_fields.h"
@@ -66,33 +67,43 @@ CompletionRequest parse_shared_fields(const Field& body, const RequestDefaults& 
   return request;
 }
 
-void refuse_images(const Field& images) {
-  if (images.size() > 0) images.refuse_unsupported("ternd reads text only, not image input");
+// Returns what stands for the pictures in a message. If the model cannot read one in the history,
+// that is a placeholder, since the client will send it with every later turn.
+std::string read_images(const Field& images, const PartPlace& place) {
+  const bool reads_pictures = place.pictures != nullptr && place.pictures->is_on();
+  if (!reads_pictures && place.is_newest_from_user && images.size() > 0) {
+    images.refuse_unsupported("ternd reads text only with this model, not image input");
+  }
+  std::string text;
+  for (const Field& image : images) {
+    append_line(text, reads_pictures ? place.pictures->read_text(image, image.string())
+                                     : "[image omitted]");
+  }
+  return text;
 }
 
-// Gives the message in OpenAI's form. An image in the history becomes a placeholder, as it does
-// there, since the client will send it with every later turn.
-json::object chat_message(const Field& message, bool is_newest_from_user) {
-  json::object converted = message.object();
+// As in Ollama, pictures precede a message's text. A placeholder follows it.
+void add_images(const Field& images, const PartPlace& place, ChatMessage& message) {
+  std::string text = read_images(images, place);
+  if (text.starts_with(kPictureMark)) std::swap(text, message.content);
+  append_line(message.content, text);
+}
+
+// Gives the message in OpenAI's form, without its pictures.
+json::object chat_message(const Field& message) {
+  json::object converted;
+  for (const auto& member : message.object()) {
+    if (member.key() != "images") converted[member.key()] = member.value();
+  }
   converted["role"] = lower_case(message["role"].string());
   if (!message["content"]) converted["content"] = "";
   if (message["tool_name"]) converted["name"] = message["tool_name"].string();
-  const Field images = message["images"];
-  if (is_newest_from_user) refuse_images(images);
-  if (images.size() == 0) return converted;
-  json::array parts(images.size(), json::object{{"type", "image_url"}});
-  parts.insert(parts.begin(), json::string(message["content"].string_or("")));
-  converted["content"] = std::move(parts);
   return converted;
 }
 
 json::value chat_body(const Field& body) {
-  const Field list = body["messages"];
-  const size_t newest = newest_from_user(list);
   json::array messages;
-  for (size_t i = 0; i < list.size(); ++i) {
-    messages.emplace_back(chat_message(list.item(i), i == newest));
-  }
+  for (const Field& message : body["messages"]) messages.emplace_back(chat_message(message));
   json::object converted;
   for (const auto& member : body.object()) {
     if (member.key() != "messages") converted[member.key()] = member.value();
@@ -123,8 +134,17 @@ Conversation single_turn(const Field& body, const RequestDefaults& defaults, Rep
 CompletionRequest parse_chat_request(const Field& body, const RequestDefaults& defaults) {
   CompletionRequest request = parse_shared_fields(body, defaults);
   const json::value converted = chat_body(body);
-  request.input = openai::parse_conversation(Field(converted, body.json_depth()),
-                                             defaults.template_kwargs, request.rules);
+  PictureReader pictures = defaults.picture_reader();
+  Conversation conversation = openai::parse_conversation(
+      Field(converted, body.json_depth()), defaults.template_kwargs, pictures, request.rules);
+  const Field list = body["messages"];
+  const size_t newest = newest_from_user(list);
+  for (size_t i = 0; i < list.size(); ++i) {
+    ChatMessage& message = conversation.messages[i];
+    add_images(list.item(i)["images"],
+               {message.role == Role::kAssistant ? nullptr : &pictures, i == newest}, message);
+  }
+  set_conversation(std::move(conversation), pictures, request);
   request.input_field = "messages";
   return request;
 }
@@ -132,7 +152,6 @@ CompletionRequest parse_chat_request(const Field& body, const RequestDefaults& d
 CompletionRequest parse_generate_request(const Field& body, const RequestDefaults& defaults) {
   CompletionRequest request = parse_shared_fields(body, defaults);
   request.input_field = "prompt";
-  refuse_images(body["images"]);
   if (body["tools"].size() > 0) body["tools"].refuse_unsupported("only /api/chat takes tools");
   const std::string_view own_template = body["template"].string_or("");
   if (!own_template.empty() && !is_bare_template(own_template)) {
@@ -145,10 +164,14 @@ CompletionRequest parse_generate_request(const Field& body, const RequestDefault
         "with 'raw', 'template' or 'suffix' there is only a prompt";
     if (!body["system"].string_or("").empty()) body["system"].refuse_unsupported(kReason);
     if (context.size() > 0) context.refuse_unsupported(kReason);
+    if (body["images"].size() > 0) body["images"].refuse_unsupported(kReason);
     request.input = std::vector<RawPrompt>{std::string(body["prompt"].string_or(""))};
     return request;
   }
-  request.input = single_turn(body, defaults, request.rules);
+  Conversation conversation = single_turn(body, defaults, request.rules);
+  PictureReader pictures = defaults.picture_reader();
+  add_images(body["images"], {&pictures, true}, conversation.messages.back());
+  set_conversation(std::move(conversation), pictures, request);
   if (context) request.earlier_tokens = context.tokens(defaults.vocabulary);
   request.reports_tokens = true;  // for the reply's `context`
   return request;

@@ -58,17 +58,19 @@ http::Reply post_chat(const Post& post) {
     return loaded_response(head);
   }
   const ServedModel& model = post.model();
-  const CompletionRequest request = parse_chat_request(post.body, request_defaults(model));
+  const CompletionRequest request =
+      parse_chat_request(post.body, request_defaults(model, post.service.limits));
   return start_completion(request, make_encoder(std::move(head), model.tokenizer), post);
 }
 
 http::Reply post_generate(const Post& post) {
   ReplyHead head = reply_head(Form::kGenerate, post);
   const ServedModel& model = post.model();
-  CompletionRequest request = parse_generate_request(post.body, request_defaults(model));
+  CompletionRequest request =
+      parse_generate_request(post.body, request_defaults(model, post.service.limits));
   if (!post.body["suffix"].string_or("").empty()) {
     llama::add_suffix(post.body, model, request);
-  } else if (post.body["prompt"].string_or("").empty()) {
+  } else if (post.body["prompt"].string_or("").empty() && request.pictures.empty()) {
     if (post.body["messages"].size() > 0) post.body["prompt"].refuse_missing();
     return loaded_response(head);
   }

@@ -29,7 +29,7 @@ CompletionRequest parse_text_request(const Field& body, const RequestDefaults& d
 // Reads a chat request's messages, tools and template variables, which override `default_kwargs`.
 // What the request asks of calls and reasoning goes into `rules`.
 Conversation parse_conversation(const Field& body, const boost::json::object& default_kwargs,
-                                ReplyRules& rules);
+                                PictureReader& pictures, ReplyRules& rules);
 
 // The encoders keep `model`. With `include_usage`, a stream ends with a chunk of usage alone.
 std::unique_ptr<Encoder> make_chat_encoder(const ServedModel& model, bool include_usage);

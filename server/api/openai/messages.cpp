@@ -17,24 +17,27 @@ Role parse_role(const Field& field) {
   field.refuse("must be system, developer, user, assistant or tool");
 }
 
-void append_part(const Field& part, bool is_newest_from_user, ChatMessage& message) {
+void append_part(const Field& part, const PartPlace& place, ChatMessage& message) {
   const std::string_view type = part_type(part);
   if (message.role == Role::kAssistant && (type == "thinking" || type == "reasoning")) {
     for (const char* key : {"thinking", "reasoning", "text", "summary"}) {
       append_line(message.reasoning, content_text(part[key]));
     }
   } else if (type != "redacted_thinking") {
-    append_line(message.content, part_text(part, is_newest_from_user));
+    append_line(message.content, part_text(part, place));
   }
 }
 
-void read_content(const Field& content, bool is_newest_from_user, ChatMessage& message) {
+void read_content(const Field& content, bool is_newest_from_user, PictureReader& pictures,
+                  ChatMessage& message) {
+  const PartPlace place{message.role == Role::kAssistant ? nullptr : &pictures,
+                        is_newest_from_user};
   if (message.role == Role::kTool) {
-    message.content = result_text(content);
+    message.content = result_text(content, pictures);
   } else if (is_newest_from_user ? content.value().is_array() : is_list_of_parts(content)) {
-    for (const Field& part : content) append_part(part, is_newest_from_user, message);
+    for (const Field& part : content) append_part(part, place, message);
   } else {
-    message.content = content_text(content, is_newest_from_user);
+    message.content = content_text(content, place);
   }
 }
 
@@ -75,14 +78,14 @@ void read_assistant_fields(const Field& field, bool is_last, ChatMessage& messag
   }
 }
 
-std::vector<ChatMessage> parse_messages(const Field& list) {
+std::vector<ChatMessage> parse_messages(const Field& list, PictureReader& pictures) {
   if (!list.value().is_array() || list.size() == 0) list.refuse("must be an array of messages");
   std::vector<ChatMessage> messages;
   const size_t newest = newest_from_user(list);
   for (size_t i = 0; i < list.size(); ++i) {
     const Field field = list.item(i);
     ChatMessage& message = messages.emplace_back(ChatMessage{.role = parse_role(field["role"])});
-    read_content(field["content"], i == newest, message);
+    read_content(field["content"], i == newest, pictures, message);
     message.name = field["name"].string_or("");
     if (message.role == Role::kTool) message.tool_call_id = field["tool_call_id"].string_or("");
     if (message.role == Role::kAssistant)
@@ -138,8 +141,8 @@ void read_tool_choice(const Field& field, Conversation& conversation, ReplyRules
 }  // namespace
 
 Conversation parse_conversation(const Field& body, const json::object& default_kwargs,
-                                ReplyRules& rules) {
-  Conversation conversation{.messages = parse_messages(body["messages"]),
+                                PictureReader& pictures, ReplyRules& rules) {
+  Conversation conversation{.messages = parse_messages(body["messages"], pictures),
                             .tools = parse_tools(body["tools"]),
                             .template_kwargs = parse_template_kwargs(body, default_kwargs),
                             .add_generation_prompt = body["add_generation_prompt"].boolean_or(true),

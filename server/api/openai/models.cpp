@@ -31,6 +31,9 @@ json::object model_json(const ModelInfo& model, const Call& call) {
   if (!model.facts) return entry;
   const ModelFacts& facts = *model.facts;
   entry["kind"] = kind_name(facts.kind);
+  json::array inputs(1, "text");
+  if (facts.reads_pictures) inputs.emplace_back("image");
+  entry["architecture"] = json::object{{"input_modalities", std::move(inputs)}};
   entry["max_model_len"] = facts.context;
   entry["meta"] = json::object{{"n_vocab", facts.vocabulary},          {"n_ctx", facts.context},
                                {"n_ctx_train", facts.trained_context}, {"n_embd", facts.width},
@@ -44,6 +47,7 @@ json::object model_abilities_json(const ModelInfo& model) {
   if (model.facts) {
     const ModelKind kind = model.facts->kind;
     abilities.emplace_back(kind == ModelKind::kChat ? "completion" : kind_name(kind));
+    if (model.facts->reads_pictures) abilities.emplace_back("multimodal");
   }
   return {{"name", model.name}, {"model", model.name}, {"capabilities", std::move(abilities)}};
 }

@@ -15,7 +15,9 @@ CompletionRequest parse_chat_request(const Field& body, const RequestDefaults& d
                            .refused = {"echo", "suffix", "n_indent", "t_max_predict_ms"},
                            .reports = {"n_probs"}});
   llama::read_report_fields(body, request);
-  request.input = parse_conversation(body, defaults.template_kwargs, request.rules);
+  PictureReader pictures = defaults.picture_reader();
+  set_conversation(parse_conversation(body, defaults.template_kwargs, pictures, request.rules),
+                   pictures, request);
   request.input_field = "messages";
   check_choice_count(body, body["messages"], 1, request);
   const int top_logprobs = body["top_logprobs"].integer_or(0, 0, kMaxTopLogprobs);

@@ -14,9 +14,9 @@ using Messages = std::vector<ChatMessage>;
 
 constexpr size_t kMaxOpeningMessages = 64;  // bounds the search for a first turn
 
-void add_message(const Field& item, bool is_newest_from_user, Messages& messages) {
+void add_message(const Field& item, const PartPlace& place, Messages& messages) {
   const std::string_view role = item["role"].string();
-  std::string text = content_text(item["content"], is_newest_from_user);
+  std::string text = content_text(item["content"], role == "assistant" ? PartPlace() : place);
   if (role == "assistant") {
     append_paragraph(assistant_turn(messages).content, text);
   } else if (role == "user") {
@@ -47,21 +47,21 @@ void add_result(const Field& item, std::string text, Messages& messages) {
 }
 
 // Codex calls a task encrypted even when a model such as ours wrote it, in plain words.
-std::string agent_part_text(const Field& part) {
+std::string agent_part_text(const Field& part, PictureReader& pictures) {
   constexpr std::string_view kCipherStart = "gAAAAA";
-  if (part_type(part) != "encrypted_content") return part_text(part, false);
+  if (part_type(part) != "encrypted_content") return part_text(part, {&pictures});
   const std::string text = content_text(part["encrypted_content"]);
   return text.starts_with(kCipherStart) ? "[encrypted content omitted]" : text;
 }
 
 // What one of Codex's agents tells another.
-void add_agent_message(const Field& item, Messages& messages) {
+void add_agent_message(const Field& item, PictureReader& pictures, Messages& messages) {
   std::string text;
   if (item["author"]) append_line(text, "From: " + content_text(item["author"]));
   if (item["recipient"]) append_line(text, "To: " + content_text(item["recipient"]));
   const Field content = item["content"].or_else(item["text"]);
   if (is_list_of_parts(content)) {
-    for (const Field& part : content) append_line(text, agent_part_text(part));
+    for (const Field& part : content) append_line(text, agent_part_text(part, pictures));
   } else {
     append_line(text, content_text(content));
   }
@@ -104,10 +104,10 @@ void add_other_item(const Field& item, std::string_view type, Messages& messages
   }
 }
 
-void add_item(const Field& item, bool is_newest_from_user, Messages& messages, ToolSet& tools) {
+void add_item(const Field& item, const PartPlace& place, Messages& messages, ToolSet& tools) {
   const std::string_view type = item_type(item);
   if (type == "message") {
-    add_message(item, is_newest_from_user, messages);
+    add_message(item, place, messages);
   } else if (type == "reasoning") {
     add_reasoning(item, messages);
   } else if (type == "function_call") {
@@ -115,11 +115,11 @@ void add_item(const Field& item, bool is_newest_from_user, Messages& messages, T
   } else if (type == "custom_tool_call") {
     add_call(item, {{kInputParameter, item["input"].string_or("")}}, messages);
   } else if (type == "agent_message") {
-    add_agent_message(item, messages);
+    add_agent_message(item, *place.pictures, messages);
   } else if (type == "additional_tools" || type == "tool_search_output") {
     add_tools(item, messages, tools);
   } else if (type.ends_with("_call_output")) {
-    add_result(item, result_text(item["output"]), messages);
+    add_result(item, result_text(item["output"], *place.pictures), messages);
   } else if (type == "item_reference") {
     item.refuse("refers to no stored item");
   } else {
@@ -130,13 +130,13 @@ void add_item(const Field& item, bool is_newest_from_user, Messages& messages, T
 }  // namespace
 
 Messages parse_input(const Field& instructions, const History& history, const Field& input,
-                     ToolSet& tools) {
+                     ToolSet& tools, PictureReader& pictures) {
   Messages messages;
   if (const std::string_view text = instructions.string_or(""); !text.empty()) {
     messages.push_back({.role = Role::kSystem, .content = std::string(text)});
   }
   for (const boost::json::value& item : history.earlier) {
-    add_item(Field(item, input.json_depth()), false, messages, tools);
+    add_item(Field(item, input.json_depth()), {&pictures}, messages, tools);
   }
   if (!input && !history.earlier.empty()) return messages;
   if (input.value().is_string()) {
@@ -148,8 +148,8 @@ Messages parse_input(const Field& instructions, const History& history, const Fi
   for (size_t i = 0; i < input.size(); ++i) {
     const auto stored = history.referenced.find(i);
     const bool is_reference = stored != history.referenced.end();
-    add_item(is_reference ? Field(stored->second, input.json_depth()) : input.item(i), i == newest,
-             messages, tools);
+    add_item(is_reference ? Field(stored->second, input.json_depth()) : input.item(i),
+             {&pictures, i == newest}, messages, tools);
   }
   if (messages.empty()) input.refuse("must have a message");
   return messages;

@@ -80,8 +80,9 @@ Request parse_request(const Field& body, const RequestDefaults& defaults, const 
   if (request.choices > 1) body["n"].refuse_unsupported("this route gives one choice");
   ToolSet tools;
   tools.add(body["tools"]);
+  PictureReader pictures = defaults.picture_reader();
   Conversation conversation{
-      .messages = parse_input(body["instructions"], history, body["input"], tools),
+      .messages = parse_input(body["instructions"], history, body["input"], tools, pictures),
       .tools = tools.functions(),
       .template_kwargs = parse_template_kwargs(body, defaults.template_kwargs),
       .unlisted_tools = tools.introduced()};
@@ -91,7 +92,7 @@ Request parse_request(const Field& body, const RequestDefaults& defaults, const 
   request.rules.tool_grammars = tools.grammars();
   request.rules.parallel_calls = body["parallel_tool_calls"].boolean_or(true);
   read_tool_choice(body["tool_choice"], conversation, request.rules);
-  request.input = std::move(conversation);
+  set_conversation(std::move(conversation), pictures, request);
   request.input_field = "input";
   json::object settings = repeated_settings(body, request.sampling);
   return {std::move(request), std::move(tools), std::move(settings)};

@@ -41,7 +41,8 @@ std::string early_failure(const ApiError& error) {
 http::Reply post_responses(const Post& post) {
   const ServedModel& model = post.model();
   History history = history_of(post);
-  auto [request, tools, settings] = parse_request(post.body, request_defaults(model), history);
+  auto [request, tools, settings] =
+      parse_request(post.body, request_defaults(model, post.service.limits), history);
   Keeper keeper = history.is_stored ? make_keeper(post, std::move(history.items)) : nullptr;
   Post with_history = post;
   with_history.body_bytes += history.bytes;
@@ -53,7 +54,8 @@ http::Reply post_responses(const Post& post) {
 http::Reply post_input_tokens(const Post& post) {
   const ServedModel& model = post.model();
   const CompletionRequest request =
-      parse_request(post.body, request_defaults(model), history_of(post)).completion;
+      parse_request(post.body, request_defaults(model, post.service.limits), history_of(post))
+          .completion;
   const ChatPrompt prompt = render_conversation(std::get<Conversation>(request.input),
                                                 model.chat_template, request.input_field);
   return json_response(

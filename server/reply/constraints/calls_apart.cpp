@@ -122,6 +122,10 @@ class CallsApartCursor final : public ConstraintCursor {
     }
   }
 
+  std::vector<DictatedToken> dictated() override {
+    return (history_.current().place.phase == Phase::kCalls ? calls_ : either_)->dictated();
+  }
+
  private:
   using Phase = StartReader::Phase;
 

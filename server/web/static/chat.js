@@ -1,6 +1,7 @@
 import { streamChat } from "./api.js";
 import { byId, html } from "./dom.js";
 import { pickedModel } from "./models.js";
+import { setPictures, startPictures, thumbnail, waitingPictures } from "./pictures.js";
 import { Reply } from "./reply.js";
 
 const [scroller, turns, prompt] = ["scroller", "turns", "prompt"].map(byId);
@@ -53,14 +54,27 @@ async function receive(reply, messages, signal) {
   draw();
 }
 
+function contentOf(text, pictures) {
+  if (!pictures.length) return text;
+  const parts = pictures.map(({ url }) => ({ type: "image_url", image_url: { url } }));
+  return [...parts, { type: "text", text }];
+}
+
+function questionElement(text, pictures) {
+  const shown = pictures.length ? [html("div", { class: "shown" }, ...pictures.map(thumbnail))] : [];
+  return html("article", { class: "question", "aria-label": "You" }, ...shown, text);
+}
+
 async function ask(text) {
-  if (running || !text.trim()) return;
+  const pictures = waitingPictures();
+  if (running || !(text.trim() || pictures.length)) return;
   const conversation = history;
-  const question = { role: "user", content: text };
+  const question = { role: "user", content: contentOf(text, pictures) };
   const reply = new Reply();
-  turns.append(html("article", { class: "question", "aria-label": "You" }, text), reply.element);
+  turns.append(questionElement(text, pictures), reply.element);
   byId("welcome").hidden = true;
   setPrompt("");
+  setPictures([]);
   scroller.scrollTop = scroller.scrollHeight;
 
   setRunning(new AbortController());
@@ -69,7 +83,10 @@ async function ask(text) {
 
   // Many templates refuse two questions in a row, so one without an answer is handed back.
   if (reply.message) conversation.push(question, reply.message);
-  else if (conversation === history && !prompt.value) setPrompt(text);
+  else if (conversation === history && !prompt.value) {
+    setPrompt(text);
+    setPictures([...pictures, ...waitingPictures()]);
+  }
 }
 
 // The clipboard API is missing on plain HTTP, which is usual within a private network.
@@ -88,11 +105,13 @@ async function copyCode(button) {
 export function clearChat() {
   running?.abort();
   history = [];
+  setPictures([]);
   turns.replaceChildren();
   byId("welcome").hidden = false;
 }
 
 export function startChat() {
+  startPictures();
   byId("composer").addEventListener("submit", (event) => {
     event.preventDefault();
     ask(prompt.value);

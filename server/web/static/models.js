@@ -12,9 +12,18 @@ const stateOf = ({ status }) => (status.failed ? "failed" : status.value);
 // The kind of a model is unknown until it is downloaded.
 const mayChat = ({ kind }) => kind === undefined || kind === "chat";
 
+let offered = [];
+
 export const pickedModel = () => picker.value || undefined;
 
+// What a model reads is unknown until it is downloaded.
+export function pickedModelReadsPictures() {
+  const model = offered.find(({ id }) => id === picker.value);
+  return model?.architecture?.input_modalities.includes("image") ?? Boolean(model);
+}
+
 function showPicked() {
+  byId("attach").hidden = !pickedModelReadsPictures();
   setText(byId("model"), picker.value);
 }
 
@@ -38,7 +47,8 @@ function fillPicker(models) {
 
 function renderModel(model) {
   const context = model.max_model_len && `${formatNumber(model.max_model_len)} tokens`;
-  const facts = [KINDS[model.kind], context, model.default && "default"].filter(Boolean);
+  const sees = model.architecture?.input_modalities.includes("image") && "pictures";
+  const facts = [KINDS[model.kind], sees, context, model.default && "default"].filter(Boolean);
   return html(
     "li",
     { class: `card ${stateOf(model)}` },
@@ -49,6 +59,7 @@ function renderModel(model) {
 }
 
 export function showModels(models) {
+  offered = models;
   fillPicker(models.filter(mayChat));
   updateChildren(byId("models"), models.map(renderModel));
 }
