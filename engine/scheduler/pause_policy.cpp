@@ -34,6 +34,12 @@ bool may_take_slot(const Sequence& taker, const Sequence& holder, int64_t step) 
   return is_owed && PausePolicy::has_had_its_turn(holder, step);
 }
 
+// The recompute budget does not measure a read or a picture that is half done, so two sequences
+// could undo each other's for ever. The wait for one is bounded.
+bool is_amid_input(const Sequence& sequence) {
+  return !sequence.is_settled() || sequence.picture.has_lane;
+}
+
 // The recompute budget is not charged if the holder is the same user's, or has a slow reader.
 bool draws_on_budget(const Sequence& taker, const Sequence& holder) {
   return holder.placement.status != Status::kBlocked &&
@@ -59,7 +65,7 @@ void PausePolicy::free_pages_to_grow(Sequence& sequence) {
 bool PausePolicy::free_pages_to_start(const Sequence& taker, int64_t step) {
   const auto may_lose = [&](const Sequence& holder) {
     if (!cache_.frees_pages_for(holder.lease, taker.lease)) return false;
-    if (holder.placement.status == Status::kAwaitingInput) return false;  // it will soon run
+    if (is_amid_input(holder)) return false;
     if (draws_on_budget(taker, holder) && holder.computed() > recompute_budget_) return false;
     if (holder.placement.status == Status::kRunning) return may_take_slot(taker, holder, step);
     return holder.placement.status == Status::kBlocked || is_served_before(taker, holder);

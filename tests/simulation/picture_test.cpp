@@ -119,6 +119,18 @@ TEST_P(PictureTest, ASmallOneDoesNotWaitForAnotherTenantsCrowdOfLargeOnes) {
   EXPECT_LE(most_pages, 3 * 27) << "only a few of the crowd have begun at a time";
 }
 
+TEST_P(PictureTest, TwoThatDoNotFitTogetherDoNotKeepUndoingEachOther) {
+  SimulationOptions tight = options();
+  tight.limits.context = 10 * kPageTokens;
+  tight.limits.pages = pages_for_one_request(tight.limits);
+  Simulation simulation(tight);
+  simulation.add(showing(1, 500, "ann"));
+  simulation.add(showing(2, 500, "bob"), 1);
+  while (simulation.step()) ASSERT_LT(simulation.now(), 230) << "each takes under 110 s alone";
+  simulation.check_outputs();
+  EXPECT_EQ(simulation.scheduler().stats().preemptions, 0);
+}
+
 TEST_P(PictureTest, ASequenceTakesItsSlotBackOnceItsPictureIsDecoded) {
   Simulation simulation(options(/*slots=*/1));
   const Client& first = simulation.add(showing(1, 10));
