@@ -54,6 +54,11 @@ Guesses::Guess Guesses::look_up(const RecentReplies* replies, int ahead) const {
   const Lookup& lookup = sequence_->speculation.lookup;
   const Lookup::Match& match = replies != nullptr ? lookup.recalled() : lookup.match();
   if (lookup.length() < length_ || match.strength == 0) return {};
+  if (replies == nullptr) {
+    // The tokens under a picture are only placeholders.
+    const std::span<const MediaSpan> spans = spans_from(sequence_->media(), match.next);
+    if (!spans.empty() && spans.front().first <= match.next + ahead) return {};
+  }
   const Token token = replies != nullptr ? (*replies)[match.next + ahead]
                                          : lookup.guess(sequence_->tokens(), ahead);
   if (token == RecentReplies::kGap) return {};

@@ -5,6 +5,7 @@
 
 #include "engine/base/error.h"
 #include "engine/engine.h"
+#include "engine/speculation/guesses.h"
 #include "tests/simulation/device_simulation.h"
 #include "tests/simulation/engine_reading.h"
 #include "tests/simulation/simulation.h"
@@ -128,7 +129,7 @@ TEST_P(PictureTest, TwoThatDoNotFitTogetherDoNotKeepUndoingEachOther) {
   simulation.add(showing(2, 500, "bob"), 1);
   while (simulation.step()) ASSERT_LT(simulation.now(), 230) << "each takes under 110 s alone";
   simulation.check_outputs();
-  EXPECT_EQ(simulation.scheduler().stats().preemptions, 0);
+  EXPECT_EQ(simulation.projector().decoded, 2);
 }
 
 TEST_P(PictureTest, ASequenceTakesItsSlotBackOnceItsPictureIsDecoded) {
@@ -172,6 +173,19 @@ TEST_P(PictureTest, WhatCannotBeComputedIsRefusedAtOnce) {
   EXPECT_EQ(refusal(request), "a prompt with pictures has no log-probabilities");
   Engine blind(std::make_unique<FakeRunner>(options().limits), {});
   EXPECT_THROW(blind.submit(showing(1, 100)), Error);
+}
+
+TEST(PictureLookup, GuessesStopWhereTheirSourceBecomesAPicture) {
+  for (const bool has_picture : {false, true}) {
+    GenerationRequest request{.prompt = {1, 2, 3, 4, 5, 9, 9, 9, 9, 9, 9, 9, 6}, .max_tokens = 20};
+    if (has_picture) request.media = {fake_span(1, 5, 7)};
+    Sequence sequence(1, request, SimulationOptions{}.limits, 0);
+    sequence.on_admitted(0);
+    sequence.on_step(std::vector<SampledToken>{{.token = 1}, {.token = 2}, {.token = 3}}, 0);
+    Acceptance acceptance;
+    update_lookup(sequence, acceptance, nullptr);
+    EXPECT_EQ(Guesses(sequence, 6, acceptance, nullptr).chances().size(), has_picture ? 2 : 6);
+  }
 }
 
 INSTANTIATE_TEST_SUITE_P(Joined, PictureTest, testing::Bool());
