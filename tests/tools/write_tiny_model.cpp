@@ -20,7 +20,8 @@ int main(int argc, char** argv) {
                "  TYPE     a weight type such as q8_0, or q2_0-g128, mixed, mixed-low-bit or\n"
                "           mixed-iq2-iq1\n"
                "  VARIANT  any of these, joined by +: pictures, {}, {}, {}, {}\n"
-               "For a projector, tiny_projector.h has the variants, and ARCH is one of {}\n",
+               "For a projector, tiny_projector.h has the variants, and ARCH is one of {},\n"
+               "with gemma3-projector for gemma3\n",
                fmt::join(tiny_model_variants(), ", "), fmt::join(tiny_draft_variants(), ", "),
                fmt::join(tiny_pooling_variants(), ", "), fmt::join(tiny_gemma_variants(), ", "),
                fmt::join(kProjectorTypes, ", "));
@@ -28,9 +29,12 @@ int main(int argc, char** argv) {
   }
   try {
     const char* variant = argc == 5 ? argv[4] : "plain";
-    if (std::ranges::count(kProjectorTypes, argv[1]) > 0) {
-      write_tiny_projector(tiny_projector(argv[1], argv[2], variant), argv[3]);
-    } else if (std::string_view(argv[1]) == "dflash") {
+    // Gemma 3 gives its name to a text model and to a projector.
+    const std::string_view name = argv[1];
+    const std::string_view type = name == "gemma3-projector" ? "gemma3" : name;
+    if (name != "gemma3" && std::ranges::count(kProjectorTypes, type) > 0) {
+      write_tiny_projector(tiny_projector(type, argv[2], variant), argv[3]);
+    } else if (name == "dflash") {
       write_tiny_dflash(argv[2], variant, argv[3]);
     } else {
       write_tiny_model(tiny_model(argv[1], argv[2], variant), argv[3]);
