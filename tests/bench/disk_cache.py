@@ -21,10 +21,9 @@ from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from itertools import islice
 from pathlib import Path
-from statistics import mean
 from typing import Any
 
-from responsiveness import PLAIN_STEPS, Server, event_times, gaps, milliseconds, serve
+from responsiveness import PLAIN_STEPS, Server, event_times, gaps, serve
 
 WORDS = ["the", "a", "of", "to", "and", "in", "file", "test", "server", "cache", "model", "page"]
 QUESTION = "Thank you. Now say it in one sentence."
@@ -57,7 +56,8 @@ class Subject:
     @contextmanager
     def start(self, size: str) -> Iterator[Server]:
         disk = ["--cache-dir", str(self.folder), "--cache-disk", size]
-        with serve(self.ternd, [*self.flags, *self.config(), *disk]) as server:
+        plain = ["--spec-type", "none"]  # so that each of a stream's events is one step
+        with serve(self.ternd, [*self.flags, *self.config(), *disk, *plain]) as server:
             yield replace(server, key="agent")
 
     def pages(self) -> list[Path]:
@@ -99,21 +99,20 @@ def describe(turn: Turn) -> str:
     return f"first token after {turn.first_token_seconds:.2f} s, {tokens}"
 
 
-def turn_beside_stream(server: Server, texts: list[str]) -> Turn:
+def turn_beside_stream(server: Server, texts: list[str], name: str) -> None:
     neighbour = replace(server, key="neighbour")
     letter = neighbour.call("/tokenize", {"content": "a"})["tokens"][-1]
     stream = {"prompt": [letter], "max_tokens": 10**6, "logit_bias": {letter: 100}, "stream": True}
     with neighbour.open("/v1/completions", stream) as reply, ThreadPoolExecutor() as pool:
         events = event_times(reply)
-        alone = list(islice(events, 2 * PLAIN_STEPS))[PLAIN_STEPS:]
+        alone = list(islice(events, PLAIN_STEPS))[PLAIN_STEPS // 2 :]
         beside = alone[-1:]
         turn = pool.submit(take_turn, server, texts, 1)
         while not turn.done():
             beside.append(next(events))
-    for name, pauses in [("alone", gaps(alone)), ("beside that turn", gaps(beside))]:
-        figures = f"mean {milliseconds(mean(pauses))}, longest {milliseconds(max(pauses))}"
-        print(f"Neighbour's steps {name}: {figures}, of {len(pauses)}")
-    return turn.result()
+    print(f"{name}, beside a stream: {describe(turn.result())}")
+    for when, times in [("before", alone), ("meanwhile", beside)]:
+        print(f"  Its steps {when}, in ms:", *(f"{1000 * gap:.0f}" for gap in gaps(times)))
 
 
 def measure_restart(subject: Subject, tokens: int) -> None:
@@ -132,7 +131,9 @@ def measure_restart(subject: Subject, tokens: int) -> None:
         path.unlink()
     subject.drop_page_cache()
     with subject.start("100GB") as server:
-        print(f"The same beside a stream: {describe(turn_beside_stream(server, texts))}")
+        turn_beside_stream(server, texts, "From disk")
+        # This one computes the same last tokens and reads nothing.
+        turn_beside_stream(server, texts, "From the pool")
     with subject.start("0") as server:
         cold = take_turn(server, texts)
     print(f"Cold: {describe(cold)}")

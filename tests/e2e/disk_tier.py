@@ -7,9 +7,8 @@ from typing import Any
 
 from commands import succeed
 from harness import Server, wait_until
+from picture_files import chat_part, pattern, saved
 from tenants import bearer
-
-PAGE_TOKENS = 64
 
 
 def disk_flags(folder: Path, size: object = "64MiB") -> tuple[object, ...]:
@@ -27,6 +26,19 @@ def ask(server: Server, prompt: list[int], tenant: str = "", **fields: Any) -> t
     headers = bearer(tenant) if tenant else None
     status, reply = server.request("POST", "/v1/completions", body | fields, headers)
     assert status == 200, reply
+    return reply["usage"]["prompt_tokens_details"]["cached_tokens"], reply["choices"][0]["logprobs"]
+
+
+def ask_of_picture(server: Server, seed: int, turn: int) -> tuple[int, Any]:
+    """As `ask`, for a conversation that begins with the picture of that seed."""
+    question = {"type": "text", "text": "What does it show? " * 10}
+    messages = [{"role": "user", "content": [chat_part(saved(pattern(320, 256, seed))), question]}]
+    messages += [
+        {"role": "assistant", "content": "Dots."},
+        {"role": "user", "content": [question]},
+    ] * turn
+    fields = {"max_tokens": 4, "temperature": 0, "logprobs": True, "ignore_eos": True}
+    reply = server.post("/v1/chat/completions", messages=messages, **fields)
     return reply["usage"]["prompt_tokens_details"]["cached_tokens"], reply["choices"][0]["logprobs"]
 
 

@@ -12,6 +12,7 @@ import pytest
 from commands import refuse, succeed
 from disk_tier import (
     ask,
+    ask_of_picture,
     bytes_on_disk,
     disk_flags,
     page_files,
@@ -63,6 +64,44 @@ def test_the_next_turn_after_a_restart_has_the_cold_bits(
     cached, reply = ask(server, prompt_of(0, 500))
     assert cached == server.metric("ternd_cache_disk_hit_tokens_total") == CACHED
     assert ask(server, prompt_of(0, 500), cache_prompt=False) == (0, reply)
+
+
+def test_pages_are_bound_to_a_drafter_that_writes_in_them(ask_once, make_tiny_model):
+    def with_drafter(weight_type):
+        drafter = make_tiny_model("dflash", weight_type, "selector+long-window")
+        return ask_once("-m", make_tiny_model("qwen35", "q8_0"), "-md", drafter)
+
+    _, cold = with_drafter("q8_0")
+    assert with_drafter("f16") == (0, cold)
+    assert with_drafter("q8_0") == (CACHED, cold)
+
+
+@pytest.mark.parametrize(
+    ("architecture", "projector"),
+    [
+        ("qwen35", "qwen3vl_merger"),
+        pytest.param("gemma3", "gemma3-projector", marks=pytest.mark.full),
+    ],
+)
+def test_a_picture_is_not_encoded_again_after_a_restart(
+    start_server, make_tiny_model, tmp_path, architecture, projector
+):
+    def start(projector_type, *flags):
+        model = make_tiny_model(architecture, "q8_0", "pictures")
+        mmproj = make_tiny_model(projector, projector_type)
+        return start_server("-m", model, "--mmproj", mmproj, *disk_flags(tmp_path), *flags)
+
+    server = start("f16")
+    ask_of_picture(server, 0, turn=0)
+    assert server.stop() == 0
+    server = start("f16")
+    cached, reply = ask_of_picture(server, 0, turn=1)
+    assert cached >= 128 and server.metric("ternd_image_parts_encoded_total") == 0
+    assert ask_of_picture(server, 1, turn=1)[0] == 0
+    assert server.stop() == 0
+    server = start("f32")
+    assert ask_of_picture(server, 0, turn=1)[0] == 0
+    assert ask_of_picture(start("f16", "--no-cache-prompt"), 0, turn=1) == (0, reply)
 
 
 def test_it_is_off_unless_asked_for(start_server, tiny_model, tmp_path):

@@ -6,7 +6,7 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
-from disk_tier import ask, bytes_on_disk, disk_flags, page_files, prompt_of
+from disk_tier import ask, ask_of_picture, bytes_on_disk, disk_flags, page_files, prompt_of
 from harness import PATIENCE_SECONDS, Server
 
 # The tier holds so many first turns, so most kills also come among evictions.
@@ -21,6 +21,7 @@ SUBJECTS = {
     "dense": (("llama", "q8_0"), "f16", text_turn),
     "hybrid": (("qwen35", "q8_0"), "turbo3", text_turn),
     "windowed": (("gemma3", "q8_0"), "q8_0", text_turn),
+    "pictures": (("qwen35", "q8_0", "pictures"), "f16", ask_of_picture),
 }
 
 
@@ -51,6 +52,8 @@ def test_replies_equal_cold_ones_after_kills(
 ):
     model, cache_type, take_turn = SUBJECTS[subject]
     flags = ("-m", make_tiny_model(*model), "--kv-cache-type", cache_type, "-c", 1024)
+    if "pictures" in model:
+        flags += ("--mmproj", make_tiny_model("qwen3vl_merger", "f16"))
     cold = start_server(*flags, "-t", 1, "--no-cache-prompt")
     server = start_server(*flags, *disk_flags(tmp_path))
     take_turn(server, 0, 0)
