@@ -66,6 +66,7 @@ def test_the_next_turn_after_a_restart_has_the_cold_bits(
     assert ask(server, prompt_of(0, 500), cache_prompt=False) == (0, reply)
 
 
+@pytest.mark.full
 def test_pages_are_bound_to_a_drafter_that_writes_in_them(ask_once, make_tiny_model):
     def with_drafter(weight_type):
         drafter = make_tiny_model("dflash", weight_type, "selector+long-window")
@@ -157,7 +158,7 @@ def test_an_edit_of_the_weights_is_noticed_though_it_keeps_their_time(
 @pytest.mark.full
 def test_a_gpu_keeps_pages_of_its_own_for_each_placement(ask_once, tiny_model):
     def cached(*flags):
-        flags = ("-m", tiny_model, "-c", 128, "--no-tune", *flags)
+        flags = ("-m", tiny_model, "-c", 128, "--no-tune", "--cache-ram", 16, *flags)
         return ask_once(*flags, prompt=PROMPT[:70], program=EMULATED)
 
     ask_once("-m", tiny_model)
