@@ -127,9 +127,9 @@ TEST_F(DiskKeeperTest, SharesGoByNameAndWeightAcrossModelsAndRestarts) {
 
 TEST_F(DiskKeeperTest, AGroupPoolsItsMembersShares) {
   start(12);
-  write("small", 1, shelf({"a", 1, "team"}));
+  write("small", 1, shelf({"a", 1, "", "team"}));
   write("alone", 11, shelf({"team"}));
-  write("large", 11, shelf({"b", 1, "team"}));
+  write("large", 11, shelf({"b", 1, "", "team"}));
   EXPECT_EQ(readable("alone"), 4);
   EXPECT_EQ(readable("large"), 8);  // the group's oldest page was the other member's
 }
@@ -204,7 +204,7 @@ TEST_F(DiskKeeperTest, NoticesAShelfThatWasCleared) {
 
 TEST_F(DiskKeeperTest, ANameIsOnlyText) {
   start(10);
-  const Shelf odd = shelf({"../../\"名\\", 0.001, "/"}, "a\nb");
+  const Shelf odd = shelf({"../../\"名\\", 0.001, "", "/"}, "a\nb");
   write("x", 1, odd);
   EXPECT_EQ(odd.folder.parent_path(), root_);
   EXPECT_EQ(list_shelves(root_).at(0).label, odd.label);
