@@ -97,7 +97,8 @@ void Puller::check_architecture(const std::vector<RemoteFile>& sources,
   std::vector<RemoteFile> small;
   std::ranges::copy_if(sources, std::back_inserter(small), states_architecture);
   download_all(small, folder, 0);
-  const auto config = convert::Json::read(folder / "config.json");
+  const auto whole = convert::Json::read(folder / "config.json");
+  const convert::Json config = has_projector(folder) ? whole["text_config"] : whole;
   gguf::Metadata unused;
   convert_config(config, read_purpose(folder, config), unused);
 }

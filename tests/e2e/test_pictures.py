@@ -270,7 +270,7 @@ def test_smolvlm_names_a_colour_in_every_dialect_and_keeps_the_picture_cached(
     name = "HuggingFaceTB/SmolVLM-256M-Instruct"
     cache = pull_model(name).parents[4]
     server = start_server("-hf", name, "--cache-dir", cache, "-c", 4096, "--log-level", "debug")
-    question = "What color is the square?"
+    question = "What color is the shape?"
     file = saved(square("red", (512, 128)), "JPEG")
     replies = ask_each_dialect(server, file, question, 12)
     assert replies == [replies[0]] * 4 and "red" in replies[0][1].lower()
@@ -283,7 +283,10 @@ def test_smolvlm_names_a_colour_in_every_dialect_and_keeps_the_picture_cached(
         chat(server, turns)["usage"]["prompt_tokens_details"]["cached_tokens"] > replies[0][0] - 64
     )
     assert server.log().count("decoding a picture") == 1
-    blue = user(chat_part(saved(square("blue")), detail="low"), {"type": "text", "text": question})
+    blue = user(
+        chat_part(saved(square("blue")), detail="low"),
+        {"type": "text", "text": "What color is the square?"},
+    )
     reply = chat(server, [blue], max_tokens=12)
-    assert reply["usage"]["prompt_tokens"] == 81  # as transformers has it, for a single tile
+    assert reply["usage"]["prompt_tokens"] == 81  # one tile of 64 rows, and 17 tokens of text
     assert "blue" in reply["choices"][0]["message"]["content"].lower()

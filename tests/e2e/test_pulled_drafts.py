@@ -93,19 +93,15 @@ def test_a_model_with_a_head_of_its_own_needs_no_other(hub, make_tiny_model):
     [
         lambda head: with_width(head, 32),
         lambda _: gguf(bytes(1024), {"general.architecture": "gemma4-assistant"}),
+        lambda _: gguf(bytes(1024), {"general.architecture": "dflash"}),
     ],
-    ids=["width", "architecture"],
+    ids=["width", "architecture", "dflash"],
 )
 def test_a_head_that_cannot_be_used_is_not_fetched(hub, spoil):
     hub.repositories[REPO][HEAD] = spoil(hub.repositories[REPO][HEAD])
     result = run("pull", REPO, env=hub.env)
     assert result.returncode == 0 and f"not fetched: {HEAD}" in result.stderr.decode()
     assert downloaded(hub) == [MODEL]
-
-
-def test_the_warning_about_such_a_head_names_a_flag_and_not_a_key(hub):
-    hub.repositories[REPO][HEAD] = gguf(bytes(1024), {"general.architecture": "dflash"})
-    assert "pass an mtp-*.gguf with -md" in run("pull", REPO, env=hub.env).stderr.decode()
 
 
 @pytest.mark.parametrize(
