@@ -277,6 +277,11 @@ ModelPlan add_projector(LoadCandidate asked, LoadCandidate alone, const Projecto
   try {
     ProjectorPlan& projector = asked.projector.emplace(plan_projector(options));
     check_projector_suits(projector.format, *asked.file, *asked.model);
+    if (projector.format.spec().fixed_side > 0 && (options.least_tokens || options.most_tokens)) {
+      const UserMessage note = setting::kImageMinTokens + " and " + setting::kImageMaxTokens +
+                               " are ignored, since this projector's sizes are fixed";
+      for (LoadCandidate* candidate : {&asked, &alone}) candidate->notes.push_back(note);
+    }
     const bool on_gpu = asked.can_split() && options.on_gpu.value_or(asked.options.gpu_layers != 0);
     projector.device = on_gpu ? kMainDevice : static_cast<int>(asked.devices.size()) - 1;
     if (const auto both =

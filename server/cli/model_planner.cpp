@@ -18,8 +18,10 @@ namespace ternd {
 namespace {
 
 // Gives nothing if the model or its draft has not been downloaded. Otherwise it notes in `model`
-// what the plan says.
-std::optional<ModelPlan> plan_within(PlannedModel& model, const DeviceBytes& room) {
+// what the plan says. A projector that `gives_way` is left out if it may be, or else kept off the
+// GPU.
+std::optional<ModelPlan> plan_within(PlannedModel& model, const DeviceBytes& room,
+                                     bool gives_way = false) {
   const Config& config = *model.config;
   const auto path = find_model(config);
   const auto draft_path = find_draft(config);
@@ -29,8 +31,12 @@ std::optional<ModelPlan> plan_within(PlannedModel& model, const DeviceBytes& roo
   for (const Device& device : planned_devices(config)) {
     devices.push_back({device.info, std::max<int64_t>(room.on(device.memory_name()), 0), true});
   }
-  ModelPlan plan = plan_model(file, config.memory, ChosenDraft(draft_path).options(config), devices,
-                              ChosenProjector(find_projector(config), config).options());
+  const ChosenProjector chosen(find_projector(config), config);
+  ProjectorOptions projector = chosen.options();
+  if (gives_way && projector.is_optional) projector.file = nullptr;
+  if (gives_way && !projector.on_gpu) projector.on_gpu = false;
+  ModelPlan plan =
+      plan_model(file, config.memory, ChosenDraft(draft_path).options(config), devices, projector);
   model.facts = read_facts(*path, file, plan.spec, plan.memory.context);
   model.facts->reads_pictures = plan.projector.has_value();
   model.plan = plan.memory;
@@ -125,7 +131,7 @@ void ModelPlanner::measure(PlannedModel& model, const DeviceBytes& taken) try {
   DeviceBytes room;
   for (const auto& [device, limit] : budget_) room.bytes[device] = limit.bytes - taken.on(device);
   if (is_measured(model) && bytes_of(model.demand, &MemoryClaim::least).is_within(room)) return;
-  if (const auto plan = plan_within(model, room)) {
+  if (const auto plan = plan_within(model, room, /*gives_way=*/true)) {
     model.demand = memory_demand(*plan, config.memory, memory_names(config));
   }
 } catch (const DoesNotFit& error) {
@@ -133,6 +139,34 @@ void ModelPlanner::measure(PlannedModel& model, const DeviceBytes& taken) try {
   if (taken.total() == 0) return;
   model.failure += fmt::format("; the models that are always loaded take at least {}",
                                format_size(taken.total()));
+} catch (const std::exception& error) {
+  record_fault(model, error);
+}
+
+// Once every model has its place, a projector may have what the others leave with useful caches.
+void ModelPlanner::measure_with_projector(PlannedModel& model) try {
+  const Config& config = *model.config;
+  if (!is_measured(model) || has_memory(model) || !find_projector(config)) return;
+  DeviceBytes room;
+  for (const auto& [device, limit] : budget_) {
+    int64_t always = 0;
+    int64_t in_turn = 0;
+    for (const PlannedModel& other : models_) {
+      if (&other == &model) continue;
+      const Claimant claimant = claimant_of(other);
+      const int64_t bytes = bytes_of(claimant.demand, &MemoryClaim::useful).on(device);
+      if (!claimant.is_on_demand) {
+        always += bytes;
+      } else if (!config.offer.is_on_demand) {
+        in_turn = std::max(in_turn, bytes);
+      }
+    }
+    room.bytes[device] = std::max<int64_t>(limit.bytes - always - in_turn, 0);
+  }
+  if (!bytes_of(model.demand, &MemoryClaim::least).is_within(room)) return;
+  if (const auto plan = plan_within(model, room)) {
+    model.demand = memory_demand(*plan, config.memory, memory_names(config));
+  }
 } catch (const std::exception& error) {
   record_fault(model, error);
 }
@@ -155,6 +189,7 @@ void ModelPlanner::measure_all() {
     model->revision = ++revisions_;
     model->memory = {};
   }
+  for (PlannedModel* model : order) measure_with_projector(*model);
 }
 
 Division ModelPlanner::divide_afresh() const {

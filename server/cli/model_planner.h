@@ -72,6 +72,7 @@ class ModelPlanner {
   void add_devices(const Config& config);
   void measure_all();
   void measure(PlannedModel& model, const DeviceBytes& taken);
+  void measure_with_projector(PlannedModel& model);
   Claimant claimant_of(const PlannedModel& model) const;
   Division divide_afresh() const;
   std::optional<Division> divide_around(const Running& running, const Division& afresh) const;

@@ -373,6 +373,29 @@ def test_pull_fetches_every_model_of_the_settings(settings, tiny_model, tmp_path
         assert len(paths) == 2
 
 
+def test_a_projector_that_came_with_one_model_gives_way_to_another_model(
+    settings, tiny_model, make_tiny_model, tmp_path
+):
+    def plan(budget_mebibytes=None):
+        reserve = 0 if budget_mebibytes is None else whole - budget_mebibytes
+        flags = ["--cache-memory", "100MiB", "--reserve-memory", f"{reserve}MiB", "--json"]
+        return json.loads(succeed("check-config", *flag, *flags, env=hub.env))
+
+    with contextlib.closing(MockHub(tmp_path / "cache")) as hub:
+        hub.repositories["o/a"] = {
+            "a-Q8_0.gguf": make_tiny_model("qwen35", "q8_0", "pictures").read_bytes(),
+            "mmproj-F16.gguf": make_tiny_model("qwen3vl_merger", "f16").read_bytes(),
+        }
+        flag = settings(models=[{"name": "a", "path": "hf:o/a"}, {"name": "b", "path": tiny_model}])
+        succeed("pull", *flag, env=hub.env)
+        roomy = plan()
+        whole = roomy["budget"]["bytes"]["RAM"] >> 20
+        a, b = (model["memory_bytes"]["RAM"] >> 20 for model in roomy["models"])
+        # The projector's scratch memory is over 50 MiB.
+        tight = [model["memory_bytes"]["RAM"] >> 20 for model in plan(a + b - 20)["models"]]
+        assert tight[0] < a - 50 and tight[1] == b
+
+
 def test_a_command_takes_the_default_model_or_the_one_that_it_is_told_to_use(
     settings, tiny_model, other_model
 ):

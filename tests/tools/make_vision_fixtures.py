@@ -90,7 +90,8 @@ def compare_with_oracle(oracle: Mtmd, case: Case, path: Path) -> None:
 
 
 def encode(case: Case, writer: Path, oracle: Mtmd, path: Path) -> dict[str, Any]:
-    subprocess.run([writer, case.projector, case.type, path, case.variant], check=True)
+    name = "gemma3-projector" if case.projector == "gemma3" else case.projector
+    subprocess.run([writer, name, case.type, path, case.variant], check=True)
     if case.type == "F32":
         compare_with_oracle(oracle, case, path)
     model = read_model(Reader(path))
