@@ -136,15 +136,17 @@ void DiskTier::keep(const std::stop_token& stop) {
 
 // Only this thread changes `is_open_`, so it reads that without the lock.
 void DiskTier::maintain(const std::stop_token& stop) {
-  off_on_failure([&] {
-    if (is_open_) {
-      keeper_.tidy(disk_now());
-    } else {
-      if (!keeper_.open(disk_now(), stop, [this] { end_listing(true); })) return end_listing(false);
-      if (!std::exchange(cause_, {}).empty() && options_.on_change) options_.on_change({});
-    }
-    maintain_at_ = Clock::now() + kTidyInterval;
-  });
+  const auto open = [&] {
+    if (!keeper_.open(disk_now(), stop, [this] { end_listing(true); })) return end_listing(false);
+    if (!std::exchange(cause_, {}).empty() && options_.on_change) options_.on_change({});
+  };
+  if (is_open_) {
+    // Tidying is frequent, so it is usually the first to meet a disk that has hung.
+    timed([&] { off_on_failure([&] { keeper_.tidy(disk_now()); }); });
+  } else {
+    off_on_failure(open);
+  }
+  if (is_open_) maintain_at_ = Clock::now() + kTidyInterval;
 }
 
 void DiskTier::apply(const Change& change) {
@@ -152,7 +154,7 @@ void DiskTier::apply(const Change& change) {
   if (is_open_ && change.done) {
     timed([&] { off_on_failure([&] { is_stored = keeper_.write(change.page, disk_now()); }); });
   } else if (is_open_) {
-    off_on_failure([&] { keeper_.touch(change.touched, disk_now()); });
+    timed([&] { off_on_failure([&] { keeper_.touch(change.touched, disk_now()); }); });
   }
   if (change.done) change.done(is_stored);
 }

@@ -17,6 +17,15 @@ bool is_queued(const Sequence& sequence) {
   return sequence.placement.status == Placement::Status::kQueued;
 }
 
+// Whether a sequence that can resume at `resumable` should wait for a source that has `shared`
+// tokens in common with it. A read ends all at once, so the sequence must need half of it.
+bool is_worth_awaiting(const Sequence& source, Position shared, Position resumable) {
+  const Position loading_to = source.lease.loading_to;
+  const Position gain = shared - std::max(resumable, source.computed());
+  if (shared < loading_to) return 2 * gain >= loading_to - source.computed();
+  return gain > 0 || loading_to > resumable;
+}
+
 }  // namespace
 
 SlotAssigner::SlotAssigner(const RunnerLimits& limits, int slots, Cache& cache,
@@ -46,8 +55,8 @@ void SlotAssigner::reassign() {
   while (!has_free_slot() && take_over_a_slot()) fill_slots();
   resume_holders();
   // If the engine would otherwise stand idle, any paused sequence may lose its pages.
-  while (lists_.running().empty() && first_queued() != nullptr && !is_backlogged()) {
-    if (try_start(*first_queued()) || is_backlogged()) continue;
+  while (lists_.running().empty() && lists_.root().is_waiting() && !is_backlogged()) {
+    if (try_first_queued() || is_backlogged()) continue;
     if (!lists_.awaiting_input().empty()) {
       stalled_at_ = lists_.changes();
       return;
@@ -62,8 +71,14 @@ void SlotAssigner::report(EngineStats& stats) const {
   stats.pictures.cached += cached_spans_;
 }
 
-Sequence* SlotAssigner::first_queued() const {
-  return lists_.root().is_waiting() ? &FairShare::first_of(lists_.root()) : nullptr;
+// Returns whether another sequence has become the first in the queue. A tenant that waits for its
+// own reads to end is passed over.
+bool SlotAssigner::try_first_queued() {
+  for (const OwnerNode* tenant : lists_.root().waiting) {
+    Sequence& first = FairShare::first_of(*tenant);
+    if (!is_crowded_out(first)) return try_start(first) || is_crowded_out(first);
+  }
+  return false;
 }
 
 void SlotAssigner::grow_running() {
@@ -81,7 +96,7 @@ void SlotAssigner::grow_running() {
 
 // If the first in the queue does not fit, the rest wait too, or small requests could starve it.
 void SlotAssigner::fill_slots() {
-  while (has_free_slot() && first_queued() != nullptr && try_start(*first_queued())) {
+  while (has_free_slot() && try_first_queued()) {
   }
 }
 
@@ -104,7 +119,7 @@ bool SlotAssigner::take_over_a_slot() {
   for (const OwnerNode* tenant : lists_.root().waiting) {
     if (tenant->served > most_served) break;
     Sequence* taker = next_of_tenant(*tenant);
-    if (taker == nullptr) continue;
+    if (taker == nullptr || is_crowded_out(*taker)) continue;
     Sequence* victim = pauses_.choose_slot_victim(*taker, step_);
     if (victim == nullptr) continue;
     if (!try_start(*taker)) return false;
@@ -146,10 +161,11 @@ bool SlotAssigner::try_start(Sequence& sequence) {
   const auto get_pages = [&] {
     if (has_pages) return cache_.grow(sequence.lease, sequence.goal());
     if (disk_ != nullptr) match = disk_->improve(sequence, match);
-    return !is_crowded(match) && acquire_pages(sequence, match);
+    sequence.disk.was_crowded_out = match.is_on_disk && has_most_loads(tenant_of(sequence));
+    return !sequence.disk.was_crowded_out && acquire_pages(sequence, match);
   };
   while (!get_pages()) {
-    if (is_crowded(match) || !pauses_.free_pages_to_start(sequence, step_)) {
+    if (sequence.disk.was_crowded_out || !pauses_.free_pages_to_start(sequence, step_)) {
       sequence.placement.refused_epoch = epoch();
       return false;
     }
@@ -170,8 +186,14 @@ Match SlotAssigner::look_up(const Sequence& sequence) const {
 }
 
 // A sequence that is loading has no slot, so without this bound a whole queue would take pages.
-bool SlotAssigner::is_crowded(const Match& match) const {
-  return match.is_on_disk && std::ssize(lists_.awaiting_input()) >= slots_;
+bool SlotAssigner::has_most_loads(const OwnerNode& tenant) const {
+  return std::ranges::count_if(lists_.awaiting_input(), [&](const Sequence* other) {
+           return other->lease.loading_to > 0 && &tenant_of(*other) == &tenant;
+         }) >= slots_;
+}
+
+bool SlotAssigner::is_crowded_out(const Sequence& sequence) const {
+  return sequence.disk.was_crowded_out && has_most_loads(tenant_of(sequence));
 }
 
 // For the same reason, only so many of a tenant's sequences may hold pages while they lack a lane.
@@ -190,9 +212,7 @@ bool SlotAssigner::await_shared_prefix(Sequence& sequence, const Match& match) {
     for (Sequence* source : sources) {
       if (source->is_decoding() || source->scope() != sequence.scope()) continue;
       const Position shared = sequence.prefix_shared_with(*source);
-      const bool loads_more =
-          source->lease.loading_to > match.resumable && shared >= source->lease.loading_to;
-      if (!loads_more && shared <= std::max(match.resumable, source->computed())) continue;
+      if (!is_worth_awaiting(*source, shared, match.resumable)) continue;
       source->keep_snapshot_at(shared);
       lists_.await_prefix(sequence, *source, shared);
       return true;

@@ -36,7 +36,6 @@ class SlotAssigner {
  private:
   bool has_free_slot() const { return std::ssize(lists_.running()) < slots_; }
   bool is_backlogged() const { return cache_.waiting_transfers() > most_waiting_transfers_; }
-  Sequence* first_queued() const;
 
   void grow_running();
   void fill_slots();
@@ -44,9 +43,11 @@ class SlotAssigner {
   bool take_over_a_slot();
   Sequence* next_of_tenant(const OwnerNode& tenant) const;
 
+  bool try_first_queued();
   bool try_start(Sequence& sequence);
   Match look_up(const Sequence& sequence) const;
-  bool is_crowded(const Match& match) const;
+  bool has_most_loads(const OwnerNode& tenant) const;
+  bool is_crowded_out(const Sequence& sequence) const;
   bool await_lane(Sequence& sequence, const Match& match);
   bool await_shared_prefix(Sequence& sequence, const Match& match);
   bool acquire_pages(Sequence& sequence, const Match& match);

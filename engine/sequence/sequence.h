@@ -64,7 +64,8 @@ struct DiskState {
   DiskKeys keys;
   int offered_pages = 0;  // the entries of its page table that have been passed on to be saved
   int failed_loads = 0;
-  double computing_seconds = 0;              // what its latest load saves; 0 if that is not known
+  bool was_crowded_out = false;  // at its last try to start, by its tenant's other loads
+  double computing_seconds = 0;  // what its latest load saves; 0 if that is not known
   std::optional<Position> hit_without_disk;  // where it could have resumed before its first load
 };
 

@@ -1,6 +1,7 @@
 #include <gtest/gtest.h>
 
 #include <algorithm>
+#include <array>
 #include <optional>
 
 #include "engine/engine.h"
@@ -97,6 +98,40 @@ TEST_P(DiskTierTest, OthersRunAndKeepTheirStepTimeWhileASequenceReads) {
   EXPECT_GT(reader.token_times.front(), 5);
   EXPECT_LT(third.token_times.back(), 3) << "the reader holds no slot";
   EXPECT_LE(longest_gap(stream), simulation->steps().front().limit_seconds() + 0.11);
+}
+
+TEST_P(DiskTierTest, ATenantsCrowdOfLongReadsHoldsUpNoOtherTenant) {
+  const auto stored = [this](int tokens, uint32_t seed, const std::string& tenant) {
+    const GenerationRequest request = of_tenant(request_of(tokens + 1, 1, seed), tenant);
+    serve_alone(restart(4 * kTurn), request);
+    return request;
+  };
+  const std::array crowd{stored(3 * kTurn, 1, "crowd"), stored(3 * kTurn, 2, "crowd"),
+                         stored(3 * kTurn, 3, "crowd")};
+  const GenerationRequest brief = stored(2 * kPageTokens, 4, "other");
+  disk.seconds_per_page = 0.1;
+  restart(12 * kTurn, /*slots=*/2);
+  for (const GenerationRequest& request : crowd) simulation->add(request);
+  const Client& reader = simulation->add(brief, 1);
+  const Client& newcomer = simulation->add(of_tenant(request_of(2, 1, 5), "third"), 2);
+  finish_and_check(*simulation);
+  EXPECT_EQ(reader.received.stats.cached_tokens, 2 * kPageTokens);
+  EXPECT_LT(reader.token_times.front(), 7) << "the crowd's first two take 12 s";
+  EXPECT_LT(newcomer.token_times.front(), 3);
+  const std::deque<Client>& clients = simulation->clients();
+  EXPECT_GT(clients[2].token_times.front(), clients[1].token_times.front() + 3)
+      << "the third is read after them";
+}
+
+TEST_P(DiskTierTest, ARequestDoesNotWaitForALongReadOfWhichItSharesLittle) {
+  const GenerationRequest conversation = request_of(3 * kTurn + 1, 1);
+  serve_alone(restart(4 * kTurn), conversation);
+  disk.seconds_per_page = 0.3;
+  const Client& reader = restart(8 * kTurn).add(conversation);
+  const Client& brief = simulation->add(diverging(conversation, kPageTokens + 2), 1);
+  finish_and_check(*simulation);
+  EXPECT_GT(reader.token_times.front(), 18);
+  EXPECT_LT(brief.token_times.front(), 10);
 }
 
 TEST_P(DiskTierTest, SeveralChoicesReadItOnce) {
