@@ -92,7 +92,7 @@ class DiskTier {
   std::condition_variable_any changed_;
   std::deque<Change> changes_;
   std::deque<Read> reads_;
-  std::multiset<Clock::time_point> waiting_since_;  // for each read or write in progress
+  std::multiset<Clock::time_point> waiting_since_;  // for each use of the disk in progress
   bool is_listed_ = false;
   bool is_open_ = false;
   int64_t outages_ = 0;
