@@ -66,10 +66,11 @@ def summarize_orders(orders, tax_rate=0.2, minimum=0.0):
 ```
 
 Rewrite this function with the variable `totals` renamed to `summary`. Change nothing else.'''
-# The second reply is the first with another name, and neither prompt holds that text.
+# Neither prompt holds the reply's text. From SmolLM2-1.7B, the reply for "MyStack" differs from
+# that for "Stack" in the name alone, and the one for "Pile" in ten more places.
 STACK = (
-    "Write a Python class named {} with the methods push, pop, peek, is_empty and size, each with"
-    " a docstring. Reply with the code alone."
+    "Write a Python class named {} with the methods push, pop, peek, is_empty and size. Reply"
+    " with the code alone."
 )
 PERSON = "Invent a customer of a bookshop, and describe that person in JSON."
 PERSON_FIELDS = {
@@ -117,7 +118,8 @@ CASES = {
     "function": Case([FUNCTION], "right"),
     "story": Case([STORY], "right"),
     "rename": Case([RENAME], None, expected="in summary.items():"),
-    "repeat": Case([STACK.format("Pile")], None, "class Pile", earlier=STACK.format("Stack")),
+    "repeat": Case([STACK.format("MyStack")], None, "class MyStack", STACK.format("Stack")),
+    "repeat-renamed": Case([STACK.format("Pile")], None, "class Pile", STACK.format("Stack")),
     "schema": Case([PERSON], None, "is_subscriber", schema=PERSON_SCHEMA),
     "story-lookup": Case([STORY], None),
     "wrong": Case([STORY], "wrong"),
@@ -166,7 +168,7 @@ def run(server: Server, case: Case, arguments: argparse.Namespace, speculates: b
         texts, timings = zip(*pool.map(ask, case.prompts), strict=True)
     if case.expected not in texts[0]:
         sys.exit(f"the model did not do as it was asked:\n{texts[0]}")
-    if earlier and not 0.9 < SequenceMatcher(None, earlier, texts[0], False).ratio() < 1:
+    if earlier and not 0.85 < SequenceMatcher(None, earlier, texts[0], False).ratio() < 1:
         sys.exit(f"the reply is not the earlier one with a change:\n{earlier}\n{texts[0]}")
     return Run(
         texts=list(texts),

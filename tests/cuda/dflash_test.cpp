@@ -2,6 +2,8 @@
 
 #include <gtest/gtest.h>
 
+#include <cstdlib>
+
 #include "kernels/cuda/cuda_backend.h"
 #include "tests/emulator/control.h"
 #include "tests/support/dflash_runs.h"
@@ -19,20 +21,20 @@ class EmulatedDflash : public testing::Test {
   void TearDown() override { emulator::reset(); }
 };
 
-// The last anchor is left out, since a long prompt is slow to emulate.
+// TERND_CHECKS, as for the kernels, adds DSpark.
 TEST_F(EmulatedDflash, GuessesAgreeWithNumPy) {
+  const char* depth = std::getenv("TERND_CHECKS");
+  const bool is_thorough = depth != nullptr && std::string_view(depth) != "quick";
   int cases = 0;
-  for (DflashCase& each : dflash_cases()) {
-    const bool has_every_part =
-        each.variant == "selector+window" || each.variant.starts_with("markov+noise");
-    if (!has_every_part || !each.mistake.empty()) continue;
-    each.anchors.pop_back();
-    each.blocks.pop_back();
+  for (const DflashCase& each : dflash_cases()) {
+    const bool is_wanted = each.variant == "selector+window" ||
+                           (is_thorough && each.variant.starts_with("markov+noise"));
+    if (!is_wanted || !each.mistake.empty()) continue;
     EXPECT_LE(dflash_error(guess_blocks(each, on_gpu(cuda::make_backend(0))), each), 0.005)
         << each.variant;
     ++cases;
   }
-  EXPECT_EQ(cases, 2);
+  EXPECT_EQ(cases, is_thorough ? 2 : 1);
 }
 
 // The first layer is on the CPU, so one tap crosses between the devices.

@@ -5,6 +5,7 @@
 #include <map>
 #include <tuple>
 
+#include "engine/disk/disk_tier.h"
 #include "kernels/cpu/cpu_backend.h"
 #include "tests/support/dflash_runs.h"
 #include "tests/support/tiny_dflash.h"
@@ -75,6 +76,7 @@ class CheckedRunner final : public Runner {
   std::span<const SampledToken> collect() override { return inner_.collect(); }
   void accept(std::span<const int> rows) override { inner_.accept(rows); }
   Drafter* drafter() override { return &check_; }
+  PageStore* store() override { return inner_.store(); }
 
  private:
   Runner& inner_;
@@ -109,7 +111,8 @@ class DflashEqualityTest : public testing::TestWithParam<DflashSubject> {
          .memory = memory,
          .speculation = {.kind = kind, .file = &dflash_.file()},
          .calibrate = false,
-         .rehearse = false});
+         .rehearse = false,
+         .disk = {disk, "tiny"}});
   }
 
   // Its blocks must be those of the earlier runs.
@@ -127,6 +130,7 @@ class DflashEqualityTest : public testing::TestWithParam<DflashSubject> {
 
   const MemoryOptions ample{.cache_tokens = 8 * kContext, .slots = 8};
   RepeatCheck check;
+  std::shared_ptr<DiskTier> disk;
 
  private:
   TinyFile target_{GetParam().architecture, GetParam().type, GetParam().target};
@@ -167,6 +171,23 @@ TEST_P(DflashEqualityTest, AfterACacheHitOnTheDeviceAndInRam) {
     EXPECT_EQ(turns.stats.host_tier.pages_loaded > 0, memory.ram_tier.bytes > 0);
     EXPECT_GE(check.repeats, 2);
   }
+}
+
+TEST_P(DflashEqualityTest, AfterARestartWithTheDiskTier) {
+  const TemporaryFolder folder;
+  const auto run_in_new_engine = [&] {
+    disk = std::make_shared<DiskTier>(DiskTierOptions{folder / "pages", {256 << 20}});
+    disk->await_listing();
+    const LoadedModel model = load(ample);
+    disk.reset();
+    Engine engine(std::make_unique<CheckedRunner>(*model.runner, check), {.speculation = kFixed});
+    return read_all(engine.submit(easily_guessed(130, 40, 1), [] {}));
+  };
+  const GenerationUpdate cold = run_in_new_engine();
+  const GenerationUpdate stored = run_in_new_engine();
+  EXPECT_EQ(stored.stats.cached_tokens, 2 * kPageTokens);
+  expect_same_bits(stored, cold);
+  EXPECT_GT(check.repeats, 0);
 }
 
 // Both are admitted, and they outgrow the pool together.
