@@ -36,6 +36,17 @@ class Tiles {
   int long_tiles_;
 };
 
+// The tiles of the packed order. With blocks of one step, whole tiles of a pair of panels leave too
+// few registers, and smaller ones are a tenth faster.
+template <typename Shape>
+Tiles packed_tiles(int tokens) {
+  if constexpr (kParts == 1 && Shape::kSteps == 1) {
+    if (tokens > kDotTileTokens && has_slow_broadcasts())
+      return Tiles(tokens, kDotTileTokens * 3 / 4);
+  }
+  return Tiles(tokens);
+}
+
 template <typename Shape>
 constexpr int kPackedTokens = Shape::kHasFactors
                                   ? smaller(kMostPackedTokens,
@@ -106,7 +117,7 @@ struct DotProduct {
                       std::byte* activations) {
     int first = 0;
     if (tokens <= kPackedTokens<Shape>) {
-      const Tiles tiles(tokens);
+      const Tiles tiles = packed_tiles<Shape>(tokens);
       first = tiles.first(tiles.holding(token));
       tokens = tiles.size(tiles.holding(token));
     }
@@ -186,7 +197,7 @@ struct DotProduct {
       return multiply_tile<kPanels>(panel, blocks, chunks, tokens, sums,
                                     {panel + distance, kBlockBytes / Shape::kSteps, panel_bytes});
     }
-    const Tiles tiles(tokens);
+    const Tiles tiles = packed_tiles<Shape>(tokens);
     WeightsAhead next_panels{panel + kPanels * panel_bytes, step_bytes(tiles), panel_bytes};
     for (int tile = 0; tile < tiles.count(); ++tile) {
       const int first = tiles.first(tile);
