@@ -108,7 +108,11 @@ class AttentionSample {
   Values queries_ = random_values(int64_t{kQueries} * kHeadSize, 3);
 };
 
-void check_products(Backend& device) {
+void check_products(const cpu::KernelSet& kernels) {
+  const std::unique_ptr<Backend> unpacking = cpu::make_backend(kernels, 1);
+  const std::unique_ptr<Backend> compact = cpu::make_backend(kernels, 1);
+  compact->keep_weights_compact();
+  Backend& device = *unpacking;
   const std::unique_ptr<Backend> reference = make_reference();
   const Values distinct = random_values(int64_t{kDistinctTokens} * kColumns, 1);
   const Rows few = upload_rows(*reference, distinct, kColumns);
@@ -125,6 +129,10 @@ void check_products(Backend& device) {
                        multiply(device, matrix, many.slice(0, tokens)),
                        repeat(wanted, tokens * kRows));
     }
+    if (!format.compact.exists()) continue;
+    expect_same_bits(
+        "compact " + std::string(format.name) + " products",
+        multiply(*compact, upload(*compact), upload_rows(*compact, distinct, kColumns)), wanted);
   }
 }
 
@@ -151,7 +159,7 @@ std::string complaint(const cpu::KernelSet& kernels) {
 
 std::optional<std::string> find_fault(const cpu::KernelSet& kernels) {
   try {
-    check_products(*cpu::make_backend(kernels, 1));
+    check_products(kernels);
     check_attention(kernels);
     for (const Check& check : encoder_checks()) {
       if (check.depth == Depth::kStartUp) check.run(*cpu::make_backend(kernels, 1));

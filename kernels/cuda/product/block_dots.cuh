@@ -148,12 +148,10 @@ class CompactRowBlock {
 #pragma unroll
     for (int slice = 0; slice < layout.slices(); ++slice) {
       const uint4 values = read_as<uint4>(activations + slice * kSliceWeights);
-      const uint32_t quads[] = {values.x, values.y, values.z, values.w};
-#pragma unroll
-      for (int t = 0; t < 4; ++t) {
-        products =
-            dp4a(unpack_compact<true>(layout, codebook, *this, slice, t), quads[t], products);
-      }
+      const uint2 low = unpack_compact_pair(layout, codebook, *this, slice, 0);
+      const uint2 high = unpack_compact_pair(layout, codebook, *this, slice, 2);
+      products = dp4a(low.y, values.y, dp4a(low.x, values.x, products));
+      products = dp4a(high.y, values.w, dp4a(high.x, values.z, products));
       if ((slice + 1) * kSliceWeights % layout.sub_block_weights == 0) {
         sum += factors_.sub_scale(layout, slice) * products;
         products = 0;

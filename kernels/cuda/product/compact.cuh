@@ -40,10 +40,15 @@ __device__ __forceinline__ uint32_t unpack_base_3(const Words& words, unsigned s
   return codes << 6 ^ 0x40 * kEachByte;
 }
 
-// With kReadsBoth, t is a constant, and the two quads of a long entry share one load.
-template <bool kReadsBoth, typename Words>
-__device__ __forceinline__ uint32_t unpack_entry(const CompactForm& form, const std::byte* codebook,
-                                                 const Words& words, unsigned slice, unsigned t) {
+// The codebook's entry that holds a quad, and the bits that the block has for it beyond the index.
+struct Entry {
+  const std::byte* operands;
+  uint32_t high;
+};
+
+template <typename Words>
+__device__ __forceinline__ Entry find_entry(const CompactForm& form, const std::byte* codebook,
+                                            const Words& words, unsigned slice, unsigned t) {
   const unsigned first = slice * (kSliceWeights / form.entry_weights);  // the slice's first entry
   const unsigned own = 4 * t / form.entry_weights;
   uint32_t index = words.chunk_word(first / 4) >> 8 * (first % 4 + own) & 255;
@@ -54,29 +59,48 @@ __device__ __forceinline__ uint32_t unpack_entry(const CompactForm& form, const 
            (first_bit % 32 + own * form.high_bits());
     index |= (high << 8) & ((1U << form.index_bits) - 256);
   }
-  const std::byte* entry = codebook + index * form.entry_weights;
-  uint32_t operands;
-  if (kReadsBoth && form.entry_weights == 8) {
-    const uint2 both = read_as<uint2>(entry);
-    operands = t % 2 == 0 ? both.x : both.y;
-  } else {
-    operands = read_as<uint32_t>(entry + 4 * t % form.entry_weights);
-  }
+  return {codebook + index * form.entry_weights, high >> (form.index_bits - 8)};
+}
+
+// Gives a quad from the codebook its signs or its shift.
+template <typename Words>
+__device__ __forceinline__ uint32_t apply_top_bits(const CompactForm& form, const Words& words,
+                                                   unsigned slice, unsigned t, const Entry& entry,
+                                                   uint32_t quad) {
   if (form.packing == Packing::kShiftedEntries) {
-    return (operands - (high >> (form.index_bits - 8) & 1) * (2 * kEachByte)) ^ 0x80 * kEachByte;
+    return (quad - (entry.high & 1) * (2 * kEachByte)) ^ 0x80 * kEachByte;
   }
   // No magnitude is 0, so the increments carry into no other byte.
   const uint32_t signs = words.chunk_word(form.code_words() + slice / 2) >> (slice % 2 * 4 + t);
   const uint32_t negated = signs & kEachByte;
-  return (operands ^ negated * 255) + negated;
+  return (quad ^ negated * 255) + negated;
 }
 
 // Word t of a slice's int8 operands.
-template <bool kReadsBoth = false, typename Words>
+template <typename Words>
 __device__ __forceinline__ uint32_t unpack_compact(const Layout& layout, const std::byte* codebook,
                                                    const Words& words, int slice, int t) {
-  if (!layout.compact.has_codebook()) return unpack_base_3(words, slice, t);
-  return unpack_entry<kReadsBoth>(layout.compact, codebook, words, slice, t);
+  const CompactForm& form = layout.compact;
+  if (!form.has_codebook()) return unpack_base_3(words, slice, t);
+  const Entry entry = find_entry(form, codebook, words, slice, t);
+  return apply_top_bits(form, words, slice, t, entry,
+                        read_as<uint32_t>(entry.operands + 4U * t % form.entry_weights));
+}
+
+// Words t and t + 1, for an even t. They share one load if they share an entry.
+template <typename Words>
+__device__ __forceinline__ uint2 unpack_compact_pair(const Layout& layout,
+                                                     const std::byte* codebook, const Words& words,
+                                                     int slice, int t) {
+  const CompactForm& form = layout.compact;
+  if (form.entry_weights != 8) {
+    return make_uint2(unpack_compact(layout, codebook, words, slice, t),
+                      unpack_compact(layout, codebook, words, slice, t + 1));
+  }
+  const Entry entry = find_entry(form, codebook, words, slice, t);
+  const uint2 quads = read_as<uint2>(entry.operands);
+  return make_uint2(apply_top_bits(form, words, slice, t, entry, quads.x),
+                    apply_top_bits(form, words, slice, t + 1, entry, quads.y));
 }
 
 }  // namespace ternd::cuda
