@@ -27,6 +27,10 @@ build_packages() {
   fi
 }
 
+# With these the build has the Vulkan back end, and with the driver's it can use Intel and AMD GPUs.
+# shellcheck disable=SC2034
+vulkan_build_packages=(glslc libvulkan-dev) vulkan_driver_packages=(libvulkan1 mesa-vulkan-drivers)
+
 # Installs the build's packages and those named, where they are missing.
 install_packages() {
   local package missing=() as_root=()

@@ -21,6 +21,8 @@ struct DeviceInfo {
   int step_tokens = 0;          // the most rows in a step; products reach full speed well below it
   bool drives_display = false;  // a desktop's programs come and go in its memory
   std::string identity;         // the hardware and software that its tuning holds for
+  std::string fault;            // why it cannot be used, if it cannot
+  bool compiles_late = false;   // a kernel is compiled when it is first launched
 };
 
 // Settings that only the CPU's driver reads.
@@ -52,6 +54,10 @@ struct Driver {
   // unused in silence. `root` holds /sys and /dev.
   std::string_view maker;
   CardSign (*find_cards)(const std::filesystem::path& root) = nullptr;
+
+  // `auto` asks such a driver only if `find_cards` sees one, and does without a card of its that
+  // fails, or that a model does not fit on.
+  bool is_optional = false;
 
   bool is_built() const { return open != nullptr; }
 };

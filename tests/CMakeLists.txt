@@ -41,6 +41,21 @@ ternd_test_program(parity test_support ${without_cuda})
 ternd_test_program(cuda test_support ${with_emulator})
 ternd_test_program(server ternd_server test_support ${without_cuda})
 
+# One process runs them all, so that they share their pipelines.
+get_target_property(has_vulkan ternd_vulkan TERND_IS_BUILT)
+if(has_vulkan)
+  file(GLOB vulkan_sources CONFIGURE_DEPENDS vulkan/*.cpp)
+  add_executable(vulkan_tests)
+  ternd_add_sources(vulkan_tests ${vulkan_sources})
+  target_compile_options(vulkan_tests PRIVATE -O0)
+  target_link_libraries(vulkan_tests PRIVATE test_support ${without_cuda} GTest::gmock GTest::gtest_main)
+  add_test(NAME Vulkan COMMAND vulkan_tests --gtest_brief=1)
+  set_tests_properties(Vulkan PROPERTIES SKIP_REGULAR_EXPRESSION "PASSED  . 0 tests")
+
+  add_executable(vulkan_pipelines EXCLUDE_FROM_ALL tools/vulkan_pipelines.cpp)
+  target_link_libraries(vulkan_pipelines PRIVATE ternd_vulkan)
+endif()
+
 add_subdirectory(instruction_sets)
 
 find_package(benchmark REQUIRED)

@@ -18,6 +18,8 @@ Installs what the tests need, and runs stages: by default the first two, and wit
   instruction-sets  the CPU kernels that this processor cannot run
   emulator          every CUDA check: in three orders, with each tuning, under the checker, as sm_75
   gpu-targets       compiles for every supported GPU, and checks the machine code; with nvcc 12 too
+  vulkan            every check and tiny model on lavapipe, with three subgroup sizes and validation
+  vulkan-compilers  Mesa's Intel and AMD compilers build every pipeline, and the hot ones do not spill
   alone             compiles each source file by itself, with no linking
   newest-boost      compiles, with no linking, against the newest Boost
   asan, tsan        the tests of release under the sanitizers, less repetitions
@@ -152,6 +154,7 @@ stage_slow() {
   provide_llama_cpp
   provide_aider
   provide_clients
+  provide_lavapipe || true
   # One at a time, since each takes every core.
   TERND_BUILD_DIR=$root/build "$venv/bin/pytest" -m full
 }
@@ -194,10 +197,50 @@ stage_gpu-targets() {
   check_older_nvcc 12.8 "86;120"
 }
 
+# Debian 12's own lavapipe ends a shader's loops early, and has no cooperative matrices.
+provide_lavapipe() {
+  if ! provide_conda lavapipe mesa-lavapipe=26.2.3 libvulkan-loader=1.4.341 vulkan-validation-layers=1.4.341; then
+    skip "the tests on a recent lavapipe, which is not installed"
+    return 1
+  fi
+  export LAVAPIPE=$root/build/lavapipe
+}
+
+# run_on_lavapipe SUBGROUP_SIZE DEPTH [FLAG...]
+run_on_lavapipe() {
+  local log=build/lavapipe/log
+  say "Vulkan with subgroups of $1"
+  VK_DRIVER_FILES=$LAVAPIPE/share/vulkan/icd.d/lvp_icd.x86_64.json LD_LIBRARY_PATH=$LAVAPIPE/lib \
+    VK_LAYER_PATH=$LAVAPIPE/share/vulkan/explicit_layer.d VK_INSTANCE_LAYERS=VK_LAYER_KHRONOS_validation \
+    VK_LOADER_DEBUG=layer LP_NATIVE_VECTOR_WIDTH=$((32 * $1)) TERND_CHECKS=$2 \
+    build/tests/vulkan_tests --gtest_brief=1 "${@:3}" 2>&1 | tee "$log" | grep -v 'LAYER\|Vulkan Loader'
+  grep -q 'Insert instance layer .VK_LAYER_KHRONOS_validation' "$log" || die "the validation layer was not loaded"
+  ! grep -q 'Validation \(Error\|Warning\)' "$log" || die "the validation layer was not silent; see $log"
+}
+
+stage_vulkan() {
+  build_tests release vulkan_tests
+  provide_lavapipe || return 0
+  run_on_lavapipe 4 thorough --gtest_filter='-VulkanWholeKernels.*'
+  run_on_lavapipe 8 thorough
+  run_on_lavapipe 16 hardware --gtest_filter='-VulkanWholeKernels.*'
+}
+
+stage_vulkan-compilers() {
+  if ! grep -qs 'CODENAME=bookworm' /etc/os-release; then
+    skip "Mesa's compilers, whose stand-ins for absent cards are set up only for Debian 12"
+    return
+  fi
+  install_packages libdrm-dev
+  build_tests release vulkan_pipelines
+  tests/tools/build_intel_shim.sh build/intel-shim
+  python3 tests/tools/vulkan_compilers.py build/tests/vulkan_pipelines build/intel-shim/shim.so --jobs "$(job_count)"
+}
+
 stage_alone() {
   cmake --preset debug -B build/alone --log-level=WARNING -DTERND_WERROR=ON \
     -DTERND_FOLDER_UNITS=OFF -DTERND_VNNI_KERNELS=ON >/dev/null
-  cmake --build build/alone --target ternd_commit
+  cmake --build build/alone --target ternd_commit ternd_shaders
   python3 tests/tools/check_syntax.py build/alone --jobs "$(job_count)"
 }
 
@@ -241,7 +284,7 @@ stage_tsan() {
 
 case $* in
   "") stages=(release lint) ;;
-  --full) stages=(release lint fuzz slow instruction-sets emulator gpu-targets alone newest-boost asan tsan) ;;
+  --full) stages=(release lint fuzz slow instruction-sets emulator gpu-targets vulkan vulkan-compilers alone newest-boost asan tsan) ;;
   -h | --help) usage && exit ;;
   *) stages=("$@") ;;
 esac
@@ -256,7 +299,7 @@ if grep -qsx 'ID=debian' /etc/os-release; then browser=(chromium); fi
 cd "$root"
 install_packages ccache clang-format-14 clang-tidy libclang-rt-dev git libbenchmark-dev \
   libgmock-dev libgtest-dev openssl python3-venv shellcheck systemd dpkg-dev file groff-base \
-  "${browser[@]}"
+  "${vulkan_build_packages[@]}" "${vulkan_driver_packages[@]}" "${browser[@]}"
 install_python_packages "$venv" tests/requirements.txt
 unpack_packages prometheus prometheus promtool # only some releases have them apart
 unpack_packages haproxy haproxy

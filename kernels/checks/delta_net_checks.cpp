@@ -32,7 +32,7 @@ class RecurrentLayer {
         pages_(sequences * state_pages_) {
     const auto first = static_cast<PageId>(divide_up(unused_bytes, state_.page_stride));
     std::iota(pages_.rbegin(), pages_.rend(), first);
-    state_.pool = backend.allocate((first + std::ssize(pages_)) * state_.page_stride);
+    state_.pool = backend.allocate_pages(first + std::ssize(pages_), state_.page_stride);
     Values rates = random_values(layout.value_heads, 2, 0.1F);
     for (float& rate : rates) rate = -std::abs(rate);
     weights_ = {upload_values(backend, random_values(kConvolutionTaps * mixed_width(), 1)),

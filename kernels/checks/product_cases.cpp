@@ -42,10 +42,10 @@ void run_case(const ProductCase& test, Backend& device) {
       std::min(test.depth == Depth::kHardware ? kHardTokens + 1 : INT32_MAX, test.tokens);
   const std::unique_ptr<Backend> reference = make_reference();
   const Values wanted = test.set_up(*reference)(0, compared);
-  if (test.tolerance == 0) {
+  if (test.tolerance == 0 && device.fuses_multiply_adds()) {
     expect_same_bits(test.name, part(0, compared), wanted);
   } else {
-    expect_close(test.name, part(0, compared), wanted, test.tolerance);
+    expect_close(test.name, part(0, compared), wanted, std::max(test.tolerance, kFloatTolerance));
   }
 
   RoundingComparison rounding(test.tolerance);

@@ -2,6 +2,7 @@
 
 #include "kernels/cpu/cpu_driver.h"
 #include "kernels/cuda/cuda_driver.h"
+#include "kernels/vulkan/vulkan_driver.h"
 
 namespace ternd {
 
@@ -9,6 +10,7 @@ std::span<const Driver> drivers() {
   static const Driver kDrivers[] = {
       cpu::driver(),
       cuda::driver(),
+      vulkan::driver(),
   };
   return kDrivers;
 }

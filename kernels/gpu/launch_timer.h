@@ -11,13 +11,13 @@
 namespace ternd::gpu {
 
 // Gives each launch of a step a clock, and turns their readings into the times of operations.
-// Kernels read the time themselves, so the step runs as it otherwise would, graph and all.
+// The device reads the time itself, so the step runs as it otherwise would, replayed as one.
 class LaunchTimer {
  public:
   // Any further launches of one step go untimed.
   static constexpr size_t kMostLaunches = 1 << 14;
 
-  // `clocks` are on the device, and start as zeros.
+  // `clocks` are wherever the back end's launches want them.
   explicit LaunchTimer(LaunchClock* clocks) : clocks_(clocks) {}
 
   void begin_operation(const Operation& operation) { operations_.push_back({operation}); }

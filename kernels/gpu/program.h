@@ -22,7 +22,8 @@ struct Geometry {
   Extent blocks;
   int threads = 0;
   int shared_bytes = 0;  // dynamic; the stream opts in to more than 48 KiB
-  // Whether it may begin before the launch before it has ended. See LaunchScope.
+  // Whether it may begin before the launch before it has ended. With CUDA it then waits for itself
+  // (see LaunchScope); with Vulkan it must need nothing of that launch.
   bool starts_early = true;
 
   bool operator==(const Geometry&) const = default;
@@ -36,8 +37,9 @@ struct LaunchClock {
   Ticks end;
 };
 
-// A kernel takes one struct. Its operator== decides whether a graph can be replayed, since its
-// bytes may differ in their padding. Its last member is `LaunchClock* clock`, which `launch` sets.
+// A kernel takes one struct. Its operator== decides whether a program can be replayed, since its
+// bytes may differ in their padding. With CUDA its last member is `LaunchClock* clock`, which
+// `launch` sets.
 template <typename T>
 concept KernelParameters = std::is_trivially_copyable_v<T> && std::equality_comparable<T> &&
                            alignof(T) <= alignof(std::max_align_t);

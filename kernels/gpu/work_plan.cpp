@@ -76,7 +76,7 @@ void WorkPlan::add_run(const Batch& batch, const Batch::Run& run, const Resource
         is_last && first > run.first_row ? batch.positions[run.first_row] % kPageTokens : 0;
     pieces_.push_back({first, rows, rule.first_seen(batch, first) / kPageTokens,
                        rule.last_seen(batch, first + rows - 1) / kPageTokens + 1,
-                       rule.window > 0 ? 1 : kTopLevel});
+                       rule.window > 0 ? 1 : resources.top_level});
     for (int i = 0; i < rows; ++i) {
       rows_.push_back({.place = {position + i, table, run.precise_table, spill},
                        .tail_spill = first_spill,

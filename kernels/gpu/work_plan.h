@@ -82,6 +82,7 @@ struct Resources {
   int window = 0;  // these two are an AttentionRule's
   bool sees_joined_rows = false;
   bool has_window_pages = false;
+  int top_level = kTopLevel;  // a lower tree has fewer spans open at once
 
   bool operator==(const Resources&) const = default;
 };

@@ -1,3 +1,4 @@
+#include <dlfcn.h>
 #include <linux/futex.h>
 #include <sys/auxv.h>
 #include <sys/mman.h>
@@ -33,6 +34,11 @@ void wake_all(std::atomic<uint32_t>& word) {
 
 bool set_environment_variable(const char* name, const char* value) {
   return setenv(name, value, 1) == 0;
+}
+
+void* find_vulkan_entry() {
+  void* loader = dlopen("libvulkan.so.1", RTLD_NOW | RTLD_LOCAL);
+  return loader != nullptr ? dlsym(loader, "vkGetInstanceProcAddr") : nullptr;
 }
 
 #ifdef __aarch64__

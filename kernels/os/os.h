@@ -1,7 +1,7 @@
 #pragma once
 
-// All that the kernels ask of the operating system: memory, waits of threads, and facts about the
-// processor. Each system has one source file in this folder, which defines all of these functions.
+// All that the kernels ask of the operating system: memory, waits of threads, a library, and facts
+// about the processor. Each system has one source file in this folder, which defines them all.
 
 #include <atomic>
 #include <cstddef>
@@ -25,6 +25,9 @@ void wake_all(std::atomic<uint32_t>& word);
 
 // Returns whether it succeeded. No other thread may be running.
 bool set_environment_variable(const char* name, const char* value);
+
+// Opens the system's Vulkan loader for good, and gives its vkGetInstanceProcAddr, or else null.
+void* find_vulkan_entry();
 
 // Defined only on aarch64, where a program has to ask the system what its processor can do.
 bool has_arm_dot_product();

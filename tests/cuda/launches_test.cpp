@@ -12,34 +12,11 @@
 #include "kernels/cuda/launcher.h"
 #include "kernels/operation.h"
 #include "tests/cuda/cards.h"
+#include "tests/support/full_size.h"
 #include "tests/support/placed_model.h"
 
 namespace ternd::test {
 namespace {
-
-// A real model's shapes and number of layers. The weights of its first four serve for all.
-std::unique_ptr<ModelRunner> full_size_runner(std::string_view name,
-                                              const std::shared_ptr<Backend>& gpu) {
-  constexpr int kOwnLayers = 4;
-  bench::SyntheticSpec spec = bench::parse_synthetic_spec(name);
-  spec.shape.vocabulary = 1024;
-  spec.shape.experts = std::min(spec.shape.experts, 16);
-  const gguf::File whole = make_synthetic_model(spec, std::nullopt, INT64_MAX);
-  const ModelSpec model = read_model_spec(whole);
-  spec.shape.layers = kOwnLayers;
-  const gguf::File part = make_synthetic_model(spec, std::nullopt, INT64_MAX);
-
-  const auto layout = DeviceLayout::on_one_device(model.layer_count(), kTestGpu.step_tokens);
-  Weights weights = load_weights(part, read_model_spec(part), {gpu}, layout, {});
-  for (int layer = kOwnLayers; layer < model.layer_count(); ++layer) {
-    weights.layers.push_back(WeightsByRole(weights.layers[layer % kOwnLayers]));
-  }
-  const MemoryOptions options{.key_type = CacheType::kTurbo3, .value_type = CacheType::kTurbo3};
-  const MemoryPlan memory{.needs = memory_needs(whole, model, options, layout, true),
-                          .context = 1 << 17,
-                          .pages = 4096};
-  return std::make_unique<ModelRunner>(Backends{gpu}, model, weights, memory.for_runner());
-}
 
 class Launches : public testing::Test {
  protected:
@@ -49,21 +26,9 @@ class Launches : public testing::Test {
   }
   void TearDown() override { emulator::reset(); }
 
-  // Every page of the sequence is the first, which kernels that are skipped cannot tell.
-  static void run_step(Runner& runner, Position first, int rows) {
-    const RunnerLimits& limits = runner.limits();
-    const std::vector<PageId> pages(limits.lead_pages + divide_up(first + rows, kPageTokens));
-    const std::vector<PageId> state(limits.state_pages);
-    const std::vector<PageId> tail(limits.tail_pages);
-    const std::vector<Token> tokens(rows);
-    const SampleRequest sample{};
-    runner.submit({.segments = {{first, tokens, pages, state, {&sample, 1}, tail}}});
-    runner.collect();
-  }
-
   static int64_t count_launches(Runner& runner, Position first) {
     emulator::counters() = {};
-    run_step(runner, first, 1);
+    run_blank_step(runner, first, 1);
     return emulator::counters().kernel_launches + emulator::counters().launches_in_graphs;
   }
 };
@@ -197,7 +162,7 @@ class CostlyGraphs : public Launches, public testing::WithParamInterface<bool> {
   int64_t run_many_shapes(Runner& runner) const {
     int64_t least_free = INT64_MAX;
     for (int step = 0; step < 900; ++step) {
-      run_step(runner, 0, 1 + step % 300);
+      run_blank_step(runner, 0, 1 + step % 300);
       least_free = std::min(least_free, gpu_->free_bytes().value());
     }
     return least_free;
@@ -237,7 +202,8 @@ TEST_P(CostlyGraphs, ThatHaveGoneStaleMakeRoomForAnotherOutline) {
   run_many_shapes(*model.runner);
   const auto alternate = [&](int steps) {
     emulator::counters() = {};
-    for (int step = 0; step < steps; ++step) run_step(*model.runner, step % 2 == 0 ? 0 : 20000, 1);
+    for (int step = 0; step < steps; ++step)
+      run_blank_step(*model.runner, step % 2 == 0 ? 0 : 20000, 1);
     return emulator::counters().graph_updates;
   };
   EXPECT_GT(alternate(1100), 100);
@@ -254,7 +220,7 @@ TEST_F(Launches, GraphsGiveWayToAnAllocation) {
   const std::shared_ptr<Backend> gpu = cuda::make_backend(0);
   const LoadedModel loaded = model.load(gpu);
   const int64_t free_without_graphs = gpu->free_bytes().value();
-  for (int turn = 0; turn < 2; ++turn) run_step(*loaded.runner, 0, 1);
+  for (int turn = 0; turn < 2; ++turn) run_blank_step(*loaded.runner, 0, 1);
   ASSERT_LT(gpu->free_bytes().value(), free_without_graphs);
   EXPECT_NO_THROW(gpu->allocate(free_without_graphs));
 }

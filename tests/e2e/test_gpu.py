@@ -26,9 +26,8 @@ def mixture(make_tiny_model):
 
 
 def test_the_version_lists_the_back_ends():
-    assert commands.succeed("--version", **on_gpu()).endswith(
-        "back ends: cpu, cuda (the emulator)\n"
-    )
+    back_ends = commands.succeed("--version", **on_gpu()).partition("back ends: ")[2]
+    assert back_ends.replace(", vulkan", "") == "cpu, cuda (the emulator)\n"
 
 
 @pytest.mark.parametrize(

@@ -2,7 +2,42 @@
 
 #include <gtest/gtest.h>
 
+#include <cmath>
+
 namespace ternd::test {
+namespace {
+
+// Of the mean difference in log-probability. A quantized product rounds its input to 8 bits, so a
+// last bit that differs can move a value by a whole step.
+double cpu_tolerance(const PlacedSubject& subject) {
+  return std::string_view(subject.type) == "F32" ? 0.005 : 0.1;
+}
+
+// The CPU scores the very text that the GPU drew, so that a near tie cannot part them.
+void expect_close_to_cpu(const PlacedModel& model, const std::vector<GenerationRequest>& requests,
+                         const BatchRun& gpu, double tolerance) {
+  std::vector<GenerationRequest> texts;
+  for (size_t i = 0; i < requests.size(); ++i) {
+    texts.push_back(scored(continued(requests[i], gpu.outputs[i])));
+    texts.back().max_tokens = 0;
+  }
+  const BatchRun cpu = run_together(*model.load(nullptr).runner, texts);
+  double difference = 0;
+  size_t count = 0;
+  for (size_t i = 0; i < requests.size(); ++i) {
+    std::vector<SampledToken> got = gpu.outputs[i].prompt_scores;
+    got.insert(got.end(), gpu.outputs[i].tokens.begin(), gpu.outputs[i].tokens.end());
+    const auto wanted = std::span(cpu.outputs[i].prompt_scores).last(got.size());
+    for (size_t k = 0; k < got.size(); ++k)
+      difference += std::abs(got[k].logprob - wanted[k].logprob);
+    count += got.size();
+  }
+  const double mean = difference / static_cast<double>(count);
+  testing::Test::RecordProperty("mean_difference", std::to_string(mean));
+  EXPECT_LT(mean, tolerance);
+}
+
+}  // namespace
 
 PlacedModel::PlacedModel(const PlacedSubject& subject)
     : subject_(subject), target_(subject.architecture, subject.type, subject.variant) {
@@ -48,6 +83,33 @@ BatchRun PlacedModel::rotate_through_ram(
     EXPECT_EQ(run.outputs[i].stats.cached_tokens, kPageTokens) << "request " << i;
   }
   return run;
+}
+
+void PlacedModel::expect_like_cpu_and_same_alone(const LoadedModel& gpu) const {
+  // The reply goes past the end of a page, or the prompt does and the reply outgrows the window.
+  const AttentionSpec* attention = gpu.spec.layers.front().attention();
+  const int boundary = std::max(kPageTokens, attention != nullptr ? attention->window : 0);
+  std::vector requests{scored(greedy(boundary - 4, 12, 1)), sampled(3, 8, 2)};
+  if (subject_.guesser == Guesser::kLookup) {
+    requests[0].sampling.logit_bias = {{requests[0].prompt[0], 100.0F}};  // so that text repeats
+  }
+  const BatchRun together = run_together(*gpu.runner, requests, speculation());
+  EXPECT_EQ(together.most_segments, 2);
+  EXPECT_EQ(together.stats.accepted_tokens > 0, subject_.guesser != Guesser::kNone);
+  expect_close_to_cpu(*this, requests, together, cpu_tolerance(subject_));
+
+  for (size_t i = 0; i < requests.size(); ++i) {
+    expect_same_bits(run_together(*gpu.runner, {requests[i]}).outputs[0], together.outputs[i]);
+  }
+}
+
+void PlacedModel::expect_same_bits_from_ram(
+    const std::function<std::shared_ptr<Backend>()>& open) const {
+  const std::vector conversations{greedy(kPageTokens + 1, 3, 1), sampled(kPageTokens + 1, 3, 2)};
+  const BatchRun rotated = rotate_through_ram(open(), conversations);
+  const GenerationRequest second_turn = continued(conversations[0], rotated.outputs[0]);
+  const BatchRun cold = run_together(*load(open()).runner, {second_turn});
+  expect_same_bits(rotated.outputs[conversations.size()], cold.outputs[0]);
 }
 
 }  // namespace ternd::test

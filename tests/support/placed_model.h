@@ -1,5 +1,6 @@
 #pragma once
 
+#include <functional>
 #include <memory>
 #include <optional>
 #include <ostream>
@@ -44,6 +45,11 @@ class PlacedModel {
   // the RAM tier.
   BatchRun rotate_through_ram(const std::shared_ptr<Backend>& gpu,
                               const std::vector<GenerationRequest>& conversations) const;
+
+  // What any GPU must do: run a batch, with its drafts, close to the CPU and with the bits that
+  // each request has alone; and bring a conversation back from RAM with the bits of a cold run.
+  void expect_like_cpu_and_same_alone(const LoadedModel& gpu) const;
+  void expect_same_bits_from_ram(const std::function<std::shared_ptr<Backend>()>& open) const;
 
  private:
   LoadedModel load(const std::shared_ptr<Backend>& gpu, bool is_tight) const;

@@ -1,0 +1,38 @@
+// Whole models on a software driver, through the real scheduler.
+
+#include "tests/support/placed_model.h"
+#include "tests/vulkan/software_card.h"
+
+namespace ternd::test {
+namespace {
+
+using enum CacheType;
+using enum Guesser;
+
+std::vector<PlacedSubject> vulkan_subjects() {
+  if (!asked_depth()) return {{"DenseLookup", "llama", "Q8_0", "quiet", kF16, kLookup}};
+  return {{"DenseTurboLookup", "qwen3", "Q8_0", "quiet", kTurbo3, kLookup},
+          {"RotatedTernaryHybridMtp", "qwen35", "PQ2_0", "rotated+mtp-trained", kTurbo3, kMtp},
+          {"HybridExperts", "qwen35moe", "Q4_K", "plain"},
+          {"ExpertsPartlyInRam", "qwen3moe", "Q4_K", "plain", kQ8_0, kNone, {}, 1},
+          {"SplitDenseDraft", "llama", "Q8_0", "quiet", kF16, kDraftModel, 2},
+          {"WindowsAndSinks", "gpt-oss", "MXFP4", "plain", kTurbo3},
+          {"WindowsAndSharedCache", "gemma4", "Q8_0", "shared-cache+layer-inputs"}};
+}
+
+class VulkanModel : public SoftwareCard, public testing::WithParamInterface<PlacedSubject> {};
+
+TEST_P(VulkanModel, MatchesTheCpuAndHasTheSameBitsAlone) {
+  const PlacedModel model(GetParam());
+  model.expect_like_cpu_and_same_alone(model.load(open(true)));
+}
+
+TEST_P(VulkanModel, ConversationsComeBackFromRamWithTheSameBits) {
+  PlacedModel(GetParam()).expect_same_bits_from_ram([] { return open(true); });
+}
+
+INSTANTIATE_TEST_SUITE_P(, VulkanModel, testing::ValuesIn(vulkan_subjects()),
+                         testing::PrintToStringParamName());
+
+}  // namespace
+}  // namespace ternd::test
