@@ -1,3 +1,4 @@
+#include <algorithm>
 #include <cstdio>
 #include <cstdlib>
 #include <exception>
@@ -16,6 +17,15 @@ int report_failure(const char* cause) {
   return EXIT_FAILURE;
 }
 
+// llama-server lists its devices with a flag.
+std::vector<std::string> read_arguments(int argc, char** argv) {
+  std::vector<std::string> arguments(argv + 1, argv + argc);
+  const auto flag = std::ranges::find(arguments, "--list-devices");
+  if (flag != arguments.end() && (flag == arguments.begin() || arguments.front() == "serve"))
+    return {"devices"};
+  return arguments;
+}
+
 }  // namespace
 
 int main(int argc, char** argv) {
@@ -25,8 +35,8 @@ int main(int argc, char** argv) {
                                 convert_command(),      inspect_command(),    bench_command(),
                                 tune_command(),         perplexity_command(), selftest_command(),
                                 check_config_command(), keygen_command(),     usage_command(),
-                                cache_command()};
-    run_command_line(commands, std::vector<std::string>(argv + 1, argv + argc));
+                                cache_command(),        devices_command()};
+    run_command_line(commands, read_arguments(argc, argv));
   } catch (const std::bad_alloc&) {
     return report_failure("out of memory");
   } catch (const std::exception& error) {

@@ -21,7 +21,11 @@ Device find_device(const Driver& driver, int index) try {
     throw SettingError(not_built(driver) + "; pass " + setting::kDevice + " cpu");
   std::string others;
   for (const DeviceInfo& info : driver.list()) {
-    if (info.index == index) return {&driver, info};
+    if (info.index == index) {
+      if (!info.fault.empty())
+        fail("{} cannot be used: {}", Device{&driver, info}.label(), info.fault);
+      return {&driver, info};
+    }
     others += (others.empty() ? "" : ", ") + Device{&driver, info}.label();
   }
   fail("there is no {}:{}; this machine has {}", driver.name, index, others);
@@ -51,9 +55,24 @@ std::optional<UserMessage> explain_unused_card(const Driver& driver, std::string
                      setting::kDevice + " cpu does without it");
 }
 
+// The one with the most memory of its own.
+std::optional<Device> find_optional_card(const Driver& driver,
+                                         const std::filesystem::path& root) try {
+  if (!driver.is_built() || driver.find_cards(root) == CardSign::kNone) return {};
+  std::optional<Device> best;
+  for (const DeviceInfo& info : driver.list()) {
+    if (info.shares_ram || !info.fault.empty()) continue;
+    if (!best || info.bytes > best->info.bytes) best = {&driver, info};
+  }
+  return best;
+} catch (const DeviceError&) {
+  return {};
+}
+
 DeviceChoice choose_automatically(const DeviceSurvey& survey) {
   std::vector<std::pair<const Driver*, std::string>> unusable;
   for (const Driver& driver : survey.drivers) {
+    if (driver.is_optional) continue;
     try {
       if (!driver.is_built()) throw DeviceError("it is not built");
       for (const DeviceInfo& info : driver.list()) {
@@ -66,6 +85,11 @@ DeviceChoice choose_automatically(const DeviceSurvey& survey) {
   DeviceChoice cpu;
   for (const auto& [driver, reason] : unusable) {
     if (!cpu.warning) cpu.warning = explain_unused_card(*driver, reason, survey.root);
+  }
+  for (const Driver& driver : survey.drivers) {
+    if (!driver.is_optional) continue;
+    if (const auto card = find_optional_card(driver, survey.root))
+      return {.device = *card, .is_on_trial = true};
   }
   return cpu;
 }

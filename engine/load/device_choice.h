@@ -44,11 +44,12 @@ struct DeviceSurvey {
 struct DeviceChoice {
   Device device = cpu_device();
   std::optional<UserMessage> warning;  // why a card that the machine has goes unused
+  bool is_on_trial = false;            // `auto` keeps it only for a model that CardTrial admits
 };
 
 // `auto` takes the first GPU that has memory of its own, and otherwise the CPU. Throws an Error
 // with the reason if the GPU that was asked for cannot be used. To ask for `auto` is to ask for any
-// card that is present, so a broken driver is an error too.
+// card that is present, so a broken driver is an error too, unless the driver is optional.
 DeviceChoice choose_device(const DeviceRequest& request, const DeviceSurvey& survey = {});
 
 // By default the CPU runs a thread on each usable core, and the fastest kernels that pass their

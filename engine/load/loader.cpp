@@ -75,8 +75,7 @@ void unpack_if_ram_is_ample(const gguf::File& file, const LoadOptions& options,
                             std::span<const DeviceMemory> devices, LoadedModel& model) {
   Backend& cpu = *options.devices.back().backend;
   const int64_t more = model.memory.needs.devices.back().unpacking_bytes;
-  // An integrated GPU, which has launch shapes to choose, takes the CPU's place in a plan.
-  if (more == 0 || cpu.tuning() != nullptr) return cpu.keep_weights_compact();
+  if (more == 0) return cpu.keep_weights_compact();
   if (const auto plan = plan_unpacked(model.memory, model.spec.context, options.memory, devices)) {
     model.memory = *plan;
     model.decode_bytes = decode_bytes(file, model.spec, devices.size() == 1);
@@ -91,12 +90,17 @@ void unpack_if_ram_is_ample(const gguf::File& file, const LoadOptions& options,
 void rehearse_and_tune(const LoadOptions& options, const Weights& weights, LoadedModel& model) {
   Backend& device = *options.devices[kMainDevice].backend;
   if (!options.rehearse || device.tuning() == nullptr) return;
+  const bool compiles_late = options.devices[kMainDevice].info.compiles_late;
   device.borrow_memory([&] {
     Rehearsal rehearsal(device, model.spec, weights, model.memory,
-                        options.tuning.when != TuningOptions::When::kNever);
+                        compiles_late || options.tuning.when != TuningOptions::When::kNever);
     model.tuning = tune_device(
         device, [&](int tokens) { rehearsal.run_step(tokens); }, rehearsal.most_tokens(),
         options.tuning);
+    // Each size of step has kernels of its own, for which no request should have to wait.
+    for (int tokens = 1; compiles_late && tokens <= rehearsal.most_tokens(); tokens *= 2) {
+      rehearsal.run_step(tokens);
+    }
   });
 }
 

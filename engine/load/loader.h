@@ -33,7 +33,7 @@ struct OpenDevice {
 };
 
 struct LoadOptions {
-  // The main device, and then the CPU if the main one has memory of its own. The model keeps only
+  // The main device, and then the CPU if the main one is a GPU. The model keeps only
   // those that it uses.
   std::vector<OpenDevice> devices;
   MemoryOptions memory;

@@ -88,10 +88,11 @@ MemoryDemand memory_demand(const ModelPlan& plan, const MemoryOptions& options,
   MemoryDemand demand;
   for (int device = 0; device < std::ssize(devices); ++device) {
     MemoryClaim& claim = demand[devices[device]];
-    claim = {bytes_with_pool(needs, device, plan.memory.least_pages),
-             bytes_with_pool(needs, device, pool(std::min(context, kUsefulContext), 1)),
-             bytes_with_pool(needs, device, pool(context, 1)),
-             bytes_with_pool(needs, device, most_pages)};
+    // An integrated GPU's memory and the CPU's have one name.
+    claim.least += bytes_with_pool(needs, device, plan.memory.least_pages);
+    claim.useful += bytes_with_pool(needs, device, pool(std::min(context, kUsefulContext), 1));
+    claim.one_context += bytes_with_pool(needs, device, pool(context, 1));
+    claim.most += bytes_with_pool(needs, device, most_pages);
     if (devices[device] == kRam) {
       const int64_t more = needs.devices[device].unpacking_bytes;
       claim.most = std::max(claim.most + more, claim.least + kUnpackingMargin * more);
@@ -117,7 +118,7 @@ MemoryDemand fixed_demand(const DeviceBytes& memory) {
 DeviceBytes planned_bytes(const MemoryPlan& plan, std::span<const std::string> devices) {
   DeviceBytes memory;
   for (int device = 0; device < std::ssize(devices); ++device) {
-    memory.bytes[devices[device]] = bytes_with_pool(plan.needs, device, plan.pages);
+    memory.bytes[devices[device]] += bytes_with_pool(plan.needs, device, plan.pages);
   }
   memory.bytes[kRam] += plan.ram_tier_pages * plan.needs.state.page_bytes;
   return memory;

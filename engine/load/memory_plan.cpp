@@ -119,6 +119,25 @@ DeviceBudget budget_of(int index, const DeviceMemory& device, const MemoryNeeds&
   return budget;
 }
 
+// An integrated GPU and the CPU draw on the same RAM, of which the GPU can reach only a part. What
+// it takes is committed at once, so by default its pool leaves half of what is spare.
+std::vector<DeviceBudget> budgets_of(std::span<const DeviceMemory> devices,
+                                     const MemoryNeeds& needs, const MemoryOptions& options) {
+  std::vector<DeviceBudget> budgets;
+  for (int index = 0; index < std::ssize(devices); ++index) {
+    budgets.push_back(budget_of(index, devices[index], needs, options));
+  }
+  const DeviceInfo& info = devices[kMainDevice].info;
+  if (devices.size() == 1 || !info.shares_ram) return budgets;
+  DeviceBudget gpu = budgets[kMainDevice];
+  gpu.model_bytes += kGpuBackendBytes;
+  DeviceBudget both = gpu;
+  both.model_bytes += budgets.back().model_bytes;
+  both.page_bytes += budgets.back().page_bytes;
+  if (!devices[kMainDevice].is_allotted) both.desktop_bytes = both.available_bytes;
+  return {both, {"the RAM that the GPU can reach", info.bytes, gpu.model_bytes, gpu.page_bytes, 0}};
+}
+
 void check_fits(const DeviceBudget& budget, int64_t pages, const MemoryNeeds& needs,
                 const MemoryOptions& options) {
   const int64_t spare = budget.spare_bytes();
@@ -273,8 +292,7 @@ MemoryPlan plan_memory(const MemoryNeeds& needs, int trained_context, const Memo
 
   int64_t pages =
       requested.value_or(std::max(kMaxDefaultPages, needs.pool_pages(pages_for(wanted_context))));
-  for (int index = 0; index < std::ssize(devices); ++index) {
-    const DeviceBudget budget = budget_of(index, devices[index], needs, options);
+  for (const DeviceBudget& budget : budgets_of(devices, needs, options)) {
     check_fits(budget, least_pages, needs, options);
     pages = std::clamp(budget.default_pages(), least_pages, pages);
   }
@@ -291,7 +309,8 @@ std::optional<MemoryPlan> plan_unpacked(const MemoryPlan& plan, int trained_cont
                                         const MemoryOptions& options,
                                         std::span<const DeviceMemory> devices) {
   const int cpu = static_cast<int>(devices.size()) - 1;
-  const DeviceBudget budget = budget_of(cpu, devices[cpu], plan.needs, options);
+  const int ram = devices[kMainDevice].info.shares_ram ? kMainDevice : cpu;
+  const DeviceBudget budget = budgets_of(devices, plan.needs, options)[ram];
   MemoryNeeds needs = plan.needs;
   const int64_t more = std::exchange(needs.devices[cpu].unpacking_bytes, 0);
   const int64_t left =
@@ -302,7 +321,7 @@ std::optional<MemoryPlan> plan_unpacked(const MemoryPlan& plan, int trained_cont
   needs.weight_bytes += more;
   MemoryPlan unpacked = plan_memory(needs, trained_context, options, devices);
   if (unpacked.context < std::min(plan.context, kUsefulContext)) return std::nullopt;
-  if (cpu != kMainDevice) {
+  if (ram != kMainDevice) {
     unpacked.ram_tier_pages = plan_ram_tier(unpacked, options.ram_tier, budget.available_bytes);
   }
   return unpacked;

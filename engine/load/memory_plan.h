@@ -42,7 +42,7 @@ struct MemoryOptions {
   bool frees_windows = true;  // false for a drafter, whose sliding layers keep every token
 };
 
-// Plans take a list of these: the main device, and then the CPU if the main one has its own memory.
+// Plans take a list of these: the main device, and then the CPU if the main one is a GPU.
 struct DeviceMemory {
   DeviceInfo info;
   int64_t available_bytes = 0;

@@ -186,7 +186,7 @@ UserMessage describe_remedies(const LoadCandidate& candidate) {
 
 ModelPlan finish_plan(const LoadCandidate& candidate) {
   MemoryPlan memory = candidate.plan();
-  if (candidate.can_split()) {
+  if (candidate.can_split() && !candidate.devices[kMainDevice].info.shares_ram) {
     memory.ram_tier_pages =
         plan_ram_tier(memory, candidate.options.ram_tier, candidate.devices.back().available_bytes);
   }

@@ -135,8 +135,14 @@ void print_json(const Config& config, const LoadedModel& model, std::optional<do
 }
 
 // The card's bandwidth if it has all the weights, and otherwise the RAM's, in bytes a second.
-double bandwidth_for_profile(const Config& config, std::optional<double> rated) {
+double bandwidth_for_profile(const Config& config, const LoadedModel& model,
+                             std::optional<double> rated) {
   if (rated) return *rated * 1e9;
+  // Vulkan does not tell a card's rating.
+  Backend& device = *model.backends.front();
+  if (device.free_bytes() > int64_t{300} << 20 && !model.memory.needs.layout.is_split()) {
+    return bench::copy_bytes_per_second(device);
+  }
   return bench::ram_bytes_per_second(config.threads > 0 ? config.threads : usable_cores());
 }
 
@@ -168,7 +174,7 @@ void run_bench(const BenchOptions& options, Config config) {
     results.push_back(to_json(summary, rated));
     if (!options.json) print_table_row(summary, rated);
   }
-  const double bandwidth = options.profile ? bandwidth_for_profile(config, rated) : 0;
+  const double bandwidth = options.profile ? bandwidth_for_profile(config, model, rated) : 0;
   for (size_t i = 0; options.profile && i < workloads.size(); ++i) {
     const bench::Profile profile = benchmark.profile(workloads[i], model.backends);
     results[i].as_object()["profile"] = profile_json(profile, bandwidth);

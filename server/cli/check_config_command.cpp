@@ -48,7 +48,8 @@ MeasuredDevices measure_devices(const Config& config) {
   MeasuredDevices devices;
   if (const std::shared_ptr<Backend> gpu = start_gpu(config, StartUpChecks::kSkip).backend) {
     const DeviceInfo info = chosen_device(config).info;
-    devices = {{{info, info.bytes}}, {{info, gpu->free_bytes().value()}}};
+    devices = {{{info, info.shares_ram ? total_memory_bytes() : info.bytes}},
+               {{info, gpu->free_bytes().value_or(available_memory_bytes())}}};
   }
   devices.whole.push_back({cpu_device().info, total_memory_bytes()});
   devices.now.push_back({cpu_device().info, available_memory_bytes()});

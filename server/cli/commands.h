@@ -22,5 +22,6 @@ Command check_config_command();
 Command keygen_command();
 Command usage_command();
 Command cache_command();
+Command devices_command();
 
 }  // namespace ternd

@@ -26,7 +26,7 @@ std::shared_ptr<SyntheticOption> SyntheticOption::add_to(Command& command) {
 }
 
 gguf::File SyntheticOption::open_model(Config& config) const {
-  const bool has_gpu = chosen_device(config).is_gpu();
+  const bool is_in_ram = chosen_device(config).info.shares_ram;
   if (!spec_) {
     if (layers_) fail("--layers goes only with --synthetic");
     return open_generator(config, command_);
@@ -43,9 +43,10 @@ gguf::File SyntheticOption::open_model(Config& config) const {
   if (layers_ > spec.shape.layers)
     fail("--layers: {} has only {}", spec.shape.name, spec.shape.layers);
   spec.shape.layers = layers_.value_or(spec.shape.layers);
-  const auto in_ram = has_gpu ? std::nullopt : std::optional(config.memory);
+  const auto in_ram = is_in_ram ? std::optional(config.memory) : std::nullopt;
   gguf::File file = make_synthetic_model(spec, in_ram, available_memory_bytes());
   file.override_keys(config.overrides);
+  chosen_device(config, &file);
   return file;
 }
 

@@ -87,13 +87,14 @@ void set_chat_template(Config& config, Text text) {
   config.chat.name = lower_case(text);
 }
 
-// llama-server calls the CPU `none`, and the first GPU CUDA0.
+// llama-server calls the CPU `none`, and the first GPU CUDA0 or Vulkan0.
 DeviceRequest parse_device_name(Text text) {
   const std::string name = lower_case(text);
   if (name == "none") return parse_device("cpu");
   if (name.find(',') != std::string::npos) fail("a model runs on one device, so name only one");
   const size_t digits = name.find_first_of(":0123456789");
-  if (digits == std::string::npos || name[digits] == ':' || !name.starts_with("cuda")) {
+  const bool names_gpu = name.starts_with("cuda") || name.starts_with("vulkan");
+  if (digits == std::string::npos || name[digits] == ':' || !names_gpu) {
     return parse_device(text);
   }
   return parse_device(name.substr(0, digits) + ':' + name.substr(digits));
@@ -280,7 +281,7 @@ constexpr Setting kSettings[] = {
     {kServer, "limits.reply_logprobs", "", "N", "",
      [](Config& c, Text v) { c.server.limits.reply_logprobs = parse_integer(v, 1, kMaxCount); }},
 
-    {kEngine, "engine.device", "-dev,--device", "NAME", "auto (the default), cpu, cuda or cuda:N",
+    {kEngine, "engine.device", "-dev,--device", "NAME", "auto (the default), cpu, cuda, vulkan, cuda:N or vulkan:N",
      [](Config& c, Text v) { c.device = parse_device_name(v); }},
     {kEngine, "engine.tune", "--tune", "",
      "Time the GPU's launch shapes at the first start on a card (the default)",

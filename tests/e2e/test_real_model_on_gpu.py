@@ -1,4 +1,4 @@
-"""Real weights through the CUDA back end: on a card if there is one, and otherwise emulated."""
+"""Real weights through CUDA, on a card or else emulated, and through Vulkan on lavapipe."""
 
 import shutil
 from statistics import mean
@@ -7,6 +7,7 @@ import commands
 import pytest
 from emulated_gpu import on_gpu
 from harness import Server
+from lavapipe import on_lavapipe
 from real_models import SMALL_MODEL
 
 pytestmark = pytest.mark.full
@@ -18,18 +19,21 @@ MESSAGES = [
 ]
 
 
-def gpu_options():
+def gpu_options(device):
+    if device == "vulkan":
+        return on_lavapipe(is_recent=True)
     has_card = shutil.which("nvidia-smi") and "cuda (" in commands.succeed("--version")
     return {} if has_card else on_gpu()
 
 
+@pytest.mark.parametrize("device", ["cuda", "vulkan"])
 def test_a_chat_with_a_turbo_cache_and_lookup_agrees_with_the_cpu(
-    pull_model, start_server, tmp_path
+    pull_model, start_server, tmp_path, device
 ):
     flags = ["-m", pull_model(SMALL_MODEL), "--kv-cache-type", "turbo3", "-c", 512]
     gpu_flags = [
         "--device",
-        "cuda",
+        device,
         "--cache-ram",
         0,
         "--spec-draft-n-min",
@@ -37,12 +41,12 @@ def test_a_chat_with_a_turbo_cache_and_lookup_agrees_with_the_cpu(
         "--spec-draft-n-max",
         3,
     ]
-    gpu = Server([*flags, *gpu_flags], tmp_path / "log", **gpu_options())
+    gpu = Server([*flags, *gpu_flags], tmp_path / "log", **gpu_options(device))
     try:
         reply = gpu.post(
             "/v1/chat/completions", messages=MESSAGES, temperature=0, max_tokens=16, logprobs=True
         )
-        assert "device: " in gpu.log() and "(cuda:0" in gpu.log()
+        assert "device: " in gpu.log() and f"({device}:0" in gpu.log()
     finally:
         gpu.stop()
     choice = reply["choices"][0]
@@ -64,6 +68,6 @@ def test_a_chat_with_a_turbo_cache_and_lookup_agrees_with_the_cpu(
     wanted = scored["token_logprobs"][-len(drawn) :]
     errors = [abs(each["logprob"] - other) for each, other in zip(drawn, wanted, strict=True)]
     print(f"{choice['message']['content']!r}: mean {mean(errors):.4f}, largest {max(errors):.4f}")
-    # As for the quantized models of tests/cuda/model_test.cpp. Activations and keys are rounded, so
-    # even two of the CPU's kernel sets are 0.04 apart on this reply.
+    # As for the quantized models of tests/support/placed_model.cpp. Activations and keys are
+    # rounded, so even two of the CPU's kernel sets are 0.04 apart on this reply.
     assert mean(errors) < 0.1

@@ -82,4 +82,18 @@ double ram_bytes_per_second(int threads) {
   return static_cast<double>(bytes) * threads / seconds;
 }
 
+double copy_bytes_per_second(Backend& gpu) {
+  constexpr int64_t kCopiedBytes = int64_t{128} << 20;
+  constexpr int kCopies = 8;
+  double seconds = 0;
+  gpu.borrow_memory([&] {
+    const Buffer both = gpu.allocate(2 * kCopiedBytes);
+    seconds = best_seconds(1, [&](int) {
+      for (int i = 0; i < kCopies; ++i) gpu.copy(both, both.at(kCopiedBytes), kCopiedBytes);
+      gpu.finish();
+    });
+  });
+  return 2.0 * kCopies * kCopiedBytes / seconds;
+}
+
 }  // namespace ternd::bench

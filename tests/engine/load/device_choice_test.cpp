@@ -109,8 +109,43 @@ TEST_F(DeviceChoiceTest, AutoTriesEachDriverButTakesNoIntegratedGpu) {
   EXPECT_EQ(choosing("auto")().device.label(), "other:0 (Card)");
 }
 
+TEST_F(DeviceChoiceTest, AutoPutsOnlyADiscreteVulkanCardOnTrial) {
+  static std::vector<DeviceInfo> cards;
+  cards = {{.index = 0, .name = "Integrated", .shares_ram = true, .bytes = 64},
+           {.index = 1, .name = "Old", .bytes = 32, .fault = "it is too old"}};
+  Driver& vulkan = drivers_.at(2);
+  vulkan.open = cuda().open;
+  vulkan.list = [] { return cards; };
+  write("dev/dri/renderD128");
+  EXPECT_EQ(takes_cpu(), "");
+  EXPECT_EQ(choosing("vulkan")().device.memory_name(), "RAM");
+  EXPECT_THAT(choosing("vulkan:1"), FailsWith("vulkan:1 (Old) cannot be used: it is too old"));
+
+  cards.push_back({.index = 2, .name = "Small", .bytes = 8});
+  cards.push_back({.index = 3, .name = "Large", .bytes = 16});
+  EXPECT_EQ(choosing("auto")().device.label(), "vulkan:3 (Large)");
+  EXPECT_TRUE(choosing("auto")().is_on_trial);
+  EXPECT_FALSE(choosing("vulkan:3")().is_on_trial);
+
+  add_card("0x10de", "0x030000");
+  EXPECT_THAT(choosing("auto"), FailsWith("has an NVIDIA GPU, but it cannot be used"));
+  cuda().list = [] { return std::vector<DeviceInfo>{{0, "Card"}}; };
+  EXPECT_EQ(choosing("auto")().device.label(), "cuda:0 (Card)");
+}
+
+TEST_F(DeviceChoiceTest, AutoAsksVulkanOnlyWhereThereIsACardAndDoesWithoutIt) {
+  Driver& vulkan = drivers_.at(2);
+  vulkan.open = cuda().open;
+  vulkan.list = []() -> std::vector<DeviceInfo> { throw std::logic_error("it was asked"); };
+  EXPECT_EQ(takes_cpu(), "");
+  write("dev/dri/renderD128");
+  vulkan.list = cuda().list;
+  EXPECT_EQ(takes_cpu(), "");
+  EXPECT_THAT(choosing("vulkan"), FailsWith("no GPU can be used: no driver"));
+}
+
 TEST_F(DeviceChoiceTest, OnlyAGpuHasANumber) {
-  EXPECT_THAT(choosing("cpu:0"), FailsWith("expected one of auto, cpu, cuda, not 'cpu:0'"));
+  EXPECT_THAT(choosing("cpu:0"), FailsWith("expected one of auto, cpu, cuda, vulkan, not 'cpu:0'"));
 }
 
 TEST(StartUp, AFailedCheckStopsItByName) {
