@@ -17,9 +17,9 @@ EOF
 
 # make_deb PRESET FOLDER HAS_CUDA
 make_deb() {
-  install_packages dpkg-dev file git
+  install_packages dpkg-dev file git "${vulkan_build_packages[@]}"
   # An earlier build may have set the folder up for one card, or without systemd.
-  build "$1" ternd -DTERND_CUDA="$3" -DTERND_SYSTEMD=ON
+  build "$1" ternd -DTERND_CUDA="$3" -DTERND_SYSTEMD=ON -DTERND_VULKAN=ON
   cpack --config "$2/CPackConfig.cmake" -B build/packages
   rm -r build/packages/_CPack_Packages
 }
@@ -35,8 +35,8 @@ make_tarball() {
     targets+=("${BASH_REMATCH[2]}")
   done
   use_cuda "${targets[@]}" || die "no nvcc here can build for ${targets[*]/#/sm_}; name one in \$CUDACXX"
-  install_packages git
-  build release ternd "${cuda_flags[@]}" -DTERND_SYSTEMD=ON
+  install_packages git "${vulkan_build_packages[@]}"
+  build release ternd "${cuda_flags[@]}" -DTERND_SYSTEMD=ON -DTERND_VULKAN=ON
   deploy/portable/bundle.sh build/ternd build/packages
 }
 

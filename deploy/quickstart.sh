@@ -12,7 +12,8 @@ Usage: deploy/quickstart.sh [--build-only] [flags of 'ternd serve']
 
 Installs missing packages (on Debian 12 or Ubuntu 24.04), builds build/ternd, and serves a model:
 ${default_models[0]}, unless -m, -hf or the settings name another.
-Where there is an NVIDIA GPU it builds for that, unless given --device cpu.
+Where there is an NVIDIA GPU it builds for that, and where there is one of Intel or AMD it adds
+Vulkan, unless given --device cpu.
 EOF
 }
 
@@ -52,6 +53,14 @@ choose_cuda() {
 Or pass --device cpu."
 }
 
+has_intel_or_amd_gpu() {
+  local card
+  for card in "${PCI_DEVICES:-/sys/bus/pci/devices}"/*; do
+    if grep -qsxE '0x(8086|1002)' "$card/vendor" && grep -qs '^0x03' "$card/class"; then return 0; fi
+  done
+  return 1
+}
+
 build_only=false
 device=${TERND_ENGINE_DEVICE:-auto}
 flags=()
@@ -66,9 +75,13 @@ for argument; do
   esac
 done
 
-[[ ${device,,} == cpu ]] || choose_cuda
-# shellcheck disable=SC2119
-install_packages
+device=${device,,}
+[[ $device == cpu || $device == vulkan* ]] || choose_cuda
+if [[ $device == vulkan* ]] || { [[ $device == auto ]] && has_intel_or_amd_gpu; }; then
+  install_packages "${vulkan_build_packages[@]}" "${vulkan_driver_packages[@]}"
+else
+  install_packages
+fi
 build release ternd "${cuda_flags[@]}"
 if $build_only; then
   say "built $ternd"

@@ -1,7 +1,8 @@
 #!/usr/bin/env bash
 # Checks every kernel on the GPU, tunes it, and measures it on the real models' shapes, in under
-# eight minutes. It needs no model, and writes all that it prints to one report.
-# Usage: check_gpu.sh [TERND] [FLAG...], such as build/cuda/ternd --device cuda:1
+# eight minutes (with Vulkan, twenty).
+# It needs no model, and writes all that it prints to one report.
+# Usage: check_gpu.sh [TERND] [FLAG...], such as build/cuda/ternd --device cuda:1, or --device vulkan
 # $REPORT names the report, and $TOTAL_SECONDS gives a slow card more time.
 set -uo pipefail
 
@@ -11,9 +12,11 @@ if [[ ${1:--} != -* ]]; then
   ternd=$1
   shift
 fi
-flags=(--device cuda "$@")
+flags=("$@")
+[[ " $* " =~ \ (--device|-dev)[\ =] ]] || flags=(--device cuda "$@")
 report=${REPORT:-ternd-gpu-report.txt}
-total_seconds=${TOTAL_SECONDS:-465}
+[[ ${flags[*],,} == *vulkan* ]] && total_seconds=1200 || total_seconds=465
+total_seconds=${TOTAL_SECONDS:-$total_seconds}
 PATH=$PATH:/usr/lib/wsl/lib
 
 # part PERCENT NAME COMMAND...
@@ -37,13 +40,8 @@ part() {
 # measure PERCENT NAME SHAPE FLAG...
 measure() { part "$1" "$2" "$ternd" bench --synthetic "$3" -ngl all -n 128 "${@:4}" "${flags[@]}"; }
 
-check_everything() {
-  local bonsai=bonsai2-27b:pq2_0 qwen=qwen36-35b-a3b:q4_k_m turbo=(--kv-cache-type turbo3)
-  local deep=(-p 0 -np 1 -d 32768) percent=0 status=0 summary=()
-  date -u
-  uname -srm
-  grep -m 1 'model name' /proc/cpuinfo
-  grep MemTotal /proc/meminfo
+check_cuda() {
+  local qwen=qwen36-35b-a3b:q4_k_m
   part 2 "The driver" nvidia-smi --format=csv --query-gpu=name,driver_version,compute_cap,memory.total,memory.used,power.limit,clocks.max.sm,clocks.max.memory
   part 1 "The build" "$ternd" --version
   part 19 "The selftest" "$ternd" selftest "${flags[@]}"
@@ -58,6 +56,36 @@ check_everything() {
   measure 12 "Qwen3.6: speed" "$qwen" -p 2048 -np 16 "${turbo[@]}"
   measure 8 "Qwen3.6: profile" "$qwen" -p 512 -np 1 "${turbo[@]}" --profile
   measure 8 "Qwen3.6: speed at depth, turbo3" "$qwen" "${deep[@]}" "${turbo[@]}"
+}
+
+# Both models fit in 12 GB. A first run also compiles every pipeline.
+check_vulkan() {
+  local llama=llama2-7b:q4_k_m
+  part 1 "The devices" "$ternd" devices
+  part 1 "The build" "$ternd" --version
+  part 50 "The selftest" "$ternd" selftest "${flags[@]}"
+
+  part 8 "Llama 2: tuning" "$ternd" tune --synthetic "$llama" --seconds 40 "${flags[@]}"
+  measure 8 "Llama 2: speed" "$llama" -p 512 -np 4
+  measure 6 "Llama 2: profile" "$llama" -p 512 -np 1 --profile
+
+  part 8 "Bonsai 2: tuning" "$ternd" tune --synthetic "$bonsai" --seconds 40 "${flags[@]}"
+  measure 10 "Bonsai 2: speed and profile" "$bonsai" -p 512 -np 4 "${turbo[@]}" --profile
+  measure 8 "Bonsai 2: speed at depth, turbo3" "$bonsai" "${deep[@]}" "${turbo[@]}"
+}
+
+check_everything() {
+  local bonsai=bonsai2-27b:pq2_0 turbo=(--kv-cache-type turbo3) deep=(-p 0 -np 1 -d 32768)
+  local percent=0 status=0 summary=()
+  date -u
+  uname -srm
+  grep -m 1 'model name' /proc/cpuinfo
+  grep MemTotal /proc/meminfo
+  if [[ ${flags[*],,} == *vulkan* ]]; then
+    check_vulkan
+  else
+    check_cuda
+  fi
 
   printf '\n==> Summary\n'
   printf '%s\n' "${summary[@]}"

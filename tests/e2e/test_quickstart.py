@@ -109,6 +109,29 @@ def test_a_model_from_the_settings_replaces_the_default(quickstart, hub, tiny_mo
     assert calls[-1].startswith("serve") and "-hf" not in calls[-1] and not hub.seen
 
 
+@pytest.mark.parametrize(
+    ("vendor", "kind", "device", "is_wanted"),
+    [
+        ("0x8086", "0x030000", "auto", True),
+        ("0x1002", "0x038000", "auto", True),
+        ("0x8086", "0x040300", "auto", False),
+        ("0x8086", "0x030000", "cpu", False),
+        ("0x1af4", "0x030000", "Vulkan0", True),
+    ],
+)
+def test_it_installs_vulkan_for_an_intel_or_amd_gpu(
+    quickstart, tmp_path, vendor, kind, device, is_wanted
+):
+    card = tmp_path / "pci/0000:03:00.0"
+    card.mkdir(parents=True)
+    (card / "vendor").write_text(f"{vendor}\n")
+    (card / "class").write_text(f"{kind}\n")
+    machine = {"PCI_DEVICES": str(card.parent), "MISSING": "glslc"}
+    result, calls = quickstart("--build-only", "--device", device, **machine)
+    assert result.returncode == 0
+    assert any(call.endswith(" glslc") for call in calls) == is_wanted
+
+
 def test_it_builds_for_the_gpus_present(quickstart, tmp_path):
     _, calls = quickstart("--build-only", "--device", "auto", GPUS="8.9\n6.1\n8.6\n8.6\n")
     assert calls[0].endswith(

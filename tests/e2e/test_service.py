@@ -130,6 +130,11 @@ def test_the_sandbox_scores_2_5_or_better():
     assert result.returncode == 0 and "Overall exposure level" in result.stdout, result
 
 
+def test_the_unit_allows_intel_and_amd_gpus():
+    lines = (REPOSITORY / "systemd/ternd.service").read_text().splitlines()
+    assert {"DeviceAllow=char-drm rw", "SupplementaryGroups=render"} <= set(lines)
+
+
 def test_the_unit_allows_the_gpu_under_wsl2():
     """There it is no device of NVIDIA's driver, and the policy is closed."""
     assert "DeviceAllow=/dev/dxg rw" in (REPOSITORY / "systemd/ternd.service").read_text().split(
