@@ -111,6 +111,7 @@ void ModelRunner::submit(const StepPlan& plan) {
   samples_.clear();
   input_rows_.clear();
   for (const Segment& segment : segments_) add_to_batch(segment);
+  for (const Segment& segment : segments_) wipe_new_pages(segment);
   TERND_CHECK(std::ssize(batch_.tokens) <= limits_.step_tokens);
   TERND_CHECK(std::ssize(batch_.tentative_rows) <= limits_.verified_rows);
   results_.resize(samples_.size());
@@ -120,6 +121,23 @@ void ModelRunner::submit(const StepPlan& plan) {
     run_batch();
   }
   backend()->flush();
+}
+
+// A page goes to disk whole, but the layers may fill only part of it, and the rest would still be
+// its last user's, who may be another tenant. Pages that are not begun here are whole copies of
+// pages that were. Tail pages are never stored.
+void ModelRunner::wipe_new_pages(const Segment& segment) const {
+  if (store_ == nullptr || segment.first_layer > 0) return;
+  if (segment.first == 0) {
+    mover_.wipe(segment.pages.first(limits_.lead_pages));
+    mover_.wipe(segment.state);
+  }
+  const size_t begun = divide_up(segment.first, kPageTokens);
+  const std::span<const PageId> fresh = token_pages(segment, limits_.lead_pages).subspan(begun);
+  const size_t block = limits_.window_pages;
+  mover_.wipe(fresh);
+  mover_.wipe(
+      segment.window.subspan((begun - segment.first_window_page) * block, fresh.size() * block));
 }
 
 void ModelRunner::run_batch() {

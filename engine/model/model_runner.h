@@ -81,6 +81,7 @@ class ModelRunner final : public Runner {
     std::span<const float> values;
   };
 
+  void wipe_new_pages(const Segment& segment) const;
   void add_to_batch(const Segment& segment);
   void add_media_rows(const Segment& segment);
   void run_batch();

@@ -6,6 +6,11 @@
 #include "engine/interface/page_store.h"
 
 namespace ternd {
+namespace {
+
+constexpr int64_t kZerosBytes = 1 << 20;
+
+}  // namespace
 
 // A range grows at either end. While its source and its target are apart, order cannot matter.
 PageRangeCopy join_leading_copies(std::span<const PageCopy> copies, int pool_pages) {
@@ -33,7 +38,11 @@ void PageMover::allocate_ram_tier(int pages) {
 }
 
 void PageMover::add_slots(PageStore& store, PageId first_slot) {
-  for (const Part& part : parts_) TERND_CHECK(part.pool.page_bytes % sizeof(float) == 0);
+  for (Part& part : parts_) {
+    TERND_CHECK(part.pool.page_bytes % sizeof(float) == 0);
+    part.zeros = part.backend->allocate(kZerosBytes);
+    part.backend->upload(part.zeros, std::vector<float>(kZerosBytes / sizeof(float)));
+  }
   store_ = &store;
   first_slot_ = first_slot;
 }
@@ -48,6 +57,17 @@ void PageMover::copy(std::span<const PageCopy> copies) const {
     if (others == copies.size()) return;
     copy_with_slot(copies[others]);
     copies = copies.subspan(others + 1);
+  }
+}
+
+void PageMover::wipe(std::span<const PageId> pages) const {
+  for (const Part& part : parts_) {
+    for (const PageId page : pages) {
+      for (int64_t done = 0; done < part.pool.page_bytes; done += kZerosBytes) {
+        part.backend->copy(part.zeros, part.pool.page(page).at(done),
+                           std::min(kZerosBytes, part.pool.page_bytes - done));
+      }
+    }
   }
 }
 

@@ -38,11 +38,15 @@ class PageMover {
   // Does the copies in order, and joins those of neighbouring pages into one.
   void copy(std::span<const PageCopy> copies) const;
 
+  // Fills pages of the pool with zeros. It must come after `add_slots`.
+  void wipe(std::span<const PageId> pages) const;
+
  private:
   struct Part {
     Backend* backend = nullptr;
     DevicePages pool;
     DevicePages ram;
+    Buffer zeros;
   };
 
   Buffer place(const Part& part, PageId first, int count) const;

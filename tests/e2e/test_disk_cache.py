@@ -7,6 +7,7 @@ import shutil
 import stat
 import subprocess
 import time
+from hashlib import sha256
 
 import pytest
 from commands import refuse, succeed
@@ -198,6 +199,30 @@ def test_scopes_go_by_name_and_not_by_place(start_server, tiny_model, tmp_path):
     assert ask(server, prompt_of(1), "team")[0] == 0
     assert ask(server, PROMPT, "a")[0] == CACHED
     assert ask(server, prompt_of(1), "d")[0] == CACHED
+
+
+@pytest.mark.parametrize(
+    "model",
+    [("qwen35", "q8_0", "mtp"), pytest.param(("gemma4", "q8_0"), marks=pytest.mark.full)],
+    ids=["hybrid", "windows"],
+)
+def test_a_tenants_files_hold_nothing_of_anothers(start_server, make_tiny_model, tmp_path, model):
+    config = write_tenants(tmp_path / "ternd.yaml", a={}, b={})
+    flags = ("-m", make_tiny_model(*model), "--kv-cache-type", "turbo3", "-c", 512, "-np", 1)
+
+    def files_of_b(folder, seeds_of_a):
+        server = start_server(*config, *flags, "--kv-cache-tokens", 512, *disk_flags(folder))
+        for seed in seeds_of_a:
+            ask(server, prompt_of(seed), "a")
+        ask(server, PROMPT, "b")
+        assert server.stop() == 0
+        succeed("cache", "--cache-dir", folder, "--clear", "--tenant", "a")
+        return {path.name: sha256(path.read_bytes()).digest() for path in page_files(folder)}
+
+    # Each time, a's prompts have been through all of the small pool.
+    files = files_of_b(tmp_path / "first", range(1, 5))
+    assert len(files) > CACHED // 64
+    assert files_of_b(tmp_path / "second", range(5, 9)) == files
 
 
 def test_pages_outlive_eviction_and_unloading(start_server, make_tiny_model, tmp_path):
