@@ -21,6 +21,10 @@ inline Owner owner_of(const Caller& caller) {
 
 // Throws an ApiError if the engine has given up the work.
 inline void check_not_given_up(const GenerationUpdate& update) {
+  // Claude Code drops its pictures only if it reads the first words.
+  if (!update.refusal.empty()) {
+    throw ApiError(400, "invalid_image", "Could not process image: " + update.refusal + ".");
+  }
   if (update.finish == FinishReason::kCancelled) {
     throw ApiError(503, "shutting_down", "The server is shutting down.");
   }

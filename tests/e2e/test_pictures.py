@@ -186,6 +186,21 @@ def test_the_settings_and_low_detail_bound_a_pictures_tokens(
     assert both.request("POST", "/v1/chat/completions", body)[0] == 400
 
 
+def test_a_picture_that_cannot_be_encoded_fails_only_its_request(
+    start_server, make_tiny_model, model, tmp_path
+):
+    # Every four of these bytes are a finite weight, but one whose products overflow.
+    sound = make_tiny_model("qwen3vl_merger", "f32").read_bytes()
+    path = tmp_path / "mmproj.gguf"
+    path.write_bytes(sound[: len(sound) // 2].ljust(len(sound), b"\x7b"))
+    server = start_server("-m", model, "--mmproj", path, "-t", 1, "-c", 512)
+    body = {"messages": [user(chat_part(FILE), QUESTION)], "max_tokens": 1}
+    status, reply = server.request("POST", "/v1/chat/completions", body)
+    assert (status, reply["error"]["code"]) == (400, "invalid_image")
+    assert "not finite" in reply["error"]["message"]
+    chat(server, [user(QUESTION)])
+
+
 def test_run_shows_the_model_its_pictures(server, model, projector, tmp_path):
     path = tmp_path / "a.png"
     path.write_bytes(FILE)
