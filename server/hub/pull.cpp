@@ -81,9 +81,12 @@ bool holds_mtp_head(const gguf::File& file) {
   return std::ranges::any_of(file.tensors(), is_of_mtp_head, &gguf::Tensor::name);
 }
 
-// A projector needs a token in whose place its rows can stand.
-bool has_picture_marker(const fs::path& model) {
+// A projector needs a token in whose place its rows can stand. Qwen2.5 and Qwen3 have one too, but
+// take no projector, and must not wait for the hub to say so.
+bool may_take_projector(const fs::path& model) {
   const gguf::File file = gguf::File::open_any_types(model);
+  const std::string architecture = file.metadata().string("general.architecture").value_or("");
+  if (architecture.starts_with("qwen") && !architecture.starts_with("qwen35")) return false;
   const auto* tokens = file.metadata().strings("tokenizer.ggml.tokens");
   return tokens != nullptr && std::ranges::any_of(*tokens, is_picture_marker);
 }
@@ -302,7 +305,7 @@ std::optional<fs::path> pull_projector(const HubName& name, const fs::path& mode
   if (auto projector = find_pulled_projector(name, model, options.cache_dir)) return projector;
   const fs::path ref = repository_folder(name, options.cache_dir) / "refs" / projector_ref(model);
   const bool has_none = !is_absent(ref) && size_or_zero(ref) == 0;
-  if (has_none || !has_picture_marker(model)) return std::nullopt;
+  if (has_none || !may_take_projector(model)) return std::nullopt;
   return Installer(name, options).install_projector(model);
 } catch (const Error& error) {
   spdlog::warn("{} reads no pictures for now, since its projector could not be fetched: {}",

@@ -271,6 +271,16 @@ def test_a_repository_with_no_projector_is_asked_only_once(hub):
     assert not hub.seen
 
 
+def test_a_cached_qwen3_starts_without_asking_for_a_projector(hub, make_tiny_model):
+    text_model = make_tiny_model("qwen3", "q8_0", "pictures").read_bytes()
+    assert b"<|image_pad|>" in text_model
+    hub.repositories[REPO] = {MODEL: text_model}
+    succeed("pull", REPO, "--no-mmproj", env=hub.env)
+    hub.seen.clear()
+    succeed("pull", REPO, env=hub.env)
+    assert not hub.seen
+
+
 def test_a_damaged_projector_does_not_stop_its_model(hub):
     hub.repositories[REPO][PROJECTOR] = hub.repositories[REPO][PROJECTOR][:999]
     succeed("pull", REPO, env=hub.env)
