@@ -5,14 +5,20 @@ if(CMAKE_SOURCE_DIR STREQUAL CMAKE_CURRENT_SOURCE_DIR)
   set(TERND_CUDA ON CACHE BOOL "")
   set(TERND_VULKAN OFF CACHE STRING "")
   set(TERND_VNNI_KERNELS OFF CACHE BOOL "")
+  cmake_path(GET CMAKE_CURRENT_SOURCE_DIR PARENT_PATH PROJECT_SOURCE_DIR)
   include(../deploy/cmake/Compiler.cmake)
   include(../deploy/cmake/Cuda.cmake)
+  include(../deploy/cmake/Units.cmake)
 endif()
 
 find_package(Threads REQUIRED)
 
 file(GLOB sources CONFIGURE_DEPENDS *.cpp reference/*.cpp cpu/*.cpp gpu/*.cpp checks/*.cpp)
-add_library(ternd_kernels STATIC ${sources} os/linux.cpp)
+add_library(ternd_kernels STATIC os/linux.cpp)
+# A test replaces instruction_sets.cpp when it links, and the last two have names that others use.
+ternd_add_sources(ternd_kernels ${sources}
+  ALONE cpu/kernel_choice.cpp cpu/instruction_sets.cpp checks/attention_checks.cpp
+        checks/cpu_kernels.cpp)
 target_include_directories(ternd_kernels PUBLIC ${CMAKE_CURRENT_SOURCE_DIR}/..)
 target_link_libraries(ternd_kernels PUBLIC Threads::Threads ${CMAKE_DL_LIBS})
 target_compile_options(ternd_kernels PRIVATE ${hot_loop_options})

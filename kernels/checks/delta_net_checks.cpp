@@ -7,7 +7,7 @@
 namespace ternd::checks {
 namespace {
 
-constexpr float kTolerance = 1e-4F;
+constexpr float kDeltaNetTolerance = 1e-4F;
 
 // Some tokens of one of a layer's sequences.
 struct Piece {
@@ -111,7 +111,7 @@ void append(Values& to, std::span<const float> more) {
 
 // Runs that are new, shorter than the convolution, and `longest`; then a state is started again.
 void check_ragged_runs(Backend& device, StateLayout layout, int longest, float magnitude) {
-  expect_like_reference("DeltaNet", device, kTolerance * magnitude, [&](Backend& backend) {
+  expect_like_reference("DeltaNet", device, kDeltaNetTolerance * magnitude, [&](Backend& backend) {
     RecurrentLayer layer(backend, layout, 3, magnitude);
     Values outputs = layer.step({{0, 0, longest}, {1, 0, 1}});
     append(outputs, layer.step({{1, 1, 1}, {2, 0, 2}, {0, longest, 2}}));

@@ -114,10 +114,10 @@ void check_rows_alone(Backend& device) {
 
 void check_hopeless_rows(Backend& device) {
   constexpr int kWidth = 200;
-  constexpr float kInfinity = std::numeric_limits<float>::infinity();
+  constexpr float kUnbounded = std::numeric_limits<float>::infinity();
   const uint64_t mask[] = {0, 0b1100};
   DrawnRows rows{kWidth};
-  for (const float logit : {-kInfinity, kInfinity, std::nanf(""), -0.0F}) {
+  for (const float logit : {-kUnbounded, kUnbounded, std::nanf(""), -0.0F}) {
     Values logits(kWidth, logit);
     if (logit == 0) logits[150] = 0;
     rows.add(logits, {.top_logprobs = 3});
