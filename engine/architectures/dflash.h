@@ -51,13 +51,13 @@ struct DflashSpec {
   }
 };
 
+// The sines and cosines by which a DSpark drafter is told a noise level.
+inline constexpr int kNoiseFeatures = 128;
+
 // Whether the file has the architecture "dflash", or the older "dspark".
 bool is_dflash(const gguf::Metadata& metadata);
 
 // Throws an Error for a key or a tensor that is missing or out of range, or does not suit `target`.
 DflashSpec read_dflash_spec(const gguf::File& file, const ModelSpec& target);
-
-// For a drafter that `has_noise_levels`: two rows of its width.
-std::vector<float> read_noise_embeddings(const gguf::File& file, const DflashSpec& spec);
 
 }  // namespace ternd

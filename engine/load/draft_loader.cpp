@@ -7,6 +7,7 @@
 #include "engine/draft/drafter_pair.h"
 #include "engine/draft/model_drafter.h"
 #include "engine/draft/mtp_drafter.h"
+#include "engine/draft/noise_embeddings.h"
 
 namespace ternd {
 namespace {
