@@ -121,7 +121,7 @@ class DflashEqualityTest : public testing::TestWithParam<DflashSubject> {
                         const std::vector<GenerationRequest>& requests) {
     const LoadedModel model = load(memory);
     CheckedRunner runner(*model.runner, check);
-    return run(runner, requests, kFixed);
+    return run(runner, requests, kFixed, nullptr);
   }
 
   BatchRun run_plain(const std::vector<GenerationRequest>& requests) const {
