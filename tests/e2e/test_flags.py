@@ -141,5 +141,5 @@ def test_the_manual_has_every_flag_of_every_command():
 
     assert unlisted("serve", "configuration") == []
     commands = re.findall(r"(?m)^  ([a-z-]+)  ", succeed("--help").split("Subcommands:")[1])
-    pages = ["configuration", "commands", "models", "tenants"]
+    pages = ["configuration", "commands", "models", "tenants", "disk-cache"]
     assert [flag for command in commands for flag in unlisted(command, *pages)] == []
