@@ -102,7 +102,7 @@ TEST_P(DiskTierTest, OthersRunAndKeepTheirStepTimeWhileASequenceReads) {
 
 TEST_P(DiskTierTest, ATenantsCrowdOfLongReadsHoldsUpNoOtherTenant) {
   const auto stored = [this](int tokens, uint32_t seed, const std::string& tenant) {
-    const GenerationRequest request = of_tenant(request_of(tokens + 1, 1, seed), tenant);
+    GenerationRequest request = of_tenant(request_of(tokens + 1, 1, seed), tenant);
     serve_alone(restart(4 * kTurn), request);
     return request;
   };

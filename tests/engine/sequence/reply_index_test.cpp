@@ -25,7 +25,7 @@ Text recalled(const ReplyIndex& index, const std::string& scope, const Text& beg
   std::vector<Token> text{'?'};
   Lookup lookup;
   lookup.index(text, 1);
-  for (const Token token : begun) {
+  for (const auto token : begun) {
     text.push_back(token);
     lookup.advance(text, replies);
   }
