@@ -39,6 +39,8 @@ std::optional<MatrixShape> find_matrices(const Api& api, const Card& card) {
       "vkGetPhysicalDeviceCooperativeMatrixPropertiesKHR");
   if (list == nullptr) return {};
   const int lanes = card.nearest_lanes(card.is_intel ? 16 : 32, kGroupThreads);
+  // Lavapipe offers them at any width, but its compiler crashes unless a subgroup has eight lanes.
+  if (card.is_software && lanes != 8) return {};
   for (const Properties& each : enumerate<Properties>(
            [&](uint32_t*count, Properties*items) { list(card.handle, count, items); })) {
     const bool has_types = each.a_type == Properties::kInt8 && each.b_type == Properties::kInt8 &&

@@ -58,7 +58,7 @@ float logit_of_key(uint key) {
   return uintBitsToFloat(key >= 0x80000000u ? key & 0x7fffffffu : ~key);
 }
 
-Rank rank_of(uint key, int token) { return packUint2x32(uvec2(~uint(token), key)); }
+Rank rank_of(uint key, int token) { return Rank(key) << 32 | Rank(~uint(token)); }
 Rank least_rank(float logit) { return Rank(max(key_of(logit), kLowestKey)) << 32; }
 float logit_of(Rank rank) { return logit_of_key(uint(rank >> 32)); }
 int token_of(Rank rank) { return int(~uint(rank)); }
