@@ -32,8 +32,6 @@ struct CooperativeProperties {
 std::optional<MatrixShape> find_matrices(const Api& api, const Card& card) {
   // The A770's generation, whose subgroups go down to 8, is slower with them.
   if (card.most_lanes == 0 || (card.is_intel && card.least_lanes < 16)) return {};
-  // Lavapipe offers matrices with subgroups of 16 too, and then crashes in compiling them.
-  if (card.is_software && card.most_lanes != 8) return {};
   using Properties = CooperativeProperties;
   const auto list = api.find<VkResult(VKAPI_PTR*)(VkPhysicalDevice, uint32_t*, Properties*)>(
       "vkGetPhysicalDeviceCooperativeMatrixPropertiesKHR");
