@@ -38,7 +38,9 @@ void add_to_string(uint32_t* string, int bits, int index, uint32_t field) {
 void write_entries(const WeightFormat& format, const Block& block, uint32_t* words) {
   const CompactForm& form = format.compact;
   const int top_bit = format.code_bits - 1;
-  for (int entry = 0; entry < form.entries(); ++entry) {
+  // No form has more, which GCC for Arm cannot tell.
+  const int entries = std::min<int>(form.entries(), std::ssize(block.indices));
+  for (int entry = 0; entry < entries; ++entry) {
     uint32_t index = block.indices[entry];
     if (form.packing == Packing::kShiftedEntries) {
       index |= block.codes[entry * form.entry_weights] >> top_bit << form.index_bits;
