@@ -16,7 +16,7 @@ build_packages() {
   echo ca-certificates cmake g++ ninja-build pkgconf libcli11-dev libfmt-dev libpcre2-dev \
     libspdlog-dev libsqlite3-dev libssl-dev libsystemd-dev libutf8proc-dev libxxhash-dev \
     libyaml-cpp-dev libzstd-dev prometheus-cpp-dev zlib1g-dev
-  echo libexif-dev libgif-dev libjpeg-dev libpng-dev libwebp-dev
+  echo libexif-dev libgif-dev libjpeg-dev libpng-dev libpq-dev libwebp-dev
   # Each of libcurl's builds will do, and installing one removes the others.
   is_installed libcurl4-gnutls-dev || echo libcurl4-openssl-dev
   # Debian 12's default Boost is 1.74, which has no JSON or URL library.

@@ -88,12 +88,12 @@ provide_clients() {
 }
 
 # unpack_packages FOLDER PACKAGE...
-# For servers, which installing would start. Each package brings the program of its name, and the
-# libraries that the system lacks. Package lists of its own need no root.
+# For servers, which installing would start. Each package brings the program of its name (or a
+# folder of them), and the libraries that the system lacks. Package lists of its own need no root.
 unpack_packages() (
   local folder=$root/build/$1 package archive
   shift
-  has_program() { [[ -x $folder/usr/bin/$1 || -x $folder/usr/sbin/$1 ]]; }
+  has_program() { [[ -x $folder/usr/bin/$1 || -x $folder/usr/sbin/$1 || -d $folder/usr/lib/$1 ]]; }
   ! has_program "${*: -1}" && command -v apt-get >/dev/null || return 0
   say "unpacking $1 into ${folder#"$root/"}"
   mkdir -p "$folder"/apt/{lists,archives}/partial && cd "$folder/apt"
@@ -303,6 +303,7 @@ install_packages ccache clang-format-14 clang-tidy libclang-rt-dev git libbenchm
 install_python_packages "$venv" tests/requirements.txt
 unpack_packages prometheus prometheus promtool # only some releases have them apart
 unpack_packages haproxy haproxy
+compgen -G '/usr/lib/postgresql/*/bin/postgres' >/dev/null || unpack_packages postgresql postgresql
 
 # For the GPU present, so that build/ternd goes on working there.
 mapfile -t targets < <(gpu_targets)

@@ -7,6 +7,7 @@ import subprocess
 import pytest
 from agent_model import agent, agent_model  # noqa: F401
 from harness import BUILD_DIR, Server
+from postgres import running_postgres
 from real_models import pull_model, real_model, smol  # noqa: F401
 
 
@@ -79,3 +80,17 @@ def start_module_server(tmp_path_factory):
 def server(start_module_server, tiny_model):
     """The tiny model, named `tiny`, on one thread."""
     return start_module_server("-m", tiny_model, "--alias", "tiny", "-t", 1)
+
+
+@pytest.fixture(scope="module")
+def postgres():
+    with running_postgres() as running:
+        yield running
+
+
+@pytest.fixture
+def database(postgres):
+    """An empty one, on a PostgreSQL that runs, whatever the last test did to it."""
+    postgres.thaw()
+    postgres.start()
+    return postgres.new_database()
