@@ -118,6 +118,13 @@ struct Product {
   bool accumulate = false;
 };
 
+// Where one expert's rows of each matrix lie, aligned to 256 bytes.
+struct ExpertPlace {
+  Buffer gate;
+  Buffer up;
+  Buffer down;
+};
+
 // Feed-forward networks of which each token uses a few. The matrices hold expert after expert, and
 // each expert's rows are a multiple of Backend::kUploadRows.
 struct Experts {
@@ -132,6 +139,9 @@ struct Experts {
   std::optional<Buffer> up_biases;
   std::optional<Buffer> down_biases;
   std::optional<Buffer> scales;  // [expert]: multiplies the weight that routing gives it
+  // If not empty, each expert lies at its place, in a GPU's layout, and the matrices' own buffers
+  // may have any number of rows. The list has been read when `add_experts` returns.
+  std::span<const ExpertPlace> places;
 };
 
 // How far RoPE turns each pair of a head's values.
@@ -322,7 +332,10 @@ class Backend {
   // Later matrices take their type's compact form, if it has one. On a GPU they always do.
   virtual void keep_weights_compact() {}
 
-  // Allocates RAM, which only `copy` may touch.
+  // Whether `add_experts` takes Experts::places.
+  virtual bool follows_expert_places() const { return false; }
+
+  // Allocates RAM, which only copies and uploads may touch.
   virtual Buffer allocate_host(int64_t bytes) { return allocate(bytes); }
 
   // The free part of the device's own memory, or nothing if it uses the RAM.
@@ -354,6 +367,13 @@ class Backend {
   virtual void download(Buffer from, std::span<float> values) = 0;
 
   virtual void copy(Buffer from, Buffer to, int64_t bytes) = 0;
+
+  // Copies from `allocate_host` memory, after the copies started before, but perhaps beside the
+  // operations. So none that is unfinished may use the target, or write the source.
+  virtual void start_copy(Buffer from, Buffer to, int64_t bytes) { copy(from, to, bytes); }
+
+  // The following operations wait for the copies that have been started. The caller does not.
+  virtual void await_copies() {}
 
   // Sets the batch that the following operations refer to.
   virtual void begin_step(const Batch& batch) = 0;

@@ -31,6 +31,7 @@ inline constexpr SettingName kSlots{"engine.slots"};
 inline constexpr SettingName kReserveMemory{"engine.reserve_memory"};
 inline constexpr SettingName kGpuLayers{"engine.gpu_layers"};
 inline constexpr SettingName kCpuExpertLayers{"engine.cpu_expert_layers"};
+inline constexpr SettingName kExpertCache{"engine.expert_cache"};
 inline constexpr SettingName kCacheType{"cache.type"};
 inline constexpr SettingName kCacheMemory{"cache.memory"};
 inline constexpr SettingName kCacheTokens{"cache.tokens"};

@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "engine/interface/picture.h"
+#include "engine/interface/stats.h"
 #include "kernels/sampling.h"
 #include "kernels/types.h"
 
@@ -86,6 +87,8 @@ struct RunnerLimits {
   // The slots of the Runner's PageStore have the next ids after the RAM tier's. They appear only in
   // copies, with a device page at the other end.
   int disk_slots = 0;
+  // A step copies the weights that it needs, so a large one costs little more than a small one.
+  bool prefers_whole_steps = false;
 };
 
 // The part of the vocabulary that a drafter's output head scores for one sequence.
@@ -169,6 +172,8 @@ class Runner {
 
   // Null if there is no disk tier. The Runner owns the store.
   virtual PageStore* store() { return nullptr; }
+
+  virtual ExpertCacheStats expert_cache_stats() const { return {}; }
 };
 
 }  // namespace ternd

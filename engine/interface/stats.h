@@ -46,6 +46,14 @@ struct PictureStats {
   double encoding_seconds = 0;
 };
 
+// Hits and misses count an expert of a layer once for each step that needs it.
+struct ExpertCacheStats {
+  int64_t bytes = 0;  // of the cards' memory; 0 if the model has no such cache
+  int64_t hits = 0;
+  int64_t misses = 0;
+  int64_t copied_bytes = 0;
+};
+
 struct EngineStats {
   int running = 0;
   int waiting = 0;  // queued or paused
@@ -68,6 +76,7 @@ struct EngineStats {
   int64_t disk_hit_tokens = 0;  // the part of `cache_hit_tokens` that was read from disk
   CacheMisses cache_misses;
   PictureStats pictures;
+  ExpertCacheStats expert_cache;
   double step_age_seconds = 0;       // how long the present step has run; 0 when idle
   std::vector<TenantStats> tenants;  // all that have sent a request
 };
