@@ -39,6 +39,7 @@ struct SizeClass {
 
 using Memory = std::unique_ptr<void, cudaError_t (*)(void*)>;
 using Queue = std::unique_ptr<std::remove_pointer_t<cudaStream_t>, cudaError_t (*)(cudaStream_t)>;
+using Event = std::unique_ptr<std::remove_pointer_t<cudaEvent_t>, cudaError_t (*)(cudaEvent_t)>;
 
 Gpu find_device(int index) {
   const std::vector<Gpu> devices = list_gpus();
@@ -55,6 +56,12 @@ Queue open_queue(const Gpu& device) {
   cudaStream_t queue = nullptr;
   require(cudaStreamCreateWithFlags(&queue, cudaStreamNonBlocking), "opening the GPU");
   return {queue, cudaStreamDestroy};
+}
+
+Event make_event() {
+  cudaEvent_t event = nullptr;
+  require(cudaEventCreateWithFlags(&event, cudaEventDisableTiming), "opening the GPU");
+  return {event, cudaEventDestroy};
 }
 
 }  // namespace
@@ -91,6 +98,9 @@ struct Stream::State {
 
   Gpu device;
   Queue queue = open_queue(device);
+  Queue copy_queue = open_queue(device);
+  Event copies_done = make_event();
+  bool has_new_copies = false;  // on that queue, which the launches do not wait for yet
   std::vector<Memory> own_memory;
   std::vector<Memory> given_memory;
   std::map<int64_t, SizeClass> size_classes;
@@ -117,6 +127,7 @@ Stream::Stream(int device) : state_(std::make_unique<State>(device)) {}
 Stream::~Stream() {
   cudaSetDevice(state_->device.index);
   cudaStreamSynchronize(state_->queue.get());
+  cudaStreamSynchronize(state_->copy_queue.get());
 }
 
 const Gpu& Stream::device() const { return state_->device; }
@@ -149,6 +160,7 @@ void Stream::borrow_memory(const std::function<void()>& work) {
   const auto kept = std::ssize(given);
   std::map<int64_t, SizeClass> kept_classes = std::exchange(state_->size_classes, {});
   work();
+  await_copies();
   finish();
   state_->launcher.drop_graphs();
   given.erase(given.begin() + kept, given.end());
@@ -211,6 +223,21 @@ LaunchClock* Stream::next_clock() {
 void Stream::copy(const void* from, void* to, int64_t bytes) {
   flush();
   if (bytes > 0) state_->copy(from, to, bytes);
+}
+
+void Stream::start_copy(const void* from, void* to, int64_t bytes) {
+  select(state_->device);
+  require(cudaMemcpyAsync(to, from, bytes, cudaMemcpyDefault, state_->copy_queue.get()),
+          "copying memory");
+  state_->has_new_copies = true;
+}
+
+void Stream::await_copies() {
+  if (!std::exchange(state_->has_new_copies, false)) return;
+  flush();
+  cudaEvent_t event = state_->copies_done.get();
+  require(cudaEventRecord(event, state_->copy_queue.get()), "copying memory");
+  require(cudaStreamWaitEvent(state_->queue.get(), event, 0), "copying memory");
 }
 
 void Stream::upload(std::span<const std::byte> from, void* to) {

@@ -115,6 +115,12 @@ class Stream {
   // Copies between device and pinned memory.
   void copy(const void* from, void* to, int64_t bytes);
 
+  // The same on a second queue, beside the launches. It does not flush, and waits for nothing.
+  void start_copy(const void* from, void* to, int64_t bytes);
+
+  // Later launches wait for those copies.
+  void await_copies();
+
   // These copy from and to ordinary memory, by way of pinned memory. The ordinary memory is free
   // for other use when they return.
   void upload(std::span<const std::byte> from, void* to);

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cstdlib>
 #include <initializer_list>
+#include <sstream>
 #include <stdexcept>
 #include <string>
 #include <string_view>
@@ -31,6 +32,16 @@ void read_choice(const std::string& name, T& value, std::initializer_list<std::s
   value = static_cast<T>(found - words.begin());
 }
 
+std::vector<Card> read_more_cards() {
+  const char* text = variable("MORE_CARDS");
+  std::istringstream list(text != nullptr ? text : "");
+  std::vector<Card> cards;
+  for (std::string card; std::getline(list, card, ',');) {
+    cards.push_back({std::stoll(card), std::stoi(card.substr(card.find(':') + 1))});
+  }
+  return cards;
+}
+
 Settings from_environment() {
   Settings read;
   read_choice("ORDER", read.order, {"forward", "reversed", "shuffled"});
@@ -49,6 +60,7 @@ Settings from_environment() {
   read_number("FAILING_SYNCHRONIZATION", read.failing_synchronization);
   read_number("FAILING_GRAPH_LAUNCH", read.failing_graph_launch);
   read_number("HIDES_MEMORY", read.hides_memory);
+  read.more_cards = read_more_cards();
   return read;
 }
 
@@ -68,7 +80,8 @@ void reset() {
   settings() = from_environment();
   counters() = {};
   device().failure.clear();
-  device().most_graph_bytes = device().graph_bytes;
+  for (GraphMemory& graphs : device().graphs) graphs.most_bytes = graphs.bytes;
+  current_card = 0;
 }
 
 }  // namespace ternd::emulator

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <vector>
 
 // What a test may set and see of the emulated device.
 namespace ternd::emulator {
@@ -14,6 +15,16 @@ enum class Condition {
   kNoDriver,  // nor a driver
   kBroken,    // the driver does not match the kernel's module
   kTooOld,    // the program has no code for it
+};
+
+inline constexpr int kMostCards = 8;
+
+// How a card differs from the others. The last two are as in Settings.
+struct Card {
+  int64_t memory_bytes = 0;
+  int multiprocessors = 4;
+  int architecture = 0;
+  int shared_bytes = 0;
 };
 
 // Each field starts as the environment says, in the variable TERND_EMULATOR_ and its name in
@@ -35,6 +46,8 @@ struct Settings {
   int64_t failing_synchronization = 0;  // counted from 1; the device then stays failed
   int64_t failing_graph_launch = 0;     // also counted from 1
   bool hides_memory = false;  // the host faults on device memory; slow with many allocations
+  // The cards after the first. The variable lists BYTES:MULTIPROCESSORS for each, with commas.
+  std::vector<Card> more_cards;
 };
 
 struct Counters {

@@ -107,8 +107,8 @@ void Kernels::add(const void* function, Invoker invoke, size_t parameter_bytes) 
       kernel.shared_variables.push_back(variable.bytes);
     }
   }
-  kernel.dynamic_shared_limit =
-      kSharedBytesUnasked - std::min(kSharedBytesUnasked, kernel.static_shared_bytes);
+  kernel.dynamic_shared_limits.fill(kSharedBytesUnasked -
+                                    std::min(kSharedBytesUnasked, kernel.static_shared_bytes));
   kernels_.emplace(function, std::move(kernel));
 }
 

@@ -1,11 +1,13 @@
 #pragma once
 
+#include <array>
 #include <cstddef>
 #include <span>
 #include <string>
 #include <unordered_map>
 #include <vector>
 
+#include "tests/emulator/control.h"
 #include "tests/emulator/thread.h"
 
 namespace ternd::emulator {
@@ -22,7 +24,7 @@ struct Kernel {
   // The kernel's own variables, and those of all device functions, since it may call any.
   std::vector<std::span<std::byte>> shared_variables;
   size_t static_shared_bytes = 0;  // its own
-  size_t dynamic_shared_limit = 0;
+  std::array<size_t, kMostCards> dynamic_shared_limits{};
 };
 
 // The kernels that have been named to the runtime. Their __shared__ variables are statics, which

@@ -43,7 +43,7 @@ Memory::Memory() : filler_(memfd_create("filler", MFD_CLOEXEC)) {
   }
 }
 
-void* Memory::allocate(Kind kind, size_t bytes) {
+void* Memory::allocate(Kind kind, int card, size_t bytes) {
   const size_t page_bytes = round_up(bytes, kGuardBytes);
   void* range = mmap(nullptr, page_bytes + 2 * kGuardBytes, PROT_NONE,
                      MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
@@ -55,11 +55,12 @@ void* Memory::allocate(Kind kind, size_t bytes) {
                      0) != MAP_FAILED);
   }
   std::byte* end = pages + page_bytes;
-  const Allocation allocation{kind, end - round_up(bytes, kAlignment), bytes, pages, page_bytes};
+  const Allocation allocation{kind,  card,  end - round_up(bytes, kAlignment),
+                              bytes, pages, page_bytes};
   mark_slack(allocation, true);
-  if (hidden_) protect(allocation, true);
+  if (card != shown_) protect(allocation, true);
   by_end_.emplace(reinterpret_cast<uintptr_t>(end + kGuardBytes), allocation);
-  if (kind == Kind::kDevice) device_bytes_ += bytes;
+  if (kind == Kind::kDevice) device_bytes_[card] += bytes;
   return allocation.start;
 }
 
@@ -68,7 +69,7 @@ bool Memory::release(Kind kind, void* start) {
   if (allocation == nullptr || allocation->start != start || allocation->kind != kind) return false;
   mark_slack(*allocation, false);
   munmap(allocation->pages - kGuardBytes, allocation->page_bytes + 2 * kGuardBytes);
-  if (kind == Kind::kDevice) device_bytes_ -= allocation->bytes;
+  if (kind == Kind::kDevice) device_bytes_[allocation->card] -= allocation->bytes;
   by_end_.erase(by_end_.upper_bound(reinterpret_cast<uintptr_t>(start)));
   return true;
 }
@@ -81,10 +82,13 @@ const Memory::Allocation* Memory::find(const void* pointer) const {
   return address >= first ? &next->second : nullptr;
 }
 
-void Memory::set_hidden(bool hidden) {
-  if (hidden == hidden_) return;
-  hidden_ = hidden;
-  for (const auto& entry : by_end_) protect(entry.second, hidden);
+void Memory::show_only(int card) {
+  if (card == shown_) return;
+  for (const auto& [end, allocation] : by_end_) {
+    if (allocation.card == card || allocation.card == shown_)
+      protect(allocation, allocation.card != card);
+  }
+  shown_ = card;
 }
 
 }  // namespace ternd::emulator

@@ -1,8 +1,11 @@
 #pragma once
 
+#include <array>
 #include <cstddef>
 #include <cstdint>
 #include <map>
+
+#include "tests/emulator/control.h"
 
 namespace ternd::emulator {
 
@@ -14,6 +17,7 @@ class Memory {
 
   struct Allocation {
     Kind kind;
+    int card;  // every card reaches pinned memory, as under unified addressing
     std::byte* start;
     size_t bytes;
     std::byte* pages;
@@ -29,21 +33,22 @@ class Memory {
 
   Memory();
 
-  void* allocate(Kind kind, size_t bytes);
+  void* allocate(Kind kind, int card, size_t bytes);
   bool release(Kind kind, void* start);
-  size_t device_bytes() const { return device_bytes_; }
+  size_t device_bytes(int card) const { return device_bytes_[card]; }
 
   // The allocation that `pointer` is in or beside; null for ordinary memory.
   const Allocation* find(const void* pointer) const;
 
-  // While device memory is hidden, touching it is a segmentation fault.
-  void set_hidden(bool hidden);
+  // Touching the memory of any other card is then a segmentation fault.
+  static constexpr int kNoCard = -1;
+  void show_only(int card);
 
  private:
   int filler_;                              // a file of 0xff, which allocations map copy-on-write
   std::map<uintptr_t, Allocation> by_end_;  // of the second guard page
-  size_t device_bytes_ = 0;
-  bool hidden_ = false;
+  std::array<size_t, kMostCards> device_bytes_{};
+  int shown_ = 0;
 };
 
 }  // namespace ternd::emulator

@@ -1,43 +1,17 @@
-#include <cuda_runtime_api.h>
+#include "tests/emulator/runtime.h"
 
 #include <algorithm>
 #include <cstring>
-#include <functional>
-#include <memory>
-#include <optional>
 #include <set>
 #include <string_view>
 #include <utility>
 
-#include "tests/emulator/control.h"
-#include "tests/emulator/device.h"
 #include "tests/emulator/scheduler.h"
 
 using namespace ternd::emulator;
 
-// Work runs as late as CUDA allows, so that a missing wait shows.
-using Queue = std::vector<std::function<void()>>;
-
-struct CUgraph_st {
-  Queue work;
-  std::vector<bool> early_starts;  // of each launch
-  bool is_spoiled = false;
-};
-
-struct CUgraphExec_st {
-  std::shared_ptr<const Queue> work;
-  std::vector<bool> early_starts;
-  std::optional<int64_t> bytes;  // once it is on the device
-};
-
-struct CUstream_st {
-  Queue work;
-  std::optional<CUgraph_st> capture;
-};
-
 namespace {
 
-constexpr size_t kFewestStepLaunches = 14;
 constexpr size_t kMostParameterBytes = 4096;
 constexpr unsigned kMostBlocksInYOrZ = 65535;
 
@@ -59,6 +33,7 @@ constexpr ErrorText kErrorTexts[] = {
     TERND_ERROR_TEXT(cudaErrorNoDevice, "no CUDA-capable device is detected"),
     TERND_ERROR_TEXT(cudaErrorInvalidDevice, "invalid device ordinal"),
     TERND_ERROR_TEXT(cudaErrorNoKernelImageForDevice, "no kernel image for the device"),
+    TERND_ERROR_TEXT(cudaErrorInvalidResourceHandle, "it belongs to another card"),
     TERND_ERROR_TEXT(cudaErrorIllegalState, "not possible in the present state"),
     TERND_ERROR_TEXT(cudaErrorLaunchFailure, "unspecified launch failure"),
     TERND_ERROR_TEXT(cudaErrorSystemDriverMismatch, "the driver's parts do not match"),
@@ -68,16 +43,20 @@ constexpr ErrorText kErrorTexts[] = {
 };
 
 thread_local cudaError_t last_error = cudaSuccess;
-thread_local cudaStream_t capturing = nullptr;
 
-int architecture() {
-  if (settings().condition == Condition::kTooOld) return 61;
-  return settings().architecture > 0 ? settings().architecture : TERND_EMULATE_CUDA;
-}
+int card_count() { return 1 + static_cast<int>(settings().more_cards.size()); }
 
-int most_shared_bytes() {
-  if (settings().shared_bytes > 0) return settings().shared_bytes;
-  return (architecture() < 80 ? 64 : architecture() == 90 ? 227 : 99) << 10;
+Card card_at(int index) {
+  const Settings& set = settings();
+  Card card = index > 0
+                  ? set.more_cards.at(index - 1)
+                  : Card{set.memory_bytes, set.multiprocessors, set.architecture, set.shared_bytes};
+  if (card.architecture == 0) card.architecture = TERND_EMULATE_CUDA;
+  if (set.condition == Condition::kTooOld) card.architecture = 61;
+  if (card.shared_bytes == 0) {
+    card.shared_bytes = (card.architecture < 80 ? 64 : card.architecture == 90 ? 227 : 99) << 10;
+  }
+  return card;
 }
 
 std::set<cudaStream_t>& streams() {
@@ -90,36 +69,9 @@ const ErrorText& text_of(cudaError_t error) {
                        [error](const ErrorText& text) { return text.error == error; });
 }
 
-cudaError_t health() {
-  switch (settings().condition) {
-    case Condition::kAbsent: return cudaErrorNoDevice;
-    case Condition::kNoDriver: return cudaErrorInsufficientDriver;
-    case Condition::kBroken: return cudaErrorSystemDriverMismatch;
-    default: return device().failure.empty() ? cudaSuccess : cudaErrorLaunchFailure;
-  }
-}
-
-cudaError_t remember(cudaError_t error) {
-  if (error != cudaSuccess) last_error = error;
-  return error;
-}
-
-// A call that releases something does so even on a failed device, as the end of the process would.
-template <typename Body>
-cudaError_t release_call(Body body) {
-  const std::lock_guard lock(device().mutex);
-  const cudaError_t error = body();
-  return remember(error == cudaSuccess ? health() : error);
-}
-
-template <typename Body>
-cudaError_t call(Body body) {
-  return release_call([&] { return health() == cudaSuccess ? body() : health(); });
-}
-
 template <typename Body>
 cudaError_t device_call(int index, Body body) {
-  return call([&] { return index == 0 ? body() : cudaErrorInvalidDevice; });
+  return call([&] { return index >= 0 && index < card_count() ? body() : cudaErrorInvalidDevice; });
 }
 
 template <typename Body>
@@ -131,26 +83,27 @@ cudaError_t kernel_call(const void* function, Body body) {
   });
 }
 
-cudaError_t spoil_capture() {
-  capturing->capture->is_spoiled = true;
-  return cudaErrorStreamCaptureUnsupported;
+void add_work(cudaStream_t stream, std::function<void()> work) {
+  (stream->capture ? stream->capture->work : stream->line->work).push_back(std::move(work));
 }
 
-Queue& queue_of(cudaStream_t stream) {
-  return stream->capture ? stream->capture->work : stream->work;
-}
-
-void run_all(const Queue& queue) {
-  for (const auto& work : queue) {
+void run_until(Line& line, int64_t count) {
+  for (; line.done < count; ++line.done) {
+    const std::function<void()> work = std::move(line.work.front());
+    line.work.pop_front();
+    device().memory.show_only(line.card);
     if (device().failure.empty()) work();
   }
 }
 
 void drain(cudaStream_t stream) {
-  if (stream->work.empty()) return;
-  device().memory.set_hidden(false);
-  run_all(std::exchange(stream->work, {}));
-  device().memory.set_hidden(settings().hides_memory);
+  run_until(*stream->line, stream->line->given());
+  if (settings().hides_memory) device().memory.show_only(Memory::kNoCard);
+}
+
+bool is_on_another_card(const Memory::Allocation* allocation) {
+  return allocation != nullptr && allocation->kind == Memory::Kind::kDevice &&
+         allocation->card != current_card;
 }
 
 cudaError_t synchronize(cudaStream_t stream) {
@@ -162,25 +115,6 @@ cudaError_t synchronize(cudaStream_t stream) {
   return cudaSuccess;
 }
 
-size_t free_bytes() {
-  const auto total = static_cast<size_t>(settings().memory_bytes);
-  const int64_t graph_bytes =
-      settings().keeps_graph_memory ? device().most_graph_bytes : device().graph_bytes;
-  return total - std::min<size_t>(total, device().memory.device_bytes() + graph_bytes);
-}
-
-cudaError_t upload(CUgraphExec_st& graph) {
-  if (graph.bytes) return cudaSuccess;
-  const int64_t bytes = std::ssize(graph.early_starts) * settings().graph_bytes_per_launch;
-  const int64_t kept =
-      settings().keeps_graph_memory ? device().most_graph_bytes - device().graph_bytes : 0;
-  if (bytes - kept > static_cast<int64_t>(free_bytes())) return cudaErrorMemoryAllocation;
-  graph.bytes = bytes;
-  device().graph_bytes += bytes;
-  device().most_graph_bytes = std::max(device().most_graph_bytes, device().graph_bytes);
-  return cudaSuccess;
-}
-
 cudaError_t allocate(Memory::Kind kind, void** pointer, size_t bytes) {
   return call([&] {
     *pointer = nullptr;
@@ -188,8 +122,8 @@ cudaError_t allocate(Memory::Kind kind, void** pointer, size_t bytes) {
     if (bytes == 0) return cudaSuccess;
     if (kind == Memory::Kind::kDevice && bytes > free_bytes()) return cudaErrorMemoryAllocation;
     ++counters().allocations;
-    device().memory.set_hidden(settings().hides_memory);
-    *pointer = device().memory.allocate(kind, bytes);
+    if (settings().hides_memory) device().memory.show_only(Memory::kNoCard);
+    *pointer = device().memory.allocate(kind, current_card, bytes);
     return *pointer == nullptr ? cudaErrorMemoryAllocation : cudaSuccess;
   });
 }
@@ -210,6 +144,36 @@ bool is_possible(dim3 blocks, dim3 threads) {
 }
 
 }  // namespace
+
+namespace ternd::emulator {
+
+cudaError_t health() {
+  switch (settings().condition) {
+    case Condition::kAbsent: return cudaErrorNoDevice;
+    case Condition::kNoDriver: return cudaErrorInsufficientDriver;
+    case Condition::kBroken: return cudaErrorSystemDriverMismatch;
+    default: return device().failure.empty() ? cudaSuccess : cudaErrorLaunchFailure;
+  }
+}
+
+cudaError_t remember(cudaError_t error) {
+  if (error != cudaSuccess) last_error = error;
+  return error;
+}
+
+cudaError_t spoil_capture() {
+  capturing->capture->is_spoiled = true;
+  return cudaErrorStreamCaptureUnsupported;
+}
+
+size_t free_bytes() {
+  const auto total = static_cast<size_t>(card_at(current_card).memory_bytes);
+  const GraphMemory& graphs = device().graphs[current_card];
+  const int64_t graph_bytes = settings().keeps_graph_memory ? graphs.most_bytes : graphs.bytes;
+  return total - std::min<size_t>(total, device().memory.device_bytes(current_card) + graph_bytes);
+}
+
+}  // namespace ternd::emulator
 
 cudaError_t cudaGetLastError() { return std::exchange(last_error, cudaSuccess); }
 
@@ -233,27 +197,28 @@ cudaError_t cudaRuntimeGetVersion(int* version) {
 
 cudaError_t cudaGetDeviceCount(int* count) {
   return call([&] {
-    *count = 1;
+    *count = card_count();
     return cudaSuccess;
   });
 }
 
 cudaError_t cudaGetDeviceProperties(cudaDeviceProp* properties, int index) {
   return device_call(index, [&] {
-    *properties = {"Emulated GPU", static_cast<size_t>(settings().memory_bytes)};
+    *properties = {"Emulated GPU", static_cast<size_t>(card_at(index).memory_bytes)};
     return cudaSuccess;
   });
 }
 
 cudaError_t cudaDeviceGetAttribute(int* value, cudaDeviceAttr attribute, int index) {
   return device_call(index, [&] {
+    const Card card = card_at(index);
     switch (attribute) {
-      case cudaDevAttrMultiProcessorCount: *value = settings().multiprocessors; break;
+      case cudaDevAttrMultiProcessorCount: *value = card.multiprocessors; break;
       case cudaDevAttrMemoryClockRate: *value = 1'000'000; break;  // kHz
       case cudaDevAttrGlobalMemoryBusWidth: *value = 64; break;
-      case cudaDevAttrComputeCapabilityMajor: *value = architecture() / 10; break;
-      case cudaDevAttrComputeCapabilityMinor: *value = architecture() % 10; break;
-      case cudaDevAttrMaxSharedMemoryPerBlockOptin: *value = most_shared_bytes(); break;
+      case cudaDevAttrComputeCapabilityMajor: *value = card.architecture / 10; break;
+      case cudaDevAttrComputeCapabilityMinor: *value = card.architecture % 10; break;
+      case cudaDevAttrMaxSharedMemoryPerBlockOptin: *value = card.shared_bytes; break;
       case cudaDevAttrKernelExecTimeout: *value = settings().drives_display ? 1 : 0; break;
     }
     return cudaSuccess;
@@ -261,13 +226,16 @@ cudaError_t cudaDeviceGetAttribute(int* value, cudaDeviceAttr attribute, int ind
 }
 
 cudaError_t cudaSetDevice(int index) {
-  return device_call(index, [] { return cudaSuccess; });
+  return device_call(index, [&] {
+    current_card = index;
+    return cudaSuccess;
+  });
 }
 
 cudaError_t cudaMemGetInfo(size_t* free, size_t* total) {
   return call([&] {
     *free = free_bytes();
-    *total = settings().memory_bytes;
+    *total = card_at(current_card).memory_bytes;
     return cudaSuccess;
   });
 }
@@ -286,7 +254,7 @@ cudaError_t cudaFreeHost(void* pointer) { return release(Memory::Kind::kPinned, 
 
 cudaError_t cudaStreamCreateWithFlags(cudaStream_t* stream, unsigned) {
   return call([&] {
-    streams().insert(*stream = new CUstream_st);
+    streams().insert(*stream = new CUstream_st{std::make_shared<Line>(Line{current_card})});
     return cudaSuccess;
   });
 }
@@ -302,12 +270,12 @@ cudaError_t cudaStreamDestroy(cudaStream_t stream) {
 }
 
 cudaError_t cudaStreamSynchronize(cudaStream_t stream) {
-  return call([&] { return synchronize(stream); });
+  return stream_call(stream, [&] { return synchronize(stream); });
 }
 
 cudaError_t cudaMemcpyAsync(void* to, const void* from, size_t bytes, cudaMemcpyKind,
                             cudaStream_t stream) {
-  return call([&] {
+  return stream_call(stream, [&] {
     if (bytes == 0) return cudaSuccess;
     const Memory::Allocation* source = device().memory.find(from);
     const Memory::Allocation* target = device().memory.find(to);
@@ -315,16 +283,17 @@ cudaError_t cudaMemcpyAsync(void* to, const void* from, size_t bytes, cudaMemcpy
         (target != nullptr && !target->holds(to, bytes))) {
       return cudaErrorInvalidValue;
     }
+    if (is_on_another_card(source) || is_on_another_card(target))
+      return cudaErrorInvalidResourceHandle;
     if (stream->capture && (source == nullptr || target == nullptr)) return spoil_capture();
     if (source == nullptr || target == nullptr) ++counters().pageable_copies;
     if (source == nullptr) {
-      queue_of(stream).emplace_back(
-          [to, read = std::string(static_cast<const char*>(from), bytes)] {
-            std::memcpy(to, read.data(), read.size());
-          });
+      add_work(stream, [to, read = std::string(static_cast<const char*>(from), bytes)] {
+        std::memcpy(to, read.data(), read.size());
+      });
     } else {
       const bool is_download = target == nullptr || target->kind == Memory::Kind::kPinned;
-      queue_of(stream).emplace_back([=] {
+      add_work(stream, [=] {
         std::memcpy(to, from, bytes);
         if (!is_download) return;
         const std::string_view copied(static_cast<const char*>(to), bytes);
@@ -336,9 +305,39 @@ cudaError_t cudaMemcpyAsync(void* to, const void* from, size_t bytes, cudaMemcpy
   });
 }
 
+cudaError_t cudaEventCreateWithFlags(cudaEvent_t* event, unsigned) {
+  return call([&] {
+    *event = new CUevent_st{current_card};
+    return cudaSuccess;
+  });
+}
+
+cudaError_t cudaEventDestroy(cudaEvent_t event) {
+  delete event;
+  return cudaSuccess;
+}
+
+cudaError_t cudaEventRecord(cudaEvent_t event, cudaStream_t stream) {
+  return stream_call(stream, [&] {
+    if (event->card != current_card) return cudaErrorInvalidResourceHandle;
+    if (stream->capture) return spoil_capture();
+    *event = {current_card, stream->line, stream->line->given()};
+    return cudaSuccess;
+  });
+}
+
+cudaError_t cudaStreamWaitEvent(cudaStream_t stream, cudaEvent_t event, unsigned) {
+  return stream_call(stream, [&] {
+    if (stream->capture) return spoil_capture();
+    if (event->line) add_work(stream, [record = *event] { run_until(*record.line, record.count); });
+    return cudaSuccess;
+  });
+}
+
 cudaError_t cudaFuncGetAttributes(cudaFuncAttributes* attributes, const void* function) {
   return kernel_call(function, [&](const Kernel& kernel) {
-    *attributes = {kernel.static_shared_bytes, static_cast<int>(kernel.dynamic_shared_limit),
+    *attributes = {kernel.static_shared_bytes,
+                   static_cast<int>(kernel.dynamic_shared_limits[current_card]),
                    kernel.most_threads};
     return cudaSuccess;
   });
@@ -346,10 +345,11 @@ cudaError_t cudaFuncGetAttributes(cudaFuncAttributes* attributes, const void* fu
 
 cudaError_t cudaFuncSetAttribute(const void* function, cudaFuncAttribute, int value) {
   return kernel_call(function, [&](Kernel& kernel) {
-    if (value < 0 || static_cast<int>(kernel.static_shared_bytes) + value > most_shared_bytes()) {
+    if (value < 0 ||
+        static_cast<int>(kernel.static_shared_bytes) + value > card_at(current_card).shared_bytes) {
       return cudaErrorInvalidValue;
     }
-    kernel.dynamic_shared_limit = value;
+    kernel.dynamic_shared_limits[current_card] = value;
     return cudaSuccess;
   });
 }
@@ -363,17 +363,19 @@ cudaError_t cudaLaunchKernelExC(const cudaLaunchConfig_t* config, const void* fu
   const bool starts_early =
       config->numAttrs > 0 && config->attrs->val.programmaticStreamSerializationAllowed != 0;
   return kernel_call(function, [&](const Kernel& kernel) {
+    if (stream->line->card != current_card) return cudaErrorInvalidResourceHandle;
     if (!is_possible(blocks, threads)) return cudaErrorInvalidConfiguration;
     if (static_cast<int>(threads.x) > kernel.most_threads ||
         kernel.parameter_bytes > kMostParameterBytes ||
-        shared_bytes > kernel.dynamic_shared_limit ||
-        kernel.static_shared_bytes > kSharedBytesUnasked || (starts_early && architecture() < 90)) {
+        shared_bytes > kernel.dynamic_shared_limits[current_card] ||
+        kernel.static_shared_bytes > kSharedBytesUnasked ||
+        (starts_early && card_at(current_card).architecture < 90)) {
       return cudaErrorInvalidValue;
     }
     Launch launch{&kernel, blocks, static_cast<int>(threads.x), shared_bytes, starts_early};
     launch.parameters.resize(kernel.parameter_bytes / sizeof(std::max_align_t) + 1);
     std::memcpy(launch.parameters.data(), arguments[0], kernel.parameter_bytes);
-    queue_of(stream).emplace_back([frozen = std::move(launch)] {
+    add_work(stream, [frozen = std::move(launch)] {
       if (!settings().skips_kernels) device().failure = run(frozen);
     });
     if (stream->capture) stream->capture->early_starts.push_back(starts_early);
@@ -381,76 +383,4 @@ cudaError_t cudaLaunchKernelExC(const cudaLaunchConfig_t* config, const void* fu
     if (!stream->capture) ++counters().kernel_launches;
     return cudaSuccess;
   });
-}
-
-cudaError_t cudaStreamBeginCapture(cudaStream_t stream, cudaStreamCaptureMode) {
-  return call([&] {
-    if (stream->capture) return cudaErrorIllegalState;
-    stream->capture.emplace();
-    capturing = stream;
-    return cudaSuccess;
-  });
-}
-
-cudaError_t cudaStreamEndCapture(cudaStream_t stream, cudaGraph_t* graph) {
-  return call([&] {
-    *graph = nullptr;
-    if (capturing != stream) return cudaErrorIllegalState;
-    capturing = nullptr;
-    CUgraph_st captured = *std::exchange(stream->capture, std::nullopt);
-    if (captured.is_spoiled) return cudaErrorStreamCaptureInvalidated;
-    *graph = new CUgraph_st(std::move(captured));
-    return cudaSuccess;
-  });
-}
-
-cudaError_t cudaGraphInstantiateWithFlags(cudaGraphExec_t* executable, cudaGraph_t graph,
-                                          unsigned long long) {
-  return call([&] {
-    *executable =
-        new CUgraphExec_st{std::make_shared<const Queue>(graph->work), graph->early_starts};
-    return cudaSuccess;
-  });
-}
-
-// Kernels, grids and parameters may change, but not the launches' number or dependencies.
-cudaError_t cudaGraphExecUpdate(cudaGraphExec_t executable, cudaGraph_t graph,
-                                cudaGraphExecUpdateResultInfo*) {
-  return call([&] {
-    if (graph->early_starts != executable->early_starts) return cudaErrorGraphExecUpdateFailure;
-    executable->work = std::make_shared<const Queue>(graph->work);
-    ++counters().graph_updates;
-    return cudaSuccess;
-  });
-}
-
-cudaError_t cudaGraphUpload(cudaGraphExec_t executable, cudaStream_t) {
-  return call([&] { return upload(*executable); });
-}
-
-cudaError_t cudaGraphLaunch(cudaGraphExec_t executable, cudaStream_t stream) {
-  return call([&] {
-    if (stream->capture) return spoil_capture();
-    if (const cudaError_t status = upload(*executable); status != cudaSuccess) return status;
-    counters().launches_in_graphs += std::ssize(executable->early_starts);
-    if (!settings().skips_steps || executable->work->size() < kFewestStepLaunches) {
-      stream->work.emplace_back([work = executable->work] { run_all(*work); });
-    }
-    if (++counters().graph_launches == settings().failing_graph_launch) {
-      device().failure = "an injected fault";
-    }
-    return cudaSuccess;
-  });
-}
-
-cudaError_t cudaGraphDestroy(cudaGraph_t graph) {
-  delete graph;
-  return cudaSuccess;
-}
-
-cudaError_t cudaGraphExecDestroy(cudaGraphExec_t executable) {
-  const std::lock_guard lock(device().mutex);
-  device().graph_bytes -= executable->bytes.value_or(0);
-  delete executable;
-  return cudaSuccess;
 }

@@ -1,5 +1,7 @@
 #include <gmock/gmock.h>
 
+#include <future>
+
 #include "tests/emulator/tests/emulated_test.h"
 
 namespace ternd::cuda {
@@ -92,6 +94,72 @@ TEST_F(Runtime, MemoryStartsAsOnesAndRunsOut) {
   EXPECT_THAT(download(last, 1).out, ElementsAre(UINT32_MAX));
   EXPECT_EQ(download(last, 2).error, "invalid argument");
   cudaFree(first);
+}
+
+TEST_F(Runtime, AStreamRunsOnlyAsFarAsTheEventThatAnotherWaitsFor) {
+  cudaStream_t waiter = nullptr;
+  cudaEvent_t event = nullptr;
+  cudaStreamCreateWithFlags(&waiter, cudaStreamNonBlocking);
+  cudaEventCreateWithFlags(&event, cudaEventDisableTiming);
+  start(accumulate, words, 1, 1);
+  cudaEventRecord(event, stream);
+  start(accumulate, words, 1, 1);
+  std::swap(stream, waiter);
+  EXPECT_THAT(download(words.out, 1).out, ElementsAre(UINT32_MAX));
+  cudaStreamWaitEvent(stream, event);
+  EXPECT_THAT(download(words.out, 1).out, ElementsAre(1));
+  cudaEventDestroy(event);
+  cudaStreamDestroy(waiter);
+}
+
+// The fixture's stream and words are the first card's, and the second card is current.
+class TwoCards : public Runtime {
+ protected:
+  TwoCards() {
+    emulator::settings().more_cards = {{.memory_bytes = 1 << 20}};
+    cudaSetDevice(1);
+    cudaStreamCreateWithFlags(&other, cudaStreamNonBlocking);
+  }
+  ~TwoCards() override { cudaStreamDestroy(other); }
+
+  cudaStream_t other = nullptr;
+};
+
+TEST_F(TwoCards, TheCurrentCardBelongsToTheThread) {
+  const auto total_bytes = [] {
+    size_t free = 0;
+    size_t total = 0;
+    cudaMemGetInfo(&free, &total);
+    return total;
+  };
+  EXPECT_EQ(total_bytes(), 1U << 20);
+  EXPECT_EQ(std::async(std::launch::async, total_bytes).get(), size_t{8} << 30);
+  EXPECT_EQ(cudaSetDevice(2), cudaErrorInvalidDevice);
+}
+
+TEST_F(TwoCards, AnotherCardsStreamGraphOrMemoryIsRefused) {
+  constexpr cudaError_t kRefused = cudaErrorInvalidResourceHandle;
+  EXPECT_EQ(start(accumulate, words, 1, 1), kRefused);
+  EXPECT_EQ(cudaStreamSynchronize(stream), kRefused);
+  EXPECT_EQ(cudaMemcpyAsync(words.out, words.in, 4, cudaMemcpyDefault, other), kRefused);
+  cudaGraph_t graph = nullptr;
+  cudaGraphExec_t executable = nullptr;
+  cudaStreamBeginCapture(other, cudaStreamCaptureModeThreadLocal);
+  cudaStreamEndCapture(other, &graph);
+  ASSERT_EQ(cudaGraphInstantiateWithFlags(&executable, graph), cudaSuccess);
+  cudaSetDevice(0);
+  EXPECT_EQ(cudaGraphLaunch(executable, stream), kRefused);
+  cudaGraphExecDestroy(executable);
+  cudaGraphDestroy(graph);
+}
+
+TEST_F(TwoCards, AKernelFaultsOnAnotherCardsMemory) {
+  const auto run_on_the_second = [&] {
+    stream = other;
+    start(accumulate, words, 1, 1);
+    if (cudaStreamSynchronize(stream) != cudaSuccess) std::abort();
+  };
+  EXPECT_DEATH(run_on_the_second(), "");
 }
 
 TEST_F(Runtime, AnInjectedFaultLasts) {
