@@ -27,6 +27,8 @@ inline constexpr SettingName kImageMinTokens{"model.image_min_tokens"};
 inline constexpr SettingName kImageMaxTokens{"model.image_max_tokens"};
 inline constexpr SettingName kContext{"model.context"};
 inline constexpr SettingName kDevice{"engine.device"};
+inline constexpr SettingName kTensorSplit{"engine.tensor_split"};
+inline constexpr SettingName kMainGpu{"engine.main_gpu"};
 inline constexpr SettingName kSlots{"engine.slots"};
 inline constexpr SettingName kReserveMemory{"engine.reserve_memory"};
 inline constexpr SettingName kGpuLayers{"engine.gpu_layers"};

@@ -89,6 +89,9 @@ struct RunnerLimits {
   int disk_slots = 0;
   // A step copies the weights that it needs, so a large one costs little more than a small one.
   bool prefers_whole_steps = false;
+  // So many cards work at once. If that is more than 1, a step that gives no sample and no vector
+  // is collected while the last card is still busy with it.
+  int pipelined_stages = 1;
 };
 
 // The part of the vocabulary that a drafter's output head scores for one sequence.
