@@ -8,6 +8,7 @@ pkg_check_modules(XXHASH REQUIRED IMPORTED_TARGET GLOBAL libxxhash)
 find_library(UTF8PROC_LIBRARY utf8proc REQUIRED)
 
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cpp)
+ternd_drop_other_systems(sources)
 # Their loops run over every weight of a model or pixel of a picture, and -O2 does not vectorise them.
 set(hot_sources commands/convert/weight_codec.cpp vision/patch_inputs.cpp vision/resize.cpp)
 add_library(ternd_engine STATIC)

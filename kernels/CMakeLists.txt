@@ -14,7 +14,7 @@ endif()
 find_package(Threads REQUIRED)
 
 file(GLOB sources CONFIGURE_DEPENDS *.cpp reference/*.cpp cpu/*.cpp gpu/*.cpp checks/*.cpp)
-add_library(ternd_kernels STATIC os/linux.cpp)
+add_library(ternd_kernels STATIC os/${TERND_SYSTEM}.cpp)
 # A test replaces instruction_sets.cpp when it links, and the last two have names that others use.
 ternd_add_sources(ternd_kernels ${sources}
   ALONE cpu/kernel_choice.cpp cpu/instruction_sets.cpp checks/attention_checks.cpp

@@ -13,6 +13,7 @@ pkg_check_modules(PICTURES REQUIRED IMPORTED_TARGET GLOBAL
 find_package(GIF REQUIRED GLOBAL)
 
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cpp)
+ternd_drop_other_systems(sources)
 list(FILTER sources EXCLUDE REGEX "/main\\.cpp$")
 # No fuzz target reaches these, and Clang 14 cannot instrument the listener's coroutines.
 if(TERND_SANITIZE MATCHES "fuzzer")

@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "engine/base/values.h"
+#include "server/base/process.h"
 #include "server/cli/commands.h"
 #include "server/config/flag_names.h"
 
@@ -31,6 +32,7 @@ std::vector<std::string> read_arguments(int argc, char** argv) {
 int main(int argc, char** argv) {
   using namespace ternd;
   try {
+    prepare_process();
     const Command commands[] = {serve_command(),        run_command(),        pull_command(),
                                 convert_command(),      inspect_command(),    bench_command(),
                                 tune_command(),         perplexity_command(), selftest_command(),

@@ -1,5 +1,18 @@
 option(TERND_FOLDER_UNITS "Compile the files of each folder as one translation unit" ON)
 
+if(WIN32)
+  set(TERND_SYSTEM windows)
+  set(other_system linux)
+else()
+  set(TERND_SYSTEM linux)
+  set(other_system windows)
+endif()
+
+# The sources in a folder that is named after a system are compiled only for that system.
+macro(ternd_drop_other_systems list)
+  list(FILTER ${list} EXCLUDE REGEX "/${other_system}/[^/]*$")
+endmacro()
+
 # Most of a file's compile time goes to library headers, which a unit reads once. CMake's own unity
 # files name their sources by absolute path, so ccache could not share them between checkouts.
 function(ternd_add_unit target name)

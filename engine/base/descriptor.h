@@ -1,8 +1,7 @@
 #pragma once
 
-#include <unistd.h>
-
 #include <cerrno>
+#include <cstdint>
 #include <filesystem>
 #include <span>
 #include <string_view>
@@ -22,9 +21,7 @@ class Descriptor {
     std::swap(number_, other.number_);
     return *this;
   }
-  ~Descriptor() {
-    if (is_open()) close(number_);
-  }
+  ~Descriptor();
 
   bool is_open() const { return number_ >= 0; }
   int get() const { return number_; }
@@ -34,23 +31,37 @@ class Descriptor {
 };
 
 // Throws "cannot ACTION PATH: REASON", with the reason from errno.
-[[noreturn]] inline void fail_system_call(std::string_view action,
-                                          const std::filesystem::path& path) {
-  const int reason = errno;
-  fail("cannot {} {}: {}", action, path.string(), std::generic_category().message(reason));
-}
+[[noreturn]] void fail_system_call(std::string_view action, const std::filesystem::path& path);
 
 // Throws an Error that names `path`.
-inline void write_all(const Descriptor& file, std::span<const std::byte> bytes,
-                      const std::filesystem::path& path) {
-  while (!bytes.empty()) {
-    const ssize_t written = write(file.get(), bytes.data(), bytes.size());
-    if (written >= 0) {
-      bytes = bytes.subspan(written);
-    } else if (errno != EINTR) {
-      fail_system_call("write", path);
-    }
-  }
-}
+void write_all(const Descriptor& file, std::span<const std::byte> bytes,
+               const std::filesystem::path& path);
+
+// The rest set errno if they fail, and give false, -1 or a descriptor that is not open.
+
+// It never waits, even for a named pipe that has no writer.
+Descriptor open_to_read(const std::filesystem::path& path);
+
+// Opens for writing a file that must not exist. `mode` is as chmod takes it. On Windows, a mode
+// that gives others nothing closes the file to all but its owner, and any other takes the folder's
+// rules.
+Descriptor create_new_file(const std::filesystem::path& path, int mode);
+
+// The same for a file that goes with its descriptor, even if the process is killed, unless
+// `keep_fleeting_file` is called. Not every file system has these.
+Descriptor create_fleeting_file(const std::filesystem::path& path, int mode);
+bool keep_fleeting_file(const Descriptor& file, const std::filesystem::path& path);
+
+// Gives the number of bytes, which is 0 at the end of the file.
+int64_t read_some(const Descriptor& file, std::span<std::byte> bytes);
+
+bool flush_to_disk(const Descriptor& file);
+bool flush_to_disk(const std::filesystem::path& path);
+
+// Replaces whatever has the name `to`. The change outlasts a power cut.
+bool rename_durably(const std::filesystem::path& from, const std::filesystem::path& to);
+
+// It also succeeds if the folder exists, which it then leaves as it is.
+bool create_folder_for_owner(const std::filesystem::path& folder);
 
 }  // namespace ternd

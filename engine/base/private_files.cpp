@@ -1,45 +1,40 @@
 #include "engine/base/private_files.h"
 
-#include <fcntl.h>
-#include <sys/stat.h>
-
 #include "engine/base/descriptor.h"
 
 namespace ternd {
 
 void create_owner_only_folder(const std::filesystem::path& folder) {
-  if (mkdir(folder.c_str(), S_IRWXU) != 0 && errno != EEXIST) fail_system_call("create", folder);
+  if (!create_folder_for_owner(folder)) fail_system_call("create", folder);
 }
 
 void write_owner_only_file(const std::filesystem::path& path,
                            std::initializer_list<std::span<const std::byte>> parts) {
-  unlink(path.c_str());  // an old file could have another mode, or be a link
-  const Descriptor file(
-      open(path.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, S_IRUSR | S_IWUSR));
+  std::error_code ignored;
+  std::filesystem::remove(path, ignored);  // an old file could have another mode, or be a link
+  const Descriptor file = create_new_file(path, 0600);
   if (!file.is_open()) fail_system_call("create", path);
   try {
     for (const std::span<const std::byte> part : parts) write_all(file, part, path);
   } catch (const Error&) {
-    unlink(path.c_str());
+    std::filesystem::remove(path, ignored);
     throw;
   }
 }
 
 bool read_exact_file(const std::filesystem::path& path,
                      std::initializer_list<std::span<std::byte>> parts) {
-  // Without O_NONBLOCK, opening a named pipe would wait for a writer.
-  const Descriptor file(open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK));
+  const Descriptor file = open_to_read(path);
   if (!file.is_open()) return false;
   for (std::span<std::byte> part : parts) {
     while (!part.empty()) {
-      const ssize_t count = read(file.get(), part.data(), part.size());
-      if (count < 0 && errno == EINTR) continue;
+      const int64_t count = read_some(file, part);
       if (count <= 0) return false;
       part = part.subspan(count);
     }
   }
-  char surplus = 0;
-  return read(file.get(), &surplus, 1) == 0;
+  std::byte surplus{};
+  return read_some(file, {&surplus, 1}) == 0;
 }
 
 }  // namespace ternd

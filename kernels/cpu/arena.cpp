@@ -26,6 +26,7 @@ std::byte* Arena::allocate(int64_t bytes) {
     free_ = mapping.subspan(-reinterpret_cast<uintptr_t>(mapping.data()) % kHugePageBytes, usable);
     os::prefer_huge_pages(free_.data(), free_.size());
   }
+  os::commit_memory(free_.first(size));
   std::byte* first = free_.data();
   free_ = free_.subspan(size);
   return first;

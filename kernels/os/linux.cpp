@@ -20,6 +20,8 @@ std::span<std::byte> map_memory(size_t bytes) {
   return {static_cast<std::byte*>(mapped), bytes};
 }
 
+void commit_memory(std::span<std::byte> /*part*/) {}
+
 void unmap_memory(std::span<std::byte> mapping) { munmap(mapping.data(), mapping.size()); }
 
 void prefer_huge_pages(void* memory, size_t bytes) { madvise(memory, bytes, MADV_HUGEPAGE); }
@@ -34,6 +36,14 @@ void wake_all(std::atomic<uint32_t>& word) {
 
 bool set_environment_variable(const char* name, const char* value) {
   return setenv(name, value, 1) == 0;
+}
+
+bool may_have_gpu(const std::filesystem::path& root) {
+  std::error_code ignored;
+  for (const auto& file : std::filesystem::directory_iterator(root / "dev/dri", ignored)) {
+    if (file.path().filename().string().starts_with("renderD")) return true;
+  }
+  return false;
 }
 
 void* find_vulkan_entry() {

@@ -6,14 +6,17 @@
 #include <atomic>
 #include <cstddef>
 #include <cstdint>
+#include <filesystem>
 #include <span>
 
 namespace ternd::os {
 
 inline constexpr size_t kHugePageBytes = size_t{2} << 20;
 
-// Gives zeroed memory that takes RAM only where it is touched. Throws std::bad_alloc.
+// Gives zeroed memory that takes RAM only where it is touched. Each part must be committed before
+// that, which on Windows counts it against the machine's limit. Both throw std::bad_alloc.
 std::span<std::byte> map_memory(size_t bytes);
+void commit_memory(std::span<std::byte> part);
 void unmap_memory(std::span<std::byte> mapping);
 
 // A hint, which the system may ignore. The memory must start at a multiple of kHugePageBytes.
@@ -25,6 +28,9 @@ void wake_all(std::atomic<uint32_t>& word);
 
 // Returns whether it succeeded. No other thread may be running.
 bool set_environment_variable(const char* name, const char* value);
+
+// False if the system's files show that it has no GPU. `root` holds Linux's /dev.
+bool may_have_gpu(const std::filesystem::path& root);
 
 // Opens the system's Vulkan loader for good, and gives its vkGetInstanceProcAddr, or else null.
 void* find_vulkan_entry();

@@ -1,5 +1,6 @@
 #include "kernels/vulkan/vulkan_driver.h"
 
+#include "kernels/os/os.h"
 #include "kernels/vulkan/vulkan_backend.h"
 
 namespace ternd::vulkan {
@@ -7,11 +8,7 @@ namespace {
 
 // Asking the loader would bring every installed driver into a process that may need none.
 CardSign find_cards(const std::filesystem::path& root) {
-  std::error_code ignored;
-  for (const auto& file : std::filesystem::directory_iterator(root / "dev/dri", ignored)) {
-    if (file.path().filename().string().starts_with("renderD")) return CardSign::kDeviceFiles;
-  }
-  return CardSign::kNone;
+  return os::may_have_gpu(root) ? CardSign::kDeviceFiles : CardSign::kNone;
 }
 
 }  // namespace

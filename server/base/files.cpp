@@ -1,22 +1,50 @@
 #include "server/base/files.h"
 
-#include <fcntl.h>
-#include <sys/file.h>
-#include <sys/stat.h>
-#include <unistd.h>
-
 #include <array>
 #include <cerrno>
 #include <fstream>
 
 #include "engine/base/error.h"
+#include "engine/base/utf8.h"
+#include "server/base/c_library.h"
 
 namespace ternd {
 
 namespace fs = std::filesystem;
 
+namespace {
+
+// `bytes` start with a byte-order mark, which is left out.
+std::string decode_utf16(std::string_view bytes, const fs::path& path) {
+  const size_t high = bytes[0] == '\xFF' ? 1 : 0;
+  const auto unit_at = [&](size_t at) -> char32_t {
+    if (at + 1 >= bytes.size()) fail("{} is cut off within a character of UTF-16", path.string());
+    return (bytes[at + high] & 0xFF) << 8 | (bytes[at + 1 - high] & 0xFF);
+  };
+  std::string text;
+  for (size_t at = 2; at < bytes.size(); at += 2) {
+    char32_t code = unit_at(at);
+    if (code >= 0xD800 && code < 0xE000) {
+      const char32_t second = unit_at(at += 2);
+      if (code >= 0xDC00 || second < 0xDC00 || second >= 0xE000) {
+        fail("{} is not valid UTF-16", path.string());
+      }
+      code = 0x10000 + ((code - 0xD800) << 10) + (second - 0xDC00);
+    }
+    append_utf8(text, code);
+  }
+  return text;
+}
+
+}  // namespace
+
 std::string read_text_file(const fs::path& path) {
-  return read_whole_file(path, 4 << 20);  // a model given by mistake must not be read whole
+  // A model given by mistake must not be read whole.
+  const std::string bytes = read_whole_file(path, 4 << 20);
+  if (bytes.starts_with("\xFF\xFE") || bytes.starts_with("\xFE\xFF")) {
+    return decode_utf16(bytes, path);
+  }
+  return is_valid_utf8(bytes) ? bytes : from_legacy_encoding(bytes);
 }
 
 std::string read_whole_file(const fs::path& path, int64_t max_bytes) {
@@ -44,78 +72,23 @@ int64_t size_or_zero(const fs::path& path) {
   return error ? 0 : static_cast<int64_t>(size);
 }
 
-void check_writable(const fs::path& path) {
-  if (access(path.c_str(), W_OK) != 0) fail_system_call("write to", path);
-}
-
-void create_private_folder(const fs::path& folder) {
-  std::error_code error;
-  if (fs::create_directories(folder, error)) {
-    fs::permissions(folder, fs::perms::others_all, fs::perm_options::remove, error);
-  } else if (error) {
-    fail("cannot create {}: {}", folder.string(), error.message());
-  }
-}
-
 void write_secret_once(const fs::path& path, std::string_view secret) {
   constexpr int kOwnerOnly = 0600;
   if (size_or_zero(path) > 0) return;
   const Descriptor file = open_or_create(path, kOwnerOnly, "create");
   lock_file(file, path);  // two servers may start at once on one folder
   if (size_or_zero(path) > 0) return;
-  if (fchmod(file.get(), kOwnerOnly) == 0 && write_at(file, 0, secret) && fsync(file.get()) == 0) {
-    return;
-  }
+  if (restrict_to_owner(path) && write_at(file, 0, secret) && flush_to_disk(file)) return;
   const int reason = errno;
-  unlink(path.c_str());  // the start of a secret would be a secret that is easy to guess
+  std::error_code ignored;
+  fs::remove(path, ignored);  // the start of a secret would be a secret that is easy to guess
   errno = reason;
   fail_system_call("write", path);
 }
 
-void copy_owner_and_mode(const fs::path& from, const fs::path& to) {
-  struct stat status {};
-  if (stat(from.c_str(), &status) != 0 || chown(to.c_str(), status.st_uid, status.st_gid) != 0 ||
-      chmod(to.c_str(), status.st_mode & 0777) != 0) {
-    fail_system_call("set the owner of", to);
-  }
-}
-
-void lock_file(const Descriptor& file, const fs::path& path) {
-  if (!file.is_open() || flock(file.get(), LOCK_EX) != 0) fail_system_call("lock", path);
-}
-
-Descriptor lock_folder(const fs::path& folder) {
-  Descriptor opened(open(folder.c_str(), O_RDONLY | O_DIRECTORY | O_CLOEXEC));
-  lock_file(opened, folder);
-  return opened;
-}
-
 bool is_locked(const fs::path& path) {
-  const Descriptor file(open(path.c_str(), O_RDONLY | O_CLOEXEC));
+  const Descriptor file = open_to_read(path);
   return file.is_open() && !try_lock_file(file, path);
-}
-
-bool reserve_disk(const Descriptor& file, size_t offset, size_t bytes) {
-  errno = posix_fallocate(file.get(), static_cast<off_t>(offset), static_cast<off_t>(bytes));
-  return errno == 0;
-}
-
-bool write_at(const Descriptor& file, size_t offset, std::string_view bytes) {
-  return pwrite(file.get(), bytes.data(), bytes.size(), static_cast<off_t>(offset)) ==
-         std::ssize(bytes);
-}
-
-bool truncate_file(const Descriptor& file, size_t bytes) {
-  return ftruncate(file.get(), static_cast<off_t>(bytes)) == 0;
-}
-
-Descriptor identify_file(const fs::path& path) {
-  return Descriptor(open(path.c_str(), O_PATH | O_CLOEXEC));
-}
-
-bool is_deleted(const Descriptor& file) {
-  struct stat status {};
-  return fstat(file.get(), &status) != 0 || status.st_nlink == 0;
 }
 
 }  // namespace ternd

@@ -10,6 +10,7 @@
 #include "engine/base/values.h"
 #include "engine/draft/draft_source.h"
 #include "engine/load/model_plan.h"
+#include "server/base/process.h"
 #include "server/cli/chosen_device.h"
 #include "server/cli/progress_bar.h"
 #include "server/config/flag_names.h"
@@ -37,11 +38,10 @@ hub::Progress bar_for_each_task() {
 // systemd gives up on a service that keeps failing to start, so a service waits for the hub without
 // end.
 hub::PullOptions pull_options(const Config& config) {
-  const bool is_service = environment_variable("NOTIFY_SOCKET").has_value();
   return {.cache_dir = config.cache_dir,
           .access = config.hub_access,
           .progress = bar_for_each_task(),
-          .patience = is_service ? hub::Patience::kEndless : hub::Patience::kLimited,
+          .patience = runs_as_service() ? hub::Patience::kEndless : hub::Patience::kLimited,
           .wording = with_flags};
 }
 

@@ -11,6 +11,7 @@
 #include "engine/base/json.h"
 #include "engine/base/values.h"
 #include "engine/commands/perplexity/evaluation.h"
+#include "server/base/user_folders.h"
 #include "server/cli/model_list.h"
 #include "server/cli/model_source.h"
 #include "server/cli/progress_bar.h"
@@ -35,11 +36,18 @@ bool has_f16_cache(const Config& config) {
   return config.memory.key_type == CacheType::kF16 && config.memory.value_type == CacheType::kF16;
 }
 
-// /tmp is often in memory, and a baseline can take many gigabytes.
-fs::path scratch_baseline_path() {
-  return fs::path(environment_variable("TMPDIR").value_or("/var/tmp")) /
-         fmt::format("ternd-baseline-{:08x}", std::random_device()());
-}
+// Names the file of a baseline that is not to be kept. Linux removes it at the first try, so that
+// even a killed run leaves nothing, but Windows only once it is no longer mapped.
+struct ScratchBaseline {
+  fs::path path = scratch_folder() / fmt::format("ternd-baseline-{:08x}", std::random_device()());
+
+  ~ScratchBaseline() { try_to_remove(); }
+
+  void try_to_remove() const {
+    std::error_code ignored;
+    fs::remove(path, ignored);
+  }
+};
 
 // One model and one text, run with one cache type after another. Each run loads the weights
 // afresh, so that there are never two copies.
@@ -68,7 +76,8 @@ class Experiment {
   Evaluation measure(const fs::path& kept_baseline) const {
     if (has_f16_cache(config_) && kept_baseline.empty()) return run(config_, nullptr, nullptr);
     const BaselineKey key = BaselineKey::of(file_, model_.vocabulary, windows_);
-    const fs::path path = kept_baseline.empty() ? scratch_baseline_path() : kept_baseline;
+    const ScratchBaseline scratch;
+    const fs::path path = kept_baseline.empty() ? scratch.path : kept_baseline;
     std::optional<BaselineReader> baseline = BaselineReader::open(path, key);
     if (baseline) {
       spdlog::info("the f16 run is already in {}", path.string());
@@ -78,7 +87,7 @@ class Experiment {
       if (has_f16_cache(config_)) return recorded;
       baseline = BaselineReader::open(path, key);
       if (!baseline) fail("{} was changed by another program", path.string());
-      if (kept_baseline.empty()) fs::remove(path);  // the reader's mapping outlives the name
+      scratch.try_to_remove();  // the reader's mapping outlives the name
     }
     return run(config_, has_f16_cache(config_) ? nullptr : &*baseline, nullptr);
   }

@@ -7,6 +7,7 @@
 #include "engine/base/json.h"
 #include "engine/base/values.h"
 #include "server/base/files.h"
+#include "server/base/user_folders.h"
 #include "server/config/models.h"
 #include "server/config/yaml_document.h"
 #include "server/hub/hub_name.h"
@@ -18,6 +19,8 @@ namespace fs = std::filesystem;
 namespace json = boost::json;
 
 constexpr size_t kMaxListedModels = 256;
+constexpr std::string_view kBackslashAdvice =
+    "a backslash in double quotes starts an escape, so put a Windows path in single quotes or none";
 
 bool is_section(const std::string& name) {
   return std::ranges::any_of(
@@ -144,11 +147,14 @@ class TreeReader {
 };
 
 // Guesses the cause of a syntax error, where yaml-cpp's own message would not tell it.
-std::string_view likely_cause(std::string_view text) {
+std::string likely_cause(std::string_view text) {
   const auto has = [&](std::string_view part) { return text.find(part) != std::string_view::npos; };
   if (has("\n\t")) return "; indent with spaces, not tabs";
   if (has("```")) return "; remove the ``` lines that were copied with it";
   if (has("\u00A0")) return "; it has no-break spaces (U+00A0), which must be plain ones";
+  for (const std::string_view line : split_list(text, '\n')) {
+    if (line.find('\\', line.find('"')) != line.npos) return fmt::format("; {}", kBackslashAdvice);
+  }
   return {};
 }
 
@@ -299,9 +305,10 @@ class ConfigReader {
 
   std::string resolve(const std::string& text) const {
     if (text.empty() || is_hub_name(text)) return text;
-    const auto home = environment_variable("HOME");
-    if (home && text.starts_with("~/")) return *home + text.substr(1);
-    return path_.parent_path() / text;
+    if (printable(text) != text) fail("the path has a control character; {}", kBackslashAdvice);
+    const bool is_at_home = text.size() > 1 && *fs::path(text).begin() == "~";
+    if (is_at_home && !home_folder().empty()) return home_folder().string() + text.substr(1);
+    return (path_.parent_path() / text).string();
   }
 
   const fs::path& path_;

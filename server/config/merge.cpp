@@ -5,6 +5,7 @@
 
 #include "engine/base/error.h"
 #include "engine/base/values.h"
+#include "server/base/user_folders.h"
 #include "server/config/config_file.h"
 #include "server/config/llama_variables.h"
 #include "server/config/models.h"
@@ -68,17 +69,6 @@ void note_variables_named_after_flags(Config& config) {
   }
 }
 
-// Gives an empty path if neither variable is set and there is no home folder.
-fs::path default_folder(const std::string& systemd_variable, const std::string& xdg_variable,
-                        const fs::path& in_home) {
-  if (const auto folders = environment_variable(systemd_variable)) {
-    return folders->substr(0, folders->find(':'));  // systemd may list several
-  }
-  if (const auto base = environment_variable(xdg_variable)) return fs::path(*base) / "ternd";
-  if (const auto home = environment_variable("HOME")) return *home / in_home / "ternd";
-  return {};
-}
-
 void check_ports(const Config& config) {
   const int port = config.server.port;
   if (port == 0 || config.server.metrics_port != port) return;
@@ -102,8 +92,8 @@ void check_tls_files(const http::TlsFiles& files) {
 Config merge_config(std::vector<Assignment> flags, fs::path file, Purpose purpose) {
   const bool serves = purpose == Purpose::kServing;
   Config config;
-  config.cache_dir = default_folder("CACHE_DIRECTORY", "XDG_CACHE_HOME", ".cache");
-  config.state_dir = default_folder("STATE_DIRECTORY", "XDG_STATE_HOME", ".local/state");
+  config.cache_dir = default_cache_folder();
+  config.state_dir = default_state_folder();
   if (file.empty()) file = environment_variable("TERND_CONFIG").value_or("");
   check_one_model_flag(flags);
 

@@ -10,6 +10,7 @@
 #include <unordered_map>
 
 #include "engine/base/error.h"
+#include "server/base/process.h"
 #include "server/http/addresses.h"
 #include "server/http/connection.h"
 
@@ -29,7 +30,12 @@ tcp::acceptor listen_on(asio::io_context& network, const std::string& host, int 
     const auto ipv4 = std::find_if(entries.begin(), entries.end(), [](const auto& entry) {
       return entry.endpoint().address().is_v4();
     });
-    return tcp::acceptor(network, (ipv4 != entries.end() ? ipv4 : entries.begin())->endpoint());
+    const tcp::endpoint address = (ipv4 != entries.end() ? ipv4 : entries.begin())->endpoint();
+    tcp::acceptor acceptor(network, address.protocol());
+    claim_port_alone(acceptor.native_handle());
+    acceptor.bind(address);
+    acceptor.listen();
+    return acceptor;
   } catch (const boost::system::system_error& error) {
     fail("cannot listen on {} port {}: {}", host, port, error.code().message());
   }

@@ -17,6 +17,8 @@ using boost::system::error_code;
 
 constexpr size_t kReadBytes = 16 << 10;
 constexpr size_t kReadAheadBytes = 64 << 10;
+// Windows ends a write only once all of it is taken, which would hide a slow reader's progress.
+constexpr size_t kWriteBytes = 256 << 10;
 constexpr auto kLinger = std::chrono::seconds(5);
 constexpr auto kCancelInterval = std::chrono::milliseconds(10);
 
@@ -74,8 +76,9 @@ awaitable<void> Stream::write(std::string_view bytes, Clock::duration patience) 
   while (!bytes.empty()) {
     error_code error;
     cancel_at(Clock::now() + patience);
-    const size_t sent = co_await on_top_layer(
-        [&](auto& layer) { return layer.async_write_some(asio::buffer(bytes), into(error)); });
+    const size_t sent = co_await on_top_layer([&](auto& layer) {
+      return layer.async_write_some(asio::buffer(bytes, kWriteBytes), into(error));
+    });
     if (end_wait(error)) throw Disconnected();
     bytes.remove_prefix(sent);
   }

@@ -31,10 +31,10 @@ std::shared_ptr<SSL_CTX> load_context(const TlsFiles& files) {
   SSL_CTX_set_default_passwd_cb(context, [](char*, int, int, void*) { return -1; });
   ERR_clear_error();
   // The key comes first, so that a mismatch is left for the last check to name.
-  if (SSL_CTX_use_PrivateKey_file(context, files.key.c_str(), SSL_FILETYPE_PEM) != 1) {
+  if (SSL_CTX_use_PrivateKey_file(context, files.key.string().c_str(), SSL_FILETYPE_PEM) != 1) {
     fail("cannot use the key {}: {}", files.key.string(), take_openssl_error());
   }
-  if (SSL_CTX_use_certificate_chain_file(context, files.certificate.c_str()) != 1) {
+  if (SSL_CTX_use_certificate_chain_file(context, files.certificate.string().c_str()) != 1) {
     fail("cannot use the certificate {}: {}", files.certificate.string(), take_openssl_error());
   }
   if (SSL_CTX_check_private_key(context) != 1) {

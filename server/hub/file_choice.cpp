@@ -4,11 +4,13 @@
 
 #include <algorithm>
 #include <cctype>
+#include <filesystem>
 #include <map>
 #include <set>
 #include <tuple>
 
 #include "engine/base/error.h"
+#include "engine/base/utf8.h"
 #include "engine/base/values.h"
 
 namespace ternd::hub {
@@ -202,7 +204,9 @@ FileChoice choose_sources(const HubName& name, std::span<const RemoteFile> listi
 void check_path(const HubName& name, const std::string& path) {
   const std::string framed = '/' + path + '/';
   const auto holds = [&](const char* text) { return framed.find(text) != std::string::npos; };
-  if (holds("//") || holds("/./") || holds("/../") || holds("\\") || printable(path) != path) {
+  const bool names_a_drive = std::filesystem::path(to_valid_utf8(path)).has_root_name();
+  if (names_a_drive || holds("//") || holds("/./") || holds("/../") || holds("\\") ||
+      printable(path) != path) {
     fail("{} lists a file with an unsafe name: '{}'", name.repository(), printable(path));
   }
 }

@@ -158,6 +158,7 @@ void Repository::fetch_once(const RemoteFile& file, const fs::path& partial,
     if (offset < size) fs::resize_file(partial, offset);
     size = offset + std::ssize(bytes);
     if (size > file.size) {
+      output.close();  // Windows removes no file that is open
       fs::remove(partial);
       fail("it is longer than the {} bytes listed", file.size);
     }

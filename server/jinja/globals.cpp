@@ -1,6 +1,5 @@
-#include <ctime>
-
 #include "engine/base/error.h"
+#include "server/base/c_library.h"
 #include "server/jinja/builtins.h"
 #include "server/jinja/namespace.h"
 #include "server/jinja/printing.h"
@@ -94,12 +93,9 @@ Value raise_exception(const Value&, const Arguments& arguments) {
 // `now` is in seconds since 1970.
 Value format_time(const Value& now, const Arguments& arguments) {
   const Text& pattern = arguments.only("format").text();
-  const std::time_t seconds = now.integer();
-  std::tm local{};
-  localtime_r(&seconds, &local);
   MeteredVector<char> buffer(16 * pattern.size() + 1);  // "%c" grows the most, to 24 bytes
   const size_t size =
-      std::strftime(buffer.data(), buffer.size(), std::string(pattern.view()).c_str(), &local);
+      format_local_time({buffer.data(), buffer.size()}, pattern.view(), now.integer());
   return Text({buffer.data(), size},
               pattern.foreign().empty() ? Origin::kTemplate : Origin::kForeign);
 }

@@ -1,10 +1,9 @@
 #include "server/jinja/strings.h"
 
-#include <string.h>
-
 #include <algorithm>
 
 #include "engine/base/error.h"
+#include "server/base/c_library.h"
 
 namespace ternd::jinja {
 namespace {
@@ -83,10 +82,9 @@ Values last_parts_first(const Text& text, std::string_view separator, int64_t li
 size_t find_first(std::string_view text, std::string_view part, size_t from) {
   if (from > text.size()) return std::string::npos;
   if (part.empty()) return from;
-  // Unlike string_view::find, memmem takes linear time on every input.
-  const auto* found = static_cast<const char*>(
-      memmem(text.data() + from, text.size() - from, part.data(), part.size()));
-  const size_t end = found ? found - text.data() : text.size();
+  const size_t offset = find_in_linear_time(text.substr(from), part);
+  const bool found = offset != std::string::npos;
+  const size_t end = found ? from + offset : text.size();
   spend_on_scan(end - from + part.size());
   return found ? end : std::string::npos;
 }

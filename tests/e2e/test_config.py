@@ -60,6 +60,31 @@ def test_a_file_from_windows(config, encoding):
     assert settings(*config(text, encoding)) == {"server.port": "81", "cache.memory": "8 GB"}
 
 
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-16-le", "utf-16-be"])
+def test_any_character_survives_a_file_with_a_byte_order_mark(config, encoding):
+    file = config("\ufeffmodel:\r\n  name: 模型é😀\r\n", encoding)
+    assert settings(*file) == {"model.name": "模型é😀"}
+
+
+@pytest.mark.parametrize("ending", [b"a", b"\x3d\xd8", b"\x3d\xd8a\0", b"\0\xdc\0\xdc"])
+def test_broken_utf_16_is_refused(tmp_path, ending):
+    (tmp_path / "ternd.yaml").write_bytes("model.name: ".encode("utf-16") + ending)
+    assert "UTF-16" in refuse("check-config", "--config", tmp_path / "ternd.yaml")
+
+
+def test_a_key_file_from_powershell_is_read(start_server, tiny_model, tmp_path):
+    (tmp_path / "keys").write_text("a-key-that-is-long-enough\r\n", encoding="utf-16")
+    flags = ["-m", tiny_model, "-t", 1, "--api-key-file", tmp_path / "keys"]
+    server = start_server(*flags, key="a-key-that-is-long-enough")
+    assert server.request("GET", "/v1/models")[0] == 200
+    assert server.request("GET", "/v1/models", headers={})[0] == 401
+
+
+@pytest.mark.parametrize("path", [r"C:\models\a.gguf", r"C:\Users\a.gguf", r"D:\new\big.gguf"])
+def test_backslashes_in_double_quotes_are_explained(config, path):
+    assert "single quotes" in refuse("check-config", *config(f'model:\n  path: "{path}"'))
+
+
 def test_lines_that_end_in_a_lone_carriage_return(config):
     assert settings(*config("# a comment\rserver:\r  port: 81\r")) == {"server.port": "81"}
 

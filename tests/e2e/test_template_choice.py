@@ -67,9 +67,12 @@ def test_a_model_with_chatmls_tokens_gets_chatml_within_the_limits(start_server,
     assert status == 400 and "limits.template_steps" in reply["error"]["message"]
 
 
-def test_a_file_as_an_editor_saves_it_gives_the_same_prompt(start_server, tiny_model, tmp_path):
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
+def test_a_file_as_an_editor_saves_it_gives_the_same_prompt(
+    start_server, tiny_model, tmp_path, encoding
+):
     template = tmp_path / "chat.jinja"
-    template.write_text(CHATML + "  \n\n\n ", encoding="utf-8-sig", newline="\r\n")
+    template.write_text(CHATML + "  \n\n\n ", encoding=encoding, newline="\r\n")
     server = start_server("-m", tiny_model, "-t", 1, "--chat-template-file", template)
     assert server.post("/apply-template", messages=TALK)["prompt"] == FORMATS["chatml"]
 
@@ -90,7 +93,7 @@ def refusal(ternd, *flags):
 @pytest.mark.parametrize(
     ("content", "cause"),
     [
-        (CHATML.encode("utf-16"), "UTF-16"),
+        (CHATML.encode("utf-16")[:-1], "UTF-16"),
         (CHATML.encode("utf-16-le"), "UTF-16"),
         ((CHATML + "é").encode("latin-1"), "not in UTF-8"),
         (b"chatml\n", "--chat-template chatml"),

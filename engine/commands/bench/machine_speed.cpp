@@ -4,7 +4,6 @@
 #include <barrier>
 #include <chrono>
 #include <cstdint>
-#include <cstdlib>
 #include <cstring>
 #include <limits>
 #include <memory>
@@ -12,6 +11,7 @@
 #include <utility>
 #include <vector>
 
+#include "kernels/cpu/arena.h"
 #include "kernels/os/os.h"
 
 namespace ternd::bench {
@@ -60,11 +60,9 @@ double best_seconds(int threads, const std::function<void(int thread)>& work) {
 
 // Each thread has one sequential stream, in huge pages. Processors differ in which prefetch helps.
 double ram_bytes_per_second(int threads) {
-  const size_t allocated = kMemoryBytes + os::kHugePageBytes;
-  const std::unique_ptr<uint64_t, decltype(&std::free)> memory(
-      static_cast<uint64_t*>(std::aligned_alloc(os::kHugePageBytes, allocated)), std::free);
-  if (!memory) throw std::bad_alloc();
-  os::prefer_huge_pages(memory.get(), allocated);
+  cpu::Arena arena;
+  auto* const memory =
+      reinterpret_cast<uint64_t*>(arena.allocate(kMemoryBytes + os::kHugePageBytes));
   const size_t words = kMemoryBytes / sizeof(uint64_t) / threads;
   const size_t bytes = words * sizeof(uint64_t);
   std::vector<char> is_written(threads);
@@ -72,7 +70,7 @@ double ram_bytes_per_second(int threads) {
   for (const auto read :
        {read_lines<0, 0>, read_lines<2048, 3>, read_lines<1024, 2>, read_lines<8192, 2>}) {
     const auto work = [&](int thread) {
-      uint64_t* part = memory.get() + thread * words;
+      uint64_t* part = memory + thread * words;
       // The thread that reads a part writes it first, which puts it on that thread's memory node.
       if (std::exchange(is_written[thread], 1) == 0) std::memset(part, 1, bytes);
       read(part, bytes);

@@ -57,7 +57,7 @@ Database::Database(std::filesystem::path path, Mode mode)
   const int flags =
       mode == Mode::kRead ? SQLITE_OPEN_READONLY : SQLITE_OPEN_READWRITE | SQLITE_OPEN_CREATE;
   sqlite3* opened = nullptr;
-  const int status = sqlite3_open_v2(path_.c_str(), &opened, flags, nullptr);
+  const int status = sqlite3_open_v2(path_.string().c_str(), &opened, flags, nullptr);
   connection_.reset(opened);
   expect(status, SQLITE_OK);
   sqlite3_busy_timeout(opened, kPatienceMs);

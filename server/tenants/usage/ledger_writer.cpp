@@ -103,6 +103,7 @@ bool LedgerWriter::is_in_place() const {
 }
 
 void LedgerWriter::open() {
+  const bool is_new = is_absent(path_);
   Database ledger(path_, Database::Mode::kCreate);
   // SQLite opens a file that it may not write, and fails only later.
   check_writable(path_);
@@ -118,6 +119,8 @@ void LedgerWriter::open() {
   logs_[0].path = with_suffix(target, "-wal");
   logs_[1].path = with_suffix(target, "-shm");
   for (Log& log : logs_) log.file = identify_file(log.path);
+  if (!is_new) return;
+  for (const fs::path& file : {target, logs_[0].path, logs_[1].path}) protect_new_database(file);
 }
 
 // When the file is moved or deleted, its write-ahead log stays behind with the latest rows. SQLite

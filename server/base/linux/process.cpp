@@ -3,6 +3,7 @@
 #include <malloc.h>
 #include <sys/ioctl.h>
 #include <sys/resource.h>
+#include <sys/socket.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -11,7 +12,13 @@
 #include <cstring>
 #include <ctime>
 
+#include "engine/base/values.h"
+
 namespace ternd {
+
+void prepare_process() {}
+
+bool runs_as_service() { return environment_variable("NOTIFY_SOCKET").has_value(); }
 
 bool is_terminal(std::FILE* stream) { return isatty(fileno(stream)) != 0; }
 
@@ -46,6 +53,11 @@ int64_t raise_open_file_limit(int64_t wanted) {
   const rlimit raised{std::clamp<rlim_t>(wanted, files.rlim_cur, files.rlim_max), files.rlim_max};
   if (setrlimit(RLIMIT_NOFILE, &raised) == 0) files = raised;
   return static_cast<int64_t>(std::min<rlim_t>(files.rlim_cur, wanted));
+}
+
+void claim_port_alone(uintptr_t socket) {
+  const int on = 1;
+  setsockopt(static_cast<int>(socket), SOL_SOCKET, SO_REUSEADDR, &on, sizeof on);
 }
 
 void release_free_memory() { malloc_trim(0); }
