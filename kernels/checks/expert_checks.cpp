@@ -46,6 +46,31 @@ Experts upload_experts(Backend& backend, const ExpertShape& shape) {
   return experts;
 }
 
+// Moves the experts through RAM to places of their own, in falling order, as a cache of them does.
+std::vector<ExpertPlace> scatter(Backend& backend, const Experts& experts) {
+  if (!backend.follows_expert_places()) return {};
+  std::vector<ExpertPlace> places(experts.count);
+  const auto move = [&](const Matrix& matrix, Buffer ExpertPlace::*part) {
+    constexpr int64_t kGapBytes = 8192;  // a product may read beyond its last row
+    const int64_t bytes = matrix.bytes() / experts.count;
+    const int64_t stride = round_up(bytes, kGapBytes) + kGapBytes;
+    const Buffer ram = backend.allocate_host(matrix.bytes());
+    const Buffer slots = backend.allocate_pages(experts.count, stride);
+    backend.copy(matrix.buffer, ram, matrix.bytes());
+    backend.upload(matrix.buffer, Values(matrix.bytes() / sizeof(float)));
+    backend.finish();
+    for (int expert = 0; expert < experts.count; ++expert) {
+      places[expert].*part = slots.at((experts.count - 1 - expert) * stride);
+      backend.start_copy(ram.at(expert * bytes), places[expert].*part, bytes);
+    }
+  };
+  move(experts.gate, &ExpertPlace::gate);
+  move(experts.up, &ExpertPlace::up);
+  move(experts.down, &ExpertPlace::down);
+  backend.await_copies();
+  return places;
+}
+
 // Nearly every token wants the last expert and none the second. Token 1's logits all tie, in zeros
 // of both signs, and token 2's tie in groups.
 Values uneven_logits(const ExpertShape& shape) {
@@ -63,9 +88,11 @@ Values uneven_logits(const ExpertShape& shape) {
 }
 
 // As in a model, the output is the input, through a norm. Only what was added is compared.
-Check experts(const std::string& name, Depth depth, const ExpertShape& shape) {
+Check experts(const std::string& name, Depth depth, const ExpertShape& shape,
+              bool lie_apart = false) {
   const auto set_up = [=](Backend& backend) -> RunTokens {
     const Experts weights = upload_experts(backend, shape);
+    const auto places = lie_apart ? scatter(backend, weights) : std::vector<ExpertPlace>();
     const Norm norm = upload_random_norm(backend, shape.width);
     const Rows logits = upload_rows(backend, uneven_logits(shape), shape.count);
     const Rows residual = allocate_rows(backend, shape.tokens, shape.width);
@@ -73,7 +100,9 @@ Check experts(const std::string& name, Depth depth, const ExpertShape& shape) {
     return [=, &backend](int first, int count) {
       const Rows rows = residual.slice(first, count);
       backend.upload(residual.buffer, inputs);
-      backend.add_experts({rows, norm}, weights, logits.slice(first, count), rows);
+      Experts placed = weights;
+      placed.places = places;
+      backend.add_experts({rows, norm}, placed, logits.slice(first, count), rows);
       Values added = download_rows(backend, rows);
       for (size_t i = 0; i < added.size(); ++i)
         added[i] -= inputs[int64_t{first} * shape.width + i];
@@ -126,6 +155,12 @@ std::vector<Check> expert_checks() {
               {kF32, kF32, kF16, 45, 48, 16, 9, 2, 0, kClamped}),
       experts("clamped_prompt", Depth::kThorough,
               {kMXFP4, kMXFP4, kMXFP4, 300, 96, 160, 4, 2, 0, kClamped}),
+      experts("apart", Depth::kQuick, {kMXFP4, kMXFP4, kQ8_0, 20, 96, 32, 6, 2, 0, kClamped}, true),
+      experts("apart_floats", Depth::kThorough, {kF32, kF16, kBF16, 20, 64, 32, 6, 2}, true),
+      experts("apart_codebooks", Depth::kThorough, {kIQ2_XXS, kQ4_K, kIQ3_XXS, 70, 256, 256, 3, 2},
+              true),
+      experts("apart_full_size", Depth::kHardware, {kQ4_K, kQ4_K, kQ6_K, 512, 2048, 512, 64, 8},
+              true),
       experts("gemma_full_size", Depth::kHardware,
               {kQ4_K, kQ4_K, kQ8_0, 256, 2816, 704, 128, 8, 0, kGelu}),
       experts("clamped_full_size", Depth::kHardware,

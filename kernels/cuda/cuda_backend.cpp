@@ -26,6 +26,7 @@ class CudaBackend final : public Backend {
   }
 
   Buffer allocate(int64_t bytes) override { return {stream_.allocate(bytes)}; }
+  bool follows_expert_places() const override { return true; }
   Buffer allocate_host(int64_t bytes) override { return {stream_.allocate_pinned(bytes)}; }
   std::optional<int64_t> free_bytes() const override { return stream_.free_bytes(); }
   void borrow_memory(const std::function<void()>& work) override { stream_.borrow_memory(work); }
@@ -61,6 +62,12 @@ class CudaBackend final : public Backend {
     stream_.begin_operation(describe_copy(bytes));
     copier_.copy(from, to, bytes);
   }
+
+  void start_copy(Buffer from, Buffer to, int64_t bytes) override {
+    stream_.start_copy(address(from), address(to), bytes);
+  }
+
+  void await_copies() override { stream_.await_copies(); }
 
   void begin_step(const Batch& batch) override {
     batch_ = &batch;

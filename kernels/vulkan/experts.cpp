@@ -16,6 +16,9 @@ void Mixture::add(const ProductInput& input, const Experts& experts, Rows router
   TERND_CHECK(output.width % shader::kPanelRows == 0 &&
               experts.down.columns % shader::kPanelRows == 0);
   constexpr int64_t kListBytes = 64;  // of a choice, with its tile and its padding
+  gate_places_ = stage_places(experts, &ExpertPlace::gate);
+  up_places_ = stage_places(experts, &ExpertPlace::up);
+  down_places_ = stage_places(experts, &ExpertPlace::down);
   list_tasks(experts, 0, 0);
   const int64_t token_bytes =
       Products::prepared_bytes(gated_) +
@@ -91,9 +94,21 @@ void Mixture::list_tasks(const Experts& experts, Address hidden, Address results
                    .outputs = hidden,
                    .biases = address(experts.gate_biases),
                    .up_biases = address(experts.up_biases),
-                   .gating = experts.gating},
+                   .gating = experts.gating,
+                   .places = gate_places_,
+                   .up_places = up_places_},
                   gated_);
-  down_ = {.matrix = &experts.down, .outputs = results, .biases = address(experts.down_biases)};
+  down_ = {.matrix = &experts.down,
+           .outputs = results,
+           .biases = address(experts.down_biases),
+           .places = down_places_};
+}
+
+Address Mixture::stage_places(const Experts& experts, Buffer ExpertPlace::*part) {
+  if (experts.places.empty()) return 0;
+  addresses_.clear();
+  for (const ExpertPlace& place : experts.places) addresses_.push_back(address(place.*part));
+  return stream_.stage(addresses_);
 }
 
 }  // namespace ternd::vulkan

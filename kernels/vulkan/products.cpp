@@ -54,11 +54,15 @@ int64_t weights_of(const ProductTask& task) {
 void add_gated_tasks(const ProductTask& both, std::vector<ProductTask>& tasks) {
   if (both.matrix->type == both.up->type && both.matrix->basis == both.up->basis)
     return tasks.push_back(both);
-  tasks.push_back({.matrix = both.matrix, .outputs = both.outputs, .biases = both.biases});
+  tasks.push_back({.matrix = both.matrix,
+                   .outputs = both.outputs,
+                   .biases = both.biases,
+                   .places = both.places});
   tasks.push_back({.matrix = both.up,
                    .outputs = both.outputs,
                    .biases = both.up_biases,
-                   .gating = both.gating});
+                   .gating = both.gating,
+                   .places = both.up_places});
 }
 
 Input Input::of(const ProductInput& input) {
@@ -137,8 +141,8 @@ void Products::multiply_prepared(std::span<const ProductTask> tasks, int input_r
     const Matrix& matrix = *task.matrix;
     const bool has_up = task.up != nullptr;
     const shader::Multiplication parameters{
-        .weights = weights_.describe(matrix, slots.experts),
-        .up = has_up ? weights_.describe(*task.up).address : 0,
+        .weights = weights_.describe(matrix, slots.experts, task.places),
+        .up = has_up ? weights_.describe(*task.up, slots.experts, task.up_places).address : 0,
         .prepared = prepared + form_of(tasks, index).offset * input_rows,
         .outputs = task.outputs,
         .biases = task.biases,

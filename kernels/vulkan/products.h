@@ -18,6 +18,9 @@ struct ProductTask {
   Address up_biases = 0;
   bool accumulates = false;
   std::optional<Gating> gating;
+  // If the experts lie apart, these list their addresses.
+  Address places = 0;
+  Address up_places = 0;
 };
 
 // Appends one task for a feed-forward network's two matrices, or two if they cannot share one.

@@ -40,6 +40,7 @@ class VulkanBackend final : public Backend {
   }
 
   bool fuses_multiply_adds() const override { return false; }
+  bool follows_expert_places() const override { return true; }
   void borrow_memory(const std::function<void()>& work) override { stream_.borrow_memory(work); }
   Tuning* tuning() override { return &stream_.tuning(); }
   void set_profile(std::vector<OperationTime>* profile) override { stream_.set_profile(profile); }

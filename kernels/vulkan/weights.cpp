@@ -64,14 +64,18 @@ Buffer Weights::upload_signs(std::span<const float> signs) {
   return buffer;
 }
 
-shader::Weights Weights::describe(const Matrix& matrix, int experts) {
+shader::Weights Weights::describe(const Matrix& matrix, int experts, Address places) {
   const gpu::Codec& codec = gpu::codec_of(matrix.type);
   const int64_t panel_bytes = codec.panel_bytes(matrix.columns);
   shader::Weights weights{.address = address(matrix.buffer),
                           .panel_bytes = static_cast<int>(panel_bytes),
                           .rows = matrix.rows / experts,
                           .columns = matrix.columns};
-  if (const Allocation& allocation = allocation_of(matrix.buffer); allocation.chunks.size() > 1) {
+  if (places != 0) {
+    weights.address = places;
+    weights.chunk_panels = weights.rows / gpu::kPanelRows;
+  } else if (const Allocation& allocation = allocation_of(matrix.buffer);
+             allocation.chunks.size() > 1) {
     TERND_CHECK(matrix.buffer.offset == 0);
     weights.address = stream_.table_of(matrix.buffer, allocation.chunk_bytes);
     weights.chunk_panels = static_cast<int>(allocation.chunk_bytes / panel_bytes);

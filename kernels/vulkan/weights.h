@@ -16,7 +16,8 @@ class Weights {
   void upload_rows(const Matrix& to, int first_row, std::span<const std::byte> rows);
   Buffer upload_signs(std::span<const float> signs);
 
-  shader::Weights describe(const Matrix& matrix, int experts = 1);
+  // `places` lists the experts' addresses, if they lie apart.
+  shader::Weights describe(const Matrix& matrix, int experts = 1, Address places = 0);
 
  private:
   Stream& stream_;

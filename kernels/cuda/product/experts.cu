@@ -147,13 +147,28 @@ class ScratchAllocator {
   std::byte* next_;
 };
 
+// Gives what ProductTask::places takes, for one of the matrices.
+const int64_t* stage_places(Stream& stream, std::span<const ExpertPlace> places,
+                            const Matrix& matrix, Buffer ExpertPlace::*part) {
+  if (places.empty()) return nullptr;
+  const auto staged = stream.stage_array<int64_t>(places.size());
+  std::ranges::transform(places, staged.host, [&](const ExpertPlace& place) {
+    return reinterpret_cast<intptr_t>(address(place.*part)) -
+           reinterpret_cast<intptr_t>(address(matrix.buffer));
+  });
+  return staged.device;
+}
+
 class Mixture {
  public:
   Mixture(Stream& stream, const Experts& experts)
       : stream_(stream),
         experts_(experts),
         width_(experts.down.rows / experts.count),
-        hidden_width_(experts.down.columns) {}
+        hidden_width_(experts.down.columns),
+        gate_places_(stage_places(stream, experts.places, experts.gate, &ExpertPlace::gate)),
+        up_places_(stage_places(stream, experts.places, experts.up, &ExpertPlace::up)),
+        down_places_(stage_places(stream, experts.places, experts.down, &ExpertPlace::down)) {}
 
   // Runs one token in two launches. Returns false, and does nothing, if the experts do not allow
   // it.
@@ -167,8 +182,7 @@ class Mixture {
     auto* hidden = scratch.take<float>(values);
     const Input hidden_input{hidden, experts_.used, hidden_width_};
     const GatedTasks gated = gated_tasks(hidden, values);
-    const ProductTask down =
-        make_task(stream_.device(), experts_.down, {output, width_, nullptr, Combine::kAdd});
+    const ProductTask down = down_task({output, width_, nullptr, Combine::kAdd});
     if (gated.count > 1 || !down.codec.is_quantized() ||
         !fits_vector_product(stream_.device(), input, gated.tasks[0], choosing) ||
         !fits_vector_product(stream_.device(), hidden_input, down, chosen)) {
@@ -208,9 +222,19 @@ class Mixture {
   }
 
   GatedTasks gated_tasks(float* hidden, int width) const {
-    return make_gated_tasks(stream_.device(), experts_.gate, experts_.up,
-                            {hidden, width, floats_of(experts_.up_biases), Combine::kReplace,
-                             experts_.gating, floats_of(experts_.gate_biases)});
+    GatedTasks gated =
+        make_gated_tasks(stream_.device(), experts_.gate, experts_.up,
+                         {hidden, width, floats_of(experts_.up_biases), Combine::kReplace,
+                          experts_.gating, floats_of(experts_.gate_biases)});
+    gated.tasks[0].places = gate_places_;
+    (gated.count == 1 ? gated.tasks[0].up_places : gated.tasks[1].places) = up_places_;
+    return gated;
+  }
+
+  ProductTask down_task(const Output& output) const {
+    ProductTask task = make_task(stream_.device(), experts_.down, output);
+    task.places = down_places_;
+    return task;
   }
 
   int64_t activation_bytes() const {
@@ -260,7 +284,7 @@ class Mixture {
     for (const ProductTask& task : gated_tasks(hidden, hidden_width_)) {
       multiply_batch(stream_, input, {&task, 1}, slots, activations);
     }
-    const ProductTask down = make_task(stream_.device(), experts_.down, {results, width_});
+    const ProductTask down = down_task({results, width_});
     multiply_batch(stream_, {hidden, slots.count, hidden_width_}, {&down, 1},
                    {slots.count, slots.tile_tokens, slots.tile_count, slots.tiles}, activations);
     launch(stream_, mix_results, {{input.count, divide_up(width_, kMixThreads)}, kMixThreads},
@@ -271,6 +295,9 @@ class Mixture {
   const Experts& experts_;
   const int width_;
   const int hidden_width_;
+  const int64_t* gate_places_;
+  const int64_t* up_places_;
+  const int64_t* down_places_;
 };
 
 }  // namespace

@@ -21,7 +21,9 @@ __global__ void __launch_bounds__(kFloatWarps* kWarpLanes)
 
   // The last panel is whole, and a missing token repeats the last.
   const int quads = divide_up(p.columns, kQuadWeights);
-  const int64_t first_quad = (int64_t{part.expert} * task.output.width + first_row) * quads;
+  constexpr int64_t kQuadBytes = kType == WeightType::kF32 ? 16 : 8;
+  const std::byte* matrix = task.of_expert(part.expert, kQuadBytes * quads * task.output.width);
+  const int64_t first_quad = int64_t{first_row} * quads;
   const int slot_quads = round_up(p.columns, kSegment) / kQuadWeights;
   const float4* values = &read_as<float4>(p.activations) + int64_t{first_slot} * slot_quads;
   [[maybe_unused]] constexpr int kUnrolled = kRows == 1 ? 8 : 1;
@@ -31,7 +33,7 @@ __global__ void __launch_bounds__(kFloatWarps* kWarpLanes)
     float4 weights[kRows];
 #pragma unroll
     for (int r = 0; r < kRows; ++r) {
-      weights[r] = read_quad<kType>(task.weights, first_quad + r * quads + quad);
+      weights[r] = read_quad<kType>(matrix, first_quad + r * quads + quad);
     }
 #pragma unroll
     for (int token = 0; token < kTokens; ++token) {

@@ -24,8 +24,8 @@ __global__ void __launch_bounds__(kHalfWarps* kWarpLanes)
   // The last panel is whole. A missing panel or token repeats the last.
   const int row_bytes = 2 * p.columns;
   const int panel_stride = first_row + kPanelRows < output.width ? kPanelRows * row_bytes : 0;
-  const std::byte* rows =
-      part.task.weights + (int64_t{part.expert} * output.width + first_row) * row_bytes;
+  const std::byte* rows = part.task.of_expert(part.expert, int64_t{output.width} * row_bytes) +
+                          int64_t{first_row} * row_bytes;
   const int slot_stride = divide_up(p.columns, kSegment) * kHalfSegmentBytes;
   const std::byte* segment = p.activations + int64_t{part.first_slot} * slot_stride;
   const auto of_token = [&](int token) {

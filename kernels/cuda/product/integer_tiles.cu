@@ -69,12 +69,12 @@ class StageLoader {
     constexpr TileShape shape = kShape<kIndex, kTokens>;
     bytes_left_ = p.columns / shape.layout.block_weights * shape.layout.record_bytes();
     const int panels = work.task.output.panels();
+    const std::byte* matrix =
+        work.task.of_expert(work.tile.expert, int64_t{panels} * bytes_left_, work.is_up);
 #pragma unroll
     for (int i = 0; i < kPanels; ++i) {
       // A warp beyond the last panel repeats it, and writes nothing.
-      const int64_t panel =
-          int64_t{work.tile.expert} * panels + min(work.first_panel + i, panels - 1);
-      const std::byte* matrix = work.is_up ? work.task.up : work.task.weights;
+      const int64_t panel = min(work.first_panel + i, panels - 1);
       weights_[i] = &read_as<uint4>(matrix + panel * bytes_left_) + lane_index();
     }
   }

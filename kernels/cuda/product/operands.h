@@ -78,11 +78,20 @@ struct ProductTask {
   const std::byte* up = nullptr;
   Output output;
   bool has_terms = false;  // its activations are split into F16 or BF16 terms: see half_dots.cuh
+  // If the experts lie apart, these have the bytes from `weights`, and from `up`, to each one.
+  const int64_t* places = nullptr;
+  const int64_t* up_places = nullptr;
 
   bool operator==(const ProductTask&) const = default;
 
   // The activations that share a scale; 0 if they stay floats.
   constexpr int group() const { return has_terms ? kSegment : codec.layout.block_weights; }
+
+  // A matrix without experts counts as expert 0.
+  constexpr const std::byte* of_expert(int expert, int64_t expert_bytes, bool is_up = false) const {
+    const int64_t* listed = is_up ? up_places : places;
+    return (is_up ? up : weights) + (listed != nullptr ? listed[expert] : expert * expert_bytes);
+  }
 
   constexpr const std::byte* codebook() const { return weights - codec.layout.codebook_bytes(); }
 

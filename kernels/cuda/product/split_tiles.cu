@@ -96,9 +96,10 @@ class SplitBlock {
     const int first = stage * shape.stage_blocks();
     const int blocks = min(row_blocks() - first, shape.stage_blocks());
     const int all_panels = part_.task.output.panels();
-    const int64_t panel = int64_t{part_.expert} * all_panels + min(output_panel(), all_panels - 1);
+    const int64_t panel = min(output_panel(), all_panels - 1);
     const std::byte* matrix =
-        is_gated() && own_panel() % 2 == 1 ? part_.task.up : part_.task.weights;
+        part_.task.of_expert(part_.expert, int64_t{all_panels} * row_blocks() * kRecordBytes,
+                             is_gated() && own_panel() % 2 == 1);
     auto* records = pointer_to<uint4>(ring(place) + shape.stage_bytes(own_panel()));
 #pragma unroll 1
     for (int at = member(); at < blocks * (kRecordBytes / 16); at += kPanelThreads) {

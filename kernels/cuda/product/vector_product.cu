@@ -124,13 +124,15 @@ class VectorBlock {
 
   template <bool kMayRoute = true>
   __device__ __forceinline__ const std::byte* source_weights(int panel, int part) const {
-    if (kMayRoute && routes()) {
-      panel = chosen_panel(panel);
-    } else if (kMayRoute && mixes()) {
-      panel += p_.routing.choices[part].expert * task_.output.panels();
+    const bool is_up = task_.up != nullptr && part == 1;
+    if (!kMayRoute || p_.routing.used == 0) {
+      return (is_up ? task_.up : task_.weights) + panel * task_.panel_bytes;
     }
-    return (task_.up != nullptr && part == 1 ? task_.up : task_.weights) +
-           panel * task_.panel_bytes;
+    const int expert_panels = task_.output.panels() / (routes() ? p_.routing.used : 1);
+    const int expert =
+        routes() ? shared_choices()[panel / expert_panels].expert : p_.routing.choices[part].expert;
+    return task_.of_expert(expert, expert_panels * task_.panel_bytes, is_up) +
+           panel % expert_panels * task_.panel_bytes;
   }
 
   // Prefetches the norm's weights and the signs, which the step's other weights have pushed out of
