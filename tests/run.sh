@@ -148,6 +148,17 @@ stage_lint() { PATH=$venv/bin:$PATH python3 tests/lint.py --jobs "$(job_count)";
 
 stage_fuzz() { tests/fuzz/run.sh 5; }
 
+# It is the version that the Kubernetes manifests name.
+check_newer_haproxy() {
+  if ! grep -qsx 'ID=debian' /etc/os-release; then
+    skip "the tests on Debian 13's HAProxy, which is fetched only on Debian"
+    return
+  fi
+  tests/tools/unpack_haproxy.sh build/haproxy-newer
+  HAPROXY=$root/build/haproxy-newer/haproxy TERND_BUILD_DIR=$root/build "$venv/bin/pytest" \
+    tests/e2e/test_{replicas,placement,held_by_a_replica,pod_names}.py
+}
+
 stage_slow() {
   build_tests release all
   install_packages iproute2 qemu-user
@@ -157,6 +168,7 @@ stage_slow() {
   provide_lavapipe || true
   # One at a time, since each takes every core.
   TERND_BUILD_DIR=$root/build "$venv/bin/pytest" -m full
+  check_newer_haproxy
 }
 
 stage_instruction-sets() { tests/instruction_sets/run.sh; }

@@ -50,7 +50,7 @@ def shared_template(name: str) -> Path:
 
 
 class Server:
-    """A `ternd serve` on a free port, ready once constructed. Its state is beside its log.
+    """A `ternd serve` on `port` or a free one, ready once made. Its state is beside its log.
 
     `key` is for `client` and for requests that bring no headers of their own. `tls` is the client's
     side of a server that has a certificate.
@@ -64,6 +64,7 @@ class Server:
         key: str = "unused",
         tls: ssl.SSLContext | None = None,
         program: Path = PROGRAM,
+        port: int = 0,
     ) -> None:
         self._log_path = log_path
         self._key = key
@@ -71,7 +72,7 @@ class Server:
         self.state_dir = log_path.parent / "state"
         with log_path.open("wb") as log:
             self.process = subprocess.Popen(
-                [str(program), "serve", *map(str, arguments), "--port", "0"],
+                [str(program), "serve", *map(str, arguments), "--port", str(port)],
                 stdin=subprocess.DEVNULL,
                 stdout=log,
                 stderr=log,

@@ -1,21 +1,17 @@
 """Two replicas behind a real HAProxy, with deploy/haproxy/haproxy.cfg."""
 
-import contextlib
 import itertools
 import json
 import re
-import socket
 import subprocess
 from concurrent.futures import ThreadPoolExecutor
-from http.client import HTTPConnection
 
 import pytest
+from balancer import CONFIG, NAMES, balance, find_haproxy
 from commands import succeed
 from harness import PATIENCE_SECONDS, REPOSITORY, wait_until
-from programs import unpacked_environment, unpacked_program
 from tenants import key_hash, write_tenants
 
-CONFIG = REPOSITORY / "deploy/haproxy/haproxy.cfg"
 TENANTS = ["research", "support", "agents", "ops", "legal", "sales"]
 PLAIN_KEY = "a-key-that-keygen-did-not-make"
 
@@ -37,51 +33,9 @@ def replicas(start_server, tiny_model, keys, tmp_path):
     return [start_server(*config, "-m", tiny_model, "-t", 1, "--temp", 0) for _ in range(2)]
 
 
-class Balancer:
-    def __init__(self, port, log):
-        self.port, self.log = port, log
-
-    @contextlib.contextmanager
-    def post(self, path, headers, **fields):
-        with contextlib.closing(HTTPConnection("127.0.0.1", self.port, PATIENCE_SECONDS)) as link:
-            link.request("POST", path, json.dumps(fields), headers)
-            response = link.getresponse()
-            assert response.status == 200, (response.read(), self.log.read_text())
-            yield response
-
-    def complete(self, key, **fields):
-        with self.post("/v1/completions", {"x-api-key": key}, prompt="A", **fields) as response:
-            return json.load(response)["choices"][0]["text"]
-
-
-@contextlib.contextmanager
-def balance(replicas, folder, check_interval="1s"):
-    """The file as it is shipped, but for its addresses."""
-    with socket.create_server(("127.0.0.1", 0)) as listener:
-        text = CONFIG.read_text()
-        changes = {"bind :8080": f"bind fd@{listener.fileno()}"}
-        changes["inter 1s"] = f"inter {check_interval}"
-        for number, replica in enumerate(replicas, 1):
-            changes[f"192.0.2.{number}:8080"] = f"127.0.0.1:{replica.port}"
-        for old, new in changes.items():
-            assert text.count(old) == 1, old
-            text = text.replace(old, new)
-        config, log = folder / "haproxy.cfg", folder / "haproxy.log"
-        config.write_text(text)
-        with log.open("w") as output:
-            process = subprocess.Popen(
-                [unpacked_program("haproxy", "haproxy"), "-db", "-f", config],
-                env=unpacked_environment("haproxy"),
-                pass_fds=[listener.fileno()],
-                stdout=output,
-                stderr=output,
-            )
-        port = listener.getsockname()[1]
-    with process:
-        try:
-            yield Balancer(port, log)
-        finally:
-            process.kill()
+def complete(balancer, key, **fields):
+    reply = balancer.post("/v1/completions", {"x-api-key": key}, prompt="A", **fields)
+    return reply.json()["choices"][0]["text"]
 
 
 def tenants_seen(replica):
@@ -105,8 +59,7 @@ def test_a_conversation_keeps_its_cache_whichever_key_and_header_it_uses(replica
             for headers in header_forms(own_keys):
                 messages.append({"role": "user", "content": f"{len(messages)} and more. " * 14})
                 fields = {"messages": messages, "max_tokens": 1}
-                with balancer.post("/v1/chat/completions", headers, **fields) as response:
-                    usage = json.load(response)["usage"]
+                usage = balancer.post("/v1/chat/completions", headers, **fields).json()["usage"]
                 assert usage["prompt_tokens_details"]["cached_tokens"] == previous // 64 * 64
                 previous = usage["prompt_tokens"]
                 assert previous > 64
@@ -130,19 +83,22 @@ def test_draining_a_replica_loses_no_request(replicas, keys, tmp_path, check_int
     short = {"max_tokens": 4, "ignore_eos": True, "padding": "x" * 500_000}  # an agent's size
     long = {"prompt": "B", "max_tokens": 600, "ignore_eos": True, "stream": True}
 
-    with balance(replicas, tmp_path, check_interval) as balancer, ThreadPoolExecutor() as pool:
-        expected = balancer.complete(key, **short)
+    with (
+        balance(replicas, tmp_path, check_interval=check_interval) as balancer,
+        ThreadPoolExecutor() as pool,
+    ):
+        expected = complete(balancer, key, **short)
         [home] = wait_until(lambda: list(filter(tenants_seen, replicas)), "the log")
         [other] = set(replicas) - {home}
 
         def keep_asking():
             for count in itertools.count(1):
                 had_exited = home.process.poll() is not None
-                assert balancer.complete(key, **short) == expected
+                assert complete(balancer, key, **short) == expected
                 if had_exited:
                     return count
 
-        with balancer.post("/v1/completions", {"x-api-key": key}, **long) as stream:
+        with balancer.stream("/v1/completions", {"x-api-key": key}, **long) as stream:
             start = stream.readline()
             clients = [pool.submit(keep_asking) for _ in range(3)]
             home.process.terminate()
@@ -150,11 +106,10 @@ def test_draining_a_replica_loses_no_request(replicas, keys, tmp_path, check_int
         asked = sum(client.result() for client in clients)
         assert home.process.wait(PATIENCE_SECONDS) == 0
 
-        with balancer.post("/v1/completions", {"x-api-key": key}, **long) as stream:
+        with balancer.stream("/v1/completions", {"x-api-key": key}, **long) as stream:
             assert stream_text(stream.read()) == drained
         if check_interval == "1s":
-            down = re.compile(r"Server replicas/\w+ is DOWN")
-            wait_until(lambda: down.search(balancer.log.read_text()), "the check to fail")
+            balancer.wait_for_state(NAMES[replicas.index(home)], "DOWN")
 
     assert other.stop() == 0
     reports = [succeed("usage", "--json", "--state-dir", each.state_dir) for each in replicas]
@@ -166,7 +121,8 @@ def test_the_form_for_kubernetes_is_valid_and_has_a_line_for_each_pod():
     most = int(re.search(r"maxReplicas: (\d+)", autoscaler)[1])
     assert re.findall(r"server ternd-(\d+)", CONFIG.read_text()) == list(map(str, range(most)))
     # -c only reads the file, and with `init-addr none` it looks up no name.
-    command = [unpacked_program("haproxy", "haproxy"), "-c", "-f", CONFIG]
-    environment = unpacked_environment("haproxy") | {"TERND_DOMAIN": "example.invalid"}
+    program, environment = find_haproxy()
+    command = [program, "-c", "-f", CONFIG]
+    environment |= {"TERND_DOMAIN": "example.invalid"}
     result = subprocess.run(command, env=environment, capture_output=True, text=True, check=False)
     assert result.returncode == 0, result.stderr

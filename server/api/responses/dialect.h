@@ -5,6 +5,7 @@
 
 #include <functional>
 #include <memory>
+#include <string>
 #include <string_view>
 
 #include "server/api/common_fields.h"
@@ -37,8 +38,10 @@ Request parse_request(const Field& body, const RequestDefaults& defaults,
 // Stores a finished response, and gives whether it could.
 using Keeper = std::function<bool(const boost::json::object& response)>;
 
-// `tools` and `settings` come from the Request. With no `keeper`, nothing is stored.
+// `tools` and `settings` come from the Request. With no `keeper`, nothing is stored. `suffix` ends
+// each id.
 std::unique_ptr<Encoder> make_encoder(std::string_view model_name, ToolSet tools,
-                                      boost::json::object settings, Keeper keeper = nullptr);
+                                      boost::json::object settings, Keeper keeper = nullptr,
+                                      std::string suffix = {});
 
 }  // namespace ternd::api::responses

@@ -40,14 +40,21 @@ json::object usage_json(const Usage& usage) {
 
 class ResponseEncoder final : public BlockEncoder {
  public:
-  ResponseEncoder(std::string_view model_name, ToolSet tools, json::object settings, Keeper keeper)
+  ResponseEncoder(std::string_view model_name, ToolSet tools, json::object settings, Keeper keeper,
+                  std::string suffix)
       : tools_(std::move(tools)),
         keeper_(std::move(keeper)),
-        response_{{"id", http::random_id("resp_")},   {"object", "response"},
-                  {"created_at", std::time(nullptr)}, {"model", model_name},
-                  {"status", "in_progress"},          {"error", nullptr},
-                  {"incomplete_details", nullptr},    {"output", json::array()},
-                  {"store", keeper_ != nullptr},      {"usage", nullptr}} {
+        id_suffix_(std::move(suffix)),
+        response_{{"id", new_id("resp_")},
+                  {"object", "response"},
+                  {"created_at", std::time(nullptr)},
+                  {"model", model_name},
+                  {"status", "in_progress"},
+                  {"error", nullptr},
+                  {"incomplete_details", nullptr},
+                  {"output", json::array()},
+                  {"store", keeper_ != nullptr},
+                  {"usage", nullptr}} {
     for (auto& setting : settings) response_[setting.key()] = std::move(setting.value());
   }
 
@@ -66,6 +73,8 @@ class ResponseEncoder final : public BlockEncoder {
   std::string keep_alive() override { return response_event("in_progress"); }
 
  private:
+  std::string new_id(std::string_view prefix) const { return http::random_id(prefix) + id_suffix_; }
+
   std::string open_block(Kind kind, const CallPart& call) override {
     text_.clear();
     if (kind == Kind::kCall) {
@@ -84,8 +93,7 @@ class ResponseEncoder final : public BlockEncoder {
 
   void start_item(const ItemForm& form) {
     form_ = &form;
-    item_ = {
-        {"id", http::random_id(form.id_prefix)}, {"type", form.type}, {"status", "in_progress"}};
+    item_ = {{"id", new_id(form.id_prefix)}, {"type", form.type}, {"status", "in_progress"}};
     if (form.has_content()) item_["content"] = json::array();
   }
 
@@ -172,6 +180,7 @@ class ResponseEncoder final : public BlockEncoder {
 
   ToolSet tools_;
   Keeper keeper_;
+  std::string id_suffix_;
   json::object response_;  // with the closed items
   int64_t sequence_number_ = 0;
   const ItemForm* form_ = &kMessageItem;
@@ -183,9 +192,9 @@ class ResponseEncoder final : public BlockEncoder {
 }  // namespace
 
 std::unique_ptr<Encoder> make_encoder(std::string_view model_name, ToolSet tools,
-                                      json::object settings, Keeper keeper) {
+                                      json::object settings, Keeper keeper, std::string suffix) {
   return std::make_unique<ResponseEncoder>(model_name, std::move(tools), std::move(settings),
-                                           std::move(keeper));
+                                           std::move(keeper), std::move(suffix));
 }
 
 }  // namespace ternd::api::responses

@@ -4,6 +4,7 @@
 
 #include "engine/base/json.h"
 #include "server/api/request_body.h"
+#include "server/api/responses/replica_ids.h"
 #include "server/base/api_error.h"
 #include "server/http/limits.h"
 
@@ -58,13 +59,14 @@ std::string absence(std::string_view what, std::string_view id) {
       what, id.substr(0, kLongestQuoted));
 }
 
-History recall_history(const Field& body, const std::string& tenant, Store& store,
-                       const RequestLimits& limits) {
+History recall_history(const http::RequestHead& head, const Field& body, const std::string& tenant,
+                       Store& store, const RequestLimits& limits) {
   History history{.is_stored = body["store"].boolean_or(true) && store.is_on()};
   ItemReader reader(limits);
   if (const Field id = body["previous_response_id"]; !id.string_or("").empty()) {
     const auto previous = store.find(tenant, id.string());
     if (!previous) {
+      redirect_to_holder(head, id.string());
       throw ApiError(400, "previous_response_not_found", absence("Previous response", id.string()),
                      id.path());
     }
@@ -84,7 +86,10 @@ History recall_history(const Field& body, const std::string& tenant, Store& stor
     }
     const Field id = item["id"];
     auto stored = store.find_item(tenant, id.string());
-    if (!stored) throw ApiError(404, "not_found", absence("Item", id.string()), id.path());
+    if (!stored) {
+      redirect_to_holder(head, id.string());
+      throw ApiError(404, "not_found", absence("Item", id.string()), id.path());
+    }
     history.referenced[i] = reader.read(*stored, item);
     history.items.push_back(std::move(stored));
   }

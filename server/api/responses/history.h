@@ -7,6 +7,7 @@
 
 #include "server/api/field.h"
 #include "server/api/responses/store.h"
+#include "server/http/handler.h"
 
 namespace ternd::api::responses {
 
@@ -26,7 +27,7 @@ std::string_view item_type(const Field& item);
 std::string absence(std::string_view what, std::string_view id);
 
 // Throws an ApiError if the tenant lacks what `body` names, or that is more than a body may hold.
-History recall_history(const Field& body, const std::string& tenant, Store& store,
-                       const RequestLimits& limits);
+History recall_history(const http::RequestHead& head, const Field& body, const std::string& tenant,
+                       Store& store, const RequestLimits& limits);
 
 }  // namespace ternd::api::responses

@@ -2,6 +2,7 @@
 
 #include "server/api/completion_reply.h"
 #include "server/api/prompt.h"
+#include "server/api/responses/replica_ids.h"
 
 namespace ternd::api::responses {
 namespace {
@@ -9,8 +10,8 @@ namespace {
 namespace json = boost::json;
 
 History history_of(const Post& post) {
-  return recall_history(post.body, post.caller.tenant->name, post.service.stored_responses,
-                        post.service.limits);
+  return recall_history(post.head, post.body, post.caller.tenant->name,
+                        post.service.stored_responses, post.service.limits);
 }
 
 // `items` is the conversation that the response answers.
@@ -46,9 +47,10 @@ http::Reply post_responses(const Post& post) {
   Keeper keeper = history.is_stored ? make_keeper(post, std::move(history.items)) : nullptr;
   Post with_history = post;
   with_history.body_bytes += history.bytes;
-  return start_completion(
-      request, make_encoder(model.name, std::move(tools), std::move(settings), std::move(keeper)),
-      with_history);
+  return start_completion(request,
+                          make_encoder(model.name, std::move(tools), std::move(settings),
+                                       std::move(keeper), id_suffix(post.head)),
+                          with_history);
 }
 
 http::Reply post_input_tokens(const Post& post) {

@@ -1,0 +1,20 @@
+-- The servers of haproxy.cfg's backend.
+
+local replicas = {}
+
+-- Gives those that pass their health check, in order of name. `open` counts the requests that this
+-- balancer has on one.
+function replicas.healthy()
+  local found = {}
+  for name, server in pairs(core.backends["replicas"].servers) do
+    local stats = server:get_stats()
+    if stats.status:find("^UP") and stats.weight > 0 then
+      found[#found + 1] =
+        { name = name, weight = stats.weight, open = stats.scur, address = server:get_addr() }
+    end
+  end
+  table.sort(found, function(a, b) return a.name < b.name end)
+  return found
+end
+
+return replicas
