@@ -80,10 +80,13 @@ void DflashDrafter::submit(const DraftPlan& plan) {
   backend_.flush();
 }
 
-void DflashDrafter::read_residual(int layer, Rows residual, Backend& device) {
+bool DflashDrafter::reads(int layer) const { return std::ranges::count(spec_.taps, layer) > 0; }
+
+void DflashDrafter::read_residual(int layer, int first_row, Rows residual, Backend& device) {
   for (int index = 0; index < std::ssize(spec_.taps); ++index) {
     if (spec_.taps[index] != layer) continue;
-    const Rows tap = network_.tap(index, residual.count);
+    const Rows tap =
+        network_.tap(index, first_row + residual.count).slice(first_row, residual.count);
     if (&device == &backend_) {
       backend_.copy(residual.buffer, tap.buffer, tap.bytes());
     } else {

@@ -28,7 +28,8 @@ class DflashDrafter final : public FollowingDrafter {
   void submit(const DraftPlan& plan) override;
   std::span<const DraftToken> collect() override { return reader_.collect(); }
 
-  void read_residual(int layer, Rows residual, Backend& device) override;
+  bool reads(int layer) const override;
+  void read_residual(int layer, int first_row, Rows residual, Backend& device) override;
   void follow(std::span<const Segment> segments) override;
   void accept(std::span<const Segment> /*segments*/, std::span<const int> /*rows*/) override {}
 

@@ -24,8 +24,9 @@ class DrafterPair final : public FollowingDrafter {
   }
   std::span<const DraftToken> collect() override { return asked_->collect(); }
 
-  void read_residual(int layer, Rows residual, Backend& device) override {
-    for (const auto& each : both_) each->read_residual(layer, residual, device);
+  bool reads(int layer) const override { return both_[0]->reads(layer) || both_[1]->reads(layer); }
+  void read_residual(int layer, int first_row, Rows residual, Backend& device) override {
+    for (const auto& each : both_) each->read_residual(layer, first_row, residual, device);
   }
   void follow(std::span<const Segment> segments) override {
     for (const auto& each : both_) each->follow(segments);

@@ -92,10 +92,10 @@ std::span<const DraftToken> MtpDrafter::collect() {
   return to_guesses(results_, guesses_);
 }
 
-void MtpDrafter::read_residual(int layer, Rows residual, Backend& /*device*/) {
-  if (layer < trunk_.layers) return;
+void MtpDrafter::read_residual(int layer, int first_row, Rows residual, Backend& /*device*/) {
+  if (!reads(layer)) return;
   backend_.concatenate(std::array{ProductInput{residual, trunk_.output_norm}},
-                       scratch_.hidden.slice(0, residual.count));
+                       scratch_.hidden.slice(first_row, residual.count));
 }
 
 // With no output rows, the block only stores its keys and values.

@@ -25,7 +25,8 @@ class MtpDrafter final : public FollowingDrafter {
   void submit(const DraftPlan& plan) override;
   std::span<const DraftToken> collect() override;
 
-  void read_residual(int layer, Rows residual, Backend& device) override;
+  bool reads(int layer) const override { return layer == trunk_.layers; }
+  void read_residual(int layer, int first_row, Rows residual, Backend& device) override;
   void follow(std::span<const Segment> segments) override;
   void accept(std::span<const Segment> segments, std::span<const int> rows) override;
 

@@ -5,30 +5,33 @@
 #include <optional>
 #include <string>
 
-#include "engine/load/device_choice.h"
-#include "engine/load/model_plan.h"
+#include "engine/load/card_choice.h"
+#include "engine/load/device_bytes.h"
 
 namespace ternd {
 
-// Decides which models `auto` puts on the card of an optional driver. Such a card may be slower
-// than the CPU with part of a model, and nobody asked for it, so it gets only models that fit on it
-// whole, beside those that it has already, and only if it passes its start-up checks.
+// Decides which models `auto` puts on the cards of an optional driver. Such a card may be slower
+// than the CPU with part of a model, and nobody asked for it, so they get only models that fit on
+// them whole, beside those that they have already, and only if they pass their start-up checks.
 class CardTrial {
  public:
-  // `check` throws an Error if the card fails. It is called at most once.
-  CardTrial(Device card, int64_t free_bytes, std::function<void()> check);
+  // `check` throws an Error if the card fails. Each function is called at most once for a card.
+  CardTrial(std::function<int64_t(const Device&)> free_bytes,
+            std::function<void(const Device&)> check);
 
-  // Gives nothing if the model may have the card, and otherwise the warning that says why not. A
+  // Gives nothing if the model may have the cards, and otherwise the warning that says why not. A
   // model that is judged again gives up what it had.
-  std::optional<UserMessage> judge(const std::string& name, const gguf::File& file,
-                                   const MemoryOptions& memory, const DraftOptions& draft);
+  std::optional<UserMessage> judge(const std::string& name, const DeviceChoice& choice,
+                                   const AskedModel& model);
 
  private:
-  Device card_;
-  int64_t free_bytes_;
-  std::function<void()> check_;
-  std::optional<UserMessage> failure_;
-  std::map<std::string, int64_t> claims_;  // of the models that have the card
+  int64_t room_on(const Device& device);
+
+  std::function<int64_t(const Device&)> free_bytes_;
+  std::function<void(const Device&)> check_;
+  DeviceBytes free_;
+  std::map<std::string, std::optional<UserMessage>> failures_;  // of the cards that were checked
+  std::map<std::string, DeviceBytes> claims_;                   // of the models that have cards
 };
 
 }  // namespace ternd

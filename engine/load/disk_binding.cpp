@@ -54,9 +54,10 @@ std::string without_threads(const std::string& description) {
 
 std::string describe_placement(const LoadOptions& options, const LoadedModel& model) {
   std::string text;
-  for (size_t device = 0; device < model.backends.size(); ++device) {
-    text += fmt::format("{} {}\n", without_threads(model.backends[device]->description()),
-                        options.devices[device].info.identity);
+  for (const OpenDevice& device : options.devices) {
+    if (std::ranges::count(model.backends, device.backend.get()) == 0) continue;
+    text += fmt::format("{} {}\n", without_threads(device.backend->description()),
+                        device.info.identity);
   }
   const DeviceLayout& layout = model.memory.needs.layout;
   for (const Stage& stage : layout.stages) {

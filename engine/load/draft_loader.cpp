@@ -39,6 +39,7 @@ void add_dflash_needs(const DraftSource& source, const ModelSpec& target,
     if (state.window > 0) state.ring = DflashDrafter::ring_pages(spec, step_tokens);
   }
   needs.weight_bytes += weight_bytes(*source.file, spec.model);
+  needs.taps = spec.taps;
   needs.scratch_bytes += DflashDrafter::scratch_bytes(spec, step_tokens);
 }
 

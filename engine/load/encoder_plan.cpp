@@ -21,6 +21,7 @@ MemoryNeeds encoder_needs(const gguf::File& file, const ModelSpec& model, int co
 ModelPlan plan_encoder(const gguf::File& file, const ModelSpec& model, const MemoryOptions& options,
                        std::span<const DeviceMemory> devices) {
   ModelPlan plan{.spec = model};
+  plan.memory.memory_names = memory_names(devices);
   plan.memory.context = std::min(options.context.value_or(model.context), model.context);
   if (options.context > model.context) {
     plan.notes.push_back(
@@ -28,6 +29,8 @@ ModelPlan plan_encoder(const gguf::File& file, const ModelSpec& model, const Mem
         fmt::format(" is lowered to {}, since the encoder has no more positions", model.context));
   }
   const int count = static_cast<int>(devices.size());
+  if (count > 2 && options.gpu_layers != 0)
+    plan.notes.emplace_back("an encoder is not divided among GPUs");
   const auto place_on = [&](int device) {
     plan.memory.needs = encoder_needs(file, model, plan.memory.context, device, count);
     check_weights_fit(plan.memory.needs, options, devices, device);

@@ -87,16 +87,29 @@ void unpack_if_ram_is_ample(const gguf::File& file, const LoadOptions& options,
 }
 
 // A device that chooses its launch shapes also grows its scratch memory as steps need it.
-void rehearse_and_tune(const LoadOptions& options, const Weights& weights, LoadedModel& model) {
-  Backend& device = *options.devices[kMainDevice].backend;
+void rehearse_and_tune(const LoadOptions& options, const Weights& weights, int stage,
+                       LoadedModel& model) {
+  const DeviceLayout& layout = model.memory.needs.layout;
+  const OpenDevice& card = options.devices[layout.stages[stage].device];
+  Backend& device = *card.backend;
   if (!options.rehearse || device.tuning() == nullptr) return;
-  const bool compiles_late = options.devices[kMainDevice].info.compiles_late;
+  const bool compiles_late = card.info.compiles_late;
+  const auto cards = static_cast<double>(layout.card_stages().size());
+  const auto cards_before = static_cast<double>(model.tuning.size());
+  TuningOptions tuning = options.tuning;
+  tuning.identity = card.info.identity + ", " + tuning.identity;
+  tuning.seconds /= cards;
+  if (tuning.on_progress) {
+    tuning.on_progress = [&](double done) {
+      options.tuning.on_progress((cards_before + done) / cards);
+    };
+  }
   device.borrow_memory([&] {
-    Rehearsal rehearsal(device, model.spec, weights, model.memory,
-                        compiles_late || options.tuning.when != TuningOptions::When::kNever);
-    model.tuning = tune_device(
-        device, [&](int tokens) { rehearsal.run_step(tokens); }, rehearsal.most_tokens(),
-        options.tuning);
+    Rehearsal rehearsal(device, model.spec, weights, model.memory, stage,
+                        compiles_late || tuning.when != TuningOptions::When::kNever);
+    const auto run_step = [&](int tokens) { rehearsal.run_step(tokens); };
+    model.tuning.push_back(
+        {&device, tune_device(device, run_step, rehearsal.most_tokens(), tuning)});
     // Each size of step has kernels of its own, for which no request should have to wait.
     for (int tokens = 1; compiles_late && tokens <= rehearsal.most_tokens(); tokens *= 2) {
       rehearsal.run_step(tokens);
@@ -110,9 +123,11 @@ void shrink_pool_to_fit(const LoadOptions& options, std::vector<DeviceMemory> de
                         LoadedModel& model) {
   if (devices[kMainDevice].info.shares_ram) return;
   MemoryPlan& memory = model.memory;
-  devices[kMainDevice].is_allotted = false;
-  devices[kMainDevice].available_bytes =
-      free_bytes(options.devices[kMainDevice]) + memory.needs.devices[kMainDevice].weight_bytes;
+  for (const Stage& stage : memory.needs.layout.card_stages()) {
+    devices[stage.device].is_allotted = false;
+    devices[stage.device].available_bytes =
+        free_bytes(options.devices[stage.device]) + memory.needs.devices[stage.device].weight_bytes;
+  }
   try {
     const MemoryPlan now = plan_memory(memory.needs, model.spec.context, options.memory, devices);
     memory.pages = std::min(memory.pages, now.pages);
@@ -162,12 +177,28 @@ void load_encoder(const gguf::File& file, const Backends& backends, const LoadOp
   backend->finish();
 }
 
+std::string describe_devices(const DeviceLayout& layout, const Backends& backends) {
+  std::vector<std::string> names;
+  for (const auto& backend : backends) names.push_back(backend->description());
+  const std::string cards =
+      layout.card_stages().size() > 1 ? describe_cards(layout, names) : names[kMainDevice];
+  if (!layout.is_split()) return cards;
+  return fmt::format("{}, with {} on {}", cards, describe_cpu_share(layout), names.back());
+}
+
+void drop_unused_devices(const DeviceLayout& layout, Backends& backends) {
+  Backends used(backends.size());
+  for (const Stage& stage : layout.stages) used[stage.device] = backends[stage.device];
+  if (layout.is_split()) used.back() = backends.back();
+  backends = std::move(used);
+}
+
 LoadedModel plan_and_load(const gguf::File& file, const LoadOptions& options) {
   std::vector<DeviceMemory> memory;
   Backends backends;
   for (const OpenDevice& device : options.devices) {
     memory.push_back({device.info, device.allotted_bytes.value_or(free_bytes(device)),
-                      device.allotted_bytes.has_value()});
+                      device.allotted_bytes.has_value(), device.name, device.share});
     backends.push_back(device.backend);
   }
   const ModelPlan plan =
@@ -175,7 +206,7 @@ LoadedModel plan_and_load(const gguf::File& file, const LoadOptions& options) {
   const MemoryNeeds& needs = plan.memory.needs;
   LoadedModel model{.spec = plan.spec,
                     .memory = plan.memory,
-                    .device = backends[kMainDevice]->description(),
+                    .device = describe_devices(needs.layout, backends),
                     .decode_bytes = decode_bytes(file, plan.spec),
                     .notes = plan.notes};
   unpack_if_ram_is_ample(file, options, memory, model);
@@ -183,18 +214,17 @@ LoadedModel plan_and_load(const gguf::File& file, const LoadOptions& options) {
     load_encoder(file, backends, options, model);
     return model;
   }
-  if (needs.layout.is_split()) {
-    model.device += fmt::format(", with {} on {}", describe_cpu_share(needs.layout),
-                                backends.back()->description());
-  } else {
-    backends.resize(1);
+  drop_unused_devices(needs.layout, backends);
+  for (const auto& backend : backends) {
+    if (backend) model.backends.push_back(backend.get());
   }
-  for (const auto& backend : backends) model.backends.push_back(backend.get());
 
   std::optional<TowerWeights> tower = load_projector(plan, options, model);
   const Weights weights = load_weights(file, model.spec, backends, needs.layout,
                                        part_of_progress(options, 0, trunk_share(needs)));
-  rehearse_and_tune(options, weights, model);
+  for (int stage = 0; stage < std::ssize(needs.layout.stages); ++stage) {
+    rehearse_and_tune(options, weights, stage, model);
+  }
   shrink_pool_to_fit(options, std::move(memory), model);
   auto runner =
       std::make_unique<ModelRunner>(backends, model.spec, weights, model.memory.for_runner());
@@ -212,7 +242,7 @@ LoadedModel plan_and_load(const gguf::File& file, const LoadOptions& options) {
     runner->add_disk_tier(open_model_store(
         options.disk.tier, stored_model(file, options, model, runner->limits(), calibration)));
   }
-  backends[kMainDevice]->finish();
+  for (Backend* backend : model.backends) backend->finish();
   model.runner = std::move(runner);
   return model;
 }

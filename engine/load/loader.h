@@ -30,11 +30,13 @@ struct OpenDevice {
   DeviceInfo info;
   std::shared_ptr<Backend> backend;
   std::optional<int64_t> allotted_bytes;  // of a budget; if unset, the model may take what is free
+  std::string name;                       // this and the next are as in DeviceMemory
+  double share = 0;
 };
 
 struct LoadOptions {
-  // The main device, and then the CPU if the main one is a GPU. The model keeps only
-  // those that it uses.
+  // The main device and, if that is a GPU, any others and then the CPU. The model keeps only those
+  // that it uses.
   std::vector<OpenDevice> devices;
   MemoryOptions memory;
   DraftOptions speculation;
@@ -42,9 +44,14 @@ struct LoadOptions {
   bool rehearse = true;   // false sizes a GPU's pool without a step, and leaves the GPU untuned
   std::function<void(double fraction)> on_progress;
   std::function<void(double fraction)> on_calibration_progress;
-  TuningOptions tuning;
+  TuningOptions tuning;  // each card's identity is put before this one's, and they share the time
   DiskOptions disk;
   ProjectorOptions projector;
+};
+
+struct TunedCard {
+  Backend* backend = nullptr;
+  TuningReport report;
 };
 
 struct LoadedModel {
@@ -55,7 +62,7 @@ struct LoadedModel {
   DraftKind draft_kind = DraftKind::kNone;  // of the runner's drafter
   std::vector<UserMessage> notes;           // for the log: what was left out, and why
   bool same_bits = true;  // false if this GPU's results depend on the batch in their last bits
-  TuningReport tuning;
+  std::vector<TunedCard> tuning;
   std::vector<Backend*> backends;  // those in use, the main one first; the runner owns them
   std::unique_ptr<Runner> runner;  // null for an encoder
   std::unique_ptr<Encoder> encoder;

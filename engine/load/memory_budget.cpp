@@ -9,9 +9,10 @@ namespace {
 int64_t bytes_with_pool(const MemoryNeeds& needs, int device, int64_t pages) {
   const DeviceNeeds& share = needs.devices[device];
   const int64_t bytes = share.weight_bytes + share.scratch_bytes + pages * share.page_bytes;
-  if (device != kMainDevice) return bytes;
+  const bool is_gpu = device + 1 < std::ssize(needs.devices);
+  const int64_t overhead = is_gpu && bytes > 0 ? kGpuBackendBytes : 0;
+  if (device != kMainDevice) return bytes + overhead;
   const DraftNeeds& draft = needs.draft;
-  const int64_t overhead = needs.devices.size() > 1 && bytes > 0 ? kGpuBackendBytes : 0;
   return bytes + draft.weight_bytes + draft.scratch_bytes + pages * draft.own_page_bytes + overhead;
 }
 
@@ -97,7 +98,7 @@ MemoryDemand memory_demand(const ModelPlan& plan, const MemoryOptions& options,
       const int64_t more = needs.devices[device].unpacking_bytes;
       claim.most = std::max(claim.most + more, claim.least + kUnpackingMargin * more);
     }
-    if (device == kMainDevice || plan.memory.ram_tier_pages == 0) continue;
+    if (device + 1 < std::ssize(devices) || plan.memory.ram_tier_pages == 0) continue;
     // A tier that may shrink takes only half of the RAM that it is offered.
     const RamTierSize& size = options.ram_tier;
     const int64_t fixed = size.may_shrink ? 0 : size.bytes;

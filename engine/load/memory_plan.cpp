@@ -78,7 +78,7 @@ UserMessage remedy(const MemoryOptions& options, bool weights_fit) {
 
 // One device's memory, and what the model asks of it.
 struct DeviceBudget {
-  std::string_view name;
+  std::string name;
   int64_t available_bytes = 0;
   int64_t model_bytes = 0;
   int64_t page_bytes = 0;
@@ -101,20 +101,25 @@ DeviceBudget budget_of(int index, const DeviceMemory& device, const MemoryNeeds&
   const DeviceNeeds& share = needs.devices[index];
   DeviceBudget budget{"RAM", device.available_bytes, share.weight_bytes + share.scratch_bytes,
                       share.page_bytes};
-  if (index != kMainDevice) {
+  if (index != kMainDevice && index + 1 == std::ssize(needs.devices)) {
     budget.tier_bytes = options.ram_tier.may_shrink ? 0 : options.ram_tier.bytes;
     if (device.is_allotted) budget.reserve_bytes = 0;
     return budget;
   }
+  if (index != kMainDevice && budget.model_bytes == 0) return {};  // a GPU that has no layers
   budget.name = device.info.shares_ram ? "memory" : "the GPU's memory";
-  budget.model_bytes += needs.draft.weight_bytes + needs.draft.scratch_bytes;
-  budget.page_bytes += needs.draft.own_page_bytes;
-  budget.reserve_bytes = options.reserve_bytes;
-  if (device.is_allotted) {
-    budget.reserve_bytes = device.info.shares_ram ? 0 : kGpuBackendBytes;
-  } else if (!device.info.shares_ram && !options.reserve_bytes) {
-    budget.reserve_bytes = kGpuReserveBytes;
-    budget.desktop_bytes = device.info.drives_display ? kDesktopReserveBytes : 0;
+  if (needs.devices.size() > 2) budget.name = "the memory of " + device.name;
+  if (index == kMainDevice) {
+    budget.model_bytes += needs.draft.weight_bytes + needs.draft.scratch_bytes;
+    budget.page_bytes += needs.draft.own_page_bytes;
+  }
+  if (device.info.shares_ram) {
+    budget.reserve_bytes = device.is_allotted ? 0 : options.reserve_bytes;
+    return budget;
+  }
+  budget.reserve_bytes = device.available_bytes - usable_bytes(device, options);
+  if (device.info.drives_display && !device.is_allotted && !options.reserve_bytes) {
+    budget.desktop_bytes = kDesktopReserveBytes;
   }
   return budget;
 }
@@ -156,23 +161,13 @@ void check_fits(const DeviceBudget& budget, int64_t pages, const MemoryNeeds& ne
           (needs.draft.weight_bytes > 0 ? ", or do without the draft" : ""));
 }
 
-// A tensor that the file lacks counts for nothing here; loading refuses the file.
-int64_t tensor_bytes(const gguf::File& file, const TensorSpec& spec, bool is_unpacked = false) {
-  const gguf::Tensor* tensor = file.find_tensor(spec.gguf_name);
-  if (tensor == nullptr) return 0;
-  const WeightFormat& format = weight_format(tensor->type);
-  const int64_t weights = std::ssize(tensor->data) / format.block_bytes * format.block_weights;
-  return is_unpacked ? format.memory_row_bytes(weights) : format.compact_row_bytes(weights);
-}
-
 StatePlan plan_model_state(const ModelSpec& model, const MemoryOptions& options,
                            const DeviceLayout& layout, const DraftNeeds& draft) {
   const int stages = static_cast<int>(layout.stages.size());
-  std::vector<StateNeed> needs;
-  for (int layer = 0; layer < model.layer_count(); ++layer) {
-    needs.emplace_back(state_need(model.layers[layer], options)).stage = layout.stage_of(layer);
+  std::vector<StateNeed> needs = state_needs(model, options, draft);
+  for (int index = 0; index < std::ssize(needs); ++index) {
+    needs[index].stage = index < model.layer_count() ? layout.stage_of(index) : stages - 1;
   }
-  for (const StateNeed& need : draft.shared_state) needs.emplace_back(need).stage = stages - 1;
   return plan_state(needs, stages);
 }
 
@@ -202,6 +197,12 @@ int64_t MemoryNeeds::token_pages_in(int64_t pool, int sequences, bool has_snapsh
                   left - state.window.pages * extras.window_blocks);
 }
 
+std::vector<std::string> memory_names(std::span<const DeviceMemory> devices) {
+  std::vector<std::string> names;
+  for (const DeviceMemory& device : devices) names.push_back(device.name);
+  return names;
+}
+
 MemoryLimit memory_limit(const DeviceMemory& device, std::optional<int64_t> reserve_bytes) {
   const int64_t available = device.available_bytes;
   if (reserve_bytes) return {available - *reserve_bytes};
@@ -227,6 +228,36 @@ StateNeed state_need(const LayerSpec& layer, const MemoryOptions& options) {
   }
   return {.cache = {attention.kv_heads, attention.head_size, options.key_type, options.value_type},
           .window = options.frees_windows ? attention.window : 0};
+}
+
+std::vector<StateNeed> state_needs(const ModelSpec& model, const MemoryOptions& options,
+                                   const DraftNeeds& draft) {
+  std::vector<StateNeed> needs;
+  for (const LayerSpec& layer : model.layers) needs.push_back(state_need(layer, options));
+  needs.insert(needs.end(), draft.shared_state.begin(), draft.shared_state.end());
+  return needs;
+}
+
+int64_t usable_bytes(const DeviceMemory& card, const MemoryOptions& options) {
+  return card.available_bytes -
+         (card.is_allotted ? kGpuBackendBytes : options.reserve_bytes.value_or(kGpuReserveBytes));
+}
+
+int64_t stage_scratch_bytes(const ModelSpec& model, const Stage& stage, int step_tokens,
+                            int verified_rows, const DraftNeeds& draft) {
+  const int64_t taps = std::ranges::count_if(draft.taps, [&](int layer) {
+    return stage.device != kMainDevice && layer >= stage.first_layer && layer < stage.end_layer();
+  });
+  return Transformer::scratch_bytes(model, stage, step_tokens, verified_rows) +
+         taps * Rows{{}, step_tokens, model.width}.bytes();
+}
+
+int64_t tensor_bytes(const gguf::File& file, const TensorSpec& spec, bool is_unpacked) {
+  const gguf::Tensor* tensor = file.find_tensor(spec.gguf_name);
+  if (tensor == nullptr) return 0;
+  const WeightFormat& format = weight_format(tensor->type);
+  const int64_t weights = std::ssize(tensor->data) / format.block_bytes * format.block_weights;
+  return is_unpacked ? format.memory_row_bytes(weights) : format.compact_row_bytes(weights);
 }
 
 int64_t weight_bytes(const gguf::File& file, const ModelSpec& model) {
@@ -261,7 +292,7 @@ MemoryNeeds memory_needs(const gguf::File& file, const ModelSpec& model,
       .verified_rows = verifies ? Transformer::most_verified_rows(model, step_tokens) : 0,
       .draft = draft,
       .layout = layout};
-  for (const TensorSpec& tensor : model.tensors) {
+  for (const TensorSpec& tensor : layout.tensors_of(model)) {
     DeviceNeeds& device = needs.devices[layout.device_of(tensor)];
     device.weight_bytes += tensor_bytes(file, tensor);
     device.unpacking_bytes += tensor_bytes(file, tensor, true) - tensor_bytes(file, tensor);
@@ -271,7 +302,7 @@ MemoryNeeds memory_needs(const gguf::File& file, const ModelSpec& model,
     DeviceNeeds& device = needs.devices[stage.device];
     device.page_bytes += needs.state.stage_page_bytes[index];
     device.scratch_bytes +=
-        Transformer::scratch_bytes(model, stage, step_tokens, needs.verified_rows);
+        stage_scratch_bytes(model, stage, step_tokens, needs.verified_rows, draft);
     if (stage.remote_expert_layers == 0) continue;
     needs.devices[stage.expert_device].scratch_bytes +=
         Transformer::remote_expert_scratch_bytes(model, step_tokens);
@@ -302,7 +333,8 @@ MemoryPlan plan_memory(const MemoryNeeds& needs, int trained_context, const Memo
       .needs = needs,
       .context = static_cast<int>(std::min<int64_t>(wanted_context, context_pages * kPageTokens)),
       .pages = static_cast<int>(pages),
-      .least_pages = static_cast<int>(least_pages)};
+      .least_pages = static_cast<int>(least_pages),
+      .memory_names = memory_names(devices)};
 }
 
 std::optional<MemoryPlan> plan_unpacked(const MemoryPlan& plan, int trained_context,

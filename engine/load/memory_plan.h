@@ -42,12 +42,16 @@ struct MemoryOptions {
   bool frees_windows = true;  // false for a drafter, whose sliding layers keep every token
 };
 
-// Plans take a list of these: the main device, and then the CPU if the main one is a GPU.
+// Plans take a list of these: the main device and, if that is a GPU, any others and then the CPU.
 struct DeviceMemory {
   DeviceInfo info;
   int64_t available_bytes = 0;
   bool is_allotted = false;  // it is one model's part of a budget, so the reserves are not in it
+  std::string name;          // of its memory, as DeviceBytes has it
+  double share = 0;          // of the layers, if any device has one
 };
+
+std::vector<std::string> memory_names(std::span<const DeviceMemory> devices);
 
 // When ternd chooses a split or divides a budget, it leaves room for this many tokens if it can.
 inline constexpr int kUsefulContext = 16384;
@@ -63,7 +67,7 @@ struct MemoryLimit {
 
 MemoryLimit memory_limit(const DeviceMemory& device, std::optional<int64_t> reserve_bytes);
 
-// What a drafter takes, all of it on the main device.
+// What a drafter takes, which is on the main device but for its taps.
 struct DraftNeeds {
   int64_t weight_bytes = 0;
   int64_t scratch_bytes = 0;
@@ -74,6 +78,7 @@ struct DraftNeeds {
   // parts of the target's StatePlan.
   std::vector<StateNeed> shared_state;
   bool has_rival = false;  // both of those are loaded
+  std::vector<int> taps;   // the layers whose input it reads; an early stage keeps a copy of that
 };
 
 struct DeviceNeeds {
@@ -112,7 +117,8 @@ struct MemoryPlan {
   int context = 0;
   int pages = 0;
   int ram_tier_pages = 0;
-  int least_pages = 0;  // that the options allow
+  int least_pages = 0;                    // that the options allow
+  std::vector<std::string> memory_names;  // of the devices that it was made for
 
   RunnerPlan for_runner() const {
     return {needs.layout, needs.state, needs.verified_rows, context, pages};
@@ -131,6 +137,19 @@ int largest_step(const ModelSpec& model, const DeviceInfo& device);
 
 // Throws an Error if the options' cache types cannot hold the layer's heads.
 StateNeed state_need(const LayerSpec& layer, const MemoryOptions& options);
+
+// Each layer's, and then the drafter's. They are all of stage 0.
+std::vector<StateNeed> state_needs(const ModelSpec& model, const MemoryOptions& options,
+                                   const DraftNeeds& draft);
+
+// What a model may take of a GPU that has memory of its own.
+int64_t usable_bytes(const DeviceMemory& card, const MemoryOptions& options);
+
+int64_t stage_scratch_bytes(const ModelSpec& model, const Stage& stage, int step_tokens,
+                            int verified_rows, const DraftNeeds& draft);
+
+// A tensor that the file lacks counts for nothing here; loading refuses the file.
+int64_t tensor_bytes(const gguf::File& file, const TensorSpec& spec, bool is_unpacked = false);
 
 // What the weights take in memory, which for some types is more than they take in the file. Plans
 // count a type's compact form, if it has one.

@@ -5,6 +5,7 @@
 
 #include "engine/load/draft_loader.h"
 #include "engine/load/encoder_plan.h"
+#include "engine/load/layer_deal.h"
 
 namespace ternd {
 namespace {
@@ -14,14 +15,17 @@ struct LoadCandidate {
   const gguf::File* file = nullptr;
   const ModelSpec* model = nullptr;
   std::span<const DeviceMemory> devices;
-  MemoryOptions options;  // whatever they do not leave to the CPU is on the main device
+  MemoryOptions options;  // whatever they do not leave to the CPU is on the GPUs
   DraftSource draft;
   bool verifies = false;
   std::vector<UserMessage> notes;  // for the log: how it departs from what was asked for, and why
   std::optional<ProjectorPlan> projector;
 
   bool can_split() const { return devices.size() > 1; }
-  DeviceLayout layout() const;
+  bool main_reads_embedding() const {
+    return has_tied_head(*file) || draft.head_file() != nullptr || draft.dflash;
+  }
+  DeviceLayout layout() const;  // before the main device's layers are dealt among the GPUs
 
   MemoryPlan plan() const;                     // throws an Error that says why it does not fit
   std::optional<MemoryPlan> try_plan() const;  // returns nothing instead
@@ -102,8 +106,15 @@ bool fits_without_draft(LoadCandidate candidate) {
   return candidate.try_plan().has_value();
 }
 
+bool fits_without_shares(LoadCandidate candidate) {
+  std::vector<DeviceMemory> devices(candidate.devices.begin(), candidate.devices.end());
+  for (DeviceMemory& device : devices) device.share = 0;
+  candidate.devices = devices;
+  return candidate.try_plan().has_value();
+}
+
 DeviceLayout LoadCandidate::layout() const {
-  constexpr int kCpu = 1;
+  const int cpu = static_cast<int>(devices.size()) - 1;
   const int layers = model->layer_count();
   auto layout =
       DeviceLayout::on_one_device(layers, largest_step(*model, devices[kMainDevice].info));
@@ -119,18 +130,22 @@ DeviceLayout LoadCandidate::layout() const {
   layout.stages = {
       {.first_layer = cpu_layers,
        .layers = layers - cpu_layers,
-       .expert_device = kCpu,
+       .expert_device = cpu,
        .remote_expert_layers = std::clamp(expert_layers, cpu_layers, layers) - cpu_layers}};
   if (cpu_layers == 0) return layout;
-  layout.stages.insert(layout.stages.begin(), {.device = kCpu, .layers = cpu_layers});
-  // The embedding stays on the main device if the output head or a drafter reads it there.
-  layout.embedding_stage = has_tied_head(*file) || draft.head_file() || draft.dflash ? 1 : 0;
+  layout.stages.insert(layout.stages.begin(), {.device = cpu, .layers = cpu_layers});
+  layout.embedding_stage = main_reads_embedding() ? 1 : 0;
   return layout;
 }
 
 MemoryPlan LoadCandidate::plan() const {
   const DraftNeeds drafter = draft_needs(draft, *model, options, layout().step_tokens);
-  MemoryNeeds needs = memory_needs(*file, *model, options, layout(), verifies, drafter);
+  DealtModel dealt{*file, *model, options, drafter, verifies, main_reads_embedding()};
+  if (projector && projector->device == kMainDevice) {
+    dealt.projector_bytes = projector->weight_bytes + projector->scratch_bytes;
+  }
+  MemoryNeeds needs = memory_needs(*file, *model, options, deal_layers(dealt, layout(), devices),
+                                   verifies, drafter);
   if (projector) {
     needs.weight_bytes += projector->weight_bytes;
     needs.scratch_bytes += projector->scratch_bytes;
@@ -171,6 +186,7 @@ UserMessage describe_remedies(const LoadCandidate& candidate) {
   if (const auto change = smaller_cache(candidate)) add("with " + *change);
   if (const auto change = smaller_cache_type(candidate)) add("with " + *change);
   if (fits_without_draft(candidate)) add("without the draft");
+  if (fits_without_shares(candidate)) add(UserMessage("without ") + setting::kTensorSplit);
   // It may be the RAM that is short, so the search starts again from the whole model on the GPU.
   LoadCandidate unsplit = candidate;
   unsplit.options.gpu_layers.reset();
@@ -190,7 +206,12 @@ ModelPlan finish_plan(const LoadCandidate& candidate) {
     memory.ram_tier_pages =
         plan_ram_tier(memory, candidate.options.ram_tier, candidate.devices.back().available_bytes);
   }
-  return {*candidate.model, candidate.draft, memory, candidate.notes, candidate.projector};
+  ModelPlan plan{*candidate.model, candidate.draft, memory, candidate.notes, candidate.projector};
+  for (size_t card = kMainDevice + 1; card + 1 < candidate.devices.size(); ++card) {
+    if (memory.needs.devices[card].weight_bytes > 0) continue;
+    plan.notes.emplace_back(candidate.devices[card].name + " gets no layers, so it is not used");
+  }
+  return plan;
 }
 
 // What was asked for, and then the same with less and less of the speculation that was not.

@@ -32,18 +32,19 @@ Stage rehearsed_stage(const ModelSpec& model, Stage stage, bool has_every_layer)
 }  // namespace
 
 Rehearsal::Rehearsal(Backend& device, const ModelSpec& model, const Weights& weights,
-                     const MemoryPlan& memory, bool has_every_layer)
+                     const MemoryPlan& memory, int stage, bool has_every_layer)
     : device_(device),
       needs_(memory.needs),
+      stage_(stage),
       vocabulary_(model.vocabulary),
       most_tokens_(static_cast<int>(std::min<int64_t>(
           needs_.layout.step_tokens, needs_.token_pages_in(memory.pages) * kPageTokens))),
       token_pages_(divide_up(most_tokens_, kPageTokens)),
       model_(model, weights,
              {.backend = device,
-              .stage = rehearsed_stage(model, needs_.layout.stages.back(), has_every_layer),
+              .stage = rehearsed_stage(model, needs_.layout.stages[stage], has_every_layer),
               .pool = DevicePages::allocate(
-                  device, needs_.state.stage_page_bytes.back(),
+                  device, needs_.state.stage_page_bytes[stage],
                   token_pages_ * (1 + needs_.state.window.pages) + needs_.sequence_pages()),
               .state = needs_.state.parts,
               .step_tokens = needs_.layout.step_tokens,
@@ -85,15 +86,19 @@ void Rehearsal::run_at(Position first, int tokens) {
   batch.add_window_pages(blocks, 0, block_pages);
 
   const Rows residual = model_.begin(batch);
-  if (needs_.layout.stages[needs_.layout.embedding_stage].device != kMainDevice) {
+  if (stage_ != needs_.layout.first_embedding_stage()) {
     std::vector<float> values(static_cast<size_t>(tokens) * residual.width);
     for (float& value : values) value = std::uniform_real_distribution<float>(-1, 1)(random);
     device_.upload(residual.buffer, values);
   } else {
     model_.embed(residual);
   }
-  if (needs_.layout.stages.size() == 1) model_.make_layer_inputs(residual);
-  model_.sample(model_.run_layers(batch, nullptr), samples, results);
+  if (stage_ == 0) model_.make_layer_inputs(residual);
+  if (model_.stage().device == kMainDevice) {
+    model_.sample(model_.run_layers(batch, nullptr), samples, results);
+  } else {
+    model_.run_early_layers(batch, nullptr);
+  }
   device_.finish();
 }
 

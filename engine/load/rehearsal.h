@@ -5,14 +5,14 @@
 
 namespace ternd {
 
-// Runs made-up steps of a model's last stage, before the model has its pool. Afterwards the device
-// has allocated all that such steps need, so the memory that is left can be measured. The tuner
-// also times these steps. Build it within Backend::borrow_memory.
+// Runs made-up steps of one of a model's stages, before the model has its pool. Afterwards the
+// device has allocated all that such steps need, so the memory that is left can be measured. The
+// tuner also times these steps. Build it within Backend::borrow_memory.
 class Rehearsal {
  public:
   // Runs the largest step. Without `has_every_layer`, it runs just enough layers to have each kind.
   Rehearsal(Backend& device, const ModelSpec& model, const Weights& weights,
-            const MemoryPlan& memory, bool has_every_layer);
+            const MemoryPlan& memory, int stage, bool has_every_layer);
 
   int most_tokens() const { return most_tokens_; }
 
@@ -24,6 +24,7 @@ class Rehearsal {
 
   Backend& device_;
   MemoryNeeds needs_;
+  int stage_;
   int vocabulary_;
   int most_tokens_;
   int token_pages_;

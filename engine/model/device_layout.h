@@ -1,15 +1,17 @@
 #pragma once
 
 #include <memory>
+#include <span>
 #include <string>
 #include <vector>
 
-#include "engine/architectures/tensor_spec.h"
+#include "engine/architectures/model_spec.h"
 #include "kernels/backend.h"
 
 namespace ternd {
 
-// A model's devices, by number. The main one has the output head and any drafter.
+// A model's devices, by number. The main one has the output head and any drafter. If it is a GPU,
+// any other GPUs follow it, and the CPU is the last. One that the model does not use may be null.
 using Backends = std::vector<std::shared_ptr<Backend>>;
 inline constexpr int kMainDevice = 0;
 
@@ -25,6 +27,9 @@ struct Stage {
   int end_layer() const { return first_layer + layers; }
 };
 
+// Such tensors are on the first stage's device.
+bool makes_layer_inputs(TensorRole role);
+
 // How a model is spread over its devices.
 struct DeviceLayout {
   static DeviceLayout on_one_device(int layers, int step_tokens) {
@@ -33,20 +38,38 @@ struct DeviceLayout {
 
   int step_tokens = 0;  // in the largest step
   int devices = 1;
-  // In the order in which they run. The last is on the main device, unless it is an encoder's.
+  // In the order in which they run: the CPU's, the other GPUs', and the main device's. An encoder
+  // has one, on any device.
   std::vector<Stage> stages;
   int embedding_stage = 0;  // the one whose device has the embedding
+  // The first stage has a copy of it, so that its GPU need not wait for the last one.
+  bool copies_embedding = false;
 
   int stage_of(int layer) const;
   int device_of(const TensorSpec& tensor) const;
+  int first_embedding_stage() const { return copies_embedding ? 0 : embedding_stage; }
 
-  // So many of the first layers, or at least their experts, are not on the main device.
-  int cpu_layers() const { return stages.back().first_layer; }
-  int cpu_expert_layers() const { return cpu_layers() + stages.back().remote_expert_layers; }
+  // The model's, and any copy of the embedding, which counts as a tensor of layer 0.
+  std::vector<TensorSpec> tensors_of(const ModelSpec& model) const;
+
+  // So many of the first layers, or at least their experts, are left to the CPU beside a GPU.
+  int cpu_layers() const;
+  int cpu_expert_layers() const;
   bool is_split() const { return cpu_expert_layers() > 0; }
+
+  // The stages but for the CPU's beside a GPU.
+  std::span<const Stage> card_stages() const {
+    return std::span(stages).subspan(cpu_layers() > 0 ? 1 : 0);
+  }
+
+  // Whether the stages work at once. The CPU computes on the thread that feeds the GPUs.
+  bool is_pipelined() const { return stages.size() > 1 && !is_split(); }
 };
 
 // What a split leaves on the CPU, such as "the experts of 12 layers".
 std::string describe_cpu_share(const DeviceLayout& layout);
+
+// Such as "20 layers on cuda:0, 12 on cuda:1". `names` has one for each device.
+std::string describe_cards(const DeviceLayout& layout, std::span<const std::string> names);
 
 }  // namespace ternd

@@ -34,7 +34,8 @@ RunnerLimits RunnerPlan::limits(const ModelSpec& model) const {
           .window_tokens = state.window.tokens,
           .window_pages = state.window.pages,
           .layers = model.layer_count(),
-          .joins_media = model.joins_media()};
+          .joins_media = model.joins_media(),
+          .pipelined_stages = layout.is_pipelined() ? static_cast<int>(layout.stages.size()) : 1};
 }
 
 ModelRunner::ModelRunner(Backends backends, const ModelSpec& model, const Weights& weights,
@@ -45,15 +46,17 @@ ModelRunner::ModelRunner(Backends backends, const ModelSpec& model, const Weight
       rules_{limits_.lead_pages, limits_.window_pages, model.rope.follows_grids()},
       width_(model.width),
       cached_layers_(static_cast<int>(std::ranges::count_if(model.layers, has_own_cache))),
-      embedding_stage_(plan.layout.embedding_stage),
-      mover_(plan.pages) {
+      costs_(PassCosts::of(model, weights, plan.state, limits_.step_tokens)),
+      mover_(plan.pages),
+      pipeline_(plan.layout.first_embedding_stage()) {
   // A turbo cache is calibrated alike however small it is, which may take pages beyond the plan's.
   const int least_pages =
       limits_.lead_pages > 0 ? LonePages::count(limits_, kCalibrationTokens) : 0;
   for (const Stage& stage : plan.layout.stages) {
     Backend& backend = *backends_[stage.device];
-    const auto pool = DevicePages::allocate(backend, plan.state.stage_page_bytes[stages_.size()],
-                                            std::max(plan.pages, least_pages));
+    const auto pool =
+        DevicePages::allocate(backend, plan.state.stage_page_bytes[pipeline_.stages().size()],
+                              std::max(plan.pages, least_pages));
     mover_.add_stage(backend, pool);
     Backend* experts =
         stage.remote_expert_layers > 0 ? backends_[stage.expert_device].get() : nullptr;
@@ -65,7 +68,7 @@ ModelRunner::ModelRunner(Backends backends, const ModelSpec& model, const Weight
                                  .verified_rows = plan.verified_rows,
                                  .context = std::max(plan.context, kCalibrationTokens),
                                  .expert_backend = experts};
-    stages_.push_back({backend, pool, Transformer(model, weights, site)});
+    pipeline_.add_stage(backend, pool, Transformer(model, weights, site));
   }
 }
 
@@ -86,6 +89,7 @@ void ModelRunner::add_disk_tier(std::unique_ptr<PageStore> store) {
 void ModelRunner::attach(std::unique_ptr<Drafter> drafter, StepObserver* observer) {
   drafter_ = std::move(drafter);
   observer_ = observer;
+  pipeline_.set_observer(observer, {{}, limits_.step_tokens, width_});
 }
 
 Sha256 ModelRunner::calibrate(std::span<const Token> tokens,
@@ -97,10 +101,12 @@ Sha256 ModelRunner::calibrate(std::span<const Token> tokens,
     digests.push_back(fit_constants(heads, cache, device));
     if (on_progress) on_progress(static_cast<double>(++layers) / cached_layers_);
   };
-  for (RunningStage& stage : stages_) stage.layers.set_heads_hook(fit);
+  for (RunningStage& stage : pipeline_.stages()) stage.layers.set_heads_hook(fit);
+  is_calibrating_ = true;
   submit({.segments = {pages.segment(0, tokens)}});
   collect();
-  for (RunningStage& stage : stages_) stage.layers.set_heads_hook({});
+  is_calibrating_ = false;
+  for (RunningStage& stage : pipeline_.stages()) stage.layers.set_heads_hook({});
   return sha256_of({std::as_bytes(std::span(digests))});
 }
 
@@ -115,6 +121,7 @@ void ModelRunner::submit(const StepPlan& plan) {
   TERND_CHECK(std::ssize(batch_.tokens) <= limits_.step_tokens);
   TERND_CHECK(std::ssize(batch_.tentative_rows) <= limits_.verified_rows);
   results_.resize(samples_.size());
+  is_awaited_ = true;
   if (segments_.size() == 1 && segments_.front().layers > 0) {
     run_some_layers(segments_.front());
   } else if (!batch_.tokens.empty()) {
@@ -140,33 +147,14 @@ void ModelRunner::wipe_new_pages(const Segment& segment) const {
       segment.window.subspan((begun - segment.first_window_page) * block, fresh.size() * block));
 }
 
+// Each card but the last is idle for a round while the step's last chunk goes on. If no result is
+// wanted, the next step fills the last of those rounds.
 void ModelRunner::run_batch() {
-  for (RunningStage& stage : stages_) stage.residual = stage.layers.begin(batch_);
-  RunningStage* holder = &stages_[embedding_stage_];  // of the residual's current values
-  holder->layers.embed(holder->residual);
-  for (const InputRows& rows : input_rows_) {
-    holder->backend.upload(holder->residual.slice(rows.first_row, 1).buffer, rows.values);
-  }
-  for (RunningStage& stage : stages_) {
-    if (holder != &stage) {
-      transfer_.carry(holder->backend, holder->residual, stage.backend, stage.residual);
-    }
-    holder = &stage;
-    if (&stage == &stages_.front()) {
-      stage.layers.make_layer_inputs(stage.residual);
-    } else if (const Rows inputs = stage.layers.layer_inputs(batch_); inputs.width > 0) {
-      const RunningStage& first = stages_.front();
-      transfer_.carry(first.backend, first.layers.layer_inputs(batch_), stage.backend, inputs);
-    }
-    if (&stage != &stages_.back()) stage.layers.run_early_layers(batch_, observer_);
-  }
-  Transformer& last = stages_.back().layers;
-  const Rows outputs = last.run_layers(batch_, observer_);
-  if (limits_.vector_size == 0) {
-    last.sample(outputs, samples_, results_);
-  } else if (outputs.count > 0) {
-    pooled_ = last.pool(outputs);
-  }
+  const int stages = is_calibrating_ ? 1 : limits_.pipelined_stages;
+  is_awaited_ = stages == 1 || !batch_.output_rows.empty();
+  cuts_ = {0, static_cast<int>(batch_.tokens.size())};
+  if (stages > 1) cuts_ = cut_step(batch_, costs_, is_awaited_ ? stages - 1 : stages - 2);
+  pipeline_.run({batch_, cuts_, input_rows_, samples_, results_});
   if (observer_ != nullptr) observer_->follow(segments_);
 }
 
@@ -175,10 +163,11 @@ void ModelRunner::run_some_layers(const Segment& segment) {
   const int end_layer = segment.first_layer + segment.layers;
   TERND_CHECK(limits_.joins_media && end_layer <= limits_.layers && segment.samples.empty());
   TERND_CHECK(segment.media_rows.size() == segment.tokens.size() * width_);
-  for (RunningStage& stage : stages_) {
+  if (pipeline_.last().is_busy) pipeline_.finish();
+  for (RunningStage& stage : pipeline_.stages()) {
     const int first = std::max(segment.first_layer, stage.layers.stage().first_layer);
     const int end = std::min(end_layer, stage.layers.stage().end_layer());
-    const bool is_last = end_layer == limits_.layers && &stage == &stages_.back();
+    const bool is_last = end_layer == limits_.layers && &stage == &pipeline_.last();
     if (first >= end && !is_last) continue;
     const Rows residual = stage.layers.begin(batch_);
     stage.backend.upload(residual.buffer, segment.media_rows);
@@ -186,29 +175,31 @@ void ModelRunner::run_some_layers(const Segment& segment) {
     if (!is_last) {
       stage.backend.download(residual.buffer, segment.media_rows);
     } else if (observer_ != nullptr) {
-      observer_->read_residual(end_layer, residual, stage.backend);
+      observer_->read_residual(end_layer, 0, residual, stage.backend);
       observer_->follow(segments_);
     }
   }
 }
 
 void ModelRunner::deliver_vectors() {
-  vectors_.resize(pooled_.bytes() / sizeof(float));
-  backend()->download(pooled_.buffer, vectors_);
-  const float* next = vectors_.data();
+  const size_t width = pipeline_.vectors().size() / batch_.output_rows.size();
+  const float* next = pipeline_.vectors().data();
   for (const Segment& segment : segments_) {
     if (segment.vector.empty()) continue;
     std::copy_n(next, limits_.vector_size, segment.vector.begin());
     // The logit of "yes" against "no".
-    if (pooled_.width > limits_.vector_size) segment.vector[0] -= next[1];
-    next += pooled_.width;
+    if (width > static_cast<size_t>(limits_.vector_size)) segment.vector[0] -= next[1];
+    next += width;
   }
-  pooled_ = {};
 }
 
 std::span<const SampledToken> ModelRunner::collect() {
-  if (pooled_.count > 0) deliver_vectors();
-  for (size_t device = backends_.size(); device-- > 0;) backends_[device]->finish();
+  if (!is_awaited_) return results_;
+  for (const auto& other : std::span(backends_).subspan(1)) {
+    if (other) other->finish();
+  }
+  pipeline_.finish();
+  if (limits_.vector_size > 0 && !batch_.output_rows.empty()) deliver_vectors();
   return results_;
 }
 
@@ -225,12 +216,16 @@ void ModelRunner::accept(std::span<const int> rows) {
     accepted_.add_run(segment.first, segment.tokens, {}, 0, segment.state);
     accepted_.runs.back().rows = rows[i];
   }
-  if (!accepted_.runs.empty()) stages_.back().layers.replay(accepted_);
+  const std::span<RunningStage> stages = pipeline_.stages();
+  if (!accepted_.runs.empty()) stages.back().layers.replay(accepted_);
   if (observer_ != nullptr) observer_->accept(segments_, rows);
   backend()->flush();
   if (accepted_.runs.empty()) return;
   // The earlier stages replay while the main device works.
-  for (size_t i = 0; i + 1 < stages_.size(); ++i) stages_[i].layers.replay(accepted_);
+  for (RunningStage& stage : stages.first(stages.size() - 1)) {
+    stage.layers.replay(accepted_);
+    stage.backend.flush();
+  }
 }
 
 void ModelRunner::add_to_batch(const Segment& segment) {

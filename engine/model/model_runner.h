@@ -2,7 +2,7 @@
 
 // engine/model runs a model: its weights on their devices, the plan of where its state lies in
 // pages (state_plan.h), the forward pass of one stage (transformer.h), and the Runner below, which
-// takes the scheduler's steps through the stages.
+// takes the scheduler's steps through the stages (stage_pipeline.h).
 
 #include <functional>
 #include <memory>
@@ -12,7 +12,8 @@
 #include "engine/interface/runner.h"
 #include "engine/model/page_mover.h"
 #include "engine/model/segment_batch.h"
-#include "engine/model/transformer.h"
+#include "engine/model/stage_pipeline.h"
+#include "engine/model/step_cuts.h"
 #include "kernels/backend.h"
 
 namespace ternd {
@@ -56,30 +57,22 @@ class ModelRunner final : public Runner {
 
   // For a drafter, which shares the main device and may share the last stage's pages.
   const std::shared_ptr<Backend>& backend() const { return backends_[kMainDevice]; }
-  const DevicePages& pages() const { return stages_.back().pool; }
+  const DevicePages& pages() const { return pipeline_.last().pool; }
   const PageMover& mover() const { return mover_; }
   const SegmentRules& segment_rules() const { return rules_; }
 
   void set_logits_hook(Transformer::LogitsHook hook) {
-    stages_.back().layers.set_logits_hook(std::move(hook));
+    pipeline_.stages().back().layers.set_logits_hook(std::move(hook));
   }
+
+  // Replaces the estimate by which steps are cut for several cards.
+  void set_pass_costs(const PassCosts& costs) { costs_ = costs; }
 
   // `observer` is part of the drafter, if that needs to see this model's steps.
   void attach(std::unique_ptr<Drafter> drafter, StepObserver* observer = nullptr);
 
  private:
-  struct RunningStage {
-    Backend& backend;
-    DevicePages pool;
-    Transformer layers;
-    Rows residual;  // of the current step
-  };
-
-  // A picture's rows, which take the place of the embeddings from a row of the batch on.
-  struct InputRows {
-    int first_row = 0;
-    std::span<const float> values;
-  };
+  using RunningStage = StagePipeline::RunningStage;
 
   void wipe_new_pages(const Segment& segment) const;
   void add_to_batch(const Segment& segment);
@@ -94,21 +87,21 @@ class ModelRunner final : public Runner {
   SegmentRules rules_;
   int width_;
   int cached_layers_;
-  int embedding_stage_;
+  PassCosts costs_;
+  bool is_calibrating_ = false;
   std::unique_ptr<PageStore> store_;
   PageMover mover_;
-  StageTransfer transfer_;
-  std::vector<RunningStage> stages_;
+  StagePipeline pipeline_;
   std::unique_ptr<Drafter> drafter_;
   StepObserver* observer_ = nullptr;
   std::vector<Segment> segments_;  // of the last step
   Batch batch_;
-  std::vector<InputRows> input_rows_;
+  std::vector<int> cuts_;
+  bool is_awaited_ = true;  // by `collect`; see RunnerLimits::pipelined_stages
+  std::vector<StagePipeline::InputRows> input_rows_;
   Batch accepted_;
   std::vector<SampleRequest> samples_;
   std::vector<SampledToken> results_;
-  Rows pooled_;  // a row for each of the step's segments that wants a vector
-  std::vector<float> vectors_;
 };
 
 }  // namespace ternd

@@ -33,6 +33,7 @@ void PageMover::add_stage(Backend& backend, const DevicePages& pool) {
 void PageMover::allocate_ram_tier(int pages) {
   for (Part& part : parts_) {
     const int64_t page_bytes = part.pool.page_bytes;
+    if (part.ram.count >= pages) continue;  // from an attempt that a later part failed
     part.ram = {part.backend->allocate_host(pages * page_bytes), page_bytes, pages};
   }
 }

@@ -24,6 +24,12 @@ DeltaNetWeights delta_net_weights(const WeightsByRole& weights) {
           weights[kDeltaNorm].norm()};
 }
 
+DeltaNetRecord record_from(const DeltaNetRecord& record, int first) {
+  const int rows = record.mixed.count - first;
+  return {record.mixed.slice(first, rows), record.alphas.slice(first, rows),
+          record.betas.slice(first, rows)};
+}
+
 }  // namespace
 
 template <typename Allocate>
@@ -116,6 +122,10 @@ Transformer::Transformer(const ModelSpec& model, const Weights& weights, const S
       expert_backend_(site.expert_backend),
       scratch_(
           lay_out(model, stage_, site.step_tokens, site.verified_rows, RowAllocator{backend_})) {
+  if (const Weight& copy = weights.layers.front()[kEmbedding];
+      stage_.first_layer == 0 && copy.matrix.rows > 0) {
+    outer_[kEmbedding] = copy;
+  }
   if (expert_backend_ != nullptr) {
     remote_residual_ = RowAllocator{*expert_backend_}(site.step_tokens, model.width);
     remote_logits_ = RowAllocator{*expert_backend_}(site.step_tokens, model.experts().count);
@@ -174,7 +184,9 @@ Rows Transformer::residual_of(const Batch& batch) const {
   return scratch_.residual.slice(0, static_cast<int>(batch.tokens.size()));
 }
 
-Rows Transformer::begin(const Batch& batch) {
+Rows Transformer::begin(const Batch& batch, int rows_before, int tentative_before) {
+  rows_before_ = rows_before;
+  tentative_before_ = tentative_before;
   const Rows residual = residual_of(batch);
   backend_.begin_step(batch);
   for (const Rope& rope : ropes_) {
@@ -215,7 +227,7 @@ void Transformer::make_layer_inputs(Rows residual) {
 void Transformer::run_whole_layers(const Batch& batch, int first, int end, ResidualReader* reader) {
   const Rows residual = residual_of(batch);
   for (int index = first; index < end; ++index) {
-    if (reader != nullptr) reader->read_residual(index, residual, backend_);
+    if (reader != nullptr) reader->read_residual(index, rows_before_, residual, backend_);
     Layer& layer = layers_[index - stage_.first_layer];
     finish_layer(layer, mix(layer, residual, true), residual, layer_inputs(batch));
   }
@@ -230,7 +242,8 @@ Rows Transformer::run_layers(const Batch& batch, ResidualReader* reader) {
   run_whole_layers(batch, stage_.first_layer, stage_.end_layer() - (trims_last_layer ? 1 : 0),
                    reader);
   backend_.gather_output_rows(residual, output_residual);
-  if (reader != nullptr) reader->read_residual(stage_.end_layer(), residual, backend_);
+  if (reader != nullptr)
+    reader->read_residual(stage_.end_layer(), rows_before_, residual, backend_);
   if (!trims_last_layer) return output_residual;
 
   // Later tokens need only the state that the last layer stores, so the rest of that layer is
@@ -313,7 +326,7 @@ Rows Transformer::recur(const Layer& layer, const ProductInput& input) {
       .gates = rows_in(scratch_.recurrent_gates, rows, spec.value_heads * kDeltaHeadSize),
       .alphas = rows_in(scratch_.alphas, rows, spec.value_heads),
       .betas = rows_in(scratch_.betas, rows, spec.value_heads),
-      .record = layer.record,
+      .record = record_from(layer.record, tentative_before_),
   };
   const Rows recalled = rows_in(scratch_.recalled, rows, heads.gates.width);
   backend_.multiply(

@@ -44,8 +44,9 @@ class Transformer {
 
   Transformer(const ModelSpec& model, const Weights& weights, const Site& site);
 
-  // Begins a step. Returns the rows of the first layer's input, for `embed` or the caller to fill.
-  Rows begin(const Batch& batch);
+  // Begins a step, or a chunk of one that follows so many of its rows and of its tentative rows.
+  // Returns the rows of the first layer's input, for `embed` or the caller to fill.
+  Rows begin(const Batch& batch, int rows_before = 0, int tentative_before = 0);
   void embed(Rows residual);
 
   // What each layer gets from the token itself, side by side; in most models these have no width.
@@ -148,6 +149,8 @@ class Transformer {
   Rows remote_residual_, remote_logits_, remote_sums_;  // on the experts' device
   StageTransfer transfer_;
   std::vector<Layer> layers_;
+  int rows_before_ = 0;
+  int tentative_before_ = 0;
   HeadsHook heads_hook_;
   LogitsHook logits_hook_;
 };

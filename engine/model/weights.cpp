@@ -22,12 +22,13 @@ class WeightLoader {
         backends_(backends),
         layout_(layout),
         on_progress_(on_progress) {
-    for (const TensorSpec& spec : model.tensors) total_bytes_ += std::ssize(stored(spec).data);
+    for (const TensorSpec& spec : layout.tensors_of(model))
+      total_bytes_ += std::ssize(stored(spec).data);
   }
 
   Weights load(const WeightsByRole& borrowed) {
     weights_ = {borrowed, std::vector<WeightsByRole>(model_.layers.size())};
-    for (const TensorSpec& spec : model_.tensors) {
+    for (const TensorSpec& spec : layout_.tensors_of(model_)) {
       spec.kind() == TensorKind::kVector ? load_vector(spec) : load_matrix(spec);
     }
     weights_.rope_frequencies = rope_frequencies(model_.rope, rope_divisors_);

@@ -12,6 +12,17 @@ namespace {
 
 constexpr double kMostChargedPages = 1000;  // for one step, whatever the cost model says
 
+// Several cards leave a step that has no results to the last of them. Beside a stream, the same
+// rows would have to be waited for, so that is the time from which step sizes are learnt.
+double seconds_to_the_end(const StepPlan& plan, const RunnerLimits& limits, double seconds) {
+  const int stages = limits.pipelined_stages;
+  const auto has_results = [](const Segment& segment) {
+    return !segment.samples.empty() || !segment.vector.empty();
+  };
+  if (stages == 1 || std::ranges::any_of(plan.segments, has_results)) return seconds;
+  return seconds * stages / (stages - 1);
+}
+
 }  // namespace
 
 Scheduler::Scheduler(const RunnerLimits& limits, int slots, const SpeculationOptions& speculation,
@@ -135,7 +146,7 @@ std::span<Sequence* const> Scheduler::commit(std::span<const SampledToken> resul
   if (disk_) disk_->on_step();
   if (!stepping_.empty()) {
     if (transfers_.seconds() <= kSlightCopySeconds || transfers_.were_timed_apart()) {
-      sizer_.observe(now - began_at);
+      sizer_.observe(seconds_to_the_end(plan_, cache_.limits(), now - began_at));
     }
     int64_t rows = 0;
     for (const Segment& segment : plan_.segments) rows += std::ssize(segment.tokens);

@@ -76,9 +76,12 @@ constexpr std::string_view kTableRow = "{:<8}{:>8}{:>9}{:>8}{:>11}{:>20}{:>8}{}"
 
 // The rated bandwidth of the card's memory, if all the weights are there.
 std::optional<double> rated_gigabytes_per_second(const Config& config, const LoadedModel& model) {
-  const double rated = chosen_device(config).info.bytes_per_second;
-  if (rated <= 0 || model.memory.needs.layout.is_split()) return std::nullopt;
-  return rated / 1e9;
+  if (model.backends.size() > 1) return std::nullopt;
+  for (const Device& device : chosen_devices(config).all()) {
+    const double rated = device.info.bytes_per_second;
+    if (device.memory_name() == model.memory.memory_names.front() && rated > 0) return rated / 1e9;
+  }
+  return std::nullopt;
 }
 
 std::optional<double> bandwidth_share(const Summary& summary, std::optional<double> rated) {

@@ -33,55 +33,58 @@ struct CheckedModel {
   fs::path path;
   MemoryPlan plan;
   DraftKind draft_kind;
-  bool fits_now = true;  // if not, `plan` is for all of the machine's memory
-  std::string warning;   // what the model loses because memory is in use now, if anything
+  bool fits_now = true;            // if not, `plan` is for all of the machine's memory
+  bool had_several_cards = false;  // to choose from
+  std::string warning;             // what the model loses because memory is in use now, if anything
 };
 
-// The devices that a model would be planned for, with all of their memory and with what is free
-// now.
-struct MeasuredDevices {
-  std::vector<DeviceMemory> whole;
-  std::vector<DeviceMemory> now;
-};
+int64_t whole_bytes_of(const Device& device) {
+  return device.info.shares_ram ? total_memory_bytes() : device.info.bytes;
+}
 
-MeasuredDevices measure_devices(const Config& config) {
-  MeasuredDevices devices;
-  if (const std::shared_ptr<Backend> gpu = start_gpu(config, StartUpChecks::kSkip).backend) {
-    const DeviceInfo info = chosen_device(config).info;
-    devices = {{{info, info.shares_ram ? total_memory_bytes() : info.bytes}},
-               {{info, gpu->free_bytes().value_or(available_memory_bytes())}}};
-  }
-  devices.whole.push_back({cpu_device().info, total_memory_bytes()});
-  devices.now.push_back({cpu_device().info, available_memory_bytes()});
-  return devices;
+// Of the GPUs, or of the CPU if there is none.
+int64_t main_bytes(std::span<const DeviceMemory> devices) {
+  int64_t bytes = devices.front().available_bytes;
+  for (size_t i = 1; i + 1 < devices.size(); ++i) bytes += devices[i].available_bytes;
+  return bytes;
+}
+
+int64_t cpu_weight_bytes(const ModelPlan& plan) {
+  const std::vector<DeviceNeeds>& devices = plan.memory.needs.devices;
+  return devices.size() > 1 ? devices.back().weight_bytes : 0;
 }
 
 // The server that this one will replace may hold most of the machine, so only a model that is too
 // large for all of it is an error.
-CheckedModel check_memory(const fs::path& path, const gguf::File& file, const MemoryOptions& memory,
-                          const DraftOptions& draft, const ProjectorOptions& projector,
-                          const MeasuredDevices& devices) {
-  const ModelPlan alone = plan_model(file, memory, draft, devices.whole, projector);
+CheckedModel check_memory(const fs::path& path, const AskedModel& asked,
+                          const DeviceChoice& choice) {
+  const auto plan_for = [&](std::span<const DeviceMemory> devices) {
+    return plan_model(asked.file, asked.memory, asked.draft, devices, asked.projector);
+  };
+  const MemoryGauge whole{whole_bytes_of};
+  const ModelPlan alone = plan_for(measure_devices(choose_cards(choice, asked, whole), whole));
+  const std::vector<Device> cards = choose_cards(choice, asked, {free_bytes_or_none});
+  const std::vector<DeviceMemory> free = measure_devices(cards, {free_bytes_of});
   std::optional<ModelPlan> now;
   try {
-    now = plan_model(file, memory, draft, devices.now, projector);
+    now = plan_for(free);
   } catch (const Error&) {
     // Only the memory differs from the plan that worked.
   }
   const ModelPlan& plan = now ? *now : alone;
   for (const UserMessage& note : plan.notes) spdlog::warn(with_flags(note));
   warn_of_long_context(plan.spec, plan.memory.context);
-  CheckedModel model{path, plan.memory, plan.draft.kind, now.has_value()};
-  const std::string only = fmt::format("Only {} of the {}'s {} is free now",
-                                       format_size(devices.now[kMainDevice].available_bytes),
-                                       devices.now[kMainDevice].info.shares_ram ? "machine" : "GPU",
-                                       format_size(devices.whole[kMainDevice].available_bytes));
+  CheckedModel model{path, plan.memory, plan.draft.kind, now.has_value(), !choice.others.empty()};
+  const char* gpus = cards.size() > 1 ? "GPUs'" : "GPU's";
+  const std::string only =
+      fmt::format("Only {} of the {} {} is free now", format_size(main_bytes(free)),
+                  cards.front().info.shares_ram ? "machine's" : gpus,
+                  format_size(main_bytes(measure_devices(cards, whole))));
   if (!now) {
     model.warning = only +
                     ", so it cannot start until the old server, or whatever holds the rest, has "
                     "stopped. The figures above are the most that it would get.";
-  } else if (now->memory.needs.devices[kMainDevice].weight_bytes <
-             alone.memory.needs.devices[kMainDevice].weight_bytes) {
+  } else if (cpu_weight_bytes(*now) > cpu_weight_bytes(alone)) {
     model.warning = only +
                     ". Once the old server, or whatever holds the rest, has stopped, more of the "
                     "model could be on it.";
@@ -101,7 +104,13 @@ void check_text_settings(const Config& config, const gguf::File& file) {
 }
 
 // Does what `serve` does, short of reading the weights.
-std::optional<CheckedModel> check_model(const Config& config, const MeasuredDevices& devices) {
+std::optional<CheckedModel> check_model(const Config& config) {
+  log_ignored_settings(config);
+  const DeviceChoice choice = chosen_devices(config);
+  if (choice.others.empty() || !choice.may_choose) {
+    for (const Device& device : choice.all())
+      free_bytes_of(device);  // which fails if it is unusable
+  }
   const auto path = find_model(config);
   const auto draft_path = find_draft(config);
   if (!path || (!draft_path && !config.draft_model.empty())) return std::nullopt;
@@ -109,8 +118,8 @@ std::optional<CheckedModel> check_model(const Config& config, const MeasuredDevi
   check_text_settings(config, file);
   const ChosenDraft draft(draft_path);
   const ChosenProjector projector(find_projector(config), config);
-  return check_memory(*path, file, config.memory, draft.options(config), projector.options(),
-                      devices);
+  return check_memory(*path, {file, config.memory, draft.options(config), projector.options()},
+                      choice);
 }
 
 void print_settings(const Config& config) {
@@ -137,7 +146,10 @@ void print_config_text(const Config& config, const std::optional<CheckedModel>& 
     return;
   }
   const MemoryPlan& plan = model->plan;
-  if (const DeviceLayout& layout = plan.needs.layout; layout.is_split()) {
+  const DeviceLayout& layout = plan.needs.layout;
+  if (model->had_several_cards)
+    fmt::print("On the GPUs: {}.\n", describe_cards(layout, plan.memory_names));
+  if (layout.is_split()) {
     fmt::print("On the CPU: {}.\n", describe_cpu_share(layout));
   }
   fmt::print("Speculation: {}.\n", describe_speculation(config, model->draft_kind, plan));
@@ -231,7 +243,7 @@ Command check_config_command() {
     check_ledger(config);
     if (config.server.tls.are_given()) const http::Tls loaded(config.server.tls);
     if (has_several_models(config)) return check_several_models(config, *as_json);
-    const std::optional<CheckedModel> model = check_model(config, measure_devices(config));
+    const std::optional<CheckedModel> model = check_model(config);
     (*as_json ? print_config_json : print_config_text)(config, model);
   };
   return command;

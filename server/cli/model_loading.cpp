@@ -15,11 +15,9 @@ namespace ternd {
 namespace {
 
 TuningOptions tuning_options(const Config& config) {
-  const Device device = chosen_device(config);
-  if (!device.is_gpu()) return {};
   return {.when = config.tune ? TuningOptions::When::kFirstStart : TuningOptions::When::kNever,
           .folder = config.cache_dir.empty() ? config.cache_dir : config.cache_dir / "tuning",
-          .identity = device.info.identity + ", " + version_line()};
+          .identity = version_line()};
 }
 
 Config for_one_job(Config config) {
@@ -28,23 +26,44 @@ Config for_one_job(Config config) {
   return config;
 }
 
+struct OpenedDevices {
+  std::vector<OpenDevice> devices;
+  bool same_bits = true;
+};
+
+OpenedDevices open_devices(const Config& config, const AskedModel& model,
+                           const SharedLoad& shared) {
+  const std::vector<Device> chosen =
+      shared.allotment ? allotted_devices(config, *shared.allotment)
+                       : choose_cards(chosen_devices(config), model, {free_bytes_or_none});
+  OpenedDevices opened;
+  for (const Device& device : with_cpu(chosen)) {
+    const StartedDevice started = device.is_gpu()
+                                      ? start_checked(device)
+                                      : StartedDevice{open_device(device, {config.threads})};
+    if (started.inexactness) {
+      opened.same_bits = false;
+      spdlog::warn(
+          "the promise of the same bits does not hold on this GPU: its results are right, but "
+          "their "
+          "last bits depend on the batch, so equal requests may get different replies ({}, on {})",
+          *started.inexactness, device.label());
+    }
+    opened.devices.push_back(
+        {device.info, started.backend, {}, device.memory_name(), device.share});
+    if (shared.allotment)
+      opened.devices.back().allotted_bytes = shared.allotment->on(device.memory_name());
+  }
+  return opened;
+}
+
 LoadedModel load_and_log(const gguf::File& file, const Config& config, const MemoryOptions& memory,
                          TuningOptions tuning, const SharedLoad& shared = {}) {
-  const StartedDevice gpu = start_gpu(config, StartUpChecks::kRun);
-  if (gpu.inexactness) {
-    spdlog::warn(
-        "the promise of the same bits does not hold on this GPU: its results are right, but their "
-        "last bits depend on the batch, so equal requests may get different replies ({})",
-        *gpu.inexactness);
-  }
-  std::vector<OpenDevice> devices;
-  for (const Device& device : planned_devices(config)) {
-    OpenDevice& opened = devices.emplace_back(OpenDevice{device.info, gpu.backend});
-    if (!device.is_gpu()) opened.backend = open_device(device, {config.threads});
-    if (shared.allotment) opened.allotted_bytes = shared.allotment->on(device.memory_name());
-  }
+  log_ignored_settings(config);
   const ChosenDraft draft(fetch_draft(config));
   const ChosenProjector projector(fetch_projector(config, shared.stop), config);
+  const OpenedDevices opened =
+      open_devices(config, {file, memory, draft.options(config), projector.options()}, shared);
   ProgressBar bar("loading");
   ProgressBar calibration_bar("calibrating the cache");
   std::optional<ProgressBar> tuning_bar;
@@ -61,7 +80,7 @@ LoadedModel load_and_log(const gguf::File& file, const Config& config, const Mem
       progress.update(done);
     };
   };
-  LoadedModel model = load_model(file, {.devices = devices,
+  LoadedModel model = load_model(file, {.devices = opened.devices,
                                         .memory = memory,
                                         .speculation = draft.options(config),
                                         .on_progress = showing(bar),
@@ -69,12 +88,14 @@ LoadedModel load_and_log(const gguf::File& file, const Config& config, const Mem
                                         .tuning = tuning,
                                         .disk = {shared.disk, model_name(config)},
                                         .projector = projector.options()});
-  model.same_bits = !gpu.inexactness;
-  if (model.backends.back() == devices.back().backend.get()) {
+  model.same_bits = opened.same_bits;
+  if (model.backends.back() == opened.devices.back().backend.get()) {
     for (const std::string& warning : cpu_kernel_warnings()) spdlog::warn(warning);
   }
   for (const UserMessage& note : model.notes) spdlog::warn(with_flags(note));
-  for (const std::string& note : model.tuning.notes) spdlog::warn(note);
+  for (const TunedCard& card : model.tuning) {
+    for (const std::string& note : card.report.notes) spdlog::warn(note);
+  }
   warn_of_long_context(model.spec, model.memory.context);
   if (const int pages = model.memory.ram_tier_pages; pages > 0) {
     spdlog::info("RAM tier: {} tokens in {}, for idle and paused sequences",

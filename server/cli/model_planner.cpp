@@ -1,6 +1,7 @@
 #include "server/cli/model_planner.h"
 
 #include <algorithm>
+#include <functional>
 #include <tuple>
 #include <utility>
 
@@ -17,32 +18,41 @@
 namespace ternd {
 namespace {
 
+// Gives a model's devices, but for the CPU beside GPUs.
+using ChooseDevices = std::function<std::vector<Device>(const AskedModel&)>;
+
 // Gives nothing if the model or its draft has not been downloaded. Otherwise it notes in `model`
 // what the plan says. A projector that `gives_way` is left out if it may be, or else kept off the
 // GPU.
-std::optional<ModelPlan> plan_within(PlannedModel& model, const DeviceBytes& room,
-                                     bool gives_way = false) {
+std::optional<ModelPlan> plan_within(PlannedModel& model, const ChooseDevices& choose,
+                                     const MemoryGauge& room, bool gives_way = false) {
   const Config& config = *model.config;
   const auto path = find_model(config);
   const auto draft_path = find_draft(config);
   if (!path || (!draft_path && !config.draft_model.empty())) return std::nullopt;
   const gguf::File file = gguf::File::open(*path, config.overrides);
-  std::vector<DeviceMemory> devices;
-  for (const Device& device : planned_devices(config)) {
-    devices.push_back({device.info, std::max<int64_t>(room.on(device.memory_name()), 0), true});
-  }
+  const ChosenDraft draft(draft_path);
   const ChosenProjector chosen(find_projector(config), config);
   ProjectorOptions projector = chosen.options();
   if (gives_way && projector.is_optional) projector.file = nullptr;
   if (gives_way && !projector.on_gpu) projector.on_gpu = false;
+  const AskedModel asked{file, config.memory, draft.options(config), projector};
   ModelPlan plan =
-      plan_model(file, config.memory, ChosenDraft(draft_path).options(config), devices, projector);
+      plan_model(file, asked.memory, asked.draft, measure_devices(choose(asked), room), projector);
   model.facts = read_facts(*path, file, plan.spec, plan.memory.context);
   model.facts->reads_pictures = plan.projector.has_value();
   model.plan = plan.memory;
   model.draft_kind = plan.draft.kind;
   model.notes = plan.notes;
   return plan;
+}
+
+// The same on the devices of which the model has `some` memory.
+std::optional<ModelPlan> plan_again(PlannedModel& model, const DeviceBytes& some,
+                                    const DeviceBytes& room) {
+  return plan_within(model,
+                     [&](const AskedModel&) { return allotted_devices(*model.config, some); },
+                     {[&](const Device& device) { return room.on(device.memory_name()); }, true});
 }
 
 bool is_measured(const PlannedModel& model) { return !model.demand.empty(); }
@@ -87,7 +97,7 @@ void ModelPlanner::adopt(const ModelFacts& facts, const MemoryPlan& plan) {
   model.facts = facts;
   model.plan = plan;
   model.stamp = stamp_files(*model.config);  // it may have been downloaded since
-  adopted_ = model.memory = planned_bytes(plan, memory_names(*model.config));
+  adopted_ = model.memory = planned_bytes(plan, plan.memory_names);
   planned_for_ = outline();
 }
 
@@ -108,37 +118,73 @@ bool ModelPlanner::fall_back(int revision, const std::string& cause) {
   return true;
 }
 
-// The reserve is a GPU's once one is in use, as with one model.
-void ModelPlanner::add_devices(const Config& config) {
-  const Device device = chosen_device(config);
+const DeviceMemory& ModelPlanner::memory_of(const Device& device) {
   const std::string name = device.memory_name();
   if (!devices_.contains(name)) {
     const int64_t bytes =
-        measured_ == Memory::kWhole
-            ? device.info.bytes
-            : start_device(device, {}).backend->free_bytes().value() + adopted_.on(name);
+        measured_ == Memory::kWhole ? device.info.bytes : free_bytes_of(device) + adopted_.on(name);
     devices_[name] = {device.info, bytes};
   }
-  for (const auto& [known, memory] : devices_) {
-    const bool has_reserve = !memory.info.shares_ram || devices_.size() == 1;
-    budget_[known] = memory_limit(memory, has_reserve ? config.memory.reserve_bytes : std::nullopt);
+  return devices_.at(name);
+}
+
+// The reserve is a GPU's once one is in use, as with one model.
+void ModelPlanner::add_to_budget(const std::vector<Device>& devices, const Config& config) {
+  budget_.try_emplace(kRam);
+  for (const Device& device : devices) {
+    memory_of(device);
+    budget_.try_emplace(device.memory_name());
+  }
+  for (auto& [name, limit] : budget_) {
+    const DeviceMemory& memory = devices_.at(name);
+    const bool has_reserve = !memory.info.shares_ram || budget_.size() == 1;
+    limit = memory_limit(memory, has_reserve ? config.memory.reserve_bytes : std::nullopt);
   }
 }
 
-void ModelPlanner::measure(PlannedModel& model, const DeviceBytes& taken) try {
+// `auto` looks for a GPU on which the model leaves the others their useful caches.
+std::vector<Device> ModelPlanner::choose_devices(const Config& config, const AskedModel& model,
+                                                 const Taken& taken) {
+  const auto room_on = [&](const Device& device) -> int64_t {
+    const std::string name = device.memory_name();
+    if (!device.is_gpu()) return budget_.at(kRam).bytes - taken.least.on(name);
+    if (measured_ == Memory::kFreeNow && !devices_.contains(name) &&
+        free_bytes_or_none(device) == 0)
+      return 0;
+    return memory_limit(memory_of(device), config.memory.reserve_bytes).bytes -
+           taken.useful.on(name);
+  };
+  std::vector<Device> devices = choose_cards(chosen_devices(config), model, {room_on, true});
+  add_to_budget(devices, config);
+  return devices;
+}
+
+void ModelPlanner::measure(PlannedModel& model, const Taken& taken) try {
   const Config& config = *model.config;
-  add_devices(config);
-  DeviceBytes room;
-  for (const auto& [device, limit] : budget_) room.bytes[device] = limit.bytes - taken.on(device);
-  if (is_measured(model) && bytes_of(model.demand, &MemoryClaim::least).is_within(room)) return;
-  if (const auto plan = plan_within(model, room, /*gives_way=*/true)) {
-    model.demand = memory_demand(*plan, config.memory, memory_names(config));
+  const DeviceChoice choice = chosen_devices(config);
+  std::vector<Device> settled = choice.all();
+  if (choice.may_choose && !choice.others.empty()) {
+    std::erase_if(settled,
+                  [&](const Device& card) { return model.memory.on(card.memory_name()) == 0; });
+  }
+  add_to_budget(settled, config);
+  const auto room_on = [&](const std::string& name) {
+    return budget_.at(name).bytes - taken.least.on(name);
+  };
+  const auto has_room = [&](const auto& claim) {
+    return claim.second.least <= room_on(claim.first);
+  };
+  if (is_measured(model) && std::ranges::all_of(model.demand, has_room)) return;
+  const auto choose = [&](const AskedModel& asked) { return choose_devices(config, asked, taken); };
+  const MemoryGauge room{[&](const Device& device) { return room_on(device.memory_name()); }, true};
+  if (const auto plan = plan_within(model, choose, room, /*gives_way=*/true)) {
+    model.demand = memory_demand(*plan, config.memory, plan->memory.memory_names);
   }
 } catch (const DoesNotFit& error) {
   record_fault(model, error);
-  if (taken.total() == 0) return;
+  if (taken.least.total() == 0) return;
   model.failure += fmt::format("; the models that are always loaded take at least {}",
-                               format_size(taken.total()));
+                               format_size(taken.least.total()));
 } catch (const std::exception& error) {
   record_fault(model, error);
 }
@@ -163,9 +209,10 @@ void ModelPlanner::measure_with_projector(PlannedModel& model) try {
     }
     room.bytes[device] = std::max<int64_t>(limit.bytes - always - in_turn, 0);
   }
-  if (!bytes_of(model.demand, &MemoryClaim::least).is_within(room)) return;
-  if (const auto plan = plan_within(model, room)) {
-    model.demand = memory_demand(*plan, config.memory, memory_names(config));
+  const DeviceBytes least = bytes_of(model.demand, &MemoryClaim::least);
+  if (!least.is_within(room)) return;
+  if (const auto plan = plan_again(model, least, room)) {
+    model.demand = memory_demand(*plan, config.memory, plan->memory.memory_names);
   }
 } catch (const std::exception& error) {
   record_fault(model, error);
@@ -180,11 +227,14 @@ void ModelPlanner::measure_all() {
     return std::tuple(model->config->offer.is_on_demand, !has_memory(*model),
                       model->held.total() == 0);
   });
-  DeviceBytes taken;
+  Taken taken;
   for (PlannedModel* model : order) {
     if (model->failure.empty()) measure(*model, taken);
     const Claimant claimant = claimant_of(*model);
-    if (!claimant.is_on_demand) taken += bytes_of(claimant.demand, &MemoryClaim::least);
+    if (!claimant.is_on_demand) {
+      taken.least += bytes_of(claimant.demand, &MemoryClaim::least);
+      taken.useful += bytes_of(claimant.demand, &MemoryClaim::useful);
+    }
     if (model->failure.empty() || !has_memory(*model)) continue;
     model->revision = ++revisions_;
     model->memory = {};
@@ -233,9 +283,9 @@ std::optional<Division> ModelPlanner::divide_around(const Running& running,
 void ModelPlanner::allot(PlannedModel& model, const DeviceBytes& allotment) try {
   model.revision = ++revisions_;
   model.memory = {};
-  if (!plan_within(model, allotment)) return;
+  if (!plan_again(model, allotment, allotment)) return;
   model.allotment = allotment;
-  model.memory = planned_bytes(model.plan, memory_names(*model.config));
+  model.memory = planned_bytes(model.plan, model.plan.memory_names);
 } catch (const std::exception& error) {
   record_fault(model, error);
 }

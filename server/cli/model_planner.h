@@ -6,6 +6,7 @@
 #include <string>
 #include <vector>
 
+#include "engine/load/card_choice.h"
 #include "engine/load/memory_budget.h"
 #include "server/config/config.h"
 #include "server/models/model_info.h"
@@ -68,10 +69,19 @@ class ModelPlanner {
  private:
   using Outline = std::map<int, bool>;  // whether each revision is on demand
 
+  // By the models that are always loaded, and that have been measured so far.
+  struct Taken {
+    DeviceBytes least;
+    DeviceBytes useful;
+  };
+
   PlannedModel unplanned(std::shared_ptr<const Config> config);
-  void add_devices(const Config& config);
+  const DeviceMemory& memory_of(const Device& device);
+  void add_to_budget(const std::vector<Device>& devices, const Config& config);
+  std::vector<Device> choose_devices(const Config& config, const AskedModel& model,
+                                     const Taken& taken);
   void measure_all();
-  void measure(PlannedModel& model, const DeviceBytes& taken);
+  void measure(PlannedModel& model, const Taken& taken);
   void measure_with_projector(PlannedModel& model);
   Claimant claimant_of(const PlannedModel& model) const;
   Division divide_afresh() const;

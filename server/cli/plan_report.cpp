@@ -26,6 +26,15 @@ boost::json::object bytes_json(const DeviceBytes& memory) {
   return by_device;
 }
 
+boost::json::array stages_json(const MemoryPlan& plan) {
+  boost::json::array stages;
+  for (const Stage& stage : plan.needs.layout.stages) {
+    stages.push_back(
+        boost::json::object{{"memory", plan.memory_names[stage.device]}, {"layers", stage.layers}});
+  }
+  return stages;
+}
+
 bool fit_together(const ModelPlanner& planner) {
   DeviceBytes all;
   for (const PlannedModel& model : planner.models()) all += model.memory;
@@ -90,9 +99,10 @@ std::string describe_planned(const PlannedModel& model) {
   if (!model.failure.empty()) return start + " cannot be loaded: " + printable(model.failure);
   if (!model.facts) return start + " has not been pulled, so it has no part of the memory yet";
   const DeviceLayout& layout = model.plan.needs.layout;
-  return fmt::format("{} takes up to {}: {}{}", start, describe_bytes(model.memory),
-                     describe_plan(model.plan),
-                     layout.is_split() ? "; on the CPU: " + describe_cpu_share(layout) : "");
+  return fmt::format(
+      "{} takes up to {}: {}{}{}", start, describe_bytes(model.memory), describe_plan(model.plan),
+      layout.card_stages().size() > 1 ? "; " + describe_cards(layout, model.plan.memory_names) : "",
+      layout.is_split() ? "; on the CPU: " + describe_cpu_share(layout) : "");
 }
 
 std::string describe_budget(const ModelPlanner& planner) {
@@ -109,7 +119,8 @@ boost::json::object plan_json(const MemoryPlan& plan) {
           {"cache_bytes", plan.pages * plan.needs.state.page_bytes},
           {"cache_bytes_per_token", plan.needs.state.page_bytes / kPageTokens},
           {"draft_weight_bytes", plan.needs.draft.weight_bytes},
-          {"draft_cache_bytes", plan.pages * plan.needs.draft.own_page_bytes}};
+          {"draft_cache_bytes", plan.pages * plan.needs.draft.own_page_bytes},
+          {"stages", stages_json(plan)}};
 }
 
 boost::json::object planned_json(const PlannedModel& model) {

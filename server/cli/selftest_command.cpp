@@ -74,15 +74,20 @@ void test_kernels(const SelftestOptions& options, const Config& config) {
   if (options.against) fail("--against compares a model; pass -m FILE or -hf OWNER/REPO");
   const auto wanted = checks::all_checks(checks::Depth::kHardware, options.only.value_or(""));
   if (wanted.empty()) fail("--only: no check has '{}' in its name", *options.only);
-  const Device chosen = chosen_device(config);
-  const auto make_device = [&] { return open_device(chosen, {config.threads}); };
-  const std::string device = make_device()->description();
+  const DeviceChoice choice = chosen_devices(config);
+  const std::vector<Device> devices = choice.may_choose ? std::vector{choice.device} : choice.all();
   Report report(options.json);
+  std::string device;
   bool is_exact = true;
-  checks::run_checks(wanted, make_device, [&](const Check& result) {
-    is_exact &= result.outcome != Outcome::kInexact;
-    report.add({result});
-  });
+  for (const Device& chosen : devices) {
+    const auto make_device = [&] { return open_device(chosen, {config.threads}); };
+    device += (device.empty() ? "" : " and ") + make_device()->description();
+    checks::run_checks(wanted, make_device, [&](Check result) {
+      is_exact &= result.outcome != Outcome::kInexact;
+      if (devices.size() > 1) result.name = chosen.memory_name() + " " + result.name;
+      report.add({std::move(result)});
+    });
+  }
   report.finish(
       "device", device,
       fmt::format("Passed on {}{}.", device,

@@ -29,22 +29,30 @@ void print_choices(const Tuning& tuning) {
   }
 }
 
+void print_card(const std::string& model, const TunedCard& card) {
+  fmt::print("{} on {}\n\n{:>6}{:>12}{:>12}\n", model, card.backend->description(), "tokens",
+             "ms before", "ms after");
+  for (const TunedStep& step : card.report.steps) {
+    fmt::print("{:>6}{:>12.3f}{:>12.3f}\n", step.tokens, 1e3 * step.seconds_before,
+               1e3 * step.seconds_after);
+  }
+  print_choices(*card.backend->tuning());
+  if (card.report.store.empty())
+    fail("the choices were not kept; --cache-dir names another folder");
+  fmt::print("\nKept in {}\n", card.report.store.string());
+}
+
 void run_tune(const SyntheticOption& synthetic, int seconds, Config config) {
   if (!chosen_device(config).is_gpu())
     fail("only a GPU has launch shapes to tune, and none is in use");
   const gguf::File file = synthetic.open_model(config);
   const LoadedModel model = load_and_tune(file, config, seconds, kTuningRounds);
-  if (model.tuning.steps.empty()) fail("no step could be tuned in {} s; raise --seconds", seconds);
-  fmt::print("{} on {}\n\n{:>6}{:>12}{:>12}\n", config.model, model.device, "tokens", "ms before",
-             "ms after");
-  for (const TunedStep& step : model.tuning.steps) {
-    fmt::print("{:>6}{:>12.3f}{:>12.3f}\n", step.tokens, 1e3 * step.seconds_before,
-               1e3 * step.seconds_after);
+  if (model.tuning.empty()) fail("this model has no steps to tune");
+  for (const TunedCard& card : model.tuning) {
+    if (card.report.steps.empty()) fail("no step could be tuned in {} s; raise --seconds", seconds);
+    if (&card != &model.tuning.front()) fmt::print("\n");
+    print_card(config.model, card);
   }
-  print_choices(*model.backends.front()->tuning());
-  if (model.tuning.store.empty())
-    fail("the choices were not kept; --cache-dir names another folder");
-  fmt::print("\nKept in {}\n", model.tuning.store.string());
 }
 
 }  // namespace

@@ -44,11 +44,6 @@ void set_flash_attention(Config& config, Text text) {
   config.notes.emplace_back("-fa off is ignored: flash attention is always on");
 }
 
-void set_split_mode(Config&, Text text) {
-  if (text != "none")
-    fail("a model runs on one device, so the only mode is 'none'; --device chooses it");
-}
-
 void always_on(Config&, Text text) {
   if (!parse_boolean(text)) fail("this is always on");
 }
@@ -113,7 +108,6 @@ constexpr Setting kLlamaSettings[] = {
     {kEngine, "", "--mlock", "", "", ignore_memory_lock},
     {kEngine, "", "--no-mmap", "", "", ignore_no_mmap},
     {kEngine, "", "-fa,--flash-attn", "[on]", "", set_flash_attention},
-    {kEngine, "", "-sm,--split-mode", "none", "", set_split_mode},
     {kServer, "", "--metrics", "", "", always_on},
 };
 

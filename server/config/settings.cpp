@@ -87,17 +87,34 @@ void set_chat_template(Config& config, Text text) {
   config.chat.name = lower_case(text);
 }
 
-// llama-server calls the CPU `none`, and the first GPU CUDA0 or Vulkan0.
-DeviceRequest parse_device_name(Text text) {
-  const std::string name = lower_case(text);
-  if (name == "none") return parse_device("cpu");
-  if (name.find(',') != std::string::npos) fail("a model runs on one device, so name only one");
-  const size_t digits = name.find_first_of(":0123456789");
-  const bool names_gpu = name.starts_with("cuda") || name.starts_with("vulkan");
-  if (digits == std::string::npos || name[digits] == ':' || !names_gpu) {
-    return parse_device(text);
+// A file may give a list in place of text with commas.
+std::string with_commas(Text text) {
+  if (!text.starts_with('[')) return text;
+  std::string joined;
+  for (const std::string& item : parse_items(text)) joined += (joined.empty() ? "" : ",") + item;
+  return joined;
+}
+
+// llama-server also takes slashes between them.
+std::vector<double> parse_shares(Text text) {
+  std::string list = with_commas(text);
+  std::ranges::replace(list, '/', ',');
+  std::vector<double> shares;
+  for (const std::string_view item : split_list(list, ','))
+    shares.push_back(parse_real(item, 0, 1e9));
+  if (shares.empty() || std::ssize(shares) <= std::ranges::count(list, ',')) {
+    fail("expected a number for each GPU, such as 3,1, not '{}'", printable(text));
   }
-  return parse_device(name.substr(0, digits) + ':' + name.substr(digits));
+  return shares;
+}
+
+void set_split_mode(Config& config, Text text) {
+  const std::string mode = lower_case(text);
+  if (mode != "layer" && mode != "none") {
+    fail("ternd gives each GPU whole layers, so the modes are 'layer' and 'none', not '{}'",
+         printable(text));
+  }
+  config.device.is_one_card = mode == "none";
 }
 
 // llama-server spells "no limit" -1, and "until the context is full" -2.
@@ -281,8 +298,18 @@ constexpr Setting kSettings[] = {
     {kServer, "limits.reply_logprobs", "", "N", "",
      [](Config& c, Text v) { c.server.limits.reply_logprobs = parse_integer(v, 1, kMaxCount); }},
 
-    {kEngine, "engine.device", "-dev,--device", "NAME", "auto (the default), cpu, cuda, vulkan, cuda:N or vulkan:N",
-     [](Config& c, Text v) { c.device = parse_device_name(v); }},
+    {kEngine, "engine.device", "-dev,--device", "NAME",
+     "auto (the default), cpu, cuda, vulkan, cuda:N, vulkan:N, or a list such as cuda:0,cuda:1",
+     [](Config& c, Text v) { c.device.named = parse_device(with_commas(v)).named; },
+     ValueKind::kTextTree},
+    {kEngine, "engine.tensor_split", "-ts,--tensor-split", "LIST",
+     "Each GPU's share of the layers, such as 3,1 (default: by free memory)",
+     [](Config& c, Text v) { c.device.shares = parse_shares(v); }, ValueKind::kTextTree},
+    {kEngine, "engine.main_gpu", "-mg,--main-gpu", "N",
+     "Which of the GPUs, from 0, has the output head, the draft and the projector",
+     [](Config& c, Text v) { c.device.main = parse_int(v, 0, 1023); }},
+    {kEngine, "engine.split_mode", "-sm,--split-mode", "MODE",
+     "layer (the default), or none to use the main GPU alone", set_split_mode},
     {kEngine, "engine.tune", "--tune", "",
      "Time the GPU's launch shapes at the first start on a card (the default)",
      [](Config& c, Text v) { c.tune = parse_boolean(v); }},

@@ -37,6 +37,16 @@ TEST_F(EmulatedDflash, GuessesAgreeWithNumPy) {
   EXPECT_EQ(cases, is_thorough ? 2 : 1);
 }
 
+TEST_F(EmulatedDflash, TapsComeFromEachOfThreeCards) {
+  emulator::settings().more_cards = {{int64_t{3} << 30, 3}, {int64_t{2} << 30, 7}};
+  const std::vector<DflashCase> cases = dflash_cases();
+  const auto subject = std::ranges::find_if(cases, [](const DflashCase& each) {
+    return each.variant == "selector+window" && each.mistake.empty();
+  });
+  EXPECT_LE(dflash_error(guess_blocks(*subject, on_cards(cuda::make_backend, {1, 1, 2})), *subject),
+            0.005);
+}
+
 // The first layer is on the CPU, so one tap crosses between the devices.
 TEST_F(EmulatedDflash, ChangesNoBitOfARotatedTernaryModel) {
   const TinyFile target("qwen35", "PQ2_0", "rotated");

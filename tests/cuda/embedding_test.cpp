@@ -47,5 +47,19 @@ TEST_F(EmulatedEmbeddings, ACausalModelEmbedsAndRanks) {
   expect_like_cpu_and_alone(tiny_model("qwen3", "F32", "ranker+shallow"), 0.02F);
 }
 
+TEST_F(EmulatedEmbeddings, TwoCardsGiveTheVectorsOfOne) {
+  emulator::settings().more_cards = {{int64_t{2} << 30, 7}};
+  const TinyFile file("qwen3", "Q8_0", "embedder");
+  const auto embed = [&](const std::vector<OpenDevice>& devices) {
+    const LoadedModel model = load_model(
+        file.file(),
+        {.devices = devices, .memory = {.context = 64, .cache_tokens = 256}, .rehearse = false});
+    EXPECT_EQ(model.backends.size(), devices.size() - 1);
+    cut_every_step(model);
+    return embed_together(model, inputs_of_lengths({1, 9, 2, 6}));
+  };
+  EXPECT_EQ(embed(on_cards(cuda::make_backend, {1, 2})), embed(on_gpu(cuda::make_backend(0))));
+}
+
 }  // namespace
 }  // namespace ternd::test

@@ -65,6 +65,22 @@ std::vector<PlacedSubject> rotating_subjects() {
        {"HybridExpertsDraft", "qwen35moe", "Q4_K", "quiet", kF16, kDraftModel}});
 }
 
+std::vector<PlacedSubject> dealt_subjects() {
+  using enum CacheType;
+  using enum Guesser;
+  return with_slow(
+      {on_several({"TwoDraft", "llama", "Q8_0", "quiet", kF16, kDraftModel}, {1, 2})},
+      {on_several({"ThreeHybridTurboMtp", "qwen35", "PQ2_0", "rotated+layers-4+mtp-trained",
+                   kTurbo3, kMtp},
+                  {1, 2, 2}),
+       on_several({"ThreeInFloats", "qwen2", "F32", "layers-4+tied-head"}, {2, 1, 2}),
+       on_several(
+           {"TwoWithWindows", "gemma4", "Q8_0", "shared-cache+layer-inputs+quiet", kQ8_0, kLookup},
+           {1, 4}),
+       on_several({"TwoAndTheCpu", "qwen35moe", "Q4_K", "layers-4+quiet", kF16, kLookup, 4, 2},
+                  {1, 3})});
+}
+
 class EmulatedGpu : public testing::Test {
  protected:
   EmulatedGpu() { emulator::settings().order = emulator::Order::kShuffled; }
@@ -100,6 +116,52 @@ TEST_P(RotatingModel, ConversationsComeBackFromRamWithTheSameBits) {
 
 INSTANTIATE_TEST_SUITE_P(, RotatingModel, testing::ValuesIn(rotating_subjects()),
                          testing::PrintToStringParamName());
+
+// The cards differ in their memory, their multiprocessors and their shared memory.
+class UnequalCards : public EmulatedGpu {
+ protected:
+  UnequalCards() {
+    emulator::settings().hides_memory = true;
+    emulator::settings().more_cards = {{int64_t{3} << 30, 3, 90},
+                                       {int64_t{2} << 30, 7, 86, 64 << 10}};
+  }
+
+  static std::shared_ptr<Backend> open(int card) { return cuda::make_backend(card); }
+};
+
+class ModelOnCards : public UnequalCards, public testing::WithParamInterface<PlacedSubject> {
+ protected:
+  static std::shared_ptr<Backend> open_last() {
+    return open(static_cast<int>(GetParam().shares.size()) - 1);
+  }
+
+  const PlacedModel model_{GetParam(), open};
+};
+
+TEST_P(ModelOnCards, MatchesTheCpuAndHasTheSameBitsAlone) {
+  model_.expect_like_cpu_and_same_alone(model_.load(open_last()));
+  EXPECT_EQ(emulator::counters().pageable_copies, 0);
+}
+
+TEST_P(ModelOnCards, ConversationsComeBackFromRamWithTheSameBits) {
+  model_.expect_same_bits_from_ram(open_last);
+}
+
+INSTANTIATE_TEST_SUITE_P(, ModelOnCards, testing::ValuesIn(dealt_subjects()),
+                         testing::PrintToStringParamName());
+
+TEST_F(UnequalCards, EachKeepsItsReserveAndTheLargerHasMoreLayers) {
+  emulator::settings().skips_kernels = true;
+  emulator::settings().memory_bytes = 1 << 30;
+  emulator::settings().more_cards[0].memory_bytes = 1800 << 20;
+  const TinyFile file("llama", "Q8_0", "layers-4");
+  const LoadedModel model = load_model(file.file(), {.devices = on_cards(open, {0, 0})});
+  EXPECT_EQ(model.device,
+            "1 layer on Emulated GPU (cuda:0, sm_86), 3 on Emulated GPU (cuda:1, sm_90)");
+  EXPECT_EQ(model.tuning.size(), 2U);
+  EXPECT_NEAR(model.backends[0]->free_bytes().value(), 512 << 20, 8 << 20);
+  EXPECT_NEAR(model.backends[1]->free_bytes().value(), 520 << 20, 64 << 20);
+}
 
 class DecodingModel : public EmulatedModel {};
 
@@ -177,7 +239,7 @@ TEST_F(EmulatedGpu, ThePoolLeavesMoreOfACardThatDrivesADisplay) {
   emulator::settings().drives_display = true;
   emulator::settings().skips_kernels = true;
   const std::shared_ptr<Backend> gpu = cuda::make_backend(0);
-  const DeviceInfo info = choose_device({"cuda"}).device.info;
+  const DeviceInfo info = choose_device(parse_device("cuda")).device.info;
   const LoadedModel model = load_model(file.file(), {.devices = on_gpu(gpu, info)});
   EXPECT_NEAR(gpu->free_bytes().value(), 1280 << 20, 8 << 20);
 }

@@ -148,7 +148,7 @@ def test_each_refused_flag_says_what_to_do():
 
 
 def test_a_refused_flag_passes_if_it_asks_for_nothing():
-    assert chosen("--mirostat", 0, "-mg", 0, "--adaptive-target", "-1.00") == {}
+    assert chosen("--mirostat", 0, "--adaptive-target", "-1.00") == {}
     assert chosen(env={"LLAMA_ARG_CONTEXT_SHIFT": "0", "LLAMA_ARG_REUSE_PORT": "off"}) == {}
 
 

@@ -1,4 +1,4 @@
-// With a second CPU back end in the GPU's place, no placement may change a bit.
+// With more CPU back ends in the GPUs' places, no placement may change a bit.
 
 #include <gtest/gtest.h>
 
@@ -27,6 +27,14 @@ const PlacedSubject kSplitSubjects[] = {
      3},
     {"NormedExperts", "gemma4", "Q8_0", "experts", kPlain, Guesser::kNone, 3, 2},
     {"BiasedExperts", "gpt-oss", "MXFP4", "plain", kPlain, Guesser::kNone, {}, 1},
+    on_several({"TwoCards", "llama", "Q8_0", "tied-head+quiet", kTurbo, Guesser::kLookup}, {1, 2}),
+    on_several({"CardsWithADraft", "llama", "Q8_0", "quiet", kPlain, Guesser::kDraftModel}, {1, 2}),
+    on_several({"ThreeCards", "qwen35", "Q8_0", "layers-4+mtp-trained", kTurbo, Guesser::kMtp},
+               {1, 2, 2}),
+    on_several({"CardsWithWindows", "gemma4", "Q8_0", "shared-cache+layer-inputs"}, {1, 4}),
+    on_several({"CardsAndTheCpu", "qwen35moe", "Q8_0", "layers-4+mtp-trained", kPlain,
+                Guesser::kMtp, 4, 3},
+               {1, 3}),
 };
 
 class SplitTest : public testing::TestWithParam<PlacedSubject> {
@@ -53,22 +61,29 @@ TEST_P(SplitTest, ConversationsComeBackFromTheRamTier) {
 
 class ResidualRecorder final : public StepObserver {
  public:
-  void read_residual(int layer, Rows residual, Backend& device) override {
-    EXPECT_EQ(layer, std::ssize(residuals));
-    device.download(residual.buffer,
-                    residuals.emplace_back(size_t{1} * residual.count * residual.width));
+  bool reads(int /*layer*/) const override { return true; }
+  void read_residual(int layer, int first_row, Rows residual, Backend& device) override {
+    if (first_row == 0) residuals.emplace_back();
+    std::vector<float>& values = residuals.at(layer);
+    EXPECT_EQ(values.size(), size_t{1} * first_row * residual.width);
+    const size_t count = size_t{1} * residual.count * residual.width;
+    values.resize(values.size() + count);
+    device.download(residual.buffer, std::span(values).last(count));
+    chunks += layer == 0 ? 1 : 0;
   }
   void follow(std::span<const Segment> /*segments*/) override {}
   void accept(std::span<const Segment> /*segments*/, std::span<const int> /*rows*/) override {}
 
   std::vector<std::vector<float>> residuals;
+  int chunks = 0;
 };
 
 TEST_P(SplitTest, AnObserverReadsEveryLayerWhereverItRuns) {
   const auto observe = [](const LoadedModel& model) {
     ResidualRecorder recorder;
     dynamic_cast<ModelRunner&>(*model.runner).attach(nullptr, &recorder);
-    LoneSequence(*model.runner).step(parity_prompt(5));
+    LoneSequence(*model.runner).step(parity_prompt(9));
+    EXPECT_EQ(recorder.chunks > 1, model.runner->limits().pipelined_stages > 1);
     EXPECT_EQ(recorder.residuals.size(), model.spec.layers.size() + 1);
     return recorder.residuals;
   };

@@ -94,14 +94,25 @@ class TiersTest : public testing::TestWithParam<TieredSubject> {
     }
   }
 
+  LoadedModel load(std::vector<OpenDevice> devices) const {
+    return load_model(tiny_.file(), {.devices = std::move(devices),
+                                     .memory = {.context = kContext,
+                                                .key_type = GetParam().cache,
+                                                .value_type = GetParam().cache,
+                                                .cache_tokens = 200 * kContext}});
+  }
+
   const TinyFile tiny_{GetParam().architecture, "Q8_0", GetParam().variant};
-  const LoadedModel model_ = load_model(tiny_.file(), {.devices = on_cpu(),
-                                                       .memory = {.context = kContext,
-                                                                  .key_type = GetParam().cache,
-                                                                  .value_type = GetParam().cache,
-                                                                  .cache_tokens = 200 * kContext}});
+  const LoadedModel model_ = load(on_cpu());
   double now_ = 0;
 };
+
+TEST_P(TiersTest, TheyHaveTheSameBitsOnTwoCards) {
+  const LoadedModel dealt = load(on_cards(open_stand_in, {1, 2}));
+  ASSERT_EQ(dealt.runner->limits().pipelined_stages, 2);
+  cut_every_step(dealt);
+  expect_same_bits(converse(*dealt.runner, true), converse(*model_.runner, true));
+}
 
 TEST_P(TiersTest, ConversationsWithPicturesHaveTheirColdBits) {
   Runner& runner = *model_.runner;

@@ -44,6 +44,7 @@ std::vector<std::vector<DraftToken>> guess_blocks(const DflashCase& subject,
                       .memory = {.context = length, .cache_tokens = length, .slots = 1},
                       .speculation = {.kind = DraftKind::kDflash, .file = &dflash.file()},
                       .rehearse = false});
+  cut_every_step(model);
   Runner& runner = *model.runner;
   const LonePages pages(runner.limits(), length);
   const std::vector<Token> prompt = parity_prompt(length);

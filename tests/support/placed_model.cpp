@@ -39,8 +39,10 @@ void expect_close_to_cpu(const PlacedModel& model, const std::vector<GenerationR
 
 }  // namespace
 
-PlacedModel::PlacedModel(const PlacedSubject& subject)
-    : subject_(subject), target_(subject.architecture, subject.type, subject.variant) {
+PlacedModel::PlacedModel(const PlacedSubject& subject, OpenCard open_earlier)
+    : subject_(subject),
+      open_earlier_(std::move(open_earlier)),
+      target_(subject.architecture, subject.type, subject.variant) {
   if (subject.guesser == Guesser::kDraftModel)
     draft_.emplace(subject.architecture, subject.type, "quiet+shallow");
 }
@@ -59,14 +61,27 @@ LoadedModel PlacedModel::load(const std::shared_ptr<Backend>& gpu, bool is_tight
   if (draft_) drafts = {.kind = DraftKind::kModel, .file = &draft_->file()};
   // The largest step is slow to emulate, so only the placements that change it rehearse.
   const bool is_split = subject_.gpu_layers || subject_.cpu_expert_layers;
-  LoadedModel model = load_model(target_.file(), {.devices = gpu ? on_gpu(gpu) : on_cpu(),
+  LoadedModel model = load_model(target_.file(), {.devices = devices_with(gpu),
                                                   .memory = memory,
                                                   .speculation = drafts,
                                                   .calibrate = subject_.calibrate,
                                                   .rehearse = is_split});
   const MemoryNeeds& needs = model.memory.needs;
-  EXPECT_EQ(needs.devices[kMainDevice].weight_bytes < needs.weight_bytes, gpu && is_split);
+  const bool has_cards = gpu && !subject_.shares.empty();
+  EXPECT_EQ(needs.devices[kMainDevice].weight_bytes < needs.weight_bytes,
+            (gpu && is_split) || has_cards);
+  EXPECT_EQ(needs.layout.card_stages().size(), has_cards ? subject_.shares.size() : 1);
+  cut_every_step(model);
   return model;
+}
+
+std::vector<OpenDevice> PlacedModel::devices_with(const std::shared_ptr<Backend>& gpu) const {
+  if (!gpu) return on_cpu();
+  if (subject_.shares.empty()) return on_gpu(gpu);
+  const auto open = [&](int card) {
+    return card + 1 < std::ssize(subject_.shares) ? open_earlier_(card) : gpu;
+  };
+  return on_cards(open, subject_.shares);
 }
 
 SpeculationOptions PlacedModel::speculation() const {

@@ -23,7 +23,13 @@ struct PlacedSubject {
   std::optional<int> gpu_layers;
   std::optional<int> cpu_expert_layers;
   bool calibrate = true;
+  std::vector<double> shares;  // of several cards, in the order in which they run
 };
+
+inline PlacedSubject on_several(PlacedSubject subject, std::vector<double> shares) {
+  subject.shares = std::move(shares);
+  return subject;
+}
 
 inline std::ostream& operator<<(std::ostream& stream, const PlacedSubject& subject) {
   return stream << subject.name;
@@ -33,7 +39,9 @@ class PlacedModel {
  public:
   static constexpr int kContext = 2 * kPageTokens;
 
-  explicit PlacedModel(const PlacedSubject& subject);
+  // With shares, the GPU that it is loaded on is the last card, and `open_earlier` gives the
+  // others.
+  explicit PlacedModel(const PlacedSubject& subject, OpenCard open_earlier = open_stand_in);
 
   // With room for every request. A null `gpu` is the CPU.
   LoadedModel load(const std::shared_ptr<Backend>& gpu) const { return load(gpu, false); }
@@ -53,8 +61,10 @@ class PlacedModel {
 
  private:
   LoadedModel load(const std::shared_ptr<Backend>& gpu, bool is_tight) const;
+  std::vector<OpenDevice> devices_with(const std::shared_ptr<Backend>& gpu) const;
 
   PlacedSubject subject_;
+  OpenCard open_earlier_;
   TinyFile target_;
   std::optional<TinyFile> draft_;
 };

@@ -11,24 +11,28 @@ using enum Guesser;
 
 std::vector<PlacedSubject> vulkan_subjects() {
   if (!asked_depth()) return {{"DenseLookup", "llama", "Q8_0", "quiet", kF16, kLookup}};
-  return {{"DenseTurboLookup", "qwen3", "Q8_0", "quiet", kTurbo3, kLookup},
-          {"RotatedTernaryHybridMtp", "qwen35", "PQ2_0", "rotated+mtp-trained", kTurbo3, kMtp},
-          {"HybridExperts", "qwen35moe", "Q4_K", "plain"},
-          {"ExpertsPartlyInRam", "qwen3moe", "Q4_K", "plain", kQ8_0, kNone, {}, 1},
-          {"SplitDenseDraft", "llama", "Q8_0", "quiet", kF16, kDraftModel, 2},
-          {"WindowsAndSinks", "gpt-oss", "MXFP4", "plain", kTurbo3},
-          {"WindowsAndSharedCache", "gemma4", "Q8_0", "shared-cache+layer-inputs"}};
+  return {
+      {"DenseTurboLookup", "qwen3", "Q8_0", "quiet", kTurbo3, kLookup},
+      {"RotatedTernaryHybridMtp", "qwen35", "PQ2_0", "rotated+mtp-trained", kTurbo3, kMtp},
+      {"HybridExperts", "qwen35moe", "Q4_K", "plain"},
+      {"ExpertsPartlyInRam", "qwen3moe", "Q4_K", "plain", kQ8_0, kNone, {}, 1},
+      {"SplitDenseDraft", "llama", "Q8_0", "quiet", kF16, kDraftModel, 2},
+      {"WindowsAndSinks", "gpt-oss", "MXFP4", "plain", kTurbo3},
+      {"WindowsAndSharedCache", "gemma4", "Q8_0", "shared-cache+layer-inputs"},
+      on_several({"TwoCardsLookup", "llama", "Q8_0", "tied-head+quiet", kF16, kLookup}, {1, 2})};
 }
 
 class VulkanModel : public SoftwareCard, public testing::WithParamInterface<PlacedSubject> {};
 
 TEST_P(VulkanModel, MatchesTheCpuAndHasTheSameBitsAlone) {
-  const PlacedModel model(GetParam());
+  const PlacedModel model(GetParam(), [](int) { return open(true); });
   model.expect_like_cpu_and_same_alone(model.load(open(true)));
 }
 
 TEST_P(VulkanModel, ConversationsComeBackFromRamWithTheSameBits) {
-  PlacedModel(GetParam()).expect_same_bits_from_ram([] { return open(true); });
+  PlacedModel(GetParam(), [](int) { return open(true); }).expect_same_bits_from_ram([] {
+    return open(true);
+  });
 }
 
 INSTANTIATE_TEST_SUITE_P(, VulkanModel, testing::ValuesIn(vulkan_subjects()),

@@ -13,24 +13,28 @@ class CardTrialTest : public testing::Test {
  protected:
   static constexpr int64_t kReserve = int64_t{512} << 20;
 
+  static auto having(int64_t bytes) {
+    return [bytes](const Device&) { return bytes; };
+  }
+
   // The warning, or nothing if the model gets the card.
   std::string judge(CardTrial& trial, const std::string& name,
                     const MemoryOptions& memory = {}) const {
-    return trial.judge(name, tiny_.file(), memory, {}).value_or("").text();
+    return trial.judge(name, choice_, {tiny_.file(), memory}).value_or("").text();
   }
 
   const test::TinyFile tiny_{"llama", "Q8_0", "plain"};
-  const Device card_{&drivers()[2], {.name = "Card", .step_tokens = 512}};
+  DeviceChoice choice_{{&drivers()[2], {.name = "Card", .step_tokens = 512}}};
 };
 
 TEST_F(CardTrialTest, AModelMustFitWholeBesideThoseBeforeIt) {
   int checks = 0;
-  CardTrial small(card_, kReserve + (1 << 20), [&] { ++checks; });
+  CardTrial small(having(kReserve + (1 << 20)), [&](const Device&) { ++checks; });
   EXPECT_THAT(judge(small, "a"),
               testing::HasSubstr("the whole model does not fit on vulkan:0 (Card)"));
   EXPECT_EQ(checks, 0);
 
-  CardTrial large(card_, kReserve + (100 << 20), [&] { ++checks; });
+  CardTrial large(having(kReserve + (100 << 20)), [&](const Device&) { ++checks; });
   EXPECT_NE(judge(large, "a", {.gpu_layers = 1}), "");
   EXPECT_EQ(judge(large, "a"), "");
   EXPECT_NE(judge(large, "b"), "");
@@ -38,8 +42,21 @@ TEST_F(CardTrialTest, AModelMustFitWholeBesideThoseBeforeIt) {
   EXPECT_EQ(checks, 1);
 }
 
+TEST_F(CardTrialTest, ASecondCardTakesTheModelThatTheFirstHasNoRoomFor) {
+  choice_.others = {{&drivers()[2], {.index = 1, .name = "Other", .step_tokens = 512}}};
+  choice_.may_choose = true;
+  std::vector<int> checked;
+  CardTrial trial(having(kReserve + (100 << 20)),
+                  [&](const Device& card) { checked.push_back(card.info.index); });
+  EXPECT_EQ(judge(trial, "a"), "");
+  EXPECT_THAT(checked, testing::ElementsAre(0));
+  EXPECT_EQ(judge(trial, "b"), "");
+  EXPECT_THAT(checked, testing::ElementsAre(0, 1));
+  EXPECT_NE(judge(trial, "c"), "");
+}
+
 TEST_F(CardTrialTest, ACardThatFailsItsChecksGetsNoModel) {
-  CardTrial trial(card_, int64_t{8} << 30, [] { fail("a sum is wrong"); });
+  CardTrial trial(having(int64_t{8} << 30), [](const Device&) { fail("a sum is wrong"); });
   EXPECT_EQ(judge(trial, "a"), "the CPU is in use: a sum is wrong");
   EXPECT_EQ(judge(trial, "b"), "the CPU is in use: a sum is wrong");
 }

@@ -94,7 +94,7 @@ TEST_F(DeviceChoiceTest, AGpuIsChosenByItsNumber) {
 
 TEST_F(DeviceChoiceTest, AGpuWithNoLayersIsPassedOver) {
   cuda().list = [] { return std::vector<DeviceInfo>{{0, "Card"}}; };
-  const DeviceChoice choice = choose_device({"cuda", 0, false}, {drivers_, root_});
+  const DeviceChoice choice = choose_device({{{"cuda"}}, false}, {drivers_, root_});
   EXPECT_FALSE(choice.device.is_gpu());
   EXPECT_EQ(choice.warning.value().text(), "the CPU is in use, since engine.gpu_layers is 0");
 }
@@ -142,6 +142,55 @@ TEST_F(DeviceChoiceTest, AutoAsksVulkanOnlyWhereThereIsACardAndDoesWithoutIt) {
   vulkan.list = cuda().list;
   EXPECT_EQ(takes_cpu(), "");
   EXPECT_THAT(choosing("vulkan"), FailsWith("no GPU can be used: no driver"));
+}
+
+class ThreeCardsTest : public DeviceChoiceTest {
+ protected:
+  ThreeCardsTest() {
+    cuda().list = [] { return std::vector<DeviceInfo>{{0, "A"}, {1, "B"}, {2, "C"}}; };
+  }
+
+  // The cards' names with any shares, the main one first. A question mark ends what `auto` may use.
+  std::string cards(const char* device, DeviceRequest request = {}) const {
+    request.named = parse_device(device).named;
+    const DeviceChoice choice = choose_device(request, {drivers_, root_});
+    std::string text;
+    for (const Device& card : choice.all()) {
+      text += card.info.name + (card.share > 0 ? std::to_string(static_cast<int>(card.share)) : "");
+    }
+    return choice.may_choose ? text + "?" : text;
+  }
+};
+
+TEST_F(ThreeCardsTest, TheLastThatIsNamedIsTheMainOne) {
+  EXPECT_EQ(cards("cuda:0,cuda:1"), "BA");
+  EXPECT_EQ(cards("CUDA2, CUDA0,cuda:1"), "BCA");
+  EXPECT_EQ(cards("cuda:2,cuda:0,cuda:1", {.main = 1}), "ACB");
+  EXPECT_EQ(cards("cuda"), "A");
+  EXPECT_EQ(cards("cuda", {.main = 2}), "C");
+  EXPECT_EQ(cards("auto"), "ABC?");
+  EXPECT_EQ(cards("auto", {.main = 1}), "BAC?");
+}
+
+TEST_F(ThreeCardsTest, SharesStayWithTheirCards) {
+  EXPECT_EQ(cards("cuda:2,cuda:1", {.shares = {3, 1}}), "B1C3");
+  EXPECT_EQ(cards("auto", {.shares = {3, 0, 1}, .main = 0}), "A3C1");
+  EXPECT_EQ(cards("cuda", {.shares = {3, 1}}), "B1A3");
+  EXPECT_EQ(cards("auto", {.shares = {0, 0, 0, 0}}), "ABC?");
+  EXPECT_EQ(cards("cuda:1,cuda:2", {.shares = {3, 1}, .is_one_card = true}), "B");
+  EXPECT_EQ(cards("auto", {.main = 2, .is_one_card = true}), "C?");
+}
+
+TEST_F(ThreeCardsTest, WhatCannotBeMeantIsRefused) {
+  EXPECT_THAT(choosing("cuda:0,CUDA0"), FailsWith("'CUDA0' is named twice"));
+  EXPECT_THAT(choosing("cuda:0,cpu"), FailsWith("a list holds GPUs with their numbers"));
+  EXPECT_THAT(choosing("cuda:0,cuda:3"), FailsWith("there is no cuda:3"));
+  EXPECT_THAT([&] { cards("cuda:1", {.main = 1}); },
+              FailsWith("engine.main_gpu is 1, counted from 0, but there is only 1"));
+  const DeviceRequest four{.shares = {1, 1, 1, 1}};
+  EXPECT_THAT([&] { cards("auto", four); }, FailsWith("a share for 4 GPUs, but there are only 3"));
+  cuda().list = [] { return std::vector<DeviceInfo>{{0, "A", true}, {1, "B"}}; };
+  EXPECT_THAT(choosing("cuda:0,cuda:1"), FailsWith("cuda:0 (A) has no memory of its own"));
 }
 
 TEST_F(DeviceChoiceTest, OnlyAGpuHasANumber) {

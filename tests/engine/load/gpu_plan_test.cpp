@@ -3,6 +3,8 @@
 #include <gtest/gtest.h>
 
 #include "engine/commands/bench/synthetic_shapes.h"
+#include "engine/load/card_choice.h"
+#include "engine/load/memory_budget.h"
 #include "engine/load/model_plan.h"
 #include "tests/support/devices.h"
 #include "tests/support/errors.h"
@@ -170,6 +172,108 @@ TEST_F(GpuPlanTest, TheRamTierShrinksUnlessItWasAskedFor) {
       test::FailsWith("cache.host_memory is 12288 MiB, but only 10240 MiB"));
   const DeviceMemory cpu{cpu_device().info, 64 * kGiga};
   EXPECT_EQ(plan_model(bonsai_, {.ram_tier = {kGiga}}, {}, {&cpu, 1}).memory.ram_tier_pages, 0);
+}
+
+class SeveralGpusTest : public GpuPlanTest {
+ protected:
+  // The cards are given in the order in which they run, so the last is the main one.
+  ModelPlan deal(const gguf::File& file, const std::vector<int64_t>& bytes,
+                 const MemoryOptions& options = {}, const std::vector<double>& shares = {}) const {
+    std::vector<DeviceMemory> devices;
+    for (size_t i = 0; i < bytes.size(); ++i) {
+      devices.push_back({test::kTestGpu, bytes[i], false, "cuda:" + std::to_string(i),
+                         shares.empty() ? 0 : shares[i]});
+    }
+    std::rotate(devices.begin(), devices.end() - 1, devices.end());
+    devices.push_back({cpu_device().info, ram_bytes_, false, kRam});
+    return plan_model(file, options, {.kind = DraftKind::kAuto}, devices);
+  }
+
+  static std::string cards_of(const ModelPlan& plan) {
+    return describe_cards(plan.memory.needs.layout, plan.memory.memory_names);
+  }
+
+  // The numbers of the cards that `auto` takes, and then those of the cards that it has measured.
+  static std::string chosen(const gguf::File& file, const std::vector<int>& gigabytes) {
+    const auto card = [](int index) {
+      return Device{&drivers()[1], {.index = index, .step_tokens = 512}};
+    };
+    DeviceChoice choice{.device = card(0), .may_choose = true};
+    for (int i = 1; i < std::ssize(gigabytes); ++i) choice.others.push_back(card(i));
+    std::set<int> measured;
+    const auto gauge = [&](const Device& device) {
+      if (!device.is_gpu()) return 64 * kGiga;
+      measured.insert(device.info.index);
+      return gigabytes[device.info.index] * kGiga;
+    };
+    std::string text;
+    for (const Device& each : choose_cards(choice, {file}, {gauge}))
+      text += std::to_string(each.info.index);
+    text += " of ";
+    for (const int index : measured) text += std::to_string(index);
+    return text;
+  }
+};
+
+TEST_F(SeveralGpusTest, NoSharesGiveALargerPoolThanTheDealByMemory) {
+  const std::vector<int64_t> bytes{8 * kGiga, 12 * kGiga};
+  const ModelPlan plan = deal(bonsai_, bytes);
+  ASSERT_EQ(plan.memory.needs.layout.stages.size(), 2U);
+  int most_pages = 0;
+  for (int first = 10; first < 50; ++first) {
+    const std::vector<double> shares{static_cast<double>(first), 65.0 - first};
+    const ModelPlan other = deal(bonsai_, bytes, {}, shares);
+    EXPECT_EQ(other.memory.needs.layout.stages[0].layers, first);
+    most_pages = std::max(most_pages, other.memory.pages);
+  }
+  EXPECT_EQ(plan.memory.pages, most_pages);
+}
+
+TEST_F(SeveralGpusTest, EachCardHoldsItsLayersAndTheirCache) {
+  const std::vector<int64_t> bytes{6 * kGiga, 16 * kGiga, 10 * kGiga};
+  const MemoryPlan plan = deal(mixture_, bytes).memory;
+  const DeviceLayout& layout = plan.needs.layout;
+  ASSERT_TRUE(layout.is_pipelined());
+  EXPECT_LT(layout.stages[0].layers, layout.stages[2].layers);
+  EXPECT_LT(layout.stages[2].layers, layout.stages[1].layers);
+  const DeviceBytes taken = planned_bytes(plan, plan.memory_names);
+  for (int i = 0; i < 3; ++i) {
+    EXPECT_GT(plan.needs.devices[i].page_bytes, 0);
+    EXPECT_LT(taken.on("cuda:" + std::to_string(i)), bytes[i]);
+    EXPECT_GT(taken.on("cuda:" + std::to_string(i)), bytes[i] * 2 / 3);
+  }
+  EXPECT_EQ(taken.on(kRam), 0);
+}
+
+// llama.cpp counts the output head as a layer, so with 64 layers its first card gets 33.
+TEST_F(SeveralGpusTest, SharesMeanWhatTheyDoInLlamaCpp) {
+  const std::vector<int64_t> bytes{24 * kGiga, 24 * kGiga};
+  EXPECT_EQ(cards_of(deal(bonsai_, bytes, {}, {1, 1})), "33 layers on cuda:0, 31 on cuda:1");
+  EXPECT_EQ(cards_of(deal(bonsai_, bytes, {}, {1, 0})), "64 layers on cuda:0, 0 on cuda:1");
+  EXPECT_EQ(cards_of(deal(bonsai_, bytes, {.gpu_layers = 40}, {3, 1})),
+            "30 layers on cuda:0, 9 on cuda:1");
+}
+
+TEST_F(SeveralGpusTest, WhatNoCardHasRoomForGoesToTheCpuOrIsRefused) {
+  const DeviceLayout layout = deal(mixture_, {8 * kGiga, 8 * kGiga}).memory.needs.layout;
+  EXPECT_EQ(layout.card_stages().size(), 2U);
+  EXPECT_GT(layout.cpu_expert_layers(), 0);
+  EXPECT_LT(layout.cpu_expert_layers(),
+            plan(mixture_, {}, 8 * kGiga).memory.needs.layout.cpu_expert_layers());
+  const auto equally = [&] { deal(mixture_, {8 * kGiga, 24 * kGiga}, {.gpu_layers = 99}, {1, 1}); };
+  EXPECT_THAT(equally, test::FailsWith("does not fit in the memory of cuda:0"));
+  EXPECT_THAT(equally, test::FailsWith("without engine.tensor_split"));
+  const ModelPlan plan = deal(bonsai_, {kGiga / 4, 24 * kGiga});
+  EXPECT_EQ(cards_of(plan), "64 layers on cuda:1");
+  EXPECT_EQ(plan.notes.at(0).text(), "cuda:0 gets no layers, so it is not used");
+}
+
+TEST_F(SeveralGpusTest, AutoTakesAnotherCardOnlyIfItMust) {
+  EXPECT_EQ(chosen(bonsai_, {12, 24, 24}), "0 of 0");
+  EXPECT_EQ(chosen(bonsai_, {6, 24, 24}), "1 of 01");
+  EXPECT_EQ(chosen(mixture_, {12, 8, 16}), "02 of 012");
+  EXPECT_EQ(chosen(mixture_, {10, 8, 10}), "012 of 012");
+  EXPECT_EQ(chosen(mixture_, {8, 0, 4}), "02 of 012");
 }
 
 }  // namespace
