@@ -33,6 +33,10 @@ server:
   # cors_origins: [https://chat.example.com]  # web pages that may call the API
   # state_dir: /var/lib/ternd  # for the usage ledger
 
+# For replicas that share usage and limits; see docs/replicas.md.
+cluster:
+  # database: postgresql://ternd@db.example.com/ternd  # the password is in PGPASSWORD or password_file
+
 # With none, loopback needs no key. `ternd keygen NAME` makes a key and its hash, and SIGHUP reloads
 # this list. docs/tenants.md has the rest.
 tenants:

@@ -7,6 +7,7 @@ find_package(spdlog REQUIRED GLOBAL)
 find_package(SQLite3 REQUIRED GLOBAL)
 find_package(yaml-cpp REQUIRED GLOBAL)
 pkg_check_modules(PROMETHEUS REQUIRED IMPORTED_TARGET GLOBAL prometheus-cpp-core)
+pkg_check_modules(LIBPQ REQUIRED IMPORTED_TARGET GLOBAL libpq)
 pkg_check_modules(COMPRESSION REQUIRED IMPORTED_TARGET GLOBAL zlib libzstd)
 pkg_check_modules(PICTURES REQUIRED IMPORTED_TARGET GLOBAL
                   libexif libjpeg libpng libwebp libwebpdemux)
@@ -27,7 +28,7 @@ target_link_libraries(ternd_server
   PUBLIC ternd_engine Boost::json spdlog::spdlog PkgConfig::PROMETHEUS CLI11::CLI11
          PkgConfig::COMPRESSION
   PRIVATE Boost::url CURL::libcurl OpenSSL::SSL SQLite::SQLite3 yaml-cpp
-          PkgConfig::PICTURES GIF::GIF)
+          PkgConfig::LIBPQ PkgConfig::PICTURES GIF::GIF)
 
 if(TERND_SYSTEMD)
   pkg_check_modules(SYSTEMD REQUIRED IMPORTED_TARGET GLOBAL libsystemd)

@@ -70,6 +70,23 @@ groups:
           summary: "{{ $labels.instance }} cannot record usage"
           description: Its log has the cause, such as a full disk, a lock or a damaged file.
 
+      - alert: TerndClusterDatabaseDown
+        # The second part finds a database that comes and goes.
+        expr: ternd_cluster_connected == 0 or increase(ternd_cluster_outages_total[10m]) > 5
+        for: 1m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.instance }} cannot use the cluster's database"
+          description: It serves with its own limits, and keeps its rows. Its log has the cause.
+
+      - alert: TerndClusterUsageBehind
+        expr: ternd_cluster_unshipped_rows > 1000 and ternd_cluster_connected == 1
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: "The cluster's usage lacks many rows of {{ $labels.instance }}"
+          description: Unless it is shipping a long history, the database is too slow.
+
       - alert: TerndReloadFailed
         expr: increase(ternd_config_reloads_total{result="failure"}[1h]) > 0
         labels: {severity: warning}

@@ -23,6 +23,10 @@ http::Response get_metrics(const Call& call) {
   for (const std::string& tenant : accounts.directory.names()) service.metrics.add_tenant(tenant);
   if (accounts.ledger) service.metrics.count_ledger_failures(accounts.ledger->take_failures());
   service.metrics.set_ledger_recording(accounts.is_recording());
+  if (accounts.cluster) {
+    const ClusterLink::Status now = accounts.cluster->status();
+    service.metrics.set_cluster({now.is_connected, now.replicas, now.unshipped_rows, now.outages});
+  }
   return {.content_type = "text/plain; version=0.0.4; charset=utf-8",
           .body = service.metrics.scrape(service.models.samples())};
 }

@@ -241,6 +241,7 @@ Command check_config_command() {
   command.run = [as_json, read_config] {
     const Config config = read_config();
     check_ledger(config);
+    if (config.cluster.is_set()) config.cluster.read_password();
     if (config.server.tls.are_given()) const http::Tls loaded(config.server.tls);
     if (has_several_models(config)) return check_several_models(config, *as_json);
     const std::optional<CheckedModel> model = check_model(config);

@@ -94,6 +94,7 @@ void serve(const std::function<Config()>& read_config) {
   ModelKeeper models(disk);
   Accounts accounts(tenants_of(config), config.engine.slots, open_ledger(config), unix_seconds,
                     config.server.limits.queue_length);
+  accounts.join_cluster(config.cluster);
   Server server(config.server, accounts);
   if (config.tenants.empty() && !server.is_local()) {
     settle_network_access(config, accounts.directory);

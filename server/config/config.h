@@ -22,6 +22,7 @@
 #include "server/models/chosen_template.h"
 #include "server/models/model_offer.h"
 #include "server/models/sampling_defaults.h"
+#include "server/tenants/cluster/options.h"
 #include "server/tenants/tenant.h"
 
 namespace ternd {
@@ -58,6 +59,7 @@ struct Config {
   std::filesystem::path state_dir;  // empty if none was given and there is no home
   std::vector<Tenant> tenants;      // with none, loopback needs no key
   std::vector<KeyHash> api_keys;    // from --api-key and --api-key-file; `tenants` has them too
+  ClusterOptions cluster;
   MetricAliases metric_aliases;
   DeviceRequest device;
   bool tune = true;

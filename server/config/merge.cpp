@@ -82,6 +82,12 @@ void check_disk_folder(const Config& config) {
        config.choices.at("cache.disk").origin);
 }
 
+// Whatever prints a setting takes its text from `choices`.
+void hide_database_password(Config& config) {
+  if (!config.cluster.is_set()) return;
+  config.choices.at("cluster.database").text = without_password(config.cluster.database);
+}
+
 void check_tls_files(const http::TlsFiles& files) {
   if (files.certificate.empty() == files.key.empty()) return;
   fail("TLS needs both --ssl-cert-file and --ssl-key-file, which may name one file");
@@ -107,6 +113,7 @@ Config merge_config(std::vector<Assignment> flags, fs::path file, Purpose purpos
     apply_layer(config, *layer);
   }
 
+  hide_database_password(config);
   check_ports(config);
   if (serves) check_disk_folder(config);
   check_tls_files(config.server.tls);

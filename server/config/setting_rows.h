@@ -27,6 +27,7 @@ inline constexpr double kMaxSeconds = 86400;
 inline constexpr int kAllLayers = 1 << 20;  // people write 99, 999 or more to mean all
 
 std::span<const Setting> metadata_settings();  // those that override a GGUF file's keys
+std::span<const Setting> cluster_settings();
 std::span<const Setting> disk_settings();
 std::span<const Setting> picture_settings();
 std::span<const Setting> sampling_settings();

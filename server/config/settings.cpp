@@ -385,8 +385,8 @@ std::string Setting::variable() const {
 std::span<const Setting> settings() {
   static const std::vector<Setting> all = [] {
     std::vector<Setting> rows(std::begin(kSettings), std::end(kSettings));
-    for (const auto more : {disk_settings(), metadata_settings(), picture_settings(),
-                            sampling_settings(), llama_settings()}) {
+    for (const auto more : {cluster_settings(), disk_settings(), metadata_settings(),
+                            picture_settings(), sampling_settings(), llama_settings()}) {
       rows.insert(rows.end(), more.begin(), more.end());
     }
     return rows;

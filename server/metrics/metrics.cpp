@@ -31,6 +31,7 @@ struct ServerTotals {
   double good_reloads = 0;
   double bad_reloads = 0;
   bool is_recording = false;
+  std::optional<ClusterSample> cluster;
 };
 
 void add_rejections(const metrics::Scope& in, double count) {
@@ -42,6 +43,16 @@ void add_reloads(const metrics::Scope& in, const char* result, double count) {
   in.with("result", result)
       .counter("config_reloads_total", "Reloads of the configuration.")
       .Increment(count);
+}
+
+void add_cluster_series(const metrics::Scope& in, const ClusterSample& sample) {
+  in.gauge("cluster_connected", "Whether usage and limits are being shared with other replicas.")
+      .Set(sample.is_connected ? 1 : 0);
+  in.gauge("cluster_replicas", "Replicas that share the database now.").Set(sample.replicas);
+  in.gauge("cluster_unshipped_rows", "Rows of the ledger that the database may lack.")
+      .Set(static_cast<double>(sample.unshipped_rows));
+  in.counter("cluster_outages_total", "Times that the database became unusable.")
+      .Increment(static_cast<double>(sample.outages));
 }
 
 void add_server_series(const metrics::Scopes& in, const ServerTotals& totals,
@@ -65,6 +76,7 @@ void add_server_series(const metrics::Scopes& in, const ServerTotals& totals,
       .counter("ledger_write_failures_total",
                "Rows that the usage ledger could not store at the first try.")
       .Increment(totals.ledger_failures);
+  if (totals.cluster) add_cluster_series(in.ternd, *totals.cluster);
   add_reloads(in.ternd, "success", totals.good_reloads);
   add_reloads(in.ternd, "failure", totals.bad_reloads);
   in.ternd.counter("log_lines_dropped_total", "Lines lost since standard error was not read.")
@@ -217,6 +229,11 @@ void Metrics::count_reload(bool succeeded) {
 void Metrics::set_ledger_recording(bool is_recording) {
   const std::lock_guard lock(series_->mutex);
   series_->totals.is_recording = is_recording;
+}
+
+void Metrics::set_cluster(const ClusterSample& sample) {
+  const std::lock_guard lock(series_->mutex);
+  series_->totals.cluster = sample;
 }
 
 TokenTotals Metrics::tokens(const std::string& tenant) {

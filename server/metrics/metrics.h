@@ -37,6 +37,14 @@ enum class Rejection {
   kQueueFull,
 };
 
+// How a replica stands with the cluster's database.
+struct ClusterSample {
+  bool is_connected = false;
+  int replicas = 0;
+  int64_t unshipped_rows = 0;
+  int64_t outages = 0;
+};
+
 // The series that requests add to for one model. Thread-safe.
 class ModelMetrics {
  public:
@@ -82,6 +90,7 @@ class Metrics {
   void count_ledger_failures(int rows);
   void count_reload(bool succeeded);
   void set_ledger_recording(bool is_recording);
+  void set_cluster(const ClusterSample& sample);  // until then, it has no series
 
   TokenTotals tokens(const std::string& tenant);  // of all models
 

@@ -21,4 +21,11 @@ Accounts::Accounts(std::vector<Tenant> tenants, int slots, std::unique_ptr<Ledge
       limiter(
           slots, at_start.spent, [this] { return clock.read().budget; }, queue_length) {}
 
+void Accounts::join_cluster(const ClusterOptions& options) {
+  if (!options.is_set()) return;
+  if (!ledger) fail("cluster.database needs the usage ledger; repair the state folder");
+  options.read_password();
+  cluster = std::make_unique<ClusterLink>(options, directory, limiter, *ledger);
+}
+
 }  // namespace ternd

@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "server/tenants/budget_clock.h"
+#include "server/tenants/cluster/link.h"
 #include "server/tenants/directory.h"
 #include "server/tenants/limiter.h"
 #include "server/tenants/usage/ledger.h"
@@ -20,6 +21,9 @@ struct Accounts {
            const WallClock& system_clock = unix_seconds,
            int64_t queue_length = RequestLimits().queue_length);
 
+  // Does nothing unless the options name a database. Throws an Error.
+  void join_cluster(const ClusterOptions& options);
+
   bool is_recording() const { return ledger && !ledger->is_failing(); }
 
   Directory directory;
@@ -27,6 +31,7 @@ struct Accounts {
   const BudgetDay at_start;
   BudgetClock clock;
   Limiter limiter;
+  std::unique_ptr<ClusterLink> cluster;  // null for a server by itself
 };
 
 }  // namespace ternd

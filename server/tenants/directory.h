@@ -33,11 +33,10 @@ class Directory {
   std::vector<std::string> names() const;
   size_t size() const;  // 0 with no tenants
 
- private:
   using Tenants = std::shared_ptr<const std::vector<Tenant>>;
-
   Tenants current() const;
 
+ private:
   mutable std::mutex mutex_;
   Tenants tenants_;
   Tenants implicit_tenant_;  // the one tenant of a server that has none

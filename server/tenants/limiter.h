@@ -45,6 +45,31 @@ struct LimitReached : Error {
   Standing standing;
 };
 
+// One of a tenant's balances for the minute, on one replica.
+struct MinuteUse {
+  int64_t total = 0;  // that this process has charged
+  double recent = 0;  // not yet refilled, with what it knows of other replicas
+  int64_t limit = 0;  // 0 for none
+};
+
+// What a tenant does on one replica.
+struct Activity {
+  MinuteUse requests;
+  MinuteUse tokens;
+  int64_t open_requests = 0;
+  int64_t unrecorded_tokens = 0;  // charged, but in no row yet
+  int64_t tokens_today = 0;
+};
+
+using ActivityByTenant = std::map<std::string, Activity>;
+
+// What a tenant does on all other replicas together.
+struct Elsewhere {
+  int64_t open_requests = 0;
+  int64_t tokens_today = 0;
+  double seconds_to_midnight = 0;  // after which those tokens no longer count
+};
+
 // Keeps what each tenant has spent. Limits come with each request, so a tenant's may change at any
 // time and what it has spent stays. Thread-safe.
 class Limiter {
@@ -71,6 +96,7 @@ class Limiter {
     Limiter& limiter_;
     Account* account_ = nullptr;
     int sequences_;
+    int64_t tokens_ = 0;
     Standing standing_;
   };
 
@@ -82,12 +108,24 @@ class Limiter {
   // Throws what a Permit would, but takes nothing.
   void check(const Tenant& tenant, int sequences);
 
+  // The rest is for replicas that share their limits.
+  ActivityByTenant activity();
+  void set_elsewhere(const Tenant& tenant, const Elsewhere& others);
+  void forget_open_elsewhere();
+
+  // Charges the minute's balances with what another replica has just spent.
+  void charge_balances(const Tenant& tenant, int64_t requests, int64_t tokens);
+
+  // Lowers the minute's balances to another replica's, as they were `age` seconds ago.
+  void match_balances(const Tenant& tenant, const Activity& other, double age);
+
  private:
   struct Account {
     void advance(double now);
     void set_limits(const TenantLimits& fresh);
     Standing standing() const;
     double seconds_to_midnight() const;
+    int64_t all_tokens_today() const { return tokens_today + tokens_elsewhere; }
 
     TenantLimits limits;  // as of the latest request
     double time = 0;
@@ -98,8 +136,17 @@ class Limiter {
     int64_t tokens_today = 0;
     int64_t open_requests = 0;
     int64_t open_sequences = 0;
+
+    int64_t open_tokens = 0;  // of the open requests
+    int64_t total_requests = 0;
+    int64_t total_tokens = 0;
+    int64_t open_elsewhere = 0;
+    int64_t tokens_elsewhere = 0;
+    double elsewhere_since = 0;  // when `tokens_elsewhere` was last set
+    double elsewhere_until = 0;
   };
 
+  Account& current_account(const Tenant& tenant);
   Account& checked_account(const Tenant& tenant, int sequences);
 
   const int slots_;

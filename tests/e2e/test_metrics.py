@@ -23,6 +23,8 @@ def used(start_module_server, tiny_model, tmp_path_factory):
     )
     flags = ["-m", tiny_model, "--alias", "tiny", "--kv-cache-tokens", 4096]
     flags += disk_flags(tmp_path_factory.mktemp("cache"))
+    absent = tmp_path_factory.mktemp("socket")
+    flags += ["--cluster-database", f"postgresql:///usage?host={absent}"]
     env = {"TERND_METRICS_ALSO_AS": "[vllm, llamacpp]"}
     server = start_module_server(*config, *flags, "--spec-type", "none", env=env, key="key-ops")
     body = {"prompt": PROMPT, "max_tokens": 5, "ignore_eos": True}

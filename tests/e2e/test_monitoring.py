@@ -45,7 +45,8 @@ def scraped(start_module_server, tiny_model, tmp_path_factory):
     config = write_tenants(path, ops={"admin": True}, team={}, solo=limited)
     drafts = ["--spec-draft-n-min", 2, "--spec-draft-n-max", 2, "-md", tiny_model]
     disk = disk_flags(path.parent)
-    return start_module_server(*config, "-m", tiny_model, *disk, *drafts, key="key-ops")
+    absent = ["--cluster-database", f"postgresql:///usage?host={path.parent}"]  # a socket's folder
+    return start_module_server(*config, "-m", tiny_model, *disk, *drafts, *absent, key="key-ops")
 
 
 def send_traffic(server):

@@ -52,7 +52,7 @@ BudgetDay read_budget_day(Database& ledger, int64_t now_ms,
   for (const UsageRecord& row : unwritten) {
     if (row.ended_at_ms / kMsPerDay == now_ms / kMsPerDay ||
         (row.ended_at_ms + row.clock_offset_ms) / kMsPerDay == day.time_ms / kMsPerDay) {
-      day.spent[row.tenant] += row.prompt_tokens - row.cached_tokens + row.completion_tokens;
+      day.spent[row.tenant] += row.charged_tokens();
     }
   }
   return day;

@@ -21,7 +21,8 @@ json::object read_row(sqlite3_stmt* statement) {
   for (int i = 0; i < sqlite3_column_count(statement); ++i) {
     json::value& cell = row[sqlite3_column_name(statement, i)];
     if (sqlite3_column_type(statement, i) == SQLITE_TEXT) {
-      cell = reinterpret_cast<const char*>(sqlite3_column_text(statement, i));
+      const auto* text = reinterpret_cast<const char*>(sqlite3_column_text(statement, i));
+      cell = json::string_view(text, sqlite3_column_bytes(statement, i));
     } else {
       cell = static_cast<int64_t>(sqlite3_column_int64(statement, i));
     }

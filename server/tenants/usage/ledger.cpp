@@ -50,7 +50,8 @@ Ledger::Ledger(const std::filesystem::path& state_dir) : writer_(state_dir) {
   thread_ = std::thread([this] { run(); });
 }
 
-Ledger::~Ledger() {
+void Ledger::close() {
+  if (!thread_.joinable()) return;
   {
     const std::lock_guard lock(mutex_);
     closing_ = true;
@@ -62,6 +63,21 @@ Ledger::~Ledger() {
 BudgetDay Ledger::budget_day(int64_t now_ms) {
   const std::lock_guard lock(files_mutex_);
   return read_budget_day(writer_.database(), now_ms, backlog_->records());
+}
+
+void Ledger::read(const Reader& reader) {
+  const std::lock_guard lock(files_mutex_);
+  reader(writer_.database(), backlog_->records());
+}
+
+void Ledger::watch_moves(std::function<void(Database&)> watcher) {
+  const std::lock_guard lock(files_mutex_);
+  writer_.watch_moves(std::move(watcher));
+}
+
+void Ledger::scatter_ids() {
+  const std::lock_guard lock(files_mutex_);
+  writer_.scatter_ids();
 }
 
 // Keeps the first backlog that is free, and empties the others into the ledger. A server may have

@@ -9,6 +9,7 @@
 #include <memory>
 #include <mutex>
 #include <optional>
+#include <span>
 #include <thread>
 #include <vector>
 
@@ -40,12 +41,23 @@ class Ledger {
   // Creates the folder and the file if need be, and takes over the backlogs of servers that have
   // stopped. Throws an Error, which may be a NewerLedger or a DamagedDatabase.
   explicit Ledger(const std::filesystem::path& state_dir);
-  ~Ledger();  // writes what is waiting
+  ~Ledger() { close(); }
+
+  // Writes what is waiting, and takes no more records. It can still be read.
+  void close();
 
   const std::filesystem::path& path() const { return writer_.path(); }
 
   // Counts the backlog's records too. Throws an Error.
   BudgetDay budget_day(int64_t now_ms);
+
+  // Lends the file and the backlog. Nothing is written meanwhile, so be quick. Throws an Error.
+  using Reader = std::function<void(Database& file, std::span<const UsageRecord> backlog)>;
+  void read(const Reader& reader);
+
+  // These are LedgerWriter's.
+  void watch_moves(std::function<void(Database&)> watcher);
+  void scatter_ids();
 
   // Counts the records since the last call that could not be written at the first try.
   int take_failures() { return failures_.exchange(0); }

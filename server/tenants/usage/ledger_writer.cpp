@@ -6,6 +6,7 @@
 
 #include "engine/base/atomic_file.h"
 #include "server/base/files.h"
+#include "server/http/random_id.h"
 #include "server/tenants/usage/backlog.h"
 #include "server/tenants/usage/schema.h"
 
@@ -13,6 +14,8 @@ namespace ternd {
 namespace {
 
 namespace fs = std::filesystem;
+
+constexpr uint64_t kWidestGap = 1 << 24;
 
 void complete_moved_file(Database& ledger) {
   if (ledger.number("PRAGMA wal_checkpoint(FULL)") != 0) {
@@ -67,6 +70,8 @@ void LedgerWriter::insert(std::span<const UsageRecord> records) {
   ledger.transact([&] {
     int64_t id = ledger.number(
         "SELECT max(last_id, (SELECT coalesce(max(id), 0) FROM requests)) FROM archived");
+    if (scatters_ids_ && !has_scattered_)
+      id += static_cast<int64_t>(http::random_bits() % kWidestGap);
     Database::Statement statement(
         ledger, fmt::format("INSERT INTO requests ({}, id) VALUES "
                             "(?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
@@ -77,6 +82,7 @@ void LedgerWriter::insert(std::span<const UsageRecord> records) {
       statement.run(values);
     }
   });
+  has_scattered_ = scatters_ids_;
 }
 
 bool LedgerWriter::holds(const UsageRecord& record) {
@@ -110,6 +116,7 @@ void LedgerWriter::open() {
   upgrade_ledger(ledger);
   if (!earlier_budgets_.spent.empty()) carry_budgets(ledger, earlier_budgets_, unix_ms());
   earlier_budgets_ = {};
+  has_scattered_ = false;
   database_ = std::move(ledger);
   file_ = identify_file(path_);
   // If the name is a link, SQLite keeps the logs beside the file that it leads to.
@@ -135,6 +142,7 @@ void LedgerWriter::close_old_file() {
       complete_moved_file(*database_);
     }
     earlier_budgets_ = read_budget_day(*database_, unix_ms());
+    if (on_moved_) on_moved_(*database_);
   } catch (const DamagedDatabase& error) {
     spdlog::error("the file that was the usage ledger is damaged: {}", error.what());
   }

@@ -2,6 +2,7 @@
 
 #include <array>
 #include <filesystem>
+#include <functional>
 #include <optional>
 #include <span>
 
@@ -27,6 +28,12 @@ class LedgerWriter {
   // How long to wait for another program's lock.
   void set_patience(std::chrono::milliseconds patience) { patience_ = patience; }
 
+  // `watcher` gets the last look at a file that has lost the ledger's name. It must not throw.
+  void watch_moves(std::function<void(Database&)> watcher) { on_moved_ = std::move(watcher); }
+
+  // From now on, the first row that it writes to a file skips a random number of ids.
+  void scatter_ids() { scatters_ids_ = true; }
+
   // Inserts all the records, or none.
   void insert(std::span<const UsageRecord> records);
 
@@ -48,6 +55,9 @@ class LedgerWriter {
 
   std::filesystem::path path_;
   std::chrono::milliseconds patience_{0};
+  std::function<void(Database&)> on_moved_;
+  bool scatters_ids_ = false;
+  bool has_scattered_ = false;        // in this file
   std::optional<Database> database_;  // empty while a new file cannot be made
   BudgetDay earlier_budgets_;         // to be carried into the new file
   // These come from `identify_file`, so closing one releases none of SQLite's locks.

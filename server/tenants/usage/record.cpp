@@ -1,10 +1,13 @@
 #include "server/tenants/usage/record.h"
 
+#include <algorithm>
 #include <boost/json/value.hpp>
 #include <boost/json/value_from.hpp>
 #include <boost/json/value_to.hpp>
 #include <chrono>
 #include <tuple>
+
+#include "engine/base/utf8.h"
 
 namespace ternd {
 namespace {
@@ -34,6 +37,12 @@ UsageRecord record_from_values(const boost::json::value& values) {
   };
   std::apply([&](auto&... field) { (read(field), ...); }, fields_of(record));
   return record;
+}
+
+std::string plain_text(std::string_view bytes) {
+  std::string text(bytes);
+  std::ranges::replace(text, '\0', '\xFF');
+  return is_valid_utf8(text) ? text : to_valid_utf8(text);
 }
 
 int64_t unix_ms() {

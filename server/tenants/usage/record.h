@@ -9,6 +9,8 @@ namespace ternd {
 
 // One row of the ledger.
 struct UsageRecord {
+  int64_t charged_tokens() const { return prompt_tokens - cached_tokens + completion_tokens; }
+
   int64_t ended_at_ms = 0;  // since 1970
   std::string request_id;
   std::string tenant;
@@ -38,6 +40,10 @@ boost::json::array record_values(const UsageRecord& record);
 
 // Throws a std::exception for values of another number or type.
 UsageRecord record_from_values(const boost::json::value& values);
+
+// A model is named after a file, whose name may be any bytes. This puts U+FFFD for a NUL and for
+// what is not UTF-8, which PostgreSQL's text cannot hold.
+std::string plain_text(std::string_view bytes);
 
 inline constexpr int64_t kMsPerDay = 86'400'000;
 

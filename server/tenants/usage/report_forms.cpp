@@ -65,7 +65,11 @@ std::string usage_as_table(const UsageReport& report) {
 }
 
 std::string usage_as_json(const UsageReport& report) {
-  return json_text(boost::json::object{{"object", "list"}, {"data", report.rows}});
+  boost::json::object list{{"object", "list"}};
+  if (report.scope) list["scope"] = report.scope == UsageScope::kCluster ? "cluster" : "replica";
+  if (!report.warning.empty()) list["warning"] = report.warning;
+  list["data"] = report.rows;
+  return json_text(list);
 }
 
 std::string usage_as_csv(const UsageReport& report) {

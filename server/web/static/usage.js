@@ -12,13 +12,17 @@ const COLUMNS = {
   completion_tokens: "Output",
   charged_tokens: "Charged",
 };
+const SCOPE_NOTES = {
+  cluster: "All replicas together.",
+  replica: "This replica alone: the cluster's database cannot be read.",
+};
 
 let lastQuery = null; // only its answer is shown
 
-function usagePath() {
+function periodQuery() {
   const days = byId("period").value;
-  if (!days) return "usage";
-  return `usage?since=${new Date(Date.now() - (days - 1) * DAY_MS).toISOString().slice(0, 10)}`;
+  if (!days) return "";
+  return `since=${new Date(Date.now() - (days - 1) * DAY_MS).toISOString().slice(0, 10)}`;
 }
 
 function renderRow(row, mostCharged) {
@@ -44,13 +48,28 @@ function renderTable(rows) {
   );
 }
 
+function renderReport({ data, scope, warning }) {
+  const note = warning ?? SCOPE_NOTES[scope];
+  return [...(note ? [html("p", { id: "usage-note" }, note)] : []), renderTable(data)];
+}
+
+// While the cluster's database is away, this replica can still tell its own part.
+async function getReport() {
+  const query = periodQuery();
+  try {
+    return await get(`usage?${query}`);
+  } catch (error) {
+    if (error.status !== 503) throw error;
+    const own = await get(`usage?scope=replica&${query}`);
+    if (!own.scope) throw error;
+    return own;
+  }
+}
+
 export async function loadUsage() {
   const query = (lastQuery = { at: performance.now() });
-  const node = await get(usagePath()).then(
-    ({ data }) => renderTable(data),
-    (error) => html("p", {}, error.message),
-  );
-  if (query === lastQuery) updateChildren(byId("usage"), [node]);
+  const nodes = await getReport().then(renderReport, (error) => [html("p", {}, error.message)]);
+  if (query === lastQuery) updateChildren(byId("usage"), nodes);
 }
 
 export function refreshUsage() {
