@@ -26,7 +26,7 @@ if(NOT TERND_SYSTEMD)
 endif()
 
 set(CPACK_GENERATOR DEB)
-set(CPACK_PACKAGE_CONTACT "ternd <root@localhost>" CACHE STRING "The package's maintainer")
+set(CPACK_PROJECT_CONFIG_FILE ${PROJECT_SOURCE_DIR}/deploy/cmake/PackageMaintainer.cmake)
 set(CPACK_PACKAGE_DESCRIPTION_SUMMARY "language model server for many tenants")
 set(CPACK_PACKAGE_DESCRIPTION
 "Serves one GGUF model over OpenAI's and Anthropic's APIs, with keys, limits

@@ -11,6 +11,9 @@ import pytest
 from commands import succeed
 from harness import BUILD_DIR, REPOSITORY
 
+ANONYMOUS = {"PATH": os.environ["PATH"]}
+NO_MAINTAINER = "ternd packager <packager@ternd.invalid>"
+
 
 def output(*command, **options):
     result = subprocess.run(command, capture_output=True, text=True, check=False, **options)
@@ -29,6 +32,7 @@ def test_an_installed_unit_names_its_own_program_and_settings(tmp_path, prefix, 
     unit = (tmp_path / prefix[1:] / "lib/systemd/system/ternd.service").read_text()
     program, settings = re.search(r"ExecStart=/(\S+) serve --config /(\S+)", unit).groups()
     assert (f"/{program}", f"/{settings}") == (f"{prefix}/bin/ternd", f"{etc}/ternd/ternd.yaml")
+    assert f"ExecReload=/{program} reload\n" in unit
     assert output(tmp_path / program, "--version") == succeed("--version")
 
     (tmp_path / settings).write_text("# mine")
@@ -42,7 +46,8 @@ def package(tmp_path_factory):
         pytest.skip("a .deb needs dpkg-dev")
     folder = tmp_path_factory.mktemp("package")
     # The files' modes must not depend on whoever builds it.
-    output("cpack", "--config", BUILD_DIR / "CPackConfig.cmake", "-B", folder, umask=0o077)
+    settings = BUILD_DIR / "CPackConfig.cmake"
+    output("cpack", "--config", settings, "-B", folder, umask=0o077, env=ANONYMOUS)
     [path] = folder.glob("ternd_*.deb")
     return path
 
@@ -97,6 +102,32 @@ def test_the_package_depends_on_each_library_that_the_program_needs(package, unp
         owners = tuple(re.findall(rf"(?m)^([^:]+):.*/{re.escape(library)}$", found))
         # A library's package may be asked for by a longer name, such as libspdlog1.10-fmt9.
         assert any(name.startswith(owners) for name in names), library
+
+
+@pytest.mark.parametrize(
+    ("variables", "contact", "expected"),
+    [
+        ({"DEBFULLNAME": "A Team", "DEBEMAIL": "a@example.org"}, "", "A Team <a@example.org>"),
+        ({"DEBEMAIL": "A Team <a@example.org>"}, "", "A Team <a@example.org>"),
+        ({}, "B <b@example.org>", "B <b@example.org>"),
+        ({}, "ternd <root@localhost>", NO_MAINTAINER),
+        ({"DEBFULLNAME": "A\nDepends: b", "DEBEMAIL": "a@example.org"}, "", None),
+    ],
+)
+def test_the_packager_names_the_maintainer(tmp_path, variables, contact, expected):
+    script = tmp_path / "show.cmake"
+    script.write_text(
+        f'set(CPACK_PACKAGE_CONTACT "{contact}")\n'
+        f'include("{REPOSITORY}/deploy/cmake/PackageMaintainer.cmake")\n'
+        'message("${CPACK_PACKAGE_CONTACT}")'
+    )
+    command = ["cmake", "-P", script]
+    result = subprocess.run(command, env=ANONYMOUS | variables, capture_output=True, text=True)
+    assert (result.stderr.strip() if result.returncode == 0 else None) == expected
+
+
+def test_the_package_of_an_unnamed_packager_has_an_address_that_nobody_owns(package):
+    assert output("dpkg-deb", "--field", package, "Maintainer").strip() == NO_MAINTAINER
 
 
 def test_the_manual_page_has_all_of_each_commands_help(unpacked):
