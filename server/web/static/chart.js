@@ -16,7 +16,8 @@ function trace(samples, field, top) {
   return [
     svg("path", { class: "area", d: `${line}V100H${points[0][0].toFixed(2)}Z` }),
     svg("path", { class: "line", d: line }),
-    svg("path", { class: "line dot", d: `M0 ${points.at(-1)[1]}h0` }),
+    // WebKit stretches the cap of a path that has no length at all.
+    svg("path", { class: "line dot", d: `M0 ${points.at(-1)[1]}h0.01` }),
   ];
 }
 
