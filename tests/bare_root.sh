@@ -7,17 +7,19 @@ usage() {
   cat <<EOF
 Usage: tests/bare_root.sh FOLDER STAGE
 
-Tries ternd on a bare Debian 12 system, as a new user would. It needs root, debootstrap and curl.
+Tries ternd on a bare system, as a new user would. It needs root, debootstrap and curl. The system
+is Debian 12, or with SUITE=noble Ubuntu 24.04.
 
   bootstrap    Make the system in FOLDER/bare, unless it is there
   deb FILE     In a fresh copy of it: install that package, get an answer, upgrade and purge
   tarball FILE In a fresh copy: unpack that portable tarball, install nothing, and get an answer
   clone        In a fresh copy: clone this checkout's HEAD, run the quickstart and get an answer
+  package      In that copy: update the clone, and run deploy/package.sh; then as deb, with the result
   tests        In that copy: update the clone, run tests/run.sh, and check what it skipped
-  all FILE     All but tarball
+  all          All but deb and tarball
 
-The mirror, proxies and certificates are this machine's; \$MIRROR names another mirror. \$MODEL, an
-hf: name, replaces the default model. The logs are left in FOLDER.
+Debian's mirror, the proxies and the certificates are this machine's; \$MIRROR names another mirror.
+\$MODEL, an hf: name, replaces the default model. The logs are left in FOLDER.
 EOF
 }
 
@@ -81,12 +83,21 @@ copy_network_settings() {
 
 bootstrap() {
   [[ ! -d $folder/bare ]] || return 0
-  local mirror=${MIRROR:-$(host_mirror)} proxy=${http_proxy:-}
+  local system_flags proxy=${http_proxy:-}
+  case ${SUITE:-bookworm} in
+    bookworm) system_flags=(bookworm "$folder/unfinished" "${MIRROR:-$(host_mirror)}") ;;
+    # Debian 12 has neither Ubuntu's keyring, for which HTTPS stands in, nor a script of this name.
+    noble)
+      system_flags=(--components "main,universe" noble "$folder/unfinished"
+        "${MIRROR:-https://archive.ubuntu.com/ubuntu}" gutsy)
+      ;;
+    *) die "SUITE must be bookworm or noble" ;;
+  esac
   eval "$(apt-config shell proxy Acquire::http::Proxy)"
   say "bootstrapping $folder/bare"
   rm -rf --one-file-system "$folder/unfinished"
   http_proxy=$proxy "${isolated[@]}" --mount-proc \
-    debootstrap --variant=minbase bookworm "$folder/unfinished" ${mirror:+"$mirror"} \
+    debootstrap --variant=minbase "${system_flags[@]}" \
     >"$folder/bootstrap.log" || die "debootstrap failed: see $folder/bootstrap.log"
   # Packages may start no service.
   printf '#!/bin/sh\nexit 101\n' | install /dev/stdin "$folder/unfinished/usr/sbin/policy-rc.d"
@@ -182,6 +193,21 @@ try_clone() {
   say "the quickstart passed"
 }
 
+update_clone() {
+  use_system clone
+  [[ -d $system/root/ternd ]] || die "run the clone stage first"
+  publish_head
+  "${inside[@]}" sh -c 'cd /root/ternd && git fetch --quiet && git reset --quiet --hard origin/main'
+}
+
+try_own_package() {
+  update_clone
+  "${inside[@]}" /root/ternd/deploy/package.sh >"$folder/package.log" 2>&1 ||
+    die "deploy/package.sh failed: see $folder/package.log"
+  mv "$system"/root/ternd/build/packages/ternd_*.deb "$folder/ternd.deb"
+  try_package "$folder/ternd.deb"
+}
+
 # list_skips CTEST_LOG PYTEST_OUTPUT: a line for each, with its file and its reason.
 list_skips() {
   awk '/: Skipped$/ { place = $0; getline; print place, $0 }' "$1"
@@ -189,18 +215,15 @@ list_skips() {
 }
 
 run_tests() {
-  use_system clone
-  [[ -d $system/root/ternd ]] || die "run the clone stage first"
+  update_clone
   local log=$folder/tests.log ctest_log=$system/root/ternd/build/Testing/Temporary/LastTest.log
-  publish_head
-  "${inside[@]}" sh -c 'cd /root/ternd && git fetch --quiet && git reset --quiet --hard origin/main'
   "${inside[@]}" /root/ternd/tests/run.sh 2>&1 | tee "$log"
 
   grep -q '^Command: .*/parity_tests"' "$ctest_log" || die "no parity test ran"
   list_skips "$ctest_log" "$log" | sort -u | tee "$folder/skips.log"
-  # The machine may lack a GPU, nvcc, room for many open files, and the public data, which no test
-  # of numbers needs.
-  if grep -vE 'GPU|nvcc|has no CUDA|open files|\.\./shared' "$folder/skips.log" >/dev/null ||
+  # The machine may lack a GPU, nvcc, room for many open files, Chromium, and the public data, which
+  # no test of numbers needs.
+  if grep -vE 'GPU|nvcc|has no CUDA|open files|only as a snap|\.\./shared' "$folder/skips.log" >/dev/null ||
     grep -E 'tests/(emulator|kernels|parity|simulation)/.*\.\./shared' "$folder/skips.log"; then
     die "a test skipped that should have run: see $folder/skips.log"
   fi
@@ -209,8 +232,8 @@ run_tests() {
 
 [[ ${1:-} != -h && ${1:-} != --help ]] || { usage && exit; }
 case $#:${2:-} in
-  2:bootstrap | 2:clone | 2:tests) ;;
-  3:deb | 3:tarball | 3:all) [[ -f $3 ]] || die "there is no file $3" ;;
+  2:bootstrap | 2:clone | 2:package | 2:tests | 2:all) ;;
+  3:deb | 3:tarball) [[ -f $3 ]] || die "there is no file $3" ;;
   *) usage >&2 && exit 1 ;;
 esac
 ((EUID == 0)) || die "it needs root"
@@ -227,11 +250,12 @@ case $2 in
   deb) try_package "$3" ;;
   tarball) try_tarball "$3" ;;
   clone) try_clone ;;
+  package) try_own_package ;;
   tests) run_tests ;;
   all)
     bootstrap
-    try_package "$3"
     try_clone
+    try_own_package
     run_tests
     ;;
 esac
