@@ -1,5 +1,7 @@
 #include "server/api/server.h"
 
+#include <algorithm>
+
 #include "kernels/check.h"
 #include "server/api/router.h"
 #include "server/http/listener.h"
@@ -78,5 +80,10 @@ void Server::abort_requests() {
 }
 
 int Server::open_requests() const { return parts_->listener.open_requests(); }
+
+double Server::network_silent_seconds() {
+  auto& metrics = parts_->metrics_listener;
+  return std::max(parts_->listener.silent_seconds(), metrics ? metrics->silent_seconds() : 0.0);
+}
 
 }  // namespace ternd

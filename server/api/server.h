@@ -67,6 +67,10 @@ class Server {
   // Counts the requests whose reply is not yet written to its end.
   int open_requests() const;
 
+  // How long a network thread has been unresponsive, as far as earlier calls show. Only one thread
+  // may call it.
+  double network_silent_seconds();
+
  private:
   struct Parts;
   std::unique_ptr<Parts> parts_;

@@ -4,15 +4,14 @@
 #include <spdlog/pattern_formatter.h>
 #include <spdlog/sinks/stdout_color_sinks.h>
 #include <spdlog/spdlog.h>
-#include <sys/stat.h>
-#include <unistd.h>
 
 #include <algorithm>
 #include <boost/json/value.hpp>
 
 #include "engine/base/json.h"
 #include "engine/base/utf8.h"
-#include "server/base/process.h"
+#include "server/base/journal_lines.h"
+#include "server/base/log_target.h"
 
 namespace ternd {
 namespace {
@@ -46,6 +45,45 @@ class QuotedMessage final : public spdlog::custom_flag_formatter {
   }
 };
 
+// Writes what another formatter does, in lines from which journald takes the priority.
+class JournalFormatter final : public spdlog::formatter {
+ public:
+  explicit JournalFormatter(std::unique_ptr<spdlog::formatter> plain) : plain_(std::move(plain)) {}
+
+  void format(const spdlog::details::log_msg& line, spdlog::memory_buf_t& output) override {
+    constexpr int kPriorities[] = {7, 7, 6, 4, 3, 2, 6};  // syslog's, for each of spdlog's levels
+    spdlog::memory_buf_t message;
+    plain_->format(line, message);
+    const std::string text =
+        journal_lines(kPriorities[line.level], {message.data(), message.size()});
+    output.append(text.data(), text.data() + text.size());
+  }
+
+  std::unique_ptr<spdlog::formatter> clone() const override {
+    return std::make_unique<JournalFormatter>(plain_->clone());
+  }
+
+ private:
+  std::unique_ptr<spdlog::formatter> plain_;
+};
+
+void set_log_formatter(spdlog::logger& logger, std::unique_ptr<spdlog::formatter> formatter) {
+  if (log_target() == LogTarget::kJournal) {
+    formatter = std::make_unique<JournalFormatter>(std::move(formatter));
+  }
+  logger.set_formatter(std::move(formatter));
+}
+
+const char* text_log_pattern() {
+  switch (log_target()) {
+    case LogTarget::kTerminal: return "\r\033[K%T %^%l%$: %v";  // it first erases any progress bar
+    case LogTarget::kJournal: return "%v";  // the journal keeps the time and the priority itself
+    case LogTarget::kFile:
+    case LogTarget::kPipe: break;
+  }
+  return "%Y-%m-%d %T.%e %l: %v";
+}
+
 std::shared_ptr<spdlog::logger> make_logger(const std::string& name, LogLevel level) {
   auto logger = std::make_shared<spdlog::logger>(
       name, std::make_shared<spdlog::sinks::stderr_color_sink_mt>());
@@ -57,7 +95,7 @@ void write_json_lines(spdlog::logger& logger, std::string_view message_flag) {
   auto formatter = std::make_unique<spdlog::pattern_formatter>(spdlog::pattern_time_type::utc);
   formatter->add_flag<QuotedMessage>('*').set_pattern(
       fmt::format(R"({{"time":"%Y-%m-%dT%T.%eZ","level":"%l","message":{}}})", message_flag));
-  logger.set_formatter(std::move(formatter));
+  set_log_formatter(logger, std::move(formatter));
 }
 
 // A client's text is quoted unless it is one plain word, so it cannot pass for another field.
@@ -88,8 +126,7 @@ void replace_loggers(const More&... more) {
 
 BackgroundLog::BackgroundLog() {
   // A file has no reader to wait for, and written directly it has the last lines before a crash.
-  struct stat target {};
-  if (fstat(STDERR_FILENO, &target) == 0 && S_ISREG(target.st_mode)) return;
+  if (log_target() == LogTarget::kFile) return;
   constexpr size_t kQueuedLines = 4096;
   spdlog::init_thread_pool(kQueuedLines, 1);
   replace_loggers<spdlog::async_logger>(spdlog::thread_pool(),
@@ -123,8 +160,7 @@ void start_logging(LogLevel level, LogFormat format) {
     write_json_lines(*events, "%v");
     spdlog::register_logger(events);
   } else {
-    // On a terminal, a line first erases any progress bar.
-    logger->set_pattern(is_terminal(stderr) ? "\r\033[K%T %^%l%$: %v" : "%Y-%m-%d %T.%e %l: %v");
+    set_log_formatter(*logger, std::make_unique<spdlog::pattern_formatter>(text_log_pattern()));
   }
   spdlog::set_default_logger(logger);
 }

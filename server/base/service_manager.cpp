@@ -58,6 +58,13 @@ void ServiceManager::report_reloading() {
   notify_systemd(fmt::format("RELOADING=1\nMONOTONIC_USEC={}\n", now.count()), "reloading");
 }
 
+void ServiceManager::report_waiting() {
+  const Clock::time_point now = Clock::now();
+  if (now - progress_at_ < kProgressInterval) return;
+  progress_at_ = now;
+  notify_systemd(timeout_extension(kSecondsAfterProgress), "reloading: waiting for the models");
+}
+
 void ServiceManager::report_stopping(std::string_view status, double seconds_needed) {
   notify_systemd("STOPPING=1\n" + timeout_extension(seconds_needed), status);
 }

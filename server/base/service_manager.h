@@ -19,9 +19,10 @@ class ServiceManager {
   void report_ready(std::string_view status);  // after the start, and after each reload
   void report_status(std::string_view status);
   void report_reloading();
+  void report_waiting();  // at any rate, while a reload waits for models to download and load
   void report_stopping(std::string_view status, double seconds_needed);
 
-  // Called often. It feeds the watchdog only if the engine has had a heartbeat since it last did.
+  // Called often. It feeds the watchdog only if there has been a heartbeat since it last did.
   void feed_watchdog(double silent_seconds);
 
  private:

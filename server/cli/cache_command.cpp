@@ -99,6 +99,7 @@ void print_disk_use(const UseByTenantAndModel& use, const CacheOptions& options,
 // A missing folder is an error, lest someone who forgot --config believe that all is cleared.
 void run_cache(const CacheOptions& options, const Config& config) try {
   if (config.cache_dir.empty()) fail("there is no home folder, so pass --cache-dir");
+  check_service_access(config.cache_dir);
   const std::filesystem::path folder = disk_tier_folder(config.cache_dir);
   if (is_absent(folder)) {
     fail("there is no disk tier at {}; pass the server's --config or --cache-dir", folder.string());
@@ -129,7 +130,8 @@ Command cache_command() {
           {"--json", "", "Report in JSON",
            [options](const std::string&) { options->as_json = true; }},
       }};
-  const auto read_config = add_setting_options(command, {Section::kDownload});
+  const auto read_config =
+      add_setting_options(command, {Section::kDownload}, ServiceData::kDiskTier);
   command.run = [options, read_config] { run_cache(*options, read_config()); };
   return command;
 }

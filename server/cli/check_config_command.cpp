@@ -183,7 +183,7 @@ ModelPlanner plan_all(const std::vector<Config>& models, ModelPlanner::Memory me
 // Throws the fault of a model that the settings name. A file of the folder is only reported.
 void check_planned(const PlannedModel& model) try {
   const Config& config = *model.config;
-  if (config.choices.at("model.path").origin == kFolderOrigin) return;
+  if (is_from_folder(config)) return;
   if (!model.failure.empty()) throw Error(model.failure);
   if (!model.facts) return;
   const gguf::File file = gguf::File::open(model.facts->path, config.overrides);
@@ -237,7 +237,7 @@ Command check_config_command() {
                   .example = "ternd check-config --config ternd.yaml"};
   command.options.push_back(
       {"--json", "", "Report in JSON", [as_json](const std::string&) { *as_json = true; }});
-  const auto read_config = add_all_setting_options(command);
+  const auto read_config = add_all_setting_options(command, ServiceData::kWithItsSettings);
   command.run = [as_json, read_config] {
     const Config config = read_config();
     check_ledger(config);

@@ -11,6 +11,11 @@ namespace ternd {
 // The origin of `model.path` for a file of the folder.
 inline constexpr const char* kFolderOrigin = "--models-dir";
 
+inline bool is_from_folder(const Config& model) {
+  const auto path = model.choices.find("model.path");
+  return path != model.choices.end() && path->second.origin == kFolderOrigin;
+}
+
 // Whether the settings have `models` or a folder of them, and not just the one model of -m.
 bool has_several_models(const Config& config);
 

@@ -12,12 +12,13 @@
 namespace ternd {
 
 Reloader::Reloader(std::function<Config()> read_config, const Config& running, Accounts& accounts,
-                   ModelKeeper& models)
+                   ModelKeeper& models, Server& server)
     : read_config_(std::move(read_config)),
       running_(running),
       applied_(running),
       accounts_(accounts),
-      models_(models) {}
+      models_(models),
+      server_(server) {}
 
 // What needs a restart does not reach a model that is loaded before then.
 std::vector<Config> Reloader::models_of(const Config& fresh) const {
@@ -31,7 +32,38 @@ std::vector<Config> Reloader::models_of(const Config& fresh) const {
   return models;
 }
 
-bool Reloader::reload() try {
+void Reloader::begin() {
+  faults_.clear();
+  const bool has_certificate = reload_certificate();
+  awaits_models_ = reload_settings();
+  server_.count_reload(has_certificate && awaits_models_);
+}
+
+std::optional<std::string> Reloader::outcome() const {
+  std::vector<std::string> faults = faults_;
+  if (awaits_models_) {
+    const auto failures = models_.registry().settled_failures();
+    if (!failures) return std::nullopt;
+    for (const auto& [name, cause] : *failures) {
+      if (found_models_.contains(name)) continue;
+      faults.push_back(printable(fmt::format("the model {} could not be loaded: {}", name, cause)));
+    }
+  }
+  return fmt::format("{}", fmt::join(faults, "; "));
+}
+
+// The files keep the names that they had at the start.
+bool Reloader::reload_certificate() try {
+  if (!running_.server.tls.are_given()) return true;
+  server_.reload_certificate();
+  spdlog::info("certificate: read again from {}", running_.server.tls.certificate.string());
+  return true;
+} catch (const std::exception& error) {
+  spdlog::error(faults_.emplace_back("the old certificate stays: " + printable(error.what())));
+  return false;
+}
+
+bool Reloader::reload_settings() try {
   Config fresh = read_config_();
   if (!fresh.tenants.empty() && !accounts_.ledger) {
     fail(
@@ -44,16 +76,23 @@ bool Reloader::reload() try {
   for (const std::string& change : describe_changes(applied_, fresh)) {
     spdlog::info("changed: {}", printable(change));
   }
+  found_models_.clear();
+  for (const Config& model : models) {
+    if (is_from_folder(model)) found_models_.insert(model.model_name);
+  }
   models_.reload(std::move(models), !has_several_models(fresh));
   accounts_.directory.replace(tenants_of(fresh));
   if (const auto keys = keys_that_need_restart(running_, fresh); !keys.empty()) {
     spdlog::warn("only a restart changes {}", fmt::join(keys, ", "));
+    faults_.push_back(
+        fmt::format("the rest was applied, but only a restart changes {}", fmt::join(keys, ", ")));
   }
   spdlog::info("reloaded: {}", describe_tenants(fresh.tenants));
   applied_ = std::move(fresh);
   return true;
 } catch (const std::exception& error) {
   spdlog::error("not reloaded, so the old settings stay: {}", printable(error.what()));
+  faults_.push_back("the old settings stay: " + printable(error.what()));
   return false;
 }
 
@@ -72,18 +111,6 @@ std::vector<Tenant> with_old_models(std::vector<Tenant> fresh, const std::vector
     tenant.models.insert(tenant.models.end(), twin->models.begin(), twin->models.end());
   }
   return fresh;
-}
-
-bool reload_certificate(const Config& running, Server& server) {
-  if (!running.server.tls.are_given()) return true;
-  try {
-    server.reload_certificate();
-    spdlog::info("certificate: read again from {}", running.server.tls.certificate.string());
-    return true;
-  } catch (const std::exception& error) {
-    spdlog::error("the old certificate stays: {}", printable(error.what()));
-    return false;
-  }
 }
 
 std::string describe_tenants(const std::vector<Tenant>& tenants) {

@@ -1,6 +1,10 @@
 #pragma once
 
 #include <functional>
+#include <optional>
+#include <set>
+#include <string>
+#include <vector>
 
 #include "server/cli/model_keeper.h"
 #include "server/config/config.h"
@@ -8,17 +12,23 @@
 
 namespace ternd {
 
-// Applies what SIGHUP may change of the settings: the tenants and the models.
+// Applies what a reload may change: the certificate, the tenants and the models.
 class Reloader {
  public:
-  // Borrows the last three. `running` is what the server started with.
+  // Borrows the last four. `running` is what the server started with.
   Reloader(std::function<Config()> read_config, const Config& running, Accounts& accounts,
-           ModelKeeper& models);
+           ModelKeeper& models, Server& server);
 
-  // Logs what changed, and which settings need a restart. Returns false if nothing was applied.
-  bool reload();
+  // Logs what changed, and which settings need a restart. It returns before any model is loaded.
+  void begin();
+
+  // Gives nothing while the last reload waits for a model. After that it says which of the new
+  // settings do not hold, and why; the text is empty if they all do.
+  std::optional<std::string> outcome() const;
 
  private:
+  bool reload_certificate();
+  bool reload_settings();
   std::vector<Config> models_of(const Config& fresh) const;
 
   std::function<Config()> read_config_;
@@ -26,6 +36,10 @@ class Reloader {
   Config applied_;
   Accounts& accounts_;
   ModelKeeper& models_;
+  Server& server_;
+  std::vector<std::string> faults_;  // of the last reload
+  bool awaits_models_ = false;
+  std::set<std::string> found_models_;  // those of --models-dir, which the settings do not name
 };
 
 // The tenants of the settings. With a sole model their lists of models are dropped: each can only
@@ -34,10 +48,6 @@ std::vector<Tenant> tenants_of(const Config& config);
 
 // Gives `fresh`, where each tenant may also use the models that it could in `old`.
 std::vector<Tenant> with_old_models(std::vector<Tenant> fresh, const std::vector<Tenant>& old);
-
-// Reads the certificate's files again, if there is one, under the names that they had at the start.
-// Logs what happened, and returns false if the old certificate stays.
-bool reload_certificate(const Config& running, Server& server);
 
 // Such as "2 tenants with 3 keys".
 std::string describe_tenants(const std::vector<Tenant>& tenants);

@@ -115,15 +115,13 @@ void serve(const std::function<Config()>& read_config) {
     progress.end();
     spdlog::info("ready: OpenAI clients can use {}/v1", url);
   };
-  Reloader reloader(read_config, config, accounts, models);
-  const auto reload = [&] {
-    const bool has_certificate = reload_certificate(config, server);
-    return reloader.reload() && has_certificate;
-  };
+  Reloader reloader(read_config, config, accounts, models, server);
   Supervisor supervisor(server, config.server, models.registry(), manager,
                         [&] { return fmt::format("serving {} on {}", models.summary(), url); });
   const std::optional<std::string> failure =
-      supervisor.run({.on_started = on_started, .reload = reload});
+      supervisor.run({.on_started = on_started,
+                      .begin_reload = [&] { reloader.begin(); },
+                      .reload_outcome = [&] { return reloader.outcome(); }});
   exit_within(kLongestTeardown, failure ? EXIT_FAILURE : EXIT_SUCCESS);
   if (failure) fail("the engine failed: {}", *failure);
 }

@@ -9,7 +9,6 @@
 
 #include "engine/base/error.h"
 #include "server/base/logging.h"
-#include "server/config/merge.h"
 #include "server/config/other_flags.h"
 
 namespace ternd {
@@ -62,7 +61,8 @@ std::optional<Option> other_option_for(const std::string& name,
 }  // namespace
 
 std::function<Config()> add_setting_options(Command& command,
-                                            std::initializer_list<Section> sections) {
+                                            std::initializer_list<Section> sections,
+                                            ServiceData wanted) {
   const auto flags = std::make_shared<Flags>();
   const auto set_file = [flags](const std::string& path) {
     if (path.empty()) fail("the value is empty");
@@ -79,9 +79,9 @@ std::function<Config()> add_setting_options(Command& command,
       return other_option_for(name, flags);
     };
   }
-  return [flags, serves] {
-    Config config = merge_config(flags->assignments, flags->config_file,
-                                 serves ? Purpose::kServing : Purpose::kOther);
+  return [flags, serves, wanted] {
+    Config config = merge_config_or_services(flags->assignments, flags->config_file,
+                                             serves ? Purpose::kServing : Purpose::kOther, wanted);
     config.notes.insert(config.notes.end(), flags->notes.begin(), flags->notes.end());
     if (std::exchange(flags->were_read, true)) return config;
     start_logging(config.log_level, config.log_format);
@@ -90,10 +90,11 @@ std::function<Config()> add_setting_options(Command& command,
   };
 }
 
-std::function<Config()> add_all_setting_options(Command& command) {
+std::function<Config()> add_all_setting_options(Command& command, ServiceData wanted) {
   using enum Section;
   return add_setting_options(
-      command, {kModel, kDownload, kChat, kServer, kState, kEngine, kSampling, kReply, kLog});
+      command, {kModel, kDownload, kChat, kServer, kState, kEngine, kSampling, kReply, kLog},
+      wanted);
 }
 
 }  // namespace ternd

@@ -5,6 +5,7 @@
 #include <functional>
 
 #include "server/base/files.h"
+#include "server/cli/service_settings.h"
 #include "server/tenants/usage/schema.h"
 
 namespace ternd {
@@ -60,6 +61,7 @@ void check_ledger(const Config& config) {
 }
 
 fs::path existing_ledger(const Config& config) {
+  check_service_access(config.state_dir);
   fs::path path = ledger_path(state_dir_of(config));
   if (is_absent(path)) {
     fail("there is no ledger at {}; pass the server's --config or --state-dir", path.string());

@@ -2,6 +2,7 @@
 
 #include <spdlog/spdlog.h>
 
+#include <algorithm>
 #include <thread>
 
 #include "engine/base/values.h"
@@ -25,15 +26,21 @@ Supervisor::Supervisor(Server& server, const ServerOptions& options, const Model
       status_(std::move(status)) {}
 
 std::optional<std::string> Supervisor::run(const Hooks& hooks) {
+  serve(hooks);
+  drain();
+  return failure_;
+}
+
+void Supervisor::serve(const Hooks& hooks) {
+  ReloadChannel channel;
   for (Signal signal = Signal::kNone; signal != Signal::kStop && !failure_;) {
     watch_start(hooks);
     signal = hooks.wait(kWatchInterval);
-    if (signal == Signal::kReload) reload(hooks);
-    watch_engine();
+    if (channel.take_requests() || signal == Signal::kReload) begin_reload(hooks);
+    watch_reload(hooks, channel);
+    watch_threads();
     report_dropped_log_lines();
   }
-  drain();
-  return failure_;
 }
 
 void Supervisor::watch_start(const Hooks& hooks) {
@@ -43,7 +50,7 @@ void Supervisor::watch_start(const Hooks& hooks) {
   manager_.report_ready(status_());
 }
 
-void Supervisor::watch_engine() {
+void Supervisor::watch_threads() {
   if (failure_) return;
   const RegistryHealth health = models_.health();
   if (health.failure) {
@@ -51,46 +58,68 @@ void Supervisor::watch_engine() {
     spdlog::error("the engine failed: {}", *failure_);
     return;
   }
-  manager_.feed_watchdog(health.silent_seconds);
-  if (is_stuck_ == (health.silent_seconds > options_.stuck_seconds)) return;
-  is_stuck_ = !is_stuck_;
-  if (is_stuck_) {
-    spdlog::error("the engine has made no progress for {} s (server.stuck_timeout)",
-                  options_.stuck_seconds);
-  } else {
-    spdlog::warn("the engine is making progress again");
-  }
-  manager_.report_status(is_stuck_ ? "the engine is stuck" : status_());
+  const double network_silence = server_.network_silent_seconds();
+  manager_.feed_watchdog(std::max(health.silent_seconds, network_silence));
+  note_silence("the engine", health.silent_seconds, is_engine_stuck_);
+  note_silence("the network thread", network_silence, is_network_stuck_);
 }
 
-void Supervisor::reload(const Hooks& hooks) {
+void Supervisor::note_silence(std::string_view part, double seconds, bool& is_stuck) {
+  if (is_stuck == (seconds > options_.stuck_seconds)) return;
+  is_stuck = !is_stuck;
+  if (is_stuck) {
+    spdlog::error("{} has made no progress for {} s (server.stuck_timeout)", part,
+                  options_.stuck_seconds);
+    manager_.report_status(fmt::format("{} is stuck", part));
+  } else {
+    spdlog::warn("{} is making progress again", part);
+    if (!is_hopeless()) manager_.report_status(status_());
+  }
+}
+
+// Whoever still waits for an earlier reload gets this one's outcome.
+void Supervisor::begin_reload(const Hooks& hooks) {
   if (has_started_) manager_.report_reloading();
-  const bool succeeded = hooks.reload();
-  server_.count_reload(succeeded);
-  if (has_started_)
-    manager_.report_ready(status_() + (succeeded ? "" : "; the last reload failed"));
+  hooks.begin_reload();
+  is_reloading_ = true;
+}
+
+// systemd hears first, so that its status is current when `systemctl reload` returns.
+void Supervisor::watch_reload(const Hooks& hooks, ReloadChannel& channel) {
+  if (!is_reloading_) return;
+  const std::optional<std::string> fault = hooks.reload_outcome();
+  if (!fault) {
+    if (has_started_) manager_.report_waiting();
+    return;
+  }
+  is_reloading_ = false;
+  if (has_started_) {
+    manager_.report_ready(status_() + (fault->empty() ? "" : "; the last reload failed: ") +
+                          *fault);
+  }
+  channel.answer(*fault);
 }
 
 void Supervisor::drain() {
   server_.stop_admission();
   const std::string status = fmt::format("stopping: open requests have {} s to finish",
-                                         failure_ || is_stuck_ ? 0 : options_.drain_seconds);
+                                         is_hopeless() ? 0 : options_.drain_seconds);
   spdlog::info(status);
   const std::chrono::duration<double> teardown = kLongestTeardown;
   manager_.report_stopping(status,
                            options_.drain_seconds + 2 * (kSecondsToSendErrors + teardown.count()));
-  await_requests(options_.drain_seconds, [this] { return failure_ || is_stuck_; });
+  await_requests(options_.drain_seconds, [this] { return is_hopeless(); });
   server_.abort_requests();
   await_requests(kSecondsToSendErrors, [] { return false; });
-  watch_engine();
+  watch_threads();
 }
 
-void Supervisor::await_requests(double seconds, const std::function<bool()>& is_hopeless) {
+void Supervisor::await_requests(double seconds, const std::function<bool()>& gives_up) {
   const auto deadline = std::chrono::steady_clock::now() + std::chrono::duration<double>(seconds);
-  while (server_.open_requests() > 0 && !is_hopeless() &&
+  while (server_.open_requests() > 0 && !gives_up() &&
          std::chrono::steady_clock::now() < deadline) {
     std::this_thread::sleep_for(kDrainInterval);
-    watch_engine();
+    watch_threads();
   }
 }
 

@@ -173,7 +173,7 @@ Command usage_command() {
           {"--ship", "", "Send the cluster's database the rows that it lacks, as of an archive",
            [options](const std::string&) { options->ships = true; }},
       }};
-  const auto read_config = add_setting_options(command, {Section::kState});
+  const auto read_config = add_setting_options(command, {Section::kState}, ServiceData::kLedger);
   command.run = [options, read_config] { run_usage(*options, read_config()); };
   return command;
 }

@@ -3,6 +3,7 @@
 #include <spdlog/spdlog.h>
 
 #include <algorithm>
+#include <atomic>
 #include <boost/asio/io_context.hpp>
 #include <boost/asio/post.hpp>
 #include <boost/asio/steady_timer.hpp>
@@ -75,6 +76,15 @@ class Listener::Loop {
     });
   }
 
+  double silent_seconds() {
+    const auto now = std::chrono::steady_clock::now();
+    if (has_answered_.exchange(false)) {
+      asked_at_ = now;
+      asio::post(network_, [this] { has_answered_ = true; });
+    }
+    return std::chrono::duration<double>(now - asked_at_).count();
+  }
+
  private:
   void accept() {
     acceptor_.async_accept([this](error_code error, tcp::socket socket) {
@@ -122,6 +132,8 @@ class Listener::Loop {
   int surplus_ = 0;  // how many of `connections_` are beyond the limit
   uint64_t accepted_ = 0;
   bool failing_ = false;
+  std::atomic<bool> has_answered_ = true;
+  std::chrono::steady_clock::time_point asked_at_;
   std::thread thread_;
 };
 
@@ -140,5 +152,7 @@ void Listener::end_keep_alive() { loop_->context().keeps_alive = false; }
 int Listener::open_requests() const { return loop_->context().open_requests; }
 
 void Listener::wake_replies() { loop_->wake_replies(); }
+
+double Listener::silent_seconds() { return loop_->silent_seconds(); }
 
 }  // namespace ternd::http

@@ -34,6 +34,10 @@ class Listener {
   // Makes each connection poll its unfinished reply again.
   void wake_replies();
 
+  // Gives the network thread a trifle to do, and says how long it has left an earlier one undone.
+  // Only one thread may call it.
+  double silent_seconds();
+
  private:
   class Loop;
   std::unique_ptr<Loop> loop_;

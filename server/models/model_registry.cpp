@@ -182,6 +182,19 @@ void ModelRegistry::for_each_loaded(const std::function<void(const ServedModel&)
   for (const ModelTable::Version* version : state_->table.loaded()) visit(*version->model);
 }
 
+std::optional<std::map<std::string, std::string>> ModelRegistry::settled_failures() const {
+  const std::lock_guard lock(state_->mutex);
+  std::map<std::string, std::string> failures;
+  for (const ModelTable::Entry* entry : state_->table.listed()) {
+    if (!ModelTable::is_settled(*entry)) return std::nullopt;
+    const std::string& cause = entry->failure.empty() && entry->failed_revision
+                                   ? entry->replacement_failure
+                                   : entry->failure;
+    if (!cause.empty()) failures[entry->current->source.name] = cause;
+  }
+  return failures;
+}
+
 RegistryHealth ModelRegistry::health() const {
   const std::lock_guard lock(state_->mutex);
   RegistryHealth health{state_->table.is_ready(), state_->table.has_started()};

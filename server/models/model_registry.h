@@ -68,6 +68,10 @@ class ModelRegistry {
   // `visit` must be quick, and may not use the registry.
   void for_each_loaded(const std::function<void(const ServedModel&)>& visit) const;
 
+  // The cause for each model that is not served as the catalog has it, by name. Gives nothing
+  // while a replacement, or a model that is to be always loaded, has neither loaded nor failed.
+  std::optional<std::map<std::string, std::string>> settled_failures() const;
+
   RegistryHealth health() const;
   std::vector<ModelSample> samples() const;
 

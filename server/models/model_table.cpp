@@ -145,6 +145,7 @@ void ModelTable::retire(std::shared_ptr<Version> version) {
 void ModelTable::promote(Entry& entry) {
   retire(std::exchange(entry.current, std::move(entry.next)));
   entry.current->predecessor = nullptr;
+  entry.replacement_failure.clear();
   if (entry.current->source.failure.empty()) entry.failure.clear();
 }
 
@@ -164,6 +165,7 @@ void ModelTable::record_failure(Version& version, const std::string& cause, doub
   version.wanted_since.reset();
   if (is_next) {
     entry->failed_revision = version.source.revision;
+    entry->replacement_failure = cause;
     retire(std::move(entry->next));
   } else if (entry->next) {
     promote(*entry);
@@ -346,6 +348,11 @@ ModelInfo ModelTable::describe(const Entry& entry, double now) {
     info.state = ModelState::kLoading;
   }
   return info;
+}
+
+bool ModelTable::is_settled(const Entry& entry) {
+  const Version& current = *entry.current;
+  return !entry.next && (current.is_on_demand || is_in(current) || !entry.failure.empty());
 }
 
 void ModelTable::stop_jobs() {

@@ -54,6 +54,7 @@ class ModelTable {
     bool is_removed = false;  // it is no longer listed, but still serves those that were waiting
     std::string failure;      // of the last attempt, by either version
     std::optional<int> failed_revision;  // that could not replace the current one
+    std::string replacement_failure;  // that revision's, which outlasts a load of the current one
     int64_t loads = 0;
     int64_t failures = 0;
   };
@@ -88,6 +89,7 @@ class ModelTable {
   std::vector<const Entry*> listed() const;
   std::vector<const Version*> loaded() const;  // retired ones too
   static ModelInfo describe(const Entry& entry, double now);
+  static bool is_settled(const Entry& entry);  // it awaits no replacement, and no unasked load
 
   // These two stay true once they are: each model that is to be always loaded is in, or is in
   // unless it has failed.

@@ -1,13 +1,16 @@
 """Life as a service: the drain, what systemd is told, and the units."""
 
 import json
+import os
+import re
 import shutil
 import signal
 import socket
 import subprocess
 
 import pytest
-from harness import PATIENCE_SECONDS, REPOSITORY
+from commands import command_line
+from harness import PATIENCE_SECONDS, REPOSITORY, clean_environment
 from raw_http import CONTEXT, ENDLESS, post, read_response, send, wait_for_sequences
 from tenants import write_tenants
 
@@ -104,10 +107,35 @@ def test_systemd_hears_of_each_stage(start_server, tiny_model, tmp_path):
                 config[1].write_text("tenants: 5")
             server.process.send_signal(signal.SIGHUP)
             assert int(next_with("RELOADING")["MONOTONIC_USEC"]) > 0
-            assert ("reload failed" in next_with("READY")["STATUS"]) == is_broken
+            status = next_with("READY")["STATUS"]
+            assert ("reload failed: the old settings stay: " in status) == is_broken
         server.process.terminate()
         assert int(next_with("STOPPING")["EXTEND_TIMEOUT_USEC"]) > 60e6
         assert server.process.wait(PATIENCE_SECONDS) == 0
+
+
+def journal_of(*flags, is_named=True):
+    """The lines of a start that fails late, written to a socket as they are to journald's."""
+    reader, writer = socket.socketpair()
+    with reader, writer:
+        stream = os.fstat(writer.fileno())
+        env = {"JOURNAL_STREAM": f"{stream.st_dev}:{stream.st_ino + (not is_named)}"}
+        command = command_line("serve", "--port", 0, *flags)
+        subprocess.run(command, stderr=writer, env=clean_environment(env), timeout=PATIENCE_SECONDS)
+        writer.close()
+        *lines, cause = reader.makefile().read().splitlines()
+    assert cause.startswith("ternd: ") and lines
+    return lines
+
+
+def test_the_journal_gets_priorities_and_no_second_timestamp(tmp_path):
+    flags = ["-m", tmp_path / "absent.gguf", "--state-dir", tmp_path / "a\n<0>b"]
+    lines = journal_of(*flags)
+    assert any(line.startswith("<6>listening on ") for line in lines)
+    assert lines[lines.index(f"<6>usage: recorded in {tmp_path}/a") + 1] == "<6><0>b/usage.db"
+    for line in journal_of(*flags, "--log-format", "json"):
+        assert line[:3] == {"info": "<6>", "warning": "<4>"}[json.loads(line[3:])["level"]]
+    assert re.match(r"\d{4}-\S+ \S+ info: ", journal_of(*flags, is_named=False)[0])
 
 
 def analyze(*arguments):

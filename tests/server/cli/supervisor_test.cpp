@@ -108,6 +108,8 @@ class SupervisorTest : public testing::Test {
   void release() {
     released_ = true;
     released_.notify_all();
+    clock_hangs_ = false;
+    clock_hangs_.notify_all();
   }
 
   std::unique_ptr<Runner> gated_runner() {
@@ -137,7 +139,12 @@ class SupervisorTest : public testing::Test {
                            .constraints = ConstraintCompiler(tokenizer_)};
   const std::unique_ptr<ModelRegistry> models_ = test::registry_of(model_);
   const test::TemporaryFolder state_;
-  Accounts accounts_{{}, 1, std::make_unique<Ledger>(state_.path())};
+  // The network thread reads the clock when it checks a request's limits.
+  std::atomic<bool> clock_hangs_ = false;
+  Accounts accounts_{{}, 1, std::make_unique<Ledger>(state_.path()), [this] {
+                       clock_hangs_.wait(true);
+                       return unix_seconds();
+                     }};
   ServerOptions options_;
   std::optional<Server> server_;
   std::future<std::optional<std::string>> outcome_;
@@ -177,6 +184,23 @@ TEST_F(SupervisorTest, AStuckEngineFailsItsHealthAndStarvesTheWatchdogUntilItMov
   systemd_.await("WATCHDOG=1");
   EXPECT_THAT(client.read(), StartsWith("HTTP/1.0 200"));
   while (!health().starts_with("HTTP/1.0 200")) systemd_.take();
+}
+
+TEST_F(SupervisorTest, AStuckNetworkThreadStarvesTheWatchdogUntilItMoves) {
+  start({.stuck_seconds = 0.5});
+  systemd_.await("WATCHDOG=1");
+  clock_hangs_ = true;
+  const Client client = complete(false);
+  systemd_.await("STATUS=the network thread is stuck");
+  systemd_.take();
+  for (const int later = turns_ + 3; turns_ < later;) std::this_thread::yield();
+  EXPECT_THAT(systemd_.take(), Not(HasSubstr("WATCHDOG")));
+
+  release();
+  systemd_.await("WATCHDOG=1");
+  EXPECT_THAT(client.read(), StartsWith("HTTP/1.0 200"));
+  stop_ = true;
+  systemd_.await("STOPPING=1");
 }
 
 // Its client gives up, and the idle model begins to unload, which waits for the same step.
