@@ -15,6 +15,7 @@ Installs what the tests need, and runs stages: by default the first two, and wit
   lint              the linters, after release
   fuzz              each parser, for a few seconds
   slow              real models and other programs' clients
+  systemd           the package and the unit, in a virtual machine
   instruction-sets  the CPU kernels that this processor cannot run
   emulator          every CUDA check: in three orders, with each tuning, under the checker, as sm_75
   gpu-targets       compiles for every supported GPU, and checks the machine code; with nvcc 12 too
@@ -162,13 +163,28 @@ check_newer_haproxy() {
 stage_slow() {
   build_tests release all
   install_packages iproute2 qemu-user
+  ((${#browser[@]} == 0)) || install_packages firefox-esr webkit2gtk-driver xauth xvfb
   provide_llama_cpp
   provide_aider
   provide_clients
   provide_lavapipe || true
   # One at a time, since each takes every core.
-  TERND_BUILD_DIR=$root/build "$venv/bin/pytest" -m full
+  TERND_BUILD_DIR=$root/build "$venv/bin/pytest" -m full --ignore tests/e2e/test_systemd.py
   check_newer_haproxy
+}
+
+stage_systemd() {
+  if ! grep -qs 'CODENAME=bookworm' /etc/os-release || [[ $(uname -m) != x86_64 ]]; then
+    skip "the virtual machine, whose packages must be built on Debian 12 for x86-64"
+  elif [[ $(git rev-parse --is-shallow-repository 2>/dev/null) != false ]]; then
+    skip "the virtual machine, whose upgrade needs the first release from the git history"
+  else
+    install_packages e2fsprogs fakeroot mmdebstrap qemu-system-x86 uidmap
+    build_tests release all
+    tests/systemd/prepare.sh build
+    SYSTEMD_MACHINE=$root/build/systemd TERND_BUILD_DIR=$root/build "$venv/bin/pytest" -v \
+      tests/e2e/test_systemd.py
+  fi
 }
 
 stage_instruction-sets() { tests/instruction_sets/run.sh; }
@@ -296,7 +312,7 @@ stage_tsan() {
 
 case $* in
   "") stages=(release lint) ;;
-  --full) stages=(release lint fuzz slow instruction-sets emulator gpu-targets vulkan vulkan-compilers alone newest-boost asan tsan) ;;
+  --full) stages=(release lint fuzz slow systemd instruction-sets emulator gpu-targets vulkan vulkan-compilers alone newest-boost asan tsan) ;;
   -h | --help) usage && exit ;;
   *) stages=("$@") ;;
 esac
