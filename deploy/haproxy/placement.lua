@@ -6,13 +6,18 @@
 
 local replicas = require("replicas")
 
-local BOUND = tonumber(os.getenv("TERND_LOAD_BOUND"))
-assert(BOUND and BOUND >= 1, "TERND_LOAD_BOUND must be a number, 1 or more")
+local function setting(name)
+  local value = tonumber(os.getenv(name))
+  assert(value and value >= 1, name .. " must be a number, 1 or more")
+  return value
+end
+
+local BOUND = setting("TERND_LOAD_BOUND")
 -- A replica with fewer open requests is never too busy, and a conversation with more is a batch.
 local FEW_REQUESTS = 4
 -- A conversation is remembered until the end of the period after that of its last turn.
 local PERIOD_SECONDS = 1800
-local MOST_IN_PERIOD = 50000
+local MOST_IN_PERIOD = setting("TERND_CONVERSATIONS_KEPT")
 
 -- `homes` has each conversation's replica, `counts` how many each replica has, and `openings` the
 -- replica at which a conversation with a prompt_cache_key last showed that first message.

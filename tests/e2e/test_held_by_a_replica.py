@@ -95,7 +95,7 @@ def listed(balancer, tenant, query=""):
 
 @pytest.fixture
 def running(balancer):
-    """Tenant a has an unfinished request on each replica, named after it. The last is the oldest."""
+    """Tenant a has an unfinished request on each replica, named after it."""
     with contextlib.ExitStack() as stack:
         for name in reversed(NAMES):
             headers = bearer("a") | {"x-request-id": f"on/{name}"}

@@ -220,6 +220,19 @@ def test_a_busy_replica_keeps_its_conversations_but_gets_no_new_one(balancer):
         assert "first" not in {place(balancer, new) for new in names(12)}
 
 
+def test_only_the_latest_conversations_are_remembered(stubs, tmp_path):
+    def pin(conversations):
+        for name in conversations:
+            balancer.post(f"{CHAT}?replica=first", KEY | {"session-id": name})
+
+    kept = {"TERND_CONVERSATIONS_KEPT": "4"}
+    with balance(stubs, tmp_path, conversations=True, env=kept) as balancer:
+        pin(["old", *names(4)])
+        assert place(balancer, "old") == "first"
+        pin(names(8))
+        assert place(balancer, "old") != "first"
+
+
 def test_a_conversation_stays_where_a_retry_took_it(balancer, stubs):
     conversations = names(9)
     before = [place(balancer, name) for name in conversations]
