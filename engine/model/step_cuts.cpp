@@ -1,6 +1,8 @@
 #include "engine/model/step_cuts.h"
 
 #include <algorithm>
+#include <span>
+#include <utility>
 
 namespace ternd {
 namespace {
@@ -27,26 +29,47 @@ std::vector<double> work_before_rows(const Batch& step, const PassCosts& costs) 
   return work;
 }
 
-int count_chunks(int rows, double work, const PassCosts& costs, int idle_rounds) {
-  const auto time_with = [&](int chunks) {
-    const double experts_read = std::min(1.0, costs.expert_share * rows / chunks);
-    return (chunks + idle_rounds) *
-           (costs.dense_bytes + experts_read * costs.expert_bytes + work / chunks);
-  };
-  int best = 1;
-  for (int chunks = 2; chunks <= std::min(rows, kMostChunks); ++chunks) {
-    if (time_with(chunks) < std::min(time_with(best), kLongestCutTime * time_with(1)))
-      best = chunks;
+const Batch::Run& run_of(const Batch& step, int row) {
+  return *(std::ranges::upper_bound(step.runs, row, {}, &Batch::Run::first_row) - 1);
+}
+
+// A round lasts as long as its largest chunk. One that starts within a run reads its cache again.
+double time_of(const Batch& step, std::span<const int> cuts, std::span<const double> work,
+               const PassCosts& costs, int idle_rounds) {
+  double longest = 0;
+  for (size_t i = 1; i < cuts.size(); ++i) {
+    const int first = cuts[i - 1];
+    const double experts_read = std::min(1.0, costs.expert_share * (cuts[i] - first));
+    const int tokens_read = first > run_of(step, first).first_row ? step.positions[first] : 0;
+    longest = std::max(longest, costs.dense_bytes + experts_read * costs.expert_bytes +
+                                    tokens_read * costs.token_bytes + work[cuts[i]] - work[first]);
   }
-  return best;
+  return longest * static_cast<double>(std::ssize(cuts) - 1 + idle_rounds);
 }
 
 int last_place_to_cut(const Batch& step, int row) {
-  const Batch::Run& run =
-      *(std::ranges::upper_bound(step.runs, row, {}, &Batch::Run::first_row) - 1);
+  const Batch::Run& run = run_of(step, row);
   if (run.is_tentative) return run.first_row;
   while (row > run.first_row && step.joined_ends[row - 1] > step.positions[row - 1]) --row;
   return row;
+}
+
+std::vector<int> cut_evenly(const Batch& step, std::span<const double> work, const PassCosts& costs,
+                            int chunks) {
+  const int rows = static_cast<int>(step.tokens.size());
+  // Products are fastest on whole tiles of rows.
+  const int tile = rows / chunks >= 2 * costs.rows_per_read ? 2 * costs.rows_per_read : 1;
+  std::vector<int> cuts{0};
+  for (int chunk = 1; chunk < chunks; ++chunk) {
+    const double share = work.back() * chunk / chunks;
+    auto even = std::ranges::lower_bound(work, share) - work.begin();
+    if (even > 0 && share - work[even - 1] < work[even] - share) --even;
+    const int row = (static_cast<int>(even) + tile / 2) / tile * tile;
+    if (row >= rows) break;
+    if (const int cut = last_place_to_cut(step, row); cut > cuts.back()) cuts.push_back(cut);
+  }
+  cuts.push_back(rows);
+  return cuts;
 }
 
 }  // namespace
@@ -74,18 +97,16 @@ PassCosts PassCosts::of(const ModelSpec& model, const Weights& weights, const St
 std::vector<int> cut_step(const Batch& step, const PassCosts& costs, int idle_rounds) {
   const int rows = static_cast<int>(step.tokens.size());
   const std::vector<double> work = work_before_rows(step, costs);
-  const int chunks = count_chunks(rows, work.back(), costs, idle_rounds);
-  // Products are fastest on whole tiles of rows.
-  const int tile = rows / chunks >= 2 * costs.rows_per_read ? 2 * costs.rows_per_read : 1;
-  std::vector<int> cuts{0};
-  for (int chunk = 1; chunk < chunks; ++chunk) {
-    const auto even = std::ranges::lower_bound(work, work.back() * chunk / chunks) - work.begin();
-    const int row = (static_cast<int>(even) + tile / 2) / tile * tile;
-    if (row >= rows) break;
-    if (const int cut = last_place_to_cut(step, row); cut > cuts.back()) cuts.push_back(cut);
+  std::vector<int> best{0, rows};
+  double least_time = kLongestCutTime * time_of(step, best, work, costs, idle_rounds);
+  for (int chunks = 2; chunks <= std::min(rows, kMostChunks); ++chunks) {
+    std::vector<int> cuts = cut_evenly(step, work, costs, chunks);
+    const double time = time_of(step, cuts, work, costs, idle_rounds);
+    if (time >= least_time) continue;
+    least_time = time;
+    best = std::move(cuts);
   }
-  cuts.push_back(rows);
-  return cuts;
+  return best;
 }
 
 void slice_batch(const Batch& step, int first, int end, Batch& chunk) {
