@@ -34,6 +34,7 @@ void try_state_dir(const Config& config, const std::function<void(const fs::path
   }
   if (config.choices.contains("server.state_dir")) fail("server.state_dir: {}", fault);
   if (!config.tenants.empty()) fail("tenants need the usage ledger: {}", fault);
+  if (config.cluster.is_set()) fail("cluster.database needs the usage ledger: {}", fault);
   spdlog::warn("usage is not recorded: {}", fault);
 }
 

@@ -6,8 +6,9 @@
 #include "server/config/config.h"
 #include "server/tenants/usage/ledger.h"
 
-// The state folder must be usable if the settings name it, or if there are tenants. Otherwise that
-// is a warning, since a container may have no home. A newer ledger is always an error.
+// The state folder must be usable if the settings name it, or if there are tenants or a cluster.
+// Otherwise that is a warning, since a container may have no home. A newer ledger is always an
+// error.
 namespace ternd {
 
 // Creates the folder if need be, closed to other users. Throws an Error.

@@ -2,6 +2,8 @@
 
 #include <cmath>
 
+#include "kernels/check.h"
+
 namespace ternd {
 namespace {
 
@@ -23,7 +25,7 @@ Accounts::Accounts(std::vector<Tenant> tenants, int slots, std::unique_ptr<Ledge
 
 void Accounts::join_cluster(const ClusterOptions& options) {
   if (!options.is_set()) return;
-  if (!ledger) fail("cluster.database needs the usage ledger; repair the state folder");
+  TERND_CHECK(ledger != nullptr);
   options.read_password();
   cluster = std::make_unique<ClusterLink>(options, directory, limiter, *ledger);
 }

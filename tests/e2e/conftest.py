@@ -93,4 +93,4 @@ def database(postgres):
     """An empty one, on a PostgreSQL that runs, whatever the last test did to it."""
     postgres.thaw()
     postgres.start()
-    return postgres.new_database()
+    return postgres.empty_database()

@@ -28,8 +28,8 @@ SETTINGS = {
 }
 
 
-def programs_under(root):
-    return next((path.parent for path in root.glob("usr/lib/postgresql/*/bin/postgres")), None)
+def program_under(root, name="postgres"):
+    return max(root.glob(f"usr/lib/postgresql/*/bin/{name}"), default=None)
 
 
 def link_or_copy(source, target):
@@ -54,9 +54,10 @@ class Postgres:
     def __init__(self, folder, port):
         self.folder, self.port, self.process = folder, port, None
         self._numbers = itertools.count(1)
+        self._reused = None
         self._account = {}
-        root = UNPACKED if programs_under(UNPACKED) else Path("/")
-        if not programs_under(root):
+        root = UNPACKED if program_under(UNPACKED) else Path("/")
+        if not program_under(root):
             pytest.skip("there is no PostgreSQL; tests/run.sh unpacks it into build/postgresql")
         if os.geteuid() == 0:
             nobody = pwd.getpwnam("nobody")
@@ -64,7 +65,7 @@ class Postgres:
             os.chown(folder, nobody.pw_uid, nobody.pw_gid)
             if root == UNPACKED:  # the checkout may be closed to other users
                 root = shutil.copytree(root, folder / "root", True, copy_function=link_or_copy)
-        self._programs = programs_under(root)
+        self._root = root
         self._environment = {"PGPASSWORD": PASSWORD, "PGCLIENTENCODING": "UTF8", "LC_ALL": "C"}
         if root != Path("/"):
             libraries = {str(path.parent) for path in root.glob("**/lib*.so.*")}
@@ -79,7 +80,7 @@ class Postgres:
 
     def run(self, program, *arguments, stdin=""):
         result = subprocess.run(
-            [self._programs / program, *map(str, arguments)],
+            [self._program(program), *map(str, arguments)],
             input=stdin,
             capture_output=True,
             encoding="utf-8",
@@ -101,6 +102,13 @@ class Postgres:
         name = f"usage{next(self._numbers)}"
         self.run_sql("postgres", f"CREATE DATABASE {name} OWNER ternd {options}")
         return Database(self, name)
+
+    def empty_database(self):
+        """The same one each time, since a database is hundreds of files."""
+        self._reused = self._reused or self.new_database()
+        name = self._reused.name
+        self.run_sql(name, f"DROP OWNED BY ternd; ALTER DATABASE {name} RESET ALL")
+        return self._reused
 
     def start(self):
         """Returns once it takes connections. It may be running already."""
@@ -133,6 +141,10 @@ class Postgres:
             with contextlib.suppress(ProcessLookupError):
                 os.kill(pid, number)
 
+    # A client that is installed is not unpacked with the server.
+    def _program(self, name):
+        return program_under(self._root, name) or program_under(Path("/"), name)
+
     def _process_options(self):
         return {"cwd": self.folder, "env": self._environment, **self._account}
 
@@ -146,7 +158,7 @@ class Postgres:
             if self.process is not None and self.process.returncode == 1:
                 assert "still in use" in log.read_text(), log.read_text()
             flags = [f"--{name}={value}" for name, value in SETTINGS.items()]
-            command = [self._programs / "postgres", "-D", "data", "-p", str(self.port), *flags]
+            command = [self._program("postgres"), "-D", "data", "-p", str(self.port), *flags]
             with log.open("w") as output:
                 self.process = subprocess.Popen(command, stderr=output, **self._process_options())
         return "ready to accept connections" in log.read_text(errors="replace")

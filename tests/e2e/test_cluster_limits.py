@@ -46,6 +46,7 @@ def test_budgets_and_balances_hold_after_one_round_on_each_side(cluster):
     assert spent_today(cluster, a) == 43
 
 
+@pytest.mark.full
 def test_a_running_request_counts_elsewhere(cluster):
     a, b = cluster.start("a"), cluster.start("b")
     with endless_request(a, "small"):
@@ -167,10 +168,18 @@ def test_check_config_hides_a_password_however_it_was_typed(url, shown, tmp_path
         assert (result.returncode == 0) == ("***" in shown)
 
 
+def test_a_replica_needs_a_ledger(tmp_path):
+    (tmp_path / "file").touch()
+    flags = ["--cluster-database", f"postgresql:///db?host={tmp_path}", "--port", 0, "-m", "m.gguf"]
+    for command in ("check-config", "serve"):
+        message = refuse(command, *flags, env={"STATE_DIRECTORY": str(tmp_path / "file")})
+        assert "cluster.database needs the usage ledger" in message
+
+
 def test_a_password_file_that_cannot_be_right_stops_the_start(tmp_path, tiny_model):
     flags = ["--cluster-database", f"postgresql:///db?host={tmp_path}", "-m", tiny_model]
     flags += ["--port", 0, "--cluster-password-file", tmp_path / "password"]
     assert "cluster.password_file: cannot read" in refuse("serve", *flags)
-    for content in (b"\n", "hush".encode("utf-16"), b"hush\nhush"):
+    for content in (b"\n", b"hu\0sh", b"hush\nhush"):
         (tmp_path / "password").write_bytes(content)
         assert "the password alone" in refuse("check-config", *flags)

@@ -90,6 +90,7 @@ def test_any_name_is_shipped_and_reported_as_the_ledger_reports_it(cluster):
     assert len(cluster.usage("--tenant", names[3].decode())["data"]) == 1
 
 
+@pytest.mark.full
 def test_a_state_folder_is_copied_restored_and_wiped(cluster):
     def serve(name):
         server = cluster.start(name)
@@ -121,6 +122,7 @@ def test_rows_with_one_id_and_end_are_told_apart(cluster):
     cluster.assert_shipped_once(*OLD_REQUESTS, "mine", "mine")
 
 
+@pytest.mark.full
 def test_a_database_from_an_older_backup_is_filled_in_again(cluster):
     server = cluster.start("a")
     cluster.ask(server)
@@ -181,6 +183,7 @@ def test_many_make_the_tables_and_ship_the_same_rows_at_once(cluster):
     cluster.assert_shipped_once(*OLD_REQUESTS, *(row[1] for row in history(1200)))
 
 
+@pytest.mark.full
 def test_archives_are_shipped_whether_made_before_or_after_joining(cluster, postgres):
     cluster.write_old_ledger("a")
     archive = ["-o", cluster.folder / "archive.db", "--state-dir", cluster.folder / "a"]
@@ -252,6 +255,7 @@ def test_the_work_of_a_sync_does_not_grow_with_the_history(cluster):
     assert cluster.usage("--tenant", "ops")["data"][0]["requests"] == 5
 
 
+@pytest.mark.full
 def test_newer_tables_are_left_alone_and_serving_goes_on(cluster):
     server = cluster.start("a")
     cluster.database.rows("UPDATE ternd_schema SET version = 2")
@@ -263,6 +267,7 @@ def test_newer_tables_are_left_alone_and_serving_goes_on(cluster):
     assert cluster.database.rows("SELECT count(*) FROM ternd_requests") == [("0",)]
 
 
+@pytest.mark.full
 def test_a_database_that_cannot_hold_every_name_is_refused(cluster, postgres):
     latin = postgres.new_database("ENCODING LATIN1 TEMPLATE template0")
     cluster.write_old_ledger("a")

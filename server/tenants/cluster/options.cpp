@@ -27,7 +27,7 @@ std::string ClusterOptions::read_password() const try {
   std::string password(without_byte_order_mark(text));
   password.erase(password.find_last_not_of("\r\n") + 1);
   if (password.empty() || password.find_first_of(std::string_view("\0\n", 2)) != kNowhere) {
-    fail("{} must have the password alone, on one line, in UTF-8", password_file.string());
+    fail("{} must have the password alone, on one line", password_file.string());
   }
   return password;
 } catch (const Error& error) {
