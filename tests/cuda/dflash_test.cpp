@@ -12,6 +12,11 @@
 namespace ternd::test {
 namespace {
 
+bool wants_slow_checks() {
+  const char* depth = std::getenv("TERND_CHECKS");
+  return depth != nullptr && std::string_view(depth) != "quick";
+}
+
 class EmulatedDflash : public testing::Test {
  protected:
   EmulatedDflash() {
@@ -23,8 +28,7 @@ class EmulatedDflash : public testing::Test {
 
 // TERND_CHECKS, as for the kernels, adds DSpark.
 TEST_F(EmulatedDflash, GuessesAgreeWithNumPy) {
-  const char* depth = std::getenv("TERND_CHECKS");
-  const bool is_thorough = depth != nullptr && std::string_view(depth) != "quick";
+  const bool is_thorough = wants_slow_checks();
   int cases = 0;
   for (const DflashCase& each : dflash_cases()) {
     const bool is_wanted = each.variant == "selector+window" ||
@@ -38,6 +42,7 @@ TEST_F(EmulatedDflash, GuessesAgreeWithNumPy) {
 }
 
 TEST_F(EmulatedDflash, TapsComeFromEachOfThreeCards) {
+  if (!wants_slow_checks()) GTEST_SKIP() << "it is slow; set TERND_CHECKS=thorough";
   emulator::settings().more_cards = {{int64_t{3} << 30, 3}, {int64_t{2} << 30, 7}};
   const std::vector<DflashCase> cases = dflash_cases();
   const auto subject = std::ranges::find_if(cases, [](const DflashCase& each) {

@@ -197,7 +197,7 @@ def test_what_a_flag_stands_for(flags, settings):
         ("-ot ffn=CPU", "--n-cpu-moe"),
         ("-ot exps=CUDA0", "--n-cpu-moe"),
         ("-ot (=CPU", "not a regular expression"),
-        ("-dev CUDA0,CUDA1", "only one"),
+        ("-dev CUDA0,CUDA0", "named twice"),
         ("--host /run/llm.sock", "UNIX"),
         ("--api-prefix /a?b", "such as /llm"),
         ("--samplers temperature;top_k", "not moved"),

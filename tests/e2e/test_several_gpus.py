@@ -6,7 +6,7 @@ import commands
 import pytest
 from disk_tier import ask, disk_flags, prompt_of, wait_for_pages
 from emulated_gpu import on_gpu
-from several_models import answer_of, wait_until_loaded, write_settings
+from several_models import answer_of, model_metric, wait_until_loaded, write_settings
 
 MIB = 1 << 20
 SMALL = ["-c", 192, "--kv-cache-tokens", 192, "-np", 1, "--cache-ram", 0]
@@ -51,7 +51,7 @@ def test_layers_are_dealt(model, flags, sizes, expected):
 
 
 def test_check_config_gives_the_deal_or_the_card_that_is_short(model):
-    flags = ["check-config", "-m", model, *CACHE, "-ts", "3,2"]
+    flags = ["check-config", "-m", model, *CACHE, "-ts", "3,2", "-ngl", "all"]
     text = commands.succeed(*flags, **cards(2000, 2000))
     assert "On the GPUs: 3 layers on cuda:0, 1 on cuda:1." in text
     refusal = commands.refuse(*flags, **cards(1000, 2000))
@@ -60,7 +60,8 @@ def test_check_config_gives_the_deal_or_the_card_that_is_short(model):
     assert "--tensor-split has a share for 2 GPUs" in commands.refuse(*flags, **cards(2000))
 
 
-def test_models_name_their_cards_or_find_room(model, tmp_path, start_server):
+@pytest.fixture
+def three_models(model, tmp_path):
     def entry(name, **engine):
         cache = {"memory": "1GiB", "host_memory": 0}
         return {"name": name, "path": model, "context": 64, "cache": cache, "engine": engine}
@@ -70,9 +71,11 @@ def test_models_name_their_cards_or_find_room(model, tmp_path, start_server):
         entry("second", device="cuda:1"),
         entry("free", device="auto"),
     ]
-    flags = write_settings(tmp_path / "ternd.yaml", {"models": models})
-    sizes = (2000, 3000, 2000)
-    report = check(*flags, sizes=sizes)
+    return write_settings(tmp_path / "ternd.yaml", {"models": models})
+
+
+def test_models_name_their_cards_or_find_room(three_models):
+    report = check(*three_models, sizes=(2000, 3000, 2000))
     assert [stages(plan) for plan in report["models"]] == [
         [("cuda:0", 2), ("cuda:1", 2)],
         [("cuda:1", 4)],
@@ -80,18 +83,21 @@ def test_models_name_their_cards_or_find_room(model, tmp_path, start_server):
     ]
     assert report["budget"]["holds_all"]
 
-    server = start_server(*flags, **cards(*sizes, skips_steps=1))
+
+@pytest.mark.full
+def test_models_are_loaded_where_they_were_planned(three_models, start_server):
+    server = start_server(*three_models, **cards(2000, 3000, 2000, skips_steps=1))
     for name in ("both", "second", "free"):
         wait_until_loaded(server, name)
     assert "on Emulated GPU (cuda:2" in server.wait_for_log("loaded: free .*")[0]
-    metrics = server.request("GET", "/metrics")[1]
-    for card in range(3):
-        assert f'"cuda:{card}"' in metrics
+    assert server.metric("ternd_build_info", "(cuda:0, sm_86), 2 on Emulated GPU (cuda:1") == 1
+    assert model_metric(server, "memory_bytes", "both") > 1024 * MIB
 
 
+@pytest.mark.full
 def test_each_kind_of_card_is_tuned(model, tmp_path):
     flags = ["-m", model, "-ts", "1,1", "--cache-dir", tmp_path, "-c", 64, "--kv-cache-tokens", 64]
-    text = commands.succeed("tune", *flags, "--seconds", 20, **cards(2000, 3000, skips_steps=1))
+    text = commands.succeed("tune", *flags, "--seconds", 120, **cards(2000, 3000, skips_steps=1))
     assert "on Emulated GPU (cuda:0" in text and "on Emulated GPU (cuda:1" in text
     assert len(list((tmp_path / "tuning").iterdir())) == 2
 
