@@ -272,7 +272,7 @@ TEST_F(SeveralGpusTest, AutoTakesAnotherCardOnlyIfItMust) {
   EXPECT_EQ(chosen(bonsai_, {12, 24, 24}), "0 of 0");
   EXPECT_EQ(chosen(bonsai_, {6, 24, 24}), "1 of 01");
   EXPECT_EQ(chosen(mixture_, {12, 8, 16}), "02 of 012");
-  EXPECT_EQ(chosen(mixture_, {10, 8, 10}), "012 of 012");
+  EXPECT_EQ(chosen(mixture_, {9, 8, 9}), "012 of 012");
   EXPECT_EQ(chosen(mixture_, {8, 0, 4}), "02 of 012");
 }
 
