@@ -34,7 +34,7 @@ def run_tool(tool: list[str], files: list[Path]) -> bool:
 
 def check_types(scripts: list[Path]) -> bool:
     """A folder at a time, since the scripts of each import one another by bare name."""
-    typed = [path for path in scripts if path.parent.name != "e2e"]
+    typed = [path for path in scripts if path.parent.name not in ("e2e", "containers")]
     folders = sorted({path.parent for path in typed})
     results = [
         run_tool(["mypy", "--no-error-summary"], [path for path in typed if path.parent == folder])

@@ -21,6 +21,7 @@ Installs what the tests need, and runs stages: by default the first two, and wit
   gpu-targets       compiles for every supported GPU, and checks the machine code; with nvcc 12 too
   vulkan            every check and tiny model on lavapipe, with three subgroup sizes and validation
   vulkan-compilers  Mesa's Intel and AMD compilers build every pipeline, and the hot ones do not spill
+  containers        builds and runs the images, the Compose files and the Kubernetes manifests; needs root
   alone             compiles each source file by itself, with no linking
   newest-boost      compiles, with no linking, against the newest Boost
   asan, tsan        the tests of release under the sanitizers, less repetitions
@@ -265,6 +266,24 @@ stage_vulkan-compilers() {
   python3 tests/tools/vulkan_compilers.py build/tests/vulkan_pipelines build/intel-shim/shim.so --jobs "$(job_count)"
 }
 
+stage_containers() {
+  if ((EUID != 0)) || ! command -v apt-get >/dev/null; then
+    skip "the containers, which need root and apt"
+    return
+  fi
+  install_packages aardvark-dns debian-archive-keyring iproute2 iptables mmdebstrap netavark podman runc
+  if ! tests/containers/run.sh try; then
+    skip "the containers, since none could be started here; the cause is above"
+    return
+  fi
+  provide_conda compose docker-compose=5.5.1 || skip "the tests of Compose, which is not installed"
+  provide_conda kubernetes kubernetes-{client,server}=1.34.3 etcd=3.4.16 ||
+    skip "the tests of Kubernetes, which is not installed"
+  build_tests release write_tiny_model
+  tests/containers/run.sh images
+  TERND_BUILD_DIR=$root/build tests/containers/run.sh test
+}
+
 stage_alone() {
   cmake --preset debug -B build/alone --log-level=WARNING -DTERND_WERROR=ON \
     -DTERND_FOLDER_UNITS=OFF -DTERND_VNNI_KERNELS=ON >/dev/null
@@ -312,7 +331,7 @@ stage_tsan() {
 
 case $* in
   "") stages=(release lint) ;;
-  --full) stages=(release lint fuzz slow systemd instruction-sets emulator gpu-targets vulkan vulkan-compilers alone newest-boost asan tsan) ;;
+  --full) stages=(release lint fuzz slow systemd instruction-sets emulator gpu-targets vulkan vulkan-compilers containers alone newest-boost asan tsan) ;;
   -h | --help) usage && exit ;;
   *) stages=("$@") ;;
 esac

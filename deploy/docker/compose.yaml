@@ -2,6 +2,7 @@
 #
 #   GRAFANA_PASSWORD=... docker compose up --build
 #   GRAFANA_PASSWORD=... docker compose -f compose.yaml -f compose.cuda.yaml up --build
+#   GRAFANA_PASSWORD=... docker compose -f compose.yaml -f compose.cluster.yaml up --build
 #   docker compose exec ternd cat /var/lib/ternd/api-key    # the key, until you add tenants
 
 name: ternd

@@ -3,9 +3,11 @@
 FROM debian:12-slim AS build
 WORKDIR /src
 COPY . .
-RUN deploy/package.sh
+RUN deploy/package.sh && sha256sum build/packages/*.deb >/package.sha256
 
 FROM debian:12-slim
+# Podman's cache does not look into a mount, so without this a rebuild would keep the old package.
+COPY --from=build /package.sha256 /usr/share/ternd/
 RUN --mount=from=build,source=/src/build/packages,target=/packages \
     apt-get update \
  && apt-get install --yes --no-install-recommends /packages/ternd_*.deb curl \

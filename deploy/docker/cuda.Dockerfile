@@ -8,9 +8,11 @@ ARG CUDA_VERSION=13.0.1
 FROM nvidia/cuda:${CUDA_VERSION}-devel-ubuntu24.04 AS build
 WORKDIR /src
 COPY . .
-RUN deploy/package.sh --cuda
+RUN deploy/package.sh --cuda && sha256sum build/packages/*.deb >/package.sha256
 
 FROM ubuntu:24.04
+# Podman's cache does not look into a mount, so without this a rebuild would keep the old package.
+COPY --from=build /package.sha256 /usr/share/ternd/
 RUN --mount=from=build,source=/src/build/packages,target=/packages \
     apt-get update \
  && apt-get install --yes --no-install-recommends /packages/ternd_*.deb curl \

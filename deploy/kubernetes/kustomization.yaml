@@ -6,6 +6,9 @@ resources:
   - replicas.yaml
   - balancer.yaml
   - autoscaler.yaml
+# For usage and limits that the replicas share, make the secret that cluster/kustomization.yaml
+# describes, and uncomment this.
+# components: [cluster]
 images:
   - name: ternd
     newName: registry.example.com/ternd  # where you pushed the image of cuda.Dockerfile
