@@ -64,6 +64,7 @@ engine:
   threads: 0  # 0 takes the physical cores
   slots: 8  # sequences in one step; further requests wait
   # reserve_memory: 2GiB
+  # expert_cache: 6GiB  # for a model whose experts do not fit on the GPU; read docs/expert-cache.md
 
 # One pool of keys and values for all slots. It takes RAM only as it is used.
 cache:

@@ -36,6 +36,7 @@ HostedModel::HostedModel(std::unique_ptr<Runner> runner, std::unique_ptr<Picture
           limits_, options.slots, options.speculation, runner_->drafter(),
           SchedulerInputs{pictures_.get(), runner_->store(), waker(address_)})) {
   scheduler_->report(stats_);
+  stats_.expert_cache = runner_->expert_cache_stats();
 }
 
 HostedModel::HostedModel(std::unique_ptr<Encoder> encoder, const EngineOptions& options,
@@ -251,6 +252,7 @@ void HostedModel::collect_input(Sequence& input) {
 void HostedModel::publish_stats(std::optional<double> step_began_at) {
   const std::lock_guard lock(stats_mutex_);
   scheduler_->report(stats_);
+  if (runner_) stats_.expert_cache = runner_->expert_cache_stats();
   if (limits_.vector_size > 0) count_jobs(stats_);
   stats_.cancellations = cancellations_;
   started_in_stats_ = started_;

@@ -5,6 +5,8 @@
 #include <limits>
 #include <numeric>
 
+#include "engine/load/expert_placement.h"
+
 namespace ternd {
 namespace {
 
@@ -49,6 +51,7 @@ class StageMeasure {
         layout_(layout),
         devices_(devices),
         layer_bytes_(model.spec.layers.size()),
+        expert_bytes_(model.spec.layers.size()),
         main_bytes_(model.projector_bytes + model.draft.weight_bytes + model.draft.scratch_bytes),
         state_(state_needs(model.spec, model.options, model.draft)) {
     for (const TensorSpec& tensor : model.spec.tensors) {
@@ -68,6 +71,7 @@ class StageMeasure {
         std::accumulate(layer_bytes_.begin() + first, layer_bytes_.begin() + end, int64_t{0}) -
         stage_scratch_bytes(model_.spec, part_of(layout_.stages.back(), device, first, end),
                             step_tokens, verified_rows, model_.draft);
+    spare -= bytes_for_experts(first, end);
     if (is_main) spare -= main_bytes_;
     if (first == 0) spare -= input_bytes_;
     if (first == 0 || (is_main && model_.main_reads_embedding)) spare -= embedding_bytes_;
@@ -87,7 +91,7 @@ class StageMeasure {
  private:
   void count(const TensorSpec& tensor, int64_t bytes) {
     if (tensor.layer != kNoLayer) {
-      layer_bytes_[tensor.layer] += bytes;
+      (tensor.kind() == TensorKind::kExperts ? expert_bytes_ : layer_bytes_)[tensor.layer] += bytes;
     } else if (tensor.role == TensorRole::kEmbedding) {
       embedding_bytes_ += bytes;
     } else {
@@ -95,10 +99,20 @@ class StageMeasure {
     }
   }
 
+  // An expert cache may turn out a little smaller than its size.
+  int64_t bytes_for_experts(int first, int end) const {
+    const int64_t bytes =
+        std::accumulate(expert_bytes_.begin() + first, expert_bytes_.begin() + end, int64_t{0});
+    const int64_t cache_bytes = layout_.stages.back().expert_cache_bytes;
+    if (cache_bytes == 0 || bytes <= cache_bytes) return bytes;
+    return cache_bytes + large_step_scratch_bytes(layout_.step_tokens);
+  }
+
   const DealtModel& model_;
   const DeviceLayout& layout_;
   std::span<const DeviceMemory> devices_;
-  std::vector<int64_t> layer_bytes_;
+  std::vector<int64_t> layer_bytes_;  // without the routed experts
+  std::vector<int64_t> expert_bytes_;
   int64_t main_bytes_;
   int64_t embedding_bytes_ = 0;
   int64_t input_bytes_ = 0;  // of the other tensors that go with layer 0

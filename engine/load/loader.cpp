@@ -11,6 +11,7 @@
 #include "engine/load/model_plan.h"
 #include "engine/load/rehearsal.h"
 #include "engine/model/encoder_runner.h"
+#include "engine/model/expert_cache.h"
 #include "engine/vision/picture_runner.h"
 #include "kernels/device_error.h"
 
@@ -237,6 +238,7 @@ LoadedModel plan_and_load(const gguf::File& file, const LoadOptions& options) {
         calibration_tokens(file.metadata(), model.spec.vocabulary, ModelRunner::kCalibrationTokens),
         options.on_calibration_progress);
   }
+  for (const auto& cache : weights.expert_caches) cache->forget_steps();
   add_ram_tier(options.memory.ram_tier, *runner, model);
   if (options.disk.tier && model.spec.generates()) {
     runner->add_disk_tier(open_model_store(

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "engine/load/expert_placement.h"
 #include "kernels/check.h"
 #include "kernels/reference/turbo_codec.h"
 
@@ -311,6 +312,7 @@ MemoryNeeds memory_needs(const gguf::File& file, const ModelSpec& model,
     needs.weight_bytes += device.weight_bytes;
     needs.scratch_bytes += device.scratch_bytes;
   }
+  count_expert_caches(file, model, needs);
   return needs;
 }
 

@@ -37,6 +37,7 @@ struct MemoryOptions {
   // The rest apply only with a GPU.
   std::optional<int> gpu_layers;  // counts the output head, and then the layers from the last back
   std::optional<int> cpu_expert_layers;
+  int64_t expert_cache_bytes = 0;  // of each card; 0 for no such cache
   RamTierSize ram_tier;
 
   bool frees_windows = true;  // false for a drafter, whose sliding layers keep every token
@@ -100,6 +101,9 @@ struct MemoryNeeds {
   int verified_rows = 0;  // the most rows that a step can take back
   DraftNeeds draft;
   DeviceLayout layout;
+  // The devices' weights include these: the expert caches on the cards, and their experts in RAM.
+  int64_t expert_cache_bytes = 0;
+  int64_t pinned_expert_bytes = 0;
 
   // These three cover the model's pool and a draft model's together.
   int sequence_pages() const { return std::max(state.fixed_pages(), draft.own_state_pages); }

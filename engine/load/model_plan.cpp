@@ -5,6 +5,7 @@
 
 #include "engine/load/draft_loader.h"
 #include "engine/load/encoder_plan.h"
+#include "engine/load/expert_placement.h"
 #include "engine/load/layer_deal.h"
 
 namespace ternd {
@@ -25,7 +26,9 @@ struct LoadCandidate {
   bool main_reads_embedding() const {
     return has_tied_head(*file) || draft.head_file() != nullptr || draft.dflash;
   }
-  DeviceLayout layout() const;  // before the main device's layers are dealt among the GPUs
+  DeviceLayout place_layers() const;
+  // The same with any expert cache, before the main device's layers are dealt among the GPUs.
+  DeviceLayout layout() const;
 
   MemoryPlan plan() const;                     // throws an Error that says why it does not fit
   std::optional<MemoryPlan> try_plan() const;  // returns nothing instead
@@ -101,6 +104,25 @@ std::optional<UserMessage> smaller_cache_type(LoadCandidate candidate) {
   return std::nullopt;
 }
 
+// The largest that fits beside a useful context, or else beside any.
+std::optional<UserMessage> largest_expert_cache(LoadCandidate candidate) {
+  if (expert_cache_obstacle(*candidate.model, candidate.devices)) return std::nullopt;
+  const int64_t least = least_expert_cache_mebibytes(*candidate.file, *candidate.model);
+  candidate.options.cpu_expert_layers.reset();
+  const auto context_with = [&](int64_t mebibytes) {
+    candidate.options.expert_cache_bytes = mebibytes << 20;
+    const std::optional<MemoryPlan> plan = candidate.try_plan();
+    return plan && plan->needs.layout.caches_experts() ? plan->context : 0;
+  };
+  const int context = std::min(context_with(least), kUsefulContext);
+  if (context == 0) return std::nullopt;
+  int64_t mebibytes = least;
+  for (int64_t step = 1 << 17; step > 0; step /= 2) {
+    if (context_with(mebibytes + step) >= context) mebibytes += step;
+  }
+  return set_to(setting::kExpertCache, mebibytes) + "MiB";
+}
+
 bool fits_without_draft(LoadCandidate candidate) {
   candidate.draft = {};
   return candidate.try_plan().has_value();
@@ -113,7 +135,7 @@ bool fits_without_shares(LoadCandidate candidate) {
   return candidate.try_plan().has_value();
 }
 
-DeviceLayout LoadCandidate::layout() const {
+DeviceLayout LoadCandidate::place_layers() const {
   const int cpu = static_cast<int>(devices.size()) - 1;
   const int layers = model->layer_count();
   auto layout =
@@ -138,14 +160,26 @@ DeviceLayout LoadCandidate::layout() const {
   return layout;
 }
 
+DeviceLayout LoadCandidate::layout() const {
+  DeviceLayout layout = place_layers();
+  add_expert_caches(*file, *model, options.expert_cache_bytes, devices, layout);
+  return layout;
+}
+
 MemoryPlan LoadCandidate::plan() const {
   const DraftNeeds drafter = draft_needs(draft, *model, options, layout().step_tokens);
   DealtModel dealt{*file, *model, options, drafter, verifies, main_reads_embedding()};
   if (projector && projector->device == kMainDevice) {
     dealt.projector_bytes = projector->weight_bytes + projector->scratch_bytes;
   }
-  MemoryNeeds needs = memory_needs(*file, *model, options, deal_layers(dealt, layout(), devices),
-                                   verifies, drafter);
+  DeviceLayout stages = deal_layers(dealt, layout(), devices);
+  add_expert_caches(*file, *model, options.expert_cache_bytes, devices, stages);
+  if (options.expert_cache_bytes > 0 && !stages.caches_experts()) {
+    LoadCandidate resident = *this;
+    resident.options.expert_cache_bytes = 0;
+    return resident.plan();
+  }
+  MemoryNeeds needs = memory_needs(*file, *model, options, stages, verifies, drafter);
   if (projector) {
     needs.weight_bytes += projector->weight_bytes;
     needs.scratch_bytes += projector->scratch_bytes;
@@ -178,7 +212,8 @@ UserMessage LoadCandidate::split_settings() const {
 }
 
 // For a candidate that does not fit: the changes of settings, each tried, with which it would.
-UserMessage describe_remedies(const LoadCandidate& candidate) {
+// `asked` is the same with all its speculation, which an expert cache should leave room for.
+UserMessage describe_remedies(const LoadCandidate& candidate, const LoadCandidate& asked) {
   UserMessage remedies;
   const auto add = [&](const UserMessage& remedy) {
     remedies = remedies + (remedies.parts.empty() ? "it would fit " : ", or ") + remedy;
@@ -187,14 +222,24 @@ UserMessage describe_remedies(const LoadCandidate& candidate) {
   if (const auto change = smaller_cache_type(candidate)) add("with " + *change);
   if (fits_without_draft(candidate)) add("without the draft");
   if (fits_without_shares(candidate)) add(UserMessage("without ") + setting::kTensorSplit);
+  const auto instead_of = [](bool is_given, SettingName name) {
+    return is_given ? " in place of " + name : UserMessage();
+  };
+  const bool has_expert_cache = candidate.options.expert_cache_bytes > 0;
+  if (const auto change = largest_expert_cache(asked)) {
+    add("with " + *change +
+        instead_of(candidate.options.cpu_expert_layers > 0, setting::kCpuExpertLayers));
+  }
   // It may be the RAM that is short, so the search starts again from the whole model on the GPU.
   LoadCandidate unsplit = candidate;
   unsplit.options.gpu_layers.reset();
   unsplit.options.cpu_expert_layers.reset();
+  unsplit.options.expert_cache_bytes = 0;
   if (unsplit.try_plan()) {
-    add("without " + setting::kGpuLayers + " and " + setting::kCpuExpertLayers);
+    add("without " + setting::kGpuLayers + " and " +
+        (has_expert_cache ? setting::kExpertCache : setting::kCpuExpertLayers));
   } else if (const auto split = unsplit.spill()) {
-    add("with " + split->split_settings());
+    add("with " + split->split_settings() + instead_of(has_expert_cache, setting::kExpertCache));
   }
   if (!remedies.parts.empty()) return remedies;
   return "no split between the GPU and RAM fits either: use a smaller model, quantization or cache";
@@ -207,6 +252,10 @@ ModelPlan finish_plan(const LoadCandidate& candidate) {
         plan_ram_tier(memory, candidate.options.ram_tier, candidate.devices.back().available_bytes);
   }
   ModelPlan plan{*candidate.model, candidate.draft, memory, candidate.notes, candidate.projector};
+  if (candidate.options.expert_cache_bytes > 0 && !memory.needs.layout.caches_experts()) {
+    plan.notes.push_back(setting::kExpertCache +
+                         " has room for all of a GPU's experts, so they are loaded as usual");
+  }
   for (size_t card = kMainDevice + 1; card + 1 < candidate.devices.size(); ++card) {
     if (memory.needs.devices[card].weight_bytes > 0) continue;
     plan.notes.emplace_back(candidate.devices[card].name + " gets no layers, so it is not used");
@@ -241,9 +290,24 @@ std::optional<LoadCandidate> first_that_fits_split(const std::vector<LoadCandida
                            split->split_settings() + "), which is much slower; " +
                            setting::kGpuLayers +
                            " all refuses instead, and says what else would fit");
+    if (const auto cache = largest_expert_cache(fallback)) {
+      split->notes.back() =
+          split->notes.back() + "; with " + *cache + ", the GPU would compute everything";
+    }
     return split;
   }
   return std::nullopt;
+}
+
+// Drops an expert cache that cannot apply, and refuses one that cannot work.
+void review_expert_cache(LoadCandidate& asked) {
+  if (asked.options.expert_cache_bytes == 0) return;
+  if (const auto obstacle = expert_cache_obstacle(*asked.model, asked.devices)) {
+    asked.options.expert_cache_bytes = 0;
+    asked.notes.push_back(setting::kExpertCache + " is ignored, since " + *obstacle);
+    return;
+  }
+  check_expert_cache(*asked.file, *asked.model, asked.options);
 }
 
 // Throws DoesNotFit if nothing that may be given up or moved makes it fit.
@@ -254,7 +318,8 @@ LoadCandidate fit(const LoadCandidate& asked, bool speculation_is_optional) {
   }
   const MemoryOptions& options = asked.options;
   const bool has_experts = asked.model->experts().count > 0;
-  const bool is_placed = options.gpu_layers || (has_experts && options.cpu_expert_layers);
+  const bool is_placed = options.gpu_layers || (has_experts && options.cpu_expert_layers) ||
+                         options.expert_cache_bytes > 0;
   if (asked.can_split() && !is_placed) {
     if (const auto split = first_that_fits_split(fallbacks)) return *split;
   }
@@ -262,7 +327,7 @@ LoadCandidate fit(const LoadCandidate& asked, bool speculation_is_optional) {
     fallbacks.back().plan();
   } catch (const DoesNotFit& error) {
     if (!asked.can_split()) throw;
-    throw DoesNotFit(error.figures, describe_remedies(fallbacks.back()));
+    throw DoesNotFit(error.figures, describe_remedies(fallbacks.back(), asked));
   }
   return fallbacks.back();
 }
@@ -354,6 +419,7 @@ ModelPlan plan_model(const gguf::File& file, const MemoryOptions& memory,
   const DraftSource draft = choose_draft(file, model, speculation);
   LoadCandidate asked{&file,  &model, devices,
                       memory, draft,  speculation.verifies && model.generates()};
+  review_expert_cache(asked);
   const bool has_experts = model.experts().count > 0;
   if (asked.can_split() && !has_experts && memory.cpu_expert_layers > 0) {
     asked.notes.push_back(setting::kCpuExpertLayers +

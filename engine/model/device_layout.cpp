@@ -2,6 +2,8 @@
 
 #include <fmt/core.h>
 
+#include <algorithm>
+
 namespace ternd {
 namespace {
 
@@ -53,6 +55,10 @@ int DeviceLayout::cpu_expert_layers() const {
   int layers = cpu_layers();
   for (const Stage& stage : stages) layers += stage.remote_expert_layers;
   return layers;
+}
+
+bool DeviceLayout::caches_experts() const {
+  return std::ranges::any_of(stages, [](const Stage& each) { return each.expert_cache_bytes > 0; });
 }
 
 std::string describe_cpu_share(const DeviceLayout& layout) {

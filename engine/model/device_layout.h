@@ -23,6 +23,8 @@ struct Stage {
   // The routed experts of the stage's first `remote_expert_layers` layers are on another device.
   int expert_device = kMainDevice;
   int remote_expert_layers = 0;
+  // If not 0, the routed experts are in RAM, and come to the device through a cache of this size.
+  int64_t expert_cache_bytes = 0;
 
   int end_layer() const { return first_layer + layers; }
 };
@@ -48,6 +50,7 @@ struct DeviceLayout {
   int stage_of(int layer) const;
   int device_of(const TensorSpec& tensor) const;
   int first_embedding_stage() const { return copies_embedding ? 0 : embedding_stage; }
+  bool caches_experts() const;
 
   // The model's, and any copy of the embedding, which counts as a tensor of layer 0.
   std::vector<TensorSpec> tensors_of(const ModelSpec& model) const;
@@ -62,8 +65,9 @@ struct DeviceLayout {
     return std::span(stages).subspan(cpu_layers() > 0 ? 1 : 0);
   }
 
-  // Whether the stages work at once. The CPU computes on the thread that feeds the GPUs.
-  bool is_pipelined() const { return stages.size() > 1 && !is_split(); }
+  // Whether the stages work at once. The CPU computes on the thread that feeds the GPUs, and an
+  // expert cache makes that thread wait in every layer.
+  bool is_pipelined() const { return stages.size() > 1 && !is_split() && !caches_experts(); }
 };
 
 // What a split leaves on the CPU, such as "the experts of 12 layers".

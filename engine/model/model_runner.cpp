@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "engine/model/calibration/turbo_constants.h"
+#include "engine/model/expert_cache.h"
 #include "engine/model/lone_pages.h"
 #include "kernels/check.h"
 
@@ -35,6 +36,7 @@ RunnerLimits RunnerPlan::limits(const ModelSpec& model) const {
           .window_pages = state.window.pages,
           .layers = model.layer_count(),
           .joins_media = model.joins_media(),
+          .prefers_whole_steps = layout.caches_experts(),
           .pipelined_stages = layout.is_pipelined() ? static_cast<int>(layout.stages.size()) : 1};
 }
 
@@ -47,6 +49,7 @@ ModelRunner::ModelRunner(Backends backends, const ModelSpec& model, const Weight
       width_(model.width),
       cached_layers_(static_cast<int>(std::ranges::count_if(model.layers, has_own_cache))),
       costs_(PassCosts::of(model, weights, plan.state, limits_.step_tokens)),
+      expert_caches_(weights.expert_caches),
       mover_(plan.pages),
       pipeline_(plan.layout.first_embedding_stage()) {
   // A turbo cache is calibrated alike however small it is, which may take pages beyond the plan's.
@@ -84,6 +87,16 @@ void ModelRunner::add_disk_tier(std::unique_ptr<PageStore> store) {
   limits_.disk_slots = store_->slots();
   if (limits_.host_pages > 0) return;
   limits_.host_copy_seconds = static_cast<double>(page_bytes_) / kCoreCopyBytesPerSecond;
+}
+
+ExpertCacheStats ModelRunner::expert_cache_stats() const {
+  ExpertCacheStats sum;
+  for (const auto& cache : expert_caches_) {
+    const auto [bytes, hits, misses, copied_bytes] = cache->stats();
+    sum = {sum.bytes + bytes, sum.hits + hits, sum.misses + misses,
+           sum.copied_bytes + copied_bytes};
+  }
+  return sum;
 }
 
 void ModelRunner::attach(std::unique_ptr<Drafter> drafter, StepObserver* observer) {

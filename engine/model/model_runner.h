@@ -54,6 +54,7 @@ class ModelRunner final : public Runner {
   void accept(std::span<const int> rows) override;
   Drafter* drafter() override { return drafter_.get(); }
   PageStore* store() override { return store_.get(); }
+  ExpertCacheStats expert_cache_stats() const override;
 
   // For a drafter, which shares the main device and may share the last stage's pages.
   const std::shared_ptr<Backend>& backend() const { return backends_[kMainDevice]; }
@@ -89,6 +90,7 @@ class ModelRunner final : public Runner {
   int cached_layers_;
   PassCosts costs_;
   bool is_calibrating_ = false;
+  std::vector<std::shared_ptr<ExpertCache>> expert_caches_;
   std::unique_ptr<PageStore> store_;
   PageMover mover_;
   StagePipeline pipeline_;

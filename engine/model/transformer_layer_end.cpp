@@ -1,7 +1,9 @@
 // The part of a layer that follows its mixer, in which each row is on its own.
 
 #include <array>
+#include <utility>
 
+#include "engine/model/expert_cache.h"
 #include "engine/model/row_allocator.h"
 #include "engine/model/transformer.h"
 
@@ -56,11 +58,14 @@ void Transformer::add_feed_forward(const Layer& layer, Rows residual) {
     hidden.gates = scratch_.shared_gates.slice(0, residual.count);
     routing[routers++] = weights[kSharedRouter].into(*hidden.gates);
   }
+  // With a cache the routers go first, so that the dense network runs while experts are copied.
+  if (!has_dense || weights.expert_cache != nullptr) {
+    backend_.multiply(input, std::span(routing).first(std::exchange(routers, 0)));
+  }
+  if (weights.expert_cache != nullptr) weights.expert_cache->fetch(layer.index, logits);
   if (has_dense) {
     backend_.multiply_gated(input, weights[kGate].matrix, weights[kUp].matrix, spec.gating,
                             hidden.rows, std::span(routing).first(routers));
-  } else {
-    backend_.multiply(input, std::span(routing).first(routers));
   }
   if (has_experts) add_experts(layer, input, logits, residual);
   if (has_dense) backend_.multiply(hidden, std::array{weights[kDown].added_to(residual)});
@@ -71,16 +76,19 @@ void Transformer::compute_feed_forward(const Layer& layer, Rows residual, Rows o
   using enum TensorRole;
   const FeedForwardSpec& spec = layer.spec.feed_forward;
   const WeightsByRole& weights = layer.weights;
+  const Rows logits = rows_in(scratch_.router_logits, residual.count, spec.experts.count);
+  if (spec.experts.count > 0) {
+    backend_.multiply({residual, weights[kRouterNorm].norm()},
+                      std::array{weights[kRouter].into(logits)});
+  }
+  if (weights.expert_cache != nullptr) weights.expert_cache->fetch(layer.index, logits);
   const Rows hidden = rows_in(scratch_.hidden, residual.count, spec.width);
   backend_.multiply_gated({residual, weights[kFeedForwardNorm].norm()}, weights[kGate].matrix,
                           weights[kUp].matrix, spec.gating, hidden, {});
   backend_.multiply({hidden}, std::array{weights[kDown].into(output)});
   if (spec.experts.count == 0) return;
 
-  const Rows logits = rows_in(scratch_.router_logits, residual.count, spec.experts.count);
   const Rows sums = scratch_.expert_sums.slice(0, residual.count);
-  backend_.multiply({residual, weights[kRouterNorm].norm()},
-                    std::array{weights[kRouter].into(logits)});
   backend_.add_rows({}, 1, sums);
   add_experts(layer, {residual, weights[kExpertsNorm].norm()}, logits, sums);
   const ProductInput parts[] = {{output, weights[kDensePostNorm].norm()},
@@ -105,6 +113,8 @@ void Transformer::add_experts(const Layer& layer, const ProductInput& input, Row
                   .down_biases = weights[kExpertsDown].bias};
   if (const Buffer scales = weights[kExpertScales].values; scales != Buffer{})
     experts.scales = scales;
+  if (weights.expert_cache != nullptr)
+    return weights.expert_cache->add_experts(input, experts, logits, output);
   if (!weights.remote_norm) return backend_.add_experts(input, experts, logits, output);
   if (expert_backend_ == nullptr) return;
 

@@ -7,6 +7,7 @@
 #include <utility>
 
 #include "engine/base/error.h"
+#include "engine/model/expert_cache.h"
 #include "engine/model/row_allocator.h"
 #include "kernels/reference/blocks.h"
 
@@ -28,9 +29,11 @@ class WeightLoader {
 
   Weights load(const WeightsByRole& borrowed) {
     weights_ = {borrowed, std::vector<WeightsByRole>(model_.layers.size())};
+    for (const Stage& stage : layout_.stages) add_expert_cache(stage);
     for (const TensorSpec& spec : layout_.tensors_of(model_)) {
       spec.kind() == TensorKind::kVector ? load_vector(spec) : load_matrix(spec);
     }
+    for (const auto& cache : weights_.expert_caches) cache->fill_slots();
     weights_.rope_frequencies = rope_frequencies(model_.rope, rope_divisors_);
     if (model_.window_rope) {
       weights_.window_rope_frequencies = rope_frequencies(*model_.window_rope, {});
@@ -45,6 +48,16 @@ class WeightLoader {
     return *file_.find_tensor(spec.gguf_name);
   }
   Backend& device_of(const TensorSpec& spec) const { return *backends_[layout_.device_of(spec)]; }
+
+  void add_expert_cache(const Stage& stage) {
+    const ExpertCachePlan plan = plan_expert_cache(file_, model_, stage);
+    if (plan.layers.empty()) return;
+    const auto cache = std::make_shared<ExpertCache>(*backends_[stage.device], plan);
+    for (const CachedLayer& layer : plan.layers) {
+      weights_.layers[layer.index].expert_cache = cache.get();
+    }
+    weights_.expert_caches.push_back(cache);
+  }
 
   Weight& place_of(TensorRole role, int layer) {
     switch (role) {
@@ -130,10 +143,19 @@ class WeightLoader {
     }
   }
 
+  // Returns the matrix that takes the rows.
   Matrix allocate_matrix(const TensorSpec& spec, TensorRole role, int64_t elements) {
     const auto columns = static_cast<int>(spec.shape[0]);
     const auto rows = static_cast<int>(elements / columns);
     Backend& device = device_of(spec);
+    if (spec.kind() == TensorKind::kExperts && weights_.layers[spec.layer].expert_cache) {
+      // The device's matrix only describes the experts; see Experts::places.
+      Matrix outline = device.allocate_matrix(stored(spec).type, Backend::kUploadRows, columns);
+      outline.rows = rows;
+      outline.basis = basis_of(spec, columns);
+      place_of(role, spec.layer) = {outline};
+      return weights_.layers[spec.layer].expert_cache->source(spec.layer, role);
+    }
     Matrix matrix = model_.is_encoder && spec.kind() == TensorKind::kProjection
                         ? device.allocate_encoder_matrix(stored(spec).type, rows, columns)
                         : device.allocate_matrix(stored(spec).type, rows, columns);

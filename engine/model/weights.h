@@ -2,6 +2,7 @@
 
 #include <array>
 #include <functional>
+#include <memory>
 #include <optional>
 #include <vector>
 
@@ -11,6 +12,8 @@
 #include "kernels/backend.h"
 
 namespace ternd {
+
+class ExpertCache;
 
 // A tensor on its device: a matrix or a vector of values, with its bias if it has one.
 struct Weight {
@@ -32,6 +35,7 @@ struct WeightsByRole {
 
   std::array<Weight, kRoleCount> weights;
   std::optional<Norm> remote_norm;  // a copy of the experts' norm, if they are on another device
+  ExpertCache* expert_cache = nullptr;  // if set, it has the rows of the experts' matrices
   float layer_scale = 1;
 };
 
@@ -43,6 +47,8 @@ struct Weights {
   std::vector<WeightsByRole> layers;
   std::vector<float> rope_frequencies;
   std::vector<float> window_rope_frequencies;  // if the model has a `window_rope`
+  // The layers point to these, so whatever runs the layers must keep them.
+  std::vector<std::shared_ptr<ExpertCache>> expert_caches;
 };
 
 // Moves the tensors that `model` lists to their devices, and releases the file's pages as it goes,

@@ -68,7 +68,7 @@ bool gets_rows_before(const Sequence* a, const Sequence* b) {
 StepSizer::StepSizer(const RunnerLimits& limits)
     : has_state_(limits.state_pages > 0),
       snapshot_interval_(round_up(limits.step_tokens, kSnapshotInterval)),
-      budget_(limits.step_tokens) {
+      budget_(limits.step_tokens, limits.prefers_whole_steps) {
   prompt_rows_.reserve(limits.step_tokens);
 }
 

@@ -41,6 +41,7 @@ StepLimit StepBudget::allow(const StepWork& decoding, bool low_latency, double c
   double slowdown = prompt_steps_.slowdown(model_, kAimedQuantile);
   if (slowdown > kLuckiestSlowdown) slowdown = std::max(slowdown, 1.0);
   if (decoding.rows == 0 && turn_seconds_ == kUnlimitedTurn) {
+    if (prefers_whole_steps_) return {.min_rows = max_rows_, .max_rows = max_rows_};
     return {.min_rows = kPromptStepRows,
             .max_rows = std::min(max_rows_, std::max(kPromptStepRows, kGrowth * largest_rows_)),
             .max_seconds = (kPromptStepSeconds - copy_seconds) / slowdown};
@@ -134,9 +135,12 @@ void StepBudget::observe(const StepWork& work, int prompt_rows, double seconds) 
     const double error = std::abs(model_.predict(work) / seconds - 1);
     error_ += (std::min(error, kLargestError) - error_) / error_samples_;
   }
-  model_.observe(work, seconds);
+  // The rows of a whole step share its copies, and would make those beside a stream seem cheap.
+  if (!prefers_whole_steps_ || prompt_rows < work.rows || turn_seconds_ != kUnlimitedTurn) {
+    model_.observe(work, seconds);
+    if (prompt_rows > 0) prompt_steps_.add(work, seconds);
+  }
   largest_rows_ = std::max(largest_rows_, work.rows);
-  if (prompt_rows > 0) prompt_steps_.add(work, seconds);
   if (prompt_rows <= 1 && work.rows > prompt_rows) {
     // The second of the two measuring steps is not plain, and serves only the cost model.
     if (prompt_rows == 0 || steps_since_plain_ != kStepsBetweenPlainSteps + 1)

@@ -32,7 +32,8 @@ struct StepLimit {
 // with one another, and the last few steps say how fast and how noisy the machine is now.
 class StepBudget {
  public:
-  explicit StepBudget(int max_rows) : max_rows_(max_rows) {}
+  explicit StepBudget(int max_rows, bool prefers_whole_steps = false)
+      : max_rows_(max_rows), prefers_whole_steps_(prefers_whole_steps) {}
 
   // Limits steps further, for the sake of other models. At 0, prompts get no rows beside a stream.
   void limit_turn(double seconds) { turn_seconds_ = seconds; }
@@ -91,6 +92,7 @@ class StepBudget {
   StepLimit limit_to(double seconds, int min_rows) const;
 
   int max_rows_;
+  bool prefers_whole_steps_;  // see RunnerLimits
   double turn_seconds_ = kUnlimitedTurn;
   int largest_rows_ = 0;
   int largest_plain_rows_ = 0;

@@ -38,9 +38,10 @@ class Verdicts {
       cards.push_back(fmt::format("{}={}", card.memory_name(), card.share));
     }
     const std::string settings = fmt::format(
-        "{} {} {} {} {} {} {} {}", config.model, config.draft_model, memory.context.value_or(0),
+        "{} {} {} {} {} {} {} {} {}", config.model, config.draft_model, memory.context.value_or(0),
         cache_type_name(memory.key_type), cache_type_name(memory.value_type),
-        memory.cache_tokens.value_or(0), memory.cache_bytes.value_or(0), fmt::join(cards, " "));
+        memory.cache_tokens.value_or(0), memory.cache_bytes.value_or(0), memory.expert_cache_bytes,
+        fmt::join(cards, " "));
     const auto known = verdicts_.find(model_name(config));
     if (known != verdicts_.end() && known->second.first == settings) return known->second.second;
     const std::optional<std::filesystem::path> path = find_model(config);

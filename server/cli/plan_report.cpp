@@ -35,6 +35,11 @@ boost::json::array stages_json(const MemoryPlan& plan) {
   return stages;
 }
 
+std::string describe_expert_cache(const MemoryNeeds& needs) {
+  return fmt::format("{} of experts in pinned RAM, with {} of the GPU's memory for them",
+                     format_size(needs.pinned_expert_bytes), format_size(needs.expert_cache_bytes));
+}
+
 bool fit_together(const ModelPlanner& planner) {
   DeviceBytes all;
   for (const PlannedModel& model : planner.models()) all += model.memory;
@@ -50,6 +55,9 @@ void log_choices(const Config& config, const ServedModel& served, const LoadedMo
   spdlog::info("model: {} ({}, {} of weights)", served.name, to_string(shape),
                format_size(plan.needs.weight_bytes));
   spdlog::info("device: {}", model.device);
+  if (plan.needs.layout.caches_experts()) {
+    spdlog::info("expert cache: {}", describe_expert_cache(plan.needs));
+  }
   spdlog::info("context: {} tokens (trained on {}), {} slots", plan.context, shape.context,
                config.engine.slots);
   if (plan.pages == 0) return;
@@ -81,12 +89,13 @@ void log_choices(const Config& config, const ServedModel& served, const LoadedMo
 }
 
 std::string describe_plan(const MemoryPlan& plan) {
-  const std::string weights = format_size(plan.needs.weight_bytes);
+  std::string weights = format_size(plan.needs.weight_bytes) + " of weights";
+  if (plan.needs.layout.caches_experts()) weights += " (" + describe_expert_cache(plan.needs) + ")";
   if (plan.pages == 0) {
-    return fmt::format("{} of weights, and inputs of up to {} tokens", weights, plan.context);
+    return fmt::format("{}, and inputs of up to {} tokens", weights, plan.context);
   }
-  return fmt::format("{} of weights, a context of {} tokens, and a cache of {} tokens in {}",
-                     weights, plan.context, int64_t{plan.pages} * kPageTokens,
+  return fmt::format("{}, a context of {} tokens, and a cache of {} tokens in {}", weights,
+                     plan.context, int64_t{plan.pages} * kPageTokens,
                      format_size(plan.pages * plan.needs.state.page_bytes));
 }
 
@@ -118,6 +127,8 @@ boost::json::object plan_json(const MemoryPlan& plan) {
           {"cache_tokens", int64_t{plan.pages} * kPageTokens},
           {"cache_bytes", plan.pages * plan.needs.state.page_bytes},
           {"cache_bytes_per_token", plan.needs.state.page_bytes / kPageTokens},
+          {"expert_cache_bytes", plan.needs.expert_cache_bytes},
+          {"pinned_expert_bytes", plan.needs.pinned_expert_bytes},
           {"draft_weight_bytes", plan.needs.draft.weight_bytes},
           {"draft_cache_bytes", plan.pages * plan.needs.draft.own_page_bytes},
           {"stages", stages_json(plan)}};

@@ -105,6 +105,15 @@ void add_pictures(const Scope& in, const PictureStats& pictures) {
       .Increment(pictures.encoding_seconds);
 }
 
+void add_expert_cache(const Scope& in, const ExpertCacheStats& cache) {
+  level(in, "expert_cache_bytes", "The GPUs' memory for experts that are kept in RAM.",
+        static_cast<double>(cache.bytes));
+  total(in, "expert_cache_hits_total", "Experts that a step found on the GPU.", cache.hits);
+  total(in, "expert_cache_misses_total", "Experts that a step took from RAM.", cache.misses);
+  total(in, "expert_cache_copied_bytes_total", "Bytes of experts copied to the GPU.",
+        cache.copied_bytes);
+}
+
 void add_work(const Scope& in, const EngineStats& engine) {
   level(in, "step_age_seconds", "How long the present step has run; 0 when idle.",
         engine.step_age_seconds);
@@ -163,6 +172,7 @@ void add_model_series(const Scopes& in, const ModelSample& model, const MetricAl
   add_cache(in.ternd, engine, model.loaded->options.page_bytes);
   add_work(in.ternd, engine);
   add_pictures(in.ternd, engine.pictures);
+  add_expert_cache(in.ternd, engine.expert_cache);
 
   add_load(in.vllm, engine);
   add_cache_usage(in.vllm, "kv_cache_usage_perc", engine);

@@ -52,6 +52,10 @@ std::vector<PlacedSubject> batched_subjects() {
        {"HybridExpertsTurboMtp", "qwen35moe", "Q4_K", "mtp-trained", kTurbo3, kMtp},
        {"SplitHybridTurboMtp", "qwen35", "PQ2_0", "rotated+layers-4+mtp-trained", kTurbo3, kMtp, 3},
        {"SplitWithExpertsInRam", "qwen35moe", "PQ2_0", "rotated+quiet", kF16, kLookup, 2, 2},
+       with_cache_of(8,
+                     {"CachedExpertsTurboMtp", "qwen35moe", "Q4_K", "mtp-trained", kTurbo3, kMtp}),
+       with_cache_of(8, {"SplitCachedExpertsDraft", "gpt-oss", "MXFP4", "layers-4+quiet", kF16,
+                         kDraftModel, 4}),
        {"OnlyTheHead", "qwen35", "Q8_0", "quiet", kTurbo3, kLookup, 1}});
 }
 
@@ -62,7 +66,8 @@ std::vector<PlacedSubject> rotating_subjects() {
       {{"SplitHybridTurbo", "qwen35", "PQ2_0", "rotated", kTurbo3, kNone, 2, {}, false}},
       {{"Dense", "llama", "Q8_0", "plain"},
        {"HybridMtp", "qwen35", "PQ2_0", "rotated+mtp-trained", kTurbo3, kMtp},
-       {"HybridExpertsDraft", "qwen35moe", "Q4_K", "quiet", kF16, kDraftModel}});
+       {"HybridExpertsDraft", "qwen35moe", "Q4_K", "quiet", kF16, kDraftModel},
+       with_cache_of(8, {"CachedExpertsMtp", "qwen35moe", "Q4_K", "mtp-trained", kF16, kMtp})});
 }
 
 std::vector<PlacedSubject> dealt_subjects() {
@@ -77,6 +82,9 @@ std::vector<PlacedSubject> dealt_subjects() {
        on_several(
            {"TwoWithWindows", "gemma4", "Q8_0", "shared-cache+layer-inputs+quiet", kQ8_0, kLookup},
            {1, 4}),
+       on_several(with_cache_of(8, {"TwoWithExpertCaches", "qwen35moe", "Q4_K", "layers-4+quiet",
+                                    kF16, kLookup}),
+                  {2, 3}),
        on_several({"TwoAndTheCpu", "qwen35moe", "Q4_K", "layers-4+quiet", kF16, kLookup, 4, 2},
                   {1, 3})});
 }
@@ -162,6 +170,39 @@ TEST_F(UnequalCards, EachKeepsItsReserveAndTheLargerHasMoreLayers) {
   EXPECT_NEAR(model.backends[0]->free_bytes().value(), 512 << 20, 8 << 20);
   EXPECT_NEAR(model.backends[1]->free_bytes().value(), 520 << 20, 64 << 20);
 }
+
+std::vector<PlacedSubject> expert_subjects() {
+  using enum CacheType;
+  using enum Guesser;
+  return with_slow({{"HybridMtp", "qwen35moe", "Q4_K", "layers-4+mtp-trained", kF16, kMtp}},
+                   {{"Biased", "gpt-oss", "MXFP4", "layers-4+quiet", kQ8_0, kLookup},
+                    {"Scaled", "gemma4", "Q8_0", "experts+layers-4"},
+                    {"FusedAndRotated", "qwen3moe", "PQ2_0", "layers-4+fused-experts+rotated"},
+                    {"Codebooks", "qwen3moe", "mixed-iq2-iq1", "layers-4"},
+                    {"OddWidthHalves", "gpt-oss", "F16", "layers-4+width-288"}});
+}
+
+class CachedExperts : public EmulatedGpu, public testing::WithParamInterface<PlacedSubject> {};
+
+// Of the 4 layers' 6 experts, these sizes keep none, then some with one buffer, then with two.
+TEST_P(CachedExperts, EverySizeGivesTheBitsOfAModelThatFits) {
+  const std::vector requests{scored(greedy(10, 4, 1)), sampled(2, 7, 2)};
+  const BatchRun resident =
+      run_together(*PlacedModel(GetParam()).load(cuda::make_backend(0)).runner, requests);
+  for (const int size : {6, 12, 18}) {
+    SCOPED_TRACE(size);
+    const PlacedModel model(with_cache_of(size, GetParam()));
+    const LoadedModel gpu = model.load(cuda::make_backend(0));
+    expect_same_bits(run_together(*gpu.runner, requests, model.speculation()), resident);
+    const ExpertCacheStats stats = gpu.runner->expert_cache_stats();
+    EXPECT_GT(stats.misses, 0);
+    EXPECT_EQ(stats.hits > 0, size > 6);
+  }
+  EXPECT_EQ(emulator::counters().pageable_copies, 0);
+}
+
+INSTANTIATE_TEST_SUITE_P(, CachedExperts, testing::ValuesIn(expert_subjects()),
+                         testing::PrintToStringParamName());
 
 class DecodingModel : public EmulatedModel {};
 

@@ -25,6 +25,7 @@ FLAGS = [
     ("-sm --split-mode", "engine.split_mode", "layer"),
     ("-ngl --gpu-layers --n-gpu-layers", "engine.gpu_layers", "all"),
     ("-ncmoe --n-cpu-moe", "engine.cpu_expert_layers", "3"),
+    ("--expert-cache", "engine.expert_cache", "6GiB"),
     ("-t --threads", "engine.threads", "2"),
     ("-np --parallel", "engine.slots", "3"),
     ("--kv-cache-type", "cache.type", "turbo4"),

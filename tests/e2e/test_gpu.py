@@ -102,6 +102,37 @@ def test_a_model_that_does_not_fit_spills_loudly_or_is_told_what_would(mixture):
     )
 
 
+def test_an_expert_cache_is_planned_or_refused(mixture, tiny_model):
+    # Each of the two layers has 6 experts of three F32 matrices of 256 by 256.
+    assert "at least 5MiB" in refuse(mixture, "--expert-cache 4MiB")
+    assert "give only one" in refuse(mixture, "--expert-cache 6MiB -ncmoe 1")
+    assert "expected a size with a unit" in refuse(mixture, "--expert-cache 6")
+    text = check(mixture, "--expert-cache 6MiB")
+    assert "9.0 MiB of experts in pinned RAM, with 6.0 MiB of the GPU's memory" in text
+    assert "--expert-cache has room for all" in check(mixture, "--expert-cache 9MiB")
+    assert "--expert-cache is ignored" in check(tiny_model, "--expert-cache 6MiB")
+    assert "--expert-cache is ignored" in check(mixture, "--expert-cache 1KiB --device cpu")
+
+
+def test_an_expert_cache_changes_no_reply_and_is_counted(mixture, tmp_path):
+    def serve(*flags):
+        arguments = ["-m", mixture, "-c", "64", "--kv-cache-tokens", "64", "-np", "1", *flags]
+        server = Server(arguments, tmp_path / "log", **on_gpu())
+        try:
+            reply = server.post("/v1/completions", prompt="a", max_tokens=4, logprobs=2, seed=1)
+            names = ["bytes", "hits_total", "misses_total", "copied_bytes_total"]
+            return reply["choices"], [server.metric(f"ternd_expert_cache_{n}") for n in names]
+        finally:
+            server.stop()
+
+    resident, counts = serve()
+    assert counts == [0, 0, 0, 0]
+    cached, (size, hits, misses, copied) = serve("--expert-cache", "6MiB")
+    assert cached == resident
+    assert size == 6 << 20 and hits > 0 and misses > 0
+    assert copied == misses * 3 * 256 * 256 * 4
+
+
 def test_a_faulty_card_fails_a_start_up_check(tiny_model):
     line = refuse(tiny_model, "--port 0", "serve", failing_synchronization=2)
     assert re.search(r"cuda:0 .* failed the start-up check \w+: ", line)

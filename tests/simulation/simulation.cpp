@@ -30,6 +30,7 @@ double Machine::seconds(const std::vector<Segment>& segments) const {
             per_cached_token * segment.first +
             per_attended_pair * count * (segment.first + (count + 1) / 2.0);
   }
+  rest += copy_experts * (1 - std::pow(1 - 1.0 / 64, rows));
   const double multiply = per_row * round_up(rows, tile_rows);
   return slowdown * (std::max(read_weights, multiply) + rest);
 }

@@ -30,6 +30,7 @@ struct Machine {
   double noise = 0;         // each step is up to this share slower or faster
   double outlier_rate = 0;  // of steps that take 20 times as long
   double slowdown = 1;
+  double copy_experts = 0;  // all that are not on the card, of which a row needs one in 64
 
   double seconds(const std::vector<Segment>& segments) const;
 };

@@ -104,6 +104,35 @@ INSTANTIATE_TEST_SUITE_P(Machines, StepTimeTest,
                                   std::to_string(std::get<1>(test.param));
                          });
 
+SimulationOptions with_expert_cache(uint32_t seed) {
+  SimulationOptions options{.machine = kFastMachine, .seed = seed};
+  options.limits.step_tokens = 2048;
+  options.limits.prefers_whole_steps = true;
+  options.machine.copy_experts = 0.8;
+  options.machine.noise = 0.25;
+  return options;
+}
+
+TEST(StepTime, WithAnExpertCacheAPromptAloneTakesWholeSteps) {
+  Simulation simulation(with_expert_cache(1));
+  run_until_first_token(simulation, simulation.add(request_of(4000, 1, 1)));
+  EXPECT_EQ(simulation.steps().size(), 2);
+}
+
+TEST(StepTime, WholeStepsDoNotMakeThoseBesideAStreamTooLong) {
+  for (const uint32_t seed : {1, 2, 3}) {
+    Simulation simulation(with_expert_cache(seed));
+    for (const uint32_t round : {1, 2}) {
+      run_until_first_token(simulation, simulation.add(request_of(4000, 1, round)));
+      Client& stream = simulation.add(request_of(20, 4000, 10 + round));
+      run_until_first_token(simulation, simulation.add(request_of(600, 1, 20 + round), 1));
+      stream.cancels_at = 0;
+      simulation.run();
+    }
+    expect_promise_kept(simulation.steps());
+  }
+}
+
 TEST(StepTime, APromptAdvancesEvenIfOneTokenIsOverBudget) {
   Simulation simulation(
       {.machine = {.read_weights = 0.01, .per_row = 0, .per_cached_token = 1e-3}});

@@ -4,6 +4,8 @@
 
 #include <cmath>
 
+#include "engine/model/expert_cache_plan.h"
+
 namespace ternd::test {
 namespace {
 
@@ -11,6 +13,13 @@ namespace {
 // last bit that differs can move a value by a whole step.
 double cpu_tolerance(const PlacedSubject& subject) {
   return std::string_view(subject.type) == "F32" ? 0.005 : 0.1;
+}
+
+int64_t expert_cache_bytes(const gguf::File& file, int experts) {
+  if (experts == 0) return 0;
+  const ModelSpec model = read_model_spec(file);
+  return experts * least_expert_cache_bytes(file, model, {.layers = model.layer_count()}) /
+         model.experts().count;
 }
 
 // The CPU scores the very text that the GPU drew, so that a near tie cannot part them.
@@ -48,14 +57,16 @@ PlacedModel::PlacedModel(const PlacedSubject& subject, OpenCard open_earlier)
 }
 
 LoadedModel PlacedModel::load(const std::shared_ptr<Backend>& gpu, bool is_tight) const {
-  const MemoryOptions memory{.context = kContext,
-                             .key_type = subject_.cache,
-                             .value_type = subject_.cache,
-                             .cache_tokens = is_tight ? kContext : 4 * kContext,
-                             .slots = is_tight ? 1 : 4,
-                             .gpu_layers = subject_.gpu_layers,
-                             .cpu_expert_layers = subject_.cpu_expert_layers,
-                             .ram_tier = {is_tight ? 32 << 20 : 0}};
+  const MemoryOptions memory{
+      .context = kContext,
+      .key_type = subject_.cache,
+      .value_type = subject_.cache,
+      .cache_tokens = is_tight ? kContext : 4 * kContext,
+      .slots = is_tight ? 1 : 4,
+      .gpu_layers = subject_.gpu_layers,
+      .cpu_expert_layers = subject_.cpu_expert_layers,
+      .expert_cache_bytes = expert_cache_bytes(target_.file(), subject_.cached_experts),
+      .ram_tier = {is_tight ? 32 << 20 : 0}};
   DraftOptions drafts{.verifies = subject_.guesser != Guesser::kNone};
   if (subject_.guesser == Guesser::kMtp) drafts.kind = DraftKind::kMtp;
   if (draft_) drafts = {.kind = DraftKind::kModel, .file = &draft_->file()};
@@ -69,8 +80,9 @@ LoadedModel PlacedModel::load(const std::shared_ptr<Backend>& gpu, bool is_tight
   const MemoryNeeds& needs = model.memory.needs;
   const bool has_cards = gpu && !subject_.shares.empty();
   EXPECT_EQ(needs.devices[kMainDevice].weight_bytes < needs.weight_bytes,
-            (gpu && is_split) || has_cards);
+            (gpu && (is_split || subject_.cached_experts > 0)) || has_cards);
   EXPECT_EQ(needs.layout.card_stages().size(), has_cards ? subject_.shares.size() : 1);
+  EXPECT_EQ(needs.layout.caches_experts(), gpu && subject_.cached_experts > 0);
   cut_every_step(model);
   return model;
 }

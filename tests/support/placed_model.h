@@ -24,10 +24,16 @@ struct PlacedSubject {
   std::optional<int> cpu_expert_layers;
   bool calibrate = true;
   std::vector<double> shares;  // of several cards, in the order in which they run
+  int cached_experts = 0;      // the expert cache has the size of so many of the largest
 };
 
 inline PlacedSubject on_several(PlacedSubject subject, std::vector<double> shares) {
   subject.shares = std::move(shares);
+  return subject;
+}
+
+inline PlacedSubject with_cache_of(int experts, PlacedSubject subject) {
+  subject.cached_experts = experts;
   return subject;
 }
 

@@ -16,6 +16,7 @@ std::vector<PlacedSubject> vulkan_subjects() {
       {"RotatedTernaryHybridMtp", "qwen35", "PQ2_0", "rotated+mtp-trained", kTurbo3, kMtp},
       {"HybridExperts", "qwen35moe", "Q4_K", "plain"},
       {"ExpertsPartlyInRam", "qwen3moe", "Q4_K", "plain", kQ8_0, kNone, {}, 1},
+      with_cache_of(18, {"CachedExperts", "qwen35moe", "Q4_K", "layers-4"}),
       {"SplitDenseDraft", "llama", "Q8_0", "quiet", kF16, kDraftModel, 2},
       {"WindowsAndSinks", "gpt-oss", "MXFP4", "plain", kTurbo3},
       {"WindowsAndSharedCache", "gemma4", "Q8_0", "shared-cache+layer-inputs"},
@@ -33,6 +34,17 @@ TEST_P(VulkanModel, ConversationsComeBackFromRamWithTheSameBits) {
   PlacedModel(GetParam(), [](int) { return open(true); }).expect_same_bits_from_ram([] {
     return open(true);
   });
+}
+
+TEST_F(SoftwareCard, AnExpertCacheChangesNoBit) {
+  if (!asked_depth()) GTEST_SKIP() << "TERND_CHECKS is not set";
+  const auto run = [](int cached_experts) {
+    const PlacedModel model(with_cache_of(cached_experts, {"", "gpt-oss", "MXFP4", "layers-4"}));
+    return run_together(*model.load(open(true)).runner,
+                        {scored(greedy(20, 6, 1)), sampled(3, 5, 2)});
+  };
+  const BatchRun resident = run(0);
+  for (const int cached_experts : {6, 12, 18}) expect_same_bits(run(cached_experts), resident);
 }
 
 INSTANTIATE_TEST_SUITE_P(, VulkanModel, testing::ValuesIn(vulkan_subjects()),

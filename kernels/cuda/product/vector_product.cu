@@ -125,14 +125,17 @@ class VectorBlock {
   template <bool kMayRoute = true>
   __device__ __forceinline__ const std::byte* source_weights(int panel, int part) const {
     const bool is_up = task_.up != nullptr && part == 1;
-    if (!kMayRoute || p_.routing.used == 0) {
-      return (is_up ? task_.up : task_.weights) + panel * task_.panel_bytes;
+    int expert = 0;
+    int expert_panels = task_.output.panels();
+    if (kMayRoute && routes()) {
+      expert_panels /= p_.routing.used;
+      expert = shared_choices()[panel / expert_panels].expert;
+      panel %= expert_panels;
+    } else if (kMayRoute && mixes()) {
+      expert = p_.routing.choices[part].expert;
     }
-    const int expert_panels = task_.output.panels() / (routes() ? p_.routing.used : 1);
-    const int expert =
-        routes() ? shared_choices()[panel / expert_panels].expert : p_.routing.choices[part].expert;
     return task_.of_expert(expert, expert_panels * task_.panel_bytes, is_up) +
-           panel % expert_panels * task_.panel_bytes;
+           panel * task_.panel_bytes;
   }
 
   // Prefetches the norm's weights and the signs, which the step's other weights have pushed out of

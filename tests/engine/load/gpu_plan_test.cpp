@@ -136,6 +136,59 @@ TEST_F(GpuPlanTest, EverySettingThatARefusalNamesFits) {
   EXPECT_EQ(refusal(mixture_, {.cpu_expert_layers = experts}, 12 * kGiga), "it fits");
 }
 
+// A layer's experts take 432 MiB, and there are 40 layers.
+TEST_F(GpuPlanTest, AnExpertCacheLeavesTheExpertsInRamAndEveryLayerOnTheGpu) {
+  const MemoryNeeds whole = plan(mixture_, {}, 48 * kGiga).memory.needs;
+  const ModelPlan cached = plan(mixture_, {.expert_cache_bytes = 6 * kGiga}, 12 * kGiga);
+  const MemoryNeeds& needs = cached.memory.needs;
+  EXPECT_THAT(cached.notes, testing::IsEmpty());
+  EXPECT_FALSE(needs.layout.is_split());
+  EXPECT_EQ(needs.layout.step_tokens, 4096);
+  // Each layer keeps 82 of its 256 experts, and two buffers take the other 174.
+  EXPECT_EQ(needs.expert_cache_bytes, (40 * 82 + 2 * 174) * 432 * kMega / 256);
+  EXPECT_EQ(needs.pinned_expert_bytes, 40 * 432 * kMega);
+  EXPECT_EQ(needs.devices.back().weight_bytes, needs.pinned_expert_bytes);
+  EXPECT_EQ(needs.devices[kMainDevice].weight_bytes,
+            whole.weight_bytes - needs.pinned_expert_bytes + needs.expert_cache_bytes);
+  EXPECT_EQ(needs.weight_bytes, whole.weight_bytes);
+  EXPECT_LE(gpu_bytes_of(cached.memory), 12 * kGiga - 512 * kMega);
+
+  const MemoryOptions half{.gpu_layers = 21, .expert_cache_bytes = kGiga};
+  EXPECT_EQ(plan(mixture_, half, 12 * kGiga).memory.needs.pinned_expert_bytes, 20 * 432 * kMega);
+}
+
+TEST_F(GpuPlanTest, AnExpertCacheThatCannotWorkIsRefusedWithWhatWould) {
+  const auto with_cache = [&](int64_t bytes) {
+    return refusal(mixture_, {.expert_cache_bytes = bytes}, 12 * kGiga);
+  };
+  EXPECT_THAT(with_cache(432 * kMega - 1), testing::EndsWith("at least 432MiB"));
+  EXPECT_EQ(with_cache(432 * kMega), "it fits");
+  EXPECT_THAT(refusal(mixture_, {.cpu_expert_layers = 1, .expert_cache_bytes = kGiga}, 12 * kGiga),
+              testing::HasSubstr("give only one of them"));
+
+  const int offered = number_after("with engine.expert_cache", with_cache(12 * kGiga));
+  const auto context_with = [&](int64_t mebibytes) {
+    return plan(mixture_, {.expert_cache_bytes = mebibytes * kMega}, 12 * kGiga).memory.context;
+  };
+  EXPECT_GE(context_with(offered), kUsefulContext);
+  EXPECT_LT(context_with(offered + 1), kUsefulContext);
+  const std::string warning = plan(mixture_, {}, 12 * kGiga).notes.at(0).text();
+  EXPECT_EQ(number_after("with engine.expert_cache", warning), offered);
+
+  ram_bytes_ = 16 * kGiga;
+  EXPECT_THAT(with_cache(6 * kGiga), testing::HasSubstr("does not fit in RAM"));
+  EXPECT_THAT(with_cache(6 * kGiga), testing::EndsWith("in place of engine.expert_cache"));
+}
+
+TEST_F(GpuPlanTest, AnExpertCacheThatIsNotNeededChangesNothingAndSaysSo) {
+  for (const gguf::File* file : {&mixture_, &bonsai_}) {
+    const ModelPlan asked = plan(*file, {.expert_cache_bytes = 40 * 432 * kMega}, 48 * kGiga);
+    EXPECT_EQ(asked.memory.pages, plan(*file, {}, 48 * kGiga).memory.pages);
+    EXPECT_EQ(asked.memory.needs.devices.back().weight_bytes, 0);
+    EXPECT_THAT(asked.notes.at(0).text(), testing::StartsWith("engine.expert_cache"));
+  }
+}
+
 TEST_F(GpuPlanTest, WhatGoesToTheCpuMustFitInRam) {
   ram_bytes_ = 4 * kGiga;
   EXPECT_THAT(refusal(mixture_, {}, 12 * kGiga),
@@ -266,6 +319,24 @@ TEST_F(SeveralGpusTest, WhatNoCardHasRoomForGoesToTheCpuOrIsRefused) {
   const ModelPlan plan = deal(bonsai_, {kGiga / 4, 24 * kGiga});
   EXPECT_EQ(cards_of(plan), "64 layers on cuda:1");
   EXPECT_EQ(plan.notes.at(0).text(), "cuda:0 gets no layers, so it is not used");
+}
+
+TEST_F(SeveralGpusTest, EachCardHasAnExpertCacheOfItsOwn) {
+  const std::vector<int64_t> bytes{8 * kGiga, 9 * kGiga};
+  const MemoryOptions options{.expert_cache_bytes = 4 * kGiga};
+  const MemoryPlan plan = deal(mixture_, bytes, options).memory;
+  EXPECT_NEAR(plan.needs.expert_cache_bytes, 8 * kGiga, 100 * kMega);
+  EXPECT_EQ(plan.needs.devices.back().weight_bytes, 40 * 432 * kMega);
+  EXPECT_FALSE(plan.needs.layout.is_pipelined());
+  for (int first = 12; first < 30; ++first) {
+    const std::vector<double> shares{static_cast<double>(first), 41.0 - first};
+    EXPECT_GE(plan.pages * 1.03, deal(mixture_, bytes, options, shares).memory.pages);
+  }
+
+  const ModelPlan roomy =
+      deal(mixture_, {24 * kGiga, 24 * kGiga}, {.expert_cache_bytes = 12 * kGiga}, {1, 1});
+  EXPECT_TRUE(roomy.memory.needs.layout.is_pipelined());
+  EXPECT_EQ(roomy.memory.needs.layout.step_tokens, 512);
 }
 
 TEST_F(SeveralGpusTest, AutoTakesAnotherCardOnlyIfItMust) {

@@ -16,6 +16,7 @@ TEST(FlagNames, EverySettingOfTheEngineHasTheFlagThatTheManualGives) {
                                                        {kReserveMemory, "--reserve-memory"},
                                                        {kGpuLayers, "-ngl"},
                                                        {kCpuExpertLayers, "--n-cpu-moe"},
+                                                       {kExpertCache, "--expert-cache"},
                                                        {kCacheType, "--kv-cache-type"},
                                                        {kCacheMemory, "--cache-memory"},
                                                        {kCacheTokens, "--kv-cache-tokens"},
