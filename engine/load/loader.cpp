@@ -8,6 +8,7 @@
 #include "engine/load/calibration_text.h"
 #include "engine/load/disk_binding.h"
 #include "engine/load/draft_loader.h"
+#include "engine/load/expert_placement.h"
 #include "engine/load/model_plan.h"
 #include "engine/load/rehearsal.h"
 #include "engine/model/encoder_runner.h"
@@ -128,6 +129,11 @@ void shrink_pool_to_fit(const LoadOptions& options, std::vector<DeviceMemory> de
     devices[stage.device].is_allotted = false;
     devices[stage.device].available_bytes =
         free_bytes(options.devices[stage.device]) + memory.needs.devices[stage.device].weight_bytes;
+    // The rehearsal has already taken this part of the plan.
+    if (options.rehearse && stage.expert_cache_bytes > 0) {
+      devices[stage.device].available_bytes +=
+          large_step_scratch_bytes(memory.needs.layout.step_tokens);
+    }
   }
   try {
     const MemoryPlan now = plan_memory(memory.needs, model.spec.context, options.memory, devices);
