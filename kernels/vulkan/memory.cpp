@@ -15,7 +15,7 @@ constexpr int64_t kLargestShared = int64_t{2} << 20;
 constexpr int64_t kPieceAlignment = 256;
 
 // The memory types that will do, the best first. An integrated GPU's own heap may be a small part
-// of the RAM that it can reach.
+// of the RAM that it can reach. A discrete card's never stands in for RAM: no plan counts that.
 std::vector<uint32_t> rank_types(const Context& context, uint32_t allowed, Side side) {
   constexpr VkMemoryPropertyFlags kLocal = VK_MEMORY_PROPERTY_DEVICE_LOCAL_BIT;
   constexpr VkMemoryPropertyFlags kCached = VK_MEMORY_PROPERTY_HOST_CACHED_BIT;
@@ -34,7 +34,9 @@ std::vector<uint32_t> rank_types(const Context& context, uint32_t allowed, Side 
     if (side == Side::kDevice) {
       if (is_own || card.info.shares_ram) (is_own ? best : others).push_back(index);
     } else if ((flags & kMapped) == kMapped) {
-      ((flags & kCached) != 0 ? best : others).push_back(index);
+      const bool is_cached = (flags & kCached) != 0;
+      if (is_cached || !is_own || card.info.shares_ram)
+        (is_cached ? best : others).push_back(index);
     }
   }
   best.insert(best.end(), others.begin(), others.end());
