@@ -118,3 +118,22 @@ def test_pages_come_back_from_disk_to_three_cards(model, tmp_path, start_server)
     assert ask(start("1,2,2"), prompt) == (128, cold)
     assert ask(start("2,1,2"), prompt)[0] == 0
     assert scores == pytest.approx(answer_of(start_server("-m", model), "any"), abs=0.1)
+
+
+@pytest.mark.full
+def test_pages_come_back_from_disk_beside_an_expert_cache(make_tiny_model, tmp_path, start_server):
+    mixture = make_tiny_model("qwen3moe", "q8_0", "layers-4")
+
+    def start(*flags):
+        return start_server("-m", mixture, *SMALL, "-ts", "2,3", *flags, **cards(2000, 3000))
+
+    prompt = prompt_of(1, 140)
+    _, resident = ask(start(), prompt)
+    flags = ["--expert-cache", "2MiB", *disk_flags(tmp_path)]
+    server = start(*flags)
+    assert ask(server, prompt) == (0, resident)
+    server.stop()
+    wait_for_pages(tmp_path, 2)
+    server = start(*flags)
+    assert ask(server, prompt) == (128, resident)
+    assert server.metric("ternd_expert_cache_misses_total") > 0
