@@ -20,9 +20,7 @@ class CudaBackend final : public Backend {
   explicit CudaBackend(int device) : stream_(device) { try_a_kernel(); }
 
   std::string description() const override {
-    const Gpu& device = stream_.device();
-    return device.name + " (cuda:" + std::to_string(device.index) + ", sm_" +
-           std::to_string(device.architecture) + ")";
+    return stream_.device().name + " (" + stream_.device().place + ")";
   }
 
   Buffer allocate(int64_t bytes) override { return {stream_.allocate(bytes)}; }

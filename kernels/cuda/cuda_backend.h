@@ -20,7 +20,8 @@ using namespace gpu;
 struct Gpu {
   int index = 0;
   std::string name;
-  int architecture = 0;  // 86 for sm_86
+  std::string place;     // such as "cuda:0, sm_86"
+  int architecture = 0;  // 86 for sm_86, or 0 if the card is not NVIDIA's
   int multiprocessors = 0;
   int shared_bytes = 0;  // the most that a block may ask for
   int64_t memory_bytes = 0;

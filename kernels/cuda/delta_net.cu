@@ -193,8 +193,9 @@ class StripBlock {
 };
 
 // The grid is [run][value head][strip].
-__global__ void __launch_bounds__(kThreads, 3) advance_strips(const __grid_constant__ Layer p) {
-  __shared__ Stretch stretch;
+__global__ void __launch_bounds__(kThreads, 3)
+    advance_strips(const __grid_constant__ Large<Layer> p) {
+  TERND_SHARED(Stretch, stretch);
   const LaunchScope scope(p.clock);
   StripBlock(p, stretch).run();
 }
@@ -214,7 +215,7 @@ __device__ __forceinline__ int own_head() {
   return static_cast<int>(blockIdx.y) * kWarps + warp_index();
 }
 
-__global__ void __launch_bounds__(kThreads) convolve_rows(const __grid_constant__ Layer p) {
+__global__ void __launch_bounds__(kThreads) convolve_rows(const __grid_constant__ Large<Layer> p) {
   const LaunchScope scope(p.clock);
   const auto row = static_cast<int>(blockIdx.x);
   const Sequence sequence{p, find_run(p, row)};
@@ -223,7 +224,7 @@ __global__ void __launch_bounds__(kThreads) convolve_rows(const __grid_constant_
   p.convolved[sequence.mixed_at(token, own_head())] = sequence.convolve(token, own_head());
 }
 
-__global__ void __launch_bounds__(kThreads) normalise_rows(const __grid_constant__ Layer p) {
+__global__ void __launch_bounds__(kThreads) normalise_rows(const __grid_constant__ Large<Layer> p) {
   const LaunchScope scope(p.clock);
   if (own_head() < p.layout.value_heads) {
     normalise_output(p, static_cast<int>(blockIdx.x), own_head());

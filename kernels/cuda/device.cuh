@@ -6,11 +6,13 @@
 #include "kernels/cuda/stream.h"
 #include "kernels/half.h"
 
-// The only file with inline PTX, and the only one that knows of the emulator. In the comments on
+// The only file with inline PTX, which the emulator and SYCL each replace. In the comments on
 // fragments, g is lane / 4 and t is lane % 4.
 
-#ifdef TERND_EMULATE_CUDA
+#if defined(TERND_EMULATE_CUDA)
 #include "tests/emulator/instructions.h"
+#elif defined(TERND_SYCL)
+#include "kernels/sycl/instructions.h"
 #else
 namespace ternd::cuda::ptx {
 
@@ -221,11 +223,20 @@ using ptx::permute_bytes;
 using ptx::prefetch_to_l2;
 using ptx::to_half;
 
+// SYCL has its own form of these three. There a launch must name its kernel, and not compute it.
+#ifndef TERND_SYCL
+// Marks parameters that SYCL must pass by reference, lest each thread get a copy.
+template <typename Parameters>
+using Large = Parameters;
+
+#define TERND_SHARED(Type, name) __shared__ std::type_identity_t<Type> name
+
 template <KernelParameters Parameters>
 void launch(Stream& stream, void (*kernel)(Parameters), const Geometry& geometry,
             const std::type_identity_t<Parameters>& parameters) {
   stream.add(ptx::entry_point(kernel), geometry, parameters);
 }
+#endif
 
 __device__ __forceinline__ int thread_index() { return static_cast<int>(threadIdx.x); }
 __device__ __forceinline__ int lane_index() { return thread_index() % kWarpLanes; }

@@ -42,10 +42,12 @@ Gpu describe(int index) {
   require(cudaGetDeviceProperties(&properties, index), "describing a GPU");
   // The clock is in kHz, and data moves on both of its edges.
   const double transfers_per_second = 2e3 * attribute(cudaDevAttrMemoryClockRate);
+  const int architecture = 10 * attribute(cudaDevAttrComputeCapabilityMajor) +
+                           attribute(cudaDevAttrComputeCapabilityMinor);
   return {.index = index,
           .name = properties.name,
-          .architecture = 10 * attribute(cudaDevAttrComputeCapabilityMajor) +
-                          attribute(cudaDevAttrComputeCapabilityMinor),
+          .place = "cuda:" + std::to_string(index) + ", sm_" + std::to_string(architecture),
+          .architecture = architecture,
           .multiprocessors = attribute(cudaDevAttrMultiProcessorCount),
           .shared_bytes = attribute(cudaDevAttrMaxSharedMemoryPerBlockOptin),
           .memory_bytes = static_cast<int64_t>(properties.totalGlobalMem),

@@ -3,11 +3,11 @@
 #include <algorithm>
 #include <array>
 #include <functional>
-#include <numbers>
 
 #include "kernels/check.h"
 #include "kernels/cuda/block_reduce.cuh"
 #include "kernels/cuda/gating.cuh"
+#include "kernels/cuda/wide.cuh"
 
 namespace ternd::cuda {
 namespace {
@@ -42,12 +42,9 @@ __global__ void __launch_bounds__(kThreads) write_angles(const __grid_constant__
   const int pair = own_column();
   if (pair >= p.pairs) return;
   const int axis = p.axes != nullptr ? static_cast<int>(p.axes[pair]) : 0;
-  // Whole turns come off in double precision, since a float angle is coarse deep in a context.
-  const double turns =
-      p.positions[own_row()][axis] * double{p.frequencies[pair]} * (std::numbers::inv_pi / 2);
   float sine = 0;
   float cosine = 0;
-  sincospif(static_cast<float>(2 * (turns - rint(turns))), &sine, &cosine);
+  sincospif(half_turns(p.positions[own_row()][axis], p.frequencies[pair]), &sine, &cosine);
   float* row = p.angles + own_row() * 2 * p.pairs;
   row[pair] = cosine * p.magnitude;
   row[p.pairs + pair] = sine * p.magnitude;
@@ -88,7 +85,7 @@ __device__ __forceinline__ float norm_factor(const Term& term, int width, float*
 // row before another block overwrites it.
 __global__ void __launch_bounds__(kThreads) sum_terms(const __grid_constant__ RowSum p) {
   const LaunchScope scope(p.clock);
-  __shared__ float partial[kThreads / kWarpLanes];
+  TERND_SHARED(float[kThreads / kWarpLanes], partial);
   const float first_factor = norm_factor(p.terms[0], p.width, partial);
   const float second_factor = norm_factor(p.terms[1], p.width, partial);
   const auto value = [&](const Term& term, float factor, int k) {

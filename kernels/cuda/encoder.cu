@@ -42,7 +42,7 @@ struct NormedRows {
 
 __global__ void __launch_bounds__(kRowThreads) norm_rows(const __grid_constant__ NormedRows p) {
   const LaunchScope scope(p.clock);
-  __shared__ float partial[kRowThreads / kWarpLanes];
+  TERND_SHARED(float[kRowThreads / kWarpLanes], partial);
   const auto mean_of = [&](float sum) {
     return block_reduce<kRowThreads>(sum, partial, [](float a, float b) { return a + b; }) /
            static_cast<float>(p.width);
@@ -58,6 +58,45 @@ __global__ void __launch_bounds__(kRowThreads) norm_rows(const __grid_constant__
   const float scale = 1 / sqrtf(mean_of(squares) + p.epsilon);
   for (int k = thread_index(); k < p.width; k += kRowThreads) {
     row[k] = fmaf((row[k] - mean) * scale, p.weights[k], p.biases[k]);
+  }
+}
+
+constexpr int kRowHeads = kRowThreads / kWarpLanes;
+
+struct TurnedHeads {
+  float* rows;
+  const float* norm;    // or null
+  const float* angles;  // or null
+  int heads;            // in a row
+  int size;
+  float epsilon;
+  LaunchClock* clock;
+
+  bool operator==(const TurnedHeads&) const = default;
+};
+
+// A warp has a head. The grid is [group of heads][row].
+__global__ void __launch_bounds__(kRowThreads) turn_heads(const __grid_constant__ TurnedHeads p) {
+  const LaunchScope scope(p.clock);
+  const int index = static_cast<int>(blockIdx.y) * kRowHeads + warp_index();
+  if (index >= p.heads) return;
+  float* head = p.rows + (int64_t{blockIdx.x} * p.heads + index) * p.size;
+  if (p.norm != nullptr) {
+    float squares = 0;
+    for (int k = lane_index(); k < p.size; k += kWarpLanes)
+      squares = fmaf(head[k], head[k], squares);
+    const float factor = 1 / sqrtf(warp_sum(squares) / static_cast<float>(p.size) + p.epsilon);
+    for (int k = lane_index(); k < p.size; k += kWarpLanes) head[k] = head[k] * factor * p.norm[k];
+    __syncwarp();
+  }
+  if (p.angles == nullptr) return;
+  const float* angles = p.angles + int64_t{blockIdx.x} * p.size;
+  const int pairs = p.size / 2;
+  for (int k = lane_index(); k < pairs; k += kWarpLanes) {
+    const float real = head[k];
+    const float imaginary = head[pairs + k];
+    head[k] = real * angles[k] - imaginary * angles[pairs + k];
+    head[pairs + k] = real * angles[pairs + k] + imaginary * angles[k];
   }
 }
 
@@ -96,6 +135,7 @@ struct QueryTile {
   int first_key;  // the input's first row
   int keys;
   int first_query;  // within the input
+  int queries;      // of the whole input
 };
 
 struct WholeAttention {
@@ -187,11 +227,11 @@ __global__ void __launch_bounds__(kHeadThreads)
   const auto place = [&](int row) {
     return int64_t{tile.first_key + row} * p.width + static_cast<int>(blockIdx.y) * size;
   };
-  share_rows(p, p.queries + place(tile.first_query), kTileQueries, tile.keys - tile.first_query,
+  share_rows(p, p.queries + place(tile.first_query), kTileQueries, tile.queries - tile.first_query,
              queries, size);
 
   const int own_query = warp_index() * kWarpQueries;
-  const int own_count = tile.keys - tile.first_query - own_query;
+  const int own_count = tile.queries - tile.first_query - own_query;
   WarpQueries own = {};
 #pragma unroll
   for (int q = 0; q < kWarpQueries; ++q) own.maxima[q] = -INFINITY;
@@ -220,6 +260,17 @@ __global__ void __launch_bounds__(kHeadThreads)
   }
 }
 
+// The tiles are staged.
+void launch_heads(Stream& stream, const QueryTile* tiles, int count, const EncoderHeads& heads,
+                  Rows output) {
+  TERND_CHECK(heads.head_size <= Backend::kMaxEncoderHeadSize);
+  launch(
+      stream, attend_within_input,
+      {{count, output.width / heads.head_size}, kHeadThreads, shared_head_bytes(heads.head_size)},
+      {tiles, address(heads.queries), address(heads.keys), address(heads.values), address(output),
+       output.width, heads.head_size});
+}
+
 }  // namespace
 
 void add_table_rows(Stream& stream, Rows table, std::span<const int32_t> indices, Rows output) {
@@ -236,21 +287,33 @@ void normalise(Stream& stream, Rows rows, const LayerNorm& norm) {
 
 void attend_within_runs(Stream& stream, const Batch& batch, const EncoderHeads& heads,
                         Rows output) {
-  TERND_CHECK(heads.head_size <= Backend::kMaxEncoderHeadSize);
   int count = 0;
   for (const Batch::Run& run : batch.runs) count += divide_up(run.rows, kTileQueries);
   const Stream::Staged<QueryTile> tiles = stream.stage_array<QueryTile>(count);
   QueryTile* next = tiles.host;
   for (const Batch::Run& run : batch.runs) {
     for (int first = 0; first < run.rows; first += kTileQueries) {
-      *next++ = {run.first_row, run.rows, first};
+      *next++ = {run.first_row, run.rows, first, run.rows};
     }
   }
-  launch(
-      stream, attend_within_input,
-      {{count, output.width / heads.head_size}, kHeadThreads, shared_head_bytes(heads.head_size)},
-      {tiles.device, address(heads.queries), address(heads.keys), address(heads.values),
-       address(output), output.width, heads.head_size});
+  launch_heads(stream, tiles.device, count, heads, output);
+}
+
+void attend_to_all_in_floats(Stream& stream, const EncoderHeads& heads, Rows output) {
+  const int count = divide_up(output.count, kTileQueries);
+  const Stream::Staged<QueryTile> tiles = stream.stage_array<QueryTile>(count);
+  for (int i = 0; i < count; ++i) {
+    tiles.host[i] = {0, heads.keys.count, i * kTileQueries, output.count};
+  }
+  launch_heads(stream, tiles.device, count, heads, output);
+}
+
+void normalise_and_rotate(Stream& stream, Rows rows, int head_size, std::optional<Norm> norm,
+                          std::optional<Rows> angles) {
+  const int heads = rows.width / head_size;
+  launch(stream, turn_heads, {{rows.count, divide_up(heads, kRowHeads)}, kRowThreads},
+         {address(rows), norm ? address<float>(norm->weights) : nullptr,
+          angles ? address(*angles) : nullptr, heads, head_size, norm ? norm->epsilon : 0});
 }
 
 void average_runs(Stream& stream, const Step& step, Rows from, Rows to) {

@@ -2,12 +2,10 @@
 
 #include <algorithm>
 #include <map>
-#include <new>
 #include <utility>
 #include <vector>
 
-#include "kernels/cuda/launcher.h"
-#include "kernels/cuda/status.h"
+#include "kernels/cuda/queue.h"
 #include "kernels/gpu/launch_timer.h"
 #include "kernels/gpu/step_arena.h"
 
@@ -20,9 +18,6 @@ constexpr int64_t kReceivedBytes = int64_t{1} << 20;
 
 // Uploads and downloads pass through this much pinned memory.
 constexpr int64_t kTransferBytes = int64_t{8} << 20;
-
-// From this CUDA version on, a graph keeps the early starts that it captures.
-constexpr int kEarlyStartVersion = 12030;
 
 // The driver rounds each large allocation up to 2 MiB, which over a model's matrices would waste
 // hundreds of MiB. So a size that recurs, as one does in every layer, is allocated four buffers at
@@ -37,79 +32,30 @@ struct SizeClass {
   std::byte* group = nullptr;
 };
 
-using Memory = std::unique_ptr<void, cudaError_t (*)(void*)>;
-using Queue = std::unique_ptr<std::remove_pointer_t<cudaStream_t>, cudaError_t (*)(cudaStream_t)>;
-using Event = std::unique_ptr<std::remove_pointer_t<cudaEvent_t>, cudaError_t (*)(cudaEvent_t)>;
-
-Gpu find_device(int index) {
-  const std::vector<Gpu> devices = list_gpus();
-  if (index >= 0 && index < std::ssize(devices)) return devices[index];
-  throw DeviceError("there is no GPU " + std::to_string(index) +
-                    "; the last is cuda:" + std::to_string(devices.size() - 1));
-}
-
-// The current device belongs to the thread, and the thread that loads is not the one that steps.
-void select(const Gpu& device) { require(cudaSetDevice(device.index), "opening the GPU"); }
-
-Queue open_queue(const Gpu& device) {
-  select(device);
-  cudaStream_t queue = nullptr;
-  require(cudaStreamCreateWithFlags(&queue, cudaStreamNonBlocking), "opening the GPU");
-  return {queue, cudaStreamDestroy};
-}
-
-Event make_event() {
-  cudaEvent_t event = nullptr;
-  require(cudaEventCreateWithFlags(&event, cudaEventDisableTiming), "opening the GPU");
-  return {event, cudaEventDestroy};
-}
+using Memory = Queue::Memory;
 
 }  // namespace
 
 struct Stream::State {
-  explicit State(int index) : device(find_device(index)) {}
+  explicit State(int index) : queue(index) {}
 
   // Allocates for the stream's own use.
   std::byte* allocate(int64_t bytes, bool pinned) { return allocate(bytes, pinned, own_memory); }
 
   std::byte* allocate(int64_t bytes, bool pinned, std::vector<Memory>& owner) {
-    select(device);
-    void* start = nullptr;
-    const size_t size = std::max<int64_t>(bytes, 1);
-    cudaError_t status = pinned ? cudaMallocHost(&start, size) : cudaMalloc(&start, size);
-    if (!pinned && is_out_of_memory(status)) {
-      require(cudaStreamSynchronize(queue.get()), "running a step");
-      if (launcher.drop_graphs()) status = cudaMalloc(&start, size);
-    }
-    // Drivers refuse to pin memory under several codes. A failed device says so at the next wait.
-    if (pinned && status != cudaSuccess) {
-      cudaGetLastError();
-      throw std::bad_alloc();
-    }
-    if (is_out_of_memory(status)) throw std::bad_alloc();
-    require(status, "allocating memory");
-    owner.emplace_back(start, pinned ? cudaFreeHost : cudaFree);
-    return static_cast<std::byte*>(start);
+    owner.push_back(queue.allocate(std::max<int64_t>(bytes, 1), pinned));
+    return static_cast<std::byte*>(owner.back().get());
   }
 
-  void copy(const void* from, void* to, int64_t bytes) const {
-    require(cudaMemcpyAsync(to, from, bytes, cudaMemcpyDefault, queue.get()), "copying memory");
-  }
-
-  Gpu device;
-  Queue queue = open_queue(device);
-  Queue copy_queue = open_queue(device);
-  Event copies_done = make_event();
-  bool has_new_copies = false;  // on that queue, which the launches do not wait for yet
+  Queue queue;
+  bool has_new_copies = false;  // from `start_copy`, which the launches do not wait for yet
   std::vector<Memory> own_memory;
   std::vector<Memory> given_memory;
   std::map<int64_t, SizeClass> size_classes;
-  Launcher launcher{queue.get(), device.shared_bytes};
   std::span<std::byte> scratch{allocate(kScratchBytes, false), kScratchBytes};
   StepArena staged{kStagedBytes, [this](int64_t bytes) {
                      return StepArena::Place{allocate(bytes, true), allocate(bytes, false)};
                    }};
-  // Under unified addressing, a kernel reaches pinned memory by the host's pointer.
   StepArena received{kReceivedBytes, [this](int64_t bytes) {
                        std::byte* start = allocate(bytes, true);
                        return StepArena::Place{start, start};
@@ -123,14 +69,9 @@ struct Stream::State {
 
 Stream::Stream(int device) : state_(std::make_unique<State>(device)) {}
 
-// A device that has failed fails these too, and there is nobody left to tell.
-Stream::~Stream() {
-  cudaSetDevice(state_->device.index);
-  cudaStreamSynchronize(state_->queue.get());
-  cudaStreamSynchronize(state_->copy_queue.get());
-}
+Stream::~Stream() { state_->queue.drain(); }
 
-const Gpu& Stream::device() const { return state_->device; }
+const Gpu& Stream::device() const { return state_->queue.device(); }
 
 std::byte* Stream::allocate(int64_t bytes) {
   const auto give = [&](int64_t size) {
@@ -150,10 +91,7 @@ std::byte* Stream::allocate_pinned(int64_t bytes) {
   return state_->allocate(bytes, true, state_->given_memory);
 }
 
-int64_t Stream::free_bytes() const {
-  select(state_->device);
-  return free_device_bytes();
-}
+std::optional<int64_t> Stream::free_bytes() const { return state_->queue.free_bytes(); }
 
 void Stream::borrow_memory(const std::function<void()>& work) {
   std::vector<Memory>& given = state_->given_memory;
@@ -162,7 +100,7 @@ void Stream::borrow_memory(const std::function<void()>& work) {
   work();
   await_copies();
   finish();
-  state_->launcher.drop_graphs();
+  state_->queue.forget_programs();
   given.erase(given.begin() + kept, given.end());
   state_->size_classes = std::move(kept_classes);
 }
@@ -200,10 +138,7 @@ std::optional<int> Stream::read(Tuning::Settings& settings, KnobId knob) {
 }
 
 bool Stream::starts_early() {
-  const Gpu& device = state_->device;
-  return device.architecture >= 90 &&
-         std::min(device.driver, CUDART_VERSION) >= kEarlyStartVersion &&
-         tuned(KnobId::kEarlyStart) != 0;
+  return state_->queue.can_start_early() && tuned(KnobId::kEarlyStart) != 0;
 }
 
 void Stream::set_profile(std::vector<OperationTime>* profile) {
@@ -222,22 +157,18 @@ LaunchClock* Stream::next_clock() {
 
 void Stream::copy(const void* from, void* to, int64_t bytes) {
   flush();
-  if (bytes > 0) state_->copy(from, to, bytes);
+  if (bytes > 0) state_->queue.copy(from, to, bytes);
 }
 
 void Stream::start_copy(const void* from, void* to, int64_t bytes) {
-  select(state_->device);
-  require(cudaMemcpyAsync(to, from, bytes, cudaMemcpyDefault, state_->copy_queue.get()),
-          "copying memory");
+  state_->queue.start_copy(from, to, bytes);
   state_->has_new_copies = true;
 }
 
 void Stream::await_copies() {
   if (!std::exchange(state_->has_new_copies, false)) return;
   flush();
-  cudaEvent_t event = state_->copies_done.get();
-  require(cudaEventRecord(event, state_->copy_queue.get()), "copying memory");
-  require(cudaStreamWaitEvent(state_->queue.get(), event, 0), "copying memory");
+  state_->queue.await_copies();
 }
 
 void Stream::upload(std::span<const std::byte> from, void* to) {
@@ -264,18 +195,17 @@ void Stream::download(const void* from, std::span<std::byte> to) {
 }
 
 void Stream::flush() {
-  select(state_->device);
   if (program_.launches().empty()) return;
   state_->staged.send_new([this](const StepArena::Place& place, int64_t bytes) {
-    state_->copy(place.host, place.device, bytes);
+    state_->queue.copy(place.host, place.device, bytes);
   });
-  state_->launcher.run(program_);
+  state_->queue.run(program_);
   program_.clear();
 }
 
 void Stream::wait() {
   flush();
-  require(cudaStreamSynchronize(state_->queue.get()), "running a step");
+  state_->queue.wait();
   state_->transfer_used = 0;
 }
 

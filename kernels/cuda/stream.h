@@ -47,7 +47,7 @@ class Stream {
   // std::bad_alloc.
   std::byte* allocate(int64_t bytes);
   std::byte* allocate_pinned(int64_t bytes);
-  int64_t free_bytes() const;
+  std::optional<int64_t> free_bytes() const;
 
   // As Backend::borrow_memory. Scratch and staging memory stay as large as `work` made them.
   void borrow_memory(const std::function<void()>& work);

@@ -12,43 +12,6 @@ namespace {
 constexpr int kWarps = 4;
 constexpr int kThreads = kWarps * kWarpLanes;
 
-struct TurnedHeads {
-  float* rows;
-  const float* norm;    // or null
-  const float* angles;  // or null
-  int heads;            // in a row
-  int size;
-  float epsilon;
-  LaunchClock* clock;
-
-  bool operator==(const TurnedHeads&) const = default;
-};
-
-// A warp has a head. The grid is [group of heads][row].
-__global__ void __launch_bounds__(kThreads) turn_heads(const __grid_constant__ TurnedHeads p) {
-  const LaunchScope scope(p.clock);
-  const int index = static_cast<int>(blockIdx.y) * kWarps + warp_index();
-  if (index >= p.heads) return;
-  float* head = p.rows + (int64_t{blockIdx.x} * p.heads + index) * p.size;
-  if (p.norm != nullptr) {
-    float squares = 0;
-    for (int k = lane_index(); k < p.size; k += kWarpLanes)
-      squares = fmaf(head[k], head[k], squares);
-    const float factor = 1 / sqrtf(warp_sum(squares) / static_cast<float>(p.size) + p.epsilon);
-    for (int k = lane_index(); k < p.size; k += kWarpLanes) head[k] = head[k] * factor * p.norm[k];
-    __syncwarp();
-  }
-  if (p.angles == nullptr) return;
-  const float* angles = p.angles + int64_t{blockIdx.x} * p.size;
-  const int pairs = p.size / 2;
-  for (int k = lane_index(); k < pairs; k += kWarpLanes) {
-    const float real = head[k];
-    const float imaginary = head[pairs + k];
-    head[k] = real * angles[k] - imaginary * angles[pairs + k];
-    head[pairs + k] = real * angles[pairs + k] + imaginary * angles[k];
-  }
-}
-
 // Flash attention on the tensor cores. A block has one head of kTileRows queries, and passes the
 // keys and values through shared memory as halves, as many at a time. Each warp's 16 queries are
 // the rows of its products, and keys are counted from the first, so no query depends on another.
@@ -233,14 +196,6 @@ __global__ void __launch_bounds__(kThreads, 2)
 }
 
 }  // namespace
-
-void normalise_and_rotate(Stream& stream, Rows rows, int head_size, std::optional<Norm> norm,
-                          std::optional<Rows> angles) {
-  const int heads = rows.width / head_size;
-  launch(stream, turn_heads, {{rows.count, divide_up(heads, kWarps)}, kThreads},
-         {address(rows), norm ? address<float>(norm->weights) : nullptr,
-          angles ? address(*angles) : nullptr, heads, head_size, norm ? norm->epsilon : 0});
-}
 
 void attend_to_all(Stream& stream, const EncoderHeads& heads, Rows output) {
   const int size = heads.head_size;

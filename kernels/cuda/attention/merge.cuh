@@ -9,6 +9,25 @@
 // place of the first, and goes on to their parent. The one that reaches the root writes the output.
 namespace ternd::cuda::flash {
 
+// A tile's way up the tree. Each level has one open span, which gathers the spans of that level.
+struct Ascent {
+  int joined = 0;  // a bit for each level whose open span the result is appended to
+  int rest = 0;    // the level whose open span it then becomes; the task's own for its last tile
+
+  __device__ Ascent(const Task& task, int tile) {
+    const bool is_last = tile == task.end_tile - 1;
+    tile -= task.first_tile;
+    for (; rest < task.level; ++rest, tile /= kFanOut) {
+      const bool is_bounded = rest < task.top_level - 1;
+      const int child = is_bounded ? tile % kFanOut : tile;
+      if (child > 0) joined |= 1 << rest;
+      if (!is_last && !(is_bounded && child == kFanOut - 1)) break;
+    }
+  }
+
+  __device__ bool joins(int level) const { return (joined >> level & 1) != 0; }
+};
+
 template <typename Head>
 struct Partial {
   Head sums;

@@ -226,8 +226,8 @@ __device__ __forceinline__ void write_token(const StoreParameters& p, const Tile
 // A row's warps take its key heads, then its value heads and then its query heads.
 template <typename Head>
 __global__ void __launch_bounds__(kStoreWarps* kWarpLanes, 32 / Head::kLaneValues)
-    store_heads(const __grid_constant__ StoreParameters p) {
-  __shared__ float exchanges[kStoreWarps][2 * Head::kLaneValues * kWarpLanes];
+    store_heads(const __grid_constant__ Large<StoreParameters> p) {
+  TERND_SHARED(float[kStoreWarps][2 * Head::kLaneValues * kWarpLanes], exchanges);
   const LaunchScope scope(p.clock);
   float* exchange = exchanges[warp_index()];
   const Layer& layer = p.layer;
@@ -283,18 +283,19 @@ Codebook codebook(const TileFormat& format) {
 void launch_store(Stream& stream, const Layer& layer, const AttentionInput& input) {
   const int first_warp = input.keys.count == 0 ? 2 * layer.heads : 0;
   const int blocks = divide_up((2 + layer.group) * layer.heads - first_warp, kStoreWarps);
-  launch(
-      stream, layer.has_large_heads() ? store_heads<LargeHead> : store_heads<OrdinaryHead>,
-      {{layer.rows, blocks}, kStoreWarps * kWarpLanes},
-      {.layer = layer,
-       .sources = {head_source(input.keys, input.key_norm),
-                   head_source(input.values, input.value_norm),
-                   head_source(input.queries, input.query_norm)},
-       .angles = address(input.rotation.angles),
-       .rope_pairs = input.rotation.angles.width / 2,
-       .rope_adjacent = input.rotation.pairs_adjacent,
-       .codebooks = {codebook(layer.pages.formats[kKeys]), codebook(layer.pages.formats[kValues])},
-       .first_warp = first_warp});
+  const Geometry geometry{{layer.rows, blocks}, kStoreWarps * kWarpLanes};
+  const StoreParameters p{
+      .layer = layer,
+      .sources = {head_source(input.keys, input.key_norm),
+                  head_source(input.values, input.value_norm),
+                  head_source(input.queries, input.query_norm)},
+      .angles = address(input.rotation.angles),
+      .rope_pairs = input.rotation.angles.width / 2,
+      .rope_adjacent = input.rotation.pairs_adjacent,
+      .codebooks = {codebook(layer.pages.formats[kKeys]), codebook(layer.pages.formats[kValues])},
+      .first_warp = first_warp};
+  if (layer.has_large_heads()) return launch(stream, store_heads<LargeHead>, geometry, p);
+  launch(stream, store_heads<OrdinaryHead>, geometry, p);
 }
 
 }  // namespace ternd::cuda::flash

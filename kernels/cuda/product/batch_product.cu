@@ -31,7 +31,8 @@ struct Preparation {
 };
 
 // The grid is [form][part of a row][row]. Blocks beyond the last row only prefetch.
-__global__ void __launch_bounds__(kMaxThreads) prepare_rows(const __grid_constant__ Preparation p) {
+__global__ void __launch_bounds__(kMaxThreads)
+    prepare_rows(const __grid_constant__ Large<Preparation> p) {
   const Input& input = p.input;
   const Form& form = p.forms[blockIdx.z];
   const auto token = static_cast<int>(blockIdx.x);

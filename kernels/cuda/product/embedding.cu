@@ -68,7 +68,8 @@ __device__ __forceinline__ Octet read_plain_weights(const ProductTask& table, in
 }
 
 // The grid is [part of a row][row].
-__global__ void __launch_bounds__(kMaxThreads) embed_rows(const __grid_constant__ Embedding p) {
+__global__ void __launch_bounds__(kMaxThreads)
+    embed_rows(const __grid_constant__ Large<Embedding> p) {
   const LaunchScope scope(p.clock);
   const Token token = p.tokens[blockIdx.x];
   const int width = p.table.output.width;
@@ -100,7 +101,7 @@ struct ListedSums {
 
 // The grid is [group of tokens][listed row]. The input stays in floats.
 __global__ void __launch_bounds__(kMaxThreads)
-    multiply_listed_rows(const __grid_constant__ ListedProduct p) {
+    multiply_listed_rows(const __grid_constant__ Large<ListedProduct> p) {
   const LaunchScope scope(p.clock);
   const Input& input = p.input;
   const int row = p.rows[blockIdx.x];

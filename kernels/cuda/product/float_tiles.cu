@@ -7,10 +7,17 @@ namespace {
 
 constexpr int kFloatWarps = 4;
 
+// Of a large tile. A lane of Intel's has an eighth of the registers.
+#ifdef TERND_SYCL
+constexpr int kLargeSide = 4;
+#else
+constexpr int kLargeSide = 8;
+#endif
+
 // A warp has kRows rows and kTokens tokens. The grid is [block of rows][tile][part of it].
 template <WeightType kType, int kRows, int kTokens>
 __global__ void __launch_bounds__(kFloatWarps* kWarpLanes)
-    multiply_floats(const __grid_constant__ BatchProducts p) {
+    multiply_floats(const __grid_constant__ Large<BatchProducts> p) {
   const LaunchScope scope(p.clock);
   const TilePart part = p.find_part(static_cast<int>(blockIdx.x), kTokens);
   const ProductTask& task = part.task;
@@ -64,13 +71,13 @@ __global__ void __launch_bounds__(kFloatWarps* kWarpLanes)
 template <int kRows, int kTokens>
 void launch_floats(Stream& stream, BatchProducts& p) {
   static_assert(kPanelRows % kRows == 0);
-  const int blocks = p.divide_into_parts(kFloatWarps * kRows, kTokens);
+  using enum WeightType;
+  const Geometry geometry{{p.divide_into_parts(kFloatWarps * kRows, kTokens)},
+                          kFloatWarps * kWarpLanes};
   const WeightType type = p.tasks[0].codec.type;
-  launch(stream,
-         type == WeightType::kF32   ? multiply_floats<WeightType::kF32, kRows, kTokens>
-         : type == WeightType::kF16 ? multiply_floats<WeightType::kF16, kRows, kTokens>
-                                    : multiply_floats<WeightType::kBF16, kRows, kTokens>,
-         {{blocks}, kFloatWarps * kWarpLanes}, p);
+  if (type == kF32) return launch(stream, (multiply_floats<kF32, kRows, kTokens>), geometry, p);
+  if (type == kF16) return launch(stream, (multiply_floats<kF16, kRows, kTokens>), geometry, p);
+  launch(stream, (multiply_floats<kBF16, kRows, kTokens>), geometry, p);
 }
 
 }  // namespace
@@ -81,7 +88,7 @@ void multiply_float_tiles(Stream& stream, BatchProducts products) {
     sums += int64_t{task.output.width} * products.slots.count;
   // Large tiles read less, but a router's few rows need many warps to hide their latency.
   if (products.slots.count > 4 && sums >= stream.device().multiprocessors * kFloatWarps * 8 * 8) {
-    launch_floats<8, 8>(stream, products);
+    launch_floats<kLargeSide, kLargeSide>(stream, products);
   } else {
     launch_floats<1, 4>(stream, products);
   }

@@ -27,7 +27,7 @@ Basis make_basis(const Matrix& matrix) {
   const Hadamard& hadamard = *matrix.basis;
   if (hadamard.block > kMaxThreads * kOctet) {
     throw DeviceError("Hadamard blocks of " + std::to_string(hadamard.block) +
-                      " are not supported with CUDA (only up to " +
+                      " are not supported on a GPU (only up to " +
                       std::to_string(kMaxThreads * kOctet) + ")");
   }
   Basis basis{address<uint8_t>(hadamard.signs), hadamard.block,
@@ -45,7 +45,7 @@ Basis make_basis(const Matrix& matrix) {
 // differently. A few rows are better spread over many warps than gathered into panels.
 ProductTask make_task(const Gpu& device, const Matrix& matrix, const Output& output) {
   constexpr int kFewestRows = 4 * kPanelRows;
-  const bool can_multiply = matrix.type == WeightType::kF16 ||
+  const bool can_multiply = (matrix.type == WeightType::kF16 && device.architecture >= 75) ||
                             (matrix.type == WeightType::kBF16 && device.architecture >= 80);
   return {
       codec_of(matrix.type),

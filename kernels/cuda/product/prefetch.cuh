@@ -26,7 +26,8 @@ using NextWeights = std::array<WeightRuns, kMaxTasks>;
 
 // The bytes that the memory delivers in the nanoseconds that a knob gives.
 inline double prefetch_bytes(Stream& stream, KnobId knob, int estimate) {
-  return stream.device().bytes_per_second * 1e-9 * stream.tuned(knob).value_or(estimate);
+  const double rate = stream.device().bytes_per_second;
+  return rate > 0 ? rate * 1e-9 * stream.tuned(knob).value_or(estimate) : 0;
 }
 
 // Prefetches the share of thread number `thread` among `threads`.

@@ -6,6 +6,7 @@
 
 #include "kernels/cuda/block_reduce.cuh"
 #include "kernels/cuda/device.cuh"
+#include "kernels/cuda/wide.cuh"
 
 namespace ternd::cuda {
 
@@ -71,7 +72,7 @@ inline constexpr int kRankDigits = 256;
 
 struct RowShared {
   Rank ranks[kRowWarps];
-  double scores[kRowWarps];
+  Wide scores[kRowWarps];
   float masses[kRowWarps];
   int counts[kRankDigits];
   int digit;
@@ -143,21 +144,22 @@ struct RankedRow {
 
   // The floor of the tokens within `sigmas` standard deviations of `peak`.
   __device__ Rank floor_of_sigmas(float peak, float sigmas) const {
+    const Wide unit = shrinkage(peak);
     int own_count = 0;
-    double sum = 0;
-    double squares = 0;
+    Wide sum = 0;
+    Wide squares = 0;
     for_each_rank(kLowestRank, [&](Rank rank) {
-      const double gap = double{logit_of(rank)} - peak;
+      const Wide gap = unit * logit_of(rank) - unit * peak;
       ++own_count;
       sum += gap;
       squares += gap * gap;
     });
-    const int count = block_reduce<kRowThreads>(own_count, shared.counts, Summed());
-    const double mean = block_reduce<kRowThreads>(sum, shared.scores, Summed()) / count;
-    const double variance =
+    const Wide count = block_reduce<kRowThreads>(own_count, shared.counts, Summed());
+    const Wide mean = block_reduce<kRowThreads>(sum, shared.scores, Summed()) / count;
+    const Wide variance =
         block_reduce<kRowThreads>(squares, shared.scores, Summed()) / count - mean * mean;
-    const double floor = fmax(peak - sigmas * sqrt(fmax(variance, 0.0)), double{-FLT_MAX});
-    return least_rank(sanitize(static_cast<float>(floor)));
+    const Wide floor = (unit * peak - sigmas * sqrt(fmax(variance, Wide{0}))) / unit;
+    return least_rank(sanitize(static_cast<float>(fmax(floor, Wide{-FLT_MAX}))));
   }
 
   // A floor that leaves `count` tokens, or all that are not banned if there are fewer. The tiles'
@@ -194,6 +196,14 @@ struct RankedRow {
   }
 
  private:
+  // A factor for the logits, so that Wide holds the sum of their gaps' squares.
+  __device__ Wide shrinkage(float peak) const {
+    if (sizeof(Wide) > sizeof(float)) return 1;
+    float widest = 0;
+    for_each_rank(kLowestRank, [&](Rank rank) { widest = fmaxf(widest, peak - logit_of(rank)); });
+    return block_reduce<kRowThreads>(widest, shared.masses, Larger()) > 0x1p40F ? 0x1p-80F : 1;
+  }
+
   // One warp finds the digit at which the counts from the top reach `count`, or else 0.
   __device__ void find_digit(int count) const {
     constexpr int kLaneDigits = kRankDigits / kWarpLanes;

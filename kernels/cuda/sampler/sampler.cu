@@ -52,7 +52,7 @@ __device__ bool is_allowed(const Sampling& p, const Draw& draw, Token token) {
 
 __global__ void __launch_bounds__(kSummaryThreads)
     summarize_tiles(const __grid_constant__ Sampling p) {
-  __shared__ float values[kSummaryTokens];
+  TERND_SHARED(float[kSummaryTokens], values);
   const LaunchScope scope(p.clock);
   const int64_t row = blockIdx.y;
   const Draw draw = p.draws[row];
@@ -93,16 +93,13 @@ __global__ void __launch_bounds__(kSummaryThreads)
   if (writes_tile) p.adjusted_tiles[tile] = adjusted;
 }
 
-// SamplingNoise::operator(), which only the host can call.
-__device__ double gumbel(uint32_t bits) { return -log(-log1p(-(bits + 0.5) * 0x1p-32)); }
-
 // The rank from `floor` up to `leader` with the best score. Most GPUs are slow at double precision,
 // so SamplingNoise::bits_bound, in single precision and with slack, first rules out the tiles and
 // tokens that cannot beat the leader.
 __device__ Rank draw_above(const RankedRow& row, const Draw& draw, float temperature, Rank floor,
                            Rank leader) {
   const float peak = logit_of(leader);
-  double best = gumbel(draw.noise.bits(token_of(leader)));
+  Wide best = gumbel(draw.noise.bits(token_of(leader)));
   Rank winner = leader;
   const auto bar = static_cast<float>(best);
   const auto may_win = [&](Rank rank, uint32_t bits) {
@@ -114,7 +111,7 @@ __device__ Rank draw_above(const RankedRow& row, const Draw& draw, float tempera
       [&](Rank rank) {
         const uint32_t bits = draw.noise.bits(token_of(rank));
         if (rank > leader || !may_win(rank, bits)) return;
-        const double score = (double{logit_of(rank)} - peak) / temperature + gumbel(bits);
+        const Wide score = tempered_gap(logit_of(rank), peak, temperature) + gumbel(bits);
         if (score > best || (score == best && token_of(rank) < token_of(winner))) {
           best = score;
           winner = rank;
@@ -147,12 +144,13 @@ __device__ Token choose(const RankedRow& row, const Draw& draw) {
   const float peak = logit_of(leader);
   Rank floor = floor_of_top(row, draw, leader);
   const bool has_nucleus = draw.top_p < 1;
-  const double nucleus_mass = has_nucleus ? double{draw.top_p} * row.mass(floor, peak) : 0;
+  const float whole = has_nucleus ? row.mass(floor, peak) : 0;
   floor = Larger()(floor, floor_of_min_p(draw, leader));
   while (true) {
     const Rank winner = draw_above(row, draw, draw.temperature, floor, leader);
     floor = winner + 1;
-    if (!has_nucleus || winner == leader || row.mass(floor, peak) < nucleus_mass) {
+    if (!has_nucleus || winner == leader ||
+        is_below_share(row.mass(floor, peak), draw.top_p, whole)) {
       return token_of(winner);
     }
   }
@@ -161,8 +159,8 @@ __device__ Token choose(const RankedRow& row, const Draw& draw) {
 // Writes the ranks that `for_each` visits to the result, in order.
 template <typename ForEach, typename Logprob>
 __device__ void report_top(ForEach for_each, Logprob logprob, SampledToken& result) {
-  __shared__ Rank top[kMaxTopLogprobs];
-  __shared__ int found;
+  TERND_SHARED(Rank[kMaxTopLogprobs], top);
+  TERND_SHARED(int, found);
   if (thread_index() == 0) found = 0;
   __syncthreads();
   for_each([&](Rank rank) { top[atomicAdd(&found, 1)] = rank; });
@@ -235,7 +233,7 @@ __device__ Token choose_from_shortlist(const RankedRow& row, const Draw& draw,
 
 __global__ void __launch_bounds__(kRowThreads, 1)
     choose_tokens(const __grid_constant__ Sampling p) {
-  __shared__ RowShared shared;
+  TERND_SHARED(RowShared, shared);
   const LaunchScope scope(p.clock);
   const int64_t row = blockIdx.x;
   const Draw draw = p.draws[row];

@@ -50,8 +50,7 @@ struct Shortlist {
     int own = 0;
     for_each([&](Rank rank) { own += weight(rank); });
     const int total = block_reduce<kRowThreads>(own, row.shared.counts, Summed());
-    const double wanted = double{share} * total;
-    const int count = exceeds ? static_cast<int>(wanted) + 1 : static_cast<int>(ceil(wanted));
+    const int count = count_of_share(share, total, exceeds);
     return row.select(Larger()(count, 1), [&](auto visit) {
       for_each([&](Rank rank) { visit(key(rank), weight(rank)); });
     });
