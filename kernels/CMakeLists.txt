@@ -27,10 +27,11 @@ include(cpu/InstructionSets.cmake)
 
 add_subdirectory(cuda)
 add_subdirectory(vulkan)
+add_subdirectory(sycl)
 
 # A program names this, and after it one of the CUDA back ends: real, absent or emulated.
 add_library(ternd_drivers STATIC drivers/drivers.cpp cuda/cuda_driver.cpp)
-target_link_libraries(ternd_drivers PUBLIC ternd_kernels ternd_vulkan)
+target_link_libraries(ternd_drivers PUBLIC ternd_kernels ternd_vulkan ternd_sycl)
 
 add_executable(check_gpu checks/program/main.cpp)
 target_link_libraries(check_gpu PRIVATE ternd_drivers ternd_cuda)

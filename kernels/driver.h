@@ -23,6 +23,7 @@ struct DeviceInfo {
   std::string identity;         // the hardware and software that its tuning holds for
   std::string fault;            // why it cannot be used, if it cannot
   bool compiles_late = false;   // a kernel is compiled when it is first launched
+  int64_t largest_allocation = 0;  // if a pool cannot be split to get past this, and otherwise 0
 };
 
 // Settings that only the CPU's driver reads.
@@ -37,6 +38,10 @@ enum class CardSign {
   kOnBus,        // a card is plugged in, but this process has no device file for it
   kDeviceFiles,  // the maker's driver is installed, and this process can see it
 };
+
+// Is told of each kernel that the device has just had to compile, from the thread that waited for
+// it.
+using CompileWatcher = void (*)(const std::string& kernel, double seconds);
 
 // A way to reach one kind of device. kernels/drivers/drivers.cpp lists them all.
 struct Driver {
@@ -58,6 +63,9 @@ struct Driver {
   // `auto` asks such a driver only if `find_cards` sees one, and does without a card of its that
   // fails, or that a model does not fit on.
   bool is_optional = false;
+
+  // Set if a first start spends long on compiling, and so should show its progress.
+  void (*watch_compiling)(CompileWatcher watcher) = nullptr;
 
   bool is_built() const { return open != nullptr; }
 };

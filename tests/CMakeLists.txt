@@ -56,6 +56,15 @@ if(has_vulkan)
   target_link_libraries(vulkan_pipelines PRIVATE ternd_vulkan)
 endif()
 
+# The stage `sycl` of tests/run.sh runs these, since their kernels take minutes to compile.
+if(TERND_SYCL)
+  add_executable(sycl_tests)
+  file(GLOB sycl_sources CONFIGURE_DEPENDS sycl/*.cpp)
+  ternd_add_sources(sycl_tests ${sycl_sources})
+  target_compile_options(sycl_tests PRIVATE -O0)
+  target_link_libraries(sycl_tests PRIVATE test_support ${without_cuda} GTest::gmock GTest::gtest_main)
+endif()
+
 add_subdirectory(instruction_sets)
 
 find_package(benchmark REQUIRED)

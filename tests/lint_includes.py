@@ -30,7 +30,8 @@ ARROWS = {
     "kernels/gpu": ["kernels/reference"],
     "kernels/cuda": ["kernels/gpu", "kernels/os"],
     "kernels/vulkan": ["kernels/gpu", "kernels/os"],
-    "kernels/drivers": ["kernels/cpu", "kernels/cuda", "kernels/vulkan"],
+    "kernels/sycl": ["kernels/cuda"],
+    "kernels/drivers": ["kernels/cpu", "kernels/cuda", "kernels/vulkan", "kernels/sycl"],
     "kernels/checks": ["kernels/drivers"],
     "engine/base": ["kernels"],
     "engine/interface": ["engine/base"],
@@ -69,6 +70,9 @@ ARROWS = {
 EXCEPTIONS = {
     # Under the emulator, this header takes the models of its PTX instructions from the tests.
     ("kernels/cuda/device.cuh", "tests/emulator/instructions.h"),
+    # Compiled as SYCL, these two take their definitions from that back end.
+    ("kernels/cuda/device.cuh", "kernels/sycl/instructions.h"),
+    ("kernels/cuda/wide.cuh", "kernels/sycl/narrow.h"),
     # It calls memmem, since no search in standard C++ takes linear time on every input.
     ("server/jinja/strings.cpp", "string.h"),
 }

@@ -22,6 +22,7 @@ Installs what the tests need, and runs stages: by default the first two, and wit
   vulkan            every check and tiny model on lavapipe, with three subgroup sizes and validation
   vulkan-compilers  Mesa's Intel and AMD compilers build every pipeline, and the hot ones do not spill
   containers        builds and runs the images, the Compose files and the Kubernetes manifests; needs root
+  sycl              every check, tiny models and a real one through SYCL, on Intel's runtime for CPUs
   alone             compiles each source file by itself, with no linking
   newest-boost      compiles, with no linking, against the newest Boost
   asan, tsan        the tests of release under the sanitizers, less repetitions
@@ -284,6 +285,24 @@ stage_containers() {
   TERND_BUILD_DIR=$root/build tests/containers/run.sh test
 }
 
+stage_sycl() {
+  if [[ $(uname -m) != x86_64 ]] || ! provide_conda dpcpp dpcpp_linux-64=2025.3.2; then
+    skip "SYCL, whose compiler is not installed"
+    return
+  fi
+  local target
+  for target in ternd sycl_tests write_tiny_model; do build_tests sycl "$target"; done
+  local -x SYCL_CACHE_DIR=$root/build/sycl/compiled-kernels
+  build/sycl/tests/sycl_tests --gtest_brief=1
+  TERND_BUILD_DIR=$root/build/sycl "$venv/bin/pytest" -m full -k sycl
+  if ! grep -qs 'CODENAME=bookworm' /etc/os-release; then
+    skip "Intel's compiler for GPUs, which is set up only for Debian 12"
+    return
+  fi
+  [[ -x build/ocloc/usr/bin/ocloc ]] || unpack_packages ocloc intel-opencl-icd
+  python3 tests/tools/sycl_compiler.py build/sycl/ternd build/dpcpp build/ocloc --jobs "$(job_count)"
+}
+
 stage_alone() {
   cmake --preset debug -B build/alone --log-level=WARNING -DTERND_WERROR=ON \
     -DTERND_FOLDER_UNITS=OFF -DTERND_VNNI_KERNELS=ON >/dev/null
@@ -331,7 +350,7 @@ stage_tsan() {
 
 case $* in
   "") stages=(release lint) ;;
-  --full) stages=(release lint fuzz slow systemd instruction-sets emulator gpu-targets vulkan vulkan-compilers containers alone newest-boost asan tsan) ;;
+  --full) stages=(release lint fuzz slow systemd instruction-sets emulator gpu-targets vulkan vulkan-compilers containers sycl alone newest-boost asan tsan) ;;
   -h | --help) usage && exit ;;
   *) stages=("$@") ;;
 esac

@@ -162,6 +162,26 @@ void check_fits(const DeviceBudget& budget, int64_t pages, const MemoryNeeds& ne
           (needs.draft.weight_bytes > 0 ? ", or do without the draft" : ""));
 }
 
+// Some devices hold a pool in one allocation, whose size is limited.
+int64_t pages_in_one_allocation(std::span<const DeviceMemory> devices, const MemoryNeeds& needs,
+                                int64_t least_pages, const MemoryOptions& options) {
+  int64_t pages = kMaxPages;
+  for (int index = 0; index < std::ssize(devices); ++index) {
+    const int64_t largest = devices[index].info.largest_allocation;
+    const int64_t page_bytes = std::max(needs.devices[index].page_bytes,
+                                        index == kMainDevice ? needs.draft.own_page_bytes : 0);
+    if (largest == 0 || page_bytes == 0) continue;
+    pages = std::min(pages, largest / page_bytes);
+    if (pages >= least_pages) continue;
+    throw DoesNotFit(
+        fmt::format("a cache of {} tokens takes {}, but the GPU allows only {} in one allocation",
+                    needs.token_pages_in(least_pages) * kPageTokens,
+                    mebibytes(least_pages * page_bytes), mebibytes(largest)),
+        remedy(options, true));
+  }
+  return pages;
+}
+
 StatePlan plan_model_state(const ModelSpec& model, const MemoryOptions& options,
                            const DeviceLayout& layout, const DraftNeeds& draft) {
   const int stages = static_cast<int>(layout.stages.size());
@@ -329,6 +349,7 @@ MemoryPlan plan_memory(const MemoryNeeds& needs, int trained_context, const Memo
     check_fits(budget, least_pages, needs, options);
     pages = std::clamp(budget.default_pages(), least_pages, pages);
   }
+  pages = std::min(pages, pages_in_one_allocation(devices, needs, least_pages, options));
   const int64_t context_pages = std::min(needs.token_pages_in(pages),
                                          pages_for(options.cache_tokens.value_or(wanted_context)));
   return {

@@ -2,6 +2,7 @@
 
 #include "kernels/cpu/cpu_driver.h"
 #include "kernels/cuda/cuda_driver.h"
+#include "kernels/sycl/sycl_driver.h"
 #include "kernels/vulkan/vulkan_driver.h"
 
 namespace ternd {
@@ -11,6 +12,7 @@ std::span<const Driver> drivers() {
       cpu::driver(),
       cuda::driver(),
       vulkan::driver(),
+      sycl::driver(),
   };
   return kDrivers;
 }

@@ -3,11 +3,13 @@
 #include <spdlog/spdlog.h>
 
 #include <algorithm>
+#include <atomic>
 #include <memory>
 #include <set>
 #include <utility>
 
 #include "engine/base/error.h"
+#include "kernels/drivers/drivers.h"
 #include "server/base/logging.h"
 #include "server/config/other_flags.h"
 
@@ -58,6 +60,13 @@ std::optional<Option> other_option_for(const std::string& name,
                 }};
 }
 
+void log_compiled_kernel(const std::string& kernel, double seconds) {
+  static std::atomic<int> count = 0;
+  const int number = ++count;
+  if (number == 1) spdlog::info("compiling kernels for the GPU; later starts will reuse them");
+  spdlog::info("compiled kernel {}, {}, in {:.1f} s", number, kernel, seconds);
+}
+
 }  // namespace
 
 std::function<Config()> add_setting_options(Command& command,
@@ -85,6 +94,9 @@ std::function<Config()> add_setting_options(Command& command,
     config.notes.insert(config.notes.end(), flags->notes.begin(), flags->notes.end());
     if (std::exchange(flags->were_read, true)) return config;
     start_logging(config.log_level, config.log_format);
+    for (const Driver& driver : drivers()) {
+      if (driver.watch_compiling != nullptr) driver.watch_compiling(log_compiled_kernel);
+    }
     for (const std::string& note : config.notes) spdlog::info(note);
     return config;
   };

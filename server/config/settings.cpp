@@ -299,7 +299,7 @@ constexpr Setting kSettings[] = {
      [](Config& c, Text v) { c.server.limits.reply_logprobs = parse_integer(v, 1, kMaxCount); }},
 
     {kEngine, "engine.device", "-dev,--device", "NAME",
-     "auto (the default), cpu, cuda, vulkan, cuda:N, vulkan:N, or a list such as cuda:0,cuda:1",
+     "auto (the default), cpu, cuda, vulkan, sycl, cuda:N and the like, or a list: cuda:0,cuda:1",
      [](Config& c, Text v) { c.device.named = parse_device(with_commas(v)).named; },
      ValueKind::kTextTree},
     {kEngine, "engine.tensor_split", "-ts,--tensor-split", "LIST",

@@ -1,13 +1,15 @@
 #!/usr/bin/env bash
 # Checks every kernel on the GPU, tunes it, and measures it on the real models' shapes, in under
-# eight minutes (with Vulkan, twenty).
+# eight minutes (with Vulkan, twenty). With SYCL it takes twenty-six, and also measures Vulkan.
 # It needs no model, and writes all that it prints to one report.
-# Usage: check_gpu.sh [TERND] [FLAG...], such as build/cuda/ternd --device cuda:1, or --device vulkan
-# $REPORT names the report, and $TOTAL_SECONDS gives a slow card more time.
+# Usage: check_gpu.sh [TERND] [FLAG...], such as build/cuda/ternd --device cuda:1, --device vulkan or --device sycl
+# $REPORT names the report, and $TOTAL_SECONDS gives a slow card more time. $VULKAN_DEVICE is the card
+# that SYCL is compared with, if that is not vulkan:0.
 set -uo pipefail
 
 ternd=$(dirname "$(readlink -f "$0")")/ternd # as in the portable tarball
-[[ -x $ternd ]] || ternd=build/ternd
+[[ -x $ternd || ${*,,} != *sycl* ]] || ternd=build/sycl/ternd
+[[ -x $ternd || ${*,,} == *sycl* ]] || ternd=build/ternd
 if [[ ${1:--} != -* ]]; then
   ternd=$1
   shift
@@ -15,7 +17,8 @@ fi
 flags=("$@")
 [[ " $* " =~ \ (--device|-dev)[\ =] ]] || flags=(--device cuda "$@")
 report=${REPORT:-ternd-gpu-report.txt}
-[[ ${flags[*],,} == *vulkan* ]] && total_seconds=1200 || total_seconds=465
+[[ ${flags[*],,} =~ (--device|-dev)[\ =](vulkan|sycl) ]] && driver=${BASH_REMATCH[2]} || driver=cuda
+[[ $driver == cuda ]] && total_seconds=465 || total_seconds=1200
 total_seconds=${TOTAL_SECONDS:-$total_seconds}
 PATH=$PATH:/usr/lib/wsl/lib
 
@@ -58,9 +61,8 @@ check_cuda() {
   measure 8 "Qwen3.6: speed at depth, turbo3" "$qwen" "${deep[@]}" "${turbo[@]}"
 }
 
-# Both models fit in 12 GB. A first run also compiles every pipeline.
-check_vulkan() {
-  local llama=llama2-7b:q4_k_m
+# Both models fit in 12 GB. A first run also compiles every kernel.
+check_vulkan_or_sycl() {
   part 1 "The devices" "$ternd" devices
   part 1 "The build" "$ternd" --version
   part 50 "The selftest" "$ternd" selftest "${flags[@]}"
@@ -74,18 +76,28 @@ check_vulkan() {
   measure 8 "Bonsai 2: speed at depth, turbo3" "$bonsai" "${deep[@]}" "${turbo[@]}"
 }
 
+# These parts come on top of the total time. The last --device is the one that counts.
+compare_with_vulkan() {
+  local flags=("${flags[@]}" --device "${VULKAN_DEVICE:-vulkan}")
+  part 8 "Llama 2 on Vulkan: tuning" "$ternd" tune --synthetic "$llama" --seconds 40 "${flags[@]}"
+  measure 7 "Llama 2 on Vulkan: speed" "$llama" -p 512 -np 4
+  part 8 "Bonsai 2 on Vulkan: tuning" "$ternd" tune --synthetic "$bonsai" --seconds 40 "${flags[@]}"
+  measure 7 "Bonsai 2 on Vulkan: speed" "$bonsai" -p 512 -np 4 "${turbo[@]}"
+}
+
 check_everything() {
   local bonsai=bonsai2-27b:pq2_0 turbo=(--kv-cache-type turbo3) deep=(-p 0 -np 1 -d 32768)
-  local percent=0 status=0 summary=()
+  local llama=llama2-7b:q4_k_m percent=0 status=0 summary=()
   date -u
   uname -srm
   grep -m 1 'model name' /proc/cpuinfo
   grep MemTotal /proc/meminfo
-  if [[ ${flags[*],,} == *vulkan* ]]; then
-    check_vulkan
-  else
+  if [[ $driver == cuda ]]; then
     check_cuda
+  else
+    check_vulkan_or_sycl
   fi
+  [[ $driver != sycl ]] || compare_with_vulkan
 
   printf '\n==> Summary\n'
   printf '%s\n' "${summary[@]}"

@@ -19,7 +19,7 @@ def chat(server, messages=HELLO, **fields):
 
 
 def test_version():
-    back_ends = r"cpu(, cuda \(sm_\d+( sm_\d+)*\))?(, vulkan)?"
+    back_ends = r"cpu(, cuda \(sm_\d+( sm_\d+)*\))?(, vulkan)?(, sycl)?"
     version = succeed("--version")
     assert re.fullmatch(rf"ternd \d+\.\d+\.\d+ \(.+\), back ends: {back_ends}\n", version)
 

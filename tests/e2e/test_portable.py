@@ -99,13 +99,13 @@ def test_the_gpus_are_checked_before_anything_is_built(gpus, cause):
     assert result.returncode == 1 and cause in result.stderr
 
 
-def check_gpu(tmp_path, script, **variables):
+def check_gpu(tmp_path, script, device="cuda:1", **variables):
     """Gives the status, the report, and each part's outcome, for a stand-in of the program."""
     shutil.copy(REPOSITORY / "tests/bench/check_gpu.sh", tmp_path)
     write_script(tmp_path / "ternd", script)
     write_script(tmp_path / "nvidia-smi", "echo a made-up card")
     variables["PATH"] = f"{tmp_path}:{os.environ['PATH']}"
-    result = execute("./check_gpu.sh", "--device", "cuda:1", cwd=tmp_path, **variables)
+    result = execute("./check_gpu.sh", "--device", device, cwd=tmp_path, **variables)
     report = (tmp_path / "ternd-gpu-report.txt").read_text()
     assert result.stdout.startswith(report)
     rows = re.findall(r"(?m)^(\S.*?) +\d+ s  (.+)$", report.split("==> Summary")[1])
@@ -118,6 +118,13 @@ def test_the_check_of_a_gpu_runs_every_part_on_the_card_named(tmp_path):
     commands = re.findall(r"(?m)^ran (\w+) .*--device cuda:1$", report)
     assert commands == ["selftest", "tune", *["bench"] * 4, "tune", *["bench"] * 3]
     assert len(re.findall(r"(?m)^ran bench .*--profile", report)) == 2
+
+
+def test_the_check_of_an_arc_card_measures_both_of_its_back_ends(tmp_path):
+    status, report, _ = check_gpu(tmp_path, 'echo "ran $*"', "SYCL1", VULKAN_DEVICE="vulkan:2")
+    on_sycl = re.findall(r"(?m)^ran (\w+) .*--device SYCL1$", report)
+    assert status == 0 and on_sycl == ["selftest", *["tune", "bench", "bench"] * 2]
+    assert re.findall(r"(?m)^ran (\w+) .*--device vulkan:2$", report) == ["tune", "bench"] * 2
 
 
 def test_it_goes_on_after_a_part_fails_or_hangs(tmp_path):

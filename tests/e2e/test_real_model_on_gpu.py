@@ -1,4 +1,4 @@
-"""Real weights through CUDA, on a card or else emulated, and through Vulkan on lavapipe."""
+"""Real weights through CUDA, on a card or else emulated, Vulkan on lavapipe, and SYCL."""
 
 import shutil
 from statistics import mean
@@ -9,6 +9,7 @@ from emulated_gpu import on_gpu
 from harness import Server
 from lavapipe import on_lavapipe
 from real_models import SMALL_MODEL
+from sycl_runtime import on_sycl
 
 pytestmark = pytest.mark.full
 
@@ -22,11 +23,13 @@ MESSAGES = [
 def gpu_options(device):
     if device == "vulkan":
         return on_lavapipe(is_recent=True)
+    if device == "sycl":
+        return on_sycl()
     has_card = shutil.which("nvidia-smi") and "cuda (" in commands.succeed("--version")
     return {} if has_card else on_gpu()
 
 
-@pytest.mark.parametrize("device", ["cuda", "vulkan"])
+@pytest.mark.parametrize("device", ["cuda", "vulkan", "sycl"])
 def test_a_chat_with_a_turbo_cache_and_lookup_agrees_with_the_cpu(
     pull_model, start_server, tmp_path, device
 ):

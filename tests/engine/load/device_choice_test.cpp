@@ -194,7 +194,8 @@ TEST_F(ThreeCardsTest, WhatCannotBeMeantIsRefused) {
 }
 
 TEST_F(DeviceChoiceTest, OnlyAGpuHasANumber) {
-  EXPECT_THAT(choosing("cpu:0"), FailsWith("expected one of auto, cpu, cuda, vulkan, not 'cpu:0'"));
+  EXPECT_THAT(choosing("cpu:0"),
+              FailsWith("expected one of auto, cpu, cuda, vulkan, sycl, not 'cpu:0'"));
 }
 
 TEST(StartUp, AFailedCheckStopsItByName) {

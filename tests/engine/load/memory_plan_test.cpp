@@ -54,6 +54,21 @@ TEST(MemoryPlan, AContextThatWasAskedForNeverShrinks) {
                         "is available; lower model.context"));
 }
 
+TEST(MemoryPlan, ThePoolStaysWithinTheDevicesLargestAllocation) {
+  const auto plan_on_arc = [](const MemoryOptions& options) {
+    const MemoryNeeds needs{.devices = {{.weight_bytes = 4 * kGiB, .page_bytes = 32 * kMiB}},
+                            .state = {.page_bytes = 32 * kMiB}};
+    const DeviceMemory card{{.largest_allocation = 4 * kGiB - 8192}, 16 * kGiB};
+    return plan_memory(needs, 32768, options, {&card, 1});
+  };
+  EXPECT_EQ(plan_on_arc({}).pages, 127);
+  EXPECT_EQ(plan_on_arc({}).context, 8128);
+  EXPECT_EQ(plan_on_arc({.context = 8128}).context, 8128);
+  EXPECT_THAT([&] { plan_on_arc({.context = 16384}); },
+              FailsWith("a cache of 16384 tokens takes 8192 MiB, but the GPU allows only 4096 MiB "
+                        "in one allocation; lower model.context"));
+}
+
 TEST(MemoryPlan, TheTighterCapDecides) {
   EXPECT_EQ(plan({.cache_bytes = kGiB, .cache_tokens = 1000}, 20 * kGiB).pages, 16);
   EXPECT_EQ(plan({.cache_bytes = kGiB, .cache_tokens = 100000}, 20 * kGiB).pages, 128);
