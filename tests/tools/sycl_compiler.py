@@ -1,5 +1,5 @@
 #!/usr/bin/env python3
-"""Has Intel's compiler for GPUs build a program's SYCL kernels for an A770, which need not be there.
+"""Has Intel's compiler for GPUs build a program's SYCL kernels for an A770 that is not there.
 
 It fails if one does not build, if a quantized product has no packed dot product, or if one for
 few tokens spills. Debian 12's compiler is older than the SPIR-V, so that is first rewritten.
@@ -40,7 +40,7 @@ def assemble(module: Path, tools: Path, packages: Path) -> str:
         f"kernel.bc -o kernel.spv --spirv-max-version=1.3 --spirv-ext={EXTENSIONS}",
     ]:
         subprocess.run([tools / "llvm-spirv", *command.split()], cwd=folder, check=True)
-    flags = "compile -spirv_input -file kernel.spv -device acm-g10".split()
+    flags = ["compile", "-spirv_input", "-file", "kernel.spv", "-device", "acm-g10"]
     ocloc = packages / "usr/bin/ocloc"
     result = subprocess.run([ocloc, *flags], cwd=folder, env=env, capture_output=True)
     listings = list(folder.glob("*.asm"))
