@@ -53,6 +53,37 @@ install_packages() {
     --no-install-recommends -o DPkg::Lock::Timeout=300 "${missing[@]}" >&2
 }
 
+# provide_conda FOLDER PACKAGE...
+# Installs conda-forge's packages into build/FOLDER, unless they are there. Says why if it cannot.
+provide_conda() {
+  local prefix=$root/build/$1
+  [[ ! -e $prefix/installed ]] || return 0
+  if ! command -v micromamba >/dev/null; then
+    say "there is no micromamba to install build/$1 with"
+    return 1
+  fi
+  say "installing ${*:2} into build/$1"
+  rm -rf "$prefix"
+  micromamba create --quiet --yes --prefix "$prefix" -c conda-forge "${@:2}" >&2 &&
+    touch "$prefix/installed"
+}
+
+# fetch_debian_sources FOLDER PACKAGE...
+# Downloads Debian 12's source packages. Package lists of its own need no root.
+fetch_debian_sources() (
+  mkdir -p "$1"/{lists/partial,parts}
+  cd "$1" || exit
+  cat /etc/apt/sources.list /etc/apt/sources.list.d/*.list 2>/dev/null |
+    sed -n 's/^deb \(.* bookworm\)/deb-src \1/p' >sources.list || true
+  if [[ -e /etc/apt/sources.list.d/debian.sources ]]; then
+    sed 's/^Types: .*/Types: deb-src/' /etc/apt/sources.list.d/debian.sources >parts/debian.sources
+  fi
+  local apt=(apt-get -qq -o Dir::State::Lists="$PWD/lists" -o Dir::Cache="$PWD" -o Debug::NoLocking=true
+    -o Dir::Etc::SourceList="$PWD/sources.list" -o Dir::Etc::SourceParts="$PWD/parts")
+  "${apt[@]}" update || true
+  "${apt[@]}" source --download-only "${@:2}"
+)
+
 # The memory limit, in bytes, of this process's cgroup and of each above it, under either version.
 memory_limits() {
   local controllers path file

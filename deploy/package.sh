@@ -5,13 +5,14 @@ source "$(dirname "$(readlink -f "$0")")/build.sh"
 
 usage() {
   cat <<EOF
-Usage: deploy/package.sh [--cuda | --portable GPU...]
+Usage: deploy/package.sh [--cuda | --portable GPU... | --windows]
 
 Installs missing packages, builds ternd, and makes a .deb for this distribution in build/packages.
   --cuda              builds for every supported NVIDIA GPU too
   --portable GPU...   makes a tarball instead, which needs nothing installed but NVIDIA's driver.
                       A GPU is a compute capability: 86 for an RTX 3090, 89 for a 4090, 120 for a 5090
-Both need NVIDIA's toolkit.
+  --windows           makes a zip for Windows instead, with a cross compiler that micromamba installs
+The first two need NVIDIA's toolkit.
 EOF
 }
 
@@ -40,11 +41,20 @@ make_tarball() {
   deploy/portable/bundle.sh build/ternd build/packages
 }
 
+make_zip() {
+  # shellcheck source=deploy/windows/tools.sh
+  source "$root/deploy/windows/tools.sh"
+  provide_windows_tools
+  build windows ternd
+  deploy/windows/bundle.sh build/windows build/packages
+}
+
 cd "$root"
 case $* in
   "") make_deb release build OFF ;;
   --cuda) make_deb cuda build/cuda ON ;;
   --portable | "--portable "*) make_tarball "${@:2}" ;;
+  --windows) make_zip ;;
   -h | --help) usage ;;
-  *) die "it takes --cuda or --portable; see --help" ;;
+  *) die "it takes --cuda, --portable or --windows; see --help" ;;
 esac

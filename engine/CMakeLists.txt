@@ -1,12 +1,3 @@
-find_package(Boost 1.81 REQUIRED CONFIG COMPONENTS json GLOBAL)
-find_package(fmt REQUIRED GLOBAL)
-find_package(OpenSSL REQUIRED GLOBAL)
-find_package(PkgConfig REQUIRED)
-pkg_check_modules(PCRE2 REQUIRED IMPORTED_TARGET GLOBAL libpcre2-8)
-pkg_check_modules(XXHASH REQUIRED IMPORTED_TARGET GLOBAL libxxhash)
-# Its pkg-config file defines UTF8PROC_EXPORTS, which is for building the library itself.
-find_library(UTF8PROC_LIBRARY utf8proc REQUIRED)
-
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cpp)
 ternd_drop_other_systems(sources)
 # Their loops run over every weight of a model or pixel of a picture, and -O2 does not vectorise them.

@@ -1,18 +1,5 @@
 option(TERND_SYSTEMD "Report to systemd through libsystemd, and install the units" ON)
 
-find_package(Boost 1.81 REQUIRED CONFIG COMPONENTS url GLOBAL)
-find_package(CLI11 REQUIRED GLOBAL)
-find_package(CURL REQUIRED GLOBAL)
-find_package(spdlog REQUIRED GLOBAL)
-find_package(SQLite3 REQUIRED GLOBAL)
-find_package(yaml-cpp REQUIRED GLOBAL)
-pkg_check_modules(PROMETHEUS REQUIRED IMPORTED_TARGET GLOBAL prometheus-cpp-core)
-pkg_check_modules(LIBPQ REQUIRED IMPORTED_TARGET GLOBAL libpq)
-pkg_check_modules(COMPRESSION REQUIRED IMPORTED_TARGET GLOBAL zlib libzstd)
-pkg_check_modules(PICTURES REQUIRED IMPORTED_TARGET GLOBAL
-                  libexif libjpeg libpng libwebp libwebpdemux)
-find_package(GIF REQUIRED GLOBAL)
-
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cpp)
 ternd_drop_other_systems(sources)
 list(FILTER sources EXCLUDE REGEX "/main\\.cpp$")
@@ -23,7 +10,7 @@ endif()
 add_library(ternd_server STATIC)
 ternd_add_sources(ternd_server ${sources}
   ALONE cli/command.cpp http/connection.cpp http/listener.cpp http/stream.cpp
-        base/service_manager.cpp base/version.cpp)
+        base/linux/service_manager.cpp base/version.cpp)
 target_link_libraries(ternd_server
   PUBLIC ternd_engine Boost::json spdlog::spdlog PkgConfig::PROMETHEUS CLI11::CLI11
          PkgConfig::COMPRESSION
@@ -33,7 +20,7 @@ target_link_libraries(ternd_server
 if(TERND_SYSTEMD)
   pkg_check_modules(SYSTEMD REQUIRED IMPORTED_TARGET GLOBAL libsystemd)
   target_link_libraries(ternd_server PRIVATE PkgConfig::SYSTEMD)
-  set_source_files_properties(base/service_manager.cpp PROPERTIES COMPILE_DEFINITIONS TERND_SYSTEMD)
+  set_source_files_properties(base/linux/service_manager.cpp PROPERTIES COMPILE_DEFINITIONS TERND_SYSTEMD)
 endif()
 
 add_subdirectory(web)

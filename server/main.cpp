@@ -33,11 +33,11 @@ int main(int argc, char** argv) {
   using namespace ternd;
   try {
     prepare_process();
-    const Command commands[] = {serve_command(),        run_command(),        pull_command(),
-                                convert_command(),      inspect_command(),    bench_command(),
-                                tune_command(),         perplexity_command(), selftest_command(),
-                                check_config_command(), keygen_command(),     usage_command(),
-                                cache_command(),        devices_command(),    reload_command()};
+    const Command commands[] = {
+        serve_command(),    run_command(),          pull_command(),   convert_command(),
+        inspect_command(),  bench_command(),        tune_command(),   perplexity_command(),
+        selftest_command(), check_config_command(), keygen_command(), usage_command(),
+        cache_command(),    devices_command(),      reload_command(), service_command()};
     run_command_line(commands, read_arguments(argc, argv));
   } catch (const std::bad_alloc&) {
     return report_failure("out of memory");

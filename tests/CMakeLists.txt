@@ -1,7 +1,8 @@
-find_package(GTest REQUIRED)
 include(GoogleTest)
-
-add_subdirectory(emulator)
+if(NOT WIN32)
+  find_package(GTest REQUIRED)
+  add_subdirectory(emulator)
+endif()
 
 file(GLOB support_sources CONFIGURE_DEPENDS support/*.cpp)
 add_library(test_support STATIC)
@@ -14,15 +15,13 @@ set_source_files_properties(support/files.cpp PROPERTIES
 set(without_cuda ternd_engine ternd_drivers ternd_cuda_absent)
 set(with_emulator ternd_engine ternd_drivers ternd_cuda_emulated)
 
-add_executable(ternd_emulated ../server/main.cpp)
-target_link_libraries(ternd_emulated PRIVATE ternd_server ${with_emulator})
-
 add_executable(write_tiny_model tools/write_tiny_model.cpp)
 target_link_libraries(write_tiny_model PRIVATE test_support ${without_cuda})
 
 # One program for each folder, named FOLDER_tests.
 function(ternd_test_program folder)
   file(GLOB_RECURSE sources CONFIGURE_DEPENDS ${folder}/*.cpp)
+  ternd_drop_other_systems(sources)
   if(NOT sources)
     return()
   endif()
@@ -38,7 +37,6 @@ ternd_test_program(kernels ternd_kernels)
 ternd_test_program(engine test_support ${without_cuda})
 ternd_test_program(simulation test_support ${without_cuda})
 ternd_test_program(parity test_support ${without_cuda})
-ternd_test_program(cuda test_support ${with_emulator})
 ternd_test_program(server ternd_server test_support ${without_cuda})
 
 # One process runs them all, so that they share their pipelines.
@@ -64,6 +62,20 @@ if(TERND_SYCL)
   target_compile_options(sycl_tests PRIVATE -O0)
   target_link_libraries(sycl_tests PRIVATE test_support ${without_cuda} GTest::gmock GTest::gtest_main)
 endif()
+
+# The rest needs the CUDA emulator, or is for those who develop on Linux.
+if(WIN32)
+  foreach(name IN ITEMS ../ternd write_tiny_model engine_tests kernels_tests parity_tests server_tests
+                        simulation_tests vulkan_tests)
+    configure_file(windows/launch.sh ${name} COPYONLY)
+  endforeach()
+  return()
+endif()
+
+add_executable(ternd_emulated ../server/main.cpp)
+target_link_libraries(ternd_emulated PRIVATE ternd_server ${with_emulator})
+
+ternd_test_program(cuda test_support ${with_emulator})
 
 add_subdirectory(instruction_sets)
 

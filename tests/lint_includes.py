@@ -8,17 +8,24 @@ from pathlib import Path, PurePosixPath
 
 PROJECT_INCLUDE = re.compile(r'^\s*#\s*include\s+"([^"]+)"', re.MULTILINE)
 
-# POSIX's and Linux's headers. The C library's are listed by their .h names, which code uses to
-# reach the POSIX functions in them; standard C++ has <cstring> and the like.
+# POSIX's, Linux's and Windows' headers. The C library's are listed by their .h names, which code
+# uses to reach the POSIX functions in them; standard C++ has <cstring> and the like.
 SYSTEM_INCLUDE = re.compile(
     r"^\s*#\s*include\s+<((?:(?:sys|linux|asm|arpa|net|netinet)/\w+"
     r"|dirent|dlfcn|fcntl|glob|grp|ifaddrs|langinfo|link|malloc|netdb|poll|pthread|pwd|sched|semaphore"
-    r"|spawn|strings|syslog|termios|unistd|locale|signal|stdio|stdlib|string|time|wctype)\.h)>",
+    r"|spawn|strings|syslog|termios|unistd|locale|signal|stdio|stdlib|string|time|wctype"
+    r"|aclapi|direct|io|process|sddl|shlobj|timeapi|win\w+|ws2\w+)\.h)>",
     re.MULTILINE,
 )
 
+# CMake chooses a system's files, so no code asks which system it is compiled for.
+SYSTEM_MACRO = re.compile(r"\b(_WIN32|_WIN64|WIN32|__MINGW\d\d__|_MSC_VER|__linux__)\b")
+
 # Only these folders may include them, so a port to another system changes nothing else.
-SYSTEM_FOLDERS = ("kernels/os", "engine/base", "server/base")
+SYSTEM_FOLDERS = (
+    "kernels/os",
+    *(f"{part}/base/{system}" for part in ("engine", "server") for system in ("linux", "windows")),
+)
 
 # A folder may include those that it lists here, and whatever they may include. A subfolder that has
 # no row counts as its parent. docs/architecture.md says what each folder is for.
@@ -73,8 +80,6 @@ EXCEPTIONS = {
     # Compiled as SYCL, these two take their definitions from that back end.
     ("kernels/cuda/device.cuh", "kernels/sycl/instructions.h"),
     ("kernels/cuda/wide.cuh", "kernels/sycl/narrow.h"),
-    # It calls memmem, since no search in standard C++ takes linear time on every input.
-    ("server/jinja/strings.cpp", "string.h"),
 }
 
 
@@ -111,10 +116,13 @@ def faults(includes: dict[str, list[str]]) -> Iterator[str]:
 
 
 def system_faults(path: str, text: str) -> Iterator[str]:
-    if folder_of(path) not in (None, *SYSTEM_FOLDERS):
-        for header in SYSTEM_INCLUDE.findall(text):
-            if (path, header) not in EXCEPTIONS:
-                yield f"{path}: <{header}> belongs in one of {', '.join(SYSTEM_FOLDERS)}"
+    for macro in SYSTEM_MACRO.findall(text):
+        yield f"{path}: code may not ask for {macro}; give each system a file in its own folder"
+    if folder_of(path) is None or str(PurePosixPath(path).parent) in SYSTEM_FOLDERS:
+        return
+    own = [name for name in PROJECT_INCLUDE.findall(text) if re.search("/(linux|windows)/", name)]
+    for header in SYSTEM_INCLUDE.findall(text) + own:
+        yield f"{path}: {header} may be included only in {', '.join(SYSTEM_FOLDERS)}"
 
 
 def check_includes(root: Path, files: Iterable[Path]) -> bool:

@@ -2,6 +2,8 @@
 set -euo pipefail
 # shellcheck source=deploy/build.sh
 source "$(dirname "$(readlink -f "$0")")/../deploy/build.sh"
+# shellcheck source=deploy/windows/tools.sh
+source "$root/deploy/windows/tools.sh"
 
 venv=$root/build/venv
 skipped=()
@@ -23,6 +25,7 @@ Installs what the tests need, and runs stages: by default the first two, and wit
   vulkan-compilers  Mesa's Intel and AMD compilers build every pipeline, and the hot ones do not spill
   containers        builds and runs the images, the Compose files and the Kubernetes manifests; needs root
   sycl              every check, tiny models and a real one through SYCL, on Intel's runtime for CPUs
+  windows           cross-compiles, and runs the tests, the zip and the service under Wine
   alone             compiles each source file by itself, with no linking
   newest-boost      compiles, with no linking, against the newest Boost
   asan, tsan        the tests of release under the sanitizers, less repetitions
@@ -44,21 +47,6 @@ provide_aider() {
   [[ -z ${AIDER:-} ]] || return 0
   install_python_packages "$root/build/aider" tests/requirements-aider.txt
   export AIDER=$root/build/aider/bin/aider
-}
-
-# provide_conda FOLDER PACKAGE...
-# Installs conda-forge's packages into build/FOLDER, unless they are there. Says why if it cannot.
-provide_conda() {
-  local prefix=$root/build/$1
-  [[ ! -e $prefix/installed ]] || return 0
-  if ! command -v micromamba >/dev/null; then
-    say "there is no micromamba to install build/$1 with"
-    return 1
-  fi
-  say "installing ${*:2} into build/$1"
-  rm -rf "$prefix"
-  micromamba create --quiet --yes --prefix "$prefix" -c conda-forge "${@:2}" >&2 &&
-    touch "$prefix/installed"
 }
 
 # skip TEXT: says so now, and again at the end.
@@ -303,6 +291,30 @@ stage_sycl() {
   python3 tests/tools/sycl_compiler.py build/sycl/ternd build/dpcpp build/ocloc --jobs "$(job_count)"
 }
 
+stage_windows() {
+  local obstacle model
+  obstacle=$(windows_obstacle)
+  install_packages iproute2
+  unshare --map-root-user --net true || obstacle="Wine runs only in a network namespace"
+  if [[ -n $obstacle ]]; then
+    skip "the build for Windows, since $obstacle"
+    return
+  fi
+  install_packages wine64 xvfb
+  provide_windows_tools
+  provide_lavapipe || true
+  # Wine reaches no hub, so the Linux build fetches the model.
+  build_tests release ternd
+  if model=$(build/ternd pull HuggingFaceTB/SmolLM2-135M-Instruct \
+    --cache-dir "${TERND_TEST_MODELS:-$windows_tools/models}"); then
+    local -x REAL_MODEL=$model
+  else
+    skip "a real model under Wine, since it could not be downloaded"
+  fi
+  build windows all -DTERND_BUILD_TESTS=ON
+  tests/windows/run.sh build/windows
+}
+
 stage_alone() {
   cmake --preset debug -B build/alone --log-level=WARNING -DTERND_WERROR=ON \
     -DTERND_FOLDER_UNITS=OFF -DTERND_VNNI_KERNELS=ON >/dev/null
@@ -350,7 +362,7 @@ stage_tsan() {
 
 case $* in
   "") stages=(release lint) ;;
-  --full) stages=(release lint fuzz slow systemd instruction-sets emulator gpu-targets vulkan vulkan-compilers containers sycl alone newest-boost asan tsan) ;;
+  --full) stages=(release lint fuzz slow systemd instruction-sets emulator gpu-targets vulkan vulkan-compilers containers sycl alone newest-boost asan tsan windows) ;;
   -h | --help) usage && exit ;;
   *) stages=("$@") ;;
 esac

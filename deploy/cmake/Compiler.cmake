@@ -23,7 +23,7 @@ endif()
 
 # What is installed is always linked by the system's own linker.
 find_program(MOLD_PROGRAM mold)
-if(MOLD_PROGRAM AND CMAKE_BUILD_TYPE STREQUAL "Debug")
+if(MOLD_PROGRAM AND CMAKE_BUILD_TYPE STREQUAL "Debug" AND NOT WIN32)
   add_link_options(-fuse-ld=mold)
 endif()
 

@@ -1,10 +1,15 @@
 #pragma once
 
+#include <cstdio>
+
 namespace ternd {
 
 enum class LogTarget { kTerminal, kFile, kJournal, kPipe };
 
-// Where standard error leads.
+// Standard error, unless this is Windows' service and cannot have one.
+std::FILE* log_stream();
+
+// Where that stream leads.
 LogTarget log_target();
 
 }  // namespace ternd

@@ -2,7 +2,7 @@
 
 #include <spdlog/async.h>
 #include <spdlog/pattern_formatter.h>
-#include <spdlog/sinks/stdout_color_sinks.h>
+#include <spdlog/sinks/ansicolor_sink.h>
 #include <spdlog/spdlog.h>
 
 #include <algorithm>
@@ -86,7 +86,8 @@ const char* text_log_pattern() {
 
 std::shared_ptr<spdlog::logger> make_logger(const std::string& name, LogLevel level) {
   auto logger = std::make_shared<spdlog::logger>(
-      name, std::make_shared<spdlog::sinks::stderr_color_sink_mt>());
+      name, std::make_shared<spdlog::sinks::ansicolor_sink<spdlog::details::console_mutex>>(
+                log_stream(), spdlog::color_mode::automatic));
   logger->set_level(spdlog_level(level));
   return logger;
 }

@@ -11,6 +11,7 @@ namespace ternd {
 // A new subcommand is declared here, and listed in main.cpp.
 Command serve_command();
 Command reload_command();
+Command service_command();
 Command run_command();
 Command pull_command();
 Command convert_command();

@@ -21,7 +21,7 @@ namespace fs = std::filesystem;
 std::set<fs::path> model_files_in(const fs::path& folder) try {
   std::set<fs::path> files;
   for (const fs::directory_entry& entry : fs::directory_iterator(folder)) {
-    const std::string name = entry.path().filename();
+    const std::string name = entry.path().filename().string();
     std::error_code unreadable;
     if (lower_case(name).ends_with(".gguf") && !name.starts_with('.') &&
         hub::kind_of_file(name) == hub::FileKind::kModel && !entry.is_directory(unreadable)) {
@@ -51,7 +51,7 @@ Config model_in_folder(Config config, const fs::path& file) {
     config.projector.path.clear();
     config.choices.erase("model.mmproj");
   }
-  config.model = file;
+  config.model = file.string();
   config.model_name.clear();
   config.model_name = to_valid_utf8(model_name(config));  // JSON and metrics' labels need that
   config.choices["model.path"] = {config.model, kFolderOrigin};

@@ -20,7 +20,7 @@ void pull_models_of(const Config& config) {
     const std::filesystem::path path = fetch_model(model);
     fetch_projector(model);
     if (is_hub_name(model.draft_model)) fetch_draft(model);
-    if (is_hub_name(model.model)) std::puts(path.c_str());
+    if (is_hub_name(model.model)) std::puts(path.string().c_str());
   }
 }
 
@@ -41,7 +41,7 @@ Command pull_command() {
   const auto read_config = add_setting_options(command, {Section::kDownload, Section::kLog});
   command.run = [name, read_config] {
     if (!*name) return pull_models_of(read_config());
-    std::puts(fetch_model_or_head(**name, read_config()).c_str());
+    std::puts(fetch_model_or_head(**name, read_config()).string().c_str());
   };
   return command;
 }

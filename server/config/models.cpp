@@ -80,7 +80,7 @@ void settle_hub_file(Config& config) {
   if (config.hub_file.empty()) return;
   if (!is_hub_name(config.model)) fail("--hf-file needs a repository; pass -hf OWNER/REPO");
   HubName name = parse_hub_name(config.model);
-  name.quant = std::filesystem::path(config.hub_file).filename();
+  name.quant = std::filesystem::path(config.hub_file).filename().string();
   config.model = config.choices.at("model.path").text = to_string(parse_hub_name(to_string(name)));
 }
 

@@ -88,7 +88,8 @@ class Transfer {
       if (const auto file = environment_variable(name)) set(CURLOPT_CAINFO, file->c_str());
     }
     if (const auto folder = environment_variable("SSL_CERT_DIR")) {
-      set(CURLOPT_CAPATH, folder->c_str());
+      // Windows' libcurl reads no such folder, and refuses the option.
+      curl_easy_setopt(curl_.get(), CURLOPT_CAPATH, folder->c_str());
     }
   }
 

@@ -6,9 +6,22 @@ import subprocess
 
 import pytest
 from agent_model import agent, agent_model  # noqa: F401
-from harness import BUILD_DIR, Server
+from harness import BUILD_DIR, IS_WINDOWS, REPOSITORY, Server
 from postgres import running_postgres
 from real_models import pull_model, real_model, smol  # noqa: F401
+
+
+def pytest_collection_modifyitems(items):
+    """Under Wine, skips the tests that need Linux, each for the reason above its line."""
+    if not IS_WINDOWS:
+        return
+    reason = ""
+    for line in (REPOSITORY / "tests/windows/linux_only_tests.txt").read_text().splitlines():
+        if line.startswith("#"):
+            reason = line.removeprefix("# ")
+        for item in items:
+            if line and item.nodeid.removeprefix("tests/e2e/").startswith(line):
+                item.add_marker(pytest.mark.skip(reason))
 
 
 @pytest.fixture(scope="session", autouse=True)

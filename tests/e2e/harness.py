@@ -4,11 +4,14 @@ import http.client
 import json
 import os
 import re
+import signal
 import socket
 import ssl
 import subprocess
+import threading
 import time
 from collections.abc import Callable, Mapping, Sequence
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -18,6 +21,7 @@ import pytest
 REPOSITORY = Path(__file__).resolve().parents[2]
 BUILD_DIR = REPOSITORY / os.environ.get("TERND_BUILD_DIR", "build")
 PROGRAM = BUILD_DIR / "ternd"
+IS_WINDOWS = (BUILD_DIR / "ternd.exe").exists()  # and then PROGRAM runs it under Wine
 
 # Only a hang runs into it, even in a sanitizer build on a busy machine.
 PATIENCE_SECONDS = 180.0
@@ -49,6 +53,24 @@ def shared_template(name: str) -> Path:
     return path
 
 
+class WineProcess(subprocess.Popen[Any]):
+    """Windows has Ctrl-C for SIGTERM, which Wine makes of SIGINT, and `ternd reload` for SIGHUP."""
+
+    def __init__(self, command: list[str], **options: Any) -> None:
+        super().__init__(command, **options)
+        self._environment = options["env"]
+
+    def send_signal(self, number: int) -> None:
+        if number == signal.SIGHUP:
+            ask = partial(subprocess.run, env=self._environment, capture_output=True)
+            threading.Thread(target=ask, args=([PROGRAM, "reload"],), daemon=True).start()
+        else:
+            super().send_signal(signal.SIGINT if number == signal.SIGTERM else number)
+
+
+Process = WineProcess if IS_WINDOWS else subprocess.Popen
+
+
 class Server:
     """A `ternd serve` on `port` or a free one, ready once made. Its state is beside its log.
 
@@ -71,7 +93,7 @@ class Server:
         self._tls = tls
         self.state_dir = log_path.parent / "state"
         with log_path.open("wb") as log:
-            self.process = subprocess.Popen(
+            self.process = Process(
                 [str(program), "serve", *map(str, arguments), "--port", str(port)],
                 stdin=subprocess.DEVNULL,
                 stdout=log,

@@ -13,7 +13,7 @@ from pathlib import Path
 
 import pytest
 from commands import command_line, refuse, succeed
-from harness import PATIENCE_SECONDS, clean_environment, wait_until
+from harness import PATIENCE_SECONDS, Process, clean_environment, wait_until
 from mock_hub import MockHub
 from tiny_folder import write_tiny_folder
 
@@ -57,7 +57,7 @@ def start(hub):
     def start(*arguments):
         pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
         environment = clean_environment(hub.env)
-        processes.append(subprocess.Popen(command_line(*arguments), env=environment, **pipes))
+        processes.append(Process(command_line(*arguments), env=environment, **pipes))
         return processes[-1]
 
     yield start

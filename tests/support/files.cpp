@@ -1,8 +1,8 @@
 #include "tests/support/files.h"
 
 #include <boost/crc.hpp>
-#include <cstdlib>
 #include <fstream>
+#include <random>
 #include <sstream>
 
 #include "engine/base/error.h"
@@ -42,9 +42,10 @@ uint32_t file_crc32(const std::filesystem::path& path) {
 }
 
 TemporaryFolder::TemporaryFolder() {
-  std::string name = fs::temp_directory_path() / "ternd-test-XXXXXX";
-  if (mkdtemp(name.data()) == nullptr) fail("cannot create {}", name);
-  path_ = name;
+  std::random_device random;
+  do {
+    path_ = fs::temp_directory_path() / fmt::format("ternd-test-{:08x}", random());
+  } while (!fs::create_directory(path_));
 }
 
 TemporaryFolder::~TemporaryFolder() {

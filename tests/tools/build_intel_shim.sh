@@ -3,20 +3,12 @@
 # package has it, so it comes from the source of that Mesa.
 # Usage: build_intel_shim.sh FOLDER
 set -euo pipefail
+# shellcheck source=deploy/build.sh
+source "$(dirname "$(readlink -f "$0")")/../../deploy/build.sh"
 
 [[ ! -e $1/shim.so ]] || exit 0
-mkdir -p "$1"/{lists/partial,parts} && cd "$1"
-
-# Package lists of its own need no root.
-cat /etc/apt/sources.list /etc/apt/sources.list.d/*.list 2>/dev/null |
-  sed -n 's/^deb \(.* bookworm\)/deb-src \1/p' >sources.list || true
-if [[ -e /etc/apt/sources.list.d/debian.sources ]]; then
-  sed 's/^Types: .*/Types: deb-src/' /etc/apt/sources.list.d/debian.sources >parts/debian.sources
-fi
-apt=(apt-get -qq -o Dir::State::Lists="$PWD/lists" -o Dir::Cache="$PWD" -o Debug::NoLocking=true
-  -o Dir::Etc::SourceList="$PWD/sources.list" -o Dir::Etc::SourceParts="$PWD/parts")
-"${apt[@]}" update || true
-"${apt[@]}" source --download-only mesa
+fetch_debian_sources "$1" mesa
+cd "$1"
 tar --extract --file mesa_*.orig.tar.gz --strip-components 1 --wildcards '*/include' \
   '*/src/drm-shim' '*/src/util' '*/src/c11' '*/src/intel' '*/src/compiler'
 

@@ -80,13 +80,18 @@ class DiskKeeperTest : public testing::Test {
   std::optional<DiskKeeper> keeper_;
 };
 
-TEST_F(DiskKeeperTest, PagesOutliveTheProcessAndAreWrittenOnceForTheirOwnerAlone) {
+TEST_F(DiskKeeperTest, PagesOutliveTheProcessAndAreWrittenOnce) {
   start(10);
   EXPECT_EQ(write("x", 4), 4);
   start(10);
   EXPECT_EQ(write("x", 5), 5);
   EXPECT_EQ(keeper_->stats().counters.written_pages, 1);
   EXPECT_EQ(readable("x"), 5);
+}
+
+TEST_F(DiskKeeperTest, PagesAreForTheirOwnerAlone) {
+  start(10);
+  EXPECT_EQ(write("x", 4), 4);
   EXPECT_EQ(fs::status(root_).permissions(), fs::perms::owner_all);
   for (const fs::directory_entry& entry : fs::recursive_directory_iterator(root_)) {
     EXPECT_EQ(entry.status().permissions(), fs::perms(entry.is_directory() ? 0700 : 0600));

@@ -1,31 +1,22 @@
 #pragma once
 
-#include <arpa/inet.h>
 #include <gtest/gtest.h>
-#include <sys/socket.h>
-#include <unistd.h>
 
 #include <chrono>
+#include <cstdint>
+#include <span>
 #include <string>
 #include <string_view>
-
-#include "kernels/check.h"
 
 namespace ternd::test {
 
 inline constexpr auto kPatience = std::chrono::seconds(60);
 
-// Sends one request to a port on loopback.
+// Sends one request to a port on loopback. Each system's folder has its calls.
 class Client {
  public:
-  Client(int port, std::string_view request) : socket_(socket(AF_INET, SOCK_STREAM, 0)) {
-    const timeval timeout{.tv_sec = kPatience.count()};
-    setsockopt(socket_, SOL_SOCKET, SO_RCVTIMEO, &timeout, sizeof timeout);
-    const sockaddr_in address{AF_INET, htons(port), {htonl(INADDR_LOOPBACK)}};
-    TERND_CHECK(connect(socket_, reinterpret_cast<const sockaddr*>(&address), sizeof address) == 0);
-    TERND_CHECK(send(socket_, request.data(), request.size(), 0) == std::ssize(request));
-  }
-  ~Client() { close(socket_); }
+  Client(int port, std::string_view request);
+  ~Client();
   Client(const Client&) = delete;
 
   // Up to `marker` at least, or with none to the end of the connection.
@@ -33,7 +24,7 @@ class Client {
     std::string text;
     while (marker.empty() || text.find(marker) == std::string::npos) {
       char buffer[4096];
-      const ssize_t count = recv(socket_, buffer, sizeof buffer, 0);
+      const int64_t count = receive(buffer);
       EXPECT_GE(count, 0);
       if (count <= 0) break;
       text.append(buffer, count);
@@ -42,6 +33,8 @@ class Client {
   }
 
  private:
+  int64_t receive(std::span<char> buffer) const;
+
   int socket_;
 };
 

@@ -153,7 +153,7 @@ TEST(SyntheticModel, EveryShapeLoadsAndGivesFiniteVariedResults) {
 }
 
 TEST(SyntheticModel, IsRefusedIfItDoesNotFit) {
-  for (const int64_t available_bytes : {100'000'000L, 7'000'000'000L}) {
+  for (const int64_t available_bytes : {100'000'000LL, 7'000'000'000LL}) {
     EXPECT_THAT(
         [&] {
           make_synthetic_model(parse_synthetic_spec("bonsai2-27b:pq2_0"), MemoryOptions(),

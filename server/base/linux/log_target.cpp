@@ -8,6 +8,8 @@
 
 namespace ternd {
 
+std::FILE* log_stream() { return stderr; }
+
 LogTarget log_target() {
   if (isatty(STDERR_FILENO) != 0) return LogTarget::kTerminal;
   struct stat target {};

@@ -3,12 +3,15 @@
 #include <fmt/core.h>
 #include <gmock/gmock.h>
 #include <gtest/gtest.h>
+#include <sys/socket.h>
 #include <sys/un.h>
+#include <unistd.h>
 
 #include <atomic>
 #include <future>
 #include <thread>
 
+#include "kernels/check.h"
 #include "server/tenants/accounts.h"
 #include "tests/server/chat/chat_tokenizer.h"
 #include "tests/server/http/client.h"
