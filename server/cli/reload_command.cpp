@@ -8,7 +8,7 @@ namespace ternd {
 Command reload_command() {
   return {.name = "reload",
           .summary = "Have the service read its settings again, and wait until they hold",
-          .example = "sudo ternd reload",
+          .example = "ternd reload",
           .run = [] {
             const std::string fault = request_reload();
             if (!fault.empty()) fail("the reload failed: {}", fault);

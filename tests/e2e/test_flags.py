@@ -140,7 +140,7 @@ def test_the_manual_has_every_flag_of_every_command():
         manual = "".join((REPOSITORY / "docs" / f"{page}.md").read_text() for page in pages)
         names = re.findall(r"(?m)^  (-\S+)", succeed(command, "--help"))
         flags = {flag for group in names for flag in group.split(",")} - {"-h", "--help"}
-        assert flags
+        assert flags or command in ("reload", "service")  # those two have none
         return [(command, flag) for flag in flags if not re.search(rf"`{flag}[` ]", manual)]
 
     assert unlisted("serve", "configuration") == []
