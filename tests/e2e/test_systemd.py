@@ -41,7 +41,9 @@ class Service:
     def configure(self, *names, **more):
         for name in set(names) - self.keys.keys():
             self.keys[name] = json.loads(self.run(f"ternd keygen --json {name}"))
-        tenants = [{"name": name, "keys": [self.keys[name]["hash"]]} for name in names]
+        tenants = [
+            {"name": name, "keys": [self.keys[name]["hash"]], "admin": True} for name in names
+        ]
         self.write(SETTINGS, json.dumps({"model": MODEL, "tenants": tenants} | more, indent=1))
 
     def restart(self, *lines):
@@ -206,8 +208,6 @@ def test_the_cache_is_sized_within_memory_max(service):
         text = service.call("ann", "/metrics | grep memory_bytes")
         return float(re.search(r"(?m)^ternd_model_memory_bytes\S* (\S+)", text)[1])
 
-    service.configure("ann", model=MODEL | {"context": 65536}, engine={"slots": 64})
-    service.run("systemctl reload ternd")
     assert planned_bytes() > 700 * MIB
     service.restart("MemoryMax=700M")
     assert planned_bytes() < 700 * MIB
@@ -225,7 +225,8 @@ def test_a_purge_stops_it_and_keeps_only_the_ledger_and_the_models(machine):
     pid = machine.show("MainPID")
     machine.journal()
     machine.run("dpkg --purge ternd")
-    assert priorities(machine.journal(), "Deactivated successfully")
+    print(*(journal := machine.journal()), sep="\n")
+    assert priorities(journal, "Deactivated successfully")
     gone = [f"/proc/{pid}", "/usr/bin/ternd", "/etc/ternd", "/run/ternd", "/var/cache/ternd"]
     gone += ["/var/cache/private/ternd", "/etc/systemd/system/*.wants/ternd.service"]
     kept = ["/srv/ternd/models/tiny.gguf", "/var/lib/ternd/usage.db"]

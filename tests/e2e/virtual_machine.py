@@ -22,7 +22,7 @@ class Machine:
     """`files` appear in /root under their keys. What the machine writes to its disk is dropped."""
 
     def __init__(self, system: Path, files: Mapping[str, Path], folder: Path) -> None:
-        with tarfile.open(folder / "files.tar", "w") as archive:
+        with tarfile.open(folder / "files.tar", "w", dereference=True) as archive:
             for name, path in files.items():
                 archive.add(path, name)
         self._console = folder / "console.log"
@@ -54,7 +54,8 @@ class Machine:
 
     def attempt(self, script: str) -> tuple[int, str]:
         """Gives the exit status of a script for `bash -e`, and all that it printed."""
-        self._scripts.write(script.encode() + b"\0")
+        # Straight to the port, which is a terminal, programs would add colours and pagers.
+        self._scripts.write(f"{{ {script}\n}} 2>&1 | cat\0".encode())
         self._scripts.flush()
         return self._receive()
 

@@ -38,20 +38,21 @@ list_machine_packages() {
 }
 
 make_disk() {
-  local packages
+  local packages recipe shell=$root/tests/systemd/serial-shell.service
   packages=$(list_machine_packages)
-  [[ $(cat "$folder/packages" 2>/dev/null) != "$packages" ]] || return 0
+  recipe="$packages $(sha256sum <"$shell")"
+  [[ $(cat "$folder/recipe" 2>/dev/null) != "$recipe" ]] || return 0
   say "making a Debian 12 in ${folder#"$root/"}"
-  rm -rf "$folder"/{packages,disk,system}
+  rm -rf "$folder"/{recipe,disk,system}
   mmdebstrap --quiet --variant=apt --include="$packages" \
-    --customize-hook="upload '$root/tests/systemd/serial-shell.service' /etc/systemd/system/serial-shell.service" \
+    --customize-hook="upload '$shell' /etc/systemd/system/serial-shell.service" \
     bookworm "$folder/system.tar" ${MIRROR:+"$MIRROR"}
   mkdir "$folder/system"
   (cd "$folder" && PATH=$PATH:/sbin fakeroot sh -ec \
     'tar -xf system.tar -C system --exclude "./dev/*"; mke2fs -q -t ext4 -d system disk 2G >/dev/null')
   cp "$folder"/system/boot/vmlinuz-* "$folder/kernel"
   rm -rf "$folder"/system{,.tar}
-  echo "$packages" >"$folder/packages"
+  echo "$recipe" >"$folder/recipe"
 }
 
 mkdir -p "$folder"
