@@ -43,8 +43,8 @@ void use_cluster(const Config& config, std::string_view remedy,
   fail("cannot use {}: {}; {}", without_password(config.cluster.database), error.what(), remedy);
 }
 
-void print_report(const UsageOptions& options, const Config& config, std::string_view place,
-                  const std::function<UsageReport(const UsageQuery&)>& read) {
+void print_usage_of(const UsageOptions& options, const Config& config, std::string_view place,
+                    const std::function<UsageReport(const UsageQuery&)>& read) {
   const UsageReport report = read(options.query);
   if (options.query.tenant && report.rows.empty()) {
     std::vector<std::string> recorded;
@@ -63,14 +63,14 @@ void print_usage(const UsageOptions& options, const Config& config) {
   const auto scope = options.query.scope_given(config.cluster.is_set() && options.ledger.empty());
   if (scope == UsageScope::kCluster) {
     return use_cluster(config, "--scope replica reports this replica's part", [&](Postgres& all) {
-      print_report(options, config, "the cluster", [&](const UsageQuery& query) {
+      print_usage_of(options, config, "the cluster", [&](const UsageQuery& query) {
         return read_cluster_usage(all, query, HostNames::kShown);
       });
     });
   }
   const std::filesystem::path ledger =
       options.ledger.empty() ? existing_ledger(config) : options.ledger;
-  print_report(options, config, "the ledger", [&](const UsageQuery& query) {
+  print_usage_of(options, config, "the ledger", [&](const UsageQuery& query) {
     UsageReport report = read_usage(ledger, query);
     report.scope = scope;
     return report;
