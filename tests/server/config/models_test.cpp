@@ -153,8 +153,7 @@ TEST_F(ModelList, OverridesKeepTheirTypes) {
               ElementsAre(Entry("a", int64_t{-3}), Entry("b", std::string("x, y=z")),
                           Entry("c", false), Entry("d", 0.1F)));
   EXPECT_TRUE(config.overrides.architecture_keys.entries().empty());
-  EXPECT_EQ(config.device.driver, "cuda");
-  EXPECT_EQ(config.device.index, 1);
+  EXPECT_EQ(config.device.named, (std::vector<DeviceName>{{"cuda", 1}}));
 }
 
 TEST_F(ModelList, ChangesAreToldWithoutSecrets) {
