@@ -1,6 +1,6 @@
 #include <gmock/gmock.h>
 
-#include <future>
+#include <thread>
 
 #include "tests/emulator/tests/emulated_test.h"
 
@@ -133,7 +133,7 @@ TEST_F(TwoCards, TheCurrentCardBelongsToTheThread) {
     return total;
   };
   EXPECT_EQ(total_bytes(), 1U << 20);
-  EXPECT_EQ(std::async(std::launch::async, total_bytes).get(), size_t{8} << 30);
+  std::thread([&] { EXPECT_EQ(total_bytes(), size_t{8} << 30); }).join();
   EXPECT_EQ(cudaSetDevice(2), cudaErrorInvalidDevice);
 }
 
