@@ -82,7 +82,7 @@ TEST_P(SplitTest, AnObserverReadsEveryLayerWhereverItRuns) {
   const auto observe = [](const LoadedModel& model) {
     ResidualRecorder recorder;
     dynamic_cast<ModelRunner&>(*model.runner).attach(nullptr, &recorder);
-    LoneSequence(*model.runner).step(parity_prompt(9));
+    LoneSequence(*model.runner).step(parity_prompt(100));  // enough work to be cut
     EXPECT_EQ(recorder.chunks > 1, model.runner->limits().pipelined_stages > 1);
     EXPECT_EQ(recorder.residuals.size(), model.spec.layers.size() + 1);
     return recorder.residuals;
