@@ -187,7 +187,7 @@ void load_encoder(const gguf::File& file, const Backends& backends, const LoadOp
 std::string describe_devices(const DeviceLayout& layout, const Backends& backends) {
   std::vector<std::string> names;
   for (const auto& backend : backends) names.push_back(backend->description());
-  const std::string cards =
+  std::string cards =
       layout.card_stages().size() > 1 ? describe_cards(layout, names) : names[kMainDevice];
   if (!layout.is_split()) return cards;
   return fmt::format("{}, with {} on {}", cards, describe_cpu_share(layout), names.back());
