@@ -114,7 +114,7 @@ TEST_F(Runtime, AStreamRunsOnlyAsFarAsTheEventThatAnotherWaitsFor) {
 
 // The fixture's stream and words are the first card's, and the second card is current.
 class TwoCards : public Runtime {
- protected:
+ public:
   TwoCards() {
     emulator::settings().more_cards = {{.memory_bytes = 1 << 20}};
     cudaSetDevice(1);
@@ -122,6 +122,7 @@ class TwoCards : public Runtime {
   }
   ~TwoCards() override { cudaStreamDestroy(other); }
 
+ protected:
   cudaStream_t other = nullptr;
 };
 
