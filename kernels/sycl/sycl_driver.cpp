@@ -1,22 +1,14 @@
 #include "kernels/sycl/sycl_driver.h"
 
-#include "kernels/os/os.h"
+#include "kernels/gpu/card_signs.h"
 
 namespace ternd::sycl {
-namespace {
-
-// Asking the runtime would load its drivers into a process that may need none.
-CardSign find_cards(const std::filesystem::path& root) {
-  return os::may_have_gpu(root) ? CardSign::kDeviceFiles : CardSign::kNone;
-}
-
-}  // namespace
 
 Driver driver() {
   Driver row{.name = "sycl",
              .title = "SYCL",
              .is_gpu = true,
-             .find_cards = find_cards,
+             .find_cards = find_any_cards,
              .is_optional = true};
 #ifdef TERND_HAS_SYCL
   row.list = list_devices;

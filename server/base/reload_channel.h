@@ -1,7 +1,8 @@
 #pragma once
 
-// A way to ask the service for a reload that, unlike SIGHUP, has an answer. It is a socket in
-// $RUNTIME_DIRECTORY, which only the service's user and root may open.
+// A way to ask the service for a reload that, unlike SIGHUP, has an answer. On Linux it is a socket
+// in $RUNTIME_DIRECTORY, and on Windows a named pipe. Only the server's user and the system's
+// administrators may open it.
 
 #include <memory>
 #include <string>
@@ -12,7 +13,7 @@ namespace ternd {
 // The server's end. No method blocks.
 class ReloadChannel {
  public:
-  // Listens only in a process that runs as a service. A failure is a warning in the log.
+  // On Linux it listens only in a service. A failure is a warning in the log.
   ReloadChannel();
   ~ReloadChannel();
 

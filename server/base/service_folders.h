@@ -1,6 +1,7 @@
 #pragma once
 
 #include <filesystem>
+#include <string_view>
 
 namespace ternd {
 
@@ -12,5 +13,8 @@ struct ServiceFolders {
 };
 
 ServiceFolders service_folders();
+
+// Who can open the service's folders, as a message names them: "root" on Linux.
+std::string_view administrator_name();
 
 }  // namespace ternd

@@ -52,9 +52,9 @@ Config merge_config_or_services(const std::vector<Assignment>& flags, fs::path f
   if (wants_ledger ? names_state_dir(own) : names_cache_dir(own)) return own;
   const fs::path data = wants_ledger ? ledger_path(own.state_dir) : disk_tier_folder(own.cache_dir);
   if (data.is_absolute() && !is_absent(data)) {
-    own.notes.push_back(
-        fmt::format("{} is this user's own; for the service's, pass --config {} as root",
-                    printable(data.string()), service.settings_file.string()));
+    own.notes.push_back(fmt::format(
+        "{} is this user's own; for the service's, pass --config {} as {}",
+        printable(data.string()), service.settings_file.string(), administrator_name()));
     return own;
   }
   if (!is_closed && !is_absent(service.settings_file)) {
@@ -66,7 +66,8 @@ Config merge_config_or_services(const std::vector<Assignment>& flags, fs::path f
 void check_service_access(const fs::path& folder) {
   const ServiceFolders service = service_folders();
   if ((folder == service.state || folder == service.cache) && is_closed_folder(folder)) {
-    fail("{} is the service's, and closed to other users; run this as root", folder.string());
+    fail("{} is the service's, and closed to other users; run this as {}", folder.string(),
+         administrator_name());
   }
 }
 

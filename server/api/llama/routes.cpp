@@ -32,7 +32,7 @@ std::string_view refusal_reason(std::string_view path) {
   if (has("/slots/")) return "prompts are cached with no saving or restoring";
   if (has("/lora-adapters")) return "merge the adapter into the model";
   if (has("/models/unload")) return "idle models unload when room is needed, or by idle_unload";
-  return has("/audio/") ? "ternd reads no audio" : "change the settings, and send SIGHUP";
+  return has("/audio/") ? "ternd reads no audio" : "change the settings, and reload the server";
 }
 
 }  // namespace

@@ -10,16 +10,14 @@
 
 #include "engine/base/file_lock.h"
 #include "engine/base/values.h"
+#include "server/base/reload_answer.h"
 
 namespace ternd {
 namespace {
 
 namespace fs = std::filesystem;
 
-// To connect is to ask. The answer is one packet, which is the fault and a newline.
 constexpr int kChannelType = SOCK_SEQPACKET | SOCK_CLOEXEC;
-constexpr size_t kLongestAnswer = 8192;
-constexpr int kMostAskers = 64;
 
 std::optional<fs::path> runtime_folder() {
   const auto folders = environment_variable("RUNTIME_DIRECTORY");
@@ -45,7 +43,7 @@ struct ReloadChannel::Ends {
     if (!try_lock_file(lock, lock_path)) fail("another server listens on {}", path.string());
     if (std::error_code ignored; fs::is_socket(path, ignored)) unlink(path.c_str());
     if (!attach_socket(bind, listener, path) || chmod(path.c_str(), kOwnerOnly) != 0 ||
-        listen(listener.get(), kMostAskers) != 0) {
+        listen(listener.get(), kMostReloadAskers) != 0) {
       fail_system_call("listen on", path);
     }
   }
@@ -69,7 +67,7 @@ ReloadChannel::~ReloadChannel() = default;
 
 bool ReloadChannel::take_requests() {
   bool was_asked = false;
-  while (ends_ && std::ssize(ends_->askers) < kMostAskers) {
+  while (ends_ && std::ssize(ends_->askers) < kMostReloadAskers) {
     Descriptor asker(accept4(ends_->listener.get(), nullptr, nullptr, SOCK_CLOEXEC));
     if (!asker.is_open()) break;
     ends_->askers.push_back(std::move(asker));
@@ -80,7 +78,7 @@ bool ReloadChannel::take_requests() {
 
 void ReloadChannel::answer(std::string_view fault) {
   if (!ends_) return;
-  const std::string packet = fmt::format("{}\n", fault.substr(0, kLongestAnswer - 1));
+  const std::string packet = write_reload_answer(fault);
   for (const Descriptor& asker : ends_->askers) {
     send(asker.get(), packet.data(), packet.size(), MSG_DONTWAIT | MSG_NOSIGNAL);
   }
@@ -95,10 +93,9 @@ std::string request_reload() {
     if (errno != ENOENT && errno != ECONNREFUSED) fail_system_call("connect to", path);
     fail("no server listens on {}; send SIGHUP to one that is not the service", path.string());
   }
-  std::array<char, kLongestAnswer> packet{};
+  std::array<char, kLongestReloadAnswer> packet{};
   const ssize_t length = recv(server.get(), packet.data(), packet.size(), 0);
-  if (length <= 0) fail("the server stopped before the reload had ended");
-  return {packet.data(), static_cast<size_t>(length - 1)};
+  return read_reload_answer(packet, length);
 }
 
 }  // namespace ternd

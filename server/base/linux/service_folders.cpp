@@ -7,4 +7,6 @@ ServiceFolders service_folders() {
   return {"/etc/ternd/ternd.yaml", "/var/lib/ternd", "/var/cache/ternd"};
 }
 
+std::string_view administrator_name() { return "root"; }
+
 }  // namespace ternd

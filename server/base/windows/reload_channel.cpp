@@ -7,6 +7,7 @@
 
 #include "engine/base/sha256.h"
 #include "engine/base/windows/win32.h"
+#include "server/base/reload_answer.h"
 #include "server/base/service_folders.h"
 #include "server/base/user_folders.h"
 #include "server/base/windows/service_host.h"
@@ -16,9 +17,6 @@ namespace {
 
 namespace fs = std::filesystem;
 
-// To connect is to ask. The answer is one message, which is the fault and a newline.
-constexpr DWORD kLongestAnswer = 8192;
-constexpr int kMostAskers = 64;
 constexpr DWORD kAskerPatienceMs = 1000;
 
 // Each user has a folder of their own, and so has the service.
@@ -29,10 +27,10 @@ std::string pipe_name(const fs::path& state_folder) {
 // Each asker takes one instance of the pipe.
 Descriptor add_pipe_instance(DWORD flags) {
   win32::Security security(win32::rules_for_only(win32::own_sid()));
-  return win32::own(
-      CreateNamedPipeA(pipe_name(default_state_folder()).c_str(), PIPE_ACCESS_DUPLEX | flags,
-                       PIPE_TYPE_MESSAGE | PIPE_NOWAIT | PIPE_REJECT_REMOTE_CLIENTS,
-                       PIPE_UNLIMITED_INSTANCES, kLongestAnswer, 0, 0, security.attributes()));
+  return win32::own(CreateNamedPipeA(
+      pipe_name(default_state_folder()).c_str(), PIPE_ACCESS_DUPLEX | flags,
+      PIPE_TYPE_MESSAGE | PIPE_NOWAIT | PIPE_REJECT_REMOTE_CLIENTS, PIPE_UNLIMITED_INSTANCES,
+      kLongestReloadAnswer, 0, 0, security.attributes()));
 }
 
 bool has_asker(const Descriptor& instance) {
@@ -58,7 +56,7 @@ ReloadChannel::~ReloadChannel() = default;
 
 bool ReloadChannel::take_requests() {
   bool was_asked = false;
-  while (ends_ && std::ssize(ends_->askers) < kMostAskers && has_asker(ends_->listener)) {
+  while (ends_ && std::ssize(ends_->askers) < kMostReloadAskers && has_asker(ends_->listener)) {
     ends_->askers.push_back(std::exchange(ends_->listener, add_pipe_instance(0)));
     was_asked = true;
   }
@@ -67,7 +65,7 @@ bool ReloadChannel::take_requests() {
 
 void ReloadChannel::answer(std::string_view fault) {
   if (!ends_) return;
-  const std::string message = fmt::format("{}\n", fault.substr(0, kLongestAnswer - 1));
+  const std::string message = write_reload_answer(fault);
   for (const Descriptor& asker : ends_->askers) {
     DWORD written = 0;
     WriteFile(win32::handle_of(asker), message.data(), message.size(), &written, nullptr);
@@ -87,10 +85,9 @@ std::optional<std::string> win32::request_reload_of(const fs::path& state_folder
     if (GetLastError() != ERROR_PIPE_BUSY) fail_system_call("connect to", name);
     WaitNamedPipeA(name.c_str(), kAskerPatienceMs);
   }
-  std::array<char, kLongestAnswer> message{};
+  std::array<char, kLongestReloadAnswer> message{};
   const int64_t length = read_some(server, std::as_writable_bytes(std::span(message)));
-  if (length <= 0) fail("the server stopped before the reload had ended");
-  return std::string(message.data(), length - 1);
+  return read_reload_answer(message, length);
 }
 
 std::string request_reload() {

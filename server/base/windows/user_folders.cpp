@@ -30,4 +30,6 @@ ServiceFolders service_folders() {
   return {base / "ternd" / "ternd.yaml", base / "ternd" / "state", base / "ternd" / "cache"};
 }
 
+std::string_view administrator_name() { return "an administrator"; }
+
 }  // namespace ternd
