@@ -223,7 +223,7 @@ TEST_F(RealTemplates, ShowHowTheirModelsReply) {
         {.messages = {{Role::kUser, "<think>"}}, .tools = fixture_.at("tools").as_array()});
     EXPECT_THAT(prompt.text, testing::HasSubstr("The forecast"));
     EXPECT_EQ(std::pair(prompt.format.calls->text, prompt.format.thinking),
-              expected.at(std::filesystem::path(sample.name).stem()));
+              expected.at(std::filesystem::path(sample.name).stem().string()));
   }
 }
 

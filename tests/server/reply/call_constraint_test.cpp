@@ -1,6 +1,7 @@
 // What a reply may be when the request has tools.
 
 #include "tests/server/reply/constraint_fixture.h"
+#include "tests/support/errors.h"
 
 namespace ternd::test {
 namespace {
