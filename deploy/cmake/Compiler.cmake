@@ -42,6 +42,15 @@ if(CMAKE_CXX_COMPILER_ID STREQUAL "GNU")
   # GCC 12 reports overlapping copies inside std::string's operator+ (GCC bug 105329).
   ternd_add_cxx_options(-Wno-restrict)
 endif()
+if(WIN32)
+  # GCC does not align the stack beyond Windows' 16 bytes, so a vector must not be spilled with an
+  # aligned move (GCC bug 54412).
+  ternd_add_cxx_options(-Wa,-mbig-obj -Wa,-muse-unaligned-vector-move)
+endif()
+if(CMAKE_CXX_COMPILER_ID STREQUAL "GNU" AND CMAKE_CXX_COMPILER_VERSION VERSION_GREATER_EQUAL 13)
+  # It warns of any reference that a function returns when given a temporary.
+  ternd_add_cxx_options(-Wno-dangling-reference)
+endif()
 if(TERND_WERROR)
   ternd_add_cxx_options(-Werror)
 endif()

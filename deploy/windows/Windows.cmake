@@ -5,11 +5,6 @@ set(TERND_SYSTEMD OFF CACHE BOOL "")
 
 add_compile_definitions(_WIN32_WINNT=0x0A00 WIN32_LEAN_AND_MEAN NOGDI NOMINMAX=1
                         _FILE_OFFSET_BITS=64)
-# GCC does not align the stack beyond Windows' 16 bytes, so a vector must not be spilled with an
-# aligned move (GCC bug 54412).
-ternd_add_cxx_options(-Wa,-mbig-obj -Wa,-muse-unaligned-vector-move)
-# From GCC 13 on, it warns of any reference that a function returns when given a temporary.
-ternd_add_cxx_options(-Wno-dangling-reference)
 include_directories(SYSTEM ${windows_tools}/include ${windows_tools}/lib/Library/include)
 link_directories(${windows_tools}/lib/Library/lib)
 
