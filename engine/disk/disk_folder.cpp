@@ -6,6 +6,8 @@
 #include <boost/json/object.hpp>
 #include <fstream>
 
+#include "engine/base/descriptor.h"
+#include "engine/base/file_time.h"
 #include "engine/base/json.h"
 #include "engine/base/private_files.h"
 #include "kernels/types.h"
@@ -137,7 +139,7 @@ void write_page(const Shelf& shelf, const DiskKey& key, std::span<const std::byt
   const PageHeader header{key, checksum_of(page)};
   const fs::path unfinished = shelf.folder / kUnfinishedName;
   write_owner_only_file(unfinished, {std::as_bytes(std::span(&header, 1)), page});
-  fs::last_write_time(unfinished, used_at);
+  if (!set_write_time(unfinished, used_at)) fail_system_call("set the time of", unfinished);
   fs::rename(unfinished, shelf.file_of(key));
 }
 

@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "engine/base/file_lock.h"
+#include "engine/base/file_time.h"
 #include "engine/base/private_files.h"
 #include "engine/base/values.h"
 
@@ -42,10 +43,10 @@ bool DiskKeeper::read(const DiskKey& key, std::span<std::byte> page, DiskTime no
     if (const auto stored = index_.find(key)) file = stored->shelf->file_of(key);
   });
   if (file.empty()) return false;
-  std::error_code absent;
-  const DiskTime used_at = fs::last_write_time(file, absent);
-  const bool is_current = !absent && !has_expired(used_at, now);
+  const std::optional<DiskTime> used_at = write_time_of(file);
+  const bool is_current = used_at && !has_expired(*used_at, now);
   const bool is_good = is_current && read_page(file, key, page);
+  std::error_code absent;
   const bool is_damaged = is_current && !is_good && fs::exists(file, absent);
   locked([&] {
     counters_.read_pages += is_good ? 1 : 0;
@@ -79,10 +80,10 @@ bool DiskKeeper::open(DiskTime now, const std::stop_token& stop,
   for (const DiskKey& key : keys) {
     if (stop.stop_requested()) return false;
     StoredPage page = *index_.find(key);
-    std::error_code absent;
+    const std::optional<DiskTime> used_at = write_time_of(page.shelf->file_of(key));
     // A page from the future would never expire.
-    page.used_at = std::min(fs::last_write_time(page.shelf->file_of(key), absent), now);
-    locked([&] { absent ? index_.erase(key) : index_.put(page); });
+    page.used_at = std::min(used_at.value_or(now), now);
+    locked([&] { used_at ? index_.put(page) : index_.erase(key); });
   }
   tidy(now);
   return true;
@@ -164,9 +165,8 @@ void DiskKeeper::touch(std::span<const DiskKey> path, DiskTime now) {
     if (std::optional<StoredPage> page = index_.find(key)) {
       page->used_at = used_at;
       locked([&] { index_.put(*page); });
-      std::error_code absent;
-      fs::last_write_time(page->shelf->file_of(key), used_at, absent);
-      if (absent == std::errc::no_such_file_or_directory) locked([&] { index_.erase(key); });
+      const fs::path file = page->shelf->file_of(key);
+      if (!set_write_time(file, used_at) && errno == ENOENT) locked([&] { index_.erase(key); });
     }
     used_at -= kLinkTime;
   }

@@ -4,6 +4,7 @@
 
 #include <chrono>
 
+#include "engine/base/file_time.h"
 #include "engine/base/json.h"
 #include "engine/commands/inspect/model_report.h"
 #include "engine/load/model_plan.h"
@@ -21,10 +22,9 @@ std::string hex_digest_of(std::string_view text) {
 }
 
 std::chrono::nanoseconds modified_at(const fs::path& path) {
-  std::error_code absent;
-  const fs::file_time_type time = fs::last_write_time(path, absent);
-  if (absent) return {};
-  return std::chrono::file_clock::to_sys(time).time_since_epoch();
+  const std::optional<fs::file_time_type> time = write_time_of(path);
+  if (!time) return {};
+  return std::chrono::file_clock::to_sys(*time).time_since_epoch();
 }
 
 std::string stamp_file(const fs::path& path) {

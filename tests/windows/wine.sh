@@ -5,7 +5,8 @@ set -euo pipefail
 script=$(readlink -f "$0")
 
 if (($$ != 1)); then
-  exec unshare --map-root-user --net --pid --fork --kill-child --mount-proc "$script" "$@"
+  # Runs share Wine's folder, so they take turns.
+  exec flock "$script" unshare --map-root-user --net --pid --fork --kill-child --mount-proc "$script" "$@"
 fi
 ip link set lo up
 

@@ -118,7 +118,8 @@ TEST_F(GpuPlanTest, EverySettingThatARefusalNamesFits) {
   const std::string text = refusal(bonsai_, asked, 12 * kGiga);
   EXPECT_THAT(text, testing::HasSubstr("for a cache of 131072 tokens, but 12288 MiB is available, "
                                        "of which 512 MiB is reserved"));
-  EXPECT_THAT(text, testing::ContainsRegex("with cache.type (q8_0|turbo4)"));
+  EXPECT_THAT(text, testing::AnyOf(testing::HasSubstr("with cache.type q8_0"),
+                                   testing::HasSubstr("with cache.type turbo4")));
   const int context = number_after("with model.context", text);
   EXPECT_EQ(refusal(bonsai_, {.context = context, .gpu_layers = 99}, 12 * kGiga), "it fits");
   EXPECT_NE(refusal(bonsai_, {.context = context + 64, .gpu_layers = 99}, 12 * kGiga), "it fits");

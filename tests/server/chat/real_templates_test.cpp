@@ -170,8 +170,9 @@ TEST_F(RealTemplates, TakeALateSystemMessageAndContinueAnAnswer) {
                                                {Role::kUser, "Three?"},
                                                {Role::kAssistant, "Four and"}}};
   for (const Sample& sample : samples_) {
-    EXPECT_THAT(ChatTemplate(sample.source, tokenizer_).render(conversation).text,
-                testing::MatchesRegex(".*Two\\..*Late\\..*Three\\?.*Four and"))
+    std::string text = ChatTemplate(sample.source, tokenizer_).render(conversation).text;
+    std::ranges::replace(text, '\n', ' ');  // on Windows, a pattern's dot does not match it
+    EXPECT_THAT(text, testing::MatchesRegex(".*Two\\..*Late\\..*Three\\?.*Four and"))
         << sample.name;
   }
 }

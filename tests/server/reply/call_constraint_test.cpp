@@ -289,7 +289,8 @@ TEST_F(ReplyConstraint, ACustomToolsInputIsReadBackAsItsGrammarWroteIt) {
     const auto calls = calls_in(reply);
     ASSERT_EQ(calls.size(), 1U) << reply;
     EXPECT_THAT(std::string(json::parse(calls[0].second).at("input").as_string()),
-                testing::MatchesRegex("[ \n\"\\1]{3}"))
+                testing::AllOf(testing::SizeIs(3),
+                               testing::Each(testing::AnyOf(' ', '\n', '"', '\\', '1'))))
         << reply;
   }
   rules.tool_grammars["f"].definition = "(";
