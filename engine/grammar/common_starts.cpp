@@ -57,7 +57,7 @@ NodeId join_group(Grammar& grammar, std::vector<Remainder> group) {
 }  // namespace
 
 std::vector<NodeId> share_common_starts(Grammar& grammar, const std::vector<NodeId>& alternatives) {
-  if (alternatives.size() < 2) return alternatives;
+  if (alternatives.size() == 1) return {alternatives.front()};
   std::vector<Remainder> rests;
   for (const NodeId alternative : alternatives) rests.push_back({alternative});
   std::vector<NodeId> shared;

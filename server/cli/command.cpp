@@ -144,6 +144,7 @@ Names learn_flags(Command& command, std::span<const std::string> given) {
 void run_subcommand(Command command, std::span<const std::string> given) {
   const Names arguments = learn_flags(command, given);
   CLI::App app(command.summary, "ternd " + command.name);
+  app.allow_windows_style_options(false);  // or a path such as /models/a.gguf would be a flag
   app.footer("Example:\n  " + CLI::detail::find_and_replace(command.example, "\n", "\n  "));
   const auto formatter = std::make_shared<HelpFormatter>();
   app.formatter(formatter);

@@ -38,7 +38,9 @@ tcp::acceptor listen_on(asio::io_context& network, const std::string& host, int 
     acceptor.listen();
     return acceptor;
   } catch (const boost::system::system_error& error) {
-    fail("cannot listen on {} port {}: {}", host, port, error.code().message());
+    // The condition is worded alike on every system.
+    fail("cannot listen on {} port {}: {}", host, port,
+         error.code().default_error_condition().message());
   }
 }
 

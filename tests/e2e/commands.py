@@ -2,8 +2,9 @@
 
 import re
 import subprocess
+from pathlib import Path
 
-from harness import PATIENCE_SECONDS, PROGRAM, clean_environment
+from harness import IS_WINDOWS, PATIENCE_SECONDS, PROGRAM, clean_environment
 
 
 def command_line(*arguments, program=PROGRAM):
@@ -25,6 +26,11 @@ def succeed(*arguments, **options):
     result = run(*arguments, **options)
     assert result.returncode == 0, result.stderr
     return result.stdout.decode()
+
+
+def printed_path(text):
+    """A path as the program prints it, which under Wine has backslashes."""
+    return Path(text.removesuffix("\n").replace("\\", "/" if IS_WINDOWS else "\\"))
 
 
 def reserve_leaving(model, mebibytes):

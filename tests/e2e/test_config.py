@@ -5,7 +5,7 @@ import re
 
 import pytest
 import yaml
-from commands import refuse, reserve_leaving, run, succeed
+from commands import printed_path, refuse, reserve_leaving, run, succeed
 from harness import REPOSITORY
 from tenants import key_hash
 
@@ -90,11 +90,14 @@ def test_lines_that_end_in_a_lone_carriage_return(config):
 
 
 def test_paths_start_at_the_folder_of_the_file(config, tmp_path):
-    file = config("model: {cache_dir: models, chat_template_file: ~/chat.jinja}")
-    assert settings(*file, env={"HOME": "/home/x"}) == {
-        "model.cache_dir": str(tmp_path / "models"),
-        "model.chat_template_file": "/home/x/chat.jinja",
-    }
+    found = settings(*config("model: {cache_dir: models}"))
+    assert printed_path(found["model.cache_dir"]) == tmp_path / "models"
+
+
+def test_a_tilde_is_the_home_folder(config):
+    file = config("model: {chat_template_file: ~/chat.jinja}")
+    found = settings(*file, env={"HOME": "/home/x"})
+    assert found == {"model.chat_template_file": "/home/x/chat.jinja"}
 
 
 @pytest.mark.parametrize(

@@ -9,10 +9,9 @@ import socket
 import struct
 import subprocess
 import threading
-from pathlib import Path
 
 import pytest
-from commands import command_line, refuse, succeed
+from commands import command_line, printed_path, refuse, succeed
 from harness import PATIENCE_SECONDS, Process, clean_environment, wait_until
 from mock_hub import MockHub
 from tiny_folder import write_tiny_folder
@@ -78,7 +77,7 @@ def sources(hub, tmp_path):
 
 
 def pull(hub, name=REPO, **variables):
-    return Path(succeed("pull", name, env=hub.env | variables).removesuffix("\n"))
+    return printed_path(succeed("pull", name, env=hub.env | variables))
 
 
 def offer(hub, *paths):
@@ -340,7 +339,7 @@ def test_two_pulls_at_once_download_once(hub, start):
     assert "waiting for another download" in second.stderr.readline()
     hub.resume.set()
     paths = {process.communicate(timeout=PATIENCE_SECONDS)[0] for process in (first, second)}
-    assert [Path(path.strip()).read_bytes() for path in paths] == [CONTENT]
+    assert [printed_path(path).read_bytes() for path in paths] == [CONTENT]
     assert len(hub.downloads()) == 1
 
 

@@ -6,7 +6,7 @@ import re
 import struct
 
 import pytest
-from commands import refuse, run, succeed
+from commands import printed_path, refuse, run, succeed
 from mock_hub import MockHub
 from test_pull import gguf
 
@@ -221,5 +221,5 @@ def test_a_cache_that_holds_a_head_as_the_model_is_mended(hub):
     fill_cache(hub, HEAD, "q8_0")
     assert drafter(hub, "-hf", f"{REPO}:Q8_0") == "an MTP head"
     report = json.loads(succeed("check-config", "-hf", f"{REPO}:Q8_0", "--json", env=hub.env))
-    assert report["model"]["path"].endswith("files/m-Q8_0.gguf")
+    assert printed_path(report["model"]["path"]).match("files/m-Q8_0.gguf")
     assert downloaded(hub) == ["m-Q8_0.gguf"]

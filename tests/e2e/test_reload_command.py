@@ -16,7 +16,9 @@ from tenants import bearer, key_hash
 
 @pytest.fixture
 def env(tmp_path_factory):
-    return {"RUNTIME_DIRECTORY": str(tmp_path_factory.mktemp("run"))}
+    """The command finds its server by the first on Linux, and by the second on Windows."""
+    names = ["RUNTIME_DIRECTORY", "STATE_DIRECTORY"]
+    return {name: str(tmp_path_factory.mktemp("run")) for name in names}
 
 
 @pytest.fixture

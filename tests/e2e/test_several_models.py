@@ -8,7 +8,7 @@ import threading
 from concurrent import futures
 
 import pytest
-from commands import refuse, succeed
+from commands import printed_path, refuse, succeed
 from emulated_gpu import on_gpu
 from greedy_tenant import is_sanitized, mebibytes
 from harness import Server, wait_until
@@ -368,8 +368,8 @@ def test_pull_fetches_every_model_of_the_settings(settings, tiny_model, tmp_path
         for name in "ab":
             hub.repositories[f"o/{name}"] = {f"{name}-Q8_0.gguf": tiny_model.read_bytes()}
         flag = settings(models=[{"path": path} for path in ("hf:o/a", tiny_model, "hf:o/b")])
-        paths = succeed("pull", *flag, env=hub.env).split()
-        assert paths == sorted(map(str, hub.cached("*.gguf")))
+        paths = list(map(printed_path, succeed("pull", *flag, env=hub.env).split()))
+        assert paths == sorted(hub.cached("*.gguf"))
         assert len(paths) == 2
 
 

@@ -18,7 +18,7 @@ from greedy_tenant import (
     mebibytes,
     tiny_messages,
 )
-from harness import PATIENCE_SECONDS, REPOSITORY, clean_environment, wait_until
+from harness import PATIENCE_SECONDS, REPOSITORY, Process, clean_environment, wait_until
 from raw_http import ENDLESS, post, read_response, wait_for_sequences
 from tenants import bearer, write_tenants
 
@@ -189,7 +189,7 @@ def test_other_requests_are_answered_during_a_scrape(start_server, tiny_model, t
 
 def test_a_log_that_nobody_reads_stops_nothing(tiny_model):
     command = command_line("serve", "-m", tiny_model, "-t", 1, "--port", 0)
-    process = subprocess.Popen(command, stderr=subprocess.PIPE, env=clean_environment())
+    process = Process(command, stderr=subprocess.PIPE, env=clean_environment())
     try:
         ready = next(line for line in process.stderr if b"ready:" in line)
         port = int(re.search(rb":(\d+)/v1", ready)[1])

@@ -132,6 +132,14 @@ def test_downloads_and_state_go_under_local_app_data(start_server, program, hub,
     assert on_linux(server.wait_for_log("recorded in (.*)")[1]).parent == base / "state"
 
 
+def test_a_tilde_is_the_users_profile(program, tiny_model, tmp_path):
+    profile = on_linux(wine("cmd", "/c", "echo %USERPROFILE%"))
+    (profile / "tiny.gguf").write_bytes(tiny_model.read_bytes())
+    (tmp_path / "ternd.yaml").write_text("model:\n  path: ~/tiny.gguf\n")
+    report = succeed("check-config", "--config", tmp_path / "ternd.yaml", program=program)
+    assert on_linux(re.search(r"model.path: (\S+)", report)[1]) == profile / "tiny.gguf"
+
+
 def test_a_hub_cannot_name_another_drive(program, hub):
     hub.repositories["Owner/Bad"] = {"C:/model-Q8_0.gguf": b"GGUF"}
     assert "unsafe name" in refuse("pull", "Owner/Bad", env=hub.env, program=program)

@@ -5,8 +5,9 @@ set -euo pipefail
 script=$(readlink -f "$0")
 
 if (($$ != 1)); then
-  # Runs share Wine's folder, so they take turns.
-  exec flock "$script" unshare --map-root-user --net --pid --fork --kill-child --mount-proc "$script" "$@"
+  # Runs share Wine's folder, so they take turns. The user is nobody, since PostgreSQL refuses root.
+  exec flock "$script" unshare --map-user=65534 --map-group=65534 --keep-caps --net --pid --fork \
+    --kill-child --mount-proc "$script" "$@"
 fi
 ip link set lo up
 
