@@ -23,6 +23,8 @@ SOURCE_FOLDERS = ["kernels", "engine", "server", "tests", "deploy"]
 CLANG_FORMAT = "clang-format-14"  # other versions format differently
 CLANG_TIDY = "clang-tidy"  # the distribution's own, which can parse its standard library
 TIDY_CONFIG = ROOT / ".clang-tidy"
+# lint_ports.py checks these.
+PORT_FILE = re.compile(r"/(sycl|windows)/[^/]+$|/os/windows")
 # These two rely on clang-format, which starts a function's definition in the first column.
 LOCAL_NAMESPACE = re.compile(r"^namespace \{$(.*?)^\}  // namespace$", re.MULTILINE | re.DOTALL)
 FUNCTION_NAME = re.compile(r"^\w[^(\n=]*[ &*]([a-z]\w*)\(", re.MULTILINE)
@@ -114,11 +116,12 @@ def check_local_names() -> bool:
 class Tidy:
     """Runs clang-tidy, and remembers by content which units were clean, in every checkout."""
 
-    def __init__(self) -> None:
+    def __init__(self, program: str = CLANG_TIDY) -> None:
+        self.program = program
         cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
         self.clean = cache / "ternd-lint"
         self.clean.mkdir(parents=True, exist_ok=True)
-        version = subprocess.check_output([CLANG_TIDY, "--version"], text=True).splitlines()[0]
+        version = subprocess.check_output([program, "--version"], text=True).splitlines()[0]
         self.settings = version + TIDY_CONFIG.read_text()
 
     def stamp(self, unit: Unit) -> Path:
@@ -135,7 +138,7 @@ class Tidy:
         with tempfile.NamedTemporaryFile("w", suffix=".cpp") as joined:
             joined.write("".join(source.read_text() for source in unit.sources))
             joined.flush()
-            command = [CLANG_TIDY, "--quiet", f"--config-file={TIDY_CONFIG}", joined.name]
+            command = [self.program, "--quiet", f"--config-file={TIDY_CONFIG}", joined.name]
             result = subprocess.run([*command, "--", *unit.flags], capture_output=True, text=True)
         if result.returncode != 0:
             place = re.compile(rf"{re.escape(joined.name)}:(\d+)")
@@ -149,7 +152,10 @@ class Tidy:
         """Checks the whole of each unit that holds one of `sources`."""
         units = [unit for unit in read_units() if not set(unit.sources).isdisjoint(sources)]
         for source in sorted(set(sources).difference(*(unit.sources for unit in units))):
-            print(f"{source} is not part of this build, so clang-tidy passes over it", flush=True)
+            if not PORT_FILE.search(str(source.relative_to(ROOT))):
+                print(
+                    f"{source} is not part of this build, so clang-tidy passes over it", flush=True
+                )
         with ThreadPoolExecutor(jobs) as pool:
             return all(list(pool.map(self.check, units)))
 

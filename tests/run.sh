@@ -280,6 +280,8 @@ stage_sycl() {
   fi
   local target
   for target in ternd sycl_tests write_tiny_model; do build_tests sycl "$target"; done
+  TERND_BUILD_DIR=build/sycl python3 tests/lint_ports.py sycl build/dpcpp/bin/compiler/clang-tidy \
+    --jobs "$(job_count)"
   local -x SYCL_CACHE_DIR=$root/build/sycl/compiled-kernels
   build/sycl/tests/sycl_tests --gtest_brief=1
   TERND_BUILD_DIR=$root/build/sycl "$venv/bin/pytest" -m full -k sycl
@@ -312,6 +314,9 @@ stage_windows() {
     skip "a real model under Wine, since it could not be downloaded"
   fi
   build windows all -DTERND_BUILD_TESTS=ON
+  provide_conda clang-tidy clang-tools=21.1 clang-21
+  TERND_BUILD_DIR=build/windows python3 tests/lint_ports.py windows build/clang-tidy/bin/clang-tidy \
+    --jobs "$(job_count)"
   tests/windows/run.sh build/windows
 }
 

@@ -75,12 +75,13 @@ class PanelDots {
 #pragma unroll kUnrolled
     for (int first = 0; first < layout.slices(); first += kStep) {
       uint4 operands[kStep];
+      if constexpr (kTokens > 1) total = 0;
 #pragma unroll
       for (int s = 0; s < kStep; ++s) {
         operands[s] = read_slice(record, first + s);
         if constexpr (kTokens > 1) {
           values[s] = input.slice(column + (first + s) * kSliceWeights);
-          if (layout.has_min) total = add_bytes(values[s], s == 0 ? 0 : total);
+          if (layout.has_min) total = add_bytes(values[s], total);
         }
       }
       const int sub_scale = factors.sub_scale(layout, first);
@@ -90,11 +91,11 @@ class PanelDots {
         int32_t products = 0;
 #pragma unroll
         for (int s = 0; s < kStep; ++s) {
-          products = add_slice(operands[s], values[s], kTokens == 1 ? first + s : token, products);
+          products = add_slice(operands[s], values[s], lane_with(first + s, token), products);
         }
         sums[token] += sub_scale * products;
         if (layout.has_min) {
-          min_sums[token] += sub_min * from_lane(total, kTokens == 1 ? first : token);
+          min_sums[token] += sub_min * from_lane(total, lane_with(first, token));
         }
       }
     }
@@ -105,6 +106,9 @@ class PanelDots {
   }
 
  private:
+  // The lanes hold the slices of a single token, or else one token each.
+  __device__ static int lane_with(int slice, int token) { return kTokens == 1 ? slice : token; }
+
   __device__ static int32_t add_bytes(const uint4& values, int32_t sum) {
     sum = dp4a(kEachByte, values.y, dp4a(kEachByte, values.x, sum));
     return dp4a(kEachByte, values.w, dp4a(kEachByte, values.z, sum));

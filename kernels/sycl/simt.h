@@ -25,7 +25,7 @@
 // SYCL cannot tell how much a kernel's variables take in all, so each is held to half of the limit.
 #define TERND_SHARED(Type, name)                      \
   static_assert(sizeof(Type) <= kMostLocalBytes / 2); \
-  auto& name = *api::ext::oneapi::group_local_memory_for_overwrite<Type>(own_item().get_group())
+  auto&(name) = *api::ext::oneapi::group_local_memory_for_overwrite<Type>(own_item().get_group())
 
 namespace ternd::sycl {
 

@@ -48,6 +48,10 @@ std::string read_text_file(const fs::path& path) {
 }
 
 std::string read_whole_file(const fs::path& path, int64_t max_bytes) {
+  // Windows would say only that access is denied.
+  if (std::error_code ignored; fs::is_directory(path, ignored)) {
+    fail("cannot read {}: Is a directory", path.string());
+  }
   std::ifstream file(path, std::ios::binary);
   std::string text;
   std::array<char, 4096> block{};

@@ -38,9 +38,10 @@ tcp::acceptor listen_on(asio::io_context& network, const std::string& host, int 
     acceptor.listen();
     return acceptor;
   } catch (const boost::system::system_error& error) {
-    // The condition is worded alike on every system.
+    // Windows' words for this do not say it plainly.
+    const bool is_taken = error.code() == asio::error::address_in_use;
     fail("cannot listen on {} port {}: {}", host, port,
-         error.code().default_error_condition().message());
+         is_taken ? "Address already in use" : error.code().message());
   }
 }
 

@@ -33,11 +33,17 @@ def printed_path(text):
     return Path(text.removesuffix("\n").replace("\\", "/" if IS_WINDOWS else "\\"))
 
 
+def needed_and_whole_mebibytes(model):
+    """The memory of the model's weights, and of the machine, all of it."""
+    message = refuse("check-config", "-m", model, "--reserve-memory", "900TB")
+    needed, whole = re.search(r"needs (\S+) MiB.* but (\d+) MiB", message).groups()
+    return float(needed), int(whole)
+
+
 def reserve_leaving(model, mebibytes):
     """The --reserve-memory that leaves so much of the whole machine beside the model's weights."""
-    message = refuse("check-config", "-m", model, "--reserve-memory", "900TB")
-    needed, total = re.search(r"needs (\S+) MiB.* but (\d+) MiB", message).groups()
-    return f"{int(total) - float(needed) - mebibytes}MiB"
+    needed, whole = needed_and_whole_mebibytes(model)
+    return f"{whole - needed - mebibytes}MiB"
 
 
 def refuse(*arguments, **options):

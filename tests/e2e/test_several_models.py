@@ -8,7 +8,7 @@ import threading
 from concurrent import futures
 
 import pytest
-from commands import printed_path, refuse, succeed
+from commands import needed_and_whole_mebibytes, printed_path, refuse, succeed
 from emulated_gpu import on_gpu
 from greedy_tenant import is_sanitized, mebibytes
 from harness import Server, wait_until
@@ -389,7 +389,7 @@ def test_a_projector_that_came_with_one_model_gives_way_to_another_model(
         flag = settings(models=[{"name": "a", "path": "hf:o/a"}, {"name": "b", "path": tiny_model}])
         succeed("pull", *flag, env=hub.env)
         roomy = plan()
-        whole = roomy["budget"]["bytes"]["RAM"] >> 20
+        _, whole = needed_and_whole_mebibytes(tiny_model)
         a, b = (model["memory_bytes"]["RAM"] >> 20 for model in roomy["models"])
         # The projector's scratch memory is over 50 MiB.
         tight = [model["memory_bytes"]["RAM"] >> 20 for model in plan(a + b - 20)["models"]]

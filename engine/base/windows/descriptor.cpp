@@ -41,12 +41,7 @@ void write_all(const Descriptor& file, std::span<const std::byte> bytes, const f
 }
 
 Descriptor open_to_read(const fs::path& path) {
-  Descriptor file = win32::open_file(path, GENERIC_READ, OPEN_EXISTING);
-  // Windows says of a folder only that access is denied.
-  if (std::error_code ignored; !file.is_open() && errno == EACCES) {
-    errno = fs::is_directory(path, ignored) ? EISDIR : EACCES;
-  }
-  return file;
+  return win32::open_file(path, GENERIC_READ, OPEN_EXISTING);
 }
 
 Descriptor create_new_file(const fs::path& path, int mode) {
