@@ -30,7 +30,8 @@ def windows_units() -> list[Unit]:
     command = [str(MINGW), "-E", "-v", "-xc++", "/dev/null"]
     report = subprocess.run(command, capture_output=True, text=True, check=True).stderr
     folders = report.split("<...> search starts here:")[1].split("End of search")[0].splitlines()
-    flags = ["--target=x86_64-w64-mingw32"]
+    # Clang claims to be GCC 4, for which Boost leaves out std::error_code.
+    flags = ["--target=x86_64-w64-mingw32", "-fgnuc-version=6"]
     # Clang's own intrinsics must be found before GCC's, and after the C++ library.
     for folder in filter(None, map(str.strip, folders)):
         flags += ["-isystem" if "/c++" in folder else "-idirafter", folder]

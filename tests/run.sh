@@ -307,8 +307,8 @@ stage_windows() {
   provide_lavapipe || true
   # Wine reaches no hub, so the Linux build fetches the model.
   build_tests release ternd
-  if model=$(build/ternd pull HuggingFaceTB/SmolLM2-135M-Instruct \
-    --cache-dir "${TERND_TEST_MODELS:-$windows_tools/models}"); then
+  local -x TERND_TEST_MODELS=${TERND_TEST_MODELS:-$windows_tools/models}
+  if model=$(build/ternd pull HuggingFaceTB/SmolLM2-135M-Instruct --cache-dir "$TERND_TEST_MODELS"); then
     local -x REAL_MODEL=$model
   else
     skip "a real model under Wine, since it could not be downloaded"

@@ -13,6 +13,7 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 
 import pytest
+from commands import printed_path
 from harness import Server, clean_environment
 
 SMALL_MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
@@ -48,7 +49,7 @@ def pull_model(ternd: Path) -> Iterator[Callable[[str], Path]]:
             if result.returncode == 1 and HUB_IS_UNAVAILABLE.search(result.stderr):
                 pytest.skip(f"the hub does not serve {name}: {result.stderr.splitlines()[-1]}")
             assert result.returncode == 0, result.stderr
-            return Path(result.stdout.strip())
+            return printed_path(result.stdout)
 
         yield pull
 

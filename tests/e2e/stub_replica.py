@@ -28,6 +28,7 @@ class Handler(BaseHTTPRequestHandler):
         if is_held:
             with contextlib.suppress(ConnectionError):
                 self.rfile.read(1)
+            self.server.left.append(self.path)
 
     def log_message(self, *_):
         pass
@@ -44,6 +45,7 @@ class StubReplica(ThreadingHTTPServer):
     def __init__(self, address=("127.0.0.1", 0)):
         super().__init__(address, Handler)
         self.port, self.status, self.posts = self.server_port, 200, 0
+        self.left = []  # the paths of held replies whose clients have gone
         threading.Thread(target=self.serve_forever, args=[0.01], daemon=True).start()
 
     def handle_error(self, *_):

@@ -180,7 +180,7 @@ def test_a_terminal_chat_remembers_until_it_is_cleared(tiny_model, server):
     assert first != second
     keyboard, terminal = pty.openpty()
     with open(keyboard, "wb", buffering=0) as keys, open(terminal, "rb") as stdin:
-        keys.write(b"Hello\rHello\r/clear\rHello\r/exit\r")
+        keys.write(b"Hello\nHello\n/clear\nHello\n/exit\n")
         output = subprocess.check_output(
             command_line("run", "-m", tiny_model, "-n", 12, "--temp", 0),
             stdin=stdin,

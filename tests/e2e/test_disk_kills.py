@@ -61,10 +61,13 @@ def test_replies_equal_cold_ones_after_kills(
     turn_pages = len(page_files(tmp_path))
     size = max(TIER_TURNS * bytes_on_disk(tmp_path), 1 << 20)
 
+    def start():
+        return Server((*flags, *disk_flags(tmp_path, f"{size}B")), tmp_path / "log")
+
     chance = random.Random(subject)
     interrupted = hits = 0
     for conversation in range(2, 20 * kills):
-        server = Server((*flags, *disk_flags(tmp_path, f"{size}B")), tmp_path / "log")
+        server = start()
         try:
             # Of these two conversations, one was cut off and the other has had a whole turn.
             for earlier, turn in [(conversation - 1, 1), (conversation - 2, 2)]:
@@ -75,6 +78,8 @@ def test_replies_equal_cold_ones_after_kills(
             assert server.metric("ternd_cache_disk_outages_total") == 0
             if interrupted == kills:
                 break
+            assert server.stop() == 0  # or the kill could come before those turns were written
+            server = start()
             request = functools.partial(take_turn, server, conversation, 0)
             pages = chance.randrange(1, turn_pages)
             interrupted += kill_while_writing(server, tmp_path, request, pages) < turn_pages

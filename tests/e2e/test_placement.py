@@ -198,13 +198,13 @@ def holding(balancer, count, path, name):
         yield [response.headers["x-ternd-replica"] for response in held]
 
 
-def test_a_batch_under_one_name_spills_over_and_the_name_keeps_its_replica(balancer):
+def test_a_batch_under_one_name_spills_over_and_the_name_keeps_its_replica(balancer, stubs):
     [name] = names(1)
     home = place(balancer, name)
     with holding(balancer, 24, CHAT, name) as replicas:
         assert replicas[:4] == [home] * 4
         assert max(Counter(replicas).values()) <= 1.25 * 24 / len(NAMES)
-    wait_until(lambda: balancer.log.read_text().count(f"POST {CHAT}") == 25, "their ends")
+    wait_until(lambda: sum(len(stub.left) for stub in stubs) == 24, "their ends")
     assert place(balancer, name) == home
 
 
