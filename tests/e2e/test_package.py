@@ -89,11 +89,23 @@ def test_the_settings_are_a_conffile_and_the_scripts_can_run(unpacked):
         assert (unpacked / "usr/lib/systemd/system" / unit.name).read_text() == unit.read_text()
 
 
+def names_in(depends):
+    return set(re.findall(r"(?:^|[,|] )([^\s,]+)", depends))
+
+
+def packages_behind(name):
+    """What a package with no library stands for, as Ubuntu's libjpeg8 does for libjpeg-turbo8."""
+    files = subprocess.run(["dpkg-query", "--listfiles", name], capture_output=True, text=True)
+    if files.returncode != 0 or ".so." in files.stdout:
+        return set()
+    return names_in(output("dpkg-query", "--show", "--showformat=${Depends}", name))
+
+
 def test_the_package_depends_on_each_library_that_the_program_needs(package, unpacked):
     assert succeed("--version").split()[1] in output("dpkg-deb", "--field", package, "Version")
-    depends = output("dpkg-deb", "--field", package, "Depends")
-    names = set(re.findall(r"(?:^|[,|] )([^\s,]+)", depends))
+    names = names_in(output("dpkg-deb", "--field", package, "Depends"))
     assert "ca-certificates" in names
+    names = names.union(*(packages_behind(name) for name in names if name.startswith("lib")))
     headers = output("objdump", "--private-headers", unpacked / "usr/bin/ternd")
     libraries = re.findall(r"NEEDED\s+(\S+)", headers)
     assert "libc.so.6" in libraries
