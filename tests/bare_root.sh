@@ -222,8 +222,10 @@ run_tests() {
   grep -q '^Command: .*/parity_tests"' "$ctest_log" || die "no parity test ran"
   list_skips "$ctest_log" "$log" | sort -u | tee "$folder/skips.log"
   # The machine may lack a GPU, nvcc, room for many open files, Chromium, and the public data, which
-  # no test of numbers needs.
-  if grep -vE 'GPU|nvcc|has no CUDA|open files|only as a snap|\.\./shared' "$folder/skips.log" >/dev/null ||
+  # no test of numbers needs. A chroot has no user namespaces, and the deeper checks are for --full.
+  local excuses='GPU|nvcc|has no CUDA|open files|only as a snap|\.\./shared|TERND_TEST_TEMPLATES'
+  excuses+='|unshare cannot|TERND_CHECKS'
+  if grep -vE "$excuses" "$folder/skips.log" >/dev/null ||
     grep -E 'tests/(emulator|kernels|parity|simulation)/.*\.\./shared' "$folder/skips.log"; then
     die "a test skipped that should have run: see $folder/skips.log"
   fi
