@@ -15,7 +15,7 @@ export -f run_shards job_count memory_limits
 # The tests of Linux's own behaviour, one on each line.
 mapfile -t linux_only < <(sed 's/ *#.*//; /^$/d' tests/windows/linux_only_cases.txt)
 filter=$(IFS=: && echo "-${linux_only[*]}")
-for program in kernels engine simulation parity server; do
+for program in kernels engine simulation parity server vulkan; do
   say "${program}_tests under Wine"
   "$wine" bash -c 'run_shards "$@"' - "$built/tests/${program}_tests" --gtest_filter="$filter"
 done
