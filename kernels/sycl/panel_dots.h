@@ -55,9 +55,6 @@ class PanelDots {
   template <typename Use>
   __device__ void compute(int block, const TokenInput& input, const Use& use) const {
     constexpr Layout layout = kLayout<kIndex>;
-    // The slices of a step share their sub-scale.
-    constexpr int kStep = layout.sub_block_weights > kSliceWeights ? 2 : 1;
-    [[maybe_unused]] constexpr int kUnrolled = kTokens == 1 ? layout.slices() : 1;
     const std::byte* record = records_ + block * layout.record_bytes();
     const int column = block * layout.block_weights;
     Factors factors;
@@ -106,6 +103,15 @@ class PanelDots {
   }
 
  private:
+  // Registers hold neither a whole block of looked-up operands, nor two slices from a codebook.
+  static constexpr int kUnrolled =
+      kTokens == 1 && !kLayout<kIndex>.looks_up ? kLayout<kIndex>.slices() : 1;
+  // The slices of a step share their sub-scale.
+  static constexpr int kStep =
+      kLayout<kIndex>.sub_block_weights > kSliceWeights && !kLayout<kIndex>.compact.has_codebook()
+          ? 2
+          : 1;
+
   // The lanes hold the slices of a single token, or else one token each.
   __device__ static int lane_with(int slice, int token) { return kTokens == 1 ? slice : token; }
 

@@ -14,7 +14,11 @@ import tempfile
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
-EXTENSIONS = "+SPV_KHR_integer_dot_product,+SPV_INTEL_subgroups,+SPV_KHR_linkonce_odr"
+# Without the last, the translator aborts on some casts between vectors.
+EXTENSIONS = (
+    "+SPV_KHR_integer_dot_product,+SPV_INTEL_subgroups,+SPV_KHR_linkonce_odr"
+    ",+SPV_INTEL_vector_compute"
+)
 # A kernel's mangled name, and the numbers among its template arguments.
 KERNEL = re.compile(rb"KernelObjectIXadL_ZN\w*?GLOBAL__N_1\d+([a-z_]+)(I\w*?EE)?")
 
@@ -39,7 +43,9 @@ def assemble(module: Path, tools: Path, packages: Path) -> str:
         f"-r {module} -o kernel.bc --spirv-target-env=SPV-IR",
         f"kernel.bc -o kernel.spv --spirv-max-version=1.3 --spirv-ext={EXTENSIONS}",
     ]:
-        subprocess.run([tools / "llvm-spirv", *command.split()], cwd=folder, check=True)
+        rewrite = [tools / "llvm-spirv", *command.split()]
+        if subprocess.run(rewrite, cwd=folder, capture_output=True).returncode != 0:
+            return ""
     flags = ["compile", "-spirv_input", "-file", "kernel.spv", "-device", "acm-g10"]
     ocloc = packages / "usr/bin/ocloc"
     result = subprocess.run([ocloc, *flags], cwd=folder, env=env, capture_output=True)
