@@ -34,7 +34,7 @@ ARROWS = {
     "kernels/os": ["kernels"],
     "kernels/reference": ["kernels"],
     "kernels/cpu": ["kernels/reference", "kernels/os"],
-    "kernels/gpu": ["kernels/reference"],
+    "kernels/gpu": ["kernels/reference", "kernels/os"],
     "kernels/cuda": ["kernels/gpu", "kernels/os"],
     "kernels/vulkan": ["kernels/gpu", "kernels/os"],
     "kernels/sycl": ["kernels/cuda"],

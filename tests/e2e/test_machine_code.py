@@ -95,6 +95,8 @@ def test_no_kernel_touches_global_memory_before_it_waits_for_the_launch_before(k
     early = [kernel for kernel in kernels if kernel.target >= 90]
     if not early:
         pytest.skip("launches start early only from sm_90")
-    for kernel in early:
-        wait = [each.opcode for each in kernel.code].index("ACQBULK")
-        assert count(kernel.code[:wait], "LDG|STG|ATOMG|RED") == 0, str(kernel)
+
+    def before_wait(kernel):
+        return kernel.code[: [each.opcode for each in kernel.code].index("ACQBULK")]
+
+    assert not [str(each) for each in early if count(before_wait(each), "LDG|STG|ATOMG|RED")]

@@ -117,13 +117,15 @@ class VectorBlock {
   template <bool kMayRoute = true>
   __device__ __forceinline__ const std::byte* source_weights(int panel, int part) const {
     const bool is_up = task_.up != nullptr && part == 1;
+    // Before the launch's wait, not even the list of the experts' places may be read.
+    if (!kMayRoute) return (is_up ? task_.up : task_.weights) + panel * task_.panel_bytes;
     int expert = 0;
     int expert_panels = task_.output.panels();
-    if (kMayRoute && routes()) {
+    if (routes()) {
       expert_panels /= p_.routing.used;
       expert = shared_choices()[panel / expert_panels].expert;
       panel %= expert_panels;
-    } else if (kMayRoute && mixes()) {
+    } else if (mixes()) {
       expert = p_.routing.choices[part].expert;
     }
     return task_.of_expert(expert, expert_panels * task_.panel_bytes, is_up) +
