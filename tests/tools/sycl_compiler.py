@@ -43,7 +43,7 @@ def assemble(module: Path, tools: Path, packages: Path) -> str:
         f"-r {module} -o kernel.bc --spirv-target-env=SPV-IR",
         f"kernel.bc -o kernel.spv --spirv-max-version=1.3 --spirv-ext={EXTENSIONS}",
     ]:
-        rewrite = [tools / "llvm-spirv", *command.split()]
+        rewrite = [str(tools / "llvm-spirv"), *command.split()]
         if subprocess.run(rewrite, cwd=folder, capture_output=True).returncode != 0:
             return ""
     flags = ["compile", "-spirv_input", "-file", "kernel.spv", "-device", "acm-g10"]
