@@ -5,6 +5,15 @@
 #include "kernels/cuda/device.cuh"
 
 namespace ternd::cuda {
+
+// In the unnamed namespace, nvcc 12.8 would hide it, and then warn of a Staged that holds it.
+struct QueryTile {
+  int first_key;  // the input's first row
+  int keys;
+  int first_query;  // within the input
+  int queries;      // of the whole input
+};
+
 namespace {
 
 constexpr int kRowThreads = 128;
@@ -130,13 +139,6 @@ constexpr int kHeadThreads = 256;
 constexpr int kTileQueries = kHeadThreads / kWarpLanes * kWarpQueries;
 constexpr int kTileKeys = kWarpLanes;
 constexpr int kLaneColumns = Backend::kMaxEncoderHeadSize / kWarpLanes;
-
-struct QueryTile {
-  int first_key;  // the input's first row
-  int keys;
-  int first_query;  // within the input
-  int queries;      // of the whole input
-};
 
 struct WholeAttention {
   const QueryTile* tiles;
