@@ -103,9 +103,9 @@ class PanelDots {
   }
 
  private:
-  // Registers hold neither a whole block of looked-up operands, nor two slices from a codebook.
+  // Registers hold neither a whole block that has sub-scales, nor two slices from a codebook.
   static constexpr int kUnrolled =
-      kTokens == 1 && !kLayout<kIndex>.looks_up ? kLayout<kIndex>.slices() : 1;
+      kTokens == 1 && kLayout<kIndex>.sub_scale_bits == 0 ? kLayout<kIndex>.slices() : 1;
   // The slices of a step share their sub-scale.
   static constexpr int kStep =
       kLayout<kIndex>.sub_block_weights > kSliceWeights && !kLayout<kIndex>.compact.has_codebook()
