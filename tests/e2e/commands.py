@@ -24,7 +24,7 @@ def run(*arguments, env=None, stdin="", timeout=PATIENCE_SECONDS, program=PROGRA
 def succeed(*arguments, **options):
     """Gives the standard output."""
     result = run(*arguments, **options)
-    assert result.returncode == 0, result.stderr
+    assert result.returncode == 0, (result.returncode, result.stderr)
     return result.stdout.decode()
 
 

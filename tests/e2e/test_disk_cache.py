@@ -198,6 +198,8 @@ def test_scopes_go_by_name_and_not_by_place(start_server, tiny_model, tmp_path):
     assert ask(server, PROMPT, "a", cache_salt="other")[0] == 0
     assert ask(server, prompt_of(1), "team")[0] == 0
     assert ask(server, PROMPT, "a")[0] == CACHED
+    assert server.stop() == 0  # after one slow read, it would rather compute
+    server = start(d=group)
     assert ask(server, prompt_of(1), "d")[0] == CACHED
 
 

@@ -179,7 +179,7 @@ def test_a_console_takes_and_shows_unicode(program, tiny_model):
         nonlocal screen
         screen = b""
         os.write(terminal, f"{text}\r".encode())
-        return int(wait_until(lambda: shows(r"(\d{3,})tokens.*afresh"), "the refusal")[1])
+        return int(wait_until(lambda: shows(r"(\d{3,})tokens.*afresh.*>"), "the refusal")[1])
 
     with subprocess.Popen(command, env=clean_environment(), **streams) as process:
         try:

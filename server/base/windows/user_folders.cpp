@@ -1,5 +1,10 @@
 #include "server/base/user_folders.h"
 
+#include <shlobj.h>
+
+#include <array>
+
+#include "engine/base/error.h"
 #include "engine/base/values.h"
 #include "server/base/service_folders.h"
 
@@ -25,8 +30,14 @@ fs::path default_state_folder() { return local_folder("STATE_DIRECTORY", "state"
 
 fs::path scratch_folder() { return fs::temp_directory_path(); }
 
+// The system is asked, since the service's variables need not be those of whoever installed it.
 ServiceFolders service_folders() {
-  const fs::path base = environment_variable("ProgramData").value_or("C:\\ProgramData");
+  std::array<wchar_t, MAX_PATH> found{};
+  if (FAILED(SHGetFolderPathW(nullptr, CSIDL_COMMON_APPDATA, nullptr, SHGFP_TYPE_CURRENT,
+                              found.data()))) {
+    fail("cannot find the folder ProgramData");
+  }
+  const fs::path base = found.data();
   return {base / "ternd" / "ternd.yaml", base / "ternd" / "state", base / "ternd" / "cache"};
 }
 
