@@ -9,6 +9,7 @@ import select
 import socket
 import struct
 import subprocess
+import termios
 import zipfile
 from pathlib import Path
 
@@ -184,6 +185,8 @@ def test_a_console_takes_and_shows_unicode(program, tiny_model):
     with subprocess.Popen(command, env=clean_environment(), **streams) as process:
         try:
             wait_until(lambda: shows("quits.>"), "the prompt")
+            # Until Wine's first read, Linux would turn the Enter key into a line feed.
+            wait_until(lambda: not termios.tcgetattr(console)[0] & termios.ICRNL, "a raw terminal")
             assert length_of("模型" * 30) - length_of("模型" * 20) == len(("模型" * 10).encode())
             assert shows("模型模型")
             os.write(terminal, b"/exit\r")
