@@ -10,6 +10,7 @@
 #include "engine/base/error.h"
 #include "engine/base/json.h"
 #include "engine/base/values.h"
+#include "engine/commands/inspect/model_report.h"
 #include "engine/commands/perplexity/evaluation.h"
 #include "server/base/user_folders.h"
 #include "server/cli/model_list.h"
