@@ -121,7 +121,8 @@ class Tidy:
         cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
         self.clean = cache / "ternd-lint"
         self.clean.mkdir(parents=True, exist_ok=True)
-        version = subprocess.check_output([program, "--version"], text=True).splitlines()[0]
+        about = subprocess.check_output([program, "--version"], text=True).splitlines()
+        version = next(line for line in about if "version" in line)
         self.settings = version + TIDY_CONFIG.read_text()
 
     def stamp(self, unit: Unit) -> Path:
