@@ -6,12 +6,15 @@ script=$(readlink -f "$0")
 
 if (($$ != 1)); then
   # Runs share Wine's folder, so they take turns. The user is nobody, since PostgreSQL refuses root.
-  exec flock "$script" unshare --map-user=65534 --map-group=65534 --keep-caps --net --pid --fork \
-    --kill-child --mount-proc "$script" "$@"
+  # Debian's Wine cannot start when a randomly placed heap covers Windows' page at 0x7ffe0000.
+  exec flock "$script" setarch --addr-no-randomize \
+    unshare --map-user=65534 --map-group=65534 --keep-caps --net --pid --fork --kill-child \
+    --mount-proc "$script" "$@"
 fi
 ip link set lo up
 
-export WINE=/usr/lib/wine/wine64 WINESERVER=/usr/lib/wine/wineserver64 WINEDEBUG=-all LC_ALL=C.UTF-8
+export WINE=/usr/lib/wine/wine64 WINESERVER=/usr/lib/wine/wineserver64 LC_ALL=C.UTF-8
+export WINEDEBUG=-all,err+virtual # or a program that Wine cannot map would end with no message
 export WINEPREFIX=${script%/tests/windows/*}/build/windows-tools/wine
 # Without these, Wine would download Mono and Gecko, and add to the user's menus.
 export WINEDLLOVERRIDES='mscoree,mshtml,winemenubuilder.exe='
