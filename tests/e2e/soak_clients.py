@@ -178,8 +178,9 @@ class Client:
         if status == 200 and body.startswith(b"{"):
             replies = [json.loads(body)]
         elif status == 200 and body.endswith(STREAM_END):
-            events = body.removesuffix(STREAM_END).split(b"\n\n")
-            replies = [json.loads(event[6:]) for event in events if event.startswith(b"data: ")]
+            # By lines, since a long wait for a model puts comments right above the first event.
+            lines = body.removesuffix(STREAM_END).split(b"\n")
+            replies = [json.loads(line[6:]) for line in lines if line.startswith(b"data: ")]
         elif is_intended_refusal(status, body):
             self.findings.counts[f"intended {status}"] += 1
             return await self._pause()

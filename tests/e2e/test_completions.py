@@ -101,7 +101,7 @@ def test_a_chat_stream_has_openais_form(start_server, tiny_model):
     )
     *events, done, rest = body.split("\n\n")
     assert (done, rest) == ("data: [DONE]", "")
-    chunks = [json.loads(event.removeprefix("data: ")) for event in events if event != ":"]
+    chunks = [json.loads(event.removeprefix("data: ")) for event in events]
     assert len({(chunk["id"], chunk["created"]) for chunk in chunks}) == 1
     assert {(c["object"], c["model"]) for c in chunks} == {("chat.completion.chunk", "tiny")}
     last = chunks.pop()
